@@ -61,11 +61,10 @@ class Connection:
         self._socket.sendall(data)
 
     def finish_response(self) -> None:
-        parts, self._unsent = self._unsent, []
-        self.respond(*([b"".join(parts)] if sum(map(len, parts)) <= SMALL_WRITE else parts))
-
-    def respond(self, *parts: bytes) -> None:
         """One deadline for all of it: under TLS, `sendall` starts its time-out at every record."""
+        parts, self._unsent = self._unsent, []
+        if sum(map(len, parts)) <= SMALL_WRITE:
+            parts = [b"".join(parts)]
         deadline = time.monotonic() + IO_TIMEOUT
         for part in parts:
             rest = memoryview(part)

@@ -86,7 +86,6 @@ class Replica:
         self._http = HttpServer(
             app,
             listen.listen(),
-            lanes=app.lanes,
             handshake=tls.keychain.accept,
             drain=drain,
             on_drain=self._election.resign if self._election else lambda: None,

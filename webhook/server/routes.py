@@ -11,7 +11,6 @@ from werkzeug.exceptions import BadRequest, HTTPException
 from webhook.model.errors import InvalidInput
 from webhook.server import limits
 from webhook.server.dispatch import Dispatcher, Route
-from webhook.server.express import Lane
 from webhook.server.forward import FORWARDED
 
 log = logging.getLogger(__name__)
@@ -29,8 +28,6 @@ _FORWARDED = "HTTP_" + FORWARDED.upper().replace("-", "_")
 
 
 class App(Flask):
-    """`lanes` answer the same routes, for the requests that need nothing of Flask."""
-
     def __init__(
         self,
         routes: Sequence[Route],
@@ -39,7 +36,6 @@ class App(Flask):
     ) -> None:
         super().__init__(__name__, static_folder=None)
         self.url_map.merge_slashes = False
-        self.lanes = {route.path.encode(): _lane(route, dispatcher) for route in routes}
         budget = limits.Budget()
         for route in routes:
             view = _view(route, dispatcher, budget)
@@ -56,21 +52,6 @@ class App(Flask):
 def _answer(route: Route, dispatcher: Dispatcher, body: bytes, forwarded: bool) -> bytes:
     limits.check_shape(body, route.limit)
     return dispatcher.answer(route, body, forwarded=forwarded)
-
-
-def _lane(route: Route, dispatcher: Dispatcher) -> Lane:
-    observe = SECONDS.labels(route.path).observe
-
-    def lane(body: bytes, forwarded: bool) -> bytes | None:
-        started = perf_counter()
-        try:
-            result = _answer(route, dispatcher, body, forwarded)
-        except (HTTPException, InvalidInput):
-            return None
-        observe(perf_counter() - started)
-        return result
-
-    return lane
 
 
 def _view(route: Route, dispatcher: Dispatcher, budget: limits.Budget) -> Callable[[], Response]:

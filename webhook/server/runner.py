@@ -14,7 +14,6 @@ from wsgiref.types import WSGIApplication
 from gunicorn.config import Config
 
 from webhook.server.connection import IDLE_TIMEOUT, Handshake
-from webhook.server.express import Lanes
 from webhook.server.worker import Worker
 
 STUCK_AFTER = 30.0
@@ -32,25 +31,18 @@ class HttpServer:
         app: WSGIApplication,
         listener: socket.socket,
         *,
-        lanes: Lanes | None = None,
         handshake: Handshake | None = None,
         drain: float = 0.0,
         on_drain: Callable[[], None] = lambda: None,
     ) -> None:
         config = Config()
         config.set("keepalive", int(IDLE_TIMEOUT))
-        config.set("http_parser", "fast")
+        config.set("http_parser", "python")  # Even where its C parser happens to be installed.
         config.set("sendfile", False)
         config.set("loglevel", "error")
         config.set("forwarded_allow_ips", "")  # No proxy stands in front, not even on loopback.
         self._worker = Worker(
-            app,
-            listener,
-            config,
-            lanes=lanes or {},
-            handshake=handshake,
-            drain=drain,
-            on_drain=on_drain,
+            app, listener, config, handshake=handshake, drain=drain, on_drain=on_drain
         )
 
     @property

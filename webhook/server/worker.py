@@ -27,7 +27,6 @@ from gunicorn.http import RequestParser, errors
 from gunicorn.workers.gthread import ThreadWorker
 from prometheus_client import Counter, Gauge
 
-from webhook.server import express
 from webhook.server.connection import IO_TIMEOUT, Connection, Handshake
 
 log = logging.getLogger(__name__)
@@ -52,7 +51,6 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         listener: socket.socket,
         config: Config,
         *,
-        lanes: express.Lanes,
         handshake: Handshake | None,
         drain: float,
         on_drain: Callable[[], None],
@@ -62,7 +60,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         self.alive = True
         self.last_tick = time.monotonic()
         self._app, self._listener, self._handshake = app, listener, handshake
-        self._lanes, self._drain, self._on_drain = lanes, drain, on_drain
+        self._drain, self._on_drain = drain, on_drain
         self._limit = _connection_limit()
         self._connections: set[Connection] = set()
         self._lock = threading.Lock()
@@ -175,13 +173,9 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         return True
 
     def _answer_requests(self, connection: Connection) -> None:
-        parser, is_open = RequestParser(self.cfg, connection, connection.client), lambda: self.alive
+        parser = RequestParser(self.cfg, connection, connection.client)
         try:
-            while parser.finish_body():
-                read = parser.unreader.take_buffered()
-                parser.unreader.unread(express.serve(self._lanes, connection, read, is_open))
-                if (request := next(parser, None)) is None:
-                    return
+            while parser.finish_body() and (request := next(parser, None)):
                 keep_alive = self.handle_request(request, connection)
                 connection.finish_response()
                 if not keep_alive:

@@ -1,4 +1,4 @@
-"""Ordinary requests bypass Flask. However the bytes arrive, each gets its own answer, in order."""
+"""However the bytes of requests arrive, each gets its own answer, in order."""
 
 import http.client
 import json
