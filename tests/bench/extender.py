@@ -21,14 +21,14 @@ from tests.bench.scale.inventory import Inventory
 from tests.support import scheduling
 from tests.support.commands import run_ballast
 from tests.support.extender import GPU, binding_review, pod, policy_of, record
+from webhook.api.settings import Settings
+from webhook.capacity.controllers import collector
+from webhook.cluster.sync import watches
+from webhook.cluster.view import Cluster
 from webhook.kube.resources import NODES, PODS
-from webhook.loops.capacity import collector
-from webhook.loops.sync import watches
-from webhook.model.settings import Settings
 from webhook.sandbox import objects
 from webhook.sandbox.control_plane import Sandbox
 from webhook.server.extender import Extender
-from webhook.state.cluster import Cluster
 
 
 def milliseconds(call, before=lambda: None, rounds=31):

@@ -24,7 +24,7 @@ from tests.support.waiting import eventually
 from tests.support.workload import Workload, is_running
 from webhook.kube.client import ApiError, Conflict
 from webhook.kube.resources import DEPLOYMENTS, PODS, SECRETS
-from webhook.loops.leader import DURATION
+from webhook.runtime.leader import DURATION
 from webhook.sandbox import launcher, objects, shipped
 from webhook.sandbox.control_plane import Sandbox
 

@@ -12,9 +12,9 @@ from playwright.sync_api import sync_playwright
 from tests.browser.chromium import launch
 from tests.dashboard.running import Dashboard
 from tests.support.cluster import Cluster, by_zone
+from webhook.api.timestamps import format_timestamp
+from webhook.culling.notebook import Key
 from webhook.kube.resources import NODES
-from webhook.model.notebook import Key
-from webhook.model.timestamps import format_timestamp
 from webhook.sandbox import launcher, notebooks
 from webhook.sandbox.control_plane import Sandbox
 

@@ -8,9 +8,9 @@ from playwright.sync_api import expect
 
 from tests.support.cluster import by_zone
 from tests.support.waiting import eventually
+from webhook.api.timestamps import format_timestamp
+from webhook.culling.notebook import Key
 from webhook.kube.resources import NODES
-from webhook.model.notebook import Key
-from webhook.model.timestamps import format_timestamp
 from webhook.sandbox import notebooks
 
 pytestmark = pytest.mark.browser

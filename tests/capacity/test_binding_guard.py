@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.extender import Scheduling, binding_review, pod
+from webhook.api.settings import Settings
 from webhook.capacity.held import lifted
-from webhook.model.settings import Settings
+from webhook.cluster.bindings import CHARGE_LIFETIME, JUDGEMENT_LIFETIME
 from webhook.server.extender import BINDINGS
-from webhook.state.bindings import CHARGE_LIFETIME, JUDGEMENT_LIFETIME
 
 
 def room_for_one(settings=None, **policy):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.extender import Scheduling, owned_by, pod
-from webhook.model.errors import InvalidInput
+from webhook.api.errors import InvalidInput
 from webhook.server.extender import fail_open
 from webhook.server.extender_wire import MAX_NODES
 

@@ -5,8 +5,8 @@ import random
 import pytest
 
 from tests.support.extender import GPU, Scheduling, owned_by, pod, policy_of, record
-from webhook.feasibility.room import slots
-from webhook.model.settings import Mode, Settings
+from webhook.api.settings import Mode, Settings
+from webhook.scheduling.room import slots
 
 
 def room(world, manifest, node="n"):

@@ -4,10 +4,10 @@ import contextlib
 
 from tests.support.extender import Scheduling
 from tests.support.waiting import eventually
+from webhook.api.objects import Pod
+from webhook.capacity.controllers.waker import RETRY_ANNOTATION, Waker
 from webhook.kube.client import Forbidden, connect
 from webhook.kube.resources import PODS
-from webhook.loops.capacity.waker import RETRY_ANNOTATION, Waker
-from webhook.model.objects import Pod
 
 REASON = "1 node(s) must keep cpu free (CapacityPolicy headroom)"
 

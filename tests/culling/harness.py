@@ -7,8 +7,8 @@ import subprocess
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.waiting import eventually
+from webhook.culling.notebook import Key
 from webhook.culling.settings import VARIABLES
-from webhook.model.notebook import Key
 from webhook.sandbox import loopback
 from webhook.sandbox.launcher import COMMAND
 from webhook.sandbox.notebooks import NOTEBOOKS, notebook

@@ -4,11 +4,11 @@ import msgspec
 
 from webhook.culling.changes import record_verdict
 from webhook.culling.clocks import Clocks, recall
+from webhook.culling.evidence import Activity, Cause, Evidence, Problem, Server, Usage
 from webhook.culling.limits import limits_for
+from webhook.culling.notebook import Notebook, Ref
 from webhook.culling.settings import CullSettings
 from webhook.culling.verdict import judge
-from webhook.model.evidence import Activity, Cause, Evidence, Problem, Server, Usage
-from webhook.model.notebook import Notebook, Ref
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 START = 1_800_000_000

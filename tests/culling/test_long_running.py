@@ -8,9 +8,9 @@ import pytest
 
 from tests.culling.servers import DAY, HOUR, MINUTE, CodeServer, Recorded, refused, stamp
 from tests.support.waiting import eventually
+from webhook.api.timestamps import parse_timestamp
+from webhook.culling.notebook import Key
 from webhook.kube.client import NotFound
-from webhook.model.notebook import Key
-from webhook.model.timestamps import parse_timestamp
 from webhook.sandbox.notebooks import CRDS, NOTEBOOKS, install_crd
 
 

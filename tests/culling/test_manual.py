@@ -4,9 +4,9 @@ from pathlib import Path
 import yaml
 
 from tests.culling.harness import UNSET
+from webhook.culling.evidence import Cause
+from webhook.culling.notebook import Key
 from webhook.culling.reasons import Rule, State
-from webhook.model.evidence import Cause
-from webhook.model.notebook import Key
 
 MANUAL = Path(__file__).parents[2] / "docs/culling.md"
 

@@ -2,7 +2,7 @@ import json
 
 from tests.culling.servers import DAY, HOUR, Recorded
 from tests.support.commands import run_ballast
-from webhook.model.notebook import Key
+from webhook.culling.notebook import Key
 
 
 def notebooks(kubeflow, *arguments):

@@ -5,8 +5,8 @@ import re
 import pytest
 
 from tests.culling.servers import DAY, HOUR, MINUTE, CodeServer, OpenDataHub, Recorded, stamp
+from webhook.culling.notebook import POD_LABEL, Key
 from webhook.kube.resources import NAMESPACES, PODS
-from webhook.model.notebook import POD_LABEL, Key
 from webhook.sandbox.notebooks import Response
 
 

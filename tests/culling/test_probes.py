@@ -4,12 +4,12 @@ import threading
 import pytest
 
 from tests.culling.servers import HOUR, CodeServer, OpenDataHub, Recorded, ok, refused, stamp
-from webhook.model.errors import InvalidInput
-from webhook.model.evidence import Cause, Server
-from webhook.model.notebook import Key, Notebook, Ref
-from webhook.probes.address import UrlTemplate
-from webhook.probes.fetch import MAX_BYTES, open_session
-from webhook.probes.servers import ServerProbe
+from webhook.api.errors import InvalidInput
+from webhook.culling.evidence import Cause, Server
+from webhook.culling.notebook import Key, Notebook, Ref
+from webhook.culling.probes.address import UrlTemplate
+from webhook.culling.probes.fetch import MAX_BYTES, open_session
+from webhook.culling.probes.servers import ServerProbe
 from webhook.sandbox.notebooks import Gateway, Response
 from webhook.sandbox.processes import free_port
 

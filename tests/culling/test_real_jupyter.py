@@ -4,8 +4,8 @@ import time
 
 from tests.culling.servers import refused
 from tests.support.waiting import eventually
-from webhook.model.notebook import Key
-from webhook.model.timestamps import parse_timestamp
+from webhook.api.timestamps import parse_timestamp
+from webhook.culling.notebook import Key
 from webhook.sandbox.notebooks import Response
 
 

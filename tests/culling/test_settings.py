@@ -3,11 +3,11 @@ from pathlib import Path
 import pytest
 import yaml
 
+from webhook.api.errors import InvalidInput
+from webhook.culling.evidence import Cause
 from webhook.culling.limits import limits_for
+from webhook.culling.notebook import Key, Notebook, Ref
 from webhook.culling.settings import NEVER, CullSettings, describe_settings, read_settings
-from webhook.model.errors import InvalidInput
-from webhook.model.evidence import Cause
-from webhook.model.notebook import Key, Notebook, Ref
 
 HOUR = 3600
 EXAMPLE = Path(__file__).parents[2] / "examples/culling/settings.yaml"

@@ -11,9 +11,9 @@ import yaml
 
 from tests.culling.servers import DAY, Recorded
 from tests.support.waiting import eventually
+from webhook.culling.notebook import POD_LABEL
+from webhook.culling.usage import POD_METRICS
 from webhook.kube.client import ApiError, NotFound
-from webhook.loops.culling.usage import POD_METRICS
-from webhook.model.notebook import POD_LABEL
 from webhook.sandbox import loopback, programs
 from webhook.sandbox.notebooks import CRDS, Response, install_crd
 from webhook.sandbox.processes import Processes, free_port

@@ -3,10 +3,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.culling.history import DAY, HOUR, MINUTE, START, History, failing, jupyter
+from webhook.api.timestamps import format_timestamp
+from webhook.culling.evidence import Activity, Cause, Problem, Server
+from webhook.culling.notebook import Key, NotebookPod
 from webhook.culling.reasons import State
-from webhook.model.evidence import Activity, Cause, Problem, Server
-from webhook.model.notebook import Key, NotebookPod
-from webhook.model.timestamps import format_timestamp
 
 IDLE = jupyter(worked=START)
 

@@ -2,10 +2,10 @@ import msgspec
 import pytest
 
 from tests.culling.history import DAY, HOUR, MINUTE, START, History, failing, jupyter
+from webhook.api.timestamps import format_timestamp
+from webhook.culling.evidence import Cause
+from webhook.culling.notebook import Key, NotebookObject, notebook_of
 from webhook.culling.summary import summarize
-from webhook.model.evidence import Cause
-from webhook.model.notebook import Key, NotebookObject, notebook_of
-from webhook.model.timestamps import format_timestamp
 
 EVERY_MINUTE = range(0, 12 * HOUR, MINUTE)
 

@@ -14,10 +14,10 @@ from kubernetes.config import incluster_config
 
 from tests.support.relay import Relay
 from tests.support.serving import kubeconfig_through
+from webhook.api.errors import BallastError
 from webhook.kube import config
 from webhook.kube.client import Unreachable, connect
 from webhook.kube.resources import NAMESPACES, Resource
-from webhook.model.errors import BallastError
 
 WHO_AM_I = Resource("authentication.k8s.io/v1", "SelfSubjectReview", "selfsubjectreviews", False)
 LOGIN = {"apiVersion": "client.authentication.k8s.io/v1", "command": sys.executable}

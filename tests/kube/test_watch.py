@@ -3,12 +3,12 @@
 import pytest
 
 from tests.support.waiting import eventually
+from webhook.api.errors import InvalidInput
+from webhook.api.objects import Object
 from webhook.kube import client as kube
 from webhook.kube.resources import SPREAD_POLICIES, Resource
 from webhook.kube.watch import Watch
-from webhook.loops.supervisor import Supervisor
-from webhook.model.errors import InvalidInput
-from webhook.model.objects import Object
+from webhook.runtime.supervisor import Supervisor
 
 CONFIG_MAPS = Resource("v1", "ConfigMap", "configmaps", True)
 

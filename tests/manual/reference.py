@@ -13,8 +13,9 @@ from prometheus_client.metrics import MetricWrapperBase
 
 import webhook
 from tests.support.builders import World
+from webhook.capacity import controllers as capacity
 from webhook.cli.app import build
-from webhook.loops import capacity, spread
+from webhook.spread import controllers as spread
 
 ROOT = Path(__file__).parents[2]
 PAGE = ROOT / "docs/reference.md"

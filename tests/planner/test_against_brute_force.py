@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.cluster import by_hostname, by_zone
 from tests.support.planning import NO_RESERVE, app, avoiding, machine
-from webhook.model.errors import InvalidInput
+from webhook.api.errors import InvalidInput
 from webhook.planner.fleet import Loss
 
 ZONES = 3

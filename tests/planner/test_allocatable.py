@@ -3,7 +3,7 @@ from fractions import Fraction
 import pytest
 
 from tests.support.planning import app, fleet_of
-from webhook.model.errors import InvalidInput
+from webhook.api.errors import InvalidInput
 from webhook.planner.allocatable import INSTANCE_TYPE, Reserves
 from webhook.planner.catalog import InstanceType
 from webhook.sandbox import objects

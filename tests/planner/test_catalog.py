@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.planning import machine
-from webhook.model.errors import InvalidInput
+from webhook.api.errors import InvalidInput
 from webhook.planner.candidates import Filters, candidates, in_region
 from webhook.planner.catalog import EXAMPLE, Catalog, InstanceType, format_catalog, read_catalog
 

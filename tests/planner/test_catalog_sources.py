@@ -10,7 +10,7 @@ from botocore.stub import ANY, Stubber
 from moto import mock_aws
 
 from tests.support.commands import run_ballast
-from webhook.model.errors import BallastError, InvalidInput
+from webhook.api.errors import BallastError, InvalidInput
 from webhook.planner.aws import fetch_catalog
 from webhook.planner.catalog import InstanceType, read_catalog
 from webhook.planner.instances_json import import_catalog

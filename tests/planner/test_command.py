@@ -10,8 +10,8 @@ from tests.support.cluster import by_zone
 from tests.support.commands import run_ballast
 from tests.support.planning import app, machine
 from tests.support.waiting import eventually
-from webhook.model.annotations import PIN
-from webhook.model.selectors import ZONE
+from webhook.api.annotations import PIN
+from webhook.api.selectors import ZONE
 from webhook.planner.allocatable import INSTANCE_TYPE
 from webhook.planner.catalog import EXAMPLE, format_catalog
 

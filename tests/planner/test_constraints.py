@@ -5,8 +5,8 @@ import pytest
 
 from tests.support.cluster import by_hostname, by_zone
 from tests.support.planning import NO_RESERVE, app, avoiding, fleet_of, machine
-from webhook.model.errors import InvalidInput
-from webhook.model.selectors import ZONE
+from webhook.api.errors import InvalidInput
+from webhook.api.selectors import ZONE
 from webhook.planner.allocatable import Reserves
 from webhook.planner.fleet import Loss
 from webhook.sandbox.objects import pod, spread_by

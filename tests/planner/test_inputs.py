@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.planning import app
-from webhook.model.errors import InvalidInput
+from webhook.api.errors import InvalidInput
 from webhook.planner.inputs import read_inputs
 from webhook.sandbox import objects
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.planning import fleet_of
-from webhook.model.errors import InvalidInput
+from webhook.api.errors import InvalidInput
 from webhook.planner.allocatable import Reserves
 from webhook.planner.expression import parse_pods
 from webhook.planner.inputs import read_inputs

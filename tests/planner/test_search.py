@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.bench.plan import synthetic
-from webhook.model.errors import InvalidInput
+from webhook.api.errors import InvalidInput
 from webhook.planner.catalog import EXAMPLE, read_catalog
 from webhook.planner.fleet import Loss
 from webhook.planner.formulation import formulate

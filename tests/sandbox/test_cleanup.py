@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.waiting import eventually
-from webhook.model.errors import BallastError
+from webhook.api.errors import BallastError
 from webhook.sandbox import programs
 from webhook.sandbox.control_plane import Sandbox
 from webhook.sandbox.processes import Processes

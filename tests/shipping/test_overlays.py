@@ -7,9 +7,9 @@ import yaml
 
 from tests.support.cluster import by_zone
 from tests.support.waiting import eventually
+from webhook.api import annotations
 from webhook.cli.app import build
 from webhook.kube.resources import LEASES, MUTATING_WEBHOOKS
-from webhook.model import annotations
 from webhook.sandbox import launcher, shipped
 
 

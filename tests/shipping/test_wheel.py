@@ -43,7 +43,7 @@ def test_the_wheel_carries_the_manifests(home):
 
 
 def test_the_wheel_carries_the_dashboards_page(home):
-    static = "webhook/server/dashboard/static/*"
+    static = "webhook/dashboard/static/*"
     packaged = {path.name for path in home.glob(f"env/lib/*/site-packages/{static}")}
     assert packaged == {path.name for path in CHECKOUT.glob(static)} > {"index.html"}
 

@@ -2,8 +2,8 @@
 
 import msgspec
 
-from webhook.model import storage
-from webhook.model.selectors import ZONE
+from webhook.api.selectors import ZONE
+from webhook.cluster import storage
 
 DATA = [{"persistentVolumeClaim": {"claimName": "data"}}]
 IN_A = {"metadata": {"labels": {ZONE: "a"}}}

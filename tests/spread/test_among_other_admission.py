@@ -11,9 +11,9 @@ import pytest
 from tests.support.cluster import by_zone
 from tests.support.waiting import eventually
 from tests.support.workload import Workload
+from webhook.api.selectors import ZONE
 from webhook.kube.client import ApiError
 from webhook.kube.resources import CLAIMS, PODS, QUOTAS, STATEFUL_SETS
-from webhook.model.selectors import ZONE
 from webhook.sandbox import objects
 from webhook.tls import authority
 

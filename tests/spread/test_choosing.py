@@ -4,8 +4,8 @@ import pytest
 
 from tests.support.builders import World, bare, pin_of, reason_of, replica
 from tests.support.cluster import by_hostname, by_zone
-from webhook.model.selectors import HOSTNAME, ZONE
-from webhook.model.settings import Mode, Settings
+from webhook.api.selectors import HOSTNAME, ZONE
+from webhook.api.settings import Mode, Settings
 from webhook.sandbox.objects import spread_by
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"

@@ -6,8 +6,8 @@ import pytest
 from tests.spread.claims import DATA, IN_A, claim
 from tests.support.builders import World, bare, pin_of, reason_of, replica
 from tests.support.cluster import by_zone
-from webhook.model.objects import Pod
-from webhook.model.selectors import HOSTNAME, ZONE
+from webhook.api.objects import Pod
+from webhook.api.selectors import HOSTNAME, ZONE
 
 ALONE = {"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": HOSTNAME}]}
 

@@ -6,8 +6,8 @@ import random
 import pytest
 
 from tests.support.builders import World, pin_of, replica
+from webhook.api.selectors import HOSTNAME, ZONE
 from webhook.kube.resources import PODS
-from webhook.model.selectors import HOSTNAME, ZONE
 from webhook.sandbox.objects import spread_by
 
 RACK = "example.com/rack"

@@ -8,9 +8,9 @@ import pytest
 
 from tests.support.builders import World, pin_of, reason_of, replica
 from tests.support.cluster import by_hostname, by_zone
-from webhook.model.owners import NamespaceRecord
-from webhook.model.selectors import HOSTNAME, ZONE
-from webhook.model.settings import Mode, Settings
+from webhook.api.selectors import HOSTNAME, ZONE
+from webhook.api.settings import Mode, Settings
+from webhook.cluster.owners import NamespaceRecord
 from webhook.sandbox.objects import spread_by
 from webhook.spread.balance import balance_of
 from webhook.spread.costs import corrections

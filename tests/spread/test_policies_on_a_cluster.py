@@ -7,9 +7,9 @@ import pytest
 from tests.support.cluster import by_hostname, by_zone
 from tests.support.waiting import eventually
 from tests.support.workload import unschedulable
+from webhook.api.selectors import HOSTNAME, ZONE
 from webhook.kube.client import Invalid
 from webhook.kube.resources import EVENTS, NODES, PODS, SPREAD_POLICIES
-from webhook.model.selectors import HOSTNAME, ZONE
 
 pytestmark = [pytest.mark.usefixtures("ballast"), pytest.mark.serve("--rescue-after=1s")]
 

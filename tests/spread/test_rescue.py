@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tests.spread.claims import DATA, IN_A, claim
 from tests.support.builders import World, bare, pin_of, reason_of, replica
 from tests.support.cluster import by_zone
-from webhook.model.selectors import ZONE
+from webhook.api.selectors import ZONE
 from webhook.sandbox.objects import spread_by
 from webhook.spread.rescue import MAX_ROUNDS, Cause, assess
 

@@ -8,9 +8,9 @@ import pytest
 
 from tests.support.builders import World, bare, pin_of, reason_of, replica
 from tests.support.cluster import by_zone
-from webhook.model.quota import ResourceQuota, quota_of
-from webhook.model.selectors import ZONE
-from webhook.state import reservations
+from webhook.api.selectors import ZONE
+from webhook.cluster import reservations
+from webhook.cluster.quota import ResourceQuota, quota_of
 
 WEB = replica(spread=by_zone())
 

@@ -9,15 +9,15 @@ from datetime import UTC, datetime
 import jsonpatch
 import msgspec
 
-from webhook.model import objects as api
-from webhook.model.node import node_record_of
-from webhook.model.owners import ControllerRecord
-from webhook.model.settings import Settings
-from webhook.model.spread_policy import SpreadPolicyObject, spread_policy_of
+from webhook.api import objects as api
+from webhook.api.settings import Settings
+from webhook.api.spread_policy import SpreadPolicyObject, spread_policy_of
+from webhook.cluster.node_record import node_record_of
+from webhook.cluster.owners import ControllerRecord
+from webhook.cluster.view import Cluster
 from webhook.sandbox import objects
 from webhook.sandbox.objects import ZONE
 from webhook.server.mutate import Mutator
-from webhook.state.cluster import Cluster
 
 _serials = itertools.count(1)
 

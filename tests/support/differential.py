@@ -11,12 +11,12 @@ from dataclasses import dataclass
 
 from tests.support import scheduling
 from tests.support.waiting import eventually
+from webhook.cluster.sync import snapshot
+from webhook.inputs.manifests import Document, workload_of
 from webhook.kube.resources import NODES, PODS
-from webhook.loops.prospect import prospect_of
-from webhook.loops.sync import snapshot
-from webhook.model.manifests import Document, workload_of
-from webhook.queries.fit import fit
-from webhook.queries.obstacles import node_verdicts
+from webhook.reports.fit import fit
+from webhook.reports.from_manifest import prospect_of
+from webhook.reports.obstacles import node_verdicts
 from webhook.sandbox import objects
 
 GPU = "nvidia.com/gpu"

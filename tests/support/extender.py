@@ -5,9 +5,9 @@ import json
 import msgspec
 
 from tests.support.builders import World, bare
-from webhook.model.capacity_policy import CapacityPolicyObject, capacity_policy_of
-from webhook.model.objects import Pod
-from webhook.model.pod import record_of
+from webhook.api.capacity_policy import CapacityPolicyObject, capacity_policy_of
+from webhook.api.objects import Pod
+from webhook.cluster.pod_record import record_of
 from webhook.server.extender import Extender
 
 GPU = "nvidia.com/gpu"

@@ -6,9 +6,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.support.waiting import eventually
+from webhook.api.objects import Condition, Fields, Object
 from webhook.kube.resources import NODES, PODS, VALIDATING_WEBHOOKS
 from webhook.kube.watch import Watch
-from webhook.model.objects import Condition, Fields, Object
 from webhook.sandbox import launcher, shipped
 
 

@@ -11,8 +11,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from webhook.loops.certificates import Files
-from webhook.model.errors import InvalidInput
+from webhook.api.errors import InvalidInput
+from webhook.runtime.certificates import Files
 from webhook.sandbox.launcher import COMMAND
 from webhook.tls.authority import KeyPair, hosts_of, is_signed_by, issue_server, new_authority
 from webhook.tls.keychain import Keychain, Material

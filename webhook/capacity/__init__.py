@@ -1,1 +1,1 @@
-"""Decisions for the scheduler: filter, score, preempt and guard bindings."""
+"""Answers the scheduler: filter, score, preempt and guard bindings, and the controllers for it."""

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from webhook.feasibility.limits import limits_on
-from webhook.feasibility.room import Bound, bounds, slots
-from webhook.model.pod import PodRecord
-from webhook.state.cluster import Cluster
-from webhook.state.columns import Mask
+from webhook.cluster.columns import Mask
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.view import Cluster
+from webhook.scheduling.limits import limits_on
+from webhook.scheduling.room import Bound, bounds, slots
 
 
 def closed_to(cluster: Cluster, pod: PodRecord) -> Mask:

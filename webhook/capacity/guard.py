@@ -7,11 +7,11 @@ at a time under the lock, each charged before the next is judged.
 from enum import StrEnum
 from typing import NamedTuple
 
-from webhook.feasibility.limits import limits_on
-from webhook.feasibility.room import Bound, policy_bounds
-from webhook.model.capacity_policy import PolicyMode
-from webhook.model.pod import PodRecord
-from webhook.state.cluster import Cluster
+from webhook.api.capacity_policy import PolicyMode
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.view import Cluster
+from webhook.scheduling.limits import limits_on
+from webhook.scheduling.room import Bound, policy_bounds
 
 
 class Outcome(StrEnum):

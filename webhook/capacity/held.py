@@ -8,13 +8,13 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from webhook.api.requests import Demand
 from webhook.capacity.filter import closed_to
-from webhook.feasibility.limits import Limits, limits_on
-from webhook.feasibility.room import POLICY_MARK
-from webhook.model.pod import PodRecord
-from webhook.model.requests import Demand
-from webhook.state.bindings import Refusal
-from webhook.state.cluster import Cluster
+from webhook.cluster.bindings import Refusal
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.view import Cluster
+from webhook.scheduling.limits import Limits, limits_on
+from webhook.scheduling.room import POLICY_MARK
 
 
 def held_by_policy(cluster: Cluster) -> list[PodRecord]:

@@ -13,10 +13,10 @@ import heapq
 import numpy as np
 from numpy.typing import NDArray
 
-from webhook.model.requests import Amounts, Demand
-from webhook.state.cluster import Cluster
-from webhook.state.columns import Counts, Mask
-from webhook.state.nodes import NodeTable
+from webhook.api.requests import Amounts, Demand
+from webhook.cluster.columns import Counts, Mask
+from webhook.cluster.nodes import NodeTable
+from webhook.cluster.view import Cluster
 
 Floats = NDArray[np.float64]
 

@@ -6,10 +6,10 @@ purpose: only the scheduler knows which evictions a disruption budget allows.
 
 from collections.abc import Collection, Mapping
 
-from webhook.feasibility.limits import limits_on
-from webhook.feasibility.room import policy_bounds
-from webhook.model.pod import PodRecord
-from webhook.state.cluster import Cluster
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.view import Cluster
+from webhook.scheduling.limits import limits_on
+from webhook.scheduling.room import policy_bounds
 
 
 def futile(cluster: Cluster, pod: PodRecord, victims: Mapping[str, Collection[str]]) -> set[str]:

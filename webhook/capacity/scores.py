@@ -6,13 +6,13 @@ differ only where a policy asks for it, and otherwise the scheduler's own prefer
 
 import numpy as np
 
+from webhook.api.capacity_policy import PolicyMode
 from webhook.capacity import packing
-from webhook.feasibility.limits import limits_of, limits_on
-from webhook.feasibility.room import policy_bounds, slots
-from webhook.model.capacity_policy import PolicyMode
-from webhook.model.pod import PodRecord
-from webhook.state.cluster import Cluster
-from webhook.state.columns import Counts, Mask
+from webhook.cluster.columns import Counts, Mask
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.view import Cluster
+from webhook.scheduling.limits import limits_of, limits_on
+from webhook.scheduling.room import policy_bounds, slots
 
 BEST = 10
 _SCORING_MODES = (PolicyMode.ENFORCE, PolicyMode.SCORE)

@@ -10,7 +10,7 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from webhook.model.errors import BallastError
+from webhook.api.errors import BallastError
 
 COMMANDS = (
     "demo",

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
+from webhook.api.errors import BallastError
 from webhook.cli.output import progress
 from webhook.cli.plan.flags import require_extra
-from webhook.model.errors import BallastError
 
 
 def command(

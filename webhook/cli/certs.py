@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
+from webhook.api.errors import BallastError
 from webhook.cli.output import progress
 from webhook.cli.serve import DEFAULT_NAMESPACE, LOOPBACK, checked_namespace
-from webhook.model.errors import BallastError
 
 
 def command(

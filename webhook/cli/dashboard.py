@@ -6,9 +6,9 @@ from urllib.parse import urlsplit
 
 import typer
 
+from webhook.api.errors import InvalidInput
 from webhook.cli.options import Context, Kubeconfig
 from webhook.cli.output import progress
-from webhook.model.errors import InvalidInput
 
 
 def command(
@@ -25,11 +25,11 @@ def command(
 
     Example: ballast dashboard --context staging
     """
+    from webhook.dashboard.routes import create_app, is_loopback
+    from webhook.dashboard.source import Source
     from webhook.kube.client import connect
-    from webhook.loops.supervisor import Supervisor
+    from webhook.runtime.supervisor import Supervisor
     from webhook.server.address import Address
-    from webhook.server.dashboard.routes import create_app, is_loopback
-    from webhook.server.dashboard.source import Source
     from webhook.server.runner import HttpServer
 
     address = Address.parse(listen)

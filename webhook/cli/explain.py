@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from webhook.api.errors import BallastError
 from webhook.cli.options import Context, Kubeconfig, Namespace
 from webhook.cli.output import Format, Output, print_data, print_table
-from webhook.model.errors import BallastError
 
 if TYPE_CHECKING:
-    from webhook.queries.explain import Explanation, RuleAnswer
+    from webhook.reports.explain import Explanation, RuleAnswer
 
 _MAX_ROWS = 30
 
@@ -45,12 +45,12 @@ def command(
     if pod and (pod == "-" or pod.endswith((".yaml", ".yml", ".json")) or Path(pod).is_file()):
         filename = Path(pod)
 
+    from webhook.cluster.sync import snapshot
+    from webhook.inputs.manifests import choose_workload
     from webhook.kube.client import connect
-    from webhook.loops.prospect import prospect_of
-    from webhook.loops.sync import snapshot
-    from webhook.model.manifests import choose_workload
-    from webhook.queries.explain import explain
-    from webhook.queries.revision import as_its_controller_labels_it
+    from webhook.reports.explain import explain
+    from webhook.reports.from_manifest import prospect_of
+    from webhook.reports.revision import as_its_controller_labels_it
 
     chosen = choose_workload(filename, workload) if filename else None
     client = connect(kubeconfig, context)

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from webhook.api.quantity import describe_amount
 from webhook.cli.options import Context, Kubeconfig
 from webhook.cli.output import Format, Output, print_data, print_table
-from webhook.model.quantity import describe_amount
 
 if TYPE_CHECKING:
-    from webhook.model.manifests import Workload
-    from webhook.queries.fit import Fit
+    from webhook.inputs.manifests import Workload
+    from webhook.reports.fit import Fit
 
 _MAX_ROWS = 20
 
@@ -46,12 +46,12 @@ def command(
     """
     import msgspec
 
+    from webhook.cluster.sync import snapshot
+    from webhook.inputs.manifests import choose_workload
     from webhook.kube.client import connect
-    from webhook.loops.prospect import prospect_of
-    from webhook.loops.sync import snapshot
-    from webhook.model.manifests import choose_workload
-    from webhook.queries.fit import fit
-    from webhook.queries.revision import as_its_controller_labels_it
+    from webhook.reports.fit import fit
+    from webhook.reports.from_manifest import prospect_of
+    from webhook.reports.revision import as_its_controller_labels_it
 
     chosen = choose_workload(file, workload)
     client = connect(kubeconfig, context)

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from webhook.api.duration import format_duration
+from webhook.api.errors import BallastError
 from webhook.cli.options import AllNamespaces, Context, Kubeconfig, LabelSelector, Namespace
 from webhook.cli.output import Format, Output, print_data, print_table, progress
-from webhook.model.duration import format_duration
-from webhook.model.errors import BallastError
 
 if TYPE_CHECKING:
     from webhook.kube.client import Client
@@ -54,9 +54,9 @@ def list_(
 
     Example: ballast notebooks list -n team-a -o json
     """
+    from webhook.culling.inventory import list_notebooks
     from webhook.culling.summary import summarize
     from webhook.kube.client import connect
-    from webhook.loops.culling.inventory import list_notebooks
 
     client = connect(kubeconfig, context)
     scope = None if all_namespaces else namespace or client.namespace
@@ -128,10 +128,10 @@ def span(seconds: float | None) -> str:
 
 def _switch(client: "Client", target: str, namespace: str | None, stopped: bool) -> None:
     from webhook.culling import changes
+    from webhook.culling.inventory import NOTEBOOKS
+    from webhook.culling.notebook import NotebookObject, Ref, notebook_of
     from webhook.culling.reasons import Rule
     from webhook.kube.client import Conflict, NotFound
-    from webhook.loops.culling.inventory import NOTEBOOKS
-    from webhook.model.notebook import NotebookObject, Ref, notebook_of
 
     prefix, _, name = target.rpartition("/")
     ref = Ref(prefix or namespace or client.namespace, name)

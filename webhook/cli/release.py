@@ -12,9 +12,9 @@ from webhook.cli.options import AllNamespaces, Context, Kubeconfig, LabelSelecto
 from webhook.cli.output import print_table, progress
 
 if TYPE_CHECKING:
+    from webhook.api.objects import Pod
+    from webhook.cluster.pod_record import PodRecord
     from webhook.kube.client import Client
-    from webhook.model.objects import Pod
-    from webhook.model.pod import PodRecord
 
 
 def command(
@@ -34,10 +34,10 @@ def command(
 
     Example: ballast release --all-namespaces --dry-run
     """
+    from webhook.api.objects import Pod
+    from webhook.cluster.pod_record import record_of
     from webhook.kube.client import ApiError, Unreachable, connect
     from webhook.kube.resources import PODS
-    from webhook.model.objects import Pod
-    from webhook.model.pod import record_of
 
     client = connect(kubeconfig, context)
     scope = None if all_namespaces else namespace or client.namespace
@@ -66,9 +66,9 @@ def command(
 
 
 def _reason_to_keep(client: "Client", pod: "PodRecord") -> str | None:
+    from webhook.cluster.owners import Controller, controller_record_of
     from webhook.kube.client import NotFound
     from webhook.kube.resources import REPLICA_SETS, STATEFUL_SETS
-    from webhook.model.owners import Controller, controller_record_of
 
     owner = pod.cohort.owner
     if owner is None:

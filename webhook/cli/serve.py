@@ -10,11 +10,11 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
+from webhook.api.duration import format_duration, parse_duration
+from webhook.api.errors import BallastError, InvalidInput
+from webhook.api.selectors import parse_selector
+from webhook.api.settings import DEFAULT_NAMESPACES, Mode, Settings
 from webhook.cli.options import Context, Kubeconfig
-from webhook.model.duration import format_duration, parse_duration
-from webhook.model.errors import BallastError, InvalidInput
-from webhook.model.selectors import parse_selector
-from webhook.model.settings import DEFAULT_NAMESPACES, Mode, Settings
 
 T = TypeVar("T")
 
@@ -140,7 +140,7 @@ def command(
     _needs("--leader-elect", leader_elect, "--advertise with this replica's own IP", reachable)
 
     from webhook.kube.client import connect
-    from webhook.loops import certificates
+    from webhook.runtime import certificates
     from webhook.server import logs
     from webhook.server.replica import Candidacy, Replica
     from webhook.tls.authority import service_hosts

@@ -1,1 +1,1 @@
-"""Judging from that evidence whether a notebook is idle."""
+"""Stops idle notebooks: watches them, probes their servers, judges the evidence and writes."""

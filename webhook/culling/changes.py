@@ -6,12 +6,12 @@ version. So nothing is said twice, whether by the next check, the next process o
 
 from typing import NamedTuple
 
+from webhook.api.timestamps import format_timestamp, parse_timestamp
 from webhook.culling.clocks import is_spoiled
+from webhook.culling.evidence import Cause
+from webhook.culling.notebook import Key, Notebook
 from webhook.culling.reasons import Rule, State
 from webhook.culling.verdict import Verdict
-from webhook.model.evidence import Cause
-from webhook.model.notebook import Key, Notebook
-from webhook.model.timestamps import format_timestamp, parse_timestamp
 
 # A value of None removes the annotation.
 Patch = dict[str, str | None]

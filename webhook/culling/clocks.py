@@ -7,10 +7,10 @@ where they outlive the culler, and in memory between the writes.
 import math
 from typing import NamedTuple
 
+from webhook.api.timestamps import latest
+from webhook.culling.evidence import Activity
+from webhook.culling.notebook import Key, Notebook, NotebookPod
 from webhook.culling.reasons import State
-from webhook.model.evidence import Activity
-from webhook.model.notebook import Key, Notebook, NotebookPod
-from webhook.model.timestamps import latest
 
 # The kubelet forgets a container's crashes once it has run for this long.
 _RECOVERED_AFTER = 600.0

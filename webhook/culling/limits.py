@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from webhook.api.errors import InvalidInput
+from webhook.culling.evidence import Cause, Problem
+from webhook.culling.notebook import Key, Notebook
 from webhook.culling.settings import NEVER, CullSettings, parse_limit
-from webhook.model.errors import InvalidInput
-from webhook.model.evidence import Cause, Problem
-from webhook.model.notebook import Key, Notebook
 
 
 class Limits(NamedTuple):

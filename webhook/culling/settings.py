@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from webhook.model.duration import format_duration, parse_duration
-from webhook.model.errors import InvalidInput
-from webhook.model.quantity import format_amount, parse_amount
+from webhook.api.duration import format_duration, parse_duration
+from webhook.api.errors import InvalidInput
+from webhook.api.quantity import format_amount, parse_amount
 
 NEVER = math.inf
 # Ten years. A longer limit is surely a mistake of units, and its deadline may not fit in a date.

@@ -2,8 +2,8 @@
 
 import msgspec
 
+from webhook.culling.notebook import Key, Notebook
 from webhook.culling.reasons import State
-from webhook.model.notebook import Key, Notebook
 
 # A running notebook that no culler has judged since it started.
 UNCHECKED = "unchecked"

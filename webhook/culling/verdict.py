@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
+from webhook.api.timestamps import format_timestamp, latest
 from webhook.culling.clocks import Clocks, advance
+from webhook.culling.evidence import Activity, Cause, Evidence, Problem, Usage
 from webhook.culling.limits import Limits
+from webhook.culling.notebook import Key, Notebook, NotebookPod
 from webhook.culling.reasons import Rule, State
 from webhook.culling.settings import NEVER, CullSettings, format_limit
-from webhook.model.evidence import Activity, Cause, Evidence, Problem, Usage
-from webhook.model.notebook import Key, Notebook, NotebookPod
-from webhook.model.timestamps import format_timestamp, latest
 
 
 class Deadline(NamedTuple):

@@ -14,6 +14,7 @@ from urllib.parse import urlencode
 import msgspec
 import urllib3
 
+from webhook.api.objects import Fields
 from webhook.kube import config
 from webhook.kube.errors import (
     ApiError,
@@ -26,7 +27,6 @@ from webhook.kube.errors import (
     refusal,
 )
 from webhook.kube.resources import Resource
-from webhook.model.objects import Fields
 
 __all__ = [
     "ApiError",

@@ -15,9 +15,9 @@ from kubernetes import config
 from kubernetes.client import Configuration
 from kubernetes.client.rest import RESTClientObject
 
+from webhook.api.errors import BallastError, InvalidInput
 from webhook.kube.errors import Forbidden
 from webhook.kube.kubeconfig import Selection, select
-from webhook.model.errors import BallastError, InvalidInput
 
 _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _POOL_SIZE = 32

@@ -2,8 +2,8 @@
 
 import msgspec
 
-from webhook.model.errors import BallastError
-from webhook.model.objects import Fields
+from webhook.api.errors import BallastError
+from webhook.api.objects import Fields
 
 
 class ApiError(BallastError):

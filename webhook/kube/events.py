@@ -3,10 +3,10 @@
 import logging
 import time
 
+from webhook.api.objects import Metadata
+from webhook.api.timestamps import format_timestamp
 from webhook.kube.client import ApiError, Client
 from webhook.kube.resources import EVENTS, Resource
-from webhook.model.objects import Metadata
-from webhook.model.timestamps import format_timestamp
 
 log = logging.getLogger(__name__)
 

@@ -11,9 +11,9 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from webhook.model.documents import parse_documents
-from webhook.model.errors import InvalidInput
-from webhook.model.files import read_text
+from webhook.api.documents import parse_documents
+from webhook.api.errors import InvalidInput
+from webhook.api.files import read_text
 
 
 class _Context(msgspec.Struct):

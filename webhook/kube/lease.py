@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 
 import msgspec
 
+from webhook.api.objects import Fields
 from webhook.kube.client import Client, NotFound
 from webhook.kube.resources import LEASES
-from webhook.model.objects import Fields
 
 # Well inside the time for which a renewal is good, so that a lost request can be tried again.
 TIMEOUT = 2.0

@@ -9,11 +9,11 @@ from typing import Generic, Protocol, TypeVar
 import msgspec
 from prometheus_client import Counter, Gauge
 
+from webhook.api.errors import InvalidInput
+from webhook.api.objects import Metadata, Object
 from webhook.kube.client import Client, Query
 from webhook.kube.errors import ApiError, Gone, NotFound, refusal
 from webhook.kube.resources import Resource
-from webhook.model.errors import InvalidInput
-from webhook.model.objects import Metadata, Object
 
 log = logging.getLogger(__name__)
 

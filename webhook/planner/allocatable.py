@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from math import ceil, floor
 
-from webhook.model.objects import Node
-from webhook.model.quantity import parse_amount
-from webhook.model.requests import Amounts
+from webhook.api.objects import Node
+from webhook.api.quantity import parse_amount
+from webhook.api.requests import Amounts
 from webhook.planner.catalog import InstanceType
 
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"

@@ -8,7 +8,7 @@ import boto3
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 
-from webhook.model.errors import BallastError
+from webhook.api.errors import BallastError
 from webhook.planner.catalog import Catalog, InstanceType, architecture, eni_max_pods
 
 Json = dict[str, Any]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 
-from webhook.model.errors import InvalidInput
+from webhook.api.errors import InvalidInput
 from webhook.planner.catalog import Catalog, InstanceType, architecture
 from webhook.planner.workload import some_of
 

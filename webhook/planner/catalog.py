@@ -7,8 +7,8 @@ from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
-from webhook.model.errors import InvalidInput
-from webhook.model.files import read_text, source_name
+from webhook.api.errors import InvalidInput
+from webhook.api.files import read_text, source_name
 from webhook.planner.spreadsheet import Row, decimal_marks, parse_number, read_rows
 from webhook.planner.workload import some_of
 

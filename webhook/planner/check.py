@@ -7,7 +7,7 @@ as it was asked. A fault here is a bug in Ballast, and is never printed as a pla
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from webhook.model.errors import BallastError
+from webhook.api.errors import BallastError
 from webhook.planner.fleet import Batch, Fleet, Loss, Offer, Question
 from webhook.planner.workload import Group
 

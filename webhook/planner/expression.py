@@ -12,8 +12,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from webhook.model.errors import InvalidInput
-from webhook.model.quantity import parse_nanos
+from webhook.api.errors import InvalidInput
+from webhook.api.quantity import parse_nanos
 from webhook.planner.workload import MAX_PODS
 
 RESOURCES = {"cpu": "cpu", "memory": "memory", "gpu": "nvidia.com/gpu"}

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from fractions import Fraction
 
-from webhook.model.requests import Amounts
-from webhook.model.selectors import ZONE, Labels
+from webhook.api.requests import Amounts
+from webhook.api.selectors import ZONE, Labels
 from webhook.planner.catalog import InstanceType
 from webhook.planner.rules import Rules
 from webhook.planner.workload import Group

@@ -7,9 +7,9 @@ from math import floor, inf
 
 import numpy as np
 
-from webhook.model.errors import InvalidInput
-from webhook.model.quantity import describe_amount
-from webhook.model.selectors import ZONE, Selector
+from webhook.api.errors import InvalidInput
+from webhook.api.quantity import describe_amount
+from webhook.api.selectors import ZONE, Selector
 from webhook.planner.fleet import Batch, Offer, Question
 from webhook.planner.quotas import Item, zone_quotas
 from webhook.planner.solver.problem import Mask, Packing, Problem, how_many

@@ -8,10 +8,9 @@ from typing import Annotated
 
 import msgspec
 
-from webhook.model.annotations import pinned_pairs, read_pin, restored
-from webhook.model.files import read_text, source_name
-from webhook.model.manifests import Document, Workload, documents_in, files_at, workload_of
-from webhook.model.objects import (
+from webhook.api.annotations import pinned_pairs, read_pin, restored
+from webhook.api.files import read_text, source_name
+from webhook.api.objects import (
     ClaimSource,
     Fields,
     Metadata,
@@ -21,8 +20,9 @@ from webhook.model.objects import (
     PodStatus,
     Volume,
 )
-from webhook.model.pod import is_finished, owner_of
-from webhook.model.requests import demand_of
+from webhook.api.requests import demand_of
+from webhook.cluster.pod_record import is_finished, owner_of
+from webhook.inputs.manifests import Document, Workload, documents_in, files_at, workload_of
 from webhook.planner.kubesurvival import add_configuration, is_configuration
 from webhook.planner.templates import Templates
 from webhook.planner.workload import Group, Inputs, some_of

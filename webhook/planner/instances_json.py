@@ -5,8 +5,8 @@ from pathlib import Path
 
 import msgspec
 
-from webhook.model.errors import InvalidInput
-from webhook.model.files import read_text, source_name
+from webhook.api.errors import InvalidInput
+from webhook.api.files import read_text, source_name
 from webhook.planner.catalog import (
     KUBELET_MAX_PODS,
     Catalog,

@@ -3,10 +3,10 @@
 import re
 from difflib import get_close_matches
 
-from webhook.model.errors import InvalidInput
-from webhook.model.manifests import Document
-from webhook.model.objects import Container, Fields, Metadata, Pod, PodSpec, Resources
-from webhook.model.requests import demand_of
+from webhook.api.errors import InvalidInput
+from webhook.api.objects import Container, Fields, Metadata, Pod, PodSpec, Resources
+from webhook.api.requests import demand_of
+from webhook.inputs.manifests import Document
 from webhook.planner.expression import RESOURCES, Shape, SyntaxFault, parse_pods
 from webhook.planner.workload import Group, Inputs
 

@@ -7,8 +7,8 @@ that an operator puts on a node pool, so each distinct set of those becomes a po
 import re
 from collections.abc import Sequence
 
-from webhook.model.errors import InvalidInput
-from webhook.model.selectors import ZONE, Labels, Requirement, Selector
+from webhook.api.errors import InvalidInput
+from webhook.api.selectors import ZONE, Labels, Requirement, Selector
 from webhook.planner.allocatable import INSTANCE_TYPE, Reserves
 from webhook.planner.catalog import InstanceType
 from webhook.planner.fleet import Offer

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from string import ascii_lowercase
 
-from webhook.model.errors import InvalidInput
-from webhook.model.selectors import ZONE
-from webhook.model.taints import is_blocking
+from webhook.api.errors import InvalidInput
+from webhook.api.selectors import ZONE
 from webhook.planner.allocatable import STORAGE, Reserves, observed_on
 from webhook.planner.candidates import Filters, candidates, in_region
 from webhook.planner.catalog import Catalog
@@ -15,6 +14,7 @@ from webhook.planner.fleet import HOURS_A_MONTH, Loss, Question
 from webhook.planner.offers import REGION, offers_for
 from webhook.planner.rules import rules_of
 from webhook.planner.workload import MAX_PODS, MAX_ZONES, Group, Inputs, some_of
+from webhook.scheduling.taints import is_blocking
 
 _USUAL_ZONES = 3
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from webhook.model.errors import InvalidInput
-from webhook.model.requests import Amounts
+from webhook.api.errors import InvalidInput
+from webhook.api.requests import Amounts
 from webhook.planner.rules import Rules
 from webhook.planner.solver.problem import Mask, Quota
 from webhook.planner.solver.program import Ints, Program

@@ -9,10 +9,10 @@ from typing import Any
 
 import msgspec
 
-from webhook.model.objects import TopologySpreadConstraint
-from webhook.model.quantity import format_amount
-from webhook.model.requests import Amounts
-from webhook.model.selectors import HOSTNAME, ZONE, selector_of
+from webhook.api.objects import TopologySpreadConstraint
+from webhook.api.quantity import format_amount
+from webhook.api.requests import Amounts
+from webhook.api.selectors import HOSTNAME, ZONE, selector_of
 from webhook.planner.fleet import Offer
 from webhook.planner.rules import anti_affinity, host_ports
 from webhook.planner.workload import Group

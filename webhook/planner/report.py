@@ -6,8 +6,8 @@ from math import ceil
 
 import msgspec
 
-from webhook.model.objects import Node
-from webhook.model.requests import Amounts
+from webhook.api.objects import Node
+from webhook.api.requests import Amounts
 from webhook.planner.allocatable import instance_type_of
 from webhook.planner.fleet import HOURS_A_MONTH, Batch, Fleet, Loss, Plan, Question
 from webhook.planner.workload import Inputs, some_of

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from webhook.model.errors import InvalidInput
-from webhook.model.objects import PodAffinityTerm, PodSpec, TopologySpreadConstraint
-from webhook.model.selectors import HOSTNAME, ZONE, Labels, Selector, selector_of
+from webhook.api.errors import InvalidInput
+from webhook.api.objects import PodAffinityTerm, PodSpec, TopologySpreadConstraint
+from webhook.api.selectors import HOSTNAME, ZONE, Labels, Selector, selector_of
 from webhook.planner.workload import Group, some_of
 
 # Each takes some 250 bytes.

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
-from webhook.model.errors import InvalidInput
+from webhook.api.errors import InvalidInput
 
 _DELIMITERS = ",;\t|"
 _MAX_TITLE_LINES = 50

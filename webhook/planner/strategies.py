@@ -6,7 +6,7 @@ from math import ceil, inf
 
 import numpy as np
 
-from webhook.model.errors import InvalidInput
+from webhook.api.errors import InvalidInput
 from webhook.planner.formulation import Formulation
 from webhook.planner.solver.budget import EPSILON, Budget
 from webhook.planner.solver.greedy import first_fit, simple_bound

@@ -3,17 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from webhook.model.defaulting import (
+from webhook.api.errors import InvalidInput
+from webhook.api.objects import Pod
+from webhook.api.requests import demand_of
+from webhook.inputs.defaulting import (
     LimitRange,
     RuntimeClass,
     admitted_spec,
     runtime_class_name,
     with_controller_labels,
 )
-from webhook.model.errors import InvalidInput
-from webhook.model.manifests import Document, Workload
-from webhook.model.objects import Pod
-from webhook.model.requests import demand_of
+from webhook.inputs.manifests import Document, Workload
 from webhook.planner.workload import Group
 
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from webhook.model.objects import Node, Pod
-from webhook.model.requests import Amounts
-from webhook.model.selectors import EVERYTHING, HOSTNAME, Labels, Selector, node_terms_of
+from webhook.api.objects import Node, Pod
+from webhook.api.requests import Amounts
+from webhook.api.selectors import EVERYTHING, HOSTNAME, Labels, Selector, node_terms_of
 
 # Kubernetes is tested to 150,000 pods. This leaves room for several clusters' worth.
 MAX_PODS = 1_000_000

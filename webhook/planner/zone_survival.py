@@ -11,8 +11,8 @@ from math import ceil, inf
 
 import numpy as np
 
-from webhook.model.errors import InvalidInput
-from webhook.model.selectors import ZONE
+from webhook.api.errors import InvalidInput
+from webhook.api.selectors import ZONE
 from webhook.planner.fleet import Batch, Fleet, Offer, Question
 from webhook.planner.formulation import formulate
 from webhook.planner.quotas import Item, zone_quotas

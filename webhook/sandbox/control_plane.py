@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
+from webhook.api.errors import BallastError
 from webhook.kube.client import connect
 from webhook.kube.resources import NAMESPACES, NODES
-from webhook.model.errors import BallastError
 from webhook.sandbox import loopback, objects, programs
 from webhook.sandbox.credentials import ADMIN, SCHEDULER, Credentials
 from webhook.sandbox.kubelet import Kubelet

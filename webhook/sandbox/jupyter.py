@@ -10,7 +10,7 @@ from typing import Any
 
 import aiohttp
 
-from webhook.model.errors import BallastError
+from webhook.api.errors import BallastError
 from webhook.sandbox import loopback
 from webhook.sandbox.notebooks import Response
 from webhook.sandbox.processes import START_TIMEOUT, Processes, free_port

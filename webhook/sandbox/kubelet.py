@@ -9,11 +9,11 @@ import queue
 import threading
 import time
 
+from webhook.api.objects import Fields, Metadata, Object
+from webhook.api.timestamps import format_timestamp
 from webhook.kube.client import ApiError, Client, Conflict, Invalid, NotFound
 from webhook.kube.resources import PODS
 from webhook.kube.watch import Watch
-from webhook.model.objects import Fields, Metadata, Object
-from webhook.model.timestamps import format_timestamp
 
 _WORKERS = 4
 _CONDITIONS = ("PodScheduled", "Initialized", "ContainersReady", "Ready")

@@ -17,10 +17,10 @@ from typing import Any
 from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.samples import Sample
 
+from webhook.api.errors import BallastError
+from webhook.api.objects import Object
 from webhook.kube import resources
 from webhook.kube.client import NotFound
-from webhook.model.errors import BallastError
-from webhook.model.objects import Object
 from webhook.sandbox import loopback, objects, shipped
 from webhook.sandbox.control_plane import Sandbox
 from webhook.sandbox.processes import Process, free_port

@@ -15,7 +15,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Self, TypeVar
 
-from webhook.model.errors import BallastError
+from webhook.api.errors import BallastError
 
 T = TypeVar("T")
 

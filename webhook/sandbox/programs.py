@@ -8,7 +8,7 @@ import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from webhook.model.errors import BallastError
+from webhook.api.errors import BallastError
 
 Progress = Callable[[str], None]
 

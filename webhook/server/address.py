@@ -5,7 +5,7 @@ import socket
 from contextlib import suppress
 from typing import NamedTuple, Self
 
-from webhook.model.errors import BallastError, InvalidInput
+from webhook.api.errors import BallastError, InvalidInput
 
 BACKLOG = 2048
 

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 import msgspec
 from werkzeug.exceptions import ServiceUnavailable
 
-from webhook.model.errors import InvalidInput
-from webhook.model.settings import Settings
-from webhook.queries.report import Scope, build_report
-from webhook.queries.shared_storage import measure
-from webhook.state.cluster import Cluster
+from webhook.api.errors import InvalidInput
+from webhook.api.settings import Settings
+from webhook.cluster.view import Cluster
+from webhook.reports.report import Scope, build_report
+from webhook.reports.shared_storage import measure
 
 _PARAMETERS = ("selector", "groupBy", "excludePods")
 

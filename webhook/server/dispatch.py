@@ -8,8 +8,8 @@ from enum import StrEnum
 import msgspec
 from prometheus_client import Counter
 
-from webhook.loops.leader import Election
-from webhook.model.errors import InvalidInput
+from webhook.api.errors import InvalidInput
+from webhook.runtime.leader import Election
 from webhook.server.forward import Forwarder, NoAnswer
 from webhook.server.limits import Limit
 

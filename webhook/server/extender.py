@@ -13,20 +13,20 @@ import msgspec
 import numpy as np
 from prometheus_client import Counter
 
+from webhook.api.errors import InvalidInput
+from webhook.api.objects import Fields, Object, Pod
+from webhook.api.probe import PROBE_ANNOTATION, PROBE_ANSWER
+from webhook.api.settings import Mode, Settings
 from webhook.capacity import guard, scores
 from webhook.capacity.filter import causes, closed_to
 from webhook.capacity.preemption import futile
-from webhook.feasibility.room import Rule
-from webhook.model.errors import InvalidInput
-from webhook.model.objects import Fields, Object, Pod
-from webhook.model.pod import PodRecord, record_of
-from webhook.model.probe import PROBE_ANNOTATION, PROBE_ANSWER
-from webhook.model.settings import Mode, Settings
+from webhook.cluster.columns import Counts, Mask
+from webhook.cluster.pod_record import PodRecord, record_of
+from webhook.cluster.view import Cluster
+from webhook.scheduling.room import Rule
 from webhook.server import review
 from webhook.server.cluster_api import cluster_report
 from webhook.server.extender_wire import Offer, Preemption, priorities
-from webhook.state.cluster import Cluster
-from webhook.state.columns import Counts, Mask
 
 log = logging.getLogger(__name__)
 

@@ -12,8 +12,8 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from webhook.model.errors import InvalidInput
-from webhook.model.objects import Fields, Object
+from webhook.api.errors import InvalidInput
+from webhook.api.objects import Fields, Object
 from webhook.server.limits import REVIEW
 
 # 100 to 500 names. Up to here a list is checked and answered in full, for whoever reads the reply.

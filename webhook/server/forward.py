@@ -5,7 +5,7 @@ import time
 from collections import deque
 from http import HTTPStatus
 
-from webhook.model.errors import InvalidInput
+from webhook.api.errors import InvalidInput
 from webhook.server.address import Address
 from webhook.tls.keychain import Keychain
 

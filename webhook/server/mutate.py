@@ -5,13 +5,13 @@ import logging
 import msgspec
 from prometheus_client import Counter
 
-from webhook.model.errors import InvalidInput
-from webhook.model.objects import Pod
-from webhook.model.settings import Mode, Settings
+from webhook.api.errors import InvalidInput
+from webhook.api.objects import Pod
+from webhook.api.settings import Mode, Settings
+from webhook.cluster.view import Cluster
 from webhook.server import review
 from webhook.spread.admission import Admission, Admitter
 from webhook.spread.decisions import Abstain, Reason
-from webhook.state.cluster import Cluster
 
 log = logging.getLogger(__name__)
 

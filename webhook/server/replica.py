@@ -8,13 +8,16 @@ from functools import partial
 
 from prometheus_client import REGISTRY
 
+from webhook.api.settings import Settings
+from webhook.capacity import controllers as capacity
+from webhook.cluster.sync import ClusterSync
+from webhook.cluster.view import Cluster
 from webhook.kube.client import Client
 from webhook.kube.lease import Lease
-from webhook.loops import capacity, certificates, spread
-from webhook.loops.leader import Election
-from webhook.loops.supervisor import Supervisor
-from webhook.loops.sync import ClusterSync
-from webhook.model.settings import Settings
+from webhook.reports import cluster_info
+from webhook.runtime import certificates
+from webhook.runtime.leader import Election
+from webhook.runtime.supervisor import Supervisor
 from webhook.server.address import Address
 from webhook.server.dispatch import Dispatcher, Route
 from webhook.server.extender import Extender, fail_open
@@ -25,7 +28,7 @@ from webhook.server.ops import OpsServer
 from webhook.server.review import admit_unchanged
 from webhook.server.routes import App
 from webhook.server.runner import HttpServer
-from webhook.state.cluster import Cluster
+from webhook.spread import controllers as spread
 
 log = logging.getLogger(__name__)
 
@@ -104,6 +107,8 @@ class Replica:
         for loops in (spread, capacity):
             REGISTRY.register(loops.collector(self._cluster))
             loops.start(supervisor, self._client, self._cluster, self._settings, self._may_write)
+        infos = cluster_info.ClusterInfos(self._client, self._cluster)
+        supervisor.every_while(self._may_write, "cluster-info", cluster_info.PERIOD, infos.step)
         try:
             with self._ops:
                 self._http.run()

@@ -4,8 +4,8 @@ from typing import Any
 
 import msgspec
 
-from webhook.model.errors import InvalidInput
-from webhook.model.objects import Fields
+from webhook.api.errors import InvalidInput
+from webhook.api.objects import Fields
 
 _API_VERSIONS = ("admission.k8s.io/v1", "admission.k8s.io/v1beta1")
 

@@ -8,7 +8,7 @@ from flask import Flask, Response, request
 from prometheus_client import Counter, Histogram
 from werkzeug.exceptions import BadRequest, HTTPException
 
-from webhook.model.errors import InvalidInput
+from webhook.api.errors import InvalidInput
 from webhook.server import limits
 from webhook.server.dispatch import Dispatcher, Route
 from webhook.server.forward import FORWARDED

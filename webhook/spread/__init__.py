@@ -1,1 +1,1 @@
-"""Decisions that keep workloads spread: pins, deletion costs and rescues."""
+"""Keeps workloads spread: pins, deletion costs and rescues, and the controllers that write them."""

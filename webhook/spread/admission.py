@@ -6,22 +6,22 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from webhook.model import annotations
-from webhook.model.annotations import Pairs
-from webhook.model.memo import Memo
-from webhook.model.objects import Pod
-from webhook.model.placement import Placement
-from webhook.model.pod import Cohort, PodRecord, record_of
-from webhook.model.settings import Mode, Settings
+from webhook.api import annotations
+from webhook.api.annotations import Pairs
+from webhook.api.memo import Memo
+from webhook.api.objects import Pod
+from webhook.api.settings import Mode, Settings
+from webhook.cluster import reservations
+from webhook.cluster.placement import Placement
+from webhook.cluster.pod_record import Cohort, PodRecord, record_of
+from webhook.cluster.reservations import Reservation, Source, has_fixed_name, source_of
+from webhook.cluster.view import Cluster
 from webhook.spread import doubts
 from webhook.spread.choice import choose, out_of_scope, volumes_domain
 from webhook.spread.costs import cost_of_new
 from webhook.spread.decisions import Abstain, Decision, Pin, Reason
 from webhook.spread.patch import Patch, patch_for
 from webhook.spread.rules import Rule, rules_for
-from webhook.state import reservations
-from webhook.state.cluster import Cluster
-from webhook.state.reservations import Reservation, Source, has_fixed_name, source_of
 
 # Far beyond any real pod. They bound the work of one decision and the size of one reservation.
 MAX_LABELS = 256

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from webhook.feasibility.volumes import NO_STORAGE
-from webhook.model.pod import PodRecord
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.view import Cluster
+from webhook.scheduling.volumes import NO_STORAGE
 from webhook.spread.layout import Axis, Loads, layout_of
 from webhook.spread.rules import Rule
-from webhook.state.cluster import Cluster
 
 
 class Balance(NamedTuple):

@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from webhook.feasibility import skew, volumes
-from webhook.feasibility.volumes import Storage, storage_of
-from webhook.model.annotations import Pairs
-from webhook.model.placement import Constraint
-from webhook.model.pod import PodRecord
-from webhook.model.settings import Settings
+from webhook.api.annotations import Pairs
+from webhook.api.settings import Settings
+from webhook.cluster.columns import Counts, Mask
+from webhook.cluster.placement import Constraint
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.view import Cluster
+from webhook.scheduling import skew, volumes
+from webhook.scheduling.volumes import Storage, storage_of
 from webhook.spread.decisions import Abstain, Decision, Pin, Reason
 from webhook.spread.rules import Rule, is_exempt
 from webhook.spread.survey import Survey, survey, unpinned_constraints
-from webhook.state.cluster import Cluster
-from webhook.state.columns import Counts, Mask
 
 _RESTORED_BY_VELERO = "velero.io/restore-name"
 

@@ -8,13 +8,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import count
 
-from webhook.feasibility import skew
-from webhook.model.annotations import Pairs
-from webhook.model.pod import PodRecord
-from webhook.model.selectors import Labels
-from webhook.model.spread_policy import Domain
+from webhook.api.annotations import Pairs
+from webhook.api.selectors import Labels
+from webhook.api.spread_policy import Domain
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.view import Cluster
+from webhook.scheduling import skew
 from webhook.spread.rules import Rule, siblings
-from webhook.state.cluster import Cluster
 
 Cell = tuple[str | None, ...]
 

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import NamedTuple
 
-from webhook.model.annotations import Pairs
+from webhook.api.annotations import Pairs
 
 
 class Reason(StrEnum):

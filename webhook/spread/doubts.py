@@ -1,11 +1,11 @@
 """When the counts cannot be trusted, because pods in them may not exist or may be anywhere."""
 
-from webhook.model.pod import PodRecord
-from webhook.model.settings import Settings
+from webhook.api.settings import Settings
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.reservations import Source
+from webhook.cluster.view import Cluster
 from webhook.spread.decisions import Reason
 from webhook.spread.rules import Rule
-from webhook.state.cluster import Cluster
-from webhook.state.reservations import Source
 
 # A reservation this old is late, though a slow webhook after Ballast's could still explain it.
 _OVERDUE = 1.0

@@ -11,18 +11,17 @@ from itertools import islice, product
 import numpy as np
 from numpy.typing import NDArray
 
-from webhook.feasibility import masks, skew, volumes
-from webhook.feasibility.volumes import Storage
-from webhook.model import taints
-from webhook.model.annotations import Pairs
-from webhook.model.objects import Taint
-from webhook.model.placement import NodeRules, Placement
-from webhook.model.selectors import HOSTNAME
+from webhook.api.annotations import Pairs
+from webhook.api.objects import Taint
+from webhook.api.selectors import HOSTNAME
+from webhook.cluster.columns import Counts, Mask
+from webhook.cluster.nodes import NodeTable
+from webhook.cluster.placement import NodeRules, Placement
+from webhook.cluster.tally import DomainMap
+from webhook.scheduling import masks, skew, taints, volumes
+from webhook.scheduling.volumes import Storage
 from webhook.spread.room import CellRoom
 from webhook.spread.rules import Rule
-from webhook.state.columns import Counts, Mask
-from webhook.state.nodes import NodeTable
-from webhook.state.tally import DomainMap
 
 Loads = NDArray[np.float64]
 

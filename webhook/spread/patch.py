@@ -9,9 +9,9 @@ from typing import Any
 
 import msgspec
 
-from webhook.model import annotations
-from webhook.model.annotations import Original, Pairs, PinNote
-from webhook.model.objects import Pod, TopologySpreadConstraint
+from webhook.api import annotations
+from webhook.api.annotations import Original, Pairs, PinNote
+from webhook.api.objects import Pod, TopologySpreadConstraint
 
 Patch = list[dict[str, Any]]
 

@@ -9,16 +9,16 @@ from enum import StrEnum
 from math import floor
 from typing import NamedTuple
 
-from webhook.feasibility import masks, room, volumes
-from webhook.model.pod import PodRecord
-from webhook.model.selectors import EVERYTHING
-from webhook.model.settings import Settings
+from webhook.api.selectors import EVERYTHING
+from webhook.api.settings import Settings
+from webhook.cluster.columns import Mask
+from webhook.cluster.fallbacks import Fallback
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.view import Cluster
+from webhook.scheduling import masks, room, volumes
 from webhook.spread.choice import choose, could_preempt, is_rescuable
 from webhook.spread.decisions import Abstain, Decision, Pin, Reason
 from webhook.spread.rules import Rule, is_exempt, rules_for
-from webhook.state.cluster import Cluster
-from webhook.state.columns import Mask
-from webhook.state.fallbacks import Fallback
 
 MAX_ROUNDS = 3
 

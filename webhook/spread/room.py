@@ -4,16 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from webhook.feasibility import masks, room
-from webhook.feasibility.limits import Limits, limits_on
-from webhook.model.annotations import Pairs
-from webhook.model.memo import Memo
-from webhook.model.pod import PodRecord
-from webhook.model.requests import Demand
-from webhook.model.selectors import EVERYTHING, NodeTerm
-from webhook.state.cluster import Cluster
-from webhook.state.columns import Counts
-from webhook.state.pods import NODE_NAME
+from webhook.api.annotations import Pairs
+from webhook.api.memo import Memo
+from webhook.api.requests import Demand
+from webhook.api.selectors import EVERYTHING, NodeTerm
+from webhook.cluster.columns import Counts
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.pods import NODE_NAME
+from webhook.cluster.view import Cluster
+from webhook.scheduling import masks, room
+from webhook.scheduling.limits import Limits, limits_on
 
 # A count is reused until it could be wrong by this share of the tightest cell's room.
 _DRIFT = 1 / 8

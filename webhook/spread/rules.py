@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from webhook.model.placement import Constraint
-from webhook.model.pod import PodRecord
-from webhook.model.selectors import EVERYTHING, HOSTNAME
-from webhook.model.spread_policy import Domain, SpreadPolicy
-from webhook.state.cluster import Cluster
-from webhook.state.tally import Group
+from webhook.api.selectors import EVERYTHING, HOSTNAME
+from webhook.api.spread_policy import Domain, SpreadPolicy
+from webhook.cluster.placement import Constraint
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.tally import Group
+from webhook.cluster.view import Cluster
 
 
 class Rule(NamedTuple):

@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from webhook.feasibility import masks, room, skew
-from webhook.feasibility.volumes import Storage
-from webhook.model.placement import Constraint
-from webhook.model.pod import PodRecord
-from webhook.model.selectors import EVERYTHING
+from webhook.api.selectors import EVERYTHING
+from webhook.cluster.columns import Counts, Mask
+from webhook.cluster.placement import Constraint
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.tally import DomainMap, Tally, add_selected
+from webhook.cluster.view import Cluster
+from webhook.scheduling import masks, room, skew
+from webhook.scheduling.volumes import Storage
 from webhook.spread.layout import Axis, Layout, Loads, layout_of
 from webhook.spread.rules import Rule
-from webhook.state.cluster import Cluster
-from webhook.state.columns import Counts, Mask
-from webhook.state.tally import DomainMap, Tally, add_selected
 
 
 class Survey(NamedTuple):

@@ -19,7 +19,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from webhook.model.errors import InvalidInput
+from webhook.api.errors import InvalidInput
 
 AUTHORITY_NAME = "ballast-ca"
 # kube-scheduler reads an extender's CA only when it starts, so the CA must rarely change.

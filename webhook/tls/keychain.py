@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from webhook.model.errors import InvalidInput
+from webhook.api.errors import InvalidInput
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from typing import Self
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from webhook.model.errors import InvalidInput
+from webhook.api.errors import InvalidInput
 from webhook.tls.authority import (
     AUTHORITY_LIFETIME,
     CLOCK_SKEW,

@@ -12,30 +12,30 @@ import yaml
 
 from tests.bench.fuzzing import samples
 from tests.bench.fuzzing.mutations import WORDS, damage_bytes, damage_json, damage_pem, damage_text
+from webhook.api.capacity_policy import CapacityPolicyObject, capacity_policy_of
+from webhook.api.cluster_info import ClusterInfoObject, cluster_info_of
+from webhook.api.duration import parse_duration
+from webhook.api.errors import BallastError
+from webhook.api.objects import Node, Pod
+from webhook.api.quantity import parse_nanos
+from webhook.api.selectors import parse_selector
+from webhook.api.spread_policy import SpreadPolicyObject, spread_policy_of
+from webhook.api.timestamps import parse_timestamp
+from webhook.cluster.node_record import node_record_of
+from webhook.cluster.quota import ResourceQuota, quota_of
+from webhook.cluster.storage import PersistentVolume, reaches_of
+from webhook.cluster.view import Cluster
 from webhook.culling import settings as culling
 from webhook.culling.limits import limits_for
+from webhook.culling.notebook import Key, NotebookObject, notebook_of
+from webhook.culling.probes.address import UrlTemplate
+from webhook.inputs.manifests import read_workloads
 from webhook.kube import config
-from webhook.model.capacity_policy import CapacityPolicyObject, capacity_policy_of
-from webhook.model.cluster_info import ClusterInfoObject, cluster_info_of
-from webhook.model.duration import parse_duration
-from webhook.model.errors import BallastError
-from webhook.model.manifests import read_workloads
-from webhook.model.node import node_record_of
-from webhook.model.notebook import Key, NotebookObject, notebook_of
-from webhook.model.objects import Node, Pod
-from webhook.model.quantity import parse_nanos
-from webhook.model.quota import ResourceQuota, quota_of
-from webhook.model.selectors import parse_selector
-from webhook.model.spread_policy import SpreadPolicyObject, spread_policy_of
-from webhook.model.storage import PersistentVolume, reaches_of
-from webhook.model.timestamps import parse_timestamp
 from webhook.planner.catalog import read_catalog
 from webhook.planner.expression import parse_pods
 from webhook.planner.inputs import read_inputs
 from webhook.planner.instances_json import import_catalog, read_max_pods
-from webhook.probes.address import UrlTemplate
 from webhook.server.address import Address
-from webhook.state.cluster import Cluster
 from webhook.tls.keychain import Keychain, Material
 from webhook.tls.rotation import Certificates, Lifetimes, renew
 

@@ -2,7 +2,7 @@
 
 import json
 
-from webhook.model.notebook import Key
+from webhook.culling.notebook import Key
 from webhook.sandbox import objects
 from webhook.sandbox.objects import HOSTNAME, ZONE, spread_by
 

@@ -14,17 +14,18 @@ from flask import request
 from prometheus_client import REGISTRY
 
 from tests.bench.scale.inventory import Inventory
+from webhook.api.settings import Settings
+from webhook.capacity import controllers as capacity
+from webhook.cluster.sync import watches
+from webhook.cluster.view import Cluster
 from webhook.kube.resources import PODS
-from webhook.loops import capacity, spread
-from webhook.loops.sync import watches
-from webhook.model.settings import Settings
 from webhook.server import replica
 from webhook.server.address import Address
 from webhook.server.dispatch import Dispatcher
 from webhook.server.forward import Forwarder
 from webhook.server.ops import OpsServer
 from webhook.server.runner import HttpServer
-from webhook.state.cluster import Cluster
+from webhook.spread import controllers as spread
 from webhook.tls.keychain import Keychain, Material
 
 

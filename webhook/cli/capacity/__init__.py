@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
+from webhook.api.errors import InvalidInput
 from webhook.cli.options import Context, Kubeconfig
 from webhook.cli.output import print_data, progress
-from webhook.model.errors import InvalidInput
 
 
 class Format(StrEnum):
@@ -54,10 +54,10 @@ def command(
 
     from webhook.cli.capacity import tables
     from webhook.cli.capacity.findings import gather, print_findings
+    from webhook.cluster.sync import snapshot
     from webhook.kube.client import connect
-    from webhook.loops.sync import snapshot
-    from webhook.queries.report import Scope, build_report
-    from webhook.queries.shared_storage import measure
+    from webhook.reports.report import Scope, build_report
+    from webhook.reports.shared_storage import measure
 
     scope = Scope.parse(selector, group_by, exclude_pods)
     storage = measure(shared_storage) if shared_storage else None

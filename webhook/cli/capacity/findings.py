@@ -1,13 +1,13 @@
 """The dashboard's findings, for `ballast capacity`."""
 
 from webhook.cli.output import print_table, progress
+from webhook.cluster.view import Cluster
+from webhook.culling.inventory import NoNotebookCrd, list_notebooks
 from webhook.culling.summary import summarize
 from webhook.kube.client import ApiError, Client
-from webhook.loops.culling.inventory import NoNotebookCrd, list_notebooks
-from webhook.queries.findings import Finding, find
-from webhook.queries.report import Report
-from webhook.queries.workloads import survey_workloads
-from webhook.state.cluster import Cluster
+from webhook.reports.findings import Finding, find
+from webhook.reports.report import Report
+from webhook.reports.workloads import survey_workloads
 
 
 def gather(client: Client, cluster: Cluster, report: Report) -> list[Finding]:

@@ -4,9 +4,9 @@ import csv
 import sys
 from collections.abc import Iterator
 
+from webhook.api.quantity import describe_amount
 from webhook.cli.output import print_table
-from webhook.model.quantity import describe_amount
-from webhook.queries.report import Figures, Group, NodeFigures, Report, Totals
+from webhook.reports.report import Figures, Group, NodeFigures, Report, Totals
 
 _FIGURES = Figures.__struct_fields__
 _HELD_NAMED = 5

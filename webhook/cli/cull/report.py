@@ -2,13 +2,13 @@
 
 import msgspec
 
+from webhook.api.duration import format_duration
 from webhook.cli.notebooks import span
 from webhook.cli.output import Format, print_data, print_table, progress
+from webhook.culling.check import Outcome
+from webhook.culling.evidence import Evidence, Server
 from webhook.culling.reasons import State
 from webhook.culling.verdict import Verdict
-from webhook.loops.culling.check import Outcome
-from webhook.model.duration import format_duration
-from webhook.model.evidence import Evidence, Server
 
 
 class _Row(msgspec.Struct, rename="camel"):

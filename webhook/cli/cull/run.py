@@ -16,18 +16,18 @@ from pathlib import Path
 from threading import Event
 from typing import NamedTuple
 
+from webhook.api.errors import BallastError
 from webhook.cli.cull.report import print_outcomes
 from webhook.cli.output import Format
+from webhook.culling import metrics
+from webhook.culling.culler import Culler
+from webhook.culling.inventory import Inventory
+from webhook.culling.probes.address import UrlTemplate
 from webhook.culling.settings import CullSettings, describe_settings, read_settings
 from webhook.kube.client import Client, NotFound, connect
 from webhook.kube.lease import Lease
-from webhook.loops.culling import metrics
-from webhook.loops.culling.culler import Culler
-from webhook.loops.culling.inventory import Inventory
-from webhook.loops.leader import DURATION, LOOK_EVERY, Election
-from webhook.loops.supervisor import Supervisor
-from webhook.model.errors import BallastError
-from webhook.probes.address import UrlTemplate
+from webhook.runtime.leader import DURATION, LOOK_EVERY, Election
+from webhook.runtime.supervisor import Supervisor
 from webhook.server import logs
 from webhook.server.address import Address
 from webhook.server.ops import OpsServer
@@ -152,4 +152,4 @@ def _log_plainly() -> None:
     logging.basicConfig(format="%(message)s", level=logging.ERROR)
     logging.getLogger("webhook").setLevel(logging.INFO)
     # The table and the exit status tell the same.
-    logging.getLogger("webhook.loops.culling.check").setLevel(logging.CRITICAL)
+    logging.getLogger("webhook.culling.check").setLevel(logging.CRITICAL)

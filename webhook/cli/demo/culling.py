@@ -1,7 +1,7 @@
 """Scene three: of three notebooks that nobody has open, only the one proved idle is stopped."""
 
 from webhook.cli.output import print_table
-from webhook.model.notebook import Key
+from webhook.culling.notebook import Key
 from webhook.sandbox import launcher, shipped
 from webhook.sandbox.control_plane import Sandbox
 from webhook.sandbox.jupyter import Jupyter

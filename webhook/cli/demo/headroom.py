@@ -1,8 +1,8 @@
 """Scene two: a pod that fits is kept off a node, because a policy wants that room left free."""
 
+from webhook.api.objects import Pod
 from webhook.cli.output import print_table
 from webhook.kube.resources import CAPACITY_POLICIES, EVENTS, NODES, PODS
-from webhook.model.objects import Pod
 from webhook.sandbox import objects
 from webhook.sandbox.control_plane import Sandbox
 from webhook.sandbox.launcher import Replica

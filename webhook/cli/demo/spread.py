@@ -3,10 +3,10 @@
 from collections import Counter
 from typing import NamedTuple
 
+from webhook.api import annotations
+from webhook.api.objects import Object, Pod
 from webhook.cli.output import print_table
 from webhook.kube.resources import DEPLOYMENTS, NODES, PODS
-from webhook.model import annotations
-from webhook.model.objects import Object, Pod
 from webhook.sandbox import objects
 from webhook.sandbox.control_plane import Sandbox
 

@@ -6,9 +6,9 @@ import sys
 import time
 from importlib.util import find_spec
 
+from webhook.api.errors import BallastError
 from webhook.cli.demo import culling, headroom, spread
 from webhook.cli.output import progress
-from webhook.model.errors import BallastError
 from webhook.sandbox import launcher, loopback
 from webhook.sandbox.control_plane import Sandbox
 from webhook.sandbox.notebooks import Gateway

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from webhook.model.errors import BallastError
+from webhook.api.errors import BallastError
 
 
 class Verdict(StrEnum):

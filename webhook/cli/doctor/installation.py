@@ -10,14 +10,14 @@ from datetime import UTC, datetime, timedelta
 import yaml
 from cryptography import x509
 
+from webhook.api.errors import InvalidInput
 from webhook.cli.doctor.findings import Doubt, Fault
 from webhook.kube import resources
 from webhook.kube.client import Client, Json, NotFound
 from webhook.kube.lease import Lease
 from webhook.kube.resources import Resource
-from webhook.loops import leader
-from webhook.loops.certificates import NAME, SECRET
-from webhook.model.errors import InvalidInput
+from webhook.runtime import leader
+from webhook.runtime.certificates import NAME, SECRET
 from webhook.sandbox.shipped import MANIFESTS
 from webhook.tls.authority import CLOCK_SKEW, hosts_of, is_signed_by
 from webhook.tls.keychain import read_certificates

@@ -6,15 +6,15 @@ from contextlib import suppress
 
 import msgspec
 
+from webhook.api import annotations
+from webhook.api.objects import LabelSelector, Object, Pod, find_condition
+from webhook.api.probe import PROBE_ANNOTATION, PROBE_ANSWER
+from webhook.api.selectors import selector_of
 from webhook.cli.doctor.findings import Doubt, Fault
 from webhook.cli.doctor.installation import Installation
 from webhook.kube.client import ApiError, Json, NotFound, Unreachable
 from webhook.kube.resources import DEPLOYMENTS, MUTATING_WEBHOOKS, NAMESPACES, NODES, PODS
-from webhook.loops.certificates import SCHEDULER
-from webhook.model import annotations
-from webhook.model.objects import LabelSelector, Object, Pod, find_condition
-from webhook.model.probe import PROBE_ANNOTATION, PROBE_ANSWER
-from webhook.model.selectors import selector_of
+from webhook.runtime.certificates import SCHEDULER
 
 _ZONE = "topology.kubernetes.io/zone"
 _OS = "kubernetes.io/os"

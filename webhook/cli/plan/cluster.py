@@ -1,11 +1,11 @@
 """Read a live cluster for the planner, which itself knows nothing of the API."""
 
+from webhook.api.objects import Fields, Metadata, Node, Object, Pod
+from webhook.api.requests import demand_of
 from webhook.cli.output import progress
 from webhook.cli.plan.flags import Scale
 from webhook.kube.client import Client
 from webhook.kube.resources import NAMESPACES, NODES, PODS, Resource
-from webhook.model.objects import Fields, Metadata, Node, Object, Pod
-from webhook.model.requests import demand_of
 from webhook.planner.inputs import AutoscalerSpec, add_running_pods, autoscale
 from webhook.planner.workload import Group, Inputs
 

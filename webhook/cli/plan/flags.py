@@ -9,9 +9,9 @@ from typing import Annotated, Any
 
 import typer
 
-from webhook.model.duration import parse_duration
-from webhook.model.errors import BallastError, InvalidInput
-from webhook.model.quantity import parse_amount
+from webhook.api.duration import parse_duration
+from webhook.api.errors import BallastError, InvalidInput
+from webhook.api.quantity import parse_amount
 from webhook.planner.workload import MAX_ZONES
 
 _LARGEST_VOLUME = 64 << 40  # That of EBS.

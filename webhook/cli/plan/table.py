@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from webhook.api.quantity import describe_amount
 from webhook.cli.output import print_table
-from webhook.model.quantity import describe_amount
 from webhook.planner.fleet import HOURS_A_MONTH
 from webhook.planner.report import Choice, Count, NodeGroup, Report, Today, Verification
 from webhook.planner.workload import some_of

@@ -9,11 +9,11 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from webhook.api.errors import InvalidInput
+from webhook.api.objects import Object, Pod, find_condition
+from webhook.api.selectors import Labels
 from webhook.cli.output import progress
 from webhook.kube.resources import NAMESPACES, NODES, PODS
-from webhook.model.errors import InvalidInput
-from webhook.model.objects import Object, Pod, find_condition
-from webhook.model.selectors import Labels
 from webhook.planner import rehearsal
 from webhook.planner.fleet import Fleet, Offer, Question
 from webhook.planner.report import Verification, counts, dollars

@@ -1,0 +1,70 @@
+import msgspec
+import pytest
+
+from webhook.api.errors import InvalidInput
+from webhook.api.objects import Pod
+from webhook.cluster.pod_record import record_of
+
+
+def app(cpu, name="app", **fields):
+    return {"name": name, "resources": {"requests": {"cpu": cpu}}, **fields}
+
+
+def sidecar(cpu):
+    return app(cpu, "sidecar", restartPolicy="Always")
+
+
+def demand(status=None, **spec):
+    return record_of(msgspec.convert({"spec": spec, "status": status or {}}, Pod)).demand
+
+
+@pytest.mark.parametrize(
+    ("spec", "millicores"),
+    [
+        ({"containers": [app(1), app("500m")]}, 1500),
+        ({"initContainers": [app(2)], "containers": [app("100m")]}, 2000),
+        ({"initContainers": [sidecar(1), app(3)], "containers": [app(1)]}, 4000),
+        ({"initContainers": [app(3), sidecar(1)], "containers": [app(1)]}, 3000),
+        ({"initContainers": [sidecar(1)], "containers": [app(1)]}, 2000),
+        ({"containers": [app(1)], "overhead": {"cpu": "250m"}}, 1250),
+        ({"containers": [app(1)], "resources": {"requests": {"cpu": 4}}}, 4000),
+        ({"containers": [app(1)], "resources": {"limits": {"cpu": 4}}}, 1000),
+        ({"containers": [{"name": "app"}], "resources": {"limits": {"cpu": 4}}}, 4000),
+        ({"containers": [{"resources": {"limits": {"cpu": 2}}}]}, 2000),
+        ({"containers": [app("400u"), app("400u")]}, 1),
+    ],
+)
+def test_effective_requests_follow_the_scheduler(spec, millicores):
+    assert demand(**spec).requests == {"cpu": millicores, "pods": 1}
+
+
+def test_pod_level_resources_never_replace_gpus():
+    container = {"resources": {"limits": {"nvidia.com/gpu": 1}}}
+    pod = demand(containers=[container], resources={"requests": {"nvidia.com/gpu": 8}})
+    assert pod.requests["nvidia.com/gpu"] == 1
+
+
+@pytest.mark.parametrize(
+    ("asked", "actuated", "allocated", "reason", "millicores"),
+    [(1, 2, 1, "", 2000), (3, 1, 1, "Deferred", 3000), (9, 1, 2, "Infeasible", 2000)],
+)
+def test_a_resize_holds_the_most_that_may_be_needed(asked, actuated, allocated, reason, millicores):
+    held = app(actuated) | {"allocatedResources": {"cpu": allocated}}
+    status = {
+        "containerStatuses": [held],
+        "conditions": [{"type": "PodResizePending", "reason": reason}],
+    }
+    assert demand(status, containers=[app(asked)], nodeName="n").requests["cpu"] == millicores
+    assert demand(status, containers=[app(asked)]).requests["cpu"] == asked * 1000
+
+
+def test_overhead_is_added_only_to_limits_that_exist():
+    container = {"resources": {"limits": {"cpu": 1}}}
+    pod = demand(containers=[container], overhead={"cpu": 1, "memory": "1Gi"})
+    assert pod.limits == {"cpu": 2000}
+
+
+@pytest.mark.parametrize("cpu", ["lots", "-1"])
+def test_a_bad_request_names_its_field(cpu):
+    with pytest.raises(InvalidInput, match=r"containers\[app\]\.resources\.requests\.cpu"):
+        demand(containers=[app(cpu)])

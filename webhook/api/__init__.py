@@ -1,0 +1,1 @@
+"""Kubernetes' and Ballast's wire types, with their quantities, selectors and errors."""

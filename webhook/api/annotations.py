@@ -1,0 +1,79 @@
+"""What Ballast writes on a pod, and reads back.
+
+Annotations travel with copies of a pod and anyone may edit them, so they are read with suspicion:
+a pin counts only as far as the pod's spec bears it out.
+"""
+
+import msgspec
+
+from webhook.api.objects import Fields, Pod, TopologySpreadConstraint
+
+PIN = "kubeballast.io/pin"
+REASON = "kubeballast.io/reason"
+AUDIT = "kubeballast.io/audit"
+# A label or annotation, on a pod or a namespace.
+IGNORE = "kubeballast.io/ignore"
+
+DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
+# A copy of the cost that Ballast wrote. A cost that differs from it is someone else's.
+OWN_DELETION_COST = "kubeballast.io/deletion-cost"
+
+Pairs = tuple[tuple[str, str], ...]
+
+
+class Original(Fields):
+    """The fields that a pin took out of one constraint."""
+
+    topology_key: str
+    when_unsatisfiable: str
+    min_domains: int | None = None
+    node_affinity_policy: str | None = None
+
+    def describes(self, constraint: TopologySpreadConstraint) -> bool:
+        return (self.topology_key, self.when_unsatisfiable) == (
+            constraint.topology_key,
+            constraint.when_unsatisfiable,
+        )
+
+
+class PinNote(Fields):
+    """The value of the PIN annotation: enough to recognise the pod and to undo the pin."""
+
+    id: str = ""
+    node_selector: dict[str, str] = msgspec.field(default_factory=dict)
+    constraints: tuple[Original, ...] = ()
+
+
+_decode_note = msgspec.json.Decoder(PinNote).decode
+
+
+def read_pin(pod: Pod) -> PinNote | None:
+    text = (pod.metadata.annotations or {}).get(PIN)
+    try:
+        return None if text is None else _decode_note(text)
+    except (msgspec.DecodeError, RecursionError):
+        return PinNote()
+
+
+def pinned_pairs(pod: Pod, note: PinNote) -> Pairs:
+    """The part of the note's pin that is really in the node selector."""
+    selector = pod.spec.node_selector or {}
+    return tuple(pair for pair in note.node_selector.items() if selector.get(pair[0]) == pair[1])
+
+
+def restored(constraint: TopologySpreadConstraint, note: PinNote) -> TopologySpreadConstraint:
+    """The constraint as its author wrote it. Only values that the API accepts come back."""
+    for original in note.constraints:
+        if not original.describes(constraint):
+            continue
+        hard = constraint.when_unsatisfiable == "DoNotSchedule"
+        if hard and 0 < (original.min_domains or 0) < 2**31:
+            constraint = msgspec.structs.replace(constraint, min_domains=original.min_domains)
+        if original.node_affinity_policy == "Ignore":
+            constraint = msgspec.structs.replace(constraint, node_affinity_policy="Ignore")
+    return constraint
+
+
+def is_ignored(labels: dict[str, str] | None, annotations: dict[str, str] | None) -> bool:
+    value = (labels or {}).get(IGNORE) or (annotations or {}).get(IGNORE)
+    return value is not None and value.lower() == "true"

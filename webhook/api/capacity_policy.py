@@ -1,0 +1,187 @@
+"""CapacityPolicy: what must stay free on a node, beyond what the scheduler checks."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from enum import StrEnum
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+
+from webhook.api.errors import InvalidInput
+from webhook.api.objects import Fields, LabelSelector, Object, ResourceList
+from webhook.api.quantity import Quantity, parse_amount
+from webhook.api.selectors import EVERYTHING, Labels, Selector, selector_of
+
+T = TypeVar("T")
+
+MILLION = 1_000_000  # Shares and ratios are whole millionths, so that no float decides anything.
+MAX_RATIO = 1000
+MAX_KEPT = 1 << 43  # 8 TiB for each free device. The bound keeps products within 64 bits.
+
+_DECIMAL = re.compile(r"(?=\.?\d)(\d{0,9})(?:\.(\d{0,20}))?", re.ASCII)
+# Any other resource has a domain prefix. A bare `gpu` or `mem` would silently protect nothing.
+_RESOURCE = re.compile(r"cpu|memory|ephemeral-storage|pods|hugepages-\w+|[\w.-]+/[\w.-]+", re.ASCII)
+NO_SUCH_RESOURCE = "no such resource; name one like cpu, memory or nvidia.com/gpu"
+
+
+class PolicyMode(StrEnum):
+    ENFORCE = "Enforce"
+    SCORE = "Score"
+    AUDIT = "Audit"
+
+
+class Headroom(NamedTuple):
+    """Either an amount, or millionths of the node's allocatable."""
+
+    amount: int = 0
+    share: int = 0
+
+
+class Exemption(NamedTuple):
+    """A pod is exempt if it meets either test."""
+
+    min_priority: int | None = None
+    pods: Selector | None = None
+
+    def covers(self, priority: int, labels: Labels) -> bool:
+        if self.min_priority is not None and priority >= self.min_priority:
+            return True
+        return self.pods is not None and self.pods.matches(labels)
+
+
+class CapacityPolicy(NamedTuple):
+    name: str
+    nodes: Selector = EVERYTHING
+    headroom: Mapping[str, Headroom] = {}
+    max_limit_ratio: Mapping[str, int] = {}  # In millionths.
+    keep_per_free: Mapping[tuple[str, str], int] = {}  # By device, then the resource kept for it.
+    pack: tuple[str, ...] = ()
+    exempt: Exemption = Exemption()
+    mode: PolicyMode = PolicyMode.ENFORCE
+    uid: str = ""
+    generation: int = 0
+    error: str = ""  # A policy with an error has no rules.
+
+
+class CapacityPolicyObject(Object):
+    """The spec stays untyped here, so that a bad one reaches the policy's status."""
+
+    spec: Any = None
+
+
+class _Exempt(Fields):
+    min_priority: int | None = None
+    pod_selector: LabelSelector | None = None
+
+
+class _Spec(Fields):
+    node_selector: LabelSelector | None = None
+    headroom: ResourceList | None = None
+    max_limit_ratio: ResourceList | None = None
+    keep_per_free: dict[str, ResourceList] | None = None
+    pack: tuple[str, ...] = ()
+    exempt: _Exempt = _Exempt()
+    mode: PolicyMode = PolicyMode.ENFORCE
+
+
+def capacity_policy_of(policy: CapacityPolicyObject) -> CapacityPolicy:
+    metadata = policy.metadata
+    try:
+        read = _read(metadata.name, msgspec.convert(policy.spec or {}, _Spec))
+    except msgspec.ValidationError as error:
+        read = CapacityPolicy(metadata.name, error=str(error).replace("`$", "`spec"))
+    except InvalidInput as error:
+        read = CapacityPolicy(metadata.name, error=str(error))
+    return read._replace(uid=metadata.uid, generation=metadata.generation)
+
+
+def is_resource(name: str) -> bool:
+    return _RESOURCE.fullmatch(name) is not None
+
+
+def _read(name: str, spec: _Spec) -> CapacityPolicy:
+    with _field("nodeSelector"):
+        nodes = selector_of(spec.node_selector)
+    with _field("exempt.podSelector"):
+        exempt_pods = selector_of(spec.exempt.pod_selector) if spec.exempt.pod_selector else None
+    with _field("pack"):
+        pack = tuple(sorted({_device(device) for device in spec.pack}))
+    keep_per_free = {}
+    for device, kept in (spec.keep_per_free or {}).items():
+        with _field("keepPerFree"):
+            _device(device)
+        for resource, amount in _each(f"keepPerFree.{device}", kept, _kept).items():
+            keep_per_free[device, resource] = amount
+    return CapacityPolicy(
+        name=name,
+        nodes=nodes,
+        headroom=_each("headroom", spec.headroom, _headroom),
+        max_limit_ratio=_each("maxLimitRatio", spec.max_limit_ratio, _ratio),
+        keep_per_free=keep_per_free,
+        pack=pack,
+        exempt=Exemption(spec.exempt.min_priority, exempt_pods),
+        mode=spec.mode,
+    )
+
+
+@contextmanager
+def _field(path: str) -> Iterator[None]:
+    try:
+        yield
+    except InvalidInput as error:
+        raise InvalidInput(f"spec.{path}: {error}") from None
+
+
+def _each(
+    path: str, values: ResourceList | None, read: Callable[[str, Quantity], T]
+) -> dict[str, T]:
+    result = {}
+    for resource, value in (values or {}).items():
+        with _field(f"{path}.{resource}"):
+            if not is_resource(resource):
+                raise InvalidInput(NO_SUCH_RESOURCE)
+            result[resource] = read(resource, value)
+    return result
+
+
+def _device(resource: str) -> str:
+    if "/" not in resource or not is_resource(resource):
+        raise InvalidInput(f"{resource[:40]!r} is not an extended resource, such as nvidia.com/gpu")
+    return resource
+
+
+def _headroom(resource: str, value: Quantity) -> Headroom:
+    text = str(value).strip()
+    if not text.endswith("%"):
+        return Headroom(amount=_amount(resource, value))
+    percent = _millionths(text.removesuffix("%").rstrip())
+    if percent is None or percent > 100 * MILLION:
+        raise InvalidInput(f"{text[:40]!r} is not a percentage from 0% to 100%")
+    return Headroom(share=-(-percent // 100))
+
+
+def _ratio(resource: str, value: Quantity) -> int:
+    if resource == "pods":
+        raise InvalidInput("pod slots have no limits; use headroom")
+    ratio = _millionths(str(value).strip())
+    if not ratio or ratio > MAX_RATIO * MILLION:
+        raise InvalidInput(f"{str(value)[:40]!r} is not a ratio above 0 and up to {MAX_RATIO}")
+    return ratio
+
+
+def _kept(resource: str, value: Quantity) -> int:
+    if (amount := _amount(resource, value)) > MAX_KEPT:
+        raise InvalidInput(f"{value} is more than any node has for one device")
+    return amount
+
+
+def _amount(resource: str, value: Quantity) -> int:
+    if (amount := parse_amount(resource, value)) < 0:
+        raise InvalidInput(f"{value} is negative")
+    return amount
+
+
+def _millionths(decimal: str) -> int | None:
+    match = _DECIMAL.fullmatch(decimal)
+    return int(match[1] + (match[2] or "").ljust(6, "0")[:6]) if match else None

@@ -1,0 +1,144 @@
+"""What a pod takes from its node, by the scheduler's own arithmetic."""
+
+from collections.abc import Callable, Mapping
+
+import msgspec
+
+from webhook.api.errors import InvalidInput
+from webhook.api.objects import (
+    Container,
+    ContainerStatus,
+    PodSpec,
+    PodStatus,
+    ResourceList,
+    Resources,
+    find_condition,
+)
+from webhook.api.quantity import parse_nanos, to_amount
+
+Amounts = Mapping[str, int]
+_Nanos = dict[str, int]
+_NO_RESOURCES = Resources()
+
+
+class Demand(msgspec.Struct, frozen=True, eq=False, gc=False):
+    """A pod's effective resources. Zero amounts are left out; `requests` includes one pod slot."""
+
+    requests: Amounts
+    limits: Amounts
+    # Limits again, but a container with no limit counts as much as it requests.
+    ceilings: Amounts
+
+
+def demand_of(spec: PodSpec, status: PodStatus | None = None) -> Demand:
+    """Add up a pod's containers, pod-level resources and overhead.
+
+    A missing request defaults to the limit, as the API server has it, so a template gives the
+    same answer as its pods. Pass `status` for a pod on a node, where a resize may be under way.
+    """
+    requests = _total(spec, _resized_requests(status) if status else _requests)
+    limits = _total(spec, _limits)
+
+    pod = spec.resources or _NO_RESOURCES
+    pod_limits = _pod_level(_read(pod.limits, "resources.limits"))
+    requests = pod_limits | requests | _pod_level(_read(pod.requests, "resources.requests"))
+    limits |= pod_limits
+    ceilings = _total(spec, _ceilings) | pod_limits
+
+    overhead = _read(spec.overhead, "overhead")
+    _add(requests, overhead)
+    _add(ceilings, overhead)
+    _raise(ceilings, requests)
+    _add(limits, {name: nanos for name, nanos in overhead.items() if limits.get(name)})
+    return Demand(_rounded(requests) | {"pods": 1}, _rounded(limits), _rounded(ceilings))
+
+
+def _total(spec: PodSpec, read: Callable[[Container], _Nanos]) -> _Nanos:
+    """The larger of the steady state and the worst moment of start-up."""
+    running: _Nanos = {}
+    peak: _Nanos = {}
+    for container in spec.init_containers or ():
+        if container.restart_policy == "Always":
+            _add(running, read(container))
+        else:
+            # It runs beside the sidecars declared before it, and no others.
+            moment = dict(running)
+            _add(moment, read(container))
+            _raise(peak, moment)
+    for container in spec.containers or ():
+        _add(running, read(container))
+    _raise(running, peak)
+    return running
+
+
+def _limits(container: Container) -> _Nanos:
+    limits = (container.resources or _NO_RESOURCES).limits
+    return _read(limits, f"containers[{container.name}].resources.limits")
+
+
+def _requests(container: Container) -> _Nanos:
+    requests = (container.resources or _NO_RESOURCES).requests
+    return _limits(container) | _read(requests, f"containers[{container.name}].resources.requests")
+
+
+def _ceilings(container: Container) -> _Nanos:
+    ceilings = _requests(container)
+    _raise(ceilings, _limits(container))
+    return ceilings
+
+
+def _resized_requests(status: PodStatus) -> Callable[[Container], _Nanos]:
+    """During a resize a container holds the largest of what it asks for, has, and was granted."""
+    pending = find_condition(status.conditions, "PodResizePending")
+    infeasible = pending is not None and pending.reason == "Infeasible"
+    apps = _by_name(status.container_statuses)
+    sidecars = _by_name(status.init_container_statuses)
+
+    def read(container: Container) -> _Nanos:
+        known = (sidecars if container.restart_policy == "Always" else apps).get(container.name)
+        if known is None or known.resources is None:
+            return _requests(container)
+        held = {} if infeasible else _requests(container)
+        _raise(held, _read(known.resources.requests, "status.resources.requests"))
+        _raise(held, _read(known.allocated_resources, "status.allocatedResources"))
+        return held
+
+    return read
+
+
+def _by_name(statuses: tuple[ContainerStatus, ...] | None) -> dict[str, ContainerStatus]:
+    return {status.name: status for status in statuses or ()}
+
+
+def _read(resources: ResourceList | None, field: str) -> _Nanos:
+    read = {}
+    for name, quantity in (resources or {}).items():
+        try:
+            read[name] = parse_nanos(quantity)
+        except InvalidInput as error:
+            raise InvalidInput(f"{field}.{name}: {error}") from None
+        if read[name] < 0:
+            raise InvalidInput(f"{field}.{name}: {quantity} is negative")
+    return read
+
+
+def _pod_level(resources: _Nanos) -> _Nanos:
+    return {
+        name: nanos
+        for name, nanos in resources.items()
+        if name in ("cpu", "memory") or name.startswith("hugepages-")
+    }
+
+
+def _add(total: _Nanos, more: _Nanos) -> None:
+    for name, nanos in more.items():
+        total[name] = total.get(name, 0) + nanos
+
+
+def _raise(total: _Nanos, floor: _Nanos) -> None:
+    for name, nanos in floor.items():
+        total[name] = max(total.get(name, 0), nanos)
+
+
+def _rounded(total: _Nanos) -> dict[str, int]:
+    return {name: to_amount(name, nanos) for name, nanos in total.items() if nanos}

@@ -1,0 +1,30 @@
+"""The cluster-wide switches of `ballast serve`."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from webhook.api.selectors import Selector, parse_selector
+
+DEFAULT_NAMESPACES = "kubernetes.io/metadata.name notin (kube-system,ballast-system)"
+
+
+class Mode(StrEnum):
+    OFF = "Off"
+    AUDIT = "Audit"
+    ENFORCE = "Enforce"
+
+
+@dataclass(frozen=True)
+class Settings:
+    mode: Mode = Mode.ENFORCE
+    rescue: bool = True
+    deletion_costs: bool = True
+    binding_guard: bool = True
+    # Pods of any other scheduler follow rules that Ballast does not know.
+    schedulers: frozenset[str] = frozenset({"default-scheduler", "ballast-scheduler"})
+    # Where deletion costs are kept on existing pods. The webhook configuration picks the new ones.
+    namespaces: Selector = parse_selector(DEFAULT_NAMESPACES)  # noqa: RUF009 (immutable)
+    # Longer than Cluster Autoscaler's 10 s scan, so that it can claim a waiting pod first.
+    rescue_after: float = 15.0
+    shared_storage: Path | None = None  # A mounted file system for the capacity report to measure.

@@ -1,0 +1,56 @@
+"""Capacity as metrics. They are read from the state at each scrape, and so go with their node."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from webhook.api.devices import is_gpu
+from webhook.capacity.held import held_by_policy
+from webhook.cluster.view import Cluster
+
+
+class CapacityGauges(Collector):
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+
+    def collect(self) -> Iterator[Metric]:
+        cluster, nodes = self._cluster, self._cluster.nodes
+        with cluster.lock:
+            names, present, usage = list(nodes.names), nodes.present.copy(), nodes.usage.without()
+            held, charges = len(held_by_policy(cluster)), len(cluster.bindings.charges)
+            invalid = len(cluster.capacity_policies.errors())
+
+        rows = np.flatnonzero(present)
+        for resource, unit, per_unit in (("cpu", "cores", 1000), ("memory", "bytes", 1)):
+            gauge = GaugeMetricFamily(
+                f"ballast_node_free_{resource}_{unit}",
+                f"Allocatable {resource} less the requests of the node's pods.",
+                labels=["node"],
+            )
+            amounts = (usage.free(resource)[rows] / per_unit).tolist()
+            for row, amount in zip(rows.tolist(), amounts, strict=True):
+                gauge.add_metric([names[row]], amount)
+            yield gauge
+
+        gauge = GaugeMetricFamily(
+            "ballast_node_free_gpus", "GPUs that no pod has requested.", labels=["node", "resource"]
+        )
+        for resource in filter(is_gpu, usage.allocatable):
+            free = usage.free(resource).tolist()
+            for row in np.flatnonzero(usage.allocatable[resource]).tolist():
+                gauge.add_metric([names[row], resource], free[row])
+        yield gauge
+
+        yield GaugeMetricFamily(
+            "ballast_pods_held_by_policy",
+            "Pending pods that only a CapacityPolicy keeps off a node. No autoscaler sees them.",
+            held,
+        )
+        yield GaugeMetricFamily(
+            "ballast_binding_charges", "Bindings admitted and not yet seen on the watch.", charges
+        )
+        yield GaugeMetricFamily(
+            "ballast_capacity_policies_invalid", "CapacityPolicies ignored for an error.", invalid
+        )

@@ -1,0 +1,65 @@
+"""Sends pods that the filter refused back to the scheduler, once they would pass."""
+
+import logging
+
+from prometheus_client import Counter
+
+from webhook.api.timestamps import format_timestamp
+from webhook.capacity.held import held_by_policy, lifted
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.view import Cluster
+from webhook.kube.client import Client
+from webhook.kube.errors import ApiError, Conflict, Invalid, NotFound, Unreachable
+from webhook.kube.resources import PODS
+
+log = logging.getLogger(__name__)
+
+WOKEN = Counter("ballast_pods_woken_total", "Refused pods sent back to the scheduler's queue.")
+
+RETRY_ANNOTATION = "kubeballast.io/retry"
+_BATCH = 200  # Refusals judged in one hold of the lock: a few milliseconds at worst.
+
+
+class Waker:
+    """Touches each refused pod that would now pass, or the scheduler may leave it for 5 minutes."""
+
+    def __init__(self, client: Client, cluster: Cluster) -> None:
+        self._client, self._cluster = client, cluster
+        self._term: float | None = None
+
+    def step(self) -> None:
+        cluster = self._cluster
+        if self._term != (term := cluster.settles_at):
+            # What an earlier process refused is lost. One more try tells this one, or binds it.
+            with cluster.lock:
+                known = cluster.bindings.refused
+                lost = [p for p in held_by_policy(cluster) if (p.namespace, p.name) not in known]
+            for pod in lost:
+                self._touch(pod)
+            self._term = term
+
+        with cluster.lock:
+            refusals = list(cluster.bindings.refused.values())
+        for start in range(0, len(refusals), _BATCH):
+            with cluster.lock:
+                due = list(lifted(cluster, refusals[start : start + _BATCH]))
+            for refusal in due:
+                self._touch(refusal.pod)
+                with cluster.lock:
+                    cluster.bindings.withdraw(refusal)
+
+    def _touch(self, pod: PodRecord) -> None:
+        # With the uid, the patch cannot land on a newer pod of the same name.
+        note = {RETRY_ANNOTATION: format_timestamp(self._cluster.clock())}
+        patch = {"metadata": {"uid": pod.uid, "annotations": note}}
+        try:
+            self._client.patch(PODS, pod.name, patch, pod.namespace)
+        except Unreachable:
+            raise
+        except (NotFound, Conflict, Invalid):
+            pass
+        except ApiError as error:
+            # One pod that an admission rule protects must not keep all after it asleep.
+            log.warning("cannot wake %s/%s: %s", pod.namespace, pod.name, error)
+        else:
+            WOKEN.inc()

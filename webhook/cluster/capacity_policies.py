@@ -1,0 +1,71 @@
+"""The CapacityPolicies of the cluster, and which of them a pod is exempt from."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+from webhook.api.capacity_policy import CapacityPolicy, Exemption, PolicyMode
+from webhook.api.memo import Memo
+from webhook.api.selectors import Labels
+from webhook.api.settings import Mode
+from webhook.cluster.pod_record import Cohort, PodRecord
+from webhook.cluster.selector_index import SelectorIndex
+
+# Derived values are a few arrays of one entry a row each: about 30 MB in all when full.
+_DERIVED_ROWS = 4_000_000
+_NONE: frozenset[Exemption] = frozenset()
+
+
+class CapacityPolicies:
+    def __init__(self) -> None:
+        self.by_name: dict[str, CapacityPolicy] = {}
+        self.cluster_mode = Mode.ENFORCE
+        # For whatever is computed from the policies. It is emptied when one changes.
+        self.derived: Memo[Hashable, Any] = Memo(_DERIVED_ROWS)
+        self._index: SelectorIndex[str] = SelectorIndex()
+        self._exemptions: Counter[Exemption] = Counter()
+        self._claimed: Memo[tuple[Cohort, int], frozenset[Exemption]] = Memo(10_000)
+
+    def set(self, name: str, policy: CapacityPolicy | None) -> None:
+        if policy == self.by_name.get(name):  # A status update changes nothing.
+            return
+        if old := self.by_name.pop(name, None):
+            self._index.remove(name)
+            self._exemptions -= {old.exempt: 1}
+        if policy:
+            self.by_name[name] = policy
+            self._index.add(name, policy.nodes)
+            if policy.exempt != Exemption():
+                self._exemptions[policy.exempt] += 1
+        self.derived.clear()
+        self._claimed.clear()
+
+    def obey(self, cluster_mode: Mode) -> None:
+        """Let the cluster-wide switch override each policy's own mode."""
+        self.cluster_mode = cluster_mode
+        self.derived.clear()
+
+    def mode_of(self, policy: CapacityPolicy) -> PolicyMode | None:
+        """The mode that a policy has in effect; None if it has no effect."""
+        if policy.error or self.cluster_mode is Mode.OFF:
+            return None
+        return PolicyMode.AUDIT if self.cluster_mode is Mode.AUDIT else policy.mode
+
+    def errors(self) -> list[tuple[str, str]]:
+        """The name of each policy that is ignored, and what is wrong with it."""
+        return sorted((each.name, each.error) for each in self.by_name.values() if each.error)
+
+    def selecting(self, node: Labels) -> Iterator[CapacityPolicy]:
+        candidates = (self.by_name[name] for name in self._index.candidates(node))
+        return (policy for policy in candidates if policy.nodes.matches(node))
+
+    def exemptions(self, pod: PodRecord) -> frozenset[Exemption]:
+        """The exemptions that cover a pod. Pods with equal answers are under the same rules."""
+        if not self._exemptions:
+            return _NONE
+        cohort, priority = key = pod.cohort, pod.placement.priority
+        claimed = self._claimed.get(key)
+        if claimed is None:
+            covering = (each for each in self._exemptions if each.covers(priority, cohort.labels))
+            claimed = self._claimed.keep(key, frozenset(covering))
+        return claimed

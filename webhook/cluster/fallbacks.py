@@ -1,0 +1,42 @@
+"""What rescues have taught about each workload, so that a replacement is not stranded in turn.
+
+This is the only state that the watch cannot rebuild. Losing it costs a workload one more wait.
+"""
+
+from typing import NamedTuple
+
+from webhook.cluster.pod_record import PodRecord
+
+# How long lessons outlast a workload's last stranded pod. Then a lost domain is asked for again.
+MEMORY = 600.0
+
+_Workload = tuple[str, tuple[str, str]]
+
+
+class Fallback(NamedTuple):
+    given_up: frozenset[tuple[str, str]] = frozenset()  # Topology keys and domains.
+    rounds: int = 0  # Generations of replacements that were rescued with no domain given up.
+    round_began: float = 0.0
+    hands_off: bool = False  # New pods are left to the scheduler.
+
+
+class Fallbacks:
+    def __init__(self) -> None:
+        self._by_workload: dict[_Workload, tuple[Fallback, float]] = {}
+
+    def of(self, pod: PodRecord) -> Fallback | None:
+        known = self._by_workload.get(_workload(pod)) if self._by_workload else None
+        return known[0] if known else None
+
+    def keep(self, pod: PodRecord, fallback: Fallback | None, now: float) -> None:
+        if fallback:
+            self._by_workload[_workload(pod)] = fallback, now + MEMORY
+        else:
+            self._by_workload.pop(_workload(pod), None)
+
+    def expire(self, now: float) -> None:
+        self._by_workload = {key: kept for key, kept in self._by_workload.items() if now < kept[1]}
+
+
+def _workload(pod: PodRecord) -> _Workload:
+    return pod.namespace, pod.cohort.owner.workload if pod.cohort.owner else ("Pod", pod.name)

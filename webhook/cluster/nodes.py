@@ -1,0 +1,171 @@
+"""The node table: one row a node, and what is requested of it."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+
+from webhook.api.memo import Memo
+from webhook.api.objects import Taint
+from webhook.api.requests import Demand
+from webhook.cluster.columns import Categories, Mask, Sums
+from webhook.cluster.node_record import NodeRecord
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.usage import Usage
+
+T = TypeVar("T")
+
+# Derived values are mostly a few arrays of one entry a row: about 50 MB in all when full.
+_DERIVED_ROWS = 3_000_000
+
+
+class NodeTable:
+    """A row is `present` while its node exists. It stays allotted while anything is charged to
+    it, because a pod's event can arrive before its node's, or outlive it.
+    """
+
+    def __init__(self) -> None:
+        self.size = 0
+        self.row_of: dict[str, int] = {}
+        self.names: list[str] = []
+        self.records: list[NodeRecord | None] = []
+        self.pods: list[list[PodRecord]] = []
+        self.present: Mask = np.zeros(0, np.bool_)
+        self.not_ready: Mask = np.zeros(0, np.bool_)
+        self.cordoned: Mask = np.zeros(0, np.bool_)
+        self.taints: Categories[tuple[Taint, ...]] = Categories(0, ())
+        self.allocatable: Sums[str] = Sums(0)
+        self.requested: Sums[str] = Sums(0)
+        self.limits: Sums[str] = Sums(0)
+        self.usage = Usage(self.allocatable, self.requested, self.limits, ceilings=Sums(0))
+        self.priorities: Sums[int] = Sums(0)  # Pods on each node, by priority.
+        self.epoch = 0  # Changes when any node does.
+        self.version = 0  # Changes with the epoch, and with every charge.
+        self._labels: dict[str, Categories[str | None]] = {}
+        self._label_keys: Counter[str] = Counter()
+        self._spare_rows: list[int] = []
+        self._derived: Memo[Hashable, Any] = Memo(_DERIVED_ROWS)
+        self._grow()
+
+    def __iter__(self) -> Iterator[tuple[int, NodeRecord]]:
+        return ((row, node) for row, node in enumerate(self.records) if node)
+
+    def get(self, name: str) -> NodeRecord | None:
+        row = self.row_of.get(name)
+        return None if row is None else self.records[row]
+
+    def label(self, key: str) -> Categories[str | None]:
+        """A label's column. It is built on first use, and from then on kept up to date."""
+        if column := self._labels.get(key):
+            return column
+        column = Categories[str | None](self.size, None)
+        if self._label_keys[key]:
+            for row, node in self:
+                column.set(row, node.labels.get(key))
+            self._labels[key] = column
+        return column
+
+    def derived(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Remember something that depends on the nodes alone, until one changes."""
+        value: T | None = self._derived.get(key)
+        if value is None:
+            value = compute()
+            self._derived.keep(key, value, max(self.size, 1000))
+        return value
+
+    def put(self, node: NodeRecord) -> None:
+        row = self._row(node.name)
+        if node != self.records[row]:  # Most node events are heartbeats.
+            self._write(row, node)
+
+    def remove(self, name: str) -> None:
+        row = self.row_of.get(name)
+        if row is not None and self.records[row]:
+            self._write(row, None)
+            self._release(row)
+
+    def bind(self, pod: PodRecord) -> int:
+        row = self.charge(pod.node, pod.demand, +1)
+        self.priorities.add(pod.placement.priority, row, +1)
+        self.pods[row].append(pod)
+        return row
+
+    def unbind(self, pod: PodRecord) -> int:
+        row = self.charge(pod.node, pod.demand, -1)
+        self.priorities.add(pod.placement.priority, row, -1)
+        self.pods[row] = [other for other in self.pods[row] if other is not pod]
+        return row
+
+    def charge(self, name: str, demand: Demand, sign: int) -> int:
+        row = self._row(name)
+        self.usage.charge(row, demand, sign)
+        self.version += 1
+        if sign < 0:
+            self._release(row)
+        return row
+
+    def _write(self, row: int, node: NodeRecord | None) -> None:
+        old, self.records[row] = self.records[row], node
+        blank = NodeRecord("", {}, {})
+        old, new = old or blank, node or blank
+        self.present[row] = node is not None
+        self.not_ready[row] = new.ready is False
+        self.cordoned[row] = new.cordoned
+        self.taints.set(row, new.taints)
+        for sign, record in ((-1, old), (+1, new)):
+            for resource, amount in record.allocatable.items():
+                self.allocatable.add(resource, row, sign * amount)
+        self._label_keys.subtract(old.labels.keys())
+        self._label_keys.update(new.labels.keys())
+        for key, column in self._labels.items():
+            column.set(row, new.labels.get(key))
+        self._forget_old_values()
+        self._changed()
+
+    def _forget_old_values(self) -> None:
+        """As nodes come and go, their names and time-stamped taints would pile up for ever."""
+        limit = 2 * self.size
+        self._labels = {key: c for key, c in self._labels.items() if len(c.values) <= limit}
+        if len(self.taints.values) > limit:
+            self.taints = Categories(self.size, ())
+            for row, node in self:
+                self.taints.set(row, node.taints)
+
+    def _row(self, name: str) -> int:
+        row = self.row_of.get(name)
+        if row is None:
+            if not self._spare_rows:
+                self._grow()
+            row = self.row_of[name] = self._spare_rows.pop()
+            self.names[row] = name
+        return row
+
+    def _release(self, row: int) -> None:
+        if self.records[row] is None and not self.requested["pods"][row]:
+            del self.row_of[self.names[row]]
+            self.names[row] = ""
+            self._spare_rows.append(row)
+
+    def _grow(self) -> None:
+        # Spare rows cost every vector operation, so the table grows by little at a time.
+        extra = max(16, self.size // 8)
+        self._spare_rows += reversed(range(self.size, self.size + extra))
+        self.size += extra
+        self.names += [""] * extra
+        self.records += [None] * extra
+        self.pods += ([] for _ in range(extra))
+        self.present, self.not_ready, self.cordoned = (
+            np.pad(mask, (0, extra)) for mask in (self.present, self.not_ready, self.cordoned)
+        )
+        self.taints.codes = np.pad(self.taints.codes, (0, extra))
+        for column in self._labels.values():
+            column.codes = np.pad(column.codes, (0, extra))
+        for sums in (*self.usage, self.priorities):
+            sums.grow(extra)
+        self._changed()
+
+    def _changed(self) -> None:
+        self.epoch += 1
+        self.version += 1
+        self._derived.clear()

@@ -1,0 +1,75 @@
+"""ResourceQuotas, read to foresee that a pod will be refused after Ballast admits it."""
+
+from typing import NamedTuple
+
+from webhook.api.objects import Fields, Object, ResourceList
+from webhook.api.quantity import parse_amount
+from webhook.api.selectors import Requirement, Selector
+from webhook.cluster.pod_record import PodRecord
+
+
+class _Scope(Fields):
+    scope_name: str = ""
+    operator: str = "Exists"
+    values: tuple[str, ...] = ()
+
+
+class _ScopeSelector(Fields):
+    match_expressions: tuple[_Scope, ...] = ()
+
+
+class _Spec(Fields):
+    scopes: tuple[str, ...] = ()
+    scope_selector: _ScopeSelector = _ScopeSelector()
+
+
+class _Status(Fields):
+    hard: ResourceList | None = None
+    used: ResourceList | None = None
+
+
+class ResourceQuota(Object):
+    spec: _Spec = _Spec()
+    status: _Status = _Status()
+
+
+class Quota(NamedTuple):
+    scopes: Selector
+    # What is left of each limited resource, and whether limits or requests are charged to it.
+    left: tuple[tuple[str, bool, int], ...]
+
+    def room_for(self, pod: PodRecord) -> int | None:
+        """How many more such pods it lets in; None if it does not limit them."""
+        if self.scopes.requirements and not self.scopes.matches(_scopes_of(pod)):
+            return None
+        rooms = (
+            max(0, left) // charge
+            for resource, on_limits, left in self.left
+            if (charge := (pod.demand.limits if on_limits else pod.demand.requests).get(resource))
+        )
+        return min(rooms, default=None)
+
+
+def quota_of(quota: ResourceQuota) -> Quota:
+    scopes = [_Scope(name) for name in quota.spec.scopes]
+    scopes += quota.spec.scope_selector.match_expressions
+    left = []
+    for name, hard in (quota.status.hard or {}).items():
+        resource = name.removeprefix("requests.").removeprefix("limits.").removeprefix("count/")
+        used = (quota.status.used or {}).get(name)
+        amount = parse_amount(resource, hard) - parse_amount(resource, used)
+        left.append((resource, name.startswith("limits."), amount))
+    requirements = (Requirement(s.scope_name, s.operator, s.values) for s in scopes)
+    return Quota(Selector(tuple(requirements)), tuple(left))
+
+
+def _scopes_of(pod: PodRecord) -> dict[str, str]:
+    """The quota scopes that a pod is in, as labels for a selector."""
+    best_effort = not {"cpu", "memory"} & {*pod.demand.requests, *pod.demand.limits}
+    scopes = {
+        "BestEffort" if best_effort else "NotBestEffort": "",
+        "Terminating" if pod.placement.has_deadline else "NotTerminating": "",
+    }
+    if pod.placement.priority_class:
+        scopes["PriorityClass"] = pod.placement.priority_class
+    return scopes

@@ -1,0 +1,45 @@
+"""Finding the few selectors, among thousands, that might match a pod."""
+
+from collections.abc import Hashable, Iterator
+from typing import Generic, TypeVar
+
+from webhook.api.selectors import Labels, Selector
+
+T = TypeVar("T", bound=Hashable)
+
+
+class SelectorIndex(Generic[T]):
+    """Files each item under one label that its selector requires."""
+
+    def __init__(self) -> None:
+        self._buckets: dict[tuple[str, str] | None, dict[T, None]] = {}
+        self._homes: dict[T, list[tuple[str, str] | None]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._homes)
+
+    def add(self, item: T, selector: Selector) -> None:
+        choices: list[list[tuple[str, str] | None]] = [
+            [(each.key, value) for value in each.values]
+            for each in selector.requirements
+            if each.operator == "In"
+        ]
+        # The emptiest bucket, since a label such as `env=prod` is shared by every workload.
+        self._homes[item] = min(choices, key=self._crowding, default=[None])
+        for home in self._homes[item]:
+            self._buckets.setdefault(home, {})[item] = None
+
+    def remove(self, item: T) -> None:
+        for home in self._homes.pop(item):
+            del self._buckets[home][item]
+            if not self._buckets[home]:
+                del self._buckets[home]
+
+    def candidates(self, labels: Labels) -> Iterator[T]:
+        """Every item that matches, once each, and some that do not."""
+        yield from self._buckets.get(None, ())
+        for label in labels.items():
+            yield from self._buckets.get(label, ())
+
+    def _crowding(self, homes: list[tuple[str, str] | None]) -> int:
+        return sum(len(self._buckets.get(home, ())) for home in homes)

@@ -1,0 +1,36 @@
+"""What each node offers and what is taken of it, as it is or as it would be without some pods."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from webhook.api.requests import Demand
+from webhook.cluster.columns import Counts, Sums
+
+# 16 PiB. No node is that large, and 500 pods that claim it still add up within 64 bits.
+_MAX_CHARGE = 1 << 54
+
+
+class Usage(NamedTuple):
+    allocatable: Sums[str]
+    requested: Sums[str]
+    limits: Sums[str]
+    ceilings: Sums[str]
+
+    def free(self, resource: str) -> Counts:
+        """Negative where pods that bypassed the scheduler, or a lost device, overcommit a node."""
+        return self.allocatable[resource] - self.requested[resource]
+
+    def charge(self, row: int, demand: Demand, sign: int) -> None:
+        for resource, amount in demand.requests.items():
+            self.requested.add(resource, row, sign * min(amount, _MAX_CHARGE))
+        for resource, amount in demand.limits.items():
+            self.limits.add(resource, row, sign * min(amount, _MAX_CHARGE))
+        for resource, amount in demand.ceilings.items():
+            self.ceilings.add(resource, row, sign * min(amount, _MAX_CHARGE))
+
+    def without(self, pods: Iterable[tuple[int, Demand]] = ()) -> "Usage":
+        """A copy, less these demands in these rows."""
+        usage = Usage(*(sums.snapshot() for sums in self))
+        for row, demand in pods:
+            usage.charge(row, demand, -1)
+        return usage

@@ -1,0 +1,47 @@
+"""Where a notebook's server is."""
+
+from dataclasses import dataclass
+
+from yarl import URL
+
+from webhook.api.errors import InvalidInput
+from webhook.culling.notebook import Ref
+
+
+@dataclass(frozen=True)
+class UrlTemplate:
+    text: str
+
+    def __post_init__(self) -> None:
+        # Digits are valid in every part of a URL, the port included.
+        sample = self._fill(Ref("1", "1"))
+        if "{" in sample or "}" in sample or not is_http_url(sample):
+            raise InvalidInput(
+                f"--notebook-url {self.text[:80]!r} is not an http or https URL whose only "
+                "placeholders are {namespace} and {name}"
+            )
+
+    @classmethod
+    def in_cluster(cls, domain: str) -> "UrlTemplate":
+        """Kubeflow's Service for the notebook, under the prefix that it gives the server."""
+        return cls("http://{name}.{namespace}.svc." + domain + "/notebook/{namespace}/{name}")
+
+    @property
+    def shares_origin(self) -> bool:
+        """Whether notebooks may sit behind one host, whose root then belongs to none of them."""
+        return "{name}" not in self.text.split("/")[2]
+
+    def base(self, notebook: Ref) -> URL:
+        """Raises ValueError if this notebook's name cannot stand where the template puts it."""
+        return URL(self._fill(notebook))
+
+    def _fill(self, notebook: Ref) -> str:
+        return self.text.replace("{namespace}", notebook.namespace).replace("{name}", notebook.name)
+
+
+def is_http_url(text: str) -> bool:
+    try:
+        url = URL(text)
+    except ValueError:
+        return False
+    return url.scheme in ("http", "https") and bool(url.host)

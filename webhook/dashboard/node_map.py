@@ -1,0 +1,97 @@
+"""The capacity report, grouped by a label and reduced to what a drawing of the nodes needs."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from webhook.cluster.view import Cluster
+from webhook.reports.report import NodeFigures
+
+# More groups than this, as under the hostname label, are a list and no longer a picture.
+MAX_GROUPS = 60
+GPU = "gpu"  # Devices of every vendor, added up.
+
+
+class Usage(NamedTuple):
+    """Sent as an array, which keeps 5,000 nodes under a megabyte."""
+
+    allocatable: int = 0
+    requested: int = 0
+    headroom: int = 0
+    unusable: int = 0
+
+
+class Tile(msgspec.Struct, gc=False):
+    name: str
+    health: str  # ready, not-ready, cordoned or tainted: the gravest that holds.
+    usage: dict[str, Usage]
+
+
+class NodeGroup(msgspec.Struct):
+    value: str | None  # None for the nodes without the label.
+    usage: dict[str, Usage]  # Of those that are Ready.
+    nodes: list[Tile]
+
+
+class NodeMap(msgspec.Struct, rename="camel"):
+    group_by: str
+    groups: list[NodeGroup]
+    groups_left_out: int
+
+
+def draw(cluster: Cluster, nodes: Sequence[NodeFigures], group_by: str, search: str) -> NodeMap:
+    """`search` is looked for in each node's name, and in the value of its label."""
+    with cluster.lock:
+        values = {node.name: node.labels.get(group_by) for _, node in cluster.nodes}
+    members: dict[str | None, list[NodeFigures]] = defaultdict(list)
+    for node in nodes:
+        value = values.get(node.name)
+        if search in node.name.lower() or search in (value or "").lower():
+            members[value].append(node)
+    shown = sorted(members, key=lambda value: (value is None, value))[:MAX_GROUPS]
+    groups = [_group(value, members[value]) for value in shown]
+    return NodeMap(group_by, groups, len(members) - len(shown))
+
+
+def label_keys(cluster: Cluster) -> list[str]:
+    with cluster.lock:
+        nodes = [node for _, node in cluster.nodes]
+    return sorted({key for node in nodes for key in node.labels})
+
+
+def usage_of(nodes: Sequence[NodeFigures]) -> dict[str, Usage]:
+    return _added([_usage(node) for node in nodes])
+
+
+def _group(value: str | None, nodes: list[NodeFigures]) -> NodeGroup:
+    tiles = [Tile(node.name, _health(node), _usage(node)) for node in nodes]
+    ready = [tile.usage for tile, node in zip(tiles, nodes, strict=True) if node.ready]
+    return NodeGroup(value, _added(ready), tiles)
+
+
+def _health(node: NodeFigures) -> str:
+    if not node.ready:
+        return "not-ready"
+    return "cordoned" if node.cordoned else "tainted" if node.tainted else "ready"
+
+
+def _usage(node: NodeFigures) -> dict[str, Usage]:
+    def of(resource: str, unusable: int = 0) -> Usage:
+        figures = node.allocatable[resource], node.requested[resource], node.headroom[resource]
+        return Usage(*figures, unusable)
+
+    usage = {resource: of(resource) for resource in ("cpu", "memory", "pods")}
+    if node.unusable:  # It has an entry for each kind of GPU on the node, even at zero.
+        usage[GPU] = _sum([of(device, count) for device, count in node.unusable.items()])
+    return usage
+
+
+def _added(usages: list[dict[str, Usage]]) -> dict[str, Usage]:
+    resources = dict.fromkeys(resource for usage in usages for resource in usage)
+    return {name: _sum([each[name] for each in usages if name in each]) for name in resources}
+
+
+def _sum(usages: list[Usage]) -> Usage:
+    return Usage(*map(sum, zip(*usages, strict=True)))

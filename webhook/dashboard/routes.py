@@ -1,0 +1,94 @@
+"""The dashboard's routes, and the guards that keep other web pages from reading them."""
+
+import mimetypes
+from ipaddress import ip_address
+
+import msgspec
+from flask import Flask, Response, request
+from werkzeug.exceptions import Forbidden, HTTPException, NotFound
+
+from webhook.api.selectors import ZONE
+from webhook.dashboard.overview import Overviews
+from webhook.dashboard.source import Source
+from webhook.reports.explain import explain
+
+_MAX_VERDICTS = 30  # The nodes that come closest to taking a pod.
+
+_HEADERS = {
+    # Trusted Types turn any assignment of markup into an error, so names can only ever be text.
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+        "require-trusted-types-for 'script'"
+    ),
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host.lower() == "localhost" or ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def create_app(source: Source, cluster_name: str) -> Flask:
+    # Browsers refuse a module of any other type, and the system's own table may disagree.
+    mimetypes.add_type("text/javascript", ".js")
+    app = Flask(__name__)
+    overviews = Overviews(source, cluster_name)
+
+    @app.get("/")
+    def page() -> Response:
+        return app.send_static_file("index.html")
+
+    @app.get("/api/overview")
+    def overview() -> Response:
+        query = request.args
+        return _json(overviews.get(query.get("groupBy") or ZONE, query.get("search", "")))
+
+    @app.get("/api/explain")
+    def explanation() -> Response:
+        cluster, query = source.cluster, request.args
+        with cluster.lock:
+            pod = cluster.pods.get(query.get("namespace", ""), query.get("name", ""))
+            if pod is None:
+                raise NotFound("This pod has finished, or has been deleted.")
+            answer = explain(cluster, pod)
+        answer.nodes.sort(key=lambda verdict: len(verdict.objections))
+        left_out = max(0, len(answer.nodes) - _MAX_VERDICTS)
+        del answer.nodes[_MAX_VERDICTS:]
+        return _json({"explanation": answer, "nodesLeftOut": left_out})
+
+    app.before_request(_refuse_foreign_host)
+    app.after_request(_add_headers)
+    app.register_error_handler(HTTPException, _as_text)
+    return app
+
+
+def _refuse_foreign_host() -> None:
+    """A site can point its own name at loopback, but its requests then carry that name.
+
+    Any port is accepted, since an SSH tunnel changes it.
+    """
+    header = request.headers.get("Host", "")
+    name, colon, port = header.rpartition(":")
+    host = name if colon and port.isdecimal() else header
+    if not is_loopback(host.removeprefix("[").removesuffix("]")):
+        raise Forbidden("The dashboard answers only to localhost and loopback addresses.")
+
+
+def _add_headers(response: Response) -> Response:
+    response.headers.update(_HEADERS)
+    return response
+
+
+def _as_text(error: HTTPException) -> Response:
+    return Response(f"{error.description}\n", error.code, mimetype="text/plain")
+
+
+def _json(answer: object) -> Response:
+    return Response(msgspec.json.encode(answer), content_type="application/json")

@@ -1,0 +1,174 @@
+"""Follows as much of a cluster as the reader has the right to see, and knows what is missing."""
+
+import time
+from collections.abc import Callable
+from enum import Enum, auto
+from functools import partial
+from threading import Event
+from typing import Any
+
+from webhook.api.objects import Metadata
+from webhook.cluster.sync import watches
+from webhook.cluster.view import Cluster
+from webhook.culling.inventory import NOTEBOOKS
+from webhook.culling.notebook import Notebook, NotebookObject, notebook_of
+from webhook.culling.summary import Summary, summarize
+from webhook.kube.client import ApiError, Client, Forbidden, NotFound
+from webhook.kube.resources import (
+    CLUSTER_INFOS,
+    NODES,
+    PODS,
+    QUOTAS,
+    REPLICA_SETS,
+    STATEFUL_SETS,
+    Resource,
+)
+from webhook.kube.watch import STALE_AFTER, Watch
+from webhook.runtime.supervisor import Supervisor
+
+# For a reader who may list but not watch. Within the 15 s after which a list counts as stale.
+_POLL_SECONDS = 10.0
+_ASK_AGAIN_SECONDS = 60.0
+_ESSENTIAL = (NODES, PODS)
+_NOT_SHOWN = (CLUSTER_INFOS, QUOTAS, REPLICA_SETS, STATEFUL_SETS)
+
+
+class _Right(Enum):
+    NONE = auto()
+    LIST = auto()
+    WATCH = auto()
+
+
+class _Notebooks:
+    """A watch's sink. A list is gathered aside, so that readers never see half of one."""
+
+    def __init__(self) -> None:
+        self.current: dict[tuple[str, str], Notebook] = {}
+        self._target = self.current
+
+    def begin_list(self) -> None:
+        self._target = {}
+
+    def put(self, item: NotebookObject) -> None:
+        self._target[item.metadata.namespace, item.metadata.name] = notebook_of(item)
+
+    def remove(self, metadata: Metadata) -> None:
+        self._target.pop((metadata.namespace, metadata.name), None)
+
+    def end_list(self) -> None:
+        self.current = self._target
+
+
+class Source:
+    """Sends nothing but GET requests."""
+
+    def __init__(self, client: Client) -> None:
+        self.cluster = Cluster()
+        self._client = client
+        self._notebooks = _Notebooks()
+        self._refused: set[Resource] = set()
+        self._current_at = time.monotonic()
+        self._watches = {
+            r: w for r, w in watches(client, self.cluster).items() if r not in _NOT_SHOWN
+        }
+        self._watches[NOTEBOOKS] = Watch(
+            client, NOTEBOOKS, NotebookObject, self._notebooks, optional=True
+        )
+
+    def start(self, supervisor: Supervisor) -> None:
+        """Raises ApiError if nodes or pods cannot be listed, as there is then nothing to show."""
+        for resource in _ESSENTIAL:
+            self._try_list(resource)
+        for resource, watch in self._watches.items():
+            supervisor.spawn(f"watch-{resource.plural}", partial(self._follow, watch))
+        supervisor.every("freshness", 1.0, self._note_freshness)
+
+    @property
+    def loading(self) -> list[str]:
+        """The resources that have yet to be listed for the first time."""
+        return [watch.resource.plural for watch in self._followed() if not watch.listed]
+
+    @property
+    def unseen(self) -> list[str]:
+        """The resources that the reader has no right to list."""
+        return sorted(resource.plural for resource in self._refused.copy())
+
+    @property
+    def failing(self) -> dict[str, str]:
+        """Why resources that the page can do without have never been listed."""
+        return {
+            resource.plural: problem
+            for resource, watch in self._watches.items()
+            if (problem := watch.problem) and not watch.listed and resource not in _ESSENTIAL
+        }
+
+    @property
+    def problem(self) -> str | None:
+        """Why the state is not current, in one line."""
+        for watch in self._followed():
+            if watch.problem or (watch.listed and not watch.fresh):
+                return watch.problem or f"no word of {watch.resource.plural} from the API server"
+        return None
+
+    @property
+    def stale_seconds(self) -> int:
+        """Since every watch was last heard from."""
+        return int(time.monotonic() - self._current_at)
+
+    def notebooks(self) -> list[Summary] | None:
+        """None if there is no Notebook CRD, or if it cannot be listed."""
+        watch = self._watches[NOTEBOOKS]
+        if NOTEBOOKS in self._refused or watch.absent or not watch.listed:
+            return None
+        now = self.cluster.clock()
+        return [summarize(each, now) for each in list(self._notebooks.current.values())]
+
+    def _followed(self) -> list[Watch[Any]]:
+        missing = {*self.unseen, *self.failing}
+        return [each for each in self._watches.values() if each.resource.plural not in missing]
+
+    def _note_freshness(self) -> None:
+        heard = min(watch.fresh_until for watch in self._followed()) - STALE_AFTER
+        self._current_at = max(self._current_at, heard)  # A watch that fails forgets its time.
+
+    def _follow(self, watch: Watch[Any], stop: Event) -> None:
+        while not stop.is_set():
+            try:
+                right = self._right_to(watch.resource)
+                if right is _Right.NONE:
+                    self._refused.add(watch.resource)
+                    watch.problem = None
+                    stop.wait(_ASK_AGAIN_SECONDS)
+                    continue
+                self._refused.discard(watch.resource)
+                if right is _Right.WATCH:
+                    watch.run(stop)
+                else:
+                    watch.load()
+                    stop.wait(_POLL_SECONDS)
+            except ApiError as error:
+                watch.problem = str(error)
+                stop.wait(1.0)
+
+    def _right_to(self, resource: Resource) -> _Right:
+        """Found by trying, since an access review would be a write to the API server."""
+        if not _is_allowed(partial(self._try_list, resource)):
+            if resource in _ESSENTIAL:
+                raise Forbidden(f"the right to list {resource.plural} has gone; log in again")
+            return _Right.NONE
+        nothing = {"watch": "true", "fieldSelector": "metadata.name=-", "timeoutSeconds": "1"}
+        stream = self._client.lines(resource.path(), nothing, timeout=10)
+        return _Right.WATCH if _is_allowed(partial(next, stream)) else _Right.LIST
+
+    def _try_list(self, resource: Resource) -> None:
+        self._client.request("GET", resource.path(), query={"limit": 1})
+
+
+def _is_allowed(request: Callable[[], object]) -> bool:
+    try:
+        request()
+    except Forbidden:
+        return False
+    except NotFound:
+        pass  # The CRD is not installed. Its watch waits for it.
+    return True

@@ -1,1 +1,0 @@
-"""Where a pod can run: node masks, room under CapacityPolicy, hard constraints."""

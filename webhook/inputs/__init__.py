@@ -1,0 +1,1 @@
+"""Files that users write: manifests, read as leniently as is safe."""

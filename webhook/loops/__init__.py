@@ -1,1 +1,0 @@
-"""Background work that joins decisions to the API."""

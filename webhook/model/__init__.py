@@ -1,1 +1,0 @@
-"""Kubernetes' own arithmetic and matching rules, and the compact records built from them."""

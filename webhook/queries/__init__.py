@@ -1,1 +1,0 @@
-"""Answers for people: the capacity report, fit, explain and findings."""

@@ -1,0 +1,1 @@
+"""Answers for people: capacity, workloads, fit, explain and findings."""

@@ -1,0 +1,55 @@
+"""Publishes the capacity report in the status of each ClusterInfo."""
+
+import msgspec
+
+from webhook.api.cluster_info import ClusterInfo
+from webhook.api.quantity import MAX_AMOUNT
+from webhook.api.timestamps import format_timestamp
+from webhook.cluster.view import Cluster
+from webhook.kube.client import Client, Json
+from webhook.kube.resources import CLUSTER_INFOS
+from webhook.kube.status import validity, write_status
+from webhook.reports.report import Amounts, Scope, build_report
+
+PERIOD = 0.5
+
+
+class ClusterInfos:
+    """Refreshes each ClusterInfo after its interval, and at once when its spec changes."""
+
+    def __init__(self, client: Client, cluster: Cluster) -> None:
+        self._client, self._cluster = client, cluster
+        self._written: dict[ClusterInfo, tuple[float, Json]] = {}
+
+    def step(self) -> None:
+        cluster = self._cluster
+        with cluster.lock:
+            infos = set(cluster.cluster_infos.values())
+        self._written = {info: entry for info, entry in self._written.items() if info in infos}
+        for info in infos:
+            now = cluster.clock()
+            last, valid = self._written.get(info, (None, None))
+            if last is not None and now < last + info.interval:
+                continue
+            valid = valid or validity(info.generation, info.error, now)
+            figures = {} if info.error else self._figures(info, now)
+            write_status(self._client, CLUSTER_INFOS, info.name, valid | figures)
+            self._written[info] = now, valid
+
+    def _figures(self, info: ClusterInfo, now: float) -> Json:
+        scope = Scope(info.nodes, excluded_pods=info.excluded_pods)
+        report = build_report(self._cluster, scope, each_node=False)
+        totals = report.totals.schedulable
+        return {
+            "lastUpdateTime": format_timestamp(now),
+            "available": _storable(totals.available),
+            "allocatable": _storable(totals.allocatable),
+            "requested": _storable(totals.requested),
+            "largestSlot": msgspec.to_builtins(totals.largest_slot),
+            "nodes": msgspec.to_builtins(report.counts),
+        }
+
+
+def _storable(amounts: Amounts) -> Amounts:
+    """Nodes that advertise absurd amounts must not make the API server refuse the whole status."""
+    return {resource: min(amount, MAX_AMOUNT) for resource, amount in amounts.items()}

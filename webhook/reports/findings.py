@@ -1,0 +1,235 @@
+"""What Ballast would gain in a cluster: skewed workloads, unusable GPUs and idle notebooks."""
+
+from collections.abc import Iterator, Sequence
+from enum import StrEnum
+from typing import NamedTuple, Protocol
+
+import msgspec
+
+from webhook.api.duration import format_duration
+from webhook.api.quantity import describe_amount
+from webhook.api.requests import Amounts
+from webhook.api.selectors import ZONE
+from webhook.api.settings import Settings
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.view import Cluster
+from webhook.reports import findings_policies as policies
+from webhook.reports.report import NodeFigures
+from webhook.reports.workloads import Spread, Surveyed, Workload, even_share, zone_rule
+from webhook.spread.choice import choose, out_of_scope
+from webhook.spread.decisions import Abstain, Reason
+from webhook.spread.rules import rules_for
+
+MAX_CASES = 10
+IDLE_AFTER = 3600  # Anything shorter is a meeting or a lunch.
+
+
+class Kind(StrEnum):
+    SKEWED_WORKLOADS = "SkewedWorkloads"
+    UNUSABLE_GPUS = "UnusableGpus"
+    IDLE_NOTEBOOKS = "IdleNotebooks"
+
+
+class Case(msgspec.Struct):
+    kind: str
+    name: str
+    fact: str
+
+
+class Finding(msgspec.Struct, rename="camel"):
+    kind: Kind
+    count: int
+    title: str
+    gain: str
+    cases: list[Case]  # The worst few.
+    policy: str  # YAML for `kubectl apply`. Empty if no policy would help.
+    advice: str
+
+
+class Notebook(Protocol):
+    """As much of the culler's summary as a finding needs."""
+
+    @property
+    def namespace(self) -> str: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def idle_seconds(self) -> int | None: ...
+    @property
+    def gpus(self) -> int: ...
+
+
+def find(
+    cluster: Cluster,
+    workloads: Sequence[Surveyed],
+    nodes: Sequence[NodeFigures],
+    notebooks: Sequence[Notebook],
+) -> list[Finding]:
+    """At most one finding of each kind. Takes the cluster's lock itself."""
+    found = (_skewed(cluster, workloads), _unusable(cluster, nodes), _idle(notebooks))
+    return [finding for finding in found if finding]
+
+
+class _Skewed(NamedTuple):
+    workload: Workload
+    samples: list[PodRecord]
+    spread: Spread
+    obstacle: str
+
+
+def _skewed(cluster: Cluster, workloads: Sequence[Surveyed]) -> Finding | None:
+    skewed = []
+    for surveyed in workloads:
+        if spread := next((each for each in surveyed.workload.spreads if each.skewed), None):
+            with cluster.lock:
+                skewed.append(_Skewed(*surveyed, spread, _obstacle(cluster, surveyed, spread)))
+    if not skewed:
+        return None
+    worst = sorted(skewed, key=lambda each: bool(each.obstacle))[:MAX_CASES]
+    return Finding(
+        Kind.SKEWED_WORKLOADS,
+        len(skewed),
+        _count(len(skewed), "skewed workload"),
+        _gain([each.spread for each in skewed if not each.obstacle], len(skewed)),
+        [
+            Case(workload.kind, f"{workload.namespace}/{workload.name}", _describe(spread, why))
+            for workload, _, spread, why in worst
+        ],
+        "---\n".join(
+            policies.spread_policy(each.workload, each.samples, each.spread)
+            for each in worst
+            if not each.obstacle
+        ),
+        "Ballast moves no running pod: a workload evens out as it next rolls out or scales.",
+    )
+
+
+def _gain(mendable: list[Spread], skewed: int) -> str:
+    if not mendable:
+        return "A new policy would not help."
+    some = "each" if len(mendable) == skewed else f"{len(mendable):,} of them"
+    gain = f"Ballast could even out {some}."
+    if by_zone := [list(spread.pods.values()) for spread in mendable if spread.key == ZONE]:
+        now, even = sum(map(max, by_zone)), sum(map(even_share, by_zone))
+        gain += (
+            f" Losing the largest zone of each would then cost {_count(even, 'pod')}, not {now:,}."
+        )
+    return gain
+
+
+def _describe(spread: Spread, obstacle: str) -> str:
+    counts = sorted(spread.pods.values(), reverse=True)
+    shown = "/".join(map(str, counts[:6])) + ("/…" if counts[6:] else "")
+    fact = f"{shown} by {'zone' if spread.key == ZONE else spread.key}"
+    return f"{fact}; {obstacle}" if obstacle else fact
+
+
+def _obstacle(cluster: Cluster, surveyed: Surveyed, spread: Spread) -> str:
+    """Why a new policy would not help, as the webhook itself would decide; or nothing."""
+    if spread.policy:
+        return f"SpreadPolicy {spread.policy} covers it already"
+    settings = Settings()
+    pod = msgspec.structs.replace(surveyed.samples[0], node="")
+    if not settings.namespaces.matches(cluster.namespace(pod.namespace).labels):
+        return "Ballast leaves this namespace alone"
+    if not policies.identity(surveyed.samples):
+        return "its pods share no label for a policy to select"
+    if reason := out_of_scope(cluster, pod, settings):
+        return reason.meaning
+    rules = rules_for(cluster, pod) + (() if spread.max_skew else (zone_rule(pod),))
+    with cluster.pods.without(surveyed.samples[0]):
+        decision = choose(cluster, pod, rules, settings)
+    if isinstance(decision, Abstain) or decision.reason is Reason.VOLUME:
+        return decision.reason.meaning
+    domain = dict(decision.labels).get(spread.key, "")
+    is_fullest = spread.pods.get(domain) == max(spread.pods.values())
+    return "no emptier domain has room for its pods" if is_fullest else ""
+
+
+def _unusable(cluster: Cluster, nodes: Sequence[NodeFigures]) -> Finding | None:
+    working = [node for node in nodes if node.ready and not node.cordoned]
+    stranding = [node for node in working if any(node.unusable.values())]
+    if not stranding:
+        return None
+    stranding.sort(key=lambda node: -sum(node.unusable.values()))
+    devices = sorted({name for node in stranding for name, idle in node.unusable.items() if idle})
+    count = sum(sum(node.unusable.values()) for node in stranding)
+    free = sum(max(0, node.free.get(device, 0)) for node in working for device in devices)
+    with cluster.lock:
+        shapes = [(demand.requests, pods) for demand, pods in cluster.pods.demands.items()]
+    kept = {device: _needed_beside(device, shapes, working) for device in devices}
+    return Finding(
+        Kind.UNUSABLE_GPUS,
+        count,
+        _count(count, "unusable GPU"),
+        f"Of {_count(free, 'free GPU')}, {count:,} cannot be used: too little is free beside them.",
+        [Case("Node", node.name, _shortage(node)) for node in stranding[:MAX_CASES]],
+        policies.capacity_policy(kept),
+        "It needs the scheduler extender, and evicts nothing: GPUs come back as pods end.",
+    )
+
+
+def _shortage(node: NodeFigures) -> str:
+    cpu, memory = (describe_amount(name, node.free[name]) for name in ("cpu", "memory"))
+    return f"{_count(sum(node.unusable.values()), 'GPU')} beside {cpu} CPU and {memory} free"
+
+
+class _Share(NamedTuple):
+    amount: int
+    devices: int
+
+
+def _needed_beside(
+    device: str, shapes: list[tuple[Amounts, int]], nodes: Sequence[NodeFigures]
+) -> Amounts:
+    """What the median device in use has beside it. With none in use, half of a node's share."""
+
+    def shares(resource: str) -> Iterator[_Share]:
+        for requests, pods in shapes:
+            if devices := requests.get(device):
+                yield _Share(requests.get(resource, 0) // devices, devices * pods)
+
+    def half_share(resource: str) -> int:
+        sizes = [node.allocatable for node in nodes if node.allocatable.get(device)]
+        return min(size[resource] // size[device] for size in sizes) // 2
+
+    return {r: _median(sorted(shares(r))) or half_share(r) for r in ("cpu", "memory")}
+
+
+def _median(shares: list[_Share]) -> int:
+    left = sum(share.devices for share in shares) / 2
+    for share in shares:
+        if (left := left - share.devices) <= 0:
+            return share.amount
+    return 0
+
+
+def _idle(notebooks: Sequence[Notebook]) -> Finding | None:
+    idle = [(each, each.idle_seconds or 0) for each in notebooks]
+    idle = [(each, seconds) for each, seconds in idle if seconds >= IDLE_AFTER]
+    if not idle:
+        return None
+    idle.sort(key=lambda pair: (-pair[0].gpus, -pair[1]))
+    gpus = sum(each.gpus for each, _ in idle)
+    due = [each for each, seconds in idle if seconds >= policies.idle_limit(each.gpus)]
+    return Finding(
+        Kind.IDLE_NOTEBOOKS,
+        len(idle),
+        _count(len(idle), "idle notebook"),
+        f"{_count(gpus, 'GPU')} held idle for an hour or more. Past the suggested limits: "
+        f"{_count(len(due), 'notebook')}, with {_count(sum(each.gpus for each in due), 'GPU')}.",
+        [
+            Case(
+                "Notebook",
+                f"{each.namespace}/{each.name}",
+                f"idle for {format_duration(seconds // 60 * 60)}, {_count(each.gpus, 'GPU')}",
+            )
+            for each, seconds in idle[:MAX_CASES]
+        ],
+        policies.culler_settings(),
+        "The culler checks each server itself, and warns before it stops one.",
+    )
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

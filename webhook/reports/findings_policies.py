@@ -1,0 +1,95 @@
+"""The manifests that findings offer."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+import yaml
+
+from webhook.api.duration import format_duration
+from webhook.api.quantity import format_amount
+from webhook.api.requests import Amounts
+from webhook.cluster.pod_record import PodRecord
+from webhook.reports.workloads import Spread, Workload
+
+_IDLE_TIME, _GPU_IDLE_TIME = 8 * 3600, 2 * 3600
+_MEBIBYTE = 1 << 20
+
+_NAMING_LABELS = (
+    "app",
+    "k8s-app",
+    "app.kubernetes.io/name",
+    "app.kubernetes.io/instance",
+    "app.kubernetes.io/component",
+)
+# These differ between pods or between releases, so a selector with one would soon select nothing.
+_PASSING_LABEL = re.compile(r"hash$|version$|chart$|pod-name$|index$|uid$|job-name$")
+
+
+def identity(samples: Sequence[PodRecord]) -> dict[str, str]:
+    """The labels that all of a workload's pods have, and that its next pods will have."""
+    first, *others = (pod.cohort.labels for pod in samples)
+    shared = {
+        key: value
+        for key, value in sorted(first.items())
+        if not _PASSING_LABEL.search(key) and all(each.get(key) == value for each in others)
+    }
+    return {key: value for key, value in shared.items() if key in _NAMING_LABELS} or shared
+
+
+def spread_policy(workload: Workload, samples: Sequence[PodRecord], spread: Spread) -> str:
+    name = "-".join(re.findall(r"[a-z0-9]+", workload.name[:150].lower()))
+    spec = {
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": workload.namespace}},
+        "podSelector": {"matchLabels": identity(samples)},
+        "topologyKey": spread.key,
+    }
+    remark = "# Its own constraint is enough for Ballast. This adds a status and a skew metric.\n"
+    policy = _policy("SpreadPolicy", f"{workload.namespace}.{name}.{workload.kind.lower()}", spec)
+    return remark + policy if spread.max_skew else policy
+
+
+def capacity_policy(kept: Mapping[str, Amounts]) -> str:
+    """`kept` is, for each kind of device, what a free one needs beside it."""
+    quantities = {
+        device: {resource: _quantity(resource, amount) for resource, amount in amounts.items()}
+        for device, amounts in kept.items()
+    }
+    spec = {"pack": list(kept), "keepPerFree": quantities}
+    return _policy("CapacityPolicy", "keep-gpus-usable", spec)
+
+
+def culler_settings() -> str:
+    return f"""\
+# Add these keys to the ConfigMap if it exists. Then:
+#   kubectl -n ballast-system rollout restart deployment/ballast
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: ballast-culler
+  namespace: ballast-system
+data:
+  ENABLE_CULLING: "true"
+  CULL_IDLE_TIME: {format_duration(_IDLE_TIME)}
+  GPU_IDLE_TIME: {format_duration(_GPU_IDLE_TIME)}
+"""
+
+
+def idle_limit(gpus: int) -> int:
+    """In seconds, under `culler_settings`."""
+    return _GPU_IDLE_TIME if gpus else _IDLE_TIME
+
+
+def _quantity(resource: str, amount: int) -> str:
+    return format_amount(resource, amount - amount % _MEBIBYTE if resource == "memory" else amount)
+
+
+class _Dumper(yaml.SafeDumper):
+    """Quotes, too, the labels that kubectl would not read as text, such as `y` and `1e3`."""
+
+
+_Dumper.add_implicit_resolver("!not-text", re.compile(r"[yYnN]$|\d"), None)
+
+
+def _policy(kind: str, name: str, spec: object) -> str:
+    head = {"apiVersion": "kubeballast.io/v1alpha1", "kind": kind, "metadata": {"name": name}}
+    return yaml.dump({**head, "spec": spec}, Dumper=_Dumper, sort_keys=False)

@@ -1,0 +1,1 @@
+"""What keeps a replica running: its loops' supervisor, leader election and certificates."""

@@ -1,0 +1,217 @@
+"""Keeps the keychain current: from files given by flag, or from a Secret that Ballast manages.
+
+Every replica manages the Secret, leader or not, since a leader needs a certificate to be reached.
+All writes are conditional on the version read, so replicas that race end up with the same CA.
+"""
+
+import hashlib
+import logging
+import math
+from abc import ABC, abstractmethod
+from base64 import b64decode, b64encode
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from prometheus_client import Counter, Gauge
+
+from webhook.api.errors import BallastError, InvalidInput
+from webhook.api.files import read_text
+from webhook.kube.client import ApiError, Client, Conflict, Forbidden, Json, NotFound
+from webhook.kube.resources import (
+    DEPLOYMENTS,
+    MUTATING_WEBHOOKS,
+    SECRETS,
+    VALIDATING_WEBHOOKS,
+    Resource,
+)
+from webhook.tls.keychain import Keychain, Material
+from webhook.tls.rotation import Certificates, Lifetimes, renew
+
+log = logging.getLogger(__name__)
+
+EXPIRY = Gauge(
+    "ballast_certificate_expiry_timestamp_seconds",
+    "When the served certificate, and the CA that signed it, expire.",
+    ["certificate"],
+)
+ROTATING = Gauge(
+    "ballast_ca_rotation_pending",
+    "1 while a new CA is in the bundle and does not sign yet. Restart kube-scheduler meanwhile.",
+)
+ERRORS = Counter("ballast_certificate_errors_total", "Rounds that could not load or renew.")
+
+NAME = "ballast"  # Of the Service, the Lease and both webhook configurations.
+SECRET = "ballast-tls"
+SCHEDULER = "ballast-scheduler"
+BUNDLE_ANNOTATION = "kubeballast.io/ca-bundle"
+PERIOD = 2.0
+MAX_PEM_FILE = 1 << 20  # A Secret holds no more.
+
+
+@dataclass
+class Source(ABC):
+    """Somewhere certificates come from. Call `step` every PERIOD."""
+
+    keychain: Keychain
+    problem: str | None = field(default=None, init=False)
+    # Set at the end of a round, when callers have also been told what to trust.
+    has_certificate: bool = field(default=False, init=False)
+
+    @abstractmethod
+    def refresh(self) -> None:
+        """Bring the keychain up to date, or raise BallastError and leave it as it is."""
+
+    def step(self) -> None:
+        try:
+            self.refresh()
+        except BallastError as error:
+            ERRORS.inc()
+            if str(error) != self.problem:
+                log.warning("%s", error)
+            self.problem = str(error)
+        else:
+            self.problem = None
+        self.has_certificate = self.keychain.expiry is not None
+
+
+@dataclass
+class Files(Source):
+    certificate: Path
+    key: Path
+    authorities: Path | None = None
+    client_authorities: Path | None = None
+
+    def refresh(self) -> None:
+        material = Material(
+            read_pem(self.certificate),
+            read_pem(self.key),
+            read_pem(self.authorities) if self.authorities else None,
+            read_pem(self.client_authorities) if self.client_authorities else None,
+        )
+        try:
+            _load(self.keychain, material)
+        except InvalidInput as error:
+            raise InvalidInput(
+                f"cannot use {self.certificate} with {self.key}: {error}; "
+                "`ballast certs` writes a set that works"
+            ) from None
+
+
+@dataclass
+class Managed(Source):
+    client: Client
+    namespace: str
+    hosts: Sequence[str]
+    lifetimes: Lifetimes
+    client_authorities: Path | None = None
+    # The bundle that the webhook configurations held, untouched, a whole round ago.
+    _published: bytes = field(default=b"", init=False)
+
+    def refresh(self) -> None:
+        try:
+            self._reconcile()
+        except ApiError as error:
+            fix = "; create it, or pass --namespace" if isinstance(error, NotFound) else ""
+            raise BallastError(f"cannot manage certificates: {error}{fix}") from None
+
+    def _reconcile(self) -> None:
+        # Read before the Secret: a patch on these versions can never put back an older bundle.
+        configurations = {
+            resource: found
+            for resource in (MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS)
+            if (found := self._get(resource, NAME))
+        }
+        try:
+            held = self._renew()
+        except Conflict:  # Another replica wrote first, and what it wrote stands.
+            held = self._renew()
+        ROTATING.set(held.successor is not None)
+        data, self._published = held.to_secret(), b""
+        clients = read_pem(self.client_authorities) if self.client_authorities else None
+        _load(self.keychain, Material(data["tls.crt"], data["tls.key"], held.bundle, clients))
+        current = [self._publish(*each, held.bundle) for each in configurations.items()]
+        self._restart_scheduler(held.bundle)
+        if all(current):
+            self._published = held.bundle
+
+    def _get(self, resource: Resource, name: str) -> Json | None:
+        with suppress(NotFound):
+            return self.client.get(resource, name, self.namespace)
+        return None
+
+    def _renew(self) -> Certificates:
+        secret = self._get(SECRETS, SECRET)
+        stored = {name: b64decode(text) for name, text in (secret or {}).get("data", {}).items()}
+        if secret and "cert-manager.io/certificate-name" in secret["metadata"].get(
+            "annotations", {}
+        ):
+            raise BallastError(
+                f"cert-manager owns the Secret {self.namespace}/{SECRET}; mount it and pass "
+                "--tls-cert-file and --tls-key-file, or delete it"
+            )
+        held = Certificates.from_secret(stored)
+        published = held is not None and held.bundle == self._published
+        held = renew(held, self.hosts, self.lifetimes, datetime.now(UTC), published=published)
+        if (wanted := held.to_secret()) != stored:
+            data = {name: b64encode(pem).decode() for name, pem in wanted.items()}
+            if secret:
+                self.client.replace(SECRETS, secret | {"data": data})
+            else:
+                metadata = {"name": SECRET, "namespace": self.namespace}
+                body = {"metadata": metadata, "type": "kubernetes.io/tls", "data": data}
+                self.client.create(SECRETS, body)
+            log.info("renewed certificates", extra={"secret": f"{self.namespace}/{SECRET}"})
+        return held
+
+    def _publish(self, resource: Resource, configuration: Json, bundle: bytes) -> bool:
+        """Mend the caBundles, and say if they were right. A patch cannot undo an uninstall."""
+        encoded = b64encode(bundle).decode()
+        patch = [
+            {"op": "add", "path": f"/webhooks/{index}/clientConfig/caBundle", "value": encoded}
+            for index, hook in enumerate(configuration.get("webhooks", ()))
+            if self._is_ours(hook["clientConfig"])
+            and hook["clientConfig"].get("caBundle") != encoded
+        ]
+        if patch:
+            version = configuration["metadata"]["resourceVersion"]
+            guard = {"op": "replace", "path": "/metadata/resourceVersion", "value": version}
+            with suppress(Conflict, NotFound):
+                self.client.patch(resource, NAME, [guard, *patch])
+                log.info("published the CA bundle", extra={"configuration": resource.kind})
+        return not patch
+
+    def _is_ours(self, client_config: dict[str, Any]) -> bool:
+        """A copy of Ballast run with another --namespace must not break the installed one."""
+        service = client_config.get("service")
+        return service is None or service["namespace"] == self.namespace
+
+    def _restart_scheduler(self, bundle: bytes) -> None:
+        """kube-scheduler reads the CA once, so the shipped one is rolled when the bundle changes.
+
+        Only the overlay that ships it grants the right to see it.
+        """
+        digest = hashlib.sha256(bundle).hexdigest()[:16]
+        with suppress(NotFound, Forbidden):
+            template = self.client.get(DEPLOYMENTS, SCHEDULER, self.namespace)["spec"]["template"]
+            if template["metadata"].get("annotations", {}).get(BUNDLE_ANNOTATION) != digest:
+                stamp = {"metadata": {"annotations": {BUNDLE_ANNOTATION: digest}}}
+                patch = {"spec": {"template": stamp}}
+                self.client.patch(DEPLOYMENTS, SCHEDULER, patch, self.namespace)
+                log.info("restarting the scheduler for a new CA bundle")
+
+
+def read_pem(path: Path) -> bytes:
+    """In whatever encoding it was saved: PowerShell's `>` writes UTF-16."""
+    return read_text(path, MAX_PEM_FILE).encode()
+
+
+def _load(keychain: Keychain, material: Material) -> None:
+    if keychain.load(material) and (expiry := keychain.expiry):
+        EXPIRY.labels("serving").set(expiry.serving.timestamp())
+        EXPIRY.labels("ca").set(expiry.authority.timestamp() if expiry.authority else math.nan)
+        level = logging.INFO if expiry.serving > datetime.now(UTC) else logging.ERROR
+        log.log(level, "serving a certificate that is valid until %s", expiry.serving.isoformat())

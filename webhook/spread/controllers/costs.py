@@ -1,0 +1,127 @@
+"""Repairs deletion costs once a ReplicaSet's pods have landed, and after random deletions."""
+
+import logging
+import time
+from typing import NamedTuple
+
+from prometheus_client import Counter
+
+from webhook.api.annotations import DELETION_COST, OWN_DELETION_COST
+from webhook.api.settings import Settings
+from webhook.api.spread_policy import SpreadPolicy
+from webhook.cluster.pod_record import Owner, PodRecord
+from webhook.cluster.view import Cluster
+from webhook.kube.client import ApiError, Client, Invalid, NotFound
+from webhook.kube.resources import PODS
+from webhook.spread.costs import corrections
+from webhook.spread.rules import is_exempt, rules_for
+
+log = logging.getLogger(__name__)
+
+WRITES = Counter("ballast_deletion_cost_writes_total", "Deletion costs corrected on existing pods.")
+
+PERIOD = 0.25
+# Reordering takes several writes, and a scale-down between two of them would be uneven. So it
+# waits until the pods have stopped changing; the costs given at admission serve until then.
+_QUIET = 1.5
+_LONGEST_DELAY = 30.0
+# About the rate at which the controller manager itself writes: 20 a second and a little more.
+_WRITES_PER_STEP = 10
+# Time for thinking in each step, so that a pass over every workload leaves admissions their CPU.
+_BUDGET = 0.02
+
+
+class _Due(NamedTuple):
+    namespace: str
+    first_changed: float
+    last_changed: float
+
+
+class CostKeeper:
+    def __init__(self, client: Client, cluster: Cluster, settings: Settings) -> None:
+        self._client = client
+        self._cluster = cluster
+        self._settings = settings
+        self._due: dict[Owner, _Due] = {}
+        self._policies: dict[str, SpreadPolicy] | None = None
+
+    def pause(self) -> None:
+        """Stop following changes. The next step looks at every workload."""
+        with self._cluster.lock:
+            self._cluster.pods.touched = None
+            self._cluster.pods.gapped.clear()
+        self._policies = None
+        self._due.clear()
+
+    def step(self) -> None:
+        now = self._cluster.clock()
+        self._collect(now)
+        writes, thinking = 0, 0.0
+        for owner, due in list(self._due.items()):
+            if now - due.last_changed < _QUIET and now - due.first_changed < _LONGEST_DELAY:
+                continue
+            started = time.perf_counter()
+            with self._cluster.lock:
+                changes = self._corrections(due.namespace, owner)
+                if not changes:
+                    self._cluster.pods.gapped.discard(owner)
+            thinking += time.perf_counter() - started
+            del self._due[owner]  # Each write touches it again, so any rest is not forgotten.
+            try:
+                # One workload's writes go together, to keep its costs out of order only briefly.
+                for pod, cost in changes[: 10 * _WRITES_PER_STEP]:
+                    writes += 1
+                    self._write(pod, cost)
+            except ApiError as error:
+                log.warning("cannot set deletion costs in %s: %s", due.namespace, error)
+                self._due[owner] = _Due(due.namespace, now + _LONGEST_DELAY, now + _LONGEST_DELAY)
+            if writes >= _WRITES_PER_STEP or thinking > _BUDGET:
+                return
+
+    def _collect(self, now: float) -> None:
+        cluster = self._cluster
+        with cluster.lock:
+            touched, cluster.pods.touched = cluster.pods.touched or {}, {}
+            if self._policies != cluster.spread_policies.by_name:
+                self._policies = dict(cluster.spread_policies.by_name)
+                for pod, _ in cluster.pods.groups.cohorts():
+                    if pod.cohort.owner and pod.cohort.owner.reads_deletion_cost:
+                        touched[pod.cohort.owner] = pod.namespace
+        for owner, namespace in touched.items():
+            known = self._due.get(owner)
+            self._due[owner] = _Due(namespace, known.first_changed if known else now, now)
+
+    def _corrections(self, namespace: str, owner: Owner) -> list[tuple[PodRecord, int]]:
+        cluster = self._cluster
+        if not self._settings.namespaces.matches(cluster.namespace(namespace).labels):
+            return []
+        pods = list(cluster.pods.groups.pods_of(namespace, owner))
+        pods = [pod for pod in pods if pod.uid and not is_exempt(cluster, pod)]
+        rules = [rule for rule in rules_for(cluster, pods[0]) if not rule.audited] if pods else []
+        return corrections(cluster, pods, rules) if rules else []
+
+    def _write(self, pod: PodRecord, cost: int) -> None:
+        """The tests make the write fail if the pod was replaced, or someone else set a cost."""
+        ours, theirs = (
+            f"/metadata/annotations/{key.replace('/', '~1')}"
+            for key in (OWN_DELETION_COST, DELETION_COST)
+        )
+        known = None if pod.deletion_cost is None else str(pod.deletion_cost)
+        same_pod = {"op": "test", "path": "/metadata/uid", "value": pod.uid}
+        costs = {OWN_DELETION_COST: str(cost), DELETION_COST: str(cost)}
+        among_others: list[dict[str, object]] = [
+            {"op": "test", "path": theirs, "value": known},
+            {"op": "add", "path": theirs, "value": str(cost)},
+            {"op": "add", "path": ours, "value": str(cost)},
+        ]
+        as_the_first: list[dict[str, object]] = [
+            {"op": "test", "path": "/metadata/annotations", "value": None},
+            {"op": "add", "path": "/metadata/annotations", "value": costs},
+        ]
+        for patch in (among_others,) if known else (among_others, as_the_first):
+            try:
+                self._client.patch(PODS, pod.name, [same_pod, *patch], pod.namespace)
+            except (Invalid, NotFound):
+                continue
+            WRITES.inc()
+            return

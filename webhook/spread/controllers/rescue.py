@@ -1,0 +1,143 @@
+"""Deletes pods that their pins have stranded, so that their controllers try again."""
+
+import logging
+from collections.abc import Hashable
+
+from prometheus_client import Counter
+
+from webhook.api.objects import Fields, Metadata, Object, Pod
+from webhook.api.settings import Settings
+from webhook.api.timestamps import parse_timestamp
+from webhook.cluster.pod_record import PodRecord, record_of
+from webhook.cluster.view import Cluster
+from webhook.kube.client import ApiError, Client, Conflict, NotFound
+from webhook.kube.events import EventRecorder
+from webhook.kube.resources import EVENTS, PODS
+from webhook.spread.rescue import Cause, Rescue, assess, stranded_for
+
+log = logging.getLogger(__name__)
+
+RESCUES = Counter("ballast_rescues_total", "Stranded pods deleted for replacement.", ["cause"])
+
+# At most ten deletions a second, and five for one controller.
+PERIOD = 0.2
+_PER_STEP = 2
+_LOOK_AGAIN = 1.0
+_ASK_AGAIN = 10.0
+# Cluster Autoscaler gives up on a node after 15 minutes, and Karpenter after the same.
+_PROVISIONING_TIME = 900.0
+_PROVISIONING = {"TriggeredScaleUp", "Nominated"}
+_NOT_PROVISIONING = {"NotTriggerScaleUp", "FailedScaleUp"}
+
+_EXPLANATIONS = {
+    Cause.FALLBACK: "which did not take it within the policy's fallbackAfter",
+    Cause.UNAVAILABLE: "which has no usable node left",
+    Cause.FULL: "which has no room, while other nodes do",
+    Cause.UNEXPLAINED: "where the scheduler finds no node for it",
+}
+
+
+class _Source(Fields):
+    component: str = ""
+
+
+class _Event(Object):
+    reason: str = ""
+    source: _Source = _Source()
+    last_timestamp: str | None = None
+
+    @property
+    def time(self) -> float:
+        return parse_timestamp(self.last_timestamp or self.metadata.creation_timestamp) or 0.0
+
+
+class Rescuer:
+    def __init__(self, client: Client, cluster: Cluster, settings: Settings) -> None:
+        self._client = client
+        self._cluster = cluster
+        self._settings = settings
+        self._events = EventRecorder(client)
+        self._not_before: dict[Hashable, float] = {}  # By pod uid, or by the pod's kind of plight.
+        self._unexplained_since: dict[str, float] = {}
+
+    def step(self) -> None:
+        cluster, now = self._cluster, self._cluster.clock()
+        with cluster.lock:
+            cluster.fallbacks.expire(now)
+            waiting = list(cluster.pods.unbound.values())
+        stranded = [pod for pod in waiting if stranded_for(pod, now) is not None]
+        self._not_before = {key: at for key, at in self._not_before.items() if at > now}
+        uids = {pod.uid for pod in stranded}
+        self._unexplained_since = {u: at for u, at in self._unexplained_since.items() if u in uids}
+
+        served = set()
+        for pod in sorted(stranded, key=lambda pod: -(stranded_for(pod, now) or 0)):
+            # The longest waiting of some identical pods answers for them all.
+            plight = pod.cohort, pod.placement, pod.demand, pod.pin, pod.claims
+            paused = plight in self._not_before or pod.uid in self._not_before
+            if paused or pod.cohort.owner in served:
+                continue
+            if (rescue := self._assess(pod, now)) is None:
+                self._not_before[plight] = now + _LOOK_AGAIN
+            elif self._try_rescue(pod, rescue):
+                served.add(pod.cohort.owner)
+                if len(served) == _PER_STEP:
+                    return
+            self._not_before[pod.uid] = now + (_ASK_AGAIN if rescue else 0)
+
+    def _assess(self, pod: PodRecord, now: float) -> Rescue | None:
+        cluster = self._cluster
+        with cluster.lock:
+            if cluster.pods.get(pod.namespace, pod.name) is not pod:
+                return None
+            cluster.fallbacks.keep(pod, cluster.fallbacks.of(pod), now)
+            rescue = assess(cluster, pod, self._settings)
+        if rescue is None or rescue.cause is not Cause.UNEXPLAINED:
+            self._unexplained_since.pop(pod.uid, None)
+            return rescue
+        # Room may have only just appeared, with the scheduler still backing off.
+        since = self._unexplained_since.setdefault(pod.uid, now)
+        return rescue if now - since >= self._settings.rescue_after else None
+
+    def _try_rescue(self, pod: PodRecord, rescue: Rescue) -> bool:
+        """One pod that may not be deleted must not keep the others waiting."""
+        try:
+            return self._rescue(pod, rescue)
+        except (Conflict, NotFound):
+            return False
+        except ApiError as error:
+            log.warning("cannot rescue %s/%s: %s", pod.namespace, pod.name, error)
+            return False
+
+    def _rescue(self, pod: PodRecord, rescue: Rescue) -> bool:
+        if self._is_being_provisioned_for(pod):
+            return False
+        name = f"metadata.name={pod.name}"
+        found = self._client.list(PODS, pod.namespace, into=Pod, fields=name)
+        now = self._cluster.clock()
+        if not found or stranded_for(record_of(found[0]), now) is None:
+            return False
+        with self._cluster.lock:
+            self._cluster.fallbacks.keep(pod, rescue.lesson, now)
+        # The version as well as the uid: a pod that is bound in this instant must survive.
+        version = found[0].metadata.resource_version
+        self._client.delete(PODS, pod.name, pod.namespace, uid=pod.uid, resource_version=version)
+        RESCUES.labels(rescue.cause).inc()
+        pin = ",".join(f"{key}={value}" for key, value in pod.pin)
+        message = f"Deleted for replacement: it is pinned to {pin}, {_EXPLANATIONS[rescue.cause]}"
+        log.info(message, extra={"namespace": pod.namespace, "pod": pod.name})
+        about = Metadata(name=pod.name, namespace=pod.namespace, uid=pod.uid)
+        self._events.record(PODS, about, "Rescued", message, warning=True)
+        return True
+
+    def _is_being_provisioned_for(self, pod: PodRecord) -> bool:
+        """Whether an autoscaler's latest word on the pod is that a node is coming."""
+        about = f"involvedObject.uid={pod.uid}"
+        words = [
+            (event.time, event.reason in _PROVISIONING)
+            for event in self._client.list(EVENTS, pod.namespace, into=_Event, fields=about)
+            if event.reason in _PROVISIONING | _NOT_PROVISIONING
+            or (event.reason, event.source.component) == ("FailedScheduling", "karpenter")
+        ]
+        said, is_coming = max(words, default=(0.0, False))
+        return is_coming and self._cluster.clock() - said < _PROVISIONING_TIME

@@ -1,0 +1,101 @@
+"""Writes what each SpreadPolicy matches, and any error in it, to its status."""
+
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from prometheus_client import Gauge
+
+from webhook.api.spread_policy import SpreadPolicy
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.tally import Group
+from webhook.cluster.view import Cluster
+from webhook.kube.client import Client
+from webhook.kube.resources import SPREAD_POLICIES
+from webhook.kube.status import validity, write_status
+from webhook.spread.balance import balance_of
+from webhook.spread.rules import is_exempt, rules_for
+
+SKEW = Gauge("ballast_spread_skew", "The worst skew among a policy's workloads.", ["policy"])
+
+PERIOD = 1.0
+# A pass over a large cluster is followed by a rest this many times as long: 2% of one core.
+_REST = 50
+_MAX_DOMAINS_SHOWN = 100
+
+
+@dataclass
+class _Reach:
+    matched: int = 0
+    overridden: int = 0
+    skew: int = 0
+    groups: set[Group] = field(default_factory=set)
+    domains: Counter[str] = field(default_factory=Counter)
+
+
+class StatusWriter:
+    def __init__(self, client: Client, cluster: Cluster) -> None:
+        self._client = client
+        self._cluster = cluster
+        self._written: dict[str, tuple[SpreadPolicy, dict[str, Any]]] = {}
+        self._next_pass = 0.0
+
+    def pause(self) -> None:
+        self._written.clear()
+        SKEW.clear()
+
+    def step(self) -> None:
+        cluster, started = self._cluster, time.thread_time()
+        if time.monotonic() < self._next_pass:
+            return
+        with cluster.lock:
+            policies = dict(cluster.spread_policies.by_name)
+            cohorts = cluster.pods.groups.cohorts() if policies else []
+        reaches = {name: _Reach() for name in policies}
+        for pod, size in cohorts:
+            with cluster.lock:
+                self._add(reaches, pod, size)
+        self._next_pass = time.monotonic() + _REST * (time.thread_time() - started)
+
+        for name in self._written.keys() - policies.keys():
+            del self._written[name]
+            SKEW.remove(name)
+        for name, policy in policies.items():
+            self._write(policy, reaches[name])
+
+    def _add(self, reaches: dict[str, _Reach], pod: PodRecord, size: int) -> None:
+        cluster = self._cluster
+        namespace = cluster.namespace(pod.namespace).labels
+        matching = cluster.spread_policies.matching(namespace, pod.cohort.labels)
+        if not matching or pod.cohort.is_daemon or is_exempt(cluster, pod):
+            return
+        keys = set()
+        for policy in matching:
+            reach = reaches.setdefault(policy.name, _Reach())
+            reach.matched += size
+            reach.overridden += size * (policy.key in keys)
+            keys.add(policy.key)
+        for rule in rules_for(cluster, pod):
+            if rule.policy and rule.group not in (reach := reaches[rule.policy.name]).groups:
+                balance = balance_of(cluster, pod, rule)
+                reach.groups.add(rule.group)
+                reach.domains.update(balance.pods)
+                reach.skew = max(reach.skew, balance.skew)
+
+    def _write(self, policy: SpreadPolicy, reach: _Reach) -> None:
+        before, written = self._written.get(policy.name, (None, {}))
+        valid = (
+            written if before is policy else validity(policy.generation, policy.error, time.time())
+        )
+        status = valid | {
+            "matchedPods": reach.matched,
+            "overriddenPods": reach.overridden,
+            "workloads": len(reach.groups),
+            "domains": dict(reach.domains.most_common(_MAX_DOMAINS_SHOWN)),
+            "skew": reach.skew,
+        }
+        if status != written:
+            write_status(self._client, SPREAD_POLICIES, policy.name, status)
+        self._written[policy.name] = policy, status
+        SKEW.labels(policy.name).set(reach.skew)

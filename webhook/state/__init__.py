@@ -1,1 +1,0 @@
-"""The cluster as seen now, kept up to date event by event."""
