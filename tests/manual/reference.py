@@ -56,6 +56,7 @@ ANNOTATIONS = {
     "probe": ("Pod", "doctor", "Asks the extender to show that the scheduler calls it"),
     "batch": ("Pod", "plan", "A label within the sandbox of `--verify`"),
     "ca-bundle": ("Deployment", "serve", "Restarts the second scheduler when the CA changes"),
+    "hand-over": ("Lease", "serve", "Agrees on a successor while the leader shuts down"),
     "notebook-idle-time": (
         "Notebook, Namespace",
         "you",

@@ -1,6 +1,7 @@
 """The election's rules, on a real Lease and a virtual clock."""
 
 import random
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -44,8 +45,8 @@ def test_a_newcomer_believes_in_a_leader_only_once_it_has_seen_a_renewal(stand, 
 
 def test_a_leader_that_cannot_renew_stops_before_another_starts(stand, clock):
     takeovers = []
-    first = stand("a", on_takeover=lambda: takeovers.append("a"))
-    second = stand("b", on_takeover=lambda: takeovers.append(("b", second.leading)))
+    first = stand("a", on_takeover=lambda _: takeovers.append("a"))
+    second = stand("b", on_takeover=lambda _: takeovers.append(("b", second.leading)))
     step(first, second)
 
     clock.now = GOOD_FOR
@@ -67,6 +68,43 @@ def test_resigning_hands_over_with_no_wait(stand, cluster):
     assert (
         cluster.client.get(LEASES, "election", cluster.namespace)["spec"]["leaseTransitions"] == 1
     )
+
+
+def test_a_leaving_leader_decides_until_it_has_named_its_successor(stand):
+    positions, decides_while_finishing = [], []
+
+    def finish():
+        decides_while_finishing.append(first.leading)
+        return "" if len(decides_while_finishing) == 1 else "42"
+
+    first = stand("a", finish=finish)
+    second, third = stand("b", on_takeover=positions.append), stand("c")
+    step(first, second, third)
+    first.leave()
+    step(first, second, third)
+    assert (first.leading, second.succeeding, third.succeeding) == (True, True, False)
+
+    step(first, second)  # Its last pods have not reached the watch, so it goes on leading.
+    assert (first.leading, second.leading) == (True, False)
+
+    step(first)
+    assert (first.leading, first.leader) == (False, "b")
+    step(second, third)
+    assert (second.leading, second.succeeding, third.leader) == (True, False, "b")
+    assert (positions, decides_while_finishing) == (["42"], [False, False])
+
+
+@pytest.mark.parametrize("why", ["stale", "leaving too"])
+def test_a_leaving_leader_with_no_fit_successor_goes_on_leading(stand, clock, why):
+    first, second = stand("a", finish=lambda: "1"), stand("b", eligible=lambda: why != "stale")
+    step(first, second)
+    first.leave()
+    if why == "leaving too":
+        second.leave()
+    for _ in range(10):
+        clock.now += RENEW_EVERY / 2
+        step(first, second)
+        assert (first.leading, second.leading) == (True, False)
 
 
 def test_deleting_the_lease_does_not_make_two_leaders(stand, cluster, clock):
@@ -93,6 +131,7 @@ def test_a_leader_whose_cache_stays_stale_gives_way(stand, clock):
 
 def test_no_order_of_steps_pauses_and_restarts_makes_two_leaders(stand, clock):
     rng = random.Random(6)
+    stand = partial(stand, finish=lambda: "1")
     elections, led = [stand(name) for name in "abc"], set()
     for _ in range(400):
         clock.now += rng.choice([0, 0.5, 0.5, 2, 5])
@@ -101,6 +140,8 @@ def test_no_order_of_steps_pauses_and_restarts_makes_two_leaders(stand, clock):
             if rng.random() < 0.5:
                 elections[index].resign()
             elections[index] = stand("abc"[index])
+        elif rng.random() < 0.05:
+            elections[index].leave()
         elections[index].step()
         leaders = {election.identity for election in elections if election.leading}
         assert len(leaders) <= 1

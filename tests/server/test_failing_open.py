@@ -27,7 +27,7 @@ def test_a_handler_that_raises_admits_the_pod_and_is_counted(caplog):
     before = errors()
     route = Route("/mutate", REVIEW, lambda _: 1 / 0, admit_unchanged)
     body = json.dumps(review(uid="unlucky")).encode()
-    answer = Dispatcher(None, Forwarder(Keychain([]))).answer(route, body, forwarded=False)
+    answer = Dispatcher(None, Forwarder(Keychain([]))).answer(route, body, hops=0)
     assert json.loads(answer)["response"] == {"uid": "unlucky", "allowed": True}
     assert errors() == before + 1
     assert {record.uid for record in caplog.records} == {"unlucky"}

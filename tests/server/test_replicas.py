@@ -2,17 +2,22 @@
 
 import base64
 import contextlib
+import itertools
 import json
 import signal
 import threading
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
+from tests.support.builders import pin_of as pinned_zone
 from tests.support.cluster import by_zone
-from tests.support.serving import Pair, pin_of, review
+from tests.support.serving import Pair, forget, pin_of, review
 from tests.support.waiting import eventually
-from webhook.kube.resources import LEASES
+from webhook.kube.lease import HAND_OVER
+from webhook.kube.resources import LEASES, PODS
 from webhook.sandbox import objects
 from webhook.sandbox.shipped import NAMESPACE
 
@@ -42,13 +47,13 @@ def calls_lost_by(cluster):
 
 
 @contextlib.contextmanager
-def load(cluster, clients=4):
-    """Dry-run creations from several clients, for as long as the block lasts. Yields the pins."""
+def load(create_one, clients=3):
+    """Creations from several clients, for as long as the block lasts. Yields their results."""
     done, pins = threading.Event(), []
 
     def create():
-        while not done.wait(0.01):
-            pins.append(pin_of(cluster))
+        while not done.wait(0.1):
+            pins.append(create_one())
 
     with ThreadPoolExecutor(clients) as pool:
         running = [pool.submit(create) for _ in range(clients)]
@@ -113,11 +118,31 @@ def test_a_takeover_in_the_middle_of_a_burst_keeps_it_even(cluster, pair):
     assert cluster.deploy("next", replicas=60, spread=by_zone()).pins() == EVEN
 
 
-def test_a_rolling_restart_under_load_loses_no_request(cluster, pair):
-    before = calls_lost_by(cluster)
-    with load(cluster) as pins:
+def test_a_rolling_restart_leaves_no_creation_unpinned(cluster, pair):
+    """Under a hard constraint, only exact counts across both hand-overs keep the pods even."""
+    before, serials = calls_lost_by(cluster), itertools.count()
+
+    def create():
+        pod = objects.pod(cluster.namespace, f"web-{next(serials)}", app="web", spread=by_zone())
+        return pinned_zone(cluster.client.create(PODS, pod))
+
+    for index in range(6):  # Room for every pod, however long the restarts take.
+        cluster.add_node(f"large-{index}", "abc"[index % 3], cpu=1000, memory="1000Gi", pods=5000)
+    with load(create) as pins:
         for replica in (pair.leader(), pair.follower()):  # The Lease changes hands twice.
             assert pair.restart(replica) == 0
-        eventually(lambda: all(pins[-10:]))
-    assert len(pins) > 50
+    by_pin = Counter(pins)
+    assert set(by_pin) == {"a", "b", "c"}
+    assert max(by_pin.values()) - min(by_pin.values()) <= 1
     assert calls_lost_by(cluster) == before
+
+
+def test_the_last_replica_decides_to_the_end_of_its_drain(cluster, installed):
+    cluster.add_zones(a=1, b=1)
+    forget(cluster.sandbox, lease=True)
+    installed.start("--leader-elect", "--drain=30s")
+    installed.process.send_signal(signal.SIGTERM)
+    lease = partial(cluster.client.get, LEASES, "ballast", NAMESPACE)
+    eventually(lambda: HAND_OVER in lease()["metadata"].get("annotations", ()))
+    assert "patch" in ask(installed, cluster)
+    installed.kill()

@@ -5,6 +5,7 @@ and nothing says so: each reservation is a guess until the watch confirms it.
 """
 
 from collections import OrderedDict
+from math import inf
 from typing import NamedTuple
 
 from webhook.cluster.pod_record import Owner, PodRecord
@@ -46,6 +47,11 @@ class Reservations:
 
     def __len__(self) -> int:
         return len(self._by_token)
+
+    @property
+    def newest(self) -> float:
+        """When the latest was made."""
+        return next((each.made for each in reversed(self._by_token.values())), -inf)
 
     def get(self, token: str) -> Reservation | None:
         return self._by_token.get(token)

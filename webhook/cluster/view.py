@@ -34,6 +34,7 @@ class Cluster:
         self.is_fresh: Callable[[], bool] = lambda: True  # Replaced by whoever feeds the state.
         self.unseen: list[str] = []  # Resources that a snapshot had no right to list.
         self.settles_at = -inf
+        self.last_pod_version = "0"  # Of the last pod that settled a reservation or a binding.
 
         self.nodes = NodeTable()
         self.pods = PodTable(self.nodes)
@@ -60,14 +61,22 @@ class Cluster:
         """Whether the state may be decided from."""
         return self.is_fresh()
 
-    def take_over(self) -> None:
-        """Start deciding after another process has."""
+    def take_over(self, *, handed_over: bool = False) -> None:
+        """Decide after another process. Unless it handed over, its last pods are unknown."""
         self.reservations.expire(before=inf)
         self.bindings.expire(now=inf)
-        self.settles_at = self.clock() + SETTLING_TIME
+        self.settles_at = self.clock() + (0 if handed_over else SETTLING_TIME)
+
+    def awaits_watch(self) -> bool:
+        """Whether a pod or a binding that was admitted a moment ago has yet to reach the watch."""
+        charge = next(reversed(self.bindings.charges.values()), None)
+        newest = max(self.reservations.newest, charge.made if charge else -inf)
+        return newest > self.clock() - SETTLING_TIME
 
     def put_pod(self, pod: Pod) -> None:
         metadata, note = pod.metadata, annotations.read_pin(pod)
+        if self.reservations or self.bindings.charges:
+            self.last_pod_version = metadata.resource_version
         if is_finished(pod):
             self.remove_pod(metadata.namespace, metadata.name)
         else:

@@ -143,6 +143,11 @@ class Watch(Generic[T]):
                 self._sink.remove(metadata)
         self._version = metadata.resource_version
 
+    def has_reached(self, version: int) -> bool:
+        """Whether the sink holds every change up to a resource version of this resource."""
+        own = self._version or ""
+        return own.isdecimal() and int(own) >= version
+
     def _step(self, stop: Event) -> None:
         if self._version is None:
             self.load()

@@ -4,6 +4,10 @@ A leader may act for GOOD_FOR seconds from the moment it *sent* its last renewal
 waits DURATION seconds from the moment it *saw* that renewal. Each uses only its own monotonic
 clock, so the leader always stops first, whatever the wall clocks say. `leading` compares with
 the clock when it is asked: a process that was frozen wakes up as a follower.
+
+A leader that is shutting down hands over, in three writes to the Lease: it asks for a successor;
+a follower offers itself; the leader stops deciding and names that follower as the holder. Requests
+wait during the last step, so none goes undecided.
 """
 
 import logging
@@ -12,11 +16,13 @@ import secrets
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
+from msgspec.structs import replace
 from prometheus_client import Counter, Gauge
 
 from webhook.kube.client import ApiError, Conflict, NotFound
-from webhook.kube.lease import Lease, Record, Terms
+from webhook.kube.lease import HandOver, Lease, LeaseObject, LeaseSpec
 
 log = logging.getLogger(__name__)
 
@@ -28,13 +34,19 @@ GOOD_FOR = 7.0
 RENEW_EVERY = 2.0
 # A released Lease is taken within this time, and nobody decides meanwhile.
 LOOK_EVERY = 0.5
+# The same for both sides of a hand-over, since requests wait for it.
+HURRY = 0.05
 
 
 class Election:
     """Run it with `supervisor.spawn("leader", election.run)`, and `resign()` before exiting.
 
     `name` tells the others who leads: `ballast serve` gives its address. A replica stands only
-    while it is `eligible`. `on_takeover` runs before it starts to lead where another may have.
+    while it is `eligible`.
+
+    `finish` runs when a leader has stopped deciding in order to hand over. It returns a position
+    that covers all its decisions, or "" to go on leading and be asked again. `on_takeover` runs
+    before a replica starts to lead where another may have, with that position if there is one.
     """
 
     def __init__(
@@ -43,24 +55,27 @@ class Election:
         name: str,
         *,
         eligible: Callable[[], bool] = lambda: True,
-        on_takeover: Callable[[], None] = lambda: None,
+        finish: Callable[[], str] = lambda: "",
+        on_takeover: Callable[[str], None] = lambda position: None,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         # A restarted process has the old name but not the old reservations, so it is a stranger.
         self.identity = f"{name}_{secrets.token_hex(4)}"
         self.problem: str | None = None
         self._lease, self._clock = lease, clock
-        self._eligible, self._on_takeover = eligible, on_takeover
-        self._seen = Terms()
-        self._first_seen: Terms | None = None
+        self._eligible, self._finish, self._on_takeover = eligible, finish, on_takeover
+        self._seen = LeaseSpec()
+        self._first_seen: LeaseSpec | None = None
         self._seen_at = self._renewed_at = self._eligible_at = -math.inf
-        self._resigned = False
+        self._resigned = self._leaving = False
+        self.finishing = False  # It holds the Lease, but has stopped deciding to pass it on.
+        self.succeeding = False  # It has offered to take the Lease over, and does not lead yet.
         self._lock = threading.Lock()
         LEADING.labels(lease.name).set_function(lambda: self.leading)
 
     @property
     def leading(self) -> bool:
-        return not self._resigned and self._clock() < self._renewed_at + GOOD_FOR
+        return self._holds and not self.finishing
 
     @property
     def leader(self) -> str | None:
@@ -75,36 +90,53 @@ class Election:
         """Whether somebody is known to lead. The first holder seen may be long dead."""
         return self.leading or (self.leader is not None and self._seen != self._first_seen)
 
+    @property
+    def _holds(self) -> bool:
+        return not self._resigned and self._clock() < self._renewed_at + GOOD_FOR
+
     def run(self, stop: threading.Event) -> None:
         was_leading = False
         while not stop.is_set():
-            try:
-                self.step()
-                self.problem = None
-            except ApiError as error:
-                self._report(error)
-            if was_leading != (was_leading := self.leading):
+            self._try_step()
+            if was_leading != (was_leading := self._holds):
                 event = "leading" if was_leading else "no longer leading"
                 log.info(event, extra={"lease": self._lease.name, "identity": self.identity})
-            stop.wait(LOOK_EVERY)
+            stop.wait(HURRY if self.succeeding else LOOK_EVERY)
 
     def step(self) -> None:
-        """Look at the Lease once, and take, renew or release it if it is time to."""
+        """Look at the Lease once, and take, renew, pass on or release it if it is time to."""
         with self._lock:
             now = self._clock()
             if eligible := self._eligible() and not self._resigned:
                 self._eligible_at = now
-            if self.leading and now < self._renewed_at + RENEW_EVERY:
+            is_due = not self._holds or now >= self._renewed_at + RENEW_EVERY
+            if not (is_due or self._leaving):
                 return
             record = self._look()
             if self._seen.holder_identity != self.identity:
-                self._renewed_at = -math.inf
-                if eligible and (not self._seen.holder_identity or self._lapsed()):
-                    self._hold(record)
-            elif not self._resigned and now < self._eligible_at + DURATION:
-                self._hold(record)  # A short stumble is no reason to change leaders.
-            else:
-                self._release(record)
+                self._follow(record, may_lead=eligible and not self._leaving)
+            elif self._resigned or now >= self._eligible_at + DURATION:
+                self._release(record)  # Only after a while: a short stumble is no reason to.
+            elif is_due:
+                self._hold(record)
+            elif record:
+                self._seek_successor(record)
+
+    def leave(self) -> None:
+        """Stand no more. If it leads, it goes on doing so until a step finds it a successor."""
+        self._leaving = True
+
+    def hand_over(self, patience: float) -> None:
+        """Leave, and return once the others know the new leader. Resign after `patience`."""
+        self.leave()
+        deadline, has_led = time.monotonic() + patience, False
+        while (self._holds or self.succeeding) and time.monotonic() < deadline:
+            has_led = True
+            self._try_step()
+            time.sleep(HURRY)
+        self.resign()
+        if has_led and self.leader:
+            time.sleep(2 * LOOK_EVERY)  # Until they look, the others still forward to this one.
 
     def resign(self) -> None:
         """Stop leading at once and for good, then free the Lease. `leader` stays up to date."""
@@ -114,7 +146,14 @@ class Election:
         except ApiError as error:
             log.warning("cannot release the Lease, which will lapse by itself: %s", error)
 
-    def _look(self) -> Record | None:
+    def _try_step(self) -> None:
+        try:
+            self.step()
+            self.problem = None
+        except ApiError as error:
+            self._report(error)
+
+    def _look(self) -> LeaseObject | None:
         record = self._lease.read()
         # A Lease that was deleted still has the holder last seen, who does not know it yet.
         if record and record.spec != self._seen:
@@ -126,22 +165,55 @@ class Election:
     def _lapsed(self) -> bool:
         return self._clock() > self._seen_at + (self._seen.lease_duration_seconds or DURATION)
 
-    def _hold(self, record: Record | None) -> None:
-        sent = self._clock()
+    def _follow(self, record: LeaseObject | None, *, may_lead: bool) -> None:
+        self._renewed_at = -math.inf
+        asked = record.hand_over if record else HandOver()
+        is_free = not self._seen.holder_identity or self._lapsed()
+        is_asking = not is_free and asked.leaving == self._seen.holder_identity
+        self.succeeding = is_asking and asked.successor == self.identity
+        if may_lead and is_free:
+            self._hold(record)
+        elif may_lead and record and is_asking and not asked.successor:
+            with suppress(Conflict):
+                self.succeeding = True  # Before the write, which the leader may act on at once.
+                self._lease.annotate(record, replace(asked, successor=self.identity))
+
+    def _hold(self, record: LeaseObject | None) -> None:
+        sent, noted = self._clock(), record.hand_over if record else HandOver()
         try:
-            self._lease.write(record, self.identity, DURATION)
+            own = noted if noted.leaving == self.identity else None
+            self._lease.write(record, self.identity, DURATION, own)
         except Conflict:
             self._look()
             return
-        if not self.leading:
+        if not self._holds:
             ACQUIRED.labels(self._lease.name).inc()
-            if self._seen != Terms():
-                self._on_takeover()
-        self._seen = Terms(holder_identity=self.identity)
+            if self._seen != LeaseSpec():
+                self._on_takeover(noted.position if noted.successor == self.identity else "")
         self._seen_at = self._renewed_at = sent
+        self._seen, self.succeeding = LeaseSpec(holder_identity=self.identity), False
 
-    def _release(self, record: Record | None) -> None:
-        self._renewed_at = -math.inf
+    def _seek_successor(self, record: LeaseObject) -> None:
+        asked = record.hand_over
+        if asked.leaving != self.identity:
+            with suppress(Conflict):
+                self._lease.annotate(record, HandOver(leaving=self.identity))
+        elif asked.successor:
+            self.finishing = True
+            try:
+                if position := self._finish():
+                    self._pass_on(record, replace(asked, position=position))
+            finally:
+                self.finishing = False
+
+    def _pass_on(self, record: LeaseObject, agreed: HandOver) -> None:
+        self._resigned = True  # Before the write, which may take effect although it fails.
+        with suppress(Conflict):
+            self._lease.write(record, agreed.successor, DURATION, agreed)
+            self._seen_at, self._seen = self._clock(), LeaseSpec(holder_identity=agreed.successor)
+
+    def _release(self, record: LeaseObject | None) -> None:
+        self._renewed_at, self.succeeding = -math.inf, False
         if record:
             self._lease.write(record, "", DURATION)
 

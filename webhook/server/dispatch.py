@@ -1,6 +1,7 @@
 """Who answers a request: this replica, the leader, or nobody, in which case it fails open."""
 
 import logging
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
@@ -10,7 +11,7 @@ from prometheus_client import Counter
 
 from webhook.api.errors import InvalidInput
 from webhook.runtime.leader import Election
-from webhook.server.forward import Forwarder, NoAnswer
+from webhook.server.forward import DEADLINE, Forwarder, NoAnswer
 from webhook.server.limits import Limit
 
 log = logging.getLogger(__name__)
@@ -19,6 +20,11 @@ FAILED_OPEN = Counter(
     "ballast_fail_open_total", "Requests let through without a decision.", ["route", "reason"]
 )
 FORWARDED = Counter("ballast_forwarded_total", "Requests that the leader answered for this one.")
+
+# A follower asks the old leader, which has just handed over and asks the new one. The limit ends
+# a loop between two replicas that each believe for a moment that the other leads.
+MAX_HOPS = 2
+_POLL = 0.005
 
 
 class Undecided(StrEnum):
@@ -42,17 +48,25 @@ class Dispatcher:
 
     def __init__(self, election: Election | None, forwarder: Forwarder) -> None:
         self._election, self._forwarder = election, forwarder
+        self._deciding: list[Route] = []  # A counter that needs no lock.
 
-    def answer(self, route: Route, body: bytes, *, forwarded: bool) -> bytes:
+    @property
+    def idle(self) -> bool:
+        """Whether no decision is under way."""
+        return not self._deciding
+
+    def answer(self, route: Route, body: bytes, *, hops: int) -> bytes:
+        """`hops` is how many replicas have passed this request on."""
         election = self._election
         try:
-            if election is None or election.leading:
+            if election is None:
                 return route.decide(body)
-            # One hop at most: two replicas may each believe for a moment that the other leads.
-            leader = None if forwarded else election.leader
+            if (decided := self._decide_if_leading(election, route, body, hops)) is not None:
+                return decided
+            leader = election.leader if hops < MAX_HOPS else None
             if leader is None:
                 return _fail_open(route, body, Undecided.NO_LEADER)
-            answer = self._forwarder.ask(leader, route.path, body)
+            answer = self._forwarder.ask(leader, route.path, body, hops + 1)
         except InvalidInput:
             raise
         except NoAnswer as error:
@@ -62,6 +76,25 @@ class Dispatcher:
             return _fail_open(route, body, Undecided.INTERNAL_ERROR)
         FORWARDED.inc()
         return answer
+
+    def _decide_if_leading(
+        self, election: Election, route: Route, body: bytes, hops: int
+    ) -> bytes | None:
+        """Waits while the Lease is on its way from this replica, or to it."""
+        deadline = time.monotonic() + DEADLINE
+        while True:
+            # Counted before the check, so that a leader that stops deciding can wait for this one.
+            self._deciding.append(route)
+            try:
+                if election.leading:
+                    return route.decide(body)
+            finally:
+                self._deciding.pop()
+            is_arriving = election.succeeding and (hops > 0 or election.leader is None)
+            may_lead_soon = election.finishing or is_arriving or election.leading
+            if not may_lead_soon or time.monotonic() > deadline:
+                return None
+            time.sleep(_POLL)
 
 
 def _fail_open(route: Route, body: bytes, reason: Undecided, detail: str = "") -> bytes:

@@ -4,6 +4,7 @@ import http.client
 import time
 from collections import deque
 from http import HTTPStatus
+from typing import NamedTuple
 
 from webhook.api.errors import InvalidInput
 from webhook.server.address import Address
@@ -16,12 +17,17 @@ BYTES_PER_EXTRA_SECOND = 32 << 20  # Only lists of whole Nodes are this large.
 COOL_OFF = 1.0
 MAX_IDLE = 64
 
-FORWARDED = "Ballast-Forwarded"
-_HEADERS = {"Content-Type": "application/json", FORWARDED: "1"}
+FORWARDED = "Ballast-Forwarded"  # Its value counts the hops.
 
 
 class NoAnswer(Exception):
     """The leader gave no decision."""
+
+
+class _Question(NamedTuple):
+    path: str
+    body: bytes
+    hops: int
 
 
 class Forwarder:
@@ -30,14 +36,14 @@ class Forwarder:
         self._idle: deque[tuple[str, http.client.HTTPConnection]] = deque()
         self._cooling = ("", 0.0)
 
-    def ask(self, leader: str, path: str, body: bytes) -> bytes:
+    def ask(self, leader: str, path: str, body: bytes, hops: int) -> bytes:
         """The leader's answer. Raises InvalidInput if it found the body malformed."""
         now = time.monotonic()
         if self._cooling[0] == leader and now < self._cooling[1]:
             raise NoAnswer(f"{leader} did not answer a moment ago")
         deadline = now + DEADLINE + len(body) / BYTES_PER_EXTRA_SECOND
         try:
-            status, answer = self._call(leader, path, body, deadline)
+            status, answer = self._call(leader, _Question(path, body, hops), deadline)
         except (OSError, http.client.HTTPException, InvalidInput, UnicodeError) as error:
             if isinstance(error, TimeoutError):
                 self._cooling = (leader, time.monotonic() + COOL_OFF)
@@ -48,10 +54,10 @@ class Forwarder:
             raise NoAnswer(f"{leader} answered {status}")
         return answer
 
-    def _call(self, leader: str, path: str, body: bytes, deadline: float) -> tuple[int, bytes]:
+    def _call(self, leader: str, question: _Question, deadline: float) -> tuple[int, bytes]:
         if kept := self._kept_alive(leader):
             try:
-                return self._exchange(leader, kept, path, body, deadline)
+                return self._exchange(leader, kept, question, deadline)
             except TimeoutError:
                 raise
             except OSError:
@@ -60,19 +66,19 @@ class Forwarder:
         connection = http.client.HTTPConnection(*address)
         connection.auto_open = 0  # It would reconnect without TLS.
         connection.sock = self._keychain.connect(*address, _left(deadline))
-        return self._exchange(leader, connection, path, body, deadline)
+        return self._exchange(leader, connection, question, deadline)
 
     def _exchange(
         self,
         leader: str,
         connection: http.client.HTTPConnection,
-        path: str,
-        body: bytes,
+        question: _Question,
         deadline: float,
     ) -> tuple[int, bytes]:
         try:
             connection.sock.settimeout(_left(deadline))
-            connection.request("POST", path, body, _HEADERS)
+            headers = {"Content-Type": "application/json", FORWARDED: str(question.hops)}
+            connection.request("POST", question.path, question.body, headers)
             connection.sock.settimeout(_left(deadline))
             response = connection.getresponse()
             answer = response.read()

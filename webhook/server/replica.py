@@ -14,10 +14,12 @@ from webhook.cluster.sync import ClusterSync
 from webhook.cluster.view import Cluster
 from webhook.kube.client import Client
 from webhook.kube.lease import Lease
+from webhook.kube.resources import PODS
 from webhook.reports import cluster_info
 from webhook.runtime import certificates
 from webhook.runtime.leader import Election
 from webhook.runtime.supervisor import Supervisor
+from webhook.server import succession
 from webhook.server.address import Address
 from webhook.server.dispatch import Dispatcher, Route
 from webhook.server.extender import Extender, fail_open
@@ -84,14 +86,14 @@ class Replica:
         self._supervisor = Supervisor()
         self._election = self._stand(candidacy) if candidacy else None
         self._has_been_ready = False
-        dispatcher = Dispatcher(self._election, Forwarder(tls.keychain))
-        app = application(self._cluster, settings, dispatcher)
+        self._dispatcher = Dispatcher(self._election, Forwarder(tls.keychain))
+        app = application(self._cluster, settings, self._dispatcher)
         self._http = HttpServer(
             app,
             listen.listen(),
             handshake=tls.keychain.accept,
             drain=drain,
-            on_drain=self._election.resign if self._election else lambda: None,
+            on_drain=self._election.hand_over if self._election else lambda drain: None,
         )
         self._ops = OpsServer(ops_listen, health=self._unhealthy, readiness=self._unready)
         self._addresses = {"tls": str(listen), "ops": str(ops_listen)}
@@ -121,15 +123,15 @@ class Replica:
     def _stand(self, candidacy: Candidacy) -> Election:
         lease = Lease(self._client, candidacy.namespace, certificates.NAME)
         return Election(
-            lease, str(candidacy.address), eligible=self._can_lead, on_takeover=self._take_over
+            lease,
+            str(candidacy.address),
+            eligible=self._can_lead,
+            finish=lambda: succession.finish(self._cluster, lambda: self._dispatcher.idle),
+            on_takeover=partial(succession.take_over, self._cluster, self._sync.watches[PODS]),
         )
 
     def _can_lead(self) -> bool:
         return self._cluster.fresh and self._tls.has_certificate
-
-    def _take_over(self) -> None:
-        with self._cluster.lock:
-            self._cluster.take_over()
 
     def _may_write(self) -> bool:
         """Background loops write only while this replica decides, and only from a fresh state."""

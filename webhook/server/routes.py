@@ -10,7 +10,7 @@ from werkzeug.exceptions import BadRequest, HTTPException
 
 from webhook.api.errors import InvalidInput
 from webhook.server import limits
-from webhook.server.dispatch import Dispatcher, Route
+from webhook.server.dispatch import MAX_HOPS, Dispatcher, Route
 from webhook.server.forward import FORWARDED
 
 log = logging.getLogger(__name__)
@@ -25,6 +25,7 @@ REFUSED = Counter("ballast_requests_refused_total", "Requests given a 4xx.", ["r
 
 JSON = "application/json"
 _FORWARDED = "HTTP_" + FORWARDED.upper().replace("-", "_")
+_HOPS = {None: 0} | {str(hops): hops for hops in range(MAX_HOPS)}
 
 
 class App(Flask):
@@ -49,9 +50,9 @@ class App(Flask):
         self.register_error_handler(InvalidInput, lambda error: _refuse(BadRequest(str(error))))
 
 
-def _answer(route: Route, dispatcher: Dispatcher, body: bytes, forwarded: bool) -> bytes:
+def _answer(route: Route, dispatcher: Dispatcher, body: bytes, hops: int) -> bytes:
     limits.check_shape(body, route.limit)
-    return dispatcher.answer(route, body, forwarded=forwarded)
+    return dispatcher.answer(route, body, hops=hops)
 
 
 def _view(route: Route, dispatcher: Dispatcher, budget: limits.Budget) -> Callable[[], Response]:
@@ -60,20 +61,20 @@ def _view(route: Route, dispatcher: Dispatcher, budget: limits.Budget) -> Callab
     def view() -> Response:
         started = perf_counter()
         environ = request.environ
-        stream, forwarded = environ["wsgi.input"], _FORWARDED in environ
+        stream, hops = environ["wsgi.input"], _HOPS.get(environ.get(_FORWARDED), MAX_HOPS)
         declared = int(environ.get("CONTENT_LENGTH") or 0)  # gunicorn has checked its form.
         if declared > limit.size:
             raise limits.too_large(limit)
         # A chunked body declares nothing: only reading tells whether it is a small one.
         head = b"" if declared > limits.SMALL_BODY else limits.read(stream, limits.SMALL_BODY + 1)
         if max(declared, len(head)) <= limits.SMALL_BODY:
-            result = _answer(route, dispatcher, head, forwarded)
+            result = _answer(route, dispatcher, head, hops)
         else:
             size = declared or limit.size + 1
             with budget.spend(size):
                 body = head + limits.read(stream, size - len(head))
                 with budget.turn:
-                    result = _answer(route, dispatcher, body, forwarded)
+                    result = _answer(route, dispatcher, body, hops)
         observe(perf_counter() - started)
         return Response(result, content_type=JSON)
 

@@ -22,8 +22,9 @@ STUCK_AFTER = 30.0
 class HttpServer:
     """Serves `app` on a socket from `Address.listen()`, over TLS if there is a `handshake`.
 
-    SIGTERM starts a drain of `drain` to twice `drain` seconds, and calls `on_drain` on another
-    thread. Ctrl-C waits only for the requests in flight.
+    SIGTERM starts a drain of `drain` to twice `drain` seconds, and calls `on_drain(drain)` on
+    another thread; connections are accepted until that returns.
+    Ctrl-C waits only for the requests in flight.
     """
 
     def __init__(
@@ -33,7 +34,7 @@ class HttpServer:
         *,
         handshake: Handshake | None = None,
         drain: float = 0.0,
-        on_drain: Callable[[], None] = lambda: None,
+        on_drain: Callable[[float], None] = lambda drain: None,
     ) -> None:
         config = Config()
         config.set("keepalive", int(IDLE_TIMEOUT))

@@ -53,7 +53,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         *,
         handshake: Handshake | None,
         drain: float,
-        on_drain: Callable[[], None],
+        on_drain: Callable[[float], None],
     ) -> None:
         super().__init__(0, os.getppid(), [listener], None, 0, config, Logger(config))
         self.tmp.close()  # The heartbeat file, which only a master process reads.
@@ -82,8 +82,10 @@ class Worker(ThreadWorker):  # type: ignore[misc]
             # accepting. Their kept-alive connections then get as long again to be told to close.
             started = time.monotonic()
             log.info("draining", extra={"connections": len(self._connections)})
-            threading.Thread(target=self._on_drain, name="drain", daemon=True).start()
+            leaving = threading.Thread(target=self._on_drain, args=(self._drain,), daemon=True)
+            leaving.start()
             self._accept_while(selector, lambda: time.monotonic() < started + self._drain)
+            self._accept_while(selector, lambda: self._drain > 0 and leaving.is_alive())
             self._accept_all()
         while self._connections and time.monotonic() < started + 2 * self._drain:
             self._tick()
