@@ -5,7 +5,7 @@ WORKDIR /src
 # installs; on a read-only filesystem Python could not, and would start slower and larger.
 COPY .lock/image.txt .lock/image.txt
 RUN python -m venv /opt/ballast
-RUN /opt/ballast/bin/pip install --no-cache-dir --compile --no-deps --require-hashes -r .lock/image.txt
+RUN /opt/ballast/bin/pip install --no-cache-dir --compile --no-deps --only-binary=:all: --require-hashes -r .lock/image.txt
 
 COPY pyproject.toml README.md LICENSE ./
 COPY manifests manifests
@@ -17,7 +17,7 @@ LABEL org.opencontainers.image.title="Ballast" org.opencontainers.image.licenses
 COPY --from=build /opt/ballast /opt/ballast
 # The base image ships its standard library without bytecode.
 RUN python -m compileall -q -x /test/ /usr/local/lib/python3.13
-ENV PYTHONUNBUFFERED=1
+ENV PATH=/opt/ballast/bin:$PATH PYTHONUNBUFFERED=1
 # A number, so that a kubelet can verify runAsNonRoot.
 USER 65532:65532
 EXPOSE 8443 8080 8081

@@ -1,10 +1,12 @@
 """Ballast as installed by pip, away from the checkout."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
 CHECKOUT = Path(__file__).parents[2]
+(IMAGE_PYTHON,) = set(re.findall(r"FROM python:([\d.]+)", (CHECKOUT / "Dockerfile").read_text()))
 
 
 def run(*argv, cwd, timeout=280):

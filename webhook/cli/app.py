@@ -23,6 +23,7 @@ COMMANDS = (
     "notebooks",
     "serve",
     "cull",
+    "supervise",
     "doctor",
     "certs",
     "release",
@@ -59,7 +60,8 @@ def build() -> Any:
         if hasattr(module, "app"):
             app.add_typer(module.app, name=name)
         else:
-            app.command(name)(module.command)
+            settings = getattr(module, "CONTEXT_SETTINGS", None)
+            app.command(name, context_settings=settings)(module.command)
     root: Any = typer.main.get_command(app)
     root.context_settings["help_option_names"] = ["-h", "--help"]
     for command in _commands_under(root):
