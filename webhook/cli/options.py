@@ -1,10 +1,27 @@
 """Options that mean the same in every command, spelled as kubectl spells them."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+
+def checked_name(text: str | None) -> str | None:
+    if text is not None and not re.fullmatch("[a-z]([-a-z0-9]{0,61}[a-z0-9])?", text):
+        raise typer.BadParameter(f"{text[:70]!r} cannot name a Service; use a-z, 0-9 and hyphens")
+    return text
+
+
+Name = Annotated[
+    str,
+    typer.Option(
+        "--name",
+        metavar="NAME",
+        callback=checked_name,
+        help="What the names of Ballast's own objects start with: the chart's fullnameOverride.",
+    ),
+]
 Kubeconfig = Annotated[
     Path | None,
     typer.Option(

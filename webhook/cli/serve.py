@@ -12,9 +12,10 @@ import typer
 
 from webhook.api.duration import format_duration, parse_duration
 from webhook.api.errors import BallastError, InvalidInput
+from webhook.api.names import DEFAULT_NAME, Names
 from webhook.api.selectors import parse_selector
 from webhook.api.settings import DEFAULT_NAMESPACES, Mode, Settings
-from webhook.cli.options import Context, Kubeconfig
+from webhook.cli.options import Context, Kubeconfig, Name
 
 T = TypeVar("T")
 
@@ -100,6 +101,7 @@ def command(
             f"but {DEFAULT_NAMESPACE} for default.",
         ),
     ] = None,
+    name: Name = DEFAULT_NAME,
     advertise: Annotated[
         str | None, _option("HOST:PORT", "Where other replicas reach this one's --listen.")
     ] = None,
@@ -150,7 +152,7 @@ def command(
     _need_temporary_folder()
     client = connect(kubeconfig, context)
     home = namespace or (DEFAULT_NAMESPACE if client.namespace == "default" else client.namespace)
-    names = service_hosts(certificates.NAME, checked_namespace(home))
+    names = service_hosts(name, checked_namespace(home))
     keychain = Keychain(names, client_name or ())
     if client_ca_file:
         read_certificates(certificates.read_pem(client_ca_file), str(client_ca_file))
@@ -161,14 +163,16 @@ def command(
     else:
         lifetimes = Lifetimes(leaf_lifetime, authority_lifetime)
         hosts = [*names, *LOOPBACK]
-        tls = certificates.Managed(keychain, client, home, hosts, lifetimes, client_ca_file)
+        tls = certificates.Managed(
+            keychain, client, home, hosts, lifetimes, client_ca_file, Names(name)
+        )
     replica = Replica(
         client,
         settings,
         tls,
         listen=address,
         ops_listen=ops_address,
-        candidacy=Candidacy(home, advertised) if leader_elect else None,
+        candidacy=Candidacy(home, name, advertised) if leader_elect else None,
         drain=drain_seconds,
     )
     logs.configure(log_level)

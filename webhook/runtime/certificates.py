@@ -7,6 +7,7 @@ All writes are conditional on the version read, so replicas that race end up wit
 import hashlib
 import logging
 import math
+import time
 from abc import ABC, abstractmethod
 from base64 import b64decode, b64encode
 from collections.abc import Sequence
@@ -20,7 +21,9 @@ from prometheus_client import Counter, Gauge
 
 from webhook.api.errors import BallastError, InvalidInput
 from webhook.api.files import read_text
-from webhook.kube.client import ApiError, Client, Conflict, Forbidden, Json, NotFound
+from webhook.api.names import Names
+from webhook.kube.access import may
+from webhook.kube.client import ApiError, Client, Conflict, Json, NotFound
 from webhook.kube.resources import (
     DEPLOYMENTS,
     MUTATING_WEBHOOKS,
@@ -44,11 +47,9 @@ ROTATING = Gauge(
 )
 ERRORS = Counter("ballast_certificate_errors_total", "Rounds that could not load or renew.")
 
-NAME = "ballast"  # Of the Service, the Lease and both webhook configurations.
-SECRET = "ballast-tls"
-SCHEDULER = "ballast-scheduler"
 BUNDLE_ANNOTATION = "kubeballast.io/ca-bundle"
 PERIOD = 2.0
+SCHEDULER_PERIOD = 60.0  # How soon a second scheduler that was installed later is noticed.
 MAX_PEM_FILE = 1 << 20  # A Secret holds no more.
 
 
@@ -108,6 +109,9 @@ class Managed(Source):
     hosts: Sequence[str]
     lifetimes: Lifetimes
     client_authorities: Path | None = None
+    names: Names = field(default_factory=Names)
+    # The bundle that the scheduler was last checked against, and when.
+    _scheduler_checked: tuple[bytes, float] = field(default=(b"", 0.0), init=False)
     # The bundle that the webhook configurations held, untouched, a whole round ago.
     _published: bytes = field(default=b"", init=False)
 
@@ -123,7 +127,7 @@ class Managed(Source):
         configurations = {
             resource: found
             for resource in (MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS)
-            if (found := self._get(resource, NAME))
+            if (found := self._get(resource, self.names.base))
         }
         try:
             held = self._renew()
@@ -144,13 +148,14 @@ class Managed(Source):
         return None
 
     def _renew(self) -> Certificates:
-        secret = self._get(SECRETS, SECRET)
+        where = f"{self.namespace}/{self.names.secret}"
+        secret = self._get(SECRETS, self.names.secret)
         stored = {name: b64decode(text) for name, text in (secret or {}).get("data", {}).items()}
         if secret and "cert-manager.io/certificate-name" in secret["metadata"].get(
             "annotations", {}
         ):
             raise BallastError(
-                f"cert-manager owns the Secret {self.namespace}/{SECRET}; mount it and pass "
+                f"cert-manager owns the Secret {where}; mount it and pass "
                 "--tls-cert-file and --tls-key-file, or delete it"
             )
         held = Certificates.from_secret(stored)
@@ -161,10 +166,10 @@ class Managed(Source):
             if secret:
                 self.client.replace(SECRETS, secret | {"data": data})
             else:
-                metadata = {"name": SECRET, "namespace": self.namespace}
+                metadata = {"name": self.names.secret, "namespace": self.namespace}
                 body = {"metadata": metadata, "type": "kubernetes.io/tls", "data": data}
                 self.client.create(SECRETS, body)
-            log.info("renewed certificates", extra={"secret": f"{self.namespace}/{SECRET}"})
+            log.info("renewed certificates", extra={"secret": where})
         return held
 
     def _publish(self, resource: Resource, configuration: Json, bundle: bytes) -> bool:
@@ -180,7 +185,7 @@ class Managed(Source):
             version = configuration["metadata"]["resourceVersion"]
             guard = {"op": "replace", "path": "/metadata/resourceVersion", "value": version}
             with suppress(Conflict, NotFound):
-                self.client.patch(resource, NAME, [guard, *patch])
+                self.client.patch(resource, self.names.base, [guard, *patch])
                 log.info("published the CA bundle", extra={"configuration": resource.kind})
         return not patch
 
@@ -192,16 +197,23 @@ class Managed(Source):
     def _restart_scheduler(self, bundle: bytes) -> None:
         """kube-scheduler reads the CA once, so the shipped one is rolled when the bundle changes.
 
-        Only the overlay that ships it grants the right to see it.
+        The right to do so is installed with that scheduler. Asking first keeps refusals out of
+        the audit log of a cluster that has none.
         """
-        digest = hashlib.sha256(bundle).hexdigest()[:16]
-        with suppress(NotFound, Forbidden):
-            template = self.client.get(DEPLOYMENTS, SCHEDULER, self.namespace)["spec"]["template"]
-            if template["metadata"].get("annotations", {}).get(BUNDLE_ANNOTATION) != digest:
+        checked, when = self._scheduler_checked
+        if bundle == checked and time.monotonic() < when + SCHEDULER_PERIOD:
+            return
+        name = self.names.scheduler
+        if may(self.client, "patch", DEPLOYMENTS, name, self.namespace) and (
+            scheduler := self._get(DEPLOYMENTS, name)
+        ):
+            digest = hashlib.sha256(bundle).hexdigest()[:16]
+            notes = scheduler["spec"]["template"]["metadata"].get("annotations", {})
+            if notes.get(BUNDLE_ANNOTATION) != digest:
                 stamp = {"metadata": {"annotations": {BUNDLE_ANNOTATION: digest}}}
-                patch = {"spec": {"template": stamp}}
-                self.client.patch(DEPLOYMENTS, SCHEDULER, patch, self.namespace)
+                self.client.patch(DEPLOYMENTS, name, {"spec": {"template": stamp}}, self.namespace)
                 log.info("restarting the scheduler for a new CA bundle")
+        self._scheduler_checked = (bundle, time.monotonic())
 
 
 def read_pem(path: Path) -> bytes:

@@ -13,6 +13,7 @@ from webhook.api.errors import BallastError
 Progress = Callable[[str], None]
 
 CONTROL_PLANE = ("etcd 3.*", "kubernetes-server 1.34.*", "kubernetes-client 1.34.*")
+HELM = ("kubernetes-helm 4.*",)
 MISSING_EXTRA = (
     "the sandbox is an optional extra; install Ballast again with it: "
     "pip install '.[sandbox]' in a checkout, or pip install 'kube-ballast[sandbox] @ git+URL'"

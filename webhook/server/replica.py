@@ -40,6 +40,7 @@ class Candidacy:
     """Where the Lease is, and where the other replicas reach this one."""
 
     namespace: str
+    name: str
     address: Address
 
 
@@ -121,7 +122,7 @@ class Replica:
         log.info("stopped")
 
     def _stand(self, candidacy: Candidacy) -> Election:
-        lease = Lease(self._client, candidacy.namespace, certificates.NAME)
+        lease = Lease(self._client, candidacy.namespace, candidacy.name)
         return Election(
             lease,
             str(candidacy.address),

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from webhook.cli.options import Context, Kubeconfig
+from webhook.api.names import DEFAULT_NAME, Names
+from webhook.cli.options import Context, Kubeconfig, Name
 from webhook.cli.output import Format, Output
 
 
@@ -36,6 +37,7 @@ def command(
     namespace: Annotated[
         str, typer.Option(metavar="NS", help="Where the Lease is. All namespaces are culled.")
     ] = "ballast-system",
+    name: Name = DEFAULT_NAME,
     output: Output = Format.TABLE,
 ) -> None:
     """Stop Kubeflow notebooks that nobody uses.
@@ -50,7 +52,9 @@ def command(
 
     # A dry run writes no Lease either, and must not take it from the culler that does the work.
     lease_namespace = namespace if leader_elect and not dry_run else None
-    options = run.Options(kubeconfig, context, notebook_url, dry_run, lease_namespace)
+    options = run.Options(
+        kubeconfig, context, notebook_url, dry_run, lease_namespace, Names(name).culler
+    )
     if once:
         run.once(options, output)
     else:

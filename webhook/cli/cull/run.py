@@ -34,8 +34,6 @@ from webhook.server.ops import OpsServer
 
 log = logging.getLogger(__name__)
 
-LEASE = "ballast-culler"
-
 
 class Options(NamedTuple):
     kubeconfig: Path | None
@@ -44,6 +42,7 @@ class Options(NamedTuple):
     dry_run: bool
     # None: act alone.
     lease_namespace: str | None
+    lease_name: str
 
 
 class _Setup(NamedTuple):
@@ -131,7 +130,8 @@ def _leadership(
     if options.lease_namespace is None:
         yield lambda: True
         return
-    election = Election(Lease(client, options.lease_namespace, LEASE), socket.gethostname())
+    lease = Lease(client, options.lease_namespace, options.lease_name)
+    election = Election(lease, socket.gethostname())
     give_up = time.monotonic() + DURATION + 2 * LOOK_EVERY
     while wait and time.monotonic() < give_up:
         try:

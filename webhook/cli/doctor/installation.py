@@ -17,11 +17,11 @@ from webhook.kube.client import Client, Json, NotFound
 from webhook.kube.lease import Lease
 from webhook.kube.resources import Resource
 from webhook.runtime import leader
-from webhook.runtime.certificates import NAME, SECRET
 from webhook.sandbox.shipped import MANIFESTS
 from webhook.tls.authority import CLOCK_SKEW, hosts_of, is_signed_by
 from webhook.tls.keychain import read_certificates
 
+NAME, SECRET = "ballast", "ballast-tls"
 REAPPLY = "apply your kustomization again, as in `kubectl apply -k examples/install`"
 
 _CRDS = (resources.SPREAD_POLICIES, resources.CAPACITY_POLICIES, resources.CLUSTER_INFOS)

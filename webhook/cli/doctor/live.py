@@ -14,7 +14,8 @@ from webhook.cli.doctor.findings import Doubt, Fault
 from webhook.cli.doctor.installation import Installation
 from webhook.kube.client import ApiError, Json, NotFound, Unreachable
 from webhook.kube.resources import DEPLOYMENTS, MUTATING_WEBHOOKS, NAMESPACES, NODES, PODS
-from webhook.runtime.certificates import SCHEDULER
+
+SCHEDULER = "ballast-scheduler"
 
 _ZONE = "topology.kubernetes.io/zone"
 _OS = "kubernetes.io/os"

@@ -1,0 +1,100 @@
+# A Prometheus rule file. docs/operating.md says how to load it, and what to do about each alert.
+#
+# None is critical: whatever happens to Ballast, pods are still created and scheduled.
+groups:
+  - name: ballast
+    rules:
+      - alert: BallastDown
+        expr: absent(ballast_cache_stale)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: No Ballast replica is being scraped, so pods may be getting stock scheduling.
+
+      # The window is shorter than `for`, so that one restart or takeover does not fire it.
+      - alert: BallastFailingOpen
+        expr: |
+          sum by (reason) (rate(ballast_fail_open_total[5m])) > 0
+          or
+          sum by (reason) (rate(ballast_admissions_total{outcome="failed_open"}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Ballast lets requests through without a decision: {{ $labels.reason }}."
+
+      - alert: BallastCacheStale
+        expr: ballast_cache_stale == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has lost its watch on the API server, and abstains."
+
+      # A loop that crashes is restarted, so the pod stays healthy while its work goes undone.
+      - alert: BallastLoopCrashing
+        expr: sum by (loop) (rate(ballast_loop_restarts_total[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Ballast's {{ $labels.loop }} loop keeps crashing."
+
+      - alert: BallastPodsStranded
+        expr: max(ballast_stranded_pods) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} pinned pods cannot be scheduled in their domain."
+
+      # A 90-day certificate is renewed with 30 days left, so by now renewal has failed for 16.
+      - alert: BallastCertificateExpiring
+        expr: min by (certificate) (ballast_certificate_expiry_timestamp_seconds) - time() < 14 * 86400
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "Ballast's {{ $labels.certificate }} certificate has under 14 days left."
+
+      - alert: BallastSchedulerNeedsNewCA
+        expr: max(ballast_ca_rotation_pending) == 1
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: A new CA is in the bundle. Give it to your own kube-scheduler, and restart that.
+
+      # What a scheduler or an API server looks like from here when it holds the wrong CA.
+      - alert: BallastHandshakesFailing
+        expr: sum(rate(ballast_connections_dropped_total{reason="Handshake"}[15m])) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: A caller keeps failing the TLS handshake, and is going on without Ballast.
+
+  - name: ballast-culler
+    rules:
+      - alert: BallastNotebooksUnreachable
+        expr: sum(ballast_notebooks{state="unknown"}) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} notebooks cannot be probed, and so are never culled."
+
+      - alert: BallastCullerMisconfigured
+        expr: max(ballast_culler_config_error) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A bad setting keeps the culler from culling.
+
+      - alert: BallastCullerStalled
+        expr: |
+          time() - max(ballast_culler_last_pass_timestamp_seconds) > 3600
+          and max(ballast_culler_enabled) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The culler is enabled, and has not finished a pass for an hour.
+
+      - alert: BallastTwoCullers
+        expr: max(ballast_culler_builtin_detected) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Kubeflow's own culler is running too, and may stop notebooks that Ballast keeps.

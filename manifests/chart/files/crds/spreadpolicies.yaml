@@ -1,0 +1,149 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: spreadpolicies.kubeballast.io
+spec:
+  group: kubeballast.io
+  scope: Cluster
+  names:
+    kind: SpreadPolicy
+    plural: spreadpolicies
+    singular: spreadpolicy
+    categories: [ballast]
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - {name: Key, type: string, jsonPath: .spec.topologyKey}
+        - {name: Mode, type: string, jsonPath: .spec.mode}
+        - {name: Pods, type: integer, jsonPath: .status.matchedPods}
+        - {name: Skew, type: integer, jsonPath: .status.skew}
+        - {name: Valid, type: string, jsonPath: '.status.conditions[?(@.type=="Valid")].status'}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+      schema:
+        openAPIV3Schema:
+          description: How to spread the selected pods over the values of one node label.
+          type: object
+          required: [spec]
+          properties:
+            spec:
+              type: object
+              required: [topologyKey]
+              properties:
+                namespaceSelector:
+                  description: The namespaces whose pods are selected. Absent, all of them.
+                  type: object
+                  properties: &selector
+                    matchLabels:
+                      type: object
+                      additionalProperties: {type: string}
+                    matchExpressions:
+                      type: array
+                      maxItems: 64
+                      items:
+                        type: object
+                        required: [key, operator]
+                        properties:
+                          key: {type: string}
+                          operator: {type: string, enum: [In, NotIn, Exists, DoesNotExist]}
+                          values:
+                            type: array
+                            items: {type: string}
+                        x-kubernetes-validations:
+                          - rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                            message: values must be given for In and NotIn, and only for them
+                podSelector:
+                  description: The pods that are selected. Absent, all of them.
+                  type: object
+                  properties: *selector
+                topologyKey:
+                  description: The node label whose values are the domains.
+                  type: string
+                  maxLength: 317
+                  pattern: '^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'
+                domains:
+                  description: The domains to use. Absent, those found on nodes, each with weight 1.
+                  type: array
+                  maxItems: 100
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [name]
+                  x-kubernetes-validations:
+                    - rule: size(self) == 0 || self.exists(d, !has(d.weight) || d.weight != 0)
+                      message: at least one weight must be above 0
+                  items:
+                    type: object
+                    required: [name]
+                    properties:
+                      name:
+                        description: A value of the label.
+                        type: string
+                        maxLength: 63
+                        pattern: '^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$'
+                      weight:
+                        description: The domain's share of the pods. With 0 it is a last resort.
+                        type: integer
+                        minimum: 0
+                        maximum: 1000000
+                        default: 1
+                      min:
+                        description: Pods that the domain gets before any weight applies.
+                        type: integer
+                        minimum: 0
+                        maximum: 1000000
+                maxSkew:
+                  description: For pods with no constraint of their own on the key.
+                  type: integer
+                  minimum: 1
+                  maximum: 1000000
+                  default: 1
+                whenUnsatisfiable:
+                  description: For pods with no constraint of their own on the key.
+                  type: string
+                  enum: [DoNotSchedule, ScheduleAnyway]
+                  default: ScheduleAnyway
+                fallbackAfter:
+                  description: How long a pod waits for its domain before that is given up, such as 2m.
+                  type: string
+                  maxLength: 64
+                  pattern: '^([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d)){1,5}$'
+                mode:
+                  description: Audit records each decision in an annotation, and changes no placement.
+                  type: string
+                  enum: [Enforce, Audit]
+                  default: Enforce
+            status:
+              type: object
+              properties:
+                observedGeneration: {type: integer}
+                matchedPods:
+                  description: Pods that the selectors match.
+                  type: integer
+                overriddenPods:
+                  description: Those of them that another policy on the same key governs.
+                  type: integer
+                workloads:
+                  description: Workloads that this policy governs.
+                  type: integer
+                domains:
+                  description: The governed pods in each domain, bound or pinned.
+                  type: object
+                  additionalProperties: {type: integer}
+                skew:
+                  description: The worst skew among the workloads, measured against their shares.
+                  type: integer
+                conditions:
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [type]
+                  items:
+                    type: object
+                    required: [type, status]
+                    properties:
+                      type: {type: string}
+                      status: {type: string}
+                      reason: {type: string}
+                      message: {type: string}
+                      lastTransitionTime: {type: string, format: date-time}

@@ -1,0 +1,50 @@
+{{/* YAML reads a bare Off as false. */}}
+{{- define "ballast.mode" -}}
+{{ .Values.mode | default "Off" }}
+{{- end }}
+
+{{/* Not empty if the culler may write to notebooks. */}}
+{{- define "ballast.culler.acts" -}}
+{{- $dryRun := .Values.culler.dryRun -}}
+{{- if kindIs "bool" $dryRun | ternary (not $dryRun) (eq (include "ballast.mode" .) "Enforce") }}true{{ end }}
+{{- end }}
+
+{{/* Takes an image's values, and the tag to use if they have none. */}}
+{{- define "ballast.image" -}}
+{{- $name := list .image.registry .image.repository | compact | join "/" -}}
+{{- $tagged := printf "%s:%v" $name (.image.tag | default .tag) -}}
+{{ list $tagged .image.digest | compact | join "@" | quote }}
+{{- end }}
+
+{{/* Ballast's own replacement pods, and the control plane's, never wait for Ballast. */}}
+{{- define "ballast.exclusion" -}}
+key: kubernetes.io/metadata.name
+operator: NotIn
+values: {{ concat (list (include "ballast.namespace" .) "kube-system") .Values.webhook.excludedNamespaces | uniq | toJson }}
+{{- end }}
+
+{{/* The namespaces whose pods are pinned. */}}
+{{- define "ballast.namespaceSelector" -}}
+{{- $given := .Values.webhook.namespaceSelector -}}
+{{- $expressions := prepend ($given.matchExpressions | default list) (include "ballast.exclusion" . | fromYaml) -}}
+{{ merge (dict "matchExpressions" $expressions) $given | toYaml }}
+{{- end }}
+
+{{/* The same, as `kubectl --selector` takes it. */}}
+{{- define "ballast.namespaceSelectorFlag" -}}
+{{- $selector := include "ballast.namespaceSelector" . | fromYaml -}}
+{{- $terms := list -}}
+{{- range $key, $value := $selector.matchLabels -}}
+  {{- $terms = append $terms (printf "%s=%s" $key $value) -}}
+{{- end -}}
+{{- range $selector.matchExpressions -}}
+  {{- if eq .operator "Exists" -}}
+    {{- $terms = append $terms .key -}}
+  {{- else if eq .operator "DoesNotExist" -}}
+    {{- $terms = append $terms (print "!" .key) -}}
+  {{- else -}}
+    {{- $terms = append $terms (printf "%s %s (%s)" .key (lower .operator) (join "," .values)) -}}
+  {{- end -}}
+{{- end -}}
+{{ join "," $terms }}
+{{- end }}

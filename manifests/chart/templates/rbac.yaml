@@ -1,0 +1,91 @@
+{{- /* docs/security.md gives the reason for each verb. */ -}}
+{{- $name := include "ballast.fullname" . }}
+{{- $account := include "ballast.serviceAccountName" . }}
+{{- $ownCertificates := not .Values.certManager.enabled }}
+{{- if .Values.serviceAccount.create }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "ballast.metadata" (dict "root" . "name" $account "annotations" .Values.serviceAccount.annotations) | nindent 2 }}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "ballast.metadata" (dict "root" . "clusterScoped" true) | nindent 2 }}
+rules:
+  - apiGroups: [""]
+    resources: [pods, nodes, namespaces, resourcequotas, persistentvolumeclaims, persistentvolumes]
+    verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [csinodes, volumeattachments]
+    verbs: [get, list, watch]
+  - apiGroups: [apps]
+    resources: [replicasets, statefulsets]
+    verbs: [list, watch]
+  - apiGroups: [kubeballast.io]
+    resources: [spreadpolicies, capacitypolicies, clusterinfos]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, create]
+  - apiGroups: [kubeballast.io]
+    resources: [spreadpolicies/status, capacitypolicies/status, clusterinfos/status]
+    verbs: [patch]
+  {{- if $ownCertificates }}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [{{ quote $name }}]
+    verbs: [get, patch]
+  {{- end }}
+---
+{{ include "ballast.binding" (dict "root" . "clusterScoped" true "account" $account) }}
+---
+# Every right to change a workload. Outside Enforce mode the role stays and is empty, since
+# `kubectl apply` would not take away one that is left out.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "ballast.metadata" (dict "root" . "suffix" "-enforce" "clusterScoped" true) | nindent 2 }}
+{{- if eq (include "ballast.mode" .) "Enforce" }}
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [patch, delete]
+{{- else }}
+rules: []
+{{- end }}
+---
+{{ include "ballast.binding" (dict "root" . "suffix" "-enforce" "clusterScoped" true "account" $account) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "ballast.metadata" (dict "root" .) | nindent 2 }}
+rules:
+  # RBAC cannot limit `create` to a name.
+  {{- if $ownCertificates }}
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [{{ $name }}-tls]
+    verbs: [get, update]
+  {{- end }}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames:
+      - {{ quote $name }}
+      {{- if eq .Values.culler.runAs "Sidecar" }}
+      - {{ $name }}-culler
+      {{- end }}
+    verbs: [get, update]
+---
+{{ include "ballast.binding" (dict "root" . "account" $account) }}

@@ -1,0 +1,29 @@
+{{/* manifests/scheduler/config.yaml explains the extender's settings. */}}
+{{- define "ballast.scheduler.config" -}}
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+profiles:
+  - schedulerName: ballast-scheduler
+leaderElection:
+  leaderElect: true
+  resourceNamespace: {{ include "ballast.namespace" . | quote }}
+  resourceName: {{ include "ballast.fullname" . }}-scheduler
+percentageOfNodesToScore: 100
+extenders:
+  - urlPrefix: https://{{ include "ballast.host" . }}
+    filterVerb: filter
+    prioritizeVerb: prioritize
+    preemptVerb: preempt
+    weight: 10
+    nodeCacheCapable: true
+    ignorable: true
+    httpTimeout: 2s
+    enableHTTPS: true
+    tlsConfig:
+      serverName: {{ include "ballast.host" . }}
+      caFile: /etc/ballast/ca/ca.crt
+      {{- if .Values.scheduler.clientCertSecretName }}
+      certFile: /etc/ballast/client/tls.crt
+      keyFile: /etc/ballast/client/tls.key
+      {{- end }}
+{{- end }}

@@ -1,0 +1,52 @@
+{{- $name := include "ballast.fullname" . }}
+{{- $namespace := include "ballast.namespace" . }}
+{{- $annotations := deepCopy .Values.webhook.annotations }}
+{{- if .Values.certManager.enabled }}
+{{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/%s" $namespace $name) }}
+{{- end }}
+{{- $metadata := include "ballast.metadata" (dict "root" . "clusterScoped" true "annotations" $annotations) }}
+{{- /* No caBundle here: Ballast or cert-manager writes it, and an upgrade leaves it alone. */}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  {{- $metadata | nindent 2 }}
+webhooks:
+  - name: spread.kubeballast.io
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service: {namespace: {{ quote $namespace }}, name: {{ quote $name }}, path: /mutate, port: 443}
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources: [pods]
+        scope: Namespaced
+    namespaceSelector:
+      {{- include "ballast.namespaceSelector" . | nindent 6 }}
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    sideEffects: NoneOnDryRun
+    # A later webhook may add a sidecar, and so make the pod too large for its domain.
+    reinvocationPolicy: IfNeeded
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  {{- $metadata | nindent 2 }}
+webhooks:
+  - name: binding.kubeballast.io
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service: {namespace: {{ quote $namespace }}, name: {{ quote $name }}, path: /validate-binding, port: 443}
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources: [pods/binding]
+        scope: Namespaced
+    namespaceSelector:
+      matchExpressions:
+        - {{ include "ballast.exclusion" . | nindent 10 | trim }}
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    sideEffects: NoneOnDryRun
