@@ -24,7 +24,7 @@ from tests.support.extender import GPU, binding_review, pod, policy_of, record
 from webhook.api.settings import Settings
 from webhook.capacity.controllers import collector
 from webhook.cluster.sync import watches
-from webhook.cluster.view import Cluster
+from webhook.cluster.view import ClusterView
 from webhook.kube.resources import NODES, PODS
 from webhook.sandbox import objects
 from webhook.sandbox.control_plane import Sandbox
@@ -43,7 +43,7 @@ def milliseconds(call, before=lambda: None, rounds=31):
 
 def large_cluster(size):
     """Every node has 8 GPUs and one of 1,000 pools. Every other node has twice the memory."""
-    cluster, chance = Cluster(), random.Random(1)
+    cluster, chance = ClusterView(), random.Random(1)
     for watch in watches(Inventory(size, 30 * size, size), cluster).values():
         watch.load()
     for row, node in list(cluster.nodes):

@@ -42,7 +42,7 @@ def test_a_charge_gives_way_to_the_pod_and_is_never_counted_twice():
     assert world.requested("n") == 2000
     world.see(web, "n")
     assert world.bind(web, "n")
-    assert (world.requested("n"), bool(world.cluster.bindings)) == (2000, False)
+    assert (world.requested("n"), bool(world.view.bindings)) == (2000, False)
 
 
 def test_a_dry_run_is_judged_and_charges_nothing():
@@ -58,9 +58,9 @@ def test_a_dry_run_is_judged_and_charges_nothing():
     "sign",
     [
         lambda world, web: world.passing(web),
-        lambda world, web: world.cluster.remove_pod("default", web["metadata"]["name"]),
-        lambda world, web: world.cluster.bindings.expire(world.now + CHARGE_LIFETIME + 1),
-        lambda world, web: world.cluster.take_over(),
+        lambda world, web: world.view.remove_pod("default", web["metadata"]["name"]),
+        lambda world, web: world.view.bindings.expire(world.now + CHARGE_LIFETIME + 1),
+        lambda world, web: world.view.take_over(),
     ],
     ids=["tried again", "deleted", "never seen bound", "new leader"],
 )
@@ -77,7 +77,7 @@ def test_the_deletion_of_a_namesake_leaves_the_charge():
     world.see(web, uid="the-earlier-one")
     world.passing(web)
     world.bind(web, "n")
-    world.cluster.remove_pod("default", web["metadata"]["name"])
+    world.view.remove_pod("default", web["metadata"]["name"])
     assert world.requested("n") == 2000
 
 
@@ -121,7 +121,7 @@ def test_whatever_is_in_doubt_is_admitted():
     odd = binding_review(second, "n")
     odd["request"]["object"] = {"target": 3}
     assert world.ask("validate_binding", odd)["response"]["allowed"]
-    world.cluster.is_fresh = lambda: False
+    world.view.is_fresh = lambda: False
     assert world.bind(second, "n")
 
 
@@ -130,7 +130,7 @@ def test_a_refused_pod_is_worth_waking_only_once_a_node_that_it_was_offered_open
     world.add_node("not-offered", cpu=64)
     world.passing(large, ["n"])
     world.see(large, unschedulable=True)
-    (refusal,) = world.cluster.bindings.refused.values()
-    assert list(lifted(world.cluster, [refusal])) == []
+    (refusal,) = world.view.bindings.refused.values()
+    assert list(lifted(world.view, [refusal])) == []
     world.capacity_policy(headroom={"cpu": 1})
-    assert list(lifted(world.cluster, [refusal])) == [refusal]
+    assert list(lifted(world.view, [refusal])) == [refusal]

@@ -10,7 +10,7 @@ from webhook.scheduling.room import slots
 
 
 def room(world, manifest, node="n"):
-    return slots(world.cluster, record(manifest))[world.cluster.nodes.row_of[node]]
+    return slots(world.view, record(manifest))[world.view.nodes.row_of[node]]
 
 
 def one_node(settings=None, **policy):
@@ -88,7 +88,7 @@ def test_overlapping_policies_combine_to_the_strictest_that_the_pod_is_under():
     world.capacity_policy("strict", headroom={"cpu": 6}, exempt={"minPriority": 10})
     world.capacity_policy("loose", headroom={"cpu": 1})
     assert (room(world, pod(cpu=1)), room(world, pod(cpu=1, priority=10))) == (4, 8)
-    world.cluster.capacity_policies.set("strict", None)
+    world.view.capacity_policies.set("strict", None)
     assert room(world, pod(cpu=1)) == 8
 
 
@@ -102,10 +102,10 @@ def test_the_cluster_wide_mode_switches_every_policy_off(mode):
 
 def test_the_same_answer_is_returned_until_something_changes():
     world, web = one_node(headroom={"cpu": 1}), record(pod(cpu=1))
-    first = slots(world.cluster, web)
-    assert slots(world.cluster, record(pod("other", cpu=1))) is first
+    first = slots(world.view, web)
+    assert slots(world.view, record(pod("other", cpu=1))) is first
     world.see(pod(), "n")
-    assert slots(world.cluster, web) is not first
+    assert slots(world.view, web) is not first
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -118,7 +118,7 @@ def test_limits_follow_nodes_as_they_come_change_and_go(seed):
     for _ in range(150):
         name = f"n{chance.randrange(40)}"
         if chance.random() < 0.25:
-            world.cluster.nodes.remove(name)
+            world.view.nodes.remove(name)
             nodes.pop(name, None)
         else:
             cpu, pool = chance.choice([4, 8, 16]), chance.choice("abc")
@@ -146,6 +146,6 @@ def test_limits_follow_nodes_as_they_come_change_and_go(seed):
 )
 def test_a_bad_policy_names_its_field_and_has_no_effect(spec, message):
     policy, world = policy_of("bad", **spec), one_node(headroom={"cpu": 2})
-    world.cluster.capacity_policies.set("bad", policy)
+    world.view.capacity_policies.set("bad", policy)
     assert message in policy.error
     assert room(world, pod(cpu=1)) == 8

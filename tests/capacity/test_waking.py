@@ -18,7 +18,7 @@ def waiting(cluster, world, name, message=REASON):
     verdict = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
     status = {"status": {"conditions": [verdict | {"message": message}]}}
     cluster.client.patch(PODS, name, status, cluster.namespace, subresource="status")
-    world.cluster.put_pod(cluster.client.get(PODS, name, cluster.namespace, into=Pod))
+    world.view.put_pod(cluster.client.get(PODS, name, cluster.namespace, into=Pod))
     return cluster.pod(name)
 
 
@@ -31,7 +31,7 @@ def test_pods_that_an_earlier_process_held_are_woken_once_for_each_term(cluster)
     world = Scheduling()
     waiting(cluster, world, "held")
     waiting(cluster, world, "too-large", "1 Insufficient cpu")
-    waker = Waker(cluster.client, world.cluster)
+    waker = Waker(cluster.client, world.view)
 
     waker.step()
     first = touches(cluster)
@@ -39,7 +39,7 @@ def test_pods_that_an_earlier_process_held_are_woken_once_for_each_term(cluster)
     world.now += 60
     waker.step()
     assert touches(cluster) == first
-    world.cluster.take_over()
+    world.view.take_over()
     waker.step()
     assert touches(cluster)["held"] > first["held"]
 
@@ -56,13 +56,13 @@ def test_a_pod_that_may_not_be_touched_keeps_no_other_asleep(cluster):
     world.capacity_policy(headroom={"cpu": 2})
     for name in ("protected", "plain"):
         assert world.passing(waiting(cluster, world, name)) == []
-    world.cluster.capacity_policies.set("policy", None)
+    world.view.capacity_policies.set("policy", None)
 
     def may_patch():
         with contextlib.suppress(Forbidden):
             return client.patch(PODS, "plain", {}, cluster.namespace)
 
     eventually(may_patch)
-    Waker(client, world.cluster).step()
+    Waker(client, world.view).step()
 
-    assert (list(touches(cluster)), world.cluster.bindings.refused) == (["plain"], {})
+    assert (list(touches(cluster)), world.view.bindings.refused) == (["plain"], {})

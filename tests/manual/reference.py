@@ -145,7 +145,7 @@ def metrics():
     world = World()
     world.add_node("node", allocatable={"nvidia.com/gpu": 1})
     for loops in (spread, capacity):
-        for family in loops.collector(world.cluster).collect():
+        for family in loops.collector(world.view).collect():
             found[family.name] = family, family.samples[0].labels
     for name, (family, labels) in sorted(found.items()):
         name += "_total" * (family.type == "counter")

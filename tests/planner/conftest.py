@@ -6,8 +6,8 @@ import pytest
 from webhook.planner.catalog import EXAMPLE, Catalog, read_catalog
 from webhook.planner.inputs import read_inputs
 from webhook.planner.planning import plan
-from webhook.planner.question import Options, ask, node_prices
-from webhook.planner.report import Report, report_on
+from webhook.planner.question import PlanOptions, ask, node_prices
+from webhook.planner.report import PlanReport, report_on
 
 
 @pytest.fixture
@@ -28,11 +28,11 @@ def planned(write):
 
     def planned(content, types=None, hpa_at_max=False, **options):
         catalog = Catalog(list(types), []) if types else read_catalog(EXAMPLE)
-        inputs, options = read_inputs([write(content)], hpa_at_max), Options(**options)
+        inputs, options = read_inputs([write(content)], hpa_at_max), PlanOptions(**options)
         question = ask(inputs, catalog, options)
         answer = plan(question, seconds=200, gap=0.0)
         report = report_on(question, answer, inputs, node_prices(inputs, catalog, options))
         # Through JSON, which has no place for a number of NumPy's.
-        return msgspec.json.decode(msgspec.json.encode(report), type=Report)
+        return msgspec.json.decode(msgspec.json.encode(report), type=PlanReport)
 
     return planned

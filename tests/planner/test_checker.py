@@ -13,7 +13,7 @@ from webhook.planner.catalog import Catalog
 from webhook.planner.check import Unsound, check
 from webhook.planner.fleet import Batch, Fleet, Loss
 from webhook.planner.inputs import read_inputs
-from webhook.planner.question import Options, ask
+from webhook.planner.question import PlanOptions, ask
 
 CATALOG = Catalog([machine("x86", 1.0, 4), machine("arm", 1.0, 4, arch="arm64")], [])
 ONE_NODE = [("x86", 0, [2])]
@@ -39,7 +39,7 @@ WRONG = {
 
 def build(write, manifests, options, nodes):
     inputs = read_inputs([write(manifests)], hpa_at_max=False)
-    question = ask(inputs, CATALOG, Options(reserves=NO_RESERVE, **options))
+    question = ask(inputs, CATALOG, PlanOptions(reserves=NO_RESERVE, **options))
     batches = [
         Batch(
             [offer for offer in question.offers if offer.instance.name == name][zone],

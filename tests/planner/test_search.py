@@ -13,7 +13,7 @@ from webhook.planner.fleet import Loss
 from webhook.planner.formulation import formulate
 from webhook.planner.inputs import read_inputs
 from webhook.planner.planning import plan
-from webhook.planner.question import Options, ask
+from webhook.planner.question import PlanOptions, ask
 from webhook.planner.solver.budget import Budget
 from webhook.planner.solver.columns import Relaxation
 from webhook.planner.solver.parts import pack_in_parts
@@ -24,7 +24,7 @@ from webhook.planner.solver.problem import Load
 def question(write):
     def question(pods, **options):
         inputs = read_inputs([write(pods)], hpa_at_max=False)
-        return ask(inputs, read_catalog(EXAMPLE), Options(**options))
+        return ask(inputs, read_catalog(EXAMPLE), PlanOptions(**options))
 
     return question
 

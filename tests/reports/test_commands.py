@@ -15,7 +15,7 @@ from tests.support.waiting import eventually
 from webhook.inputs.manifests import Document, workload_of
 from webhook.kube.client import Forbidden
 from webhook.kube.resources import PODS
-from webhook.reports.from_manifest import prospect_of
+from webhook.reports.from_manifest import pod_from_manifest
 from webhook.sandbox import objects
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "capacity"
@@ -143,7 +143,9 @@ def test_a_manifest_gets_what_the_api_server_would_give_its_pod(cluster):
         with contextlib.suppress(Forbidden):  # Until admission's own caches have the classes.
             return essentials(record(cluster.client.create(PODS, manifest, dry_run=True)))
 
-    pod, unknowns = prospect_of(cluster.client, workload_of(Document("-", manifest)), "default")
+    pod, unknowns = pod_from_manifest(
+        cluster.client, workload_of(Document("-", manifest)), "default"
+    )
     assert (pod.demand.requests["cpu"], pod.placement.priority, unknowns) == (4250, 77, [])
     eventually(as_admitted, essentials(pod))
 

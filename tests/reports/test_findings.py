@@ -24,7 +24,7 @@ def world():
 
 
 def findings(world, notebooks=()):
-    cluster = world.cluster
+    cluster = world.view
     return find(cluster, survey_workloads(cluster), build_report(cluster).nodes, notebooks)
 
 

@@ -15,7 +15,7 @@ from webhook.sandbox import objects
 
 
 def fit_of(world, **details):
-    return fit(world.cluster, record(pod(**details)))
+    return fit(world.view, record(pod(**details)))
 
 
 def apart(key, app="web", **fields):
@@ -26,7 +26,7 @@ def apart(key, app="web", **fields):
 def objections(world, pod_record):
     return {
         verdict.node: [(each.reason, each.detail) for each in verdict.objections]
-        for verdict in node_verdicts(world.cluster, pod_record)
+        for verdict in node_verdicts(world.view, pod_record)
     }
 
 
@@ -89,14 +89,14 @@ def test_a_constraint_may_select_by_labels_that_the_controller_adds(kind, name, 
     world.place(replica("web", cpu=0), a=3)
     manifest = objects.deployment("default", name, 1, cpu=4, spread=by_zone(**selects))
     written = workload_of(Document("-", manifest | {"kind": kind}))
-    workload = as_its_controller_labels_it(world.cluster, written, "default")
-    assert fit(world.cluster, record_of(workload.pod)).fits == expected
+    workload = as_its_controller_labels_it(world.view, written, "default")
+    assert fit(world.view, record_of(workload.pod)).fits == expected
 
 
 def test_a_daemonset_gets_one_pod_a_node_whatever_the_policy():
     world = Scheduling(a=3)
     world.capacity_policy(headroom={"cpu": "100%"})
-    assert fit(world.cluster, record(owned_by("DaemonSet", pod()))).fits == 3
+    assert fit(world.view, record(owned_by("DaemonSet", pod()))).fits == 3
 
 
 @pytest.mark.parametrize(
@@ -132,7 +132,7 @@ def test_a_running_pods_anti_affinity_closes_its_domain():
 def test_a_host_port_allows_one_pod_a_node():
     manifest = pod()
     manifest["spec"]["containers"][0]["ports"] = [{"hostPort": 80}]
-    answer = fit(Scheduling(a=3).cluster, record(manifest))
+    answer = fit(Scheduling(a=3).view, record(manifest))
     assert (answer.fits, answer.runs_out_first) == (3, "host port")
     assert answer.not_modelled == ["host ports that other pods hold"]
 

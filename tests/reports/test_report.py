@@ -83,7 +83,7 @@ def test_eight_gpus_free_on_four_nodes_fit_no_pod_of_eight():
         world.see(pod(limits={GPU: 6}), f"n{n}")
     totals = report(world)["totals"]["schedulable"]
     assert (totals["free"][GPU], totals["largestSlot"][GPU]) == (8, {"amount": 2, "node": "n0"})
-    assert fit(world.cluster, record(large)).fits == 0
+    assert fit(world.view, record(large)).fits == 0
 
 
 def test_gpus_are_unusable_where_no_known_shape_has_room():
@@ -186,7 +186,7 @@ def test_a_bad_query_or_a_stale_cache_gets_no_report():
     for query in ({"groupby": "zone"}, {"selector": "a=(b"}):
         with pytest.raises(InvalidInput):
             report(world, **query)
-    world.cluster.is_fresh = lambda: False
+    world.view.is_fresh = lambda: False
     with pytest.raises(ServiceUnavailable):
         report(world)
 
@@ -198,7 +198,7 @@ def test_gauges_are_each_nodes_own_and_go_with_it():
     world.see(pod(cpu="500m", memory="1Gi", limits={GPU: 1}), "gpu")
 
     def gauges():
-        samples = (each for family in collector(world.cluster).collect() for each in family.samples)
+        samples = (each for family in collector(world.view).collect() for each in family.samples)
         return {
             (each.labels["node"], each.name.removeprefix("ballast_node_free_")): each.value
             for each in samples
@@ -208,5 +208,5 @@ def test_gauges_are_each_nodes_own_and_go_with_it():
     plain = {("plain", "cpu_cores"): 2, ("plain", "memory_bytes"): GIB}
     gpu = {("gpu", "cpu_cores"): 7.5, ("gpu", "memory_bytes"): 3 * GIB, ("gpu", "gpus"): 1}
     assert gauges() == plain | gpu
-    world.cluster.nodes.remove("gpu")
+    world.view.nodes.remove("gpu")
     assert gauges() == plain

@@ -13,7 +13,7 @@ def world():
 
 
 def workloads(world):
-    return [each.workload for each in survey_workloads(world.cluster)]
+    return [each.workload for each in survey_workloads(world.view)]
 
 
 def test_a_workload_with_no_constraint_is_shown_by_zone_with_what_it_would_lose(world):
@@ -102,5 +102,5 @@ def test_siblings_that_wait_alike_are_told_once_under_the_oldest(world):
     world.see(replica(), unschedulable=True)
     other = world.see(bare("other"))
     world.see(bare("leaving"), deletionTimestamp="2027-01-01T00:00:00Z")
-    found = [(each.name, each.pods, each.waiting_seconds) for each in pending_pods(world.cluster)]
+    found = [(each.name, each.pods, each.waiting_seconds) for each in pending_pods(world.view)]
     assert found == [(oldest.name, 2, 60), (other.name, 1, 0)]

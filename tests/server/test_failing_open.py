@@ -75,4 +75,4 @@ def test_reservations_stop_growing_at_their_limit_and_pods_are_still_admitted(mo
     pods = [builders.bare(f"app-{n}", spread=spread_by(ZONE), cpu="1m") for n in range(150)]
     pins = [builders.pin_of(world.admit(pod)) for pod in pods]
     assert [pin is not None for pin in pins] == [True] * 100 + [False] * 50
-    assert len(world.cluster.reservations) == 100
+    assert len(world.view.reservations) == 100

@@ -12,10 +12,10 @@ IN_A = {"metadata": {"labels": {ZONE: "a"}}}
 def claim(world, volume=None, storage_class=None):
     """The claim `data`, bound to a volume or else waiting on a class."""
     record = storage.ClaimRecord("pv" if volume else "", "class", provisioning=False)
-    world.cluster.claims["default"] = {"data": record}
+    world.view.claims["default"] = {"data": record}
     if volume:
         parsed = msgspec.convert(volume, storage.PersistentVolume)
-        world.cluster.volumes["pv"] = storage.reaches_of(parsed)
+        world.view.volumes["pv"] = storage.reaches_of(parsed)
     else:
         parsed = msgspec.convert(storage_class, storage.StorageClass)
-        world.cluster.storage_classes["class"] = storage.class_record_of(parsed)
+        world.view.storage_classes["class"] = storage.class_record_of(parsed)

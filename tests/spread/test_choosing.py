@@ -229,7 +229,7 @@ def test_in_doubt_the_spec_is_left_alone_and_the_reason_recorded(world, pod, rea
 def test_another_pods_anti_affinity_is_a_doubt_too(world):
     world.see(bare("shy", affinity={"podAntiAffinity": AVOID_WEB}), "a-0", name="shy")
     assert reason_of(world.admit(WEB)) == "OthersAntiAffinity"
-    world.cluster.remove_pod("default", "shy")
+    world.view.remove_pod("default", "shy")
     assert reason_of(world.admit(WEB)) == "LeastLoaded"
 
 
@@ -254,11 +254,11 @@ def test_another_pods_anti_affinity_is_a_doubt_too(world):
 )
 def test_pods_that_are_not_ballasts_business_pass_unchanged(world, pod):
     assert world.admit(pod) == pod
-    assert len(world.cluster.reservations) == 0
+    assert len(world.view.reservations) == 0
 
 
 def test_a_stale_cache_and_mode_off_change_nothing(world):
-    world.cluster.is_fresh = lambda: False
+    world.view.is_fresh = lambda: False
     assert world.admit(WEB) == WEB
     assert World(Settings(mode=Mode.OFF), a=1).admit(WEB) == WEB
 

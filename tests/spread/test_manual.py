@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from webhook.spread.decisions import Reason
-from webhook.spread.rescue import Cause
+from webhook.spread.rescue import RescueCause
 
 ROOT = Path(__file__).parents[2]
 CAPACITY = "karpenter.sh/capacity-type"
@@ -29,4 +29,4 @@ def test_the_example_policies_apply_and_hold_together(cluster, ballast):
 
 def test_the_manual_lists_every_reason_and_cause():
     page = (ROOT / "docs/spread.md").read_text()
-    assert [each for each in (*Reason, *Cause) if f"`{each}`" not in page] == []
+    assert [each for each in (*Reason, *RescueCause) if f"`{each}`" not in page] == []

@@ -26,7 +26,7 @@ def test_room_held_for_a_nominated_pod_is_not_free():
     preemptor = bare("large", cpu=16) | {
         "status": {"conditions": [refused], "nominatedNodeName": "a-0"}
     }
-    world.cluster.put_pod(msgspec.convert(preemptor, Pod))
+    world.view.put_pod(msgspec.convert(preemptor, Pod))
     assert pin_of(world.admit(replica(kind="Job", spread=by_zone(), cpu=4))) == "b"
 
 
@@ -55,7 +55,7 @@ def test_doubt_about_the_counts_leaves_the_pin_to_the_volume():
         world.add_node(f"a-{rack}", "a", labels={"rack": rack})
     world.add_policy(topologyKey="rack")
     claim(world, IN_A)
-    world.cluster.take_over()
+    world.view.take_over()
     admitted = world.admit(replica(kind="StatefulSet", spread=by_zone(), volumes=DATA))
     assert (admitted["spec"]["nodeSelector"], reason_of(admitted)) == ({ZONE: "a"}, "VolumeDomain")
 

@@ -79,7 +79,7 @@ def test_namespaces_are_selected_by_label_and_can_opt_out(world):
         (NamespaceRecord({"team": "x"}), "a"),
         (NamespaceRecord({"team": "x"}, ignored=True), None),
     ]:
-        world.cluster.set_namespace("default", namespace)
+        world.view.set_namespace("default", namespace)
         assert pin_of(world.admit(replica())) == zone
 
 
@@ -88,7 +88,7 @@ def test_audit_records_the_choice_and_changes_no_placement(mode, policy):
     world, pod = World(Settings(mode=mode), a=1), replica(spread=by_zone(minDomains=1))
     world.add_policy(mode=policy)
     admitted = world.admit(pod)
-    assert (admitted["spec"], len(world.cluster.reservations)) == (pod["spec"], 0)
+    assert (admitted["spec"], len(world.view.reservations)) == (pod["spec"], 0)
     assert admitted["metadata"]["annotations"] == {
         "kubeballast.io/reason": "Audited",
         "kubeballast.io/audit": f"{ZONE}=a (LeastLoaded)",
@@ -122,12 +122,12 @@ def test_a_bad_policy_names_its_field_and_affects_nothing(world, spec, field):
 def test_skew_is_measured_against_shares(world, domains, pods, skew):
     world.add_policy(domains=domains)
     world.place(replica(), **dict(zip("abc", pods, strict=True)))
-    pod = next(iter(world.cluster.pods))
-    assert balance_of(world.cluster, pod, *rules_for(world.cluster, pod)).skew == skew
+    pod = next(iter(world.view.pods))
+    assert balance_of(world.view, pod, *rules_for(world.view, pod)).skew == skew
 
 
 def repaired(world, pods):
-    changes = dict(corrections(world.cluster, pods, rules_for(world.cluster, pods[0])))
+    changes = dict(corrections(world.view, pods, rules_for(world.view, pods[0])))
     pods = [msgspec.structs.replace(p, deletion_cost=changes.get(p, p.deletion_cost)) for p in pods]
     return sorted(pods, key=lambda pod: -pod.deletion_cost), len(changes)
 
@@ -139,7 +139,7 @@ def test_repaired_costs_keep_every_size_even_and_empty_crowded_nodes_first(world
     for index in range(30):
         if index == 27:  # Three random deletions, then their replacements.
             for pod in [pods.pop(rng.randrange(len(pods))) for _ in range(3)]:
-                world.cluster.remove_pod("default", pod.name)
+                world.view.remove_pod("default", pod.name)
         admitted = world.admit(replica(spread=by_zone()))
         zone = pin_of(admitted)
         pods.append(world.see(admitted, f"{zone}-{rng.randrange(nodes[zone])}"))
@@ -157,12 +157,12 @@ def test_repaired_costs_keep_every_size_even_and_empty_crowded_nodes_first(world
 
 
 def test_a_replacement_takes_the_cost_that_fell_vacant(world):
-    world.cluster.pods.touched = {}
+    world.view.pods.touched = {}
     web = replica(spread=by_zone())
     pods = [world.see(pod, f"{pin_of(pod)}-0") for pod in (world.admit(web) for _ in range(12))]
     for pod in pods:
         if pod.node == "a-0" and pod.deletion_cost >= -2:
-            world.cluster.remove_pod("default", pod.name)
+            world.view.remove_pod("default", pod.name)
     assert [world.see(world.admit(web)).deletion_cost for _ in range(2)] == [-1, -2]
 
 

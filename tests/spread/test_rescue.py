@@ -10,7 +10,7 @@ from tests.support.builders import World, bare, pin_of, reason_of, replica
 from tests.support.cluster import by_zone
 from webhook.api.selectors import ZONE
 from webhook.sandbox.objects import spread_by
-from webhook.spread.rescue import MAX_ROUNDS, Cause, assess
+from webhook.spread.rescue import MAX_ROUNDS, RescueCause, assess
 
 
 @pytest.fixture
@@ -27,13 +27,13 @@ def strand(world, pod, waited=60):
 
 
 def cause(world, pod):
-    rescue = assess(world.cluster, pod, world.settings)
+    rescue = assess(world.view, pod, world.settings)
     return rescue and rescue.cause
 
 
 def delete(world, pod, rescue):
-    world.cluster.fallbacks.keep(pod, rescue.lesson, world.now)
-    world.cluster.remove_pod("default", pod.name)
+    world.view.fallbacks.keep(pod, rescue.lesson, world.now)
+    world.view.remove_pod("default", pod.name)
 
 
 def test_a_soft_pin_whose_zone_filled_is_rescued_after_the_delay(world):
@@ -41,7 +41,7 @@ def test_a_soft_pin_whose_zone_filled_is_rescued_after_the_delay(world):
     world.fill("a-0")
     assert cause(world, pod) is None
     world.now += 60
-    assert cause(world, pod) is Cause.FULL
+    assert cause(world, pod) is RescueCause.FULL
 
 
 def test_a_pod_is_left_waiting_while_no_node_could_take_it(world):
@@ -54,7 +54,7 @@ def test_a_pod_that_could_preempt_elsewhere_is_rescued(world):
     pod = strand(world, replica(spread=by_zone(hard=False), priority=10))
     world.fill("a-0", priority=10)
     world.fill("b-0")
-    assert cause(world, pod) is Cause.FULL
+    assert cause(world, pod) is RescueCause.FULL
 
 
 def test_a_hard_pin_waits_for_a_full_zone_but_not_for_a_failed_one(world):
@@ -64,7 +64,7 @@ def test_a_hard_pin_waits_for_a_full_zone_but_not_for_a_failed_one(world):
     world.fill("a-0")
     assert cause(world, pod) is None
     world.add_node("a-0", "a", ready=False)
-    assert cause(world, pod) is Cause.UNAVAILABLE
+    assert cause(world, pod) is RescueCause.UNAVAILABLE
 
 
 def test_a_full_zone_is_given_up_after_fallback_and_used_again_once_it_has_room(world):
@@ -75,8 +75,8 @@ def test_a_full_zone_is_given_up_after_fallback_and_used_again_once_it_has_room(
     pod = strand(world, web, waited=119)
     assert cause(world, pod) is None
     world.now += 2
-    rescue = assess(world.cluster, pod, world.settings)
-    assert rescue.cause is Cause.FALLBACK
+    rescue = assess(world.view, pod, world.settings)
+    assert rescue.cause is RescueCause.FALLBACK
 
     delete(world, pod, rescue)
     assert world.burst(web, 2) == {"b": 2}
@@ -88,12 +88,12 @@ def test_with_every_declared_zone_full_the_pod_keeps_a_pin_until_one_has_room(wo
     world.add_policy(fallbackAfter="1s", domains=[{"name": name} for name in "abcd"])
     world.fill("a-0", "b-0")
     web, asked = replica(spread=by_zone()), []
-    while rescue := assess(world.cluster, pod := strand(world, web), world.settings):
+    while rescue := assess(world.view, pod := strand(world, web), world.settings):
         asked.append(pod.pin)
         delete(world, pod, rescue)
     assert len({*asked, pod.pin}) == len(asked) + 1 == 4
     world.add_node("new", dict(asked[0]).popitem()[1])
-    assert cause(world, pod) is Cause.FALLBACK
+    assert cause(world, pod) is RescueCause.FALLBACK
 
 
 @pytest.mark.parametrize(
@@ -118,7 +118,7 @@ def test_bound_and_nominated_pods_are_never_rescued(world):
     world.add_node("a-0", "a", cordoned=True)
     nominated = replace(pod, wait=pod.wait._replace(nominated="b-0"))
     assert [cause(world, each) for each in (pod, bound, nominated)] == [
-        Cause.UNAVAILABLE,
+        RescueCause.UNAVAILABLE,
         None,
         None,
     ]
@@ -130,7 +130,7 @@ def test_rescue_cannot_loop_even_if_every_replacement_is_stranded(world):
         zone = dict(pod.pin).popitem()[1]
         for name in "ab":  # Whichever zone was chosen fails, and the other recovers.
             world.add_node(f"{name}-0", name, cordoned=name == zone)
-        delete(world, pod, assess(world.cluster, pod, world.settings))
+        delete(world, pod, assess(world.view, pod, world.settings))
         deleted += 1
         assert deleted <= MAX_ROUNDS
     assert (deleted, pod.wait.reason, cause(world, pod)) == (MAX_ROUNDS, "RescuedTooOften", None)
@@ -139,9 +139,9 @@ def test_rescue_cannot_loop_even_if_every_replacement_is_stranded(world):
 def test_after_an_unexplained_refusal_the_replacement_gets_no_pin(world):
     web = replica(spread=by_zone())
     pod = strand(world, web)
-    rescue = assess(world.cluster, pod, world.settings)
-    assert rescue.cause is Cause.UNEXPLAINED
-    world.cluster.fallbacks.keep(pod, rescue.lesson, world.now)
+    rescue = assess(world.view, pod, world.settings)
+    assert rescue.cause is RescueCause.UNEXPLAINED
+    world.view.fallbacks.keep(pod, rescue.lesson, world.now)
     replacement = world.admit(web)
     assert (pin_of(replacement), reason_of(replacement)) == (None, "RescuedTooOften")
 
@@ -151,7 +151,7 @@ def deletions(world, template):
     for count in range(20):
         pod = world.see(template(), unschedulable=True)
         world.now += 60
-        if not (rescue := assess(world.cluster, pod, world.settings)):
+        if not (rescue := assess(world.view, pod, world.settings)):
             return count
         delete(world, pod, rescue)
     return 20
@@ -183,7 +183,7 @@ def test_a_pod_is_not_deleted_for_a_pin_that_its_volume_implies(world, fault):
 def test_a_pod_is_not_deleted_while_its_volume_is_being_made(world):
     claim(world, storage_class={"volumeBindingMode": "WaitForFirstConsumer"})
     pod = strand(world, replica(spread=by_zone(), volumes=DATA))
-    claims = world.cluster.claims["default"]
+    claims = world.view.claims["default"]
     claims["data"] = claims["data"]._replace(provisioning=True)
     assert pod.pin
     assert cause(world, pod) is None
@@ -194,7 +194,7 @@ def test_a_pod_is_rescued_once_its_volume_turns_up_in_another_zone(world):
     world.place(replica(), a=1)
     pod = strand(world, replica(spread=by_zone(), volumes=DATA))
     claim(world, IN_A)
-    assert (pod.pin, cause(world, pod)) == (((ZONE, "b"),), Cause.FULL)
+    assert (pod.pin, cause(world, pod)) == (((ZONE, "b"),), RescueCause.FULL)
 
 
 @pytest.mark.parametrize("zones_too", [False, True])
@@ -217,8 +217,8 @@ def test_fallback_gives_up_spot_in_the_one_zone_that_has_none_left(zones_too):
         if node == "b-spot":
             stranded = world.see(pod, unschedulable=True)
             world.now += 60
-            assert cause(world, stranded) is Cause.FALLBACK
-            delete(world, stranded, assess(world.cluster, stranded, world.settings))
+            assert cause(world, stranded) is RescueCause.FALLBACK
+            delete(world, stranded, assess(world.view, stranded, world.settings))
         else:
             running[world.see(pod, node).node] += 1
     assert running["a-spot"] >= 5

@@ -21,7 +21,7 @@ def world():
 
 
 def held(world):
-    return len(world.cluster.reservations)
+    return len(world.view.reservations)
 
 
 def test_a_dry_run_is_patched_and_reserves_nothing(world):
@@ -64,7 +64,7 @@ def test_a_node_name_from_a_later_webhook_removes_the_pin(world):
 
 def test_a_fallback_policy_pins_even_during_a_takeover(world):
     world.add_policy(fallbackAfter="1m")
-    world.cluster.take_over()
+    world.view.take_over()
     assert world.burst(WEB, 3) == {"a": 1, "b": 1, "c": 1}
 
 
@@ -126,7 +126,7 @@ def test_a_lagging_replica_count_alone_drops_no_reservation(world):
 )
 def test_a_quota_that_will_refuse_some_replicas_is_foreseen(world, spec, hard, used, reason):
     quota = msgspec.convert({"spec": spec, "status": {"hard": hard, "used": used}}, ResourceQuota)
-    world.cluster.quotas["default"] = {"quota": quota_of(quota)}
+    world.view.quotas["default"] = {"quota": quota_of(quota)}
     world.set_replicas(3)
     assert reason_of(world.admit(WEB)) == reason
 

@@ -14,7 +14,7 @@ from webhook.api.settings import Settings
 from webhook.api.spread_policy import SpreadPolicyObject, spread_policy_of
 from webhook.cluster.node_record import node_record_of
 from webhook.cluster.owners import ControllerRecord
-from webhook.cluster.view import Cluster
+from webhook.cluster.view import ClusterView
 from webhook.sandbox import objects
 from webhook.sandbox.objects import ZONE
 from webhook.server.mutate import Mutator
@@ -70,8 +70,8 @@ class World:
     def __init__(self, settings=None, **zones):
         self.now = 1_800_000_000.0
         self.settings = settings or Settings()
-        self.cluster = Cluster(clock=lambda: self.now)
-        self.mutator = Mutator(self.cluster, self.settings)
+        self.view = ClusterView(clock=lambda: self.now)
+        self.mutator = Mutator(self.view, self.settings)
         for zone, nodes in zones.items():
             for index in range(nodes):
                 self.add_node(f"{zone}-{index}", zone)
@@ -80,16 +80,16 @@ class World:
         node = objects.node(name, zone, **details)
         node["spec"]["unschedulable"] = cordoned
         node["status"]["conditions"] = [{"type": "Ready", "status": str(ready)}]
-        self.cluster.nodes.put(node_record_of(msgspec.convert(node, api.Node)))
+        self.view.nodes.put(node_record_of(msgspec.convert(node, api.Node)))
 
     def add_policy(self, name="policy", **spec):
         policy = {"metadata": {"name": name}, "spec": {"topologyKey": ZONE, **spec}}
         parsed = spread_policy_of(msgspec.convert(policy, SpreadPolicyObject))
-        self.cluster.set_spread_policy(name, parsed)
+        self.view.set_spread_policy(name, parsed)
         return parsed
 
     def set_replicas(self, replicas, name="web-abc", refused=False):
-        known = self.cluster.replica_sets.setdefault("default", {})
+        known = self.view.replica_sets.setdefault("default", {})
         known[name] = ControllerRecord(name, replicas, refused)
 
     def admit(self, pod, dry_run=False):
@@ -112,8 +112,8 @@ class World:
         if unschedulable:
             refusal = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
             pod["status"] = {"conditions": [refusal | {"lastTransitionTime": now}]}
-        self.cluster.put_pod(msgspec.convert(pod, api.Pod))
-        return self.cluster.pods.get(pod["metadata"]["namespace"], pod["metadata"]["name"])
+        self.view.put_pod(msgspec.convert(pod, api.Pod))
+        return self.view.pods.get(pod["metadata"]["namespace"], pod["metadata"]["name"])
 
     def place(self, pod, **counts):
         """Bound pods, by zone, each on the zone's first node."""

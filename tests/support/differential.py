@@ -15,7 +15,7 @@ from webhook.cluster.sync import snapshot
 from webhook.inputs.manifests import Document, workload_of
 from webhook.kube.resources import NODES, PODS
 from webhook.reports.fit import fit
-from webhook.reports.from_manifest import prospect_of
+from webhook.reports.from_manifest import pod_from_manifest
 from webhook.reports.obstacles import node_verdicts
 from webhook.sandbox import objects
 
@@ -195,7 +195,7 @@ def compare(sandbox, namespace, seeds):
 
     state, answers = snapshot(client), []
     for case in cases:
-        pod, _ = prospect_of(client, workload_of(Document(case.name, case.probe)), namespace)
+        pod, _ = pod_from_manifest(client, workload_of(Document(case.name, case.probe)), namespace)
         verdicts = node_verdicts(state, pod)
         answers.append((fit(state, pod), {each.node for each in verdicts if not each.objections}))
 

@@ -51,18 +51,18 @@ def binding_review(manifest, node, dry_run=False):
 class Scheduling(World):
     def __init__(self, settings=None, **zones):
         super().__init__(settings, **zones)
-        self.extender = Extender(self.cluster, self.settings)
+        self.extender = Extender(self.view, self.settings)
 
     def capacity_policy(self, name="policy", **spec):
         policy = policy_of(name, **spec)
         assert not policy.error
-        self.cluster.capacity_policies.set(name, policy)
+        self.view.capacity_policies.set(name, policy)
 
     def ask(self, verb, body):
         return json.loads(getattr(self.extender, verb)(json.dumps(body).encode()))
 
     def offer(self, manifest, nodes=None):
-        names = [node.name for _, node in self.cluster.nodes] if nodes is None else nodes
+        names = [node.name for _, node in self.view.nodes] if nodes is None else nodes
         return {"Pod": manifest, "Nodes": None, "NodeNames": names}
 
     def passing(self, manifest, nodes=None):
@@ -86,5 +86,5 @@ class Scheduling(World):
         return reply["response"]["allowed"]
 
     def requested(self, node, resource="cpu"):
-        nodes = self.cluster.nodes
+        nodes = self.view.nodes
         return int(nodes.requested[resource][nodes.row_of[node]])

@@ -75,7 +75,7 @@ class _Exempt(Fields):
     pod_selector: LabelSelector | None = None
 
 
-class _Spec(Fields):
+class _CapacityPolicySpec(Fields):
     node_selector: LabelSelector | None = None
     headroom: ResourceList | None = None
     max_limit_ratio: ResourceList | None = None
@@ -88,7 +88,7 @@ class _Spec(Fields):
 def capacity_policy_of(policy: CapacityPolicyObject) -> CapacityPolicy:
     metadata = policy.metadata
     try:
-        read = _read(metadata.name, msgspec.convert(policy.spec or {}, _Spec))
+        read = _read(metadata.name, msgspec.convert(policy.spec or {}, _CapacityPolicySpec))
     except msgspec.ValidationError as error:
         read = CapacityPolicy(metadata.name, error=str(error).replace("`$", "`spec"))
     except InvalidInput as error:
@@ -100,7 +100,7 @@ def is_resource(name: str) -> bool:
     return _RESOURCE.fullmatch(name) is not None
 
 
-def _read(name: str, spec: _Spec) -> CapacityPolicy:
+def _read(name: str, spec: _CapacityPolicySpec) -> CapacityPolicy:
     with _field("nodeSelector"):
         nodes = selector_of(spec.node_selector)
     with _field("exempt.podSelector"):

@@ -19,7 +19,7 @@ class ClusterInfoObject(Object):
     spec: Any = None
 
 
-class _Spec(Fields):
+class _ClusterInfoSpec(Fields):
     refresh_interval: str = DEFAULT_INTERVAL
     node_selector: LabelSelector | None = None
     exclude_pods: LabelSelector | None = None
@@ -38,7 +38,7 @@ class ClusterInfo(NamedTuple):
 def cluster_info_of(info: ClusterInfoObject) -> ClusterInfo:
     identity = info.metadata.name, info.metadata.uid, info.metadata.generation
     try:
-        spec = msgspec.convert(info.spec or {}, _Spec)
+        spec = msgspec.convert(info.spec or {}, _ClusterInfoSpec)
     except msgspec.ValidationError as error:
         return ClusterInfo(*identity, error=str(error).replace("`$", "`spec"))
     try:

@@ -27,7 +27,7 @@ class Domain(Fields):
     min: _Count = 0
 
 
-class _Spec(Fields):
+class _SpreadPolicySpec(Fields):
     topology_key: _LabelKey
     namespace_selector: LabelSelector | None = None
     pod_selector: LabelSelector | None = None
@@ -71,7 +71,7 @@ class SpreadPolicy(NamedTuple):
 def spread_policy_of(policy: SpreadPolicyObject) -> SpreadPolicy:
     name, generation = policy.metadata.name, policy.metadata.generation
     try:
-        spec = msgspec.convert(policy.spec, _Spec)
+        spec = msgspec.convert(policy.spec, _SpreadPolicySpec)
         return SpreadPolicy(
             name=name,
             key=spec.topology_key,

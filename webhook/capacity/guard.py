@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from webhook.api.capacity_policy import PolicyMode
 from webhook.cluster.pod_record import PodRecord
-from webhook.cluster.view import Cluster
+from webhook.cluster.view import ClusterView
 from webhook.scheduling.limits import limits_on
 from webhook.scheduling.room import Bound, policy_bounds
 
 
-class Outcome(StrEnum):
+class BindingOutcome(StrEnum):
     ADMITTED = "Admitted"
     REFUSED = "Refused"
     # Each of these is admitted although it breaks a policy.
@@ -34,32 +34,32 @@ class Binding(NamedTuple):
 
 
 class Ruling(NamedTuple):
-    outcome: Outcome
+    outcome: BindingOutcome
     broken: Bound | None = None
 
 
-def rule_on(cluster: Cluster, binding: Binding, *, may_refuse: bool, dry_run: bool) -> Ruling:
+def rule_on(view: ClusterView, binding: Binding, *, may_refuse: bool, dry_run: bool) -> Ruling:
     """Judge a binding and, unless it is refused or a dry run, charge it to its node."""
-    bindings, now, key = cluster.bindings, cluster.clock(), (binding.namespace, binding.name)
+    bindings, now, key = view.bindings, view.clock(), (binding.namespace, binding.name)
     bindings.expire(now)
     judgement = bindings.judged.get(key)
     filtered = _if_meant(binding, judgement.pod if judgement else None)
-    watched = _if_meant(binding, cluster.pods.get(*key))
+    watched = _if_meant(binding, view.pods.get(*key))
     pod = filtered or watched
     if pod is None or (watched and watched.node):
-        return Ruling(Outcome.UNKNOWN)
+        return Ruling(BindingOutcome.UNKNOWN)
 
     # A binding that is sent again must not be judged against its own first charge.
     earlier = bindings.charges.get(key)
     if earlier and earlier.node == binding.node and earlier.pod.uid == pod.uid:
-        ruling = Ruling(Outcome.ADMITTED)
+        ruling = Ruling(BindingOutcome.ADMITTED)
     else:
         if filtered is None:
-            enforced = Outcome.UNFILTERED
+            enforced = BindingOutcome.UNFILTERED
         else:
-            enforced = Outcome.REFUSED if may_refuse else Outcome.UNGUARDED
-        ruling = _judge(cluster, pod, binding.node, enforced)
-    if ruling.outcome is not Outcome.REFUSED and not dry_run:
+            enforced = BindingOutcome.REFUSED if may_refuse else BindingOutcome.UNGUARDED
+        ruling = _judge(view, pod, binding.node, enforced)
+    if ruling.outcome is not BindingOutcome.REFUSED and not dry_run:
         bindings.charge(pod, binding.node, now)
     return ruling
 
@@ -68,17 +68,17 @@ def _if_meant(binding: Binding, pod: PodRecord | None) -> PodRecord | None:
     return pod if pod and binding.uid in ("", pod.uid) else None
 
 
-def _judge(cluster: Cluster, pod: PodRecord, node: str, enforced: Outcome) -> Ruling:
+def _judge(view: ClusterView, pod: PodRecord, node: str, enforced: BindingOutcome) -> Ruling:
     """Requests alone are left to the scheduler, whose own count of them is never behind."""
-    nodes = cluster.nodes
+    nodes = view.nodes
     if nodes.get(node):
         row = nodes.row_of[node]
         for mode, outcome in (
             (PolicyMode.ENFORCE, enforced),
-            (PolicyMode.SCORE, Outcome.SCORED),
-            (PolicyMode.AUDIT, Outcome.AUDITED),
+            (PolicyMode.SCORE, BindingOutcome.SCORED),
+            (PolicyMode.AUDIT, BindingOutcome.AUDITED),
         ):
-            for bound in policy_bounds(nodes.usage, limits_on(cluster, pod, mode), pod.demand):
+            for bound in policy_bounds(nodes.usage, limits_on(view, pod, mode), pod.demand):
                 if bound.left[row] < bound.need:
                     return Ruling(outcome, bound)
-    return Ruling(Outcome.ADMITTED)
+    return Ruling(BindingOutcome.ADMITTED)

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from webhook.api.requests import Amounts, Demand
 from webhook.cluster.columns import Counts, Mask
 from webhook.cluster.nodes import NodeTable
-from webhook.cluster.view import Cluster
+from webhook.cluster.view import ClusterView
 
 Floats = NDArray[np.float64]
 
@@ -31,20 +31,20 @@ _UNSEEN_WEIGHT = 0.2
 _OTHER_RESOURCES = ("cpu", "memory", "pods")
 
 
-def cost(cluster: Cluster, device: str, packed: Mask, demand: Demand, rows: Counts) -> Floats:
+def cost(view: ClusterView, device: str, packed: Mask, demand: Demand, rows: Counts) -> Floats:
     """Devices stranded by putting the pod in each of these rows. Lower is better.
 
     A node that is not packed, or has no device free, has nothing to lose and costs 0.
     """
-    usage, resources = cluster.nodes.usage, (device, *_OTHER_RESOURCES)
+    usage, resources = view.nodes.usage, (device, *_OTHER_RESOURCES)
     at_stake = np.flatnonzero(packed & (usage.free(device) > 0))
-    costs = np.zeros(cluster.nodes.size)
+    costs = np.zeros(view.nodes.size)
     if at_stake.size:
         # Packed nodes are mostly empty or full, so thousands have only a few states between them.
         free = np.array([usage.free(each)[at_stake] for each in resources])
         states, state_of, counts = _distinct(np.maximum(free, 0))
-        seen = _columns(_shapes(cluster, device), resources)
-        shapes = np.hstack([seen, _node_fillers(cluster.nodes, resources)])
+        seen = _columns(_shapes(view, device), resources)
+        shapes = np.hstack([seen, _node_fillers(view.nodes, resources)])
         pod = _columns([demand.requests], resources)
 
         before = _usable(states, shapes)
@@ -55,9 +55,9 @@ def cost(cluster: Cluster, device: str, packed: Mask, demand: Demand, rows: Coun
     return costs[rows]
 
 
-def _shapes(cluster: Cluster, device: str) -> list[Amounts]:
+def _shapes(view: ClusterView, device: str) -> list[Amounts]:
     """Those of the pods that run or wait; with none, a pod that wants only one device."""
-    counts = cluster.pods.demands
+    counts = view.pods.demands
     users = (demand for demand in counts if device in demand.requests)
     top = heapq.nlargest(_MAX_SHAPES, users, lambda each: counts[each] * each.requests[device])
     return [each.requests for each in top] or [{device: 1, "cpu": 1, "memory": 1, "pods": 1}]

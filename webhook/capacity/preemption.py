@@ -7,18 +7,18 @@ purpose: only the scheduler knows which evictions a disruption budget allows.
 from collections.abc import Collection, Mapping
 
 from webhook.cluster.pod_record import PodRecord
-from webhook.cluster.view import Cluster
+from webhook.cluster.view import ClusterView
 from webhook.scheduling.limits import limits_on
 from webhook.scheduling.room import policy_bounds
 
 
-def futile(cluster: Cluster, pod: PodRecord, victims: Mapping[str, Collection[str]]) -> set[str]:
+def futile(view: ClusterView, pod: PodRecord, victims: Mapping[str, Collection[str]]) -> set[str]:
     """The nodes that a policy would close to the pod even without their victims, given by uid."""
-    nodes, limits = cluster.nodes, limits_on(cluster, pod)
+    nodes, limits = view.nodes, limits_on(view, pod)
     if not limits.has_rules:
         return set()
     rows = {name: nodes.row_of[name] for name in victims if nodes.get(name)}
-    charged = [(rows.get(each.node), each.pod) for each in cluster.bindings.charges.values()]
+    charged = [(rows.get(each.node), each.pod) for each in view.bindings.charges.values()]
     bound = [(row, other) for row in rows.values() for other in nodes.pods[row]]
     afterwards = nodes.usage.without(
         (row, other.demand)

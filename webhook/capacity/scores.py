@@ -10,7 +10,7 @@ from webhook.api.capacity_policy import PolicyMode
 from webhook.capacity import packing
 from webhook.cluster.columns import Counts, Mask
 from webhook.cluster.pod_record import PodRecord
-from webhook.cluster.view import Cluster
+from webhook.cluster.view import ClusterView
 from webhook.scheduling.limits import limits_of, limits_on
 from webhook.scheduling.room import policy_bounds, slots
 
@@ -18,34 +18,34 @@ BEST = 10
 _SCORING_MODES = (PolicyMode.ENFORCE, PolicyMode.SCORE)
 
 
-def has_preferences(cluster: Cluster) -> bool:
+def has_preferences(view: ClusterView) -> bool:
     """If not, all nodes that pass the filter score the same."""
-    return limits_of(cluster, PolicyMode.SCORE).has_rules or any(
-        limits_of(cluster, mode).packed for mode in _SCORING_MODES
+    return limits_of(view, PolicyMode.SCORE).has_rules or any(
+        limits_of(view, mode).packed for mode in _SCORING_MODES
     )
 
 
-def scores(cluster: Cluster, pod: PodRecord, rows: Counts) -> Counts:
+def scores(view: ClusterView, pod: PodRecord, rows: Counts) -> Counts:
     """0 without room or against a policy in Score mode; otherwise 1 to 10, by packing."""
-    welcome = slots(cluster, pod)[rows] > 0
-    advice = limits_on(cluster, pod, PolicyMode.SCORE)
-    for bound in policy_bounds(cluster.nodes.usage, advice, pod.demand):
+    welcome = slots(view, pod)[rows] > 0
+    advice = limits_on(view, pod, PolicyMode.SCORE)
+    for bound in policy_bounds(view.nodes.usage, advice, pod.demand):
         welcome &= bound.left[rows] >= bound.need
     points = np.zeros(len(rows), np.int64)
     if welcome.any():
-        points[welcome] = _by_packing(cluster, pod, rows[welcome])
+        points[welcome] = _by_packing(view, pod, rows[welcome])
     return points
 
 
-def _by_packing(cluster: Cluster, pod: PodRecord, rows: Counts) -> Counts:
+def _by_packing(view: ClusterView, pod: PodRecord, rows: Counts) -> Counts:
     """Packing refuses nobody, so exemptions do not apply to it."""
     packed: dict[str, Mask] = {}
     for mode in _SCORING_MODES:
-        for device, column in limits_of(cluster, mode).packed.items():
+        for device, column in limits_of(view, mode).packed.items():
             packed[device] = packed.get(device, False) | (column > 0)
     cost = np.zeros(len(rows))
     for device, where in packed.items():
-        cost += packing.cost(cluster, device, where, pod.demand, rows)
+        cost += packing.cost(view, device, where, pod.demand, rows)
     # By rank, not by size: a small real difference must still outweigh the built-in scores.
     rank = np.unique(cost.round(9), return_inverse=True)[1]
     return np.maximum(BEST - 3 * rank, 1)

@@ -26,7 +26,7 @@ def command(
     Example: ballast dashboard --context staging
     """
     from webhook.dashboard.routes import create_app, is_loopback
-    from webhook.dashboard.source import Source
+    from webhook.dashboard.source import ClusterSource
     from webhook.kube.client import connect
     from webhook.runtime.supervisor import Supervisor
     from webhook.server.address import Address
@@ -42,7 +42,7 @@ def command(
     logging.getLogger("webhook.kube.watch").addFilter(lambda log: "cannot watch" not in log.msg)
     client, supervisor = connect(kubeconfig, context), Supervisor()
     with address.listen() as listener:
-        source = Source(client)
+        source = ClusterSource(client)
         source.start(supervisor)
         name = context or urlsplit(client.host).netloc.rpartition("@")[2]
         print(f"http://{address._replace(port=listener.getsockname()[1])}/", flush=True)

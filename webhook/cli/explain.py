@@ -49,7 +49,7 @@ def command(
     from webhook.inputs.manifests import choose_workload
     from webhook.kube.client import connect
     from webhook.reports.explain import explain
-    from webhook.reports.from_manifest import prospect_of
+    from webhook.reports.from_manifest import pod_from_manifest
     from webhook.reports.revision import as_its_controller_labels_it
 
     chosen = choose_workload(filename, workload) if filename else None
@@ -59,7 +59,7 @@ def command(
     unknowns = [f"{each}, for want of the right to list them" for each in cluster.unseen]
     if chosen:
         chosen = as_its_controller_labels_it(cluster, chosen, namespace)
-        record, more = prospect_of(client, chosen, namespace)
+        record, more = pod_from_manifest(client, chosen, namespace)
         unknowns += more
     elif found := cluster.pods.get(namespace, str(pod).rpartition("/")[2]):
         record = found

@@ -50,14 +50,14 @@ def command(
     from webhook.inputs.manifests import choose_workload
     from webhook.kube.client import connect
     from webhook.reports.fit import fit
-    from webhook.reports.from_manifest import prospect_of
+    from webhook.reports.from_manifest import pod_from_manifest
     from webhook.reports.revision import as_its_controller_labels_it
 
     chosen = choose_workload(file, workload)
     client = connect(kubeconfig, context)
     cluster, namespace = snapshot(client), namespace or client.namespace
     chosen = as_its_controller_labels_it(cluster, chosen, namespace)
-    pod, unknowns = prospect_of(client, chosen, namespace)
+    pod, unknowns = pod_from_manifest(client, chosen, namespace)
     answer = fit(cluster, pod)
     answer.not_modelled += unknowns
     subject = str(chosen._replace(namespace=pod.namespace))

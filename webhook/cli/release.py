@@ -70,7 +70,7 @@ def _reason_to_keep(client: "Client", pod: "PodRecord") -> str | None:
     from webhook.kube.client import NotFound
     from webhook.kube.resources import REPLICA_SETS, STATEFUL_SETS
 
-    owner = pod.cohort.owner
+    owner = pod.identity.owner
     if owner is None:
         return "kept: nothing would replace it; delete it and apply its manifest again"
     if not owner.replaces_freely:

@@ -8,7 +8,7 @@ from webhook.api.capacity_policy import CapacityPolicy, Exemption, PolicyMode
 from webhook.api.memo import Memo
 from webhook.api.selectors import Labels
 from webhook.api.settings import Mode
-from webhook.cluster.pod_record import Cohort, PodRecord
+from webhook.cluster.pod_record import PodIdentity, PodRecord
 from webhook.cluster.selector_index import SelectorIndex
 
 # Derived values are a few arrays of one entry a row each: about 30 MB in all when full.
@@ -24,7 +24,7 @@ class CapacityPolicies:
         self.derived: Memo[Hashable, Any] = Memo(_DERIVED_ROWS)
         self._index: SelectorIndex[str] = SelectorIndex()
         self._exemptions: Counter[Exemption] = Counter()
-        self._claimed: Memo[tuple[Cohort, int], frozenset[Exemption]] = Memo(10_000)
+        self._claimed: Memo[tuple[PodIdentity, int], frozenset[Exemption]] = Memo(10_000)
 
     def set(self, name: str, policy: CapacityPolicy | None) -> None:
         if policy == self.by_name.get(name):  # A status update changes nothing.
@@ -63,9 +63,9 @@ class CapacityPolicies:
         """The exemptions that cover a pod. Pods with equal answers are under the same rules."""
         if not self._exemptions:
             return _NONE
-        cohort, priority = key = pod.cohort, pod.placement.priority
+        identity, priority = key = pod.identity, pod.placement.priority
         claimed = self._claimed.get(key)
         if claimed is None:
-            covering = (each for each in self._exemptions if each.covers(priority, cohort.labels))
+            covering = (each for each in self._exemptions if each.covers(priority, identity.labels))
             claimed = self._claimed.keep(key, frozenset(covering))
         return claimed

@@ -39,4 +39,4 @@ class Fallbacks:
 
 
 def _workload(pod: PodRecord) -> _Workload:
-    return pod.namespace, pod.cohort.owner.workload if pod.cohort.owner else ("Pod", pod.name)
+    return pod.namespace, pod.identity.owner.workload if pod.identity.owner else ("Pod", pod.name)

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from webhook.cluster.nodes import NodeTable
-from webhook.cluster.pod_record import Cohort, Owner, PodRecord
+from webhook.cluster.pod_record import Owner, PodIdentity, PodRecord
 from webhook.cluster.selector_index import SelectorIndex
-from webhook.cluster.tally import Group, Tally
+from webhook.cluster.tally import PodGroup, Tally
 
 # Five times the groups of the largest cluster measured. The oldest tally makes way, and is simply
 # counted again if it is needed.
@@ -18,10 +18,10 @@ MAX_TALLIES = 50_000
 
 
 class _Members:
-    __slots__ = ("cohort", "pods", "tallies")
+    __slots__ = ("identity", "pods", "tallies")
 
-    def __init__(self, cohort: Cohort, tallies: list[Tally]) -> None:
-        self.cohort = cohort
+    def __init__(self, identity: PodIdentity, tallies: list[Tally]) -> None:
+        self.identity = identity
         self.tallies = tallies
         self.pods: dict[str, PodRecord] = {}
 
@@ -30,32 +30,32 @@ class _Namespace:
     """Cohorts and groups filed by label and by owner, so that each finds the other directly."""
 
     def __init__(self) -> None:
-        self.cohorts: dict[Cohort, _Members] = {}
+        self.identities: dict[PodIdentity, _Members] = {}
         self.cohorts_with: dict[tuple[str, str] | Owner, list[_Members]] = {}
         self.by_selector: SelectorIndex[Tally] = SelectorIndex()
         self.by_owner: dict[Owner, list[Tally]] = {}
 
-    def admit(self, cohort: Cohort) -> _Members:
-        tallies = [*self.by_selector.candidates(cohort.labels)]
-        if cohort.owner:
-            tallies += self.by_owner.get(cohort.owner, ())
-        members = _Members(cohort, [each for each in tallies if each.group.includes(cohort)])
-        self.cohorts[cohort] = members
-        for mark in _marks(cohort):
+    def admit(self, identity: PodIdentity) -> _Members:
+        tallies = [*self.by_selector.candidates(identity.labels)]
+        if identity.owner:
+            tallies += self.by_owner.get(identity.owner, ())
+        members = _Members(identity, [each for each in tallies if each.group.includes(identity)])
+        self.identities[identity] = members
+        for mark in _marks(identity):
             self.cohorts_with.setdefault(mark, []).append(members)
         return members
 
     def dismiss(self, members: _Members) -> None:
-        del self.cohorts[members.cohort]
-        for mark in _marks(members.cohort):
+        del self.identities[members.identity]
+        for mark in _marks(members.identity):
             self.cohorts_with[mark].remove(members)
             if not self.cohorts_with[mark]:
                 del self.cohorts_with[mark]
 
-    def cohorts_in(self, group: Group) -> list[_Members]:
-        return [each for each in self._candidates(group) if group.includes(each.cohort)]
+    def cohorts_in(self, group: PodGroup) -> list[_Members]:
+        return [each for each in self._candidates(group) if group.includes(each.identity)]
 
-    def _candidates(self, group: Group) -> Iterable[_Members]:
+    def _candidates(self, group: PodGroup) -> Iterable[_Members]:
         """The cohorts with the group's owner, or else with the rarest label that it requires."""
         if group.owner:
             return self.cohorts_with.get(group.owner, ())
@@ -65,14 +65,14 @@ class _Namespace:
             if each.operator == "In"
         ]
         if not choices:
-            return self.cohorts.values()
+            return self.identities.values()
         return chain.from_iterable(min(choices, key=lambda lists: sum(map(len, lists))))
 
 
-def _marks(cohort: Cohort) -> Iterator[tuple[str, str] | Owner]:
-    yield from cohort.labels.items()
-    if cohort.owner:
-        yield cohort.owner
+def _marks(identity: PodIdentity) -> Iterator[tuple[str, str] | Owner]:
+    yield from identity.labels.items()
+    if identity.owner:
+        yield identity.owner
 
 
 class Groups:
@@ -81,9 +81,9 @@ class Groups:
     def __init__(self, nodes: NodeTable) -> None:
         self._nodes = nodes
         self._namespaces: dict[str, _Namespace] = {}
-        self._tallies: dict[Group, Tally] = {}
+        self._tallies: dict[PodGroup, Tally] = {}
 
-    def tally(self, group: Group) -> Tally:
+    def tally(self, group: PodGroup) -> Tally:
         return self._tallies.get(group) or self._start(group)
 
     def pods_of(self, namespace: str, owner: Owner) -> Iterator[PodRecord]:
@@ -96,40 +96,40 @@ class Groups:
         space = self._namespaces.get(namespace)
         return sum(len(each.pods) for each in space.cohorts_with.get(owner, ())) if space else 0
 
-    def cohorts(self) -> list[tuple[PodRecord, int]]:
+    def identities(self) -> list[tuple[PodRecord, int]]:
         """One pod of every cohort, and the cohort's size."""
         return [
             (next(iter(members.pods.values())), len(members.pods))
             for space in self._namespaces.values()
-            for members in space.cohorts.values()
+            for members in space.identities.values()
         ]
 
     def add(self, key: str, pod: PodRecord) -> None:
-        space = self._namespace(pod.cohort.namespace)
-        members = space.cohorts.get(pod.cohort) or space.admit(pod.cohort)
+        space = self._namespace(pod.identity.namespace)
+        members = space.identities.get(pod.identity) or space.admit(pod.identity)
         members.pods[key] = pod
         for tally in members.tallies:
             self._count(tally, pod, +1)
 
     def remove(self, key: str, pod: PodRecord) -> None:
         """Call it while a bound pod is still charged, so that its node still has a row."""
-        members = self._namespaces[pod.cohort.namespace].cohorts[pod.cohort]
+        members = self._namespaces[pod.identity.namespace].identities[pod.identity]
         del members.pods[key]
         for tally in members.tallies:
             self._count(tally, pod, -1)
 
-    def prune(self, cohort: Cohort) -> None:
+    def prune(self, identity: PodIdentity) -> None:
         """Forget a cohort that has no pods left, and the tallies that this leaves empty."""
-        space = self._namespaces.get(cohort.namespace)
-        members = space.cohorts.get(cohort) if space else None
+        space = self._namespaces.get(identity.namespace)
+        members = space.identities.get(identity) if space else None
         if space and members and not members.pods:
             space.dismiss(members)
             for tally in members.tallies:
                 if not (tally.on_row or tally.waiting or tally.loose):
                     self._drop(tally)
-            self._tidy(cohort.namespace)
+            self._tidy(identity.namespace)
 
-    def _start(self, group: Group) -> Tally:
+    def _start(self, group: PodGroup) -> Tally:
         if len(self._tallies) >= MAX_TALLIES:
             self._drop(next(iter(self._tallies.values())))
         space = self._namespace(group.namespace)
@@ -169,5 +169,5 @@ class Groups:
 
     def _tidy(self, name: str) -> None:
         space = self._namespaces.get(name)
-        if space and not (space.cohorts or space.by_selector or space.by_owner):
+        if space and not (space.identities or space.by_selector or space.by_owner):
             del self._namespaces[name]

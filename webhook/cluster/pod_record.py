@@ -50,7 +50,7 @@ class Owner(NamedTuple):
 _FREE_REPLACERS = {("apps/v1", "ReplicaSet"), ("apps/v1", "StatefulSet")}
 
 
-class Cohort(msgspec.Struct, frozen=True, eq=False, weakref=True):
+class PodIdentity(msgspec.Struct, frozen=True, eq=False, weakref=True):
     """Pods that no selector can tell apart. Compared by identity."""
 
     namespace: str
@@ -79,7 +79,7 @@ class PodRecord(msgspec.Struct, frozen=True, gc=False):
 
     name: str
     uid: str
-    cohort: Cohort
+    identity: PodIdentity
     demand: Demand
     placement: Placement
     pin: Pairs = ()
@@ -93,7 +93,7 @@ class PodRecord(msgspec.Struct, frozen=True, gc=False):
 
     @property
     def namespace(self) -> str:
-        return self.cohort.namespace
+        return self.identity.namespace
 
     @property
     def node_selector(self) -> Pairs:
@@ -101,7 +101,7 @@ class PodRecord(msgspec.Struct, frozen=True, gc=False):
 
 
 # Cohorts and placements are shared for as long as any pod has them.
-_cohorts: WeakValueDictionary[bytes, Cohort] = WeakValueDictionary()
+_identities: WeakValueDictionary[bytes, PodIdentity] = WeakValueDictionary()
 _placements: WeakValueDictionary[tuple[object, ...], Placement] = WeakValueDictionary()
 # Encoding a spec is far cheaper than interpreting it, so answers are kept by the encoding's digest.
 # A budget is in encoded bytes, and holds some 20,000 ordinary specs.
@@ -124,10 +124,10 @@ def record_of(pod: Pod, note: PinNote | None = None) -> PodRecord:
         pin = annotations.pinned_pairs(pod, note)
         pin = _pins.get(pin) or _pins.keep(pin, pin)
         spec = _unpinned(spec, note, pin)
-    cohort = _cohort(metadata)
+    identity = _identity(metadata)
     if node:
         # A DaemonSet pod's affinity names its node, and would make every one of them distinct.
-        spec = replace(spec, node_name="", affinity=None if cohort.is_daemon else spec.affinity)
+        spec = replace(spec, node_name="", affinity=None if identity.is_daemon else spec.affinity)
     sources = [volume.persistent_volume_claim for volume in spec.volumes or ()]
     if claims := tuple([source.claim_name for source in sources if source]):
         # So would the names of a StatefulSet's claims.
@@ -141,7 +141,7 @@ def record_of(pod: Pod, note: PinNote | None = None) -> PodRecord:
     return PodRecord(
         name=metadata.name,
         uid=metadata.uid,
-        cohort=cohort,
+        identity=identity,
         demand=_resized(spec, pod.status, demand) if node else demand,
         placement=placement,
         pin=pin,
@@ -163,16 +163,18 @@ def _unpinned(spec: PodSpec, note: PinNote, pin: Pairs) -> PodSpec:
     return replace(spec, node_selector=selector or None, topology_spread_constraints=constraints)
 
 
-def _cohort(metadata: Metadata) -> Cohort:
+def _identity(metadata: Metadata) -> PodIdentity:
     mirror = "kubernetes.io/config.mirror" in (metadata.annotations or ())
     ignored = annotations.is_ignored(metadata.labels, metadata.annotations)
     owners = metadata.owner_references
     key, _ = _digest((metadata.namespace, metadata.labels, owners, mirror, ignored))
-    if cohort := _cohorts.get(key):
-        return cohort
+    if identity := _identities.get(key):
+        return identity
     labels = {sys.intern(k): sys.intern(v) for k, v in (metadata.labels or {}).items()}
-    cohort = Cohort(sys.intern(metadata.namespace), labels, owner_of(metadata), mirror, ignored)
-    return _cohorts.setdefault(key, cohort)
+    identity = PodIdentity(
+        sys.intern(metadata.namespace), labels, owner_of(metadata), mirror, ignored
+    )
+    return _identities.setdefault(key, identity)
 
 
 def owner_of(metadata: Metadata) -> Owner | None:

@@ -8,7 +8,7 @@ from webhook.api.requests import Demand
 from webhook.cluster.groups import Groups
 from webhook.cluster.nodes import NodeTable
 from webhook.cluster.placement import Repulsion
-from webhook.cluster.pod_record import Cohort, Owner, PodRecord
+from webhook.cluster.pod_record import Owner, PodIdentity, PodRecord
 from webhook.cluster.selector_index import SelectorIndex
 from webhook.cluster.tally import bump, is_queued
 
@@ -51,7 +51,7 @@ class PodTable:
         return pods.get(name) if pods else None
 
     def put(self, pod: PodRecord) -> None:
-        pods = self.by_namespace.setdefault(pod.cohort.namespace, {})
+        pods = self.by_namespace.setdefault(pod.identity.namespace, {})
         old = pods.get(pod.name)
         if pod == old:  # Most pod events change nothing that Ballast reads.
             return
@@ -61,7 +61,7 @@ class PodTable:
         pods[pod.name] = pod
         self._enter(pod)
         if old:
-            self.groups.prune(old.cohort)
+            self.groups.prune(old.identity)
         if pod.terminating:
             self._note_gap(pod)
 
@@ -69,7 +69,7 @@ class PodTable:
         pods = self.by_namespace.get(namespace, {})
         if pod := pods.pop(name, None):
             self._leave(pod)
-            self.groups.prune(pod.cohort)
+            self.groups.prune(pod.identity)
             self._note_gap(pod)
             if not pods:
                 del self.by_namespace[namespace]
@@ -97,17 +97,17 @@ class PodTable:
             if counted:
                 self.count(pod.name, pod, +1)
 
-    def repels(self, cohort: Cohort) -> bool:
+    def repels(self, identity: PodIdentity) -> bool:
         """Whether some pod's required anti-affinity may keep these pods off some nodes."""
         return bool(self._repulsions) and any(
-            (term.namespaces is None or cohort.namespace in term.namespaces)
-            and term.selector.matches(cohort.labels)
-            for term in self._repulsion_index.candidates(cohort.labels)
+            (term.namespaces is None or identity.namespace in term.namespaces)
+            and term.selector.matches(identity.labels)
+            for term in self._repulsion_index.candidates(identity.labels)
         )
 
     def _note_gap(self, pod: PodRecord) -> None:
-        if self.touched and pod.cohort.owner in self.touched and pod.cohort.owner:
-            self.gapped.add(pod.cohort.owner)
+        if self.touched and pod.identity.owner in self.touched and pod.identity.owner:
+            self.gapped.add(pod.identity.owner)
 
     def _enter(self, pod: PodRecord) -> None:
         if pod.node:
@@ -127,9 +127,9 @@ class PodTable:
         if not pod.terminating:
             self.count(pod.name, pod, sign)
         bump(self.demands, pod.demand, sign)
-        owner = pod.cohort.owner
+        owner = pod.identity.owner
         if self.touched is not None and owner and owner.reads_deletion_cost:
-            self.touched[owner] = pod.cohort.namespace
+            self.touched[owner] = pod.identity.namespace
         for term in pod.placement.repulsions:
             if term not in self._repulsions:
                 self._repulsion_index.add(term, term.selector)

@@ -18,19 +18,19 @@ class _ScopeSelector(Fields):
     match_expressions: tuple[_Scope, ...] = ()
 
 
-class _Spec(Fields):
+class _QuotaSpec(Fields):
     scopes: tuple[str, ...] = ()
     scope_selector: _ScopeSelector = _ScopeSelector()
 
 
-class _Status(Fields):
+class _QuotaStatus(Fields):
     hard: ResourceList | None = None
     used: ResourceList | None = None
 
 
 class ResourceQuota(Object):
-    spec: _Spec = _Spec()
-    status: _Status = _Status()
+    spec: _QuotaSpec = _QuotaSpec()
+    status: _QuotaStatus = _QuotaStatus()
 
 
 class Quota(NamedTuple):

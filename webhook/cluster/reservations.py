@@ -29,13 +29,13 @@ class Reservation(NamedTuple):
 
 def source_of(pod: PodRecord, generate_name: str) -> Source:
     if has_fixed_name(pod, generate_name):
-        return pod.cohort.namespace, "=" + pod.name
-    return pod.cohort.namespace, pod.cohort.owner or generate_name
+        return pod.identity.namespace, "=" + pod.name
+    return pod.identity.namespace, pod.identity.owner or generate_name
 
 
 def has_fixed_name(pod: PodRecord, generate_name: str) -> bool:
     """Whether every attempt to create the pod uses one name, so that only one can succeed."""
-    owner = pod.cohort.owner
+    owner = pod.identity.owner
     return bool(pod.name) and (not generate_name or bool(owner and owner.kind == "StatefulSet"))
 
 
@@ -72,7 +72,7 @@ class Reservations:
             if not siblings:
                 del self._by_source[reservation.source]
             self._pods.count(token, reservation.pod, -1)
-            self._pods.groups.prune(reservation.pod.cohort)
+            self._pods.groups.prune(reservation.pod.identity)
 
     def drop_unpinned(self, source: Source) -> None:
         """An unpinned pod carries no token, but any one of its source's will do."""

@@ -12,7 +12,7 @@ from webhook.cluster import storage
 from webhook.cluster.node_record import node_record_of
 from webhook.cluster.owners import Controller, controller_record_of, namespace_record_of
 from webhook.cluster.quota import ResourceQuota, quota_of
-from webhook.cluster.view import Cluster
+from webhook.cluster.view import ClusterView
 from webhook.kube import resources
 from webhook.kube.client import Client, Forbidden
 from webhook.kube.resources import Resource
@@ -30,12 +30,12 @@ class _Feed(Generic[T]):
 
     def __init__(
         self,
-        cluster: Cluster,
+        view: ClusterView,
         put: Callable[[T], object],
         remove: Callable[[str, str], object],
         names: Callable[[], Names],
     ) -> None:
-        self._lock = cluster.lock
+        self._lock = view.lock
         self._put, self._remove, self._names = put, remove, names
         self._unlisted: Names = {}
 
@@ -60,31 +60,31 @@ class _Feed(Generic[T]):
 
 
 def _cluster_scoped(
-    cluster: Cluster,
+    view: ClusterView,
     convert: Callable[[T], R],
     names: Iterable[str],
     store: Callable[[str, R | None], object],
 ) -> _Feed[T]:
     return _Feed(
-        cluster,
+        view,
         lambda item: store(item.metadata.name, convert(item)),
         lambda _, name: store(name, None),
         lambda: {"": set(names)},
     )
 
 
-def _by_name(cluster: Cluster, convert: Callable[[T], R], records: dict[str, R]) -> _Feed[T]:
+def _by_name(view: ClusterView, convert: Callable[[T], R], records: dict[str, R]) -> _Feed[T]:
     def store(name: str, record: R | None) -> None:
         if record is None:
             records.pop(name, None)
         else:
             records[name] = record
 
-    return _cluster_scoped(cluster, convert, records, store)
+    return _cluster_scoped(view, convert, records, store)
 
 
 def _by_namespace(
-    cluster: Cluster, convert: Callable[[T], R], records: dict[str, dict[str, R]]
+    view: ClusterView, convert: Callable[[T], R], records: dict[str, dict[str, R]]
 ) -> _Feed[T]:
     def put(item: T) -> None:
         records.setdefault(item.metadata.namespace, {})[item.metadata.name] = convert(item)
@@ -94,16 +94,16 @@ def _by_namespace(
         if not records.get(namespace, True):
             del records[namespace]
 
-    return _Feed(cluster, put, remove, lambda: _names(records))
+    return _Feed(view, put, remove, lambda: _names(records))
 
 
 def _names(records: dict[str, dict[str, Any]]) -> Names:
     return {namespace: set(names) for namespace, names in records.items()}
 
 
-def watches(client: Client, cluster: Cluster) -> dict[Resource, Watch[Any]]:
+def watches(client: Client, view: ClusterView) -> dict[Resource, Watch[Any]]:
     """A watch for everything that the state holds."""
-    c, nodes, capacity = cluster, cluster.nodes, cluster.capacity_policies
+    c, nodes, capacity = view, view.nodes, view.capacity_policies
 
     def node_names() -> Names:
         with c.lock:  # Pods allot rows too.
@@ -162,9 +162,9 @@ def _is_custom(resource: Resource) -> bool:
 class ClusterSync:
     """Keeps a Cluster equal to the API server's, and tells it when it is not."""
 
-    def __init__(self, client: Client, cluster: Cluster) -> None:
-        self.watches = watches(client, cluster)
-        cluster.is_fresh = self._is_fresh
+    def __init__(self, client: Client, view: ClusterView) -> None:
+        self.watches = watches(client, view)
+        view.is_fresh = self._is_fresh
 
     def start(self, supervisor: Supervisor) -> None:
         for resource, watch in self.watches.items():
@@ -191,14 +191,14 @@ class ClusterSync:
         return True
 
 
-def snapshot(client: Client) -> Cluster:
+def snapshot(client: Client) -> ClusterView:
     """The cluster as it is now. Only the rights to list nodes and pods are essential."""
-    cluster = Cluster()
-    for resource, watch in watches(client, cluster).items():
+    view = ClusterView()
+    for resource, watch in watches(client, view).items():
         try:
             watch.load()
         except Forbidden:
             if resource in (resources.NODES, resources.PODS):
                 raise
-            cluster.unseen.append(resource.plural)
-    return cluster
+            view.unseen.append(resource.plural)
+    return view

@@ -8,7 +8,7 @@ from webhook.api.annotations import Pairs
 from webhook.api.selectors import Selector
 from webhook.cluster.columns import Counts
 from webhook.cluster.placement import Placement
-from webhook.cluster.pod_record import Cohort, Owner, PodRecord
+from webhook.cluster.pod_record import Owner, PodIdentity, PodRecord
 
 K = TypeVar("K")
 
@@ -17,7 +17,7 @@ _MAX_KEPT_DOMAINS = 64
 _MAX_KEPT_MAPS = 8
 
 
-class Group(NamedTuple):
+class PodGroup(NamedTuple):
     """The pods that count towards one spread."""
 
     namespace: str
@@ -25,13 +25,13 @@ class Group(NamedTuple):
     revision: Owner | None = None  # Leave out the other ReplicaSets of this one's Deployment.
     owner: Owner | None = None  # Count this controller's pods alone.
 
-    def includes(self, cohort: Cohort) -> bool:
-        owner, revision = cohort.owner, self.revision
+    def includes(self, identity: PodIdentity) -> bool:
+        owner, revision = identity.owner, self.revision
         if self.owner and owner != self.owner:
             return False
         if revision and owner and owner != revision and owner.deployment == revision.deployment:
             return False
-        return cohort.namespace == self.namespace and self.selector.matches(cohort.labels)
+        return identity.namespace == self.namespace and self.selector.matches(identity.labels)
 
 
 class DomainMap:
@@ -50,7 +50,7 @@ class Tally:
 
     __slots__ = ("_kept", "group", "loose", "on_row", "reserved", "waiting")
 
-    def __init__(self, group: Group) -> None:
+    def __init__(self, group: PodGroup) -> None:
         self.group = group
         self.on_row: dict[int, int] = {}
         # Pods with no node yet, by what their author wrote and then by whole node selector.

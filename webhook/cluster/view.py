@@ -25,7 +25,7 @@ from webhook.cluster.storage import ClaimRecord, ClassRecord, Reach
 SETTLING_TIME = 1.0
 
 
-class Cluster:
+class ClusterView:
     """Methods do not lock: a caller holds `lock` for the whole of one event or decision."""
 
     def __init__(self, clock: Callable[[], float] = time.time) -> None:

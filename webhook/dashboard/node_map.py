@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from webhook.cluster.view import Cluster
+from webhook.cluster.view import ClusterView
 from webhook.reports.report import NodeFigures
 
 # More groups than this, as under the hostname label, are a list and no longer a picture.
@@ -14,7 +14,7 @@ MAX_GROUPS = 60
 GPU = "gpu"  # Devices of every vendor, added up.
 
 
-class Usage(NamedTuple):
+class Meter(NamedTuple):
     """Sent as an array, which keeps 5,000 nodes under a megabyte."""
 
     allocatable: int = 0
@@ -26,22 +26,22 @@ class Usage(NamedTuple):
 class Tile(msgspec.Struct, gc=False):
     name: str
     health: str  # ready, not-ready, cordoned or tainted: the gravest that holds.
-    usage: dict[str, Usage]
+    usage: dict[str, Meter]
 
 
-class NodeGroup(msgspec.Struct):
+class TileGroup(msgspec.Struct):
     value: str | None  # None for the nodes without the label.
-    usage: dict[str, Usage]  # Of those that are Ready.
+    usage: dict[str, Meter]  # Of those that are Ready.
     nodes: list[Tile]
 
 
 class NodeMap(msgspec.Struct, rename="camel"):
     group_by: str
-    groups: list[NodeGroup]
+    groups: list[TileGroup]
     groups_left_out: int
 
 
-def draw(cluster: Cluster, nodes: Sequence[NodeFigures], group_by: str, search: str) -> NodeMap:
+def draw(cluster: ClusterView, nodes: Sequence[NodeFigures], group_by: str, search: str) -> NodeMap:
     """`search` is looked for in each node's name, and in the value of its label."""
     with cluster.lock:
         values = {node.name: node.labels.get(group_by) for _, node in cluster.nodes}
@@ -55,20 +55,20 @@ def draw(cluster: Cluster, nodes: Sequence[NodeFigures], group_by: str, search: 
     return NodeMap(group_by, groups, len(members) - len(shown))
 
 
-def label_keys(cluster: Cluster) -> list[str]:
+def label_keys(cluster: ClusterView) -> list[str]:
     with cluster.lock:
         nodes = [node for _, node in cluster.nodes]
     return sorted({key for node in nodes for key in node.labels})
 
 
-def usage_of(nodes: Sequence[NodeFigures]) -> dict[str, Usage]:
+def usage_of(nodes: Sequence[NodeFigures]) -> dict[str, Meter]:
     return _added([_usage(node) for node in nodes])
 
 
-def _group(value: str | None, nodes: list[NodeFigures]) -> NodeGroup:
+def _group(value: str | None, nodes: list[NodeFigures]) -> TileGroup:
     tiles = [Tile(node.name, _health(node), _usage(node)) for node in nodes]
     ready = [tile.usage for tile, node in zip(tiles, nodes, strict=True) if node.ready]
-    return NodeGroup(value, _added(ready), tiles)
+    return TileGroup(value, _added(ready), tiles)
 
 
 def _health(node: NodeFigures) -> str:
@@ -77,10 +77,10 @@ def _health(node: NodeFigures) -> str:
     return "cordoned" if node.cordoned else "tainted" if node.tainted else "ready"
 
 
-def _usage(node: NodeFigures) -> dict[str, Usage]:
-    def of(resource: str, unusable: int = 0) -> Usage:
+def _usage(node: NodeFigures) -> dict[str, Meter]:
+    def of(resource: str, unusable: int = 0) -> Meter:
         figures = node.allocatable[resource], node.requested[resource], node.headroom[resource]
-        return Usage(*figures, unusable)
+        return Meter(*figures, unusable)
 
     usage = {resource: of(resource) for resource in ("cpu", "memory", "pods")}
     if node.unusable:  # It has an entry for each kind of GPU on the node, even at zero.
@@ -88,10 +88,10 @@ def _usage(node: NodeFigures) -> dict[str, Usage]:
     return usage
 
 
-def _added(usages: list[dict[str, Usage]]) -> dict[str, Usage]:
+def _added(usages: list[dict[str, Meter]]) -> dict[str, Meter]:
     resources = dict.fromkeys(resource for usage in usages for resource in usage)
     return {name: _sum([each[name] for each in usages if name in each]) for name in resources}
 
 
-def _sum(usages: list[Usage]) -> Usage:
-    return Usage(*map(sum, zip(*usages, strict=True)))
+def _sum(usages: list[Meter]) -> Meter:
+    return Meter(*map(sum, zip(*usages, strict=True)))

@@ -9,12 +9,12 @@ from typing import Generic, NamedTuple, TypeVar
 import msgspec
 
 from webhook.culling.summary import Summary
-from webhook.dashboard.node_map import NodeMap, Usage, draw, label_keys, usage_of
-from webhook.dashboard.source import Source
-from webhook.reports.findings import Finding, find
+from webhook.dashboard.node_map import Meter, NodeMap, draw, label_keys, usage_of
+from webhook.dashboard.source import ClusterSource
+from webhook.reports.findings import Opportunity, find
 from webhook.reports.pending import Pending, pending_pods
 from webhook.reports.report import Report, build_report
-from webhook.reports.workloads import Workload, survey_workloads
+from webhook.reports.workloads import RunningWorkload, survey_workloads
 
 T = TypeVar("T")
 
@@ -29,7 +29,7 @@ class Rows(msgspec.Struct, Generic[T]):
     rows: list[T]
 
 
-class Status(msgspec.Struct, rename="camel"):
+class SourceStatus(msgspec.Struct, rename="camel"):
     cluster: str
     loading: list[str]
     unseen: list[str]
@@ -38,35 +38,35 @@ class Status(msgspec.Struct, rename="camel"):
     stale_seconds: int
 
 
-class View(msgspec.Struct, rename="camel"):
-    totals: dict[str, Usage]  # Of the nodes that are Ready.
+class PageContent(msgspec.Struct, rename="camel"):
+    totals: dict[str, Meter]  # Of the nodes that are Ready.
     node_count: int
     not_ready: int
     pending_pods: int
     warnings: list[str]
-    findings: list[Finding]
+    findings: list[Opportunity]
     label_keys: list[str]
     nodes: NodeMap
-    workloads: Rows[Workload]
+    workloads: Rows[RunningWorkload]
     pending: Rows[Pending]
     notebooks: Rows[Summary] | None
 
 
 class Overview(msgspec.Struct):
-    status: Status
-    view: View | None  # None while loading.
+    status: SourceStatus
+    view: PageContent | None  # None while loading.
 
 
 class _Survey(NamedTuple):
     report: Report
-    workloads: list[Workload]
+    workloads: list[RunningWorkload]
     pending: list[Pending]
     notebooks: list[Summary] | None
-    findings: list[Finding]
+    findings: list[Opportunity]
 
 
 class Overviews:
-    def __init__(self, source: Source, cluster_name: str) -> None:
+    def __init__(self, source: ClusterSource, cluster_name: str) -> None:
         self._source, self._cluster_name = source, cluster_name
         self._lock = Lock()
         self._survey: _Survey | None = None
@@ -74,7 +74,7 @@ class Overviews:
 
     def get(self, group_by: str, search: str) -> Overview:
         source = self._source
-        status = Status(
+        status = SourceStatus(
             self._cluster_name,
             source.loading,
             source.unseen,
@@ -86,10 +86,10 @@ class Overviews:
         is_ready = self._survey is not None or not status.loading
         return Overview(status, self._view(group_by, search.strip().lower()) if is_ready else None)
 
-    def _view(self, group_by: str, search: str) -> View:
+    def _view(self, group_by: str, search: str) -> PageContent:
         cluster = self._source.cluster
         report, workloads, pending, notebooks, findings = self._recent_survey()
-        return View(
+        return PageContent(
             totals=usage_of([node for node in report.nodes if node.ready]),
             node_count=report.counts.all,
             not_ready=report.counts.not_ready,
@@ -112,7 +112,7 @@ class Overviews:
             return self._survey
 
 
-def _take_survey(source: Source) -> _Survey:
+def _take_survey(source: ClusterSource) -> _Survey:
     cluster, notebooks = source.cluster, source.notebooks()
     report, surveyed = build_report(cluster), survey_workloads(cluster)
     if notebooks:
@@ -122,7 +122,7 @@ def _take_survey(source: Source) -> _Survey:
     return _Survey(report, workloads, pending_pods(cluster), notebooks, findings)
 
 
-def _invalid_spread_policies(source: Source) -> list[str]:
+def _invalid_spread_policies(source: ClusterSource) -> list[str]:
     with source.cluster.lock:
         policies = list(source.cluster.spread_policies.by_name.values())
     return [f"SpreadPolicy {each.name} is ignored: {each.error}" for each in policies if each.error]

@@ -9,7 +9,7 @@ from werkzeug.exceptions import Forbidden, HTTPException, NotFound
 
 from webhook.api.selectors import ZONE
 from webhook.dashboard.overview import Overviews
-from webhook.dashboard.source import Source
+from webhook.dashboard.source import ClusterSource
 from webhook.reports.explain import explain
 
 _MAX_VERDICTS = 30  # The nodes that come closest to taking a pod.
@@ -35,7 +35,7 @@ def is_loopback(host: str) -> bool:
         return False
 
 
-def create_app(source: Source, cluster_name: str) -> Flask:
+def create_app(source: ClusterSource, cluster_name: str) -> Flask:
     # Browsers refuse a module of any other type, and the system's own table may disagree.
     mimetypes.add_type("text/javascript", ".js")
     app = Flask(__name__)

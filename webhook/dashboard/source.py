@@ -9,7 +9,7 @@ from typing import Any
 
 from webhook.api.objects import Metadata
 from webhook.cluster.sync import watches
-from webhook.cluster.view import Cluster
+from webhook.cluster.view import ClusterView
 from webhook.culling.inventory import NOTEBOOKS
 from webhook.culling.notebook import Notebook, NotebookObject, notebook_of
 from webhook.culling.summary import Summary, summarize
@@ -59,11 +59,11 @@ class _Notebooks:
         self.current = self._target
 
 
-class Source:
+class ClusterSource:
     """Sends nothing but GET requests."""
 
     def __init__(self, client: Client) -> None:
-        self.cluster = Cluster()
+        self.cluster = ClusterView()
         self._client = client
         self._notebooks = _Notebooks()
         self._refused: set[Resource] = set()

@@ -53,12 +53,12 @@ class Sink(Protocol[T_contra]):
         """Forget every object that was not put since `begin_list`."""
 
 
-class _Event(msgspec.Struct, gc=False):
+class _WatchEvent(msgspec.Struct, gc=False):
     type: str
     object: msgspec.Raw
 
 
-_decode_event = msgspec.json.Decoder(_Event).decode
+_decode_event = msgspec.json.Decoder(_WatchEvent).decode
 _decode_object = msgspec.json.Decoder(Object).decode
 
 

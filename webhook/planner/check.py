@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from webhook.api.errors import BallastError
 from webhook.planner.fleet import Batch, Fleet, Loss, Offer, Question
-from webhook.planner.workload import Group
+from webhook.planner.workload import Replicas
 
 # Ten times the solver's tolerance.
 _ROUNDING = 1.00001
@@ -41,7 +41,7 @@ def _faults(question: Question, fleet: Fleet, bound: float) -> Iterator[str]:
 
 def _placement_faults(question: Question, batches: Sequence[Batch]) -> Iterator[str]:
     offers = set(question.offers)
-    placed: Counter[Group] = Counter()
+    placed: Counter[Replicas] = Counter()
     for batch in batches:
         if batch.offer not in offers or batch.count < 1:
             yield f"{batch.count} of {batch.offer.instance.name} are not on offer"
@@ -53,7 +53,7 @@ def _placement_faults(question: Question, batches: Sequence[Batch]) -> Iterator[
             yield f"{group.name} has {placed[group]} of its {group.count} pods placed"
 
 
-def _node_faults(question: Question, offer: Offer, pods: Mapping[Group, int]) -> Iterator[str]:
+def _node_faults(question: Question, offer: Offer, pods: Mapping[Replicas, int]) -> Iterator[str]:
     node = offer.instance.name
     daemons = {daemon: 1 for daemon in question.daemons if daemon.accepts(offer.labels)}
     used: Counter[str] = Counter()
@@ -76,7 +76,7 @@ def _node_faults(question: Question, offer: Offer, pods: Mapping[Group, int]) ->
 
 
 def _zone_faults(question: Question, batches: Sequence[Batch]) -> Iterator[str]:
-    placed: Counter[tuple[Group, str]] = Counter()
+    placed: Counter[tuple[Replicas, str]] = Counter()
     for batch in batches:
         for group, count in batch.pods.items():
             placed[group, batch.offer.zone] += count * batch.count

@@ -9,7 +9,7 @@ from webhook.api.requests import Amounts
 from webhook.api.selectors import ZONE, Labels
 from webhook.planner.catalog import InstanceType
 from webhook.planner.rules import Rules
-from webhook.planner.workload import Group
+from webhook.planner.workload import Replicas
 
 # AWS's own month for prices: a twelfth of a year.
 HOURS_A_MONTH = 730
@@ -37,8 +37,8 @@ class Offer:
 
 @dataclass(frozen=True)
 class Question:
-    groups: Sequence[Group]
-    daemons: Sequence[Group]
+    groups: Sequence[Replicas]
+    daemons: Sequence[Replicas]
     rules: Rules
     offers: Sequence[Offer]
     zones: Sequence[str]
@@ -54,7 +54,7 @@ class Batch:
 
     offer: Offer
     count: int
-    pods: Mapping[Group, int]  # On each node, DaemonSets aside.
+    pods: Mapping[Replicas, int]  # On each node, DaemonSets aside.
 
 
 @dataclass(frozen=True)

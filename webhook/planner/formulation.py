@@ -14,7 +14,7 @@ from webhook.planner.fleet import Batch, Offer, Question
 from webhook.planner.quotas import Item, zone_quotas
 from webhook.planner.solver.problem import Mask, Packing, Problem, how_many
 from webhook.planner.solver.program import Ints
-from webhook.planner.workload import Group, some_of
+from webhook.planner.workload import Replicas, some_of
 
 # The arrays hold offers times shapes: at this many, some 100 MB over the whole of EC2's catalogue.
 MAX_SHAPES = 3_000
@@ -29,7 +29,7 @@ class Formulation:
     items: Sequence[Item]
     unit: float  # The dollars an hour that the solver calls 1.
 
-    def batches(self, packing: Packing, pods: Mapping[Group, int] | None = None) -> list[Batch]:
+    def batches(self, packing: Packing, pods: Mapping[Replicas, int] | None = None) -> list[Batch]:
         """Deal all pods, or only these, to the places that the packing has for them."""
         queues = [
             _Queue((g, min(g.count, total) if pods is None else pods[g]) for g in item.groups)
@@ -39,7 +39,7 @@ class Formulation:
         for load, nodes in sorted(packing.loads.items()):
             while nodes:
                 alike = min([nodes, *(queues[item].repeats(count) for item, count in load.items)])
-                held: dict[Group, int] = {}
+                held: dict[Replicas, int] = {}
                 for item, count in load.items:
                     held |= queues[item].take(count, int(alike))
                 batches.append(Batch(self.offers[load.bin], int(alike), held))
@@ -50,14 +50,14 @@ class Formulation:
 class _Queue:
     """The pods of one item that have no node yet."""
 
-    def __init__(self, counts: Iterable[tuple[Group, int]]) -> None:
+    def __init__(self, counts: Iterable[tuple[Replicas, int]]) -> None:
         self.waiting = deque(entry for entry in counts if entry[1])
 
     def repeats(self, places: int) -> float:
         """How many nodes in a row get the same pods."""
         return max(self.waiting[0][1] // places, 1) if self.waiting else inf
 
-    def take(self, places: int, nodes: int) -> dict[Group, int]:
+    def take(self, places: int, nodes: int) -> dict[Replicas, int]:
         taken = {}
         while places and self.waiting:
             group, left = self.waiting.popleft()
@@ -68,7 +68,7 @@ class _Queue:
         return taken
 
 
-def formulate(question: Question, pods: Mapping[Group, int] | None = None) -> Formulation:
+def formulate(question: Question, pods: Mapping[Replicas, int] | None = None) -> Formulation:
     """The problem of packing all pods, or only this many of each group."""
     rooms = {offer: _room(offer, question) for offer in question.offers}
     offers = [offer for offer, room in rooms.items() if min(room.values()) >= 0]
@@ -86,7 +86,7 @@ def formulate(question: Question, pods: Mapping[Group, int] | None = None) -> Fo
     limit = how_many(size[None], room[:, None]) * _allowed(items, offers)
     _refuse_homeless(question, items, limit, rooms)
 
-    position: dict[Group, list[int]] = {group: [] for group in question.groups}
+    position: dict[Replicas, list[int]] = {group: [] for group in question.groups}
     for at, item in enumerate(items):
         for group in item.groups:
             position[group].append(at)
@@ -127,19 +127,19 @@ def _room(offer: Offer, question: Question) -> dict[str, int]:
     return room
 
 
-def _opponents(question: Question) -> dict[Group, set[Group]]:
-    opponents: dict[Group, set[Group]] = {}
+def _opponents(question: Question) -> dict[Replicas, set[Replicas]]:
+    opponents: dict[Replicas, set[Replicas]] = {}
     for one, other in question.rules.apart:
         opponents.setdefault(one, set()).add(other)
         opponents.setdefault(other, set()).add(one)
     return opponents
 
 
-def _items(question: Question, pods: Mapping[Group, int]) -> list[Item]:
+def _items(question: Question, pods: Mapping[Replicas, int]) -> list[Item]:
     """Groups that no rule tells apart are one item. One that zones matter to is an item a zone."""
     zonal = {group for rule in question.rules.zone_rules for group in rule.groups}
     opponents = _opponents(question)
-    shapes: dict[object, list[Group]] = {}
+    shapes: dict[object, list[Replicas]] = {}
     for group in question.groups:
         ties = frozenset([*question.rules.limits_on.get(group, ()), *opponents.get(group, ())])
         shape = (frozenset(group.requests.items()), group.wants, ties)
@@ -206,14 +206,14 @@ def _crowded(question: Question, rooms: dict[Offer, dict[str, int]]) -> str:
     )
 
 
-def _mismatch(group: Group) -> str:
+def _mismatch(group: Replicas) -> str:
     if not group.wants:
         return "its node affinity has no valid term"
     hint = "; see --zones" if group.tests(ZONE) else ""
     return f"no candidate has the labels {' or '.join(map(str, group.wants))}{hint}"
 
 
-def _shortage(group: Group, rooms: dict[Offer, dict[str, int]]) -> str:
+def _shortage(group: Replicas, rooms: dict[Offer, dict[str, int]]) -> str:
     needs = {name: f"{name} {describe_amount(name, n)}" for name, n in group.requests.items()}
     for name, amount in group.requests.items():
         offer = max(rooms, key=lambda offer: rooms[offer].get(name, 0))

@@ -25,7 +25,7 @@ from webhook.cluster.pod_record import is_finished, owner_of
 from webhook.inputs.manifests import Document, Workload, documents_in, files_at, workload_of
 from webhook.planner.kubesurvival import add_configuration, is_configuration
 from webhook.planner.templates import Templates
-from webhook.planner.workload import Group, Inputs, some_of
+from webhook.planner.workload import Inputs, Replicas, some_of
 
 # An object's kind, namespace and name.
 _Identity = tuple[str, str, str]
@@ -134,7 +134,7 @@ def autoscale(inputs: Inputs) -> None:
 
 def add_running_pods(inputs: Inputs, pods: Iterable[Pod]) -> None:
     """Group pods by controller and shape, the most common first."""
-    groups: dict[tuple[_Identity, bytes], Group] = {}
+    groups: dict[tuple[_Identity, bytes], Replicas] = {}
     counts: Counter[tuple[_Identity, bytes]] = Counter()
     static = []
     for pod in pods:
@@ -148,7 +148,7 @@ def add_running_pods(inputs: Inputs, pods: Iterable[Pod]) -> None:
         requests = demand_of(pod.spec, pod.status).requests
         shape = msgspec.json.encode((template, requests), order="sorted")
         key = (owner, b"" if kind == "DaemonSet" else shape)
-        groups.setdefault(key, Group(f"{kind} {namespace}/{name}", 1, requests, template))
+        groups.setdefault(key, Replicas(f"{kind} {namespace}/{name}", 1, requests, template))
         counts[key] += 1
 
     for key, count in counts.most_common():

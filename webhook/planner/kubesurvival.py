@@ -8,7 +8,7 @@ from webhook.api.objects import Container, Fields, Metadata, Pod, PodSpec, Resou
 from webhook.api.requests import demand_of
 from webhook.inputs.manifests import Document
 from webhook.planner.expression import RESOURCES, Shape, SyntaxFault, parse_pods
-from webhook.planner.workload import Group, Inputs
+from webhook.planner.workload import Inputs, Replicas
 
 # Some 25,000 terms, which parse in under a second.
 _MAX_LENGTH = 1 << 20
@@ -77,11 +77,11 @@ def _refuse_folded_comments(expression: str, text: str) -> None:
                 raise SyntaxFault(problem, comment.start())
 
 
-def _group(shape: Shape, count: int) -> Group:
+def _group(shape: Shape, count: int) -> Replicas:
     requests = Resources({RESOURCES[key]: quantity for key, quantity in shape})
     pod = Pod(Metadata(namespace="default"), PodSpec((Container("main", requests),)))
     name = ", ".join(f"{key}: {quantity}" for key, quantity in shape)
-    return Group(f"pod({name})", count, demand_of(pod.spec).requests, pod)
+    return Replicas(f"pod({name})", count, demand_of(pod.spec).requests, pod)
 
 
 def _locate(text: str, expression: str, offset: int) -> str:

@@ -12,7 +12,7 @@ from webhook.api.selectors import ZONE, Labels, Requirement, Selector
 from webhook.planner.allocatable import INSTANCE_TYPE, Reserves
 from webhook.planner.catalog import InstanceType
 from webhook.planner.fleet import Offer
-from webhook.planner.workload import Group
+from webhook.planner.workload import Replicas
 
 ARCH = "kubernetes.io/arch"
 REGION = "topology.kubernetes.io/region"
@@ -27,7 +27,7 @@ MAX_OFFERS = 50_000
 
 def offers_for(
     types: Sequence[InstanceType],
-    groups: Sequence[Group],
+    groups: Sequence[Replicas],
     zones: Sequence[str],
     reserves: Reserves,
     volume_price: float = 0.0,

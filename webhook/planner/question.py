@@ -13,14 +13,14 @@ from webhook.planner.catalog import Catalog
 from webhook.planner.fleet import HOURS_A_MONTH, Loss, Question
 from webhook.planner.offers import REGION, offers_for
 from webhook.planner.rules import rules_of
-from webhook.planner.workload import MAX_PODS, MAX_ZONES, Group, Inputs, some_of
+from webhook.planner.workload import MAX_PODS, MAX_ZONES, Inputs, Replicas, some_of
 from webhook.scheduling.taints import is_blocking
 
 _USUAL_ZONES = 3
 
 
 @dataclass(frozen=True)
-class Options:
+class PlanOptions:
     filters: Filters = field(default_factory=Filters)
     reserves: Reserves = field(default_factory=Reserves)
     region: str = ""
@@ -37,18 +37,18 @@ class Options:
         return self.volume_price * self.reserves.root_volume / 2**30 / HOURS_A_MONTH
 
 
-def region_of(inputs: Inputs, options: Options) -> str:
+def region_of(inputs: Inputs, options: PlanOptions) -> str:
     running = ((node.metadata.labels or {}).get(REGION, "") for node in inputs.nodes)
     return options.region.lower() or inputs.region or next(filter(None, running), "")
 
 
-def node_prices(inputs: Inputs, catalog: Catalog, options: Options) -> dict[str, float]:
+def node_prices(inputs: Inputs, catalog: Catalog, options: PlanOptions) -> dict[str, float]:
     """An hour of a node of each type in the region, candidate or not, by lower-case name."""
     types = in_region(catalog, region_of(inputs, options), warnings=[])
     return {each.name.lower(): each.price + options.hourly_volume_price for each in types}
 
 
-def ask(inputs: Inputs, catalog: Catalog, options: Options) -> Question:
+def ask(inputs: Inputs, catalog: Catalog, options: PlanOptions) -> Question:
     """Adds to the warnings of `inputs`, and to its list of what is not modelled."""
     groups = [group for group in inputs.groups if group.count]
     _refuse_count(groups, inputs.daemons)
@@ -86,7 +86,7 @@ def ask(inputs: Inputs, catalog: Catalog, options: Options) -> Question:
     )
 
 
-def _refuse_count(groups: Sequence[Group], daemons: Sequence[Group]) -> None:
+def _refuse_count(groups: Sequence[Replicas], daemons: Sequence[Replicas]) -> None:
     if not groups:
         only = ", only DaemonSets" if daemons else ""
         raise InvalidInput(
@@ -102,12 +102,12 @@ def _refuse_count(groups: Sequence[Group], daemons: Sequence[Group]) -> None:
 
 
 def _without_ignored(
-    groups: Sequence[Group], inputs: Inputs, options: Options
-) -> tuple[list[Group], list[Group]]:
+    groups: Sequence[Replicas], inputs: Inputs, options: PlanOptions
+) -> tuple[list[Replicas], list[Replicas]]:
     """Drop the requests that a catalogue says nothing about, and name them."""
     dropped: dict[str, list[str]] = {}
 
-    def narrow(group: Group) -> Group:
+    def narrow(group: Replicas) -> Replicas:
         requests = dict(group.requests)
         for name in group.requests:
             if name == STORAGE and not options.reserves.root_volume:

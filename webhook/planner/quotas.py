@@ -10,9 +10,9 @@ import numpy as np
 from webhook.api.errors import InvalidInput
 from webhook.api.requests import Amounts
 from webhook.planner.rules import Rules
-from webhook.planner.solver.problem import Mask, Quota
+from webhook.planner.solver.problem import CountLimit, Mask
 from webhook.planner.solver.program import Ints, Program
-from webhook.planner.workload import Group, some_of
+from webhook.planner.workload import Replicas, some_of
 
 # The program below has a few variables for each workload and no hard choices.
 _SECONDS = 20
@@ -21,7 +21,7 @@ _SECONDS = 20
 class Item(NamedTuple):
     """Pods that the solver need not tell apart. With a zone, those of one group that go there."""
 
-    groups: tuple[Group, ...]
+    groups: tuple[Replicas, ...]
     total: int
     zone: str = ""
 
@@ -32,30 +32,34 @@ class Item(NamedTuple):
 
 def zone_quotas(
     items: Sequence[Item], rules: Rules, usable: Mask
-) -> tuple[Ints, Ints, Ints, tuple[Quota, ...]]:
+) -> tuple[Ints, Ints, Ints, tuple[CountLimit, ...]]:
     """For each item an even count, the fewest and the most; and the quotas that tie them."""
     total = np.array([item.total for item in items])
     fewest, most = np.where([bool(item.zone) for item in items], 0, total), total * usable
-    places: dict[Group, dict[str, int]] = {}
+    places: dict[Replicas, dict[str, int]] = {}
     for at, item in enumerate(items):
         if item.zone:
             places.setdefault(item.groups[0], {})[item.zone] = at
     if not places:
         return total, total, total, ()
 
-    def within(groups: frozenset[Group], zone: str) -> list[int]:
+    def within(groups: frozenset[Replicas], zone: str) -> list[int]:
         return sorted(places[group][zone] for group in groups)
 
-    quotas = [Quota(dict.fromkeys(at.values(), 1), g.count, g.count) for g, at in places.items()]
+    quotas = [
+        CountLimit(dict.fromkeys(at.values(), 1), g.count, g.count) for g, at in places.items()
+    ]
     for limit in rules.zone_limits:
         for zone in places[next(iter(limit.groups))]:
             members = within(limit.groups, zone)
-            quotas.append(Quota(dict.fromkeys(members, 1), -inf, limit.most))
+            quotas.append(CountLimit(dict.fromkeys(members, 1), -inf, limit.most))
             most[members] = np.minimum(most[members], min(limit.most, total.max()))
     for groups, zones, skew in rules.zone_spreads:
         for one, other in permutations(zones, 2):
             weights = dict.fromkeys(within(groups, one), 1)
-            quotas.append(Quota(weights | dict.fromkeys(within(groups, other), -1), -inf, skew))
+            quotas.append(
+                CountLimit(weights | dict.fromkeys(within(groups, other), -1), -inf, skew)
+            )
         pods = sum(group.count for group in groups)
         for zone in zones:
             members = within(groups, zone)
@@ -71,14 +75,16 @@ def zone_quotas(
     return counts, fewest, most, tuple(quotas)
 
 
-def _evenly(items: Sequence[Item], fewest: Ints, most: Ints, quotas: list[Quota]) -> Ints | None:
+def _evenly(
+    items: Sequence[Item], fewest: Ints, most: Ints, quotas: list[CountLimit]
+) -> Ints | None:
     """Counts that meet the quotas with each group's fullest zone as empty as it can be."""
     program = Program(integer=True)
     counts = program.variables(0, most, fewest)
     for quota in quotas:
         weights = list(quota.weights.values())
         program.row(counts[list(quota.weights)], weights, quota.least, quota.most)
-    fullest: dict[Group, int] = {}
+    fullest: dict[Replicas, int] = {}
     for item, count in zip(items, counts, strict=True):
         if item.zone:
             if item.groups[0] not in fullest:
@@ -88,7 +94,7 @@ def _evenly(items: Sequence[Item], fewest: Ints, most: Ints, quotas: list[Quota]
     return None if solution.values is None else solution.whole(counts)
 
 
-def _contradiction(places: dict[Group, dict[str, int]], most: Ints) -> str:
+def _contradiction(places: dict[Replicas, dict[str, int]], most: Ints) -> str:
     for group, at in places.items():
         if (room := most[list(at.values())].sum()) < group.count:
             return (

@@ -15,7 +15,7 @@ from webhook.api.requests import Amounts
 from webhook.api.selectors import HOSTNAME, ZONE, selector_of
 from webhook.planner.fleet import Offer
 from webhook.planner.rules import anti_affinity, host_ports
-from webhook.planner.workload import Group
+from webhook.planner.workload import Replicas
 
 Json = dict[str, Any]
 
@@ -42,11 +42,11 @@ def node_manifest(name: str, offer: Offer, zone: str) -> Json:
     }
 
 
-def daemon_manifest(name: str, daemon: Group, node: str) -> Json:
+def daemon_manifest(name: str, daemon: Replicas, node: str) -> Json:
     return _pod(name, daemon, {"nodeName": node})
 
 
-def pod_manifest(name: str, group: Group) -> Json:
+def pod_manifest(name: str, group: Replicas) -> Json:
     spec = group.pod.spec
     avoided = [term for term in anti_affinity(spec) if term.topology_key in (HOSTNAME, ZONE)]
     affinity: Json = {"podAntiAffinity": {_REQUIRED: msgspec.to_builtins(avoided)}}
@@ -72,7 +72,7 @@ def _spread(constraint: TopologySpreadConstraint) -> Json:
     }
 
 
-def _pod(name: str, group: Group, spec: Json) -> Json:
+def _pod(name: str, group: Replicas, spec: Json) -> Json:
     amounts = _quantities({key: value for key, value in group.requests.items() if key != "pods"})
     container = {
         "name": "main",

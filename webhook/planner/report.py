@@ -51,7 +51,7 @@ class Today(Choice):
     unpriced_nodes: int
 
 
-class Placement(Count):
+class NodeLoad(Count):
     pods: Mapping[str, int]  # On each of these nodes.
     zone: str = ""
     labels: Mapping[str, str] = {}
@@ -65,7 +65,7 @@ class Verification(Record):
     never_placed: int
 
 
-class Report(Record):
+class PlanReport(Record):
     hourly_cost: float
     monthly_cost: float
     lower_bound: float
@@ -78,21 +78,21 @@ class Report(Record):
     alternatives: list[Choice]
     warnings: list[str]
     not_modelled: list[str]
-    placement: list[Placement]
+    placement: list[NodeLoad]
     current: Today | None = None
     verification: Verification | None = None
 
 
 def report_on(
     question: Question, plan: Plan, inputs: Inputs, prices: Mapping[str, float]
-) -> Report:
+) -> PlanReport:
     """`prices` has every type of the region, by lower-case name, to price today's nodes."""
     fleet = plan.fleet
     optimal = fleet.cost <= plan.bound * (1 + 2e-6)
     cost = dollars(fleet.cost)
     bound = cost if optimal else dollars(plan.bound)
     resources = _use(question, fleet.batches)
-    return Report(
+    return PlanReport(
         hourly_cost=cost,
         monthly_cost=round(cost * HOURS_A_MONTH, 2),
         lower_bound=bound,
@@ -160,12 +160,12 @@ def _limit(question: Question, fleet: Fleet, resources: Mapping[str, Use]) -> st
     return max(resources, key=lambda name: resources[name].share)
 
 
-def _placement(batch: Batch) -> Placement:
+def _placement(batch: Batch) -> NodeLoad:
     pods: Counter[str] = Counter()
     for group, count in batch.pods.items():
         pods[group.name] += count
     offer = batch.offer
-    return Placement(offer.instance.name, batch.count, pods, offer.zone, offer.pool)
+    return NodeLoad(offer.instance.name, batch.count, pods, offer.zone, offer.pool)
 
 
 def _cautions(question: Question, fleet: Fleet) -> list[str]:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from webhook.api.errors import InvalidInput
 from webhook.api.objects import PodAffinityTerm, PodSpec, TopologySpreadConstraint
 from webhook.api.selectors import HOSTNAME, ZONE, Labels, Selector, selector_of
-from webhook.planner.workload import Group, some_of
+from webhook.planner.workload import Replicas, some_of
 
 # Each takes some 250 bytes.
 _MAX_PAIRS = 500_000
@@ -21,21 +21,21 @@ _MAX_PAIRS = 500_000
 class NodeLimit(NamedTuple):
     """No node holds more than `most` pods of these groups together."""
 
-    groups: frozenset[Group]
+    groups: frozenset[Replicas]
     most: int
 
 
 class ZoneLimit(NamedTuple):
     """No zone holds more than `most` pods of these groups together."""
 
-    groups: frozenset[Group]
+    groups: frozenset[Replicas]
     most: int
 
 
 class ZoneSpread(NamedTuple):
     """Among these zones, the counts of these groups' pods differ by at most `skew`."""
 
-    groups: frozenset[Group]
+    groups: frozenset[Replicas]
     zones: tuple[str, ...]
     skew: int
 
@@ -44,7 +44,7 @@ class ZoneSpread(NamedTuple):
 class Rules:
     # Dicts serve as sets that keep their order, so that the same input gives the same plan.
     node_limits: dict[NodeLimit, None] = field(default_factory=dict)
-    apart: set[frozenset[Group]] = field(default_factory=set)  # Pairs that never share a node.
+    apart: set[frozenset[Replicas]] = field(default_factory=set)  # Pairs that never share a node.
     zone_limits: dict[ZoneLimit, None] = field(default_factory=dict)
     zone_spreads: dict[ZoneSpread, None] = field(default_factory=dict)
     not_modelled: list[str] = field(default_factory=list)
@@ -54,9 +54,9 @@ class Rules:
         return [*self.zone_limits, *self.zone_spreads]
 
     @cached_property
-    def limits_on(self) -> dict[Group, list[NodeLimit]]:
+    def limits_on(self) -> dict[Replicas, list[NodeLimit]]:
         """The node limits that count each group's pods."""
-        limits: dict[Group, list[NodeLimit]] = {}
+        limits: dict[Replicas, list[NodeLimit]] = {}
         for limit in self.node_limits:
             for group in limit.groups:
                 limits.setdefault(group, []).append(limit)
@@ -64,8 +64,8 @@ class Rules:
 
 
 def rules_of(
-    groups: Sequence[Group],
-    daemons: Sequence[Group],
+    groups: Sequence[Replicas],
+    daemons: Sequence[Replicas],
     zones: Sequence[str],
     namespaces: Mapping[str, Labels],
 ) -> Rules:
@@ -86,17 +86,17 @@ def rules_of(
 class _Reader:
     def __init__(
         self,
-        groups: Sequence[Group],
-        daemons: Sequence[Group],
+        groups: Sequence[Replicas],
+        daemons: Sequence[Replicas],
         zones: Sequence[str],
         namespaces: Mapping[str, Labels],
     ) -> None:
         self.rules = Rules()
         self.skipped: dict[str, dict[str, None]] = defaultdict(dict)
         self._zones, self._namespaces, self._daemons = zones, namespaces, set(daemons)
-        self._by_namespace: dict[str, list[Group]] = defaultdict(list)
-        self._by_label: dict[tuple[str, str, str], list[Group]] = defaultdict(list)
-        self._by_port: dict[int, list[Group]] = defaultdict(list)
+        self._by_namespace: dict[str, list[Replicas]] = defaultdict(list)
+        self._by_label: dict[tuple[str, str, str], list[Replicas]] = defaultdict(list)
+        self._by_port: dict[int, list[Replicas]] = defaultdict(list)
         for group in (*groups, *daemons):
             namespace = group.pod.metadata.namespace
             self._by_namespace[namespace].append(group)
@@ -107,9 +107,9 @@ class _Reader:
         # Thousands of bare pods may all have one rule, which is then resolved once.
         self._matching = cache(self._matching_in)
         self._mutual = cache(self._all_avoid)
-        self._sets: dict[frozenset[Group], frozenset[Group]] = {}
+        self._sets: dict[frozenset[Replicas], frozenset[Replicas]] = {}
 
-    def read(self, group: Group) -> None:
+    def read(self, group: Replicas) -> None:
         spec = group.pod.spec
         for constraint in spec.topology_spread_constraints or ():
             self._spread(group, constraint)
@@ -124,11 +124,11 @@ class _Reader:
         for what in _beyond_the_model(spec):
             self._skip(group, what)
 
-    def read_daemon(self, daemon: Group) -> None:
+    def read_daemon(self, daemon: Replicas) -> None:
         if anti_affinity(daemon.pod.spec):
             self._skip(daemon, "the anti-affinity of a DaemonSet")
 
-    def _spread(self, group: Group, constraint: TopologySpreadConstraint) -> None:
+    def _spread(self, group: Replicas, constraint: TopologySpreadConstraint) -> None:
         key, skew = constraint.topology_key, constraint.max_skew
         if skew < 1:
             raise InvalidInput(f"maxSkew is {skew}, and must be at least 1")
@@ -158,7 +158,7 @@ class _Reader:
             self.rules.zone_spreads[ZoneSpread(matched, zones, skew)] = None
         return None
 
-    def _avoid(self, group: Group, term: PodAffinityTerm) -> None:
+    def _avoid(self, group: Replicas, term: PodAffinityTerm) -> None:
         key = term.topology_key
         if key not in (HOSTNAME, ZONE):
             return self._skip(group, f"anti-affinity over {key}")
@@ -184,7 +184,7 @@ class _Reader:
             )
         return None
 
-    def _all_avoid(self, groups: frozenset[Group], key: str) -> bool:
+    def _all_avoid(self, groups: frozenset[Replicas], key: str) -> bool:
         """Whether each of these groups has a term that keeps it from exactly these."""
         return all(
             any(
@@ -194,7 +194,7 @@ class _Reader:
             for group in groups
         )
 
-    def _avoided(self, group: Group, term: PodAffinityTerm) -> tuple[frozenset[Group], bool]:
+    def _avoided(self, group: Replicas, term: PodAffinityTerm) -> tuple[frozenset[Replicas], bool]:
         if term.label_selector is None:
             return frozenset(), False
         names = set(term.namespaces or ())
@@ -210,7 +210,7 @@ class _Reader:
 
     def _matching_in(
         self, selector: Selector, namespaces: tuple[str, ...]
-    ) -> tuple[frozenset[Group], bool]:
+    ) -> tuple[frozenset[Replicas], bool]:
         """The groups that match, DaemonSets aside, and whether any of those does."""
         matched = set()
         for name in namespaces:
@@ -229,11 +229,11 @@ class _Reader:
         # Equal sets are one object, so that comparing them takes no time.
         return self._sets.setdefault(groups, groups), len(groups) < len(matched)
 
-    def _skip(self, group: Group, what: str) -> None:
+    def _skip(self, group: Replicas, what: str) -> None:
         self.skipped[what][group.name] = None
 
 
-def may_use(group: Group, zone: str) -> bool:
+def may_use(group: Replicas, zone: str) -> bool:
     return any(
         all(each.accepts(zone) for each in term.requirements if each.key == ZONE)
         for term in group.wants

@@ -11,7 +11,7 @@ from webhook.planner.formulation import Formulation
 from webhook.planner.solver.budget import EPSILON, Budget
 from webhook.planner.solver.greedy import first_fit, simple_bound
 from webhook.planner.solver.problem import Packing, Problem
-from webhook.planner.solver.rents import lowest_rents
+from webhook.planner.solver.resource_prices import lowest_costs
 from webhook.planner.solver.search import Result, solve
 
 # Told the best cost and bound so far, in dollars an hour. The bound is zero until both are known.
@@ -87,7 +87,7 @@ def _best_type(
             seen.append(problem)
             packings.append(first_fit(problem))
             price = float(problem.price[problem.bins[0]])
-            nodes = ceil(lowest_rents(problem, budget)[1] / price * (1 - EPSILON))
+            nodes = ceil(lowest_costs(problem, budget)[1] / price * (1 - EPSILON))
             heappush(waiting, (max(bound, nodes * price), at, True))
 
 

@@ -14,7 +14,7 @@ from webhook.inputs.defaulting import (
     with_controller_labels,
 )
 from webhook.inputs.manifests import Document, Workload
-from webhook.planner.workload import Group
+from webhook.planner.workload import Replicas
 
 
 class Templates:
@@ -29,7 +29,7 @@ class Templates:
                 limit_range = document.read(LimitRange)
                 self._limit_ranges[limit_range.metadata.namespace or "default"].append(limit_range)
 
-    def group_of(self, workload: Workload, not_modelled: list[str]) -> Group:
+    def group_of(self, workload: Workload, not_modelled: list[str]) -> Replicas:
         """What only a cluster could add goes to `not_modelled`."""
         workload, name = with_controller_labels(workload, {}), runtime_class_name(workload)
         runtime = self._runtimes.get(name) if name else None
@@ -42,4 +42,6 @@ class Templates:
             requests = demand_of(spec).requests
         except InvalidInput as error:
             raise workload.document.error(f"from its LimitRange or RuntimeClass, {error}") from None
-        return Group(str(workload), workload.replicas, requests, Pod(workload.pod.metadata, spec))
+        return Replicas(
+            str(workload), workload.replicas, requests, Pod(workload.pod.metadata, spec)
+        )

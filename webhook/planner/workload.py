@@ -15,7 +15,7 @@ MAX_ZONES = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Group:
+class Replicas:
     """Identical pods. For a DaemonSet, `count` is 1: one on each node that it matches."""
 
     name: str
@@ -54,8 +54,8 @@ class Group:
 class Inputs:
     """All that the files or the cluster said."""
 
-    groups: list[Group] = field(default_factory=list)
-    daemons: list[Group] = field(default_factory=list)
+    groups: list[Replicas] = field(default_factory=list)
+    daemons: list[Replicas] = field(default_factory=list)
     scales: dict[str, int] = field(default_factory=dict)  # Autoscaled replicas, by group name.
     nodes: list[Node] = field(default_factory=list)  # Those that run today.
     namespaces: Mapping[str, Labels] = field(default_factory=dict)

@@ -19,7 +19,7 @@ from webhook.planner.quotas import Item, zone_quotas
 from webhook.planner.solver.budget import Budget
 from webhook.planner.strategies import Progress, cheapest
 from webhook.planner.survival import ceilings
-from webhook.planner.workload import Group
+from webhook.planner.workload import Replicas
 
 
 def without_a_zone(
@@ -111,11 +111,11 @@ def _equal_zones(
         )
 
 
-def _part(question: Question, index: int, parts: int) -> dict[Group, int]:
+def _part(question: Question, index: int, parts: int) -> dict[Replicas, int]:
     return {group: len(range(index, group.count, parts)) for group in question.groups}
 
 
-def _usual_shares(question: Question) -> dict[str, Mapping[Group, int]]:
+def _usual_shares(question: Question) -> dict[str, Mapping[Replicas, int]]:
     """Each zone's pods while all are up."""
     zones = question.zones
     shares = {zone: _part(question, at, len(zones)) for at, zone in enumerate(zones)}

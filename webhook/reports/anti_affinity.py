@@ -7,20 +7,20 @@ by a selector is not followed.
 from collections.abc import Iterator
 
 from webhook.cluster.placement import Placement, Repulsion
-from webhook.cluster.pod_record import Cohort, PodRecord
-from webhook.cluster.view import Cluster
+from webhook.cluster.pod_record import PodIdentity, PodRecord
+from webhook.cluster.view import ClusterView
 
 Domain = tuple[str, str]  # A node label and its value.
 
 
-def rivals(cluster: Cluster, pod: PodRecord) -> dict[Domain, PodRecord]:
+def rivals(view: ClusterView, pod: PodRecord) -> dict[Domain, PodRecord]:
     """The domains that are closed to a pod, each with a pod that closes it."""
     closed: dict[Domain, PodRecord] = {}
-    if pod.placement.repulsions or cluster.pods.repels(pod.cohort):
-        keys: dict[tuple[Cohort, Placement], list[str]] = {}
-        for row, node in cluster.nodes:
-            for other in cluster.nodes.pods[row]:
-                if (kind := (other.cohort, other.placement)) not in keys:
+    if pod.placement.repulsions or view.pods.repels(pod.identity):
+        keys: dict[tuple[PodIdentity, Placement], list[str]] = {}
+        for row, node in view.nodes:
+            for other in view.nodes.pods[row]:
+                if (kind := (other.identity, other.placement)) not in keys:
                     keys[kind] = [*keys_against(pod, other), *keys_against(other, pod)]
                 for key in keys[kind]:
                     if key in node.labels and not (pod.node and other.uid == pod.uid):
@@ -35,16 +35,16 @@ def keys_against(pod: PodRecord, other: PodRecord) -> Iterator[str]:
             yield term.key
 
 
-def is_partly_known(cluster: Cluster, pod: PodRecord) -> bool:
+def is_partly_known(view: ClusterView, pod: PodRecord) -> bool:
     """Whether a term with a namespace selector may bear on the pod."""
     if any(term.namespaces is None for term in pod.placement.repulsions):
         return True
-    return cluster.pods.repels(pod.cohort) and any(
+    return view.pods.repels(pod.identity) and any(
         term.namespaces is None and _selects(term, pod)
-        for placement in {other.placement for other in cluster.pods if other.node}
+        for placement in {other.placement for other in view.pods if other.node}
         for term in placement.repulsions
     )
 
 
 def _selects(term: Repulsion, pod: PodRecord) -> bool:
-    return term.selector.matches(pod.cohort.labels)
+    return term.selector.matches(pod.identity.labels)

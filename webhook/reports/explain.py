@@ -4,21 +4,21 @@ import msgspec
 
 from webhook.api.settings import Settings
 from webhook.cluster.pod_record import PodRecord
-from webhook.cluster.view import Cluster
+from webhook.cluster.view import ClusterView
 from webhook.reports.obstacles import NodeVerdict, node_verdicts
 from webhook.scheduling import masks, skew
 from webhook.scheduling.volumes import NO_STORAGE, storage_of
 from webhook.spread.choice import attempts, choose, is_rescuable, out_of_scope
 from webhook.spread.decisions import Abstain, Decision, Pin, Reason
-from webhook.spread.rules import Rule, rules_for
-from webhook.spread.survey import Survey, survey
+from webhook.spread.domain_stats import DomainStats, domain_stats
+from webhook.spread.rules import SpreadRule, rules_for
 
 
-class _Answer(msgspec.Struct, rename="camel"):
+class _Camel(msgspec.Struct, rename="camel"):
     pass
 
 
-class DomainAnswer(_Answer):
+class DomainAnswer(_Camel):
     name: str
     pods: int | None  # Of the pod's group, bound or pinned, without the pod itself.
     room: int
@@ -27,7 +27,7 @@ class DomainAnswer(_Answer):
     why: str
 
 
-class RuleAnswer(_Answer):
+class RuleAnswer(_Camel):
     topology_key: str
     max_skew: int
     when_unsatisfiable: str
@@ -36,7 +36,7 @@ class RuleAnswer(_Answer):
     domains: list[DomainAnswer]
 
 
-class SpreadAnswer(_Answer):
+class SpreadAnswer(_Camel):
     pod: str
     node: str | None
     pinned_to: dict[str, str]  # The pin that the pod has.
@@ -52,30 +52,30 @@ class Explanation(SpreadAnswer):
     nodes: list[NodeVerdict]
 
 
-def explain(cluster: Cluster, pod: PodRecord) -> Explanation:
+def explain(view: ClusterView, pod: PodRecord) -> Explanation:
     """Hold the cluster's lock."""
-    spread = msgspec.structs.asdict(explain_spread(cluster, pod))
-    return Explanation(**spread, nodes=node_verdicts(cluster, pod))
+    spread = msgspec.structs.asdict(explain_spread(view, pod))
+    return Explanation(**spread, nodes=node_verdicts(view, pod))
 
 
 def explain_spread(
-    cluster: Cluster, pod: PodRecord, settings: Settings | None = None
+    view: ClusterView, pod: PodRecord, settings: Settings | None = None
 ) -> SpreadAnswer:
     """Decide afresh for a pod, or for a manifest, as `ballast serve` would by default."""
     settings = settings or Settings()
     unbound = msgspec.structs.replace(pod, node="")
-    skip = out_of_scope(cluster, unbound, settings)
-    rules = () if skip else rules_for(cluster, pod)
+    skip = out_of_scope(view, unbound, settings)
+    rules = () if skip else rules_for(view, pod)
     decision: Decision = Abstain(skip or Reason.NOTHING_TO_SPREAD)
     answers, choice = [], {}
     if rules:
-        with cluster.pods.without(pod):
-            decision = choose(cluster, unbound, rules, settings)
+        with view.pods.without(pod):
+            decision = choose(view, unbound, rules, settings)
             choice = dict(decision.labels) if isinstance(decision, Pin) else {}
-            tried = attempts(cluster, rules, is_rescuable(pod, settings))
+            tried = attempts(view, rules, is_rescuable(pod, settings))
             used = next((each for each in tried if {r.key for r in each} == choice.keys()), rules)
-            cells = survey(cluster, pod, used, storage_of(cluster, pod) or NO_STORAGE)
-        answers = [_rule(cluster, pod, rule, cells, i, choice) for i, rule in enumerate(used)]
+            cells = domain_stats(view, pod, used, storage_of(view, pod) or NO_STORAGE)
+        answers = [_rule(view, pod, rule, cells, i, choice) for i, rule in enumerate(used)]
     meaning = decision.reason.meaning
     if any(rule.audited for rule in rules):
         meaning += "; a policy is in Audit mode, so its key would only be recorded"
@@ -93,18 +93,23 @@ def explain_spread(
 
 
 def _rule(
-    cluster: Cluster, pod: PodRecord, rule: Rule, cells: Survey, index: int, choice: dict[str, str]
+    view: ClusterView,
+    pod: PodRecord,
+    rule: SpreadRule,
+    cells: DomainStats,
+    index: int,
+    choice: dict[str, str],
 ) -> RuleAnswer:
     axis, domain_of = cells.layout.axes[index], cells.layout.domain_of[index]
     domains = []
-    for name in sorted({*axis.domains.names, *skew.all_domains(cluster.nodes, rule.key).names}):
+    for name in sorted({*axis.domains.names, *skew.all_domains(view.nodes, rule.key).names}):
         position = axis.domains.index_of.get(name)
         here = domain_of == position
         viable = bool((cells.fits & cells.within_skew)[here].any())
         if viable:
             why = "viable"
         elif not here.any():
-            why = _why_unusable(cluster, pod, rule, name)
+            why = _why_unusable(view, pod, rule, name)
         elif not cells.layout.has_nodes[here].any():
             why = "declared by the policy, but has no nodes"
         elif not cells.passes_others[here].any():
@@ -126,11 +131,11 @@ def _rule(
     )
 
 
-def _why_unusable(cluster: Cluster, pod: PodRecord, rule: Rule, name: str) -> str:
+def _why_unusable(view: ClusterView, pod: PodRecord, rule: SpreadRule, name: str) -> str:
     """The first test that leaves the domain with no node."""
     if rule.declared and name not in {domain.name for domain in rule.declared}:
         return "not among the policy's domains"
-    nodes, rules = cluster.nodes, pod.placement.rules
+    nodes, rules = view.nodes, pod.placement.rules
     left = nodes.label(rule.key).among((name,))
     for passing, why in (
         (nodes.present, "has no nodes"),
@@ -145,7 +150,7 @@ def _why_unusable(cluster: Cluster, pod: PodRecord, rule: Rule, name: str) -> st
     return "out of reach of the pod's volumes" if pod.claims else "its nodes lack another key"
 
 
-def _describe_group(rule: Rule) -> str:
+def _describe_group(rule: SpreadRule) -> str:
     group = rule.group
     if group.owner:
         return f"pods of {group.owner.kind} {group.owner.name}"

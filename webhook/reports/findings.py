@@ -12,10 +12,10 @@ from webhook.api.requests import Amounts
 from webhook.api.selectors import ZONE
 from webhook.api.settings import Settings
 from webhook.cluster.pod_record import PodRecord
-from webhook.cluster.view import Cluster
+from webhook.cluster.view import ClusterView
 from webhook.reports import findings_policies as policies
 from webhook.reports.report import NodeFigures
-from webhook.reports.workloads import Spread, Surveyed, Workload, even_share, zone_rule
+from webhook.reports.workloads import RunningWorkload, Spread, Surveyed, even_share, zone_rule
 from webhook.spread.choice import choose, out_of_scope
 from webhook.spread.decisions import Abstain, Reason
 from webhook.spread.rules import rules_for
@@ -24,7 +24,7 @@ MAX_CASES = 10
 IDLE_AFTER = 3600  # Anything shorter is a meeting or a lunch.
 
 
-class Kind(StrEnum):
+class OpportunityKind(StrEnum):
     SKEWED_WORKLOADS = "SkewedWorkloads"
     UNUSABLE_GPUS = "UnusableGpus"
     IDLE_NOTEBOOKS = "IdleNotebooks"
@@ -36,8 +36,8 @@ class Case(msgspec.Struct):
     fact: str
 
 
-class Finding(msgspec.Struct, rename="camel"):
-    kind: Kind
+class Opportunity(msgspec.Struct, rename="camel"):
+    kind: OpportunityKind
     count: int
     title: str
     gain: str
@@ -60,34 +60,34 @@ class Notebook(Protocol):
 
 
 def find(
-    cluster: Cluster,
+    view: ClusterView,
     workloads: Sequence[Surveyed],
     nodes: Sequence[NodeFigures],
     notebooks: Sequence[Notebook],
-) -> list[Finding]:
+) -> list[Opportunity]:
     """At most one finding of each kind. Takes the cluster's lock itself."""
-    found = (_skewed(cluster, workloads), _unusable(cluster, nodes), _idle(notebooks))
+    found = (_skewed(view, workloads), _unusable(view, nodes), _idle(notebooks))
     return [finding for finding in found if finding]
 
 
 class _Skewed(NamedTuple):
-    workload: Workload
+    workload: RunningWorkload
     samples: list[PodRecord]
     spread: Spread
     obstacle: str
 
 
-def _skewed(cluster: Cluster, workloads: Sequence[Surveyed]) -> Finding | None:
+def _skewed(view: ClusterView, workloads: Sequence[Surveyed]) -> Opportunity | None:
     skewed = []
     for surveyed in workloads:
         if spread := next((each for each in surveyed.workload.spreads if each.skewed), None):
-            with cluster.lock:
-                skewed.append(_Skewed(*surveyed, spread, _obstacle(cluster, surveyed, spread)))
+            with view.lock:
+                skewed.append(_Skewed(*surveyed, spread, _obstacle(view, surveyed, spread)))
     if not skewed:
         return None
     worst = sorted(skewed, key=lambda each: bool(each.obstacle))[:MAX_CASES]
-    return Finding(
-        Kind.SKEWED_WORKLOADS,
+    return Opportunity(
+        OpportunityKind.SKEWED_WORKLOADS,
         len(skewed),
         _count(len(skewed), "skewed workload"),
         _gain([each.spread for each in skewed if not each.obstacle], len(skewed)),
@@ -124,21 +124,21 @@ def _describe(spread: Spread, obstacle: str) -> str:
     return f"{fact}; {obstacle}" if obstacle else fact
 
 
-def _obstacle(cluster: Cluster, surveyed: Surveyed, spread: Spread) -> str:
+def _obstacle(view: ClusterView, surveyed: Surveyed, spread: Spread) -> str:
     """Why a new policy would not help, as the webhook itself would decide; or nothing."""
     if spread.policy:
         return f"SpreadPolicy {spread.policy} covers it already"
     settings = Settings()
     pod = msgspec.structs.replace(surveyed.samples[0], node="")
-    if not settings.namespaces.matches(cluster.namespace(pod.namespace).labels):
+    if not settings.namespaces.matches(view.namespace(pod.namespace).labels):
         return "Ballast leaves this namespace alone"
     if not policies.identity(surveyed.samples):
         return "its pods share no label for a policy to select"
-    if reason := out_of_scope(cluster, pod, settings):
+    if reason := out_of_scope(view, pod, settings):
         return reason.meaning
-    rules = rules_for(cluster, pod) + (() if spread.max_skew else (zone_rule(pod),))
-    with cluster.pods.without(surveyed.samples[0]):
-        decision = choose(cluster, pod, rules, settings)
+    rules = rules_for(view, pod) + (() if spread.max_skew else (zone_rule(pod),))
+    with view.pods.without(surveyed.samples[0]):
+        decision = choose(view, pod, rules, settings)
     if isinstance(decision, Abstain) or decision.reason is Reason.VOLUME:
         return decision.reason.meaning
     domain = dict(decision.labels).get(spread.key, "")
@@ -146,7 +146,7 @@ def _obstacle(cluster: Cluster, surveyed: Surveyed, spread: Spread) -> str:
     return "no emptier domain has room for its pods" if is_fullest else ""
 
 
-def _unusable(cluster: Cluster, nodes: Sequence[NodeFigures]) -> Finding | None:
+def _unusable(view: ClusterView, nodes: Sequence[NodeFigures]) -> Opportunity | None:
     working = [node for node in nodes if node.ready and not node.cordoned]
     stranding = [node for node in working if any(node.unusable.values())]
     if not stranding:
@@ -155,11 +155,11 @@ def _unusable(cluster: Cluster, nodes: Sequence[NodeFigures]) -> Finding | None:
     devices = sorted({name for node in stranding for name, idle in node.unusable.items() if idle})
     count = sum(sum(node.unusable.values()) for node in stranding)
     free = sum(max(0, node.free.get(device, 0)) for node in working for device in devices)
-    with cluster.lock:
-        shapes = [(demand.requests, pods) for demand, pods in cluster.pods.demands.items()]
+    with view.lock:
+        shapes = [(demand.requests, pods) for demand, pods in view.pods.demands.items()]
     kept = {device: _needed_beside(device, shapes, working) for device in devices}
-    return Finding(
-        Kind.UNUSABLE_GPUS,
+    return Opportunity(
+        OpportunityKind.UNUSABLE_GPUS,
         count,
         _count(count, "unusable GPU"),
         f"Of {_count(free, 'free GPU')}, {count:,} cannot be used: too little is free beside them.",
@@ -204,7 +204,7 @@ def _median(shares: list[_Share]) -> int:
     return 0
 
 
-def _idle(notebooks: Sequence[Notebook]) -> Finding | None:
+def _idle(notebooks: Sequence[Notebook]) -> Opportunity | None:
     idle = [(each, each.idle_seconds or 0) for each in notebooks]
     idle = [(each, seconds) for each, seconds in idle if seconds >= IDLE_AFTER]
     if not idle:
@@ -212,8 +212,8 @@ def _idle(notebooks: Sequence[Notebook]) -> Finding | None:
     idle.sort(key=lambda pair: (-pair[0].gpus, -pair[1]))
     gpus = sum(each.gpus for each, _ in idle)
     due = [each for each, seconds in idle if seconds >= policies.idle_limit(each.gpus)]
-    return Finding(
-        Kind.IDLE_NOTEBOOKS,
+    return Opportunity(
+        OpportunityKind.IDLE_NOTEBOOKS,
         len(idle),
         _count(len(idle), "idle notebook"),
         f"{_count(gpus, 'GPU')} held idle for an hour or more. Past the suggested limits: "

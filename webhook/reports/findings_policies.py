@@ -9,7 +9,7 @@ from webhook.api.duration import format_duration
 from webhook.api.quantity import format_amount
 from webhook.api.requests import Amounts
 from webhook.cluster.pod_record import PodRecord
-from webhook.reports.workloads import Spread, Workload
+from webhook.reports.workloads import RunningWorkload, Spread
 
 _IDLE_TIME, _GPU_IDLE_TIME = 8 * 3600, 2 * 3600
 _MEBIBYTE = 1 << 20
@@ -27,7 +27,7 @@ _PASSING_LABEL = re.compile(r"hash$|version$|chart$|pod-name$|index$|uid$|job-na
 
 def identity(samples: Sequence[PodRecord]) -> dict[str, str]:
     """The labels that all of a workload's pods have, and that its next pods will have."""
-    first, *others = (pod.cohort.labels for pod in samples)
+    first, *others = (pod.identity.labels for pod in samples)
     shared = {
         key: value
         for key, value in sorted(first.items())
@@ -36,7 +36,7 @@ def identity(samples: Sequence[PodRecord]) -> dict[str, str]:
     return {key: value for key, value in shared.items() if key in _NAMING_LABELS} or shared
 
 
-def spread_policy(workload: Workload, samples: Sequence[PodRecord], spread: Spread) -> str:
+def spread_policy(workload: RunningWorkload, samples: Sequence[PodRecord], spread: Spread) -> str:
     name = "-".join(re.findall(r"[a-z0-9]+", workload.name[:150].lower()))
     spec = {
         "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": workload.namespace}},

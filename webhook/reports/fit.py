@@ -13,7 +13,7 @@ import numpy as np
 from webhook.cluster.columns import Counts, Mask
 from webhook.cluster.placement import Unmodelled
 from webhook.cluster.pod_record import PodRecord
-from webhook.cluster.view import Cluster
+from webhook.cluster.view import ClusterView
 from webhook.reports import anti_affinity
 from webhook.reports.obstacles import ANTI_AFFINITY, Spread, fixed_obstacles, hard_spreads
 from webhook.scheduling import volumes
@@ -39,24 +39,24 @@ class Fit(msgspec.Struct, rename="camel"):
     not_modelled: list[str]  # With any of these, the real number may differ.
 
 
-def fit(cluster: Cluster, pod: PodRecord) -> Fit:
-    nodes = cluster.nodes
+def fit(view: ClusterView, pod: PodRecord) -> Fit:
+    nodes = view.nodes
     eligible, ruled_out = nodes.present.copy(), {}
-    for obstacle in fixed_obstacles(cluster, pod):
+    for obstacle in fixed_obstacles(view, pod):
         if count := int((eligible & obstacle.rows).sum()):
             ruled_out[obstacle.reason] = count
             eligible &= ~obstacle.rows
 
     # The bound that allows the fewest pods on each node; on a tie, the scheduler's own.
-    limits = list(bounds(nodes.usage, limits_on(cluster, pod), pod.demand))
+    limits = list(bounds(nodes.usage, limits_on(view, pod), pod.demand))
     tightest = np.argmin([np.maximum(each.left // each.need, 0) for each in limits], axis=0)
     causes = np.array([each.label for each in limits], object)[tightest]
-    room = np.where(eligible, slots(cluster, pod), 0)
-    if pod.cohort.is_daemon or Unmodelled.HOST_PORTS in pod.placement.unmodelled:
-        causes[room > 1] = "one pod a node" if pod.cohort.is_daemon else "host port"
+    room = np.where(eligible, slots(view, pod), 0)
+    if pod.identity.is_daemon or Unmodelled.HOST_PORTS in pod.placement.unmodelled:
+        causes[room > 1] = "one pod a node" if pod.identity.is_daemon else "host port"
         room = np.minimum(room, 1)
 
-    spreads = list(hard_spreads(cluster, pod))
+    spreads = list(hard_spreads(view, pod))
     moving = [spread for spread in spreads if spread.adds]
     takes = np.where(_within_reach(spreads, nodes.size), room, 0)
     interacting = len(moving)  # Rules under which one pod's node changes what is left for the next.
@@ -69,7 +69,7 @@ def fit(cluster: Cluster, pod: PodRecord) -> Fit:
     for spread in reversed(spreads):
         causes[(placed < room) & ~spread.allows()] = spread.reason
 
-    not_modelled = list(_not_modelled(cluster, pod))
+    not_modelled = list(_not_modelled(view, pod))
     if interacting > 1:
         not_modelled.append(
             "the scheduler's order of placement, which matters under several topology rules"
@@ -158,16 +158,16 @@ def _under_several(room: Counts, spreads: list[Spread]) -> Counts:
     return placed
 
 
-def _not_modelled(cluster: Cluster, pod: PodRecord) -> Iterator[str]:
+def _not_modelled(view: ClusterView, pod: PodRecord) -> Iterator[str]:
     for rule in pod.placement.unmodelled:
         if rule is Unmodelled.HOST_PORTS:
             yield "host ports that other pods hold"
         elif rule is not Unmodelled.POD_ANTI_AFFINITY:
             yield rule
-    if anti_affinity.is_partly_known(cluster, pod):
+    if anti_affinity.is_partly_known(view, pod):
         yield "pod anti-affinity with a namespaceSelector"
     if pod.claims:
-        known = volumes.storage_of(cluster, pod) is not None
+        known = volumes.storage_of(view, pod) is not None
         yield (
             "volume access modes and attachment limits" if known else "volume claims not yet bound"
         )
@@ -175,15 +175,15 @@ def _not_modelled(cluster: Cluster, pod: PodRecord) -> Iterator[str]:
         yield "scheduling gates"
     if pod.placement.scheduler not in ("default-scheduler", "ballast-scheduler"):
         yield f"the rules of the scheduler {pod.placement.scheduler}"
-    for name, quota in cluster.quotas.get(pod.namespace, {}).items():
+    for name, quota in view.quotas.get(pod.namespace, {}).items():
         if (room := quota.room_for(pod)) is not None:
             yield f"ResourceQuota {name}, which lets in {room} more"
-    namespace = cluster.namespace(pod.namespace).labels
-    for policy in cluster.spread_policies.matching(namespace, pod.cohort.labels):
+    namespace = view.namespace(pod.namespace).labels
+    for policy in view.spread_policies.matching(namespace, pod.identity.labels):
         if not policy.audit:
             yield f"SpreadPolicy {policy.name}"
-    for policy_name, error in cluster.capacity_policies.errors():
+    for policy_name, error in view.capacity_policies.errors():
         yield f"CapacityPolicy {policy_name}, which is invalid: {error}"
-    for resource in cluster.unseen:
+    for resource in view.unseen:
         if resource in ("capacitypolicies", "spreadpolicies", "resourcequotas"):
             yield f"{resource}, for want of the right to list them"

@@ -55,7 +55,9 @@ class _PriorityClass(Object):
     global_default: bool = False
 
 
-def prospect_of(client: Client, workload: Workload, namespace: str) -> tuple[PodRecord, list[str]]:
+def pod_from_manifest(
+    client: Client, workload: Workload, namespace: str
+) -> tuple[PodRecord, list[str]]:
     """The pod, and what could not be taken into account. The manifest's own namespace wins."""
     unknowns: list[str] = []
     document, metadata = workload.document, workload.pod.metadata

@@ -17,11 +17,11 @@ from webhook.cluster.placement import Constraint
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.tally import DomainMap
 from webhook.cluster.usage import Usage
-from webhook.cluster.view import Cluster
+from webhook.cluster.view import ClusterView
 from webhook.reports.anti_affinity import rivals
 from webhook.scheduling import masks, skew, taints, volumes
 from webhook.scheduling.limits import limits_on
-from webhook.scheduling.room import Bound, Rule, bounds, slots_within
+from webhook.scheduling.room import Bound, BoundKind, bounds, slots_within
 
 ANTI_AFFINITY = "pod anti-affinity"
 
@@ -61,16 +61,16 @@ class Spread(NamedTuple):
         return skew.within_skew(self.constraint, self.domains, self.counts, self.adds)
 
 
-def node_verdicts(cluster: Cluster, pod: PodRecord) -> list[NodeVerdict]:
+def node_verdicts(view: ClusterView, pod: PodRecord) -> list[NodeVerdict]:
     """Every node by name, for the pod as the scheduler sees it: with its pin, and not yet bound."""
-    nodes, pod = cluster.nodes, _with_pin(pod)
+    nodes, pod = view.nodes, _with_pin(pod)
     usage = nodes.usage.without([(nodes.row_of[pod.node], pod.demand)] if pod.node else ())
     found = [
-        *fixed_obstacles(cluster, pod),
-        *(_lack(usage, bound) for bound in _telling(cluster, usage, pod)),
-        *map(_imbalance, hard_spreads(cluster, pod)),
+        *fixed_obstacles(view, pod),
+        *(_lack(usage, bound) for bound in _telling(view, usage, pod)),
+        *map(_imbalance, hard_spreads(view, pod)),
     ]
-    room = slots_within(usage, limits_on(cluster, pod), pod.demand).tolist()
+    room = slots_within(usage, limits_on(view, pod), pod.demand).tolist()
     verdicts = (
         NodeVerdict(
             node.name,
@@ -82,9 +82,9 @@ def node_verdicts(cluster: Cluster, pod: PodRecord) -> list[NodeVerdict]:
     return sorted(verdicts, key=lambda verdict: verdict.node)
 
 
-def fixed_obstacles(cluster: Cluster, pod: PodRecord) -> Iterator[Obstacle]:
+def fixed_obstacles(view: ClusterView, pod: PodRecord) -> Iterator[Obstacle]:
     """Those that close a node outright, in the order that the scheduler checks them."""
-    nodes, rules = cluster.nodes, pod.placement.rules
+    nodes, rules = view.nodes, pod.placement.rules
 
     def untolerated(row: int) -> str:
         return ", ".join(
@@ -102,10 +102,10 @@ def fixed_obstacles(cluster: Cluster, pod: PodRecord) -> Iterator[Obstacle]:
         yield Obstacle("cordoned", nodes.cordoned, lambda _: "")
     yield Obstacle("untolerated taint", ~masks.tolerated(nodes, rules.tolerations), untolerated)
     yield Obstacle("node selector or affinity", ~masks.selected(nodes, rules), unmatched)
-    if storage := volumes.storage_of(cluster, pod):
+    if storage := volumes.storage_of(view, pod):
         reached = volumes.within(nodes, storage.bound + storage.future)
         yield Obstacle("volume out of reach", ~reached, lambda _: ", ".join(pod.claims))
-    if closed := rivals(cluster, pod):
+    if closed := rivals(view, pod):
         details = {
             row: f"{rival.namespace}/{rival.name} is in {key}={node.labels[key]}"
             for key in sorted({key for key, _ in closed})
@@ -116,15 +116,15 @@ def fixed_obstacles(cluster: Cluster, pod: PodRecord) -> Iterator[Obstacle]:
         yield Obstacle(ANTI_AFFINITY, rows, details.__getitem__)
 
 
-def hard_spreads(cluster: Cluster, pod: PodRecord) -> Iterator[Spread]:
+def hard_spreads(view: ClusterView, pod: PodRecord) -> Iterator[Spread]:
     """The counts are copies, and leave the pod itself out."""
     for constraint in pod.placement.constraints:
         if constraint.hard:
-            domains = skew.domains_of(cluster.nodes, pod, constraint)
-            tally, adds = skew.tally_of(cluster, pod, constraint)
+            domains = skew.domains_of(view.nodes, pod, constraint)
+            tally, adds = skew.tally_of(view, pod, constraint)
             counts = np.append(tally.bound(domains), 0)
             if pod.node and not pod.terminating:
-                counts[domains.of_row[cluster.nodes.row_of[pod.node]]] -= adds
+                counts[domains.of_row[view.nodes.row_of[pod.node]]] -= adds
             yield Spread(constraint, domains, counts[:-1], adds)
 
 
@@ -139,10 +139,10 @@ def _with_pin(pod: PodRecord) -> PodRecord:
     return replace(pod, placement=replace(placement, rules=rules, constraints=constraints), pin=())
 
 
-def _telling(cluster: Cluster, usage: Usage, pod: PodRecord) -> Iterator[Bound]:
+def _telling(view: ClusterView, usage: Usage, pod: PodRecord) -> Iterator[Bound]:
     """Where a request does not fit at all, what a policy keeps of it is beside the point."""
-    for bound in bounds(usage, limits_on(cluster, pod), pod.demand):
-        if bound.rule in (Rule.HEADROOM, Rule.KEEP_PER_FREE):
+    for bound in bounds(usage, limits_on(view, pod), pod.demand):
+        if bound.rule in (BoundKind.HEADROOM, BoundKind.KEEP_PER_FREE):
             fits = usage.free(bound.resource) >= bound.need
             yield bound._replace(left=np.where(fits, bound.left, bound.need))
         else:
@@ -151,7 +151,7 @@ def _telling(cluster: Cluster, usage: Usage, pod: PodRecord) -> Iterator[Bound]:
 
 def _lack(usage: Usage, bound: Bound) -> Obstacle:
     resource = bound.resource
-    reason = f"not enough {resource}" if bound.rule is Rule.REQUESTS else bound.label
+    reason = f"not enough {resource}" if bound.rule is BoundKind.REQUESTS else bound.label
     free = usage.free(resource)
 
     def show(amount: int) -> str:
@@ -159,12 +159,14 @@ def _lack(usage: Usage, bound: Bound) -> Obstacle:
 
     def detail(row: int) -> str:
         need, left = show(bound.need), bound.left[row]
-        if bound.rule is Rule.LIMIT_RATIO:
+        if bound.rule is BoundKind.LIMIT_RATIO:
             taken = usage.ceilings[resource][row]
             return f"adds {need} to limits of {show(taken)}; the cap is {show(taken + left)}"
         allocatable = usage.allocatable[resource][row]
         text = f"needs {need}; {show(free[row])} of {show(allocatable)} free"
-        return text if bound.rule is Rule.REQUESTS else f"{text}, {show(free[row] - left)} kept"
+        return (
+            text if bound.rule is BoundKind.REQUESTS else f"{text}, {show(free[row] - left)} kept"
+        )
 
     return Obstacle(reason, bound.left < bound.need, detail)
 

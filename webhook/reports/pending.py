@@ -3,7 +3,7 @@
 import msgspec
 
 from webhook.capacity.held import held_by_policy
-from webhook.cluster.view import Cluster
+from webhook.cluster.view import ClusterView
 
 
 class Pending(msgspec.Struct, rename="camel", gc=False):
@@ -17,12 +17,12 @@ class Pending(msgspec.Struct, rename="camel", gc=False):
     held_by_policy: bool
 
 
-def pending_pods(cluster: Cluster) -> list[Pending]:
+def pending_pods(view: ClusterView) -> list[Pending]:
     """The longest wait first. Takes the cluster's lock itself."""
-    with cluster.lock:
-        waiting = [(pod.wait, pod) for pod in cluster.pods.unbound.values() if pod.wait]
-        held = {pod.uid for pod in held_by_policy(cluster)}
-    now = cluster.clock()
+    with view.lock:
+        waiting = [(pod.wait, pod) for pod in view.pods.unbound.values() if pod.wait]
+        held = {pod.uid for pod in held_by_policy(view)}
+    now = view.clock()
     alike: dict[object, Pending] = {}
     for wait, pod in sorted(waiting, key=lambda each: (each[0].created, each[1].name)):
         if not pod.terminating:
@@ -36,5 +36,7 @@ def pending_pods(cluster: Cluster) -> list[Pending]:
                 gated=pod.placement.gated,
                 held_by_policy=pod.uid in held,
             )
-            alike.setdefault((pod.cohort.owner or pod.uid, pod.pin, wait.message), first).pods += 1
+            alike.setdefault(
+                (pod.identity.owner or pod.uid, pod.pin, wait.message), first
+            ).pods += 1
     return list(alike.values())

@@ -16,8 +16,8 @@ from webhook.api.selectors import EVERYTHING, Selector, parse_selector
 from webhook.capacity.held import held_by_policy
 from webhook.cluster.columns import Counts, Mask
 from webhook.cluster.node_record import NodeRecord
-from webhook.cluster.pod_record import Cohort, PodRecord
-from webhook.cluster.view import Cluster
+from webhook.cluster.pod_record import PodIdentity, PodRecord
+from webhook.cluster.view import ClusterView
 from webhook.reports.devices import unusable
 from webhook.reports.shared_storage import SharedStorage
 from webhook.scheduling import masks, taints
@@ -89,7 +89,7 @@ class Split(_Part):
     schedulable: Totals
 
 
-class Group(_Part):
+class GroupTotals(_Part):
     value: str | None  # None for the nodes without the label.
     counts: NodeCounts
     totals: Split
@@ -109,16 +109,16 @@ class Report(_Part):
     held_by_policy: Held
     warnings: list[str]
     group_by: str = ""
-    groups: list[Group] | None = None
+    groups: list[GroupTotals] | None = None
     shared_storage: SharedStorage | None = None
 
 
-def build_report(cluster: Cluster, scope: Scope = Scope(), *, each_node: bool = True) -> Report:  # noqa: B008 (immutable)
+def build_report(view: ClusterView, scope: Scope = Scope(), *, each_node: bool = True) -> Report:  # noqa: B008 (immutable)
     """Takes the cluster's lock itself, briefly."""
-    with cluster.lock:
-        held = held_by_policy(cluster)
-        warnings = list(_warnings(cluster))
-    sheet = _Sheet(cluster, scope)
+    with view.lock:
+        held = held_by_policy(view)
+        warnings = list(_warnings(view))
+    sheet = _Sheet(view, scope)
     if scope.group_by and not any(scope.group_by in node.labels for node in sheet.records):
         warnings.append(f"no node has the label {scope.group_by[:100]}")
     everything = np.arange(len(sheet.records))
@@ -134,24 +134,24 @@ def build_report(cluster: Cluster, scope: Scope = Scope(), *, each_node: bool = 
     )
 
 
-def _warnings(cluster: Cluster) -> Iterator[str]:
-    if "capacitypolicies" in cluster.unseen:
+def _warnings(view: ClusterView) -> Iterator[str]:
+    if "capacitypolicies" in view.unseen:
         yield "no right to list capacitypolicies, so no policy is taken into account"
-    for name, error in cluster.capacity_policies.errors():
+    for name, error in view.capacity_policies.errors():
         yield f"CapacityPolicy {name} is ignored: {error}"
 
 
 class _Sheet:
     """The chosen nodes in order of name, and `table[node, figure, resource]`."""
 
-    def __init__(self, cluster: Cluster, scope: Scope) -> None:
-        nodes, self._group_by = cluster.nodes, scope.group_by
-        with cluster.lock:
+    def __init__(self, view: ClusterView, scope: Scope) -> None:
+        nodes, self._group_by = view.nodes, scope.group_by
+        with view.lock:
             usage, records = nodes.usage.without(), list(nodes.records)
             chosen = np.flatnonzero(masks.labelled(nodes, scope.nodes)).tolist()
-            headroom = {name: kept.copy() for name, kept in limits_of(cluster).headroom.items()}
-            demands = list(cluster.pods.demands)
-            pods = _pods_by_row(cluster) if scope.excluded_pods else []
+            headroom = {name: kept.copy() for name, kept in limits_of(view).headroom.items()}
+            demands = list(view.pods.demands)
+            pods = _pods_by_row(view) if scope.excluded_pods else []
         if scope.excluded_pods:
             usage = usage.without(_matching(pods, scope.excluded_pods))
 
@@ -205,13 +205,13 @@ class _Sheet:
                 group=node.labels.get(self._group_by),
             )
 
-    def groups(self) -> Iterator[Group]:
+    def groups(self) -> Iterator[GroupTotals]:
         members: dict[str | None, list[int]] = {}
         for index, node in enumerate(self.records):
             members.setdefault(node.labels.get(self._group_by), []).append(index)
         for value in sorted(members, key=lambda value: (value is None, value)):
             among = np.array(members[value])
-            yield Group(value, self.counts(among), self.split(among))
+            yield GroupTotals(value, self.counts(among), self.split(among))
 
     def counts(self, among: Counts) -> NodeCounts:
         kinds = (~self.ready, self.cordoned, self.tainted, self.schedulable)
@@ -252,18 +252,18 @@ class _Sheet:
         return np.array(values, np.bool_)
 
 
-def _pods_by_row(cluster: Cluster) -> list[list[PodRecord]]:
-    pods = [list(on_node) for on_node in cluster.nodes.pods]
-    for charge in cluster.bindings.charges.values():
-        pods[cluster.nodes.row_of[charge.node]].append(charge.pod)
+def _pods_by_row(view: ClusterView) -> list[list[PodRecord]]:
+    pods = [list(on_node) for on_node in view.nodes.pods]
+    for charge in view.bindings.charges.values():
+        pods[view.nodes.row_of[charge.node]].append(charge.pod)
     return pods
 
 
 def _matching(pods: list[list[PodRecord]], selector: Selector) -> Iterator[tuple[int, Demand]]:
-    matches: dict[Cohort, bool] = {}
+    matches: dict[PodIdentity, bool] = {}
     for row, on_node in enumerate(pods):
         for pod in on_node:
-            if pod.cohort not in matches:
-                matches[pod.cohort] = selector.matches(pod.cohort.labels)
-            if matches[pod.cohort]:
+            if pod.identity not in matches:
+                matches[pod.identity] = selector.matches(pod.identity.labels)
+            if matches[pod.identity]:
                 yield row, pod.demand

@@ -10,11 +10,11 @@ import numpy as np
 from webhook.api.selectors import ZONE
 from webhook.cluster.placement import Constraint
 from webhook.cluster.pod_record import PodRecord
-from webhook.cluster.tally import Group
-from webhook.cluster.view import Cluster
+from webhook.cluster.tally import PodGroup
+from webhook.cluster.view import ClusterView
 from webhook.scheduling.skew import all_domains
 from webhook.spread.balance import balance_of
-from webhook.spread.rules import Rule, rules_for, siblings
+from webhook.spread.rules import SpreadRule, rules_for, siblings
 
 # A workload that asks for no spread has broken no promise. It counts as skewed only if an even
 # spread would take this share of its pods out of the fullest zone: 4/1/1 does, 101/100/99 does not.
@@ -33,7 +33,7 @@ class Spread(msgspec.Struct, rename="camel", gc=False):
     skewed: bool
 
 
-class Workload(msgspec.Struct, rename="camel", gc=False):
+class RunningWorkload(msgspec.Struct, rename="camel", gc=False):
     namespace: str
     kind: str
     name: str
@@ -52,7 +52,7 @@ class Workload(msgspec.Struct, rename="camel", gc=False):
 
 
 class Surveyed(NamedTuple):
-    workload: Workload
+    workload: RunningWorkload
     samples: list[PodRecord]  # One pod of each cohort. The first is of the largest.
 
 
@@ -60,60 +60,60 @@ _Name = tuple[str, str, str]  # Namespace, kind and name.
 _Cohorts = list[tuple[PodRecord, int]]
 
 
-def survey_workloads(cluster: Cluster) -> list[Surveyed]:
+def survey_workloads(view: ClusterView) -> list[Surveyed]:
     """Worst first. Takes the lock for one workload at a time, so that the watches keep up."""
-    with cluster.lock:
-        cohorts = cluster.pods.groups.cohorts()
+    with view.lock:
+        identities = view.pods.groups.identities()
     found = []
-    for name, members in _by_workload(cohorts).items():
+    for name, members in _by_workload(identities).items():
         members.sort(key=lambda member: -member[1])
-        with cluster.lock:
-            found.append(Surveyed(_workload(cluster, name, members), [pod for pod, _ in members]))
+        with view.lock:
+            found.append(Surveyed(_workload(view, name, members), [pod for pod, _ in members]))
     return sorted(found, key=lambda each: _severity(each.workload))
 
 
-def zone_rule(pod: PodRecord) -> Rule:
+def zone_rule(pod: PodRecord) -> SpreadRule:
     """The rule that the plainest SpreadPolicy would give a pod that has a controller."""
-    return Rule(Constraint(ZONE, hard=False), siblings(pod), adds=1, own=False, policy=None)
+    return SpreadRule(Constraint(ZONE, hard=False), siblings(pod), adds=1, own=False, policy=None)
 
 
-def _by_workload(cohorts: _Cohorts) -> dict[_Name, _Cohorts]:
+def _by_workload(identities: _Cohorts) -> dict[_Name, _Cohorts]:
     workloads: dict[_Name, _Cohorts] = defaultdict(list)
-    for pod, size in cohorts:
-        cohort = pod.cohort
-        if cohort.mirror or cohort.is_daemon:
+    for pod, size in identities:
+        identity = pod.identity
+        if identity.mirror or identity.is_daemon:
             continue
-        if cohort.owner:
-            workloads[cohort.namespace, *cohort.owner.workload].append((pod, size))
+        if identity.owner:
+            workloads[identity.namespace, *identity.owner.workload].append((pod, size))
         elif group := _bare_group(pod):
-            workloads[cohort.namespace, "Pods", str(group.selector)].append((pod, size))
+            workloads[identity.namespace, "Pods", str(group.selector)].append((pod, size))
     return workloads
 
 
-def _bare_group(pod: PodRecord) -> Group | None:
+def _bare_group(pod: PodRecord) -> PodGroup | None:
     """Pods with no controller are a workload only if a constraint of theirs makes them one."""
     for constraint in pod.placement.constraints:
-        selector = constraint.selector_for(pod.cohort.labels)
-        if selector and selector.matches(pod.cohort.labels):
-            return Group(pod.namespace, selector)
+        selector = constraint.selector_for(pod.identity.labels)
+        if selector and selector.matches(pod.identity.labels):
+            return PodGroup(pod.namespace, selector)
     return None
 
 
-def _workload(cluster: Cluster, name: _Name, members: _Cohorts) -> Workload:
+def _workload(view: ClusterView, name: _Name, members: _Cohorts) -> RunningWorkload:
     sample = members[0][0]
     groups = [_bare_group(sample) or siblings(sample)]
-    if sample.cohort.owner:  # During a rollout there are several ReplicaSets.
+    if sample.identity.owner:  # During a rollout there are several ReplicaSets.
         groups = list(dict.fromkeys(siblings(pod) for pod, _ in members))
-    zones = all_domains(cluster.nodes, ZONE)
-    tallies = [cluster.pods.groups.tally(group) for group in groups]
+    zones = all_domains(view.nodes, ZONE)
+    tallies = [view.pods.groups.tally(group) for group in groups]
     by_zone = np.sum([tally.bound(zones) for tally in tallies], axis=0)
     placed = sum(sum(tally.on_row.values()) for tally in tallies)
     would_lose = int(by_zone.max(initial=0))
 
-    spreads = [_asked_for(cluster, sample, rule) for rule in rules_for(cluster, sample)]
+    spreads = [_asked_for(view, sample, rule) for rule in rules_for(view, sample)]
     if zones.names and all(spread.key != ZONE for spread in spreads):
-        spreads.append(_as_it_fell(cluster, sample, groups))
-    return Workload(
+        spreads.append(_as_it_fell(view, sample, groups))
+    return RunningWorkload(
         *name,
         placed=placed,
         pending=max(0, sum(size for _, size in members) - placed),
@@ -123,8 +123,8 @@ def _workload(cluster: Cluster, name: _Name, members: _Cohorts) -> Workload:
     )
 
 
-def _asked_for(cluster: Cluster, pod: PodRecord, rule: Rule) -> Spread:
-    pods, skew = balance_of(cluster, pod, rule)
+def _asked_for(view: ClusterView, pod: PodRecord, rule: SpreadRule) -> Spread:
+    pods, skew = balance_of(view, pod, rule)
     limit, policy = rule.constraint.max_skew, rule.policy.name if rule.policy else None
     domains = len(pods)
     if rule.key != ZONE and domains > _MAX_DOMAINS:
@@ -133,12 +133,10 @@ def _asked_for(cluster: Cluster, pod: PodRecord, rule: Rule) -> Spread:
     return Spread(rule.key, pods, domains - len(pods), skew, limit, hard, policy, skew > limit)
 
 
-def _as_it_fell(cluster: Cluster, pod: PodRecord, groups: Iterable[Group]) -> Spread:
+def _as_it_fell(view: ClusterView, pod: PodRecord, groups: Iterable[PodGroup]) -> Spread:
     pods: dict[str, int] = {}
     for group in groups:
-        for zone, count in balance_of(cluster, pod, zone_rule(pod)._replace(group=group))[
-            0
-        ].items():
+        for zone, count in balance_of(view, pod, zone_rule(pod)._replace(group=group))[0].items():
             pods[zone] = pods.get(zone, 0) + count
     counts = list(pods.values()) or [0]
     avoidable = max(counts) - even_share(counts)
@@ -151,7 +149,7 @@ def even_share(counts: list[int]) -> int:
     return -(-sum(counts) // len(counts))
 
 
-def _severity(workload: Workload) -> tuple[bool, bool, float, int, str]:
+def _severity(workload: RunningWorkload) -> tuple[bool, bool, float, int, str]:
     """A lone pod always loses everything, which no spread can mend: those come last."""
     share = workload.would_lose / max(workload.placed, 1)
     alone = workload.placed + workload.pending < 2

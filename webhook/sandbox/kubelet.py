@@ -22,12 +22,12 @@ _CONDITIONS = ("PodScheduled", "Initialized", "ContainersReady", "Ready")
 logging.getLogger(Watch.__module__).addFilter(lambda record: record.threadName != "kubelet")
 
 
-class _Status(Fields):
+class _Phase(Fields):
     phase: str = "Pending"
 
 
 class _Pod(Object):
-    status: _Status = _Status()
+    status: _Phase = _Phase()
 
 
 class Kubelet:

@@ -11,7 +11,7 @@ from webhook.cluster.columns import Counts
 from webhook.cluster.node_record import NodeRecord
 from webhook.cluster.nodes import NodeTable
 from webhook.cluster.pod_record import PodRecord
-from webhook.cluster.view import Cluster
+from webhook.cluster.view import ClusterView
 from webhook.scheduling import masks
 
 K = TypeVar("K", bound=Hashable)
@@ -23,7 +23,7 @@ _MAX_ALLOCATABLE = 1 << 50
 _FEW_ROWS = 32
 
 
-class Limits:
+class PolicyLimits:
     """For each node, the strictest of the policies in one mode. Compared by identity."""
 
     def __init__(self, mode: PolicyMode | None, exemptions: frozenset[Exemption]) -> None:
@@ -95,26 +95,28 @@ class Limits:
             column(self.packed, device)[rows] = 1
 
 
-UNLIMITED = Limits(None, frozenset())
+UNLIMITED = PolicyLimits(None, frozenset())
 
 
-def limits_on(cluster: Cluster, pod: PodRecord, mode: PolicyMode = PolicyMode.ENFORCE) -> Limits:
+def limits_on(
+    view: ClusterView, pod: PodRecord, mode: PolicyMode = PolicyMode.ENFORCE
+) -> PolicyLimits:
     """What the policies in one mode ask of a pod. A DaemonSet pod has only one node to go to."""
-    policies = cluster.capacity_policies
-    if not policies.by_name or pod.cohort.is_daemon:
+    policies = view.capacity_policies
+    if not policies.by_name or pod.identity.is_daemon:
         return UNLIMITED
-    return limits_of(cluster, mode, policies.exemptions(pod))
+    return limits_of(view, mode, policies.exemptions(pod))
 
 
 def limits_of(
-    cluster: Cluster,
+    view: ClusterView,
     mode: PolicyMode = PolicyMode.ENFORCE,
     exemptions: frozenset[Exemption] = frozenset(),
-) -> Limits:
-    nodes, policies = cluster.nodes, cluster.capacity_policies
-    limits: Limits | None = policies.derived.get((mode, exemptions))
+) -> PolicyLimits:
+    nodes, policies = view.nodes, view.capacity_policies
+    limits: PolicyLimits | None = policies.derived.get((mode, exemptions))
     if limits is None:
-        limits = Limits(mode, exemptions)
+        limits = PolicyLimits(mode, exemptions)
         policies.derived.keep((mode, exemptions), limits, 5 * nodes.size)
     if limits.epoch != nodes.epoch:
         limits.catch_up(nodes, policies)

@@ -16,8 +16,8 @@ from webhook.api.requests import Demand
 from webhook.cluster.columns import Counts
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.usage import Usage
-from webhook.cluster.view import Cluster
-from webhook.scheduling.limits import Limits, beyond, limits_on
+from webhook.cluster.view import ClusterView
+from webhook.scheduling.limits import PolicyLimits, beyond, limits_on
 
 # With the largest amount that a policy may keep for each, this many devices fit in 62 bits.
 _MAX_FREE_DEVICES = 1 << 19
@@ -25,7 +25,7 @@ _MAX_FREE_DEVICES = 1 << 19
 _REMEMBERED = 1_000_000
 
 
-class Rule(StrEnum):
+class BoundKind(StrEnum):
     """Named as in a CapacityPolicy, but for the scheduler's own."""
 
     REQUESTS = "requests"
@@ -38,65 +38,67 @@ POLICY_MARK = "(CapacityPolicy "  # In every reason but the scheduler's own.
 
 # The scheduler counts nodes by exact string into a pod's Event, so no reason holds a number.
 _REASONS = {
-    Rule.REQUESTS: "Insufficient {}",
-    Rule.HEADROOM: "node(s) must keep {} free " + POLICY_MARK + "headroom)",
-    Rule.LIMIT_RATIO: "node(s) would overcommit {} limits " + POLICY_MARK + "maxLimitRatio)",
-    Rule.KEEP_PER_FREE: "node(s) must keep {} for idle devices " + POLICY_MARK + "keepPerFree)",
+    BoundKind.REQUESTS: "Insufficient {}",
+    BoundKind.HEADROOM: "node(s) must keep {} free " + POLICY_MARK + "headroom)",
+    BoundKind.LIMIT_RATIO: "node(s) would overcommit {} limits " + POLICY_MARK + "maxLimitRatio)",
+    BoundKind.KEEP_PER_FREE: "node(s) must keep {} for idle devices "
+    + POLICY_MARK
+    + "keepPerFree)",
 }
 
 
 class Bound(NamedTuple):
     """A node takes `left // need` more pods. `left` is negative where it is already past."""
 
-    rule: Rule
+    rule: BoundKind
     resource: str
     need: int
     left: Counts
 
     @property
     def label(self) -> str:
-        return self.resource if self.rule is Rule.REQUESTS else f"{self.resource} {self.rule}"
+        return self.resource if self.rule is BoundKind.REQUESTS else f"{self.resource} {self.rule}"
 
     @property
     def reason(self) -> str:
-        if (self.rule, self.resource) == (Rule.REQUESTS, "pods"):
+        if (self.rule, self.resource) == (BoundKind.REQUESTS, "pods"):
             return "Too many pods"
         return _REASONS[self.rule].format(self.resource)
 
 
-def bounds(usage: Usage, limits: Limits, demand: Demand) -> Iterator[Bound]:
+def bounds(usage: Usage, limits: PolicyLimits, demand: Demand) -> Iterator[Bound]:
     """The scheduler's own bounds, then the policies'."""
     for resource, need in demand.requests.items():
-        yield Bound(Rule.REQUESTS, resource, need, usage.free(resource))
+        yield Bound(BoundKind.REQUESTS, resource, need, usage.free(resource))
     yield from policy_bounds(usage, limits, demand)
 
 
-def policy_bounds(usage: Usage, limits: Limits, demand: Demand) -> Iterator[Bound]:
+def policy_bounds(usage: Usage, limits: PolicyLimits, demand: Demand) -> Iterator[Bound]:
     """As in the scheduler, a pod that takes none of a resource is never refused for it."""
     requests = demand.requests
     for resource, usable in limits.usable.items():
         if need := requests.get(resource):
-            yield Bound(Rule.HEADROOM, resource, need, usable - usage.requested[resource])
+            yield Bound(BoundKind.HEADROOM, resource, need, usable - usage.requested[resource])
     for resource, ceiling in limits.ceiling.items():
         if need := demand.ceilings.get(resource):
             left = ceiling - usage.ceilings[resource]
-            yield Bound(Rule.LIMIT_RATIO, resource, need, left)
+            yield Bound(BoundKind.LIMIT_RATIO, resource, need, left)
     for (device, resource), each in limits.kept.items():
         if device not in requests and (need := requests.get(resource)):
             kept = each * np.clip(usage.free(device), 0, _MAX_FREE_DEVICES)
-            yield Bound(Rule.KEEP_PER_FREE, resource, need, beyond(usage.free(resource), kept))
+            yield Bound(BoundKind.KEEP_PER_FREE, resource, need, beyond(usage.free(resource), kept))
 
 
-def slots(cluster: Cluster, pod: PodRecord) -> Counts:
+def slots(view: ClusterView, pod: PodRecord) -> Counts:
     """Room under the enforced policies; 0 in rows with no node.
 
     The same array is returned for as long as nothing changes: never write to it.
     """
-    nodes, derived = cluster.nodes, cluster.capacity_policies.derived
-    answers: Memo[tuple[Demand, Limits], tuple[int, Counts]] | None = derived.get(slots)
+    nodes, derived = view.nodes, view.capacity_policies.derived
+    answers: Memo[tuple[Demand, PolicyLimits], tuple[int, Counts]] | None = derived.get(slots)
     if answers is None:
         answers = derived.keep(slots, Memo(_REMEMBERED))
-    key = pod.demand, limits_on(cluster, pod)
+    key = pod.demand, limits_on(view, pod)
     known = answers.get(key)
     if known and known[0] == nodes.version:
         return known[1]
@@ -105,7 +107,7 @@ def slots(cluster: Cluster, pod: PodRecord) -> Counts:
     return room
 
 
-def slots_within(usage: Usage, limits: Limits, demand: Demand) -> Counts:
+def slots_within(usage: Usage, limits: PolicyLimits, demand: Demand) -> Counts:
     # Every demand includes a pod slot, and a row with no node has none of those.
     room, *others = (bound.left // bound.need for bound in bounds(usage, limits, demand))
     for other in others:

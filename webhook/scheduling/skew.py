@@ -10,8 +10,8 @@ from webhook.cluster.columns import Counts, Mask
 from webhook.cluster.nodes import NodeTable
 from webhook.cluster.placement import Constraint, NodeRules
 from webhook.cluster.pod_record import PodRecord
-from webhook.cluster.tally import DomainMap, Group, Tally
-from webhook.cluster.view import Cluster
+from webhook.cluster.tally import DomainMap, PodGroup, Tally
+from webhook.cluster.view import ClusterView
 from webhook.scheduling import masks
 
 
@@ -66,13 +66,13 @@ def domains_of(nodes: NodeTable, pod: PodRecord, constraint: Constraint) -> Doma
     return nodes.derived((domains_of, rules, keys, policies), compute)
 
 
-def tally_of(cluster: Cluster, pod: PodRecord, constraint: Constraint) -> tuple[Tally, int]:
+def tally_of(view: ClusterView, pod: PodRecord, constraint: Constraint) -> tuple[Tally, int]:
     """The pods that the scheduler counts for a constraint, and 1 if this pod would be one."""
-    selector = constraint.selector_for(pod.cohort.labels)
+    selector = constraint.selector_for(pod.identity.labels)
     if selector is None:
-        return Tally(Group(pod.namespace, EVERYTHING)), 0
-    tally = cluster.pods.groups.tally(Group(pod.namespace, selector))
-    return tally, int(selector.matches(pod.cohort.labels))
+        return Tally(PodGroup(pod.namespace, EVERYTHING)), 0
+    tally = view.pods.groups.tally(PodGroup(pod.namespace, selector))
+    return tally, int(selector.matches(pod.identity.labels))
 
 
 def arriving(

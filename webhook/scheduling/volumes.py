@@ -8,7 +8,7 @@ from webhook.cluster.columns import Mask
 from webhook.cluster.nodes import NodeTable
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.storage import Reach
-from webhook.cluster.view import Cluster
+from webhook.cluster.view import ClusterView
 from webhook.scheduling import masks
 
 
@@ -23,19 +23,19 @@ class Storage(NamedTuple):
 NO_STORAGE = Storage()
 
 
-def storage_of(cluster: Cluster, pod: PodRecord) -> Storage | None:
+def storage_of(view: ClusterView, pod: PodRecord) -> Storage | None:
     """None if some claim's volume may turn up anywhere, or has not been seen yet."""
     storage = NO_STORAGE
     for name in pod.claims:
-        claim = cluster.claims.get(pod.namespace, {}).get(name)
+        claim = view.claims.get(pod.namespace, {}).get(name)
         if claim is None:
             return None
         if claim.volume:
-            if (reaches := cluster.volumes.get(claim.volume)) is None:
+            if (reaches := view.volumes.get(claim.volume)) is None:
                 return None
             storage = storage._replace(bound=storage.bound + reaches)
         else:
-            kind = cluster.storage_classes.get(claim.storage_class)
+            kind = view.storage_classes.get(claim.storage_class)
             if kind is None or not kind.follows_pod or claim.provisioning:
                 return None
             storage = storage._replace(future=storage.future + kind.reaches, provisions=True)

@@ -112,13 +112,13 @@ class _Identified(msgspec.Struct):
     uid: str = ""
 
 
-class _Pod(msgspec.Struct):
+class _IdentifiedPod(msgspec.Struct):
     metadata: _Identified = msgspec.field(default_factory=_Identified)
 
 
 class _Envelope(msgspec.Struct):
     request: _Identified | None = None
-    pod: _Pod | None = msgspec.field(default=None, name="Pod")
+    pod: _IdentifiedPod | None = msgspec.field(default=None, name="Pod")
 
 
 def _uid(body: bytes) -> str:

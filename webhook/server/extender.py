@@ -22,11 +22,11 @@ from webhook.capacity.filter import causes, closed_to
 from webhook.capacity.preemption import futile
 from webhook.cluster.columns import Counts, Mask
 from webhook.cluster.pod_record import PodRecord, record_of
-from webhook.cluster.view import Cluster
-from webhook.scheduling.room import Rule
+from webhook.cluster.view import ClusterView
+from webhook.scheduling.room import BoundKind
 from webhook.server import review
 from webhook.server.cluster_api import cluster_report
-from webhook.server.extender_wire import Offer, Preemption, priorities
+from webhook.server.extender_wire import ExtenderArgs, Preemption, priorities
 
 log = logging.getLogger(__name__)
 
@@ -45,12 +45,12 @@ class Abstention(StrEnum):
     UNREADABLE = "UnreadableObject"
 
 
-class _Target(Fields):
+class _BindingTarget(Fields):
     name: str
 
 
 class _Binding(Object):
-    target: _Target | None = None
+    target: _BindingTarget | None = None
 
 
 _decode_pod = msgspec.json.Decoder(Pod).decode
@@ -58,45 +58,45 @@ _decode_binding = msgspec.json.Decoder(_Binding).decode
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, InvalidInput)
 
 _ALL, _SOME, _NONE = (FILTERED.labels(result) for result in ("AllNodes", "SomeNodes", "NoNode"))
-_OUTCOMES = {outcome: BINDINGS.labels(outcome) for outcome in guard.Outcome}
+_OUTCOMES = {outcome: BINDINGS.labels(outcome) for outcome in guard.BindingOutcome}
 
 
 class Extender:
-    def __init__(self, cluster: Cluster, settings: Settings) -> None:
-        self._cluster, self._settings = cluster, settings
-        cluster.capacity_policies.obey(settings.mode)
+    def __init__(self, view: ClusterView, settings: Settings) -> None:
+        self._view, self._settings = view, settings
+        view.capacity_policies.obey(settings.mode)
 
     def filter(self, body: bytes) -> bytes:
-        offer, cluster = Offer(body), self._cluster
+        offer, view = ExtenderArgs(body), self._view
         pod = self._read("/filter", offer.pod)
         if pod and PROBE_ANNOTATION in (pod.metadata.annotations or ()):
             return offer.filtered((), {}, dict.fromkeys(offer.names, PROBE_ANSWER))
-        with cluster.lock:
+        with view.lock:
             record = self._record("/filter", pod)
             if record is None:
                 return offer.pass_all()
-            now = cluster.clock()
-            cluster.bindings.expire(now)
-            cluster.bindings.judge(record, now)
-            closed = closed_to(cluster, record)
+            now = view.clock()
+            view.bindings.expire(now)
+            view.bindings.judge(record, now)
+            closed = closed_to(view, record)
             if self._settings.mode is Mode.ENFORCE and closed.any():
                 return self._refuse(offer, record, closed)
         _ALL.inc()
         return offer.pass_all()
 
     def prioritize(self, body: bytes) -> bytes:
-        offer, cluster = Offer(body), self._cluster
-        with cluster.lock:
-            if offer.is_long and not scores.has_preferences(cluster):
+        offer, view = ExtenderArgs(body), self._view
+        with view.lock:
+            if offer.is_long and not scores.has_preferences(view):
                 return priorities()
             record = self._record("/prioritize", self._read("/prioritize", offer.pod))
             if record is None or self._settings.mode is not Mode.ENFORCE:
                 return priorities()
             rows = self._rows(offer)
-            known = np.append(cluster.nodes.present, False)[rows]
+            known = np.append(view.nodes.present, False)[rows]
             # A node not seen yet is new, so it has room, and is the worst place to pack.
-            points = np.full(len(rows), 1 if scores.has_preferences(cluster) else scores.BEST)
-            points[known] = scores.scores(cluster, record, rows[known])
+            points = np.full(len(rows), 1 if scores.has_preferences(view) else scores.BEST)
+            points[known] = scores.scores(view, record, rows[known])
         if not offer.is_long:
             return priorities(offer.names, points.tolist())
         points -= points.min()
@@ -105,9 +105,9 @@ class Extender:
 
     def preempt(self, body: bytes) -> bytes:
         preemption = Preemption(body)
-        with self._cluster.lock:
+        with self._view.lock:
             record = self._record("/preempt", self._read("/preempt", preemption.pod))
-            dropped = futile(self._cluster, record, preemption.victims) if record else set()
+            dropped = futile(self._view, record, preemption.victims) if record else set()
         PREEMPTIONS_DROPPED.inc(len(dropped))
         return preemption.without(dropped)
 
@@ -117,11 +117,11 @@ class Extender:
         if binding is None:
             ABSTAINED.labels("/validate-binding", Abstention.UNREADABLE).inc()
             return review.admit(asked)
-        with self._cluster.lock:
+        with self._view.lock:
             if not self._is_deciding("/validate-binding"):
                 return review.admit(asked)
             outcome, broken = guard.rule_on(
-                self._cluster, binding, may_refuse=self._settings.binding_guard, dry_run=dry_run
+                self._view, binding, may_refuse=self._settings.binding_guard, dry_run=dry_run
             )
         if not dry_run:
             _OUTCOMES[outcome].inc()
@@ -130,15 +130,15 @@ class Extender:
         fields = {"namespace": binding.namespace, "pod": binding.name, "node": binding.node}
         fields |= {"outcome": outcome, "rule": broken.rule, "resource": broken.resource}
         log.info("a binding breaks a CapacityPolicy", extra=fields)
-        if outcome is guard.Outcome.REFUSED:
+        if outcome is guard.BindingOutcome.REFUSED:
             return review.deny(asked, f"{binding.node} filled up meanwhile: {broken.reason}")
         return review.admit(asked)
 
     def cluster_report(self, query: Mapping[str, str]) -> bytes:
-        return cluster_report(self._cluster, self._settings, query)
+        return cluster_report(self._view, self._settings, query)
 
-    def _refuse(self, offer: Offer, pod: PodRecord, closed: Mask) -> bytes:
-        cluster, rows = self._cluster, self._rows(offer)
+    def _refuse(self, offer: ExtenderArgs, pod: PodRecord, closed: Mask) -> bytes:
+        view, rows = self._view, self._rows(offer)
         refused = np.append(closed, False)[rows]
         if not refused.any():
             _ALL.inc()
@@ -151,19 +151,19 @@ class Extender:
         if not (passing and offer.is_long):
             among = np.zeros_like(closed)
             among[rows[refused]] = True
-            for bound, broken in causes(cluster, pod, among):
-                names = map(cluster.nodes.names.__getitem__, np.flatnonzero(broken).tolist())
+            for bound, broken in causes(view, pod, among):
+                names = map(view.nodes.names.__getitem__, np.flatnonzero(broken).tolist())
                 # Preemption looks for victims by requests alone, and finds none where those fit.
-                reasons = failed if bound.rule is Rule.REQUESTS else unresolvable
+                reasons = failed if bound.rule is BoundKind.REQUESTS else unresolvable
                 reasons.update(dict.fromkeys(names, bound.reason))
             if not passing:
-                cluster.bindings.refuse(pod, cluster.clock(), np.packbits(among).tobytes())
+                view.bindings.refuse(pod, view.clock(), np.packbits(among).tobytes())
         return offer.filtered(passing, failed, unresolvable)
 
-    def _rows(self, offer: Offer) -> Counts:
+    def _rows(self, offer: ExtenderArgs) -> Counts:
         """Each offered node's row, or -1: the place of one value appended to a column."""
         names = offer.names
-        found = map(self._cluster.nodes.row_of.get, names, repeat(-1))
+        found = map(self._view.nodes.row_of.get, names, repeat(-1))
         return np.fromiter(found, np.int64, len(names))
 
     def _read(self, route: str, raw: msgspec.Raw) -> Pod | None:
@@ -186,7 +186,7 @@ class Extender:
     def _is_deciding(self, route: str) -> bool:
         if self._settings.mode is Mode.OFF:
             return False
-        if not self._cluster.fresh:
+        if not self._view.fresh:
             ABSTAINED.labels(route, Abstention.STALE).inc()
             return False
         return True
@@ -196,9 +196,9 @@ def fail_open(route: str, body: bytes) -> bytes:
     """The answer that changes nothing."""
     match route.strip("/"):
         case "filter":
-            return Offer(body).pass_all()
+            return ExtenderArgs(body).pass_all()
         case "prioritize":
-            Offer(body)
+            ExtenderArgs(body)
             return priorities()
         case "preempt":
             return Preemption(body).without()

@@ -75,7 +75,7 @@ def _starts(raw: Raw, opening: bytes) -> bool:
     return memoryview(raw)[0] == opening[0]
 
 
-class Offer:
+class ExtenderArgs:
     """A pod and the nodes that the scheduler would give it: the request of filter and prioritize.
 
     With nodeCacheCapable the nodes are names, and otherwise whole objects. A reply must use the

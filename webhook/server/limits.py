@@ -42,7 +42,7 @@ _STEP = np.zeros(256, np.int8)
 _STEP[list(b"[{")], _STEP[list(b"]}")] = 1, -1
 
 
-class Budget:
+class BodyBudget:
     """Bytes of large bodies that may be in memory together."""
 
     def __init__(self, size: int = BODY_BUDGET) -> None:

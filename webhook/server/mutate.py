@@ -8,7 +8,7 @@ from prometheus_client import Counter
 from webhook.api.errors import InvalidInput
 from webhook.api.objects import Pod
 from webhook.api.settings import Mode, Settings
-from webhook.cluster.view import Cluster
+from webhook.cluster.view import ClusterView
 from webhook.server import review
 from webhook.spread.admission import Admission, Admitter
 from webhook.spread.decisions import Abstain, Reason
@@ -43,10 +43,10 @@ _decode_pod = msgspec.json.Decoder(Pod).decode
 
 
 class Mutator:
-    def __init__(self, cluster: Cluster, settings: Settings) -> None:
-        self._cluster = cluster
+    def __init__(self, view: ClusterView, settings: Settings) -> None:
+        self._view = view
         self._settings = settings
-        self._admitter = Admitter(cluster, settings)
+        self._admitter = Admitter(view, settings)
 
     def handle(self, body: bytes) -> bytes:
         """Raises InvalidInput only for a body that is not an AdmissionReview."""
@@ -88,8 +88,8 @@ class Mutator:
         # Server-side apply drops `nodeSelector: {}` from the pod, and keeps it in managedFields.
         is_plain = metadata.controller is None and not pod.spec.node_selector
         wants_none = is_plain and b'"f:nodeSelector"' in bytes(request.object)
-        with self._cluster.lock:
-            if not self._cluster.fresh:
+        with self._view.lock:
+            if not self._view.fresh:
                 return _unchanged(Reason.STALE)
             return self._admitter.admit(pod, bool(request.dry_run), wants_no_selector=wants_none)
 

@@ -31,7 +31,7 @@ class OpsServer(ThreadingHTTPServer):
 
     def __init__(self, address: Address, *, health: Check, readiness: Check) -> None:
         listener = address.listen()
-        super().__init__(address, _Handler, bind_and_activate=False)
+        super().__init__(address, _OpsHandler, bind_and_activate=False)
         self.socket.close()
         self.socket = listener
         self.checks = {"/healthz": health, "/readyz": readiness}
@@ -65,7 +65,7 @@ class OpsServer(ThreadingHTTPServer):
         log.debug("an ops request failed", exc_info=True)
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _OpsHandler(BaseHTTPRequestHandler):
     server: OpsServer
     timeout = 5
 

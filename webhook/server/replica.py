@@ -11,7 +11,7 @@ from prometheus_client import REGISTRY
 from webhook.api.settings import Settings
 from webhook.capacity import controllers as capacity
 from webhook.cluster.sync import ClusterSync
-from webhook.cluster.view import Cluster
+from webhook.cluster.view import ClusterView
 from webhook.kube.client import Client
 from webhook.kube.lease import Lease
 from webhook.kube.resources import PODS
@@ -44,9 +44,9 @@ class Candidacy:
     address: Address
 
 
-def application(cluster: Cluster, settings: Settings, dispatcher: Dispatcher) -> App:
-    mutator = Mutator(cluster, settings)
-    extender = Extender(cluster, settings)
+def application(view: ClusterView, settings: Settings, dispatcher: Dispatcher) -> App:
+    mutator = Mutator(view, settings)
+    extender = Extender(view, settings)
     routes = [Route("/mutate", REVIEW, mutator.handle, admit_unchanged)] + [
         Route(path, limit, decide, partial(fail_open, path))
         for path, limit, decide in (
@@ -67,7 +67,7 @@ def tune_interpreter() -> None:
     gc.freeze()
 
 
-class Replica:
+class Server:
     """Making one takes its ports, so that a port in use is reported before anything starts."""
 
     def __init__(
@@ -82,13 +82,13 @@ class Replica:
         drain: float,
     ) -> None:
         self._client, self._settings, self._tls = client, settings, tls
-        self._cluster = Cluster()
-        self._sync = ClusterSync(client, self._cluster)
+        self._view = ClusterView()
+        self._sync = ClusterSync(client, self._view)
         self._supervisor = Supervisor()
         self._election = self._stand(candidacy) if candidacy else None
         self._has_been_ready = False
         self._dispatcher = Dispatcher(self._election, Forwarder(tls.keychain))
-        app = application(self._cluster, settings, self._dispatcher)
+        app = application(self._view, settings, self._dispatcher)
         self._http = HttpServer(
             app,
             listen.listen(),
@@ -108,9 +108,9 @@ class Replica:
         if self._election:
             supervisor.spawn("leader", self._election.run)
         for loops in (spread, capacity):
-            REGISTRY.register(loops.collector(self._cluster))
-            loops.start(supervisor, self._client, self._cluster, self._settings, self._may_write)
-        infos = cluster_info.ClusterInfos(self._client, self._cluster)
+            REGISTRY.register(loops.collector(self._view))
+            loops.start(supervisor, self._client, self._view, self._settings, self._may_write)
+        infos = cluster_info.ClusterInfos(self._client, self._view)
         supervisor.every_while(self._may_write, "cluster-info", cluster_info.PERIOD, infos.step)
         try:
             with self._ops:
@@ -127,16 +127,16 @@ class Replica:
             lease,
             str(candidacy.address),
             eligible=self._can_lead,
-            finish=lambda: succession.finish(self._cluster, lambda: self._dispatcher.idle),
-            on_takeover=partial(succession.take_over, self._cluster, self._sync.watches[PODS]),
+            finish=lambda: succession.finish(self._view, lambda: self._dispatcher.idle),
+            on_takeover=partial(succession.take_over, self._view, self._sync.watches[PODS]),
         )
 
     def _can_lead(self) -> bool:
-        return self._cluster.fresh and self._tls.has_certificate
+        return self._view.fresh and self._tls.has_certificate
 
     def _may_write(self) -> bool:
         """Background loops write only while this replica decides, and only from a fresh state."""
-        return (self._election is None or self._election.leading) and self._cluster.fresh
+        return (self._election is None or self._election.leading) and self._view.fresh
 
     def _unhealthy(self) -> str | None:
         if not self._supervisor.healthy:
@@ -157,7 +157,7 @@ class Replica:
             return self._tls.problem or "waiting for a certificate"
         if self._election and not self._election.decided:
             return self._election.problem or "waiting for a leader"
-        if self._cluster.clock() < self._cluster.settles_at:
+        if self._view.clock() < self._view.settles_at:
             return "taking over from another replica"
         self._has_been_ready = True
         return None

@@ -10,7 +10,7 @@ from webhook.api.objects import Fields
 _API_VERSIONS = ("admission.k8s.io/v1", "admission.k8s.io/v1beta1")
 
 
-class _Target(Fields):
+class _GroupResource(Fields):
     group: str = ""
     resource: str = ""
     kind: str = ""
@@ -19,8 +19,8 @@ class _Target(Fields):
 class Request(Fields):
     uid: str
     operation: str = ""
-    kind: _Target | None = None
-    resource: _Target | None = None
+    kind: _GroupResource | None = None
+    resource: _GroupResource | None = None
     sub_resource: str | None = None
     namespace: str | None = None
     name: str | None = None

@@ -37,7 +37,7 @@ class App(Flask):
     ) -> None:
         super().__init__(__name__, static_folder=None)
         self.url_map.merge_slashes = False
-        budget = limits.Budget()
+        budget = limits.BodyBudget()
         for route in routes:
             view = _view(route, dispatcher, budget)
             self.add_url_rule(route.path, route.path, view, methods=["POST"])
@@ -55,7 +55,9 @@ def _answer(route: Route, dispatcher: Dispatcher, body: bytes, hops: int) -> byt
     return dispatcher.answer(route, body, hops=hops)
 
 
-def _view(route: Route, dispatcher: Dispatcher, budget: limits.Budget) -> Callable[[], Response]:
+def _view(
+    route: Route, dispatcher: Dispatcher, budget: limits.BodyBudget
+) -> Callable[[], Response]:
     limit, observe = route.limit, SECONDS.labels(route.path).observe
 
     def view() -> Response:

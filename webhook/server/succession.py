@@ -4,28 +4,28 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from webhook.cluster.view import Cluster
+from webhook.cluster.view import ClusterView
 from webhook.kube.watch import Watch
 
 # Requests wait meanwhile, and a follower gives the leader only a second to answer.
 _PATIENCE = 0.4
 
 
-def finish(cluster: Cluster, is_idle: Callable[[], bool]) -> str:
+def finish(view: ClusterView, is_idle: Callable[[], bool]) -> str:
     """Wait for the watch to show all that was admitted. Gives the last pod's version, or ""."""
 
     def is_settled() -> bool:
-        with cluster.lock:
-            return is_idle() and not cluster.awaits_watch()
+        with view.lock:
+            return is_idle() and not view.awaits_watch()
 
-    return cluster.last_pod_version if _comes_true(is_settled) else ""
+    return view.last_pod_version if _comes_true(is_settled) else ""
 
 
-def take_over(cluster: Cluster, pods: Watch[Any], position: str) -> None:
+def take_over(view: ClusterView, pods: Watch[Any], position: str) -> None:
     """With the old leader's position, pinning goes on at once. Without, the counts must settle."""
     caught_up = position.isdecimal() and _comes_true(lambda: pods.has_reached(int(position)))
-    with cluster.lock:
-        cluster.take_over(handed_over=caught_up)
+    with view.lock:
+        view.take_over(handed_over=caught_up)
 
 
 def _comes_true(condition: Callable[[], bool]) -> bool:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from webhook.cluster.pod_record import PodRecord
-from webhook.cluster.view import Cluster
+from webhook.cluster.view import ClusterView
 from webhook.scheduling.volumes import NO_STORAGE
 from webhook.spread.layout import Axis, Loads, layout_of
-from webhook.spread.rules import Rule
+from webhook.spread.rules import SpreadRule
 
 
 class Balance(NamedTuple):
@@ -16,10 +16,10 @@ class Balance(NamedTuple):
     skew: int  # With equal shares, the largest count less the smallest.
 
 
-def balance_of(cluster: Cluster, pod: PodRecord, rule: Rule) -> Balance:
+def balance_of(view: ClusterView, pod: PodRecord, rule: SpreadRule) -> Balance:
     """The balance of the group that a rule puts this pod in."""
-    (axis,) = layout_of(cluster.nodes, pod.placement, (rule,), NO_STORAGE).axes
-    counts = cluster.pods.groups.tally(rule.group).placed(axis.domains)
+    (axis,) = layout_of(view.nodes, pod.placement, (rule,), NO_STORAGE).axes
+    counts = view.pods.groups.tally(rule.group).placed(axis.domains)
     shown = np.flatnonzero(axis.live | (counts > 0))
     pods = {axis.domains.names[index]: int(counts[index]) for index in shown}
     excess = (counts - _shares(axis, int(counts[axis.live].sum())))[axis.live]

@@ -7,51 +7,55 @@ from webhook.api.settings import Settings
 from webhook.cluster.columns import Counts, Mask
 from webhook.cluster.placement import Constraint
 from webhook.cluster.pod_record import PodRecord
-from webhook.cluster.view import Cluster
+from webhook.cluster.view import ClusterView
 from webhook.scheduling import skew, volumes
 from webhook.scheduling.volumes import Storage, storage_of
 from webhook.spread.decisions import Abstain, Decision, Pin, Reason
-from webhook.spread.rules import Rule, is_exempt
-from webhook.spread.survey import Survey, survey, unpinned_constraints
+from webhook.spread.domain_stats import DomainStats, domain_stats, unpinned_constraints
+from webhook.spread.rules import SpreadRule, is_exempt
 
 _RESTORED_BY_VELERO = "velero.io/restore-name"
 
 
-def out_of_scope(cluster: Cluster, pod: PodRecord, settings: Settings) -> Reason | None:
+def out_of_scope(view: ClusterView, pod: PodRecord, settings: Settings) -> Reason | None:
     """Why a pod is none of Ballast's business, whatever it asks for."""
-    if pod.node or pod.cohort.mirror or pod.cohort.is_daemon:
+    if pod.node or pod.identity.mirror or pod.identity.is_daemon:
         return Reason.HAS_NODE
     if pod.placement.gated:
         return Reason.GATED
     if pod.placement.scheduler not in settings.schedulers:
         return Reason.OTHER_SCHEDULER
-    if is_exempt(cluster, pod):
+    if is_exempt(view, pod):
         return Reason.OPTED_OUT
     return None
 
 
 def is_rescuable(pod: PodRecord, settings: Settings) -> bool:
     """Whether the pod could be deleted, at no cost, if its pin strands it."""
-    owner = pod.cohort.owner
-    restored = _RESTORED_BY_VELERO in pod.cohort.labels
+    owner = pod.identity.owner
+    restored = _RESTORED_BY_VELERO in pod.identity.labels
     return settings.rescue and owner is not None and owner.replaces_freely and not restored
 
 
 def choose(
-    cluster: Cluster, pod: PodRecord, rules: tuple[Rule, ...], settings: Settings, keep: Pairs = ()
+    view: ClusterView,
+    pod: PodRecord,
+    rules: tuple[SpreadRule, ...],
+    settings: Settings,
+    keep: Pairs = (),
 ) -> Decision:
     """`keep` is an earlier choice for this very pod, which stands if it is still sound."""
-    storage = storage_of(cluster, pod)
-    decision = _choose(cluster, pod, rules, storage, is_rescuable(pod, settings), keep)
+    storage = storage_of(view, pod)
+    decision = _choose(view, pod, rules, storage, is_rescuable(pod, settings), keep)
     if isinstance(decision, Abstain):
-        return volumes_domain(cluster, pod, rules) or decision
+        return volumes_domain(view, pod, rules) or decision
     return decision
 
 
 def _choose(
-    cluster: Cluster,
+    view: ClusterView,
     pod: PodRecord,
-    rules: tuple[Rule, ...],
+    rules: tuple[SpreadRule, ...],
     storage: Storage | None,
     rescuable: bool,
     keep: Pairs,
@@ -59,46 +63,48 @@ def _choose(
     """Pin every rule's key if the pod can run there, and otherwise only those that insist."""
     if pod.placement.unmodelled:
         return Abstain(Reason.UNMODELLED)
-    if cluster.pods.repels(pod.cohort):
+    if view.pods.repels(pod.identity):
         return Abstain(Reason.REPELLED)
-    if (fallback := cluster.fallbacks.of(pod)) and fallback.hands_off:
+    if (fallback := view.fallbacks.of(pod)) and fallback.hands_off:
         return Abstain(Reason.RESCUED)
     if storage is None or (storage.provisions and not rescuable):
         return Abstain(Reason.UNKNOWN_VOLUME)
 
     decision: Decision = Abstain(Reason.NOT_RESCUABLE)
-    for attempt in attempts(cluster, rules, rescuable):
+    for attempt in attempts(view, rules, rescuable):
         if objection := _objection(pod, attempt):
             decision = Abstain(objection)
             continue
-        cells = survey(cluster, pod, attempt, storage)
+        cells = domain_stats(view, pod, attempt, storage)
         decision = _pick(cells, attempt, storage, rescuable, keep)
         if decision.reason is Reason.DEMANDED:
-            decision = _rather_than_wait(cluster, pod, cells, attempt, storage, keep) or decision
-        if isinstance(decision, Pin) and _risks_eviction(cluster, pod, cells, attempt, decision):
+            decision = _rather_than_wait(view, pod, cells, attempt, storage, keep) or decision
+        if isinstance(decision, Pin) and _risks_eviction(view, pod, cells, attempt, decision):
             decision = Abstain(Reason.WOULD_PREEMPT)
         if isinstance(decision, Pin):
             break
     return decision
 
 
-def volumes_domain(cluster: Cluster, pod: PodRecord, rules: tuple[Rule, ...]) -> Pin | None:
+def volumes_domain(view: ClusterView, pod: PodRecord, rules: tuple[SpreadRule, ...]) -> Pin | None:
     """Pin the keys on which the pod's volumes leave it one domain, whatever else is in doubt.
 
     Such a pin takes no node away, and without it maxSkew could keep the pod from its volume.
     """
-    storage = storage_of(cluster, pod)
+    storage = storage_of(view, pod)
     if storage is None or not storage.bound:
         return None
-    reached = volumes.within(cluster.nodes, storage.bound)
-    names = {rule.key: skew.domain_names(cluster.nodes, rule.key, reached) for rule in rules}
+    reached = volumes.within(view.nodes, storage.bound)
+    names = {rule.key: skew.domain_names(view.nodes, rule.key, reached) for rule in rules}
     tied = tuple(rule for rule in rules if rule.constraint.hard and len(names[rule.key]) == 1)
     if not tied or _objection(pod, tied):
         return None
     return Pin(tuple({rule.key: names[rule.key][0] for rule in tied}.items()), Reason.VOLUME)
 
 
-def attempts(cluster: Cluster, rules: tuple[Rule, ...], rescuable: bool) -> list[tuple[Rule, ...]]:
+def attempts(
+    view: ClusterView, rules: tuple[SpreadRule, ...], rescuable: bool
+) -> list[tuple[SpreadRule, ...]]:
     """The sets of rules to try, largest first."""
     hard = [rule for rule in rules if rule.constraint.hard]
     if len(hard) == len(rules):
@@ -106,7 +112,7 @@ def attempts(cluster: Cluster, rules: tuple[Rule, ...], rescuable: bool) -> list
     sets = [hard]
     if rescuable:
         # A soft key that no node has would only veto the other keys.
-        known = [r for r in rules if r.insists or len(cluster.nodes.label(r.key).values) > 1]
+        known = [r for r in rules if r.insists or len(view.nodes.label(r.key).values) > 1]
         sets = [known or list(rules), [rule for rule in rules if rule.insists], hard]
     return [each for each in dict.fromkeys(map(tuple, sets)) if each]
 
@@ -120,19 +126,19 @@ def blocks_pin(constraint: Constraint) -> bool:
     return constraint.hard and (constraint.min_domains > 1 or not constraint.honor_affinity)
 
 
-def could_preempt(cluster: Cluster, pod: PodRecord, among: Mask) -> bool:
+def could_preempt(view: ClusterView, pod: PodRecord, among: Mask) -> bool:
     return pod.placement.preempts and any(
         priority < pod.placement.priority and pods[among].any()
-        for priority, pods in cluster.nodes.priorities.items()
+        for priority, pods in view.nodes.priorities.items()
     )
 
 
-def _objection(pod: PodRecord, rules: tuple[Rule, ...]) -> Reason | None:
+def _objection(pod: PodRecord, rules: tuple[SpreadRule, ...]) -> Reason | None:
     keys = tuple([rule.key for rule in rules])
     for other in unpinned_constraints(pod, keys):
         if other.min_domains > 1 and other.honor_affinity:
             return Reason.NARROWS_MIN_DOMAINS
-    if pod.cohort.owner is None:
+    if pod.identity.owner is None:
         # Applying the manifest again would set these fields back, and they are immutable.
         rewrites = any(each.key in keys and blocks_pin(each) for each in pod.placement.constraints)
         if rewrites or pod.placement.rules.selector:
@@ -141,7 +147,11 @@ def _objection(pod: PodRecord, rules: tuple[Rule, ...]) -> Reason | None:
 
 
 def _pick(
-    cells: Survey, rules: tuple[Rule, ...], storage: Storage, rescuable: bool, keep: Pairs
+    cells: DomainStats,
+    rules: tuple[SpreadRule, ...],
+    storage: Storage,
+    rescuable: bool,
+    keep: Pairs,
 ) -> Decision:
     """Pick the allowed cell that is furthest below its share, with room if any has it."""
     is_tied = bool(storage.bound) and cells.layout.size == 1
@@ -171,10 +181,10 @@ def _pick(
 
 
 def _rather_than_wait(
-    cluster: Cluster,
+    view: ClusterView,
     pod: PodRecord,
-    cells: Survey,
-    rules: tuple[Rule, ...],
+    cells: DomainStats,
+    rules: tuple[SpreadRule, ...],
     storage: Storage,
     keep: Pairs,
 ) -> Decision | None:
@@ -182,16 +192,16 @@ def _rather_than_wait(
     # Stock counts every revision. The domain may be full of the old one, which leaves only as
     # new pods become ready, so waiting would stop the rollout for good.
     as_stock = tuple(rule._replace(group=rule.group._replace(revision=None)) for rule in rules)
-    decision = _pick(survey(cluster, pod, as_stock, storage), as_stock, storage, False, keep)
+    decision = _pick(domain_stats(view, pod, as_stock, storage), as_stock, storage, False, keep)
     if isinstance(decision, Pin):
         return decision
     allowed = np.append(cells.within_skew, False)[cells.layout.of_row]
-    if all(rule.kept_by_scheduler for rule in rules) and could_preempt(cluster, pod, allowed):
+    if all(rule.kept_by_scheduler for rule in rules) and could_preempt(view, pod, allowed):
         return Abstain(Reason.WOULD_PREEMPT)
     return None
 
 
-def _best(cells: Survey, among: Counts) -> int:
+def _best(cells: DomainStats, among: Counts) -> int:
     """The lowest load. Then the most unconfirmed pods, which may never come to exist; then the
     pod's own preferences; then the most room, so that small workloads do not all pick one zone.
     """
@@ -202,14 +212,14 @@ def _best(cells: Survey, among: Counts) -> int:
 
 
 def _risks_eviction(
-    cluster: Cluster, pod: PodRecord, cells: Survey, rules: tuple[Rule, ...], pin: Pin
+    view: ClusterView, pod: PodRecord, cells: DomainStats, rules: tuple[SpreadRule, ...], pin: Pin
 ) -> bool:
     """If its domain filled up, a pinned pod would preempt there, where stock goes elsewhere."""
     if all(rule.constraint.hard for rule in rules) or pin.reason is Reason.VOLUME:
         return False
-    if not any(priority < pod.placement.priority for priority in cluster.nodes.priorities):
+    if not any(priority < pod.placement.priority for priority in view.nodes.priorities):
         return False
     in_cell = cells.layout.usable.copy()
     for key, name in pin.labels:
-        in_cell &= cluster.nodes.label(key).among((name,))
-    return could_preempt(cluster, pod, in_cell)
+        in_cell &= view.nodes.label(key).among((name,))
+    return could_preempt(view, pod, in_cell)

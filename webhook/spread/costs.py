@@ -12,9 +12,9 @@ from webhook.api.annotations import Pairs
 from webhook.api.selectors import Labels
 from webhook.api.spread_policy import Domain
 from webhook.cluster.pod_record import PodRecord
-from webhook.cluster.view import Cluster
+from webhook.cluster.view import ClusterView
 from webhook.scheduling import skew
-from webhook.spread.rules import Rule, siblings
+from webhook.spread.rules import SpreadRule, siblings
 
 Cell = tuple[str | None, ...]
 
@@ -24,25 +24,27 @@ _RESOLUTION = 10
 _UNWANTED = -2_000_000_000
 
 
-def cost_of_new(cluster: Cluster, pod: PodRecord, rules: tuple[Rule, ...], pin: Pairs) -> int:
+def cost_of_new(
+    view: ClusterView, pod: PodRecord, rules: tuple[SpreadRule, ...], pin: Pairs
+) -> int:
     """The cost of a pod about to be admitted, so that a scale-down can follow at once."""
-    assert pod.cohort.owner is not None
+    assert pod.identity.owner is not None
     if len(pin) > 1:
         # Pods are admitted in an order that keeps every key in balance, so it serves in reverse.
-        return -1 - cluster.pods.groups.size_of(pod.namespace, pod.cohort.owner)
+        return -1 - view.pods.groups.size_of(pod.namespace, pod.identity.owner)
     ((key, name),) = pin
     declared = next(rule.declared for rule in rules if rule.key == key)
-    if pod.cohort.owner in cluster.pods.gapped:
+    if pod.identity.owner in view.pods.gapped:
         here = [
             each
-            for each in cluster.pods.groups.pods_of(pod.namespace, pod.cohort.owner)
-            if _labels(cluster, each).get(key) == name
+            for each in view.pods.groups.pods_of(pod.namespace, pod.identity.owner)
+            if _labels(view, each).get(key) == name
         ]
         held = {each.deletion_cost for each in here}
         ranks = count(1 + sum(map(_is_protected, here)))
         return next(cost for rank in ranks if (cost := _cost(declared, name, rank)) not in held)
-    domains = skew.all_domains(cluster.nodes, key)
-    tally = cluster.pods.groups.tally(siblings(pod))
+    domains = skew.all_domains(view.nodes, key)
+    tally = view.pods.groups.tally(siblings(pod))
     if name in domains.index_of:
         before = int(tally.placed(domains)[domains.index_of[name]])
     else:
@@ -52,7 +54,7 @@ def cost_of_new(cluster: Cluster, pod: PodRecord, rules: tuple[Rule, ...], pin: 
 
 
 def corrections(
-    cluster: Cluster, pods: Sequence[PodRecord], rules: Sequence[Rule]
+    view: ClusterView, pods: Sequence[PodRecord], rules: Sequence[SpreadRule]
 ) -> list[tuple[PodRecord, int]]:
     """The costs to change among one ReplicaSet's pods. Costs that serve are left as they are."""
     by_key = list({rule.key: rule for rule in rules}.values())
@@ -60,7 +62,7 @@ def corrections(
     protected: Counter[Cell] = Counter()
     for pod in sorted(pods, key=_dearest_first):
         # The controller deletes unbound pods first whatever they cost, but a pinned one will bind.
-        if labels := _labels(cluster, pod):
+        if labels := _labels(view, pod):
             cell = tuple(labels.get(rule.key) for rule in by_key)
             protected[cell] += _is_protected(pod)
             if pod.foreign_cost is None:
@@ -79,8 +81,8 @@ def corrections(
     return [change for cell, members in cells.items() for change in _assign(members, costs[cell])]
 
 
-def _labels(cluster: Cluster, pod: PodRecord) -> Labels:
-    node = cluster.nodes.get(pod.node)
+def _labels(view: ClusterView, pod: PodRecord) -> Labels:
+    node = view.nodes.get(pod.node)
     return node.labels if node else dict(pod.pin)
 
 
@@ -102,7 +104,7 @@ def _cost(declared: Sequence[Domain], name: str | None, rank: int) -> int:
 
 
 def _joint_costs(
-    cells: dict[Cell, list[PodRecord]], rules: Sequence[Rule]
+    cells: dict[Cell, list[PodRecord]], rules: Sequence[SpreadRule]
 ) -> dict[Cell, list[int]]:
     """Number the pods in the order that would build the workload up in balance on every key."""
     costs: dict[Cell, list[int]] = {cell: [] for cell in cells}

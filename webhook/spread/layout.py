@@ -21,7 +21,7 @@ from webhook.cluster.tally import DomainMap
 from webhook.scheduling import masks, skew, taints, volumes
 from webhook.scheduling.volumes import Storage
 from webhook.spread.room import CellRoom
-from webhook.spread.rules import Rule
+from webhook.spread.rules import SpreadRule
 
 Loads = NDArray[np.float64]
 
@@ -52,7 +52,11 @@ class Axis:
 
 class Layout:
     def __init__(
-        self, nodes: NodeTable, placement: Placement, rules: tuple[Rule, ...], storage: Storage
+        self,
+        nodes: NodeTable,
+        placement: Placement,
+        rules: tuple[SpreadRule, ...],
+        storage: Storage,
     ) -> None:
         self.keys = tuple(dict.fromkeys(rule.key for rule in rules))
         hard_keys = {each.key for each in placement.constraints if each.hard}
@@ -131,7 +135,7 @@ class Layout:
 
 
 def layout_of(
-    nodes: NodeTable, placement: Placement, rules: tuple[Rule, ...], storage: Storage
+    nodes: NodeTable, placement: Placement, rules: tuple[SpreadRule, ...], storage: Storage
 ) -> Layout:
     key = (
         Layout,
@@ -144,7 +148,7 @@ def layout_of(
     return nodes.derived(key, lambda: Layout(nodes, placement, rules, storage))
 
 
-def _outline(rule: Rule) -> tuple[object, ...]:
+def _outline(rule: SpreadRule) -> tuple[object, ...]:
     """All that an axis reads of a rule."""
     c = rule.constraint
     policies = c.honor_affinity, c.honor_taints
@@ -152,7 +156,12 @@ def _outline(rule: Rule) -> tuple[object, ...]:
 
 
 def _axis(
-    nodes: NodeTable, wants: NodeRules, rule: Rule, hard_keys: set[str], healthy: Mask, tied: bool
+    nodes: NodeTable,
+    wants: NodeRules,
+    rule: SpreadRule,
+    hard_keys: set[str],
+    healthy: Mask,
+    tied: bool,
 ) -> Axis:
     """`tied` says that a bound volume limits the pod, which then asks for no other domain."""
     constraint, key = rule.constraint, rule.key

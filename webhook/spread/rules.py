@@ -6,13 +6,13 @@ from webhook.api.selectors import EVERYTHING, HOSTNAME
 from webhook.api.spread_policy import Domain, SpreadPolicy
 from webhook.cluster.placement import Constraint
 from webhook.cluster.pod_record import PodRecord
-from webhook.cluster.tally import Group
-from webhook.cluster.view import Cluster
+from webhook.cluster.tally import PodGroup
+from webhook.cluster.view import ClusterView
 
 
-class Rule(NamedTuple):
+class SpreadRule(NamedTuple):
     constraint: Constraint  # The pod's own, or one made from the policy.
-    group: Group
+    group: PodGroup
     adds: int  # 1 if the pod counts towards its own group.
     own: bool
     policy: SpreadPolicy | None
@@ -45,37 +45,39 @@ class Rule(NamedTuple):
         return self.own and self.constraint.hard and is_plain
 
 
-def rules_for(cluster: Cluster, pod: PodRecord) -> tuple[Rule, ...]:
-    cohort = pod.cohort
+def rules_for(view: ClusterView, pod: PodRecord) -> tuple[SpreadRule, ...]:
+    identity = pod.identity
     policies: dict[str, SpreadPolicy] = {}
-    namespace = cluster.namespace(cohort.namespace)
-    for policy in cluster.spread_policies.matching(namespace.labels, cohort.labels):
+    namespace = view.namespace(identity.namespace)
+    for policy in view.spread_policies.matching(namespace.labels, identity.labels):
         policies.setdefault(policy.key, policy)
 
     rules = []
-    revision = cohort.owner if cohort.owner and cohort.owner.deployment else None
+    revision = identity.owner if identity.owner and identity.owner.deployment else None
     for constraint in pod.placement.constraints:
-        selector = constraint.selector_for(cohort.labels)
+        selector = constraint.selector_for(identity.labels)
         if selector is not None and (constraint.key != HOSTNAME or HOSTNAME in policies):
-            group = Group(cohort.namespace, selector, revision)
-            adds = int(selector.matches(cohort.labels))
-            rules.append(Rule(constraint, group, adds, True, policies.get(constraint.key)))
+            group = PodGroup(identity.namespace, selector, revision)
+            adds = int(selector.matches(identity.labels))
+            rules.append(SpreadRule(constraint, group, adds, True, policies.get(constraint.key)))
 
     for key in sorted(policies.keys() - {rule.key for rule in rules}):
         policy = policies[key]
-        group = siblings(pod) if cohort.owner else Group(cohort.namespace, policy.pods)
-        rules.append(Rule(Constraint(key, policy.max_skew, policy.hard), group, 1, False, policy))
+        group = siblings(pod) if identity.owner else PodGroup(identity.namespace, policy.pods)
+        rules.append(
+            SpreadRule(Constraint(key, policy.max_skew, policy.hard), group, 1, False, policy)
+        )
 
     chosen = {key for key, _ in pod.placement.rules.selector}
     return tuple(rule for rule in rules if rule.key not in chosen)
 
 
-def siblings(pod: PodRecord) -> Group:
+def siblings(pod: PodRecord) -> PodGroup:
     """The pods of the same controller."""
-    return Group(pod.cohort.namespace, EVERYTHING, owner=pod.cohort.owner)
+    return PodGroup(pod.identity.namespace, EVERYTHING, owner=pod.identity.owner)
 
 
-def is_exempt(cluster: Cluster, pod: PodRecord) -> bool:
+def is_exempt(view: ClusterView, pod: PodRecord) -> bool:
     """Whether the pod or its namespace has opted out."""
-    namespace = cluster.namespaces.get(pod.cohort.namespace)
-    return pod.cohort.ignored or (namespace is not None and namespace.ignored)
+    namespace = view.namespaces.get(pod.identity.namespace)
+    return pod.identity.ignored or (namespace is not None and namespace.ignored)

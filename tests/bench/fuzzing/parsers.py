@@ -24,7 +24,7 @@ from webhook.api.timestamps import parse_timestamp
 from webhook.cluster.node_record import node_record_of
 from webhook.cluster.quota import ResourceQuota, quota_of
 from webhook.cluster.storage import PersistentVolume, reaches_of
-from webhook.cluster.view import Cluster
+from webhook.cluster.view import ClusterView
 from webhook.culling import settings as culling
 from webhook.culling.limits import limits_for
 from webhook.culling.notebook import Key, NotebookObject, notebook_of
@@ -85,7 +85,7 @@ def _environment(rng):
 
 
 def _put_node(node):
-    Cluster().nodes.put(node_record_of(node))
+    ClusterView().nodes.put(node_record_of(node))
 
 
 def _read_notebook(item):
@@ -142,7 +142,7 @@ def targets(directory):
         "notebook URL": _text(UrlTemplate, "http://{name}.{namespace}.svc:80/x/{name}"),
         "pods expression": _text(parse_pods, samples.PODS_EXPRESSION),
         "culler settings": (_environment, culling.read_settings),
-        "pod": _object(lambda pod: Cluster().put_pod(pod), Pod, samples.pod),
+        "pod": _object(lambda pod: ClusterView().put_pod(pod), Pod, samples.pod),
         "node": _object(_put_node, Node, lambda rng: samples.node(rng.randrange(6))),
         "SpreadPolicy": _object(
             spread_policy_of, SpreadPolicyObject, _policy(samples.SPREAD_POLICY)

@@ -17,7 +17,7 @@ from tests.bench.scale.inventory import Inventory
 from webhook.api.settings import Settings
 from webhook.capacity import controllers as capacity
 from webhook.cluster.sync import watches
-from webhook.cluster.view import Cluster
+from webhook.cluster.view import ClusterView
 from webhook.kube.resources import PODS
 from webhook.server import replica
 from webhook.server.address import Address
@@ -81,7 +81,7 @@ class Feed:
 
 def main(port, ops_port, certificate, key, inventory):
     replica.tune_interpreter()
-    cluster = Cluster()
+    cluster = ClusterView()
     feed = Feed(Inventory(**json.loads(inventory)), cluster)
     bare, started = memory()["now"], time.perf_counter()
     feed.load()

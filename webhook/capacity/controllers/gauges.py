@@ -8,19 +8,19 @@ from prometheus_client.registry import Collector
 
 from webhook.api.devices import is_gpu
 from webhook.capacity.held import held_by_policy
-from webhook.cluster.view import Cluster
+from webhook.cluster.view import ClusterView
 
 
 class CapacityGauges(Collector):
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
+    def __init__(self, view: ClusterView) -> None:
+        self._view = view
 
     def collect(self) -> Iterator[Metric]:
-        cluster, nodes = self._cluster, self._cluster.nodes
-        with cluster.lock:
+        view, nodes = self._view, self._view.nodes
+        with view.lock:
             names, present, usage = list(nodes.names), nodes.present.copy(), nodes.usage.without()
-            held, charges = len(held_by_policy(cluster)), len(cluster.bindings.charges)
-            invalid = len(cluster.capacity_policies.errors())
+            held, charges = len(held_by_policy(view)), len(view.bindings.charges)
+            invalid = len(view.capacity_policies.errors())
 
         rows = np.flatnonzero(present)
         for resource, unit, per_unit in (("cpu", "cores", 1000), ("memory", "bytes", 1)):

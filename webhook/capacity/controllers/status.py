@@ -1,6 +1,6 @@
 """Writes the status of each CapacityPolicy."""
 
-from webhook.cluster.view import Cluster
+from webhook.cluster.view import ClusterView
 from webhook.kube.client import Client, Json
 from webhook.kube.resources import CAPACITY_POLICIES
 from webhook.kube.status import validity, write_status
@@ -10,26 +10,24 @@ from webhook.scheduling import masks
 class PolicyStatuses:
     """Says whether a policy is valid, and how many nodes it selects. Only changes are sent."""
 
-    def __init__(self, client: Client, cluster: Cluster) -> None:
-        self._client, self._cluster = client, cluster
+    def __init__(self, client: Client, view: ClusterView) -> None:
+        self._client, self._view = client, view
         # By uid and generation: the nodes' epoch, their count, and the rest of the status.
         self._written: dict[tuple[str, int], tuple[int, int, Json]] = {}
 
     def step(self) -> None:
-        cluster, nodes = self._cluster, self._cluster.nodes
-        with cluster.lock:
-            policies = {
-                (p.uid, p.generation): p for p in cluster.capacity_policies.by_name.values()
-            }
+        view, nodes = self._view, self._view.nodes
+        with view.lock:
+            policies = {(p.uid, p.generation): p for p in view.capacity_policies.by_name.values()}
         self._written = {key: entry for key, entry in self._written.items() if key in policies}
         for key, policy in policies.items():
             counted_at, written, valid = self._written.get(key, (None, None, None))
             if counted_at == nodes.epoch:
                 continue
-            with cluster.lock:
+            with view.lock:
                 epoch = nodes.epoch
                 count = 0 if policy.error else int(masks.labelled(nodes, policy.nodes).sum())
-            valid = valid or validity(policy.generation, policy.error, cluster.clock())
+            valid = valid or validity(policy.generation, policy.error, view.clock())
             if count != written:
                 write_status(self._client, CAPACITY_POLICIES, policy.name, valid | {"nodes": count})
             self._written[key] = epoch, count, valid

@@ -11,7 +11,7 @@ from webhook.cli.options import Context, Kubeconfig
 from webhook.cli.output import print_data, progress
 
 
-class Format(StrEnum):
+class CapacityFormat(StrEnum):
     TABLE = "table"
     WIDE = "wide"
     JSON = "json"
@@ -40,8 +40,9 @@ def command(
         Path | None, typer.Option(metavar="PATH", help="Also measure the file system here.")
     ] = None,
     output: Annotated[
-        Format, typer.Option("--output", "-o", case_sensitive=False, help="The output format.")
-    ] = Format.TABLE,
+        CapacityFormat,
+        typer.Option("--output", "-o", case_sensitive=False, help="The output format."),
+    ] = CapacityFormat.TABLE,
 ) -> None:
     """Show what each node has, what is requested of it and what is left.
 
@@ -70,14 +71,14 @@ def command(
     report.shared_storage = storage
     for warning in report.warnings:
         progress(f"warning: {warning}")
-    if output is Format.CSV:
+    if output is CapacityFormat.CSV:
         tables.print_csv(report)
         return
     findings = gather(client, cluster, report)
-    if output in (Format.TABLE, Format.WIDE):
-        tables.print_report(report, wide=output is Format.WIDE)
+    if output in (CapacityFormat.TABLE, CapacityFormat.WIDE):
+        tables.print_report(report, wide=output is CapacityFormat.WIDE)
         print_findings(findings)
-    elif output is Format.POLICIES:
+    elif output is CapacityFormat.POLICIES:
         if policies := [each.policy for each in findings if each.policy]:
             print("---\n".join(policies), end="")
         else:

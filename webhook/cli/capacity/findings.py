@@ -1,16 +1,16 @@
 """The dashboard's findings, for `ballast capacity`."""
 
 from webhook.cli.output import print_table, progress
-from webhook.cluster.view import Cluster
+from webhook.cluster.view import ClusterView
 from webhook.culling.inventory import NoNotebookCrd, list_notebooks
 from webhook.culling.summary import summarize
 from webhook.kube.client import ApiError, Client
-from webhook.reports.findings import Finding, find
+from webhook.reports.findings import Opportunity, find
 from webhook.reports.report import Report
 from webhook.reports.workloads import survey_workloads
 
 
-def gather(client: Client, cluster: Cluster, report: Report) -> list[Finding]:
+def gather(client: Client, cluster: ClusterView, report: Report) -> list[Opportunity]:
     """GPUs are those of the report's nodes. Workloads and notebooks are the whole cluster's."""
     try:
         notebooks = [summarize(each, cluster.clock()) for each in list_notebooks(client)]
@@ -22,7 +22,7 @@ def gather(client: Client, cluster: Cluster, report: Report) -> list[Finding]:
     return find(cluster, survey_workloads(cluster), report.nodes, notebooks)
 
 
-def print_findings(findings: list[Finding]) -> None:
+def print_findings(findings: list[Opportunity]) -> None:
     for finding in findings:
         print(f"\n{finding.title}. {finding.gain}")
         print_table(("kind", "name", "finding"), ((c.kind, c.name, c.fact) for c in finding.cases))

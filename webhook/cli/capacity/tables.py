@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from webhook.api.quantity import describe_amount
 from webhook.cli.output import print_table
-from webhook.reports.report import Figures, Group, NodeFigures, Report, Totals
+from webhook.reports.report import Figures, GroupTotals, NodeFigures, Report, Totals
 
 _FIGURES = Figures.__struct_fields__
 _HELD_NAMED = 5
@@ -90,11 +90,11 @@ def _print_every_figure(report: Report) -> None:
     )
 
 
-def _label(group: Group) -> str:
+def _label(group: GroupTotals) -> str:
     return "<none>" if group.value is None else group.value or '""'
 
 
-def _open(group: Group) -> str:
+def _open(group: GroupTotals) -> str:
     return f"{group.counts.schedulable}/{group.counts.all}"
 
 

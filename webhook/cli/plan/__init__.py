@@ -69,11 +69,11 @@ def command(
     from webhook.planner.catalog import EXAMPLE, read_catalog
     from webhook.planner.inputs import read_inputs
     from webhook.planner.planning import plan
-    from webhook.planner.question import Options, ask, node_prices
+    from webhook.planner.question import PlanOptions, ask, node_prices
     from webhook.planner.report import report_on
 
     overhead = MEMORY_OVERHEAD if memory_overhead is None else memory_overhead
-    chosen = Options(
+    chosen = PlanOptions(
         Filters(flags.split_names(types), flags.split_names(exclude), arch, not no_burstable),
         Reserves(reserve, overhead, max_pods=max_pods, root_volume=root_volume or 0),
         region=region,

@@ -7,7 +7,7 @@ from webhook.cli.plan.flags import Scale
 from webhook.kube.client import Client
 from webhook.kube.resources import NAMESPACES, NODES, PODS, Resource
 from webhook.planner.inputs import AutoscalerSpec, add_running_pods, autoscale
-from webhook.planner.workload import Group, Inputs
+from webhook.planner.workload import Inputs, Replicas
 
 _DAEMON_SETS = Resource("apps/v1", "DaemonSet", "daemonsets", True)
 _AUTOSCALERS = Resource(
@@ -15,12 +15,12 @@ _AUTOSCALERS = Resource(
 )
 
 
-class _Template(Fields):
+class _PodTemplate(Fields):
     template: Pod
 
 
 class _DaemonSet(Object, kw_only=True):
-    spec: _Template
+    spec: _PodTemplate
 
 
 class _Autoscaler(Object, kw_only=True):
@@ -52,8 +52,8 @@ def add_cluster(inputs: Inputs, client: Client, hpa: Scale | None) -> None:
     autoscale(inputs)
 
 
-def _group_of(daemon_set: _DaemonSet) -> Group:
+def _group_of(daemon_set: _DaemonSet) -> Replicas:
     metadata, template = daemon_set.metadata, daemon_set.spec.template
     named = Metadata(namespace=metadata.namespace, labels=template.metadata.labels)
     name = f"DaemonSet {metadata.namespace}/{metadata.name}"
-    return Group(name, 1, demand_of(template.spec).requests, Pod(named, template.spec))
+    return Replicas(name, 1, demand_of(template.spec).requests, Pod(named, template.spec))

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from webhook.api.quantity import describe_amount
 from webhook.cli.output import print_table
 from webhook.planner.fleet import HOURS_A_MONTH
-from webhook.planner.report import Choice, Count, NodeGroup, Report, Today, Verification
+from webhook.planner.report import Choice, Count, NodeGroup, PlanReport, Today, Verification
 from webhook.planner.workload import some_of
 
 
-def print_report(report: Report) -> None:
+def print_report(report: PlanReport) -> None:
     _print_fleet(report)
     nodes = _some(sum(each.count for each in report.nodes), "node")
     print(f"\n{_some(report.pods, 'pod')} on {nodes}: {_cost(report.hourly_cost)}.")
@@ -42,7 +42,7 @@ def print_report(report: Report) -> None:
     _print_list("Not modelled:", report.not_modelled)
 
 
-def _print_fleet(report: Report) -> None:
+def _print_fleet(report: PlanReport) -> None:
     resources = list(report.resources)
     zonal = any(each.zones for each in report.nodes)
 
@@ -85,7 +85,7 @@ def _scheduler(tried: Verification | None, pods: int) -> str:
     return text
 
 
-def _pools(report: Report) -> list[str]:
+def _pools(report: PlanReport) -> list[str]:
     pools: dict[str, dict[str, int]] = {}
     for each in report.placement:
         if labels := ",".join(f"{key}={value}" for key, value in each.labels.items()):

@@ -17,7 +17,7 @@ from webhook.kube.resources import NAMESPACES, NODES, PODS
 from webhook.planner import rehearsal
 from webhook.planner.fleet import Fleet, Offer, Question
 from webhook.planner.report import Verification, counts, dollars
-from webhook.planner.workload import Group
+from webhook.planner.workload import Replicas
 from webhook.sandbox.control_plane import Sandbox
 
 # A laptop's control plane creates and binds some 100 pods a second.
@@ -53,7 +53,7 @@ def verify(question: Question, fleet: Fleet, namespaces: Mapping[str, Labels]) -
     )
 
 
-def _grow(trial: "_Trial", fleet: Fleet, pending: list[Group]) -> tuple[list[Offer], int]:
+def _grow(trial: "_Trial", fleet: Fleet, pending: list[Replicas]) -> tuple[list[Offer], int]:
     """The added nodes that received pods, and the number of pods that no added node helped."""
     extra, never = [], 0
     while pending:
@@ -106,7 +106,7 @@ class _Trial:
             self._nodes.remove(name)
         return len(self._used.intersection(nodes))
 
-    def schedule(self, pods: list[Group]) -> list[Group]:
+    def schedule(self, pods: list[Replicas]) -> list[Replicas]:
         """Submit pods, and those refused again, until a whole round changes nothing."""
         while pods:
             outcomes = [
@@ -120,7 +120,7 @@ class _Trial:
                 break
         return pods
 
-    def _submit(self, groups: Sequence[Group]) -> list[tuple[Group, bool]]:
+    def _submit(self, groups: Sequence[Replicas]) -> list[tuple[Replicas, bool]]:
         """The pods that were refused, and whether the scheduler knew of all nodes by then."""
         label = str(next(self._numbers))
         for at, group in enumerate(groups):

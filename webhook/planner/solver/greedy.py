@@ -13,11 +13,11 @@ def first_fit(problem: Problem) -> Packing:
 
     Identical nodes are kept as one batch, so the time does not depend on the number of pods.
     """
-    rent = _rent(problem)
+    item_cost = _item_costs(problem)
     batches = _Batches(problem)
-    for item in np.argsort(-rent.min(axis=0), kind="stable").tolist():
+    for item in np.argsort(-item_cost.min(axis=0), kind="stable").tolist():
         if left := batches.fill(item, int(problem.counts[item])):
-            batches.open(int(problem.bins[rent[:, item].argmin()]), item, left)
+            batches.open(int(problem.bins[item_cost[:, item].argmin()]), item, left)
 
     loads: Counter[Load] = Counter()
     for bin_, held, nodes in zip(batches.bins, batches.held, batches.nodes, strict=True):
@@ -41,7 +41,7 @@ def simple_bound(problem: Problem) -> float:
     return float(np.maximum(by_rate, by_count).max(initial=price.min()))
 
 
-def _rent(problem: Problem) -> Floats:
+def _item_costs(problem: Problem) -> Floats:
     """[bin, item]: the price of one item's place on a node that holds nothing else."""
     with np.errstate(divide="ignore"):
         return problem.price[problem.bins, None] / problem.limit[problem.bins]

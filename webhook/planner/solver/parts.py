@@ -25,7 +25,7 @@ PART_SIZE = 70
 _BINS, _SEEDS = 12, 500
 
 
-def pack_in_parts(problem: Problem, rents: Floats, budget: Budget) -> Iterator[Packing | None]:
+def pack_in_parts(problem: Problem, item_costs: Floats, budget: Budget) -> Iterator[Packing | None]:
     """Packings from ever larger parts, which leave fewer nodes half empty, while there is time.
 
     Yields None after each part, so that progress can be shown.
@@ -33,14 +33,16 @@ def pack_in_parts(problem: Problem, rents: Floats, budget: Budget) -> Iterator[P
     size = PART_SIZE
     while 4 * size < 3 * len(problem.counts):
         before = budget.seconds
-        yield from _pack(problem, rents, budget, size)
+        yield from _pack(problem, item_costs, budget, size)
         # Parts of twice the size take about twice as long in all.
         if budget.seconds <= 2 * (before - budget.seconds):
             return
         size *= 2
 
 
-def _pack(problem: Problem, rents: Floats, budget: Budget, size: int) -> Iterator[Packing | None]:
+def _pack(
+    problem: Problem, item_costs: Floats, budget: Budget, size: int
+) -> Iterator[Packing | None]:
     random = np.random.default_rng(0)
     (queue,) = np.nonzero(problem.counts)
     # Items whose largest node is the same go together, since they are of one zone and pool.
@@ -55,7 +57,7 @@ def _pack(problem: Problem, rents: Floats, budget: Budget, size: int) -> Iterato
         items = np.sort(queue[:size])
         # About half of a part's shapes are left over.
         share = budget.share(min(size / len(queue), 1) / 2)
-        root = _seeded(_restricted(problem, items, left[items]), rents[items], random)
+        root = _seeded(_restricted(problem, items, left[items]), item_costs[items], random)
         root.lower_cost(share, patience=2)
         last = len(queue) <= size
         filled = round_off(root, budget, 0).loads if last else root.filled_nodes(inf)
@@ -69,10 +71,10 @@ def _pack(problem: Problem, rents: Floats, budget: Budget, size: int) -> Iterato
     yield problem.packing(bought + first_fit(problem.fixed(left)).loads, problem.counts)
 
 
-def _seeded(part: Problem, rents: Floats, random: np.random.Generator) -> Relaxation:
+def _seeded(part: Problem, item_costs: Floats, random: np.random.Generator) -> Relaxation:
     def fill(bins: Ints) -> tuple[Ints, Floats]:
-        empty = np.zeros((len(bins), len(rents)), np.int64)
-        return knapsack.good_loads(part, bins, empty, rents, random)
+        empty = np.zeros((len(bins), len(item_costs)), np.int64)
+        return knapsack.good_loads(part, bins, empty, item_costs, random)
 
     price = part.price[part.bins]
     best = part.bins[np.argsort(-fill(part.bins)[1] / price)[:_BINS]]

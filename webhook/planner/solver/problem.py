@@ -29,7 +29,7 @@ class Load(NamedTuple):
         return cls(int(bin_), tuple(zip(held.tolist(), counts[held].tolist(), strict=True)))
 
 
-class Quota(NamedTuple):
+class CountLimit(NamedTuple):
     """Limits on a weighted sum of item counts."""
 
     weights: Mapping[int, int]
@@ -59,7 +59,7 @@ class Problem:
     counts: Ints
     fewest: Ints
     most: Ints
-    quotas: tuple[Quota, ...] = ()
+    quotas: tuple[CountLimit, ...] = ()
 
     def only(self, bins: Ints) -> "Problem":
         return replace(self, bins=bins)

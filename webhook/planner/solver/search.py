@@ -11,7 +11,7 @@ from webhook.planner.solver.greedy import first_fit, simple_bound
 from webhook.planner.solver.parts import PART_SIZE, pack_in_parts
 from webhook.planner.solver.patterns import all_loads
 from webhook.planner.solver.problem import Packing, Problem
-from webhook.planner.solver.rents import lowest_rents
+from webhook.planner.solver.resource_prices import lowest_costs
 from webhook.planner.solver.whole import cheapest_fleets, pooled_bound
 
 # A packing, if one was found, and a bound, which is zero if none was proven.
@@ -81,10 +81,10 @@ class _Search:
 
     def findings(self) -> Iterator[_Finding]:
         budget = self._budget
-        rents, bound = lowest_rents(self._affordable(), budget.share(0.1))
+        item_costs, bound = lowest_costs(self._affordable(), budget.share(0.1))
         yield None, bound
         if len(self._problem.counts) > 2 * PART_SIZE:
-            for packing in pack_in_parts(self._affordable(), rents, budget.share(0.8)):
+            for packing in pack_in_parts(self._affordable(), item_costs, budget.share(0.8)):
                 yield packing, 0.0
         root = Relaxation(self._affordable(), self.packing.loads)
         root.lower_cost(budget.share(0.3), patience=6)

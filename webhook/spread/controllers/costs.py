@@ -10,7 +10,7 @@ from webhook.api.annotations import DELETION_COST, OWN_DELETION_COST
 from webhook.api.settings import Settings
 from webhook.api.spread_policy import SpreadPolicy
 from webhook.cluster.pod_record import Owner, PodRecord
-from webhook.cluster.view import Cluster
+from webhook.cluster.view import ClusterView
 from webhook.kube.client import ApiError, Client, Invalid, NotFound
 from webhook.kube.resources import PODS
 from webhook.spread.costs import corrections
@@ -38,33 +38,33 @@ class _Due(NamedTuple):
 
 
 class CostKeeper:
-    def __init__(self, client: Client, cluster: Cluster, settings: Settings) -> None:
+    def __init__(self, client: Client, view: ClusterView, settings: Settings) -> None:
         self._client = client
-        self._cluster = cluster
+        self._view = view
         self._settings = settings
         self._due: dict[Owner, _Due] = {}
         self._policies: dict[str, SpreadPolicy] | None = None
 
     def pause(self) -> None:
         """Stop following changes. The next step looks at every workload."""
-        with self._cluster.lock:
-            self._cluster.pods.touched = None
-            self._cluster.pods.gapped.clear()
+        with self._view.lock:
+            self._view.pods.touched = None
+            self._view.pods.gapped.clear()
         self._policies = None
         self._due.clear()
 
     def step(self) -> None:
-        now = self._cluster.clock()
+        now = self._view.clock()
         self._collect(now)
         writes, thinking = 0, 0.0
         for owner, due in list(self._due.items()):
             if now - due.last_changed < _QUIET and now - due.first_changed < _LONGEST_DELAY:
                 continue
             started = time.perf_counter()
-            with self._cluster.lock:
+            with self._view.lock:
                 changes = self._corrections(due.namespace, owner)
                 if not changes:
-                    self._cluster.pods.gapped.discard(owner)
+                    self._view.pods.gapped.discard(owner)
             thinking += time.perf_counter() - started
             del self._due[owner]  # Each write touches it again, so any rest is not forgotten.
             try:
@@ -79,26 +79,26 @@ class CostKeeper:
                 return
 
     def _collect(self, now: float) -> None:
-        cluster = self._cluster
-        with cluster.lock:
-            touched, cluster.pods.touched = cluster.pods.touched or {}, {}
-            if self._policies != cluster.spread_policies.by_name:
-                self._policies = dict(cluster.spread_policies.by_name)
-                for pod, _ in cluster.pods.groups.cohorts():
-                    if pod.cohort.owner and pod.cohort.owner.reads_deletion_cost:
-                        touched[pod.cohort.owner] = pod.namespace
+        view = self._view
+        with view.lock:
+            touched, view.pods.touched = view.pods.touched or {}, {}
+            if self._policies != view.spread_policies.by_name:
+                self._policies = dict(view.spread_policies.by_name)
+                for pod, _ in view.pods.groups.identities():
+                    if pod.identity.owner and pod.identity.owner.reads_deletion_cost:
+                        touched[pod.identity.owner] = pod.namespace
         for owner, namespace in touched.items():
             known = self._due.get(owner)
             self._due[owner] = _Due(namespace, known.first_changed if known else now, now)
 
     def _corrections(self, namespace: str, owner: Owner) -> list[tuple[PodRecord, int]]:
-        cluster = self._cluster
-        if not self._settings.namespaces.matches(cluster.namespace(namespace).labels):
+        view = self._view
+        if not self._settings.namespaces.matches(view.namespace(namespace).labels):
             return []
-        pods = list(cluster.pods.groups.pods_of(namespace, owner))
-        pods = [pod for pod in pods if pod.uid and not is_exempt(cluster, pod)]
-        rules = [rule for rule in rules_for(cluster, pods[0]) if not rule.audited] if pods else []
-        return corrections(cluster, pods, rules) if rules else []
+        pods = list(view.pods.groups.pods_of(namespace, owner))
+        pods = [pod for pod in pods if pod.uid and not is_exempt(view, pod)]
+        rules = [rule for rule in rules_for(view, pods[0]) if not rule.audited] if pods else []
+        return corrections(view, pods, rules) if rules else []
 
     def _write(self, pod: PodRecord, cost: int) -> None:
         """The tests make the write fail if the pod was replaced, or someone else set a cost."""

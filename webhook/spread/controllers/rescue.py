@@ -9,11 +9,11 @@ from webhook.api.objects import Fields, Metadata, Object, Pod
 from webhook.api.settings import Settings
 from webhook.api.timestamps import parse_timestamp
 from webhook.cluster.pod_record import PodRecord, record_of
-from webhook.cluster.view import Cluster
+from webhook.cluster.view import ClusterView
 from webhook.kube.client import ApiError, Client, Conflict, NotFound
 from webhook.kube.events import EventRecorder
 from webhook.kube.resources import EVENTS, PODS
-from webhook.spread.rescue import Cause, Rescue, assess, stranded_for
+from webhook.spread.rescue import Rescue, RescueCause, assess, stranded_for
 
 log = logging.getLogger(__name__)
 
@@ -30,10 +30,10 @@ _PROVISIONING = {"TriggeredScaleUp", "Nominated"}
 _NOT_PROVISIONING = {"NotTriggerScaleUp", "FailedScaleUp"}
 
 _EXPLANATIONS = {
-    Cause.FALLBACK: "which did not take it within the policy's fallbackAfter",
-    Cause.UNAVAILABLE: "which has no usable node left",
-    Cause.FULL: "which has no room, while other nodes do",
-    Cause.UNEXPLAINED: "where the scheduler finds no node for it",
+    RescueCause.FALLBACK: "which did not take it within the policy's fallbackAfter",
+    RescueCause.UNAVAILABLE: "which has no usable node left",
+    RescueCause.FULL: "which has no room, while other nodes do",
+    RescueCause.UNEXPLAINED: "where the scheduler finds no node for it",
 }
 
 
@@ -52,19 +52,19 @@ class _Event(Object):
 
 
 class Rescuer:
-    def __init__(self, client: Client, cluster: Cluster, settings: Settings) -> None:
+    def __init__(self, client: Client, view: ClusterView, settings: Settings) -> None:
         self._client = client
-        self._cluster = cluster
+        self._view = view
         self._settings = settings
         self._events = EventRecorder(client)
         self._not_before: dict[Hashable, float] = {}  # By pod uid, or by the pod's kind of plight.
         self._unexplained_since: dict[str, float] = {}
 
     def step(self) -> None:
-        cluster, now = self._cluster, self._cluster.clock()
-        with cluster.lock:
-            cluster.fallbacks.expire(now)
-            waiting = list(cluster.pods.unbound.values())
+        view, now = self._view, self._view.clock()
+        with view.lock:
+            view.fallbacks.expire(now)
+            waiting = list(view.pods.unbound.values())
         stranded = [pod for pod in waiting if stranded_for(pod, now) is not None]
         self._not_before = {key: at for key, at in self._not_before.items() if at > now}
         uids = {pod.uid for pod in stranded}
@@ -73,26 +73,26 @@ class Rescuer:
         served = set()
         for pod in sorted(stranded, key=lambda pod: -(stranded_for(pod, now) or 0)):
             # The longest waiting of some identical pods answers for them all.
-            plight = pod.cohort, pod.placement, pod.demand, pod.pin, pod.claims
+            plight = pod.identity, pod.placement, pod.demand, pod.pin, pod.claims
             paused = plight in self._not_before or pod.uid in self._not_before
-            if paused or pod.cohort.owner in served:
+            if paused or pod.identity.owner in served:
                 continue
             if (rescue := self._assess(pod, now)) is None:
                 self._not_before[plight] = now + _LOOK_AGAIN
             elif self._try_rescue(pod, rescue):
-                served.add(pod.cohort.owner)
+                served.add(pod.identity.owner)
                 if len(served) == _PER_STEP:
                     return
             self._not_before[pod.uid] = now + (_ASK_AGAIN if rescue else 0)
 
     def _assess(self, pod: PodRecord, now: float) -> Rescue | None:
-        cluster = self._cluster
-        with cluster.lock:
-            if cluster.pods.get(pod.namespace, pod.name) is not pod:
+        view = self._view
+        with view.lock:
+            if view.pods.get(pod.namespace, pod.name) is not pod:
                 return None
-            cluster.fallbacks.keep(pod, cluster.fallbacks.of(pod), now)
-            rescue = assess(cluster, pod, self._settings)
-        if rescue is None or rescue.cause is not Cause.UNEXPLAINED:
+            view.fallbacks.keep(pod, view.fallbacks.of(pod), now)
+            rescue = assess(view, pod, self._settings)
+        if rescue is None or rescue.cause is not RescueCause.UNEXPLAINED:
             self._unexplained_since.pop(pod.uid, None)
             return rescue
         # Room may have only just appeared, with the scheduler still backing off.
@@ -114,11 +114,11 @@ class Rescuer:
             return False
         name = f"metadata.name={pod.name}"
         found = self._client.list(PODS, pod.namespace, into=Pod, fields=name)
-        now = self._cluster.clock()
+        now = self._view.clock()
         if not found or stranded_for(record_of(found[0]), now) is None:
             return False
-        with self._cluster.lock:
-            self._cluster.fallbacks.keep(pod, rescue.lesson, now)
+        with self._view.lock:
+            self._view.fallbacks.keep(pod, rescue.lesson, now)
         # The version as well as the uid: a pod that is bound in this instant must survive.
         version = found[0].metadata.resource_version
         self._client.delete(PODS, pod.name, pod.namespace, uid=pod.uid, resource_version=version)
@@ -140,4 +140,4 @@ class Rescuer:
             or (event.reason, event.source.component) == ("FailedScheduling", "karpenter")
         ]
         said, is_coming = max(words, default=(0.0, False))
-        return is_coming and self._cluster.clock() - said < _PROVISIONING_TIME
+        return is_coming and self._view.clock() - said < _PROVISIONING_TIME

@@ -9,8 +9,8 @@ from prometheus_client import Gauge
 
 from webhook.api.spread_policy import SpreadPolicy
 from webhook.cluster.pod_record import PodRecord
-from webhook.cluster.tally import Group
-from webhook.cluster.view import Cluster
+from webhook.cluster.tally import PodGroup
+from webhook.cluster.view import ClusterView
 from webhook.kube.client import Client
 from webhook.kube.resources import SPREAD_POLICIES
 from webhook.kube.status import validity, write_status
@@ -30,14 +30,14 @@ class _Reach:
     matched: int = 0
     overridden: int = 0
     skew: int = 0
-    groups: set[Group] = field(default_factory=set)
+    groups: set[PodGroup] = field(default_factory=set)
     domains: Counter[str] = field(default_factory=Counter)
 
 
 class StatusWriter:
-    def __init__(self, client: Client, cluster: Cluster) -> None:
+    def __init__(self, client: Client, view: ClusterView) -> None:
         self._client = client
-        self._cluster = cluster
+        self._view = view
         self._written: dict[str, tuple[SpreadPolicy, dict[str, Any]]] = {}
         self._next_pass = 0.0
 
@@ -46,15 +46,15 @@ class StatusWriter:
         SKEW.clear()
 
     def step(self) -> None:
-        cluster, started = self._cluster, time.thread_time()
+        view, started = self._view, time.thread_time()
         if time.monotonic() < self._next_pass:
             return
-        with cluster.lock:
-            policies = dict(cluster.spread_policies.by_name)
-            cohorts = cluster.pods.groups.cohorts() if policies else []
+        with view.lock:
+            policies = dict(view.spread_policies.by_name)
+            identities = view.pods.groups.identities() if policies else []
         reaches = {name: _Reach() for name in policies}
-        for pod, size in cohorts:
-            with cluster.lock:
+        for pod, size in identities:
+            with view.lock:
                 self._add(reaches, pod, size)
         self._next_pass = time.monotonic() + _REST * (time.thread_time() - started)
 
@@ -65,10 +65,10 @@ class StatusWriter:
             self._write(policy, reaches[name])
 
     def _add(self, reaches: dict[str, _Reach], pod: PodRecord, size: int) -> None:
-        cluster = self._cluster
-        namespace = cluster.namespace(pod.namespace).labels
-        matching = cluster.spread_policies.matching(namespace, pod.cohort.labels)
-        if not matching or pod.cohort.is_daemon or is_exempt(cluster, pod):
+        view = self._view
+        namespace = view.namespace(pod.namespace).labels
+        matching = view.spread_policies.matching(namespace, pod.identity.labels)
+        if not matching or pod.identity.is_daemon or is_exempt(view, pod):
             return
         keys = set()
         for policy in matching:
@@ -76,9 +76,9 @@ class StatusWriter:
             reach.matched += size
             reach.overridden += size * (policy.key in keys)
             keys.add(policy.key)
-        for rule in rules_for(cluster, pod):
+        for rule in rules_for(view, pod):
             if rule.policy and rule.group not in (reach := reaches[rule.policy.name]).groups:
-                balance = balance_of(cluster, pod, rule)
+                balance = balance_of(view, pod, rule)
                 reach.groups.add(rule.group)
                 reach.domains.update(balance.pods)
                 reach.skew = max(reach.skew, balance.skew)

@@ -8,7 +8,7 @@ import pytest
 from tests.support.builders import World, replica
 from webhook.api.selectors import ZONE, parse_selector
 from webhook.cluster import reservations
-from webhook.cluster.tally import Group
+from webhook.cluster.tally import PodGroup
 from webhook.scheduling import masks, skew
 
 NODES = [f"n{index}" for index in range(24)]
@@ -16,7 +16,7 @@ SELECTORS = [parse_selector(text) for text in ("app=a", "app in (a,b)", "app!=a"
 
 
 def random_event(world, rng):
-    cluster, name = world.cluster, f"p{rng.randrange(40)}"
+    cluster, name = world.view, f"p{rng.randrange(40)}"
     details = {"cpu": rng.choice(["100m", 1]), "labels": {"tier": rng.choice("xy")}}
     pod = replica(rng.choice("abc"), rng.choice(["r1", "r2"]), **details)
     match rng.randrange(8):
@@ -44,7 +44,7 @@ def is_stuck(pod):
 def recount(cluster, selector):
     counts = Counter()
     for pod in cluster.pods:
-        if selector.matches(pod.cohort.labels) and not (pod.terminating or is_stuck(pod)):
+        if selector.matches(pod.identity.labels) and not (pod.terminating or is_stuck(pod)):
             node = cluster.nodes.get(pod.node)
             counts[(node.labels if node else dict(pod.node_selector)).get(ZONE)] += 1
     return counts
@@ -53,11 +53,11 @@ def recount(cluster, selector):
 @pytest.mark.parametrize("seed", range(10))
 def test_tallies_charges_and_masks_equal_a_recount(seed):
     world, rng = World(), random.Random(seed)
-    cluster, nodes = world.cluster, world.cluster.nodes
+    cluster, nodes = world.view, world.view.nodes
     for _ in range(400):
         random_event(world, rng)
         selector, domains = rng.choice(SELECTORS), skew.all_domains(nodes, ZONE)
-        kept = cluster.pods.groups.tally(Group("default", selector)).placed(domains)
+        kept = cluster.pods.groups.tally(PodGroup("default", selector)).placed(domains)
         expected = recount(cluster, selector)
         assert kept.tolist() == [expected[name] for name in domains.names]
 
@@ -70,7 +70,7 @@ def test_tallies_charges_and_masks_equal_a_recount(seed):
 
 def test_nothing_is_left_behind_once_everything_is_gone():
     world, rng = World(), random.Random(1)
-    cluster = world.cluster
+    cluster = world.view
     world.add_policy()
     for _ in range(500):
         random_event(world, rng)
@@ -82,5 +82,5 @@ def test_nothing_is_left_behind_once_everything_is_gone():
     for name in NODES:
         cluster.nodes.remove(name)
     pods = cluster.pods
-    left = (pods.by_namespace, pods.unbound, pods.demands, pods.inbound, pods.groups.cohorts())
+    left = (pods.by_namespace, pods.unbound, pods.demands, pods.inbound, pods.groups.identities())
     assert not any((*left, cluster.nodes.row_of, cluster.nodes.requested["cpu"].any()))
