@@ -3,6 +3,7 @@
 It borrows this environment's dependencies, so as to need no network. test_from_scratch.py does not.
 """
 
+import json
 import re
 import signal
 import subprocess
@@ -46,6 +47,19 @@ def test_the_wheel_carries_the_dashboards_page(home):
     static = "webhook/dashboard/static/*"
     packaged = {path.name for path in home.glob(f"env/lib/*/site-packages/{static}")}
     assert packaged == {path.name for path in CHECKOUT.glob(static)} > {"index.html"}
+
+
+def test_kubectl_runs_it_as_a_plugin(home, cluster, monkeypatch):
+    monkeypatch.setenv("PATH", str(home / "env/bin"))
+    monkeypatch.setenv("KUBECONFIG", str(cluster.kubeconfig))
+    plugin = (cluster.sandbox.bin / "kubectl", "ballast")
+    cluster.add_node("only")
+    answer = json.loads(run(*plugin, "capacity", "-o", "json", cwd=home).stdout)
+    assert [node["name"] for node in answer["nodes"]] == ["only"]
+
+    help_text = " ".join(run(*plugin, "notebooks", "stop", "-h", cwd=home).stdout.split())
+    assert help_text.startswith("Usage: kubectl ballast notebooks stop")
+    assert "Example: kubectl ballast notebooks stop" in help_text
 
 
 def test_the_demo_shows_all_three_jobs_and_leaves_nothing(home, monkeypatch, tmp_path):

@@ -2,10 +2,12 @@
 
 import io
 import os
+import re
 import sys
 from collections.abc import Iterator
 from importlib import import_module
 from importlib.metadata import version
+from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
 import typer
@@ -52,8 +54,8 @@ def _root(
     """
 
 
-def build() -> Any:
-    """The whole command tree."""
+def build(program: str = "ballast") -> Any:
+    """The whole command tree. Its examples start with `program`."""
     app = typer.Typer(name="ballast", callback=_root, rich_markup_mode=None)
     for name in COMMANDS:
         module = import_module(f"webhook.cli.{name}")
@@ -68,6 +70,8 @@ def build() -> Any:
         _read_environment(command)
         # Left alone, the list of commands would cut each summary short.
         command.short_help = " ".join(command.help.partition("\n\n")[0].split())
+    for command in (root, *_commands_under(root)):
+        command.help = re.sub(r"(Example: (?:\S+=\S+ )*)ballast", rf"\1{program}", command.help)
     return root
 
 
@@ -88,8 +92,10 @@ def _read_environment(command: Any) -> None:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # For a terminal that lacks a character.
+    # kubectl runs any program on the PATH that is named kubectl-NAME as `kubectl NAME`.
+    program = "kubectl ballast" if Path(sys.argv[0]).stem == "kubectl-ballast" else "ballast"
     try:
-        status = build().main(sys.argv[1:] or ["--help"], "ballast", standalone_mode=False)
+        status = build(program).main(sys.argv[1:] or ["--help"], program, standalone_mode=False)
         sys.stdout.flush()
     except BallastError as error:
         _fail(str(error), FAILED)

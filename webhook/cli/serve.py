@@ -150,7 +150,7 @@ def command(
     from webhook.tls.rotation import Lifetimes
 
     _need_temporary_folder()
-    client = connect(kubeconfig, context)
+    client = connect(kubeconfig, context, patience=0)
     home = namespace or (DEFAULT_NAMESPACE if client.namespace == "default" else client.namespace)
     names = service_hosts(name, checked_namespace(home))
     keychain = Keychain(names, client_name or ())

@@ -5,6 +5,7 @@ only the fields that the caller names: the library's models are ten times slower
 """
 
 import builtins
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -46,6 +47,8 @@ Query = Mapping[str, str | int | None]
 
 CONNECT_TIMEOUT = 3.0
 TIMEOUT = 15.0
+# How long, in all, a request waits for an API server that asks it to come back later.
+PATIENCE = 60.0
 # kubectl's own page size: about 3 MB of pods, so that a list never holds much at once.
 PAGE_SIZE = 500
 
@@ -62,16 +65,21 @@ class Page(Fields):
     items: list[msgspec.Raw] | None = None
 
 
-def connect(kubeconfig: Path | None = None, context: str | None = None) -> "Client":
-    """A client for the chosen cluster. Nothing is sent until the first request."""
-    return Client(config.load(kubeconfig, context))
+def connect(
+    kubeconfig: Path | None = None, context: str | None = None, *, patience: float = PATIENCE
+) -> "Client":
+    """A client for the chosen cluster. Nothing is sent until the first request.
+
+    A process that acts under a Lease has no `patience`: a write that waited could outlive its lead.
+    """
+    return Client(config.load(kubeconfig, context), patience)
 
 
 class Client:
-    """Safe to share between threads. It never retries, since only the caller knows when to."""
+    """Safe to share between threads. It repeats only a request that was turned away with a 429."""
 
-    def __init__(self, access: config.Access) -> None:
-        self._access, self._pool = access, access.pool
+    def __init__(self, access: config.Access, patience: float = PATIENCE) -> None:
+        self._access, self._pool, self._patience = access, access.pool, patience
         self.host: str = access.configuration.host.rstrip("/")
         self.namespace = access.namespace
 
@@ -224,7 +232,20 @@ class Client:
             ) from None
 
     @contextmanager
-    def _open(
+    def _open(self, *request: Any) -> Iterator[urllib3.BaseHTTPResponse]:
+        give_up_at = time.monotonic() + self._patience
+        while True:
+            with self._send(*request) as response:
+                if response.status < 300:
+                    yield response
+                    return
+                error, pause = refusal(response.read(), response.status), _retry_after(response)
+            if pause is None or time.monotonic() + pause > give_up_at:
+                raise error
+            time.sleep(pause)
+
+    @contextmanager
+    def _send(
         self,
         method: str,
         path: str,
@@ -250,8 +271,6 @@ class Client:
                 preload_content=False,
             )
             try:
-                if response.status >= 300:
-                    raise refusal(response.read(), response.status)
                 yield response
             finally:
                 # A response read to its end has already gone back to the pool, and stays open.
@@ -264,6 +283,12 @@ class Client:
                 f"cannot reach the cluster at {self.host} ({_root_cause(error)}); "
                 "check that it is up, and the kubeconfig's context"
             ) from None
+
+
+def _retry_after(response: urllib3.BaseHTTPResponse) -> float | None:
+    """Seconds to wait. A 429 means that nothing was done, so any method may be sent again."""
+    seconds = response.headers.get("Retry-After", "")
+    return max(float(seconds), 1) if response.status == 429 and seconds.isdecimal() else None
 
 
 def _typed(resource: Resource, body: Json) -> Json:

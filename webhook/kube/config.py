@@ -2,6 +2,7 @@
 
 import logging
 import os
+import ssl
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -14,6 +15,7 @@ import urllib3
 from kubernetes import config
 from kubernetes.client import Configuration
 from kubernetes.client.rest import RESTClientObject
+from urllib3.util import create_urllib3_context, resolve_cert_reqs
 
 from webhook.api.errors import BallastError, InvalidInput
 from webhook.kube.errors import Forbidden
@@ -126,7 +128,32 @@ def _from_selection(selection: Selection) -> Access:
 
 def _access(configuration: Any, namespace: str, identity: _Identity) -> Access:
     configuration.connection_pool_maxsize = _POOL_SIZE
-    return Access(configuration, RESTClientObject(configuration).pool_manager, namespace, identity)
+    pools = RESTClientObject(configuration).pool_manager
+    _verify_as_kubectl_does(pools)
+    return Access(configuration, pools, namespace, identity)
+
+
+def _verify_as_kubectl_does(pools: Any) -> None:
+    """Check the chain and the name, but not the form of the certificates.
+
+    From Python 3.13 urllib3 adds VERIFY_X509_STRICT, which refuses a CA with no key identifiers,
+    as old EKS clusters have. Each connection gets a context of its own, because urllib3 reads the
+    certificate files into it again, and so notices when they are replaced.
+    """
+    pool: Any = pools.pool_classes_by_scheme["https"]
+
+    class LenientConnection(pool.ConnectionCls):  # type: ignore[misc]
+        def connect(self) -> None:
+            self.ssl_context = create_urllib3_context(
+                cert_reqs=resolve_cert_reqs(self.cert_reqs),
+                verify_flags=ssl.VERIFY_X509_PARTIAL_CHAIN,
+            )
+            if not self.ca_certs:
+                self.ssl_context.load_default_certs()
+            super().connect()
+
+    lenient = type(pool.__name__, (pool,), {"ConnectionCls": LenientConnection})
+    pools.pool_classes_by_scheme = pools.pool_classes_by_scheme | {"https": lenient}
 
 
 @contextmanager

@@ -9,6 +9,8 @@ Manifest = dict[str, Any]
 
 ZONE = "topology.kubernetes.io/zone"
 HOSTNAME = "kubernetes.io/hostname"
+# With a tag, since a real kubelet would always pull `latest`.
+IMAGE = "pause:1"
 
 SERVICE_ACCOUNTS = Resource("v1", "ServiceAccount", "serviceaccounts", True)
 
@@ -78,7 +80,7 @@ def pod_template(
             "labels": {"app": app, **(labels or {})},
             "annotations": dict(annotations or {}),
         },
-        "spec": {"containers": [{"name": "app", "image": "pause", "resources": resources}], **spec},
+        "spec": {"containers": [{"name": "app", "image": IMAGE, "resources": resources}], **spec},
     }
 
 
