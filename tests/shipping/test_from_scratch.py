@@ -1,99 +1,79 @@
-"""Installs that fetch their own dependencies: the Dockerfile's commands, and pip from a git URL."""
+"""Installs that fetch their own dependencies, as on a machine with no compiler.
 
-import json
-import shlex
-import shutil
-import subprocess
+The image is built, and run, in tests/real_nodes.
+"""
+
+import re
 import sys
+import tomllib
 import venv
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
-from tests.support.cluster import by_zone
-from tests.support.installs import CHECKOUT, assert_demo_outcome, run
-from webhook.sandbox import launcher, loopback
-from webhook.sandbox.processes import free_port
+from tests.support.installs import CHECKOUT, IMAGE_PYTHON, assert_demo_outcome, run
 
 pytestmark = pytest.mark.packaging
 
-
-def stages():
-    """The Dockerfile, as a list of (instruction, arguments) for each FROM."""
-    found = []
-    for line in (CHECKOUT / "Dockerfile").read_text().splitlines():
-        instruction, _, arguments = line.partition(" ")
-        if instruction == "FROM":
-            found.append([])
-        elif instruction.isupper():
-            found[-1].append((instruction, arguments))
-    return found
+PYTHONS = ("3.11", IMAGE_PYTHON)
+# That of RHEL 8, the oldest system in wide use.
+GLIBC_MINOR = 28
 
 
-def copy(arguments, workdir):
-    *sources, destination = arguments.split()
-    let_in = (CHECKOUT / ".dockerignore").read_text().splitlines()
-    for source in sources:
-        assert f"!{source}" in let_in
-        target = workdir / destination / (source if destination.endswith("/") else "")
-        target.parent.mkdir(parents=True, exist_ok=True)
-        (shutil.copytree if (CHECKOUT / source).is_dir() else shutil.copy)(
-            CHECKOUT / source, target
-        )
+def locked(lock, python, machine="x86_64"):
+    """Each requirement that applies there, with its hashes. pip would apply this machine's."""
+    environment = {
+        "python_version": python,
+        "python_full_version": f"{python}.0",
+        "platform_machine": machine,
+    }
+    for entry in (CHECKOUT / ".lock" / lock).read_text().replace("\\\n", "").splitlines():
+        requirement = Requirement(entry.partition("--hash")[0])
+        if not requirement.marker or requirement.marker.evaluate(environment):
+            requirement.marker = None
+            yield requirement, re.findall(r"--hash=\S+", entry)
 
 
 @pytest.fixture(scope="module")
-def entrypoint(tmp_path_factory):
-    """Follow the build stage in a temporary folder, and keep only what the last stage copies."""
-    root = tmp_path_factory.mktemp("image")
-    (workdir := root / "src").mkdir()
-
-    def relocated(words):
-        return [
-            sys.executable if word == "python" else word.replace("/opt/", f"{root}/")
-            for word in words
-        ]
-
-    build, final = stages()
-    for instruction, arguments in build:
-        if instruction == "COPY":
-            copy(arguments, workdir)
-        elif instruction == "RUN":
-            run(*relocated(shlex.split(arguments)), cwd=workdir)
-    shutil.rmtree(workdir)
-    assert dict(final)["USER"] == "65532:65532"
-    assert list(root.glob("ballast/lib/*/site-packages/kubernetes/__pycache__/*.pyc"))
-    return relocated(json.loads(dict(final)["ENTRYPOINT"]))
+def wheels(tmp_path_factory):
+    """Shared, so that a wheel for any platform is downloaded once."""
+    return tmp_path_factory.mktemp("wheels")
 
 
-def test_the_images_command_pins_pods(entrypoint, cluster, installed, monkeypatch, tmp_path):
-    monkeypatch.setattr(launcher, "COMMAND", entrypoint)
-    monkeypatch.chdir(tmp_path)
-    installed.start(env={"HOME": "/nonexistent"})
-    launcher.connect(installed)
-    cluster.catch_up = installed.catch_up
-    cluster.add_zones(a=2, b=1)
-    assert cluster.deploy(replicas=4, spread=by_zone()).pins() == {"a": 2, "b": 2}
-
-
-def test_the_images_command_runs_the_sidecar(entrypoint, cluster, installed):
-    port = free_port()
-    argv = [*entrypoint, "cull", f"--kubeconfig={installed.kubeconfig}"]
-    culler = cluster.sandbox.processes.start(
-        "culler", [*argv, f"--ops-listen=127.0.0.1:{port}"], {"ENABLE_CULLING": "true"}
+@pytest.mark.parametrize("machine", ["x86_64", "aarch64"])
+@pytest.mark.parametrize(
+    ("lock", "python"), [*(("image.txt", python) for python in PYTHONS), ("dev.txt", "3.11")]
+)
+def test_every_locked_package_has_a_wheel(lock, python, machine, wheels, tmp_path):
+    lines = [f"{each} {' '.join(hashes)}\n" for each, hashes in locked(lock, python, machine)]
+    (tmp_path / lock).write_text("".join(lines))
+    glibcs = ["manylinux2014", *(f"manylinux_2_{minor}" for minor in range(5, GLIBC_MINOR + 1))]
+    run(
+        *(sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--require-hashes"),
+        *("--only-binary=:all:", f"--python-version={python}", f"--dest={wheels}"),
+        *(f"--platform={glibc}_{machine}" for glibc in glibcs),
+        f"--requirement={lock}",
+        cwd=tmp_path,
     )
-    culler.wait_until(lambda: loopback.answers(port, "/healthz"))
-    assert culler.terminate() == 0
 
 
-def test_without_the_extra_the_demo_names_it(entrypoint, tmp_path):
-    done = subprocess.run([*entrypoint, "demo"], cwd=tmp_path, capture_output=True, text=True)
-    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
-    assert "pip install '.[sandbox]'" in done.stderr
+@pytest.mark.parametrize("python", PYTHONS)
+def test_the_images_lock_holds_every_required_dependency(python):
+    versions = {
+        canonicalize_name(each.name): str(each.specifier).removeprefix("==")
+        for each, _ in locked("image.txt", python)
+    }
+    project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
+    for wanted in map(Requirement, project["dependencies"]):
+        version = versions.get(canonicalize_name(wanted.name))
+        assert version, f"{wanted} is not locked; run `make lock`"
+        assert version in wanted.specifier, f"{wanted} is locked at {version}; run `make lock`"
 
 
 def test_the_last_commit_installs_from_its_git_url_and_runs_the_demo(tmp_path):
     venv.create(tmp_path / "env", with_pip=True)
     url = CHECKOUT.as_uri().replace("file://", "git+file://localhost")  # Older pips want a host.
-    requirement = f"kube-ballast[sandbox] @ {url}"
-    run(tmp_path / "env/bin/pip", "install", "--no-compile", requirement, cwd=tmp_path)
+    install = (tmp_path / "env/bin/pip", "install", "--no-compile", "--only-binary=:all:")
+    run(*install, f"kube-ballast[sandbox] @ {url}", cwd=tmp_path)
     assert_demo_outcome(run(tmp_path / "env/bin/ballast", "demo", cwd=tmp_path).stdout)
