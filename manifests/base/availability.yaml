@@ -1,20 +1,21 @@
+# Generated from manifests/chart by `python -m tests.shipping.generate`.
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: "ballast"
+description: Above ordinary workloads and below the system classes. It evicts nobody to start.
+value: 1000000
+preemptionPolicy: Never
+---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
-  name: ballast
-  namespace: ballast-system
+  name: "ballast"
+  namespace: "ballast-system"
 spec:
   maxUnavailable: 1
   # A broken Ballast must never hold up a node drain.
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
-      app.kubernetes.io/name: ballast
----
-apiVersion: scheduling.k8s.io/v1
-kind: PriorityClass
-metadata:
-  name: ballast
-description: Above ordinary workloads and below the system classes. It evicts nobody to start.
-value: 1000000
-preemptionPolicy: Never
+      app.kubernetes.io/name: "ballast"

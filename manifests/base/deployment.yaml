@@ -1,15 +1,16 @@
+# Generated from manifests/chart by `python -m tests.shipping.generate`.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: ballast
-  namespace: ballast-system
+  name: "ballast"
+  namespace: "ballast-system"
 spec:
   replicas: 2
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   selector:
     matchLabels:
-      app.kubernetes.io/name: ballast
+      app.kubernetes.io/name: "ballast"
   template:
     metadata:
       labels:
@@ -17,37 +18,44 @@ spec:
       annotations:
         kubectl.kubernetes.io/default-container: webhook
     spec:
-      serviceAccountName: ballast
-      priorityClassName: ballast
-      nodeSelector: {kubernetes.io/os: linux}
+      serviceAccountName: "ballast"
       # The Service is named `ballast`, so its link variables would be read as BALLAST_* flags.
       enableServiceLinks: false
-      terminationGracePeriodSeconds: 30
-      topologySpreadConstraints:
-        # Hard across nodes; on a cluster of one node both replicas still run.
-        - topologyKey: kubernetes.io/hostname
-          maxSkew: 1
-          whenUnsatisfiable: DoNotSchedule
-          nodeTaintsPolicy: Honor
-          matchLabelKeys: [pod-template-hash]
-          labelSelector:
-            matchLabels:
-              app.kubernetes.io/name: ballast
-        - topologyKey: topology.kubernetes.io/zone
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          matchLabelKeys: [pod-template-hash]
-          labelSelector:
-            matchLabels:
-              app.kubernetes.io/name: ballast
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
+        seccompProfile:
+          type: RuntimeDefault
+      nodeSelector:
+        kubernetes.io/os: linux
+      priorityClassName: "ballast"
+      topologySpreadConstraints:
+        - labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: ballast
+          matchLabelKeys:
+          - pod-template-hash
+          maxSkew: 1
+          nodeTaintsPolicy: Honor
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: DoNotSchedule
+        - labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: ballast
+          matchLabelKeys:
+          - pod-template-hash
+          maxSkew: 1
+          topologyKey: topology.kubernetes.io/zone
+          whenUnsatisfiable: ScheduleAnyway
+      terminationGracePeriodSeconds: 30
       containers:
         - name: webhook
-          image: kube-ballast:0.1.0
+          image: "kube-ballast:0.1.0"
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
           args:
             - serve
             - --listen=:8443
@@ -80,17 +88,25 @@ spec:
             periodSeconds: 2
             timeoutSeconds: 2
           resources:
-            requests: {cpu: 250m, memory: 256Mi}
-            # One Python process cannot use two cores, so this limit never throttles an admission.
-            limits: {cpu: "2", memory: 1Gi}
-          securityContext: &locked-down
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+            limits:
+              cpu: "2"
+              memory: 1Gi
+            requests:
+              cpu: 250m
+              memory: 256Mi
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
         - name: culler
-          image: kube-ballast:0.1.0
+          # A container that is down makes its pod unready, which would take the webhook out of its
+          # Service. So the culler is restarted inside the container, and has no probes.
+          command: [ballast, supervise]
+          image: "kube-ballast:0.1.0"
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
           args:
             - cull
             - --ops-listen=:8081
@@ -100,21 +116,17 @@ spec:
             - name: POD_NAMESPACE
               valueFrom:
                 fieldRef: {fieldPath: metadata.namespace}
-          # Culling is off until this ConfigMap turns it on: see docs/culling.md.
           envFrom:
             - configMapRef: {name: ballast-culler, optional: true}
           ports:
             - {name: culler-ops, containerPort: 8081}
-          # No readiness probe: the culler's troubles must not take the webhook out of its Service.
-          livenessProbe:
-            httpGet: {path: /healthz, port: culler-ops}
-            initialDelaySeconds: 30
-            timeoutSeconds: 5
-            failureThreshold: 6
           resources:
-            requests: {cpu: 50m, memory: 128Mi}
-            limits: {cpu: "1", memory: 512Mi}
-          securityContext: *locked-down
+            limits:
+              cpu: "1"
+              memory: 512Mi
+            requests:
+              cpu: 50m
+              memory: 128Mi
       volumes:
         # The serving key passes through here as it is loaded, and so never touches a disk.
         - name: tmp

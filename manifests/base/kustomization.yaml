@@ -9,6 +9,8 @@ resources:
   - availability.yaml
   - network-policy.yaml
   - webhooks.yaml
+configurations:
+  - references.yaml
 labels:
   - pairs:
       app.kubernetes.io/part-of: ballast

@@ -1,19 +1,18 @@
-# The API server and the scheduler call from addresses that differ by provider and that no
-# selector can name, so the TLS port is open. docs/security.md shows how to narrow it.
+# Generated from manifests/chart by `python -m tests.shipping.generate`.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
-  name: ballast
-  namespace: ballast-system
+  name: "ballast"
+  namespace: "ballast-system"
 spec:
   podSelector:
     matchLabels:
-      app.kubernetes.io/name: ballast
+      app.kubernetes.io/name: "ballast"
   policyTypes: [Ingress]
   ingress:
     - ports:
         - {port: https}
-    # Metrics. A kubelet's probes always reach the pods of its own node.
+    # A kubelet's probes always reach the pods of its own node.
     - ports:
         - {port: ops}
         - {port: culler-ops}

@@ -1,25 +1,28 @@
-# No caBundle here: Ballast writes it, and applying these files again leaves it alone.
+# Generated from manifests/chart by `python -m tests.shipping.generate`.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
-  name: ballast
+  name: "ballast"
+  annotations:
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: spread.kubeballast.io
     admissionReviewVersions: [v1]
     clientConfig:
-      service: {namespace: ballast-system, name: ballast, path: /mutate, port: 443}
+      service: {namespace: "ballast-system", name: "ballast", path: /mutate, port: 443}
     rules:
       - apiGroups: [""]
         apiVersions: [v1]
         operations: [CREATE]
         resources: [pods]
         scope: Namespaced
-    # Ballast's own replacement pods, and the control plane's, never wait for Ballast.
     namespaceSelector:
       matchExpressions:
-        - key: kubernetes.io/metadata.name
-          operator: NotIn
-          values: [ballast-system, kube-system]
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - ballast-system
+        - kube-system
     failurePolicy: Ignore
     timeoutSeconds: 2
     sideEffects: NoneOnDryRun
@@ -29,12 +32,14 @@ webhooks:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
-  name: ballast
+  name: "ballast"
+  annotations:
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: binding.kubeballast.io
     admissionReviewVersions: [v1]
     clientConfig:
-      service: {namespace: ballast-system, name: ballast, path: /validate-binding, port: 443}
+      service: {namespace: "ballast-system", name: "ballast", path: /validate-binding, port: 443}
     rules:
       - apiGroups: [""]
         apiVersions: [v1]
@@ -45,7 +50,7 @@ webhooks:
       matchExpressions:
         - key: kubernetes.io/metadata.name
           operator: NotIn
-          values: [ballast-system, kube-system]
+          values: ["ballast-system","kube-system"]
     failurePolicy: Ignore
     timeoutSeconds: 2
     sideEffects: NoneOnDryRun

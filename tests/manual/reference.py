@@ -53,7 +53,7 @@ ANNOTATIONS = {
     "audit": ("Pod", "serve", "What Audit mode would have done"),
     "deletion-cost": ("Pod", "serve", "A copy of the deletion cost that Ballast set"),
     "retry": ("Pod", "serve", "Makes the scheduler try again a pod that a policy held back"),
-    "probe": ("Pod", "doctor", "Asks the extender to show that the scheduler calls it"),
+    "probe": ("Pod", "doctor", "Asks the webhook or the extender to show that it is called"),
     "batch": ("Pod", "plan", "A label within the sandbox of `--verify`"),
     "ca-bundle": ("Deployment", "serve", "Restarts the second scheduler when the CA changes"),
     "hand-over": ("Lease", "serve", "Agrees on a successor while the leader shuts down"),

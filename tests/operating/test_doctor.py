@@ -14,6 +14,7 @@ from tests.support.waiting import eventually
 from webhook.cli.doctor import live
 from webhook.cli.doctor.findings import Doubt, Fault
 from webhook.cli.doctor.installation import Installation
+from webhook.cli.doctor.rights import check_rights
 from webhook.kube.client import NotFound
 from webhook.kube.lease import Lease
 from webhook.kube.resources import LEASES, MUTATING_WEBHOOKS, PODS, QUOTAS, SECRETS
@@ -67,12 +68,12 @@ def test_a_scheduler_that_holds_the_wrong_ca_is_found_out(cluster, ballast, inst
     assert cluster.client.list(PODS, shipped.NAMESPACE) == []
 
 
-def test_a_ballast_that_is_down_fails_both_live_checks_with_fixes(cluster, ballast):
+def test_a_ballast_that_is_down_fails_the_live_checks_with_fixes(cluster, ballast):
     cluster.add_zones(a=1, b=1)
     ballast.kill()
     done = run_ballast("doctor", f"--kubeconfig={cluster.kubeconfig}")
     assert done.returncode == 1
-    assert done.stderr == "error: failed checks: pinning, extender\n"
+    assert done.stderr == "error: failed checks: connection, pinning, extender\n"
     lines = done.stdout.splitlines()
     assert all("Fix: " in lines[at + 1] for at, line in enumerate(lines) if "FAILED" in line)
 
@@ -119,7 +120,7 @@ def test_a_certificate_is_judged_by_its_dates_and_through_its_chain(cluster, bal
 def test_a_missing_right_is_named(cluster, installation, request, binding, verdict, said):
     def complaint():
         try:
-            installation.check_rights()
+            check_rights(installation)
         except Fault as fault:
             return fault
 
@@ -191,7 +192,7 @@ def test_a_user_without_rights_is_told_so_check_by_check(cluster):
     nobody = cluster.sandbox.kubeconfig_for(cluster.namespace, "default")
     done = run_ballast("doctor", f"--kubeconfig={nobody}")
     assert done.returncode == 1
-    assert done.stdout.count("run this as a cluster administrator") == 8
+    assert done.stdout.count("run this as a cluster administrator") == 10
 
 
 def test_an_unreachable_cluster_is_one_line(cluster, tmp_path):

@@ -52,7 +52,7 @@ def doctor(sandbox):
 def test_the_doctor_is_not_fooled_by_pods_that_are_ready_and_do_nothing(fresh):
     apply(fresh)
     fresh.kubectl("rollout", "status", "-n", shipped.NAMESPACE, "deployment/ballast")
-    assert doctor(fresh) == {"crds", "rights", "replicas", "webhooks"}
+    assert doctor(fresh) == {"crds", "rights", "replicas", "webhooks", "schedulers"}
 
 
 def test_applying_again_keeps_the_ca_bundle(fresh):

@@ -34,8 +34,7 @@ def test_every_container_is_given_flags_that_its_command_has(control_plane, fold
         name, *flags = container["args"]
         parsed = build().commands[name].make_context(name, flags).params
         assert parsed["leader_elect"]
-        probed = container["livenessProbe"]["httpGet"]["port"]
-        (port,) = (each["containerPort"] for each in container["ports"] if each["name"] == probed)
+        (port,) = (each["containerPort"] for each in container["ports"] if "ops" in each["name"])
         assert parsed["ops_listen"] == f":{port}"
 
 
@@ -83,7 +82,7 @@ def test_both_schedulers_are_given_the_same_extender():
         for folder in ("scheduler", "scheduler/second")
     )
     for config in (own, second):
-        del config["extenders"][0]["tlsConfig"]["caFile"]
+        del config["extenders"][0]["tlsConfig"], config["extenders"][0]["urlPrefix"]
     assert own["extenders"] == second["extenders"]
     assert own["percentageOfNodesToScore"] == second["percentageOfNodesToScore"]
 

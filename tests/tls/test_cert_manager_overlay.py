@@ -26,6 +26,6 @@ def test_the_certificate_reaches_the_flags_and_both_webhooks(control_plane):
     volume = next(volume for volume in pod["volumes"] if "secret" in volume)
     mount = next(mount for mount in webhook["volumeMounts"] if mount["name"] == volume["name"])
     files = {e["name"]: e["value"] for e in webhook["env"] if e["name"].startswith("BALLAST_TLS")}
-    assert volume["secret"] == {"secretName": certificate["secretName"], "defaultMode": 0o440}
+    assert volume["secret"] == {"secretName": certificate["secretName"]}
     assert {str(PurePosixPath(file).parent) for file in files.values()} == {mount["mountPath"]}
     assert set(files) < {parameter.envvar for parameter in build().commands["serve"].params}

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 DEFAULT_NAME = "ballast"
+DEFAULT_NAMESPACE = "ballast-system"
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,9 @@ from typing import Annotated
 import typer
 
 from webhook.api.errors import BallastError
+from webhook.api.names import DEFAULT_NAMESPACE
 from webhook.cli.output import progress
-from webhook.cli.serve import DEFAULT_NAMESPACE, LOOPBACK, checked_namespace
+from webhook.cli.serve import LOOPBACK, checked_namespace
 
 
 def command(

@@ -12,14 +12,13 @@ import typer
 
 from webhook.api.duration import format_duration, parse_duration
 from webhook.api.errors import BallastError, InvalidInput
-from webhook.api.names import DEFAULT_NAME, Names
+from webhook.api.names import DEFAULT_NAME, DEFAULT_NAMESPACE, Names
 from webhook.api.selectors import parse_selector
 from webhook.api.settings import DEFAULT_NAMESPACES, Mode, Settings
 from webhook.cli.options import Context, Kubeconfig, Name
 
 T = TypeVar("T")
 
-DEFAULT_NAMESPACE = "ballast-system"
 LOOPBACK = ("localhost", "127.0.0.1", "::1")  # For a port-forward, or a webhook given by URL.
 # Renewal starts with a third of the lifetime left, and needs a few rounds of 2 s.
 LIFETIMES = (60.0, 36500 * 86400.0)
@@ -124,16 +123,16 @@ def command(
         deletion_costs=deletion_costs,
         binding_guard=binding_guard,
         schedulers=_scheduler_names(scheduler_name or ()) or Settings.schedulers,
-        namespaces=_parsed("--namespaces", parse_selector, namespaces),
-        rescue_after=_parsed("--rescue-after", parse_duration, rescue_after),
+        namespaces=parsed("--namespaces", parse_selector, namespaces),
+        rescue_after=parsed("--rescue-after", parse_duration, rescue_after),
         shared_storage=shared_storage,
     )
-    address = _parsed("--listen", Address.parse, listen)
-    ops_address = _parsed("--ops-listen", Address.parse, ops_listen)
-    advertised = _parsed("--advertise", Address.parse, advertise) if advertise else address
-    drain_seconds = _parsed("--drain", parse_duration, drain)
-    leaf_lifetime = _parsed("--certificate-lifetime", _lifetime, certificate_lifetime)
-    authority_lifetime = _parsed("--ca-lifetime", _lifetime, ca_lifetime)
+    address = parsed("--listen", Address.parse, listen)
+    ops_address = parsed("--ops-listen", Address.parse, ops_listen)
+    advertised = parsed("--advertise", Address.parse, advertise) if advertise else address
+    drain_seconds = parsed("--drain", parse_duration, drain)
+    leaf_lifetime = parsed("--certificate-lifetime", _lifetime, certificate_lifetime)
+    authority_lifetime = parsed("--ca-lifetime", _lifetime, ca_lifetime)
     _needs("--tls-cert-file", tls_cert_file, "--tls-key-file", tls_key_file)
     _needs("--tls-key-file", tls_key_file, "--tls-cert-file", tls_cert_file)
     _needs("--tls-ca-file", tls_ca_file, "--tls-cert-file", tls_cert_file)
@@ -179,7 +178,7 @@ def command(
     replica.run()
 
 
-def _parsed(flag: str, parse: Callable[[str], T], text: str) -> T:
+def parsed(flag: str, parse: Callable[[str], T], text: str) -> T:
     try:
         return parse(text)
     except InvalidInput as error:

@@ -7,6 +7,7 @@ from prometheus_client import Counter
 
 from webhook.api.errors import InvalidInput
 from webhook.api.objects import Pod
+from webhook.api.probe import PROBE_ANNOTATION, ProbeAnswer
 from webhook.api.settings import Mode, Settings
 from webhook.cluster.view import ClusterView
 from webhook.server import review
@@ -40,6 +41,8 @@ def _outcome(reason: Reason) -> str:
 # Bound once, which also exports each series from the start, so that an alert sees its first rise.
 _COUNTS = {reason: ADMISSIONS.labels(_outcome(reason), reason) for reason in Reason}
 _decode_pod = msgspec.json.Decoder(Pod).decode
+_PROBE_KEY = PROBE_ANNOTATION.encode()  # Spares other dry runs a second decoding.
+_PROBE_PATH = "/metadata/annotations/" + PROBE_ANNOTATION.replace("/", "~1")
 
 
 class Mutator:
@@ -52,6 +55,12 @@ class Mutator:
         """Raises InvalidInput only for a body that is not an AdmissionReview."""
         received = review.read_review(body)
         request = received.request
+        if request.dry_run and _PROBE_KEY in body and _is_probe(request):
+            answer = ProbeAnswer(
+                mode=self._settings.mode, schedulers=sorted(self._settings.schedulers)
+            )
+            text = msgspec.json.encode(answer).decode()
+            return review.admit(received, [{"op": "add", "path": _PROBE_PATH, "value": text}])
         try:
             admission = self._admit(request)
         except (msgspec.DecodeError, UnicodeDecodeError, InvalidInput) as error:
@@ -92,6 +101,13 @@ class Mutator:
             if not self._view.fresh:
                 return _unchanged(Reason.STALE)
             return self._admitter.admit(pod, bool(request.dry_run), wants_no_selector=wants_none)
+
+
+def _is_probe(request: review.Request) -> bool:
+    try:
+        return PROBE_ANNOTATION in (_decode_pod(request.object).metadata.annotations or ())
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return False
 
 
 def _unchanged(reason: Reason) -> Admission:

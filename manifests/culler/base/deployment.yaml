@@ -1,32 +1,41 @@
+# Generated from manifests/chart by `python -m tests.shipping.generate`.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: ballast-culler
-  namespace: ballast-culler
+  name: "ballast-culler"
+  namespace: "ballast-culler"
 spec:
   # A culler that is down only stops notebooks later. The Lease covers the overlap of a rollout.
   replicas: 1
   selector:
     matchLabels:
-      app.kubernetes.io/name: ballast-culler
+      app.kubernetes.io/name: "ballast-culler"
   template:
     metadata:
       labels:
         app.kubernetes.io/name: ballast-culler
       annotations:
-        prometheus.io/scrape: "true"
         prometheus.io/port: "8081"
+        prometheus.io/scrape: "true"
     spec:
       serviceAccountName: ballast-culler
+      # The Service is named `ballast`, so its link variables would be read as BALLAST_* flags.
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
+        seccompProfile:
+          type: RuntimeDefault
+      nodeSelector:
+        kubernetes.io/os: linux
       containers:
         - name: culler
-          image: kube-ballast:0.1.0
+          image: "kube-ballast:0.1.0"
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
           args:
             - cull
             - --ops-listen=:8081
@@ -36,11 +45,17 @@ spec:
             - name: POD_NAMESPACE
               valueFrom:
                 fieldRef: {fieldPath: metadata.namespace}
-          # Nothing is culled until this ConfigMap sets ENABLE_CULLING: see docs/culling.md.
           envFrom:
             - configMapRef: {name: ballast-culler, optional: true}
           ports:
             - {name: culler-ops, containerPort: 8081}
+          resources:
+            limits:
+              cpu: "1"
+              memory: 512Mi
+            requests:
+              cpu: 50m
+              memory: 128Mi
           livenessProbe:
             httpGet: {path: /healthz, port: culler-ops}
             initialDelaySeconds: 30
@@ -49,10 +64,3 @@ spec:
           readinessProbe:
             httpGet: {path: /readyz, port: culler-ops}
             timeoutSeconds: 5
-          resources:
-            requests: {cpu: 50m, memory: 128Mi}
-            limits: {cpu: "1", memory: 512Mi}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}

@@ -1,23 +1,15 @@
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  name: ballast-culler
-  namespace: ballast-culler
----
-# Not the sidecar's ClusterRole, so that either can be installed or removed without the other.
+# Generated from manifests/chart by `python -m tests.shipping.generate`.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: ballast-culler-standalone
+  name: "ballast-culler-standalone"
 rules:
   - apiGroups: [kubeflow.org]
     resources: [notebooks]
     verbs: [list, watch, patch]
-  # Start times and readiness, and the limits that namespaces set.
   - apiGroups: [""]
     resources: [pods, namespaces]
     verbs: [list, watch]
-  # CPU use protects silent jobs.
   - apiGroups: [metrics.k8s.io]
     resources: [pods]
     verbs: [get, list]
@@ -28,16 +20,27 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: ballast-culler-standalone
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: ballast-culler-standalone}
+  name: "ballast-culler-standalone"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: "ballast-culler-standalone"
 subjects:
-  - {kind: ServiceAccount, name: ballast-culler, namespace: ballast-culler}
+  - kind: ServiceAccount
+    name: "ballast-culler"
+    namespace: "ballast-culler"
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: "ballast-culler"
+  namespace: "ballast-culler"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: ballast-culler
-  namespace: ballast-culler
+  name: "ballast-culler"
+  namespace: "ballast-culler"
 rules:
   # RBAC cannot limit `create` to a name.
   - apiGroups: [coordination.k8s.io]
@@ -51,8 +54,13 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: ballast-culler
-  namespace: ballast-culler
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: ballast-culler}
+  name: "ballast-culler"
+  namespace: "ballast-culler"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: "ballast-culler"
 subjects:
-  - {kind: ServiceAccount, name: ballast-culler, namespace: ballast-culler}
+  - kind: ServiceAccount
+    name: "ballast-culler"
+    namespace: "ballast-culler"

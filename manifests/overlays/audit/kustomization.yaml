@@ -1,4 +1,4 @@
-# Ballast decides and reports, but pins, deletes, refuses and stops nothing.
+# Ballast decides and reports, but pins, deletes, refuses and stops nothing, and has no right to.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
@@ -12,3 +12,10 @@ patches:
       - op: add
         path: /spec/template/spec/containers/1/args/-
         value: --dry-run
+  - target: {kind: ClusterRole, name: ballast-enforce}
+    patch: |-
+      - {op: replace, path: /rules, value: []}
+  - target: {kind: ClusterRole, name: ballast-culler}
+    patch: |-
+      - {op: test, path: /rules/0/resources, value: [notebooks]}
+      - {op: replace, path: /rules/0/verbs, value: [list, watch]}

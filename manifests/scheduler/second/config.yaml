@@ -1,15 +1,16 @@
-# ../config.yaml explains the extender's settings, which a test keeps equal to these.
+# Generated from manifests/chart by `python -m tests.shipping.generate`.
 apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
 profiles:
   - schedulerName: ballast-scheduler
 leaderElection:
   leaderElect: true
-  resourceNamespace: ballast-system
+  resourceNamespace: "ballast-system"
   resourceName: ballast-scheduler
 percentageOfNodesToScore: 100
 extenders:
-  - urlPrefix: https://ballast.ballast-system.svc
+  # The Service's short name, which holds in whichever namespace the two are installed.
+  - urlPrefix: https://ballast
     filterVerb: filter
     prioritizeVerb: prioritize
     preemptVerb: preempt
@@ -19,5 +20,5 @@ extenders:
     httpTimeout: 2s
     enableHTTPS: true
     tlsConfig:
-      serverName: ballast.ballast-system.svc
+      serverName: "ballast"
       caFile: /etc/ballast/ca/ca.crt

@@ -4,18 +4,49 @@ from typing import Annotated
 
 import typer
 
-from webhook.cli.doctor.findings import Verdict
-from webhook.cli.options import Context, Kubeconfig
+from webhook.api.duration import parse_duration
+from webhook.api.names import DEFAULT_NAMESPACE
+from webhook.cli.doctor.findings import Check, Verdict
+from webhook.cli.options import Context, Kubeconfig, checked_name
 from webhook.cli.output import Format, Output, print_data, print_table, progress
-from webhook.cli.serve import DEFAULT_NAMESPACE, checked_namespace
+from webhook.cli.serve import checked_namespace, parsed
 
 
 def command(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     namespace: Annotated[
-        str, typer.Option("--namespace", "-n", metavar="NS", help="Where Ballast is installed.")
-    ] = DEFAULT_NAMESPACE,
+        str | None,
+        typer.Option(
+            "--namespace",
+            "-n",
+            metavar="NS",
+            help="Where Ballast is installed. Without it: where its webhook configuration points, "
+            f"or else {DEFAULT_NAMESPACE}.",
+        ),
+    ] = None,
+    name: Annotated[
+        str | None,
+        typer.Option(
+            "--name",
+            metavar="NAME",
+            callback=checked_name,
+            help="The name of that configuration. Without it: found in the cluster.",
+        ),
+    ] = None,
+    only: Annotated[
+        list[Check] | None,
+        typer.Option(metavar="CHECK", help=f"One of {', '.join(Check)}. Repeatable."),
+    ] = None,
+    wait: Annotated[
+        str, typer.Option(metavar="DURATION", help="Try failed checks again for this long.")
+    ] = "0s",
+    pod_namespace: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NS", help="Of the dry-run pods. Without it: any that the webhook selects."
+        ),
+    ] = None,
     scheduler: Annotated[
         str | None,
         typer.Option(
@@ -32,17 +63,25 @@ def command(
 ) -> None:
     """Check an installation from end to end, and name the fix for each fault.
 
-    To test the scheduler it creates one pod in Ballast's namespace, and deletes it again.
+    To test the scheduler it creates one pod in Ballast's namespace, and deletes it again. To
+    learn why the webhook does not answer, it briefly adds one that only its own pod matches.
     Exits with 1 if a check fails.
 
     Example: ballast doctor --context staging
     """
     from webhook.cli.doctor.examination import examine
+    from webhook.cli.doctor.installation import Installation, locate
     from webhook.kube.client import connect
 
-    namespace = checked_namespace(namespace)
+    namespace = None if namespace is None else checked_namespace(namespace)
+    patience = parsed("--wait", parse_duration, wait)
+    wanted = [check for check in Check if check in (only or Check)]
+    if skip_scheduler:
+        wanted = [check for check in wanted if check is not Check.EXTENDER]
     client = connect(kubeconfig, context)
-    findings = examine(client, namespace, scheduler, skip_scheduler=skip_scheduler)
+    client.request("GET", "/api")  # Bad credentials are one error, not one for each check.
+    ballast = Installation(client, *locate(client, namespace, name), pod_namespace)
+    findings = examine(ballast, wanted, scheduler, patience)
     if output == Format.TABLE:
         rows = []
         for finding in findings:

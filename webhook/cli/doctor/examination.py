@@ -1,34 +1,47 @@
 """Runs every check, so that one fault does not hide the next."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterable
 
-from webhook.cli.doctor import installation, live
-from webhook.cli.doctor.findings import Fault, Finding, Verdict
-from webhook.kube.client import ApiError, Client, Forbidden, Unreachable
+from webhook.cli.doctor import live
+from webhook.cli.doctor.connection import check_connection
+from webhook.cli.doctor.findings import Check, Fault, Finding, Verdict
+from webhook.cli.doctor.installation import Installation
+from webhook.cli.doctor.rights import check_rights
+from webhook.cli.doctor.schedulers import check_schedulers
+from webhook.kube.client import ApiError, Forbidden, Unreachable
 
 
 def examine(
-    client: Client, namespace: str, scheduler: str | None, *, skip_scheduler: bool
+    ballast: Installation, wanted: Iterable[Check], scheduler: str | None, patience: float
 ) -> list[Finding]:
-    client.request("GET", "/api")  # Bad credentials are one error, not one for each check.
-    ballast = installation.Installation(client, namespace)
-    checks: dict[str, Callable[[], str]] = {
-        "crds": ballast.check_crds,
-        "rights": ballast.check_rights,
-        "replicas": ballast.check_replicas,
-        "webhooks": ballast.check_webhooks,
-        "certificates": ballast.check_certificates,
-        "lease": ballast.check_lease,
-        "pinning": lambda: live.check_pinning(ballast),
+    checks: dict[Check, Callable[[], str]] = {
+        Check.CRDS: ballast.check_crds,
+        Check.RIGHTS: lambda: check_rights(ballast),
+        Check.REPLICAS: ballast.check_replicas,
+        Check.WEBHOOKS: ballast.check_webhooks,
+        Check.CERTIFICATES: ballast.check_certificates,
+        Check.LEASE: ballast.check_lease,
+        Check.CONNECTION: lambda: check_connection(ballast),
+        Check.PINNING: lambda: live.check_pinning(ballast),
+        Check.SCHEDULERS: lambda: check_schedulers(ballast),
+        Check.EXTENDER: lambda: live.check_extender(ballast, scheduler),
     }
-    if not skip_scheduler:
-        checks["extender"] = lambda: live.check_extender(ballast, scheduler)
-    return [_run(name, check) for name, check in checks.items()]
+    deadline = time.monotonic() + patience
+    findings = []
+    for name in wanted:
+        finding = _run(name, checks[name])
+        while finding.verdict is Verdict.FAILED and time.monotonic() < deadline:
+            time.sleep(1)
+            finding = _run(name, checks[name])
+        findings.append(finding)
+    return findings
 
 
-def _run(name: str, check: Callable[[], str]) -> Finding:
+def _run(check: Check, run: Callable[[], str]) -> Finding:
+    name = check.value
     try:
-        return Finding(name, Verdict.OK, check())
+        return Finding(name, Verdict.OK, run())
     except Fault as fault:
         return Finding(name, fault.verdict, str(fault), fault.fix)
     except Unreachable:

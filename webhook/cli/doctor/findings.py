@@ -6,6 +6,19 @@ from enum import StrEnum
 from webhook.api.errors import BallastError
 
 
+class Check(StrEnum):
+    CRDS = "crds"
+    RIGHTS = "rights"
+    REPLICAS = "replicas"
+    WEBHOOKS = "webhooks"
+    CERTIFICATES = "certificates"
+    LEASE = "lease"
+    CONNECTION = "connection"
+    PINNING = "pinning"
+    SCHEDULERS = "schedulers"
+    EXTENDER = "extender"
+
+
 class Verdict(StrEnum):
     OK = "ok"
     WARNING = "warning"

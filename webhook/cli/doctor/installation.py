@@ -2,55 +2,95 @@
 
 import time
 from base64 import b64decode
-from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 
-import yaml
 from cryptography import x509
 
 from webhook.api.errors import InvalidInput
+from webhook.api.names import DEFAULT_NAME, DEFAULT_NAMESPACE, Names
+from webhook.api.probe import ProbeAnswer
+from webhook.api.settings import Mode, Settings
 from webhook.cli.doctor.findings import Doubt, Fault
 from webhook.kube import resources
-from webhook.kube.client import Client, Json, NotFound
+from webhook.kube.client import Client, Forbidden, Json, NotFound
 from webhook.kube.lease import Lease
 from webhook.kube.resources import Resource
 from webhook.runtime import leader
-from webhook.sandbox.shipped import MANIFESTS
 from webhook.tls.authority import CLOCK_SKEW, hosts_of, is_signed_by
 from webhook.tls.keychain import read_certificates
 
-NAME, SECRET = "ballast", "ballast-tls"
-REAPPLY = "apply your kustomization again, as in `kubectl apply -k examples/install`"
+REAPPLY = "run `helm upgrade` with your values, or apply your kustomization again"
+SECOND_SCHEDULER = "ballast-scheduler"
+SERVICES = Resource("v1", "Service", "services", True)
 
 _CRDS = (resources.SPREAD_POLICIES, resources.CAPACITY_POLICIES, resources.CLUSTER_INFOS)
 _WEBHOOKS = (resources.MUTATING_WEBHOOKS, resources.VALIDATING_WEBHOOKS)
-_SERVICES = Resource("v1", "Service", "services", True)
-_CULLER_ROLE = "ballast-culler"
-_ACCESS_REVIEWS = Resource(
-    "authorization.k8s.io/v1", "SubjectAccessReview", "subjectaccessreviews", False
-)
+_SPREAD_WEBHOOK = "spread.kubeballast.io"
+
+
+def locate(client: Client, namespace: str | None, name: str | None) -> tuple[str, Names]:
+    """Whichever of the two was not given is read off the installed webhook configuration."""
+    if not (namespace and name):
+        with suppress(Forbidden):
+            for configuration in client.list(resources.MUTATING_WEBHOOKS):
+                found = configuration["metadata"]["name"]
+                for hook in configuration.get("webhooks", ()):
+                    if hook["name"] == _SPREAD_WEBHOOK and name in (None, found):
+                        home = hook["clientConfig"].get("service", {}).get("namespace")
+                        return namespace or home or DEFAULT_NAMESPACE, Names(found)
+    return namespace or DEFAULT_NAMESPACE, Names(name or DEFAULT_NAME)
+
+
+def flag_values(container: Json, flag: str) -> list[str]:
+    """What a container gives a flag of `ballast`, as arguments or else as its variable."""
+    words = [word for argument in container.get("args", ()) for word in argument.split("=", 1)]
+    variable = "BALLAST_" + flag.upper().replace("-", "_")
+    return [value for word, value in pairwise(words) if word == f"--{flag}"] or [
+        each.get("value", "") for each in container.get("env", ()) if each["name"] == variable
+    ]
 
 
 @dataclass(frozen=True)
 class Installation:
     client: Client
     namespace: str
+    names: Names = field(default_factory=Names)
+    pod_namespace: str | None = None  # Of the dry-run pods. None: any that the webhook selects.
 
     @property
     def read_logs(self) -> str:
-        return f"read `kubectl -n {self.namespace} logs deployment/{NAME}`"
+        return f"read `kubectl -n {self.namespace} logs deployment/{self.names.base}`"
 
-    def find(self, resource: Resource, name: str = NAME) -> Json | None:
+    def find(self, resource: Resource, name: str | None = None) -> Json | None:
         with suppress(NotFound):
-            return self.client.get(resource, name, self.namespace)
+            return self.client.get(resource, name or self.names.base, self.namespace)
         return None
+
+    def pod_spec(self) -> Json:
+        """Empty if Ballast runs outside the cluster."""
+        deployment = self.find(resources.DEPLOYMENTS)
+        return deployment["spec"]["template"]["spec"] if deployment else {}
+
+    def container(self, command: str) -> Json:
+        containers = self.pod_spec().get("containers", ())
+        return next((each for each in containers if command in each.get("args", ())), {})
+
+    def declared_settings(self) -> ProbeAnswer:
+        serve = self.container("serve")
+        mode = "".join(flag_values(serve, "mode")[-1:]).capitalize()
+        schedulers = " ".join(flag_values(serve, "scheduler-name")).replace(",", " ").split()
+        return ProbeAnswer(
+            mode=next((each for each in Mode if each == mode), Settings.mode),
+            schedulers=sorted(schedulers or Settings.schedulers),
+        )
 
     def webhook(self, resource: Resource) -> Json:
         hooks: list[Json] = (self.find(resource) or {}).get("webhooks", [])
         if not hooks:
-            raise Fault(f"there is no {resource.kind} called {NAME}", REAPPLY)
+            raise Fault(f"there is no {resource.kind} called {self.names.base}", REAPPLY)
         return hooks[0]
 
     def check_crds(self) -> str:
@@ -64,30 +104,11 @@ class Installation:
             raise Fault(f"missing: {', '.join(missing)}", "run `kubectl apply -f manifests/crds/`")
         return ", ".join(resource.kind for resource in _CRDS)
 
-    def check_rights(self) -> str:
-        user = f"system:serviceaccount:{self.namespace}:{NAME}"
-        groups = ["system:serviceaccounts", f"system:serviceaccounts:{self.namespace}"]
-        needed = list(_shipped_rights(self.namespace))
-        missing, roles = [], set()
-        for role, right in needed:
-            spec = {"user": user, "groups": groups, "resourceAttributes": right}
-            review = self.client.create(_ACCESS_REVIEWS, {"metadata": {}, "spec": spec})
-            if not review["status"]["allowed"]:
-                missing.append(f"{right['verb']} {right['resource']}/{right['subresource']}")
-                roles.add(role)
-        if missing := [right.rstrip("/") for right in dict.fromkeys(missing)]:
-            more = f" and {len(missing) - 4} more" if len(missing) > 4 else ""
-            detail = f"{user} cannot {', '.join(missing[:4])}{more}"
-            if roles == {_CULLER_ROLE}:
-                raise Doubt(detail, f"if you cull notebooks, {REAPPLY}")
-            raise Fault(detail, REAPPLY)
-        return f"{user} has all {len(needed)}"
-
     def check_replicas(self) -> str:
         deployment = self.find(resources.DEPLOYMENTS)
         if deployment is None:
             raise Doubt(
-                f"there is no Deployment {self.namespace}/{NAME}",
+                f"there is no Deployment {self.namespace}/{self.names.base}",
                 f"unless Ballast runs outside the cluster, pass --namespace or {REAPPLY}",
             )
         ready, wanted = deployment["status"].get("readyReplicas", 0), deployment["spec"]["replicas"]
@@ -107,7 +128,7 @@ class Installation:
             called = f"the {resource.kind} calls {service['namespace']}/{service['name']}"
             if service["namespace"] != self.namespace:
                 raise Fault(called, f"pass --namespace {service['namespace']}")
-            if self.find(_SERVICES, service["name"]) is None:
+            if self.find(SERVICES, service["name"]) is None:
                 raise Fault(f"{called}, and there is no such Service", REAPPLY)
         return "both are installed, and fail open"
 
@@ -121,19 +142,21 @@ class Installation:
             )
             for resource in _WEBHOOKS
         }
-        if (secret := self.find(resources.SECRETS, SECRET)) is None:
+        if (secret := self.find(resources.SECRETS, self.names.secret)) is None:
             raise Doubt(
-                f"there is no Secret {self.namespace}/{SECRET} to check",
+                f"there is no Secret {self.namespace}/{self.names.secret} to check",
                 f"unless you pass --tls-cert-file, {self.read_logs}",
             )
-        chain = _parsed(secret.get("data", {}).get("tls.crt"), f"the Secret {SECRET}", start)
+        chain = _parsed(
+            secret.get("data", {}).get("tls.crt"), f"the Secret {self.names.secret}", start
+        )
         leaf, expiry = chain[0], chain[0].not_valid_after_utc
         for kind, bundle in bundles.items():
             if (until := _trusted_until(chain, bundle)) is None:
                 raise Fault(f"the caBundle of the {kind} does not trust the certificate", start)
             expiry = min(expiry, until)
         renew = f"its issuer has not renewed it; {self.read_logs}"
-        if (host := f"{NAME}.{self.namespace}.svc") not in hosts_of(leaf):
+        if (host := f"{self.names.base}.{self.namespace}.svc") not in hosts_of(leaf):
             raise Fault(f"the certificate does not name {host}", "issue one that does")
         if (left := expiry - datetime.now(UTC)) <= timedelta(0):
             raise Fault(f"expired on {expiry:%Y-%m-%d}", renew)
@@ -143,7 +166,7 @@ class Installation:
         return f"trusted by both webhooks, and valid until {expiry:%Y-%m-%d}"
 
     def check_lease(self) -> str:
-        lease = Lease(self.client, self.namespace, NAME)
+        lease = Lease(self.client, self.namespace, self.names.base)
         if (first := lease.read()) is None:
             deployment = self.find(resources.DEPLOYMENTS)
             if deployment and deployment["spec"]["replicas"] > 1:
@@ -181,26 +204,3 @@ def _trusted_until(
     if rest and is_signed_by(first, rest[0]) and (further := _trusted_until(rest, bundle)):
         ends.append(further)
     return min(first.not_valid_after_utc, max(ends)) if ends else None
-
-
-def _shipped_rights(namespace: str) -> Iterator[tuple[str, dict[str, str]]]:
-    """Every right that the manifests grant, by role, in the form that an access review takes."""
-    for role in yaml.safe_load_all((MANIFESTS / "base" / "rbac.yaml").read_text()):
-        yield from (
-            (
-                role["metadata"]["name"],
-                {
-                    "namespace": namespace if role["kind"] == "Role" else "",
-                    "group": group,
-                    "resource": resource.partition("/")[0],
-                    "subresource": resource.partition("/")[2],
-                    "name": name,
-                    "verb": verb,
-                },
-            )
-            for rule in role.get("rules", ())
-            for group in rule["apiGroups"]
-            for resource in rule["resources"]
-            for name in rule.get("resourceNames", [""])
-            for verb in rule["verbs"]
-        )

@@ -1,44 +1,32 @@
 """Checks that send a pod down the real path, since correct objects do not prove a connection."""
 
-import secrets
 import time
 from contextlib import suppress
 
-import msgspec
-
 from webhook.api import annotations
-from webhook.api.objects import LabelSelector, Object, Pod, find_condition
-from webhook.api.probe import PROBE_ANNOTATION, PROBE_ANSWER
-from webhook.api.selectors import selector_of
+from webhook.api.objects import Pod, find_condition
+from webhook.api.probe import PROBE_ANSWER
+from webhook.api.settings import Mode
+from webhook.cli.doctor import probe
 from webhook.cli.doctor.findings import Doubt, Fault
-from webhook.cli.doctor.installation import Installation
-from webhook.kube.client import ApiError, Json, NotFound, Unreachable
-from webhook.kube.resources import DEPLOYMENTS, MUTATING_WEBHOOKS, NAMESPACES, NODES, PODS
-
-SCHEDULER = "ballast-scheduler"
+from webhook.cli.doctor.installation import SECOND_SCHEDULER, Installation
+from webhook.cli.doctor.schedulers import how_to_serve
+from webhook.kube.client import NotFound
+from webhook.kube.resources import DEPLOYMENTS, NODES, PODS
 
 _ZONE = "topology.kubernetes.io/zone"
 _OS = "kubernetes.io/os"
 # A scheduler tries a new pod within a second, unless it is working through a long queue.
 _SCHEDULER_PATIENCE = 20.0
-_NAMESPACES_TRIED = 10
-
-
-class _Refused(Fault):
-    """The cluster's own admission rules kept the test pod out."""
 
 
 def check_pinning(ballast: Installation) -> str:
-    *others, last = _admitted_namespaces(ballast)
     key = _topology_key(ballast)
-    for namespace in others:
-        with suppress(_Refused):  # Many clusters have a policy against pods in `default`.
-            return _check_pinning_in(ballast, namespace, key)
-    return _check_pinning_in(ballast, last, key)
+    return probe.in_some_namespace(ballast, lambda at: _check_pinning_in(ballast, at, key))
 
 
 def _check_pinning_in(ballast: Installation, namespace: str, key: str) -> str:
-    pod = _probe(namespace)
+    pod = probe.new_pod(namespace)
     pod["spec"]["topologySpreadConstraints"] = [
         {
             "topologyKey": key,
@@ -47,34 +35,44 @@ def _check_pinning_in(ballast: Installation, namespace: str, key: str) -> str:
             "labelSelector": {"matchLabels": pod["metadata"]["labels"]},
         }
     ]
-    admitted = _create(ballast, pod, dry_run=True)
+    admitted = probe.create(ballast, pod, dry_run=True)
     notes = admitted.metadata.annotations or {}
     domain = (admitted.spec.node_selector or {}).get(key)
     subject = f"a dry-run pod in {namespace}"
     if domain and annotations.PIN in notes:
         return f"{subject} was pinned to {key}={domain}"
     if annotations.AUDIT in notes:
-        raise Doubt(f"{subject} was only audited", "set --mode=Enforce when you are ready")
+        raise Doubt(f"{subject} was only audited", "set the mode to Enforce when you are ready")
+    answer = probe.ask(ballast, probe.new_pod(namespace, asking=True))
+    scheduler = admitted.spec.scheduler_name or "default-scheduler"
+    if answer and scheduler not in answer.schedulers:
+        raise Fault(
+            f"{subject} was given the scheduler {scheduler}, which Ballast does not serve",
+            how_to_serve(answer.schedulers, [scheduler]),
+        )
     if reason := notes.get(annotations.REASON):
         raise Doubt(
             f"Ballast answered, and left {subject} to the scheduler: {reason}",
             "docs/spread.md explains each reason",
         )
+    unchanged = f"{subject} came back unchanged"
+    if answer is None:
+        raise Fault(f"{unchanged}, since the webhook did not answer", "see the `connection` check")
+    if answer.mode is Mode.OFF:
+        raise Fault(f"{unchanged}, since the mode is Off", "set it to Audit or Enforce")
     raise Fault(
-        f"{subject} came back unchanged",
-        "check that --mode is not Off, that the API server can reach the pods' port 8443, and "
-        f"that the cache is not stale: {ballast.read_logs}",
+        f"{unchanged}, although the webhook answers", f"its cache may be stale; {ballast.read_logs}"
     )
 
 
 def check_extender(ballast: Installation, scheduler: str | None) -> str:
     if scheduler is None:
-        scheduler = SCHEDULER if ballast.find(DEPLOYMENTS, SCHEDULER) else "default-scheduler"
-    pod = _probe(ballast.namespace)
-    pod["metadata"]["annotations"] = {PROBE_ANNOTATION: "true"}
+        has_second = ballast.find(DEPLOYMENTS, ballast.names.scheduler)
+        scheduler = SECOND_SCHEDULER if has_second else "default-scheduler"
+    pod = probe.new_pod(ballast.namespace, asking=True)
     pod["spec"]["schedulerName"] = scheduler
     try:
-        name = _create(ballast, pod, dry_run=False).metadata.name
+        name = probe.create(ballast, pod, dry_run=False).metadata.name
     except NotFound:
         raise Fault(f"there is no namespace {ballast.namespace}", "pass --namespace") from None
     try:
@@ -82,18 +80,6 @@ def check_extender(ballast: Installation, scheduler: str | None) -> str:
     finally:
         with suppress(NotFound):
             ballast.client.delete(PODS, name, ballast.namespace)
-
-
-def _create(ballast: Installation, pod: Json, *, dry_run: bool) -> Pod:
-    try:
-        return msgspec.convert(ballast.client.create(PODS, pod, dry_run=dry_run), Pod)
-    except ApiError as error:
-        if isinstance(error, Unreachable | NotFound) or "cannot create resource" in str(error):
-            raise
-        raise _Refused(
-            f"the cluster refused the test pod: {error}",
-            f"exempt pods labelled {PROBE_ANNOTATION} from that rule, or make room in that quota",
-        ) from None
 
 
 def _await_scheduler(ballast: Installation, name: str, scheduler: str) -> str:
@@ -120,52 +106,7 @@ def _await_scheduler(ballast: Installation, name: str, scheduler: str) -> str:
     )
 
 
-def _admitted_namespaces(ballast: Installation) -> list[str]:
-    """Some whose pods the webhook configuration sends to Ballast, with `default` first."""
-    given = ballast.webhook(MUTATING_WEBHOOKS).get("namespaceSelector", {})
-    selector = selector_of(msgspec.convert(given, LabelSelector))
-    names = [
-        metadata.name
-        for namespace in ballast.client.list(NAMESPACES, into=Object)
-        if selector.matches((metadata := namespace.metadata).labels or {})
-        and not metadata.deletion_timestamp
-        and not annotations.is_ignored(metadata.labels, metadata.annotations)
-    ]
-    if not names:
-        raise Doubt("the webhook selects no namespace", f"label one to match {selector}")
-    return sorted(names, key=lambda name: name != "default")[:_NAMESPACES_TRIED]
-
-
 def _topology_key(ballast: Installation) -> str:
     """The zone, or on a cluster without zones a label that every node has."""
     zoned = next(ballast.client.pages(NODES, labels=_ZONE)).items
     return _ZONE if zoned else _OS
-
-
-def _probe(namespace: str) -> Json:
-    """As small as quotas allow, fit for any Pod Security level, and at home on any node."""
-    amounts = {"cpu": "10m", "memory": "16Mi"}
-    container = {
-        "name": "pause",
-        "image": "registry.k8s.io/pause:3.10",
-        "resources": {"requests": amounts, "limits": amounts},
-        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
-    }
-    return {
-        "metadata": {
-            "generateName": "ballast-doctor-",
-            "namespace": namespace,
-            "labels": {PROBE_ANNOTATION: secrets.token_hex(4)},
-        },
-        "spec": {
-            "containers": [container],
-            "automountServiceAccountToken": False,
-            "terminationGracePeriodSeconds": 0,
-            "tolerations": [{"operator": "Exists"}],
-            "securityContext": {
-                "runAsNonRoot": True,
-                "runAsUser": 65535,
-                "seccompProfile": {"type": "RuntimeDefault"},
-            },
-        },
-    }

@@ -10,7 +10,8 @@ leaderElection:
   resourceName: {{ include "ballast.fullname" . }}-scheduler
 percentageOfNodesToScore: 100
 extenders:
-  - urlPrefix: https://{{ include "ballast.host" . }}
+  # The Service's short name, which holds in whichever namespace the two are installed.
+  - urlPrefix: https://{{ include "ballast.fullname" . }}
     filterVerb: filter
     prioritizeVerb: prioritize
     preemptVerb: preempt
@@ -20,7 +21,7 @@ extenders:
     httpTimeout: 2s
     enableHTTPS: true
     tlsConfig:
-      serverName: {{ include "ballast.host" . }}
+      serverName: {{ include "ballast.fullname" . | quote }}
       caFile: /etc/ballast/ca/ca.crt
       {{- if .Values.scheduler.clientCertSecretName }}
       certFile: /etc/ballast/client/tls.crt

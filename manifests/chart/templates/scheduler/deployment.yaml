@@ -41,9 +41,15 @@ spec:
             - --config=/etc/ballast/config/config.yaml
             # The look-up needs a RoleBinding in kube-system, which GKE Autopilot refuses.
             - --authentication-skip-lookup
+            # A kustomization's `namespace` does not reach into config.yaml.
+            - --leader-elect-resource-namespace=$(POD_NAMESPACE)
             {{- range $scheduler.extraArgs }}
             - {{ quote . }}
             {{- end }}
+          env:
+            - name: POD_NAMESPACE
+              valueFrom:
+                fieldRef: {fieldPath: metadata.namespace}
           ports:
             - {name: https, containerPort: 10259}
           livenessProbe:

@@ -1,0 +1,109 @@
+"""Writes every manifest that is a copy of another: python -m tests.shipping.generate
+
+The chart's templates are the source of the Kustomize form. The CRDs, alerts and dashboard go the
+other way, since a chart can read no file outside its folder.
+"""
+
+import re
+import subprocess
+
+import yaml
+
+from tests.support import helm
+from tests.support.installs import CHECKOUT
+from webhook.sandbox import programs
+
+COMMAND = "python -m tests.shipping.generate"
+MANIFESTS = CHECKOUT / "manifests"
+SCHEDULER_TAG = "v1.34.3"
+
+# Labels and fields that serve Helm alone. Kubernetes' default pull policy follows the image's tag.
+_HELM_ONLY = re.compile(
+    r"^  labels:\n(    .*\n)+|^ +imagePullPolicy: .*\n|^ +annotations:\n +checksum/config: .*\n",
+    re.MULTILINE,
+)
+
+
+def _documents(values, namespace="ballast-system"):
+    """The chart's objects as text, so that comments survive, each with its template's name."""
+    text = helm.template(values, "--no-hooks", namespace=namespace)
+    parts = re.split(r"^---\n# Source: ballast/templates/(.*)\.yaml\n", text, flags=re.MULTILINE)
+    return [
+        (source, _HELM_ONLY.sub("", body).strip() + "\n")
+        for source, body in zip(parts[1::2], parts[2::2], strict=True)
+    ]
+
+
+def _file(documents, *sources, kinds=r"\w+"):
+    bodies = [
+        body
+        for source, body in documents
+        if source in sources and re.search(f"^kind: ({kinds})$", body, re.MULTILINE)
+    ]
+    return f"# Generated from manifests/chart by `{COMMAND}`.\n" + "---\n".join(bodies)
+
+
+def _base():
+    chart = _documents({})
+    yield "manifests/base/rbac.yaml", _file(chart, "rbac", "culler/rbac")
+    for name in ("deployment", "service", "availability", "network-policy", "webhooks"):
+        yield f"manifests/base/{name}.yaml", _file(chart, name)
+
+
+def _second_scheduler():
+    chart = _documents({"scheduler": {"enabled": True, "image": {"tag": SCHEDULER_TAG}}})
+    folder, source = "manifests/scheduler/second", "scheduler/deployment"
+    config = yaml.safe_load(_file(chart, source, kinds="ConfigMap"))["data"]["config.yaml"]
+    yield f"{folder}/config.yaml", _file(chart) + config
+    yield f"{folder}/rbac.yaml", _file(chart, "scheduler/rbac")
+    yield f"{folder}/deployment.yaml", _file(chart, source, kinds="Deployment|PodDisruptionBudget")
+
+
+def _culler_alone():
+    values = {
+        "culler": {"runAs": "Deployment", "istio": {"enabled": True}},
+        "podAnnotations": {"prometheus.io/scrape": "true", "prometheus.io/port": "8081"},
+    }
+    chart, folder = _documents(values, "ballast-culler"), "manifests/culler"
+    # Not the sidecar's ClusterRole, so that either can be installed or removed without the other.
+    wide = _file(chart, "culler/rbac", kinds="ClusterRole|ClusterRoleBinding")
+    wide = wide.replace('\n  name: "ballast-culler"', '\n  name: "ballast-culler-standalone"')
+    own = _file(chart, "culler/rbac", kinds="ServiceAccount|Role|RoleBinding").partition("\n")[2]
+    yield f"{folder}/base/rbac.yaml", f"{wide}---\n{own}"
+    # The istio folder labels the whole namespace instead.
+    deployment = _file(chart, "culler/deployment", kinds="Deployment")
+    yield f"{folder}/base/deployment.yaml", re.sub(r" +sidecar.istio.io/inject.*\n", "", deployment)
+    for name, kind in (("authorization-policy", "AuthorizationPolicy"), ("sidecar", "Sidecar")):
+        yield f"{folder}/istio/{name}.yaml", _file(chart, "culler/istio", kinds=kind)
+
+
+def _cert_manager():
+    chart = _documents({"certManager": {"enabled": True}})
+    yield "certs/component/cert-manager.yaml", _file(chart, "cert-manager")
+
+
+def _chart_files():
+    for path in sorted(MANIFESTS.glob("crds/*.yaml")):
+        yield f"manifests/chart/files/crds/{path.name}", path.read_text()
+    for name in ("alerts.yaml", "grafana.json"):
+        yield f"manifests/chart/files/{name}", (MANIFESTS / "monitoring" / name).read_text()
+
+
+def _example():
+    """Whole, so that the folder can be copied out of the checkout."""
+    kubectl = programs.install(programs.CONTROL_PLANE) / "kubectl"
+    argv = [kubectl, "kustomize", MANIFESTS / "overlays" / "audit"]
+    rendered = subprocess.check_output(argv, text=True, env={})
+    yield "examples/install/ballast.yaml", rendered
+    yield "examples/install/references.yaml", (MANIFESTS / "base/references.yaml").read_text()
+
+
+def files():
+    """Each path and its text. Lazy, since later ones are made from earlier ones."""
+    for part in (_chart_files, _base, _second_scheduler, _culler_alone, _cert_manager, _example):
+        yield from part()
+
+
+if __name__ == "__main__":
+    for name, text in files():
+        (CHECKOUT / name).write_text(text)
