@@ -123,6 +123,11 @@ def test_an_override_leaves_no_default_name_or_namespace(everything):
     assert "keel.default.svc" in everything["Certificate", "keel"]["spec"]["dnsNames"]
 
 
+def test_every_hook_has_the_test_pods_name_or_helm_test_with_logs_would_fail():
+    hooks = render().keys() - render(None, "--no-hooks").keys()
+    assert hooks == {("List", "ballast-test"), ("Pod", "ballast-test")}
+
+
 def test_prometheus_is_led_to_every_ops_port(everything):
     monitor = everything["ServiceMonitor", "keel"]["spec"]
     wanted = monitor["selector"]["matchLabels"].items()
@@ -138,9 +143,16 @@ def test_prometheus_is_led_to_every_ops_port(everything):
     assert json.loads(everything["ConfigMap", "keel-dashboard"]["data"]["ballast.json"])["panels"]
 
 
-def test_yaml_and_the_command_line_may_read_a_string_as_something_else():
-    webhook, culler = pod_of(render("mode: Off", "--set=image.tag=20260101"))["containers"]
-    assert webhook["image"] == "kube-ballast:20260101"
+@pytest.mark.parametrize(
+    ("values", "flags", "tag"),
+    [
+        ("mode: Off", ["--set=image.tag=7"], "7"),
+        ("{mode: Off, image: {tag: 20260101}}", [], "20260101"),
+    ],
+)
+def test_yaml_and_the_command_line_may_read_a_string_as_something_else(values, flags, tag):
+    webhook, culler = pod_of(render(values, *flags))["containers"]
+    assert webhook["image"] == f"kube-ballast:{tag}"
     assert (parsed_flags(webhook)["mode"], parsed_flags(culler)["dry_run"]) == ("Off", True)
 
 
@@ -163,6 +175,7 @@ def test_managed_platforms_find_nothing_to_refuse():
         ("mode: On", "mode"),
         ("image: {pullpolicy: Never}", "pullpolicy"),
         ("image: {tag: 1.10}", "image.tag"),
+        ("image: {tag: 2.0}", "image.tag"),
         ("image: {repository: 'example.com/ballast:1'}", "repository"),
         ("port: 443", "port"),
         ("port: 8080", "opsPort"),

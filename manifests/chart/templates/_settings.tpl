@@ -12,7 +12,8 @@
 {{/* Takes an image's values, and the tag to use if they have none. */}}
 {{- define "ballast.image" -}}
 {{- $name := list .image.registry .image.repository | compact | join "/" -}}
-{{- $tagged := printf "%s:%v" $name (.image.tag | default .tag) -}}
+{{- $tag := kindIs "string" .image.tag | ternary .image.tag (toJson .image.tag) -}}
+{{- $tagged := printf "%s:%s" $name ($tag | default .tag) -}}
 {{ list $tagged .image.digest | compact | join "@" | quote }}
 {{- end }}
 

@@ -2,9 +2,10 @@
 {{- $v := .Values -}}
 {{- $problems := list -}}
 
+{{- /* Helm stores --set image.tag=20260101 as a float. A small or broken one may have been 2.0 or 1.10. */ -}}
 {{- range $name, $image := dict "image" $v.image "scheduler.image" $v.scheduler.image -}}
-  {{- if not (has (kindOf $image.tag) (list "string" "int64")) -}}
-    {{- $problems = append $problems (printf "%s.tag was read as the number %v; put it in quotes" $name $image.tag) -}}
+  {{- if and (kindIs "float64" $image.tag) (not (regexMatch "^[0-9]{3,15}$" (toJson $image.tag))) -}}
+    {{- $problems = append $problems (printf "%s.tag was read as the number %v; put it in quotes, or use --set-string" $name $image.tag) -}}
   {{- end -}}
 {{- end -}}
 
