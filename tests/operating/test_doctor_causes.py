@@ -68,6 +68,12 @@ def test_a_closed_port_a_silent_path_and_a_wrong_ca_are_told_apart(ballast, inst
     await_cause(installation, "the caBundle holds the wrong CA")
 
 
+def test_a_refused_client_certificate_is_named(ballast, installation, tmp_path):
+    authority, _ = new_authority().write(tmp_path, "clients")
+    ballast.start(f"--client-ca-file={authority}")
+    await_cause(installation, "turns away the API server's client certificate")
+
+
 def test_a_service_is_followed_to_the_port_of_a_ready_pod(cluster, installation):
     """No webhook names this Service, so nothing dials it."""
 

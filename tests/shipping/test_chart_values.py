@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from importlib.metadata import version
 
 import pytest
 import yaml
@@ -11,6 +12,8 @@ from tests.support import helm
 from tests.support.installs import CHECKOUT
 from webhook.api.selectors import parse_selector
 from webhook.cli.app import build
+from webhook.kube.client import Forbidden
+from webhook.kube.resources import PODS
 
 EVERYTHING = {
     "nameOverride": "keel",
@@ -103,6 +106,20 @@ def test_an_api_server_accepts_every_object(control_plane, everything):
     assert len(accepted.split()) == len(items) > 25
 
 
+def test_host_network_needs_the_privileged_level_that_the_notes_name(cluster):
+    spec = pod_of(render({"hostNetwork": True}))
+    del spec["serviceAccountName"], spec["priorityClassName"], spec["topologySpreadConstraints"]
+
+    def create_at(level):
+        namespace = cluster.add_namespace({"pod-security.kubernetes.io/enforce": level})
+        pod = {"metadata": {"name": "ballast", "namespace": namespace}, "spec": spec}
+        return cluster.client.create(PODS, pod, dry_run=True)
+
+    with pytest.raises(Forbidden, match="hostNetwork"):
+        create_at("baseline")
+    assert create_at("privileged")["spec"]["dnsPolicy"] == "ClusterFirstWithHostNet"
+
+
 def test_the_values_reach_flags_that_exist(everything):
     (webhook,) = pod_of(everything, "keel")["containers"]
     flags = parsed_flags(webhook)
@@ -126,6 +143,11 @@ def test_an_override_leaves_no_default_name_or_namespace(everything):
 def test_every_hook_has_the_test_pods_name_or_helm_test_with_logs_would_fail():
     hooks = render().keys() - render(None, "--no-hooks").keys()
     assert hooks == {("List", "ballast-test"), ("Pod", "ballast-test")}
+
+
+def test_the_chart_carries_the_packages_version():
+    chart = yaml.safe_load((helm.CHART / "Chart.yaml").read_text())
+    assert chart["version"] == chart["appVersion"] == version("kube-ballast")
 
 
 def test_prometheus_is_led_to_every_ops_port(everything):
