@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test test-browser test-packaging test-alerts lint bench lock
+.PHONY: demo test test-browser test-packaging test-cluster cluster-images test-alerts lint bench lock
 
 demo: $(INSTALLED)
 	$(BIN)/ballast demo
@@ -16,6 +16,13 @@ test-browser: $(INSTALLED)
 
 test-packaging: $(INSTALLED)
 	$(BIN)/pytest -q -m packaging tests/shipping
+
+# These two need root, on Debian. The second does only the first's downloads and builds.
+test-cluster: cluster-images
+	$(BIN)/pytest -q --timeout 900 tests/real_nodes
+
+cluster-images: $(INSTALLED)
+	$(BIN)/python -m tests.real_nodes.harness
 
 test-alerts:
 	promtool test rules tests/operating/alerts_test.yaml

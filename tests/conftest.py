@@ -9,6 +9,9 @@ from tests.support.waiting import eventually
 from webhook.sandbox import launcher
 from webhook.sandbox.control_plane import Sandbox
 
+# They need root, and have a command of their own: `make test-cluster`.
+collect_ignore = ["real_nodes"]
+
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "serve(*flags): flags for the `ballast` fixture's process")

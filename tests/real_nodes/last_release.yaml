@@ -1,0 +1,1400 @@
+# The last release, e833840: `kubectl kustomize` of its manifests/base and manifests/scheduler/second.
+apiVersion: v1
+kind: Namespace
+metadata:
+  labels:
+    app.kubernetes.io/part-of: ballast
+    pod-security.kubernetes.io/enforce: restricted
+    pod-security.kubernetes.io/warn: restricted
+  name: ballast-system
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/part-of: ballast
+  name: capacitypolicies.kubeballast.io
+spec:
+  group: kubeballast.io
+  names:
+    categories:
+    - ballast
+    kind: CapacityPolicy
+    plural: capacitypolicies
+    singular: capacitypolicy
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.mode
+      name: Mode
+      type: string
+    - jsonPath: .status.nodes
+      name: Nodes
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Valid")].status
+      name: Valid
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: What must stay free on the selected nodes. Overlapping policies
+          combine to the strictest.
+        properties:
+          spec:
+            properties:
+              exempt:
+                description: Pods that meet either test pass this policy. DaemonSet
+                  pods always do.
+                properties:
+                  minPriority:
+                    format: int32
+                    type: integer
+                  podSelector:
+                    properties:
+                      matchExpressions:
+                        items:
+                          properties:
+                            key:
+                              type: string
+                            operator:
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                          x-kubernetes-validations:
+                          - message: values must be given for In and NotIn, and only
+                              for them
+                            rule: (self.operator in ['In', 'NotIn']) == (has(self.values)
+                              && size(self.values) > 0)
+                        maxItems: 64
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        type: object
+                    type: object
+                type: object
+              headroom:
+                additionalProperties:
+                  minimum: 0
+                  pattern: ^(([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?|(100(\.0*)?|[0-9]{1,2}(\.[0-9]*)?|\.[0-9]+)%)$
+                  x-kubernetes-preserve-unknown-fields: true
+                description: By resource, what stays unrequested on each node. A quantity,
+                  or a percentage of allocatable.
+                type: object
+              keepPerFree:
+                additionalProperties:
+                  additionalProperties:
+                    minimum: 0
+                    pattern: ^([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                    x-kubernetes-preserve-unknown-fields: true
+                  type: object
+                description: By device, what pods that do not use it must leave for
+                  each free one.
+                type: object
+              maxLimitRatio:
+                additionalProperties:
+                  exclusiveMinimum: true
+                  maximum: 1000
+                  minimum: 0
+                  pattern: ^([0-9]+\.?[0-9]*|\.[0-9]+)$
+                  x-kubernetes-preserve-unknown-fields: true
+                description: By resource, the most that limits may add up to, over
+                  allocatable. A container with no limit counts as its request.
+                type: object
+              mode:
+                default: Enforce
+                description: Enforce refuses a node, Score ranks it last, and Audit
+                  only counts and logs.
+                enum:
+                - Enforce
+                - Score
+                - Audit
+                type: string
+              nodeSelector:
+                description: The nodes that are selected. Absent, all of them.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: values must be given for In and NotIn, and only for
+                          them
+                        rule: (self.operator in ['In', 'NotIn']) == (has(self.values)
+                          && size(self.values) > 0)
+                    maxItems: 64
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    type: object
+                type: object
+              pack:
+                description: Devices to keep usable, such as nvidia.com/gpu. Packing
+                  ranks nodes and refuses none.
+                items:
+                  pattern: ^[^/]+/[^/]+$
+                  type: string
+                maxItems: 16
+                type: array
+            type: object
+          status:
+            properties:
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    reason:
+                      type: string
+                    status:
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - type
+                  - status
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              nodes:
+                description: Nodes that the selector matches.
+                type: integer
+              observedGeneration:
+                type: integer
+            type: object
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/part-of: ballast
+  name: clusterinfos.kubeballast.io
+spec:
+  group: kubeballast.io
+  names:
+    categories:
+    - ballast
+    kind: ClusterInfo
+    plural: clusterinfos
+    singular: clusterinfo
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.nodes.schedulable
+      name: Nodes
+      type: integer
+    - jsonPath: .status.available.cpu
+      name: Millicores
+      type: integer
+    - jsonPath: .status.available.memory
+      name: Memory
+      type: integer
+    - jsonPath: .status.lastUpdateTime
+      name: Updated
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Valid")].status
+      name: Valid
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Publishes in its status how much room the schedulable nodes have
+          left.
+        properties:
+          spec:
+            properties:
+              excludePods:
+                description: Pods whose requests count as free, for a queue manager
+                  that accounts for its own. Absent, none.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: values must be given for In and NotIn, and only for
+                          them
+                        rule: (self.operator in ['In', 'NotIn']) == (has(self.values)
+                          && size(self.values) > 0)
+                    maxItems: 64
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    type: object
+                type: object
+              nodeSelector:
+                description: The nodes that count. Absent, all of them.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: values must be given for In and NotIn, and only for
+                          them
+                        rule: (self.operator in ['In', 'NotIn']) == (has(self.values)
+                          && size(self.values) > 0)
+                    maxItems: 64
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    type: object
+                type: object
+              refreshInterval:
+                default: 30s
+                description: How often the status is written, such as 30s. At most
+                  once a second.
+                maxLength: 64
+                pattern: ^([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d)){1,5}$
+                type: string
+            type: object
+          status:
+            description: Amounts are millicores for cpu, and bytes or units otherwise.
+            properties:
+              allocatable:
+                additionalProperties:
+                  type: integer
+                type: object
+              available:
+                additionalProperties:
+                  type: integer
+                description: Free on schedulable nodes, beyond the headroom of enforced
+                  policies.
+                type: object
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    reason:
+                      type: string
+                    status:
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - type
+                  - status
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              largestSlot:
+                additionalProperties:
+                  properties:
+                    amount:
+                      type: integer
+                    node:
+                      type: string
+                  type: object
+                description: The most that is free on any one schedulable node.
+                type: object
+              lastUpdateTime:
+                format: date-time
+                type: string
+              nodes:
+                properties:
+                  all:
+                    type: integer
+                  cordoned:
+                    type: integer
+                  notReady:
+                    type: integer
+                  schedulable:
+                    type: integer
+                  tainted:
+                    type: integer
+                type: object
+              observedGeneration:
+                type: integer
+              requested:
+                additionalProperties:
+                  type: integer
+                type: object
+            type: object
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/part-of: ballast
+  name: spreadpolicies.kubeballast.io
+spec:
+  group: kubeballast.io
+  names:
+    categories:
+    - ballast
+    kind: SpreadPolicy
+    plural: spreadpolicies
+    singular: spreadpolicy
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.topologyKey
+      name: Key
+      type: string
+    - jsonPath: .spec.mode
+      name: Mode
+      type: string
+    - jsonPath: .status.matchedPods
+      name: Pods
+      type: integer
+    - jsonPath: .status.skew
+      name: Skew
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Valid")].status
+      name: Valid
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: How to spread the selected pods over the values of one node label.
+        properties:
+          spec:
+            properties:
+              domains:
+                description: The domains to use. Absent, those found on nodes, each
+                  with weight 1.
+                items:
+                  properties:
+                    min:
+                      description: Pods that the domain gets before any weight applies.
+                      maximum: 1000000
+                      minimum: 0
+                      type: integer
+                    name:
+                      description: A value of the label.
+                      maxLength: 63
+                      pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                      type: string
+                    weight:
+                      default: 1
+                      description: The domain's share of the pods. With 0 it is a
+                        last resort.
+                      maximum: 1000000
+                      minimum: 0
+                      type: integer
+                  required:
+                  - name
+                  type: object
+                maxItems: 100
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+                x-kubernetes-validations:
+                - message: at least one weight must be above 0
+                  rule: size(self) == 0 || self.exists(d, !has(d.weight) || d.weight
+                    != 0)
+              fallbackAfter:
+                description: How long a pod waits for its domain before that is given
+                  up, such as 2m.
+                maxLength: 64
+                pattern: ^([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d)){1,5}$
+                type: string
+              maxSkew:
+                default: 1
+                description: For pods with no constraint of their own on the key.
+                maximum: 1000000
+                minimum: 1
+                type: integer
+              mode:
+                default: Enforce
+                description: Audit records each decision in an annotation, and changes
+                  no placement.
+                enum:
+                - Enforce
+                - Audit
+                type: string
+              namespaceSelector:
+                description: The namespaces whose pods are selected. Absent, all of
+                  them.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: values must be given for In and NotIn, and only for
+                          them
+                        rule: (self.operator in ['In', 'NotIn']) == (has(self.values)
+                          && size(self.values) > 0)
+                    maxItems: 64
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    type: object
+                type: object
+              podSelector:
+                description: The pods that are selected. Absent, all of them.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: values must be given for In and NotIn, and only for
+                          them
+                        rule: (self.operator in ['In', 'NotIn']) == (has(self.values)
+                          && size(self.values) > 0)
+                    maxItems: 64
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    type: object
+                type: object
+              topologyKey:
+                description: The node label whose values are the domains.
+                maxLength: 317
+                pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                type: string
+              whenUnsatisfiable:
+                default: ScheduleAnyway
+                description: For pods with no constraint of their own on the key.
+                enum:
+                - DoNotSchedule
+                - ScheduleAnyway
+                type: string
+            required:
+            - topologyKey
+            type: object
+          status:
+            properties:
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    reason:
+                      type: string
+                    status:
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - type
+                  - status
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              domains:
+                additionalProperties:
+                  type: integer
+                description: The governed pods in each domain, bound or pinned.
+                type: object
+              matchedPods:
+                description: Pods that the selectors match.
+                type: integer
+              observedGeneration:
+                type: integer
+              overriddenPods:
+                description: Those of them that another policy on the same key governs.
+                type: integer
+              skew:
+                description: The worst skew among the workloads, measured against
+                  their shares.
+                type: integer
+              workloads:
+                description: Workloads that this policy governs.
+                type: integer
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  labels:
+    app.kubernetes.io/part-of: ballast
+  name: ballast
+  namespace: ballast-system
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  labels:
+    app.kubernetes.io/part-of: ballast
+  name: ballast-scheduler
+  namespace: ballast-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/part-of: ballast
+  name: ballast
+  namespace: ballast-system
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - secrets
+  verbs:
+  - create
+- apiGroups:
+  - ""
+  resourceNames:
+  - ballast-tls
+  resources:
+  - secrets
+  verbs:
+  - get
+  - update
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - create
+- apiGroups:
+  - coordination.k8s.io
+  resourceNames:
+  - ballast
+  - ballast-culler
+  resources:
+  - leases
+  verbs:
+  - get
+  - update
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/part-of: ballast
+  name: ballast-restarts-scheduler
+  namespace: ballast-system
+rules:
+- apiGroups:
+  - apps
+  resourceNames:
+  - ballast-scheduler-458d5fdb84
+  resources:
+  - deployments
+  verbs:
+  - get
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/part-of: ballast
+  name: ballast-scheduler
+  namespace: ballast-system
+rules:
+- apiGroups:
+  - coordination.k8s.io
+  resourceNames:
+  - ballast-scheduler-458d5fdb84
+  resources:
+  - leases
+  verbs:
+  - get
+  - update
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/part-of: ballast
+  name: ballast
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - pods
+  - nodes
+  - namespaces
+  - resourcequotas
+  - persistentvolumeclaims
+  - persistentvolumes
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - storage.k8s.io
+  resources:
+  - storageclasses
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - apps
+  resources:
+  - replicasets
+  - statefulsets
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - kubeballast.io
+  resources:
+  - spreadpolicies
+  - capacitypolicies
+  - clusterinfos
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - pods
+  verbs:
+  - patch
+  - delete
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - list
+  - create
+- apiGroups:
+  - kubeballast.io
+  resources:
+  - spreadpolicies/status
+  - capacitypolicies/status
+  - clusterinfos/status
+  verbs:
+  - patch
+- apiGroups:
+  - admissionregistration.k8s.io
+  resourceNames:
+  - ballast
+  resources:
+  - mutatingwebhookconfigurations
+  - validatingwebhookconfigurations
+  verbs:
+  - get
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/part-of: ballast
+  name: ballast-culler
+rules:
+- apiGroups:
+  - kubeflow.org
+  resources:
+  - notebooks
+  verbs:
+  - list
+  - watch
+  - patch
+- apiGroups:
+  - ""
+  resources:
+  - pods
+  - namespaces
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - metrics.k8s.io
+  resources:
+  - pods
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - create
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/part-of: ballast
+  name: ballast
+  namespace: ballast-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: ballast
+subjects:
+- kind: ServiceAccount
+  name: ballast
+  namespace: ballast-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/part-of: ballast
+  name: ballast-restarts-scheduler
+  namespace: ballast-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: ballast-restarts-scheduler
+subjects:
+- kind: ServiceAccount
+  name: ballast
+  namespace: ballast-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/part-of: ballast
+  name: ballast-scheduler
+  namespace: ballast-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: ballast-scheduler
+subjects:
+- kind: ServiceAccount
+  name: ballast-scheduler
+  namespace: ballast-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/part-of: ballast
+  name: ballast-scheduler
+  namespace: kube-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: extension-apiserver-authentication-reader
+subjects:
+- kind: ServiceAccount
+  name: ballast-scheduler
+  namespace: ballast-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/part-of: ballast
+  name: ballast
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: ballast
+subjects:
+- kind: ServiceAccount
+  name: ballast
+  namespace: ballast-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/part-of: ballast
+  name: ballast-culler
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: ballast-culler
+subjects:
+- kind: ServiceAccount
+  name: ballast
+  namespace: ballast-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/part-of: ballast
+  name: ballast-scheduler
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: system:kube-scheduler
+subjects:
+- kind: ServiceAccount
+  name: ballast-scheduler
+  namespace: ballast-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/part-of: ballast
+  name: ballast-scheduler-volumes
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: system:volume-scheduler
+subjects:
+- kind: ServiceAccount
+  name: ballast-scheduler
+  namespace: ballast-system
+---
+apiVersion: v1
+data:
+  config.yaml: |
+    # ../config.yaml explains the extender's settings, which a test keeps equal to these.
+    apiVersion: kubescheduler.config.k8s.io/v1
+    kind: KubeSchedulerConfiguration
+    profiles:
+      - schedulerName: ballast-scheduler
+    leaderElection:
+      leaderElect: true
+      resourceNamespace: ballast-system
+      resourceName: ballast-scheduler
+    percentageOfNodesToScore: 100
+    extenders:
+      - urlPrefix: https://ballast.ballast-system.svc
+        filterVerb: filter
+        prioritizeVerb: prioritize
+        preemptVerb: preempt
+        weight: 10
+        nodeCacheCapable: true
+        ignorable: true
+        httpTimeout: 2s
+        enableHTTPS: true
+        tlsConfig:
+          serverName: ballast.ballast-system.svc
+          caFile: /etc/ballast/ca/ca.crt
+kind: ConfigMap
+metadata:
+  labels:
+    app.kubernetes.io/part-of: ballast
+  name: ballast-scheduler-458d5fdb84
+  namespace: ballast-system
+---
+apiVersion: v1
+kind: Service
+metadata:
+  labels:
+    app.kubernetes.io/part-of: ballast
+  name: ballast
+  namespace: ballast-system
+spec:
+  ports:
+  - name: https
+    port: 443
+    targetPort: https
+  selector:
+    app.kubernetes.io/name: ballast
+---
+apiVersion: scheduling.k8s.io/v1
+description: Above ordinary workloads and below the system classes. It evicts nobody
+  to start.
+kind: PriorityClass
+metadata:
+  labels:
+    app.kubernetes.io/part-of: ballast
+  name: ballast
+preemptionPolicy: Never
+value: 1000000
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  labels:
+    app.kubernetes.io/part-of: ballast
+  name: ballast
+  namespace: ballast-system
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: ballast
+  strategy:
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
+  template:
+    metadata:
+      annotations:
+        kubectl.kubernetes.io/default-container: webhook
+      labels:
+        app.kubernetes.io/name: ballast
+    spec:
+      containers:
+      - args:
+        - serve
+        - --listen=:8443
+        - --ops-listen=:8080
+        - --leader-elect
+        - --namespace=$(POD_NAMESPACE)
+        - --advertise=$(POD_IP):8443
+        - --drain=5s
+        env:
+        - name: POD_NAMESPACE
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.namespace
+        - name: POD_IP
+          valueFrom:
+            fieldRef:
+              fieldPath: status.podIP
+        image: kube-ballast:0.1.0
+        livenessProbe:
+          failureThreshold: 6
+          httpGet:
+            path: /healthz
+            port: ops
+          timeoutSeconds: 5
+        name: webhook
+        ports:
+        - containerPort: 8443
+          name: https
+        - containerPort: 8080
+          name: ops
+        readinessProbe:
+          httpGet:
+            path: /readyz
+            port: ops
+          periodSeconds: 2
+          timeoutSeconds: 2
+        resources:
+          limits:
+            cpu: "2"
+            memory: 1Gi
+          requests:
+            cpu: 250m
+            memory: 256Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true
+        startupProbe:
+          failureThreshold: 60
+          httpGet:
+            path: /healthz
+            port: ops
+          periodSeconds: 2
+        volumeMounts:
+        - mountPath: /tmp
+          name: tmp
+      - args:
+        - cull
+        - --ops-listen=:8081
+        - --leader-elect
+        - --namespace=$(POD_NAMESPACE)
+        env:
+        - name: POD_NAMESPACE
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.namespace
+        envFrom:
+        - configMapRef:
+            name: ballast-culler
+            optional: true
+        image: kube-ballast:0.1.0
+        livenessProbe:
+          failureThreshold: 6
+          httpGet:
+            path: /healthz
+            port: culler-ops
+          initialDelaySeconds: 30
+          timeoutSeconds: 5
+        name: culler
+        ports:
+        - containerPort: 8081
+          name: culler-ops
+        resources:
+          limits:
+            cpu: "1"
+            memory: 512Mi
+          requests:
+            cpu: 50m
+            memory: 128Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true
+      enableServiceLinks: false
+      nodeSelector:
+        kubernetes.io/os: linux
+      priorityClassName: ballast
+      securityContext:
+        runAsGroup: 65532
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      serviceAccountName: ballast
+      terminationGracePeriodSeconds: 30
+      topologySpreadConstraints:
+      - labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: ballast
+        matchLabelKeys:
+        - pod-template-hash
+        maxSkew: 1
+        nodeTaintsPolicy: Honor
+        topologyKey: kubernetes.io/hostname
+        whenUnsatisfiable: DoNotSchedule
+      - labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: ballast
+        matchLabelKeys:
+        - pod-template-hash
+        maxSkew: 1
+        topologyKey: topology.kubernetes.io/zone
+        whenUnsatisfiable: ScheduleAnyway
+      volumes:
+      - emptyDir:
+          medium: Memory
+          sizeLimit: 16Mi
+        name: tmp
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  labels:
+    app.kubernetes.io/part-of: ballast
+  name: ballast-scheduler
+  namespace: ballast-system
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: ballast-scheduler
+  strategy:
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: ballast-scheduler
+    spec:
+      containers:
+      - command:
+        - kube-scheduler
+        - --config=/etc/ballast/config/config.yaml
+        image: registry.k8s.io/kube-scheduler:v1.34.3
+        livenessProbe:
+          httpGet:
+            path: /healthz
+            port: https
+            scheme: HTTPS
+          initialDelaySeconds: 15
+          timeoutSeconds: 5
+        name: kube-scheduler
+        ports:
+        - containerPort: 10259
+          name: https
+        readinessProbe:
+          httpGet:
+            path: /readyz
+            port: https
+            scheme: HTTPS
+        resources:
+          limits:
+            memory: 2Gi
+          requests:
+            cpu: 100m
+            memory: 256Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true
+        volumeMounts:
+        - mountPath: /etc/ballast/config
+          name: config
+          readOnly: true
+        - mountPath: /etc/ballast/ca
+          name: ca
+          readOnly: true
+      nodeSelector:
+        kubernetes.io/os: linux
+      priorityClassName: ballast
+      securityContext:
+        runAsGroup: 65532
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      serviceAccountName: ballast-scheduler
+      topologySpreadConstraints:
+      - labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: ballast-scheduler
+        matchLabelKeys:
+        - pod-template-hash
+        maxSkew: 1
+        nodeTaintsPolicy: Honor
+        topologyKey: kubernetes.io/hostname
+        whenUnsatisfiable: DoNotSchedule
+      volumes:
+      - configMap:
+          name: ballast-scheduler-458d5fdb84
+        name: config
+      - name: ca
+        secret:
+          items:
+          - key: ca.crt
+            path: ca.crt
+          secretName: ballast-tls
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  labels:
+    app.kubernetes.io/part-of: ballast
+  name: ballast
+  namespace: ballast-system
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: ballast
+  unhealthyPodEvictionPolicy: AlwaysAllow
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  labels:
+    app.kubernetes.io/part-of: ballast
+  name: ballast-scheduler
+  namespace: ballast-system
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: ballast-scheduler
+  unhealthyPodEvictionPolicy: AlwaysAllow
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  labels:
+    app.kubernetes.io/part-of: ballast
+  name: ballast
+  namespace: ballast-system
+spec:
+  ingress:
+  - ports:
+    - port: https
+  - from:
+    - namespaceSelector:
+        matchLabels:
+          kubernetes.io/metadata.name: monitoring
+    - namespaceSelector:
+        matchLabels:
+          kubeballast.io/metrics: enabled
+    ports:
+    - port: ops
+    - port: culler-ops
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: ballast
+  policyTypes:
+  - Ingress
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  labels:
+    app.kubernetes.io/part-of: ballast
+  name: ballast
+webhooks:
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: ballast
+      namespace: ballast-system
+      path: /mutate
+      port: 443
+  failurePolicy: Ignore
+  name: spread.kubeballast.io
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - ballast-system
+      - kube-system
+  reinvocationPolicy: IfNeeded
+  rules:
+  - apiGroups:
+    - ""
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    resources:
+    - pods
+    scope: Namespaced
+  sideEffects: NoneOnDryRun
+  timeoutSeconds: 2
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  labels:
+    app.kubernetes.io/part-of: ballast
+  name: ballast
+webhooks:
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: ballast
+      namespace: ballast-system
+      path: /validate-binding
+      port: 443
+  failurePolicy: Ignore
+  name: binding.kubeballast.io
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - ballast-system
+      - kube-system
+  rules:
+  - apiGroups:
+    - ""
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    resources:
+    - pods/binding
+    scope: Namespaced
+  sideEffects: NoneOnDryRun
+  timeoutSeconds: 2

@@ -1,0 +1,78 @@
+"""Ballast replaced while it works."""
+
+import re
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+
+from tests.support.cluster import by_zone
+from tests.support.waiting import eventually
+from tests.support.workload import Workload
+from webhook.api.annotations import PIN, REASON
+
+# The kubelet waits for this volume and starts nothing, so that hundreds of pods cost little.
+NEVER_STARTS = {
+    "containers": [
+        {"name": "app", "image": "none", "volumeMounts": [{"name": "absent", "mountPath": "/x"}]}
+    ],
+    "volumes": [{"name": "absent", "configMap": {"name": "absent"}}],
+}
+# OpenShift picks a user that the image has never heard of, in the root group.
+AS_A_STRANGER = "--set=podSecurityContext.runAsUser=54321,podSecurityContext.runAsGroup=0"
+
+
+@contextmanager
+def stream_of_creations(cluster):
+    """Yields two workloads that grow in turn: bare pods, and a Deployment."""
+    details = {"spread": by_zone(), **NEVER_STARTS}
+    bare, web = Workload(cluster, "bare", 0), cluster.deploy(replicas=0, **details)
+    done = threading.Event()
+
+    def grow():
+        # Ever slower, so that on a busy machine a long upgrade does not fill the nodes.
+        while not done.wait(0.25 * 2 ** (bare.replicas // 100)):
+            cluster.create_pod(f"bare-{bare.replicas}", app="bare", **details)
+            bare.replicas += 1
+            web.scale(web.replicas + 1, wait=False)
+
+    with ThreadPoolExecutor() as pool:
+        growing = pool.submit(grow)
+        try:
+            yield bare, web
+        finally:
+            done.set()
+    growing.result()
+
+
+def calls_that_failed_open(cluster):
+    metrics = cluster.client.request("GET", "/metrics").decode()
+    counts = re.findall(r"^apiserver_admission_webhook_fail_open_count\S* (\d+)", metrics, re.M)
+    return sum(map(int, counts))
+
+
+def test_an_upgrade_fails_no_creation_and_leaves_none_unpinned(cluster, ballast):
+    old = {pod["metadata"]["name"] for pod in ballast.pods()}
+    failed_before = calls_that_failed_open(cluster)
+    with stream_of_creations(cluster) as workloads:
+        ballast.install(AS_A_STRANGER)
+    assert not old & {pod["metadata"]["name"] for pod in ballast.pods()}
+
+    for workload in workloads:
+        eventually(lambda workload=workload: len(workload.pods()), workload.replicas)
+        notes = [pod["metadata"].get("annotations", {}) for pod in workload.pods()]
+        assert [note.get(REASON, "no answer") for note in notes if PIN not in note] == []
+        pins = workload.pins()
+        assert abs(pins["a"] - pins["b"]) <= 1 < min(pins.values())
+    assert cluster.events(reason="FailedCreate") == []
+    assert calls_that_failed_open(cluster) == failed_before
+    print(f"{sum(workload.replicas for workload in workloads)} pods were created")
+
+
+@pytest.mark.helm(AS_A_STRANGER)
+def test_any_user_can_run_the_image(cluster, ballast):
+    for pod in ballast.pods():
+        assert ballast.run_in(pod, "webhook", "id") == "uid=54321 gid=0(root) groups=0(root)\n"
+        assert "ballast" in ballast.run_in(pod, "culler", "ballast", "--version")
+    assert cluster.deploy(replicas=2, spread=by_zone()).pins() == {"a": 1, "b": 1}
