@@ -34,12 +34,26 @@ NOTEBOOK_CRD = {
 }
 
 
+@pytest.fixture(scope="module")
+def audit_folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("audit")
+
+
+@pytest.fixture(scope="module")
+def sandbox(audit_folder):
+    """Not the session's, which has Ballast installed already."""
+    with Sandbox(api_server_flags=audit_flags(audit_folder)) as sandbox:
+        yield sandbox
+
+
 @pytest.fixture
-def cluster(tmp_path):
-    with Sandbox(api_server_flags=audit_flags(tmp_path)) as sandbox:
-        cluster = Cluster(sandbox)
-        cluster.add_zones(a=1, b=1)
-        yield cluster
+def cluster(sandbox):
+    cluster = Cluster(sandbox)
+    cluster.add_zones(a=1, b=1)
+    yield cluster
+    cluster.clean_up()
+    everything = "crd,mutatingwebhookconfigurations,validatingwebhookconfigurations"
+    sandbox.kubectl("delete", everything, "--all")
 
 
 def bundles(client, name):
@@ -51,7 +65,7 @@ def await_calls(release):
     assert release.doctor("--only=connection", "--wait=30s")["connection"]["verdict"] == "ok"
 
 
-def test_a_release_under_other_names_from_audit_to_uninstall(cluster, tmp_path):
+def test_a_release_under_other_names_from_audit_to_uninstall(cluster, tmp_path, audit_folder):
     sandbox, client = cluster.sandbox, cluster.client
     release = Release(sandbox, tmp_path, "platform", "keel")
     culler = {"settings": {"ENABLE_CULLING": True}}
@@ -96,7 +110,7 @@ def test_a_release_under_other_names_from_audit_to_uninstall(cluster, tmp_path):
     eventually(lambda: sandbox.kubectl(*leases), "keel keel-culler")
     release.stop()
 
-    calls = [json.loads(line) for line in (tmp_path / "audit.log").read_text().splitlines()]
+    calls = [json.loads(line) for line in (audit_folder / "audit.log").read_text().splitlines()]
     own = [call for call in calls if call["user"]["username"].endswith("platform:keel")]
     assert {"secrets", "notebooks", "pods"} <= {c.get("objectRef", {}).get("resource") for c in own}
     assert [c["requestURI"] for c in own if c["responseStatus"]["code"] in (401, 403)] == []
