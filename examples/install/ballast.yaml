@@ -680,6 +680,25 @@ rules:
   - update
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/part-of: ballast
+  name: ballast-culler
+  namespace: ballast-system
+rules:
+- apiGroups:
+  - ""
+  resourceNames:
+  - ballast-culler-clocks
+  resources:
+  - configmaps
+  verbs:
+  - get
+  - create
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   labels:
@@ -768,6 +787,14 @@ rules:
   - kubeflow.org
   resources:
   - notebooks
+  - workspaces
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - kubeflow.org
+  resources:
+  - workspacekinds
   verbs:
   - list
   - watch
@@ -776,9 +803,16 @@ rules:
   resources:
   - pods
   - namespaces
+  - services
   verbs:
   - list
   - watch
+- apiGroups:
+  - apps
+  resources:
+  - statefulsets
+  verbs:
+  - get
 - apiGroups:
   - metrics.k8s.io
   resources:
@@ -812,6 +846,22 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
   name: ballast
+subjects:
+- kind: ServiceAccount
+  name: ballast
+  namespace: ballast-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/part-of: ballast
+  name: ballast-culler
+  namespace: ballast-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: ballast-culler
 subjects:
 - kind: ServiceAccount
   name: ballast
@@ -986,6 +1036,9 @@ spec:
             fieldRef:
               fieldPath: metadata.namespace
         envFrom:
+        - configMapRef:
+            name: ballast-culler-defaults
+            optional: true
         - configMapRef:
             name: ballast-culler
             optional: true

@@ -11,11 +11,17 @@ metadata:
   name: "ballast-culler"
 rules:
   - apiGroups: [kubeflow.org]
-    resources: [notebooks]
+    resources: [notebooks, workspaces]
     verbs: [list, watch, patch]
-  - apiGroups: [""]
-    resources: [pods, namespaces]
+  - apiGroups: [kubeflow.org]
+    resources: [workspacekinds]
     verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [pods, namespaces, services]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [statefulsets]
+    verbs: [get]
   - apiGroups: [metrics.k8s.io]
     resources: [pods]
     verbs: [get, list]
@@ -107,6 +113,18 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
+  name: "ballast-culler"
+  namespace: "ballast-system"
+rules:
+  # A JupyterHub's clocks. A server-side apply, unlike a POST, can be limited to a name.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [ballast-culler-clocks]
+    verbs: [get, create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
   name: "ballast"
   namespace: "ballast-system"
 rules:
@@ -127,6 +145,20 @@ rules:
       - "ballast"
       - ballast-culler
     verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "ballast-culler"
+  namespace: "ballast-system"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: "ballast-culler"
+subjects:
+  - kind: ServiceAccount
+    name: "ballast"
+    namespace: "ballast-system"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -83,10 +83,22 @@ culler:
   settings: {}
   # Whether it only reports. null: it does, unless mode is Enforce.
   dryRun: null
+  # Notebooks and Workspaces are found by themselves. For a hub, see docs/jupyterhub.md.
+  jupyterhub:
+    # Its proxy, such as http://proxy-public.jupyterhub.
+    url: ""
+    tokenSecret: {name: "", key: token}
+  # Where warnings and stops are posted, such as a Slack webhook.
+  notifyWebhook:
+    urlSecret: {name: "", key: url}
+  # A ConfigMap whose ca.crt is trusted too, for the hub and Prometheus.
+  caConfigMapName: ""
   # For Kubeflow's mesh, with runAs: Deployment. On another mesh, read docs/culling.md first.
   istio:
     enabled: false
     rootNamespace: istio-system
+    # With no sidecars or waypoints. The culler is then let in to all of port 8888.
+    ambient: false
   # Plain HTTP: probes and metrics.
   opsPort: 8081
   resources:

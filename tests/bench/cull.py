@@ -113,7 +113,9 @@ def main(argv):
 
         template = f"http://127.0.0.1:{port}/notebook/{{namespace}}/{{name}}"
         argv = [*launcher.COMMAND, "cull", f"--kubeconfig={kubeconfig}", "--notebook-url", template]
-        culler = Daemon(sandbox, argv, UNSET | {"ENABLE_CULLING": "true"})
+        culler = Daemon(
+            sandbox.processes, argv, UNSET | {"ENABLE_CULLING": "true", "WARNING_TIME": "0"}
+        )
         worst = measure(culler, count)
         memory = peak_mib(culler.process.pid)
         states = ("active", "idle", "unknown", "stopped")

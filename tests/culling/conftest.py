@@ -1,6 +1,7 @@
 import pytest
 
 from tests.culling.harness import Kubeflow
+from tests.culling.receiver import Receiver
 from webhook.sandbox.jupyter import Jupyter
 from webhook.sandbox.notebooks import Gateway, install_crd
 from webhook.sandbox.processes import Processes
@@ -40,3 +41,9 @@ def jupyter(jupyters):
     for server in jupyters[:2]:
         for terminal in server.peek("terminals"):
             server.api("DELETE", f"terminals/{terminal['name']}")
+
+
+@pytest.fixture
+def receiver():
+    with Receiver() as receiver:
+        yield receiver

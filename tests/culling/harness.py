@@ -3,12 +3,14 @@
 import json
 import os
 import subprocess
+import time
 
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.waiting import eventually
 from webhook.culling.notebook import Key
-from webhook.culling.settings import VARIABLES
+from webhook.culling.variables import VARIABLES
+from webhook.kube.resources import STATEFUL_SETS
 from webhook.sandbox import loopback
 from webhook.sandbox.launcher import COMMAND
 from webhook.sandbox.notebooks import NOTEBOOKS, notebook
@@ -16,14 +18,37 @@ from webhook.sandbox.processes import free_port
 
 # Empty means unset, so no variable of the developer's shell reaches the culler.
 UNSET = {name: "" for v in VARIABLES for name in (v.name, v.old_name) if name}
-DEFAULTS = UNSET | {"ENABLE_CULLING": "true", "IDLENESS_CHECK_PERIOD": "200ms"}
+# Most tests are about the verdict, and would only wait through the warning.
+DEFAULTS = UNSET | {"ENABLE_CULLING": "true", "IDLENESS_CHECK_PERIOD": "200ms", "WARNING_TIME": "0"}
+
+
+def cull_once(*flags, **env):
+    argv = [*COMMAND, "cull", "--once", *flags]
+    done = subprocess.run(argv, env=os.environ | DEFAULTS | env, capture_output=True, text=True)
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def rows_of(done):
+    """Of a pass with `-o json` that must have succeeded, by name."""
+    assert done.returncode == 0, done.stderr
+    return {row["name"]: row for row in json.loads(done.stdout)["notebooks"]}
+
+
+def verdicts(rows):
+    return {name: row["verdict"] for name, row in rows.items()}
+
+
+def outlast(seconds, since):
+    """Idleness is the passing of time, so here time is the condition."""
+    eventually(lambda: time.time() > since + seconds)
 
 
 class Daemon:
-    def __init__(self, sandbox, argv, env):
+    def __init__(self, processes, argv, env):
         self.port = free_port()
         argv = [*argv, f"--ops-listen=127.0.0.1:{self.port}"]
-        self.process = sandbox.processes.start("culler", argv, env)
+        self.process = processes.start("culler", argv, env)
         self.process.wait_until(lambda: self.ready)
 
     @property
@@ -79,23 +104,33 @@ class Kubeflow:
         return sorted(event["reason"] for event in self.cluster.events(name))
 
     def run(self, *flags, **env):
-        return subprocess.run(
-            self._argv("--once", *flags),
-            env=os.environ | DEFAULTS | env,
-            capture_output=True,
-            text=True,
-        )
+        return cull_once(*self._where(), *flags, **env)
 
     def once(self, *flags, **env):
-        """One pass that must succeed, and its rows by name."""
-        done = self.run("-o", "json", *flags, **env)
-        assert done.returncode == 0, done.stderr
-        return {row["name"]: row for row in json.loads(done.stdout)["notebooks"]}
+        return rows_of(self.run("-o", "json", *flags, **env))
 
     def start(self, *flags, **env):
-        self.daemons.append(Daemon(self.cluster.sandbox, self._argv(*flags), DEFAULTS | env))
+        argv = [*COMMAND, "cull", *self._where(), *flags]
+        self.daemons.append(Daemon(self.cluster.sandbox.processes, argv, DEFAULTS | env))
         return self.daemons[-1]
 
-    def _argv(self, *flags):
-        where = [f"--kubeconfig={self.kubeconfig}", f"--notebook-url={self.gateway.template}"]
-        return [*COMMAND, "cull", *where, *flags]
+    def add_pod(self, name, label, stateful_set, owner=None):
+        """A pod of a StatefulSet, which belongs to `owner`. The real controller makes the pod."""
+        metadata = {"namespace": self.namespace, "name": stateful_set}
+        if owner:
+            metadata["ownerReferences"] = [reference_to(owner)]
+        template = {
+            "metadata": {"labels": {label: name, "statefulset": stateful_set}},
+            "spec": {"containers": [{"name": "main", "image": "jupyter"}]},
+        }
+        spec = {"selector": {"matchLabels": {"statefulset": stateful_set}}, "template": template}
+        self.cluster.client.create(STATEFUL_SETS, {"metadata": metadata, "spec": spec})
+        eventually(lambda: self.cluster.pods(f"statefulset={stateful_set}"))
+
+    def _where(self):
+        return [f"--kubeconfig={self.kubeconfig}", f"--notebook-url={self.gateway.template}"]
+
+
+def reference_to(owner):
+    names = {key: owner["metadata"][key] for key in ("name", "uid")}
+    return names | {"apiVersion": owner["apiVersion"], "kind": owner["kind"], "controller": True}

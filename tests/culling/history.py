@@ -2,9 +2,16 @@
 
 import msgspec
 
-from webhook.culling.changes import record_verdict
+from webhook.culling.changes import patched, record_verdict
 from webhook.culling.clocks import Clocks, recall
-from webhook.culling.evidence import Activity, Cause, Evidence, Problem, Server, Usage
+from webhook.culling.evidence import (
+    Activity,
+    Evidence,
+    NotebookProblem,
+    PodUsage,
+    ProblemCause,
+    Server,
+)
 from webhook.culling.limits import limits_for
 from webhook.culling.notebook import Notebook, Ref
 from webhook.culling.settings import CullSettings
@@ -18,13 +25,13 @@ def jupyter(**fields):
     return Activity(Server.JUPYTER, **fields)
 
 
-def failing(cause=Cause.FORBIDDEN):
-    return Activity(problem=Problem(cause, "no"))
+def failing(cause=ProblemCause.FORBIDDEN):
+    return Activity(problem=NotebookProblem(cause, "no"))
 
 
 class History:
     def __init__(self, annotations=None, **settings):
-        self.settings = CullSettings(**{"idle_time": HOUR} | settings)
+        self.settings = CullSettings(**{"idle_time": HOUR, "warning_time": 0} | settings)
         self.notebook = Notebook(Ref("team", "nb"), annotations=annotations or {}, created=START)
         self.last = None
         self.writes = 0
@@ -32,14 +39,15 @@ class History:
 
     def check(self, elapsed, activity, pod=None, **usage):
         """Check it `elapsed` seconds after START, apply the change, and return its state."""
-        now, notebook = START + elapsed, self.notebook
+        now, notebook = START + elapsed, msgspec.structs.replace(self.notebook, pod=pod)
         clocks = recall(notebook, Clocks(self.last and self.last.clocks.worked), now)
-        limits = limits_for(notebook, {}, self.settings)
-        evidence = Evidence(activity, Usage(**usage))
-        verdict = judge(notebook, pod, evidence, clocks, limits, self.settings, now)
+        limits = limits_for(notebook, self.settings)
+        evidence = Evidence(activity, PodUsage(**usage))
+        verdict = judge(notebook, evidence, clocks, limits, self.settings, now)
         patch, notices = record_verdict(notebook, verdict, self.last, now)
-        merged = {k: v for k, v in {**notebook.annotations, **patch}.items() if v is not None}
-        self.notebook = msgspec.structs.replace(notebook, annotations=merged)
+        self.notebook = msgspec.structs.replace(
+            notebook, annotations=patched(notebook.annotations, patch)
+        )
         self.last = verdict
         self.writes += bool(patch)
         self.events += [notice.reason for notice in notices]

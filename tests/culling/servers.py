@@ -4,9 +4,13 @@ import json
 import time
 from datetime import UTC, datetime
 
+from webhook.culling.notebook import Key
 from webhook.sandbox.notebooks import Response
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
+# As Kubeflow's web app marks one.
+AS_CODE_SERVER = {Key.SERVER_TYPE: "group-one", Key.REWRITE_URI: "/"}
+PAGE = Response(200, b"\n<!DOCTYPE html><title>Sign in</title>")
 
 
 def stamp(ago=0.0):
@@ -61,16 +65,36 @@ class CodeServer:
 class OpenDataHub:
     """The nginx in front of its code-server: one made-up kernel, behind a relative redirect."""
 
-    def __init__(self, idle):
-        self.server = CodeServer(idle)
+    def __init__(self, idle, health="../codeserver/healthz/"):
+        self.server, self.health = CodeServer(idle), health
 
     def __call__(self, path):
         endpoint = path.partition("?")[0]
         if endpoint == "/api/kernels":
             return Response(302, location="kernels/")
         if endpoint == "/api/kernels/":
-            beat = datetime.fromtimestamp(int(self.server.beat), UTC).isoformat()
-            return ok([{"id": "code-server", "execution_state": "idle", "last_activity": beat}])
+            beat = self.server.beat and datetime.fromtimestamp(int(self.server.beat), UTC)
+            kernel = {"id": "code-server", "name": "code-server", "execution_state": "idle"}
+            return ok([kernel | {"last_activity": beat.isoformat() if beat else ""}])
         if endpoint.startswith("/api/"):
-            return Response(302, location="../codeserver/healthz/")
-        return self.server("/healthz/") if endpoint == "/codeserver/healthz/" else Response(404)
+            return Response(302, location=self.health)
+        if endpoint.startswith("/codeserver/"):
+            return self.server(endpoint.removeprefix("/codeserver"))
+        return Response(302, location="codeserver/")
+
+
+class KernelsOnly:
+    """A web app that answers Kubeflow's culler. Any other path is its page, and counts as use."""
+
+    def __init__(self, idle, kernel="editor-activity"):
+        self.beat, self.kernel = time.time() - idle, kernel
+
+    def __call__(self, path):
+        if path.partition("?")[0] != "/api/kernels":
+            self.beat = time.time()
+            return PAGE
+        state = "busy" if time.time() - self.beat < 60 else "idle"
+        last = datetime.fromtimestamp(self.beat, UTC).isoformat(timespec="milliseconds")
+        return ok(
+            [{"id": self.kernel, "name": "editor", "execution_state": state, "last_activity": last}]
+        )

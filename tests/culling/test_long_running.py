@@ -49,11 +49,12 @@ def test_after_the_first_pass_neither_idle_nor_busy_notebooks_are_written(kubefl
 
 def test_a_warning_is_given_once_and_withdrawn_on_activity(kubeflow):
     server = kubeflow.add("nearly", Recorded(DAY - 20 * MINUTE))
-    culler = kubeflow.start()
+    culler = kubeflow.start(WARNING_TIME="")
     culler.probes(3)
     written = kubeflow.annotations("nearly")
     assert written[Key.STOP_AT] in written[Key.WARNING]
-    assert parse_timestamp(written[Key.STOP_AT]) == int(parse_timestamp(server.worked) + DAY)
+    notice = parse_timestamp(written[Key.STOP_AT]) - parse_timestamp(written[Key.WARNED_AT])
+    assert 30 * MINUTE <= notice <= 30 * MINUTE + 1
 
     server.state = "busy"
 
@@ -86,7 +87,7 @@ def test_a_notebook_that_comes_back_as_another_kind_of_server_is_recognised(kube
     kubeflow.gateway.route(kubeflow.namespace, "nb", CodeServer(idle=0))
     kubeflow.annotate("nb", {Key.STOPPED: None})
 
-    eventually(lambda: kubeflow.annotations("nb")[Key.STATE], "active")
+    eventually(lambda: kubeflow.annotations("nb").get(Key.SERVER, "").startswith("code-server"))
 
 
 def test_a_hanging_server_holds_up_neither_other_notebooks_nor_shutdown(kubeflow):

@@ -4,16 +4,16 @@ from pathlib import Path
 import yaml
 
 from tests.culling.harness import UNSET
-from webhook.culling.evidence import Cause
+from webhook.culling.evidence import ProblemCause
 from webhook.culling.notebook import Key
-from webhook.culling.reasons import Rule, State
+from webhook.culling.reasons import State, StopRule
 
 MANUAL = Path(__file__).parents[2] / "docs/culling.md"
 
 
 def test_the_manual_names_every_setting_annotation_and_reason():
     documented = set(re.findall(r"`([\w./-]+)[`{]", MANUAL.read_text()))
-    assert {*UNSET, *Key, *Cause, *State, *Rule} - documented == set()
+    assert {*UNSET, *Key, *ProblemCause, *State, *StopRule} - documented == set()
 
 
 def test_the_dry_run_previews_the_limits_that_the_example_turns_on():

@@ -4,8 +4,20 @@ import re
 
 import pytest
 
-from tests.culling.servers import DAY, HOUR, MINUTE, CodeServer, OpenDataHub, Recorded, stamp
-from webhook.culling.notebook import POD_LABEL, Key
+from tests.culling.harness import verdicts
+from tests.culling.servers import (
+    AS_CODE_SERVER,
+    DAY,
+    HOUR,
+    MINUTE,
+    CodeServer,
+    KernelsOnly,
+    OpenDataHub,
+    Recorded,
+    stamp,
+)
+from webhook.culling.notebook import Key
+from webhook.culling.targets.notebooks import POD_LABEL
 from webhook.kube.resources import NAMESPACES, PODS
 from webhook.sandbox.notebooks import Response
 
@@ -30,19 +42,44 @@ def test_a_stop_is_written_as_kubeflow_writes_it_and_touches_nothing_else(kubefl
 
 
 def test_each_kind_of_server_is_judged_by_what_it_reports(kubeflow):
-    kubeflow.add("code-idle", CodeServer(idle=2 * DAY), gpus=1)
-    kubeflow.add("code-in-use", CodeServer(idle=5))
-    kubeflow.add("code-unopened", CodeServer(idle=None))
+    kubeflow.add("code-idle", CodeServer(idle=2 * DAY), annotations=AS_CODE_SERVER, gpus=1)
+    kubeflow.add("code-in-use", CodeServer(idle=5), annotations=AS_CODE_SERVER)
+    kubeflow.add("code-unopened", CodeServer(idle=None), annotations=AS_CODE_SERVER)
     kubeflow.add("odh-idle", OpenDataHub(idle=2 * DAY))
     kubeflow.add("odh-recent", OpenDataHub(idle=HOUR))
+    kubeflow.add("odh-2024b", OpenDataHub(idle=2 * DAY, health="http://127.0.0.1:8888/healthz/"))
+    kubeflow.add("kernels-only", KernelsOnly(idle=2 * DAY))
     kubeflow.add("dead-kernel", Recorded(2 * DAY, "dead"))
     kubeflow.add("open-tab", Recorded(3 * DAY)).touched = stamp()
     kubeflow.add("rstudio", lambda path: Response(404), annotations={Key.LAST_ACTIVITY: stamp(DAY)})
 
     kubeflow.once()
 
-    assert kubeflow.stopped() == {"code-idle", "odh-idle", "dead-kernel", "open-tab"}
+    assert kubeflow.stopped() == {
+        "code-idle",
+        "odh-idle",
+        "odh-2024b",
+        "kernels-only",
+        "dead-kernel",
+        "open-tab",
+    }
     assert kubeflow.events("rstudio") == ["NoActivityEndpoint"]
+
+
+def test_what_a_wrong_first_guess_did_to_a_server_is_not_use_in_any_later_run(kubeflow):
+    servers = {"code": CodeServer(idle=2 * DAY), "shim": KernelsOnly(idle=HOUR, kernel="1")}
+    for name, server in servers.items():
+        kubeflow.add(name, server)
+    kubeflow.once()
+    traces = [server.beat for server in servers.values()]
+
+    rows = kubeflow.once()
+
+    assert verdicts(rows) == {"code": "keep (idle)", "shim": "keep (idle)"}
+    assert rows["shim"]["idleSeconds"] >= HOUR
+    assert [server.beat for server in servers.values()] == traces
+    kubeflow.once(IDLE_TIME="1ms")
+    assert kubeflow.stopped() == {"code", "shim"}
 
 
 def test_each_notebook_is_held_to_its_own_limit(kubeflow, cluster):
@@ -64,8 +101,8 @@ def test_each_notebook_is_held_to_its_own_limit(kubeflow, cluster):
 
 def test_a_crash_loop_has_a_limit_of_its_own(kubeflow, cluster):
     kubeflow.add("crashing", lambda path: Response(503))
-    # Open Data Hub generates the pod's name, so only its label ties it to the notebook.
-    cluster.create_pod("nb-x7k2-0", labels={POD_LABEL: "crashing"})
+    # Open Data Hub generates the pod's name, so only ownership ties it to the notebook.
+    kubeflow.add_pod("crashing", POD_LABEL, "nb-x7k2", owner=kubeflow.get("crashing"))
     status = {"conditions": [{"type": "Ready", "status": "False"}]}
     cluster.client.patch(
         PODS, "nb-x7k2-0", {"status": status}, cluster.namespace, subresource="status"

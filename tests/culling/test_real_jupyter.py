@@ -2,16 +2,12 @@
 
 import time
 
+from tests.culling.harness import outlast
 from tests.culling.servers import refused
 from tests.support.waiting import eventually
 from webhook.api.timestamps import parse_timestamp
 from webhook.culling.notebook import Key
 from webhook.sandbox.notebooks import Response
-
-
-def outlast(seconds, since):
-    """Idleness is the passing of time, so here time is the condition."""
-    eventually(lambda: time.time() > since + seconds)
 
 
 def last_request(server):

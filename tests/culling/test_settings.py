@@ -4,10 +4,11 @@ import pytest
 import yaml
 
 from webhook.api.errors import InvalidInput
-from webhook.culling.evidence import Cause
+from webhook.culling.evidence import ProblemCause
 from webhook.culling.limits import limits_for
 from webhook.culling.notebook import Key, Notebook, Ref
-from webhook.culling.settings import NEVER, CullSettings, describe_settings, read_settings
+from webhook.culling.settings import NEVER, CullSettings
+from webhook.culling.variables import describe_settings, read_settings
 
 HOUR = 3600
 EXAMPLE = Path(__file__).parents[2] / "examples/culling/settings.yaml"
@@ -57,6 +58,10 @@ def test_the_new_name_wins_as_it_does_in_kubeflow():
         ("GPU_THRESHOLD", "101"),
         ("PROMETHEUS_URL", "prometheus:9090"),
         ("GPU_QUERY", "up"),
+        *(("GROUP_IDLE_TIME", text) for text in ("1h", "staff=soon", "=1h", "a=1h,a=2h")),
+        ("JUPYTERHUB_CONCURRENCY", "0"),
+        ("JUPYTERHUB_CA_FILE", __file__),
+        ("PROMETHEUS_CA_FILE", "/no/such/file"),
     ],
 )
 def test_a_bad_setting_is_named(name, text):
@@ -76,14 +81,52 @@ def test_the_example_is_valid():
     assert (settings.enabled, settings.gpu_idle_time) == (True, 2 * HOUR)
 
 
-def limits(own=None, namespace=None, gpus=0, cap=NEVER):
+@pytest.mark.parametrize(
+    ("name", "good", "bad"),
+    [
+        ("JUPYTERHUB_API_TOKEN", "s3cret", "s3cret\nmore"),
+        ("PROMETHEUS_TOKEN", "s3cret", "s3cret\u2026"),
+        ("PROMETHEUS_TOKEN_FILE", "", "s3cret"),
+        ("NOTIFY_WEBHOOK_URL", "https://chat.example/s3cret", "chat.example/s3cret"),
+    ],
+)
+def test_a_secret_is_printed_neither_when_right_nor_when_wrong(name, good, bad):
+    settings = read(**{name: good})
+    assert "s3cret" not in describe_settings(settings) + repr(settings)
+    with pytest.raises(InvalidInput, match=f"^{name} is not valid") as error:
+        read(**{name: bad})
+    assert "s3cret" not in str(error.value)
+
+
+def test_limits_by_name_are_read_as_people_write_them():
+    settings = read(GROUP_IDLE_TIME=" Data Science = 90;cn=staff=Never,\r\nstudents=1H,")
+    assert settings.group_idle_time == {"Data Science": 5400, "cn=staff": NEVER, "students": HOUR}
+
+
+def limits(own=None, namespace=None, gpus=0, cap=NEVER, **whose):
     notebook = Notebook(
         Ref("team", "nb"),
         annotations={} if own is None else {Key.IDLE_TIME: own},
         requests={"nvidia.com/gpu": gpus},
+        namespace_annotations=namespace or {},
+        **whose,
     )
-    settings = CullSettings(idle_time=6 * HOUR, gpu_idle_time=2 * HOUR, max_idle_time=cap * HOUR)
-    return limits_for(notebook, namespace or {}, settings)
+    by_group = {"students": HOUR, "staff": 24 * HOUR}
+    settings = CullSettings(
+        idle_time=6 * HOUR,
+        gpu_idle_time=2 * HOUR,
+        max_idle_time=cap * HOUR,
+        group_idle_time=by_group,
+        group_max_age=by_group,
+        profile_idle_time={"batch": 72 * HOUR},
+        profile_max_age={"batch": NEVER},
+    )
+    return limits_for(notebook, settings)
+
+
+def test_the_age_limit_differs_by_group_and_profile_too():
+    assert limits(groups=("students",)).age == HOUR
+    assert limits(groups=("students",), profile="batch").age == NEVER
 
 
 @pytest.mark.parametrize(
@@ -98,13 +141,20 @@ def limits(own=None, namespace=None, gpus=0, cap=NEVER):
         ({"namespace": {Key.GPU_IDLE_TIME: "4h"}, "gpus": 1}, 4),
         ({"namespace": {Key.GPU_IDLE_TIME: "4h"}}, 6),
         ({"own": "9h", "gpus": 1}, 9),
+        ({"groups": ("students",), "namespace": {Key.IDLE_TIME: "12h"}}, 1),
+        ({"groups": ("students", "staff", "other")}, 24),
+        ({"groups": ("other",)}, 6),
+        ({"groups": None}, 24),
+        ({"groups": ("staff",), "gpus": 1}, 2),
+        ({"groups": ("students",), "profile": "batch"}, 72),
+        ({"profile": "batch", "cap": 48}, 48),
         ({"own": "Never"}, NEVER),
         ({"own": "never", "cap": 48}, 48),
         ({"own": "30d", "cap": 48}, 48),
         ({"namespace": {Key.IDLE_TIME: "never"}, "cap": 48}, 48),
     ],
 )
-def test_notebook_over_namespace_over_global_under_the_cap(given, hours):
+def test_the_most_specific_limit_wins_under_the_cap(given, hours):
     assert limits(**given).idle == hours * HOUR
 
 
@@ -112,4 +162,4 @@ def test_notebook_over_namespace_over_global_under_the_cap(given, hours):
 def test_a_bad_annotation_gives_the_longest_limit_allowed(text):
     assert limits(own=text).idle == NEVER
     assert limits(namespace={Key.IDLE_TIME: text}, gpus=1, cap=48).idle == 48 * HOUR
-    assert [problem.cause for problem in limits(own=text).problems] == [Cause.BAD_ANNOTATION]
+    assert [problem.cause for problem in limits(own=text).problems] == [ProblemCause.BAD_ANNOTATION]

@@ -1,26 +1,18 @@
-"""Silent jobs, which only CPU and GPU use can show.
+"""Silent jobs, which only CPU use can show.
 
-Prometheus is real. No kubelet runs here, so neither can metrics-server: the API server holds
+No kubelet runs here, so neither can metrics-server: the API server holds
 PodMetrics as a custom resource, at the real path and under the shipped RBAC.
 """
 
-import json
-
 import pytest
-import yaml
 
+from tests.culling.harness import verdicts
 from tests.culling.servers import DAY, Recorded
 from tests.support.waiting import eventually
-from webhook.culling.notebook import POD_LABEL
+from webhook.culling.targets.notebooks import POD_LABEL
 from webhook.culling.usage import POD_METRICS
 from webhook.kube.client import ApiError, NotFound
-from webhook.sandbox import loopback, programs
-from webhook.sandbox.notebooks import CRDS, Response, install_crd
-from webhook.sandbox.processes import Processes, free_port
-
-
-def verdicts(rows):
-    return {name: row["verdict"] for name, row in rows.items()}
+from webhook.sandbox.notebooks import CRDS, install_crd
 
 
 def metrics_api(cluster):
@@ -29,58 +21,6 @@ def metrics_api(cluster):
     except ApiError as error:
         return "absent" if isinstance(error, NotFound) else "failing"
     return "served"
-
-
-@pytest.fixture
-def prometheus(kubeflow, gateway):
-    """It scrapes what the DCGM exporter would say of two notebooks."""
-
-    def series(pod, gpu, percent):
-        labels = f'namespace="{kubeflow.namespace}",pod="{pod}-0",gpu="{gpu}"'
-        return f"DCGM_FI_DEV_GPU_UTIL{{{labels}}} {percent}\n"
-
-    exported = series("training", 0, 97) + series("training", 1, 0) + series("parked", 2, 0)
-    gateway.backends["/metrics"] = lambda _: Response(200, exported.encode())
-    target = {
-        "targets": [f"127.0.0.1:{gateway.server_port}"],
-        # As in a cluster, these push the workload's own labels aside to `exported_*`.
-        "labels": {"namespace": "gpu-operator", "pod": "dcgm-exporter-x"},
-    }
-    job = {"job_name": "dcgm", "scrape_interval": "1s", "static_configs": [target]}
-    with Processes() as processes:
-        port, config = free_port(), processes.directory / "prometheus.yaml"
-        config.write_text(yaml.safe_dump({"scrape_configs": [job]}))
-        argv = [
-            programs.install(["prometheus"]) / "prometheus",
-            f"--config.file={config}",
-            f"--storage.tsdb.path={processes.directory / 'data'}",
-            f"--web.listen-address=127.0.0.1:{port}",
-        ]
-        process = processes.start("prometheus", argv)
-        process.wait_until(lambda: loopback.answers(port, "/-/ready"))
-        query = "/api/v1/query?query=DCGM_FI_DEV_GPU_UTIL"
-        process.wait_until(lambda: json.loads(loopback.get(port, query)[1])["data"]["result"])
-        yield process, f"http://127.0.0.1:{port}"
-
-
-def test_gpu_use_protects_a_silent_job_and_a_failing_query_protects_all_gpus(kubeflow, prometheus):
-    process, url = prometheus
-    for name in ("training", "parked", "unexported"):
-        kubeflow.add(name, Recorded(2 * DAY), gpus=2)
-    kubeflow.add("no-gpu", Recorded(2 * DAY))
-    blind = dict.fromkeys(("training", "parked", "unexported"), "keep (unknown)")
-    blind["no-gpu"] = "would stop (Idle)"
-
-    assert verdicts(kubeflow.once("--dry-run", PROMETHEUS_URL=url)) == blind | {
-        "training": "keep (active)",
-        "parked": "would stop (Idle)",
-    }
-    assert verdicts(kubeflow.once("--dry-run", PROMETHEUS_URL=url, GPU_QUERY="sum(")) == blind
-
-    process.kill()
-    kubeflow.once(PROMETHEUS_URL=url)
-    assert kubeflow.stopped() == {"no-gpu"}
-    assert kubeflow.events("parked") == ["GpuUseUnknown"]
 
 
 @pytest.fixture
@@ -111,6 +51,21 @@ def test_cpu_use_protects_a_silent_job_and_a_missing_sample_is_unknown(kubeflow,
         "computing": "keep (active)",
         "quiet": "stopped (Idle)",
         "unsampled": "keep (unknown)",
+    }
+
+
+def test_use_comes_from_the_notebooks_own_pod_not_one_that_copied_its_label(kubeflow, sample):
+    for name, own in [("computing", "computing"), ("quiet", "nb-x7k2")]:
+        kubeflow.add(name, Recorded(2 * DAY))
+        kubeflow.add_pod(name, POD_LABEL, own, owner=kubeflow.get(name))
+        sample(own, server="900m" if name == "computing" else "1m")
+        for copycat in (f"a-{name}-worker", f"z-{name}-worker"):
+            kubeflow.add_pod(name, POD_LABEL, copycat)
+            sample(copycat, server="1m" if name == "computing" else "4")
+
+    assert verdicts(kubeflow.once(IDLE_TIME="1ms")) == {
+        "computing": "keep (active)",
+        "quiet": "stopped (Idle)",
     }
 
 

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from tests.culling.history import DAY, HOUR, MINUTE, START, History, failing, jupyter
 from webhook.api.timestamps import format_timestamp
-from webhook.culling.evidence import Activity, Cause, Problem, Server
+from webhook.culling.evidence import Activity, NotebookProblem, ProblemCause, Server
 from webhook.culling.notebook import Key, NotebookPod
 from webhook.culling.reasons import State
 
@@ -15,19 +15,7 @@ def pod(ready=True, since=0, started=0):
     return NotebookPod("nb-0", START + started, START + started, ready, START + since)
 
 
-def test_the_warning_fits_inside_the_limit():
-    history = History(warning_time=10 * MINUTE)
-    states = [history.check(at, IDLE) for at in (2999, 3000, 3599, 3600)]
-    assert states == [State.IDLE, State.WARNED, State.WARNED, State.STOPPED]
-    assert history.events == ["CullingSoon", "Culled"]
-
-
-def test_a_warning_longer_than_the_limit_takes_its_second_half():
-    history = History(warning_time=DAY)
-    assert [history.check(at, IDLE) for at in (1799, 1800)] == [State.IDLE, State.WARNED]
-
-
-@pytest.mark.parametrize("cause", Cause)
+@pytest.mark.parametrize("cause", ProblemCause)
 def test_no_problem_lasts_long_enough_to_stop_a_notebook(cause):
     history = History()
     history.check(0, IDLE)
@@ -40,7 +28,10 @@ def test_no_problem_lasts_long_enough_to_stop_a_notebook(cause):
         ({"millicores": 99, "gpu_percent": 4}, State.STOPPED),
         ({"millicores": 100}, State.ACTIVE),
         ({"gpu_percent": 5}, State.ACTIVE),
-        ({"millicores": 0, "problems": (Problem(Cause.GPU_UNKNOWN, "down"),)}, State.UNKNOWN),
+        (
+            {"millicores": 0, "problems": (NotebookProblem(ProblemCause.GPU_UNKNOWN, "down"),)},
+            State.UNKNOWN,
+        ),
     ],
 )
 def test_use_protects_a_silent_job(usage, state):
@@ -116,7 +107,7 @@ def test_a_bad_last_activity_neither_shortens_the_limit_nor_escapes_it(written):
 
 
 def test_use_alone_decides_only_after_a_whole_period_of_samples():
-    history, rstudio = History(by_usage=True), failing(Cause.NO_ENDPOINT)
+    history, rstudio = History(by_usage=True), failing(ProblemCause.NO_ENDPOINT)
     assert history.check(DAY, rstudio, pod()) is State.UNSUPPORTED
     assert history.check(2 * DAY, rstudio, pod(), millicores=1) is State.IDLE
     assert history.check(2 * DAY + HOUR, rstudio, pod(), millicores=1) is State.STOPPED
@@ -124,30 +115,30 @@ def test_use_alone_decides_only_after_a_whole_period_of_samples():
 
 def test_use_alone_decides_nothing_unless_asked_to_or_behind_a_403():
     for history, cause in [
-        (History(), Cause.NO_ENDPOINT),
-        (History(by_usage=True), Cause.FORBIDDEN),
+        (History(), ProblemCause.NO_ENDPOINT),
+        (History(by_usage=True), ProblemCause.FORBIDDEN),
     ]:
         states = {history.check(at, failing(cause), pod(), millicores=1) for at in (0, DAY)}
         assert states <= {State.UNSUPPORTED, State.UNKNOWN}
 
 
-@pytest.mark.parametrize("activity", [jupyter(busy=True), failing(Cause.NO_ENDPOINT)])
+@pytest.mark.parametrize("activity", [jupyter(busy=True), failing(ProblemCause.NO_ENDPOINT)])
 def test_the_age_limit_warns_and_stops_whatever_the_notebook_does(activity):
-    history = History({Key.IDLE_TIME: "never"}, max_age=DAY)
-    states = [history.check(at, activity, pod()) for at in (HOUR, DAY - MINUTE, DAY)]
+    history = History({Key.IDLE_TIME: "never"}, max_age=DAY, warning_time=None)
+    states = [history.check(at, activity, pod()) for at in (HOUR, DAY - 30 * MINUTE, DAY)]
     assert states == [State.EXEMPT, State.WARNED, State.STOPPED]
     assert history.notebook.annotations[Key.STOP_REASON].startswith("MaxAge: ")
 
 
 def test_a_crash_loop_is_not_forgiven_for_its_moments_of_readiness():
-    history, down = History(not_ready_time=HOUR), failing(Cause.UNREACHABLE)
+    history, down = History(not_ready_time=HOUR), failing(ProblemCause.UNREACHABLE)
     assert history.check(MINUTE, down, pod(ready=False)) is State.NOT_READY
     history.check(20 * MINUTE, down, pod(ready=True, since=20 * MINUTE))
     assert history.check(HOUR, down, pod(ready=False, since=HOUR - 5)) is State.STOPPED
 
 
 def test_a_pod_that_recovered_gets_a_new_not_ready_period():
-    history, down = History(not_ready_time=HOUR), failing(Cause.UNREACHABLE)
+    history, down = History(not_ready_time=HOUR), failing(ProblemCause.UNREACHABLE)
     history.check(MINUTE, down, pod(ready=False))
     history.check(20 * MINUTE, jupyter(busy=True), pod(ready=True, since=20 * MINUTE))
     assert history.check(HOUR, down, pod(ready=False, since=HOUR - 5)) is State.NOT_READY

@@ -3,9 +3,11 @@ import pytest
 
 from tests.culling.history import DAY, HOUR, MINUTE, START, History, failing, jupyter
 from webhook.api.timestamps import format_timestamp
-from webhook.culling.evidence import Cause
-from webhook.culling.notebook import Key, NotebookObject, notebook_of
+from webhook.culling.evidence import ProblemCause
+from webhook.culling.notebook import Key
 from webhook.culling.summary import summarize
+from webhook.culling.targets.custom import CustomObject
+from webhook.culling.targets.notebooks import KubeflowNotebooks
 
 EVERY_MINUTE = range(0, 12 * HOUR, MINUTE)
 
@@ -46,7 +48,7 @@ def test_the_exact_mark_is_written_once_the_work_ends():
 
 
 def test_activity_withdraws_a_warning_without_waiting_for_the_throttle():
-    history = History()
+    history = History(warning_time=None)
     history.check(HOUR - 5, jupyter(worked=START))
     history.check(HOUR - 4, jupyter(busy=True))
     assert Key.WARNING not in history.notebook.annotations
@@ -55,10 +57,12 @@ def test_activity_withdraws_a_warning_without_waiting_for_the_throttle():
 
 def test_a_problem_is_announced_when_it_begins_or_changes():
     history = History()
-    for at, cause in enumerate([Cause.FORBIDDEN, Cause.FORBIDDEN, Cause.TIMEOUT]):
+    for at, cause in enumerate(
+        [ProblemCause.FORBIDDEN, ProblemCause.FORBIDDEN, ProblemCause.TIMEOUT]
+    ):
         history.check(at, failing(cause))
         history.restart_culler()
-    assert history.events == [Cause.FORBIDDEN, Cause.TIMEOUT]
+    assert history.events == [ProblemCause.FORBIDDEN, ProblemCause.TIMEOUT]
 
 
 def test_no_key_would_be_copied_into_the_pod_template():
@@ -94,4 +98,12 @@ def test_the_annotations_alone_tell_idle_time_and_time_left(activity, expected):
 def test_gpus_are_counted_from_the_template_however_odd(limits, gpus):
     template = {"spec": {"containers": [{"resources": {"limits": limits}}]}}
     body = msgspec.json.encode({"spec": {"template": template}, "status": {"containerState": []}})
-    assert notebook_of(msgspec.json.decode(body, type=NotebookObject)).gpus == gpus
+    assert KubeflowNotebooks.read(msgspec.json.decode(body, type=CustomObject)).gpus == gpus
+
+
+def test_a_busy_notebook_that_no_culler_has_seen_for_long_is_not_called_active():
+    history = History()
+    history.check(0, jupyter(busy=True))
+    summary = summarize(history.notebook, START + 3 * HOUR)
+    assert (summary.state, summary.idle_seconds, summary.seconds_left) == ("unchecked", None, None)
+    assert summary.note == "Busy 3h ago, and not checked since"

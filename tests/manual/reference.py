@@ -68,6 +68,9 @@ ANNOTATIONS = {
     "notebook-state": ("Notebook", "cull", "The latest verdict"),
     "notebook-stop-at": ("Notebook", "cull", "When it will be stopped if nothing changes"),
     "notebook-warning": ("Notebook", "cull", "That it is about to be stopped"),
+    "notebook-warned-at": ("Notebook", "cull", "When that warning was given"),
+    "notebook-server": ("Notebook", "cull", "Its kind of server, if not Jupyter"),
+    "notebook-clocks": ("ConfigMap", "cull", "The label on a [hub's clocks](jupyterhub.md)"),
     "notebook-problem": ("Notebook", "cull", "What is wrong, and the likely fix"),
     "notebook-stop-reason": ("Notebook", "cull", "Why it was stopped"),
     "notebook-resumed-at": ("Notebook", "cull", "When its current idle period began afresh"),
@@ -162,7 +165,8 @@ def render():
         "## Annotations and labels\n",
         table(("Key", "On", "Written by", "Meaning"), annotations),
         "Ballast also writes `controller.kubernetes.io/pod-deletion-cost` on pods, and\n"
-        "`kubeflow-resource-stopped` and `notebooks.kubeflow.org/last-activity` on Notebooks.\n",
+        "`kubeflow-resource-stopped` and `notebooks.kubeflow.org/last-activity` on Notebooks.\n"
+        "Workspaces have the same annotations as Notebooks, but are stopped by `spec.paused`.\n",
         "## Metrics\n",
         "On `--ops-listen`, at `/metrics`. Those about notebooks come from `ballast cull`.\n",
         table(("Name", "Type", "Labels", "Meaning"), metrics()),

@@ -10,7 +10,7 @@ from tests.support.commands import run_ballast
 from tests.support.waiting import eventually
 from webhook.api.timestamps import format_timestamp
 from webhook.culling.notebook import Key
-from webhook.culling.settings import read_settings
+from webhook.culling.variables import read_settings
 from webhook.kube.resources import PODS
 from webhook.sandbox import notebooks, shipped
 

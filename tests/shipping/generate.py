@@ -75,6 +75,9 @@ def _culler_alone():
     yield f"{folder}/base/deployment.yaml", re.sub(r" +sidecar.istio.io/inject.*\n", "", deployment)
     for name, kind in (("authorization-policy", "AuthorizationPolicy"), ("sidecar", "Sidecar")):
         yield f"{folder}/istio/{name}.yaml", _file(chart, "culler/istio", kinds=kind)
+    values["culler"]["istio"]["ambient"] = True
+    ambient = _file(_documents(values, "ballast-culler"), "culler/istio")
+    yield f"{folder}/istio-ambient/authorization-policy.yaml", ambient
 
 
 def _cert_manager():

@@ -44,3 +44,14 @@ LabelSelector = Annotated[
     str,
     typer.Option("--selector", "-l", metavar="LABELS", help="For example app=web,tier!=db."),
 ]
+JupyterHubUrl = Annotated[
+    str | None,
+    typer.Option(metavar="URL", help="A hub's public URL. Its token is JUPYTERHUB_API_TOKEN."),
+]
+StateFile = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE",
+        help="Holds a hub's clocks. Without it: a ConfigMap, or with no cluster ~/.local/state.",
+    ),
+]

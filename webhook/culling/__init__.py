@@ -1,1 +1,1 @@
-"""Stops idle notebooks: watches them, probes their servers, judges the evidence and writes."""
+"""Stops idle notebooks: lists them, probes their servers, judges the evidence and writes."""

@@ -1,17 +1,18 @@
-"""What a verdict changes on the Notebook, and the Events that announce it.
+"""What a verdict changes in a notebook's annotations, and the notices that announce it.
 
-An Event goes with a change of annotation, and the change is conditional on the Notebook's
-version. So nothing is said twice, whether by the next check, the next process or another replica.
+A notice goes with a change of annotation, and is given once that change is stored. So nothing is
+said twice, whether by the next check, the next process or another replica.
 """
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from webhook.api.timestamps import format_timestamp, parse_timestamp
-from webhook.culling.clocks import is_spoiled
-from webhook.culling.evidence import Cause
+from webhook.culling.clocks import REMEMBERED_SERVERS, format_exactly, is_spoiled
+from webhook.culling.evidence import ProblemCause, Recognition
 from webhook.culling.notebook import Key, Notebook
-from webhook.culling.reasons import Rule, State
-from webhook.culling.verdict import Verdict
+from webhook.culling.reasons import State, StopRule
+from webhook.culling.verdict import CullVerdict
 
 # A value of None removes the annotation.
 Patch = dict[str, str | None]
@@ -20,9 +21,19 @@ Patch = dict[str, str | None]
 # It is also the most of its high-water mark that a crash of the culler can lose.
 MAX_WRITE_INTERVAL = 600.0
 
+CULLED, CULLING_SOON = "Culled", "CullingSoon"
+
 _IN_USE = {State.ACTIVE, State.IDLE}
 _MOVING = {Key.LAST_ACTIVITY, Key.STOP_AT}
-_ONLY_WHILE_RUNNING = (Key.STOP_AT, Key.WARNING, Key.PROBLEM, Key.NOT_READY_SINCE, Key.RESUMED_AT)
+_ONLY_WHILE_RUNNING = (
+    Key.STOP_AT,
+    Key.WARNING,
+    Key.WARNED_AT,
+    Key.SERVER,
+    Key.PROBLEM,
+    Key.NOT_READY_SINCE,
+    Key.RESUMED_AT,
+)
 
 
 class Notice(NamedTuple):
@@ -37,23 +48,25 @@ class Change(NamedTuple):
 
 
 def record_verdict(
-    notebook: Notebook, verdict: Verdict, last: Verdict | None, now: float
+    notebook: Notebook,
+    verdict: CullVerdict,
+    last: CullVerdict | None,
+    now: float,
+    server: Recognition | None = None,
 ) -> Change:
     """`last` is this process's verdict at the check before, if it made one."""
-    clocks, deadline = verdict.clocks, verdict.deadline
+    clocks, deadline, warning = verdict.clocks, verdict.deadline, verdict.clocks.warning
     mark: Patch = {Key.LAST_ACTIVITY: _time(clocks.worked)}
     if deadline and verdict.state is State.STOPPED:
-        notice = Notice("Culled", f"Stopped the notebook: {deadline}")
-        patch = mark | stop(deadline.rule, str(deadline), now)
-        return Change(_differing(notebook, patch), (notice,))
+        notice = Notice(CULLED, f"Stopped the notebook: {deadline}")
+        return Change(_differing(notebook, mark | stop(deadline.rule, str(deadline))), (notice,))
 
-    warning = None
-    if deadline and verdict.state is State.WARNED:
-        warning = f"Will be stopped at {format_timestamp(deadline.at)}: {deadline}"
     wanted: Patch = {
         Key.STATE: verdict.state,
-        Key.STOP_AT: _time(deadline.at if deadline else None),
-        Key.WARNING: warning,
+        Key.STOP_AT: _time(verdict.stop_at),
+        Key.WARNING: warning.text if warning else None,
+        Key.WARNED_AT: format_exactly(warning.at) if warning else None,
+        Key.SERVER: _server(server),
         Key.PROBLEM: "\n".join(map(str, verdict.problems)) or None,
         Key.RESUMED_AT: _time(clocks.resumed),
         Key.NOT_READY_SINCE: _time(clocks.not_ready),
@@ -63,7 +76,7 @@ def record_verdict(
     interval = min(MAX_WRITE_INTERVAL, verdict.limits.idle / 4)
     if not _has_settled(verdict, last, now) and _can_wait(notebook, patch, interval):
         return Change({})
-    return Change(patch, _notices(notebook, verdict, warning, now))
+    return Change(patch, _notices(notebook, verdict, now))
 
 
 def record_stopped(notebook: Notebook) -> Change:
@@ -71,13 +84,12 @@ def record_stopped(notebook: Notebook) -> Change:
     return Change(_differing(notebook, _stopped()))
 
 
-def stop(rule: Rule, detail: str, now: float) -> Patch:
-    return _stopped() | {Key.STOPPED: format_timestamp(now), Key.STOP_REASON: f"{rule}: {detail}"}
+def stop(rule: StopRule, detail: str) -> Patch:
+    return _stopped() | {Key.STOP_REASON: f"{rule}: {detail}"}
 
 
 def start(now: float) -> Patch:
     return {
-        Key.STOPPED: None,
         Key.STOP_REASON: None,
         Key.STATE: None,
         Key.RESUMED_AT: format_timestamp(now),
@@ -85,9 +97,19 @@ def start(now: float) -> Patch:
     }
 
 
+def patched(annotations: Mapping[str, str], patch: Patch) -> dict[str, str]:
+    return {key: value for key, value in {**annotations, **patch}.items() if value is not None}
+
+
 def _stopped() -> Patch:
     cleared: Patch = dict.fromkeys(_ONLY_WHILE_RUNNING)
     return cleared | {Key.STATE: State.STOPPED}
+
+
+def _server(found: Recognition | None) -> str | None:
+    if found is None or found.server not in REMEMBERED_SERVERS:
+        return None
+    return f"{found.server} {format_exactly(found.at)}"
 
 
 def _time(moment: float | None) -> str | None:
@@ -98,7 +120,7 @@ def _differing(notebook: Notebook, wanted: Patch) -> Patch:
     return {key: value for key, value in wanted.items() if notebook.annotations.get(key) != value}
 
 
-def _has_settled(verdict: Verdict, last: Verdict | None, now: float) -> bool:
+def _has_settled(verdict: CullVerdict, last: CullVerdict | None, now: float) -> bool:
     """Whether the clocks have stopped moving, so that a write now will be the last."""
     if last is None:
         return verdict.clocks.worked != now
@@ -118,16 +140,15 @@ def _can_wait(notebook: Notebook, patch: Patch, interval: float) -> bool:
     return True
 
 
-def _notices(
-    notebook: Notebook, verdict: Verdict, warning: str | None, now: float
-) -> tuple[Notice, ...]:
+def _notices(notebook: Notebook, verdict: CullVerdict, now: float) -> tuple[Notice, ...]:
     known = notebook.annotations.get(Key.PROBLEM, "").splitlines()
     notices = [Notice(p.cause, p.advice, True) for p in verdict.problems if str(p) not in known]
     if is_spoiled(notebook, Key.LAST_ACTIVITY, now):
         message = f"{Key.LAST_ACTIVITY} was not a time in the past, so the idle period starts again"
-        notices.append(Notice(Cause.BAD_ANNOTATION, message, True))
-    if warning and Key.WARNING not in notebook.annotations:
-        notices.append(Notice("CullingSoon", warning, True))
+        notices.append(Notice(ProblemCause.BAD_ANNOTATION, message, True))
+    warning = verdict.clocks.warning
+    if warning and warning.at == now:
+        notices.append(Notice(CULLING_SOON, warning.text, True))
     elif not warning and Key.WARNING in notebook.annotations:
         notices.append(Notice("CullingWithdrawn", "The notebook is no longer about to be stopped"))
     return tuple(notices)

@@ -3,44 +3,37 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from webhook.api.objects import Metadata
-from webhook.api.timestamps import latest
+from webhook.api.errors import BallastError
 from webhook.culling import metrics
-from webhook.culling.changes import Change, record_stopped, record_verdict
-from webhook.culling.clocks import Clocks, recall
-from webhook.culling.evidence import Evidence, Server
-from webhook.culling.inventory import NOTEBOOKS, Inventory, Tracked
+from webhook.culling.changes import CULLED, CULLING_SOON, Change, record_stopped, record_verdict
+from webhook.culling.clocks import Clocks, recall, recall_server
+from webhook.culling.evidence import Evidence
 from webhook.culling.limits import limits_for
-from webhook.culling.notebook import Notebook, NotebookPod, Ref
+from webhook.culling.notebook import Notebook, Ref
+from webhook.culling.notify import Notifier, notification
 from webhook.culling.probes.servers import ServerProbe
-from webhook.culling.reasons import State
+from webhook.culling.reasons import State, StopRule
 from webhook.culling.settings import CullSettings
+from webhook.culling.target import Target
 from webhook.culling.usage import UsageProbe
-from webhook.culling.verdict import Verdict, judge
-from webhook.kube.client import ApiError, Client, Conflict, NotFound, Unreachable
-from webhook.kube.events import EventRecorder
+from webhook.culling.verdict import CullVerdict, judge
+from webhook.kube.errors import Conflict, NotFound
 
 log = logging.getLogger(__name__)
 
 # 250 hanging servers hold a slot for 10 s each, which at this width is 10 s of a 60 s period.
 # With every reply at its size limit, the slots hold 64 MiB.
 MAX_PROBES = 256
-# Stops have their own slots and threads, so no backlog comes between the last probe and the write.
-MAX_STOPS = 8
-MAX_WRITES = 8
 _ATTEMPTS = 3
-_WATCH_LAG = 2.0
 
 
-class Outcome(NamedTuple):
+class CheckResult(NamedTuple):
     notebook: Notebook
     # All None for a notebook that was already stopped.
     evidence: Evidence | None = None
-    verdict: Verdict | None = None
+    verdict: CullVerdict | None = None
     at: float = 0.0
 
     @property
@@ -49,141 +42,120 @@ class Outcome(NamedTuple):
 
 
 class Checker:
-    """Use it from one event loop. `may_write` is asked before every write."""
+    """For the notebooks of one target. Use it from one event loop."""
 
     def __init__(
         self,
-        client: Client,
-        inventory: Inventory,
+        target: Target,
         servers: ServerProbe,
         usage: UsageProbe,
+        notifier: Notifier | None,
         settings: CullSettings,
-        may_write: Callable[[], bool],
+        dry_run: bool,
     ) -> None:
-        self._client = client
-        self._events = EventRecorder(client, "ballast-culler")
-        self._inventory = inventory
+        self.target = target
         self._servers = servers
         self._usage = usage
+        self._notifier = notifier
         self._settings = settings
-        self._may_write = may_write
+        self._dry_run = dry_run
         self._probe_slots = asyncio.Semaphore(MAX_PROBES)
-        self._stop_slots = asyncio.Semaphore(MAX_STOPS)
-        self._stop_threads = ThreadPoolExecutor(MAX_STOPS, "stop")
-        self._write_threads = ThreadPoolExecutor(MAX_WRITES, "write")
+        # Stops have their own slots, so no backlog comes between the last probe and the stop.
+        self._stop_slots = asyncio.Semaphore(target.max_stops)
 
-    def close(self) -> None:
-        for threads in (self._stop_threads, self._write_threads):
-            threads.shutdown(cancel_futures=True)
-
-    async def check(self, ref: Ref, last: Outcome | None) -> Outcome | None:
+    async def check(self, ref: Ref, last: CheckResult | None) -> CheckResult | None:
         """None if the notebook is gone. If it changes meanwhile, the check starts over."""
         for _ in range(_ATTEMPTS):
-            tracked = self._inventory.get(ref)
-            if tracked is None or tracked.notebook.deleting:
-                return None
-            if last and last.notebook.uid != tracked.notebook.uid:
-                last = None
             try:
-                return await self._attempt(tracked, last)
+                return await self._attempt(ref, last)
             except NotFound:
                 return None
             except Conflict:
                 metrics.WRITES.labels("conflict").inc()
-                await self._await_change(tracked.notebook)
-            except ApiError as error:
+            except BallastError as error:
                 metrics.WRITES.labels("error").inc()
-                log.error("cannot annotate: %s", error, extra={"notebook": str(ref)})
+                log.error("the check failed: %s", error, extra=_fields(ref))
                 raise
             except Exception:
-                log.exception("the check crashed", extra={"notebook": str(ref)})
+                log.exception("the check crashed", extra=_fields(ref))
                 raise
         raise Conflict(f"{ref} changed during each of {_ATTEMPTS} checks; try again")
 
-    async def _attempt(self, tracked: Tracked, last: Outcome | None) -> Outcome:
-        notebook = tracked.notebook
-        if notebook.stopped:
-            await self._write(notebook, record_stopped(notebook), self._write_threads)
-            return Outcome(notebook)
-
+    async def _attempt(self, ref: Ref, last: CheckResult | None) -> CheckResult | None:
         async with self._probe_slots:
-            evidence, verdict, now = await self._look(tracked, last, fresh=False)
-        if verdict.state is State.STOPPED:
+            result = await self._look(ref, last, fresh=False)
+        if result and result.verdict and result.state is State.STOPPED:
             async with self._stop_slots:
-                first = Outcome(notebook, evidence, verdict, now)
-                evidence, verdict, now = await self._look(tracked, first, fresh=True)
-                if verdict.state is State.STOPPED:
-                    await self._stop(notebook, verdict, now)
-        if verdict.state is not State.STOPPED:
-            change = record_verdict(notebook, verdict, last.verdict if last else None, now)
-            await self._write(notebook, change, self._write_threads)
-        return Outcome(notebook, evidence, verdict, now)
+                result = await self._look(ref, result, fresh=True)
+                if result and result.verdict and result.state is State.STOPPED:
+                    await self._stop(result, result.verdict)
+                    return result
+        if result:
+            await self._record(result, last)
+        return result
 
-    async def _look(
-        self, tracked: Tracked, last: Outcome | None, fresh: bool
-    ) -> tuple[Evidence, Verdict, float]:
-        notebook, inventory = tracked.notebook, self._inventory
-        known = _known_server(tracked, inventory.pod(notebook.ref), last)
+    async def _look(self, ref: Ref, last: CheckResult | None, fresh: bool) -> CheckResult | None:
+        notebook = await self.target.get(ref, fresh)
+        if notebook is None or notebook.stopped:
+            return CheckResult(notebook) if notebook else None
+        if last and last.notebook.uid != notebook.uid:
+            last = None
+        found = last.evidence.activity.recognition if last and last.evidence else None
         # The server comes last, so that nothing slow follows the answer about running cells.
-        usage = await self._usage.ask(notebook, inventory.pod(notebook.ref), fresh)
-        activity = await self._servers.ask(notebook, known)
+        usage = await self._usage.ask(notebook, fresh)
+        activity = await self._servers.ask(notebook, recall_server(notebook, found))
+        result = self._judge(notebook, Evidence(activity, usage), last)
+        if fresh and not self._dry_run and _stops_as_idle(result):
+            activity = await self._servers.confirm(notebook, activity)
+            result = self._judge(notebook, Evidence(activity, usage), last)
         metrics.PROBES.labels(activity.problem.cause if activity.problem else "Ok").inc()
+        return result
 
-        now, evidence = time.time(), Evidence(activity, usage)
-        worked = last.verdict.clocks.worked if last and last.verdict else None
-        clocks = recall(notebook, Clocks(worked, tracked.resumed), now)
-        namespace = inventory.namespace_annotations(notebook.ref.namespace)
-        limits = limits_for(notebook, namespace, self._settings)
-        pod = inventory.pod(notebook.ref)
-        return evidence, judge(notebook, pod, evidence, clocks, limits, self._settings, now), now
+    def _judge(
+        self, notebook: Notebook, evidence: Evidence, last: CheckResult | None
+    ) -> CheckResult:
+        before = last.verdict.clocks if last and last.verdict else Clocks()
+        # A warning counts only once it is stored, which in a dry run it never is.
+        warning = before.warning if self._dry_run else None
+        now, settings = time.time(), self._settings
+        clocks = recall(notebook, Clocks(before.worked, notebook.resumed, warning=warning), now)
+        verdict = judge(notebook, evidence, clocks, limits_for(notebook, settings), settings, now)
+        return CheckResult(notebook, evidence, verdict, now)
 
-    async def _stop(self, notebook: Notebook, verdict: Verdict, now: float) -> None:
+    async def _stop(self, result: CheckResult, verdict: CullVerdict) -> None:
         assert verdict.deadline
-        change = record_verdict(notebook, verdict, None, now)
-        if await self._write(notebook, change, self._stop_threads):
-            metrics.count_stop(notebook, verdict.deadline.rule, now)
+        change = record_verdict(result.notebook, verdict, None, result.at)
+        if await self.target.stop(result.notebook, change, result.at):
+            metrics.count_stop(result.notebook, verdict.deadline.rule, result.at)
+            self._announce(result, change)
 
-    async def _write(self, notebook: Notebook, change: Change, threads: ThreadPoolExecutor) -> bool:
-        if not change.patch:
-            return False
-        loop = asyncio.get_running_loop()
-        if written := await loop.run_in_executor(threads, self._send, notebook, change):
-            await self._await_change(notebook)  # Or the next check would start from the old copy.
-        return written
+    async def _record(self, result: CheckResult, last: CheckResult | None) -> None:
+        notebook, evidence, verdict, now = result
+        if evidence and verdict:
+            before = last.verdict if last and last.notebook.uid == notebook.uid else None
+            change = record_verdict(notebook, verdict, before, now, evidence.activity.recognition)
+        else:
+            change = record_stopped(notebook)
+        if change.patch and await self.target.record(notebook, change):
+            self._announce(result, change)
 
-    def _send(self, notebook: Notebook, change: Change) -> bool:
-        if not self._may_write():
-            return False
-        if not self._inventory.fresh:
-            raise Unreachable("the watches are stale, so a limit or a pod may have changed unseen")
-        namespace, name = notebook.ref
-        # The version makes the API server refuse the write if anything has changed unseen.
-        metadata = {"resourceVersion": notebook.version, "annotations": change.patch}
-        self._client.patch(NOTEBOOKS, name, {"metadata": metadata}, namespace)
+    def _announce(self, result: CheckResult, change: Change) -> None:
+        notebook, _, verdict, now = result
         metrics.WRITES.labels("ok").inc()
-        about = Metadata(name=name, namespace=namespace, uid=notebook.uid)
         for notice in change.notices:
             level = logging.WARNING if notice.warning else logging.INFO
-            fields = {"notebook": str(notebook.ref), "reason": notice.reason}
+            fields = _fields(notebook.ref) | {"reason": notice.reason}
             log.log(level, "%s", notice.message, extra=fields)
-            self._events.record(NOTEBOOKS, about, *notice)
-        return True
-
-    async def _await_change(self, notebook: Notebook) -> None:
-        """Take the change from the watch: a GET would hide a stop and a start in between."""
-        give_up = time.monotonic() + _WATCH_LAG
-        while time.monotonic() < give_up:
-            tracked = self._inventory.get(notebook.ref)
-            if tracked is None or tracked.notebook.version != notebook.version:
-                return
-            await asyncio.sleep(0.05)
+            if notice.reason == CULLING_SOON:
+                metrics.WARNINGS.labels(notebook.ref.kind).inc()
+            if self._notifier and verdict and notice.reason in (CULLING_SOON, CULLED):
+                self._notifier.send(notification(self.target, notebook, verdict, now))
 
 
-def _known_server(tracked: Tracked, pod: NotebookPod | None, last: Outcome | None) -> Server | None:
-    """What the last check found, unless the notebook has since started again with any image."""
-    started = latest(
-        tracked.resumed, tracked.notebook.container_started, pod.created if pod else None
-    )
-    if last is None or last.evidence is None or last.at <= (started or 0):
-        return None
-    return last.evidence.activity.server
+def _stops_as_idle(result: CheckResult) -> bool:
+    deadline = result.verdict.deadline if result.verdict else None
+    return result.state is State.STOPPED and deadline is not None and deadline.rule is StopRule.IDLE
+
+
+def _fields(ref: Ref) -> dict[str, str]:
+    return {"notebook": str(ref), "kind": ref.kind}

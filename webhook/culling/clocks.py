@@ -5,10 +5,11 @@ where they outlive the culler, and in memory between the writes.
 """
 
 import math
+from datetime import UTC, datetime
 from typing import NamedTuple
 
-from webhook.api.timestamps import latest
-from webhook.culling.evidence import Activity
+from webhook.api.timestamps import latest, parse_timestamp
+from webhook.culling.evidence import Activity, Recognition, Server
 from webhook.culling.notebook import Key, Notebook, NotebookPod
 from webhook.culling.reasons import State
 
@@ -16,14 +17,22 @@ from webhook.culling.reasons import State
 _RECOVERED_AFTER = 600.0
 # Another replica, or `ballast notebooks start` on a laptop, writes by its own clock.
 _CLOCK_SKEW = 60.0
+# Jupyter is what an unknown server is first taken for, so that needs no note.
+REMEMBERED_SERVERS = (Server.CODE_SERVER, Server.KERNELS_ONLY, Server.KERNELS_AND_TERMINALS)
+
+
+class GivenWarning(NamedTuple):
+    at: float
+    text: str
 
 
 class Clocks(NamedTuple):
     # The high-water mark of work. It never moves back.
     worked: float | None = None
-    # When the stop annotation was last removed.
+    # When it was last started after a stop.
     resumed: float | None = None
     not_ready: float | None = None
+    warning: GivenWarning | None = None
 
 
 def recall(notebook: Notebook, remembered: Clocks, now: float) -> Clocks:
@@ -39,7 +48,30 @@ def recall(notebook: Notebook, remembered: Clocks, now: float) -> Clocks:
         worked=latest(remembered.worked, stored(Key.LAST_ACTIVITY)),
         resumed=resumed,
         not_ready=stored(Key.NOT_READY_SINCE),
+        warning=remembered.warning or _stored_warning(notebook, now),
     )
+
+
+def _stored_warning(notebook: Notebook, now: float) -> GivenWarning | None:
+    at, text = notebook.time(Key.WARNED_AT), notebook.annotations.get(Key.WARNING)
+    if at is None or text is None or is_spoiled(notebook, Key.WARNED_AT, now):
+        return None
+    return GivenWarning(at, text)
+
+
+def format_exactly(moment: float) -> str:
+    """To the microsecond, for the times that must read back as they were."""
+    return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+
+def recall_server(notebook: Notebook, remembered: Recognition | None) -> Recognition | None:
+    """What an earlier check found, unless the notebook has since started again with any image."""
+    kind, _, at = notebook.annotations.get(Key.SERVER, "").partition(" ")
+    if remembered is None and kind in REMEMBERED_SERVERS and (moment := parse_timestamp(at)):
+        remembered = Recognition(Server(kind), moment)
+    pod = notebook.pod
+    started = latest(notebook.resumed, notebook.started, pod.created if pod else None)
+    return remembered if remembered and remembered.at >= (started or 0) else None
 
 
 def is_spoiled(notebook: Notebook, key: Key, now: float) -> bool:
@@ -49,16 +81,12 @@ def is_spoiled(notebook: Notebook, key: Key, now: float) -> bool:
 
 
 def advance(
-    clocks: Clocks,
-    notebook: Notebook,
-    pod: NotebookPod | None,
-    activity: Activity,
-    busy: bool,
-    now: float,
+    clocks: Clocks, notebook: Notebook, activity: Activity, busy: bool, now: float
 ) -> Clocks:
+    pod = notebook.pod
     start = latest(
         clocks.resumed,
-        notebook.container_started,
+        notebook.started,
         activity.started,
         (pod.started or pod.created) if pod else None,
     )
@@ -68,9 +96,8 @@ def advance(
         # closed one, so for this once it counts as work.
         worked = latest(worked, activity.touched)
     worked = latest(worked, start)
-    return Clocks(
+    return clocks._replace(
         worked=None if worked is None else min(worked, now),
-        resumed=clocks.resumed,
         not_ready=_not_ready_since(clocks, pod, activity, now),
     )
 

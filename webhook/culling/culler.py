@@ -1,156 +1,204 @@
-"""The culling loop: every period, check every notebook. No check waits for another."""
+"""The culling loop: every period, check every notebook. No check or target waits for another."""
 
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import asynccontextmanager, closing
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 from threading import Event
 
+from webhook.api.errors import BallastError, InvalidInput
 from webhook.culling import metrics
-from webhook.culling.check import Checker, Outcome
-from webhook.culling.inventory import Inventory
-from webhook.culling.notebook import Key, Ref
-from webhook.culling.probes.address import UrlTemplate
+from webhook.culling.check import Checker, CheckResult
+from webhook.culling.notebook import Ref
+from webhook.culling.notify import Notifier
 from webhook.culling.probes.fetch import open_session
+from webhook.culling.probes.kernels import KernelProbe
 from webhook.culling.probes.servers import ServerProbe
 from webhook.culling.reasons import State
 from webhook.culling.settings import CullSettings
+from webhook.culling.target import Target
 from webhook.culling.usage import UsageProbe
 from webhook.kube.client import Client
 
 log = logging.getLogger(__name__)
 
 _TICK = 0.1
+# The longest wait before a target that could not be listed is tried again.
+_RETRY = 10.0
 # Kubeflow's culler stamps every running notebook at each of its checks, by default once a minute.
 _BUILTIN_SILENCE = 600.0
+
+
+class _Passes:
+    """What the loop knows of one target."""
+
+    def __init__(self, checker: Checker) -> None:
+        self.checker, self.target = checker, checker.target
+        self.results: dict[Ref, CheckResult] = {}
+        self.listed: set[Ref] = set()
+        self.in_flight: set[Ref] = set()
+        self.taken_over = self.is_listing = False
+        self.failure: Exception | None = None
+        self.next = 0.0  # On the monotonic clock.
+        self.ended = self.seconds = 0.0
 
 
 class Culler:
     def __init__(
         self,
-        client: Client,
-        inventory: Inventory,
+        targets: Sequence[Target],
+        client: Client | None,
         settings: CullSettings,
-        urls: UrlTemplate,
-        dry_run: bool,
-        leading: Callable[[], bool],
+        dry_run: bool = False,
+        leading: Callable[[], bool] = lambda: True,
     ) -> None:
+        self._targets = targets
         self._client = client
-        self._inventory = inventory
         self._settings = settings
-        self._urls = urls
         self._dry_run = dry_run
         self._leading = leading
-        self._outcomes: dict[Ref, Outcome] = {}
-        self._in_flight: set[Ref] = set()
-        self._known: set[Ref] = set()
+        self._all: list[_Passes] = []
         self._builtin = False
         self.failure: Exception | None = None
 
-    def once(self) -> list[Outcome]:
+    def once(self) -> list[CheckResult]:
         """Check every notebook. One that fails is left out, and sets `failure`."""
 
         async def one_pass() -> None:
-            async with self._checker() as checker:
-                await self._pass(checker)
+            async with self._working(patient=True):
+                for passes in self._all:  # So that a wrong URL or token stops nothing at all.
+                    await passes.target.take_over()
+                    passes.taken_over = True
+                await asyncio.gather(*map(self._pass, self._all))
 
         asyncio.run(one_pass())
-        return [outcome for _, outcome in sorted(self._outcomes.items())]
+        return [passes.results[ref] for passes in self._all for ref in sorted(passes.results)]
 
     def run(self, stop: Event) -> None:
         asyncio.run(self._run(stop))
 
     async def _run(self, stop: Event) -> None:
-        switched, next_pass = self._inventory.switched, 0.0
-        async with self._checker() as checker, asyncio.TaskGroup() as group:
-            while not stop.is_set():
-                if not self._leading():
-                    # A follower only watches, so that it knows who was started when it takes over.
-                    switched.clear()
-                    self._outcomes.clear()
-                    self._publish()
-                    next_pass = 0.0
-                elif self._inventory.fresh and time.monotonic() >= next_pass:
-                    next_pass = time.monotonic() + self._settings.period
-                    group.create_task(self._pass(checker))
-                elif switched:
-                    refs = {switched.popleft() for _ in range(len(switched))}
-                    switched.extend(refs & self._in_flight)
-                    group.create_task(self._check_all(checker, refs))
-                await asyncio.sleep(_TICK)
-            for task in asyncio.all_tasks() - {asyncio.current_task()}:
-                task.cancel()
+        async with self._working(patient=False):
+            tasks: set[asyncio.Task[None]] = set()
+            async with asyncio.TaskGroup() as group:
+                while not stop.is_set():
+                    tasks = {task for task in tasks if not task.done()}
+                    tasks.update(filter(None, (self._tick(each, group) for each in self._all)))
+                    await asyncio.sleep(_TICK)
+                for task in tasks:
+                    task.cancel()
+
+    def _tick(self, passes: _Passes, group: asyncio.TaskGroup) -> asyncio.Task[None] | None:
+        switched = passes.target.switched
+        if not self._leading():
+            switched.clear()
+            passes.results.clear()
+            passes.taken_over, passes.next = False, 0.0
+            self._publish()
+        elif time.monotonic() >= passes.next and not passes.is_listing:
+            passes.next = time.monotonic() + self._settings.period
+            return group.create_task(self._pass(passes))
+        elif switched:
+            refs = {switched.popleft() for _ in range(len(switched))}
+            switched.extend(refs & passes.in_flight)
+            return group.create_task(self._check_all(passes, refs))
+        return None
 
     @asynccontextmanager
-    async def _checker(self) -> AsyncIterator[Checker]:
-        client, settings = self._client, self._settings
-        async with open_session() as session:
-            checker = Checker(
-                client,
-                self._inventory,
-                ServerProbe(session, self._urls, settings.probe_timeout),
-                UsageProbe(client, session, settings),
-                settings,
-                may_write=lambda: not self._dry_run and self._leading(),
-            )
-            with closing(checker):
-                yield checker
+    async def _working(self, patient: bool) -> AsyncIterator[None]:
+        settings, notifier = self._settings, None
+        async with AsyncExitStack() as stack:
+            session = await stack.enter_async_context(open_session())
+            kernels = KernelProbe(settings.probe_timeout)
+            stack.push_async_callback(kernels.close)
+            if settings.notify_url:
+                notifier = Notifier(session, settings.notify_url)
+                stack.push_async_callback(notifier.close, patient)
+            servers = ServerProbe(session, kernels, settings.probe_timeout)
+            self._all = []
+            for target in self._targets:
+                stack.push_async_callback(target.close)
+                usage = UsageProbe(self._client, target.pod_labels, session, settings)
+                checker = Checker(target, servers, usage, notifier, settings, self._dry_run)
+                self._all.append(_Passes(checker))
+            yield
 
-    async def _pass(self, checker: Checker) -> None:
-        began, refs = time.monotonic(), self._inventory.refs()
-        for deleted in self._known.difference(refs):
-            self._outcomes.pop(deleted, None)
-            metrics.forget(deleted)
-        self._known = set(refs)
-        await self._check_all(checker, refs)
+    async def _pass(self, passes: _Passes) -> None:
+        began = time.monotonic()
+        if (refs := await self._list(passes)) is None:
+            passes.next = min(passes.next, time.monotonic() + _RETRY)
+            return
+        for gone in passes.listed.difference(refs):
+            passes.results.pop(gone, None)
+            metrics.forget(gone)
+        passes.listed = set(refs)
+        await self._check_all(passes, refs)
         self._look_for_builtin_culler()
-        metrics.PASS_SECONDS.set(time.monotonic() - began)
-        metrics.LAST_PASS.set_to_current_time()
+        passes.seconds, passes.ended = time.monotonic() - began, time.time()
+        metrics.PASS_SECONDS.set(max(each.seconds for each in self._all))
+        metrics.LAST_PASS.set(min(each.ended for each in self._all))
 
-    async def _check_all(self, checker: Checker, refs: Iterable[Ref]) -> None:
-        """A notebook whose last check is still waiting on its server is left to that check."""
-        due = [ref for ref in refs if ref not in self._in_flight]
-        self._in_flight.update(due)
+    async def _list(self, passes: _Passes) -> list[Ref] | None:
+        target, refs, before = passes.target, None, passes.failure
+        passes.is_listing = True
         try:
-            await asyncio.gather(*(self._check(checker, ref) for ref in due))
-        except asyncio.CancelledError:
-            self._in_flight.difference_update(due)
-            raise
+            if not passes.taken_over:
+                await target.take_over()
+                passes.taken_over = True
+            refs, passes.failure = await target.list(), None
+        except BallastError as error:
+            self.failure = passes.failure = error
+            if str(error) != str(before):
+                log.error("no %s is culled for now: %s", target.kind, error)
+        finally:
+            passes.is_listing = False
+        metrics.UP.labels(target.kind).set(refs is not None)
+        metrics.MISCONFIGURED.set(any(isinstance(p.failure, InvalidInput) for p in self._all))
+        return refs
+
+    async def _check_all(self, passes: _Passes, refs: Iterable[Ref]) -> None:
+        """A notebook whose last check is still waiting on its server is left to that check."""
+        due = [ref for ref in refs if ref not in passes.in_flight]
+        passes.in_flight.update(due)
+        await asyncio.gather(*(self._check(passes, ref) for ref in due))
         self._publish()
 
-    async def _check(self, checker: Checker, ref: Ref) -> None:
-        last = self._outcomes.get(ref)
+    async def _check(self, passes: _Passes, ref: Ref) -> None:
+        last = passes.results.get(ref)
         try:
-            outcome = await checker.check(ref, last)
+            result = await passes.checker.check(ref, last)
         except Exception as error:  # Whatever one notebook causes, the others are still checked.
             self.failure = error
             return
         finally:
-            self._in_flight.discard(ref)
-        if outcome is None:
-            self._outcomes.pop(ref, None)
+            passes.in_flight.discard(ref)
+        if result is None:
+            passes.results.pop(ref, None)
             return
-        self._outcomes[ref] = outcome
-        is_new = last is None or last.state is not outcome.state
-        if self._dry_run and is_new and outcome.verdict and outcome.state is State.STOPPED:
-            log.info("dry run: would stop %s: %s", ref, outcome.verdict.deadline)
+        passes.results[ref] = result
+        is_new = last is None or last.state is not result.state
+        verb = {State.STOPPED: "stop", State.WARNED: "warn"}.get(result.state)
+        if self._dry_run and is_new and verb and result.verdict:
+            log.info("dry run: would %s %s: %s", verb, ref, result.verdict.deadline)
+
+    def _results(self) -> Iterable[CheckResult]:
+        return (result for passes in self._all for result in passes.results.values())
 
     def _publish(self) -> None:
-        outcomes = self._outcomes.values()
         metrics.publish(
-            states=(outcome.state for outcome in outcomes),
-            causes=(p.cause for o in outcomes if o.verdict for p in o.verdict.problems),
+            states={p.target.kind: [each.state for each in p.results.values()] for p in self._all},
+            causes=(p.cause for r in self._results() if r.verdict for p in r.verdict.problems),
         )
 
     def _look_for_builtin_culler(self) -> None:
         recent = time.time() - max(_BUILTIN_SILENCE, 3 * self._settings.period)
-        stamps = (o.notebook.time(Key.BUILTIN_CHECK) or 0 for o in self._outcomes.values())
-        found = any(stamp > recent for stamp in stamps)
+        found = any((each.notebook.other_culler_seen or 0) > recent for each in self._results())
         if found and not self._builtin:
             log.warning(
                 "Kubeflow's built-in culler is running too, and stops notebooks by its own rules; "
-                "set ENABLE_CULLING=false on the notebook controller"
+                "set ENABLE_CULLING=false on the notebook controller, "
+                "and take activityRules out of the WorkspaceKinds"
             )
         self._builtin = found
         metrics.BUILTIN.set(found)

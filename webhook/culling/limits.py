@@ -1,27 +1,27 @@
-"""Which limits apply to a notebook: its own, over its namespace's, over the global ones."""
+"""Which limits apply to a notebook: the most specific one that is set."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from webhook.api.errors import InvalidInput
-from webhook.culling.evidence import Cause, Problem
+from webhook.culling.evidence import NotebookProblem, ProblemCause
 from webhook.culling.notebook import Key, Notebook
 from webhook.culling.settings import NEVER, CullSettings, parse_limit
 
 
-class Limits(NamedTuple):
+class CullLimits(NamedTuple):
     idle: float
     age: float = NEVER
     not_ready: float = NEVER
-    problems: tuple[Problem, ...] = ()
+    problems: tuple[NotebookProblem, ...] = ()
 
 
-def limits_for(notebook: Notebook, namespace: Mapping[str, str], settings: CullSettings) -> Limits:
-    """`namespace` holds the annotations of the notebook's namespace.
+def limits_for(notebook: Notebook, settings: CullSettings) -> CullLimits:
+    """The notebook's own, over its profile's, its owner's groups', its namespace's, the global.
 
     Users can edit their notebooks, so a notebook may set its idle limit alone, under the cap.
     """
-    problems = []
+    namespace, problems = notebook.namespace_annotations, []
 
     def read(annotations: Mapping[str, str], owner: str, key: Key, inherited: float) -> float:
         if key not in annotations:
@@ -30,17 +30,29 @@ def limits_for(notebook: Notebook, namespace: Mapping[str, str], settings: CullS
             return parse_limit(annotations[key])
         except InvalidInput as error:
             detail = f"{key}={annotations[key][:40]!r} on the {owner} is not valid: {error}"
-            problems.append(Problem(Cause.BAD_ANNOTATION, detail))
+            problems.append(NotebookProblem(ProblemCause.BAD_ANNOTATION, detail))
             # Its author may have meant any length, so only the longest is sure not to be shorter.
             return NEVER
 
     idle = read(namespace, "namespace", Key.IDLE_TIME, settings.idle_time)
+    idle = _by_group(notebook, settings.group_idle_time, idle)
+    idle = settings.profile_idle_time.get(notebook.profile, idle)
     if notebook.gpus and not problems:
         idle = min(idle, read(namespace, "namespace", Key.GPU_IDLE_TIME, settings.gpu_idle_time))
     idle = read(notebook.annotations, "notebook", Key.IDLE_TIME, idle)
-    return Limits(
+
+    age = read(namespace, "namespace", Key.MAX_AGE, settings.max_age)
+    age = _by_group(notebook, settings.group_max_age, age)
+    return CullLimits(
         idle=min(idle, settings.max_idle_time),
-        age=read(namespace, "namespace", Key.MAX_AGE, settings.max_age),
+        age=settings.profile_max_age.get(notebook.profile, age),
         not_ready=read(namespace, "namespace", Key.NOT_READY_TIME, settings.not_ready_time),
         problems=tuple(problems),
     )
+
+
+def _by_group(notebook: Notebook, limits: Mapping[str, float], inherited: float) -> float:
+    """The longest among the owner's groups. If they are not known, the longest it could be."""
+    if notebook.groups is None:
+        return max([inherited, *limits.values()])
+    return max((limits[name] for name in notebook.groups if name in limits), default=inherited)

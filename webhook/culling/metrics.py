@@ -1,24 +1,33 @@
 """What the culler exports. Two metrics keep the names that Kubeflow defines."""
 
 from collections import Counter as Tally
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from prometheus_client import Counter, Gauge
 
-from webhook.culling.evidence import Cause
+from webhook.culling.evidence import ProblemCause
 from webhook.culling.notebook import Notebook, Ref
-from webhook.culling.reasons import Rule, State
+from webhook.culling.reasons import State, StopRule
 
 ENABLED = Gauge("ballast_culler_enabled", "1 if the culler may stop notebooks.")
 MISCONFIGURED = Gauge("ballast_culler_config_error", "1 if a bad setting keeps it from culling.")
 BUILTIN = Gauge("ballast_culler_builtin_detected", "1 if Kubeflow's own culler is running too.")
 LAST_PASS = Gauge("ballast_culler_last_pass_timestamp_seconds", "When the last pass ended.")
 PASS_SECONDS = Gauge("ballast_culler_pass_seconds", "How long the last pass took.")
-WRITES = Counter("ballast_culler_writes_total", "Patches sent to Notebooks.", ["result"])
+WRITES = Counter(
+    "ballast_culler_writes_total", "Writes of a notebook's clocks or stop.", ["result"]
+)
 PROBES = Counter("ballast_notebook_probes_total", "Probes of notebook servers.", ["result"])
+UP = Gauge("ballast_culler_target_up", "1 if this kind could be listed at the last try.", ["kind"])
+WARNINGS = Counter("ballast_notebook_warnings_total", "Warnings of a stop.", ["kind"])
+NOTIFICATIONS = Counter(
+    "ballast_culler_notifications_total", "Webhook messages sent, retried or dropped.", ["result"]
+)
 
-_STATES = Gauge("ballast_notebooks", "Notebooks by state.", ["state"])
+_BY_KIND = Gauge("ballast_notebooks_by_kind", "Notebooks by kind and state.", ["kind", "state"])
+_STOPS_BY_KIND = Counter("ballast_notebook_stops_by_kind_total", "Stops by kind.", ["kind"])
+_STATES = Gauge("ballast_notebooks", "Notebooks of all kinds, by state.", ["state"])
 _PROBLEMS = Gauge("ballast_notebook_problems", "Notebooks that have a problem.", ["reason"])
 _STOPS = Counter("ballast_notebook_stops_total", "Notebooks stopped.", ["reason"])
 _FREED_CPU = Counter("ballast_notebook_freed_cpu_cores_total", "CPU requests of those stopped.")
@@ -31,25 +40,29 @@ _CULLED_AT = Gauge(
 )
 
 
-def count_stop(notebook: Notebook, rule: Rule, now: float) -> None:
+def count_stop(notebook: Notebook, rule: StopRule, now: float) -> None:
     _STOPS.labels(rule).inc()
+    _STOPS_BY_KIND.labels(notebook.ref.kind).inc()
     _FREED_CPU.inc(notebook.requests.get("cpu", 0) / 1000)
     _FREED_MEMORY.inc(notebook.requests.get("memory", 0))
     _FREED_GPUS.inc(notebook.gpus)
-    _CULLED.labels(*notebook.ref).inc()
-    _CULLED_AT.labels(*notebook.ref).set(now)
+    _CULLED.labels(notebook.ref.namespace, notebook.ref.name).inc()
+    _CULLED_AT.labels(notebook.ref.namespace, notebook.ref.name).set(now)
 
 
 def forget(ref: Ref) -> None:
     """Drop a deleted notebook's series, which would otherwise pile up for ever."""
     with suppress(KeyError):  # prometheus-client 0.21 raises it for one that was never culled.
-        _CULLED.remove(*ref)
-        _CULLED_AT.remove(*ref)
+        _CULLED.remove(ref.namespace, ref.name)
+        _CULLED_AT.remove(ref.namespace, ref.name)
 
 
-def publish(states: Iterable[State], causes: Iterable[Cause]) -> None:
-    by_state, by_cause = Tally(states), Tally(causes)
+def publish(states: Mapping[str, Iterable[State]], causes: Iterable[ProblemCause]) -> None:
+    """`states` holds those of each kind."""
+    by_kind, by_cause = {kind: Tally(each) for kind, each in states.items()}, Tally(causes)
     for state in State:
-        _STATES.labels(state).set(by_state[state])
-    for cause in Cause:
+        _STATES.labels(state).set(sum(tally[state] for tally in by_kind.values()))
+        for kind, tally in by_kind.items():
+            _BY_KIND.labels(kind, state).set(tally[state])
+    for cause in ProblemCause:
         _PROBLEMS.labels(cause).set(by_cause[cause])

@@ -1,19 +1,17 @@
-"""Kubeflow Notebooks and their pods, reduced to what culling needs."""
+"""A notebook on any platform, reduced to what culling needs."""
 
 from collections.abc import Mapping
 from enum import StrEnum
+from ssl import SSLContext
 from typing import NamedTuple
 
 import msgspec
 
 from webhook.api.devices import is_gpu
-from webhook.api.errors import InvalidInput
-from webhook.api.objects import Condition, Fields, Metadata, Object, PodSpec, find_condition
-from webhook.api.requests import Amounts, demand_of
+from webhook.api.objects import Metadata
+from webhook.api.requests import Amounts
 from webhook.api.timestamps import parse_timestamp
-
-# The label that ties a pod to its Notebook. The pod's name does not: Open Data Hub generates it.
-POD_LABEL = "notebook-name"
+from webhook.culling.evidence import NotebookProblem, Server
 
 
 class Key(StrEnum):
@@ -28,6 +26,7 @@ class Key(StrEnum):
     LAST_ACTIVITY = "notebooks.kubeflow.org/last-activity"
     BUILTIN_CHECK = "notebooks.kubeflow.org/last_activity_check_timestamp"
     SERVER_TYPE = "notebooks.kubeflow.org/server-type"
+    REWRITE_URI = "notebooks.kubeflow.org/http-rewrite-uri"
 
     # Set by people.
     IDLE_TIME = "kubeballast.io/notebook-idle-time"
@@ -39,6 +38,8 @@ class Key(StrEnum):
     STATE = "kubeballast.io/notebook-state"
     STOP_AT = "kubeballast.io/notebook-stop-at"
     WARNING = "kubeballast.io/notebook-warning"
+    WARNED_AT = "kubeballast.io/notebook-warned-at"
+    SERVER = "kubeballast.io/notebook-server"
     PROBLEM = "kubeballast.io/notebook-problem"
     STOP_REASON = "kubeballast.io/notebook-stop-reason"
     RESUMED_AT = "kubeballast.io/notebook-resumed-at"
@@ -46,33 +47,13 @@ class Key(StrEnum):
 
 
 class Ref(NamedTuple):
+    # Empty where the platform has no namespaces.
     namespace: str
     name: str
+    kind: str = "Notebook"
 
     def __str__(self) -> str:
-        return f"{self.namespace}/{self.name}"
-
-
-class Notebook(msgspec.Struct, frozen=True, gc=False):
-    ref: Ref
-    uid: str = ""
-    version: str = ""
-    annotations: Mapping[str, str] = {}
-    requests: Amounts = {}
-    created: float | None = None
-    container_started: float | None = None
-    deleting: bool = False
-
-    @property
-    def stopped(self) -> bool:
-        return Key.STOPPED in self.annotations
-
-    @property
-    def gpus(self) -> int:
-        return sum(amount for name, amount in self.requests.items() if is_gpu(name))
-
-    def time(self, key: Key) -> float | None:
-        return parse_timestamp(self.annotations.get(key))
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
 
 
 class NotebookPod(msgspec.Struct, frozen=True, gc=False):
@@ -82,87 +63,67 @@ class NotebookPod(msgspec.Struct, frozen=True, gc=False):
     ready: bool = False
     # When `ready` took its present value.
     since: float = 0.0
+    namespace: str = ""
+    uid: str = ""
+    requests: Amounts = {}
+    # It holds devices through ResourceClaims, which its requests do not show.
+    has_claims: bool = False
 
 
-class NotebookObject(Object):
-    """Spec and status are decoded apart, so that an odd one does not hide the notebook."""
+class ServerAddress(msgspec.Struct, frozen=True, gc=False):
+    """Where a notebook's server is, and how to be let in."""
 
-    spec: msgspec.Raw = msgspec.Raw(b"{}")
-    status: msgspec.Raw = msgspec.Raw(b"{}")
-
-
-class _Running(Fields):
-    started_at: str | None = None
-
-
-class _ContainerState(Fields):
-    running: _Running | None = None
-
-
-class _Template(Fields):
-    spec: PodSpec = PodSpec()
+    url: str
+    # What the platform takes it for. That decides what is asked first, and proves nothing.
+    hint: Server | None = None
+    # False if the host is shared, and its root known to be someone else's.
+    owns_root: bool = True
+    # Behind a proxy that counts every request as activity.
+    proxied: bool = False
+    headers: Mapping[str, str] = {}
+    tls: SSLContext | None = None
+    # What to advise when a probe fails, in place of the advice for Kubeflow.
+    fix: str = ""
 
 
-class _Spec(Fields):
-    template: _Template = _Template()
+class Notebook(msgspec.Struct, frozen=True, gc=False):
+    ref: Ref
+    uid: str = ""
+    version: str = ""
+    # Its clocks and its own limit, wherever the platform keeps them.
+    annotations: Mapping[str, str] = {}
+    requests: Amounts = {}
+    created: float | None = None
+    started: float | None = None
+    stopped: bool = False
+    # When a watch saw it started again. A check would miss a quick stop and start.
+    resumed: float | None = None
 
+    owner: str = ""
+    # None if the platform has groups, and does not tell this owner's.
+    groups: tuple[str, ...] | None = ()
+    profile: str = ""
+    namespace_annotations: Mapping[str, str] = {}
 
-class _Status(Fields):
-    container_state: _ContainerState = _ContainerState()
+    pod: NotebookPod | None = None
+    # The pod's namespace and name, which the platform may know before the pod is seen.
+    pod_key: tuple[str, str] | None = None
+    # None if the culler may not ask the server.
+    address: ServerAddress | NotebookProblem | None = None
+    # The platform's own idea of the last activity, for a server that cannot be asked.
+    reported: float | None = None
+    # When the platform's own culler was last seen at work on it.
+    other_culler_seen: float | None = None
 
+    @property
+    def gpus(self) -> int:
+        return sum(amount for name, amount in self.requests.items() if is_gpu(name))
 
-class _PodStatus(Fields):
-    start_time: str | None = None
-    conditions: tuple[Condition, ...] | None = None
-
-
-class PodObject(Object):
-    status: _PodStatus = _PodStatus()
-
-
-def notebook_of(item: NotebookObject) -> Notebook:
-    metadata = item.metadata
-    return Notebook(
-        ref=Ref(metadata.namespace, metadata.name),
-        uid=metadata.uid,
-        version=metadata.resource_version,
-        annotations=culling_annotations(metadata),
-        requests=_requests(item.spec),
-        created=parse_timestamp(metadata.creation_timestamp),
-        container_started=_container_start(item.status),
-        deleting=metadata.deletion_timestamp is not None,
-    )
-
-
-def pod_of(item: PodObject) -> NotebookPod:
-    status = item.status
-    created = parse_timestamp(item.metadata.creation_timestamp) or 0.0
-    ready = find_condition(status.conditions, "Ready") or Condition()
-    return NotebookPod(
-        name=item.metadata.name,
-        created=created,
-        started=parse_timestamp(status.start_time),
-        ready=ready.status == "True",
-        since=parse_timestamp(ready.last_transition_time) or created,
-    )
+    def time(self, key: Key) -> float | None:
+        return parse_timestamp(self.annotations.get(key))
 
 
 def culling_annotations(metadata: Metadata) -> dict[str, str]:
     """Leave the others behind: kubectl's alone is a second copy of the object."""
     found = metadata.annotations or {}
     return {key: found[key] for key in Key if key in found}
-
-
-def _requests(spec: msgspec.Raw) -> Amounts:
-    try:
-        return demand_of(msgspec.json.decode(spec, type=_Spec).template.spec).requests
-    except (msgspec.ValidationError, InvalidInput):
-        return {}  # No pod can be made from such a template, so it holds nothing.
-
-
-def _container_start(status: msgspec.Raw) -> float | None:
-    try:
-        running = msgspec.json.decode(status, type=_Status).container_state.running
-    except msgspec.ValidationError:
-        return None
-    return parse_timestamp(running.started_at) if running else None

@@ -16,7 +16,7 @@ class State(StrEnum):
     STOPPED = "stopped"
 
 
-class Rule(StrEnum):
+class StopRule(StrEnum):
     """Why a notebook was, or will be, stopped."""
 
     IDLE = "Idle"

@@ -2,51 +2,40 @@
 
 from typing import NamedTuple
 
-from webhook.api.timestamps import format_timestamp, latest
+from webhook.api.timestamps import latest
 from webhook.culling.clocks import Clocks, advance
-from webhook.culling.evidence import Activity, Cause, Evidence, Problem, Usage
-from webhook.culling.limits import Limits
+from webhook.culling.deadline import Deadline, warn
+from webhook.culling.evidence import Activity, Evidence, NotebookProblem, PodUsage, ProblemCause
+from webhook.culling.limits import CullLimits
 from webhook.culling.notebook import Key, Notebook, NotebookPod
-from webhook.culling.reasons import Rule, State
-from webhook.culling.settings import NEVER, CullSettings, format_limit
+from webhook.culling.reasons import State, StopRule
+from webhook.culling.settings import NEVER, CullSettings
 
 
-class Deadline(NamedTuple):
-    rule: Rule
-    since: float
-    limit: float
-
-    @property
-    def at(self) -> float:
-        return self.since + self.limit
-
-    def __str__(self) -> str:
-        what = {Rule.IDLE: "idle", Rule.MAX_AGE: "running", Rule.NOT_READY: "not ready"}[self.rule]
-        return f"{what} since {format_timestamp(self.since)}, limit {format_limit(self.limit)}"
-
-
-class Verdict(NamedTuple):
+class CullVerdict(NamedTuple):
     state: State
     clocks: Clocks
-    limits: Limits
-    # The first limit that will be reached. The state is STOPPED once it has been.
+    limits: CullLimits
+    # The first limit that will be reached.
     deadline: Deadline | None = None
-    problems: tuple[Problem, ...] = ()
+    # That moment, or the end of the warning period if it is later. Then the state is STOPPED.
+    stop_at: float | None = None
+    problems: tuple[NotebookProblem, ...] = ()
 
 
 def judge(
     notebook: Notebook,
-    pod: NotebookPod | None,
     evidence: Evidence,
     clocks: Clocks,
-    limits: Limits,
+    limits: CullLimits,
     settings: CullSettings,
     now: float,
-) -> Verdict:
+) -> CullVerdict:
     """Judge a notebook that is not stopped."""
     activity, usage = evidence
+    pod = notebook.pod
     busy = activity.busy or _is_working(usage, settings)
-    clocks = advance(clocks, notebook, pod, activity, busy, now)
+    clocks = advance(clocks, notebook, activity, busy, now)
     doubts = _doubts(evidence, settings)
     if not doubts and not _has_history(notebook, evidence, clocks):
         clocks = clocks._replace(worked=now)
@@ -57,17 +46,24 @@ def judge(
         if now >= since + limits.idle and _may_have_worked_unseen(notebook, activity):
             since = max(since, min(activity.touched or since, now))
             clocks = clocks._replace(worked=since)
-        deadlines.append(Deadline(Rule.IDLE, since, limits.idle))
+        deadlines.append(Deadline(StopRule.IDLE, since, limits.idle))
     if (since_start := _running_since(notebook, pod, evidence, clocks)) is not None:
-        deadlines.append(Deadline(Rule.MAX_AGE, since_start, limits.age))
+        deadlines.append(Deadline(StopRule.MAX_AGE, since_start, limits.age))
     down = pod is not None and not pod.ready and activity.problem is not None
     if down and not busy and clocks.not_ready is not None:
-        deadlines.append(Deadline(Rule.NOT_READY, clocks.not_ready, limits.not_ready))
+        deadlines.append(Deadline(StopRule.NOT_READY, clocks.not_ready, limits.not_ready))
     deadline = min((d for d in deadlines if d.limit != NEVER), key=lambda d: d.at, default=None)
 
-    if deadline and now >= deadline.at:
+    warning, stop_at = None, None
+    if deadline:
+        warning, stop_at = warn(deadline, clocks.warning, settings, now)
+    # A failed probe withdraws nothing, or a server that fails now and then is warned for ever.
+    if warning or busy or not doubts:
+        clocks = clocks._replace(warning=warning)
+
+    if stop_at is not None and now >= stop_at:
         state = State.STOPPED
-    elif deadline and now >= deadline.at - min(settings.warning_time, deadline.limit / 2):
+    elif warning:
         state = State.WARNED
     elif down:
         state = State.NOT_READY
@@ -76,24 +72,26 @@ def judge(
     elif busy:
         state = State.ACTIVE
     elif doubts:
-        state = State.UNSUPPORTED if doubts[0].cause is Cause.NO_ENDPOINT else State.UNKNOWN
+        state = State.UNSUPPORTED if doubts[0].cause is ProblemCause.NO_ENDPOINT else State.UNKNOWN
     else:
         state = State.IDLE
     # A pod that is not ready explains its own silence, and nobody waits on an exempt notebook.
     reported = () if down or limits.idle == NEVER else doubts
-    return Verdict(state, clocks, limits, deadline, (*limits.problems, *reported))
+    return CullVerdict(state, clocks, limits, deadline, stop_at, (*limits.problems, *reported))
 
 
-def _is_working(usage: Usage, settings: CullSettings) -> bool:
+def _is_working(usage: PodUsage, settings: CullSettings) -> bool:
     computing = (usage.millicores or 0) >= settings.cpu_threshold
     return computing or (usage.gpu_percent or 0) >= settings.gpu_threshold
 
 
-def _doubts(evidence: Evidence, settings: CullSettings) -> tuple[Problem, ...]:
+def _doubts(evidence: Evidence, settings: CullSettings) -> tuple[NotebookProblem, ...]:
     """Everything that stands between this evidence and calling the notebook idle."""
     problem, usage = evidence.activity.problem, evidence.usage
     measured = usage.millicores is not None or usage.gpu_percent is not None
-    if problem is None or (problem.cause is Cause.NO_ENDPOINT and settings.by_usage and measured):
+    if problem is None or (
+        problem.cause is ProblemCause.NO_ENDPOINT and settings.by_usage and measured
+    ):
         return usage.problems
     return (problem, *usage.problems)
 
@@ -112,7 +110,7 @@ def _may_have_worked_unseen(notebook: Notebook, activity: Activity) -> bool:
 
 
 def _with_open_tab(
-    worked: float, touched: float | None, limits: Limits, settings: CullSettings, now: float
+    worked: float, touched: float | None, limits: CullLimits, settings: CullSettings, now: float
 ) -> float:
     """Editing files looks just like a forgotten tab, so both count for a while after real work."""
     cap = limits.idle if settings.open_tab_time is None else settings.open_tab_time
@@ -125,5 +123,5 @@ def _running_since(
     """The pod's age where there is one, since a container that restarts frees nothing."""
     if pod:
         return latest(pod.started or pod.created, clocks.resumed)
-    start = latest(notebook.container_started, evidence.activity.started, clocks.resumed)
+    start = latest(notebook.started, evidence.activity.started, clocks.resumed)
     return start or notebook.created

@@ -7,11 +7,9 @@ from functools import partial
 from threading import Event
 from typing import Any
 
-from webhook.api.objects import Metadata
 from webhook.cluster.sync import watches
 from webhook.cluster.view import ClusterView
-from webhook.culling.inventory import NOTEBOOKS
-from webhook.culling.notebook import Notebook, NotebookObject, notebook_of
+from webhook.culling.roster import Roster
 from webhook.culling.summary import Summary, summarize
 from webhook.kube.client import ApiError, Client, Forbidden, NotFound
 from webhook.kube.resources import (
@@ -39,41 +37,19 @@ class _Right(Enum):
     WATCH = auto()
 
 
-class _Notebooks:
-    """A watch's sink. A list is gathered aside, so that readers never see half of one."""
-
-    def __init__(self) -> None:
-        self.current: dict[tuple[str, str], Notebook] = {}
-        self._target = self.current
-
-    def begin_list(self) -> None:
-        self._target = {}
-
-    def put(self, item: NotebookObject) -> None:
-        self._target[item.metadata.namespace, item.metadata.name] = notebook_of(item)
-
-    def remove(self, metadata: Metadata) -> None:
-        self._target.pop((metadata.namespace, metadata.name), None)
-
-    def end_list(self) -> None:
-        self.current = self._target
-
-
 class ClusterSource:
     """Sends nothing but GET requests."""
 
     def __init__(self, client: Client) -> None:
         self.cluster = ClusterView()
         self._client = client
-        self._notebooks = _Notebooks()
+        self._roster = Roster(client)
         self._refused: set[Resource] = set()
         self._current_at = time.monotonic()
         self._watches = {
             r: w for r, w in watches(client, self.cluster).items() if r not in _NOT_SHOWN
         }
-        self._watches[NOTEBOOKS] = Watch(
-            client, NOTEBOOKS, NotebookObject, self._notebooks, optional=True
-        )
+        self._watches |= self._roster.watches
 
     def start(self, supervisor: Supervisor) -> None:
         """Raises ApiError if nodes or pods cannot be listed, as there is then nothing to show."""
@@ -116,12 +92,11 @@ class ClusterSource:
         return int(time.monotonic() - self._current_at)
 
     def notebooks(self) -> list[Summary] | None:
-        """None if there is no Notebook CRD, or if it cannot be listed."""
-        watch = self._watches[NOTEBOOKS]
-        if NOTEBOOKS in self._refused or watch.absent or not watch.listed:
+        """None if the cluster has no platform for them, or none that can be listed."""
+        if not self._roster.has_platform:
             return None
         now = self.cluster.clock()
-        return [summarize(each, now) for each in list(self._notebooks.current.values())]
+        return [summarize(each, now) for each in self._roster.notebooks()]
 
     def _followed(self) -> list[Watch[Any]]:
         missing = {*self.unseen, *self.failing}

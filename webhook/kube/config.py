@@ -73,6 +73,17 @@ class Access(NamedTuple):
             raise Forbidden(f"cannot read the tokenFile {path}: {error.strerror}") from None
 
 
+def is_configured(kubeconfig: Path | None, context: str | None) -> bool:
+    """Whether anything names a cluster, for the commands that can do without one."""
+    if kubeconfig or context:
+        return True
+    given = os.environ.get("KUBECONFIG", "")
+    if not given and "KUBERNETES_SERVICE_HOST" in os.environ:
+        return _POD_NAMESPACE.exists()
+    paths = map(os.path.expanduser, (given or "~/.kube/config").split(os.pathsep))
+    return any(os.path.isfile(path) and os.path.getsize(path) for path in paths)  # noqa: PTH113, PTH202
+
+
 def load(kubeconfig: Path | None, context: str | None) -> Access:
     """Without a path: KUBECONFIG, then the pod's service account, then the user's default file."""
     given = str(kubeconfig or os.environ.get("KUBECONFIG", ""))

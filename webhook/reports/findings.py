@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import msgspec
 
@@ -13,6 +13,7 @@ from webhook.api.selectors import ZONE
 from webhook.api.settings import Settings
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
+from webhook.culling.summary import Summary
 from webhook.reports import findings_policies as policies
 from webhook.reports.report import NodeFigures
 from webhook.reports.workloads import RunningWorkload, Spread, Surveyed, even_share, zone_rule
@@ -46,24 +47,11 @@ class Opportunity(msgspec.Struct, rename="camel"):
     advice: str
 
 
-class Notebook(Protocol):
-    """As much of the culler's summary as a finding needs."""
-
-    @property
-    def namespace(self) -> str: ...
-    @property
-    def name(self) -> str: ...
-    @property
-    def idle_seconds(self) -> int | None: ...
-    @property
-    def gpus(self) -> int: ...
-
-
 def find(
     view: ClusterView,
     workloads: Sequence[Surveyed],
     nodes: Sequence[NodeFigures],
-    notebooks: Sequence[Notebook],
+    notebooks: Sequence[Summary],
 ) -> list[Opportunity]:
     """At most one finding of each kind. Takes the cluster's lock itself."""
     found = (_skewed(view, workloads), _unusable(view, nodes), _idle(notebooks))
@@ -204,8 +192,8 @@ def _median(shares: list[_Share]) -> int:
     return 0
 
 
-def _idle(notebooks: Sequence[Notebook]) -> Opportunity | None:
-    idle = [(each, each.idle_seconds or 0) for each in notebooks]
+def _idle(notebooks: Sequence[Summary]) -> Opportunity | None:
+    idle = [(each, each.idle_seconds or 0) for each in notebooks if each.may_be_culled]
     idle = [(each, seconds) for each, seconds in idle if seconds >= IDLE_AFTER]
     if not idle:
         return None
@@ -220,14 +208,15 @@ def _idle(notebooks: Sequence[Notebook]) -> Opportunity | None:
         f"{_count(len(due), 'notebook')}, with {_count(sum(each.gpus for each in due), 'GPU')}.",
         [
             Case(
-                "Notebook",
-                f"{each.namespace}/{each.name}",
+                each.kind,
+                each.full_name,
                 f"idle for {format_duration(seconds // 60 * 60)}, {_count(each.gpus, 'GPU')}",
             )
             for each, seconds in idle[:MAX_CASES]
         ],
         policies.culler_settings(),
-        "The culler checks each server itself, and warns before it stops one.",
+        "Install Ballast first. Its culler checks each server itself, and records a warning before "
+        "it stops one; the owner is told only if NOTIFY_WEBHOOK_URL is set.",
     )
 
 

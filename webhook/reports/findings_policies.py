@@ -59,17 +59,19 @@ def capacity_policy(kept: Mapping[str, Amounts]) -> str:
 
 
 def culler_settings() -> str:
+    # `kubectl apply` would delete the other keys of the user's own ConfigMap. And the idle limit
+    # has its older name, which yields to either name there.
     return f"""\
-# Add these keys to the ConfigMap if it exists. Then:
+# Needs Ballast installed. Settings in the ConfigMap ballast-culler win over these. Afterwards:
 #   kubectl -n ballast-system rollout restart deployment/ballast
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: ballast-culler
+  name: ballast-culler-defaults
   namespace: ballast-system
 data:
   ENABLE_CULLING: "true"
-  CULL_IDLE_TIME: {format_duration(_IDLE_TIME)}
+  IDLE_TIME: {format_duration(_IDLE_TIME)}
   GPU_IDLE_TIME: {format_duration(_GPU_IDLE_TIME)}
 """
 

@@ -6,55 +6,25 @@ import json
 import sys
 import uuid
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import aiohttp
 
 from webhook.api.errors import BallastError
 from webhook.sandbox import loopback
-from webhook.sandbox.notebooks import Response
-from webhook.sandbox.processes import START_TIMEOUT, Processes, free_port
+from webhook.sandbox.notebooks import Response, Tunnel
+from webhook.sandbox.processes import START_TIMEOUT, Process, Processes, free_port
 
-_PROBED = ("/api/status", "/api/kernels", "/api/terminals", "/healthz")
+_PROBED = ("/api", "/api/status", "/api/kernels", "/api/terminals", "/healthz")
 
 
-class Jupyter:
-    """Starts at once; `wait` blocks until it serves, so that several can start side by side.
+class JupyterUser:
+    """The server under `prefix` at a loopback port, whoever started it."""
 
-    Anyone on this machine could run code on an open server, so it has a token. `forward`, which
-    only reads, adds it: to the culler the server then looks as open as Kubeflow's.
-    """
-
-    def __init__(self, processes: Processes, *flags: str) -> None:
-        self.port = free_port()
-        self._token = uuid.uuid4().hex
-        home = processes.directory / f"jupyter-{self.port}"
-        home.mkdir()
-        argv = [
-            sys.executable,
-            "-m",
-            "jupyter_server",
-            "--allow-root",
-            "--ip=127.0.0.1",
-            f"--port={self.port}",
-            "--ServerApp.port_retries=0",
-            f"--ServerApp.root_dir={home}",
-            "--ServerApp.terminado_settings=shell_command=['/bin/sh']",
-            *flags,
-        ]
-        folders = ("HOME", "JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR")
-        env = dict.fromkeys((*folders, "IPYTHONDIR"), str(home)) | {"JUPYTER_TOKEN": self._token}
-        self.process = processes.start("jupyter", argv, env)
-
-    def wait(self) -> "Jupyter":
-        self.process.wait_until(lambda: loopback.answers(self.port, "/api"))
-        return self
-
-    def forward(self, path: str) -> Response:
-        """Its backend for a Gateway. Of files and pages it serves nothing."""
-        if path.partition("?")[0] not in _PROBED:
-            return Response(404)
-        return self._request("GET", path)
+    def __init__(self, process: Process, port: int, token: str, prefix: str = "") -> None:
+        self.process, self.port = process, port
+        self._token, self._prefix = token, prefix
 
     def api(self, method: str, path: str, body: object = None) -> Any:
         """A call as JupyterLab makes it, which the server counts as activity."""
@@ -94,40 +64,91 @@ class Jupyter:
             lambda: self.peek(f"kernels/{kernel}")["execution_state"] == state, f"become {state}"
         )
 
-    def _execute(self, kernel: str, code: str, until: str) -> None:
-        header = {
-            "msg_id": uuid.uuid4().hex,
-            "msg_type": "execute_request",
-            "session": uuid.uuid4().hex,
-            "username": "",
-            "version": "5.3",
-        }
+    def send(
+        self, kernel: str, channel: str, kind: str, content: object, until: str, **header: str
+    ) -> Any:
+        """Send one message, and return the first of the kind `until` that it causes."""
+        request_id = uuid.uuid4().hex
+        header |= {"msg_id": request_id, "msg_type": kind, "session": request_id}
         request = {
-            "channel": "shell",
-            "header": header,
+            "channel": channel,
+            "header": header | {"username": "", "version": "5.3"},
             "parent_header": {},
             "metadata": {},
-            "content": {"code": code, "silent": False},
+            "content": content,
         }
-        self._talk(f"/api/kernels/{kernel}/channels", request, lambda m: m["msg_type"] == until)
 
-    def _talk(self, path: str, message: object, is_answer: Callable[[Any], bool]) -> None:
-        async def talk() -> None:
-            url = f"http://127.0.0.1:{self.port}{path}"
+        def is_answer(message: Any) -> bool:
+            is_own = message["parent_header"].get("msg_id") == request_id
+            return bool(is_own and message["msg_type"] == until)
+
+        return self._talk(f"/api/kernels/{kernel}/channels", request, is_answer)
+
+    def _execute(self, kernel: str, code: str, until: str) -> None:
+        self.send(kernel, "shell", "execute_request", {"code": code, "silent": False}, until)
+
+    def _talk(self, path: str, message: object, is_answer: Callable[[Any], bool]) -> Any:
+        async def talk() -> Any:
+            url = f"http://127.0.0.1:{self.port}{self._prefix}{path}"
             session = aiohttp.ClientSession(headers={"Authorization": f"token {self._token}"})
             async with asyncio.timeout(START_TIMEOUT), session, session.ws_connect(url) as socket:
                 await socket.send_json(message)
-                while not is_answer(await socket.receive_json()):
+                while not is_answer(answer := await socket.receive_json()):
                     pass
+                return answer
 
-        asyncio.run(talk())
+        return asyncio.run(talk())
 
     def _request(self, method: str, path: str, body: object = None) -> Response:
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=START_TIMEOUT)
         try:
             content = None if body is None else json.dumps(body)
-            connection.request(method, path, content, {"Authorization": f"token {self._token}"})
+            headers = {"Authorization": f"token {self._token}"}
+            connection.request(method, self._prefix + path, content, headers)
             response = connection.getresponse()
             return Response(response.status, response.read(), response.getheader("Location", ""))
         finally:
             connection.close()
+
+
+class Jupyter(JupyterUser):
+    """Starts at once; `wait` blocks until it serves, so that several can start side by side.
+
+    Anyone on this machine could run code on an open server, so it has a token. `forward` adds
+    it: to the culler the server then looks as open as Kubeflow's.
+    """
+
+    def __init__(
+        self, processes: Processes, *flags: str, python: str | Path = sys.executable
+    ) -> None:
+        port, token = free_port(), uuid.uuid4().hex
+        home = processes.directory / f"jupyter-{port}"
+        home.mkdir()
+        argv = [
+            python,
+            "-m",
+            "jupyter_server",
+            "--allow-root",
+            "--ip=127.0.0.1",
+            f"--port={port}",
+            "--ServerApp.port_retries=0",
+            f"--ServerApp.root_dir={home}",
+            "--ServerApp.terminado_settings=shell_command=['/bin/sh']",
+            *flags,
+        ]
+        folders = ("HOME", "JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR")
+        env = dict.fromkeys((*folders, "IPYTHONDIR"), str(home)) | {"JUPYTER_TOKEN": token}
+        super().__init__(processes.start("jupyter", argv, env), port, token)
+
+    def wait(self) -> "Jupyter":
+        self.process.wait_until(lambda: loopback.answers(self.port, "/api"))
+        return self
+
+    def forward(self, path: str) -> Response:
+        """Its backend for a Gateway. Of files and pages it serves nothing."""
+        endpoint = path.partition("?")[0]
+        if endpoint.startswith("/api/kernels/") and endpoint.endswith("/channels"):
+            return Response(101, tunnel=Tunnel(self.port, f"{path}&token={self._token}"))
+        if endpoint not in _PROBED:
+            return Response(404)
+        return self._request("GET", path)

@@ -4,6 +4,8 @@ There is no notebook controller, so a Notebook makes no pod and stopping it ends
 """
 
 import contextlib
+import select
+import socket
 import threading
 from collections.abc import Callable, Mapping
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -22,7 +24,7 @@ _ANYTHING = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
 
 
 def install_crd(sandbox: Sandbox, resource: Resource = NOTEBOOKS) -> None:
-    """Serve a namespaced kind that accepts any content, and wait until it is served."""
+    """Serve a kind that accepts any content, and wait until it is served."""
     group, version = resource.api_version.split("/")
     crd = {
         "metadata": {
@@ -32,7 +34,7 @@ def install_crd(sandbox: Sandbox, resource: Resource = NOTEBOOKS) -> None:
         },
         "spec": {
             "group": group,
-            "scope": "Namespaced",
+            "scope": "Namespaced" if resource.namespaced else "Cluster",
             "names": {"kind": resource.kind, "plural": resource.plural},
             "versions": [
                 {
@@ -76,10 +78,18 @@ def notebook(
     }
 
 
+class Tunnel(NamedTuple):
+    """Where on loopback a websocket is passed on to."""
+
+    port: int
+    path: str
+
+
 class Response(NamedTuple):
     status: int
     body: bytes = b""
     location: str = ""
+    tunnel: Tunnel | None = None
 
 
 # Answers a GET of a path, with its query, below a notebook's prefix. None drops the connection.
@@ -92,7 +102,7 @@ class Gateway(ThreadingHTTPServer):
     request_queue_size = 256
 
     def __init__(self) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(("127.0.0.1", 0), _GatewayHandler)
         self.origin = f"http://127.0.0.1:{self.server_port}"
         self.template = self.origin + "/notebook/{namespace}/{name}"
         self.backends: dict[str, Backend] = {}
@@ -109,20 +119,34 @@ class Gateway(ThreadingHTTPServer):
         self.server_close()
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _GatewayHandler(BaseHTTPRequestHandler):
     server: Gateway
 
     def do_GET(self) -> None:
         prefix = "/".join(self.path.split("/")[:4])
         backend = self.server.backends.get(prefix, lambda _: Response(404))
         with contextlib.suppress(OSError):  # The server is down, or the caller has given up.
-            if response := backend(self.path.removeprefix(prefix)):
+            response = backend(self.path.removeprefix(prefix))
+            if response and response.tunnel:
+                self._relay(response.tunnel)
+            elif response:
                 self.send_response(response.status)
                 self.send_header("Content-Length", str(len(response.body)))
                 if response.location:
                     self.send_header("Location", response.location)
                 self.end_headers()
                 self.wfile.write(response.body)
+
+    def _relay(self, tunnel: Tunnel) -> None:
+        with socket.create_connection(("127.0.0.1", tunnel.port)) as server:
+            headers = "".join(f"{name}: {value}\r\n" for name, value in self.headers.items())
+            server.sendall(f"GET {tunnel.path} HTTP/1.1\r\n{headers}\r\n".encode())
+            other_end = {self.connection: server, server: self.connection}
+            while True:
+                for end in select.select(list(other_end), [], [])[0]:
+                    if not (data := end.recv(1 << 16)):
+                        return
+                    other_end[end].sendall(data)
 
     def log_message(self, format: str, *args: Any) -> None:
         """Requests are not news."""

@@ -112,6 +112,9 @@ spec:
           {{- include "ballast.culler.container" . | nindent 10 }}
         {{- end }}
       volumes:
+        {{- if and (eq .Values.culler.runAs "Sidecar") .Values.culler.caConfigMapName }}
+        {{- include "ballast.culler.caVolume" . | nindent 8 }}
+        {{- end }}
         {{- if .Values.certManager.enabled }}
         - name: tls
           secret: {secretName: {{ $name }}-tls}

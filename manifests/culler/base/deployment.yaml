@@ -46,6 +46,8 @@ spec:
               valueFrom:
                 fieldRef: {fieldPath: metadata.namespace}
           envFrom:
+            # The last wins. The first is the one that `ballast capacity -o policies` offers.
+            - configMapRef: {name: ballast-culler-defaults, optional: true}
             - configMapRef: {name: ballast-culler, optional: true}
           ports:
             - {name: culler-ops, containerPort: 8081}

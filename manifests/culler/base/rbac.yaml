@@ -5,11 +5,17 @@ metadata:
   name: "ballast-culler-standalone"
 rules:
   - apiGroups: [kubeflow.org]
-    resources: [notebooks]
+    resources: [notebooks, workspaces]
     verbs: [list, watch, patch]
-  - apiGroups: [""]
-    resources: [pods, namespaces]
+  - apiGroups: [kubeflow.org]
+    resources: [workspacekinds]
     verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [pods, namespaces, services]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [statefulsets]
+    verbs: [get]
   - apiGroups: [metrics.k8s.io]
     resources: [pods]
     verbs: [get, list]
@@ -42,6 +48,11 @@ metadata:
   name: "ballast-culler"
   namespace: "ballast-culler"
 rules:
+  # A JupyterHub's clocks. A server-side apply, unlike a POST, can be limited to a name.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [ballast-culler-clocks]
+    verbs: [get, create, patch]
   # RBAC cannot limit `create` to a name.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

@@ -27,3 +27,6 @@ spec:
               # Where Open Data Hub's shim redirects.
               - "*/api/kernels/"
               - "*/healthz/"
+              # Just before a stop: the server's version, and each kernel's own word that it is idle.
+              - "*/api"
+              - "*/channels"

@@ -17,5 +17,5 @@ patches:
       - {op: replace, path: /rules, value: []}
   - target: {kind: ClusterRole, name: ballast-culler}
     patch: |-
-      - {op: test, path: /rules/0/resources, value: [notebooks]}
+      - {op: test, path: /rules/0/resources, value: [notebooks, workspaces]}
       - {op: replace, path: /rules/0/verbs, value: [list, watch]}

@@ -25,10 +25,13 @@ from webhook.cluster.node_record import node_record_of
 from webhook.cluster.quota import ResourceQuota, quota_of
 from webhook.cluster.storage import PersistentVolume, reaches_of
 from webhook.cluster.view import ClusterView
-from webhook.culling import settings as culling
+from webhook.culling import variables as culling
 from webhook.culling.limits import limits_for
-from webhook.culling.notebook import Key, NotebookObject, notebook_of
+from webhook.culling.notebook import Key
 from webhook.culling.probes.address import UrlTemplate
+from webhook.culling.settings import CullSettings
+from webhook.culling.targets.custom import CustomObject
+from webhook.culling.targets.notebooks import KubeflowNotebooks
 from webhook.inputs.manifests import read_workloads
 from webhook.kube import config
 from webhook.planner.catalog import read_catalog
@@ -89,9 +92,9 @@ def _put_node(node):
 
 
 def _read_notebook(item):
-    notebook = notebook_of(item)
+    notebook = KubeflowNotebooks.read(item)
     notebook.time(Key.LAST_ACTIVITY)
-    limits_for(notebook, notebook.annotations, culling.CullSettings())
+    limits_for(notebook, CullSettings())
 
 
 def _renewed(held, days_ago=0):
@@ -151,7 +154,7 @@ def targets(directory):
             capacity_policy_of, CapacityPolicyObject, _policy(samples.CAPACITY_POLICY)
         ),
         "ClusterInfo": _object(cluster_info_of, ClusterInfoObject, _policy(samples.CLUSTER_INFO)),
-        "Notebook": _object(_read_notebook, NotebookObject, samples.notebook),
+        "Notebook": _object(_read_notebook, CustomObject, samples.notebook),
         "ResourceQuota": _object(quota_of, ResourceQuota, samples.quota),
         "volume": _object(reaches_of, PersistentVolume, samples.volume),
         "certificate files": (_secret("tls.crt", "tls.key", "ca.crt"), _serve),

@@ -2,7 +2,7 @@
 
 from webhook.cli.output import print_table, progress
 from webhook.cluster.view import ClusterView
-from webhook.culling.inventory import NoNotebookCrd, list_notebooks
+from webhook.culling.roster import Roster
 from webhook.culling.summary import summarize
 from webhook.kube.client import ApiError, Client
 from webhook.reports.findings import Opportunity, find
@@ -12,13 +12,14 @@ from webhook.reports.workloads import survey_workloads
 
 def gather(client: Client, cluster: ClusterView, report: Report) -> list[Opportunity]:
     """GPUs are those of the report's nodes. Workloads and notebooks are the whole cluster's."""
+    roster, failures = Roster(client), list[ApiError]()
     try:
-        notebooks = [summarize(each, cluster.clock()) for each in list_notebooks(client)]
-    except NoNotebookCrd:
-        notebooks = []
+        failures += roster.load().values()
     except ApiError as error:
-        progress(f"warning: idle notebooks are not counted: {error}")
-        notebooks = []
+        failures.append(error)
+    for failure in failures:
+        progress(f"warning: some idle notebooks are not counted: {failure}")
+    notebooks = [summarize(each, cluster.clock()) for each in roster.notebooks()]
     return find(cluster, survey_workloads(cluster), report.nodes, notebooks)
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from webhook.api.names import DEFAULT_NAME, Names
-from webhook.cli.options import Context, Kubeconfig, Name
+from webhook.cli.options import Context, JupyterHubUrl, Kubeconfig, Name, StateFile
 from webhook.cli.output import Format, Output
 
 
@@ -31,16 +31,25 @@ def command(
             help="A notebook's base URL, with {namespace} and {name}. Without it: its Service.",
         ),
     ] = None,
+    workspace_url: Annotated[
+        str | None,
+        typer.Option(metavar="TEMPLATE", help="The same for Workspaces, if theirs differs."),
+    ] = None,
+    jupyterhub_url: JupyterHubUrl = None,
+    state_file: StateFile = None,
     leader_elect: Annotated[
         bool, typer.Option("--leader-elect", help="Act only while holding a Lease.")
     ] = False,
     namespace: Annotated[
-        str, typer.Option(metavar="NS", help="Where the Lease is. All namespaces are culled.")
+        str,
+        typer.Option(
+            metavar="NS", help="Where the Lease and a hub's clocks are. All namespaces are culled."
+        ),
     ] = "ballast-system",
     name: Name = DEFAULT_NAME,
     output: Output = Format.TABLE,
 ) -> None:
-    """Stop Kubeflow notebooks that nobody uses.
+    """Warn of, then stop, the Notebooks, Workspaces and JupyterHub servers that nobody uses.
 
     Settings are environment variables, named as in Kubeflow: ENABLE_CULLING (false),
     CULL_IDLE_TIME or IDLE_TIME (1440), IDLENESS_CHECK_PERIOD or CULLING_CHECK_PERIOD (1) and
@@ -49,11 +58,20 @@ def command(
     Example: CULL_IDLE_TIME=8h ballast cull --once --dry-run
     """
     from webhook.cli.cull import run
+    from webhook.cli.cull.targets import CullOptions
 
-    # A dry run writes no Lease either, and must not take it from the culler that does the work.
-    lease_namespace = namespace if leader_elect and not dry_run else None
-    options = run.Options(
-        kubeconfig, context, notebook_url, dry_run, lease_namespace, Names(name).culler
+    options = CullOptions(
+        kubeconfig,
+        context,
+        notebook_url,
+        workspace_url,
+        jupyterhub_url,
+        state_file,
+        dry_run,
+        # A dry run writes no Lease either, and must not take it from the culler that does the work.
+        leader_elect and not dry_run,
+        namespace,
+        Names(name),
     )
     if once:
         run.once(options, output)

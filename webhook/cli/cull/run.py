@@ -10,21 +10,20 @@ import os
 import signal
 import socket
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from threading import Event
 from typing import NamedTuple
 
 from webhook.api.errors import BallastError
-from webhook.cli.cull.report import print_outcomes
+from webhook.cli.cull.report import print_results
+from webhook.cli.cull.targets import CullOptions, targets_for
 from webhook.cli.output import Format
 from webhook.culling import metrics
 from webhook.culling.culler import Culler
-from webhook.culling.inventory import Inventory
-from webhook.culling.probes.address import UrlTemplate
-from webhook.culling.settings import CullSettings, describe_settings, read_settings
-from webhook.kube.client import Client, NotFound, connect
+from webhook.culling.variables import describe_settings, read_settings
+from webhook.kube.client import PATIENCE, NotFound, connect
+from webhook.kube.config import is_configured
 from webhook.kube.lease import Lease
 from webhook.runtime.leader import DURATION, LOOK_EVERY, Election
 from webhook.runtime.supervisor import Supervisor
@@ -34,83 +33,64 @@ from webhook.server.ops import OpsServer
 
 log = logging.getLogger(__name__)
 
+# Time enough for the last notifications, within a pod's grace period.
+_SHUTDOWN = 5.0
 
-class Options(NamedTuple):
-    kubeconfig: Path | None
-    context: str | None
-    notebook_url: str | None
-    dry_run: bool
+
+class _CullSetup(NamedTuple):
+    culler: Culler
     # None: act alone.
-    lease_namespace: str | None
-    lease_name: str
+    election: Election | None
 
 
-class _Setup(NamedTuple):
-    client: Client
-    settings: CullSettings
-    urls: UrlTemplate
-
-
-def once(options: Options, output: Format) -> None:
+def once(options: CullOptions, output: Format) -> None:
     _log_plainly()
-    setup = _set_up(options)
-    if setup is None:
-        return
-    inventory = Inventory(setup.client)
-    inventory.load()
-    if not inventory.has_crd:
-        log.info("this cluster has no Notebook CRD (kubeflow.org/v1), so there is nothing to cull")
-        return
     supervisor = Supervisor()
-    inventory.start(supervisor)
-    with _leadership(setup.client, options, supervisor, wait=True) as leading:
-        if not leading():
+    if (setup := _set_up(options, supervisor, PATIENCE)) is None:
+        return
+    culler, election = setup
+    with _campaign(election, supervisor, wait=True):
+        if election and not election.leading:
             log.info("another culler holds the Lease, so this one does nothing")
             return
-        culler = Culler(
-            setup.client, inventory, setup.settings, setup.urls, options.dry_run, leading
-        )
-        outcomes = culler.once()
-    print_outcomes(outcomes, options.dry_run, output)
+        results = culler.once()
+    if not (results or culler.failure or options.jupyterhub_url):
+        log.info("this cluster has no Notebook or Workspace, so there is nothing to cull")
+    print_results(results, options.dry_run, output)
     if culler.failure:
         raise culler.failure
 
 
-def forever(options: Options, ops_listen: str) -> None:
+def forever(options: CullOptions, ops_listen: str) -> None:
     logs.configure()
-    stop, supervisor = Event(), Supervisor()
+    # Apart, so that shutdown waits for the culler's last messages and not for any watch.
+    stop, supervisor, culling = Event(), Supervisor(), Supervisor()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())
 
     def health() -> str | None:
-        return None if supervisor.healthy else "a background loop has died"
+        return None if supervisor.healthy and culling.healthy else "a background loop has died"
 
     ops = OpsServer(Address.parse(ops_listen), health=health, readiness=lambda: None)
     try:
-        setup = _set_up(options)
+        setup = _set_up(options, supervisor, patience=0)
     except BallastError as error:
         log.error("nothing will be culled: %s", error)
         metrics.MISCONFIGURED.set(1)
         setup = None
     with ops, ExitStack() as stack:
         if setup:
-            client, settings, urls = setup
             metrics.ENABLED.set(not options.dry_run)
-            inventory = Inventory(client)
-            inventory.start(supervisor)
-            leading = stack.enter_context(_leadership(client, options, supervisor, wait=False))
-            culler = Culler(client, inventory, settings, urls, options.dry_run, leading)
-            supervisor.spawn("cull", culler.run)
+            stack.enter_context(_campaign(setup.election, supervisor, wait=False))
+            culling.spawn("cull", setup.culler.run)
         stop.wait()
-    supervisor.stop(wait=1.0)
+        culling.stop(wait=_SHUTDOWN)
+    supervisor.stop()
 
 
-def _set_up(options: Options) -> _Setup | None:
+def _set_up(options: CullOptions, supervisor: Supervisor, patience: float) -> _CullSetup | None:
     """None if culling is off."""
     settings, remarks = read_settings(os.environ)
-    urls = UrlTemplate.in_cluster(settings.cluster_domain)
-    if options.notebook_url:
-        urls = UrlTemplate(options.notebook_url)
     log.info("settings: %s", describe_settings(settings))
     for remark in remarks:
         log.warning("%s", remark)
@@ -119,19 +99,32 @@ def _set_up(options: Options) -> _Setup | None:
     elif not settings.enabled:
         log.info("culling is disabled; set ENABLE_CULLING=true, or try it first with --dry-run")
         return None
-    return _Setup(connect(options.kubeconfig, options.context), settings, urls)
+
+    client, election = None, None
+    needs_cluster = options.leader_elect or not options.jupyterhub_url
+    if needs_cluster or is_configured(options.kubeconfig, options.context):
+        client = connect(options.kubeconfig, options.context, patience=patience)
+    else:
+        log.info("there is no kubeconfig, so only the hub is culled, with no CPU or GPU use seen")
+    if client and options.leader_elect:
+        lease = Lease(client, options.namespace, options.names.culler)
+        election = Election(lease, socket.gethostname())
+
+    def leading() -> bool:
+        return election is None or election.leading
+
+    targets = targets_for(
+        options, client, settings, supervisor, lambda: not options.dry_run and leading()
+    )
+    return _CullSetup(Culler(targets, client, settings, options.dry_run, leading), election)
 
 
 @contextmanager
-def _leadership(
-    client: Client, options: Options, supervisor: Supervisor, wait: bool
-) -> Iterator[Callable[[], bool]]:
+def _campaign(election: Election | None, supervisor: Supervisor, wait: bool) -> Iterator[None]:
     """With `wait`, give a dead holder's Lease the time to lapse."""
-    if options.lease_namespace is None:
-        yield lambda: True
+    if election is None:
+        yield
         return
-    lease = Lease(client, options.lease_namespace, options.lease_name)
-    election = Election(lease, socket.gethostname())
     give_up = time.monotonic() + DURATION + 2 * LOOK_EVERY
     while wait and time.monotonic() < give_up:
         try:
@@ -143,7 +136,7 @@ def _leadership(
         time.sleep(LOOK_EVERY)
     supervisor.spawn("leader", election.run)
     try:
-        yield lambda: election.leading
+        yield
     finally:
         election.resign()
 
@@ -153,3 +146,4 @@ def _log_plainly() -> None:
     logging.getLogger("webhook").setLevel(logging.INFO)
     # The table and the exit status tell the same.
     logging.getLogger("webhook.culling.check").setLevel(logging.CRITICAL)
+    logging.getLogger("webhook.culling.culler").addFilter(lambda r: r.levelno == logging.WARNING)

@@ -45,7 +45,11 @@ class Scene:
             f"--kubeconfig={sandbox.kubeconfig_for(shipped.NAMESPACE, shipped.NAME)}",
             f"--notebook-url={self._gateway.template}",
         ]
-        settings = {"ENABLE_CULLING": "true", "CULL_IDLE_TIME": f"{_IDLE_SECONDS}s"}
+        settings = {
+            "ENABLE_CULLING": "true",
+            "CULL_IDLE_TIME": f"{_IDLE_SECONDS}s",
+            "WARNING_TIME": "1s",
+        }
         argv = [*launcher.COMMAND, "cull", "--once", *flags]
         culler = sandbox.processes.start("culler", argv, settings)
         culler.wait_until(lambda: culler.returncode == 0, "finish")

@@ -11,13 +11,14 @@ from webhook.culling.notebook import Ref
 @dataclass(frozen=True)
 class UrlTemplate:
     text: str
+    flag: str = "--notebook-url"
 
     def __post_init__(self) -> None:
         # Digits are valid in every part of a URL, the port included.
-        sample = self._fill(Ref("1", "1"))
+        sample = self.fill(Ref("1", "1"))
         if "{" in sample or "}" in sample or not is_http_url(sample):
             raise InvalidInput(
-                f"--notebook-url {self.text[:80]!r} is not an http or https URL whose only "
+                f"{self.flag} {self.text[:80]!r} is not an http or https URL whose only "
                 "placeholders are {namespace} and {name}"
             )
 
@@ -31,11 +32,7 @@ class UrlTemplate:
         """Whether notebooks may sit behind one host, whose root then belongs to none of them."""
         return "{name}" not in self.text.split("/")[2]
 
-    def base(self, notebook: Ref) -> URL:
-        """Raises ValueError if this notebook's name cannot stand where the template puts it."""
-        return URL(self._fill(notebook))
-
-    def _fill(self, notebook: Ref) -> str:
+    def fill(self, notebook: Ref) -> str:
         return self.text.replace("{namespace}", notebook.namespace).replace("{name}", notebook.name)
 
 

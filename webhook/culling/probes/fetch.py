@@ -1,25 +1,27 @@
 """One bounded GET. A notebook's server is run by its user, so nothing it sends is trusted."""
 
+from collections.abc import Callable, Mapping
+from ssl import SSLContext
 from typing import NamedTuple, TypeVar
 
 import aiohttp
 import msgspec
 from yarl import URL
 
-from webhook.culling.evidence import Cause, Problem
+from webhook.culling.evidence import NotebookProblem, ProblemCause
 
 T = TypeVar("T")
 
 # A kernel takes 200 bytes of /api/kernels, so this is room for more than a thousand of them.
 MAX_BYTES = 256 * 1024
-# Open Data Hub needs two: to its health check, then to the same with a trailing slash.
+# Open Data Hub's images need one or two to reach their /api/kernels.
 MAX_REDIRECTS = 3
 _REDIRECTS = (301, 302, 303, 307, 308)
 
 
 class ProbeFailed(Exception):
-    def __init__(self, cause: Cause, detail: str) -> None:
-        self.problem = Problem(cause, detail)
+    def __init__(self, cause: ProblemCause, detail: str) -> None:
+        self.problem = NotebookProblem(cause, detail)
 
 
 class Reply(NamedTuple):
@@ -27,12 +29,6 @@ class Reply(NamedTuple):
     subject: str
     status: int
     body: bytes
-    redirected: bool
-
-    @property
-    def missing(self) -> bool:
-        """Whether the endpoint does not exist. A 404 after a redirect is about another page."""
-        return self.status == 404 and not self.redirected
 
     def read(self, shape: type[T]) -> T:
         if self.status != 200:
@@ -41,17 +37,15 @@ class Reply(NamedTuple):
             return msgspec.json.decode(self.body, type=shape)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             if self.body.lstrip().startswith(b"<"):
-                raise ProbeFailed(Cause.LOGIN_PAGE, f"{self.subject} is a web page") from None
-            raise ProbeFailed(Cause.WRONG_SHAPE, f"{self.subject} has the wrong shape") from None
-
-    def read_if(self, shape: type[T]) -> T | None:
-        try:
-            return self.read(shape)
-        except ProbeFailed:
-            return None
+                raise ProbeFailed(
+                    ProblemCause.LOGIN_PAGE, f"{self.subject} is a web page"
+                ) from None
+            raise ProbeFailed(
+                ProblemCause.WRONG_SHAPE, f"{self.subject} has the wrong shape"
+            ) from None
 
 
-def open_session() -> aiohttp.ClientSession:
+def open_session(*traces: aiohttp.TraceConfig) -> aiohttp.ClientSession:
     """A session that carries nothing from one server to the next. Callers set the time limit."""
     return aiohttp.ClientSession(
         # code-server counts an open connection as a user.
@@ -64,31 +58,44 @@ def open_session() -> aiohttp.ClientSession:
             "User-Agent": "ballast-culler",
         },
         auto_decompress=False,
+        trace_configs=list(traces),
     )
 
 
 async def fetch(
-    session: aiohttp.ClientSession, url: URL, subject: str, limit: int = MAX_BYTES
+    session: aiohttp.ClientSession,
+    url: URL,
+    subject: str,
+    *,
+    follow: Callable[[URL], bool] = lambda _: False,
+    headers: Mapping[str, str] | None = None,
+    tls: SSLContext | None = None,
+    limit: int = MAX_BYTES,
 ) -> Reply:
+    """Redirects are followed where `follow` says so, and never to another origin.
+
+    So a token in `headers` stays with the host that it is for.
+    """
     try:
-        for hop in range(MAX_REDIRECTS + 1):
-            async with session.get(url, allow_redirects=False) as response:
+        for _ in range(MAX_REDIRECTS + 1):
+            request = session.get(url, allow_redirects=False, headers=headers, ssl=tls or True)
+            async with request as response:
                 if response.status not in _REDIRECTS:
                     body = await _read(response, subject, limit) if response.status == 200 else b""
-                    return Reply(subject, response.status, body, redirected=hop > 0)
-                url = _follow(url, response.headers.get("Location", ""), subject)
+                    return Reply(subject, response.status, body)
+                target = url.join(URL(response.headers.get("Location", "")))
+            if (target.scheme, target.host, target.port) != (url.scheme, url.host, url.port):
+                raise ProbeFailed(ProblemCause.REDIRECT, f"{subject} redirects to another origin")
+            if not follow(target):
+                raise ProbeFailed(ProblemCause.REDIRECT, f"{subject} redirects to another page")
+            url = target
+    except aiohttp.ClientConnectorCertificateError:
+        raise ProbeFailed(ProblemCause.UNREACHABLE, "its certificate is not trusted") from None
     except aiohttp.ClientConnectorError:
-        raise ProbeFailed(Cause.UNREACHABLE, "the server cannot be reached") from None
+        raise ProbeFailed(ProblemCause.UNREACHABLE, "the server cannot be reached") from None
     except (aiohttp.ClientError, OSError, ValueError):
-        raise ProbeFailed(Cause.SERVER_ERROR, f"{subject} broke off its answer") from None
-    raise ProbeFailed(Cause.REDIRECT, f"{subject} redirects more than {MAX_REDIRECTS} times")
-
-
-def _follow(url: URL, location: str, subject: str) -> URL:
-    target = url.join(URL(location))
-    if (target.scheme, target.host, target.port) != (url.scheme, url.host, url.port):
-        raise ProbeFailed(Cause.REDIRECT, f"{subject} redirects to another origin")
-    return target
+        raise ProbeFailed(ProblemCause.SERVER_ERROR, f"{subject} broke off its answer") from None
+    raise ProbeFailed(ProblemCause.REDIRECT, f"{subject} redirects more than {MAX_REDIRECTS} times")
 
 
 async def _read(response: aiohttp.ClientResponse, subject: str, limit: int) -> bytes:
@@ -96,11 +103,13 @@ async def _read(response: aiohttp.ClientResponse, subject: str, limit: int) -> b
     async for chunk in response.content.iter_any():
         body += chunk
         if len(body) > limit:
-            raise ProbeFailed(Cause.OVERSIZED, f"{subject} is larger than {limit // 1024} KiB")
+            raise ProbeFailed(
+                ProblemCause.OVERSIZED, f"{subject} is larger than {limit // 1024} KiB"
+            )
     return bytes(body)
 
 
-def _cause_of(status: int) -> Cause:
+def _cause_of(status: int) -> ProblemCause:
     if status in (401, 403):
-        return Cause.FORBIDDEN
-    return Cause.NOT_FOUND if status == 404 else Cause.SERVER_ERROR
+        return ProblemCause.FORBIDDEN
+    return ProblemCause.NOT_FOUND if status == 404 else ProblemCause.SERVER_ERROR

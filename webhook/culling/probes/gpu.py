@@ -2,18 +2,32 @@
 
 import asyncio
 import math
-from typing import Literal
+from collections.abc import Iterable, Mapping
+from typing import Literal, NamedTuple
 
 import aiohttp
 import msgspec
 from yarl import URL
 
-from webhook.culling.evidence import Cause
-from webhook.culling.notebook import Ref
+from webhook.api.errors import InvalidInput
+from webhook.culling.credentials import read_token, trust
+from webhook.culling.evidence import ProblemCause
 from webhook.culling.probes.fetch import ProbeFailed, fetch
+from webhook.culling.settings import DEFAULT_GPU_QUERY, CullSettings
 
-# A series with all of the DCGM exporter's labels is about 600 bytes: room for 25,000 GPUs.
+PodKey = tuple[str, str]
+
+# A series with all of the DCGM exporter's labels is about 600 bytes: room for 25,000 of them.
 _MAX_BYTES = 16 * 1024 * 1024
+
+
+class GpuReading(NamedTuple):
+    # Of the pod's busiest device.
+    percent: float
+    # The exporter calls one of its devices a MIG slice.
+    on_mig: bool
+    # There is a series of the kind that shows work on a MIG slice.
+    sees_mig: bool
 
 
 class _Series(msgspec.Struct):
@@ -26,31 +40,72 @@ class _Vector(msgspec.Struct, rename="camel"):
     result: list[_Series]
 
 
-class _Answer(msgspec.Struct):
+class _QueryAnswer(msgspec.Struct):
     status: Literal["success"]
     data: _Vector
 
 
 async def gpu_use(
-    session: aiohttp.ClientSession, prometheus: str, query: str, timeout: float
-) -> dict[Ref, float]:
-    """The busiest GPU of each pod that the query has a number for. Raises ProbeFailed."""
-    url = (URL(prometheus) / "api/v1/query").with_query(query=query)
+    session: aiohttp.ClientSession, settings: CullSettings
+) -> dict[PodKey, GpuReading]:
+    """Raises ProbeFailed."""
+    url = (URL(settings.prometheus_url) / "api/v1/query").with_query(query=settings.gpu_query)
     try:
-        async with asyncio.timeout(timeout):
-            reply = await fetch(session, url, "the query", _MAX_BYTES)
-        samples = [(s.metric, float(s.value[1])) for s in reply.read(_Answer).data.result]
+        # Both files are read each time, since a service account's token and CA are replaced.
+        file, tls = settings.prometheus_token_file, trust(settings.prometheus_ca_file)
+        token = read_token(file) if file else settings.prometheus_token
+        async with asyncio.timeout(settings.probe_timeout):
+            reply = await fetch(
+                session,
+                url,
+                "the query",
+                follow=lambda _: True,
+                headers={"Authorization": f"Bearer {token}"} if token else None,
+                tls=tls,
+                limit=_MAX_BYTES,
+            )
+        samples = [(s.metric, float(s.value[1])) for s in reply.read(_QueryAnswer).data.result]
     except ProbeFailed as failure:
-        raise ProbeFailed(Cause.GPU_UNKNOWN, f"Prometheus: {failure.problem.detail}") from None
+        detail = f"Prometheus: {failure.problem.detail}"
+    except InvalidInput as error:
+        detail = f"the token or CA for Prometheus: {error}"
     except (TimeoutError, ValueError):
-        raise ProbeFailed(Cause.GPU_UNKNOWN, "Prometheus gave no numbers in time") from None
+        detail = "Prometheus gave no numbers in time"
+    else:
+        return by_pod(samples, settings.gpu_query)
+    raise ProbeFailed(ProblemCause.GPU_UNKNOWN, detail)
 
-    use: dict[Ref, float] = {}
-    for labels, value in samples:
-        # Unless the scrape honours labels, `pod` is the exporter and `exported_pod` the workload.
-        prefix = "exported_" if "exported_pod" in labels else ""
-        namespace = labels.get(f"{prefix}namespace") or labels.get("namespace", "")
-        pod = Ref(namespace, labels.get(f"{prefix}pod", ""))
-        if not math.isnan(value):
-            use[pod] = max(value, use.get(pod, value))
-    return use
+
+def by_pod(
+    samples: Iterable[tuple[Mapping[str, str], float]], query: str
+) -> dict[PodKey, GpuReading]:
+    """A time-sliced GPU's series names any one of its pods, so all that it has named share it."""
+    numbers = [(labels, value) for labels, value in samples if not math.isnan(value)]
+    devices: dict[tuple[str, ...] | None, float] = {}
+    for labels, value in numbers:
+        if device := _device(labels):
+            devices[device] = max(value, devices.get(device, value))
+
+    is_own_query = query != DEFAULT_GPU_QUERY
+    all_see_mig = is_own_query and ("DCGM_FI_PROF" in query or "DCGM_FI_DEV_GPU_UTIL" not in query)
+    readings: dict[PodKey, GpuReading] = {}
+    for labels, value in numbers:
+        pod = _pod(labels)
+        before = readings.get(pod, GpuReading(value, False, all_see_mig))
+        readings[pod] = GpuReading(
+            percent=max(before.percent, devices.get(_device(labels), value)),
+            on_mig=before.on_mig or bool(labels.get("GPU_I_ID") or labels.get("GPU_I_PROFILE")),
+            sees_mig=before.sees_mig or labels.get("signal") == "engine",
+        )
+    return readings
+
+
+def _pod(labels: Mapping[str, str]) -> PodKey:
+    # Unless the scrape honours labels, `pod` is the exporter and `exported_pod` the workload.
+    prefix = "exported_" if "exported_pod" in labels else ""
+    namespace = labels.get(f"{prefix}namespace") or labels.get("namespace", "")
+    return namespace, labels.get(f"{prefix}pod", "")
+
+
+def _device(labels: Mapping[str, str]) -> tuple[str, ...] | None:
+    return (labels["UUID"], labels.get("GPU_I_ID", "")) if "UUID" in labels else None

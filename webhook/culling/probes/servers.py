@@ -1,149 +1,245 @@
 """Asks a notebook's server when it was last used, without that counting as use.
 
-The two kinds of server need opposite care. Jupyter counts any API request that lacks
-`no_track_activity`. code-server counts any request but a bare `/healthz`, so it must be
-recognised before Jupyter's endpoints are tried.
+Each kind of server has its own harmless requests. Jupyter ignores those with `no_track_activity`,
+code-server only a bare `/healthz`, and an imitation of Jupyter perhaps only `/api/kernels`. No
+request suits all three. So the likeliest is tried first, the kind is then remembered, and whatever
+trace a wrong guess left on the server is not taken for use.
 """
 
 import asyncio
-from datetime import datetime
-from typing import Annotated, Literal, TypeVar
+import re
+import time
+from collections.abc import Awaitable, Sequence
+from contextlib import suppress
+from typing import TypeVar
 
 import aiohttp
-import msgspec
+from msgspec.structs import replace
 from yarl import URL
 
 from webhook.api.timestamps import latest
-from webhook.culling.evidence import Activity, Cause, Problem, Server
-from webhook.culling.notebook import Key, Notebook
-from webhook.culling.probes.address import UrlTemplate
-from webhook.culling.probes.fetch import ProbeFailed, Reply, fetch
+from webhook.culling.evidence import Activity, NotebookProblem, ProblemCause, Recognition, Server
+from webhook.culling.notebook import Notebook, ServerAddress
+from webhook.culling.probes.fetch import ProbeFailed
+from webhook.culling.probes.kernels import KernelProbe
+from webhook.culling.probes.visit import JupyterStatus, Kernel, Terminal, Visit
 
 T = TypeVar("T")
-_Time = Annotated[datetime, msgspec.Meta(tz=True)]
 
-# Kubeflow's web app gives this server type to RStudio, which has no activity endpoint.
-_RSTUDIO = "group-two"
-
-
-class _Status(msgspec.Struct):
-    last_activity: _Time
-    started: _Time | None = None
-
-
-class _Terminal(msgspec.Struct):
-    last_activity: _Time
-
-
-class _Kernel(msgspec.Struct):
-    last_activity: _Time
-    # A state that is not listed might mean work, so it makes the answer unreadable.
-    execution_state: Literal[
-        "busy", "idle", "starting", "restarting", "autorestarting", "terminating", "dead", "unknown"
-    ]
-
-
-class _Health(msgspec.Struct):
-    status: Literal["alive", "expired"]
-
-
-class _Heartbeat(_Health, rename="camel"):
-    # Milliseconds, and 0 until the first request.
-    last_heartbeat: Annotated[float, msgspec.Meta(ge=0)]
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+# What a server says of a path that it does not know, if it does not redirect.
+_NOT_SERVED = (
+    ProblemCause.NOT_FOUND,
+    ProblemCause.LOGIN_PAGE,
+    ProblemCause.WRONG_SHAPE,
+    ProblemCause.OVERSIZED,
+)
+# With a password, code-server refuses or redirects everything but /healthz.
+_MAY_BE_CODE_SERVER = (*_NOT_SERVED, ProblemCause.REDIRECT, ProblemCause.FORBIDDEN)
+_NO_ENDPOINT = NotebookProblem(ProblemCause.NO_ENDPOINT, "the server reports no activity")
 
 
 class ServerProbe:
-    def __init__(self, session: aiohttp.ClientSession, urls: UrlTemplate, timeout: float) -> None:
+    def __init__(self, session: aiohttp.ClientSession, kernels: KernelProbe, timeout: float):
         self._session = session
-        self._urls = urls
+        self._kernels = kernels
         self._timeout = timeout
 
-    async def ask(self, notebook: Notebook, known: Server | None = None) -> Activity:
-        """`known` is the kind of server that the last probe found. All requests share one limit."""
-        try:
-            base = self._urls.base(notebook.ref)
-        except ValueError:
-            return Activity(problem=Problem(Cause.UNREACHABLE, "its name makes no valid URL"))
+    async def ask(self, notebook: Notebook, known: Recognition | None = None) -> Activity:
+        """`known` is what an earlier probe found. All requests share one time limit."""
+        address = notebook.address
+        if isinstance(address, NotebookProblem):
+            return _failed(address, known)
+        if address is None:
+            return Activity(worked=notebook.reported)
         try:
             async with asyncio.timeout(self._timeout):
-                return await self._ask(notebook, base, known)
+                visit = self._visit(address)
+                activity = await (_revisit(visit, known) if known else _recognize(visit))
         except TimeoutError:
-            return Activity(known, Problem(Cause.TIMEOUT, "the server did not answer in time"))
+            late = NotebookProblem(ProblemCause.TIMEOUT, "the server did not answer in time")
+            activity = _failed(late, known)
         except ProbeFailed as failure:
-            return Activity(known, failure.problem)
-
-    async def _ask(self, notebook: Notebook, base: URL, known: Server | None) -> Activity:
-        hint = notebook.annotations.get(Key.SERVER_TYPE)
-        if known is not Server.JUPYTER:
-            skip_root = hint == Server.JUPYTER and self._urls.shares_origin
-            if found := await self._code_server(base, skip_root, known is Server.CODE_SERVER):
-                return found
-        activity = await self._jupyter(base)
-        if activity.server or activity.problem is None:
+            activity = _failed(failure.problem, known)
+        if activity.problem is None:
             return activity
-        cause = activity.problem.cause
-        if known is None and (
-            (cause is Cause.NOT_FOUND and hint != Server.JUPYTER)
-            or (cause is Cause.LOGIN_PAGE and hint == _RSTUDIO)
-        ):
-            return Activity(problem=Problem(Cause.NO_ENDPOINT, "the server reports no activity"))
-        # A server that used to answer is in doubt until it answers again or is restarted.
-        return msgspec.structs.replace(activity, server=known)
+        if activity.problem == _NO_ENDPOINT and notebook.reported is not None:
+            return Activity(worked=notebook.reported)
+        return replace(activity, problem=activity.problem._replace(fix=address.fix))
 
-    async def _code_server(self, base: URL, skip_root: bool, expected: bool) -> Activity | None:
-        """Its Service serves it at the root; a gateway serves it under the notebook's prefix."""
-        root, prefixed = base.with_path("/healthz"), (base / "healthz").with_query(base.query)
-        failure = None
-        for url in dict.fromkeys([prefixed] if skip_root else [root, prefixed]):
-            try:
-                beat = (await fetch(self._session, url, "/healthz")).read(_Heartbeat)
-            except ProbeFailed as error:
-                failure = error
-                if error.problem.cause is Cause.UNREACHABLE:
-                    raise
-                if expected and error.problem.cause is not Cause.NOT_FOUND:
-                    raise
-            else:
-                # It beats once a minute while connected, so "alive" is in use right now.
-                worked = beat.last_heartbeat / 1000 or None
-                return Activity(Server.CODE_SERVER, busy=beat.status == "alive", worked=worked)
-        if expected and failure:
-            raise failure
-        return None
+    async def confirm(self, notebook: Notebook, activity: Activity) -> Activity:
+        """Have the idle kernels say so themselves. Old servers count it, so only before a stop."""
+        if not (activity.idle_kernels and isinstance(notebook.address, ServerAddress)):
+            return activity
+        try:
+            visit = self._visit(notebook.address)
+            busy = await self._kernels.any_busy(visit, activity.idle_kernels)
+        except ProbeFailed as failure:
+            return replace(activity, problem=failure.problem)
+        return replace(activity, busy=activity.busy or busy)
 
-    async def _jupyter(self, base: URL) -> Activity:
-        """Kernels must answer. Status and terminals may be absent, but may not fail."""
-        problems: list[Problem] = []
+    def _visit(self, address: ServerAddress) -> Visit:
+        try:
+            return Visit(self._session, address, URL(address.url))
+        except ValueError:
+            raise ProbeFailed(ProblemCause.UNREACHABLE, "its name makes no valid URL") from None
 
-        async def ask(endpoint: str, shape: type[T], optional: bool) -> T | None:
-            url = (base / "api" / endpoint).with_query(base.query).update_query(no_track_activity=1)
-            try:
-                reply = await fetch(self._session, url, f"/api/{endpoint}")
-                return None if optional and _is_absent(reply) else reply.read(shape)
-            except ProbeFailed as failure:
-                problems.append(failure.problem)
-                return None
 
-        status = await ask("status", _Status, optional=True)
-        terminals = await ask("terminals", list[_Terminal], optional=True) or []
+def _failed(problem: NotebookProblem, known: Recognition | None) -> Activity:
+    """A server that used to answer is in doubt until it answers again or is restarted."""
+    if known is None:
+        return Activity(problem=problem)
+    return Activity(known.server, problem, recognized_at=known.at)
+
+
+async def _revisit(visit: Visit, known: Recognition) -> Activity:
+    if known.server is Server.JUPYTER:
+        status, terminals = await _tried(visit.status()), await _tried(visit.terminals())
         # Last, so that the answer that protects running work is the freshest.
-        answer = await ask("kernels", list[_Kernel], optional=False)
-        kernels = answer or []
-        return Activity(
-            server=Server.JUPYTER if status or answer is not None else None,
-            problem=problems[0] if problems else None,
-            busy=any(kernel.execution_state == "busy" for kernel in kernels),
-            worked=latest(
-                *(kernel.last_activity.timestamp() for kernel in kernels),
-                *(terminal.last_activity.timestamp() for terminal in terminals),
-            ),
-            touched=status.last_activity.timestamp() if status else None,
-            started=status.started.timestamp() if status and status.started else None,
-            kernels=len(kernels),
-            terminals=len(terminals),
-        )
+        activity = _jupyter(await visit.kernels(), status, terminals)
+    elif known.server is Server.CODE_SERVER:
+        activity = await _code_server(visit, expected=True)
+    else:
+        listed = await visit.terminals() if known.server is Server.KERNELS_AND_TERMINALS else []
+        activity = _of_kernels(known.server, await visit.kernels(), listed)
+    activity = replace(activity, recognized_at=known.at)
+    is_own_trace = activity.worked is not None and abs(activity.worked - known.at) < 1e-4
+    if is_own_trace and known.server is not Server.JUPYTER:
+        return replace(activity, busy=False, worked=None)
+    return activity
 
 
-def _is_absent(reply: Reply) -> bool:
-    """Open Data Hub's shim fakes /api/kernels, and sends all else to code-server's health check."""
-    return reply.missing or reply.read_if(_Health) is not None
+async def _recognize(visit: Visit) -> Activity:
+    hint, began = visit.address.hint, time.time()
+    if hint is Server.CODE_SERVER:
+        with suppress(ProbeFailed):
+            return replace(await _code_server(visit, expected=False), recognized_at=began)
+    kernels = await _tried(visit.kernels())
+    if isinstance(kernels, NotebookProblem):
+        return await _recognize_without_kernels(visit, kernels, began)
+    if _is_made_up(kernels):
+        activity = _of_kernels(Server.KERNELS_ONLY, kernels)
+        if hint is Server.CODE_SERVER:
+            return _after_wrong_guess(activity, began)
+        return replace(activity, recognized_at=began)
+
+    status, terminals = await _tried(visit.status()), await _tried(visit.terminals())
+    # In front of real kernels, a redirect is a login that hides the rest of a real Jupyter.
+    is_imitation = bool(kernels) and not any(_UUID.fullmatch(each.id) for each in kernels)
+    absent = (*_NOT_SERVED, ProblemCause.REDIRECT) if is_imitation else _NOT_SERVED
+    if not _failed_with(status, absent):
+        activity = replace(_jupyter(kernels, status, terminals), recognized_at=began)
+        return activity if isinstance(status, JupyterStatus) else replace(activity, server=None)
+    if not isinstance(terminals, NotebookProblem):
+        activity = _of_kernels(Server.KERNELS_AND_TERMINALS, kernels, terminals)
+    elif terminals.cause in absent:
+        activity = _of_kernels(Server.KERNELS_ONLY, kernels)
+    else:
+        return replace(_of_kernels(None, kernels), problem=terminals)
+    # Its answer from before the other requests stands. Learn what they have done to its clock.
+    trace = _of_kernels(None, await visit.kernels()).worked or 0
+    moved = not activity.busy and trace > (activity.worked or 0) and _is_recent(trace, began)
+    return replace(activity, recognized_at=trace if moved else began)
+
+
+async def _recognize_without_kernels(
+    visit: Visit, problem: NotebookProblem, began: float
+) -> Activity:
+    hint, cause = visit.address.hint, problem.cause
+    if cause in _MAY_BE_CODE_SERVER and hint is not Server.CODE_SERVER:
+        with suppress(ProbeFailed):
+            return _after_wrong_guess(await _code_server(visit, expected=False), began)
+    if cause is ProblemCause.NOT_FOUND and hint is not Server.JUPYTER:
+        return Activity(problem=_NO_ENDPOINT)
+    if cause is ProblemCause.LOGIN_PAGE and hint is Server.RSTUDIO:
+        return Activity(problem=_NO_ENDPOINT)
+    return Activity(problem=problem)
+
+
+def _after_wrong_guess(activity: Activity, began: float) -> Activity:
+    """If the guess overwrote the time of its last use, the idle period has to start now."""
+    if activity.worked is not None and _is_recent(activity.worked, began):
+        return replace(activity, busy=False, recognized_at=activity.worked)
+    return replace(activity, recognized_at=began)
+
+
+def _is_recent(moment: float, began: float) -> bool:
+    """Servers may round down to the second, and their clocks are not quite the culler's."""
+    return began - 2 <= moment <= time.time() + 2
+
+
+def _is_made_up(kernels: Sequence[Kernel]) -> bool:
+    """Imitations report one kernel, named after the program where Jupyter has a UUID."""
+    if len(kernels) != 1 or _UUID.fullmatch(kernels[0].id):
+        return False
+    return bool(kernels[0].name) and kernels[0].name in kernels[0].id
+
+
+async def _code_server(visit: Visit, expected: bool) -> Activity:
+    """Its Service serves it at the root; a gateway serves it under the notebook's prefix."""
+    root, prefixed = visit.base.with_path("/healthz"), visit.url("healthz")
+    beat = None
+    if visit.address.owns_root and root != prefixed:
+        try:
+            beat = await visit.heartbeat(root)
+        except ProbeFailed as failure:
+            # The prefixed path would wake a code-server that is at the root and failed once.
+            causes = (ProblemCause.NOT_FOUND,) if expected else _MAY_BE_CODE_SERVER
+            if failure.problem.cause not in causes:
+                raise
+    beat = beat or await visit.heartbeat(prefixed)
+    # It beats once a minute while connected, so "alive" is in use right now.
+    worked = beat.last_heartbeat / 1000 or None
+    return Activity(Server.CODE_SERVER, busy=beat.status == "alive", worked=worked)
+
+
+def _jupyter(
+    kernels: list[Kernel],
+    status: JupyterStatus | NotebookProblem,
+    terminals: list[Terminal] | NotebookProblem,
+) -> Activity:
+    """Terminals may be turned off. Any other failure leaves use provable, but not idleness."""
+    problem = None
+    if isinstance(terminals, NotebookProblem):
+        problem = None if terminals.cause is ProblemCause.NOT_FOUND else terminals
+        terminals = []
+    activity = _of_kernels(Server.JUPYTER, kernels, terminals)
+    if isinstance(status, NotebookProblem):
+        return replace(activity, problem=status)
+    return replace(
+        activity,
+        problem=problem,
+        touched=status.last_activity.timestamp(),
+        started=status.started.timestamp() if status.started else None,
+        idle_kernels=tuple(
+            each.id
+            for each in kernels
+            if each.execution_state == "idle" and _UUID.fullmatch(each.id)
+        ),
+    )
+
+
+def _of_kernels(
+    server: Server | None, kernels: Sequence[Kernel], terminals: Sequence[Terminal] = ()
+) -> Activity:
+    return Activity(
+        server,
+        busy=any(kernel.execution_state == "busy" for kernel in kernels),
+        worked=latest(
+            *(kernel.worked for kernel in kernels),
+            *(terminal.last_activity.timestamp() for terminal in terminals),
+        ),
+        kernels=len(kernels),
+        terminals=len(terminals),
+    )
+
+
+async def _tried(request: Awaitable[T]) -> T | NotebookProblem:
+    try:
+        return await request
+    except ProbeFailed as failure:
+        return failure.problem
+
+
+def _failed_with(answer: object, causes: Sequence[ProblemCause]) -> bool:
+    return isinstance(answer, NotebookProblem) and answer.cause in causes

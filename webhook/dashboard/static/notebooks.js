@@ -10,19 +10,19 @@ const TONES = { active: "good", idle: "warn", warned: "bad", unknown: "warn", "n
 export function notebooks(view, ui, status) {
   const head = heading("Notebooks", "The longest idle first.");
   if (view.notebooks) {
-    return [head, listing("notebooks", view.notebooks, ui, (rows) => table(COLUMNS, rows.map(row)), "There are no Notebooks.")];
+    return [head, listing("notebooks", view.notebooks, ui, (rows) => table(COLUMNS, rows.map(row)), "There are no notebooks.")];
   }
   if (status.unseen.includes("notebooks")) return [head, empty("You have no right to list notebooks.kubeflow.org.")];
-  return [head, empty(status.failing.notebooks ?? "This cluster has no Kubeflow Notebooks (kubeflow.org/v1).")];
+  return [head, empty(status.failing.notebooks ?? "This cluster has no Kubeflow Notebooks or Workspaces, and no culler has recorded a JupyterHub.")];
 }
 
 function row(notebook) {
-  const { namespace, name, state, idleSeconds, secondsLeft, gpus, note } = notebook;
+  const { kind, namespace, name, state, idleSeconds, secondsLeft, gpus, note } = notebook;
   const none = (text) => h("span.muted", null, text);
   return {
-    key: `${namespace}/${name}`,
+    key: `${kind}/${namespace}/${name}`,
     cells: [
-      fullName(notebook),
+      [namespace ? fullName(notebook) : h("span.name", null, name), kind !== "Notebook" && none(` ${kind}`)],
       badge(TONES[state] ?? "plain", state),
       idleSeconds === null ? none(state === "stopped" ? "–" : "not known") : duration(idleSeconds),
       secondsLeft === null ? none("–") : duration(secondsLeft),

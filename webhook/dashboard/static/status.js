@@ -8,7 +8,10 @@ const WITHOUT = {
   spreadpolicies: "workloads are judged by their own constraints alone",
   capacitypolicies: "no headroom is drawn",
   namespaces: "namespace labels and opt-outs are unknown",
-  notebooks: "idle notebooks are not counted",
+  notebooks: "idle Notebooks are not counted",
+  workspaces: "idle Workspaces are not counted",
+  workspacekinds: "Workspaces show no GPUs",
+  configmaps: "JupyterHub's servers are not shown",
   persistentvolumeclaims: "pods with volumes are not explained",
 };
 

@@ -1,6 +1,7 @@
 {{- if eq .Values.culler.runAs "Deployment" }}
 {{- $own := dict "root" . "suffix" "-culler" }}
-{{- $mesh := .Values.culler.istio.enabled | ternary (dict "sidecar.istio.io/inject" "true") (dict) }}
+{{- $mesh := .Values.culler.istio.ambient | ternary (dict "istio.io/dataplane-mode" "ambient") (dict "sidecar.istio.io/inject" "true") }}
+{{- $mesh = .Values.culler.istio.enabled | ternary $mesh (dict) }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -28,6 +29,10 @@ spec:
           readinessProbe:
             httpGet: {path: /readyz, port: culler-ops}
             timeoutSeconds: 5
+      {{- if .Values.culler.caConfigMapName }}
+      volumes:
+        {{- include "ballast.culler.caVolume" . | nindent 8 }}
+      {{- end }}
 {{- if .Values.networkPolicy.enabled }}
 ---
 apiVersion: networking.k8s.io/v1

@@ -17,6 +17,11 @@ spec:
         - source:
             principals: [cluster.local/ns/{{ include "ballast.namespace" . }}/sa/{{ include "ballast.fullname" . }}-culler]
       to:
+        {{- if .Values.culler.istio.ambient }}
+        # Without a waypoint, ambient mode drops a rule that names a method or a path.
+        - operation:
+            ports: ["8888"]
+        {{- else }}
         - operation:
             methods: [GET]
             paths:
@@ -27,6 +32,11 @@ spec:
               # Where Open Data Hub's shim redirects.
               - "*/api/kernels/"
               - "*/healthz/"
+              # Just before a stop: the server's version, and each kernel's own word that it is idle.
+              - "*/api"
+              - "*/channels"
+        {{- end }}
+{{- if not .Values.culler.istio.ambient }}
 ---
 # Kubeflow's default Sidecar hides users' namespaces from every proxy. Probes would then leave
 # without mutual TLS, carry no identity, and be refused whatever the AuthorizationPolicy says.
@@ -40,4 +50,5 @@ spec:
       {{- include "ballast.selector" $own | nindent 6 }}
   egress:
     - hosts: ["*/*"]
+{{- end }}
 {{- end }}

@@ -8,11 +8,17 @@ metadata:
   {{- include "ballast.metadata" (dict "root" . "name" $name "clusterScoped" true) | nindent 2 }}
 rules:
   - apiGroups: [kubeflow.org]
-    resources: [notebooks]
+    resources: [notebooks, workspaces]
     verbs: [list, watch{{ if include "ballast.culler.acts" . }}, patch{{ end }}]
-  - apiGroups: [""]
-    resources: [pods, namespaces]
+  - apiGroups: [kubeflow.org]
+    resources: [workspacekinds]
     verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [pods, namespaces, services]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [statefulsets]
+    verbs: [get]
   - apiGroups: [metrics.k8s.io]
     resources: [pods]
     verbs: [get, list]
@@ -27,12 +33,19 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- include "ballast.metadata" (dict "root" . "name" $name) | nindent 2 }}
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   {{- include "ballast.metadata" (dict "root" . "name" $name) | nindent 2 }}
 rules:
+  # A JupyterHub's clocks. A server-side apply, unlike a POST, can be limited to a name.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ $name }}-clocks]
+    verbs: [get, create, patch]
+  {{- if $apart }}
   # RBAC cannot limit `create` to a name.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -41,7 +54,7 @@ rules:
     resources: [leases]
     resourceNames: [{{ $name }}]
     verbs: [get, update]
+  {{- end }}
 ---
 {{ include "ballast.binding" (dict "root" . "name" $name "account" $account) }}
-{{- end }}
 {{- end }}

@@ -1,0 +1,234 @@
+"""A real hub and proxy. Where a test is about the hub and not its servers, one plays them all."""
+
+import json
+import socket
+import time
+
+import pytest
+
+from tests.culling import stand_in
+from tests.culling.harness import DEFAULTS, Daemon, outlast, verdicts
+from tests.culling.hub import Hub, token
+from tests.culling.servers import HOUR, Recorded
+from tests.dashboard.running import Dashboard
+from tests.support.commands import run_ballast
+from tests.support.waiting import eventually
+from webhook.culling.notebook import Key
+from webhook.kube.resources import PODS
+from webhook.sandbox.launcher import COMMAND
+from webhook.sandbox.notebooks import Response
+from webhook.sandbox.processes import Processes, free_port
+
+USER = "hub.jupyter.org/username"
+STOPPED, ACTIVE, IDLE = "stopped (Idle)", "keep (active)", "keep (idle)"
+
+
+@pytest.fixture(scope="module")
+def shared_hub():
+    with Processes() as processes:
+        yield Hub(processes), stand_in.start(processes)
+
+
+@pytest.fixture
+def hub(shared_hub, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    monkeypatch.setenv("JUPYTERHUB_API_TOKEN", token("admin"))
+    hub, _ = shared_hub
+    hub.clear()
+    yield hub
+    print(hub.process.output()[-3000:])  # Shown only on failure.
+
+
+@pytest.fixture
+def played(shared_hub):
+    """The spawn options of a server that the stand-in plays."""
+    return {"port": shared_hub[1]}
+
+
+def listed(*flags):
+    done = run_ballast("notebooks", "-o", "json", *flags)
+    assert done.returncode == 0, done.stderr
+    return {row["name"]: row for row in json.loads(done.stdout)["notebooks"]}
+
+
+def test_real_servers_with_no_cluster_at_all(hub):
+    cell, named, tab = hub.spawn("ada@example.com", "ada@example.com/old", "zoë")
+    cell.start_cell("import time; time.sleep(86400)")
+    named.run_cell(named.start_kernel())
+    tab.run_cell(tab.start_kernel())
+
+    own_clock = named.peek("status")["last_activity"]
+    traffic = hub.traffic()
+    assert verdicts(hub.once()) == {
+        "ada@example.com": ACTIVE,
+        "ada@example.com/old": IDLE,
+        "zoë": IDLE,
+    }
+    assert hub.traffic() == traffic, "the proxy counted a probe"
+    assert named.peek("status")["last_activity"] == own_clock
+
+    env = DEFAULTS | {
+        "JUPYTERHUB_API_TOKEN": token("culler"),
+        "IDLE_TIME": "2s",
+        "WARNING_TIME": "1s",
+    }
+    culler = Daemon(hub.processes, [*COMMAND, "cull", f"--jupyterhub-url={hub.url}"], env)
+
+    def poll_as_a_tab_does():
+        with socket.create_connection(("127.0.0.1", hub.port)) as connection:
+            request = "GET /jupyter/user/zo%C3%AB/api/sessions HTTP/1.0\r\nHost: 127.0.0.1\r\n"
+            connection.sendall(f"{request}Authorization: token {token('admin')}\r\n\r\n".encode())
+            return b" 200 " in connection.recv(100)
+
+    assert poll_as_a_tab_does()
+    eventually(lambda: (poll_as_a_tab_does(), set(hub.running()))[1], {"ada@example.com"})
+    eventually(lambda: culler.metric("ballast_notebook_stops_by_kind_total", kind="JupyterHub"), 2)
+    assert culler.metric("ballast_notebook_warnings_total", kind="JupyterHub") >= 2
+    assert culler.metric("ballast_notebooks_by_kind", kind="JupyterHub", state="active") == 1
+    assert culler.process.terminate() == 0
+    assert "s3cret" not in culler.process.output()
+    kept = hub.api("GET", "users/ada@example.com?include_stopped_servers=1")["servers"]
+    assert (kept["old"]["stopped"], len(hub.api("GET", "users"))) == (True, 2)
+
+
+def test_the_warning_holds_across_runs_and_a_new_start_voids_it(hub, played, receiver):
+    hub.spawn("idle", "idle-again", **played)
+    env = {"IDLE_TIME": "1ms", "WARNING_TIME": "1h", "NOTIFY_WEBHOOK_URL": receiver.url}
+    for _ in range(2):
+        assert set(verdicts(hub.once(**env)).values()) == {"warned (Idle)"}
+    assert sorted(receiver.events()) == [("warning", "idle"), ("warning", "idle-again")]
+    where = f"--jupyterhub-url={hub.url}/hub/api/"
+    assert HOUR - 60 < listed(where)["idle"]["secondsLeft"] <= HOUR + 1
+
+    for verb in ("stop", "start"):
+        assert run_ballast("notebooks", verb, "idle-again", where).returncode == 0
+    outlast(2, since=time.time() - 0.5)
+
+    rows = hub.once(**env | {"WARNING_TIME": "1s"})
+    assert verdicts(rows) == {"idle": STOPPED, "idle-again": "warned (Idle)"}
+    assert listed(where)["idle"]["note"].startswith("Idle: idle since")
+    assert "no server idle/new" in run_ballast("notebooks", "start", "idle/new", where).stderr
+
+
+def test_limits_differ_by_group_profile_and_kind_of_server(hub, played):
+    hub.spawn("busy-staff", "busy-student", "idle-staff", "idle-x", "idle-x/named", **played)
+    hub.spawn("idle-batch", profile="batch", **played)
+    hub.api("POST", "groups/staff/users", {"users": ["busy-staff", "idle-staff"]})
+    env = {"GROUP_IDLE_TIME": "staff=1d", "PROFILE_IDLE_TIME": "batch=never"}
+
+    rows = hub.once(role="groups", IDLE_TIME="1ms", CULL_NAMED_SERVERS="false", **env)
+
+    assert verdicts(rows) == {
+        "busy-staff": ACTIVE,
+        "idle-staff": IDLE,
+        # Its token reaches only the staff's servers, and the hub cannot see a cell.
+        "busy-student": STOPPED,
+        "idle-x": STOPPED,
+        "idle-x/named": "keep (exempt)",
+        "idle-batch": "keep (exempt)",
+    }
+
+
+def test_without_access_it_says_what_is_lost_and_goes_by_the_hub(hub, played):
+    hub.spawn("hanging", **played)
+    done = hub.run(role="no-access")
+    assert "lacks access:servers" in done.stderr
+    assert IDLE in done.stdout
+    assert verdicts(hub.once(role="no-access", IDLE_TIME="1ms")) == {"hanging": STOPPED}
+
+
+def test_the_hub_is_asked_again_just_before_a_stop(hub, gateway):
+    def restart_during_the_probe(path):
+        if path.startswith("/api/terminals") and not restarted:
+            restarted.append(True)
+            hub.api("DELETE", "users/ada/server")
+            hub.api("POST", "users/ada/server")
+        return server(path)
+
+    server, restarted = Recorded(idle=HOUR), []
+    gateway.backends["/jupyter/user/ada"] = restart_during_the_probe
+    hub.spawn("ada", port=gateway.server_port)
+    outlast(3, since=time.time())
+
+    assert verdicts(hub.once(IDLE_TIME="3s")) == {"ada": IDLE}
+    assert restarted
+
+
+def test_a_wrong_url_token_scope_or_store_is_named_and_stops_nothing(
+    hub, played, gateway, tmp_path
+):
+    hub.spawn("idle", **played)
+    heard = []
+    gateway.backends["/moved/hub/api"] = lambda _: Response(302, location=f"{gateway.origin}/a/b/c")
+    gateway.backends["/a/b/c"] = heard.append
+    gateway.backends["/site/hub/api"] = lambda _: Response(200, b"<html>")
+    (notes := tmp_path / "notes.txt").write_text("mine")
+
+    for flag, details, words in [
+        ("--jupyterhub-url=hub.example.com", {}, "must look like"),
+        (f"--jupyterhub-url={hub.url}?token={token('culler')}", {}, "must look like"),
+        (f"--jupyterhub-url=http://127.0.0.1:{free_port()}", {}, "cannot reach the hub"),
+        (f"--jupyterhub-url=http://127.0.0.1:{hub.port}", {}, "--jupyterhub-url must be"),
+        (f"--jupyterhub-url={gateway.origin}/moved", {}, "the token is not sent on"),
+        (f"--jupyterhub-url={gateway.origin}/site", {}, "does not answer like JupyterHub"),
+        ("-otable", {"JUPYTERHUB_API_TOKEN": ""}, "needs a token"),
+        ("-otable", {"role": "unknown"}, "does not accept JUPYTERHUB_API_TOKEN"),
+        ("-otable", {"role": "reader"}, "lacks delete:servers"),
+        ("-otable", {"role": "one-user"}, "lacks delete:servers for idle"),
+        ("-otable", {"GROUP_IDLE_TIME": "staff=1d"}, "lacks read:users:groups"),
+        (f"--state-file={notes}", {}, "is some other file"),
+        (f"--state-file={notes}/clocks", {}, "cannot keep the hub's clocks"),
+    ]:
+        done = hub.run(flag, IDLE_TIME="1ms", **details)
+        assert (done.returncode, words in done.stderr.splitlines()[-1]) == (1, True), done.stderr
+
+    assert (set(hub.running()), heard, notes.read_text()) == ({"idle"}, [], "mine")
+    rows = hub.once(f"--jupyterhub-url={hub.api_port_url}", IDLE_TIME="1ms")
+    assert "the hub's proxy, not its API port" in rows["idle"]["evidence"]
+
+
+def test_in_a_cluster_pods_tell_the_gpus_and_the_clocks_are_a_config_map(hub, played, kubeflow):
+    cluster = kubeflow.cluster
+    hub.spawn("idle", "idle/gpu", "idle-kept", **played)
+    kubeflow.add("notebook", Recorded(idle=0, state="busy"))
+
+    def add_pod(name, user, server=None, component="singleuser-server", own=None, **details):
+        cluster.create_pod(name, labels={USER: "slug", "component": component}, **details)
+        notes = {USER: user, "hub.jupyter.org/servername": server, Key.IDLE_TIME: own}
+        cluster.client.patch(PODS, name, {"metadata": {"annotations": notes}}, cluster.namespace)
+
+    gpu = {"limits": {"nvidia.com/gpu": 1}}
+    add_pod("default", "idle")
+    add_pod("worker", "idle", component="dask-worker", **gpu)
+    add_pod("named", "idle", "gpu", **gpu)
+    add_pod("kept", "idle-kept", own="never", **gpu)
+    env = {"JUPYTERHUB_API_TOKEN": token("culler"), "GPU_IDLE_TIME": "1ms", "WARNING_TIME": "1h"}
+
+    assert verdicts(kubeflow.once(f"--jupyterhub-url={hub.url}", **env)) == {
+        "notebook": ACTIVE,
+        "idle": IDLE,
+        "idle/gpu": "warned (Idle)",
+        "idle-kept": "keep (exempt)",
+    }
+    assert kubeflow.events("named").count("CullingSoon") == 1
+    rows = listed("-A", f"--kubeconfig={cluster.kubeconfig}")
+    with Dashboard(cluster.sandbox) as dashboard:
+        shown = {row["name"]: row for row in dashboard.view()["notebooks"]["rows"]}
+    for each in (rows, shown):
+        assert len(each) == 4
+        assert [each["idle/gpu"][key] for key in ("kind", "state", "gpus")] == [
+            "JupyterHub",
+            "warned",
+            1,
+        ]
+    cluster.kubectl("delete", "configmap", "-n", "ballast-system", "ballast-culler-clocks")
+
+
+def test_450_users_are_all_seen(hub, played):
+    names = [f"{'idle' if number % 50 == 0 else 'busy'}-{number}" for number in range(450)]
+    hub.spawn(*names, **played)
+
+    rows = hub.once(IDLE_TIME="1ms")
+
+    assert verdicts(rows) == {name: STOPPED if "idle" in name else ACTIVE for name in names}
+    assert len(hub.running()) == 441

@@ -1,0 +1,250 @@
+"""JupyterHub's REST API. No redirect is followed, so the token goes to the given origin alone."""
+
+import asyncio
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple, TypeVar
+from urllib.parse import quote
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from webhook.api.errors import BallastError, InvalidInput
+from webhook.culling.credentials import trust
+from webhook.culling.probes.address import is_http_url
+from webhook.culling.probes.fetch import open_session
+from webhook.culling.settings import CullSettings
+
+T = TypeVar("T")
+
+# The hub answers a stop after 10 s at the latest, and a page of a busy hub can take as long.
+_TIMEOUT = 30.0
+# A page of 200 users with large spawn options is under 1 MiB.
+_MAX_BYTES = 32 << 20
+_NOT_A_HUB = "--jupyterhub-url must be the address at which users open the hub"
+
+
+class HubUnavailable(BallastError):
+    """It may work later, with nothing changed here."""
+
+
+class _NoSuchThing(Exception):
+    pass
+
+
+class _ServerModel(msgspec.Struct, gc=False):
+    ready: bool = False
+    pending: str | None = None
+    started: str | None = None
+    last_activity: str | None = None
+    url: str = ""
+    # Whatever the user sent.
+    user_options: Any = None
+
+
+class _UserModel(msgspec.Struct, gc=False):
+    name: str
+    groups: tuple[str, ...] | None = None
+    servers: dict[str, _ServerModel] = {}
+
+
+class _NextPage(msgspec.Struct):
+    offset: int
+
+
+class _Pagination(msgspec.Struct):
+    next: _NextPage | None = None
+
+
+class _UserPage(msgspec.Struct):
+    items: list[_UserModel]
+    pagination: _Pagination = msgspec.field(name="_pagination")
+
+
+class _TokenOwner(msgspec.Struct):
+    scopes: frozenset[str]
+
+
+class HubServer(NamedTuple):
+    """One that is ready. The hub itself ends those that take too long to start."""
+
+    user: str
+    # Empty for the default server.
+    name: str
+    url: str
+    started: str
+    last_activity: str | None
+    groups: tuple[str, ...] | None
+    profile: str
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.user}/{self.name}" if self.name else self.user
+
+
+def parse_hub_url(text: str) -> URL:
+    """The hub's base. The URLs of its API and its pages, which people have at hand, lead there."""
+    url = URL(text.strip()) if is_http_url(text.strip()) else None
+    # The text is not quoted, since it may hold the very token that does not belong there.
+    if url is None or url.user or url.password or url.query:
+        raise InvalidInput(
+            "--jupyterhub-url must look like https://hub.example.com, with no user or query; "
+            "the token goes in JUPYTERHUB_API_TOKEN"
+        )
+    return url.with_path(re.sub(r"(/hub(/api|/home|/admin|/login)?)?/*$", "", url.path, count=1))
+
+
+class HubApi:
+    """Raises InvalidInput for a wrong URL, token or scope, and HubUnavailable otherwise."""
+
+    def __init__(self, url: str, settings: CullSettings) -> None:
+        self.base = parse_hub_url(url)
+        if not settings.hub_token:
+            raise InvalidInput("--jupyterhub-url needs a token in JUPYTERHUB_API_TOKEN")
+        self.headers = {"Authorization": f"token {settings.hub_token}"}
+        self.tls = trust(settings.hub_ca_file)
+        self._settings = settings
+        self._session: aiohttp.ClientSession | None = None
+
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()
+            self._session = None
+
+    async def scopes(self) -> frozenset[str]:
+        """With all that they imply. Some have a filter, as in `read:servers!group=staff`."""
+        return (await self._get("user", _TokenOwner)).scopes
+
+    async def servers(self) -> tuple[list[HubServer], bool]:
+        """Also whether that is surely all: a stop between two pages shifts a user out of sight."""
+        found: list[HubServer] = []
+        offset = 0
+        while True:
+            query = f"state=ready&offset={offset}&limit={self._settings.hub_page_size}"
+            page = await self._get(f"users?{query}", _UserPage)
+            found += (server for user in page.items for server in _ready(user))
+            # Its URL for the next page names whichever host the hub believes itself to be.
+            following = page.pagination.next
+            if following is None or following.offset <= offset:
+                return found, offset == 0
+            offset = following.offset
+
+    async def server(self, user: str, name: str) -> HubServer | None:
+        model = await self._user(user)
+        return next((each for each in _ready(model) if each.name == name), None) if model else None
+
+    async def is_running(self, user: str, name: str) -> bool | None:
+        """None if there is no such server. Every user has a default one."""
+        model = await self._user(user, "?include_stopped_servers=1")
+        if model is None or (name and name not in model.servers):
+            return None
+        server = model.servers.get(name, _ServerModel())
+        return server.ready or server.pending == "spawn"
+
+    async def switch(self, user: str, name: str, stopped: bool) -> bool:
+        """False if there is no such server. With no body, a DELETE stops it and removes nothing."""
+        path = f"users/{_escape(user)}/" + (f"servers/{_escape(name)}" if name else "server")
+        try:
+            await self._request("DELETE" if stopped else "POST", path)
+        except _NoSuchThing:
+            return False
+        return True
+
+    async def _user(self, user: str, query: str = "") -> _UserModel | None:
+        try:
+            body = await self._request("GET", f"users/{_escape(user)}{query}")
+        except _NoSuchThing:
+            return None
+        return self._decode(body, _UserModel)
+
+    async def _get(self, path: str, shape: type[T]) -> T:
+        try:
+            return self._decode(await self._request("GET", path), shape)
+        except _NoSuchThing:
+            raise InvalidInput(f"there is no hub at {self.base} (404); {_NOT_A_HUB}") from None
+
+    def _decode(self, body: bytes, shape: type[T]) -> T:
+        try:
+            return msgspec.json.decode(body, type=shape)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            raise InvalidInput(
+                f"{self.base} does not answer like JupyterHub 2 or later; {_NOT_A_HUB}"
+            ) from None
+
+    async def _request(self, method: str, path: str) -> bytes:
+        self._session = self._session or open_session()
+        request = self._session.request(
+            method,
+            URL(f"{str(self.base).rstrip('/')}/hub/api/{path}", encoded=True),
+            # Without this type the hub answers with a bare list, silently cut short.
+            headers=self.headers | {"Accept": "application/jupyterhub-pagination+json"},
+            ssl=self.tls or True,
+            allow_redirects=False,
+        )
+        try:
+            async with asyncio.timeout(_TIMEOUT), request as response:
+                body = bytearray()
+                async for chunk in response.content.iter_any():
+                    body += chunk
+                    if len(body) > _MAX_BYTES:
+                        raise InvalidInput(f"{self.base} sent over {_MAX_BYTES >> 20} MiB")
+        except aiohttp.ClientConnectorCertificateError:
+            raise InvalidInput(
+                f"the certificate of {self.base} is not trusted; set JUPYTERHUB_CA_FILE"
+            ) from None
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            cause = "no answer in time" if isinstance(error, TimeoutError) else "no connection"
+            raise HubUnavailable(
+                f"cannot reach the hub at {self.base} ({cause}); check --jupyterhub-url"
+            ) from None
+        if response.status >= 300:
+            raise self._refusal(response, bytes(body))
+        return bytes(body)
+
+    def _refusal(self, response: aiohttp.ClientResponse, body: bytes) -> Exception:
+        status = response.status
+        if status == 404:
+            return _NoSuchThing()
+        if status < 400:
+            location = self._quote(response.headers.get("Location", "").partition("?")[0])
+            return InvalidInput(
+                f"{self.base} redirects to {location}, and the token is not sent on; {_NOT_A_HUB}"
+            )
+        if status >= 500 or status == 429:
+            return HubUnavailable(f"the hub at {self.base} answered {status}")
+        if "X-JupyterHub-Version" not in response.headers:
+            return InvalidInput(
+                f"{self.base} answered {status}, and not as a hub does; "
+                "check --jupyterhub-url and JUPYTERHUB_API_TOKEN"
+            )
+        try:
+            message = self._quote(str(msgspec.json.decode(body)["message"]))
+        except (ValueError, LookupError, TypeError, RecursionError):
+            message = ""
+        if status in (401, 403) and "scope" not in message:
+            return InvalidInput(f"the hub at {self.base} does not accept JUPYTERHUB_API_TOKEN")
+        return InvalidInput(f"the hub answered {status}: {message}")
+
+    def _quote(self, text: str) -> str:
+        return repr(text.replace(self._settings.hub_token, "***")[:200])
+
+
+def _escape(name: str) -> str:
+    return quote(name, safe="")
+
+
+def _ready(user: _UserModel) -> Iterator[HubServer]:
+    for name, server in user.servers.items():
+        if server.ready and not server.pending:
+            options = server.user_options
+            profile = options.get("profile") if isinstance(options, dict) else None
+            yield HubServer(
+                user.name,
+                name,
+                server.url,
+                server.started or "",
+                server.last_activity,
+                user.groups,
+                profile if isinstance(profile, str) else "",
+            )

@@ -1,0 +1,59 @@
+"""KubeSpawner's pods, which tell a server's GPUs, its use of them and its namespace's limits."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from webhook.api.objects import Metadata
+from webhook.culling.changes import Notice
+from webhook.culling.notebook import Key, Notebook
+from webhook.culling.targets.jupyterhub.api import HubServer
+from webhook.culling.targets.pods import PodObject, labelled_pod
+from webhook.culling.targets.tables import GroupedTable, ObjectKey, WatchGroup
+from webhook.kube.client import Client
+from webhook.kube.events import EventRecorder
+from webhook.kube.resources import PODS
+from webhook.runtime.supervisor import Supervisor
+
+# The labels with these keys hold slugs, and the annotations the real names.
+POD_LABEL = _USER = "hub.jupyter.org/username"
+_SERVER = "hub.jupyter.org/servername"
+_COMPONENT = ("app.kubernetes.io/component", "component")
+
+
+class HubPods:
+    def __init__(self, client: Client, supervisor: Supervisor) -> None:
+        self._events = EventRecorder(client, "ballast-culler")
+        self._pods = GroupedTable(labelled_pod, _server_of)
+        self.watches = WatchGroup(client, supervisor)
+        self.watches.add(PODS, PodObject, self._pods, labels=POD_LABEL)
+
+    def attach(self, notebook: Notebook, server: HubServer) -> Notebook:
+        """KubeSpawner's pods have no controller, unlike those of a Job that copied their labels."""
+        claimants = self._pods.members((server.user, server.name))
+        bare = [each for each in claimants if each.controller is None]
+        if not bare:
+            return notebook
+        # Two hubs can have the same user. A server's pod is created as the server starts.
+        found = min(bare, key=lambda each: abs(each.pod.created - (notebook.started or 0)))
+        pod, own_limit = found.pod, found.annotations.get(Key.IDLE_TIME)
+        own = {} if own_limit is None else {Key.IDLE_TIME.value: own_limit}
+        return replace(
+            notebook,
+            pod=pod,
+            pod_key=(pod.namespace, pod.name),
+            requests=pod.requests,
+            annotations={**notebook.annotations, **own},
+            namespace_annotations=self.watches.namespace_annotations(pod.namespace),
+        )
+
+    def record_events(self, pod: Metadata, notices: Iterable[Notice]) -> None:
+        for notice in notices:
+            self._events.record(PODS, pod, *notice)
+
+
+def _server_of(pod: Metadata) -> ObjectKey:
+    labels, annotations = pod.labels or {}, pod.annotations or {}
+    if not any(labels.get(key) == "singleuser-server" for key in _COMPONENT):
+        return "", pod.name  # Dask's workers carry the user's name too.
+    return annotations.get(_USER, ""), annotations.get(_SERVER, "")

@@ -1,0 +1,196 @@
+"""A hub's servers. They are asked through the hub's proxy, so they need not be pods."""
+
+import asyncio
+import logging
+import time
+
+from msgspec.structs import replace
+from yarl import URL
+
+from webhook.api.devices import is_gpu
+from webhook.api.errors import BallastError
+from webhook.api.objects import Metadata
+from webhook.api.timestamps import parse_timestamp
+from webhook.culling.changes import Change, patched
+from webhook.culling.notebook import Key, Notebook, Ref, ServerAddress
+from webhook.culling.settings import CullSettings
+from webhook.culling.target import MayWrite, Target
+from webhook.culling.targets.jupyterhub.api import HubApi, HubServer
+from webhook.culling.targets.jupyterhub.ledger import KIND, Ledger, LedgerEntry
+from webhook.culling.targets.jupyterhub.pods import POD_LABEL, HubPods
+from webhook.culling.targets.jupyterhub.scopes import (
+    ACCESS,
+    holds,
+    may_access,
+    require_scopes,
+    scopes_to_cull,
+)
+from webhook.kube.errors import NotFound
+
+log = logging.getLogger(__name__)
+
+# For so long, `ballast notebooks` can tell a user why their server is gone.
+_REMEMBER_STOPS = 86400.0
+_FIX = (
+    "check the server's log, and that --jupyterhub-url leads to the hub's proxy, not its API port"
+)
+
+
+class JupyterHubServers(Target):
+    kind = KIND
+    pod_labels = POD_LABEL
+    how_to_keep = "To keep it, run a cell or type in a terminal. An open tab is not enough."
+    how_to_start = "Start it again from the hub's home page."
+
+    def __init__(
+        self,
+        api: HubApi,
+        ledger: Ledger,
+        pods: HubPods | None,
+        settings: CullSettings,
+        may_write: MayWrite,
+    ) -> None:
+        super().__init__()
+        self.max_stops = settings.hub_concurrency
+        self._api, self._ledger, self._pods = api, ledger, pods
+        self._settings, self._may_write = settings, may_write
+        self._scopes: frozenset[str] = frozenset()
+        self._servers: dict[str, HubServer] = {}
+        # When each was stopped, until a list that was begun later has been read.
+        self._just_stopped: dict[str, float] = {}
+        self._saves: set[asyncio.Task[None]] = set()
+
+    async def take_over(self) -> None:
+        await self._check_token()
+        await self._ledger.load()
+        if self._may_write():
+            await self._ledger.put({})  # To name a store that cannot be written before it matters.
+        if self._pods:
+            await self._pods.watches.follow()
+        log.info("JupyterHub at %s; its clocks are in %s", self._api.base, self._ledger.store)
+        if not holds(self._scopes, ACCESS):
+            log.warning(
+                "JUPYTERHUB_API_TOKEN lacks %s, so the hub's last_activity decides: "
+                "a silent cell looks idle, and an open tab looks like work",
+                ACCESS,
+            )
+
+    async def list(self) -> list[Ref]:
+        await self._check_token()
+        if self._pods:
+            await self._pods.watches.follow()
+        began, entries = time.time(), self._ledger.entries
+        listed, is_complete = await self._api.servers()
+        servers = {server.full_name: server for server in listed}
+        gone: dict[str, LedgerEntry | None] = {}
+        for name in entries.keys() - servers.keys() - self._just_stopped.keys():
+            if (stopped_at := entries[name].stopped_at) is not None:
+                if stopped_at < began - _REMEMBER_STOPS:
+                    gone[name] = None
+            elif not is_complete and (missed := await self._reread(name)):
+                servers[name] = missed
+            else:
+                gone[name] = None
+        self._just_stopped = {name: at for name, at in self._just_stopped.items() if at >= began}
+        self._servers = {name: s for name, s in servers.items() if name not in self._just_stopped}
+        if gone and self._may_write():
+            await self._ledger.put(gone)
+        return [Ref("", name, KIND) for name in {*servers, *self._ledger.entries}]
+
+    async def get(self, ref: Ref, fresh: bool = False) -> Notebook | None:
+        server = await self._reread(ref.name) if fresh else self._servers.get(ref.name)
+        entry = self._ledger.entries.get(ref.name)
+        if server is None:
+            return entry.as_notebook(ref.name) if entry and entry.stopped_at else None
+        notebook = as_notebook(server, entry)
+        if may_access(self._scopes, server):
+            notebook = replace(notebook, address=self._address(server))
+        if self._pods:
+            notebook = self._pods.attach(notebook, server)
+        if not (self._settings.named_servers if server.name else self._settings.default_servers):
+            return replace(notebook, annotations={**notebook.annotations, Key.IDLE_TIME: "never"})
+        return notebook
+
+    async def record(self, notebook: Notebook, change: Change) -> bool:
+        if not self._may_write():
+            return False
+        await self._ledger.put({notebook.ref.name: _entry(notebook, change)})
+        await self._record_events(notebook, change)
+        return True
+
+    async def stop(self, notebook: Notebook, change: Change, now: float) -> bool:
+        if not self._may_write():
+            return False
+        if self._pods:
+            self._pods.watches.require_fresh()
+        user, _, name = notebook.ref.name.partition("/")
+        if not await self._api.switch(user, name, stopped=True):
+            # The hub says the same of a server that a filter on delete:servers leaves out.
+            if await self._reread(notebook.ref.name):
+                raise BallastError(f"JUPYTERHUB_API_TOKEN lacks delete:servers for {notebook.ref}")
+            raise NotFound(f"{notebook.ref} is gone")
+        self._servers.pop(notebook.ref.name, None)
+        self._just_stopped[notebook.ref.name] = time.time()
+        # The stop is a fact by now, and the next one need not wait for the note of it.
+        self._saves.add(task := asyncio.create_task(self._note_stop(notebook, change, now)))
+        task.add_done_callback(self._saves.discard)
+        return True
+
+    async def close(self) -> None:
+        await asyncio.gather(*self._saves)
+        await self._api.close()
+
+    async def _check_token(self) -> None:
+        self._scopes = await self._api.scopes()
+        needed = scopes_to_cull(self._scopes, self._settings, to_stop=self._may_write())
+        require_scopes(self._scopes, *needed)
+
+    async def _reread(self, full_name: str) -> HubServer | None:
+        user, _, name = full_name.partition("/")
+        return await self._api.server(user, name)
+
+    async def _note_stop(self, notebook: Notebook, change: Change, now: float) -> None:
+        try:
+            entry = replace(_entry(notebook, change), stopped_at=now)
+            await self._ledger.put({notebook.ref.name: entry})
+        except BallastError as error:
+            log.warning("%s was stopped, but: %s", notebook.ref, error)
+        await self._record_events(notebook, change)
+
+    async def _record_events(self, notebook: Notebook, change: Change) -> None:
+        if self._pods and (pod := notebook.pod) and change.notices:
+            about = Metadata(name=pod.name, namespace=pod.namespace, uid=pod.uid)
+            await asyncio.to_thread(self._pods.record_events, about, change.notices)
+
+    def _address(self, server: HubServer) -> ServerAddress:
+        """A user's own subdomain goes in the Host header, so the token is sent to one address."""
+        own, headers = URL(server.url, encoded=True), self._api.headers
+        if own.absolute:
+            headers = headers | {"Host": own.raw_authority}
+        url = f"{self._api.base.origin()}{own.raw_path.rstrip('/')}"
+        return ServerAddress(
+            url, owns_root=False, proxied=True, headers=headers, tls=self._api.tls, fix=_FIX
+        )
+
+
+def as_notebook(server: HubServer, entry: LedgerEntry | None) -> Notebook:
+    started = parse_timestamp(server.started)
+    is_same_run = entry is not None and entry.started == server.started
+    return Notebook(
+        Ref("", server.full_name, KIND),
+        uid=server.started,
+        annotations=entry.annotations if entry and is_same_run else {},
+        requests=entry.gpus if entry and is_same_run else {},
+        started=started,
+        owner=server.user,
+        groups=server.groups,
+        profile=server.profile,
+        reported=parse_timestamp(server.last_activity) or started,
+    )
+
+
+def _entry(notebook: Notebook, change: Change) -> LedgerEntry:
+    # The limit is the pod's or the settings', and must not outlive them.
+    annotations = patched(notebook.annotations, change.patch | {Key.IDLE_TIME: None})
+    gpus = {name: amount for name, amount in notebook.requests.items() if is_gpu(name)}
+    return LedgerEntry(notebook.uid, annotations, gpus)

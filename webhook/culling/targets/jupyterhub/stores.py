@@ -1,0 +1,113 @@
+"""Where the clocks of a hub's servers outlive the culler: a ConfigMap, or else a file."""
+
+import base64
+import hashlib
+import os
+import tempfile
+from pathlib import Path
+from typing import Protocol
+
+from yarl import URL
+
+from webhook.api.errors import InvalidInput
+from webhook.api.objects import Object
+from webhook.kube.client import Client, Forbidden, NotFound
+from webhook.kube.resources import NAMESPACES, Resource
+
+CONFIG_MAPS = Resource("v1", "ConfigMap", "configmaps", True)
+# How `ballast notebooks` and the dashboard find the ConfigMap, in whichever namespace it is.
+LABEL = "kubeballast.io/notebook-clocks"
+_KEY = "clocks.json.gz"
+
+
+class ClockStore(Protocol):
+    def load(self) -> bytes:
+        """Empty if nothing has been saved."""
+
+    def save(self, content: bytes) -> None: ...
+
+
+class ClocksObject(Object):
+    binary_data: dict[str, bytes] | None = None
+
+    @property
+    def content(self) -> bytes:
+        return (self.binary_data or {}).get(_KEY, b"")
+
+
+class ConfigMapStore:
+    def __init__(self, client: Client, namespace: str, name: str) -> None:
+        self._client, self._namespace, self._name = client, namespace, name
+
+    def __str__(self) -> str:
+        return f"the ConfigMap {self._namespace}/{self._name}"
+
+    def load(self) -> bytes:
+        try:
+            self._client.get(NAMESPACES, self._namespace, into=Object)
+        except NotFound:  # Ballast is not installed: someone is trying it from a laptop.
+            self._namespace = self._client.namespace
+        except Forbidden:
+            pass
+        try:
+            return self._client.get(
+                CONFIG_MAPS, self._name, self._namespace, into=ClocksObject
+            ).content
+        except NotFound:
+            return b""
+        except Forbidden as error:
+            raise _forbidden(error) from None
+
+    def save(self, content: bytes) -> None:
+        metadata = {"namespace": self._namespace, "name": self._name, "labels": {LABEL: "true"}}
+        data = {_KEY: base64.b64encode(content).decode()}
+        try:
+            # Unlike a POST, an apply can be allowed for one name alone.
+            self._client.apply(CONFIG_MAPS, {"metadata": metadata, "binaryData": data})
+        except Forbidden as error:
+            raise _forbidden(error) from None
+
+
+def _forbidden(error: Forbidden) -> InvalidInput:
+    return InvalidInput(f"cannot keep the hub's clocks: {error}, or pass --state-file")
+
+
+class FileStore:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @classmethod
+    def for_hub(cls, hub: URL) -> "FileStore":
+        home = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")  # noqa: PTH111
+        digest = hashlib.sha256(str(hub).encode()).hexdigest()[:12]
+        return cls(Path(home, "ballast", f"jupyterhub-{digest}.json.gz"))
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def load(self) -> bytes:
+        try:
+            content = self.path.read_bytes()
+        except FileNotFoundError:
+            return b""
+        except OSError as error:
+            raise self._failure(error) from None
+        if content and not content.startswith(b"\x1f\x8b"):
+            raise InvalidInput(f"{self} is some other file, and is left as it is; see --state-file")
+        return content
+
+    def save(self, content: bytes) -> None:
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=self.path.parent) as folder:
+                draft = Path(folder, self.path.name)
+                draft.touch(mode=0o600)
+                draft.write_bytes(content)
+                draft.replace(self.path)
+        except OSError as error:
+            raise self._failure(error) from None
+
+    def _failure(self, error: OSError) -> InvalidInput:
+        return InvalidInput(
+            f"cannot keep the hub's clocks in {self}: {error.strerror}; pass --state-file"
+        )
