@@ -2,12 +2,14 @@ import msgspec
 import pytest
 
 from tests.culling.history import DAY, HOUR, MINUTE, START, History, failing, jupyter
+from tests.support.builders import World
 from webhook.api.timestamps import format_timestamp
 from webhook.culling.evidence import ProblemCause
-from webhook.culling.notebook import Key
+from webhook.culling.notebook import Key, Notebook, Ref
 from webhook.culling.summary import summarize
 from webhook.culling.targets.custom import CustomObject
 from webhook.culling.targets.notebooks import KubeflowNotebooks
+from webhook.reports.report import build_report
 
 EVERY_MINUTE = range(0, 12 * HOUR, MINUTE)
 
@@ -107,3 +109,22 @@ def test_a_busy_notebook_that_no_culler_has_seen_for_long_is_not_called_active()
     summary = summarize(history.notebook, START + 3 * HOUR)
     assert (summary.state, summary.idle_seconds, summary.seconds_left) == ("unchecked", None, None)
     assert summary.note == "Busy 3h ago, and not checked since"
+
+
+@pytest.mark.parametrize(
+    ("resource", "is_gpu"),
+    [
+        *((name, True) for name in ("nvidia.com/gpu", "nvidia.com/gpu.shared", "amd.com/gpu")),
+        *(
+            (name, True)
+            for name in ("nvidia.com/mig-1g.5gb", "gpu.intel.com/i915", "habana.ai/gaudi")
+        ),
+        *((name, False) for name in ("nvidia.com/gpumem", "aliyun.com/gpu-mem", "rdma/hca")),
+    ],
+)
+def test_the_culler_and_the_capacity_report_agree_on_what_a_gpu_is(resource, is_gpu):
+    world = World()
+    world.add_node("node", allocatable={resource: 2})
+    (node,) = build_report(world.view).nodes
+    held = Notebook(Ref("team", "nb"), requests={resource: 2}).gpus
+    assert (held == 2, resource in node.unusable) == (is_gpu, is_gpu)

@@ -132,7 +132,8 @@ def test_a_notebook_is_idle_after_an_hour_and_never_when_nothing_is_known(world)
         for name, (hours, gpus) in idle_hours_and_gpus.items()
     ]
     unknown = Summary("team", "unknown", "unknown", None, None, 8, "")
-    (finding,) = findings(world, [*notebooks, unknown])
+    exempt = Summary("team", "exempt", "exempt", 9 * 3600, None, 8, "")
+    (finding,) = findings(world, [*notebooks, unknown, exempt])
     assert [case.name for case in finding.cases] == ["team/gpu", "team/new", "team/cpu"]
     assert finding.gain == (
         "3 GPUs held idle for an hour or more. Past the suggested limits: 1 notebook, with 2 GPUs."

@@ -48,6 +48,10 @@ def test_each_suggested_policy_applies_and_mends_its_finding(cluster, ballast, r
 
     policies = run_ballast(*capacity, "-o", "policies").stdout
     kubectl = cluster.sandbox.kubectl
+    own = {"apiVersion": "v1", "kind": "ConfigMap", "data": {"IDLE_TIME": "3d", "MAX_AGE": "9d"}}
+    own = json.dumps(own | {"metadata": {"name": "ballast-culler", "namespace": shipped.NAMESPACE}})
+    kubectl("apply", "-f", "-", stdin=own)
+    request.addfinalizer(lambda: kubectl("delete", "-f", "-", stdin=own))
     kubectl("apply", "-f", "-", stdin=policies)
     request.addfinalizer(lambda: kubectl("delete", "-f", "-", stdin=policies))
     ballast.catch_up()
@@ -60,7 +64,10 @@ def test_each_suggested_policy_applies_and_mends_its_finding(cluster, ballast, r
 
     deployment = next(m for m in shipped.render(cluster.sandbox) if m["kind"] == "Deployment")
     culler = deployment["spec"]["template"]["spec"]["containers"][1]
-    config_map = f"configmap/{culler['envFrom'][0]['configMapRef']['name']}"
-    data = yaml.safe_load(kubectl("get", "-n", shipped.NAMESPACE, config_map, "-o", "yaml"))["data"]
+    data = {}
+    for source in culler["envFrom"]:
+        get = ("get", "-n", shipped.NAMESPACE, "configmap", source["configMapRef"]["name"])
+        data |= yaml.safe_load(kubectl(*get, "-o", "yaml"))["data"]
     settings, _ = read_settings(data)
     assert (settings.enabled, settings.gpu_idle_time) == (True, 2 * 3600)
+    assert (settings.idle_time, settings.max_age) == (3 * 86400, 9 * 86400)

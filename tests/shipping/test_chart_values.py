@@ -206,6 +206,8 @@ def test_managed_platforms_find_nothing_to_refuse():
         ("resources: {limits: {memory: 1GB}}", "memory"),
         ("culler: {settings: {CULL_IDLE_TIME: soon}}", "CULL_IDLE_TIME"),
         ("culler: {settings: {ENABLE_CULING: true}}", "ENABLE_CULING"),
+        ("culler: {jupyterhub: {url: 'http://hub'}}", "tokenSecret.name"),
+        ("culler: {settings: {GROUP_IDLE_TIME: 1h}}", "GROUP_IDLE_TIME"),
         ("extraArgs: [--mode=Audit]", "set mode"),
         ("podLabels: {version: 1}", "version"),
     ],
