@@ -738,8 +738,26 @@ rules:
   resources:
   - replicasets
   - statefulsets
+  - deployments
   verbs:
   - list
+  - watch
+- apiGroups:
+  - batch
+  resources:
+  - jobs
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - apiextensions.k8s.io
+  resourceNames:
+  - spreadpolicies.kubeballast.io
+  - capacitypolicies.kubeballast.io
+  - clusterinfos.kubeballast.io
+  resources:
+  - customresourcedefinitions
+  verbs:
   - watch
 - apiGroups:
   - kubeballast.io

@@ -23,6 +23,7 @@ from tests.support.commands import run_ballast
 from tests.support.extender import GPU, binding_review, pod, policy_of, record
 from webhook.api.settings import Settings
 from webhook.capacity.controllers import collector
+from webhook.cluster.live import LiveView
 from webhook.cluster.sync import watches
 from webhook.cluster.view import ClusterView
 from webhook.kube.resources import NODES, PODS
@@ -44,7 +45,7 @@ def milliseconds(call, before=lambda: None, rounds=31):
 def large_cluster(size):
     """Every node has 8 GPUs and one of 1,000 pools. Every other node has twice the memory."""
     cluster, chance = ClusterView(), random.Random(1)
-    for watch in watches(Inventory(size, 30 * size, size), cluster).values():
+    for watch in watches(Inventory(size, 30 * size, size), LiveView(cluster)).values():
         watch.load()
     for row, node in list(cluster.nodes):
         allocatable = {**node.allocatable, GPU: 8, "memory": (128 + row % 2 * 128) << 30}
@@ -58,7 +59,7 @@ def large_cluster(size):
 
 
 def costs(cluster, policies):
-    nodes, extender = cluster.nodes, Extender(cluster, Settings())
+    nodes, extender = cluster.nodes, Extender(LiveView(cluster), Settings())
     names, tiny = [node.name for _, node in nodes], record(pod(cpu=0, memory=0)).demand
 
     def set_policies(**more):
@@ -82,7 +83,7 @@ def costs(cluster, policies):
     web, registry = pod(), CollectorRegistry()
     cluster.pods.put(record(web))
     binding = json.dumps(binding_review(web, names[0])).encode()
-    registry.register(collector(cluster))
+    registry.register(collector(LiveView(cluster)))
     set_policies()
     yield "/filter, every node passes", call(extender.filter)
     yield "/filter, half pass", call(extender.filter, memory="150Gi")

@@ -121,7 +121,7 @@ def test_whatever_is_in_doubt_is_admitted():
     odd = binding_review(second, "n")
     odd["request"]["object"] = {"target": 3}
     assert world.ask("validate_binding", odd)["response"]["allowed"]
-    world.view.is_fresh = lambda: False
+    world.stall()
     assert world.bind(second, "n")
 
 

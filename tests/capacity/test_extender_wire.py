@@ -77,7 +77,7 @@ def test_a_daemonset_pod_always_passes(world):
 def test_a_stale_cache_or_an_unreadable_pod_refuses_nothing(world):
     assert len(world.passing(pod(cpu="lots"))) == 3
     assert len(world.passing({"spec": {"containers": 5}})) == 3
-    world.view.is_fresh = lambda: False
+    world.stall()
     assert (len(world.passing(pod(cpu=100))), world.scores(pod())) == (3, {})
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.extender import GPU, Scheduling, owned_by, pod, policy_of, record
 from webhook.api.settings import Mode, Settings
-from webhook.scheduling.room import slots
+from webhook.scheduling.resources import slots
 
 
 def room(world, manifest, node="n"):

@@ -18,7 +18,7 @@ def waiting(cluster, world, name, message=REASON):
     verdict = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
     status = {"status": {"conditions": [verdict | {"message": message}]}}
     cluster.client.patch(PODS, name, status, cluster.namespace, subresource="status")
-    world.view.put_pod(cluster.client.get(PODS, name, cluster.namespace, into=Pod))
+    world.view.see_pod(cluster.client.get(PODS, name, cluster.namespace, into=Pod))
     return cluster.pod(name)
 
 
@@ -31,7 +31,7 @@ def test_pods_that_an_earlier_process_held_are_woken_once_for_each_term(cluster)
     world = Scheduling()
     waiting(cluster, world, "held")
     waiting(cluster, world, "too-large", "1 Insufficient cpu")
-    waker = Waker(cluster.client, world.view)
+    waker = Waker(cluster.client, world.live)
 
     waker.step()
     first = touches(cluster)
@@ -63,6 +63,6 @@ def test_a_pod_that_may_not_be_touched_keeps_no_other_asleep(cluster):
             return client.patch(PODS, "plain", {}, cluster.namespace)
 
     eventually(may_patch)
-    Waker(client, world.view).step()
+    Waker(client, world.live).step()
 
     assert (list(touches(cluster)), world.view.bindings.refused) == (["plain"], {})

@@ -9,7 +9,7 @@ from tests.support.builders import World, replica
 from webhook.api.selectors import ZONE, parse_selector
 from webhook.cluster import reservations
 from webhook.cluster.tally import PodGroup
-from webhook.scheduling import masks, skew
+from webhook.scheduling import node_selection, skew
 
 NODES = [f"n{index}" for index in range(24)]
 SELECTORS = [parse_selector(text) for text in ("app=a", "app in (a,b)", "app!=a", "app,tier=x")]
@@ -57,11 +57,11 @@ def test_tallies_charges_and_masks_equal_a_recount(seed):
     for _ in range(400):
         random_event(world, rng)
         selector, domains = rng.choice(SELECTORS), skew.all_domains(nodes, ZONE)
-        kept = cluster.pods.groups.tally(PodGroup("default", selector)).placed(domains)
+        kept = cluster.pods.tally(PodGroup("default", selector)).placed(domains)
         expected = recount(cluster, selector)
         assert kept.tolist() == [expected[name] for name in domains.names]
 
-        in_a = masks.labelled(nodes, parse_selector(f"{ZONE}=a"))
+        in_a = node_selection.labelled(nodes, parse_selector(f"{ZONE}=a"))
         for row, node in nodes:
             here = [pod for pod in cluster.pods if pod.node == node.name]
             assert nodes.requested["cpu"][row] == sum(pod.demand.requests["cpu"] for pod in here)
@@ -76,11 +76,11 @@ def test_nothing_is_left_behind_once_everything_is_gone():
         random_event(world, rng)
         world.admit(replica("a", "r1"))
     assert len(cluster.reservations) > 0
-    cluster.reservations.expire(before=world.now + reservations.LIFETIME)
+    cluster.reservations.expire(world.now + 2 * reservations.LIFETIME)
     for pod in list(cluster.pods):
         cluster.remove_pod(pod.namespace, pod.name)
     for name in NODES:
         cluster.nodes.remove(name)
     pods = cluster.pods
-    left = (pods.by_namespace, pods.unbound, pods.demands, pods.inbound, pods.groups.identities())
+    left = (pods.names(), pods.unbound, pods.demands, pods.holdings.requests, len(pods.tallies))
     assert not any((*left, cluster.nodes.row_of, cluster.nodes.requested["cpu"].any()))

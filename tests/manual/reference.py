@@ -42,6 +42,7 @@ honoured, and `ballast --install-completion` sets up the shell. The culler's own
 # Without the prefix `kubeballast.io/`: where each is found, who writes it, and the page on it.
 ANNOTATIONS = {
     "ignore": ("Pod, Namespace", "you", "`true` opts out of [spreading](spread.md)"),
+    "allow-pin": ("Pod, Namespace", "you", "`true` lets an [operator's pods](spread.md) be pinned"),
     "enabled": ("Namespace", "you", "The label that opts in, under that [overlay](install.md)"),
     "metrics": ("Namespace", "you", "The label that the [NetworkPolicy](security.md) lets scrape"),
     "pin": (
@@ -148,7 +149,7 @@ def metrics():
     world = World()
     world.add_node("node", allocatable={"nvidia.com/gpu": 1})
     for loops in (spread, capacity):
-        for family in loops.collector(world.view).collect():
+        for family in loops.collector(world.live).collect():
             found[family.name] = family, family.samples[0].labels
     for name, (family, labels) in sorted(found.items()):
         name += "_total" * (family.type == "counter")

@@ -50,7 +50,7 @@ def test_the_gain_counts_only_the_workloads_that_ballast_could_even_out(world):
     ("details", "why"),
     [
         ({"kind": "Job"}, "could not be rescued"),
-        ({"affinity": APART}, "does not evaluate"),
+        ({"resourceClaims": [{"name": "gpu"}]}, "does not evaluate"),
         ({"schedulerName": "volcano"}, "scheduler is not listed"),
     ],
 )

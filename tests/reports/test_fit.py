@@ -8,8 +8,8 @@ from tests.support.extender import GPU, Scheduling, owned_by, pod, record
 from webhook.api.selectors import HOSTNAME, ZONE
 from webhook.cluster.pod_record import record_of
 from webhook.inputs.manifests import Document, workload_of
+from webhook.reports.explain import explain
 from webhook.reports.fit import fit
-from webhook.reports.obstacles import node_verdicts
 from webhook.reports.revision import as_its_controller_labels_it
 from webhook.sandbox import objects
 
@@ -26,7 +26,7 @@ def apart(key, app="web", **fields):
 def objections(world, pod_record):
     return {
         verdict.node: [(each.reason, each.detail) for each in verdict.objections]
-        for verdict in node_verdicts(world.view, pod_record)
+        for verdict in explain(world.view, pod_record).nodes
     }
 
 
@@ -126,7 +126,7 @@ def test_a_running_pods_anti_affinity_closes_its_domain():
         ("pod anti-affinity", f"default/{rival.name} is in {ZONE}=a")
     ]
     world.see(pod("db", affinity=apart(ZONE, namespaceSelector={})), "b-0")
-    assert fit_of(world).not_modelled == ["pod anti-affinity with a namespaceSelector"]
+    assert fit_of(world).ruled_out == {"pod anti-affinity": 3}
 
 
 def test_a_host_port_allows_one_pod_a_node():
@@ -134,21 +134,20 @@ def test_a_host_port_allows_one_pod_a_node():
     manifest["spec"]["containers"][0]["ports"] = [{"hostPort": 80}]
     answer = fit(Scheduling(a=3).view, record(manifest))
     assert (answer.fits, answer.runs_out_first) == (3, "host port")
-    assert answer.not_modelled == ["host ports that other pods hold"]
+    assert answer.not_modelled == []
 
 
 def test_what_is_not_modelled_is_named():
     world = Scheduling(a=1)
     world.add_policy("zones")
-    term = {"topologyKey": "zone", "labelSelector": {}}
     answer = fit_of(
         world,
-        affinity={"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}},
+        resourceClaims=[{"name": "gpu"}],
         volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}],
         schedulerName="volcano",
     )
     assert answer.not_modelled == [
-        "required pod affinity",
+        "resource claims",
         "volume claims not yet bound",
         "the rules of the scheduler volcano",
         "SpreadPolicy zones",

@@ -186,7 +186,7 @@ def test_a_bad_query_or_a_stale_cache_gets_no_report():
     for query in ({"groupby": "zone"}, {"selector": "a=(b"}):
         with pytest.raises(InvalidInput):
             report(world, **query)
-    world.view.is_fresh = lambda: False
+    world.stall()
     with pytest.raises(ServiceUnavailable):
         report(world)
 
@@ -198,7 +198,7 @@ def test_gauges_are_each_nodes_own_and_go_with_it():
     world.see(pod(cpu="500m", memory="1Gi", limits={GPU: 1}), "gpu")
 
     def gauges():
-        samples = (each for family in collector(world.view).collect() for each in family.samples)
+        samples = (each for family in collector(world.live).collect() for each in family.samples)
         return {
             (each.labels["node"], each.name.removeprefix("ballast_node_free_")): each.value
             for each in samples

@@ -1,21 +1,20 @@
-"""A pod's one volume claim, in a hand-filled cluster state."""
-
-import msgspec
+"""A pod's volume claims, in a hand-filled cluster state."""
 
 from webhook.api.selectors import ZONE
-from webhook.cluster import storage
+from webhook.cluster.kinds import Kind
 
-DATA = [{"persistentVolumeClaim": {"claimName": "data"}}]
+DATA = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
 IN_A = {"metadata": {"labels": {ZONE: "a"}}}
 
 
-def claim(world, volume=None, storage_class=None):
-    """The claim `data`, bound to a volume or else waiting on a class."""
-    record = storage.ClaimRecord("pv" if volume else "", "class", provisioning=False)
-    world.view.claims["default"] = {"data": record}
+def claim(world, volume=None, storage_class=None, name="data", **spec):
+    """A claim that is bound to a volume, or else waits on the class `class`."""
+    spec |= {"volumeName": f"pv-{name}" if volume else "", "storageClassName": "class"}
+    world.put(Kind.CLAIMS, {"metadata": {"name": name, "namespace": "default"}, "spec": spec})
     if volume:
-        parsed = msgspec.convert(volume, storage.PersistentVolume)
-        world.view.volumes["pv"] = storage.reaches_of(parsed)
-    else:
-        parsed = msgspec.convert(storage_class, storage.StorageClass)
-        world.view.storage_classes["class"] = storage.class_record_of(parsed)
+        metadata = volume.get("metadata", {}) | {"name": f"pv-{name}"}
+        taken = volume.get("spec", {}) | {"claimRef": {"name": name}}
+        world.put(Kind.VOLUMES, {"metadata": metadata, "spec": taken})
+    elif storage_class:
+        named = {"metadata": {"name": "class"}, "provisioner": "disk.example.com"}
+        world.put(Kind.STORAGE_CLASSES, named | storage_class)

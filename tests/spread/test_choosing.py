@@ -1,10 +1,12 @@
 """Which domain a pod gets, by the scheduler's semantics."""
 
+from collections import Counter
+
 import pytest
 
 from tests.support.builders import World, bare, pin_of, reason_of, replica
 from tests.support.cluster import by_hostname, by_zone
-from webhook.api.selectors import HOSTNAME, ZONE
+from webhook.api.selectors import ZONE
 from webhook.api.settings import Mode, Settings
 from webhook.sandbox.objects import spread_by
 
@@ -185,9 +187,10 @@ def test_reservations_use_up_room_and_with_none_left_nothing_is_pinned():
     assert World(a=2, b=1).burst(pod, 8) == {"a": 4, "b": 2, None: 2}
 
 
-def test_single_replicas_do_not_all_pick_one_zone(world):
-    pods = (replica(f"app{index}", spread=by_zone(), cpu=2) for index in range(6))
-    assert sorted(pin_of(world.admit(pod)) for pod in pods) == list("aabbcc")
+def test_ties_go_round_in_proportion_to_room():
+    world = World(a=4, b=3, c=2)
+    pins = Counter(pin_of(world.admit(replica(f"app{n}", spread=by_zone()))) for n in range(90))
+    assert pins == pytest.approx({"a": 40, "b": 30, "c": 20}, abs=2)
 
 
 def test_a_tie_goes_to_the_preferred_zone(world):
@@ -196,19 +199,12 @@ def test_a_tie_goes_to_the_preferred_zone(world):
     assert pin_of(world.admit(replica(spread=by_zone(), affinity=affinity))) == "b"
 
 
-AVOID_WEB = {
-    REQUIRED: [{"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": {"app": "web"}}}]
-}
-
-
 @pytest.mark.parametrize(
     ("pod", "reason"),
     [
-        (replica(spread=by_zone(), affinity={"podAffinity": AVOID_WEB}), "UnmodelledRule"),
-        (replica(spread=by_zone(), affinity={"podAntiAffinity": AVOID_WEB}), "UnmodelledRule"),
-        (replica(spread=by_zone(), containers=[{"ports": [{"hostPort": 80}]}]), "UnmodelledRule"),
         (replica(spread=by_zone(), resourceClaims=[{"name": "gpu"}]), "UnmodelledRule"),
-        (replica(spread=by_zone(), volumes=[{"ephemeral": {}}]), "UnmodelledRule"),
+        (replica(spread=by_zone(), volumes=[{"gcePersistentDisk": {}}]), "UnmodelledRule"),
+        (replica(spread=by_zone(), volumes=[{"ephemeral": {}}]), "UnknownVolume"),
         (
             replica(spread=by_zone(), volumes=[{"persistentVolumeClaim": {"claimName": "unseen"}}]),
             "UnknownVolume",
@@ -224,13 +220,6 @@ AVOID_WEB = {
 def test_in_doubt_the_spec_is_left_alone_and_the_reason_recorded(world, pod, reason):
     admitted = world.admit(pod)
     assert (admitted["spec"], reason_of(admitted)) == (pod["spec"], reason)
-
-
-def test_another_pods_anti_affinity_is_a_doubt_too(world):
-    world.see(bare("shy", affinity={"podAntiAffinity": AVOID_WEB}), "a-0", name="shy")
-    assert reason_of(world.admit(WEB)) == "OthersAntiAffinity"
-    world.view.remove_pod("default", "shy")
-    assert reason_of(world.admit(WEB)) == "LeastLoaded"
 
 
 @pytest.mark.parametrize(
@@ -258,7 +247,7 @@ def test_pods_that_are_not_ballasts_business_pass_unchanged(world, pod):
 
 
 def test_a_stale_cache_and_mode_off_change_nothing(world):
-    world.view.is_fresh = lambda: False
+    world.stall()
     assert world.admit(WEB) == WEB
     assert World(Settings(mode=Mode.OFF), a=1).admit(WEB) == WEB
 
@@ -271,7 +260,21 @@ def test_a_stale_cache_and_mode_off_change_nothing(world):
         ({"priority": 0}, "LeastLoaded"),
     ],
 )
-def test_a_soft_constraint_is_not_pinned_where_the_pod_could_preempt(fields, reason):
+def test_a_soft_constraint_is_not_pinned_where_the_pod_might_have_to_preempt(fields, reason):
     world = World(a=1)
-    world.see(bare("victim"), "a-0")
-    assert reason_of(world.admit(replica(spread=by_zone(hard=False), **fields))) == reason
+    world.see(bare("victim", cpu=8), "a-0")
+    assert reason_of(world.admit(replica(spread=by_zone(hard=False), cpu=8, **fields))) == reason
+
+
+@pytest.mark.parametrize("hard", [True, False])
+def test_a_low_priority_daemon_set_stops_no_pin_while_there_is_room(world, hard):
+    for _, node in world.view.nodes:
+        world.see(replica("logs", kind="DaemonSet", priority=-10), node.name)
+    assert world.burst(replica(spread=by_zone(hard=hard)), 9) == {"a": 3, "b": 3, "c": 3}
+
+
+def test_a_hard_pin_does_not_risk_preempting_while_another_zone_is_allowed():
+    world = World(a=1, b=1)
+    for node in ("a-0", "b-0"):
+        world.see(bare("victim", cpu=8), node)
+    assert reason_of(world.admit(replica(spread=by_zone(), cpu=8, priority=10))) == "WouldPreempt"

@@ -26,7 +26,7 @@ def test_room_held_for_a_nominated_pod_is_not_free():
     preemptor = bare("large", cpu=16) | {
         "status": {"conditions": [refused], "nominatedNodeName": "a-0"}
     }
-    world.view.put_pod(msgspec.convert(preemptor, Pod))
+    world.view.see_pod(msgspec.convert(preemptor, Pod))
     assert pin_of(world.admit(replica(kind="Job", spread=by_zone(), cpu=4))) == "b"
 
 

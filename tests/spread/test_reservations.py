@@ -101,15 +101,21 @@ def test_a_controller_that_retries_refused_pods_ends_even(world, refused_every):
     world.set_replicas(12, refused=True)
     created, attempt = [], 0
     while len(created) < 12:
-        admitted, attempt = world.admit(WEB), attempt + 1
+        admitted, attempt = world.admit(replica(spread=by_zone(hard=False))), attempt + 1
         if attempt % refused_every:
             created.append(world.see(admitted))
     assert Counter(dict(pod.pin)[ZONE] for pod in created) == {"a": 4, "b": 4, "c": 4}
 
 
+def test_while_pods_are_refused_a_hard_constraint_is_left_to_the_scheduler(world):
+    world.set_replicas(12, refused=True)
+    assert reason_of(world.admit(WEB)) == "CreationsFailing"
+
+
 def test_a_lagging_replica_count_alone_drops_no_reservation(world):
     world.set_replicas(3)
-    assert world.burst(WEB, 30) == {"a": 10, "b": 10, "c": 10}
+    assert world.burst(WEB, 5) == {"a": 1, "b": 1, "c": 1, None: 2}
+    assert held(world) == 5
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,11 @@ import msgspec
 from webhook.api import objects as api
 from webhook.api.settings import Settings
 from webhook.api.spread_policy import SpreadPolicyObject, spread_policy_of
+from webhook.cluster.controllers import ControllerRecord
+from webhook.cluster.feeds import feeds_of
+from webhook.cluster.kinds import Kind
+from webhook.cluster.live import LiveView
 from webhook.cluster.node_record import node_record_of
-from webhook.cluster.owners import ControllerRecord
 from webhook.cluster.view import ClusterView
 from webhook.sandbox import objects
 from webhook.sandbox.objects import ZONE
@@ -71,7 +74,9 @@ class World:
         self.now = 1_800_000_000.0
         self.settings = settings or Settings()
         self.view = ClusterView(clock=lambda: self.now)
-        self.mutator = Mutator(self.view, self.settings)
+        self.live = LiveView(self.view)
+        # No watch feeds this view, so there is nothing to wait for.
+        self.mutator = Mutator(self.live, self.settings, patience=0)
         for zone, nodes in zones.items():
             for index in range(nodes):
                 self.add_node(f"{zone}-{index}", zone)
@@ -85,12 +90,23 @@ class World:
     def add_policy(self, name="policy", **spec):
         policy = {"metadata": {"name": name}, "spec": {"topologyKey": ZONE, **spec}}
         parsed = spread_policy_of(msgspec.convert(policy, SpreadPolicyObject))
-        self.view.set_spread_policy(name, parsed)
+        self.view.spread_policies.set(name, parsed)
         return parsed
 
-    def set_replicas(self, replicas, name="web-abc", refused=False):
-        known = self.view.replica_sets.setdefault("default", {})
-        known[name] = ControllerRecord(name, replicas, refused)
+    def set_replicas(
+        self, replicas, name="web-abc", refused=False, kind=Kind.REPLICA_SETS, **fields
+    ):
+        record = ControllerRecord(name, replicas, refused, **fields)
+        self.view.set_controller(kind, "default", name, record)
+
+    def put(self, kind, manifest):
+        """Show any object on its watch."""
+        feed = feeds_of(self.view)[kind]
+        feed.put(msgspec.convert(manifest, feed.decoded_as))
+
+    def stall(self, *kinds):
+        """These watches are down; with none named, all of them."""
+        self.live.stale = lambda: frozenset(kinds or Kind)
 
     def admit(self, pod, dry_run=False):
         """The pod as the webhook leaves it."""
@@ -112,7 +128,7 @@ class World:
         if unschedulable:
             refusal = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
             pod["status"] = {"conditions": [refusal | {"lastTransitionTime": now}]}
-        self.view.put_pod(msgspec.convert(pod, api.Pod))
+        self.view.see_pod(msgspec.convert(pod, api.Pod))
         return self.view.pods.get(pod["metadata"]["namespace"], pod["metadata"]["name"])
 
     def place(self, pod, **counts):

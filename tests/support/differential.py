@@ -18,6 +18,7 @@ from webhook.reports.fit import fit
 from webhook.reports.from_manifest import pod_from_manifest
 from webhook.reports.obstacles import node_verdicts
 from webhook.sandbox import objects
+from webhook.scheduling import evaluate
 
 GPU = "nvidia.com/gpu"
 _REQUESTS = {
@@ -196,7 +197,7 @@ def compare(sandbox, namespace, seeds):
     state, answers = snapshot(client), []
     for case in cases:
         pod, _ = pod_from_manifest(client, workload_of(Document(case.name, case.probe)), namespace)
-        verdicts = node_verdicts(state, pod)
+        verdicts = node_verdicts(evaluate(state, pod))
         answers.append((fit(state, pod), {each.node for each in verdicts if not each.objections}))
 
     with scheduling.Outcomes(client, namespace) as outcomes:

@@ -51,7 +51,7 @@ def binding_review(manifest, node, dry_run=False):
 class Scheduling(World):
     def __init__(self, settings=None, **zones):
         super().__init__(settings, **zones)
-        self.extender = Extender(self.view, self.settings)
+        self.extender = Extender(self.live, self.settings)
 
     def capacity_policy(self, name="policy", **spec):
         policy = policy_of(name, **spec)

@@ -6,13 +6,15 @@ a pin counts only as far as the pod's spec bears it out.
 
 import msgspec
 
-from webhook.api.objects import Fields, Pod, TopologySpreadConstraint
+from webhook.api.objects import Fields, Metadata, Pod, TopologySpreadConstraint
 
 PIN = "kubeballast.io/pin"
 REASON = "kubeballast.io/reason"
 AUDIT = "kubeballast.io/audit"
 # A label or annotation, on a pod or a namespace.
 IGNORE = "kubeballast.io/ignore"
+# Likewise. It says that the pod's operator accepts a node selector that it did not write.
+ALLOW_PIN = "kubeballast.io/allow-pin"
 
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 # A copy of the cost that Ballast wrote. A cost that differs from it is someone else's.
@@ -74,6 +76,13 @@ def restored(constraint: TopologySpreadConstraint, note: PinNote) -> TopologySpr
     return constraint
 
 
-def is_ignored(labels: dict[str, str] | None, annotations: dict[str, str] | None) -> bool:
-    value = (labels or {}).get(IGNORE) or (annotations or {}).get(IGNORE)
+def read_audit(text: str) -> Pairs:
+    """The pin that an AUDIT annotation describes, such as `zone=a,rack=3 (LeastLoaded)`."""
+    pairs = (each.partition("=") for each in text[:4096].partition(" ")[0].split(","))
+    return tuple((key, value) for key, sign, value in pairs if sign)
+
+
+def is_set(switch: str, metadata: Metadata) -> bool:
+    """Whether an object has a switch such as IGNORE turned on, as a label or an annotation."""
+    value = (metadata.labels or {}).get(switch) or (metadata.annotations or {}).get(switch)
     return value is not None and value.lower() == "true"

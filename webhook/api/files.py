@@ -1,8 +1,9 @@
 """Text files as people save them: with a byte-order mark, in UTF-16, with any line ending."""
 
-import codecs
 import sys
 from pathlib import Path
+
+import charset_normalizer
 
 from webhook.api.errors import InvalidInput
 
@@ -12,13 +13,9 @@ STDIN = "-"
 # Larger clusters are read through the API, which decodes only the fields that matter.
 MAX_BYTES = 64 << 20
 
-# UTF-32's little-endian mark starts with UTF-16's, so it is tried first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+# What editors, spreadsheets and shells save. Every name and number that Ballast reads is ASCII, so
+# a file in some other code page loses only its comments.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]
 
 
 def source_name(path: str | Path) -> str:
@@ -39,19 +36,8 @@ def read_text(path: str | Path, limit: int = MAX_BYTES) -> str:
         raise InvalidInput(f"cannot read {source}: {error.strerror}") from None
     if len(data) > limit:
         raise InvalidInput(f"{source} is larger than the limit of {limit >> 20} MiB")
-    text = _decode(data)
-    if "\0" in text:
+    decoded = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0).best()
+    if decoded is None or "\0" in (text := str(decoded)):
         raise InvalidInput(f"{source} is not a text file; save it as plain text in UTF-8")
     # Files joined with `cat` carry their marks into the middle, and DOS tools end with Ctrl-Z.
     return text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
-
-
-def _decode(data: bytes) -> str:
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
-    if encoding == "utf-8" and data[:2].count(0) == 1:
-        encoding = "utf-16-le" if data[0] else "utf-16-be"
-    try:
-        return data.decode(encoding)
-    except UnicodeDecodeError:
-        # Every name and number that Ballast reads is ASCII, so a wrong guess only garbles comments.
-        return data.decode("cp1252", errors="replace")

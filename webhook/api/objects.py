@@ -107,6 +107,8 @@ class PodAffinityTerm(Fields):
     label_selector: LabelSelector | None = None
     namespaces: tuple[str, ...] | None = None
     namespace_selector: LabelSelector | None = None
+    match_label_keys: tuple[str, ...] | None = None
+    mismatch_label_keys: tuple[str, ...] | None = None
 
 
 class PodAffinity(Fields):
@@ -149,7 +151,10 @@ class Resources(Fields):
 
 
 class Port(Fields):
+    container_port: int = 0
     host_port: int = 0
+    host_ip: str = msgspec.field(default="", name="hostIP")
+    protocol: str = ""
 
 
 class Container(Fields):
@@ -163,9 +168,36 @@ class ClaimSource(Fields):
     claim_name: str = ""
 
 
+class ClaimSpec(Fields):
+    volume_name: str = ""
+    storage_class_name: str | None = None
+    access_modes: tuple[str, ...] | None = None
+    volume_mode: str = ""
+    resources: Resources | None = None
+    selector: LabelSelector | None = None
+
+
+class Claim(Object):
+    spec: ClaimSpec = ClaimSpec()
+
+
+class EphemeralSource(Fields):
+    volume_claim_template: Claim = Claim()
+
+
 class Volume(Fields):
+    name: str = ""
     persistent_volume_claim: ClaimSource | None = None
-    ephemeral: Fields | None = None
+    ephemeral: EphemeralSource | None = None
+    aws_elastic_block_store: Fields | None = None
+    azure_disk: Fields | None = None
+    gce_persistent_disk: Fields | None = None
+
+    @property
+    def is_inline_disk(self) -> bool:
+        """Whether it names a cloud disk directly, so that no object says where the disk is."""
+        disks = (self.aws_elastic_block_store, self.azure_disk, self.gce_persistent_disk)
+        return disks != (None, None, None)
 
 
 class PodSpec(Fields):

@@ -21,7 +21,7 @@ _Nanos = dict[str, int]
 _NO_RESOURCES = Resources()
 
 
-class Demand(msgspec.Struct, frozen=True, eq=False, gc=False):
+class Demand(msgspec.Struct, frozen=True, eq=False, weakref=True):
     """A pod's effective resources. Zero amounts are left out; `requests` includes one pod slot."""
 
     requests: Amounts

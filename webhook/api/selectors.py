@@ -62,14 +62,17 @@ class Selector(NamedTuple):
 
     def requiring(self, labels: Labels) -> "Selector":
         """This selector, narrowed to objects that also have these labels."""
-        exact = (Requirement(key, "In", (value,)) for key, value in labels.items())
-        return _normal((*self.requirements, *exact))
+        return self.narrowed(Requirement(key, "In", (value,)) for key, value in labels.items())
+
+    def narrowed(self, requirements: Iterable[Requirement]) -> "Selector":
+        return _normal((*self.requirements, *requirements))
 
     def __str__(self) -> str:
         return ",".join(map(str, self.requirements))
 
 
 EVERYTHING = Selector()
+NOTHING = Selector((Requirement("", "In"),))
 
 
 class NodeTerm(NamedTuple):

@@ -22,9 +22,15 @@ class Settings:
     deletion_costs: bool = True
     binding_guard: bool = True
     # Pods of any other scheduler follow rules that Ballast does not know.
-    schedulers: frozenset[str] = frozenset({"default-scheduler", "ballast-scheduler"})
+    schedulers: frozenset[str] = frozenset(
+        # GKE gives pods the last name by webhook. It is the default scheduler with other scores.
+        {"default-scheduler", "ballast-scheduler", "gke.io/optimize-utilization-scheduler"}
+    )
     # Where deletion costs are kept on existing pods. The webhook configuration picks the new ones.
     namespaces: Selector = parse_selector(DEFAULT_NAMESPACES)  # noqa: RUF009 (immutable)
     # Longer than Cluster Autoscaler's 10 s scan, so that it can claim a waiting pod first.
     rescue_after: float = 15.0
     shared_storage: Path | None = None  # A mounted file system for the capacity report to measure.
+
+
+DEFAULTS = Settings()

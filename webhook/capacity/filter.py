@@ -7,15 +7,15 @@ import numpy as np
 from webhook.cluster.columns import Mask
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
-from webhook.scheduling.limits import limits_on
-from webhook.scheduling.room import Bound, bounds, slots
+from webhook.scheduling import evaluate
+from webhook.scheduling.resources import Bound
 
 
 def closed_to(view: ClusterView, pod: PodRecord) -> Mask:
     """The rows with no room. A node that has not been seen yet is not among them."""
     if pod.identity.is_daemon:
         return np.zeros(view.nodes.size, np.bool_)
-    closed: Mask = slots(view, pod) == 0
+    closed: Mask = evaluate(view, pod).slots() == 0
     return closed & view.nodes.present
 
 
@@ -24,7 +24,7 @@ def causes(view: ClusterView, pod: PodRecord, closed: Mask) -> Iterator[tuple[Bo
 
     The scheduler's bounds come first, so a policy is blamed only where it alone is in the way.
     """
-    for bound in bounds(view.nodes.usage, limits_on(view, pod), pod.demand):
+    for bound in evaluate(view, pod).bounds():
         broken = closed & (bound.left < bound.need)
         if broken.any():
             yield bound, broken

@@ -11,7 +11,7 @@ from webhook.api.capacity_policy import PolicyMode
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.scheduling.limits import limits_on
-from webhook.scheduling.room import Bound, policy_bounds
+from webhook.scheduling.resources import Bound, policy_bounds
 
 
 class BindingOutcome(StrEnum):

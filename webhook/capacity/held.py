@@ -14,7 +14,7 @@ from webhook.cluster.bindings import Refusal
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.scheduling.limits import PolicyLimits, limits_on
-from webhook.scheduling.room import POLICY_MARK
+from webhook.scheduling.resources import POLICY_MARK
 
 
 def held_by_policy(view: ClusterView) -> list[PodRecord]:

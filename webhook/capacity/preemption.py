@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.scheduling.limits import limits_on
-from webhook.scheduling.room import policy_bounds
+from webhook.scheduling.resources import policy_bounds
 
 
 def futile(view: ClusterView, pod: PodRecord, victims: Mapping[str, Collection[str]]) -> set[str]:

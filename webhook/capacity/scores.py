@@ -12,7 +12,7 @@ from webhook.cluster.columns import Counts, Mask
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.scheduling.limits import limits_of, limits_on
-from webhook.scheduling.room import policy_bounds, slots
+from webhook.scheduling.resources import policy_bounds, slots
 
 BEST = 10
 _SCORING_MODES = (PolicyMode.ENFORCE, PolicyMode.SCORE)

@@ -66,7 +66,7 @@ def command(
 
 
 def _reason_to_keep(client: "Client", pod: "PodRecord") -> str | None:
-    from webhook.cluster.owners import Controller, controller_record_of
+    from webhook.cluster.controllers import Controller, controller_record_of
     from webhook.kube.client import NotFound
     from webhook.kube.resources import REPLICA_SETS, STATEFUL_SETS
 

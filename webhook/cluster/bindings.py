@@ -8,6 +8,7 @@ the pod there.
 from collections import OrderedDict
 from typing import NamedTuple
 
+from webhook.cluster.copy_on_write import shallow_fork
 from webhook.cluster.nodes import NodeTable
 from webhook.cluster.pod_record import PodRecord
 
@@ -54,6 +55,11 @@ class Bindings:
 
     def __bool__(self) -> bool:
         return bool(self.judged or self.charges or self.refused)
+
+    def fork(self, nodes: NodeTable) -> "Bindings":
+        fork = shallow_fork(self, "charges", "judged", "refused")
+        fork._nodes = nodes
+        return fork
 
     def judge(self, pod: PodRecord, now: float) -> None:
         """The scheduler is asking about a pod, so any earlier binding of it has failed."""

@@ -8,11 +8,14 @@ from webhook.api.capacity_policy import CapacityPolicy, Exemption, PolicyMode
 from webhook.api.memo import Memo
 from webhook.api.selectors import Labels
 from webhook.api.settings import Mode
-from webhook.cluster.pod_record import PodIdentity, PodRecord
+from webhook.cluster.copy_on_write import shallow_fork
+from webhook.cluster.pod_identity import PodIdentity
+from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.selector_index import SelectorIndex
 
 # Derived values are a few arrays of one entry a row each: about 30 MB in all when full.
 _DERIVED_ROWS = 4_000_000
+_CLAIMED = 2000
 _NONE: frozenset[Exemption] = frozenset()
 
 
@@ -24,7 +27,12 @@ class CapacityPolicies:
         self.derived: Memo[Hashable, Any] = Memo(_DERIVED_ROWS)
         self._index: SelectorIndex[str] = SelectorIndex()
         self._exemptions: Counter[Exemption] = Counter()
-        self._claimed: Memo[tuple[PodIdentity, int], frozenset[Exemption]] = Memo(10_000)
+        self._claimed: Memo[tuple[PodIdentity, int], frozenset[Exemption]] = Memo(_CLAIMED)
+
+    def fork(self) -> "CapacityPolicies":
+        fork = shallow_fork(self, "by_name", "_index", "_exemptions")
+        fork.derived, fork._claimed = Memo(_DERIVED_ROWS), Memo(_CLAIMED)
+        return fork
 
     def set(self, name: str, policy: CapacityPolicy | None) -> None:
         if policy == self.by_name.get(name):  # A status update changes nothing.

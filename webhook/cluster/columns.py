@@ -1,10 +1,12 @@
 """Columns of the node table, so that a question about every node is one NumPy operation."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable
 from typing import Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+
+from webhook.cluster.copy_on_write import shallow_fork
 
 Mask = NDArray[np.bool_]
 Counts = NDArray[np.int64]
@@ -27,6 +29,9 @@ class Categories(Generic[V]):
             self.values.append(value)
         self.codes[row] = self.code_of[value]
 
+    def copy(self) -> "Categories[V]":
+        return shallow_fork(self, "codes", "values", "code_of")
+
     def where(self, test: Callable[[V], bool]) -> Mask:
         """Tests each distinct value once."""
         return np.fromiter(map(test, self.values), np.bool_, len(self.values))[self.codes]
@@ -38,25 +43,44 @@ class Categories(Generic[V]):
 
 
 class Sums(dict[K, Counts], Generic[K]):
-    """An exact integer a node for each key. A key that was never added to reads as zeros."""
+    """An exact integer a node for each key. A key that adds up to nothing reads as zeros."""
 
     def __init__(self, size: int) -> None:
         super().__init__()
         self._zeros: Counts = np.zeros(size, np.int64)
+        self._totals: dict[K, int] = {}  # No amount is negative, so at 0 a column is all zeros.
 
     def __missing__(self, key: K) -> Counts:
         return self._zeros
 
     def add(self, key: K, row: int, amount: int) -> None:
+        if not (total := self._totals.get(key, 0) + amount):
+            self._totals.pop(key, None)
+            self.pop(key, None)
+            return
+        self._totals[key] = total
         if (column := self.get(key)) is None:
             column = self[key] = self._zeros.copy()
         column[row] += amount
 
-    def snapshot(self) -> "Sums[K]":
+    def copy(self) -> "Sums[K]":
         copy = Sums[K](len(self._zeros))
         copy.update({key: column.copy() for key, column in self.items()})
+        copy._totals = self._totals.copy()
         return copy
 
     def grow(self, extra: int) -> None:
         self._zeros = np.pad(self._zeros, (0, extra))
         self.update({key: np.pad(column, (0, extra)) for key, column in self.items()})
+
+
+def bump(counts: dict[K, int], key: K, change: int) -> None:
+    """Add to a count, keeping no zeros."""
+    if total := counts.get(key, 0) + change:
+        counts[key] = total
+    else:
+        counts.pop(key, None)
+
+
+def rows_in(on_row: Collection[int]) -> Counts:
+    return np.fromiter(on_row, np.int64, len(on_row))

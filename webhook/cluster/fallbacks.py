@@ -1,10 +1,11 @@
 """What rescues have taught about each workload, so that a replacement is not stranded in turn.
 
-This is the only state that the watch cannot rebuild. Losing it costs a workload one more wait.
+The watch cannot rebuild this. Losing it costs a workload one more wait.
 """
 
 from typing import NamedTuple
 
+from webhook.cluster.copy_on_write import shallow_fork
 from webhook.cluster.pod_record import PodRecord
 
 # How long lessons outlast a workload's last stranded pod. Then a lost domain is asked for again.
@@ -23,6 +24,9 @@ class Fallback(NamedTuple):
 class Fallbacks:
     def __init__(self) -> None:
         self._by_workload: dict[_Workload, tuple[Fallback, float]] = {}
+
+    def copy(self) -> "Fallbacks":
+        return shallow_fork(self, "_by_workload")
 
     def of(self, pod: PodRecord) -> Fallback | None:
         known = self._by_workload.get(_workload(pod)) if self._by_workload else None

@@ -3,10 +3,19 @@
 import sys
 from typing import NamedTuple
 
-from webhook.api.objects import Node, Taint, find_condition
+from webhook.api.objects import Condition, Node, Taint, find_condition
 from webhook.api.quantity import parse_amount
 from webhook.api.requests import Amounts
 from webhook.api.selectors import Labels
+from webhook.api.timestamps import parse_timestamp
+
+_STARTUP_TAINTS = (
+    "node.kubernetes.io/not-ready",
+    "node.cloudprovider.kubernetes.io/uninitialized",
+    "karpenter.sh/unregistered",
+    "startup-taint.cluster-autoscaler.kubernetes.io/",
+    "ignore-taint.cluster-autoscaler.kubernetes.io/",
+)
 
 
 class NodeRecord(NamedTuple):
@@ -16,6 +25,7 @@ class NodeRecord(NamedTuple):
     taints: tuple[Taint, ...] = ()
     cordoned: bool = False
     ready: bool | None = True  # None until the node has reported at all.
+    starting_since: float | None = None  # Its creation, until it is first seen able to take pods.
 
 
 def node_record_of(node: Node) -> NodeRecord:
@@ -30,4 +40,17 @@ def node_record_of(node: Node) -> NodeRecord:
         taints=node.spec.taints or (),
         cordoned=node.spec.unschedulable,
         ready=None if ready is None else ready.status == "True",
+        starting_since=(
+            parse_timestamp(node.metadata.creation_timestamp) if _is_starting(node, ready) else None
+        ),
+    )
+
+
+def _is_starting(node: Node, ready: Condition | None) -> bool:
+    labels = node.metadata.labels or {}
+    return (
+        ready is None
+        or ready.status == "False"  # A node that is lost reports Unknown.
+        or any(taint.key.startswith(_STARTUP_TAINTS) for taint in node.spec.taints or ())
+        or ("karpenter.sh/registered" in labels and "karpenter.sh/initialized" not in labels)
     )

@@ -1,7 +1,6 @@
 """The node table: one row a node, and what is requested of it."""
 
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, KeysView
 from typing import Any, TypeVar
 
 import numpy as np
@@ -9,10 +8,11 @@ import numpy as np
 from webhook.api.memo import Memo
 from webhook.api.objects import Taint
 from webhook.api.requests import Demand
-from webhook.cluster.columns import Categories, Mask, Sums
+from webhook.cluster.columns import Categories, Mask, Sums, bump
+from webhook.cluster.copy_on_write import shallow_fork
 from webhook.cluster.node_record import NodeRecord
 from webhook.cluster.pod_record import PodRecord
-from webhook.cluster.usage import Usage
+from webhook.cluster.usage import MAX_CHARGE, Usage
 
 T = TypeVar("T")
 
@@ -30,26 +30,47 @@ class NodeTable:
         self.row_of: dict[str, int] = {}
         self.names: list[str] = []
         self.records: list[NodeRecord | None] = []
-        self.pods: list[list[PodRecord]] = []
+        self.pods: list[tuple[PodRecord, ...]] = []
         self.present: Mask = np.zeros(0, np.bool_)
         self.not_ready: Mask = np.zeros(0, np.bool_)
         self.cordoned: Mask = np.zeros(0, np.bool_)
         self.taints: Categories[tuple[Taint, ...]] = Categories(0, ())
-        self.allocatable: Sums[str] = Sums(0)
-        self.requested: Sums[str] = Sums(0)
-        self.limits: Sums[str] = Sums(0)
-        self.usage = Usage(self.allocatable, self.requested, self.limits, ceilings=Sums(0))
-        self.priorities: Sums[int] = Sums(0)  # Pods on each node, by priority.
+        self.usage = Usage(Sums(0), Sums(0), Sums(0), Sums(0))
+        self.by_priority: Sums[tuple[int, str]] = Sums(0)  # Requests, by priority and resource.
         self.epoch = 0  # Changes when any node does.
         self.version = 0  # Changes with the epoch, and with every charge.
+        self.volumes_changed: set[int] = set()  # Rows whose attached volumes need a recount.
         self._labels: dict[str, Categories[str | None]] = {}
-        self._label_keys: Counter[str] = Counter()
+        self._label_keys: dict[str, int] = {}  # How many nodes have each.
         self._spare_rows: list[int] = []
         self._derived: Memo[Hashable, Any] = Memo(_DERIVED_ROWS)
         self._grow()
 
     def __iter__(self) -> Iterator[tuple[int, NodeRecord]]:
         return ((row, node) for row, node in enumerate(self.records) if node)
+
+    @property
+    def allocatable(self) -> Sums[str]:
+        return self.usage.allocatable
+
+    @property
+    def requested(self) -> Sums[str]:
+        return self.usage.requested
+
+    @property
+    def label_keys(self) -> KeysView[str]:
+        return self._label_keys.keys()
+
+    def fork(self) -> "NodeTable":
+        fork = shallow_fork(
+            self,
+            *("row_of", "names", "records", "pods", "present", "not_ready", "cordoned", "taints"),
+            *("by_priority", "volumes_changed", "_label_keys", "_spare_rows"),
+        )
+        fork.usage = self.usage.without()
+        fork._labels = {key: column.copy() for key, column in self._labels.items()}
+        fork._derived = Memo(_DERIVED_ROWS)
+        return fork
 
     def get(self, name: str) -> NodeRecord | None:
         row = self.row_of.get(name)
@@ -60,7 +81,7 @@ class NodeTable:
         if column := self._labels.get(key):
             return column
         column = Categories[str | None](self.size, None)
-        if self._label_keys[key]:
+        if key in self._label_keys:
             for row, node in self:
                 column.set(row, node.labels.get(key))
             self._labels[key] = column
@@ -76,7 +97,10 @@ class NodeTable:
 
     def put(self, node: NodeRecord) -> None:
         row = self._row(node.name)
-        if node != self.records[row]:  # Most node events are heartbeats.
+        old = self.records[row]
+        if old and old.starting_since is None:  # It has run, so it is failing and not starting.
+            node = node._replace(starting_since=None)
+        if node != old:  # Most node events are heartbeats.
             self._write(row, node)
 
     def remove(self, name: str) -> None:
@@ -86,15 +110,13 @@ class NodeTable:
             self._release(row)
 
     def bind(self, pod: PodRecord) -> int:
-        row = self.charge(pod.node, pod.demand, +1)
-        self.priorities.add(pod.placement.priority, row, +1)
-        self.pods[row].append(pod)
+        row = self._count(pod, +1)
+        self.pods[row] += (pod,)
         return row
 
     def unbind(self, pod: PodRecord) -> int:
-        row = self.charge(pod.node, pod.demand, -1)
-        self.priorities.add(pod.placement.priority, row, -1)
-        self.pods[row] = [other for other in self.pods[row] if other is not pod]
+        row = self._count(pod, -1)
+        self.pods[row] = tuple([other for other in self.pods[row] if other is not pod])
         return row
 
     def charge(self, name: str, demand: Demand, sign: int) -> int:
@@ -103,6 +125,14 @@ class NodeTable:
         self.version += 1
         if sign < 0:
             self._release(row)
+        return row
+
+    def _count(self, pod: PodRecord, sign: int) -> int:
+        row, priority = self.charge(pod.node, pod.demand, sign), pod.placement.priority
+        for resource, amount in pod.demand.requests.items():
+            self.by_priority.add((priority, resource), row, sign * min(amount, MAX_CHARGE))
+        if pod.has_volumes:
+            self.volumes_changed.add(row)
         return row
 
     def _write(self, row: int, node: NodeRecord | None) -> None:
@@ -116,8 +146,9 @@ class NodeTable:
         for sign, record in ((-1, old), (+1, new)):
             for resource, amount in record.allocatable.items():
                 self.allocatable.add(resource, row, sign * amount)
-        self._label_keys.subtract(old.labels.keys())
-        self._label_keys.update(new.labels.keys())
+            for key in record.labels:
+                bump(self._label_keys, key, sign)
+        self.volumes_changed.add(row)
         for key, column in self._labels.items():
             column.set(row, new.labels.get(key))
         self._forget_old_values()
@@ -126,7 +157,11 @@ class NodeTable:
     def _forget_old_values(self) -> None:
         """As nodes come and go, their names and time-stamped taints would pile up for ever."""
         limit = 2 * self.size
-        self._labels = {key: c for key, c in self._labels.items() if len(c.values) <= limit}
+        self._labels = {
+            key: column
+            for key, column in self._labels.items()
+            if key in self._label_keys and len(column.values) <= limit
+        }
         if len(self.taints.values) > limit:
             self.taints = Categories(self.size, ())
             for row, node in self:
@@ -154,14 +189,14 @@ class NodeTable:
         self.size += extra
         self.names += [""] * extra
         self.records += [None] * extra
-        self.pods += ([] for _ in range(extra))
+        self.pods += [()] * extra
         self.present, self.not_ready, self.cordoned = (
             np.pad(mask, (0, extra)) for mask in (self.present, self.not_ready, self.cordoned)
         )
         self.taints.codes = np.pad(self.taints.codes, (0, extra))
         for column in self._labels.values():
             column.codes = np.pad(column.codes, (0, extra))
-        for sums in (*self.usage, self.priorities):
+        for sums in (*self.usage, self.by_priority):
             sums.grow(extra)
         self._changed()
 

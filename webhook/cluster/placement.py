@@ -1,4 +1,7 @@
-"""Everything in a pod's spec, resources aside, that decides where it may run."""
+"""Everything in a pod's spec, resources aside, that decides where it may run, in a normal form.
+
+This only parses. What each rule means is in `webhook.scheduling`.
+"""
 
 import sys
 from collections.abc import Iterator
@@ -12,22 +15,31 @@ from webhook.api.annotations import Pairs
 from webhook.api.objects import (
     Affinity,
     NodeAffinity,
+    PodAffinity,
     PodAffinityTerm,
     PodSpec,
     Toleration,
     TopologySpreadConstraint,
 )
-from webhook.api.selectors import Labels, NodeTerm, Selector, node_terms_of, selector_of
+from webhook.api.selectors import (
+    NOTHING,
+    Labels,
+    NodeTerm,
+    Requirement,
+    Selector,
+    node_terms_of,
+    selector_of,
+)
+from webhook.cluster.volume_records import VolumeRequest, volume_request_of
+
+ANY_ADDRESS = "0.0.0.0"
 
 
 class Unmodelled(StrEnum):
     """Hard scheduling rules that Ballast recognises but does not evaluate."""
 
-    POD_AFFINITY = "required pod affinity"
-    POD_ANTI_AFFINITY = "required pod anti-affinity"
-    HOST_PORTS = "host ports"
     RESOURCE_CLAIMS = "resource claims"
-    EPHEMERAL_VOLUMES = "generic ephemeral volumes"
+    INLINE_DISKS = "cloud disks with no PersistentVolume"
 
 
 class NodeRules(NamedTuple):
@@ -62,12 +74,22 @@ class Constraint(NamedTuple):
         return merged if merged.requirements else None
 
 
-class Repulsion(NamedTuple):
-    """A required anti-affinity term. `namespaces` is None where a selector picks them."""
+class AffinityTerm(NamedTuple):
+    """A required term about other pods: those in `namespaces`, and in any that are selected."""
 
     key: str
     selector: Selector
-    namespaces: tuple[str, ...] | None
+    namespaces: tuple[str, ...]
+    namespace_selector: Selector | None = None
+
+
+AntiAffinityTerm = AffinityTerm
+
+
+class HostPort(NamedTuple):
+    number: int
+    protocol: str = "TCP"
+    address: str = ANY_ADDRESS
 
 
 class Placement(msgspec.Struct, frozen=True, eq=False, weakref=True):
@@ -76,8 +98,11 @@ class Placement(msgspec.Struct, frozen=True, eq=False, weakref=True):
     rules: NodeRules
     constraints: tuple[Constraint, ...]
     preferences: tuple[tuple[int, NodeTerm], ...]
+    affinity: tuple[AffinityTerm, ...]
+    anti_affinity: tuple[AntiAffinityTerm, ...]
+    host_ports: tuple[HostPort, ...]
+    ephemeral: tuple[tuple[str, VolumeRequest], ...]  # Generic ephemeral volumes, by name.
     unmodelled: tuple[Unmodelled, ...]
-    repulsions: tuple[Repulsion, ...]
     priority: int
     priority_class: str
     preempts: bool
@@ -90,10 +115,15 @@ class Placement(msgspec.Struct, frozen=True, eq=False, weakref=True):
 _shared_rules = lru_cache(maxsize=256)(NodeRules)
 
 
-def placement_of(spec: PodSpec, namespace: str) -> Placement:
+def placement_of(spec: PodSpec, namespace: str, labels: Labels) -> Placement:
+    """`labels` fill in the label keys of affinity terms. A stored pod has them filled in."""
     affinity = spec.affinity or Affinity()
     nodes = affinity.node_affinity or NodeAffinity()
-    avoided = affinity.pod_anti_affinity.required if affinity.pod_anti_affinity else None
+
+    def terms(written: PodAffinity | None) -> tuple[AffinityTerm, ...]:
+        required = (written and written.required) or ()
+        return tuple(_affinity_term(term, namespace, labels) for term in required)
+
     return Placement(
         rules=_shared_rules(
             selector=tuple(sorted((spec.node_selector or {}).items())),
@@ -106,10 +136,15 @@ def placement_of(spec: PodSpec, namespace: str) -> Placement:
             for preferred in nodes.preferred or ()
             for term in node_terms_of([preferred.preference])
         ),
-        unmodelled=tuple(_unmodelled(spec, affinity)),
-        repulsions=tuple(
-            _repulsion(term, namespace) for term in avoided or () if term.label_selector
+        affinity=terms(affinity.pod_affinity),
+        anti_affinity=tuple(dict.fromkeys(terms(affinity.pod_anti_affinity))),
+        host_ports=tuple(sorted(set(_host_ports(spec)))),
+        ephemeral=tuple(
+            (volume.name, volume_request_of(volume.ephemeral.volume_claim_template))
+            for volume in spec.volumes or ()
+            if volume.ephemeral
         ),
+        unmodelled=tuple(_unmodelled(spec)),
         priority=spec.priority or 0,
         priority_class=spec.priority_class_name,
         preempts=spec.preemption_policy != "Never",
@@ -138,22 +173,36 @@ def _int32(count: int) -> int:
     return max(1, min(count, 2**31 - 1))
 
 
-def _repulsion(term: PodAffinityTerm, namespace: str) -> Repulsion:
-    namespaces = None if term.namespace_selector else term.namespaces or (namespace,)
-    return Repulsion(term.topology_key, selector_of(term.label_selector), namespaces)
+def _affinity_term(term: PodAffinityTerm, namespace: str, labels: Labels) -> AffinityTerm:
+    selector = NOTHING
+    if term.label_selector is not None:
+        selector = selector_of(term.label_selector).narrowed(
+            Requirement(key, operator, (labels[key],))
+            for operator, keys in (
+                ("In", term.match_label_keys),
+                ("NotIn", term.mismatch_label_keys),
+            )
+            for key in keys or ()
+            if key in labels
+        )
+    key, listed = sys.intern(term.topology_key), tuple(sorted(term.namespaces or ()))
+    if term.namespace_selector is None:
+        return AffinityTerm(key, selector, listed or (namespace,))
+    return AffinityTerm(key, selector, listed, selector_of(term.namespace_selector))
 
 
-def _unmodelled(spec: PodSpec, affinity: Affinity) -> Iterator[Unmodelled]:
-    if affinity.pod_affinity and affinity.pod_affinity.required:
-        yield Unmodelled.POD_AFFINITY
-    if affinity.pod_anti_affinity and affinity.pod_anti_affinity.required:
-        yield Unmodelled.POD_ANTI_AFFINITY
-    containers = (*(spec.containers or ()), *(spec.init_containers or ()))
-    ports = [port for container in containers for port in container.ports or ()]
-    # On the host's network every container port is a host port.
-    if any(port.host_port or spec.host_network for port in ports):
-        yield Unmodelled.HOST_PORTS
+def _host_ports(spec: PodSpec) -> Iterator[HostPort]:
+    """An ordinary init container has ended by the time the pod runs, and holds no port."""
+    sidecars = (each for each in spec.init_containers or () if each.restart_policy == "Always")
+    for container in (*(spec.containers or ()), *sidecars):
+        for port in container.ports or ():
+            # On the host's network every container port is a host port.
+            if (number := port.host_port or spec.host_network * port.container_port) > 0:
+                yield HostPort(number, port.protocol or "TCP", port.host_ip or ANY_ADDRESS)
+
+
+def _unmodelled(spec: PodSpec) -> Iterator[Unmodelled]:
     if spec.resource_claims:
         yield Unmodelled.RESOURCE_CLAIMS
-    if any(volume.ephemeral is not None for volume in spec.volumes or ()):
-        yield Unmodelled.EPHEMERAL_VOLUMES
+    if any(volume.is_inline_disk for volume in spec.volumes or ()):
+        yield Unmodelled.INLINE_DISKS

@@ -1,7 +1,7 @@
 """The compact record that Ballast keeps of each pod.
 
 A large cluster has 150,000 pods but only thousands of distinct specs. So a record holds little of
-its own, and points at a cohort, a demand and a placement that it shares with its siblings.
+its own, and points at an identity, a demand and a placement that it shares with its siblings.
 """
 
 import sys
@@ -16,52 +16,11 @@ from webhook.api import annotations
 from webhook.api.annotations import Pairs, PinNote
 from webhook.api.errors import InvalidInput
 from webhook.api.memo import Memo
-from webhook.api.objects import Metadata, Pod, PodSpec, PodStatus, find_condition
+from webhook.api.objects import Affinity, Metadata, Pod, PodSpec, PodStatus, find_condition
 from webhook.api.requests import Demand, demand_of
-from webhook.api.selectors import Labels
 from webhook.api.timestamps import parse_timestamp
 from webhook.cluster.placement import Placement, placement_of
-
-
-class Owner(NamedTuple):
-    """A pod's controller. `deployment` is set for a ReplicaSet that is one revision of one."""
-
-    api_version: str
-    kind: str
-    name: str
-    uid: str
-    deployment: str = ""
-
-    @property
-    def workload(self) -> tuple[str, str]:
-        """The kind and name that the user knows it by."""
-        return ("Deployment", self.deployment) if self.deployment else (self.kind, self.name)
-
-    @property
-    def replaces_freely(self) -> bool:
-        """Whether deleting an unbound pod only makes it create another. A Job counts a failure."""
-        return (self.api_version, self.kind) in _FREE_REPLACERS
-
-    @property
-    def reads_deletion_cost(self) -> bool:
-        return (self.api_version, self.kind) == ("apps/v1", "ReplicaSet")
-
-
-_FREE_REPLACERS = {("apps/v1", "ReplicaSet"), ("apps/v1", "StatefulSet")}
-
-
-class PodIdentity(msgspec.Struct, frozen=True, eq=False, weakref=True):
-    """Pods that no selector can tell apart. Compared by identity."""
-
-    namespace: str
-    labels: Labels
-    owner: Owner | None
-    mirror: bool
-    ignored: bool
-
-    @property
-    def is_daemon(self) -> bool:
-        return self.owner is not None and self.owner.kind == "DaemonSet"
+from webhook.cluster.pod_identity import PodIdentity, identifying_fields, identity_of
 
 
 class Wait(NamedTuple):
@@ -75,7 +34,10 @@ class Wait(NamedTuple):
 
 
 class PodRecord(msgspec.Struct, frozen=True, gc=False):
-    """`placement` is the pod as its author wrote it; `pin` is what Ballast added."""
+    """`placement` is the pod as its author wrote it; `pin` is what Ballast added.
+
+    A pod that the API server has not stored, such as a reservation, has no uid.
+    """
 
     name: str
     uid: str
@@ -83,6 +45,7 @@ class PodRecord(msgspec.Struct, frozen=True, gc=False):
     demand: Demand
     placement: Placement
     pin: Pairs = ()
+    audited_pin: Pairs = ()  # What Audit mode would have added.
     node: str = ""
     wait: Wait | None = None
     claims: tuple[str, ...] = ()
@@ -99,15 +62,33 @@ class PodRecord(msgspec.Struct, frozen=True, gc=False):
     def node_selector(self) -> Pairs:
         return self.placement.rules.selector + self.pin
 
+    @property
+    def has_volumes(self) -> bool:
+        return bool(self.claims or self.placement.ephemeral)
 
-# Cohorts and placements are shared for as long as any pod has them.
+    @property
+    def is_queued(self) -> bool:
+        """Whether the scheduler has yet to try an unbound pod, and is free to."""
+        is_refused = self.wait is not None and self.wait.unschedulable_since is not None
+        return not (self.placement.gated or is_refused)
+
+    def replacement(self) -> "PodRecord":
+        """The pod that its controller would create in its place, before admission."""
+        return PodRecord(
+            self.name, "", self.identity, self.demand, self.placement, claims=self.claims
+        )
+
+
+# These are shared for as long as any pod has them.
 _identities: WeakValueDictionary[bytes, PodIdentity] = WeakValueDictionary()
 _placements: WeakValueDictionary[tuple[object, ...], Placement] = WeakValueDictionary()
+_demands: WeakValueDictionary[bytes, Demand] = WeakValueDictionary()
 # Encoding a spec is far cheaper than interpreting it, so answers are kept by the encoding's digest.
-# A budget is in encoded bytes, and holds some 20,000 ordinary specs.
-_shapes: Memo[bytes, tuple[Demand, Placement]] = Memo(8 << 20)
-_demands: Memo[bytes, Demand] = Memo(8 << 20)
-_pins: Memo[Pairs, Pairs] = Memo(20_000)
+# A budget is in encoded bytes, and holds some 3,000 ordinary specs.
+_shapes: Memo[bytes, tuple[Demand, Placement]] = Memo(2 << 20)
+_resizes: Memo[bytes, Demand] = Memo(2 << 20)
+_pins: Memo[Pairs, Pairs] = Memo(10_000)
+_costs: Memo[str, int] = Memo(10_000)
 _encode = msgspec.msgpack.Encoder().encode
 
 
@@ -117,26 +98,18 @@ def is_finished(pod: Pod) -> bool:
 
 def record_of(pod: Pod, note: PinNote | None = None) -> PodRecord:
     """Condense a pod. `note` is its pin annotation, for a caller that has read it already."""
-    metadata, spec = pod.metadata, pod.spec
-    node = spec.node_name
+    metadata, spec, node = pod.metadata, pod.spec, pod.spec.node_name
+    notes = metadata.annotations or {}
     pin: Pairs = ()
     if note := note or annotations.read_pin(pod):
-        pin = annotations.pinned_pairs(pod, note)
-        pin = _pins.get(pin) or _pins.keep(pin, pin)
+        pin = _shared_pin(annotations.pinned_pairs(pod, note))
         spec = _unpinned(spec, note, pin)
     identity = _identity(metadata)
-    if node:
-        # A DaemonSet pod's affinity names its node, and would make every one of them distinct.
-        spec = replace(spec, node_name="", affinity=None if identity.is_daemon else spec.affinity)
     sources = [volume.persistent_volume_claim for volume in spec.volumes or ()]
-    if claims := tuple([source.claim_name for source in sources if source]):
-        # So would the names of a StatefulSet's claims.
-        others = (volume for volume in spec.volumes or () if not volume.persistent_volume_claim)
-        spec = replace(spec, volumes=tuple(others))
-    demand, placement = _shape(spec, metadata.namespace)
+    spec = _common_part(spec, identity)
+    demand, placement = _shape(spec, metadata)
     ready = find_condition(pod.status.conditions, "Ready")
-    notes = metadata.annotations or {}
-    cost = notes.get(annotations.DELETION_COST)
+    audit, cost = notes.get(annotations.AUDIT), notes.get(annotations.DELETION_COST)
     own_cost = _integer(cost) if cost == notes.get(annotations.OWN_DELETION_COST) else None
     return PodRecord(
         name=metadata.name,
@@ -145,9 +118,10 @@ def record_of(pod: Pod, note: PinNote | None = None) -> PodRecord:
         demand=_resized(spec, pod.status, demand) if node else demand,
         placement=placement,
         pin=pin,
+        audited_pin=_shared_pin(annotations.read_audit(audit)) if audit else (),
         node=sys.intern(node),
-        wait=None if node else _wait(pod),
-        claims=claims,
+        wait=None if node or not metadata.name else _wait(pod),
+        claims=tuple([source.claim_name for source in sources if source]),
         terminating=metadata.deletion_timestamp is not None,
         ready=ready is not None and ready.status == "True",
         deletion_cost=own_cost,
@@ -163,38 +137,29 @@ def _unpinned(spec: PodSpec, note: PinNote, pin: Pairs) -> PodSpec:
     return replace(spec, node_selector=selector or None, topology_spread_constraints=constraints)
 
 
+def _common_part(spec: PodSpec, identity: PodIdentity) -> PodSpec:
+    """The spec without what differs among siblings: the node, and the names of volumes."""
+    affinity = spec.affinity
+    if affinity and spec.node_name and identity.is_daemon:  # Its node affinity names its node.
+        affinity = Affinity(None, affinity.pod_affinity, affinity.pod_anti_affinity)
+    volumes = [each for each in spec.volumes or () if each.ephemeral or each.is_inline_disk]
+    return replace(spec, node_name="", affinity=affinity, volumes=tuple(volumes))
+
+
 def _identity(metadata: Metadata) -> PodIdentity:
-    mirror = "kubernetes.io/config.mirror" in (metadata.annotations or ())
-    ignored = annotations.is_ignored(metadata.labels, metadata.annotations)
-    owners = metadata.owner_references
-    key, _ = _digest((metadata.namespace, metadata.labels, owners, mirror, ignored))
-    if identity := _identities.get(key):
-        return identity
-    labels = {sys.intern(k): sys.intern(v) for k, v in (metadata.labels or {}).items()}
-    identity = PodIdentity(
-        sys.intern(metadata.namespace), labels, owner_of(metadata), mirror, ignored
-    )
-    return _identities.setdefault(key, identity)
+    key, _ = _digest(identifying_fields(metadata))
+    return _identities.get(key) or _identities.setdefault(key, identity_of(metadata))
 
 
-def owner_of(metadata: Metadata) -> Owner | None:
-    if (controller := metadata.controller) is None:
-        return None
-    # A Deployment names each ReplicaSet after itself and the hash that it labels the pods with.
-    revision = "-" + (metadata.labels or {}).get("pod-template-hash", "")
-    is_revision = controller.kind == "ReplicaSet" and controller.name.endswith(revision)
-    deployment = controller.name.removesuffix(revision) if is_revision else ""
-    names = (controller.api_version, controller.kind, controller.name, controller.uid, deployment)
-    return Owner(*map(sys.intern, names))
-
-
-def _shape(spec: PodSpec, namespace: str) -> tuple[Demand, Placement]:
-    key, size = _digest((spec, namespace))
+def _shape(spec: PodSpec, metadata: Metadata) -> tuple[Demand, Placement]:
+    # The API server merges an affinity term's label keys into its selector as it stores the pod.
+    labels = metadata.labels if spec.affinity and not metadata.uid else None
+    key, size = _digest((spec, metadata.namespace, labels))
     if shape := _shapes.get(key):
         return shape
-    placement = placement_of(spec, namespace)
+    placement = placement_of(spec, metadata.namespace, labels or {})
     placement = _placements.setdefault(astuple(placement), placement)
-    return _shapes.keep(key, (_shared(demand_of(spec)), placement), size)
+    return _shapes.keep(key, (_shared(demand_of(spec)), placement), max(size, 700))
 
 
 def _resized(spec: PodSpec, status: PodStatus, demand: Demand) -> Demand:
@@ -205,13 +170,16 @@ def _resized(spec: PodSpec, status: PodStatus, demand: Demand) -> Demand:
     resize = find_condition(status.conditions, "PodResizePending")
     asked = (spec.containers, spec.init_containers, spec.resources, spec.overhead)
     key, size = _digest((asked, held, resize and resize.reason))
-    return _demands.get(key) or _demands.keep(key, _shared(demand_of(spec, status)), size)
+    return _resizes.get(key) or _resizes.keep(key, _shared(demand_of(spec, status)), size)
 
 
 def _shared(demand: Demand) -> Demand:
     """One object for all equal demands, so that identity can key a cache."""
-    key = msgspec.msgpack.encode(demand, order="sorted")
-    return _demands.get(key) or _demands.keep(key, demand, len(key))
+    return _demands.setdefault(msgspec.msgpack.encode(demand, order="sorted"), demand)
+
+
+def _shared_pin(pin: Pairs) -> Pairs:
+    return _pins.get(pin) or _pins.keep(pin, pin)
 
 
 def _digest(fields: object) -> tuple[bytes, int]:
@@ -234,7 +202,10 @@ def _wait(pod: Pod) -> Wait:
 
 
 def _integer(text: str | None) -> int | None:
+    """A deletion cost. Equal ones share one object, which saves 4 MB at 150,000 pods."""
+    if not text or len(text) > 20:
+        return None
     try:
-        return int(text) if text else None
+        return _costs.get(text) or _costs.keep(text, int(text))
     except ValueError:
         return None

@@ -1,138 +1,155 @@
 """Every pod that has not finished, and the totals that follow from them."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from copy import copy
 
-from webhook.api.annotations import Pairs
 from webhook.api.requests import Demand
-from webhook.cluster.groups import Groups
+from webhook.cluster.columns import bump
+from webhook.cluster.copy_on_write import CopyOnWrite
+from webhook.cluster.holdings import Holdings
 from webhook.cluster.nodes import NodeTable
-from webhook.cluster.placement import Repulsion
-from webhook.cluster.pod_record import Owner, PodIdentity, PodRecord
-from webhook.cluster.selector_index import SelectorIndex
-from webhook.cluster.tally import bump, is_queued
-
-# Stands for a label in `inbound`, for a pod that waits for its victims to leave one node.
-NODE_NAME = "metadata.name"
-
-
-def _heading(pod: PodRecord) -> Pairs:
-    """Where an unbound pod is about to take room, as far as is known."""
-    if pod.wait and pod.wait.nominated:
-        return ((NODE_NAME, pod.wait.nominated),)
-    return pod.node_selector if is_queued(pod) else ()
+from webhook.cluster.pod_identity import Owner, PodIdentity
+from webhook.cluster.pod_index import PodIndex
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.tallies import Tallies
+from webhook.cluster.tally import PodGroup, Tally, Whereabouts
 
 
 class PodTable:
     def __init__(self, nodes: NodeTable) -> None:
         self._nodes = nodes
-        self.groups = Groups(nodes)
-        self.by_namespace: dict[str, dict[str, PodRecord]] = {}
+        self._namespaces: CopyOnWrite[str, PodIndex] = CopyOnWrite(PodIndex)
+        self.tallies = Tallies(nodes, self._namespaces)
+        self.holdings = Holdings()
         self.unbound: dict[str, PodRecord] = {}  # By uid.
         self.demands: dict[Demand, int] = {}  # How many pods, bound or not, have each shape.
-        # The total requests of the pods that are about to be bound, by node selector.
-        self.inbound: dict[Pairs, dict[str, int]] = {}
         # ReplicaSets whose pods have changed, for whoever keeps deletion costs to take away.
         self.touched: dict[Owner, str] | None = None
         # Those of them that have lost a pod, and so may have a gap in their costs.
         self.gapped: set[Owner] = set()
-        self._repulsions: dict[Repulsion, int] = {}
-        self._repulsion_index: SelectorIndex[Repulsion] = SelectorIndex()
 
     def __iter__(self) -> Iterator[PodRecord]:
-        for pods in self.by_namespace.values():
-            yield from pods.values()
+        for index in self._namespaces.values():
+            yield from index.by_name.values()
 
     def __len__(self) -> int:
-        return sum(map(len, self.by_namespace.values()))
+        return sum(len(index.by_name) for index in self._namespaces.values())
+
+    def fork(self, nodes: NodeTable) -> "PodTable":
+        fork = copy(self)
+        fork._nodes, fork._namespaces = nodes, self._namespaces.fork()
+        fork.tallies, fork.holdings = Tallies(nodes, fork._namespaces), self.holdings.fork()
+        fork.unbound, fork.demands = self.unbound.copy(), self.demands.copy()
+        fork.touched, fork.gapped = None, set()
+        return fork
 
     def get(self, namespace: str, name: str) -> PodRecord | None:
-        pods = self.by_namespace.get(namespace)
-        return pods.get(name) if pods else None
+        index = self._namespaces.get(namespace)
+        return None if index is None else index.by_name.get(name)
+
+    def in_namespace(self, namespace: str) -> list[PodRecord]:
+        index = self._namespaces.get(namespace)
+        return list(index.by_name.values()) if index else []
+
+    def names(self) -> dict[str, set[str]]:
+        return {namespace: set(index.by_name) for namespace, index in self._namespaces.items()}
+
+    def owned_by(self, namespace: str, owner: Owner) -> Iterator[PodRecord]:
+        """A controller's pods that are not terminating, and its reservations."""
+        if index := self._namespaces.get(namespace):
+            for identity in index.owned_by(owner):
+                yield from (p for p in index.by_identity[identity].values() if not p.terminating)
+
+    def size_of(self, namespace: str, owner: Owner) -> int:
+        """How many `owned_by` gives."""
+        index = self._namespaces.get(namespace)
+        return 0 if index is None else index.sizes.get(owner, 0)
+
+    def samples(self, namespace: str | None = None) -> list[tuple[PodRecord, int]]:
+        """One pod of each identity, and how many there are. Terminating pods are left out."""
+        found = []
+        for name, index in self._namespaces.items():
+            for pods in index.by_identity.values() if namespace in (None, name) else ():
+                if live := [pod for pod in pods.values() if not pod.terminating]:
+                    found.append((live[0], len(live)))
+        return found
+
+    def tally(self, group: PodGroup) -> Tally:
+        return self.tallies.get(Tally, group)
+
+    def whereabouts(self, group: PodGroup) -> Whereabouts:
+        return self.tallies.get(Whereabouts, group)
 
     def put(self, pod: PodRecord) -> None:
-        pods = self.by_namespace.setdefault(pod.identity.namespace, {})
-        old = pods.get(pod.name)
+        old = self.get(pod.namespace, pod.name)
         if pod == old:  # Most pod events change nothing that Ballast reads.
             return
+        index = self._namespaces.edit(pod.namespace)
         if old:
-            self._leave(old)
-            del pods[pod.name]  # Or the key would keep the old copy of the name alive.
-        pods[pod.name] = pod
-        self._enter(pod)
+            self._leave(index, old)
+        self._enter(index, pod)
         if old:
-            self.groups.prune(old.identity)
+            self._prune(index, old.identity)
         if pod.terminating:
             self._note_gap(pod)
 
     def remove(self, namespace: str, name: str) -> PodRecord | None:
-        pods = self.by_namespace.get(namespace, {})
-        if pod := pods.pop(name, None):
-            self._leave(pod)
-            self.groups.prune(pod.identity)
+        if pod := self.get(namespace, name):
+            index = self._namespaces.edit(namespace)
+            self._leave(index, pod)
+            self._prune(index, pod.identity)
             self._note_gap(pod)
-            if not pods:
-                del self.by_namespace[namespace]
         return pod
 
-    def count(self, key: str, pod: PodRecord, sign: int) -> None:
-        """Count a live pod or a reservation towards its groups, or stop counting it."""
-        (self.groups.add if sign > 0 else self.groups.remove)(key, pod)
-        if not pod.node and (selector := _heading(pod)):
-            totals = self.inbound.setdefault(selector, {})
-            for resource, amount in pod.demand.requests.items():
-                bump(totals, resource, sign * amount)
-            if not totals:
-                del self.inbound[selector]
+    def add_reservation(self, token: str, pod: PodRecord) -> None:
+        """Count it in its groups. Whether it holds anything is the caller's business."""
+        self._file(self._namespaces.edit(pod.namespace), token, pod, None)
 
-    @contextmanager
-    def without(self, pod: PodRecord) -> Iterator[None]:
-        """Leave a pod out of its groups for a while, to ask where it would go if made again."""
-        counted = self.get(pod.namespace, pod.name) is pod and not pod.terminating
-        if counted:
-            self.count(pod.name, pod, -1)
-        try:
-            yield
-        finally:
-            if counted:
-                self.count(pod.name, pod, +1)
+    def remove_reservation(self, token: str, pod: PodRecord) -> None:
+        index = self._namespaces.edit(pod.namespace)
+        self.tallies.count(pod, None, -1)
+        index.remove(token, pod)
+        self._prune(index, pod.identity)
 
-    def repels(self, identity: PodIdentity) -> bool:
-        """Whether some pod's required anti-affinity may keep these pods off some nodes."""
-        return bool(self._repulsions) and any(
-            (term.namespaces is None or identity.namespace in term.namespaces)
-            and term.selector.matches(identity.labels)
-            for term in self._repulsion_index.candidates(identity.labels)
-        )
-
-    def _note_gap(self, pod: PodRecord) -> None:
-        if self.touched and pod.identity.owner in self.touched and pod.identity.owner:
-            self.gapped.add(pod.identity.owner)
-
-    def _enter(self, pod: PodRecord) -> None:
+    def _enter(self, index: PodIndex, pod: PodRecord) -> None:
+        index.by_name[pod.name] = pod
+        row = None
         if pod.node:
-            self._nodes.bind(pod)
+            row = self._nodes.bind(pod)
         else:
             self.unbound[pod.uid] = pod
-        self._account(pod, +1)
+        self._file(index, pod.name, pod, row)
+        self._account(pod, row, +1)
 
-    def _leave(self, pod: PodRecord) -> None:
-        self._account(pod, -1)
+    def _leave(self, index: PodIndex, pod: PodRecord) -> None:
+        del index.by_name[pod.name]
+        row = None
         if pod.node:
-            self._nodes.unbind(pod)
+            row = self._nodes.unbind(pod)
         else:
             self.unbound.pop(pod.uid, None)
+        self.tallies.count(pod, row, -1)
+        index.remove(pod.name, pod)
+        self._account(pod, row, -1)
 
-    def _account(self, pod: PodRecord, sign: int) -> None:
-        if not pod.terminating:
-            self.count(pod.name, pod, sign)
+    def _file(self, index: PodIndex, key: str, pod: PodRecord, row: int | None) -> None:
+        if index.add(key, pod):
+            self.tallies.add_identity(pod.identity)
+        self.tallies.count(pod, row, +1)
+
+    def _prune(self, index: PodIndex, identity: PodIdentity) -> None:
+        if index.prune(identity):
+            self.tallies.remove_identity(identity)
+            self._namespaces.drop_if_empty(identity.namespace)
+
+    def _account(self, pod: PodRecord, row: int | None, sign: int) -> None:
+        self.holdings.count(pod, row, sign)
         bump(self.demands, pod.demand, sign)
         owner = pod.identity.owner
         if self.touched is not None and owner and owner.reads_deletion_cost:
-            self.touched[owner] = pod.identity.namespace
-        for term in pod.placement.repulsions:
-            if term not in self._repulsions:
-                self._repulsion_index.add(term, term.selector)
-            bump(self._repulsions, term, sign)
-            if term not in self._repulsions:
-                self._repulsion_index.remove(term)
+            self.touched[owner] = pod.namespace
+
+    def _note_gap(self, pod: PodRecord) -> None:
+        owner = pod.identity.owner
+        if owner and self.touched and owner in self.touched:
+            self.gapped.add(owner)

@@ -2,35 +2,47 @@
 
 Without them a burst would be decided from stale counts. But an admitted pod may still be refused,
 and nothing says so: each reservation is a guess until the watch confirms it.
+
+A reservation counts towards its own workload's spread for as long as it lasts. It holds room,
+ports and anti-affinity against other workloads only until it is overdue, so that pods which are
+refused for ever crowd no one out.
 """
 
 from collections import OrderedDict
 from math import inf
 from typing import NamedTuple
 
-from webhook.cluster.pod_record import Owner, PodRecord
+from webhook.api.requests import Demand
+from webhook.cluster.copy_on_write import CopyOnWrite, shallow_fork
+from webhook.cluster.pod_identity import Owner
+from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.pods import PodTable
+from webhook.cluster.tally import Arrival, Whereabouts
 
 # A pod reaches the watch within milliseconds. This leaves room for slow webhooks after Ballast's,
 # and for a stalled watch to be noticed before any pod that it hides is forgotten.
 LIFETIME = 10.0
-# 2,000 pods a second for a whole lifetime, far more than an API server creates.
-LIMIT = 20_000
+# Shorter than an admission's patience, so that one can wait to learn which reservations are real.
+OVERDUE = 0.5
+# 1,000 pods a second for a whole lifetime, far more than an API server creates.
+LIMIT = 10_000
 
 # Pods that one creator makes: a controller's, or those with one name or name prefix.
-Source = tuple[str, Owner | str]
+Creator = tuple[str, Owner | str]
+# Pods that are likely to be refused alike: those of one size in one namespace.
+_Lookalikes = tuple[str, Demand]
 
 
 class Reservation(NamedTuple):
     pod: PodRecord
-    source: Source
+    creator: Creator
     made: float
 
 
-def source_of(pod: PodRecord, generate_name: str) -> Source:
+def creator_of(pod: PodRecord, generate_name: str) -> Creator:
     if has_fixed_name(pod, generate_name):
-        return pod.identity.namespace, "=" + pod.name
-    return pod.identity.namespace, pod.identity.owner or generate_name
+        return pod.namespace, "=" + pod.name
+    return pod.namespace, pod.identity.owner or generate_name
 
 
 def has_fixed_name(pod: PodRecord, generate_name: str) -> bool:
@@ -43,10 +55,22 @@ class Reservations:
     def __init__(self, pods: PodTable) -> None:
         self._pods = pods
         self._by_token: OrderedDict[str, Reservation] = OrderedDict()  # Oldest first.
-        self._by_source: dict[Source, dict[str, Reservation]] = {}
+        self._by_creator: CopyOnWrite[Creator, dict[str, Reservation]] = CopyOnWrite(dict)
+        self._holding: OrderedDict[str, Reservation] = OrderedDict()  # Those not in doubt.
+        self._in_doubt: CopyOnWrite[_Lookalikes, Whereabouts] = CopyOnWrite(Whereabouts)
+        # One of these was overdue and none has arrived since, so the next is in doubt at once.
+        self._suspects: set[_Lookalikes] = set()
+        self.confirmed_until = -inf  # When the latest one that the watch has shown was made.
+        self.total = 0  # How many there have ever been.
 
     def __len__(self) -> int:
         return len(self._by_token)
+
+    def fork(self, pods: PodTable) -> "Reservations":
+        fork = shallow_fork(self, "_by_token", "_holding", "_suspects")
+        fork._pods, fork._by_creator = pods, self._by_creator.fork()
+        fork._in_doubt = self._in_doubt.fork()
+        return fork
 
     @property
     def newest(self) -> float:
@@ -56,34 +80,76 @@ class Reservations:
     def get(self, token: str) -> Reservation | None:
         return self._by_token.get(token)
 
-    def of(self, source: Source) -> dict[str, Reservation]:
-        """A source's reservations by token, oldest first."""
-        return self._by_source.get(source) or {}
+    def of(self, creator: Creator) -> dict[str, Reservation]:
+        """A creator's reservations by token, oldest first."""
+        return self._by_creator.get(creator) or {}
 
-    def add(self, token: str, reservation: Reservation) -> None:
-        self._by_token[token] = reservation
-        self._by_source.setdefault(reservation.source, {})[token] = reservation
-        self._pods.count(token, reservation.pod, +1)
+    def in_doubt_like(self, pod: PodRecord) -> dict[Arrival, int]:
+        """Overdue pods of the same size and namespace, which hold room against this one alone."""
+        alike = self._in_doubt.get((pod.namespace, pod.demand)) if self._in_doubt else None
+        return alike.arriving if alike else {}
+
+    def others_hold_room(self, pod: PodRecord, since: float) -> bool:
+        """Whether a pod unlike this one, admitted by then, has yet to arrive or be overdue."""
+        for other, _, made in self._holding.values():
+            if made > since:
+                break
+            if (other.namespace, other.demand) != (pod.namespace, pod.demand):
+                return True
+        return False
+
+    def add(self, token: str, reservation: Reservation, *, in_doubt: bool = False) -> None:
+        pod = reservation.pod
+        self.total += 1
+        self._by_token[token] = self._by_creator.edit(reservation.creator)[token] = reservation
+        self._pods.add_reservation(token, pod)
+        if in_doubt or (pod.namespace, pod.demand) in self._suspects:
+            self._in_doubt.edit((pod.namespace, pod.demand)).count(pod, None, +1)
+        else:
+            self._holding[token] = reservation
+            self._pods.holdings.count(pod, None, +1)
+
+    def confirm(self, token: str) -> bool:
+        """The watch has shown the pod. Returns whether there was such a reservation."""
+        if reservation := self._by_token.get(token):
+            self.confirmed_until = max(self.confirmed_until, reservation.made)
+            self._suspects.discard((reservation.pod.namespace, reservation.pod.demand))
+            self.drop(token)
+        return reservation is not None
+
+    def unpinned_like(self, pod: PodRecord, creator: Creator) -> str:
+        """An unpinned pod carries no token, but that of any like it from its creator will do."""
+        for token, reservation in self.of(creator).items():
+            if not reservation.pod.pin and reservation.pod.audited_pin == pod.audited_pin:
+                return token
+        return ""
 
     def drop(self, token: str) -> None:
-        if reservation := self._by_token.pop(token, None):
-            siblings = self._by_source[reservation.source]
-            del siblings[token]
-            if not siblings:
-                del self._by_source[reservation.source]
-            self._pods.count(token, reservation.pod, -1)
-            self._pods.groups.prune(reservation.pod.identity)
+        if (reservation := self._by_token.pop(token, None)) is None:
+            return
+        pod = reservation.pod
+        del self._by_creator.edit(reservation.creator)[token]
+        self._by_creator.drop_if_empty(reservation.creator)
+        self._pods.remove_reservation(token, pod)
+        if self._holding.pop(token, None):
+            self._pods.holdings.count(pod, None, -1)
+            return
+        key = pod.namespace, pod.demand
+        self._in_doubt.edit(key).count(pod, None, -1)
+        self._in_doubt.drop_if_empty(key)
+        if key not in self._in_doubt:
+            self._suspects.discard(key)
 
-    def drop_unpinned(self, source: Source) -> None:
-        """An unpinned pod carries no token, but any one of its source's will do."""
-        for token, reservation in self.of(source).items():
-            if not reservation.pod.pin:
-                self.drop(token)
-                return
-
-    def expire(self, before: float) -> None:
-        while self._by_token:
-            token = next(iter(self._by_token))
-            if self._by_token[token].made >= before:
-                return
+    def expire(self, now: float) -> None:
+        while token := _made_before(self._holding, now - OVERDUE):
+            pod = self._holding.pop(token).pod
+            self._pods.holdings.count(pod, None, -1)
+            self._in_doubt.edit((pod.namespace, pod.demand)).count(pod, None, +1)
+            self._suspects.add((pod.namespace, pod.demand))
+        while token := _made_before(self._by_token, now - LIFETIME):
             self.drop(token)
+
+
+def _made_before(reservations: OrderedDict[str, Reservation], time: float) -> str | None:
+    token = next(iter(reservations), None)
+    return token if token and reservations[token].made < time else None

@@ -18,6 +18,12 @@ class SelectorIndex(Generic[T]):
     def __bool__(self) -> bool:
         return bool(self._homes)
 
+    def copy(self) -> "SelectorIndex[T]":
+        copy = SelectorIndex[T]()
+        copy._buckets = {home: items.copy() for home, items in self._buckets.items()}
+        copy._homes = self._homes.copy()
+        return copy
+
     def add(self, item: T, selector: Selector) -> None:
         choices: list[list[tuple[str, str] | None]] = [
             [(each.key, value) for value in each.values]

@@ -1,94 +1,151 @@
-"""Claims, volumes and storage classes, as far as they tie a pod to some nodes."""
+"""The cluster's claims and volumes, and which disks each node has attached."""
 
-from typing import NamedTuple
+from collections.abc import Hashable, Iterator
+from typing import Any, TypeVar
 
-from webhook.api.objects import Fields, NodeSelector, Object
-from webhook.api.selectors import ZONE, NodeTerm, Requirement, Selector, node_terms_of
+from webhook.api.memo import Memo
+from webhook.cluster.columns import Counts, Sums
+from webhook.cluster.copy_on_write import Filed, shallow_fork
+from webhook.cluster.nodes import NodeTable
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.volume_records import (
+    AttachmentRecord,
+    ClaimRecord,
+    ClassRecord,
+    Disk,
+    VolumeRecord,
+    VolumeRequest,
+)
 
-# A node must match one of the terms.
-Reach = tuple[NodeTerm, ...]
+T = TypeVar("T")
 
-_REGION = "topology.kubernetes.io/region"
-_LEGACY_LABELS = {
-    ZONE: ZONE,
-    _REGION: _REGION,
-    "failure-domain.beta.kubernetes.io/zone": ZONE,
-    "failure-domain.beta.kubernetes.io/region": _REGION,
-}
-
-
-class _ClaimSpec(Fields):
-    volume_name: str = ""
-    storage_class_name: str | None = None
-
-
-class Claim(Object):
-    spec: _ClaimSpec = _ClaimSpec()
+_DERIVED = 64  # Each is one entry a node.
 
 
-class _VolumeAffinity(Fields):
-    required: NodeSelector | None = None
+class StorageTable:
+    def __init__(self, nodes: NodeTable) -> None:
+        self._nodes = nodes
+        self.claims: Filed[ClaimRecord] = Filed()
+        self.volumes: dict[str, VolumeRecord] = {}
+        self.spares: Filed[VolumeRecord] = Filed()  # Volumes that no claim has, by class.
+        self.classes: dict[str, ClassRecord] = {}
+        self.attach_limits: dict[str, dict[str, int]] = {}  # By node, then by driver.
+        self.attachments: dict[str, AttachmentRecord] = {}
+        # For what follows from the spares and the limits. It is emptied when one of those changes.
+        self.derived: Memo[Hashable, Any] = Memo(_DERIVED)
+        self._attachments_on: Filed[str] = Filed()  # The names of volumes, by node.
+        self._disks: dict[int, frozenset[Disk]] = {}  # Those that the pods in each row use.
+        self._attached: dict[int, tuple[str, ...]] = {}  # The driver of each disk in each row.
+        self._counts: Sums[str] = Sums(0)
+        self._rows = 0
+        self._provisional: set[int] = set()  # Rows where some claim has no known volume yet.
+
+    def fork(self, nodes: NodeTable) -> "StorageTable":
+        fork = shallow_fork(
+            self,
+            *("volumes", "classes", "attach_limits", "attachments"),
+            *("_disks", "_attached", "_counts", "_provisional"),
+        )
+        fork._nodes, fork.derived = nodes, Memo(_DERIVED)
+        fork.claims, fork.spares = self.claims.fork(), self.spares.fork()
+        fork._attachments_on = self._attachments_on.fork()
+        return fork
+
+    def set_claim(self, namespace: str, name: str, claim: ClaimRecord | None) -> None:
+        self.claims.store(namespace, name, claim)
+        self._nodes.volumes_changed |= self._provisional
+
+    def set_volume(self, name: str, volume: VolumeRecord | None) -> None:
+        for record, spare in ((_set(self.volumes, name, volume), None), (volume, volume)):
+            if record and record.spare:
+                self.spares.store(record.spare.offer.storage_class or "", name, spare)
+                self.derived.clear()
+        self._nodes.volumes_changed |= self._provisional
+
+    def set_class(self, name: str, storage_class: ClassRecord | None) -> None:
+        _set(self.classes, name, storage_class)
+        self._nodes.volumes_changed |= self._provisional
+
+    def set_attach_limits(self, node: str, limits: dict[str, int] | None) -> None:
+        if _set(self.attach_limits, node, limits) != limits:
+            self.derived.clear()
+
+    def set_attachment(self, name: str, attachment: AttachmentRecord | None) -> None:
+        old = _set(self.attachments, name, attachment)
+        for record, volume in ((old, None), (attachment, attachment and attachment.volume)):
+            if record:
+                self._attachments_on.store(record.node, name, volume)
+                if record.node in self._nodes.row_of:
+                    self._nodes.volumes_changed.add(self._nodes.row_of[record.node])
+
+    def class_name(self, request: VolumeRequest) -> str:
+        if request.storage_class is not None:
+            return request.storage_class
+        defaults = {
+            n: c.default_since for n, c in self.classes.items() if c.default_since is not None
+        }
+        return max(sorted(defaults), key=defaults.__getitem__, default="")
+
+    def claims_of(self, pod: PodRecord) -> Iterator[tuple[str, ClaimRecord | None]]:
+        """Each claim by name, None if it has not been seen. An ephemeral one may be yet to come."""
+        for name in pod.claims:
+            yield name, self.claims.find(pod.namespace, name)
+        for volume, request in pod.placement.ephemeral:
+            name = f"{pod.name}-{volume}"
+            made = self.claims.find(pod.namespace, name) if pod.uid else None
+            yield name, made or ClaimRecord("", request)
+
+    def disk_of(self, namespace: str, name: str, claim: ClaimRecord) -> Disk | None:
+        """Until a claim has its volume, the scheduler counts one of its class's driver."""
+        if volume := self.volumes.get(claim.volume):
+            return volume.disk
+        known = self.classes.get(self.class_name(claim.request))
+        return Disk(known.driver, f"claim {namespace}/{name}") if known and known.driver else None
+
+    def attached(self, driver: str) -> Counts:
+        """How many of a driver's disks each node has: its pods', and those yet to be detached."""
+        self._recount()
+        return self._counts[driver]
+
+    def rows_using(self, disk: Disk) -> list[int]:
+        self._recount()
+        return [row for row, disks in self._disks.items() if disk in disks]
+
+    def _recount(self) -> None:
+        nodes = self._nodes
+        if self._rows < nodes.size:
+            self._counts.grow(nodes.size - self._rows)
+            self._rows = nodes.size
+        while nodes.volumes_changed:
+            self._recount_row(nodes.volumes_changed.pop())
+
+    def _recount_row(self, row: int) -> None:
+        self._provisional.discard(row)
+        used, leaving = set(), set()
+        for pod in self._nodes.pods[row]:
+            for name, claim in self.claims_of(pod) if pod.has_volumes else ():
+                if claim is None or claim.volume not in self.volumes:
+                    self._provisional.add(row)
+                if claim and (disk := self.disk_of(pod.namespace, name, claim)):
+                    used.add(disk)
+        for name in self._attachments_on.get(self._nodes.names[row], {}).values():
+            if (volume := self.volumes.get(name)) is None:
+                self._provisional.add(row)
+            elif volume.disk:
+                leaving.add(volume.disk)
+        drivers = tuple(disk.driver for disk in used | leaving)
+        _set(self._disks, row, frozenset(used) or None)
+        for sign, counted in ((-1, _set(self._attached, row, drivers or None)), (+1, drivers)):
+            for driver in counted or ():
+                self._counts.add(driver, row, sign)
 
 
-class _VolumeSpec(Fields):
-    node_affinity: _VolumeAffinity = _VolumeAffinity()
+K = TypeVar("K")
 
 
-class PersistentVolume(Object):
-    spec: _VolumeSpec = _VolumeSpec()
-
-
-class _TopologyLabel(Fields):
-    key: str = ""
-    values: tuple[str, ...] = ()
-
-
-class _TopologyTerm(Fields):
-    match_label_expressions: tuple[_TopologyLabel, ...] = ()
-
-
-class StorageClass(Object):
-    provisioner: str = ""
-    volume_binding_mode: str = "Immediate"
-    allowed_topologies: tuple[_TopologyTerm, ...] = ()
-
-
-class ClaimRecord(NamedTuple):
-    volume: str
-    storage_class: str
-    provisioning: bool  # The scheduler has chosen a node, and the volume is being made there.
-
-
-class ClassRecord(NamedTuple):
-    follows_pod: bool  # Whether a new volume is made wherever the pod is placed.
-    reaches: tuple[Reach, ...]
-
-
-def claim_record_of(claim: Claim) -> ClaimRecord:
-    chosen = "volume.kubernetes.io/selected-node" in (claim.metadata.annotations or ())
-    return ClaimRecord(claim.spec.volume_name, claim.spec.storage_class_name or "", chosen)
-
-
-def reaches_of(volume: PersistentVolume) -> tuple[Reach, ...]:
-    """Every limit on where the volume attaches: its node affinity, and zone labels of old."""
-    reaches = []
-    if required := volume.spec.node_affinity.required:
-        reaches.append(node_terms_of(required.node_selector_terms))
-    for label, value in (volume.metadata.labels or {}).items():
-        if label in _LEGACY_LABELS:
-            zones = tuple(sorted(value.split("__")))
-            keys = sorted({label, _LEGACY_LABELS[label]})
-            reaches.append(tuple(NodeTerm(Selector((Requirement(k, "In", zones),))) for k in keys))
-    return tuple(reaches)
-
-
-def class_record_of(storage_class: StorageClass) -> ClassRecord:
-    allowed = tuple(
-        NodeTerm(Selector(tuple(Requirement(e.key, "In", e.values) for e in expressions)))
-        for expressions in (t.match_label_expressions for t in storage_class.allowed_topologies)
-    )
-    follows_pod = (
-        storage_class.volume_binding_mode == "WaitForFirstConsumer"
-        and storage_class.provisioner != "kubernetes.io/no-provisioner"
-    )
-    return ClassRecord(follows_pod, (allowed,) if allowed else ())
+def _set(records: dict[K, T], key: K, record: T | None) -> T | None:
+    """Store a record, or remove it for None. Returns the one before."""
+    old = records.pop(key, None)
+    if record is not None:
+        records[key] = record
+    return old

@@ -1,97 +1,156 @@
-"""Where the pods of one spread group are, counted as events arrive."""
+"""Where some pods are, counted as events arrive."""
 
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
+from weakref import ref
 
 import numpy as np
 
 from webhook.api.annotations import Pairs
 from webhook.api.selectors import Selector
-from webhook.cluster.columns import Counts
+from webhook.cluster.columns import Counts, bump, rows_in
 from webhook.cluster.placement import Placement
-from webhook.cluster.pod_record import Owner, PodIdentity, PodRecord
+from webhook.cluster.pod_identity import Owner, PodIdentity
+from webhook.cluster.pod_record import PodRecord
 
-K = TypeVar("K")
+# Stands for a label in a destination, for a pod that waits for its victims to leave one node.
+NODE_NAME = "metadata.name"
 
 # Counts by zone are kept current. Counts by host would be too large to keep for every group.
 _MAX_KEPT_DOMAINS = 64
 _MAX_KEPT_MAPS = 8
 
+# One namespace, several, or None for all of them.
+Namespaces = str | frozenset[str] | None
+
+
+class Revision(NamedTuple):
+    """One ReplicaSet of a workload, and the uids of those others that are known."""
+
+    owner: Owner
+    others: frozenset[str] = frozenset()
+
+    def is_apart_from(self, other: Owner | None) -> bool:
+        if other is None or other == self.owner:
+            return False
+        parent = self.owner.revision_of
+        return other.uid in self.others or (parent is not None and other.revision_of == parent)
+
 
 class PodGroup(NamedTuple):
-    """The pods that count towards one spread."""
+    """The pods that one rule is about."""
 
-    namespace: str
+    namespaces: Namespaces
     selector: Selector
-    revision: Owner | None = None  # Leave out the other ReplicaSets of this one's Deployment.
+    revision: Revision | None = None  # Leave out the workload's other revisions.
     owner: Owner | None = None  # Count this controller's pods alone.
 
-    def includes(self, identity: PodIdentity) -> bool:
-        owner, revision = identity.owner, self.revision
-        if self.owner and owner != self.owner:
+    def includes(self, pod: PodIdentity) -> bool:
+        if self.owner and pod.owner != self.owner:
             return False
-        if revision and owner and owner != revision and owner.deployment == revision.deployment:
+        if self.revision and self.revision.is_apart_from(pod.owner):
             return False
-        return identity.namespace == self.namespace and self.selector.matches(identity.labels)
+        wanted = self.namespaces
+        if isinstance(wanted, str):
+            return pod.namespace == wanted and self.selector.matches(pod.labels)
+        return (wanted is None or pod.namespace in wanted) and self.selector.matches(pod.labels)
+
+
+class Arrival(NamedTuple):
+    """Identical pods on their way to a node, and the labels that their node must have."""
+
+    identity: PodIdentity
+    placement: Placement
+    destination: Pairs
+
+
+def destination_of(pod: PodRecord) -> Pairs | None:
+    """Where an unbound pod is about to take room: () for anywhere, None if it is not about to."""
+    if pod.terminating:
+        return None
+    if pod.wait and pod.wait.nominated:
+        return ((NODE_NAME, pod.wait.nominated),)
+    return pod.node_selector if pod.is_queued else None
+
+
+class Whereabouts:
+    """Pods as affinity and ports count them: one that is terminating is still there."""
+
+    __slots__ = ("arriving", "on_row")
+
+    def __init__(self) -> None:
+        self.on_row: dict[int, int] = {}
+        self.arriving: dict[Arrival, int] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self.on_row or self.arriving)
+
+    def copy(self) -> "Whereabouts":
+        copy = Whereabouts()
+        copy.on_row, copy.arriving = self.on_row.copy(), self.arriving.copy()
+        return copy
+
+    def count(self, pod: PodRecord, row: int | None, sign: int) -> None:
+        if row is not None:
+            bump(self.on_row, row, sign)
+        elif (destination := destination_of(pod)) is not None:
+            bump(self.arriving, Arrival(pod.identity, pod.placement, destination), sign)
 
 
 class DomainMap:
-    """The domain of each row of the node table. Nodes that do not count map to `len(names)`."""
+    """The domain of each row of the node table. Nodes that do not count map to `len(names)`.
 
-    def __init__(self, key: str, names: list[str], of_row: Counts, epoch: int) -> None:
+    It holds only until a node changes.
+    """
+
+    def __init__(self, key: str, names: list[str], of_row: Counts) -> None:
         self.key = key
         self.names = names
         self.index_of = {name: index for index, name in enumerate(names)}
         self.of_row = of_row
-        self.epoch = epoch
 
 
 class Tally:
-    """Terminating pods are never counted, as in the scheduler."""
+    """Pods as a spread constraint counts them: one that is terminating is gone."""
 
-    __slots__ = ("_kept", "group", "loose", "on_row", "reserved", "waiting")
+    __slots__ = ("_kept", "loose", "on_row", "reserved", "waiting")
 
-    def __init__(self, group: PodGroup) -> None:
-        self.group = group
+    def __init__(self) -> None:
         self.on_row: dict[int, int] = {}
         # Pods with no node yet, by what their author wrote and then by whole node selector.
         self.waiting: dict[Placement, dict[Pairs, int]] = {}
         self.reserved: dict[Pairs, int] = {}  # Those of them not yet seen on the watch.
-        # Unpinned pods that the scheduler is about to place, no one knows where. By identity.
+        # Unpinned pods that the scheduler is about to place, no one knows where. By `id`.
         self.loose: dict[int, PodRecord] = {}
-        self._kept: dict[DomainMap, Counts] = {}
+        # The references are weak, or every tally would keep a map of nodes that have since changed.
+        self._kept: dict[ref[DomainMap], Counts] = {}
 
-    def count_bound(self, row: int, sign: int, epoch: int) -> None:
-        bump(self.on_row, row, sign)
-        for domains, counts in self._kept.items():
-            if domains.epoch == epoch:
-                counts[domains.of_row[row]] += sign
+    def __bool__(self) -> bool:
+        return bool(self.on_row or self.waiting or self.loose)
 
-    def count_waiting(self, pod: PodRecord, sign: int) -> None:
-        # A pod that is stuck on its author's own selector may never run, and holds no place.
-        if (pod.pin or is_queued(pod)) and (selector := pod.node_selector):
-            alike = self.waiting.setdefault(pod.placement, {})
-            bump(alike, selector, sign)
-            if not alike:
-                del self.waiting[pod.placement]
-            if not pod.uid:
-                bump(self.reserved, selector, sign)
-        if not pod.pin and is_queued(pod):
+    def count(self, pod: PodRecord, row: int | None, sign: int) -> None:
+        if pod.terminating:
+            return
+        if row is not None:
+            self._count_bound(row, sign)
+        elif pod.pin:
+            self._count_waiting(pod, pod.node_selector, sign)
+        elif pod.is_queued:  # One that is stuck on its author's own selector holds no place.
+            if pod.node_selector:
+                self._count_waiting(pod, pod.node_selector, sign)
             if sign > 0:
                 self.loose[id(pod)] = pod
             else:
                 del self.loose[id(pod)]
 
     def bound(self, domains: DomainMap) -> Counts:
-        """Bound pods in each domain of a current map, as a new array."""
-        counts = self._kept.get(domains)
+        """Bound pods in each domain, as a new array."""
+        counts = self._kept.get(ref(domains))
         if counts is None:
-            rows = np.fromiter(self.on_row, np.int64, len(self.on_row))
-            pods = np.fromiter(self.on_row.values(), np.int64, len(rows))
-            size = len(domains.names) + 1
-            counts = np.bincount(domains.of_row[rows], pods, size).astype(np.int64)
+            size, pods = len(domains.names) + 1, rows_in(self.on_row.values())
+            counts = np.bincount(domains.of_row[rows_in(self.on_row)], pods, size).astype(np.int64)
             if size <= _MAX_KEPT_DOMAINS:
-                current = [(m, c) for m, c in self._kept.items() if m.epoch == domains.epoch]
-                self._kept = dict([*current[-_MAX_KEPT_MAPS:], (domains, counts)])
+                alive = [(known, kept) for known, kept in self._kept.items() if known()]
+                self._kept = dict([*alive[-_MAX_KEPT_MAPS:], (ref(domains), counts)])
         return counts[:-1].copy()
 
     def placed(self, domains: DomainMap) -> Counts:
@@ -101,6 +160,32 @@ class Tally:
             add_selected(counts, domains, pods)
         return counts
 
+    def _count_bound(self, row: int, sign: int) -> None:
+        bump(self.on_row, row, sign)
+        for known, counts in self._kept.items():
+            if (domains := known()) and row < len(domains.of_row):
+                counts[domains.of_row[row]] += sign
+
+    def _count_waiting(self, pod: PodRecord, selector: Pairs, sign: int) -> None:
+        alike = self.waiting.setdefault(pod.placement, {})
+        bump(alike, selector, sign)
+        if not alike:
+            del self.waiting[pod.placement]
+        if not pod.uid:
+            bump(self.reserved, selector, sign)
+
+
+class AuditTally(Tally):
+    """Counts each pod where Audit mode would have pinned it, so that Audit previews Enforce."""
+
+    __slots__ = ()
+
+    def count(self, pod: PodRecord, row: int | None, sign: int) -> None:
+        if pod.audited_pin and not pod.terminating:
+            self._count_waiting(pod, pod.placement.rules.selector + pod.audited_pin, sign)
+        else:
+            super().count(pod, row, sign)
+
 
 def add_selected(counts: Counts, domains: DomainMap, pods: dict[Pairs, int]) -> Counts:
     for selector, count in pods.items():
@@ -108,16 +193,3 @@ def add_selected(counts: Counts, domains: DomainMap, pods: dict[Pairs, int]) -> 
             if key == domains.key and (index := domains.index_of.get(value)) is not None:
                 counts[index] += count
     return counts
-
-
-def is_queued(pod: PodRecord) -> bool:
-    """Whether the scheduler has yet to try an unbound pod, and is free to."""
-    return not pod.placement.gated and (pod.wait is None or pod.wait.unschedulable_since is None)
-
-
-def bump(counts: dict[K, int], key: K, change: int) -> None:
-    """Add to a count, keeping no zeros."""
-    if total := counts.get(key, 0) + change:
-        counts[key] = total
-    else:
-        counts.pop(key, None)

@@ -7,7 +7,7 @@ from webhook.api.requests import Demand
 from webhook.cluster.columns import Counts, Sums
 
 # 16 PiB. No node is that large, and 500 pods that claim it still add up within 64 bits.
-_MAX_CHARGE = 1 << 54
+MAX_CHARGE = 1 << 54
 
 
 class Usage(NamedTuple):
@@ -22,15 +22,15 @@ class Usage(NamedTuple):
 
     def charge(self, row: int, demand: Demand, sign: int) -> None:
         for resource, amount in demand.requests.items():
-            self.requested.add(resource, row, sign * min(amount, _MAX_CHARGE))
+            self.requested.add(resource, row, sign * min(amount, MAX_CHARGE))
         for resource, amount in demand.limits.items():
-            self.limits.add(resource, row, sign * min(amount, _MAX_CHARGE))
+            self.limits.add(resource, row, sign * min(amount, MAX_CHARGE))
         for resource, amount in demand.ceilings.items():
-            self.ceilings.add(resource, row, sign * min(amount, _MAX_CHARGE))
+            self.ceilings.add(resource, row, sign * min(amount, MAX_CHARGE))
 
     def without(self, pods: Iterable[tuple[int, Demand]] = ()) -> "Usage":
         """A copy, less these demands in these rows."""
-        usage = Usage(*(sums.snapshot() for sums in self))
+        usage = Usage(*(sums.copy() for sums in self))
         for row, demand in pods:
             usage.charge(row, demand, -1)
         return usage

@@ -1,69 +1,143 @@
-"""The one state object. Watches write to it and decisions read it, all under its lock."""
+"""The cluster as seen at one moment. Every decision is a function of one of these.
+
+A view has no lock. The one that the watches write to is reached through `LiveView`; a fork or a
+snapshot belongs to whoever made it, and may be changed freely.
+"""
 
 import time
 from collections.abc import Callable
+from copy import copy
 from math import inf
-from threading import RLock
 
 from webhook.api import annotations
 from webhook.api.cluster_info import ClusterInfo
-from webhook.api.objects import Pod
-from webhook.api.spread_policy import SpreadPolicy
+from webhook.api.objects import Pod, find_condition
 from webhook.cluster.bindings import Bindings
 from webhook.cluster.capacity_policies import CapacityPolicies
+from webhook.cluster.controllers import ControllerRecord, ControllerTable
+from webhook.cluster.copy_on_write import Filed
 from webhook.cluster.fallbacks import Fallbacks
+from webhook.cluster.kinds import Kind, Kinds
+from webhook.cluster.namespaces import NamespaceRecord, NamespaceTable
+from webhook.cluster.node_record import NodeRecord
 from webhook.cluster.nodes import NodeTable
-from webhook.cluster.owners import ControllerRecord, NamespaceRecord
-from webhook.cluster.pod_record import Owner, is_finished, record_of
+from webhook.cluster.pod_record import PodRecord, is_finished, record_of
 from webhook.cluster.pods import PodTable
 from webhook.cluster.quota import Quota
-from webhook.cluster.reservations import Reservations, source_of
+from webhook.cluster.reservations import Reservations, creator_of
 from webhook.cluster.spread_policies import SpreadPolicies
-from webhook.cluster.storage import ClaimRecord, ClassRecord, Reach
+from webhook.cluster.storage import StorageTable
+from webhook.cluster.turnover import Replacements, Turnover
 
 # Long enough for pods that an earlier leader admitted to reach the watch.
 SETTLING_TIME = 1.0
 
 
 class ClusterView:
-    """Methods do not lock: a caller holds `lock` for the whole of one event or decision."""
-
     def __init__(self, clock: Callable[[], float] = time.time) -> None:
-        self.lock = RLock()
         self.clock = clock
-        self.is_fresh: Callable[[], bool] = lambda: True  # Replaced by whoever feeds the state.
-        self.unseen: list[str] = []  # Resources that a snapshot had no right to list.
+        self.stale: Kinds = frozenset()  # Their watches are down, so nothing is decided from them.
+        self.unseen: list[Kind] = []  # A command had no right to list them, and says so.
         self.settles_at = -inf
         self.last_pod_version = "0"  # Of the last pod that settled a reservation or a binding.
 
         self.nodes = NodeTable()
         self.pods = PodTable(self.nodes)
-        self.reservations = Reservations(self.pods)
-        self.bindings = Bindings(self.nodes)
-        self.fallbacks = Fallbacks()
+        self.storage = StorageTable(self.nodes)
+        self.namespaces = NamespaceTable()
+        self.controllers = ControllerTable()
+        self.quotas: Filed[Quota] = Filed()
         self.spread_policies = SpreadPolicies()
         self.capacity_policies = CapacityPolicies()
         self.cluster_infos: dict[str, ClusterInfo] = {}
-        self.namespaces: dict[str, NamespaceRecord] = {}
-        self.policy_epoch = 0  # Changes with any SpreadPolicy or namespace.
 
-        # Each by namespace, then name.
-        self.replica_sets: dict[str, dict[str, ControllerRecord]] = {}
-        self.stateful_sets: dict[str, dict[str, ControllerRecord]] = {}
-        self.quotas: dict[str, dict[str, Quota]] = {}
-        self.claims: dict[str, dict[str, ClaimRecord]] = {}
+        # What this process has decided or learnt, and the API server does not hold.
+        self.reservations = Reservations(self.pods)
+        self.bindings = Bindings(self.nodes)
+        self.fallbacks = Fallbacks()
+        self.turnover = Turnover()
 
-        self.volumes: dict[str, tuple[Reach, ...]] = {}
-        self.storage_classes: dict[str, ClassRecord] = {}
+    def fork(self) -> "ClusterView":
+        """A copy to ask "what if?" of. No later change to either shows in the other."""
+        fork = copy(self)
+        fork.nodes = self.nodes.fork()
+        fork.pods = self.pods.fork(fork.nodes)
+        fork.storage = self.storage.fork(fork.nodes)
+        fork.namespaces = self.namespaces.copy()
+        fork.controllers = self.controllers.fork()
+        fork.quotas = self.quotas.fork()
+        fork.spread_policies = self.spread_policies.fork()
+        fork.capacity_policies = self.capacity_policies.fork()
+        fork.cluster_infos = self.cluster_infos.copy()
+        fork.reservations = self.reservations.fork(fork.pods)
+        fork.bindings = self.bindings.fork(fork.nodes)
+        fork.fallbacks, fork.turnover = self.fallbacks.copy(), self.turnover.copy()
+        return fork
 
-    @property
-    def fresh(self) -> bool:
-        """Whether the state may be decided from."""
-        return self.is_fresh()
+    def is_current(self, kinds: Kinds) -> bool:
+        return self.stale.isdisjoint(kinds)
+
+    def add_node(self, node: NodeRecord) -> None:
+        """Or replace the one of that name."""
+        self.nodes.put(node)
+
+    def remove_node(self, name: str) -> None:
+        """Its pods stay until they are removed too, as in Kubernetes."""
+        self.nodes.remove(name)
+
+    def add_pod(self, pod: PodRecord) -> None:
+        """Or replace the one of that name. It needs a uid."""
+        self.pods.put(pod)
+
+    def remove_pod(self, namespace: str, name: str) -> None:
+        if pod := self.pods.remove(namespace, name):
+            self.bindings.settle((namespace, name), pod.uid)
+
+    def see_pod(self, pod: Pod) -> None:
+        """Take in a pod from the watch, and settle whatever stood in for it."""
+        metadata, note = pod.metadata, annotations.read_pin(pod)
+        if self.reservations or self.bindings.charges:
+            self.last_pod_version = metadata.resource_version
+        old = self.pods.get(metadata.namespace, metadata.name)
+        if old and (is_finished(pod) or find_condition(pod.status.conditions, "DisruptionTarget")):
+            self.turnover.forget(old)
+        if is_finished(pod):
+            self.remove_pod(metadata.namespace, metadata.name)
+            if note:
+                self.reservations.confirm(note.id)
+        else:
+            if old and metadata.deletion_timestamp:
+                self._note_deletion(old)
+            self.pods.put(record := record_of(pod, note))
+            if self.reservations:
+                self._confirm(record, note, None if old else metadata.generate_name)
+        if pod.spec.node_name and self.bindings:
+            self.bindings.settle((metadata.namespace, metadata.name), metadata.uid)
+
+    def see_deletion(self, namespace: str, name: str) -> None:
+        if pod := self.pods.get(namespace, name):
+            self._note_deletion(pod)
+        self.remove_pod(namespace, name)
+
+    def set_namespace(self, name: str, namespace: NamespaceRecord | None) -> None:
+        if self.namespaces.set(name, namespace):
+            self.spread_policies.derived.clear()
+
+    def set_controller(
+        self, kind: Kind, namespace: str, name: str, controller: ControllerRecord | None
+    ) -> None:
+        if self.controllers.set(kind, namespace, name, controller):
+            self.spread_policies.derived.clear()
+
+    def expire(self) -> None:
+        """Forget what has lasted its time."""
+        now = self.clock()
+        for table in (self.reservations, self.bindings, self.fallbacks, self.turnover):
+            table.expire(now)
 
     def take_over(self, *, handed_over: bool = False) -> None:
         """Decide after another process. Unless it handed over, its last pods are unknown."""
-        self.reservations.expire(before=inf)
+        self.reservations.expire(now=inf)
         self.bindings.expire(now=inf)
         self.settles_at = self.clock() + (0 if handed_over else SETTLING_TIME)
 
@@ -73,43 +147,29 @@ class ClusterView:
         newest = max(self.reservations.newest, charge.made if charge else -inf)
         return newest > self.clock() - SETTLING_TIME
 
-    def put_pod(self, pod: Pod) -> None:
-        metadata, note = pod.metadata, annotations.read_pin(pod)
-        if self.reservations or self.bindings.charges:
-            self.last_pod_version = metadata.resource_version
-        if is_finished(pod):
-            self.remove_pod(metadata.namespace, metadata.name)
-        else:
-            record = record_of(pod, note)
-            is_new = self.pods.get(metadata.namespace, metadata.name) is None
-            self.pods.put(record)
-            if is_new and not note and self.reservations:
-                self.reservations.drop_unpinned(source_of(record, metadata.generate_name))
-        if pod.spec.node_name and self.bindings:
-            self.bindings.settle((metadata.namespace, metadata.name), metadata.uid)
+    def _confirm(
+        self, pod: PodRecord, note: annotations.PinNote | None, generate_name: str | None
+    ) -> None:
+        """`generate_name` is None unless this is the first sight of the pod."""
+        reservations = self.reservations
         if note:
-            self.reservations.drop(note.id)
+            if reservations.confirm(note.id) and pod.identity.owner:
+                self.turnover.add(pod, self.clock())
+        elif generate_name is not None:
+            reservations.confirm(reservations.unpinned_like(pod, creator_of(pod, generate_name)))
 
-    def remove_pod(self, namespace: str, name: str) -> None:
-        if pod := self.pods.remove(namespace, name):
-            self.bindings.settle((namespace, name), pod.uid)
-
-    def set_namespace(self, name: str, namespace: NamespaceRecord | None) -> None:
-        if namespace != self.namespaces.pop(name, None):
-            self.policy_epoch += 1
-        if namespace:
-            self.namespaces[name] = namespace
-
-    def set_spread_policy(self, name: str, policy: SpreadPolicy | None) -> None:
-        if policy != self.spread_policies.by_name.get(name):  # A status update changes nothing.
-            self.spread_policies.set(name, policy)
-            self.policy_epoch += 1
-
-    def namespace(self, name: str) -> NamespaceRecord:
-        """A namespace, or the little that is certain of one not seen yet."""
-        return self.namespaces.get(name) or NamespaceRecord({"kubernetes.io/metadata.name": name})
-
-    def controller(self, namespace: str, owner: Owner) -> ControllerRecord | None:
-        kinds = self.replica_sets if owner.kind == "ReplicaSet" else self.stateful_sets
-        known = kinds.get(namespace, {}).get(owner.name)
-        return known if known and known.uid == owner.uid else None
+    def _note_deletion(self, pod: PodRecord) -> None:
+        owner = pod.identity.owner
+        if not (self.turnover.forget(pod) and owner):
+            return
+        node = self.nodes.get(pod.node)
+        is_healthy = (node.ready is not False and not node.cordoned) if node else pod.is_queued
+        if is_healthy and bool(node) == bool(pod.node):
+            controller = self.controllers.get(pod.namespace, owner)
+            generation, replicas = (
+                (controller.generation, controller.replicas) if controller else (0, 0)
+            )
+            size = max(replicas, self.pods.size_of(pod.namespace, owner))
+            self.turnover.count(
+                owner, Replacements(pod.namespace, generation, 1, size, self.clock())
+            )

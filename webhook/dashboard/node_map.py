@@ -43,8 +43,7 @@ class NodeMap(msgspec.Struct, rename="camel"):
 
 def draw(cluster: ClusterView, nodes: Sequence[NodeFigures], group_by: str, search: str) -> NodeMap:
     """`search` is looked for in each node's name, and in the value of its label."""
-    with cluster.lock:
-        values = {node.name: node.labels.get(group_by) for _, node in cluster.nodes}
+    values = {node.name: node.labels.get(group_by) for _, node in cluster.nodes}
     members: dict[str | None, list[NodeFigures]] = defaultdict(list)
     for node in nodes:
         value = values.get(node.name)
@@ -56,9 +55,7 @@ def draw(cluster: ClusterView, nodes: Sequence[NodeFigures], group_by: str, sear
 
 
 def label_keys(cluster: ClusterView) -> list[str]:
-    with cluster.lock:
-        nodes = [node for _, node in cluster.nodes]
-    return sorted({key for node in nodes for key in node.labels})
+    return sorted(cluster.nodes.label_keys)
 
 
 def usage_of(nodes: Sequence[NodeFigures]) -> dict[str, Meter]:

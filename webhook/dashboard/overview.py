@@ -8,6 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
 
+from webhook.cluster.view import ClusterView
 from webhook.culling.summary import Summary
 from webhook.dashboard.node_map import Meter, NodeMap, draw, label_keys, usage_of
 from webhook.dashboard.source import ClusterSource
@@ -58,6 +59,7 @@ class Overview(msgspec.Struct):
 
 
 class _Survey(NamedTuple):
+    cluster: ClusterView
     report: Report
     workloads: list[RunningWorkload]
     pending: list[Pending]
@@ -87,14 +89,13 @@ class Overviews:
         return Overview(status, self._view(group_by, search.strip().lower()) if is_ready else None)
 
     def _view(self, group_by: str, search: str) -> PageContent:
-        cluster = self._source.cluster
-        report, workloads, pending, notebooks, findings = self._recent_survey()
+        cluster, report, workloads, pending, notebooks, findings = self._recent_survey()
         return PageContent(
             totals=usage_of([node for node in report.nodes if node.ready]),
             node_count=report.counts.all,
             not_ready=report.counts.not_ready,
             pending_pods=sum(each.pods for each in pending),
-            warnings=report.warnings + _invalid_spread_policies(self._source),
+            warnings=report.warnings + _invalid_spread_policies(cluster),
             findings=findings,
             label_keys=label_keys(cluster),
             nodes=draw(cluster, report.nodes, group_by, search),
@@ -113,18 +114,17 @@ class Overviews:
 
 
 def _take_survey(source: ClusterSource) -> _Survey:
-    cluster, notebooks = source.cluster, source.notebooks()
+    cluster, notebooks = source.live.fork(), source.notebooks()
     report, surveyed = build_report(cluster), survey_workloads(cluster)
     if notebooks:
         notebooks.sort(key=lambda each: (each.state == "stopped", -(each.idle_seconds or 0)))
     findings = find(cluster, surveyed, report.nodes, notebooks or ())
     workloads = [each.workload for each in surveyed]
-    return _Survey(report, workloads, pending_pods(cluster), notebooks, findings)
+    return _Survey(cluster, report, workloads, pending_pods(cluster), notebooks, findings)
 
 
-def _invalid_spread_policies(source: ClusterSource) -> list[str]:
-    with source.cluster.lock:
-        policies = list(source.cluster.spread_policies.by_name.values())
+def _invalid_spread_policies(cluster: ClusterView) -> list[str]:
+    policies = cluster.spread_policies.by_name.values()
     return [f"SpreadPolicy {each.name} is ignored: {each.error}" for each in policies if each.error]
 
 

@@ -52,12 +52,11 @@ def create_app(source: ClusterSource, cluster_name: str) -> Flask:
 
     @app.get("/api/explain")
     def explanation() -> Response:
-        cluster, query = source.cluster, request.args
-        with cluster.lock:
-            pod = cluster.pods.get(query.get("namespace", ""), query.get("name", ""))
-            if pod is None:
-                raise NotFound("This pod has finished, or has been deleted.")
-            answer = explain(cluster, pod)
+        view, query = source.live.fork(), request.args
+        pod = view.pods.get(query.get("namespace", ""), query.get("name", ""))
+        if pod is None:
+            raise NotFound("This pod has finished, or has been deleted.")
+        answer = explain(view, pod)
         answer.nodes.sort(key=lambda verdict: len(verdict.objections))
         left_out = max(0, len(answer.nodes) - _MAX_VERDICTS)
         del answer.nodes[_MAX_VERDICTS:]

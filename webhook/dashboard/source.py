@@ -7,8 +7,8 @@ from functools import partial
 from threading import Event
 from typing import Any
 
+from webhook.cluster.live import LiveView
 from webhook.cluster.sync import watches
-from webhook.cluster.view import ClusterView
 from webhook.culling.roster import Roster
 from webhook.culling.summary import Summary, summarize
 from webhook.kube.client import ApiError, Client, Forbidden, NotFound
@@ -17,8 +17,6 @@ from webhook.kube.resources import (
     NODES,
     PODS,
     QUOTAS,
-    REPLICA_SETS,
-    STATEFUL_SETS,
     Resource,
 )
 from webhook.kube.watch import STALE_AFTER, Watch
@@ -28,7 +26,7 @@ from webhook.runtime.supervisor import Supervisor
 _POLL_SECONDS = 10.0
 _ASK_AGAIN_SECONDS = 60.0
 _ESSENTIAL = (NODES, PODS)
-_NOT_SHOWN = (CLUSTER_INFOS, QUOTAS, REPLICA_SETS, STATEFUL_SETS)
+_NOT_SHOWN = (CLUSTER_INFOS, QUOTAS)
 
 
 class _Right(Enum):
@@ -41,13 +39,15 @@ class ClusterSource:
     """Sends nothing but GET requests."""
 
     def __init__(self, client: Client) -> None:
-        self.cluster = ClusterView()
+        self.live = LiveView()
         self._client = client
         self._roster = Roster(client)
         self._refused: set[Resource] = set()
         self._current_at = time.monotonic()
         self._watches = {
-            r: w for r, w in watches(client, self.cluster).items() if r not in _NOT_SHOWN
+            w.resource: w
+            for w in watches(client, self.live).values()
+            if w.resource not in _NOT_SHOWN
         }
         self._watches |= self._roster.watches
 
@@ -95,7 +95,7 @@ class ClusterSource:
         """None if the cluster has no platform for them, or none that can be listed."""
         if not self._roster.has_platform:
             return None
-        now = self.cluster.clock()
+        now = self.live.clock()
         return [summarize(each, now) for each in self._roster.notebooks()]
 
     def _followed(self) -> list[Watch[Any]]:

@@ -13,7 +13,6 @@ from webhook.api.objects import (
     Fields,
     Object,
     PodSpec,
-    Port,
     ResourceList,
     Resources,
     Toleration,
@@ -62,19 +61,9 @@ class LimitRange(Object):
     spec: _LimitRangeSpec = _LimitRangeSpec()
 
 
-class _Port(Port):
-    container_port: int = 0
-
-
-class _Container(Fields):
-    ports: tuple[_Port, ...] = ()
-
-
 class _Written(Fields):
     """The fields of a pod's spec that the API server turns into others."""
 
-    containers: tuple[_Container, ...] = ()
-    init_containers: tuple[_Container, ...] = ()
     runtime_class_name: str = ""
 
 
@@ -97,13 +86,6 @@ def admitted_spec(
 ) -> PodSpec:
     """The template's spec, under its RuntimeClass and its namespace's LimitRanges."""
     spec = workload.pod.spec
-    if spec.host_network:
-        written = workload.document.read(_Written, *workload.spec_path)
-        spec = replace(
-            spec,
-            containers=_on_host(spec.containers or (), written.containers),
-            init_containers=_on_host(spec.init_containers or (), written.init_containers),
-        )
     if runtime:
         spec = replace(
             spec,
@@ -116,16 +98,6 @@ def admitted_spec(
             if each.type == "Container":
                 spec = _within(spec, each)
     return spec
-
-
-def _on_host(
-    containers: tuple[Container, ...], written: tuple[_Container, ...]
-) -> tuple[Container, ...]:
-    """On the host's network, every container port is a host port."""
-    return tuple(
-        replace(each, ports=tuple(Port(p.host_port or p.container_port) for p in source.ports))
-        for each, source in zip(containers, written, strict=True)
-    )
 
 
 def _within(spec: PodSpec, allowed: _Range) -> PodSpec:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from webhook.api.documents import MAX_DEPTH, parse_documents
 from webhook.api.errors import InvalidInput
 from webhook.api.files import STDIN, read_text, source_name
-from webhook.api.objects import Expression, Fields, Object, Pod, PodAffinity
+from webhook.api.objects import Fields, Object, Pod
 from webhook.api.requests import demand_of
 from webhook.api.selectors import Labels
 from webhook.inputs import lenient
@@ -107,15 +107,6 @@ class _ControllerSpec(Fields, frozen=True):
     replicas: _Count = 1
     parallelism: _Count = 1
     completions: _Count | None = None
-
-
-class _LabelKeys(Fields, frozen=True):
-    match_label_keys: tuple[str, ...] = ()
-    mismatch_label_keys: tuple[str, ...] = ()
-
-
-class _AntiAffinity(Fields, frozen=True):
-    required_during_scheduling_ignored_during_execution: tuple[_LabelKeys, ...] = ()
 
 
 def read_documents(paths: Iterable[str | Path]) -> list[Document]:
@@ -229,34 +220,8 @@ def workload_of(document: Document, labels: Labels | None = None) -> Workload | 
     namespace = metadata.namespace or "default"
     labelled = {**(labels or {}), **(pod.metadata.labels or {})} or None
     pod = replace(pod, metadata=replace(pod.metadata, namespace=namespace, labels=labelled))
-    avoided = document.read(_AntiAffinity, *template, "spec", "affinity", "podAntiAffinity")
-    pod = _with_label_keys(pod, avoided.required_during_scheduling_ignored_during_execution)
     name = metadata.name or metadata.generate_name or "unnamed"
     return Workload(document.source, kind, name, namespace, replicas, pod, document)
-
-
-def _with_label_keys(pod: Pod, keys: tuple[_LabelKeys, ...]) -> Pod:
-    """Narrow each anti-affinity term by the pod's own labels, as the API server does."""
-    affinity, labels = pod.spec.affinity, pod.metadata.labels or {}
-    if not (keys and affinity and affinity.pod_anti_affinity):
-        return pod
-    terms = []
-    for term, (same, other) in zip(
-        affinity.pod_anti_affinity.required or (), map(msgspec.structs.astuple, keys), strict=True
-    ):
-        tests = tuple(
-            Expression(key, operator, (labels[key],))
-            for operator, among in (("In", same), ("NotIn", other))
-            for key in among
-            if key in labels
-        )
-        if (selector := term.label_selector) and tests:
-            selector = replace(
-                selector, match_expressions=(selector.match_expressions or ()) + tests
-            )
-        terms.append(replace(term, label_selector=selector))
-    affinity = replace(affinity, pod_anti_affinity=PodAffinity(tuple(terms)))
-    return replace(pod, spec=replace(pod.spec, affinity=affinity))
 
 
 def _refuse_near_miss(document: Document) -> None:

@@ -110,8 +110,13 @@ def bad_values(spec: PodSpec) -> Iterator[str]:
         tests = (*(term.match_expressions or ()), *(term.match_fields or ()))
         plain = tuple(each for each in tests if each.operator not in ("Gt", "Lt"))
         yield from _selector("affinity.nodeAffinity", LabelSelector(match_expressions=plain))
-    for avoided in (affinity.pod_anti_affinity or objects.PodAffinity()).required or ():
-        yield from _selector("affinity.podAntiAffinity", avoided.label_selector)
+    for name, pods in (
+        ("podAffinity", affinity.pod_affinity),
+        ("podAntiAffinity", affinity.pod_anti_affinity),
+    ):
+        for about in (pods and pods.required) or ():
+            yield from _selector(f"affinity.{name}", about.label_selector)
+            yield from _selector(f"affinity.{name}", about.namespace_selector)
 
 
 def _resources(field: str, resources: Resources | None) -> Iterator[str]:

@@ -30,6 +30,12 @@ STORAGE_CLASSES = Resource("storage.k8s.io/v1", "StorageClass", "storageclasses"
 DEPLOYMENTS = Resource("apps/v1", "Deployment", "deployments", True)
 REPLICA_SETS = Resource("apps/v1", "ReplicaSet", "replicasets", True)
 STATEFUL_SETS = Resource("apps/v1", "StatefulSet", "statefulsets", True)
+JOBS = Resource("batch/v1", "Job", "jobs", True)
+CSI_NODES = Resource("storage.k8s.io/v1", "CSINode", "csinodes", False)
+VOLUME_ATTACHMENTS = Resource("storage.k8s.io/v1", "VolumeAttachment", "volumeattachments", False)
+DEFINITIONS = Resource(
+    "apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", False
+)
 LEASES = Resource("coordination.k8s.io/v1", "Lease", "leases", True)
 
 _ADMISSION = "admissionregistration.k8s.io/v1"
@@ -40,7 +46,8 @@ VALIDATING_WEBHOOKS = Resource(
     _ADMISSION, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations", False
 )
 
-_BALLAST = "kubeballast.io/v1alpha1"
+BALLAST_GROUP = "kubeballast.io"
+_BALLAST = f"{BALLAST_GROUP}/v1alpha1"
 SPREAD_POLICIES = Resource(_BALLAST, "SpreadPolicy", "spreadpolicies", False)
 CAPACITY_POLICIES = Resource(_BALLAST, "CapacityPolicy", "capacitypolicies", False)
 CLUSTER_INFOS = Resource(_BALLAST, "ClusterInfo", "clusterinfos", False)

@@ -3,6 +3,7 @@
 import logging
 import random
 import time
+from contextlib import suppress
 from threading import Event
 from typing import Generic, Protocol, TypeVar
 
@@ -12,8 +13,8 @@ from prometheus_client import Counter, Gauge
 from webhook.api.errors import InvalidInput
 from webhook.api.objects import Metadata, Object
 from webhook.kube.client import Client, Query
-from webhook.kube.errors import ApiError, Gone, NotFound, refusal
-from webhook.kube.resources import Resource
+from webhook.kube.errors import ApiError, Forbidden, Gone, NotFound, refusal
+from webhook.kube.resources import BALLAST_GROUP, DEFINITIONS, Resource
 
 log = logging.getLogger(__name__)
 
@@ -88,6 +89,8 @@ class Watch(Generic[T]):
         self.fresh_until = 0.0  # On the monotonic clock.
         self.listed = False
         self.absent = False
+        self.forbidden = False
+        self._sightings = 0  # Of the resource's CRD, while the resource was not served.
         self.problem: str | None = None
 
     @property
@@ -152,7 +155,7 @@ class Watch(Generic[T]):
         if self._version is None:
             self.load()
         if self.absent:
-            stop.wait(_ABSENT_RETRY)
+            self._await_definition(stop)
             return
         namespace, labels, fields = self._scope
         query: Query = {
@@ -176,6 +179,23 @@ class Watch(Generic[T]):
         else:
             self._heard()
 
+    def _await_definition(self, stop: Event) -> None:
+        """Return when it is time to list again: at once if one of Ballast's own CRDs appears."""
+        group = self.resource.api_version.partition("/")[0]
+        query: Query = {
+            "watch": "true",
+            "fieldSelector": f"metadata.name={self.resource.plural}.{group}",
+            "timeoutSeconds": STREAM_SECONDS,
+        }
+        pause = _ABSENT_RETRY
+        if group == BALLAST_GROUP:
+            with suppress(Forbidden):
+                is_defined = any(self._client.lines(DEFINITIONS.path(), query, STALE_AFTER))
+                # It is served a moment later. If it never is, the pauses grow.
+                self._sightings = min(self._sightings + 1, 10) if is_defined else 0
+                pause = min(0.01 * 2**self._sightings, _ABSENT_RETRY)
+        stop.wait(pause)
+
     def _put(self, raw: msgspec.Raw) -> Metadata:
         try:
             item = self._decode(raw)
@@ -191,12 +211,12 @@ class Watch(Generic[T]):
 
     def _heard(self) -> None:
         self.fresh_until = time.monotonic() + STALE_AFTER
-        self.problem = None
+        self.problem, self.forbidden = None, False
         if self._version and self._version.isdecimal():
             self._progress.set(int(self._version))
 
     def _failed(self, error: ApiError) -> None:
-        self.fresh_until = 0.0
+        self.fresh_until, self.forbidden = 0.0, isinstance(error, Forbidden)
         ERRORS.labels(self.resource.plural).inc()
         if isinstance(error, Gone | NotFound) or "Too large resource version" in str(error):
             self._version = None

@@ -21,7 +21,8 @@ from webhook.api.objects import (
     Volume,
 )
 from webhook.api.requests import demand_of
-from webhook.cluster.pod_record import is_finished, owner_of
+from webhook.cluster.pod_identity import owner_of
+from webhook.cluster.pod_record import is_finished
 from webhook.inputs.manifests import Document, Workload, documents_in, files_at, workload_of
 from webhook.planner.kubesurvival import add_configuration, is_configuration
 from webhook.planner.templates import Templates
@@ -36,7 +37,7 @@ _PER_POD_LABELS = (
     "apps.kubernetes.io/pod-index",
     "batch.kubernetes.io/job-completion-index",
 )
-_CLAIM = Volume(ClaimSource())
+_CLAIM = Volume(persistent_volume_claim=ClaimSource())
 _CHANGES_PODS = {
     "VerticalPodAutoscaler": "requests set by a VerticalPodAutoscaler",
     "ScaledObject": "replicas set by a ScaledObject",

@@ -12,9 +12,9 @@ import msgspec
 from webhook.api.objects import TopologySpreadConstraint
 from webhook.api.quantity import format_amount
 from webhook.api.requests import Amounts
-from webhook.api.selectors import HOSTNAME, ZONE, selector_of
+from webhook.api.selectors import HOSTNAME, NOTHING, ZONE, Selector, selector_of
+from webhook.cluster.placement import AntiAffinityTerm
 from webhook.planner.fleet import Offer
-from webhook.planner.rules import anti_affinity, host_ports
 from webhook.planner.workload import Replicas
 
 Json = dict[str, Any]
@@ -48,17 +48,28 @@ def daemon_manifest(name: str, daemon: Replicas, node: str) -> Json:
 
 def pod_manifest(name: str, group: Replicas) -> Json:
     spec = group.pod.spec
-    avoided = [term for term in anti_affinity(spec) if term.topology_key in (HOSTNAME, ZONE)]
-    affinity: Json = {"podAntiAffinity": {_REQUIRED: msgspec.to_builtins(avoided)}}
+    avoided = [
+        _term(each)
+        for each in group.placement.anti_affinity
+        if each.key in (HOSTNAME, ZONE) and each.selector != NOTHING
+    ]
+    affinity: Json = {"podAntiAffinity": {_REQUIRED: avoided}}
     if all(term.requirements for term in group.wants):
-        terms = [
-            {"matchExpressions": [each._asdict() for each in term.requirements]}
-            for term in group.wants
-        ]
+        terms = list(map(_written, group.wants))
         affinity["nodeAffinity"] = {_REQUIRED: {"nodeSelectorTerms": terms}}
     constraints = spec.topology_spread_constraints or ()
     spread = [_spread(each) for each in constraints if each.topology_key in (HOSTNAME, ZONE)]
     return _pod(name, group, {"affinity": affinity, "topologySpreadConstraints": spread})
+
+
+def _term(term: AntiAffinityTerm) -> Json:
+    written = {"topologyKey": term.key, "labelSelector": _written(term.selector)}
+    namespaces = term.namespace_selector and _written(term.namespace_selector)
+    return written | {"namespaces": term.namespaces, "namespaceSelector": namespaces}
+
+
+def _written(selector: Selector) -> Json:
+    return {"matchExpressions": [each._asdict() for each in selector.requirements]}
 
 
 def _spread(constraint: TopologySpreadConstraint) -> Json:
@@ -78,7 +89,10 @@ def _pod(name: str, group: Replicas, spec: Json) -> Json:
         "name": "main",
         "image": "pause",
         "resources": {"requests": amounts, "limits": amounts},
-        "ports": [{"containerPort": port, "hostPort": port} for port in host_ports(group.pod.spec)],
+        "ports": [
+            {"containerPort": number, "hostPort": number, "protocol": protocol, "hostIP": address}
+            for number, protocol, address in group.placement.host_ports
+        ],
     }
     metadata = {"name": name, "namespace": group.pod.metadata.namespace, "labels": group.labels}
     return {"metadata": metadata, "spec": {"containers": [container], **spec}}

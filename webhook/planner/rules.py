@@ -10,9 +10,10 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from webhook.api.errors import InvalidInput
-from webhook.api.objects import PodAffinityTerm, PodSpec, TopologySpreadConstraint
-from webhook.api.selectors import HOSTNAME, ZONE, Labels, Selector, selector_of
+from webhook.api.selectors import HOSTNAME, ZONE, Labels, Selector
+from webhook.cluster.placement import AntiAffinityTerm, Constraint, HostPort
 from webhook.planner.workload import Replicas, some_of
+from webhook.scheduling import pod_affinity, ports
 
 # Each takes some 250 bytes.
 _MAX_PAIRS = 500_000
@@ -96,13 +97,13 @@ class _Reader:
         self._zones, self._namespaces, self._daemons = zones, namespaces, set(daemons)
         self._by_namespace: dict[str, list[Replicas]] = defaultdict(list)
         self._by_label: dict[tuple[str, str, str], list[Replicas]] = defaultdict(list)
-        self._by_port: dict[int, list[Replicas]] = defaultdict(list)
+        self._by_port: dict[HostPort, list[Replicas]] = defaultdict(list)
         for group in (*groups, *daemons):
             namespace = group.pod.metadata.namespace
             self._by_namespace[namespace].append(group)
             for key, value in group.labels.items():
                 self._by_label[namespace, key, value].append(group)
-            for port in host_ports(group.pod.spec):
+            for port in group.placement.host_ports:
                 self._by_port[port].append(group)
         # Thousands of bare pods may all have one rule, which is then resolved once.
         self._matching = cache(self._matching_in)
@@ -110,59 +111,62 @@ class _Reader:
         self._sets: dict[frozenset[Replicas], frozenset[Replicas]] = {}
 
     def read(self, group: Replicas) -> None:
-        spec = group.pod.spec
-        for constraint in spec.topology_spread_constraints or ():
+        for written in group.pod.spec.topology_spread_constraints or ():
+            if written.max_skew < 1:
+                raise InvalidInput(f"maxSkew is {written.max_skew}, and must be at least 1")
+        for constraint in group.placement.constraints:
             self._spread(group, constraint)
-        for term in anti_affinity(spec):
+        for term in group.placement.anti_affinity:
             self._avoid(group, term)
-        for port in host_ports(spec):
-            users = self._by_port[port]
-            if users[-1] in self._daemons:
-                self._skip(group, "a host port that a DaemonSet uses too")
-            if group is users[0]:
-                self.rules.node_limits[NodeLimit(frozenset(users) - self._daemons, 1)] = None
-        for what in _beyond_the_model(spec):
+        for port in group.placement.host_ports:
+            self._keep_port(group, port)
+        for what in _beyond_the_model(group):
             self._skip(group, what)
 
     def read_daemon(self, daemon: Replicas) -> None:
-        if anti_affinity(daemon.pod.spec):
+        if daemon.placement.anti_affinity:
             self._skip(daemon, "the anti-affinity of a DaemonSet")
 
-    def _spread(self, group: Replicas, constraint: TopologySpreadConstraint) -> None:
-        key, skew = constraint.topology_key, constraint.max_skew
-        if skew < 1:
-            raise InvalidInput(f"maxSkew is {skew}, and must be at least 1")
-        if constraint.when_unsatisfiable == "ScheduleAnyway":
+    def _keep_port(self, group: Replicas, port: HostPort) -> None:
+        """Those that ask for the very same port take turns. Any other that clashes keeps apart."""
+        alike = self._by_port[port]
+        if group is alike[0]:
+            self.rules.node_limits[NodeLimit(frozenset(alike) - self._daemons, 1)] = None
+        for other, users in self._by_port.items():
+            if other.number == port.number and ports.conflict(port, other):
+                if users[-1] in self._daemons:
+                    self._skip(group, "a host port that a DaemonSet uses too")
+                rivals = set() if other == port else set(users) - self._daemons - {group}
+                self.rules.apart.update(frozenset([group, rival]) for rival in rivals)
+
+    def _spread(self, group: Replicas, constraint: Constraint) -> None:
+        key, skew = constraint.key, constraint.max_skew
+        if not constraint.hard:
             return self._skip(group, "spread that is only preferred (ScheduleAnyway)")
         if key not in (HOSTNAME, ZONE):
             return self._skip(group, f"spread over {key}")
-        own = {k: group.labels[k] for k in constraint.match_label_keys or () if k in group.labels}
-        selector = selector_of(constraint.label_selector).requiring(own)
-        # The scheduler counts no pods for an absent or empty selector.
-        if not constraint.label_selector or not selector.requirements:
+        if (selector := constraint.selector_for(group.labels)) is None:
             return self._skip(group, "spread with no labelSelector, which counts no pods")
         if not selector.matches(group.labels):
             return self._skip(group, "spread whose labelSelector does not match its own pods")
         matched, _ = self._matching(selector, (group.pod.metadata.namespace,))
         zones = tuple(
-            zone
-            for zone in self._zones
-            if constraint.node_affinity_policy == "Ignore" or may_use(group, zone)
+            zone for zone in self._zones if not constraint.honor_affinity or may_use(group, zone)
         )
         if key == HOSTNAME:
             self.rules.node_limits[NodeLimit(matched, skew)] = None
-        elif (constraint.min_domains or 1) > len(zones):
+        elif constraint.min_domains > len(zones):
             # With too few domains the scheduler measures the skew from zero.
             self.rules.zone_limits[ZoneLimit(matched, skew)] = None
         else:
             self.rules.zone_spreads[ZoneSpread(matched, zones, skew)] = None
         return None
 
-    def _avoid(self, group: Replicas, term: PodAffinityTerm) -> None:
-        key = term.topology_key
+    def _avoid(self, group: Replicas, term: AntiAffinityTerm) -> None:
+        key = term.key
         if key not in (HOSTNAME, ZONE):
             return self._skip(group, f"anti-affinity over {key}")
-        matched, daemons = self._avoided(group, term)
+        matched, daemons = self._avoided(term)
         if daemons:
             self._skip(group, "anti-affinity to a DaemonSet")
         mutual = group in matched and self._mutual(matched, key)
@@ -188,25 +192,24 @@ class _Reader:
         """Whether each of these groups has a term that keeps it from exactly these."""
         return all(
             any(
-                term.topology_key == key and self._avoided(group, term)[0] is groups
-                for term in anti_affinity(group.pod.spec)
+                term.key == key and self._avoided(term)[0] is groups
+                for term in group.placement.anti_affinity
             )
             for group in groups
         )
 
-    def _avoided(self, group: Replicas, term: PodAffinityTerm) -> tuple[frozenset[Replicas], bool]:
-        if term.label_selector is None:
-            return frozenset(), False
-        names = set(term.namespaces or ())
+    def _avoided(self, term: AntiAffinityTerm) -> tuple[frozenset[Replicas], bool]:
+        names = term.namespaces
         if term.namespace_selector is not None:
-            wanted = selector_of(term.namespace_selector)
-            for name in self._by_namespace:
-                labels = {**self._namespaces.get(name, {}), "kubernetes.io/metadata.name": name}
-                if wanted.matches(labels):
-                    names.add(name)
-        elif not names:
-            names = {group.pod.metadata.namespace}
-        return self._matching(selector_of(term.label_selector), tuple(sorted(names)))
+            names = tuple(
+                name
+                for name in self._by_namespace
+                for labels in [
+                    {**self._namespaces.get(name, {}), "kubernetes.io/metadata.name": name}
+                ]
+                if pod_affinity.covers(term, name, labels)
+            )
+        return self._matching(term.selector, names)
 
     def _matching_in(
         self, selector: Selector, namespaces: tuple[str, ...]
@@ -240,34 +243,20 @@ def may_use(group: Replicas, zone: str) -> bool:
     )
 
 
-def anti_affinity(spec: PodSpec) -> tuple[PodAffinityTerm, ...]:
-    anti = spec.affinity and spec.affinity.pod_anti_affinity
-    return (anti and anti.required) or ()
-
-
-def host_ports(spec: PodSpec) -> set[int]:
-    containers = (*(spec.containers or ()), *(spec.init_containers or ()))
-    return {port.host_port for each in containers for port in each.ports or () if port.host_port}
-
-
-def _beyond_the_model(spec: PodSpec) -> list[str]:
-    affinity = spec.affinity
-    node = affinity and affinity.node_affinity
-    terms = (node and node.required and node.required.node_selector_terms) or ()
-    by_name = HOSTNAME in (spec.node_selector or {}) or any(
-        term.match_fields or any(each.key == HOSTNAME for each in term.match_expressions or ())
-        for term in terms
+def _beyond_the_model(group: Replicas) -> list[str]:
+    placement, affinity = group.placement, group.pod.spec.affinity
+    by_name = HOSTNAME in dict(placement.rules.selector) or any(
+        term.fields.requirements or any(each.key == HOSTNAME for each in term.labels.requirements)
+        for term in placement.rules.terms or ()
     )
+    has_volumes = any(each.persistent_volume_claim for each in group.pod.spec.volumes or ())
     found = {
         "pod affinity": affinity and affinity.pod_affinity,
         "anti-affinity that is only preferred": (
-            affinity and affinity.pod_anti_affinity and not affinity.pod_anti_affinity.required
+            affinity and affinity.pod_anti_affinity and not placement.anti_affinity
         ),
-        "node affinity that is only preferred": node and node.preferred,
-        "a choice of node by name": by_name or spec.node_name,
-        "the zones and attachment limits of volumes": any(
-            each.persistent_volume_claim or each.ephemeral for each in spec.volumes or ()
-        ),
-        "resource claims": spec.resource_claims,
+        "node affinity that is only preferred": placement.preferences,
+        "a choice of node by name": by_name or group.pod.spec.node_name,
+        "the zones and attachment limits of volumes": has_volumes or placement.ephemeral,
     }
-    return [what for what, present in found.items() if present]
+    return [*(what for what, present in found.items() if present), *placement.unmodelled]

@@ -6,7 +6,8 @@ from functools import cached_property
 
 from webhook.api.objects import Node, Pod
 from webhook.api.requests import Amounts
-from webhook.api.selectors import EVERYTHING, HOSTNAME, Labels, Selector, node_terms_of
+from webhook.api.selectors import EVERYTHING, HOSTNAME, Labels, Selector
+from webhook.cluster.placement import Placement, placement_of
 
 # Kubernetes is tested to 150,000 pods. This leaves room for several clusters' worth.
 MAX_PODS = 1_000_000
@@ -28,15 +29,16 @@ class Replicas:
         return self.pod.metadata.labels or {}
 
     @cached_property
+    def placement(self) -> Placement:
+        return placement_of(self.pod.spec, self.pod.metadata.namespace, self.labels)
+
+    @cached_property
     def wants(self) -> tuple[Selector, ...]:
         """The node selector and node affinity as alternatives. Planned nodes have no names yet, so
         tests of a node's name are left out."""
-        spec = self.pod.spec
-        affinity = spec.affinity and spec.affinity.node_affinity
-        terms = [EVERYTHING]
-        if affinity and affinity.required:
-            terms = [term.labels for term in node_terms_of(affinity.required.node_selector_terms)]
-        narrowed = (term.requiring(spec.node_selector or {}) for term in terms)
+        rules = self.placement.rules
+        terms = [EVERYTHING] if rules.terms is None else [term.labels for term in rules.terms]
+        narrowed = (term.requiring(dict(rules.selector)) for term in terms)
         return tuple(
             Selector(tuple(each for each in term.requirements if each.key != HOSTNAME))
             for term in narrowed

@@ -5,7 +5,7 @@ import msgspec
 from webhook.api.cluster_info import ClusterInfo
 from webhook.api.quantity import MAX_AMOUNT
 from webhook.api.timestamps import format_timestamp
-from webhook.cluster.view import ClusterView
+from webhook.cluster.live import LiveView
 from webhook.kube.client import Client, Json
 from webhook.kube.resources import CLUSTER_INFOS
 from webhook.kube.status import validity, write_status
@@ -17,17 +17,16 @@ PERIOD = 0.5
 class ClusterInfos:
     """Refreshes each ClusterInfo after its interval, and at once when its spec changes."""
 
-    def __init__(self, client: Client, view: ClusterView) -> None:
-        self._client, self._view = client, view
+    def __init__(self, client: Client, live: LiveView) -> None:
+        self._client, self._live = client, live
         self._written: dict[ClusterInfo, tuple[float, Json]] = {}
 
     def step(self) -> None:
-        view = self._view
-        with view.lock:
+        with self._live as view:
             infos = set(view.cluster_infos.values())
         self._written = {info: entry for info, entry in self._written.items() if info in infos}
         for info in infos:
-            now = view.clock()
+            now = self._live.clock()
             last, valid = self._written.get(info, (None, None))
             if last is not None and now < last + info.interval:
                 continue
@@ -38,7 +37,7 @@ class ClusterInfos:
 
     def _figures(self, info: ClusterInfo, now: float) -> Json:
         scope = Scope(info.nodes, excluded_pods=info.excluded_pods)
-        report = build_report(self._view, scope, each_node=False)
+        report = build_report(self._live.fork(), scope, each_node=False)
         totals = report.totals.schedulable
         return {
             "lastUpdateTime": format_timestamp(now),

@@ -2,16 +2,15 @@
 
 import msgspec
 
-from webhook.api.settings import Settings
+from webhook.api.settings import DEFAULTS, Settings
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.reports.obstacles import NodeVerdict, node_verdicts
-from webhook.scheduling import masks, skew
-from webhook.scheduling.volumes import NO_STORAGE, storage_of
-from webhook.spread.choice import attempts, choose, is_rescuable, out_of_scope
-from webhook.spread.decisions import Abstain, Decision, Pin, Reason
+from webhook.scheduling import evaluate, node_selection, skew, taints
+from webhook.spread import decide
+from webhook.spread.decisions import Reason
 from webhook.spread.domain_stats import DomainStats, domain_stats
-from webhook.spread.rules import SpreadRule, rules_for
+from webhook.spread.rules import SpreadRule
 
 
 class _Camel(msgspec.Struct, rename="camel"):
@@ -53,29 +52,29 @@ class Explanation(SpreadAnswer):
 
 
 def explain(view: ClusterView, pod: PodRecord) -> Explanation:
-    """Hold the cluster's lock."""
     spread = msgspec.structs.asdict(explain_spread(view, pod))
-    return Explanation(**spread, nodes=node_verdicts(view, pod))
+    return Explanation(**spread, nodes=node_verdicts(evaluate(without(view, pod), pod)))
+
+
+def without(view: ClusterView, pod: PodRecord) -> ClusterView:
+    """The view in which to ask where a pod would go. A manifest's pod is not in it anyway."""
+    if view.pods.get(pod.namespace, pod.name) is not pod:
+        return view
+    fork = view.fork()
+    fork.remove_pod(pod.namespace, pod.name)
+    return fork
 
 
 def explain_spread(
-    view: ClusterView, pod: PodRecord, settings: Settings | None = None
+    view: ClusterView, pod: PodRecord, settings: Settings = DEFAULTS
 ) -> SpreadAnswer:
     """Decide afresh for a pod, or for a manifest, as `ballast serve` would by default."""
-    settings = settings or Settings()
-    unbound = msgspec.structs.replace(pod, node="")
-    skip = out_of_scope(view, unbound, settings)
-    rules = () if skip else rules_for(view, pod)
-    decision: Decision = Abstain(skip or Reason.NOTHING_TO_SPREAD)
-    answers, choice = [], {}
+    view, new = without(view, pod), pod.replacement()
+    decision = decide(view, new, settings, keep=pod.pin, preview=True)
+    rules, choice, answers = decision.rules, dict(decision.labels), []
     if rules:
-        with view.pods.without(pod):
-            decision = choose(view, unbound, rules, settings)
-            choice = dict(decision.labels) if isinstance(decision, Pin) else {}
-            tried = attempts(view, rules, is_rescuable(pod, settings))
-            used = next((each for each in tried if {r.key for r in each} == choice.keys()), rules)
-            cells = domain_stats(view, pod, used, storage_of(view, pod) or NO_STORAGE)
-        answers = [_rule(view, pod, rule, cells, i, choice) for i, rule in enumerate(used)]
+        cells = decision.stats or domain_stats(evaluate(view, new), rules, preview=True)
+        answers = [_rule(view, pod, rule, cells, i, choice) for i, rule in enumerate(cells.rules)]
     meaning = decision.reason.meaning
     if any(rule.audited for rule in rules):
         meaning += "; a policy is in Audit mode, so its key would only be recorded"
@@ -87,7 +86,7 @@ def explain_spread(
         choice=choice,
         reason=decision.reason,
         meaning=meaning,
-        not_modelled=[str(rule) for rule in pod.placement.unmodelled],
+        not_modelled=[str(each) for each in evaluate(view, pod).not_modelled()],
         rules=answers,
     )
 
@@ -112,8 +111,8 @@ def _rule(
             why = _why_unusable(view, pod, rule, name)
         elif not cells.layout.has_nodes[here].any():
             why = "declared by the policy, but has no nodes"
-        elif not cells.passes_others[here].any():
-            why = "every node would break another hard constraint"
+        elif not cells.is_open[here].any():
+            why = "every node would break another hard rule"
         elif not cells.fits[here].any():
             why = "no room"
         else:
@@ -139,10 +138,10 @@ def _why_unusable(view: ClusterView, pod: PodRecord, rule: SpreadRule, name: str
     left = nodes.label(rule.key).among((name,))
     for passing, why in (
         (nodes.present, "has no nodes"),
-        (masks.selected(nodes, rules), "excluded by the pod's node selector or affinity"),
+        (node_selection.selected(nodes, rules), "excluded by the pod's node selector or affinity"),
         (~nodes.not_ready, "no node is Ready"),
-        (masks.tolerated(nodes, rules.tolerations), "no node's taints are tolerated"),
-        (masks.open_to(nodes, rules.tolerations), "every node is cordoned"),
+        (taints.tolerated(nodes, rules.tolerations), "no node's taints are tolerated"),
+        (taints.open_to(nodes, rules.tolerations), "every node is cordoned"),
     ):
         left = left & passing
         if not left.any():

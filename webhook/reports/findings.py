@@ -10,18 +10,19 @@ from webhook.api.duration import format_duration
 from webhook.api.quantity import describe_amount
 from webhook.api.requests import Amounts
 from webhook.api.selectors import ZONE
-from webhook.api.settings import Settings
+from webhook.api.settings import DEFAULTS
+from webhook.api.spread_policy import SpreadPolicy
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.culling.summary import Summary
 from webhook.reports import findings_policies as policies
 from webhook.reports.report import NodeFigures
-from webhook.reports.workloads import RunningWorkload, Spread, Surveyed, even_share, zone_rule
-from webhook.spread.choice import choose, out_of_scope
+from webhook.reports.workloads import RunningWorkload, Spread, Surveyed, even_share
+from webhook.spread.deciding import decide_again
 from webhook.spread.decisions import Abstain, Reason
-from webhook.spread.rules import rules_for
 
 MAX_CASES = 10
+_PLAINEST = SpreadPolicy("~suggested", ZONE)  # By its name, it comes after any real one.
 IDLE_AFTER = 3600  # Anything shorter is a meeting or a lunch.
 
 
@@ -53,7 +54,7 @@ def find(
     nodes: Sequence[NodeFigures],
     notebooks: Sequence[Summary],
 ) -> list[Opportunity]:
-    """At most one finding of each kind. Takes the cluster's lock itself."""
+    """At most one finding of each kind."""
     found = (_skewed(view, workloads), _unusable(view, nodes), _idle(notebooks))
     return [finding for finding in found if finding]
 
@@ -66,11 +67,17 @@ class _Skewed(NamedTuple):
 
 
 def _skewed(view: ClusterView, workloads: Sequence[Surveyed]) -> Opportunity | None:
-    skewed = []
+    skewed, view, with_policy = [], view.fork(), view.fork()
+    with_policy.spread_policies.set(_PLAINEST.name, _PLAINEST)
     for surveyed in workloads:
         if spread := next((each for each in surveyed.workload.spreads if each.skewed), None):
-            with view.lock:
-                skewed.append(_Skewed(*surveyed, spread, _obstacle(view, surveyed, spread)))
+            skewed.append(
+                _Skewed(
+                    *surveyed,
+                    spread,
+                    _obstacle(view if spread.max_skew else with_policy, surveyed, spread),
+                )
+            )
     if not skewed:
         return None
     worst = sorted(skewed, key=lambda each: bool(each.obstacle))[:MAX_CASES]
@@ -116,17 +123,12 @@ def _obstacle(view: ClusterView, surveyed: Surveyed, spread: Spread) -> str:
     """Why a new policy would not help, as the webhook itself would decide; or nothing."""
     if spread.policy:
         return f"SpreadPolicy {spread.policy} covers it already"
-    settings = Settings()
-    pod = msgspec.structs.replace(surveyed.samples[0], node="")
-    if not settings.namespaces.matches(view.namespace(pod.namespace).labels):
+    sample = surveyed.samples[0]
+    if not DEFAULTS.namespaces.matches(view.namespaces[sample.namespace].labels):
         return "Ballast leaves this namespace alone"
     if not policies.identity(surveyed.samples):
         return "its pods share no label for a policy to select"
-    if reason := out_of_scope(view, pod, settings):
-        return reason.meaning
-    rules = rules_for(view, pod) + (() if spread.max_skew else (zone_rule(pod),))
-    with view.pods.without(surveyed.samples[0]):
-        decision = choose(view, pod, rules, settings)
+    decision = decide_again(view, sample)
     if isinstance(decision, Abstain) or decision.reason is Reason.VOLUME:
         return decision.reason.meaning
     domain = dict(decision.labels).get(spread.key, "")
@@ -143,8 +145,7 @@ def _unusable(view: ClusterView, nodes: Sequence[NodeFigures]) -> Opportunity | 
     devices = sorted({name for node in stranding for name, idle in node.unusable.items() if idle})
     count = sum(sum(node.unusable.values()) for node in stranding)
     free = sum(max(0, node.free.get(device, 0)) for node in working for device in devices)
-    with view.lock:
-        shapes = [(demand.requests, pods) for demand, pods in view.pods.demands.items()]
+    shapes = [(demand.requests, pods) for demand, pods in view.pods.demands.items()]
     kept = {device: _needed_beside(device, shapes, working) for device in devices}
     return Opportunity(
         OpportunityKind.UNUSABLE_GPUS,

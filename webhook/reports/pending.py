@@ -18,10 +18,9 @@ class Pending(msgspec.Struct, rename="camel", gc=False):
 
 
 def pending_pods(view: ClusterView) -> list[Pending]:
-    """The longest wait first. Takes the cluster's lock itself."""
-    with view.lock:
-        waiting = [(pod.wait, pod) for pod in view.pods.unbound.values() if pod.wait]
-        held = {pod.uid for pod in held_by_policy(view)}
+    """The longest wait first."""
+    waiting = [(pod.wait, pod) for pod in view.pods.unbound.values() if pod.wait]
+    held = {pod.uid for pod in held_by_policy(view)}
     now = view.clock()
     alike: dict[object, Pending] = {}
     for wait, pod in sorted(waiting, key=lambda each: (each[0].created, each[1].name)):

@@ -1,7 +1,6 @@
 """How much room is left: the one report behind the command, the API and ClusterInfo.
 
-The state is copied under its lock, in a few array operations, and everything else is worked out
-from the copy. Amounts are millicores for CPU, and bytes or units otherwise.
+Amounts are millicores for CPU, and bytes or units otherwise.
 """
 
 from collections.abc import Iterator
@@ -15,12 +14,14 @@ from webhook.api.requests import Demand
 from webhook.api.selectors import EVERYTHING, Selector, parse_selector
 from webhook.capacity.held import held_by_policy
 from webhook.cluster.columns import Counts, Mask
+from webhook.cluster.kinds import Kind
 from webhook.cluster.node_record import NodeRecord
-from webhook.cluster.pod_record import PodIdentity, PodRecord
+from webhook.cluster.pod_identity import PodIdentity
+from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.reports.devices import unusable
 from webhook.reports.shared_storage import SharedStorage
-from webhook.scheduling import masks, taints
+from webhook.scheduling import node_selection, taints
 from webhook.scheduling.limits import limits_of
 
 BASIC_RESOURCES = ("cpu", "memory", "ephemeral-storage", "pods")
@@ -114,10 +115,7 @@ class Report(_Part):
 
 
 def build_report(view: ClusterView, scope: Scope = Scope(), *, each_node: bool = True) -> Report:  # noqa: B008 (immutable)
-    """Takes the cluster's lock itself, briefly."""
-    with view.lock:
-        held = held_by_policy(view)
-        warnings = list(_warnings(view))
+    held, warnings = held_by_policy(view), list(_warnings(view))
     sheet = _Sheet(view, scope)
     if scope.group_by and not any(scope.group_by in node.labels for node in sheet.records):
         warnings.append(f"no node has the label {scope.group_by[:100]}")
@@ -135,7 +133,7 @@ def build_report(view: ClusterView, scope: Scope = Scope(), *, each_node: bool =
 
 
 def _warnings(view: ClusterView) -> Iterator[str]:
-    if "capacitypolicies" in view.unseen:
+    if Kind.CAPACITY_POLICIES in view.unseen:
         yield "no right to list capacitypolicies, so no policy is taken into account"
     for name, error in view.capacity_policies.errors():
         yield f"CapacityPolicy {name} is ignored: {error}"
@@ -146,14 +144,11 @@ class _Sheet:
 
     def __init__(self, view: ClusterView, scope: Scope) -> None:
         nodes, self._group_by = view.nodes, scope.group_by
-        with view.lock:
-            usage, records = nodes.usage.without(), list(nodes.records)
-            chosen = np.flatnonzero(masks.labelled(nodes, scope.nodes)).tolist()
-            headroom = {name: kept.copy() for name, kept in limits_of(view).headroom.items()}
-            demands = list(view.pods.demands)
-            pods = _pods_by_row(view) if scope.excluded_pods else []
+        usage, records, demands = nodes.usage, nodes.records, view.pods.demands
+        chosen = np.flatnonzero(node_selection.labelled(nodes, scope.nodes)).tolist()
+        headroom = limits_of(view).headroom
         if scope.excluded_pods:
-            usage = usage.without(_matching(pods, scope.excluded_pods))
+            usage = usage.without(_matching(_pods_by_row(view), scope.excluded_pods))
 
         ordered = sorted((node.name, row, node) for row in chosen if (node := records[row]))
         rows = np.array([row for _, row, _ in ordered], np.int64)

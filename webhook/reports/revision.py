@@ -13,7 +13,7 @@ def as_its_controller_labels_it(view: ClusterView, workload: Workload, namespace
     namespace = workload.document.read(Object).metadata.namespace or namespace
     siblings = Counter(
         pod.identity
-        for pod in view.pods.by_namespace.get(namespace, {}).values()
+        for pod in view.pods.in_namespace(namespace)
         if pod.identity.owner and pod.identity.owner.workload == (workload.kind, workload.name)
     )
     running = siblings.most_common(1)[0][0].labels if siblings else {}

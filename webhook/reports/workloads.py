@@ -53,22 +53,19 @@ class RunningWorkload(msgspec.Struct, rename="camel", gc=False):
 
 class Surveyed(NamedTuple):
     workload: RunningWorkload
-    samples: list[PodRecord]  # One pod of each cohort. The first is of the largest.
+    samples: list[PodRecord]  # One pod of each identity. The first is of the largest.
 
 
 _Name = tuple[str, str, str]  # Namespace, kind and name.
-_Cohorts = list[tuple[PodRecord, int]]
+_Samples = list[tuple[PodRecord, int]]
 
 
 def survey_workloads(view: ClusterView) -> list[Surveyed]:
-    """Worst first. Takes the lock for one workload at a time, so that the watches keep up."""
-    with view.lock:
-        identities = view.pods.groups.identities()
+    """Worst first."""
     found = []
-    for name, members in _by_workload(identities).items():
+    for name, members in _by_workload(view).items():
         members.sort(key=lambda member: -member[1])
-        with view.lock:
-            found.append(Surveyed(_workload(view, name, members), [pod for pod, _ in members]))
+        found.append(Surveyed(_workload(view, name, members), [pod for pod, _ in members]))
     return sorted(found, key=lambda each: _severity(each.workload))
 
 
@@ -77,14 +74,16 @@ def zone_rule(pod: PodRecord) -> SpreadRule:
     return SpreadRule(Constraint(ZONE, hard=False), siblings(pod), adds=1, own=False, policy=None)
 
 
-def _by_workload(identities: _Cohorts) -> dict[_Name, _Cohorts]:
-    workloads: dict[_Name, _Cohorts] = defaultdict(list)
-    for pod, size in identities:
+def _by_workload(view: ClusterView) -> dict[_Name, _Samples]:
+    workloads: dict[_Name, _Samples] = defaultdict(list)
+    for pod, size in view.pods.samples():
         identity = pod.identity
         if identity.mirror or identity.is_daemon:
             continue
         if identity.owner:
-            workloads[identity.namespace, *identity.owner.workload].append((pod, size))
+            workloads[
+                identity.namespace, *view.controllers.workload_of(pod.namespace, identity.owner)
+            ].append((pod, size))
         elif group := _bare_group(pod):
             workloads[identity.namespace, "Pods", str(group.selector)].append((pod, size))
     return workloads
@@ -99,18 +98,18 @@ def _bare_group(pod: PodRecord) -> PodGroup | None:
     return None
 
 
-def _workload(view: ClusterView, name: _Name, members: _Cohorts) -> RunningWorkload:
+def _workload(view: ClusterView, name: _Name, members: _Samples) -> RunningWorkload:
     sample = members[0][0]
     groups = [_bare_group(sample) or siblings(sample)]
     if sample.identity.owner:  # During a rollout there are several ReplicaSets.
         groups = list(dict.fromkeys(siblings(pod) for pod, _ in members))
     zones = all_domains(view.nodes, ZONE)
-    tallies = [view.pods.groups.tally(group) for group in groups]
+    tallies = [view.pods.tally(group) for group in groups]
     by_zone = np.sum([tally.bound(zones) for tally in tallies], axis=0)
     placed = sum(sum(tally.on_row.values()) for tally in tallies)
     would_lose = int(by_zone.max(initial=0))
 
-    spreads = [_asked_for(view, sample, rule) for rule in rules_for(view, sample)]
+    spreads = [_asked_for(view, sample, rule) for rule in rules_for(view, sample) if rule.adds]
     if zones.names and all(spread.key != ZONE for spread in spreads):
         spreads.append(_as_it_fell(view, sample, groups))
     return RunningWorkload(

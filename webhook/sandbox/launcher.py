@@ -35,6 +35,7 @@ _WATCHED = (
     resources.CLAIMS,
     resources.VOLUMES,
     resources.STORAGE_CLASSES,
+    resources.CSI_NODES,
     resources.SPREAD_POLICIES,
     resources.CAPACITY_POLICIES,
 )

@@ -12,7 +12,7 @@ from webhook.cluster.node_record import NodeRecord
 from webhook.cluster.nodes import NodeTable
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
-from webhook.scheduling import masks
+from webhook.scheduling import node_selection
 
 K = TypeVar("K", bound=Hashable)
 
@@ -51,7 +51,9 @@ class PolicyLimits:
             self.headroom, self.ceiling, self.kept, self.packed = {}, {}, {}, {}
             for policy in policies.by_name.values():
                 if self._includes(policies, policy):
-                    self._add(nodes, policy, np.flatnonzero(masks.labelled(nodes, policy.nodes)))
+                    self._add(
+                        nodes, policy, np.flatnonzero(node_selection.labelled(nodes, policy.nodes))
+                    )
         self.usable = {
             resource: beyond(nodes.allocatable[resource], kept)
             for resource, kept in self.headroom.items()
@@ -95,7 +97,7 @@ class PolicyLimits:
             column(self.packed, device)[rows] = 1
 
 
-UNLIMITED = PolicyLimits(None, frozenset())
+NO_LIMITS = PolicyLimits(None, frozenset())
 
 
 def limits_on(
@@ -104,7 +106,7 @@ def limits_on(
     """What the policies in one mode ask of a pod. A DaemonSet pod has only one node to go to."""
     policies = view.capacity_policies
     if not policies.by_name or pod.identity.is_daemon:
-        return UNLIMITED
+        return NO_LIMITS
     return limits_of(view, mode, policies.exemptions(pod))
 
 

@@ -1,29 +1,33 @@
 """Topology spread constraints, judged as the scheduler judges them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from webhook.api.annotations import Pairs
-from webhook.api.selectors import EVERYTHING
 from webhook.cluster.columns import Counts, Mask
 from webhook.cluster.nodes import NodeTable
 from webhook.cluster.placement import Constraint, NodeRules
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.tally import DomainMap, PodGroup, Tally
 from webhook.cluster.view import ClusterView
-from webhook.scheduling import masks
+from webhook.scheduling import node_selection, taints
+from webhook.scheduling.verdicts import Obstacle
+
+Load = Callable[[Counts], NDArray[np.number[Any]]]
 
 
 def counted_nodes(
     nodes: NodeTable, rules: NodeRules, constraint: Constraint, keys: Iterable[str]
 ) -> Mask:
     """The nodes whose pods and domains count. `keys` are those of all the hard constraints."""
-    mask = masks.having(nodes, {constraint.key, *keys})
+    mask = node_selection.having(nodes, {constraint.key, *keys})
     if constraint.honor_affinity:
-        mask = mask & masks.selected(nodes, rules)
+        mask = mask & node_selection.selected(nodes, rules)
     if constraint.honor_taints:
-        mask = mask & masks.tolerated(nodes, rules.tolerations)
+        mask = mask & taints.tolerated(nodes, rules.tolerations)
     return mask
 
 
@@ -41,7 +45,7 @@ def map_domains(nodes: NodeTable, key: str, counted: Mask, names: list[str]) -> 
         if name in column.code_of:
             index_of_code[column.code_of[name]] = index
     of_row = np.where(counted, index_of_code[column.codes], len(names))
-    return DomainMap(key, names, of_row, nodes.epoch)
+    return DomainMap(key, names, of_row)
 
 
 def all_domains(nodes: NodeTable, key: str) -> DomainMap:
@@ -70,8 +74,8 @@ def tally_of(view: ClusterView, pod: PodRecord, constraint: Constraint) -> tuple
     """The pods that the scheduler counts for a constraint, and 1 if this pod would be one."""
     selector = constraint.selector_for(pod.identity.labels)
     if selector is None:
-        return Tally(PodGroup(pod.namespace, EVERYTHING)), 0
-    tally = view.pods.groups.tally(PodGroup(pod.namespace, selector))
+        return Tally(), 0
+    tally = view.pods.tally(PodGroup(pod.namespace, selector))
     return tally, int(selector.matches(pod.identity.labels))
 
 
@@ -89,13 +93,78 @@ def arriving(
 
 def _may_count(nodes: NodeTable, rules: NodeRules, domains: DomainMap) -> bool:
     def compute() -> bool:
-        reached = domains.of_row[masks.selected(nodes, rules)]
+        reached = domains.of_row[node_selection.selected(nodes, rules)]
         return not len(reached) or bool(reached.min() < len(domains.names))
 
     return nodes.derived((_may_count, rules, domains), compute)
 
 
-def within_skew(constraint: Constraint, domains: DomainMap, counts: Counts, adds: int) -> Mask:
-    """The nodes on which one more pod keeps the constraint, given the pods in each domain."""
-    floor = counts.min() if len(counts) >= constraint.min_domains else 0
-    return np.append(counts + adds - floor <= constraint.max_skew, False)[domains.of_row]
+def is_within(max_skew: int, counts: Counts, adds: int, least: float, load: Load) -> Mask:
+    """The domains that may take one more pod. This is the only statement of the rule.
+
+    `load` puts counts on the scale of `least`. For the scheduler it leaves them as they are; a
+    SpreadPolicy's weights stretch them.
+    """
+    return load(counts + (adds - max_skew)) <= least
+
+
+class SkewCheck(NamedTuple):
+    """A hard constraint, the pods that count in each domain, and 1 if this pod would count too."""
+
+    constraint: Constraint
+    domains: DomainMap
+    counts: Counts
+    adds: int
+
+    @property
+    def reason(self) -> str:
+        return f"topology spread on {self.constraint.key}"
+
+    def minimum(self, counts: Counts) -> int:
+        """With fewer domains than minDomains, the skew is measured from 0."""
+        return int(counts.min()) if len(counts) >= self.constraint.min_domains else 0
+
+    def allows(self) -> Mask:
+        """The nodes on which one more pod keeps the constraint."""
+        least = self.minimum(self.counts)
+        within = is_within(self.constraint.max_skew, self.counts, self.adds, least, np.asarray)
+        return np.append(within, False)[self.domains.of_row]
+
+    def most_in_each(self, room: Counts) -> Counts:
+        """How many more pods each domain ends up with, given the room in each.
+
+        In any order, domains rise together until the first is full, and then by maxSkew more.
+        """
+        ceiling = self.minimum(self.counts + room) + self.constraint.max_skew
+        return np.clip(ceiling - self.counts, 0, room)
+
+    @property
+    def obstacle(self) -> Obstacle:
+        return Obstacle(self.reason, ~self.allows(), self._describe)
+
+    def _describe(self, row: int) -> str:
+        constraint, domains, counts, _ = self
+        if (index := domains.of_row[row]) == len(counts):
+            return "the node is in no domain that counts"
+        enough = len(counts) >= constraint.min_domains
+        floor = f"the emptiest has {counts.min()}" if enough else "there are fewer than minDomains"
+        held = f"{domains.names[index]} has {counts[index]}"
+        return f"{held}, {floor}, and maxSkew is {constraint.max_skew}"
+
+
+def checks(view: ClusterView, pod: PodRecord) -> Iterator[SkewCheck]:
+    """One for each hard constraint, over bound pods. The counts are the caller's own."""
+    for constraint in pod.placement.constraints:
+        if constraint.hard:
+            domains = domains_of(view.nodes, pod, constraint)
+            tally, adds = tally_of(view, pod, constraint)
+            yield SkewCheck(constraint, domains, tally.bound(domains), adds)
+
+
+def blocks_pin(constraint: Constraint) -> bool:
+    """Whether the scheduler would refuse a pin on this constraint's key, unless it is rewritten.
+
+    A pin leaves one eligible domain, which is fewer than any minDomains. And under
+    `nodeAffinityPolicy: Ignore` the scheduler goes on comparing it with the others.
+    """
+    return constraint.hard and (constraint.min_domains > 1 or not constraint.honor_affinity)

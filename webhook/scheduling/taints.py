@@ -1,8 +1,11 @@
-"""Taints and tolerations."""
+"""Taints, tolerations and cordons."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from webhook.api.objects import Taint, Toleration
+from webhook.cluster.columns import Mask
+from webhook.cluster.nodes import NodeTable
+from webhook.scheduling.verdicts import Obstacle
 
 # The scheduler treats `spec.unschedulable` as this taint, whether or not the node carries it.
 CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
@@ -27,3 +30,29 @@ def tolerates(tolerations: Iterable[Toleration], taint: Taint) -> bool:
 def admits(taints: Iterable[Taint], tolerations: Sequence[Toleration]) -> bool:
     """Whether a node with these taints takes a new pod with these tolerations."""
     return all(tolerates(tolerations, taint) for taint in taints if is_blocking(taint))
+
+
+def tolerated(nodes: NodeTable, tolerations: tuple[Toleration, ...]) -> Mask:
+    return nodes.derived(
+        (tolerated, tolerations),
+        lambda: nodes.present & nodes.taints.where(lambda on: admits(on, tolerations)),
+    )
+
+
+def open_to(nodes: NodeTable, tolerations: tuple[Toleration, ...]) -> Mask:
+    """The nodes whose taints and cordon let the pod in."""
+    mask = tolerated(nodes, tolerations)
+    return mask if tolerates(tolerations, CORDON) else mask & ~nodes.cordoned
+
+
+def obstacles(nodes: NodeTable, tolerations: tuple[Toleration, ...]) -> Iterator[Obstacle]:
+    def untolerated(row: int) -> str:
+        return ", ".join(
+            f"{taint.key}{'=' * bool(taint.value)}{taint.value}:{taint.effect}"
+            for taint in nodes.taints.values[nodes.taints.codes[row]]
+            if not admits([taint], tolerations)
+        )
+
+    if not tolerates(tolerations, CORDON):
+        yield Obstacle("cordoned", nodes.cordoned.copy(), lambda _: "")
+    yield Obstacle("untolerated taint", ~tolerated(nodes, tolerations), untolerated)

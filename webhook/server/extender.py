@@ -21,9 +21,11 @@ from webhook.capacity import guard, scores
 from webhook.capacity.filter import causes, closed_to
 from webhook.capacity.preemption import futile
 from webhook.cluster.columns import Counts, Mask
+from webhook.cluster.kinds import FOR_CAPACITY
+from webhook.cluster.live import LiveView
 from webhook.cluster.pod_record import PodRecord, record_of
 from webhook.cluster.view import ClusterView
-from webhook.scheduling.room import BoundKind
+from webhook.scheduling.resources import BoundKind
 from webhook.server import review
 from webhook.server.cluster_api import cluster_report
 from webhook.server.extender_wire import ExtenderArgs, Preemption, priorities
@@ -62,17 +64,18 @@ _OUTCOMES = {outcome: BINDINGS.labels(outcome) for outcome in guard.BindingOutco
 
 
 class Extender:
-    def __init__(self, view: ClusterView, settings: Settings) -> None:
-        self._view, self._settings = view, settings
-        view.capacity_policies.obey(settings.mode)
+    def __init__(self, live: LiveView, settings: Settings) -> None:
+        self._live, self._settings = live, settings
+        with live as view:
+            view.capacity_policies.obey(settings.mode)
 
     def filter(self, body: bytes) -> bytes:
-        offer, view = ExtenderArgs(body), self._view
+        offer = ExtenderArgs(body)
         pod = self._read("/filter", offer.pod)
         if pod and PROBE_ANNOTATION in (pod.metadata.annotations or ()):
             return offer.filtered((), {}, dict.fromkeys(offer.names, PROBE_ANSWER))
-        with view.lock:
-            record = self._record("/filter", pod)
+        with self._live as view:
+            record = self._record(view, "/filter", pod)
             if record is None:
                 return offer.pass_all()
             now = view.clock()
@@ -80,19 +83,19 @@ class Extender:
             view.bindings.judge(record, now)
             closed = closed_to(view, record)
             if self._settings.mode is Mode.ENFORCE and closed.any():
-                return self._refuse(offer, record, closed)
+                return self._refuse(view, offer, record, closed)
         _ALL.inc()
         return offer.pass_all()
 
     def prioritize(self, body: bytes) -> bytes:
-        offer, view = ExtenderArgs(body), self._view
-        with view.lock:
+        offer = ExtenderArgs(body)
+        with self._live as view:
             if offer.is_long and not scores.has_preferences(view):
                 return priorities()
-            record = self._record("/prioritize", self._read("/prioritize", offer.pod))
+            record = self._record(view, "/prioritize", self._read("/prioritize", offer.pod))
             if record is None or self._settings.mode is not Mode.ENFORCE:
                 return priorities()
-            rows = self._rows(offer)
+            rows = _rows(view, offer)
             known = np.append(view.nodes.present, False)[rows]
             # A node not seen yet is new, so it has room, and is the worst place to pack.
             points = np.full(len(rows), 1 if scores.has_preferences(view) else scores.BEST)
@@ -105,9 +108,9 @@ class Extender:
 
     def preempt(self, body: bytes) -> bytes:
         preemption = Preemption(body)
-        with self._view.lock:
-            record = self._record("/preempt", self._read("/preempt", preemption.pod))
-            dropped = futile(self._view, record, preemption.victims) if record else set()
+        with self._live as view:
+            record = self._record(view, "/preempt", self._read("/preempt", preemption.pod))
+            dropped = futile(view, record, preemption.victims) if record else set()
         PREEMPTIONS_DROPPED.inc(len(dropped))
         return preemption.without(dropped)
 
@@ -117,11 +120,11 @@ class Extender:
         if binding is None:
             ABSTAINED.labels("/validate-binding", Abstention.UNREADABLE).inc()
             return review.admit(asked)
-        with self._view.lock:
-            if not self._is_deciding("/validate-binding"):
+        with self._live as view:
+            if not self._is_deciding(view, "/validate-binding"):
                 return review.admit(asked)
             outcome, broken = guard.rule_on(
-                self._view, binding, may_refuse=self._settings.binding_guard, dry_run=dry_run
+                view, binding, may_refuse=self._settings.binding_guard, dry_run=dry_run
             )
         if not dry_run:
             _OUTCOMES[outcome].inc()
@@ -135,10 +138,12 @@ class Extender:
         return review.admit(asked)
 
     def cluster_report(self, query: Mapping[str, str]) -> bytes:
-        return cluster_report(self._view, self._settings, query)
+        return cluster_report(self._live, self._settings, query)
 
-    def _refuse(self, offer: ExtenderArgs, pod: PodRecord, closed: Mask) -> bytes:
-        view, rows = self._view, self._rows(offer)
+    def _refuse(
+        self, view: ClusterView, offer: ExtenderArgs, pod: PodRecord, closed: Mask
+    ) -> bytes:
+        rows = _rows(view, offer)
         refused = np.append(closed, False)[rows]
         if not refused.any():
             _ALL.inc()
@@ -160,12 +165,6 @@ class Extender:
                 view.bindings.refuse(pod, view.clock(), np.packbits(among).tobytes())
         return offer.filtered(passing, failed, unresolvable)
 
-    def _rows(self, offer: ExtenderArgs) -> Counts:
-        """Each offered node's row, or -1: the place of one value appended to a column."""
-        names = offer.names
-        found = map(self._view.nodes.row_of.get, names, repeat(-1))
-        return np.fromiter(found, np.int64, len(names))
-
     def _read(self, route: str, raw: msgspec.Raw) -> Pod | None:
         try:
             return _decode_pod(raw)
@@ -173,9 +172,9 @@ class Extender:
             ABSTAINED.labels(route, Abstention.UNREADABLE).inc()
             return None
 
-    def _record(self, route: str, pod: Pod | None) -> PodRecord | None:
+    def _record(self, view: ClusterView, route: str, pod: Pod | None) -> PodRecord | None:
         """The pod to decide about, or None where Ballast should not."""
-        if pod is None or not self._is_deciding(route):
+        if pod is None or not self._is_deciding(view, route):
             return None
         try:
             return record_of(pod)
@@ -183,13 +182,19 @@ class Extender:
             ABSTAINED.labels(route, Abstention.UNREADABLE).inc()
             return None
 
-    def _is_deciding(self, route: str) -> bool:
+    def _is_deciding(self, view: ClusterView, route: str) -> bool:
         if self._settings.mode is Mode.OFF:
             return False
-        if not self._view.fresh:
+        if not view.is_current(FOR_CAPACITY):
             ABSTAINED.labels(route, Abstention.STALE).inc()
             return False
         return True
+
+
+def _rows(view: ClusterView, offer: ExtenderArgs) -> Counts:
+    """Each offered node's row, or -1: the place of one value appended to a column."""
+    names = offer.names
+    return np.fromiter(map(view.nodes.row_of.get, names, repeat(-1)), np.int64, len(names))
 
 
 def fail_open(route: str, body: bytes) -> bytes:

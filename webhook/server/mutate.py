@@ -1,17 +1,18 @@
 """POST /mutate. Whatever goes wrong in here, the pod is admitted unchanged."""
 
 import logging
+import time
 
 import msgspec
-from prometheus_client import Counter
+from prometheus_client import Counter, Histogram
 
 from webhook.api.errors import InvalidInput
 from webhook.api.objects import Pod
 from webhook.api.probe import PROBE_ANNOTATION, ProbeAnswer
 from webhook.api.settings import Mode, Settings
-from webhook.cluster.view import ClusterView
+from webhook.cluster.live import LiveView
 from webhook.server import review
-from webhook.spread.admission import Admission, Admitter
+from webhook.spread.admission import Admission, Admitter, Creation, NotYet
 from webhook.spread.decisions import Abstain, Reason
 
 log = logging.getLogger(__name__)
@@ -26,7 +27,15 @@ AUDITED = Counter(
     "What Audit mode would have decided, by outcome and reason.",
     ["outcome", "reason"],
 )
+WAITS = Histogram(
+    "ballast_admission_wait_seconds",
+    "Time spent waiting for the watch, by the admissions that had to.",
+    buckets=(0.005, 0.025, 0.1, 0.25, 0.5, 1),
+)
 
+# How long a pod may wait for the watch. A follower gives the leader a second to answer.
+PATIENCE = 0.7
+_POLL = 0.002
 # The API server's own limit on a request, which bounds the time spent under the lock.
 _MAX_POD_BYTES = 3 << 20
 
@@ -46,10 +55,11 @@ _PROBE_PATH = "/metadata/annotations/" + PROBE_ANNOTATION.replace("/", "~1")
 
 
 class Mutator:
-    def __init__(self, view: ClusterView, settings: Settings) -> None:
-        self._view = view
+    def __init__(self, live: LiveView, settings: Settings, patience: float = PATIENCE) -> None:
+        self._live = live
         self._settings = settings
-        self._admitter = Admitter(view, settings)
+        self._admitter = Admitter(settings)
+        self._patience = patience
 
     def handle(self, body: bytes) -> bytes:
         """Raises InvalidInput only for a body that is not an AdmissionReview."""
@@ -97,10 +107,27 @@ class Mutator:
         # Server-side apply drops `nodeSelector: {}` from the pod, and keeps it in managedFields.
         is_plain = metadata.controller is None and not pod.spec.node_selector
         wants_none = is_plain and b'"f:nodeSelector"' in bytes(request.object)
-        with self._view.lock:
-            if not self._view.fresh:
-                return _unchanged(Reason.STALE)
-            return self._admitter.admit(pod, bool(request.dry_run), wants_no_selector=wants_none)
+        return self._once_current(
+            Creation(pod, self._live.clock(), bool(request.dry_run), wants_none)
+        )
+
+    def _once_current(self, creation: Creation) -> Admission:
+        """Decide, and again for as long as the watch is about to show something that matters."""
+        waited = 0.0
+        started = time.monotonic()
+        while True:
+            try:
+                with self._live as view:
+                    admission = self._admitter.admit(
+                        view, creation, may_wait=waited < self._patience
+                    )
+            except NotYet:
+                time.sleep(_POLL + waited / 16)
+                waited = time.monotonic() - started
+            else:
+                if waited:
+                    WAITS.observe(waited)
+                return admission
 
 
 def _is_probe(request: review.Request) -> bool:

@@ -10,11 +10,11 @@ from prometheus_client import REGISTRY
 
 from webhook.api.settings import Settings
 from webhook.capacity import controllers as capacity
+from webhook.cluster.kinds import ESSENTIAL, FOR_CAPACITY, Kind
+from webhook.cluster.live import LiveView
 from webhook.cluster.sync import ClusterSync
-from webhook.cluster.view import ClusterView
 from webhook.kube.client import Client
 from webhook.kube.lease import Lease
-from webhook.kube.resources import PODS
 from webhook.reports import cluster_info
 from webhook.runtime import certificates
 from webhook.runtime.leader import Election
@@ -44,9 +44,9 @@ class Candidacy:
     address: Address
 
 
-def application(view: ClusterView, settings: Settings, dispatcher: Dispatcher) -> App:
-    mutator = Mutator(view, settings)
-    extender = Extender(view, settings)
+def application(live: LiveView, settings: Settings, dispatcher: Dispatcher) -> App:
+    mutator = Mutator(live, settings)
+    extender = Extender(live, settings)
     routes = [Route("/mutate", REVIEW, mutator.handle, admit_unchanged)] + [
         Route(path, limit, decide, partial(fail_open, path))
         for path, limit, decide in (
@@ -82,13 +82,13 @@ class Server:
         drain: float,
     ) -> None:
         self._client, self._settings, self._tls = client, settings, tls
-        self._view = ClusterView()
-        self._sync = ClusterSync(client, self._view)
+        self._sync = ClusterSync(client)
+        self._live = self._sync.live
         self._supervisor = Supervisor()
         self._election = self._stand(candidacy) if candidacy else None
         self._has_been_ready = False
         self._dispatcher = Dispatcher(self._election, Forwarder(tls.keychain))
-        app = application(self._view, settings, self._dispatcher)
+        app = application(self._live, settings, self._dispatcher)
         self._http = HttpServer(
             app,
             listen.listen(),
@@ -108,10 +108,10 @@ class Server:
         if self._election:
             supervisor.spawn("leader", self._election.run)
         for loops in (spread, capacity):
-            REGISTRY.register(loops.collector(self._view))
-            loops.start(supervisor, self._client, self._view, self._settings, self._may_write)
-        infos = cluster_info.ClusterInfos(self._client, self._view)
-        supervisor.every_while(self._may_write, "cluster-info", cluster_info.PERIOD, infos.step)
+            REGISTRY.register(loops.collector(self._live))
+            loops.start(supervisor, self._client, self._live, self._settings, self._leads)
+        infos = cluster_info.ClusterInfos(self._client, self._live)
+        supervisor.every_while(self._may_report, "cluster-info", cluster_info.PERIOD, infos.step)
         try:
             with self._ops:
                 self._http.run()
@@ -127,16 +127,19 @@ class Server:
             lease,
             str(candidacy.address),
             eligible=self._can_lead,
-            finish=lambda: succession.finish(self._view, lambda: self._dispatcher.idle),
-            on_takeover=partial(succession.take_over, self._view, self._sync.watches[PODS]),
+            finish=lambda: succession.finish(self._live, lambda: self._dispatcher.idle),
+            on_takeover=partial(succession.take_over, self._live, self._sync.watches[Kind.PODS]),
         )
 
     def _can_lead(self) -> bool:
-        return self._view.fresh and self._tls.has_certificate
+        return self._live.is_current(ESSENTIAL) and self._tls.has_certificate
 
-    def _may_write(self) -> bool:
-        """Background loops write only while this replica decides, and only from a fresh state."""
-        return (self._election is None or self._election.leading) and self._view.fresh
+    def _leads(self) -> bool:
+        """Background loops write only while this replica decides."""
+        return self._election is None or self._election.leading
+
+    def _may_report(self) -> bool:
+        return self._leads() and self._live.is_current(FOR_CAPACITY | {Kind.CLUSTER_INFOS})
 
     def _unhealthy(self) -> str | None:
         if not self._supervisor.healthy:
@@ -157,7 +160,8 @@ class Server:
             return self._tls.problem or "waiting for a certificate"
         if self._election and not self._election.decided:
             return self._election.problem or "waiting for a leader"
-        if self._view.clock() < self._view.settles_at:
-            return "taking over from another replica"
+        with self._live as view:
+            if view.clock() < view.settles_at:
+                return "taking over from another replica"
         self._has_been_ready = True
         return None

@@ -1,4 +1,4 @@
-"""Admits one pod: decides, reserves its place, and says how to change it."""
+"""Admits one pod: decides, checks the counts, reserves its place, and says how to change it."""
 
 import os
 from itertools import count
@@ -8,26 +8,38 @@ from msgspec.structs import replace
 
 from webhook.api import annotations
 from webhook.api.annotations import Pairs
-from webhook.api.memo import Memo
 from webhook.api.objects import Pod
 from webhook.api.settings import Mode, Settings
 from webhook.cluster import reservations
-from webhook.cluster.placement import Placement
-from webhook.cluster.pod_record import PodIdentity, PodRecord, record_of
-from webhook.cluster.reservations import Reservation, Source, has_fixed_name, source_of
+from webhook.cluster.controllers import kind_of
+from webhook.cluster.pod_record import PodRecord, record_of
+from webhook.cluster.reservations import Creator, Reservation, creator_of, has_fixed_name
 from webhook.cluster.view import ClusterView
-from webhook.spread import doubts
-from webhook.spread.choice import choose, out_of_scope, volumes_domain
+from webhook.scheduling import evaluate, volumes
+from webhook.spread import certainty
 from webhook.spread.costs import cost_of_new
+from webhook.spread.deciding import decide, volumes_domain
 from webhook.spread.decisions import Abstain, Decision, Pin, Reason
 from webhook.spread.patch import Patch, patch_for
-from webhook.spread.rules import SpreadRule, rules_for
+from webhook.spread.rules import rules_for
 
 # Far beyond any real pod. They bound the work of one decision and the size of one reservation.
 MAX_LABELS = 256
 MAX_CONSTRAINTS = 16
 # The API server refuses more than 256 KiB of annotations, and Ballast's take under 16 KiB.
 MAX_ANNOTATION_BYTES = 240 << 10
+
+_BUFFER_PREFIX = "fake-pod-"  # Of the pods that Cluster Autoscaler sends in a dry run.
+_PINNED_LATER = frozenset({Reason.UNSETTLED, Reason.BEHIND, Reason.UNCONFIRMED, Reason.AUDITED})
+
+
+class Creation(NamedTuple):
+    """A request to create a pod."""
+
+    pod: Pod
+    arrived: float
+    dry_run: bool = False
+    wants_no_selector: bool = False  # A bare pod whose manifest holds its node selector empty.
 
 
 class Admission(NamedTuple):
@@ -36,114 +48,187 @@ class Admission(NamedTuple):
     audited: Decision | None = None  # What would have been decided without Audit mode.
 
 
-class Admitter:
-    """Hold the cluster's lock while calling it."""
+class NotYet(Exception):
+    """The watch is about to show something that the decision needs. Nothing has been reserved."""
 
-    def __init__(self, view: ClusterView, settings: Settings) -> None:
-        self._view = view
+
+class Admitter:
+    def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._rules: Memo[tuple[PodIdentity, Placement], tuple[SpreadRule, ...]] = Memo(20_000)
-        self._rules_epoch = -1
         prefix = os.urandom(6).hex()
         self._tokens = (f"{prefix}-{serial:x}" for serial in count())
+        self._gave_up_at = -1  # The count of controllers when a wait for one last ran out.
 
-    def admit(
-        self, pod: Pod, dry_run: bool = False, *, wants_no_selector: bool = False
-    ) -> Admission:
-        """`wants_no_selector` is for a bare pod whose manifest holds its node selector empty."""
-        view = self._view
+    def admit(self, view: ClusterView, creation: Creation, *, may_wait: bool) -> Admission:
+        """Raises NotYet only if `may_wait`."""
+        pod, _, dry_run, _ = creation
         if _is_too_large(pod):
             return Admission(Abstain(Reason.TOO_LARGE), [])
         note = annotations.read_pin(pod)
         record = record_of(pod, note)
-        source = source_of(record, pod.metadata.generate_name)
-        view.reservations.expire(before=view.clock() - reservations.LIFETIME)
+        creator = creator_of(record, pod.metadata.generate_name)
+        view.reservations.expire(view.clock())
 
         # The token is in the ledger only between this pod's own admission and its arrival on the
         # watch. Any other pod that carries one is a copy, and is decided afresh.
         held = view.reservations.get(note.id) if note else None
         token = "dry-run" if dry_run else next(self._tokens)
         keep: Pairs = ()
-        if note and held and held.source == source:
+        is_second_call = held is not None and held.creator == creator
+        if note and held and is_second_call:
             if dry_run or _is_unchanged(record, held.pod):
                 return Admission(Pin(record.pin, Reason.KEPT), [])
-            token, keep = note.id, record.pin
+            token, keep, may_wait = note.id, record.pin, False
             view.reservations.drop(token)
+        elif not dry_run:
+            keep, is_first_call = _forget_attempts(view, record, creator, pod)
+            may_wait &= is_first_call
+            self._await_owner(view, record, may_wait)
 
-        skip = out_of_scope(view, record, self._settings)
-        rules = () if skip else self._rules_for(record)
-        if not rules:
-            undo = note is not None and (skip is not Reason.HAS_NODE or bool(keep))
-            patch = patch_for(pod, note, (), token, {}) if undo else []
-            return Admission(Abstain(skip or Reason.NOTHING_TO_SPREAD), patch)
+        new = record.replacement() if record.pin and not record.node else record
+        decision, audited = self._decide(view, new, creation, keep, may_wait and not dry_run)
+        if not (decision.rules or audited):
+            undo = note is not None and (decision.reason is not Reason.HAS_NODE or is_second_call)
+            return Admission(decision, patch_for(pod, note, (), token, {}) if undo else [])
 
-        if not dry_run:
-            self._forget_attempts(record, source, pod.metadata.generate_name)
-        decision, audited = self._decide(record, source, rules, keep)
-        if wants_no_selector and isinstance(decision, Pin):
-            decision = Abstain(Reason.BREAKS_REAPPLY)
-        pin = decision.labels if isinstance(decision, Pin) else ()
         notes = {annotations.REASON: decision.reason.value}
         if audited:
             notes[annotations.AUDIT] = str(audited)
-        cost = cost_of_new(view, record, rules, pin) if pin and self._sets_cost(record) else None
+        cost = cost_of_new(view, record, decision) if self._sets_cost(record) else None
         if cost is not None:
             notes[annotations.DELETION_COST] = notes[annotations.OWN_DELETION_COST] = str(cost)
-        patch = patch_for(pod, note, pin, token, notes)
-
-        # A pod left to the scheduler keeps the group unsettled until the watch shows it bound.
-        is_loose = decision.reason is Reason.UNSETTLED and bool(patch)
-        if (pin or is_loose) and not dry_run and not self._exists(record):
-            reserved = replace(record, uid="", pin=pin, wait=None, deletion_cost=cost)
-            view.reservations.add(token, Reservation(reserved, source, view.clock()))
-        return Admission(decision, patch, audited)
+        if not dry_run:
+            would_pin = audited.labels if audited else ()
+            reserved = replace(
+                record,
+                uid="",
+                wait=None,
+                pin=decision.labels,
+                audited_pin=would_pin,
+                deletion_cost=cost,
+            )
+            _reserve(view, token, Reservation(reserved, creator, view.clock()), decision.reason)
+        return Admission(decision, patch_for(pod, note, decision.labels, token, notes), audited)
 
     def _decide(
-        self, pod: PodRecord, source: Source, rules: tuple[SpreadRule, ...], keep: Pairs
+        self, view: ClusterView, pod: PodRecord, creation: Creation, keep: Pairs, may_wait: bool
     ) -> tuple[Decision, Decision | None]:
-        view, settings = self._view, self._settings
-        audited = None
-        if settings.mode is Mode.AUDIT or any(rule.audited for rule in rules):
-            audited = choose(view, pod, rules, settings)
-            rules = tuple(rule for rule in rules if not rule.audited)
-            if settings.mode is Mode.AUDIT or not rules:
+        """The decision, and the one that Audit mode only records."""
+        if creation.dry_run and creation.pod.metadata.generate_name == _BUFFER_PREFIX:
+            return Abstain(Reason.BUFFER), None
+        audited, is_audit = None, self._settings.mode is Mode.AUDIT
+        has_audited_rule = view.spread_policies.by_name and any(
+            rule.audited for rule in rules_for(view, pod)
+        )
+        if is_audit or has_audited_rule:
+            preview = decide(view, pod, self._settings, preview=True)
+            if not preview.rules:
+                return preview, None
+            audited = self._checked(view, pod, creation, preview, may_wait)
+            if is_audit:
                 return Abstain(Reason.AUDITED), audited
-        decision = choose(view, pod, rules, settings, keep)
-        if isinstance(decision, Abstain):
-            return decision, audited
-        if len(view.reservations) >= reservations.LIMIT:
-            return Abstain(Reason.OVERLOADED), audited
+        decision = decide(view, pod, self._settings, keep=keep)
+        return self._checked(view, pod, creation, decision, may_wait), audited
+
+    def _checked(
+        self,
+        view: ClusterView,
+        pod: PodRecord,
+        creation: Creation,
+        decision: Decision,
+        may_wait: bool,
+    ) -> Decision:
+        """The decision, or the lack of a pin where its counts cannot be trusted."""
+        rules, stats = decision.rules, decision.stats
+        if may_wait and rules and pod.claims and volumes.is_unseen(view, pod):
+            raise NotYet  # A StatefulSet creates its claims a moment before their pod.
+        if decision.labels and creation.wants_no_selector:
+            return Abstain(Reason.BREAKS_REAPPLY, rules, stats)
+        if decision.labels and len(view.reservations) >= reservations.LIMIT:
+            return Abstain(Reason.OVERLOADED, rules, stats)
         # A volume decides the domain whatever the counts are, and only a pin gets past maxSkew.
-        certain = decision.reason is Reason.VOLUME
-        doubt = None if certain else doubts.doubt(view, pod, source, rules, settings)
-        if doubt:
-            return volumes_domain(view, pod, rules) or Abstain(doubt), audited
-        return decision, audited
+        if stats is None or decision.reason is Reason.VOLUME:
+            return decision
 
-    def _rules_for(self, pod: PodRecord) -> tuple[SpreadRule, ...]:
-        if self._rules_epoch != self._view.policy_epoch:
-            self._rules_epoch = self._view.policy_epoch
-            self._rules.clear()
-        key = pod.identity, pod.placement
-        rules = self._rules.get(key)
-        return self._rules.keep(key, rules_for(self._view, pod)) if rules is None else rules
+        reason = None
+        if decision.labels:
+            creator = creator_of(pod, creation.pod.metadata.generate_name)
+            reason = certainty.why_leave_to_scheduler(view, pod, creator, stats, self._settings)
+        if reason is None and not creation.dry_run:
+            if certainty.is_behind(view, pod):
+                reason = Reason.BEHIND
+            elif decision.labels and certainty.rests_on_a_guess(view, pod, decision):
+                reason = Reason.UNCONFIRMED
+            if may_wait and (reason or _is_crowded_by_guesses(view, pod, creation, decision)):
+                raise NotYet
+            is_kept = any(rule.kept_by_scheduler for rule in stats.rules) if reason else False
+            if reason and not is_kept and any(rule.is_policys_own for rule in stats.rules):
+                return decision  # Unpinned, the pod would be held to nothing at all.
+        if reason is None or not decision.labels:
+            return decision
+        return volumes_domain(evaluate(view, pod), rules, stats) or Abstain(reason, rules, stats)
 
-    def _forget_attempts(self, pod: PodRecord, source: Source, generate_name: str) -> None:
-        if has_fixed_name(pod, generate_name):
-            for token in list(self._view.reservations.of(source)):
-                self._view.reservations.drop(token)
-        else:
-            doubts.forget_refused(self._view, pod, source)
-
-    def _exists(self, pod: PodRecord) -> bool:
-        """Whether the pod's name is taken, so that the API server is about to refuse it."""
-        namesake = self._view.pods.get(pod.namespace, pod.name)
-        return namesake is not None and not namesake.terminating
+    def _await_owner(self, view: ClusterView, pod: PodRecord, may_wait: bool) -> None:
+        """A new controller's first pod races its watch, and any policy that was applied with it."""
+        owner = pod.identity.owner
+        if owner is None or view.controllers.get(pod.namespace, owner):
+            return
+        kind = kind_of(owner)
+        is_expected = kind is not None and kind not in view.stale
+        # After one wait in vain there is no other, until the watch shows that it is alive.
+        is_alive = view.controllers.additions != self._gave_up_at
+        if is_expected and is_alive and not view.pods.size_of(pod.namespace, owner):
+            if may_wait:
+                raise NotYet
+            self._gave_up_at = view.controllers.additions
 
     def _sets_cost(self, pod: PodRecord) -> bool:
         owner = pod.identity.owner
         wanted = self._settings.deletion_costs and pod.foreign_cost is None
         return wanted and owner is not None and owner.reads_deletion_cost
+
+
+def _forget_attempts(
+    view: ClusterView, record: PodRecord, creator: Creator, pod: Pod
+) -> tuple[Pairs, bool]:
+    """Drop what earlier calls reserved for this very pod, or in vain.
+
+    Returns the pin of an earlier attempt, and whether this is the first call for this attempt.
+    """
+    reservations, earlier = view.reservations, Pairs()
+    if not (held := reservations.of(creator)):
+        return (), True
+    if has_fixed_name(record, pod.metadata.generate_name):
+        for token, reservation in list(held.items()):
+            reservations.drop(token)
+            earlier = reservation.pod.pin
+    elif annotations.REASON in (pod.metadata.annotations or ()) and not record.pin:
+        reservations.drop(reservations.unpinned_like(record, creator))
+        return (), False
+    else:
+        certainty.forget_refused(view, record, creator)
+    return earlier, True
+
+
+def _is_crowded_by_guesses(
+    view: ClusterView, pod: PodRecord, creation: Creation, decision: Decision
+) -> bool:
+    """Whether some cell may be full only of other workloads' pods that will never exist."""
+    assert decision.stats is not None
+    is_roomy = decision.stats.fits.all()
+    return not is_roomy and view.reservations.others_hold_room(pod, creation.arrived)
+
+
+def _reserve(view: ClusterView, token: str, reservation: Reservation, reason: Reason) -> None:
+    """An unpinned pod is reserved too where the next decision needs to know that it is coming."""
+    pod = reservation.pod
+    controller = view.controllers.get(pod.namespace, pod.identity.owner)
+    is_needed = pod.pin or controller or reason in _PINNED_LATER
+    # With its name taken, the API server is about to refuse it.
+    namesake = view.pods.get(pod.namespace, pod.name) if reason is not Reason.BEHIND else None
+    has_space = len(view.reservations) < reservations.LIMIT
+    if is_needed and has_space and (namesake is None or namesake.terminating):
+        view.reservations.add(token, reservation, in_doubt=bool(controller and controller.refused))
 
 
 def _is_unchanged(pod: PodRecord, reserved: PodRecord) -> bool:

@@ -6,8 +6,7 @@ import numpy as np
 
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
-from webhook.scheduling.volumes import NO_STORAGE
-from webhook.spread.layout import Axis, Loads, layout_of
+from webhook.spread.layout import Axis, Loads, axes_of
 from webhook.spread.rules import SpreadRule
 
 
@@ -18,8 +17,8 @@ class Balance(NamedTuple):
 
 def balance_of(view: ClusterView, pod: PodRecord, rule: SpreadRule) -> Balance:
     """The balance of the group that a rule puts this pod in."""
-    (axis,) = layout_of(view.nodes, pod.placement, (rule,), NO_STORAGE).axes
-    counts = view.pods.groups.tally(rule.group).placed(axis.domains)
+    (axis,) = axes_of(view, pod, (rule,))
+    counts = view.pods.tally(rule.group).placed(axis.domains)
     shown = np.flatnonzero(axis.live | (counts > 0))
     pods = {axis.domains.names[index]: int(counts[index]) for index in shown}
     excess = (counts - _shares(axis, int(counts[axis.live].sum())))[axis.live]

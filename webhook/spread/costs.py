@@ -8,82 +8,102 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import count
 
-from webhook.api.annotations import Pairs
-from webhook.api.selectors import Labels
 from webhook.api.spread_policy import Domain
 from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.tally import DomainMap
 from webhook.cluster.view import ClusterView
-from webhook.scheduling import skew
-from webhook.spread.rules import SpreadRule, siblings
+from webhook.spread.decisions import Decision, Reason
+from webhook.spread.layout import axes_of
+from webhook.spread.rules import SpreadRule
 
 Cell = tuple[str | None, ...]
 
 # Steps for each pod of a weighted workload, enough to keep Webster's order after rounding.
 _RESOLUTION = 10
-# Below any share's cost, and a million pods above the least that an int32 holds.
-_UNWANTED = -2_000_000_000
+# Karpenter prices the loss of a pod at 1 + cost / 2^27, and takes a node whose pods are worth
+# nothing for empty. At this cost a pod keeps 92% of its worth, and no share's cost is lower.
+_UNWANTED = -10_000_000
+LOWEST = _UNWANTED - 1_000_000
 
 
-def cost_of_new(
-    view: ClusterView, pod: PodRecord, rules: tuple[SpreadRule, ...], pin: Pairs
-) -> int:
+def cost_of_new(view: ClusterView, pod: PodRecord, decision: Decision) -> int | None:
     """The cost of a pod about to be admitted, so that a scale-down can follow at once."""
-    assert pod.identity.owner is not None
-    if len(pin) > 1:
+    owner, pin, stats = pod.identity.owner, decision.labels, decision.stats
+    assert owner is not None
+    if decision.reason is Reason.NO_ROOM:  # If it runs at all, it may be outside every domain.
+        return _UNWANTED
+    if not pin or stats is None:
+        return None
+    if len(pin) > 1 or len(stats.layout.keys) > 1:
         # Pods are admitted in an order that keeps every key in balance, so it serves in reverse.
-        return -1 - view.pods.groups.size_of(pod.namespace, pod.identity.owner)
-    ((key, name),) = pin
-    declared = next(rule.declared for rule in rules if rule.key == key)
-    if pod.identity.owner in view.pods.gapped:
-        here = [
-            each
-            for each in view.pods.groups.pods_of(pod.namespace, pod.identity.owner)
-            if _labels(view, each).get(key) == name
-        ]
-        held = {each.deletion_cost for each in here}
-        ranks = count(1 + sum(map(_is_protected, here)))
-        return next(cost for rank in ranks if (cost := _cost(declared, name, rank)) not in held)
-    domains = skew.all_domains(view.nodes, key)
-    tally = view.pods.groups.tally(siblings(pod))
-    if name in domains.index_of:
-        before = int(tally.placed(domains)[domains.index_of[name]])
-    else:
-        waiting = (each for alike in tally.waiting.values() for each in alike.items())
-        before = sum(pods for selector, pods in waiting if pin[0] in selector)
-    return _cost(declared, name, before + 1)
+        return -1 - view.pods.size_of(pod.namespace, owner)
+    index = next(index for index, rule in enumerate(stats.rules) if rule.adds)
+    declared, domains, name = (
+        stats.rules[index].declared,
+        stats.layout.axes[index].domains,
+        pin[0][1],
+    )
+    before = int(stats.counts[index][domains.index_of[name]]) if name in domains.index_of else 0
+    if owner not in view.pods.gapped:
+        return _cost(declared, name, before + 1)
+    siblings = view.pods.owned_by(pod.namespace, owner)
+    here = [each for each in siblings if _domain(view, each, domains) == name]
+    held = {each.deletion_cost for each in here}
+    ranks = count(1 + max(0, before - len(here)) + sum(map(_is_protected, here)))
+    return next(cost for rank in ranks if (cost := _cost(declared, name, rank)) not in held)
 
 
 def corrections(
     view: ClusterView, pods: Sequence[PodRecord], rules: Sequence[SpreadRule]
 ) -> list[tuple[PodRecord, int]]:
     """The costs to change among one ReplicaSet's pods. Costs that serve are left as they are."""
-    by_key = list({rule.key: rule for rule in rules}.values())
+    by_key = tuple({r.key: r for r in rules if r.adds and r.key in view.nodes.label_keys}.values())
+    if not by_key:
+        return []
+    maps = [axis.domains for axis in axes_of(view, pods[0], by_key)]
+    # Pods that a rule counts and a scale-down will not take come before any of these.
+    ahead = [
+        Counter[str | None](
+            dict(zip(each.names, view.pods.tally(rule.group).bound(each).tolist(), strict=True))
+        )
+        for rule, each in zip(by_key, maps, strict=True)
+    ]
     cells: defaultdict[Cell, list[PodRecord]] = defaultdict(list)
-    protected: Counter[Cell] = Counter()
     for pod in sorted(pods, key=_dearest_first):
+        cell = tuple(_domain(view, pod, domains) for domains in maps)
+        if pod.node and not _is_protected(pod):
+            for counts, name in zip(ahead, cell, strict=True):
+                counts[name] -= 1
         # The controller deletes unbound pods first whatever they cost, but a pinned one will bind.
-        if labels := _labels(view, pod):
-            cell = tuple(labels.get(rule.key) for rule in by_key)
-            protected[cell] += _is_protected(pod)
-            if pod.foreign_cost is None:
-                cells[cell].append(pod)
+        if (pod.node or pod.pin) and pod.foreign_cost is None:
+            cells[(None,) if None in cell else cell].append(pod)
 
+    uncounted = cells.pop((None,), [])
+    costs: dict[Cell, list[int]]
     if len(by_key) == 1:
         costs = {
-            cell: [
-                _cost(by_key[0].declared, cell[0], protected[cell] + 1 + index)
+            (name,): [
+                _cost(by_key[0].declared, name, ahead[0][name] + 1 + index)
                 for index in range(len(members))
             ]
-            for cell, members in cells.items()
+            for (name,), members in cells.items()
         }
     else:
-        costs = _joint_costs(cells, by_key)
-    return [change for cell, members in cells.items() for change in _assign(members, costs[cell])]
+        costs = _joint_costs(cells, by_key, ahead)
+    changes = list(_assign(uncounted, [_unwanted(rank) for rank in range(len(uncounted))]))
+    return changes + [each for cell, pods in cells.items() for each in _assign(pods, costs[cell])]
 
 
-def _labels(view: ClusterView, pod: PodRecord) -> Labels:
-    node = view.nodes.get(pod.node)
-    return node.labels if node else dict(pod.pin)
+def _domain(view: ClusterView, pod: PodRecord, domains: DomainMap) -> str | None:
+    """None for a pod on a node that the rule does not count."""
+    if not pod.node:
+        return dict(pod.pin).get(domains.key)
+    index = domains.of_row[view.nodes.row_of[pod.node]]
+    return domains.names[index] if index < len(domains.names) else None
+
+
+def _unwanted(rank: int) -> int:
+    return max(_UNWANTED - rank, LOWEST)
 
 
 def _is_protected(pod: PodRecord) -> bool:
@@ -98,17 +118,18 @@ def _cost(declared: Sequence[Domain], name: str | None, rank: int) -> int:
     if domain and rank <= domain.min:
         return domain.min - rank
     if domain is None or not domain.weight:
-        return _UNWANTED - rank
+        return _unwanted(rank)
     total = sum(each.weight for each in declared)
-    return max(_UNWANTED - rank, -round(_RESOLUTION * (rank - 0.5) * total / domain.weight))
+    return max(_unwanted(rank), -round(_RESOLUTION * (rank - 0.5) * total / domain.weight))
 
 
 def _joint_costs(
-    cells: dict[Cell, list[PodRecord]], rules: Sequence[SpreadRule]
+    cells: dict[Cell, list[PodRecord]],
+    rules: Sequence[SpreadRule],
+    placed: list[Counter[str | None]],
 ) -> dict[Cell, list[int]]:
     """Number the pods in the order that would build the workload up in balance on every key."""
     costs: dict[Cell, list[int]] = {cell: [] for cell in cells}
-    placed: list[Counter[str | None]] = [Counter() for _ in rules]
     # Brings weighted costs to the scale of plain ones, which fall by 1 for each pod in a domain.
     scales = [1 / (_RESOLUTION * len(rule.declared)) if rule.declared else 1 for rule in rules]
 

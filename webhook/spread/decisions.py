@@ -4,6 +4,8 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from webhook.api.annotations import Pairs
+from webhook.spread.domain_stats import DomainStats
+from webhook.spread.rules import SpreadRule
 
 
 class Reason(StrEnum):
@@ -19,6 +21,9 @@ class Reason(StrEnum):
     GATED = "SchedulingGated"
     OTHER_SCHEDULER = "OtherScheduler"
     OPTED_OUT = "OptedOut"
+    NOT_OPTED_IN = "OwnerNotOptedIn"
+    REPLACED = "OwnerReplacesPinnedPods"
+    BUFFER = "CapacityBuffer"
     OFF = "ModeOff"
     AUDITED = "Audited"
     STALE = "StaleCache"
@@ -26,6 +31,7 @@ class Reason(StrEnum):
     TOO_LARGE = "TooLarge"
     ERROR = "InternalError"
 
+    NO_GAIN = "NothingToGain"
     UNMODELLED = "UnmodelledRule"
     REPELLED = "OthersAntiAffinity"
     UNKNOWN_VOLUME = "UnknownVolume"
@@ -37,6 +43,9 @@ class Reason(StrEnum):
     NO_ROOM = "NoRoom"
     QUOTA = "QuotaShort"
     UNSETTLED = "UnpinnedPodsInFlight"
+    BEHIND = "WatchBehind"
+    UNCONFIRMED = "SiblingsUnconfirmed"
+    FAILING = "CreationsFailing"
     RESCUED = "RescuedTooOften"
     OVERLOADED = "TooManyReservations"
 
@@ -55,14 +64,18 @@ _MEANINGS = {
     Reason.GATED: "the pod has scheduling gates, and the cluster may change before they lift",
     Reason.OTHER_SCHEDULER: "the pod's scheduler is not listed in --scheduler-name",
     Reason.OPTED_OUT: "the pod or its namespace has opted out",
+    Reason.NOT_OPTED_IN: "an operator owns the pod, and may take a pin for a change to undo",
+    Reason.REPLACED: "the pod's owner kept replacing healthy pinned pods, so for now it gets none",
+    Reason.BUFFER: "Cluster Autoscaler is trying out a buffer's pod, and would copy its pin",
     Reason.OFF: "Ballast runs with --mode Off",
     Reason.AUDITED: "Audit mode only records the decision",
     Reason.STALE: "Ballast's view of the cluster is not up to date",
     Reason.UNREADABLE: "the request is not the creation of a pod that Ballast can read",
     Reason.TOO_LARGE: "the pod is larger than Ballast's limits, or has no room for annotations",
     Reason.ERROR: "a bug in Ballast; its log has the details",
+    Reason.NO_GAIN: "the workload has one pod, or the cluster one domain, so a pin buys nothing",
     Reason.UNMODELLED: "the pod has a hard scheduling rule that Ballast does not evaluate",
-    Reason.REPELLED: "another pod's required anti-affinity selects this pod",
+    Reason.REPELLED: "no longer given, since anti-affinity is evaluated",
     Reason.UNKNOWN_VOLUME: "it is not yet known where one of the pod's volumes will be",
     Reason.NOT_RESCUABLE: "the pod could not be rescued from a wrong pin, so it gets no risky one",
     Reason.WOULD_PREEMPT: "the pod may preempt, and a pin could change whom it evicts, or stop it",
@@ -72,6 +85,9 @@ _MEANINGS = {
     Reason.NO_ROOM: "no node has room, so an autoscaler is left free to choose a domain",
     Reason.QUOTA: "a ResourceQuota is about to refuse this pod or one of its siblings",
     Reason.UNSETTLED: "the scheduler is placing other pods of the group, so counts are uncertain",
+    Reason.BEHIND: "the pod's controller has seen a change that Ballast's watch has yet to show",
+    Reason.UNCONFIRMED: "the pin would break maxSkew if a sibling had been refused or deleted",
+    Reason.FAILING: "the API server is refusing some of the controller's pods",
     Reason.RESCUED: "pins have stranded this workload's pods, so for now it gets none",
     Reason.OVERLOADED: "too many admitted pods have not reached the watch yet",
 }
@@ -80,6 +96,8 @@ _MEANINGS = {
 class Pin(NamedTuple):
     labels: Pairs
     reason: Reason
+    rules: tuple[SpreadRule, ...] = ()  # All that Ballast keeps for the pod, pinned or not.
+    stats: DomainStats | None = None  # The figures behind the decision, if it came to any.
 
     def __str__(self) -> str:
         return ",".join(f"{key}={value}" for key, value in self.labels) + f" ({self.reason})"
@@ -89,6 +107,12 @@ class Abstain(NamedTuple):
     """The pod is left to the scheduler."""
 
     reason: Reason
+    rules: tuple[SpreadRule, ...] = ()
+    stats: DomainStats | None = None
+
+    @property
+    def labels(self) -> Pairs:
+        return ()
 
     def __str__(self) -> str:
         return f"no pin ({self.reason})"

@@ -5,56 +5,58 @@ from typing import NamedTuple
 
 import numpy as np
 
-from webhook.api.selectors import EVERYTHING
 from webhook.cluster.columns import Counts, Mask
 from webhook.cluster.placement import Constraint
 from webhook.cluster.pod_record import PodRecord
-from webhook.cluster.tally import DomainMap, Tally, add_selected
-from webhook.cluster.view import ClusterView
-from webhook.scheduling import masks, room, skew
-from webhook.scheduling.volumes import Storage
+from webhook.cluster.tally import AuditTally, DomainMap, Tally, add_selected
+from webhook.scheduling import Evaluation, node_selection, skew
+from webhook.scheduling.verdicts import EACH_NODE
+from webhook.spread import stateful
 from webhook.spread.layout import Axis, Layout, Loads, layout_of
 from webhook.spread.rules import SpreadRule
 
 
 class DomainStats(NamedTuple):
-    """Every array has one entry a cell, except `counts`, which has one a domain for each rule."""
+    """The lists have one entry a rule, and the arrays one a cell."""
 
+    rules: tuple[SpreadRule, ...]
     layout: Layout
-    counts: list[Counts]
-    room: Counts  # Pods like this one that still fit, after those on their way. May be negative.
-    fits: Mask  # There is room, on a node that passes the constraints that are not pinned.
-    passes_others: Mask  # Some node passes those constraints, with room or without.
+    tallies: list[Tally]
+    counts: list[Counts]  # The group's pods in each domain: bound, pinned or reserved.
+    free: Counts  # Pods like this one that resources allow, after those on their way.
+    room: Counts  # The same, under ports, anti-affinity and attach limits too. May be negative.
+    fits: Mask  # There is room, on a node that passes every rule but the pinned constraints.
+    is_open: Mask  # A new node there could take the pod, if no present one does.
     within_skew: Mask
     load: Loads | Counts
     unconfirmed: Counts  # Reservations, any of which may turn out to have been refused.
 
 
 def domain_stats(
-    view: ClusterView, pod: PodRecord, rules: tuple[SpreadRule, ...], storage: Storage
+    evaluation: Evaluation, rules: tuple[SpreadRule, ...], *, preview: bool = False
 ) -> DomainStats:
-    layout = layout_of(view.nodes, pod.placement, rules, storage)
-    free = layout.room.after_inbound(view, pod)
-    fits, passes_others = free > 0, layout.everywhere
-    if others := unpinned_constraints(pod, layout.keys):
-        has_room = room.slots(view, pod) > 0
-        passing = _passing(view, pod, others, layout.usable & has_room)
-        fits &= layout.any_node(passing & has_room)
-        passes_others = layout.any_node(passing) | ~layout.has_nodes
-
+    """With `preview`, each pod counts where Audit mode would have pinned it."""
+    view, pod = evaluation.view, evaluation.pod
+    layout = layout_of(evaluation, rules)
+    free, room, is_open = _room(evaluation, layout)
+    fits = room > 0
     fallback = view.fallbacks.of(pod)
-    all_counts, within_skew, unconfirmed = [], layout.everywhere, layout.zeros
+    absent = list(stateful.absent_volumes(view, pod)) if pod.claims else []
+    tallies, all_counts, within_skew, unconfirmed = [], [], layout.everywhere, layout.zeros
     load: Loads | Counts = layout.zeros
     for rule, axis, domain_of in zip(rules, layout.axes, layout.domain_of, strict=True):
-        tally = view.pods.groups.tally(rule.group)
+        tally = view.pods.tallies.get(AuditTally if preview else Tally, rule.group)
         counts = tally.bound(axis.domains)
         for pods in skew.arriving(view.nodes, tally, axis.domains, pod.placement.rules):
             add_selected(counts, axis.domains, pods)
+        if rule.adds:
+            if absent:
+                counts += stateful.held_in(view, axis.domains, absent)
+            load = load + axis.load(counts)[domain_of]
+        tallies.append(tally)
         all_counts.append(counts)
-        load = load + axis.load(counts)[domain_of]
         if tally.reserved:
-            reserved = add_selected(np.zeros(len(counts), np.int64), axis.domains, tally.reserved)
-            unconfirmed = unconfirmed + reserved[domain_of]
+            unconfirmed = unconfirmed + reserved_in(tally, axis.domains)[domain_of]
         if fallback and rule.fallback_after is not None:
             # A domain that was given up leaves the minimum, and is used only where it has room.
             wanted = ~_named(axis.domains, fallback.given_up)
@@ -63,8 +65,22 @@ def domain_stats(
         elif rule.insists:
             within_skew = within_skew & _within_skew(rule, axis, counts, axis.live)[domain_of]
     return DomainStats(
-        layout, all_counts, free, fits, passes_others, within_skew, load, unconfirmed
+        rules,
+        layout,
+        tallies,
+        all_counts,
+        free,
+        room,
+        fits,
+        is_open,
+        within_skew,
+        load,
+        unconfirmed,
     )
+
+
+def reserved_in(tally: Tally, domains: DomainMap) -> Counts:
+    return add_selected(np.zeros(len(domains.names), np.int64), domains, tally.reserved)
 
 
 def unpinned_constraints(pod: PodRecord, keys: tuple[str, ...]) -> list[Constraint]:
@@ -72,13 +88,46 @@ def unpinned_constraints(pod: PodRecord, keys: tuple[str, ...]) -> list[Constrai
     return [each for each in pod.placement.constraints if each.hard and each.key not in keys]
 
 
+def _room(evaluation: Evaluation, layout: Layout) -> tuple[Counts, Counts, Mask]:
+    """`free`, `room` and `is_open`."""
+    allowances, attraction = evaluation.allowances(), evaluation.attraction()
+    others = unpinned_constraints(evaluation.pod, layout.keys)
+    if not (allowances or attraction or others):
+        free = layout.room.anywhere(evaluation)
+        return free, free, layout.everywhere
+
+    # A new node brings its own ports and its own hostname, but not a new zone, nor a pod to join.
+    lasting = [each.left > 0 for each in allowances if each.key != EACH_NODE]
+    lasting += [attraction.soon] if attraction else []
+    slots = evaluation.slots()
+    usable = slots > 0
+    for mask in (*lasting, *(each.left > 0 for each in allowances if each.key == EACH_NODE)):
+        usable &= mask
+    # Within a pin the pods still to come may use any of these, as a constraint's minimum rises.
+    free = room = layout.room.on(evaluation, slots * usable)
+    if allowances:
+        room = np.minimum(free, layout.room.under(evaluation, usable))
+    if others:
+        passing = _passing(evaluation, others, layout.usable & usable)
+        room = np.where(layout.any_node(passing & usable), room, 0)
+        lasting.append(passing)
+    if not lasting:
+        return free, room, layout.everywhere
+    return free, room, layout.any_node(np.logical_and.reduce(lasting)) | ~layout.has_nodes
+
+
 def _within_skew(rule: SpreadRule, axis: Axis, counts: Counts, in_minimum: Mask) -> Mask:
-    loads = axis.load(counts)[in_minimum]
+    loads, max_skew = axis.load(counts)[in_minimum], rule.constraint.max_skew
     if not len(loads):
         return axis.live
-    spare = counts + (rule.adds - rule.constraint.max_skew)
-    within: Mask = axis.live & (axis.load(spare) <= loads[loads.argmin()])
-    return within & (spare <= 0) if axis.too_few else within
+    within = axis.live & skew.is_within(
+        max_skew, counts, rule.adds, loads[loads.argmin()], axis.load
+    )
+    return (
+        within & skew.is_within(max_skew, counts, rule.adds, 0, np.asarray)
+        if axis.too_few
+        else within
+    )
 
 
 def _named(domains: DomainMap, labels: Set[tuple[str, str]]) -> Mask:
@@ -89,32 +138,29 @@ def _named(domains: DomainMap, labels: Set[tuple[str, str]]) -> Mask:
     return named
 
 
-def _passing(view: ClusterView, pod: PodRecord, others: list[Constraint], open_: Mask) -> Mask:
+def _passing(evaluation: Evaluation, others: list[Constraint], open_: Mask) -> Mask:
     """The nodes that pass these constraints over the whole cluster, as for an unpinned pod."""
-    passing = view.nodes.present
-    for constraint in others:
-        domains = skew.domains_of(view.nodes, pod, constraint)
-        tally, adds = skew.tally_of(view, pod, constraint)
-        counts = _once_settled(view, pod, tally, domains, open_)
-        passing = passing & skew.within_skew(constraint, domains, counts, adds)
+    passing = evaluation.view.nodes.present
+    for check in evaluation.skew_checks():
+        if check.constraint in others:
+            _add_arrivals(evaluation, check, open_)
+            passing = passing & check.allows()
     return passing
 
 
-def _once_settled(
-    view: ClusterView, pod: PodRecord, tally: Tally, domains: DomainMap, open_: Mask
-) -> Counts:
-    """The counts once pods pinned on other keys have gone to the emptiest domains in reach."""
-    counts = tally.bound(domains)
+def _add_arrivals(evaluation: Evaluation, check: skew.SkewCheck, open_: Mask) -> None:
+    """Count pods that are pinned on other keys as gone to the emptiest domains in their reach."""
+    view, pod, (constraint, domains, counts, _) = evaluation.view, evaluation.pod, check
+    tally, _ = skew.tally_of(view, pod, constraint)
     arriving = list(skew.arriving(view.nodes, tally, domains, pod.placement.rules))
     for pods in arriving:
         add_selected(counts, domains, pods)
     for selector, left in (each for pods in arriving for each in pods.items()):
         if domains.key in dict(selector):
             continue
-        rows = open_ & masks.labelled(view.nodes, EVERYTHING.requiring(dict(selector)))
+        rows = open_ & node_selection.reached_by(view.nodes, selector)
         in_reach = np.flatnonzero(np.bincount(domains.of_row[rows])[: len(counts)])
         while left and len(in_reach):
             emptiest = in_reach[counts[in_reach] == counts[in_reach].min()][:left]
             counts[emptiest] += 1
             left -= len(emptiest)
-    return counts

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import islice, product
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from webhook.api.annotations import Pairs
@@ -17,9 +18,11 @@ from webhook.api.selectors import HOSTNAME
 from webhook.cluster.columns import Counts, Mask
 from webhook.cluster.nodes import NodeTable
 from webhook.cluster.placement import NodeRules, Placement
+from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.tally import DomainMap
-from webhook.scheduling import masks, skew, taints, volumes
-from webhook.scheduling.volumes import Storage
+from webhook.cluster.view import ClusterView
+from webhook.scheduling import Evaluation, evaluate, node_selection, skew, taints, volumes
+from webhook.scheduling.volumes import NO_STORAGE
 from webhook.spread.room import CellRoom
 from webhook.spread.rules import SpreadRule
 
@@ -51,17 +54,13 @@ class Axis:
 
 
 class Layout:
-    def __init__(
-        self,
-        nodes: NodeTable,
-        placement: Placement,
-        rules: tuple[SpreadRule, ...],
-        storage: Storage,
-    ) -> None:
+    def __init__(self, evaluation: Evaluation, rules: tuple[SpreadRule, ...]) -> None:
+        nodes, placement = evaluation.view.nodes, evaluation.pod.placement
+        storage = evaluation.storage or NO_STORAGE
         self.keys = tuple(dict.fromkeys(rule.key for rule in rules))
         hard_keys = {each.key for each in placement.constraints if each.hard}
         reachable = volumes.within(nodes, storage.bound)
-        healthy = masks.open_to(nodes, placement.rules.tolerations) & ~nodes.not_ready & reachable
+        healthy = taints.open_to(nodes, placement.rules.tolerations) & ~nodes.not_ready & reachable
         provisionable = healthy & volumes.within(nodes, storage.future)
         # A domain where the pod's volume cannot be made is never asked for, so it could not be
         # given up: under fallbackAfter it leaves the minimum at once.
@@ -71,7 +70,7 @@ class Layout:
             for can_take in [healthy if rule.fallback_after is None else provisionable]
         ]
         self.usable = (
-            provisionable & masks.selected(nodes, placement.rules) & masks.having(nodes, hard_keys)
+            evaluation.eligible() & ~nodes.not_ready & node_selection.having(nodes, hard_keys)
         )
         for axis in self.axes:
             self.usable &= axis.domains.of_row < len(axis.domains.names)
@@ -91,13 +90,16 @@ class Layout:
         self.room = CellRoom(self.keys, self.of_row, self.size)
         self.everywhere: Mask = np.ones(self.size, np.bool_)
         self.zeros: Counts = np.zeros(self.size, np.int64)
+        self._labels: dict[int, Pairs] = {}
 
     def labels(self, cell: int) -> Pairs:
-        names = {
-            axis.domains.key: axis.domains.names[domain_of[cell]]
-            for axis, domain_of in zip(self.axes, self.domain_of, strict=True)
-        }
-        return tuple(names.items())
+        if (known := self._labels.get(cell)) is None:
+            names = {
+                axis.domains.key: axis.domains.names[domain_of[cell]]
+                for axis, domain_of in zip(self.axes, self.domain_of, strict=True)
+            }
+            known = self._labels[cell] = tuple(names.items())
+        return known
 
     def any_node(self, among: Mask) -> Mask:
         return np.bincount(self.of_row[among], minlength=self.size + 1)[:-1] > 0
@@ -128,24 +130,30 @@ class Layout:
 
         per_node = nodes.taints.where(is_avoided) * _TAINT_PENALTY
         for weight, term in placement.preferences:
-            per_node -= masks.in_any(nodes, (term,)) * max(0, min(weight, 100))
+            per_node -= node_selection.in_any(nodes, (term,)) * max(0, min(weight, 100))
         best = np.full(self.size + 1, _TAINT_PENALTY)
         np.minimum.at(best, self.of_row, per_node)
         return best[:-1]
 
 
-def layout_of(
-    nodes: NodeTable, placement: Placement, rules: tuple[SpreadRule, ...], storage: Storage
-) -> Layout:
+def layout_of(evaluation: Evaluation, rules: tuple[SpreadRule, ...]) -> Layout:
+    placement, storage = evaluation.pod.placement, evaluation.storage or NO_STORAGE
     key = (
         Layout,
         placement.rules,
         placement.preferences,
         tuple([each.key for each in placement.constraints if each.hard]),
         tuple([_outline(rule) for rule in rules]),
-        storage,
+        storage.bound,
+        storage.future,
     )
-    return nodes.derived(key, lambda: Layout(nodes, placement, rules, storage))
+    return evaluation.view.nodes.derived(key, lambda: Layout(evaluation, rules))
+
+
+def axes_of(view: ClusterView, pod: PodRecord, rules: tuple[SpreadRule, ...]) -> list[Axis]:
+    """The domains of a pod's whole workload, without its own pin or volumes."""
+    sibling = replace(pod, pin=(), claims=(), uid="")
+    return layout_of(evaluate(view, sibling), rules).axes
 
 
 def _outline(rule: SpreadRule) -> tuple[object, ...]:
@@ -174,7 +182,11 @@ def _axis(
 
     empty = []
     if rule.declared and rule.insists and key != HOSTNAME and not tied:
-        empty = [name for name in names if name not in existing and _allows(wants, key, name)]
+        empty = [
+            name
+            for name in names
+            if name not in existing and node_selection.could_select(wants, key, name)
+        ]
     weights = np.array([domain.weight for domain in rule.declared], np.float64)
     minimums = np.array([domain.min for domain in rule.declared], np.int64)
     return Axis(
@@ -184,15 +196,6 @@ def _axis(
         too_few=not tied and len(names) < constraint.min_domains,
         weights=weights if rule.declared else None,
         minimums=minimums,
-    )
-
-
-def _allows(wants: NodeRules, key: str, value: str) -> bool:
-    """Whether the pod's required affinity could accept a node that does not exist yet."""
-    return wants.terms is None or any(
-        not term.fields.requirements
-        and all(each.accepts(value) for each in term.labels.requirements if each.key == key)
-        for term in wants.terms
     )
 
 

@@ -9,17 +9,21 @@ from enum import StrEnum
 from math import floor
 from typing import NamedTuple
 
-from webhook.api.selectors import EVERYTHING
+import numpy as np
+
 from webhook.api.settings import Settings
 from webhook.cluster.columns import Mask
 from webhook.cluster.fallbacks import Fallback
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
-from webhook.scheduling import masks, room, volumes
-from webhook.spread.choice import choose, could_preempt, is_rescuable
-from webhook.spread.decisions import Abstain, Decision, Pin, Reason
-from webhook.spread.rules import SpreadRule, is_exempt, rules_for
+from webhook.scheduling import Evaluation, evaluate, node_selection, preemption, volumes
+from webhook.spread.deciding import decide
+from webhook.spread.decisions import Pin, Reason
+from webhook.spread.rules import SpreadRule, rules_for
+from webhook.spread.scope import is_exempt, is_rescuable
 
+# Cluster Autoscaler gives up on a node after 15 minutes, and Karpenter after the same.
+PROVISIONING_TIME = 900.0
 MAX_ROUNDS = 3
 
 
@@ -44,35 +48,41 @@ def stranded_for(pod: PodRecord, now: float) -> float | None:
     return None if wait.nominated else max(0.0, now - wait.unschedulable_since - 1)
 
 
+def is_due(view: ClusterView, pod: PodRecord, settings: Settings) -> bool:
+    """Whether a pod that could be rescued has waited long enough. It is quick, unlike `assess`."""
+    waited = stranded_for(pod, view.clock())
+    controller = view.controllers.get(pod.namespace, pod.identity.owner)
+    if waited is None or not (controller and controller.replicas and is_rescuable(pod, settings)):
+        return False
+    return waited >= settings.rescue_after or bool(_expired(view, pod, waited))
+
+
 def assess(view: ClusterView, pod: PodRecord, settings: Settings) -> Rescue | None:
-    now = view.clock()
-    waited, owner = stranded_for(pod, now), pod.identity.owner
-    if waited is None or owner is None or not is_rescuable(pod, settings):
+    if not is_due(view, pod, settings):
         return None
-    controller = view.controller(pod.namespace, owner)
-    if controller is None or not controller.replicas:
-        return None
-
-    rules = () if is_exempt(view, pod) else rules_for(view, pod)
-    rules = tuple(rule for rule in rules if not rule.audited)
-    expired = {label for label in pod.pin if _has_waited_out(rules, label[0], waited)}
-    if not expired and waited < settings.rescue_after:
-        return None
-
-    nodes = view.nodes
-    pinned = masks.labelled(nodes, EVERYTHING.requiring(dict(pod.pin)))
+    waited = stranded_for(pod, view.clock()) or 0.0
+    expired = _expired(view, pod, waited)
     lesson = _next_lesson(view, pod, expired)
-    if lesson.rounds > MAX_ROUNDS + 1 or _is_held_by_volumes(view, pod, pinned):
+    fork, new = view.fork(), pod.replacement()
+    fork.remove_pod(pod.namespace, pod.name)
+    fork.fallbacks.keep(pod, lesson._replace(hands_off=False), view.clock())
+    unpinned, nodes = evaluate(fork, new), fork.nodes
+    pinned = node_selection.reached_by(nodes, pod.pin)
+    if lesson.rounds > MAX_ROUNDS + 1 or _is_held_by_volumes(unpinned, pinned):
+        return None
+    if _has_a_starting_node(unpinned, pinned):
         return None
 
-    replacement = _replacement(view, pod, rules, settings, lesson._replace(hands_off=False))
-    if isinstance(replacement, Pin) and dict(replacement.labels) == dict(pod.pin):
+    replacement = decide(fork, new, settings, keep=pod.pin)  # A tie goes to where the pod is.
+    if replacement.reason is Reason.STALE:
+        return None
+    if dict(replacement.labels) == dict(pod.pin):
         if replacement.reason is not Reason.LEAST_LOADED or waited < settings.rescue_after:
             return None
         # Ballast sees room where the scheduler sees none, so it would only make the same mistake.
         return Rescue(RescueCause.UNEXPLAINED, lesson._replace(hands_off=True))
 
-    usable = masks.schedulable(nodes, pod.placement.rules) & ~nodes.not_ready
+    usable = unpinned.eligible() & ~nodes.not_ready
     if expired and isinstance(replacement, Pin):
         return Rescue(RescueCause.FALLBACK, lesson)
     if pinned.any() and not (usable & pinned).any():
@@ -80,26 +90,36 @@ def assess(view: ClusterView, pod: PodRecord, settings: Settings) -> Rescue | No
     if isinstance(replacement, Pin):
         runs_elsewhere = replacement.reason is not Reason.DEMANDED
     else:
-        elsewhere = usable & ~pinned
-        has_room = bool(room.slots(view, pod)[elsewhere].any())
-        runs_elsewhere = has_room or could_preempt(view, pod, elsewhere)
-    cause = (
-        RescueCause.FALLBACK
-        if expired
-        else RescueCause.FULL
-        if pinned.any()
-        else RescueCause.UNAVAILABLE
-    )
-    return Rescue(cause, lesson) if runs_elsewhere else None
+        takes_it = unpinned.passing() | preemption.could_preempt(nodes, new)
+        runs_elsewhere = bool((takes_it & usable & ~pinned).any())
+    if not runs_elsewhere:
+        return None
+    cause = RescueCause.FULL if pinned.any() else RescueCause.UNAVAILABLE
+    return Rescue(RescueCause.FALLBACK if expired else cause, lesson)
 
 
-def _is_held_by_volumes(view: ClusterView, pod: PodRecord, pinned: Mask) -> bool:
+def _expired(view: ClusterView, pod: PodRecord, waited: float) -> set[tuple[str, str]]:
+    """The parts of the pod's pin for which it has waited a policy's fallbackAfter."""
+    rules = () if is_exempt(view, pod) else rules_for(view, pod)
+    rules = tuple(rule for rule in rules if not rule.audited)
+    return {label for label in pod.pin if _has_waited_out(rules, label[0], waited)}
+
+
+def _is_held_by_volumes(unpinned: Evaluation, pinned: Mask) -> bool:
     """Whether a replacement would wait as well: for a volume, or for the same nodes."""
-    storage = volumes.storage_of(view, pod)
-    if storage is None:
+    if (storage := unpinned.storage) is None:
         return True
-    reached = volumes.within(view.nodes, storage.bound)
+    reached = volumes.within(unpinned.view.nodes, storage.bound)
     return bool(storage.bound) and bool(reached.any()) and not (reached & ~pinned).any()
+
+
+def _has_a_starting_node(unpinned: Evaluation, pinned: Mask) -> bool:
+    """Karpenter rations its Events, so a new node may be the only sign that room is on its way."""
+    view = unpinned.view
+    wanted = pinned & node_selection.selected(view.nodes, unpinned.pod.placement.rules)
+    nodes = (view.nodes.records[row] for row in np.flatnonzero(wanted))
+    started = (node.starting_since for node in nodes if node and node.starting_since)
+    return any(view.clock() - since < PROVISIONING_TIME for since in started)
 
 
 def _has_waited_out(rules: tuple[SpreadRule, ...], key: str, waited: float) -> bool:
@@ -114,22 +134,3 @@ def _next_lesson(view: ClusterView, pod: PodRecord, expired: set[tuple[str, str]
         lesson = lesson._replace(rounds=lesson.rounds + learnt_nothing, round_began=view.clock())
     hands_off = lesson.hands_off or lesson.rounds >= MAX_ROUNDS
     return lesson._replace(given_up=lesson.given_up | expired, hands_off=hands_off)
-
-
-def _replacement(
-    view: ClusterView,
-    pod: PodRecord,
-    rules: tuple[SpreadRule, ...],
-    settings: Settings,
-    lesson: Fallback,
-) -> Decision:
-    """What would be decided for the pod's replacement. A tie goes to where the pod already is."""
-    if not rules:
-        return Abstain(Reason.NOTHING_TO_SPREAD)
-    known, now = view.fallbacks.of(pod), view.clock()
-    view.fallbacks.keep(pod, lesson, now)
-    try:
-        with view.pods.without(pod):
-            return choose(view, pod, rules, settings, keep=pod.pin)
-    finally:
-        view.fallbacks.keep(pod, known, now)

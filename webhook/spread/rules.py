@@ -6,7 +6,7 @@ from webhook.api.selectors import EVERYTHING, HOSTNAME
 from webhook.api.spread_policy import Domain, SpreadPolicy
 from webhook.cluster.placement import Constraint
 from webhook.cluster.pod_record import PodRecord
-from webhook.cluster.tally import PodGroup
+from webhook.cluster.tally import PodGroup, Revision
 from webhook.cluster.view import ClusterView
 
 
@@ -44,40 +44,55 @@ class SpreadRule(NamedTuple):
         is_plain = not self.declared and self.fallback_after is None
         return self.own and self.constraint.hard and is_plain
 
+    @property
+    def is_policys_own(self) -> bool:
+        """Whether a policy asks for something that nothing but a pin can give."""
+        is_hard_by_policy = self.constraint.hard and not self.own
+        return bool(self.declared) or self.fallback_after is not None or is_hard_by_policy
+
 
 def rules_for(view: ClusterView, pod: PodRecord) -> tuple[SpreadRule, ...]:
-    identity = pod.identity
+    known, key = view.spread_policies.derived, (pod.identity, pod.placement)
+    rules: tuple[SpreadRule, ...] | None = known.get(key)
+    return known.keep(key, _rules_for(view, pod)) if rules is None else rules
+
+
+def _rules_for(view: ClusterView, pod: PodRecord) -> tuple[SpreadRule, ...]:
+    identity, namespace = pod.identity, pod.namespace
     policies: dict[str, SpreadPolicy] = {}
-    namespace = view.namespace(identity.namespace)
-    for policy in view.spread_policies.matching(namespace.labels, identity.labels):
+    for policy in view.spread_policies.matching(view.namespaces[namespace].labels, identity.labels):
         policies.setdefault(policy.key, policy)
 
     rules = []
-    revision = identity.owner if identity.owner and identity.owner.deployment else None
     for constraint in pod.placement.constraints:
-        selector = constraint.selector_for(identity.labels)
-        if selector is not None and (constraint.key != HOSTNAME or HOSTNAME in policies):
-            group = PodGroup(identity.namespace, selector, revision)
-            adds = int(selector.matches(identity.labels))
-            rules.append(SpreadRule(constraint, group, adds, True, policies.get(constraint.key)))
+        selector, governing = constraint.selector_for(identity.labels), policies.get(constraint.key)
+        if selector is None or (constraint.key == HOSTNAME and not governing):
+            continue
+        if selector.matches(identity.labels):
+            group = PodGroup(namespace, selector, _revision(view, pod))
+            rules.append(SpreadRule(constraint, group, 1, True, governing))
+        elif governing and constraint.hard:
+            # The pod changes nothing for this constraint, but a pin on its key must still obey it.
+            bound_by = governing._replace(domains=(), fallback_after=None)
+            rules.append(SpreadRule(constraint, PodGroup(namespace, selector), 0, True, bound_by))
 
-    for key in sorted(policies.keys() - {rule.key for rule in rules}):
+    for key in sorted(policies.keys() - {rule.key for rule in rules if rule.adds}):
         policy = policies[key]
-        group = siblings(pod) if identity.owner else PodGroup(identity.namespace, policy.pods)
-        rules.append(
-            SpreadRule(Constraint(key, policy.max_skew, policy.hard), group, 1, False, policy)
-        )
+        group = siblings(pod) if identity.owner else PodGroup(namespace, policy.pods)
+        constraint = Constraint(key, policy.max_skew, policy.hard)
+        rules.append(SpreadRule(constraint, group, 1, False, policy))
 
     chosen = {key for key, _ in pod.placement.rules.selector}
     return tuple(rule for rule in rules if rule.key not in chosen)
 
 
+def _revision(view: ClusterView, pod: PodRecord) -> Revision | None:
+    if (owner := pod.identity.owner) is None:
+        return None
+    others = view.controllers.other_revisions(pod.namespace, owner)
+    return Revision(owner, others) if others or owner.revision_of else None
+
+
 def siblings(pod: PodRecord) -> PodGroup:
     """The pods of the same controller."""
-    return PodGroup(pod.identity.namespace, EVERYTHING, owner=pod.identity.owner)
-
-
-def is_exempt(view: ClusterView, pod: PodRecord) -> bool:
-    """Whether the pod or its namespace has opted out."""
-    namespace = view.namespaces.get(pod.identity.namespace)
-    return pod.identity.ignored or (namespace is not None and namespace.ignored)
+    return PodGroup(pod.namespace, EVERYTHING, owner=pod.identity.owner)

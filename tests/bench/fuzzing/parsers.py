@@ -145,7 +145,7 @@ def targets(directory):
         "notebook URL": _text(UrlTemplate, "http://{name}.{namespace}.svc:80/x/{name}"),
         "pods expression": _text(parse_pods, samples.PODS_EXPRESSION),
         "culler settings": (_environment, culling.read_settings),
-        "pod": _object(lambda pod: ClusterView().put_pod(pod), Pod, samples.pod),
+        "pod": _object(lambda pod: ClusterView().see_pod(pod), Pod, samples.pod),
         "node": _object(_put_node, Node, lambda rng: samples.node(rng.randrange(6))),
         "SpreadPolicy": _object(
             spread_policy_of, SpreadPolicyObject, _policy(samples.SPREAD_POLICY)

@@ -16,9 +16,9 @@ from prometheus_client import REGISTRY
 from tests.bench.scale.inventory import Inventory
 from webhook.api.settings import Settings
 from webhook.capacity import controllers as capacity
+from webhook.cluster.kinds import Kind
+from webhook.cluster.live import LiveView
 from webhook.cluster.sync import watches
-from webhook.cluster.view import ClusterView
-from webhook.kube.resources import PODS
 from webhook.server import replica
 from webhook.server.address import Address
 from webhook.server.dispatch import Dispatcher
@@ -37,9 +37,9 @@ def memory():
 
 
 class Feed:
-    def __init__(self, inventory, cluster):
-        self.inventory, self.cluster = inventory, cluster
-        self.watches = watches(inventory, cluster)
+    def __init__(self, inventory, live):
+        self.inventory, self.live = inventory, live
+        self.watches = watches(inventory, live)
         self.events = (e for step in itertools.count() for e in inventory.churn(step))
         self.stop = threading.Event()
         self.thread = None
@@ -55,19 +55,19 @@ class Feed:
             batch = list(itertools.islice(self.events, 1000))
             started = time.perf_counter()
             for line in batch:
-                self.watches[PODS].feed(line)
+                self.watches[Kind.PODS].feed(line)
             spent += time.perf_counter() - started
         return spent
 
     def trickle(self):
         due = time.monotonic()
         while not self.stop.wait(max(0.0, due - time.monotonic())):
-            self.watches[PODS].feed(next(self.events))
+            self.watches[Kind.PODS].feed(next(self.events))
             due += 1 / 500
 
     def relist(self):
         while not self.stop.is_set():
-            self.watches[PODS].load()
+            self.watches[Kind.PODS].load()
 
     def in_background(self, name):
         self.stop.set()
@@ -81,35 +81,34 @@ class Feed:
 
 def main(port, ops_port, certificate, key, inventory):
     replica.tune_interpreter()
-    cluster = ClusterView()
-    feed = Feed(Inventory(**json.loads(inventory)), cluster)
+    live = LiveView()
+    feed = Feed(Inventory(**json.loads(inventory)), live)
     bare, started = memory()["now"], time.perf_counter()
     feed.load()
     loaded = {"bare": bare, "seconds": time.perf_counter() - started}
 
     keychain = Keychain(())
     keychain.load(Material(Path(certificate).read_bytes(), Path(key).read_bytes()))
-    app = replica.application(cluster, Settings(), Dispatcher(None, Forwarder(keychain)))
+    app = replica.application(live, Settings(), Dispatcher(None, Forwarder(keychain)))
     app.add_url_rule("/empty", "empty", lambda: "{}", methods=["POST"])
-    app.add_url_rule("/flask/mutate", "/mutate", methods=["POST"])
 
     @app.post("/bench")
     def drive():
         order = request.get_json(force=True)
         feed.in_background(order.get("background"))
-        with cluster.lock:
-            cluster.reservations.expire(before=float("inf"))
+        with live as view:
+            view.reservations.expire(float("inf"))
         return loaded | {"absorbing": feed.absorb(order.get("events", 0))} | memory()
 
     @app.post("/relabel")
     def relabel():
-        with cluster.lock:
-            node, stamp = cluster.nodes.get("node-0"), str(cluster.nodes.epoch)
-            cluster.nodes.put(node._replace(labels={**node.labels, "stamp": stamp}))
+        with live as view:
+            node, stamp = view.nodes.get("node-0"), str(view.nodes.epoch)
+            view.nodes.put(node._replace(labels={**node.labels, "stamp": stamp}))
         return "{}"
 
     for loops in (spread, capacity):
-        REGISTRY.register(loops.collector(cluster))
+        REGISTRY.register(loops.collector(live))
     listener = Address.parse(f"127.0.0.1:{port}").listen()
     ops = Address.parse(f"127.0.0.1:{ops_port}")
     with OpsServer(ops, health=lambda: None, readiness=lambda: None):

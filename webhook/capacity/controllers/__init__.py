@@ -1,4 +1,4 @@
-"""The extender's background work: statuses, charges that expire, and pods to wake."""
+"""The extender's background work: statuses, gauges, and pods to wake."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,7 +9,8 @@ from webhook.api.settings import Mode, Settings
 from webhook.capacity.controllers.gauges import CapacityGauges
 from webhook.capacity.controllers.status import PolicyStatuses
 from webhook.capacity.controllers.waker import Waker
-from webhook.cluster.view import ClusterView
+from webhook.cluster.kinds import FOR_CAPACITY
+from webhook.cluster.live import LiveView
 from webhook.kube.client import Client
 from webhook.runtime.supervisor import Supervisor
 
@@ -19,21 +20,15 @@ _PERIOD = 1.0
 def start(
     supervisor: Supervisor,
     client: Client,
-    view: ClusterView,
+    live: LiveView,
     settings: Settings,
-    may_write: Callable[[], bool],
+    leads: Callable[[], bool],
 ) -> None:
-    run = partial(supervisor.every_while, may_write)
-    supervisor.every("charges", _PERIOD, lambda: _expire(view))
-    run("policy-status", _PERIOD, PolicyStatuses(client, view).step)
+    run = partial(supervisor.every_while, lambda: leads() and live.is_current(FOR_CAPACITY))
+    run("policy-status", _PERIOD, PolicyStatuses(client, live).step)
     if settings.mode is Mode.ENFORCE:
-        run("wake", _PERIOD, Waker(client, view).step)
+        run("wake", _PERIOD, Waker(client, live).step)
 
 
-def collector(view: ClusterView) -> Collector:
-    return CapacityGauges(view)
-
-
-def _expire(view: ClusterView) -> None:
-    with view.lock:
-        view.bindings.expire(view.clock())
+def collector(live: LiveView) -> Collector:
+    return CapacityGauges(live)

@@ -8,16 +8,16 @@ from prometheus_client.registry import Collector
 
 from webhook.api.devices import is_gpu
 from webhook.capacity.held import held_by_policy
-from webhook.cluster.view import ClusterView
+from webhook.cluster.live import LiveView
 
 
 class CapacityGauges(Collector):
-    def __init__(self, view: ClusterView) -> None:
-        self._view = view
+    def __init__(self, live: LiveView) -> None:
+        self._live = live
 
     def collect(self) -> Iterator[Metric]:
-        view, nodes = self._view, self._view.nodes
-        with view.lock:
+        with self._live as view:
+            nodes = view.nodes
             names, present, usage = list(nodes.names), nodes.present.copy(), nodes.usage.without()
             held, charges = len(held_by_policy(view)), len(view.bindings.charges)
             invalid = len(view.capacity_policies.errors())

@@ -6,8 +6,8 @@ from prometheus_client import Counter
 
 from webhook.api.timestamps import format_timestamp
 from webhook.capacity.held import held_by_policy, lifted
+from webhook.cluster.live import LiveView
 from webhook.cluster.pod_record import PodRecord
-from webhook.cluster.view import ClusterView
 from webhook.kube.client import Client
 from webhook.kube.errors import ApiError, Conflict, Invalid, NotFound, Unreachable
 from webhook.kube.resources import PODS
@@ -23,34 +23,32 @@ _BATCH = 200  # Refusals judged in one hold of the lock: a few milliseconds at w
 class Waker:
     """Touches each refused pod that would now pass, or the scheduler may leave it for 5 minutes."""
 
-    def __init__(self, client: Client, view: ClusterView) -> None:
-        self._client, self._view = client, view
+    def __init__(self, client: Client, live: LiveView) -> None:
+        self._client, self._live = client, live
         self._term: float | None = None
 
     def step(self) -> None:
-        view = self._view
-        if self._term != (term := view.settles_at):
+        with self._live as view:
+            term, known = view.settles_at, view.bindings.refused
             # What an earlier process refused is lost. One more try tells this one, or binds it.
-            with view.lock:
-                known = view.bindings.refused
-                lost = [p for p in held_by_policy(view) if (p.namespace, p.name) not in known]
-            for pod in lost:
-                self._touch(pod)
-            self._term = term
+            held = held_by_policy(view) if term != self._term else []
+            lost = [pod for pod in held if (pod.namespace, pod.name) not in known]
+            refusals = list(known.values())
+        for pod in lost:
+            self._touch(pod)
+        self._term = term
 
-        with view.lock:
-            refusals = list(view.bindings.refused.values())
         for start in range(0, len(refusals), _BATCH):
-            with view.lock:
+            with self._live as view:
                 due = list(lifted(view, refusals[start : start + _BATCH]))
             for refusal in due:
                 self._touch(refusal.pod)
-                with view.lock:
+                with self._live as view:
                     view.bindings.withdraw(refusal)
 
     def _touch(self, pod: PodRecord) -> None:
         # With the uid, the patch cannot land on a newer pod of the same name.
-        note = {RETRY_ANNOTATION: format_timestamp(self._view.clock())}
+        note = {RETRY_ANNOTATION: format_timestamp(self._live.clock())}
         patch = {"metadata": {"uid": pod.uid, "annotations": note}}
         try:
             self._client.patch(PODS, pod.name, patch, pod.namespace)

@@ -96,7 +96,7 @@ def admitted_namespaces(ballast: Installation) -> list[str]:
         for namespace in ballast.client.list(NAMESPACES, into=Object)
         if selector.matches((metadata := namespace.metadata).labels or {})
         and not metadata.deletion_timestamp
-        and not annotations.is_ignored(metadata.labels, metadata.annotations)
+        and not annotations.is_set(annotations.IGNORE, metadata)
     ]
     if wanted := ballast.pod_namespace:
         if wanted not in names:

@@ -9,12 +9,16 @@ from prometheus_client import Counter
 from webhook.api.annotations import DELETION_COST, OWN_DELETION_COST
 from webhook.api.settings import Settings
 from webhook.api.spread_policy import SpreadPolicy
-from webhook.cluster.pod_record import Owner, PodRecord
+from webhook.cluster.live import LiveView
+from webhook.cluster.pod_identity import Owner
+from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.kube.client import ApiError, Client, Invalid, NotFound
 from webhook.kube.resources import PODS
-from webhook.spread.costs import corrections
-from webhook.spread.rules import is_exempt, rules_for
+from webhook.spread.costs import LOWEST, corrections
+from webhook.spread.deciding import decide
+from webhook.spread.rules import SpreadRule
+from webhook.spread.scope import is_exempt
 
 log = logging.getLogger(__name__)
 
@@ -38,33 +42,36 @@ class _Due(NamedTuple):
 
 
 class CostKeeper:
-    def __init__(self, client: Client, view: ClusterView, settings: Settings) -> None:
+    def __init__(self, client: Client, live: LiveView, settings: Settings) -> None:
         self._client = client
-        self._view = view
+        self._live = live
         self._settings = settings
         self._due: dict[Owner, _Due] = {}
         self._policies: dict[str, SpreadPolicy] | None = None
+        # By namespace, the ReplicaSets whose constraints count other workloads' pods too.
+        self._sharing: dict[str, set[Owner]] = {}
 
     def pause(self) -> None:
         """Stop following changes. The next step looks at every workload."""
-        with self._view.lock:
-            self._view.pods.touched = None
-            self._view.pods.gapped.clear()
+        with self._live as view:
+            view.pods.touched = None
+            view.pods.gapped.clear()
         self._policies = None
         self._due.clear()
+        self._sharing.clear()
 
     def step(self) -> None:
-        now = self._view.clock()
+        now = self._live.clock()
         self._collect(now)
         writes, thinking = 0, 0.0
         for owner, due in list(self._due.items()):
             if now - due.last_changed < _QUIET and now - due.first_changed < _LONGEST_DELAY:
                 continue
             started = time.perf_counter()
-            with self._view.lock:
-                changes = self._corrections(due.namespace, owner)
+            with self._live as view:
+                changes = self._corrections(view, due.namespace, owner)
                 if not changes:
-                    self._view.pods.gapped.discard(owner)
+                    view.pods.gapped.discard(owner)
             thinking += time.perf_counter() - started
             del self._due[owner]  # Each write touches it again, so any rest is not forgotten.
             try:
@@ -79,26 +86,51 @@ class CostKeeper:
                 return
 
     def _collect(self, now: float) -> None:
-        view = self._view
-        with view.lock:
+        everything = None
+        with self._live as view:
             touched, view.pods.touched = view.pods.touched or {}, {}
             if self._policies != view.spread_policies.by_name:
-                self._policies = dict(view.spread_policies.by_name)
-                for pod, _ in view.pods.groups.identities():
-                    if pod.identity.owner and pod.identity.owner.reads_deletion_cost:
-                        touched[pod.identity.owner] = pod.namespace
+                self._policies, everything = dict(view.spread_policies.by_name), view.fork()
+        for pod, _ in everything.pods.samples() if everything else ():
+            if pod.identity.owner and pod.identity.owner.reads_deletion_cost:
+                touched[pod.identity.owner] = pod.namespace
+        for namespace in self._sharing.keys() & touched.values():
+            touched |= dict.fromkeys(self._sharing[namespace], namespace)
         for owner, namespace in touched.items():
             known = self._due.get(owner)
             self._due[owner] = _Due(namespace, known.first_changed if known else now, now)
 
-    def _corrections(self, namespace: str, owner: Owner) -> list[tuple[PodRecord, int]]:
-        view = self._view
-        if not self._settings.namespaces.matches(view.namespace(namespace).labels):
-            return []
-        pods = list(view.pods.groups.pods_of(namespace, owner))
-        pods = [pod for pod in pods if pod.uid and not is_exempt(view, pod)]
-        rules = [rule for rule in rules_for(view, pods[0]) if not rule.audited] if pods else []
-        return corrections(view, pods, rules) if rules else []
+    def _corrections(
+        self, view: ClusterView, namespace: str, owner: Owner
+    ) -> list[tuple[PodRecord, int]]:
+        pods = [pod for pod in view.pods.owned_by(namespace, owner) if pod.uid]
+        pods = [pod for pod in pods if not is_exempt(view, pod)]
+        is_served = self._settings.namespaces.matches(view.namespaces[namespace].labels)
+        rules = (
+            decide(view, pods[0].replacement(), self._settings).rules if pods and is_served else ()
+        )
+        self._note_sharing(view, namespace, owner, rules)
+        if not rules:  # A cost that an earlier release wrote could make Karpenter delete its node.
+            return [(pod, LOWEST) for pod in pods if (pod.deletion_cost or 0) < LOWEST]
+        is_alone = len(pods) == 1 and pods[0].deletion_cost is None
+        return [] if is_alone else corrections(view, pods, rules)
+
+    def _note_sharing(
+        self, view: ClusterView, namespace: str, owner: Owner, rules: tuple[SpreadRule, ...]
+    ) -> None:
+        own = view.pods.size_of(namespace, owner)
+        groups = [r.group for r in rules if sum(view.pods.tally(r.group).on_row.values()) > own]
+        sharing = self._sharing.setdefault(namespace, set())
+        if groups and owner not in sharing and view.pods.touched is not None:
+            sharing.add(owner)
+            for pod, _ in view.pods.samples(namespace):
+                other = pod.identity.owner
+                if other and other.reads_deletion_cost and groups[0].includes(pod.identity):
+                    view.pods.touched[other] = namespace
+        elif not groups:
+            sharing.discard(owner)
+        if not sharing:
+            del self._sharing[namespace]
 
     def _write(self, pod: PodRecord, cost: int) -> None:
         """The tests make the write fail if the pod was replaced, or someone else set a cost."""

@@ -1,19 +1,20 @@
 """Deletes pods that their pins have stranded, so that their controllers try again."""
 
 import logging
+import time
 from collections.abc import Hashable
 
 from prometheus_client import Counter
 
-from webhook.api.objects import Fields, Metadata, Object, Pod
+from webhook.api.objects import Metadata, Pod
 from webhook.api.settings import Settings
-from webhook.api.timestamps import parse_timestamp
+from webhook.cluster.live import LiveView
 from webhook.cluster.pod_record import PodRecord, record_of
-from webhook.cluster.view import ClusterView
 from webhook.kube.client import ApiError, Client, Conflict, NotFound
 from webhook.kube.events import EventRecorder
-from webhook.kube.resources import EVENTS, PODS
-from webhook.spread.rescue import Rescue, RescueCause, assess, stranded_for
+from webhook.kube.resources import PODS
+from webhook.spread.controllers.autoscalers import Autoscalers
+from webhook.spread.rescue import Rescue, RescueCause, assess, is_due, stranded_for
 
 log = logging.getLogger(__name__)
 
@@ -24,10 +25,8 @@ PERIOD = 0.2
 _PER_STEP = 2
 _LOOK_AGAIN = 1.0
 _ASK_AGAIN = 10.0
-# Cluster Autoscaler gives up on a node after 15 minutes, and Karpenter after the same.
-_PROVISIONING_TIME = 900.0
-_PROVISIONING = {"TriggeredScaleUp", "Nominated"}
-_NOT_PROVISIONING = {"NotTriggerScaleUp", "FailedScaleUp"}
+# A step is followed by a rest this many times as long as it spent thinking.
+_REST = 10
 
 _EXPLANATIONS = {
     RescueCause.FALLBACK: "which did not take it within the policy's fallbackAfter",
@@ -37,48 +36,41 @@ _EXPLANATIONS = {
 }
 
 
-class _Source(Fields):
-    component: str = ""
-
-
-class _Event(Object):
-    reason: str = ""
-    source: _Source = _Source()
-    last_timestamp: str | None = None
-
-    @property
-    def time(self) -> float:
-        return parse_timestamp(self.last_timestamp or self.metadata.creation_timestamp) or 0.0
-
-
 class Rescuer:
-    def __init__(self, client: Client, view: ClusterView, settings: Settings) -> None:
+    def __init__(self, client: Client, live: LiveView, settings: Settings) -> None:
         self._client = client
-        self._view = view
+        self._live = live
         self._settings = settings
         self._events = EventRecorder(client)
-        self._not_before: dict[Hashable, float] = {}  # By pod uid, or by the pod's kind of plight.
+        self._autoscalers = Autoscalers(client)
+        self._not_before: dict[Hashable, float] = {}  # By pod uid, or by what identical pods share.
         self._unexplained_since: dict[str, float] = {}
+        self._stranded: list[PodRecord] = []
+        self._rests_until = 0.0
 
     def step(self) -> None:
-        view, now = self._view, self._view.clock()
-        with view.lock:
-            view.fallbacks.expire(now)
+        now, started = self._live.clock(), time.thread_time()
+        if time.monotonic() < self._rests_until:
+            return
+        with self._live as view:
             waiting = list(view.pods.unbound.values())
-        stranded = [pod for pod in waiting if stranded_for(pod, now) is not None]
+        self._stranded = [pod for pod in waiting if stranded_for(pod, now) is not None]
         self._not_before = {key: at for key, at in self._not_before.items() if at > now}
-        uids = {pod.uid for pod in stranded}
+        uids = {pod.uid for pod in self._stranded}
         self._unexplained_since = {u: at for u, at in self._unexplained_since.items() if u in uids}
+        self._rescue_some(now)
+        self._rests_until = time.monotonic() + _REST * (time.thread_time() - started)
 
+    def _rescue_some(self, now: float) -> None:
         served = set()
-        for pod in sorted(stranded, key=lambda pod: -(stranded_for(pod, now) or 0)):
+        for pod in sorted(self._stranded, key=lambda pod: -(stranded_for(pod, now) or 0)):
             # The longest waiting of some identical pods answers for them all.
-            plight = pod.identity, pod.placement, pod.demand, pod.pin, pod.claims
-            paused = plight in self._not_before or pod.uid in self._not_before
+            likeness = pod.identity, pod.placement, pod.demand, pod.pin, pod.claims
+            paused = likeness in self._not_before or pod.uid in self._not_before
             if paused or pod.identity.owner in served:
                 continue
             if (rescue := self._assess(pod, now)) is None:
-                self._not_before[plight] = now + _LOOK_AGAIN
+                self._not_before[likeness] = now + _LOOK_AGAIN
             elif self._try_rescue(pod, rescue):
                 served.add(pod.identity.owner)
                 if len(served) == _PER_STEP:
@@ -86,12 +78,12 @@ class Rescuer:
             self._not_before[pod.uid] = now + (_ASK_AGAIN if rescue else 0)
 
     def _assess(self, pod: PodRecord, now: float) -> Rescue | None:
-        view = self._view
-        with view.lock:
+        with self._live as view:
             if view.pods.get(pod.namespace, pod.name) is not pod:
                 return None
-            view.fallbacks.keep(pod, view.fallbacks.of(pod), now)
-            rescue = assess(view, pod, self._settings)
+            view.fallbacks.keep(pod, view.fallbacks.of(pod), now)  # It lasts while pods wait.
+            fork = view.fork() if is_due(view, pod, self._settings) else None
+        rescue = assess(fork, pod, self._settings) if fork else None
         if rescue is None or rescue.cause is not RescueCause.UNEXPLAINED:
             self._unexplained_since.pop(pod.uid, None)
             return rescue
@@ -110,15 +102,15 @@ class Rescuer:
             return False
 
     def _rescue(self, pod: PodRecord, rescue: Rescue) -> bool:
-        if self._is_being_provisioned_for(pod):
+        if self._autoscalers.are_providing_for(pod, self._stranded, self._live.clock()):
             return False
         name = f"metadata.name={pod.name}"
         found = self._client.list(PODS, pod.namespace, into=Pod, fields=name)
-        now = self._view.clock()
+        now = self._live.clock()
         if not found or stranded_for(record_of(found[0]), now) is None:
             return False
-        with self._view.lock:
-            self._view.fallbacks.keep(pod, rescue.lesson, now)
+        with self._live as view:
+            view.fallbacks.keep(pod, rescue.lesson, now)
         # The version as well as the uid: a pod that is bound in this instant must survive.
         version = found[0].metadata.resource_version
         self._client.delete(PODS, pod.name, pod.namespace, uid=pod.uid, resource_version=version)
@@ -129,15 +121,3 @@ class Rescuer:
         about = Metadata(name=pod.name, namespace=pod.namespace, uid=pod.uid)
         self._events.record(PODS, about, "Rescued", message, warning=True)
         return True
-
-    def _is_being_provisioned_for(self, pod: PodRecord) -> bool:
-        """Whether an autoscaler's latest word on the pod is that a node is coming."""
-        about = f"involvedObject.uid={pod.uid}"
-        words = [
-            (event.time, event.reason in _PROVISIONING)
-            for event in self._client.list(EVENTS, pod.namespace, into=_Event, fields=about)
-            if event.reason in _PROVISIONING | _NOT_PROVISIONING
-            or (event.reason, event.source.component) == ("FailedScheduling", "karpenter")
-        ]
-        said, is_coming = max(words, default=(0.0, False))
-        return is_coming and self._view.clock() - said < _PROVISIONING_TIME

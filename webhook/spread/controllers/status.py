@@ -8,6 +8,7 @@ from typing import Any
 from prometheus_client import Gauge
 
 from webhook.api.spread_policy import SpreadPolicy
+from webhook.cluster.live import LiveView
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.tally import PodGroup
 from webhook.cluster.view import ClusterView
@@ -15,7 +16,8 @@ from webhook.kube.client import Client
 from webhook.kube.resources import SPREAD_POLICIES
 from webhook.kube.status import validity, write_status
 from webhook.spread.balance import balance_of
-from webhook.spread.rules import is_exempt, rules_for
+from webhook.spread.rules import rules_for
+from webhook.spread.scope import is_exempt
 
 SKEW = Gauge("ballast_spread_skew", "The worst skew among a policy's workloads.", ["policy"])
 
@@ -35,9 +37,9 @@ class _Reach:
 
 
 class StatusWriter:
-    def __init__(self, client: Client, view: ClusterView) -> None:
+    def __init__(self, client: Client, live: LiveView) -> None:
         self._client = client
-        self._view = view
+        self._live = live
         self._written: dict[str, tuple[SpreadPolicy, dict[str, Any]]] = {}
         self._next_pass = 0.0
 
@@ -46,16 +48,14 @@ class StatusWriter:
         SKEW.clear()
 
     def step(self) -> None:
-        view, started = self._view, time.thread_time()
+        started = time.thread_time()
         if time.monotonic() < self._next_pass:
             return
-        with view.lock:
-            policies = dict(view.spread_policies.by_name)
-            identities = view.pods.groups.identities() if policies else []
+        view = self._live.fork()
+        policies = view.spread_policies.by_name
         reaches = {name: _Reach() for name in policies}
-        for pod, size in identities:
-            with view.lock:
-                self._add(reaches, pod, size)
+        for pod, size in view.pods.samples() if policies else ():
+            self._add(view, reaches, pod, size)
         self._next_pass = time.monotonic() + _REST * (time.thread_time() - started)
 
         for name in self._written.keys() - policies.keys():
@@ -64,9 +64,10 @@ class StatusWriter:
         for name, policy in policies.items():
             self._write(policy, reaches[name])
 
-    def _add(self, reaches: dict[str, _Reach], pod: PodRecord, size: int) -> None:
-        view = self._view
-        namespace = view.namespace(pod.namespace).labels
+    def _add(
+        self, view: ClusterView, reaches: dict[str, _Reach], pod: PodRecord, size: int
+    ) -> None:
+        namespace = view.namespaces[pod.namespace].labels
         matching = view.spread_policies.matching(namespace, pod.identity.labels)
         if not matching or pod.identity.is_daemon or is_exempt(view, pod):
             return
@@ -77,7 +78,11 @@ class StatusWriter:
             reach.overridden += size * (policy.key in keys)
             keys.add(policy.key)
         for rule in rules_for(view, pod):
-            if rule.policy and rule.group not in (reach := reaches[rule.policy.name]).groups:
+            if (
+                rule.policy
+                and rule.adds
+                and rule.group not in (reach := reaches[rule.policy.name]).groups
+            ):
                 balance = balance_of(view, pod, rule)
                 reach.groups.add(rule.group)
                 reach.domains.update(balance.pods)

@@ -1,18 +1,19 @@
-"""Which nodes a pod's selectors, affinity and tolerations let it onto.
+"""Node selectors and required node affinity.
 
-Results are remembered until a node changes, and shared: never write to one.
+Masks are remembered until a node changes, and shared: never write to one.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from webhook.api.objects import Toleration
+from webhook.api.annotations import Pairs
 from webhook.api.selectors import EVERYTHING, NodeTerm, Requirement, Selector
-from webhook.cluster.columns import Mask
+from webhook.cluster.columns import Counts, Mask
 from webhook.cluster.nodes import NodeTable
 from webhook.cluster.placement import NodeRules
-from webhook.scheduling import taints
+from webhook.cluster.tally import NODE_NAME
+from webhook.scheduling.verdicts import Obstacle
 
 
 def labelled(nodes: NodeTable, selector: Selector) -> Mask:
@@ -49,23 +50,48 @@ def selected(nodes: NodeTable, rules: NodeRules) -> Mask:
     return mask if rules.terms is None else mask & in_any(nodes, rules.terms)
 
 
-def tolerated(nodes: NodeTable, tolerations: tuple[Toleration, ...]) -> Mask:
-    return nodes.derived(
-        (tolerated, tolerations),
-        lambda: nodes.present & nodes.taints.where(lambda on: taints.admits(on, tolerations)),
-    )
+def obstacles(nodes: NodeTable, rules: NodeRules) -> Iterator[Obstacle]:
+    def unmatched(row: int) -> str:
+        labels = node.labels if (node := nodes.records[row]) else {}
+        lacking = (f"{key}={value}" for key, value in rules.selector if labels.get(key) != value)
+        return f"lacks {listed}" if (listed := ", ".join(lacking)) else "matches no affinity term"
+
+    yield Obstacle("node selector or affinity", ~selected(nodes, rules), unmatched)
 
 
-def open_to(nodes: NodeTable, tolerations: tuple[Toleration, ...]) -> Mask:
-    """The nodes whose taints and cordon let the pod in."""
-    mask = tolerated(nodes, tolerations)
-    return mask if taints.tolerates(tolerations, taints.CORDON) else mask & ~nodes.cordoned
+def reached_by(nodes: NodeTable, destination: Pairs) -> Mask:
+    """The nodes that a pod with this node selector, or this nominated node, may land on."""
+    wanted = EVERYTHING.requiring(dict(destination))
+    if destination and destination[0][0] == NODE_NAME:
+        return in_any(nodes, (NodeTerm(EVERYTHING, wanted),))
+    return labelled(nodes, wanted)
 
 
-def schedulable(nodes: NodeTable, rules: NodeRules) -> Mask:
-    """The nodes that the scheduler would consider. It knows readiness only through taints."""
-    return nodes.derived(
-        (schedulable, rules), lambda: selected(nodes, rules) & open_to(nodes, rules.tolerations)
+def beside(nodes: NodeTable, key: str, rows: Counts | Mask) -> Mask:
+    """The nodes that share a value of a label with any of these."""
+    column = nodes.label(key)
+    taken = np.zeros(len(column.values), np.bool_)
+    taken[column.codes[rows]] = True
+    taken[0] = False
+    return taken[column.codes]
+
+
+def names_each_node(nodes: NodeTable, key: str) -> bool:
+    """Whether every node has a value of its own for a label, as for the hostname."""
+
+    def compute() -> bool:
+        codes = nodes.label(key).codes[nodes.present]
+        return bool(codes.all()) and len(np.unique(codes)) == len(codes)
+
+    return nodes.derived((names_each_node, key), compute)
+
+
+def could_select(rules: NodeRules, key: str, value: str) -> bool:
+    """Whether the pod's required affinity could accept a node that does not exist yet."""
+    return rules.terms is None or any(
+        not term.fields.requirements
+        and all(each.accepts(value) for each in term.labels.requirements if each.key == key)
+        for term in rules.terms
     )
 
 

@@ -1,4 +1,4 @@
-"""How many more pods of one shape each node has room for.
+"""Requests: how many more pods of one shape each node has room for.
 
 The scheduler's own check and every CapacityPolicy rule have one form: a pod needs so much of
 something, and each node has so much of it left. Filter, guard, report and `ballast fit` all read
@@ -7,22 +7,25 @@ these same bounds, and so cannot disagree.
 
 from collections.abc import Iterator
 from enum import StrEnum
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from webhook.api.memo import Memo
+from webhook.api.quantity import describe_amount
 from webhook.api.requests import Demand
 from webhook.cluster.columns import Counts
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.usage import Usage
 from webhook.cluster.view import ClusterView
 from webhook.scheduling.limits import PolicyLimits, beyond, limits_on
+from webhook.scheduling.verdicts import Obstacle
 
 # With the largest amount that a policy may keep for each, this many devices fit in 62 bits.
 _MAX_FREE_DEVICES = 1 << 19
-# In rows: 8 MB of answers.
-_REMEMBERED = 1_000_000
+# In rows: 4 MB of answers.
+_REMEMBERED = 500_000
 
 
 class BoundKind(StrEnum):
@@ -113,3 +116,32 @@ def slots_within(usage: Usage, limits: PolicyLimits, demand: Demand) -> Counts:
     for other in others:
         np.minimum(room, other, out=room)
     return np.maximum(room, 0, out=room)
+
+
+def obstacles(view: ClusterView, pod: PodRecord) -> Iterator[Obstacle]:
+    usage = view.nodes.usage
+    for bound in bounds(usage, limits_on(view, pod), pod.demand):
+        short = bound.left < bound.need
+        if bound.rule in (BoundKind.HEADROOM, BoundKind.KEEP_PER_FREE):
+            # Where a request does not fit at all, what a policy keeps of it is beside the point.
+            short &= usage.free(bound.resource) >= bound.need
+        is_plain = bound.rule is BoundKind.REQUESTS
+        reason = f"not enough {bound.resource}" if is_plain else bound.label
+        yield Obstacle(reason, short, partial(_describe, usage, bound))
+
+
+def _describe(usage: Usage, bound: Bound, row: int) -> str:
+    resource, left = bound.resource, bound.left[row]
+
+    def show(amount: int) -> str:
+        return describe_amount(resource, int(amount))
+
+    if bound.rule is BoundKind.LIMIT_RATIO:
+        taken = usage.ceilings[resource][row]
+        return (
+            f"adds {show(bound.need)} to limits of {show(taken)}; the cap is {show(taken + left)}"
+        )
+    allocatable = usage.allocatable[resource][row]
+    free = allocatable - usage.requested[resource][row]
+    text = f"needs {show(bound.need)}; {show(free)} of {show(allocatable)} free"
+    return text if bound.rule is BoundKind.REQUESTS else f"{text}, {show(free - left)} kept"

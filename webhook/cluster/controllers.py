@@ -1,0 +1,127 @@
+"""The controllers that own pods: how many pods each wants, and what it is a revision of."""
+
+import sys
+from copy import copy
+from typing import NamedTuple
+
+from webhook.api.objects import Condition, Fields, Object, find_condition
+from webhook.cluster.copy_on_write import Filed
+from webhook.cluster.kinds import Kind
+from webhook.cluster.pod_identity import Owner, owner_of
+
+_KINDS = {
+    ("apps/v1", "ReplicaSet"): Kind.REPLICA_SETS,
+    ("apps/v1", "StatefulSet"): Kind.STATEFUL_SETS,
+    ("apps/v1", "Deployment"): Kind.DEPLOYMENTS,
+    ("batch/v1", "Job"): Kind.JOBS,
+}
+# On a ReplicaSet, the size of its whole workload. A rollout reaches it one step at a time.
+_DESIRED = ("deployment.kubernetes.io/desired-replicas", "rollout.argoproj.io/desired-replicas")
+
+
+class _Ordinals(Fields):
+    start: int = 0
+
+
+class _ControllerSpec(Fields):
+    replicas: int = 1
+    ordinals: _Ordinals = _Ordinals()
+    parallelism: int | None = None  # Only a Job has it.
+    completions: int | None = None
+
+
+class _ControllerStatus(Fields):
+    conditions: tuple[Condition, ...] | None = None
+    succeeded: int = 0
+
+
+class Controller(Object):
+    """A ReplicaSet, a StatefulSet, a Deployment or a Job."""
+
+    spec: _ControllerSpec = _ControllerSpec()
+    status: _ControllerStatus = _ControllerStatus()
+
+
+class ControllerRecord(NamedTuple):
+    uid: str
+    replicas: int  # The pods that it wants to run now.
+    refused: bool = False  # Its last attempt to create pods failed.
+    final_size: int = 0  # What its workload will have once a rollout ends, if that is more.
+    parent: Owner | None = None
+    generation: int = 0
+    first_ordinal: int = 0
+
+
+def controller_record_of(controller: Controller) -> ControllerRecord:
+    metadata, spec = controller.metadata, controller.spec
+    replicas = spec.replicas if spec.parallelism is None else spec.parallelism
+    if spec.completions is not None:
+        replicas = min(replicas, spec.completions - controller.status.succeeded)
+    failure = find_condition(controller.status.conditions, "ReplicaFailure")
+    desired = ((metadata.annotations or {}).get(key, "")[:9] for key in _DESIRED)
+    return ControllerRecord(
+        uid=sys.intern(metadata.uid),
+        replicas=0 if metadata.deletion_timestamp else replicas,
+        refused=failure is not None and failure.reason == "FailedCreate",
+        final_size=next((int(text) for text in desired if text.isdecimal()), 0),
+        parent=owner_of(metadata),
+        generation=metadata.generation,
+        first_ordinal=spec.ordinals.start,
+    )
+
+
+def kind_of(owner: Owner) -> Kind | None:
+    """None for a controller of a kind that Ballast does not watch."""
+    return _KINDS.get((owner.api_version, owner.kind))
+
+
+class ControllerTable:
+    def __init__(self) -> None:
+        self.by_kind: dict[Kind, Filed[ControllerRecord]] = {k: Filed() for k in _KINDS.values()}
+        self.additions = 0  # How many there have ever been.
+
+    def fork(self) -> "ControllerTable":
+        fork = copy(self)
+        fork.by_kind = {kind: records.fork() for kind, records in self.by_kind.items()}
+        return fork
+
+    def get(self, namespace: str, owner: Owner | None) -> ControllerRecord | None:
+        if owner is None or (kind := kind_of(owner)) is None:
+            return None
+        known = self.by_kind[kind].find(namespace, owner.name)
+        return known if known and known.uid == owner.uid else None
+
+    def set(self, kind: Kind, namespace: str, name: str, record: ControllerRecord | None) -> bool:
+        """Returns whether this may change which ReplicaSets are revisions of one workload."""
+        old = self.by_kind[kind].find(namespace, name)
+        self.by_kind[kind].store(namespace, name, record)
+        self.additions += old is None
+        is_revision = kind in (Kind.REPLICA_SETS, Kind.DEPLOYMENTS)
+        return is_revision and (old and old.parent) != (record and record.parent)
+
+    def workload_of(self, namespace: str, owner: Owner) -> tuple[str, str]:
+        """The kind and name that the user knows a pod's owner by."""
+        known = self.get(namespace, owner) if owner.kind == "ReplicaSet" else None
+        return (known.parent.kind, known.parent.name) if known and known.parent else owner.workload
+
+    def other_revisions(self, namespace: str, owner: Owner) -> frozenset[str]:
+        """The uids of the other ReplicaSets of a ReplicaSet's Deployment, Rollout or the like."""
+        known = self.get(namespace, owner) if owner.kind == "ReplicaSet" else None
+        if known is None or known.parent is None:
+            return frozenset()
+        parents = {known.parent.uid} | self._revisions_beside(namespace, known.parent)
+        return frozenset(
+            each.uid
+            for each in self.by_kind[Kind.REPLICA_SETS][namespace].values()
+            if each.parent and each.parent.uid in parents and each is not known
+        )
+
+    def _revisions_beside(self, namespace: str, deployment: Owner) -> frozenset[str]:
+        """Knative runs each revision as a Deployment of its own, owned by a Revision."""
+        known = self.get(namespace, deployment)
+        if known is None or known.parent is None or known.parent.kind != "Revision":
+            return frozenset()
+        deployments = self.by_kind[Kind.DEPLOYMENTS][namespace].values()
+        return frozenset(
+            each.uid for each in deployments if each.parent and each.parent.kind == "Revision"
+        )

@@ -1,0 +1,156 @@
+"""For each kind of object: where the API serves it, and how it gets into a view."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from webhook.api.capacity_policy import CapacityPolicyObject, capacity_policy_of
+from webhook.api.cluster_info import ClusterInfo, ClusterInfoObject, cluster_info_of
+from webhook.api.objects import Claim, Node, Object, Pod
+from webhook.api.spread_policy import SpreadPolicyObject, spread_policy_of
+from webhook.cluster import volume_records as volumes
+from webhook.cluster.controllers import Controller, controller_record_of
+from webhook.cluster.kinds import Kind
+from webhook.cluster.namespaces import namespace_record_of
+from webhook.cluster.node_record import node_record_of
+from webhook.cluster.quota import ResourceQuota, quota_of
+from webhook.cluster.view import ClusterView
+from webhook.kube import resources
+from webhook.kube.resources import Resource
+
+T = TypeVar("T", bound=Object)
+R = TypeVar("R")
+
+Names = dict[str, set[str]]  # By namespace, which is "" for a cluster-scoped kind.
+
+
+class Feed(NamedTuple, Generic[T]):
+    """Its functions are bound to one view."""
+
+    resource: Resource
+    decoded_as: type[T]
+    put: Callable[[T], object]
+    remove: Callable[[str, str], object]  # By namespace and name.
+    names: Callable[[], Names]
+
+
+def feeds_of(view: ClusterView) -> dict[Kind, Feed[Any]]:
+    storage, spread, capacity = view.storage, view.spread_policies, view.capacity_policies
+
+    def set_cluster_info(name: str, info: ClusterInfo | None) -> None:
+        view.cluster_infos.pop(name, None)
+        if info:
+            view.cluster_infos[name] = info
+
+    def controllers(resource: Resource) -> Feed[Controller]:
+        kind = Kind(resource.plural)
+        store, known = partial(view.set_controller, kind), view.controllers.by_kind[kind]
+        return _namespaced(resource, Controller, controller_record_of, store, known.names)
+
+    feeds: list[Feed[Any]] = [
+        Feed(
+            resources.NODES,
+            Node,
+            lambda node: view.add_node(node_record_of(node)),
+            lambda _, name: view.remove_node(name),
+            lambda: {"": {node.name for _, node in view.nodes}},
+        ),
+        Feed(resources.PODS, Pod, view.see_pod, view.see_deletion, view.pods.names),
+        _cluster_scoped(
+            resources.NAMESPACES,
+            Object,
+            namespace_record_of,
+            view.set_namespace,
+            view.namespaces.by_name,
+        ),
+        controllers(resources.REPLICA_SETS),
+        controllers(resources.STATEFUL_SETS),
+        controllers(resources.DEPLOYMENTS),
+        controllers(resources.JOBS),
+        _namespaced(
+            resources.QUOTAS, ResourceQuota, quota_of, view.quotas.store, view.quotas.names
+        ),
+        _namespaced(
+            resources.CLAIMS,
+            Claim,
+            volumes.claim_record_of,
+            storage.set_claim,
+            storage.claims.names,
+        ),
+        _cluster_scoped(
+            resources.VOLUMES,
+            volumes.PersistentVolume,
+            volumes.volume_record_of,
+            storage.set_volume,
+            storage.volumes,
+        ),
+        _cluster_scoped(
+            resources.STORAGE_CLASSES,
+            volumes.StorageClass,
+            volumes.class_record_of,
+            storage.set_class,
+            storage.classes,
+        ),
+        _cluster_scoped(
+            resources.CSI_NODES,
+            volumes.CsiNode,
+            volumes.attach_limits_of,
+            storage.set_attach_limits,
+            storage.attach_limits,
+        ),
+        _cluster_scoped(
+            resources.VOLUME_ATTACHMENTS,
+            volumes.VolumeAttachment,
+            volumes.attachment_record_of,
+            storage.set_attachment,
+            storage.attachments,
+        ),
+        _cluster_scoped(
+            resources.SPREAD_POLICIES,
+            SpreadPolicyObject,
+            spread_policy_of,
+            spread.set,
+            spread.by_name,
+        ),
+        _cluster_scoped(
+            resources.CAPACITY_POLICIES,
+            CapacityPolicyObject,
+            capacity_policy_of,
+            capacity.set,
+            capacity.by_name,
+        ),
+        _cluster_scoped(
+            resources.CLUSTER_INFOS,
+            ClusterInfoObject,
+            cluster_info_of,
+            set_cluster_info,
+            view.cluster_infos,
+        ),
+    ]
+    return {Kind(feed.resource.plural): feed for feed in feeds}
+
+
+def _namespaced(
+    resource: Resource,
+    decoded_as: type[T],
+    convert: Callable[[T], R],
+    store: Callable[[str, str, R | None], object],
+    names: Callable[[], Names],
+) -> Feed[T]:
+    def put(item: T) -> None:
+        store(item.metadata.namespace, item.metadata.name, convert(item))
+
+    return Feed(resource, decoded_as, put, lambda space, name: store(space, name, None), names)
+
+
+def _cluster_scoped(
+    resource: Resource,
+    decoded_as: type[T],
+    convert: Callable[[T], R],
+    store: Callable[[str, R | None], object],
+    names: Iterable[str],
+) -> Feed[T]:
+    def in_no_namespace(_: str, name: str, record: R | None) -> None:
+        store(name, record)
+
+    return _namespaced(resource, decoded_as, convert, in_no_namespace, lambda: {"": set(names)})

@@ -1,0 +1,62 @@
+"""What pods hold, or are about to, that another pod may want: room, ports, and nodes to themselves.
+
+A bound pod's resources are in the node table.
+"""
+
+from collections.abc import Iterator
+
+from webhook.api.annotations import Pairs
+from webhook.api.selectors import Labels
+from webhook.cluster.columns import bump
+from webhook.cluster.copy_on_write import CopyOnWrite, shallow_fork
+from webhook.cluster.placement import AntiAffinityTerm, HostPort
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.selector_index import SelectorIndex
+from webhook.cluster.tally import Arrival, Whereabouts, destination_of
+
+
+class Holdings:
+    def __init__(self) -> None:
+        self.ports: CopyOnWrite[HostPort, Whereabouts] = CopyOnWrite(Whereabouts)
+        self.anti_affinity: CopyOnWrite[AntiAffinityTerm, Whereabouts] = CopyOnWrite(Whereabouts)
+        # What the pods that are about to be bound will take: requests by destination, and volumes.
+        self.requests: CopyOnWrite[Pairs, dict[str, int]] = CopyOnWrite(dict)
+        self.volumes: dict[Arrival, int] = {}
+        self._terms: SelectorIndex[AntiAffinityTerm] = SelectorIndex()
+
+    def fork(self) -> "Holdings":
+        fork = shallow_fork(self, "volumes", "_terms")
+        fork.ports, fork.requests = self.ports.fork(), self.requests.fork()
+        fork.anti_affinity = self.anti_affinity.fork()
+        return fork
+
+    def terms_matching(self, labels: Labels) -> Iterator[AntiAffinityTerm]:
+        """The anti-affinity terms that select these labels, in whatever namespaces."""
+        return (term for term in self._terms.candidates(labels) if term.selector.matches(labels))
+
+    def count(self, pod: PodRecord, row: int | None, sign: int) -> None:
+        placement = pod.placement
+        if row is None:
+            if (destination := destination_of(pod)) is None:
+                return
+            self._count_arrival(pod, destination, sign)
+        for port in placement.host_ports:
+            self.ports.edit(port).count(pod, row, sign)
+            self.ports.drop_if_empty(port)
+        for term in placement.anti_affinity:
+            if term not in self.anti_affinity:
+                self._terms.add(term, term.selector)
+            holders = self.anti_affinity.edit(term)
+            holders.count(pod, row, sign)
+            if not holders:
+                self.anti_affinity.drop_if_empty(term)
+                self._terms.remove(term)
+
+    def _count_arrival(self, pod: PodRecord, destination: Pairs, sign: int) -> None:
+        totals = self.requests.edit(destination)
+        for resource, amount in pod.demand.requests.items():
+            bump(totals, resource, sign * amount)
+        if not totals:
+            self.requests.drop_if_empty(destination)
+        if volumes := len(pod.claims) + len(pod.placement.ephemeral):
+            bump(self.volumes, Arrival(pod.identity, pod.placement, destination), sign * volumes)

@@ -1,0 +1,36 @@
+"""The kinds of object that a view holds. Each has its own watch, which may fail by itself."""
+
+from enum import StrEnum
+
+
+class Kind(StrEnum):
+    """Named as in an RBAC rule."""
+
+    NODES = "nodes"
+    PODS = "pods"
+    NAMESPACES = "namespaces"
+    QUOTAS = "resourcequotas"
+    REPLICA_SETS = "replicasets"
+    STATEFUL_SETS = "statefulsets"
+    DEPLOYMENTS = "deployments"
+    JOBS = "jobs"
+    CLAIMS = "persistentvolumeclaims"
+    VOLUMES = "persistentvolumes"
+    STORAGE_CLASSES = "storageclasses"
+    CSI_NODES = "csinodes"
+    VOLUME_ATTACHMENTS = "volumeattachments"
+    SPREAD_POLICIES = "spreadpolicies"
+    CAPACITY_POLICIES = "capacitypolicies"
+    CLUSTER_INFOS = "clusterinfos"
+
+
+Kinds = frozenset[Kind]
+
+# Without these there is no view at all.
+ESSENTIAL: Kinds = frozenset({Kind.NODES, Kind.PODS})
+# What it takes to say how much room a node has.
+FOR_CAPACITY: Kinds = ESSENTIAL | {Kind.CAPACITY_POLICIES}
+# What it takes to say how any pod should be spread. Its volumes and its owner may need more.
+FOR_SPREAD: Kinds = FOR_CAPACITY | {Kind.NAMESPACES, Kind.SPREAD_POLICIES}
+# These only refine a decision, which goes ahead without them. An older ClusterRole lacks them.
+OPTIONAL: Kinds = frozenset({Kind.DEPLOYMENTS, Kind.JOBS, Kind.CSI_NODES, Kind.VOLUME_ATTACHMENTS})

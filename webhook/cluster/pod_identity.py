@@ -1,0 +1,99 @@
+"""Who a pod is to a selector or a controller: its namespace, its labels and its owner."""
+
+import sys
+from typing import NamedTuple
+
+import msgspec
+
+from webhook.api import annotations
+from webhook.api.objects import Metadata
+from webhook.api.selectors import Labels
+
+MIRROR = "kubernetes.io/config.mirror"
+
+# Each names its ReplicaSets after itself and a hash, and labels their pods with that hash.
+_HASH_LABELS = {"pod-template-hash": "Deployment", "rollouts-pod-template-hash": "Rollout"}
+_FREE_REPLACERS = {("apps/v1", "ReplicaSet"), ("apps/v1", "StatefulSet")}
+_PIN_TOLERANT = _FREE_REPLACERS | {("batch/v1", "Job"), ("v1", "ReplicationController")}
+
+
+class Owner(NamedTuple):
+    """A pod's controller."""
+
+    api_version: str
+    kind: str
+    name: str
+    uid: str
+    # The kind and name of what a ReplicaSet is a revision of, as far as its pod alone can tell.
+    revision_of: tuple[str, str] | None = None
+
+    @property
+    def workload(self) -> tuple[str, str]:
+        """The kind and name that the user knows it by."""
+        return self.revision_of or (self.kind, self.name)
+
+    @property
+    def replaces_freely(self) -> bool:
+        """Whether deleting an unbound pod only makes it create another. A Job counts a failure."""
+        return (self.api_version, self.kind) in _FREE_REPLACERS
+
+    @property
+    def tolerates_pins(self) -> bool:
+        """Whether it is known not to replace a pod whose spec differs from its template."""
+        return (self.api_version, self.kind) in _PIN_TOLERANT
+
+    @property
+    def reads_deletion_cost(self) -> bool:
+        return (self.api_version, self.kind) == ("apps/v1", "ReplicaSet")
+
+
+class PodIdentity(msgspec.Struct, frozen=True, eq=False, weakref=True):
+    """Shared by the pods that no selector can tell apart, and so compared by identity."""
+
+    namespace: str
+    labels: Labels
+    owner: Owner | None
+    mirror: bool = False
+    ignored: bool = False
+    needs_opt_in: bool = False  # An operator owns the pod, and has not said that it accepts a pin.
+
+    @property
+    def is_daemon(self) -> bool:
+        return self.owner is not None and self.owner.kind == "DaemonSet"
+
+
+def identity_of(metadata: Metadata) -> PodIdentity:
+    owner = owner_of(metadata)
+    is_tolerated = owner.tolerates_pins if owner else not metadata.owner_references
+    return PodIdentity(
+        namespace=sys.intern(metadata.namespace),
+        labels={sys.intern(k): sys.intern(v) for k, v in (metadata.labels or {}).items()},
+        owner=owner,
+        mirror=MIRROR in (metadata.annotations or ()),
+        ignored=annotations.is_set(annotations.IGNORE, metadata),
+        needs_opt_in=not (is_tolerated or annotations.is_set(annotations.ALLOW_PIN, metadata)),
+    )
+
+
+def identifying_fields(metadata: Metadata) -> tuple[object, ...]:
+    """All that `identity_of` reads."""
+    notes = metadata.annotations or {}
+    switches = notes.get(annotations.IGNORE), notes.get(annotations.ALLOW_PIN), MIRROR in notes
+    return metadata.namespace, metadata.labels, metadata.owner_references, switches
+
+
+def owner_of(metadata: Metadata) -> Owner | None:
+    if (controller := metadata.controller) is None:
+        return None
+    api_version, kind, name, uid = map(
+        sys.intern, (controller.api_version, controller.kind, controller.name, controller.uid)
+    )
+    labels = metadata.labels or {}
+    for label, parent in _HASH_LABELS.items():
+        if (
+            kind == "ReplicaSet"
+            and label in labels
+            and name.endswith(suffix := f"-{labels[label]}")
+        ):
+            return Owner(api_version, kind, name, uid, (parent, name.removesuffix(suffix)))
+    return Owner(api_version, kind, name, uid)

@@ -1,0 +1,140 @@
+"""One pod against every rule, on every node.
+
+A new rule is a module beside this one, and a line in `allowances` or `fixed_obstacles` below. Pins,
+rescue, `fit`, `explain` and `simulate` then follow it.
+"""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from webhook.cluster.columns import Counts, Mask
+from webhook.cluster.kinds import Kind
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.view import ClusterView
+from webhook.scheduling import (
+    attach_limits,
+    daemons,
+    node_selection,
+    pod_affinity,
+    ports,
+    resources,
+    skew,
+    taints,
+    volumes,
+)
+from webhook.scheduling.limits import limits_on
+from webhook.scheduling.pod_affinity import Attraction
+from webhook.scheduling.resources import Bound
+from webhook.scheduling.verdicts import Allowance, Obstacle
+from webhook.scheduling.volumes import NO_STORAGE
+
+
+class Evaluation:
+    """Each part is worked out when it is asked for, so a caller pays only for what it reads.
+
+    It holds until the view changes.
+    """
+
+    __slots__ = ("_allowances", "pod", "storage", "view")
+
+    def __init__(self, view: ClusterView, pod: PodRecord) -> None:
+        self.view, self.pod = view, pod
+        self.storage = volumes.storage_of(view, pod)  # None if it is not known.
+        self._allowances: list[Allowance] | None = None
+
+    def fixed_obstacles(self) -> Iterator[Obstacle]:
+        """The rules that read only the nodes. No other pod can change their answer."""
+        nodes, rules = self.view.nodes, self.pod.placement.rules
+        yield from taints.obstacles(nodes, rules.tolerations)
+        yield from node_selection.obstacles(nodes, rules)
+        yield from volumes.obstacles(self.view, self.pod, self.storage or NO_STORAGE)
+
+    def allowances(self) -> list[Allowance]:
+        """What the pod competes for, resources aside. For most pods, nothing."""
+        if self._allowances is None:
+            view, pod = self.view, self.pod
+            self._allowances = [
+                *ports.allowances(view, pod),
+                *attach_limits.allowances(view, pod),
+                *volumes.allowances(view, pod, self.storage or NO_STORAGE),
+                *pod_affinity.allowances(view, pod),
+                *daemons.allowances(view, pod),
+            ]
+        return self._allowances
+
+    def attraction(self) -> Attraction | None:
+        return pod_affinity.attraction(self.view, self.pod)
+
+    def skew_checks(self) -> list[skew.SkewCheck]:
+        return list(skew.checks(self.view, self.pod))
+
+    def bounds(self) -> Iterator[Bound]:
+        """The limits of each resource: the scheduler's own, then each CapacityPolicy's."""
+        return resources.bounds(
+            self.view.nodes.usage, limits_on(self.view, self.pod), self.pod.demand
+        )
+
+    def slots(self) -> Counts:
+        """How many such pods each node's resources take. Never write to it."""
+        return resources.slots(self.view, self.pod)
+
+    def closing_obstacles(self) -> Iterator[Obstacle]:
+        """Those that no number of pods like this one would lift."""
+        yield from self.fixed_obstacles()
+        yield from (allowance.obstacle for allowance in self.allowances())
+        if attraction := self.attraction():
+            yield attraction.obstacle
+
+    def obstacles(self) -> Iterator[Obstacle]:
+        yield from self.closing_obstacles()
+        yield from resources.obstacles(self.view, self.pod)
+        yield from (check.obstacle for check in self.skew_checks())
+
+    def eligible(self) -> Mask:
+        """The nodes that the pod could use if they were empty. The scheduler sees no readiness."""
+        return self._past(self.fixed_obstacles())
+
+    def passing(self) -> Mask:
+        """The nodes that the scheduler could bind the pod to now."""
+        return self._past(self.obstacles())
+
+    def why_not(self) -> dict[str, int]:
+        """How many nodes each rule refuses, as in the scheduler's Event. A node counts once."""
+        left, counts = self.view.nodes.present.copy(), dict[str, int]()
+        for reason, rows, _ in self.obstacles():
+            if refused := int((left & rows).sum()):
+                counts[reason] = counts.get(reason, 0) + refused
+                left &= ~rows
+        return counts
+
+    def not_modelled(self) -> Iterator[str]:
+        """What the scheduler may hold against the pod, and these answers leave out."""
+        pod = self.pod
+        yield from pod.placement.unmodelled
+        if self.storage is None:
+            yield "volume claims not yet bound"
+        if pod.has_volumes and {Kind.CSI_NODES, Kind.VOLUME_ATTACHMENTS} & {*self.view.unseen}:
+            yield "attach limits, for want of the right to list csinodes and volumeattachments"
+
+    def _past(self, obstacles: Iterator[Obstacle]) -> Mask:
+        mask = self.view.nodes.present.copy()
+        for obstacle in obstacles:
+            mask &= ~obstacle.rows
+        return mask
+
+
+def evaluate(view: ClusterView, pod: PodRecord) -> Evaluation:
+    """Judge a pod as the scheduler sees it, pin included. The view should not have it on a node."""
+    return Evaluation(view, _with_pin(pod) if pod.pin else pod)
+
+
+def _with_pin(pod: PodRecord) -> PodRecord:
+    """A pin leaves one domain, and takes out of its constraint whatever would object to that."""
+    placement, pinned = pod.placement, dict(pod.pin)
+    constraints = tuple(
+        each._replace(min_domains=1, honor_affinity=True) if each.key in pinned else each
+        for each in placement.constraints
+    )
+    rules = placement.rules._replace(selector=pod.node_selector)
+    return replace(pod, placement=replace(placement, rules=rules, constraints=constraints), pin=())

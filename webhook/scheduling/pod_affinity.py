@@ -1,0 +1,138 @@
+"""Required pod affinity and anti-affinity: the pod's own terms, and those of the pods around it.
+
+Unlike a spread constraint, these count a terminating pod until it is gone.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from webhook.api.selectors import EVERYTHING, Labels
+from webhook.cluster.columns import Mask, rows_in
+from webhook.cluster.placement import AffinityTerm
+from webhook.cluster.pod_identity import PodIdentity
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.tally import Arrival, Namespaces, PodGroup, Whereabouts
+from webhook.cluster.view import ClusterView
+from webhook.scheduling import node_selection
+from webhook.scheduling.verdicts import EACH_NODE, Allowance, Obstacle
+
+ANTI_AFFINITY = "pod anti-affinity"
+AFFINITY = "pod affinity"
+
+
+class Attraction(NamedTuple):
+    """The nodes that a pod's affinity terms accept."""
+
+    now: Mask
+    soon: Mask  # Once the pods that are on their way have landed.
+    is_first: bool  # No pod matches but this one, so it may go anywhere, and the rest must follow.
+
+    @property
+    def obstacle(self) -> Obstacle:
+        return Obstacle(AFFINITY, ~self.now, lambda _: "no pod there matches every term")
+
+
+def attraction(view: ClusterView, pod: PodRecord) -> Attraction | None:
+    """Only a pod that matches all of the terms at once satisfies any of them."""
+    if not (terms := pod.placement.affinity):
+        return None
+    nodes, keys = view.nodes, {term.key for term in terms}
+    group = _matching_all(view, terms)
+    wanted = view.pods.whereabouts(group)
+    bound = np.zeros(nodes.size, np.bool_)
+    bound[rows_in(wanted.on_row)] = True
+    coming = bound.copy()
+    for destination in {arrival.destination for arrival in wanted.arriving} - {()}:
+        coming |= node_selection.reached_by(nodes, destination)
+
+    def near(rows: Mask) -> Mask:
+        mask: Mask = np.all([node_selection.beside(nodes, key, rows) for key in keys], axis=0)
+        return mask
+
+    is_anywhere = any(nodes.label(key).codes[bound].any() for key in keys)
+    if is_anywhere or not group.includes(pod.identity):
+        return Attraction(near(bound), near(coming), is_first=False)
+    labelled = node_selection.having(nodes, keys)
+    return Attraction(labelled, near(coming) if wanted.arriving else labelled, is_first=True)
+
+
+def allowances(view: ClusterView, pod: PodRecord) -> Iterator[Allowance]:
+    """For each topology key, the domains that no rival has taken."""
+    rivals: dict[str, list[Whereabouts]] = {}
+    keeps_apart = set()  # The keys on which the pod avoids its own siblings.
+    for term in pod.placement.anti_affinity:
+        group = group_of(view, term)
+        rivals.setdefault(term.key, []).append(view.pods.whereabouts(group))
+        if group.includes(pod.identity):
+            keeps_apart.add(term.key)
+    holdings = view.pods.holdings
+    for term in holdings.terms_matching(pod.identity.labels) if holdings.anti_affinity else ():
+        if covers(term, pod.namespace, view.namespaces[pod.namespace].labels):
+            rivals.setdefault(term.key, []).append(holdings.anti_affinity[term])
+
+    nodes = view.nodes
+    for key, found in rivals.items():
+        taken, arriving = np.zeros(nodes.size, np.bool_), dict[Arrival, int]()
+        for each in found:
+            taken[rows_in(each.on_row)] = True
+            arriving |= each.arriving
+        is_by_node = node_selection.names_each_node(nodes, key)
+        closed = taken if is_by_node else node_selection.beside(nodes, key, taken)
+        detail = partial(_describe, view, key, cache(partial(_rivals, view, pod, key, taken)))
+        scope = EACH_NODE if is_by_node else key
+        yield Allowance(ANTI_AFFINITY, scope, ~closed, detail, key in keeps_apart, arriving)
+
+
+def group_of(view: ClusterView, term: AffinityTerm) -> PodGroup:
+    return PodGroup(_namespaces(view, term), term.selector)
+
+
+def _namespaces(view: ClusterView, term: AffinityTerm) -> Namespaces:
+    if term.namespace_selector is None:
+        return term.namespaces[0] if len(term.namespaces) == 1 else frozenset(term.namespaces)
+    if term.namespace_selector == EVERYTHING:
+        return None
+    selected = view.namespaces.matching(term.namespace_selector)
+    return selected.union(term.namespaces) if term.namespaces else selected
+
+
+def covers(term: AffinityTerm, namespace: str, labels: Labels) -> bool:
+    """Whether a term is about the pods of a namespace that has these labels."""
+    selector = term.namespace_selector
+    return namespace in term.namespaces or (selector is not None and selector.matches(labels))
+
+
+def _matching_all(view: ClusterView, terms: tuple[AffinityTerm, ...]) -> PodGroup:
+    if len(terms) == 1:
+        return group_of(view, terms[0])
+    scopes = (scope for term in terms if (scope := _namespaces(view, term)) is not None)
+    sets = [frozenset([scope]) if isinstance(scope, str) else scope for scope in scopes]
+    selector = EVERYTHING.narrowed(each for term in terms for each in term.selector.requirements)
+    return PodGroup(frozenset.intersection(*sets) if sets else None, selector)
+
+
+def _rivals(view: ClusterView, pod: PodRecord, key: str, taken: Mask) -> dict[int, PodRecord]:
+    """One pod that closes each domain, by the domain's code."""
+
+    def avoids(one: PodRecord, other: PodIdentity) -> bool:
+        terms = (term for term in one.placement.anti_affinity if term.key == key)
+        return any(group_of(view, term).includes(other) for term in terms)
+
+    codes = view.nodes.label(key).codes
+    return {
+        int(codes[row]): other
+        for row in np.flatnonzero(taken)
+        for other in view.nodes.pods[row]
+        if avoids(pod, other.identity) or avoids(other, pod.identity)
+    }
+
+
+def _describe(
+    view: ClusterView, key: str, rivals: Callable[[], dict[int, PodRecord]], row: int
+) -> str:
+    column = view.nodes.label(key)
+    rival = rivals()[code := int(column.codes[row])]
+    return f"{rival.namespace}/{rival.name} is in {key}={column.values[code]}"

@@ -1,0 +1,26 @@
+"""Where the scheduler could evict pods of lower priority to make room. Budgets are left out."""
+
+import numpy as np
+
+from webhook.cluster.columns import Mask
+from webhook.cluster.nodes import NodeTable
+from webhook.cluster.pod_record import PodRecord
+
+
+def outranks_any(nodes: NodeTable, pod: PodRecord) -> bool:
+    own = pod.placement.priority
+    return pod.placement.preempts and any(priority < own for priority, _ in nodes.by_priority)
+
+
+def could_preempt(nodes: NodeTable, pod: PodRecord) -> Mask:
+    """The nodes that have pods of lower priority, and room for this one without them."""
+    if not outranks_any(nodes, pod):
+        return np.zeros(nodes.size, np.bool_)
+    lower = {priority for priority, _ in nodes.by_priority if priority < pod.placement.priority}
+    mask = np.ones(nodes.size, np.bool_)
+    for resource, need in pod.demand.requests.items():
+        freed = np.sum([nodes.by_priority[priority, resource] for priority in lower], axis=0)
+        mask &= nodes.usage.free(resource) + freed >= need
+        if resource == "pods":
+            mask &= freed > 0
+    return mask

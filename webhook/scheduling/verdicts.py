@@ -1,0 +1,50 @@
+"""The two forms in which a rule answers for every node at once."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from webhook.cluster.columns import Counts, Mask
+from webhook.cluster.nodes import NodeTable
+from webhook.cluster.tally import Arrival
+
+UNLIMITED = 1 << 40
+# In place of a topology key.
+EACH_NODE = "<node>"
+WHOLE_CLUSTER = "<cluster>"
+
+
+class Obstacle(NamedTuple):
+    """The nodes that one rule keeps a pod off."""
+
+    reason: str  # The same for every node.
+    rows: Mask
+    detail: Callable[[int], str]  # For one row.
+
+
+class Allowance(NamedTuple):
+    """Something besides resources that pods compete for, such as a port or a zone to themselves.
+
+    `left` is how many more such pods each row's domain takes. A mask stands for 0 or 1.
+    """
+
+    reason: str
+    key: str  # The label whose domains have it, EACH_NODE or WHOLE_CLUSTER.
+    left: Mask | Counts
+    detail: Callable[[int], str]
+    is_used_up: bool  # Whether one such pod leaves less for the next.
+    rivals: Mapping[Arrival, int] = {}  # What pods on their way to a node will take of it.
+    need: int = 1  # What this pod takes, in the same units.
+
+    @property
+    def obstacle(self) -> Obstacle:
+        return Obstacle(self.reason, self.left <= 0, self.detail)
+
+    def domains(self, nodes: NodeTable) -> Counts:
+        """A number for each row's domain. A node that lacks the label has 0, and no limit."""
+        if self.key == EACH_NODE:
+            return np.arange(1, nodes.size + 1)
+        if self.key == WHOLE_CLUSTER:
+            return np.ones(nodes.size, np.int64)
+        return nodes.label(self.key).codes

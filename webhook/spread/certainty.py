@@ -1,0 +1,139 @@
+"""Whether the counts behind a decision are true for the pod that is being created.
+
+A pin takes over the scheduler's guarantee. But the view may be behind the controller that sent the
+pod, and a pod that Ballast counts may have been refused, or may be about to land anywhere.
+"""
+
+import numpy as np
+
+from webhook.api.settings import Settings
+from webhook.cluster.columns import Counts, rows_in
+from webhook.cluster.controllers import kind_of
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.reservations import Creator
+from webhook.cluster.tally import DomainMap, Tally
+from webhook.cluster.view import ClusterView
+from webhook.spread.decisions import Decision, Reason
+from webhook.spread.domain_stats import DomainStats, reserved_in
+from webhook.spread.stateful import ordinals_of
+
+# The watch has passed a reservation by if it shows a pod that was admitted this much later.
+_OVERTAKEN = 1.0
+# A pod that the scheduler has not even tried after this long is not about to be placed.
+_NEW_FOR = 60.0
+
+
+def forget_refused(view: ClusterView, pod: PodRecord, creator: Creator) -> None:
+    """Drop the reservations of a controller's pods that were evidently refused.
+
+    There are three signs. A slow watch or a slow webhook can cause any one, so it takes two.
+    """
+    owner = pod.identity.owner
+    if owner is None or (controller := view.controllers.get(pod.namespace, owner)) is None:
+        return
+    while held := view.reservations.of(creator):
+        token, oldest = next(iter(held.items()))
+        reports_failure = controller.refused
+        asks_for_too_many = view.pods.size_of(pod.namespace, owner) >= controller.replicas
+        is_overtaken = view.reservations.confirmed_until - oldest.made > _OVERTAKEN
+        if [reports_failure, asks_for_too_many, is_overtaken].count(True) < 2:
+            return
+        view.reservations.drop(token)
+
+
+def why_leave_to_scheduler(
+    view: ClusterView, pod: PodRecord, creator: Creator, stats: DomainStats, settings: Settings
+) -> Reason | None:
+    """Why a pin that looks right might leave the group skewed, however long Ballast waited."""
+    # Abstaining is the safer course only where the scheduler then keeps the spread itself.
+    kept = [index for index, rule in enumerate(stats.rules) if rule.kept_by_scheduler]
+    is_all_kept = len(kept) == len(stats.rules)
+    if view.quotas and _quota_is_short(view, pod, creator, for_siblings=is_all_kept):
+        return Reason.QUOTA
+    if not kept:
+        return None
+    controller = view.controllers.get(pod.namespace, pod.identity.owner)
+    if is_all_kept and controller and controller.refused:
+        return Reason.FAILING
+    now = view.clock()
+    if now < view.settles_at:
+        return Reason.UNSETTLED
+    for index in kept:
+        for other in stats.tallies[index].loose.values():
+            is_new = not other.uid or bool(other.wait and now - other.wait.created < _NEW_FOR)
+            is_ours = other.placement.scheduler in settings.schedulers
+            if is_new and is_ours and stats.rules[index].key not in dict(other.node_selector):
+                return Reason.UNSETTLED
+    return None
+
+
+def is_behind(view: ClusterView, pod: PodRecord) -> bool:
+    """Whether the pod's creator must know of a change that the view lacks, or it would not ask."""
+    if pod.name and view.pods.get(pod.namespace, pod.name):
+        return True
+    owner = pod.identity.owner
+    if owner is None or (controller := view.controllers.get(pod.namespace, owner)) is None:
+        return False
+    if (ordinals := ordinals_of(view, pod)) is not None:
+        ordinal = pod.name.rpartition("-")[2]
+        return ordinal.isdecimal() and int(ordinal) not in ordinals
+    return view.pods.size_of(pod.namespace, owner) >= controller.replicas
+
+
+def rests_on_a_guess(view: ClusterView, pod: PodRecord, decision: Decision) -> bool:
+    """Whether a pin would exceed maxSkew if some pod that it counts were not there.
+
+    A ReplicaSet tells when its pods are refused, and its size tells when one is deleted. Other
+    owners tell less, so their pods get only a pin that is right either way.
+    """
+    owner, stats, pin = pod.identity.owner, decision.stats, dict(decision.labels)
+    if stats is None or (owner and owner.reads_deletion_cost):
+        return False
+    kind = owner and kind_of(owner)
+    size_is_known = kind is not None and kind not in view.stale
+    for rule, axis, tally, counts in zip(
+        stats.rules, stats.layout.axes, stats.tallies, stats.counts, strict=True
+    ):
+        if not rule.adds or rule.declared:
+            continue
+        least = counts.copy()
+        if owner and rule.constraint.hard:
+            least -= reserved_in(tally, axis.domains)
+        if not size_is_known:
+            least -= _may_be_gone(view, tally, axis.domains, anywhere=owner is not None)
+        chosen = axis.domains.index_of[pin[rule.key]]
+        least[chosen] = counts[chosen]
+        others = axis.live & (least < counts)
+        if others.any() and counts[chosen] + 1 - least[others].min() > rule.constraint.max_skew:
+            return True
+    return False
+
+
+def _may_be_gone(view: ClusterView, tally: Tally, domains: DomainMap, *, anywhere: bool) -> Counts:
+    """1 for each domain that may have lost a pod unseen. A bare pod, only in a drain."""
+    rows = rows_in(tally.on_row)
+    suspects = rows if anywhere else rows[view.nodes.cordoned[rows]]
+    gone = np.zeros(len(domains.names) + 1, np.int64)
+    gone[domains.of_row[suspects]] = 1
+    return gone[:-1]
+
+
+def _quota_is_short(
+    view: ClusterView, pod: PodRecord, creator: Creator, for_siblings: bool
+) -> bool:
+    """Whether a quota lacks room for this pod or, if asked, for all that its controller wants.
+
+    A controller creates pods in parallel, and which of them a quota lets through is chance.
+    """
+    quotas = view.quotas.get(pod.namespace, {})
+    rooms = [room for quota in quotas.values() if (room := quota.room_for(pod)) is not None]
+    if not rooms:
+        return False
+    owner = pod.identity.owner
+    if owner and (controller := view.controllers.get(pod.namespace, owner)):
+        wanted = controller.replicas - view.pods.size_of(pod.namespace, owner)
+        if wanted <= min(rooms) and min(rooms) > 0:
+            return False
+        if for_siblings:
+            return True
+    return min(rooms) <= len(view.reservations.of(creator))

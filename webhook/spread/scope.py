@@ -1,0 +1,42 @@
+"""Which pods are Ballast's business, and which of them it could rescue from a wrong pin."""
+
+from webhook.api.settings import Settings
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.view import ClusterView
+from webhook.spread.decisions import Reason
+
+_RESTORED_BY_VELERO = "velero.io/restore-name"
+
+
+def out_of_scope(view: ClusterView, pod: PodRecord, settings: Settings) -> Reason | None:
+    """Why a pod is none of Ballast's business, whatever it asks for."""
+    if pod.node or pod.identity.mirror or pod.identity.is_daemon:
+        return Reason.HAS_NODE
+    if pod.placement.gated:
+        return Reason.GATED
+    if pod.placement.scheduler not in settings.schedulers:
+        return Reason.OTHER_SCHEDULER
+    if is_exempt(view, pod):
+        return Reason.OPTED_OUT
+    return None
+
+
+def owner_objects(view: ClusterView, pod: PodRecord) -> Reason | None:
+    """Why the pod's owner might undo a pin by replacing the pod."""
+    if pod.identity.needs_opt_in and not view.namespaces[pod.namespace].allows_pins:
+        return Reason.NOT_OPTED_IN
+    paused = view.turnover.paused
+    return Reason.REPLACED if paused and pod.identity.owner in paused else None
+
+
+def is_exempt(view: ClusterView, pod: PodRecord) -> bool:
+    """Whether the pod or its namespace has opted out."""
+    namespace = view.namespaces.by_name.get(pod.namespace)
+    return pod.identity.ignored or (namespace is not None and namespace.ignored)
+
+
+def is_rescuable(pod: PodRecord, settings: Settings) -> bool:
+    """Whether the pod could be deleted, at no cost, if its pin strands it."""
+    owner = pod.identity.owner
+    restored = _RESTORED_BY_VELERO in pod.identity.labels
+    return settings.rescue and owner is not None and owner.replaces_freely and not restored
