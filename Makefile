@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test test-browser test-packaging test-cluster cluster-images test-alerts lint bench lock
+.PHONY: demo test test-unit test-browser test-packaging test-cluster cluster-images test-alerts lint bench lock
 
 demo: $(INSTALLED)
 	$(BIN)/ballast demo
@@ -10,6 +10,9 @@ demo: $(INSTALLED)
 # Most of the time goes to waiting on control planes, so two test processes pay on any machine.
 test: $(INSTALLED)
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+test-unit: $(INSTALLED)
+	$(BIN)/pytest -q -n 2 -m 'not slow and not browser and not packaging'
 
 test-browser: $(INSTALLED)
 	$(BIN)/pytest -q -m browser tests/browser

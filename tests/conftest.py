@@ -13,6 +13,23 @@ from webhook.sandbox.control_plane import Sandbox
 collect_ignore = ["real_nodes"]
 
 
+def pytest_addoption(parser):
+    parser.addoption("--seed", type=int, default=0, help="for tests on generated clusters")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Marks the tests that `make test-unit` leaves out, before `-m` picks among them."""
+    for item in items:
+        if "control_plane" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture
+def seed(request):
+    return request.config.getoption("--seed")
+
+
 def pytest_configure(config):
     config.addinivalue_line("markers", "serve(*flags): flags for the `ballast` fixture's process")
 

@@ -15,4 +15,6 @@ def test_pods_are_created_and_spread_through_faults(cluster, installed):
     chosen = [Faults.renew_certificate, Faults.kill_follower, Faults.expire_watches]
     waves = faults.run(cluster, installed.port, pods=150, faults=chosen, seed=1)
     assert [wave.failures for wave in waves] == [[], [], []]
-    assert sum(wave.unpinned for wave in waves) < 150
+    # Only the last fault makes the view stale. The second drops the calls that were in flight.
+    assert waves[0].unpinned == 0
+    assert sum(wave.unpinned for wave in waves) < 50

@@ -1,180 +1,44 @@
-"""Seeded random clusters, on which Ballast's predictions are held against the stock scheduler.
+"""Holds Ballast's predictions against the stock scheduler, on random cases.
 
-A case is a few nodes, the pods already on them, and a probe. Ballast says which nodes take the
-probe and how many fit; then more than that many are created. Cases share one cluster, each under
-labels of its own, so that a hundred run at once.
+First the pin: the probe is pinned, and must be bound; then it is sent again with no pin, and the
+scheduler must allow it that same node. Then the count: Ballast says which nodes take the probe and
+how many fit, and more than that many are created.
 """
 
-import random
+import json
 from collections import Counter
 from dataclasses import dataclass
 
-from tests.support import scheduling
+from tests.support import scheduling, volumes
+from tests.support.builders import patched, review_of
+from tests.support.random_cases import NEIGHBOURS, Case
 from tests.support.waiting import eventually
+from tests.support.workload import unschedulable
+from webhook.api.selectors import parse_selector
+from webhook.api.settings import Settings
+from webhook.api.spread_policy import SpreadPolicy
+from webhook.cluster.live import LiveView
 from webhook.cluster.sync import snapshot
 from webhook.inputs.manifests import Document, workload_of
-from webhook.kube.resources import NODES, PODS
+from webhook.kube import resources
+from webhook.kube.resources import NODES, PODS, Resource
 from webhook.reports.fit import fit
 from webhook.reports.from_manifest import pod_from_manifest
-from webhook.reports.obstacles import node_verdicts
 from webhook.sandbox import objects
 from webhook.scheduling import evaluate
+from webhook.server.mutate import Mutator
+from webhook.spread import decide
 
-GPU = "nvidia.com/gpu"
-_REQUESTS = {
-    "cpu": ["0", "100m", "0.25", "333m", "0.5", "1", "1500m", "2"],
-    "memory": ["0", "129e6", "256Mi", "500M", "1Gi", "1.5Gi"],
-    "ephemeral-storage": ["1Gi", "3G"],
+_DAEMON_SETS = Resource("apps/v1", "DaemonSet", "daemonsets", True)
+# In the order that they are made.
+_STORAGE = (resources.CSI_NODES, resources.STORAGE_CLASSES, resources.VOLUMES, resources.CLAIMS)
+_OWNER = {
+    "apiVersion": "apps/v1",
+    "kind": "ReplicaSet",
+    "name": "x",
+    "uid": "x",
+    "controller": True,
 }
-_TAINTS = [
-    {"key": "dedicated", "value": "ml", "effect": "NoSchedule"},
-    {"key": "dedicated", "value": "db", "effect": "NoExecute"},
-    {"key": "spot", "effect": "PreferNoSchedule"},
-]
-_TOLERATIONS = [
-    {"operator": "Exists"},
-    {"key": "dedicated", "operator": "Exists"},
-    {"key": "dedicated", "value": "ml"},
-    {"key": "dedicated", "operator": "Exists", "effect": "NoExecute"},
-    {"key": "node.kubernetes.io/unschedulable", "operator": "Exists"},
-]
-_EXPRESSIONS = [
-    {"key": "disk", "operator": "In", "values": ["ssd", "nvme"]},
-    {"key": "disk", "operator": "NotIn", "values": ["hdd"]},
-    {"key": "disk", "operator": "Exists"},
-    {"key": "disk", "operator": "DoesNotExist"},
-    {"key": "generation", "operator": "Gt", "values": ["3"]},
-    {"key": "generation", "operator": "Lt", "values": ["10"]},
-]
-
-
-class Case:
-    def __init__(self, seed, namespace):
-        self.name, self._namespace = f"case-{seed}", namespace
-        self._chance = chance = random.Random(seed)
-        self._zone, self._host = f"{self.name}/zone", f"{self.name}/host"
-        self.nodes = [self._node(f"{self.name}-{n}") for n in range(chance.randint(1, 5))]
-        self.names = [node["metadata"]["name"] for node in self.nodes]
-        self.residents = [self._resident(n) for n in range(chance.randint(0, 4))]
-        states = ["Pending", "Pending", "Pending", "Succeeded", "Failed", "Terminating"]
-        self.states = [chance.choice(states) for _ in self.residents]
-        self.probe = self._probe()
-
-    def place_of(self, node):
-        """As much of a pod's place as the scheduler has no choice in."""
-        labels = self.nodes[self.names.index(node)]["metadata"]["labels"]
-        return labels.get(self._zone, node) if self._zone in self.keys else node
-
-    def copy(self, index):
-        return self.probe | {"metadata": self.probe["metadata"] | {"name": f"{self.name}-p{index}"}}
-
-    def _sometimes(self, share):
-        return self._chance.random() < share
-
-    def _node(self, name):
-        pick = self._chance.choice
-        labels = {
-            "case": self.name,
-            self._host: name,
-            self._zone: pick(["a", "a", "b", "b", "c", "c", None]),
-            "disk": pick(["ssd", "ssd", "hdd", None]),
-            "generation": pick(["2", "5", "12", "new", None]),
-        }
-        node = objects.node(
-            name,
-            cpu=pick(["1", "1930m", "3", "4", "7910m"]),
-            memory=pick(["2Gi", "3900Mi", "8G", "16Gi"]),
-            pods=pick([1, 2, 3, 4, 6]),
-            allocatable={"ephemeral-storage": pick(["4Gi", "20G"]), GPU: pick([0, 1, 2, 4])},
-            labels={key: value for key, value in labels.items() if value},
-            taints=[pick(_TAINTS)] if self._sometimes(0.25) else [],
-        )
-        node["spec"]["unschedulable"] = self._sometimes(0.1)
-        return node
-
-    def _container(self, name):
-        pick = self._chance.choice
-        amounts = {key: pick(values) for key, values in _REQUESTS.items() if self._sometimes(0.55)}
-        resources = {"limits" if self._sometimes(0.2) else "requests": amounts}
-        if self._sometimes(0.12):
-            resources.setdefault("limits", {})[GPU] = "1"
-        return {"name": name, "image": "pause", "resources": resources}
-
-    def _pod(self, name, app):
-        pick = self._chance.choice
-        spec = {
-            "containers": [self._container(f"app-{n}") for n in range(pick([1, 1, 2]))],
-            "initContainers": [
-                self._container(f"init-{n}") | pick([{}, {"restartPolicy": "Always"}])
-                for n in range(pick([0, 0, 0, 1, 2]))
-            ],
-        }
-        if self._sometimes(0.08):
-            spec = {
-                "containers": [{"name": "app", "image": "pause"}],
-                "resources": {pick(["requests", "limits"]): {"cpu": pick(["700m", "2"])}},
-            }
-        metadata = {"name": name, "namespace": self._namespace, "labels": {"app": app}}
-        return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
-
-    def _resident(self, index):
-        pick = self._chance.choice
-        pod = self._pod(f"{self.name}-r{index}", pick([self.name, "other"]))
-        pod["spec"]["nodeName"] = pick(self.names)
-        if self._sometimes(0.06):
-            pod["spec"]["affinity"] = self._anti_affinity(pick([self._zone, self._host]))
-        return pod
-
-    def _anti_affinity(self, key):
-        pick = self._chance.choice
-        term = {"topologyKey": key} | pick(
-            [
-                *[{"labelSelector": {"matchLabels": {"app": self.name}}}] * 3,
-                {"labelSelector": {"matchLabels": {"app": "other"}}},
-                {"labelSelector": {}, "namespaces": ["elsewhere"]},
-                {"labelSelector": {}, pick(["matchLabelKeys", "mismatchLabelKeys"]): ["app"]},
-            ]
-        )
-        return {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
-
-    def _probe(self):
-        chance, pick = self._chance, self._chance.choice
-        pod = self._pod(self.name, self.name)
-        spec = pod["spec"]
-        spec["nodeSelector"] = {"case": self.name} | pick([{"disk": "ssd"}, *[{}] * 7])
-        spec["tolerations"] = chance.sample(_TOLERATIONS, pick([0, 0, 1, 2]))
-        if self._sometimes(0.3):
-            named = {"key": "metadata.name", "values": [pick(self.names)]}
-            terms = [
-                {"matchFields": [named | {"operator": pick(["In", "NotIn"])}]}
-                if self._sometimes(0.2)
-                else {"matchExpressions": chance.sample(_EXPRESSIONS, pick([1, 1, 2]))}
-                for _ in range(pick([1, 2]))
-            ]
-            required = {
-                "requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}
-            }
-            spec["affinity"] = {"nodeAffinity": required}
-        if self._sometimes(0.05):
-            spec["containers"][0]["ports"] = [{"containerPort": 80, "hostPort": 80}]
-        self.keys = []  # Of its spread constraint and its anti-affinity.
-        if self._sometimes(0.45):
-            self.keys.append(pick([self._zone, self._zone, self._host]))
-            spec["topologySpreadConstraints"] = [
-                objects.spread_by(
-                    self.keys[0],
-                    maxSkew=pick([1, 1, 2]),
-                    labelSelector={"matchLabels": {"app": pick([*[self.name] * 5, "other"])}},
-                    minDomains=pick([None, None, 2, 3]),
-                    nodeAffinityPolicy=pick(["Honor", "Honor", "Ignore"]),
-                    nodeTaintsPolicy=pick(["Honor", "Ignore"]),
-                )
-            ]
-        if self._sometimes(0.2):
-            # With pods spread by host and apart by zone, the count would depend on their order.
-            self.keys.append(self._host if self.keys else pick([self._zone, self._host]))
-            spec["affinity"] = spec.get("affinity", {}) | self._anti_affinity(self.keys[-1])
-        return pod
 
 
 @dataclass
@@ -188,66 +52,160 @@ class Comparison:
         return self.predicted == self.observed
 
 
-def compare(sandbox, namespace, seeds):
+def compare(sandbox, namespace, neighbours, seeds):
     """Run these cases together, on a cluster that has no other nodes, and leave it so."""
-    client, cases = sandbox.client, [Case(seed, namespace) for seed in seeds]
+    client, cases = sandbox.client, [Case(seed, namespace, neighbours) for seed in seeds]
+    client.patch(resources.NAMESPACES, neighbours, {"metadata": {"labels": NEIGHBOURS}})
     sandbox.kubelet.stop()  # Or it would finish off the terminating pods.
-    _set_up(client, namespace, cases)
-
-    state, answers = snapshot(client), []
-    for case in cases:
-        pod, _ = pod_from_manifest(client, workload_of(Document(case.name, case.probe)), namespace)
-        verdicts = node_verdicts(evaluate(state, pod))
-        answers.append((fit(state, pod), {each.node for each in verdicts if not each.objections}))
-
-    with scheduling.Outcomes(client, namespace) as outcomes:
-        # The first copies go alone, since only they meet the state that the verdicts are about.
-        first = [case.copy(0) for case in cases]
-        rest = [
-            case.copy(n + 1)
-            for case, (answer, _) in zip(cases, answers, strict=True)
-            for n in range(answer.fits)
-        ]
-        for pods in (first, rest):
-            settled = len(outcomes.nodes) + len(outcomes.unschedulable)
-            scheduling.create_all(client, PODS, pods)
-            outcomes.wait_for(settled + len(pods))
-    scheduling.clear(client, namespace)
-    return [
-        _comparison(case, *answer, outcomes.nodes)
-        for case, answer in zip(cases, answers, strict=True)
-    ]
+    results = {case: Comparison(case, {}, {}) for case in cases}
+    try:
+        _set_up(client, namespace, neighbours, cases)
+        with scheduling.Outcomes(client, namespace) as outcomes, volumes.provisioner(client):
+            _try_pins(client, namespace, outcomes, results)
+            _try_counts(client, namespace, outcomes, results)
+    finally:
+        _clear(client, (namespace, neighbours))
+    return list(results.values())
 
 
-def _set_up(client, namespace, cases):
+def _set_up(client, namespace, neighbours, cases):
     scheduling.create_all(client, NODES, (node for case in cases for node in case.nodes))
+    client.create(NODES, objects.node("last"))
+    for resource in _STORAGE:
+        found = (each for case in cases for each in case.storage if each["kind"] == resource.kind)
+        scheduling.create_all(client, resource, found)
+    scheduling.create_all(client, _DAEMON_SETS, (d for case in cases for d in case.daemon_sets))
+
+    def daemons_tried():
+        pods = client.list(PODS, neighbours)
+        return sum(bool(pod["spec"].get("nodeName") or unschedulable(pod)) for pod in pods)
+
+    eventually(daemons_tried, sum(len(case.nodes) * len(case.daemon_sets) for case in cases))
     scheduling.create_all(client, PODS, (pod for case in cases for pod in case.residents))
     for case in cases:
         for pod, state in zip(case.residents, case.states, strict=True):
-            name = pod["metadata"]["name"]
+            name, home = pod["metadata"]["name"], pod["metadata"]["namespace"]
             if state == "Terminating":
-                client.delete(PODS, name, namespace)
+                client.delete(PODS, name, home)
             elif state != "Pending":
-                status = {"status": {"phase": state}}
-                client.patch(PODS, name, status, namespace, subresource="status")
-    # Watches keep order: once the last pod is on the last node, the scheduler has seen them all.
-    client.create(NODES, objects.node("last"))
-    client.create(PODS, objects.pod(namespace, "last", nodeSelector={objects.HOSTNAME: "last"}))
-    eventually(lambda: client.get(PODS, "last", namespace)["spec"].get("nodeName"))
+                client.patch(PODS, name, {"status": {"phase": state}}, home, subresource="status")
+    _let_the_scheduler_catch_up(client, namespace, "set-up")
 
 
-def _comparison(case, answer, open_nodes, bound):
-    landed = [node for name, node in bound.items() if name.startswith(f"{case.name}-p")]
-    predicted = [each.name for each in answer.nodes for _ in range(each.fits)]
-    first = bound.get(f"{case.name}-p0")
-    if case.keys:
-        # Among open nodes the scheduler chooses freely: only its first pick and the zones tell.
-        used = open_nodes | {first} if first else set()
-        landed, predicted = (list(map(case.place_of, nodes)) for nodes in (landed, predicted))
-    else:
+def _let_the_scheduler_catch_up(client, namespace, name):
+    """Watches keep order: once this pod is bound, the scheduler has seen all the others."""
+    client.create(PODS, objects.pod(namespace, name, nodeSelector={objects.HOSTNAME: "last"}))
+    eventually(lambda: client.get(PODS, name, namespace)["spec"].get("nodeName"))
+
+
+def _schedule(client, outcomes, pods):
+    """The node of each pod, or None."""
+    names = [pod["metadata"]["name"] for pod in pods]
+    scheduling.create_all(client, PODS, pods)
+    try:
+        eventually(lambda: outcomes.undecided(names), [])
+    except AssertionError as error:
+        for name in outcomes.undecided(names):
+            status = client.get(PODS, name, pods[0]["metadata"]["namespace"])["status"]
+            error.add_note(f"{name}: {status.get('conditions')}")
+        raise
+    return [outcomes.nodes.get(name) for name in names]
+
+
+def _try_and_remove(client, namespace, outcomes, pods, step):
+    nodes = _schedule(client, outcomes, pods)
+    for pod in pods:
+        client.delete(PODS, pod["metadata"]["name"], namespace, grace_seconds=0)
+    _let_the_scheduler_catch_up(client, namespace, step)
+    return nodes
+
+
+def _try_pins(client, namespace, outcomes, results):
+    view, pinned, within_stock = snapshot(client), {}, set()
+    for case in results:
+        policy = SpreadPolicy(case.name, case.zone, pods=parse_selector(f"app={case.name}"))
+        view.spread_policies.set(case.name, policy)
+    mutator = Mutator(LiveView(view), Settings())
+    for case in results:
+        pod = case.copy("pinned")
+        owned = pod | {"metadata": pod["metadata"] | {"ownerReferences": [_OWNER]}}
+        owned["spec"] = client.create(PODS, pod, dry_run=True)["spec"] | _label_keys_unmerged(pod)
+        decision = decide(view, _record(client, namespace, owned))
+        stats = decision.stats
+        # A pin that asks an autoscaler for room is not meant to be bound yet.
+        if decision.labels and stats and (stats.fits & stats.within_skew).any():
+            reply = mutator.handle(json.dumps(review_of(owned, dry_run=True)).encode())
+            pinned[case] = patched(owned, json.loads(reply)) | {"metadata": pod["metadata"]}
+            # Ballast gets past a domain that is down, or out of a volume's reach, on purpose.
+            if all(axis.live.all() for axis in stats.layout.axes) and not case.uses_spares:
+                within_stock.add(case)
+
+    nodes = _try_and_remove(client, namespace, outcomes, list(pinned.values()), "pinned")
+    bound = dict(zip(pinned, nodes, strict=True))
+    for case, node in bound.items():
+        results[case].predicted["pin is bound"] = True
+        results[case].observed["pin is bound"] = node is not None
+    again = {case: node for case, node in bound.items() if node and case in within_stock}
+    unpinned = [_preferring(case.copy("unpinned"), node) for case, node in again.items()]
+    nodes = _try_and_remove(client, namespace, outcomes, unpinned, "unpinned")
+    for (case, wanted), node in zip(again.items(), nodes, strict=True):
+        results[case].predicted["allowed with no pin"] = wanted
+        results[case].observed["allowed with no pin"] = node
+
+
+def _label_keys_unmerged(pod):
+    """A webhook sees the API server's defaults, but comes before it merges label keys."""
+    return {"affinity": pod["spec"].get("affinity")}
+
+
+def _preferring(pod, node):
+    """A preference that outweighs the other scores, and changes no filter."""
+    named = {"key": objects.HOSTNAME, "operator": "In", "values": [node]}
+    preferred = [{"weight": 100, "preference": {"matchExpressions": [named]}}]
+    spec = json.loads(json.dumps(pod["spec"]))
+    affinity = spec.setdefault("affinity", {}).setdefault("nodeAffinity", {})
+    affinity["preferredDuringSchedulingIgnoredDuringExecution"] = preferred
+    spec["tolerations"].append({"key": "spot", "operator": "Exists", "effect": "PreferNoSchedule"})
+    return pod | {"spec": spec}
+
+
+def _record(client, namespace, pod):
+    return pod_from_manifest(client, workload_of(Document("probe", pod)), namespace)[0]
+
+
+def _try_counts(client, namespace, outcomes, results):
+    view, answers = snapshot(client), {}
+    for case in results:
+        pod = _record(client, namespace, case.probe)
+        passing = evaluate(view, pod).passing()
+        answers[case] = fit(view, pod), {node.name for row, node in view.nodes if passing[row]}
+
+    # The first copies go alone, since only they meet the state that `passing` is about.
+    firsts = _schedule(client, outcomes, [case.copy("p0") for case in results])
+    rest = {
+        case: [case.copy(f"p{n + 1}") for n in range(a.fits)] for case, (a, _) in answers.items()
+    }
+    _schedule(client, outcomes, [pod for pods in rest.values() for pod in pods])
+    for (case, (answer, open_nodes)), first in zip(answers.items(), firsts, strict=True):
+        others = (outcomes.nodes.get(pod["metadata"]["name"]) for pod in rest[case])
+        landed = [node for node in (first, *others) if node]
+        predicted = [each.name for each in answer.nodes for _ in range(each.fits)]
         used = set(landed)
-    return Comparison(
-        case,
-        {"open": open_nodes, "pods": Counter(predicted)},
-        {"open": used, "pods": Counter(landed)},
-    )
+        if case.keys or answer.not_modelled:
+            # Among open nodes the scheduler chooses freely: only its first pick and the zones tell.
+            used = open_nodes | {first} if first else set()
+            landed, predicted = (list(map(case.place_of, nodes)) for nodes in (landed, predicted))
+        if any("order of placement" in each for each in answer.not_modelled):
+            predicted = landed
+        results[case].predicted |= {"open": open_nodes, "pods": Counter(predicted)}
+        results[case].observed |= {"open": used, "pods": Counter(landed)}
+
+
+def _clear(client, namespaces):
+    for resource in (_DAEMON_SETS, PODS, *reversed(_STORAGE), NODES):
+        for namespace in namespaces if resource.namespaced else [None]:
+            scheduling.delete_all(client, resource, namespace)
+    for namespace in namespaces:  # A DaemonSet may have replaced a pod as it was being deleted.
+        eventually(
+            lambda n=namespace: scheduling.delete_all(client, PODS, n) or client.list(PODS, n), []
+        )

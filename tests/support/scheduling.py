@@ -25,6 +25,12 @@ class _Pod(Object):
     status: _Status = _Status()
 
 
+def _is_refusal(condition):
+    """A claim that has yet to be made or seen holds a pod up only for a moment."""
+    is_passing = any(word in condition.message for word in ("ephemeral volume", "not found"))
+    return condition.reason == "Unschedulable" and not is_passing
+
+
 class Outcomes:
     """A watch on one namespace, cheap enough to leave the machine to what is being measured."""
 
@@ -47,13 +53,16 @@ class Outcomes:
         """Until this many pods are each bound or found unschedulable."""
         eventually(lambda: len(self.nodes) + len(self.unschedulable), count, timeout=timeout)
 
+    def undecided(self, names):
+        return [name for name in names if name not in self.nodes and name not in self.unschedulable]
+
     def put(self, pod):
         name = pod.metadata.name
         self.unschedulable.discard(name)
         if pod.spec.node_name and name not in self.nodes:
             self.nodes[name] = pod.spec.node_name
             self.bound_at.append(time.perf_counter())
-        elif any(each.reason == "Unschedulable" for each in pod.status.conditions):
+        elif any(map(_is_refusal, pod.status.conditions)):
             self.unschedulable.add(name)
 
     def remove(self, metadata):

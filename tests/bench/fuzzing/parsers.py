@@ -23,8 +23,8 @@ from webhook.api.spread_policy import SpreadPolicyObject, spread_policy_of
 from webhook.api.timestamps import parse_timestamp
 from webhook.cluster.node_record import node_record_of
 from webhook.cluster.quota import ResourceQuota, quota_of
-from webhook.cluster.storage import PersistentVolume, reaches_of
 from webhook.cluster.view import ClusterView
+from webhook.cluster.volume_records import PersistentVolume, volume_record_of
 from webhook.culling import variables as culling
 from webhook.culling.limits import limits_for
 from webhook.culling.notebook import Key
@@ -156,7 +156,7 @@ def targets(directory):
         "ClusterInfo": _object(cluster_info_of, ClusterInfoObject, _policy(samples.CLUSTER_INFO)),
         "Notebook": _object(_read_notebook, CustomObject, samples.notebook),
         "ResourceQuota": _object(quota_of, ResourceQuota, samples.quota),
-        "volume": _object(reaches_of, PersistentVolume, samples.volume),
+        "volume": _object(volume_record_of, PersistentVolume, samples.volume),
         "certificate files": (_secret("tls.crt", "tls.key", "ca.crt"), _serve),
         "Secret": (_secret(), _mend),
         "kubeconfig": (
