@@ -19,6 +19,7 @@ COMMANDS = (
     "capacity",
     "fit",
     "explain",
+    "whatif",
     "dashboard",
     "plan",
     "catalog",
