@@ -750,6 +750,20 @@ rules:
   - list
   - watch
 - apiGroups:
+  - policy
+  resources:
+  - poddisruptionbudgets
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - services
+  verbs:
+  - list
+  - watch
+- apiGroups:
   - apiextensions.k8s.io
   resourceNames:
   - spreadpolicies.kubeballast.io

@@ -15,6 +15,13 @@ AUDIT = "kubeballast.io/audit"
 IGNORE = "kubeballast.io/ignore"
 # Likewise. It says that the pod's operator accepts a node selector that it did not write.
 ALLOW_PIN = "kubeballast.io/allow-pin"
+# Likewise, and on a workload too. "false" keeps its running pods where they are.
+REBALANCE = "kubeballast.io/rebalance"
+
+# A pod that is being moved has RELEASED in place of TEMPLATE_HASH, with the same value.
+TEMPLATE_HASH = "pod-template-hash"
+RELEASED = "kubeballast.io/released"
+MOVE = "kubeballast.io/move"
 
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 # A copy of the cost that Ballast wrote. A cost that differs from it is someone else's.
@@ -46,7 +53,36 @@ class PinNote(Fields):
     constraints: tuple[Original, ...] = ()
 
 
+class MoveNote(Fields):
+    """The value of the MOVE annotation: all that it takes to finish a move, or to undo it."""
+
+    pod_uid: str = ""
+    replica_set: str = ""
+    replica_set_uid: str = ""
+    generation: int = 0  # Of the Deployment.
+    started: float = 0.0
+    to: Pairs = ()  # The replacement's pin.
+    pinned_there: int = 0  # How many of the ReplicaSet's pods had that pin before.
+
+
 _decode_note = msgspec.json.Decoder(PinNote).decode
+_decode_move = msgspec.json.Decoder(MoveNote).decode
+
+
+def is_released(metadata: Metadata) -> bool:
+    """Whether Ballast has taken the pod from its ReplicaSet, and left it with the Deployment."""
+    if RELEASED not in (metadata.labels or ()):
+        return False
+    return metadata.controller is None or metadata.controller.kind == "Deployment"
+
+
+def read_move(metadata: Metadata) -> MoveNote:
+    """An empty note for one that is missing, damaged or copied from another pod."""
+    try:
+        note = _decode_move((metadata.annotations or {}).get(MOVE, ""))
+    except (msgspec.DecodeError, RecursionError):
+        return MoveNote()
+    return note if note.pod_uid == metadata.uid else MoveNote()
 
 
 def read_pin(pod: Pod) -> PinNote | None:
@@ -84,5 +120,13 @@ def read_audit(text: str) -> Pairs:
 
 def is_set(switch: str, metadata: Metadata) -> bool:
     """Whether an object has a switch such as IGNORE turned on, as a label or an annotation."""
+    return _position(switch, metadata) == "true"
+
+
+def declines_rebalancing(metadata: Metadata) -> bool:
+    return _position(REBALANCE, metadata) in ("false", "off")
+
+
+def _position(switch: str, metadata: Metadata) -> str:
     value = (metadata.labels or {}).get(switch) or (metadata.annotations or {}).get(switch)
-    return value is not None and value.lower() == "true"
+    return value.lower() if value else ""

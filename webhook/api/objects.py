@@ -185,8 +185,14 @@ class EphemeralSource(Fields):
     volume_claim_template: Claim = Claim()
 
 
+class EmptyDirSource(Fields):
+    medium: str = ""
+
+
 class Volume(Fields):
     name: str = ""
+    empty_dir: EmptyDirSource | None = None
+    host_path: Fields | None = None
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: EphemeralSource | None = None
     aws_elastic_block_store: Fields | None = None
@@ -229,6 +235,7 @@ class ContainerStatus(Fields):
 
 class PodStatus(Fields):
     phase: str = ""
+    start_time: str | None = None
     conditions: tuple[Condition, ...] | None = None
     nominated_node_name: str = ""
     container_statuses: tuple[ContainerStatus, ...] | None = None

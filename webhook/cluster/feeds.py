@@ -9,11 +9,13 @@ from webhook.api.cluster_info import ClusterInfo, ClusterInfoObject, cluster_inf
 from webhook.api.objects import Claim, Node, Object, Pod
 from webhook.api.spread_policy import SpreadPolicyObject, spread_policy_of
 from webhook.cluster import volume_records as volumes
+from webhook.cluster.budgets import PodDisruptionBudget, budget_record_of
 from webhook.cluster.controllers import Controller, controller_record_of
 from webhook.cluster.kinds import Kind
 from webhook.cluster.namespaces import namespace_record_of
 from webhook.cluster.node_record import node_record_of
 from webhook.cluster.quota import ResourceQuota, quota_of
+from webhook.cluster.services import Service, revision_selector_of
 from webhook.cluster.view import ClusterView
 from webhook.kube import resources
 from webhook.kube.resources import Resource
@@ -69,6 +71,20 @@ def feeds_of(view: ClusterView) -> dict[Kind, Feed[Any]]:
         controllers(resources.JOBS),
         _namespaced(
             resources.QUOTAS, ResourceQuota, quota_of, view.quotas.store, view.quotas.names
+        ),
+        _namespaced(
+            resources.BUDGETS,
+            PodDisruptionBudget,
+            budget_record_of,
+            view.budgets.store,
+            view.budgets.names,
+        ),
+        _namespaced(
+            resources.SERVICES,
+            Service,
+            revision_selector_of,
+            view.revision_services.store,
+            view.revision_services.names,
         ),
         _namespaced(
             resources.CLAIMS,

@@ -14,6 +14,8 @@ class Kind(StrEnum):
     STATEFUL_SETS = "statefulsets"
     DEPLOYMENTS = "deployments"
     JOBS = "jobs"
+    BUDGETS = "poddisruptionbudgets"
+    SERVICES = "services"
     CLAIMS = "persistentvolumeclaims"
     VOLUMES = "persistentvolumes"
     STORAGE_CLASSES = "storageclasses"
@@ -32,5 +34,12 @@ ESSENTIAL: Kinds = frozenset({Kind.NODES, Kind.PODS})
 FOR_CAPACITY: Kinds = ESSENTIAL | {Kind.CAPACITY_POLICIES}
 # What it takes to say how any pod should be spread. Its volumes and its owner may need more.
 FOR_SPREAD: Kinds = FOR_CAPACITY | {Kind.NAMESPACES, Kind.SPREAD_POLICIES}
+# No pin depends on these, but no pod is moved without them.
+FOR_EVICTION: Kinds = frozenset({Kind.BUDGETS, Kind.SERVICES})
 # These only refine a decision, which goes ahead without them. An older ClusterRole lacks them.
-OPTIONAL: Kinds = frozenset({Kind.DEPLOYMENTS, Kind.JOBS, Kind.CSI_NODES, Kind.VOLUME_ATTACHMENTS})
+OPTIONAL: Kinds = FOR_EVICTION | {
+    Kind.DEPLOYMENTS,
+    Kind.JOBS,
+    Kind.CSI_NODES,
+    Kind.VOLUME_ATTACHMENTS,
+}

@@ -15,6 +15,7 @@ class NamespaceRecord(NamedTuple):
     labels: Labels
     ignored: bool = False
     allows_pins: bool = False
+    declines_rebalancing: bool = False
 
 
 def namespace_record_of(namespace: Object) -> NamespaceRecord:
@@ -23,6 +24,7 @@ def namespace_record_of(namespace: Object) -> NamespaceRecord:
         metadata.labels or {},
         annotations.is_set(annotations.IGNORE, metadata),
         annotations.is_set(annotations.ALLOW_PIN, metadata),
+        annotations.declines_rebalancing(metadata),
     )
 
 

@@ -12,7 +12,7 @@ from webhook.api.selectors import Labels
 MIRROR = "kubernetes.io/config.mirror"
 
 # Each names its ReplicaSets after itself and a hash, and labels their pods with that hash.
-_HASH_LABELS = {"pod-template-hash": "Deployment", "rollouts-pod-template-hash": "Rollout"}
+_HASH_LABELS = {annotations.TEMPLATE_HASH: "Deployment", "rollouts-pod-template-hash": "Rollout"}
 _FREE_REPLACERS = {("apps/v1", "ReplicaSet"), ("apps/v1", "StatefulSet")}
 _PIN_TOLERANT = _FREE_REPLACERS | {("batch/v1", "Job"), ("v1", "ReplicationController")}
 
@@ -56,6 +56,7 @@ class PodIdentity(msgspec.Struct, frozen=True, eq=False, weakref=True):
     mirror: bool = False
     ignored: bool = False
     needs_opt_in: bool = False  # An operator owns the pod, and has not said that it accepts a pin.
+    released: bool = False  # It is being moved, and runs only until its replacement is Ready.
 
     @property
     def is_daemon(self) -> bool:
@@ -72,6 +73,7 @@ def identity_of(metadata: Metadata) -> PodIdentity:
         mirror=MIRROR in (metadata.annotations or ()),
         ignored=annotations.is_set(annotations.IGNORE, metadata),
         needs_opt_in=not (is_tolerated or annotations.is_set(annotations.ALLOW_PIN, metadata)),
+        released=annotations.is_released(metadata),
     )
 
 

@@ -13,12 +13,13 @@ import msgspec
 from msgspec.structs import astuple, replace
 
 from webhook.api import annotations
-from webhook.api.annotations import Pairs, PinNote
+from webhook.api.annotations import MoveNote, Pairs, PinNote
 from webhook.api.errors import InvalidInput
 from webhook.api.memo import Memo
 from webhook.api.objects import Affinity, Metadata, Pod, PodSpec, PodStatus, find_condition
 from webhook.api.requests import Demand, demand_of
 from webhook.api.timestamps import parse_timestamp
+from webhook.cluster.eviction_terms import NO_TERMS, EvictionTerms, eviction_terms_of
 from webhook.cluster.placement import Placement, placement_of
 from webhook.cluster.pod_identity import PodIdentity, identifying_fields, identity_of
 
@@ -53,6 +54,8 @@ class PodRecord(msgspec.Struct, frozen=True, gc=False):
     ready: bool = False
     deletion_cost: int | None = None  # Only a cost that Ballast set.
     foreign_cost: int | None = None  # Anyone else's.
+    eviction: EvictionTerms = NO_TERMS  # Read once it has a node.
+    move: MoveNote | None = None  # Every released pod has one.
 
     @property
     def namespace(self) -> str:
@@ -126,6 +129,8 @@ def record_of(pod: Pod, note: PinNote | None = None) -> PodRecord:
         ready=ready is not None and ready.status == "True",
         deletion_cost=own_cost,
         foreign_cost=(_integer(cost) or 0) if cost is not None and own_cost is None else None,
+        eviction=eviction_terms_of(pod) if node else NO_TERMS,
+        move=annotations.read_move(metadata) if identity.released else None,
     )
 
 

@@ -22,6 +22,7 @@ class PodTable:
         self.tallies = Tallies(nodes, self._namespaces)
         self.holdings = Holdings()
         self.unbound: dict[str, PodRecord] = {}  # By uid.
+        self.released: dict[str, PodRecord] = {}  # Likewise.
         self.demands: dict[Demand, int] = {}  # How many pods, bound or not, have each shape.
         # ReplicaSets whose pods have changed, for whoever keeps deletion costs to take away.
         self.touched: dict[Owner, str] | None = None
@@ -40,6 +41,7 @@ class PodTable:
         fork._nodes, fork._namespaces = nodes, self._namespaces.fork()
         fork.tallies, fork.holdings = Tallies(nodes, fork._namespaces), self.holdings.fork()
         fork.unbound, fork.demands = self.unbound.copy(), self.demands.copy()
+        fork.released = self.released.copy()
         fork.touched, fork.gapped = None, set()
         return fork
 
@@ -113,6 +115,8 @@ class PodTable:
 
     def _enter(self, index: PodIndex, pod: PodRecord) -> None:
         index.by_name[pod.name] = pod
+        if pod.move:
+            self.released[pod.uid] = pod
         row = None
         if pod.node:
             row = self._nodes.bind(pod)
@@ -123,6 +127,7 @@ class PodTable:
 
     def _leave(self, index: PodIndex, pod: PodRecord) -> None:
         del index.by_name[pod.name]
+        self.released.pop(pod.uid, None)
         row = None
         if pod.node:
             row = self._nodes.unbind(pod)

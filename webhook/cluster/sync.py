@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 
 from webhook.api.objects import Metadata, Object
 from webhook.cluster.feeds import Feed, Names, feeds_of
-from webhook.cluster.kinds import ESSENTIAL, OPTIONAL, Kind, Kinds
+from webhook.cluster.kinds import ESSENTIAL, FOR_EVICTION, OPTIONAL, Kind, Kinds
 from webhook.cluster.live import LiveView
 from webhook.cluster.view import ClusterView
 from webhook.kube.client import Client, Forbidden
@@ -18,6 +18,7 @@ T = TypeVar("T", bound=Object)
 
 _TALLY_LIFETIME = 300.0
 _NO_KINDS: Kinds = frozenset()
+_FOR_PLACEMENT = tuple(kind for kind in Kind if kind not in FOR_EVICTION)
 
 
 class _ViewSink(Generic[T]):
@@ -108,7 +109,7 @@ class ClusterSync:
             view.pods.tallies.drop_idle()
 
 
-def snapshot(client: Client, kinds: Iterable[Kind] = Kind) -> ClusterView:
+def snapshot(client: Client, kinds: Iterable[Kind] = _FOR_PLACEMENT) -> ClusterView:
     """The cluster as it is now. Only the rights to list nodes and pods are essential."""
     view = ClusterView()
     every = watches(client, LiveView(view))

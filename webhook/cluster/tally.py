@@ -41,13 +41,13 @@ class PodGroup(NamedTuple):
 
     namespaces: Namespaces
     selector: Selector
-    revision: Revision | None = None  # Leave out the workload's other revisions.
+    revision: Revision | None = None  # Leave out the workload's other revisions, and released pods.
     owner: Owner | None = None  # Count this controller's pods alone.
 
     def includes(self, pod: PodIdentity) -> bool:
         if self.owner and pod.owner != self.owner:
             return False
-        if self.revision and self.revision.is_apart_from(pod.owner):
+        if self.revision and (pod.released or self.revision.is_apart_from(pod.owner)):
             return False
         wanted = self.namespaces
         if isinstance(wanted, str):

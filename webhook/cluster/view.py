@@ -12,7 +12,9 @@ from math import inf
 from webhook.api import annotations
 from webhook.api.cluster_info import ClusterInfo
 from webhook.api.objects import Pod, find_condition
+from webhook.api.selectors import Selector
 from webhook.cluster.bindings import Bindings
+from webhook.cluster.budgets import BudgetRecord
 from webhook.cluster.capacity_policies import CapacityPolicies
 from webhook.cluster.controllers import ControllerRecord, ControllerTable
 from webhook.cluster.copy_on_write import Filed
@@ -47,6 +49,8 @@ class ClusterView:
         self.namespaces = NamespaceTable()
         self.controllers = ControllerTable()
         self.quotas: Filed[Quota] = Filed()
+        self.budgets: Filed[BudgetRecord] = Filed()
+        self.revision_services: Filed[Selector] = Filed()
         self.spread_policies = SpreadPolicies()
         self.capacity_policies = CapacityPolicies()
         self.cluster_infos: dict[str, ClusterInfo] = {}
@@ -66,6 +70,7 @@ class ClusterView:
         fork.namespaces = self.namespaces.copy()
         fork.controllers = self.controllers.fork()
         fork.quotas = self.quotas.fork()
+        fork.budgets, fork.revision_services = self.budgets.fork(), self.revision_services.fork()
         fork.spread_policies = self.spread_policies.fork()
         fork.capacity_policies = self.capacity_policies.fork()
         fork.cluster_infos = self.cluster_infos.copy()

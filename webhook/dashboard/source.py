@@ -13,10 +13,12 @@ from webhook.culling.roster import Roster
 from webhook.culling.summary import Summary, summarize
 from webhook.kube.client import ApiError, Client, Forbidden, NotFound
 from webhook.kube.resources import (
+    BUDGETS,
     CLUSTER_INFOS,
     NODES,
     PODS,
     QUOTAS,
+    SERVICES,
     Resource,
 )
 from webhook.kube.watch import STALE_AFTER, Watch
@@ -26,7 +28,7 @@ from webhook.runtime.supervisor import Supervisor
 _POLL_SECONDS = 10.0
 _ASK_AGAIN_SECONDS = 60.0
 _ESSENTIAL = (NODES, PODS)
-_NOT_SHOWN = (CLUSTER_INFOS, QUOTAS)
+_NOT_SHOWN = (BUDGETS, SERVICES, CLUSTER_INFOS, QUOTAS)
 
 
 class _Right(Enum):

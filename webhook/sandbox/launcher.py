@@ -32,6 +32,8 @@ _WATCHED = (
     resources.PODS,
     resources.NAMESPACES,
     resources.QUOTAS,
+    resources.BUDGETS,
+    resources.SERVICES,
     resources.CLAIMS,
     resources.VOLUMES,
     resources.STORAGE_CLASSES,

@@ -23,12 +23,11 @@ from webhook.culling.targets.custom import (
 )
 from webhook.culling.targets.tables import GroupedTable, ObjectKey, ObjectTable
 from webhook.kube.client import Client
-from webhook.kube.resources import Resource
+from webhook.kube.resources import SERVICES, Resource
 from webhook.runtime.supervisor import Supervisor
 
 WORKSPACES = Resource("kubeflow.org/v1beta1", "Workspace", "workspaces", True)
 WORKSPACE_KINDS = Resource("kubeflow.org/v1beta1", "WorkspaceKind", "workspacekinds", False)
-SERVICES = Resource("v1", "Service", "services", True)
 POD_LABEL = "notebooks.kubeflow.org/workspace-name"
 
 

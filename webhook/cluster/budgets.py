@@ -1,0 +1,61 @@
+"""PodDisruptionBudgets: what each asks for, and what its controller last counted."""
+
+from typing import NamedTuple
+
+from webhook.api.objects import Fields, LabelSelector, Object
+from webhook.api.selectors import NOTHING, Selector, selector_of
+from webhook.cluster.copy_on_write import Filed
+from webhook.cluster.pod_identity import PodIdentity
+
+
+class _BudgetSpec(Fields):
+    selector: LabelSelector | None = None
+    min_available: int | str | None = None
+    max_unavailable: int | str | None = None
+    unhealthy_pod_eviction_policy: str | None = None
+
+
+class _BudgetStatus(Fields):
+    disruptions_allowed: int = 0
+    current_healthy: int = 0
+    desired_healthy: int = 0
+    expected_pods: int = 0
+
+
+class PodDisruptionBudget(Object):
+    spec: _BudgetSpec = _BudgetSpec()
+    status: _BudgetStatus = _BudgetStatus()
+
+
+class BudgetRecord(NamedTuple):
+    name: str
+    selector: Selector
+    min_available: int | str | None = None  # A number of pods, or a percentage such as "50%".
+    max_unavailable: int | str | None = None
+    always_evicts_unready: bool = False
+    disruptions_allowed: int = 0
+    current_healthy: int = 0
+    desired_healthy: int = 0
+    expected_pods: int = 0
+
+
+def budget_record_of(budget: PodDisruptionBudget) -> BudgetRecord:
+    spec, status = budget.spec, budget.status
+    return BudgetRecord(
+        name=budget.metadata.name,
+        # An empty selector covers the whole namespace, and an absent one nothing.
+        selector=NOTHING if spec.selector is None else selector_of(spec.selector),
+        min_available=spec.min_available,
+        max_unavailable=spec.max_unavailable,
+        always_evicts_unready=spec.unhealthy_pod_eviction_policy == "AlwaysAllow",
+        disruptions_allowed=status.disruptions_allowed,
+        current_healthy=status.current_healthy,
+        desired_healthy=status.desired_healthy,
+        expected_pods=status.expected_pods,
+    )
+
+
+def budgets_covering(budgets: Filed[BudgetRecord], pod: PodIdentity) -> list[BudgetRecord]:
+    """The Eviction API refuses a pod that has more than one."""
+    in_namespace = budgets.get(pod.namespace, {}).values()
+    return [budget for budget in in_namespace if budget.selector.matches(pod.labels)]

@@ -1,0 +1,73 @@
+"""What a pod says about being evicted, to Ballast and to other tools.
+
+The API server enforces none of it.
+"""
+
+from functools import lru_cache
+from math import inf
+from typing import NamedTuple
+
+from webhook.api import annotations
+from webhook.api.duration import parse_duration
+from webhook.api.errors import InvalidInput
+from webhook.api.objects import Pod
+from webhook.api.timestamps import parse_timestamp
+
+DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
+SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+DISPOSABLE_VOLUMES = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
+PREFER_NO_EVICTION = "descheduler.alpha.kubernetes.io/prefer-no-eviction"
+EVICT = "descheduler.alpha.kubernetes.io/evict"
+
+
+class EvictionTerms(NamedTuple):
+    undisrupted_until: float = 0.0  # By DO_NOT_DISRUPT, in seconds since the epoch.
+    safe_to_evict: bool | None = None  # "on-completion" is False: a running pod has not completed.
+    prefers_to_stay: bool = False
+    invites_eviction: bool = False  # By EVICT.
+    declines_rebalancing: bool = False
+    has_empty_dir: bool = False  # Of any medium, as `kubectl drain` counts them.
+    # By name: the emptyDirs on disk and the hostPaths that DISPOSABLE_VOLUMES does not list.
+    kept_empty_dirs: tuple[str, ...] = ()
+    kept_host_paths: tuple[str, ...] = ()
+    lists_disposable_volumes: bool = False
+
+    def opt_out(self, now: float) -> str | None:
+        """The annotation by which the pod asks another tool to leave it running, if any."""
+        if now < self.undisrupted_until:
+            return DO_NOT_DISRUPT
+        if self.safe_to_evict is False:
+            return SAFE_TO_EVICT
+        return PREFER_NO_EVICTION if self.prefers_to_stay and not self.invites_eviction else None
+
+
+NO_TERMS = EvictionTerms()
+_SAFETY = {"true": True, "false": False, "on-completion": False}
+_shared_terms = lru_cache(maxsize=256)(EvictionTerms)
+
+
+def eviction_terms_of(pod: Pod) -> EvictionTerms:
+    notes, volumes = pod.metadata.annotations or {}, pod.spec.volumes or ()
+    disposable = [name.strip() for name in notes.get(DISPOSABLE_VOLUMES, "").split(",")]
+    kept = [volume for volume in volumes if volume.name not in disposable]
+    return _shared_terms(
+        _undisrupted_until(pod, notes[DO_NOT_DISRUPT]) if DO_NOT_DISRUPT in notes else 0.0,
+        _SAFETY.get(notes.get(SAFE_TO_EVICT, "").lower()),
+        PREFER_NO_EVICTION in notes,
+        EVICT in notes,
+        annotations.declines_rebalancing(pod.metadata),
+        any(volume.empty_dir for volume in volumes),
+        tuple([each.name for each in kept if each.empty_dir and each.empty_dir.medium != "Memory"]),
+        tuple([each.name for each in kept if each.host_path]),
+        DISPOSABLE_VOLUMES in notes,
+    )
+
+
+def _undisrupted_until(pod: Pod, value: str) -> float:
+    """A duration counts from the pod's start. As for Karpenter, a bad value protects nothing."""
+    if value.lower() == "true":
+        return inf
+    try:
+        return (parse_timestamp(pod.status.start_time) or inf) + parse_duration(value)
+    except InvalidInput:
+        return 0.0
