@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+import yaml
 
 from tests.support.cluster import by_zone
 from tests.support.commands import run_ballast
@@ -32,6 +33,17 @@ def test_json_has_the_cost_the_bound_and_the_nodes():
     plan = plan_json(KUBESURVIVAL, "--catalog", EXAMPLE, "--reserve", "10%", "--single-type")
     assert (plan["hourlyCost"], plan["lowerBound"], plan["gap"]) == (0.3744, 0.3744, 0)
     assert fleet(plan["nodes"]) == {"t3.medium": 9}
+
+
+@pytest.mark.parametrize(("form", "parse"), [("json", json.loads), ("yaml", yaml.safe_load)])
+def test_a_name_with_an_accent_survives_an_ascii_locale(write, form, parse):
+    catalog = write(format_catalog([machine("café 🙂", 1, 4)]), "types.csv")
+    unknown = {"apiVersion": "example.com/v1", "kind": "Farm", "spec": {"replicas": 2}}
+    file = write([app("web", 1), unknown], "été.json")
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    plan = parse(run_ballast("plan", file, "--catalog", catalog, "-o", form, **ascii_only).stdout)
+    assert fleet(plan["nodes"]) == {"café 🙂": 1}
+    assert "été.json" in plan["notModelled"][0]
 
 
 def test_a_first_plan_needs_no_catalogue():

@@ -1,5 +1,6 @@
 """Text files as people save them: with a byte-order mark, in UTF-16, with any line ending."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -19,8 +20,8 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "
 
 
 def source_name(path: str | Path) -> str:
-    """What messages call this file."""
-    return "standard input" if str(path) == STDIN else str(path)
+    """What messages call this file. A name that the locale cannot spell is read as UTF-8."""
+    return "standard input" if str(path) == STDIN else os.fsencode(path).decode(errors="replace")
 
 
 def read_text(path: str | Path, limit: int = MAX_BYTES) -> str:

@@ -1,13 +1,12 @@
 """`ballast catalog`: write the price list that `ballast plan` reads."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from webhook.api.errors import BallastError
-from webhook.cli.output import progress
+from webhook.cli.output import print_file, progress
 from webhook.cli.plan.flags import require_extra
 
 
@@ -36,7 +35,7 @@ def command(
     from webhook.planner.catalog import EXAMPLE, format_catalog
 
     if example:
-        sys.stdout.write(EXAMPLE.read_text(encoding="utf-8"))
+        print_file(EXAMPLE.read_text(encoding="utf-8"))
         return
     if not (region := region.strip().lower()):
         raise typer.BadParameter("name a --region, or pass --example")
@@ -56,4 +55,4 @@ def command(
         raise BallastError(f"no instance type has a Linux on-demand price in {region}")
     for warning in catalog.warnings:
         progress(f"warning: {warning}")
-    sys.stdout.write(format_catalog(catalog.types))
+    print_file(format_catalog(catalog.types))

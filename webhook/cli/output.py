@@ -1,5 +1,6 @@
 """Results go to standard output and progress to standard error, with users' text kept as text."""
 
+import json
 import sys
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
@@ -24,13 +25,24 @@ def progress(message: str) -> None:
 
 
 def print_data(data: object, format_: str) -> None:
-    """Print dicts, dataclasses or msgspec structs as JSON or YAML."""
-    import msgspec
+    """Print dicts, dataclasses or msgspec structs as JSON or YAML.
 
+    Both have escapes of their own, so the output is ASCII, and means the same in every locale.
+    """
+    import msgspec
+    import yaml
+
+    plain = msgspec.json.decode(msgspec.json.encode(data))
     if format_ == Format.YAML:
-        sys.stdout.write(msgspec.yaml.encode(data).decode())
+        yaml.dump(plain, sys.stdout, yaml.CSafeDumper, sort_keys=False)
     else:
-        print(msgspec.json.format(msgspec.json.encode(data), indent=2).decode())
+        print(json.dumps(plain, indent=2))
+
+
+def print_file(text: str) -> None:
+    """Print what is meant to be saved, such as CSV, in UTF-8 whatever the locale."""
+    sys.stdout.flush()
+    sys.stdout.buffer.write(text.encode())
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
