@@ -24,7 +24,6 @@ spec:
   dnsNames:
     - ballast.ballast-system.svc
     - ballast.ballast-system.svc.cluster.local
-    - "ballast"
   # Replicas show this certificate to each other when clientCA is set.
   usages: [digital signature, server auth, client auth]
   privateKey: {algorithm: ECDSA, size: 256, rotationPolicy: Always}

@@ -31,7 +31,8 @@ webhook:
   annotations:
     # AKS otherwise rewrites each namespaceSelector, and so fights Helm and Argo CD for that field.
     admissions.enforcer/disabled: "true"
-# The schedulers whose pods are pinned. Empty: default-scheduler and ballast-scheduler.
+# The schedulers whose pods are pinned. Empty: default-scheduler, ballast-scheduler and GKE's
+# gke.io/optimize-utilization-scheduler.
 schedulerNames: []
 
 # ---- Reaching the webhook

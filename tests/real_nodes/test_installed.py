@@ -1,10 +1,15 @@
 """What an operator checks after `helm install`."""
 
+from base64 import b64decode
+
 import pytest
+from cryptography import x509
 
 from tests.support.cluster import by_zone
 from tests.support.installs import IMAGE_PYTHON
 from tests.support.waiting import eventually
+from webhook.kube.resources import SECRETS
+from webhook.tls.authority import hosts_of
 
 # The image has no `kill` but the shell's.
 KILL_THE_CULLER = ("sh", "-c", "kill -9 $(cat /proc/1/task/1/children)")
@@ -65,3 +70,9 @@ def test_it_trusts_a_ca_that_the_images_python_would_refuse(ballast):
     with pytest.raises(AssertionError, match=r"Missing \w+ Key Identifier"):
         ballast.run_in(pod, "webhook", "python", "-c", plain_request)
     assert "b-0" in ballast.run_in(pod, "webhook", "ballast", "capacity")
+
+
+def test_a_moved_install_keeps_the_name_that_kustomizes_scheduler_checks(cluster, ballast):
+    issued = cluster.client.get(SECRETS, "ballast-tls", ballast.namespace)["data"]["tls.crt"]
+    names = hosts_of(x509.load_pem_x509_certificate(b64decode(issued)))
+    assert {"ballast.platform.svc", "ballast.ballast-system.svc"} <= names

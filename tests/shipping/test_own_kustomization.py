@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 import shutil
 
 import pytest
+import yaml
 
 from tests.support.helm import by_name
 from tests.support.installs import CHECKOUT
@@ -37,9 +39,27 @@ def exclusions(objects):
 def test_a_namespace_moves_everything_that_names_it(build, fields):
     objects = build(namespace="platform", **fields)
     assert exclusions(objects) == [["platform", "kube-system"]] * 2
-    # The scheduler's --leader-elect-resource-namespace overrides this one.
+    # The scheduler's --leader-elect-resource-namespace overrides the first. The second is only the
+    # name that it checks, which each certificate keeps.
     text = json.dumps(list(objects.values())).replace('resourceNamespace: \\"ballast-system', "")
-    assert "ballast-system" not in text
+    assert "ballast-system" not in re.sub(r'ballast\.ballast-system\.svc(?=["\\])', "", text)
+
+
+@pytest.mark.parametrize("namespace", ["ballast-system", "platform"])
+def test_cert_manager_is_asked_for_the_names_that_both_callers_check(build, namespace):
+    resources = ["certs", "manifests/scheduler/second"]
+    objects = build(namespace=namespace, resources=resources, transformers=["certs/namespace"])
+    (config,) = (each["data"] for each in objects.values() if each["kind"] == "ConfigMap")
+    checked = yaml.safe_load(config["config.yaml"])["extenders"][0]["tlsConfig"]["serverName"]
+    assert checked == "ballast.ballast-system.svc", "the only name in many an issued certificate"
+    names = objects["Certificate", "ballast"]["spec"]["dnsNames"]
+    assert {checked, f"ballast.{namespace}.svc"} <= set(names)
+
+
+def test_the_scheduler_for_openshift_names_no_user(build):
+    objects = build(resources=["manifests", "manifests/scheduler/openshift"])
+    pod = objects["Deployment", "ballast-scheduler"]["spec"]["template"]["spec"]
+    assert sorted(pod["securityContext"]) == ["runAsNonRoot", "seccompProfile"]
 
 
 def test_the_example_works_wherever_it_is_copied(control_plane, tmp_path):

@@ -161,7 +161,8 @@ def command(
         tls.refresh()
     else:
         lifetimes = Lifetimes(leaf_lifetime, authority_lifetime)
-        hosts = [*names, *LOOPBACK]
+        # A kustomization's `namespace` does not reach the name that the second scheduler checks.
+        hosts = [*dict.fromkeys([*names, f"{name}.{DEFAULT_NAMESPACE}.svc"]), *LOOPBACK]
         tls = certificates.Managed(
             keychain, client, home, hosts, lifetimes, client_ca_file, Names(name)
         )

@@ -40,7 +40,6 @@ spec:
   dnsNames:
     - {{ include "ballast.host" . }}
     - {{ include "ballast.host" . }}.cluster.local
-    - {{ quote $name }}
   # Replicas show this certificate to each other when clientCA is set.
   usages: [digital signature, server auth, client auth]
   privateKey: {algorithm: ECDSA, size: 256, rotationPolicy: Always}

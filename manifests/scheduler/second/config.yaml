@@ -20,5 +20,5 @@ extenders:
     httpTimeout: 2s
     enableHTTPS: true
     tlsConfig:
-      serverName: "ballast"
+      serverName: ballast.ballast-system.svc
       caFile: /etc/ballast/ca/ca.crt

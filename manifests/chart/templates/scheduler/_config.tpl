@@ -21,7 +21,7 @@ extenders:
     httpTimeout: 2s
     enableHTTPS: true
     tlsConfig:
-      serverName: {{ include "ballast.fullname" . | quote }}
+      serverName: {{ include "ballast.host" . }}
       caFile: /etc/ballast/ca/ca.crt
       {{- if .Values.scheduler.clientCertSecretName }}
       certFile: /etc/ballast/client/tls.crt
