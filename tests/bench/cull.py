@@ -1,69 +1,69 @@
-"""Does the culler check 5,000 notebooks, 5% of them hanging, within 60 s and 200 MiB?
+"""How long does a check of 5,000 servers take, 5% of them hanging, and in how much memory?
 
-The culler and the control plane are real; one small aiohttp server plays every Jupyter.
+The culler is real, and so is the control plane, or with --hub the hub and its proxy. One small
+aiohttp server plays every Jupyter.
 
-    python -m tests.bench.cull [--notebooks 5000]
+    python -m tests.bench.cull [--hub] [--notebooks 5000]
 """
 
 import argparse
-import asyncio
 import os
 import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
-from aiohttp import web
-
+from tests.culling import stand_in
 from tests.culling.harness import UNSET, Daemon
-from tests.culling.servers import DAY, HOUR, stamp
+from tests.culling.hub import Hub, token
 from tests.support.waiting import eventually
-from webhook.sandbox import launcher, loopback
+from webhook.sandbox import launcher
 from webhook.sandbox.control_plane import Sandbox
 from webhook.sandbox.notebooks import NOTEBOOKS, install_crd, notebook
-from webhook.sandbox.processes import free_port
+from webhook.sandbox.processes import Processes
 
 PERIOD = 60
-MEMORY_MIB = 200
+MEMORY_MIB = 150
 NAMESPACES = 50
 ENDED = "ballast_culler_last_pass_timestamp_seconds"
+SETTINGS = UNSET | {"ENABLE_CULLING": "true", "WARNING_TIME": "0"}
 # Of every twenty notebooks.
 MIX = ["hanging", "overdue", *["busy"] * 4, *["idle"] * 14]
 
 
-def play_jupyter(port):
-    started, worked = stamp(9 * DAY), {"overdue": stamp(3 * DAY), "idle": stamp(HOUR)}
-
-    async def answer(request):
-        kind = request.match_info["name"].partition("-")[0]
-        if kind == "hanging":
-            await asyncio.Event().wait()
-        last = worked.get(kind) or stamp()
-        state = "busy" if kind == "busy" else "idle"
-        bodies = {
-            "api/status": {"started": started, "last_activity": last},
-            "api/kernels": [{"id": "k", "execution_state": state, "last_activity": last}] * 3,
-            "api/terminals": [{"name": "1", "last_activity": last}],
-        }
-        if (body := bodies.get(request.match_info["path"])) is None:
-            raise web.HTTPNotFound
-        return web.json_response(body)
-
-    app = web.Application()
-    app.router.add_get("/notebook/{namespace}/{name}/{path:.*}", answer)
-    web.run_app(app, host="127.0.0.1", port=port, backlog=1024, handler_cancellation=True)
-
-
-def create_notebooks(sandbox, count):
-    for index in range(NAMESPACES):
-        sandbox.add_namespace(f"team-{index}")
-
+@contextmanager
+def on_kubeflow(names):
     def create(index):
-        name = f"{MIX[index % len(MIX)]}-{index}"
-        sandbox.client.create(NOTEBOOKS, notebook(f"team-{index % NAMESPACES}", name, gpus=1))
+        namespace = f"team-{index % NAMESPACES}"
+        sandbox.client.create(NOTEBOOKS, notebook(namespace, names[index], gpus=1))
 
-    with ThreadPoolExecutor(8) as threads:
-        list(threads.map(create, range(count)))
+    with Sandbox() as sandbox:
+        kubeconfig = launcher.install(sandbox).kubeconfig
+        install_crd(sandbox)
+        for index in range(NAMESPACES):
+            sandbox.add_namespace(f"team-{index}")
+        with ThreadPoolExecutor(8) as threads:
+            list(threads.map(create, range(len(names))))
+        url = f"http://127.0.0.1:{stand_in.start(sandbox.processes)}/{{namespace}}/{{name}}"
+        argv = [*launcher.COMMAND, "cull", f"--kubeconfig={kubeconfig}", f"--notebook-url={url}"]
+        yield Daemon(sandbox.processes, argv, SETTINGS)
+
+
+@contextmanager
+def on_a_hub(names):
+    """The hub dates each start, so there a server is overdue only by a limit that is soon over."""
+    with Processes() as processes:
+        hub, port = Hub(processes, activity_interval=300), stand_in.start(processes)
+        hub.spawn(*(name for name in names if "overdue" not in name), port=port)
+        hub.spawn(*(name for name in names if "overdue" in name), port=port, profile="brief")
+        env = {
+            "JUPYTERHUB_API_TOKEN": token("culler"),
+            "KUBECONFIG": os.devnull,
+            "PROFILE_IDLE_TIME": "brief=1ms",
+        }
+        flags = (f"--jupyterhub-url={hub.url}", f"--state-file={processes.directory}/clocks")
+        yield Daemon(processes, [*launcher.COMMAND, "cull", *flags], SETTINGS | env)
 
 
 def peak_mib(pid):
@@ -92,7 +92,7 @@ def measure(culler, count):
         print(f"{name} pass: {times[-1]:.1f} s, {times[-1] / PERIOD:.2f} of the period; {work}")
         before = after
     assert culler.metric("ballast_notebooks") == count
-    assert culler.metric("notebook_culling_total") == len(
+    assert culler.metric("ballast_notebook_stops_by_kind_total") == len(
         range(count)[MIX.index("overdue") :: len(MIX)]
     )
     return max(times)
@@ -101,21 +101,11 @@ def measure(culler, count):
 def main(argv):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--notebooks", type=int, default=5000)
-    count = parser.parse_args(argv).notebooks
-    with Sandbox() as sandbox:
-        kubeconfig = launcher.install(sandbox).kubeconfig
-        install_crd(sandbox)
-        create_notebooks(sandbox, count)
-        port = free_port()
-        code = f"from tests.bench.cull import play_jupyter; play_jupyter({port})"
-        servers = sandbox.processes.start("servers", [sys.executable, "-c", code])
-        servers.wait_until(lambda: loopback.answers(port, "/notebook/a/idle/api/status"))
-
-        template = f"http://127.0.0.1:{port}/notebook/{{namespace}}/{{name}}"
-        argv = [*launcher.COMMAND, "cull", f"--kubeconfig={kubeconfig}", "--notebook-url", template]
-        culler = Daemon(
-            sandbox.processes, argv, UNSET | {"ENABLE_CULLING": "true", "WARNING_TIME": "0"}
-        )
+    parser.add_argument("--hub", action="store_true")
+    options = parser.parse_args(argv)
+    count = options.notebooks
+    names = [f"{MIX[index % len(MIX)]}-{index}" for index in range(count)]
+    with (on_a_hub if options.hub else on_kubeflow)(names) as culler:
         worst = measure(culler, count)
         memory = peak_mib(culler.process.pid)
         states = ("active", "idle", "unknown", "stopped")
