@@ -5,7 +5,6 @@ import os
 import pytest
 
 from tests.support.cluster import Cluster
-from tests.support.waiting import eventually
 from webhook.sandbox import launcher
 from webhook.sandbox.control_plane import Sandbox
 
@@ -80,8 +79,6 @@ def ballast(request, cluster, installed):
     if not (installed.running and installed.flags == flags and installed.ready):
         installed.start(*flags)
     launcher.connect(installed)
-    # A replica stays ready while a watch recovers from a fault, but pins nothing until it has.
-    eventually(lambda: installed.metric("ballast_cache_stale"), 0)
     cluster.catch_up = installed.catch_up
     already_logged = len(installed.process.output())
     yield installed

@@ -428,6 +428,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Valid")].status
       name: Valid
       type: string
+    - jsonPath: .status.conditions[?(@.type=="DomainsFound")].status
+      name: Found
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date

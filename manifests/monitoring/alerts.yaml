@@ -44,6 +44,21 @@ groups:
         annotations:
           summary: "{{ $value }} pinned pods cannot be scheduled in their domain."
 
+      # Long enough for a rollout or a drain to end, and for rebalancing to have its turn.
+      - alert: BallastWorkloadSkewed
+        expr: max by (workload_namespace, kind, workload, key) (ballast_workload_skew) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.workload_namespace }}/{{ $labels.workload }} stays at a skew of {{ $value }}."
+
+      - alert: BallastWorkloadUnsteered
+        expr: max by (workload_namespace, kind, workload, reason) (ballast_workload_unsteered) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.workload_namespace }}/{{ $labels.workload }} no longer gets pins: {{ $labels.reason }}."
+
       # A 90-day certificate is renewed with 30 days left, so by now renewal has failed for 16.
       - alert: BallastCertificateExpiring
         expr: min by (certificate) (ballast_certificate_expiry_timestamp_seconds) - time() < 14 * 86400

@@ -14,6 +14,8 @@ tests:
       - {series: 'ballast_connections_dropped_total{reason="Handshake"}', values: 0x10 2x120}
       - {series: 'ballast_loop_restarts_total{loop="rescue"}', values: 0x10 1x120}
       - {series: ballast_stranded_pods, values: 0x10 3 3 0x120}
+      - {series: 'ballast_workload_skew{workload="web"}', values: _x10 3x20 stale}
+      - {series: 'ballast_workload_unsteered{workload="web"}', values: _x10 1x5 stale}
       - series: 'ballast_certificate_expiry_timestamp_seconds{certificate="serving"}'
         values: 2592000x130
       - {series: 'ballast_certificate_expiry_timestamp_seconds{certificate="ca"}', values: NaN NaN}
@@ -50,6 +52,10 @@ tests:
       - {series: 'ballast_loop_restarts_total{loop="rescue"}', values: 0+2x130}
       - {series: 'ballast_stranded_pods{instance="one"}', values: 3x130}
       - {series: 'ballast_stranded_pods{instance="two"}', values: 3x130}
+      - series: 'ballast_workload_skew{workload_namespace="shop",workload="web",key="zone"}'
+        values: 4x130
+      - series: 'ballast_workload_unsteered{workload_namespace="shop",workload="db",reason="NoRoom"}'
+        values: 1x130
       - series: 'ballast_certificate_expiry_timestamp_seconds{certificate="serving"}'
         values: 1123200x130
       - series: 'ballast_certificate_expiry_timestamp_seconds{certificate="ca"}'
@@ -94,6 +100,18 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: "3 pinned pods cannot be scheduled in their domain."
+      - alertname: BallastWorkloadSkewed
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: {severity: warning, workload_namespace: shop, workload: web, key: zone}
+            exp_annotations:
+              summary: "shop/web stays at a skew of 4."
+      - alertname: BallastWorkloadUnsteered
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, workload_namespace: shop, workload: db, reason: NoRoom}
+            exp_annotations:
+              summary: "shop/db no longer gets pins: NoRoom."
       - alertname: BallastCertificateExpiring
         eval_time: 61m
         exp_alerts:

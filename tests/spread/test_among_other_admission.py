@@ -80,7 +80,7 @@ def is_refused(cluster, name):
 
 def test_an_injected_sidecar_moves_the_pin_to_a_zone_that_fits(cluster, later_webhook):
     cluster.add_zone("a", 4, cpu=4)
-    cluster.add_zone("b", 1, cpu=8)
+    cluster.add_zone("b", 2, cpu=8)
     sidecar = {"name": "proxy", "image": "pause", "resources": {"requests": {"cpu": "6"}}}
     patch = json.dumps([{"op": "add", "path": "/spec/containers/-", "value": sidecar}]).encode()
     later_webhook(
@@ -90,8 +90,8 @@ def test_an_injected_sidecar_moves_the_pin_to_a_zone_that_fits(cluster, later_we
             "patch": base64.b64encode(patch).decode(),
         }
     )
-    web = cluster.deploy(replicas=1, spread=by_zone())
-    assert web.pins() == web.pods_by_zone() == {"b": 1}
+    web = cluster.deploy(replicas=2, spread=by_zone(hard=False))
+    assert web.pins() == web.pods_by_zone() == {"b": 2}
 
 
 def test_pods_refused_by_a_later_webhook_skew_nothing(cluster, later_webhook):
@@ -104,7 +104,7 @@ def test_pods_refused_by_a_later_webhook_skew_nothing(cluster, later_webhook):
 
     later_webhook(refuse_zone_c_at_first)
     web = cluster.deploy(replicas=12, spread=by_zone())
-    assert next(refusals, None) is None
+    assert cluster.events(reason="FailedCreate")
     assert web.pods_by_zone() == {"a": 4, "b": 4, "c": 4}
 
 

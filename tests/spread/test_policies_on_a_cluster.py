@@ -52,7 +52,7 @@ def test_a_spot_ratio_holds_through_a_rollout_and_a_scale_down(cluster, spot, on
         valid = [condition["status"] for condition in found.get("conditions", ())]
         return found.get("matchedPods"), found.get("domains"), found.get("skew"), valid
 
-    eventually(status, (10, ten, 0, ["True"]))
+    eventually(status, (10, ten, 0, ["True", "True"]))
 
 
 def test_hostname_pins_keep_a_restart_even(cluster):
@@ -153,12 +153,12 @@ def test_an_autoscaler_that_starts_from_one_zone_opens_the_others(cluster, decla
 
 def test_a_soft_pin_whose_zone_fills_evicts_nobody_and_runs_elsewhere(cluster, resume_scheduler):
     cluster.add_zones(a=1, b=1)
-    web = cluster.deploy(replicas=1, spread=by_zone(hard=False), wait=False)
-    (zone,) = eventually(web.pins)
-    fill(cluster, f"{zone}-0")
+    web = cluster.deploy(replicas=2, spread=by_zone(hard=False), wait=False)
+    eventually(web.pins, {"a": 1, "b": 1})
+    fill(cluster, "a-0")
     resume_scheduler()
-    eventually(web.pods_by_zone, {"b" if zone == "a" else "a": 1})
-    assert "deletionTimestamp" not in cluster.pod(f"filler-{zone}-0")["metadata"]
+    eventually(web.pods_by_zone, {"b": 2})
+    assert "deletionTimestamp" not in cluster.pod("filler-a-0")["metadata"]
 
 
 def test_a_soft_pod_that_could_preempt_is_left_free_to_go_where_there_is_room(
@@ -170,23 +170,24 @@ def test_a_soft_pod_that_could_preempt_is_left_free_to_go_where_there_is_room(
     for node in ("a-0", "b-0"):
         cluster.create_pod(f"small-{node}", nodeName=node)
     details = {"spread": by_zone(hard=False), "priorityClassName": "high", "cpu": 8}
-    web = cluster.deploy(replicas=1, wait=False, **details)
-    assert eventually(web.pins) == {None: 1}
+    web = cluster.deploy(replicas=2, wait=False, **details)
+    eventually(web.pins, {None: 2})
     cluster.create_pod("large", cpu=15, nodeName="a-0")
+    cluster.add_node("b-1", "b")
     resume_scheduler()
-    assert web.wait().pods_by_zone() == {"b": 1}
-    assert len(cluster.pods()) == 4
+    assert web.wait().pods_by_zone() == {"b": 2}
+    assert len(cluster.pods()) == 5
 
 
 def test_when_a_zone_fails_its_replica_is_rescued_but_a_bare_pod_is_not(cluster, resume_scheduler):
     cluster.add_zones(a=1)
     cluster.create_pod("bare", spread=by_zone())
-    web = cluster.deploy(replicas=1, spread=by_zone(), wait=False)
-    eventually(web.pins, {"a": 1})
     cluster.add_zones(b=1)
+    web = cluster.deploy(replicas=2, spread=by_zone(), wait=False)
+    eventually(web.pins, {"a": 1, "b": 1})
     cluster.cordon("a-0")
     resume_scheduler()
-    eventually(web.pods_by_zone, {"b": 1})
+    eventually(web.pods_by_zone, {"b": 2})
     assert cluster.client.get(PODS, "bare", cluster.namespace)["spec"]["nodeSelector"] == {
         ZONE: "a"
     }

@@ -55,6 +55,7 @@ class SpreadPolicy(NamedTuple):
     fallback_after: float | None = None
     audit: bool = False
     generation: int = 0
+    uid: str = ""
     error: str = ""  # A policy with an error selects nothing.
 
     @property
@@ -83,6 +84,7 @@ def spread_policy_of(policy: SpreadPolicyObject) -> SpreadPolicy:
             fallback_after=_fallback(spec.fallback_after),
             audit=spec.mode == "Audit",
             generation=generation,
+            uid=policy.metadata.uid,
         )
     except msgspec.ValidationError as error:
         message = str(error).replace("`$", "`spec")

@@ -16,6 +16,7 @@ from webhook.api.errors import BallastError
 
 COMMANDS = (
     "demo",
+    "workloads",
     "capacity",
     "fit",
     "explain",

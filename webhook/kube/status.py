@@ -7,16 +7,20 @@ from webhook.kube.client import Client, Json, NotFound
 from webhook.kube.resources import Resource
 
 
-def validity(generation: int, error: str, now: float) -> Json:
-    """The part of a status that says whether the spec could be read."""
-    condition = {
-        "type": "Valid",
-        "status": "False" if error else "True",
-        "reason": "InvalidSpec" if error else "Accepted",
-        "message": error,
+def condition(kind: str, holds: bool, reason: str, message: str, now: float) -> Json:
+    return {
+        "type": kind,
+        "status": str(holds),
+        "reason": reason,
+        "message": message,
         "lastTransitionTime": format_timestamp(now),
     }
-    return {"observedGeneration": generation, "conditions": [condition]}
+
+
+def validity(generation: int, error: str, now: float) -> Json:
+    """The part of a status that says whether the spec could be read."""
+    valid = condition("Valid", not error, "InvalidSpec" if error else "Accepted", error, now)
+    return {"observedGeneration": generation, "conditions": [valid]}
 
 
 def write_status(client: Client, resource: Resource, name: str, status: Json) -> None:

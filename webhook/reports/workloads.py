@@ -1,6 +1,6 @@
 """Each workload's pods by domain, and what it would lose with its largest zone."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from webhook.cluster.view import ClusterView
 from webhook.scheduling.skew import all_domains
 from webhook.spread.balance import balance_of
 from webhook.spread.rules import SpreadRule, rules_for, siblings
+from webhook.spread.workloads import Samples, WorkloadName, bare_group, by_workload
 
 # A workload that asks for no spread has broken no promise. It counts as skewed only if an even
 # spread would take this share of its pods out of the fullest zone: 4/1/1 does, 101/100/99 does not.
@@ -56,15 +57,10 @@ class Surveyed(NamedTuple):
     samples: list[PodRecord]  # One pod of each identity. The first is of the largest.
 
 
-_Name = tuple[str, str, str]  # Namespace, kind and name.
-_Samples = list[tuple[PodRecord, int]]
-
-
-def survey_workloads(view: ClusterView) -> list[Surveyed]:
+def survey_workloads(view: ClusterView, namespace: str | None = None) -> list[Surveyed]:
     """Worst first."""
     found = []
-    for name, members in _by_workload(view).items():
-        members.sort(key=lambda member: -member[1])
+    for name, members in by_workload(view, namespace).items():
         found.append(Surveyed(_workload(view, name, members), [pod for pod, _ in members]))
     return sorted(found, key=lambda each: _severity(each.workload))
 
@@ -74,33 +70,9 @@ def zone_rule(pod: PodRecord) -> SpreadRule:
     return SpreadRule(Constraint(ZONE, hard=False), siblings(pod), adds=1, own=False, policy=None)
 
 
-def _by_workload(view: ClusterView) -> dict[_Name, _Samples]:
-    workloads: dict[_Name, _Samples] = defaultdict(list)
-    for pod, size in view.pods.samples():
-        identity = pod.identity
-        if identity.mirror or identity.is_daemon:
-            continue
-        if identity.owner:
-            workloads[
-                identity.namespace, *view.controllers.workload_of(pod.namespace, identity.owner)
-            ].append((pod, size))
-        elif group := _bare_group(pod):
-            workloads[identity.namespace, "Pods", str(group.selector)].append((pod, size))
-    return workloads
-
-
-def _bare_group(pod: PodRecord) -> PodGroup | None:
-    """Pods with no controller are a workload only if a constraint of theirs makes them one."""
-    for constraint in pod.placement.constraints:
-        selector = constraint.selector_for(pod.identity.labels)
-        if selector and selector.matches(pod.identity.labels):
-            return PodGroup(pod.namespace, selector)
-    return None
-
-
-def _workload(view: ClusterView, name: _Name, members: _Samples) -> RunningWorkload:
+def _workload(view: ClusterView, name: WorkloadName, members: Samples) -> RunningWorkload:
     sample = members[0][0]
-    groups = [_bare_group(sample) or siblings(sample)]
+    groups = [bare_group(sample) or siblings(sample)]
     if sample.identity.owner:  # During a rollout there are several ReplicaSets.
         groups = list(dict.fromkeys(siblings(pod) for pod, _ in members))
     zones = all_domains(view.nodes, ZONE)

@@ -21,6 +21,7 @@ class Reason(StrEnum):
     GATED = "SchedulingGated"
     OTHER_SCHEDULER = "OtherScheduler"
     OPTED_OUT = "OptedOut"
+    NOT_SELECTED = "NamespaceNotSelected"
     NOT_OPTED_IN = "OwnerNotOptedIn"
     REPLACED = "OwnerReplacesPinnedPods"
     BUFFER = "CapacityBuffer"
@@ -64,6 +65,7 @@ _MEANINGS = {
     Reason.GATED: "the pod has scheduling gates, and the cluster may change before they lift",
     Reason.OTHER_SCHEDULER: "the pod's scheduler is not listed in --scheduler-name",
     Reason.OPTED_OUT: "the pod or its namespace has opted out",
+    Reason.NOT_SELECTED: "the webhook is not called for pods of this namespace",
     Reason.NOT_OPTED_IN: "an operator owns the pod, and may take a pin for a change to undo",
     Reason.REPLACED: "the pod's owner kept replacing healthy pinned pods, so for now it gets none",
     Reason.BUFFER: "Cluster Autoscaler is trying out a buffer's pod, and would copy its pin",

@@ -10,7 +10,7 @@ from webhook.cluster.kinds import FOR_SPREAD, OPTIONAL, Kind
 from webhook.cluster.live import LiveView
 from webhook.kube.client import Client
 from webhook.runtime.supervisor import Supervisor
-from webhook.spread.controllers import costs, rescue, status
+from webhook.spread.controllers import costs, monitor, rescue, status
 from webhook.spread.rescue import stranded_for
 
 
@@ -26,6 +26,8 @@ def start(
 
     writer = status.StatusWriter(client, live)
     supervisor.every_while(may_write(), "spread-status", status.PERIOD, writer.step, writer.pause)
+    watcher = monitor.Monitor(client, live, settings)
+    supervisor.every_while(may_write(), "workloads", monitor.PERIOD, watcher.step, watcher.pause)
     if settings.mode is Mode.ENFORCE and settings.rescue:
         rescuer = rescue.Rescuer(client, live, settings)
         supervisor.every_while(may_write(), "rescue", rescue.PERIOD, rescuer.step)

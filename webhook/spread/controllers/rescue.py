@@ -1,7 +1,6 @@
 """Deletes pods that their pins have stranded, so that their controllers try again."""
 
 import logging
-import time
 from collections.abc import Hashable
 
 from prometheus_client import Counter
@@ -13,6 +12,7 @@ from webhook.cluster.pod_record import PodRecord, record_of
 from webhook.kube.client import ApiError, Client, Conflict, NotFound
 from webhook.kube.events import EventRecorder
 from webhook.kube.resources import PODS
+from webhook.runtime.pace import Pace
 from webhook.spread.controllers.autoscalers import Autoscalers
 from webhook.spread.rescue import Rescue, RescueCause, assess, is_due, stranded_for
 
@@ -25,8 +25,6 @@ PERIOD = 0.2
 _PER_STEP = 2
 _LOOK_AGAIN = 1.0
 _ASK_AGAIN = 10.0
-# A step is followed by a rest this many times as long as it spent thinking.
-_REST = 10
 
 _EXPLANATIONS = {
     RescueCause.FALLBACK: "which did not take it within the policy's fallbackAfter",
@@ -46,20 +44,20 @@ class Rescuer:
         self._not_before: dict[Hashable, float] = {}  # By pod uid, or by what identical pods share.
         self._unexplained_since: dict[str, float] = {}
         self._stranded: list[PodRecord] = []
-        self._rests_until = 0.0
+        self._pace = Pace(10)
 
     def step(self) -> None:
-        now, started = self._live.clock(), time.thread_time()
-        if time.monotonic() < self._rests_until:
+        if self._pace.is_resting:
             return
+        now = self._live.clock()
         with self._live as view:
             waiting = list(view.pods.unbound.values())
         self._stranded = [pod for pod in waiting if stranded_for(pod, now) is not None]
         self._not_before = {key: at for key, at in self._not_before.items() if at > now}
         uids = {pod.uid for pod in self._stranded}
         self._unexplained_since = {u: at for u, at in self._unexplained_since.items() if u in uids}
-        self._rescue_some(now)
-        self._rests_until = time.monotonic() + _REST * (time.thread_time() - started)
+        with self._pace.working():
+            self._rescue_some(now)
 
     def _rescue_some(self, now: float) -> None:
         served = set()

@@ -3,27 +3,32 @@
 import time
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 from prometheus_client import Gauge
 
+from webhook.api.objects import Metadata
 from webhook.api.spread_policy import SpreadPolicy
 from webhook.cluster.live import LiveView
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.tally import PodGroup
 from webhook.cluster.view import ClusterView
 from webhook.kube.client import Client
-from webhook.kube.resources import SPREAD_POLICIES
-from webhook.kube.status import validity, write_status
+from webhook.kube.events import EventRecorder
+from webhook.kube.resources import PODS, SPREAD_POLICIES
+from webhook.kube.status import condition, validity, write_status
+from webhook.runtime.pace import Pace
+from webhook.scheduling.node_selection import reached_by
 from webhook.spread.balance import balance_of
 from webhook.spread.rules import rules_for
 from webhook.spread.scope import is_exempt
+from webhook.spread.spelling import Mismatch, mismatch_of
 
 SKEW = Gauge("ballast_spread_skew", "The worst skew among a policy's workloads.", ["policy"])
 
 PERIOD = 1.0
-# A pass over a large cluster is followed by a rest this many times as long: 2% of one core.
-_REST = 50
+_EVENTS_PER_STEP = 20
 _MAX_DOMAINS_SHOWN = 100
 
 
@@ -40,29 +45,32 @@ class StatusWriter:
     def __init__(self, client: Client, live: LiveView) -> None:
         self._client = client
         self._live = live
+        self._events = EventRecorder(client)
+        self._pace = Pace(50)
         self._written: dict[str, tuple[SpreadPolicy, dict[str, Any]]] = {}
-        self._next_pass = 0.0
+        self._told: set[str] = set()  # The uids of Pending pods that have had their Event.
 
     def pause(self) -> None:
         self._written.clear()
         SKEW.clear()
 
     def step(self) -> None:
-        started = time.thread_time()
-        if time.monotonic() < self._next_pass:
+        if self._pace.is_resting:
             return
-        view = self._live.fork()
-        policies = view.spread_policies.by_name
-        reaches = {name: _Reach() for name in policies}
-        for pod, size in view.pods.samples() if policies else ():
-            self._add(view, reaches, pod, size)
-        self._next_pass = time.monotonic() + _REST * (time.thread_time() - started)
+        with self._pace.working():
+            view = self._live.fork()
+            policies = view.spread_policies.by_name
+            reaches = {name: _Reach() for name in policies}
+            for pod, size in view.pods.samples() if policies else ():
+                self._add(view, reaches, pod, size)
+            mismatches = {name: mismatch_of(view.nodes, each) for name, each in policies.items()}
 
         for name in self._written.keys() - policies.keys():
             del self._written[name]
             SKEW.remove(name)
         for name, policy in policies.items():
-            self._write(policy, reaches[name])
+            self._write(policy, reaches[name], mismatches[name])
+        self._tell_waiting_pods(view, mismatches)
 
     def _add(
         self, view: ClusterView, reaches: dict[str, _Reach], pod: PodRecord, size: int
@@ -88,12 +96,15 @@ class StatusWriter:
                 reach.domains.update(balance.pods)
                 reach.skew = max(reach.skew, balance.skew)
 
-    def _write(self, policy: SpreadPolicy, reach: _Reach) -> None:
+    def _write(self, policy: SpreadPolicy, reach: _Reach, mismatch: Mismatch | None) -> None:
         before, written = self._written.get(policy.name, (None, {}))
-        valid = (
-            written if before is policy else validity(policy.generation, policy.error, time.time())
-        )
+        found = condition("DomainsFound", not mismatch, *(mismatch or ("OnNodes", "")), time.time())
+        valid = validity(policy.generation, policy.error, time.time())
+        if before is policy:
+            valid["conditions"], known = written["conditions"][:1], written["conditions"][-1]
+            found = known if known["message"] == found["message"] else found
         status = valid | {
+            "conditions": valid["conditions"] + ([] if policy.error else [found]),
             "matchedPods": reach.matched,
             "overriddenPods": reach.overridden,
             "workloads": len(reach.groups),
@@ -102,5 +113,22 @@ class StatusWriter:
         }
         if status != written:
             write_status(self._client, SPREAD_POLICIES, policy.name, status)
+        if mismatch and found not in written.get("conditions", ()):
+            about = Metadata(name=policy.name, uid=policy.uid)
+            self._events.record(SPREAD_POLICIES, about, *mismatch, warning=True)
         self._written[policy.name] = policy, status
         SKEW.labels(policy.name).set(reach.skew)
+
+    def _tell_waiting_pods(self, view: ClusterView, mismatches: dict[str, Mismatch | None]) -> None:
+        """A pin to a domain with no nodes stays, since it is what makes an autoscaler add one."""
+        self._told &= view.pods.unbound.keys()
+        untold = (pod for pod in view.pods.unbound.values() if pod.uid not in self._told)
+        waiting = (pod for pod in untold if pod.pin and not pod.is_queued)
+        nowhere = (pod for pod in waiting if not reached_by(view.nodes, pod.pin).any())
+        for pod in islice(nowhere, _EVENTS_PER_STEP):
+            self._told.add(pod.uid)
+            for rule in rules_for(view, pod):
+                if rule.policy and (mismatch := mismatches[rule.policy.name]):
+                    message = f"SpreadPolicy {rule.policy.name} pinned it. {mismatch.message}"
+                    about = Metadata(name=pod.name, namespace=pod.namespace, uid=pod.uid)
+                    self._events.record(PODS, about, mismatch.reason, message, warning=True)

@@ -22,6 +22,7 @@ spec:
         - {name: Pods, type: integer, jsonPath: .status.matchedPods}
         - {name: Skew, type: integer, jsonPath: .status.skew}
         - {name: Valid, type: string, jsonPath: '.status.conditions[?(@.type=="Valid")].status'}
+        - {name: Found, type: string, jsonPath: '.status.conditions[?(@.type=="DomainsFound")].status'}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
       schema:
         openAPIV3Schema:

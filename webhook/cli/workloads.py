@@ -1,0 +1,79 @@
+"""`ballast workloads`: how each workload is spread, and whether Ballast steers it."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from webhook.cli.options import AllNamespaces, Context, Kubeconfig, Namespace
+from webhook.cli.output import Format, Output, print_data, print_table
+
+if TYPE_CHECKING:
+    from webhook.reports.steering import SteeredWorkload
+
+_HEADER = ("workload", "key", "pods by domain", "pending", "skew", "pinned", "steered")
+_MAX_DOMAINS = 6
+
+
+def command(
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    namespace: Namespace = None,
+    all_namespaces: AllNamespaces = False,
+    output: Output = Format.TABLE,
+) -> None:
+    """Show how each workload is spread, and whether Ballast steers it.
+
+    It only reads the cluster, and needs nothing installed in it.
+
+    Example: ballast workloads -A
+    """
+    from webhook.api.errors import InvalidInput
+    from webhook.api.settings import DEFAULTS
+    from webhook.cli.doctor.settings import installed_settings
+    from webhook.cluster.sync import snapshot
+    from webhook.kube.client import connect
+    from webhook.reports.steering import steered_workloads
+
+    client = connect(kubeconfig, context)
+    view, wanted = snapshot(client), None if all_namespaces else namespace or client.namespace
+    if wanted and view.namespaces.by_name and wanted not in view.namespaces.by_name:
+        raise InvalidInput(f"there is no namespace {wanted[:70]!r}; -A looks in all of them")
+    settings, caveat = installed_settings(client)
+    workloads = steered_workloads(view, settings or DEFAULTS, wanted)
+    notes = [caveat] if caveat else []
+    if view.unseen:
+        notes.append(f"You may not list {', '.join(view.unseen)}, so these answers leave them out.")
+    if output is not Format.TABLE:
+        print_data({"workloads": workloads, "installed": bool(settings), "notes": notes}, output)
+        return
+    if workloads:
+        _print(workloads, with_namespace=wanted is None)
+    else:
+        print(f"No workload has pods{f' in {wanted}' if wanted else ''}.")
+    if notes:
+        print("", *notes, sep="\n")
+
+
+def _print(workloads: list["SteeredWorkload"], *, with_namespace: bool) -> None:
+    rows = [(each.namespace, *row) for each in workloads for row in _rows(each)]
+    first = 0 if with_namespace else 1
+    print_table(("namespace", *_HEADER)[first:], (row[first:] for row in rows))
+    for each in {each.reason: each for each in workloads if not each.steered}.values():
+        print(f"\n{each.reason}: {each.meaning}.")
+        if each.advice:
+            print(f"  To change: {each.advice}.")
+
+
+def _rows(workload: "SteeredWorkload") -> Iterator[tuple[object, ...]]:
+    """One for each key that it is spread by."""
+    name = f"{workload.kind.lower()}/{workload.name}"
+    pinned = f"{workload.pinned}/{workload.placed + workload.pending}"
+    steered = "yes" if workload.steered else f"no: {workload.reason}"
+    for spread in workload.spreads:
+        shown = [f"{domain}={pods}" for domain, pods in spread.pods.items()][:_MAX_DOMAINS]
+        if more := len(spread.pods) + spread.domains_left_out - len(shown):
+            shown.append(f"and {more} more")
+        skew = f"{spread.skew} (max {spread.max_skew})" if spread.max_skew else spread.skew
+        key = spread.key.rpartition("/")[2]
+        yield name, key, " ".join(shown) or "none", workload.pending, skew, pinned, steered
+    if not workload.spreads:
+        yield name, "-", "-", workload.pending, "-", pinned, steered

@@ -1,0 +1,119 @@
+"""Tells operators of the workloads that are skewed, and of those that Ballast stopped steering."""
+
+from collections.abc import Iterator
+
+from prometheus_client import Gauge
+
+from webhook.api.annotations import IGNORE
+from webhook.api.objects import Metadata
+from webhook.api.settings import Settings
+from webhook.cluster.live import LiveView
+from webhook.cluster.pod_identity import Owner
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.turnover import PAUSE
+from webhook.cluster.view import ClusterView
+from webhook.kube.client import Client
+from webhook.kube.events import EventRecorder
+from webhook.kube.resources import Resource
+from webhook.runtime.pace import Pace
+from webhook.spread.balance import balance_of
+from webhook.spread.decisions import Reason
+from webhook.spread.rules import rules_for
+from webhook.spread.scope import is_exempt
+from webhook.spread.workloads import WorkloadName, by_workload, steering_of
+
+_LABELS = ("workload_namespace", "kind", "workload")
+SKEWED = Gauge("ballast_workload_skew", "A workload's skew, if above maxSkew.", (*_LABELS, "key"))
+UNSTEERED = Gauge(
+    "ballast_workload_unsteered", "1 if it no longer gets pins.", (*_LABELS, "reason")
+)
+
+PERIOD = 1.0
+MAX_SERIES = 200  # Of each gauge. A lost zone can skew every workload at once.
+
+# Someone chose these, so they are no news.
+_CHOSEN = frozenset(
+    {
+        Reason.OPTED_OUT,
+        Reason.NOT_SELECTED,
+        Reason.NOTHING_TO_SPREAD,
+        Reason.NO_GAIN,
+        Reason.AUDITED,
+        Reason.OFF,
+    }
+)
+
+_Series = dict[tuple[str, ...], int]  # By the workload's name and one more label.
+
+
+class Monitor:
+    def __init__(self, client: Client, live: LiveView, settings: Settings) -> None:
+        self._live, self._settings = live, settings
+        self._events = EventRecorder(client)
+        self._pace = Pace(50)
+        self._shown: dict[Gauge, set[tuple[str, ...]]] = {SKEWED: set(), UNSTEERED: set()}
+        self._once_steered: set[WorkloadName] = set()
+        self._told: set[Owner] = set()
+
+    def pause(self) -> None:
+        for gauge in self._shown:
+            self._show(gauge, {})
+
+    def step(self) -> None:
+        self._tell_owners()
+        if not self._pace.is_resting:
+            with self._pace.working():
+                self._survey(self._live.fork())
+
+    def _survey(self, fork: ClusterView) -> None:
+        skewed: _Series = {}
+        unsteered: _Series = {}
+        once_steered = set()
+        for namespace in fork.namespaces.matching(self._settings.namespaces):
+            pods = [pod for pod in fork.pods.in_namespace(namespace) if not pod.terminating]
+            pinned = {pod.identity for pod in pods if pod.pin}
+            unpinned = {pod.identity: pod for pod in pods if not pod.pin}
+            for name, samples in by_workload(fork, namespace).items():
+                for key, skew in _excess_skews(fork, samples[0][0]):
+                    skewed[*name, key] = skew
+                identities = {pod.identity for pod, _ in samples}
+                if name in self._once_steered or identities & pinned:
+                    once_steered.add(name)
+                    # While all its pods have a pin, it has lost nothing yet.
+                    for identity in list(identities & unpinned.keys())[:1]:
+                        steered, reason = steering_of(fork, unpinned[identity], self._settings)
+                        if not steered and reason not in _CHOSEN:
+                            unsteered[*name, reason.value] = 1
+            fork.pods.tallies.drop_idle()
+        self._once_steered = once_steered
+        self._show(SKEWED, skewed)
+        self._show(UNSTEERED, unsteered)
+
+    def _show(self, gauge: Gauge, series: _Series) -> None:
+        worst = set(sorted(series, key=lambda labels: (-series[labels], labels))[:MAX_SERIES])
+        for labels in self._shown[gauge] - worst:
+            gauge.remove(*labels)
+        for labels in worst:
+            gauge.labels(*labels).set(series[labels])
+        self._shown[gauge] = worst
+
+    def _tell_owners(self) -> None:
+        with self._live as view:
+            paused = dict(view.turnover.paused)
+        for owner in paused.keys() - self._told:
+            replaced = paused[owner]
+            message = (
+                f"It replaced {replaced.pods} healthy pods soon after they were pinned, so its "
+                f"pods get no pin for {PAUSE / 60:.0f} minutes. To end pins for good, set "
+                f"{IGNORE}=true on the pods"
+            )
+            kind = Resource(owner.api_version, owner.kind, "", True)
+            about = Metadata(name=owner.name, namespace=replaced.namespace, uid=owner.uid)
+            self._events.record(kind, about, Reason.REPLACED.value, message, warning=True)
+        self._told = set(paused)
+
+
+def _excess_skews(view: ClusterView, pod: PodRecord) -> Iterator[tuple[str, int]]:
+    for rule in () if is_exempt(view, pod) else rules_for(view, pod):
+        if rule.adds and (skew := balance_of(view, pod, rule).skew) > rule.constraint.max_skew:
+            yield rule.key, skew

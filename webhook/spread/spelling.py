@@ -1,0 +1,47 @@
+"""Finds the topology keys and domains that no node has, and the real names nearest to them."""
+
+from collections.abc import Collection
+from difflib import SequenceMatcher
+from typing import NamedTuple
+
+from webhook.api.spread_policy import SpreadPolicy
+from webhook.cluster.nodes import NodeTable
+from webhook.scheduling.skew import all_domains
+
+_MAX_NAMED = 5
+
+
+class Mismatch(NamedTuple):
+    reason: str
+    message: str
+
+
+def mismatch_of(nodes: NodeTable, policy: SpreadPolicy) -> Mismatch | None:
+    """It may be a slip, or a domain that an autoscaler has yet to open."""
+    if policy.error or not nodes.present.any():
+        return None
+    key, declared = policy.key, [domain.name for domain in policy.domains]
+    if not (real := all_domains(nodes, key).names):
+        hint = f" The nearest is {_nearest(key, nodes.label_keys)}." if nodes.label_keys else ""
+        return Mismatch("UnknownTopologyKey", f"No node has the label {key}.{hint}")
+    if not (missing := [name for name in declared if name not in real]):
+        return None
+    # A name that the policy also lists is not the one that its author meant.
+    candidates = set(real) - set(declared) or real
+    named = [
+        f"{key}={name} (the nearest is {_nearest(name, candidates)})"
+        for name in missing[:_MAX_NAMED]
+    ]
+    more = f", or {len(missing) - _MAX_NAMED} more" if len(missing) > _MAX_NAMED else ""
+    return Mismatch("UnknownDomain", f"No node has {', or '.join(named)}{more}.")
+
+
+def _nearest(name: str, real: Collection[str]) -> str:
+    """The part after a slash counts twice, so that `zone` finds topology.kubernetes.io/zone."""
+
+    def likeness(other: str) -> float:
+        ours, theirs = name.lower(), other.lower()
+        ends = ours.rpartition("/")[2], theirs.rpartition("/")[2]
+        return SequenceMatcher(None, ours, theirs).ratio() + SequenceMatcher(None, *ends).ratio()
+
+    return max(sorted(real), key=likeness)
