@@ -71,8 +71,8 @@ def test_it_works_by_keyboard_and_an_update_keeps_the_readers_place(cluster, das
     cluster.why_pending("huge")
     page.goto(dashboard.url)
     expect(page.locator("[data-node]")).to_have_count(3)
-    page.locator("#pending summary").press("Enter")
-    expect(page.locator(".explanation")).to_contain_text("not enough cpu (needs 64; 16 of 16 free)")
+    page.locator(".pod > summary").press("Enter")
+    expect(page.locator(".cause")).to_contain_text("not enough cpu (needs 64; 16 of 16 free)")
 
     page.get_by_label("Group by").focus()
     for key in ("Tab", "ArrowRight", "ArrowRight"):

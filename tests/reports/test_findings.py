@@ -42,7 +42,7 @@ def test_the_gain_counts_only_the_workloads_that_ballast_could_even_out(world):
         "Ballast could even out 1 of them. "
         "Losing the largest zone of each would then cost 2 pods, not 5."
     )
-    assert [case.name for case in finding.cases] == ["default/web", "default/batch"]
+    assert [case.name for case in finding.cases] == ["default/batch", "default/web"]
     assert yaml.safe_load(finding.policy)["spec"]["podSelector"] == {"matchLabels": {"app": "web"}}
 
 

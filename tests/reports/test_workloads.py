@@ -63,6 +63,46 @@ def test_the_revisions_of_a_rollout_are_one_workload(world):
     assert (web.placed, web.would_lose, web.spreads[0].pods) == (4, 3, {"a": 3, "b": 1, "c": 0})
 
 
+def test_a_workload_in_one_zone_comes_first_even_if_it_asked_for_that(world):
+    world.place(replica("leaning", spread=by_zone()), a=4, b=1, c=1)
+    world.place(replica("zonal", nodeSelector={ZONE: "a"}), a=20)
+    assert [each.name for each in workloads(world)] == ["zonal", "leaning"]
+
+
+@pytest.mark.parametrize("fields", [{}, {"matchLabelKeys": ["pod-template-hash"]}])
+def test_a_constraint_hides_no_revision(world, fields):
+    world.place(replica(revision="old", spread=by_zone(**fields)), a=3, b=3, c=3)
+    world.place(replica(revision="new", spread=by_zone(**fields)), a=2, b=2, c=2)
+    world.place(replica(revision="canary"), c=2)
+    (spread,) = workloads(world)[0].spreads
+    assert (spread.pods, spread.skew, spread.others) == ({"a": 5, "b": 5, "c": 7}, 2, 0)
+
+
+def test_a_pinned_pod_counts_only_once_it_has_a_node(world):
+    pod = replica(spread=by_zone())
+    world.set_replicas(6)
+    world.place(pod, a=2, b=2)
+    for _ in range(2):
+        world.see(world.admit(pod), unschedulable=True)
+    (spread,) = workloads(world)[0].spreads
+    assert (spread.pods, spread.pending) == ({"a": 2, "b": 2, "c": 0}, {"c": 2})
+    assert (spread.skew, spread.skewed) == (2, True)
+
+
+def test_workloads_under_one_selector_show_their_own_pods_and_their_common_skew(world):
+    canary = replica("canary", spread=by_zone())
+    canary["metadata"]["labels"]["app"] = "web"
+    stable = replica(spread=by_zone())
+    canary["spec"] = stable["spec"]
+    world.place(stable, a=3, b=3, c=1)
+    world.place(canary, c=2)
+    spreads = [each.spreads[0] for each in workloads(world)]
+    assert [(list(each.pods.values()), each.skew, each.others) for each in spreads] == [
+        ([0, 0, 2], 0, 7),
+        ([3, 3, 1], 0, 2),
+    ]
+
+
 def test_daemons_are_left_out_and_bare_pods_count_only_under_a_constraint(world):
     world.place(replica("agent", kind="DaemonSet"), a=1, b=1)
     world.see(bare("loose"), "a-0")

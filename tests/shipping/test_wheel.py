@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.installs import CHECKOUT, assert_demo_outcome, run
+from tests.support.waiting import eventually
 from webhook.kube.client import connect
 from webhook.kube.resources import NODES
 from webhook.sandbox import loopback
@@ -87,7 +88,7 @@ def test_a_kept_demo_has_a_dashboard_and_a_kubeconfig_until_ctrl_c(home):
             kubeconfig = Path(re.search(r"KUBECONFIG=(\S+)", output)[1])
             assert len(connect(kubeconfig).list(NODES)) == 10
             dashboard = int(re.search(r"Dashboard: +http://127.0.0.1:(\d+)", output)[1])
-            assert loopback.answers(dashboard, "/")
+            eventually(lambda: b"kind: SpreadPolicy" in loopback.get(dashboard, "/api/overview")[1])
 
             demo.send_signal(signal.SIGINT)
             assert demo.wait(60) == 0

@@ -206,6 +206,10 @@ class Volume(Fields):
         return disks != (None, None, None)
 
 
+class SchedulingGate(Fields):
+    name: str = ""
+
+
 class PodSpec(Fields):
     containers: tuple[Container, ...] | None = None
     init_containers: tuple[Container, ...] | None = None
@@ -217,7 +221,7 @@ class PodSpec(Fields):
     tolerations: tuple[Toleration, ...] | None = None
     topology_spread_constraints: tuple[TopologySpreadConstraint, ...] | None = None
     scheduler_name: str = ""
-    scheduling_gates: tuple[Fields, ...] | None = None
+    scheduling_gates: tuple[SchedulingGate, ...] | None = None
     resource_claims: tuple[Fields, ...] | None = None
     volumes: tuple[Volume, ...] | None = None
     host_network: bool = False

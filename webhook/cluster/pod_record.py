@@ -32,6 +32,8 @@ class Wait(NamedTuple):
     nominated: str = ""
     message: str = ""
     reason: str = ""  # What Ballast noted when it admitted the pod.
+    gates: tuple[str, ...] = ()
+    error: str = ""  # Why the scheduler's last attempt failed, if not for want of a node.
 
 
 class PodRecord(msgspec.Struct, frozen=True, gc=False):
@@ -201,7 +203,9 @@ def _wait(pod: Pod) -> Wait:
     reason = (pod.metadata.annotations or {}).get(annotations.REASON, "")[:64]
     scheduled = find_condition(pod.status.conditions, "PodScheduled")
     if scheduled is None or scheduled.reason != "Unschedulable":
-        return Wait(created, reason=reason)
+        gates = tuple([gate.name for gate in pod.spec.scheduling_gates or ()])
+        error = scheduled.message if scheduled and scheduled.reason == "SchedulerError" else ""
+        return Wait(created, reason=reason, gates=gates, error=error)
     since = parse_timestamp(scheduled.last_transition_time) or created
     return Wait(created, since, pod.status.nominated_node_name, scheduled.message, reason)
 

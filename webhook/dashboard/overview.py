@@ -1,33 +1,34 @@
 """Everything on the page: surveyed now and then, and cut to size for each request."""
 
 import time
-from collections.abc import Callable, Iterable
 from math import inf
 from threading import Lock
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import msgspec
 
+from webhook.api.selectors import ZONE
 from webhook.cluster.view import ClusterView
 from webhook.culling.summary import Summary
 from webhook.dashboard.node_map import Meter, NodeMap, draw, label_keys, usage_of
+from webhook.dashboard.rows import Rows, notebook_rows, pending_rows, workload_rows
 from webhook.dashboard.source import ClusterSource
 from webhook.reports.findings import Opportunity, find
 from webhook.reports.pending import Pending, pending_pods
 from webhook.reports.report import Report, build_report
 from webhook.reports.workloads import RunningWorkload, survey_workloads
 
-T = TypeVar("T")
-
-MAX_ROWS = 200  # Nobody reads more, and the filter reaches the rest.
 # A survey is reused for this many times as long as it took, which bounds its share of a core.
 _REST = 4
 
 
-class Rows(msgspec.Struct, Generic[T]):
-    total: int
-    matching: int
-    rows: list[T]
+class Choices(msgspec.Struct, rename="camel"):
+    """The reader's, as the page's address holds them."""
+
+    group_by: str = ZONE
+    search: str = ""
+    sort_workloads: str = ""
+    sort_notebooks: str = ""
 
 
 class SourceStatus(msgspec.Struct, rename="camel"):
@@ -37,6 +38,7 @@ class SourceStatus(msgspec.Struct, rename="camel"):
     failing: dict[str, str]
     problem: str | None
     stale_seconds: int
+    lacks_ballast: bool
 
 
 class PageContent(msgspec.Struct, rename="camel"):
@@ -74,7 +76,7 @@ class Overviews:
         self._survey: _Survey | None = None
         self._good_until = -inf
 
-    def get(self, group_by: str, search: str) -> Overview:
+    def get(self, choices: Choices) -> Overview:
         source = self._source
         status = SourceStatus(
             self._cluster_name,
@@ -83,12 +85,14 @@ class Overviews:
             source.failing,
             source.problem,
             source.stale_seconds,
+            source.lacks_ballast,
         )
         # Once there is a view it stays, even if a right is granted and one more list begins.
         is_ready = self._survey is not None or not status.loading
-        return Overview(status, self._view(group_by, search.strip().lower()) if is_ready else None)
+        return Overview(status, self._view(choices) if is_ready else None)
 
-    def _view(self, group_by: str, search: str) -> PageContent:
+    def _view(self, choices: Choices) -> PageContent:
+        search = choices.search.strip().lower()
         cluster, report, workloads, pending, notebooks, findings = self._recent_survey()
         return PageContent(
             totals=usage_of([node for node in report.nodes if node.ready]),
@@ -98,10 +102,14 @@ class Overviews:
             warnings=report.warnings + _invalid_spread_policies(cluster),
             findings=findings,
             label_keys=label_keys(cluster),
-            nodes=draw(cluster, report.nodes, group_by, search),
-            workloads=_rows(workloads, search, str),
-            pending=_rows(pending, search, _full_name),
-            notebooks=None if notebooks is None else _rows(notebooks, search, _full_name),
+            nodes=draw(cluster, report.nodes, choices.group_by or ZONE, search),
+            workloads=workload_rows(workloads, search, choices.sort_workloads),
+            pending=pending_rows(pending, search),
+            notebooks=(
+                None
+                if notebooks is None
+                else notebook_rows(notebooks, search, choices.sort_notebooks)
+            ),
         )
 
     def _recent_survey(self) -> _Survey:
@@ -114,7 +122,7 @@ class Overviews:
 
 
 def _take_survey(source: ClusterSource) -> _Survey:
-    cluster, notebooks = source.live.fork(), source.notebooks()
+    cluster, notebooks = source.view(), source.notebooks()
     report, surveyed = build_report(cluster), survey_workloads(cluster)
     if notebooks:
         notebooks.sort(key=lambda each: (each.state == "stopped", -(each.idle_seconds or 0)))
@@ -126,13 +134,3 @@ def _take_survey(source: ClusterSource) -> _Survey:
 def _invalid_spread_policies(cluster: ClusterView) -> list[str]:
     policies = cluster.spread_policies.by_name.values()
     return [f"SpreadPolicy {each.name} is ignored: {each.error}" for each in policies if each.error]
-
-
-def _full_name(item: Pending | Summary) -> str:
-    return f"{item.namespace}/{item.name}"
-
-
-def _rows(items: Iterable[T], search: str, text_of: Callable[[T], str]) -> Rows[T]:
-    everything = list(items)
-    matching = [each for each in everything if search in text_of(each).lower()]
-    return Rows(len(everything), len(matching), matching[:MAX_ROWS])

@@ -1,16 +1,17 @@
 """The dashboard's routes, and the guards that keep other web pages from reading them."""
 
 import mimetypes
+from collections import Counter
 from ipaddress import ip_address
 
 import msgspec
 from flask import Flask, Response, request
 from werkzeug.exceptions import Forbidden, HTTPException, NotFound
 
-from webhook.api.selectors import ZONE
-from webhook.dashboard.overview import Overviews
+from webhook.dashboard.overview import Choices, Overviews
 from webhook.dashboard.source import ClusterSource
-from webhook.reports.explain import explain
+from webhook.reports.explain import explain, without
+from webhook.reports.pending_causes import diagnose
 
 _MAX_VERDICTS = 30  # The nodes that come closest to taking a pod.
 
@@ -47,20 +48,28 @@ def create_app(source: ClusterSource, cluster_name: str) -> Flask:
 
     @app.get("/api/overview")
     def overview() -> Response:
-        query = request.args
-        return _json(overviews.get(query.get("groupBy") or ZONE, query.get("search", "")))
+        return _json(overviews.get(msgspec.convert(request.args.to_dict(), Choices)))
 
     @app.get("/api/explain")
     def explanation() -> Response:
-        view, query = source.live.fork(), request.args
+        view, query = source.view(), request.args
         pod = view.pods.get(query.get("namespace", ""), query.get("name", ""))
         if pod is None:
             raise NotFound("This pod has finished, or has been deleted.")
-        answer = explain(view, pod)
-        answer.nodes.sort(key=lambda verdict: len(verdict.objections))
-        left_out = max(0, len(answer.nodes) - _MAX_VERDICTS)
-        del answer.nodes[_MAX_VERDICTS:]
-        return _json({"explanation": answer, "nodesLeftOut": left_out})
+        cause, nodes = diagnose(without(view, pod), pod)
+        answer = msgspec.structs.replace(explain(view, pod), nodes=nodes[:_MAX_VERDICTS])
+        rest = Counter(
+            ", ".join(each.reason for each in verdict.objections)
+            for verdict in nodes[_MAX_VERDICTS:]
+        )
+        return _json(
+            {
+                "cause": cause,
+                "explanation": answer,
+                "nodesLeftOut": rest.total(),
+                "reasonsLeftOut": rest.most_common(),
+            }
+        )
 
     app.before_request(_refuse_foreign_host)
     app.after_request(_add_headers)

@@ -7,8 +7,10 @@ from functools import partial
 from threading import Event
 from typing import Any
 
+from webhook.cluster.kinds import Kind
 from webhook.cluster.live import LiveView
 from webhook.cluster.sync import watches
+from webhook.cluster.view import ClusterView
 from webhook.culling.roster import Roster
 from webhook.culling.summary import Summary, summarize
 from webhook.kube.client import ApiError, Client, Forbidden, NotFound
@@ -19,6 +21,7 @@ from webhook.kube.resources import (
     PODS,
     QUOTAS,
     SERVICES,
+    SPREAD_POLICIES,
     Resource,
 )
 from webhook.kube.watch import STALE_AFTER, Watch
@@ -92,6 +95,17 @@ class ClusterSource:
     def stale_seconds(self) -> int:
         """Since every watch was last heard from."""
         return int(time.monotonic() - self._current_at)
+
+    @property
+    def lacks_ballast(self) -> bool:
+        """Whether the cluster is known not to serve Ballast's policies."""
+        return self._watches[SPREAD_POLICIES].absent
+
+    def view(self) -> ClusterView:
+        """A fork, which knows what could not be listed."""
+        view, missing = self.live.fork(), {*self.unseen, *self.failing}
+        view.unseen = [kind for kind in Kind if kind in missing]
+        return view
 
     def notebooks(self) -> list[Summary] | None:
         """None if the cluster has no platform for them, or none that can be listed."""

@@ -55,7 +55,7 @@ def find(
     notebooks: Sequence[Summary],
 ) -> list[Opportunity]:
     """At most one finding of each kind."""
-    found = (_skewed(view, workloads), _unusable(view, nodes), _idle(notebooks))
+    found = (_skewed(view, workloads), _unusable(view, nodes), _idle(view, notebooks))
     return [finding for finding in found if finding]
 
 
@@ -80,21 +80,18 @@ def _skewed(view: ClusterView, workloads: Sequence[Surveyed]) -> Opportunity | N
             )
     if not skewed:
         return None
-    worst = sorted(skewed, key=lambda each: bool(each.obstacle))[:MAX_CASES]
+    mendable = [each for each in skewed if not each.obstacle]
+    offered = (policies.spread_policy(view, *each[:3]) for each in mendable[:MAX_CASES])
     return Opportunity(
         OpportunityKind.SKEWED_WORKLOADS,
         len(skewed),
         _count(len(skewed), "skewed workload"),
-        _gain([each.spread for each in skewed if not each.obstacle], len(skewed)),
+        _gain([each.spread for each in mendable], len(skewed)),
         [
             Case(workload.kind, f"{workload.namespace}/{workload.name}", _describe(spread, why))
-            for workload, _, spread, why in worst
+            for workload, _, spread, why in skewed[:MAX_CASES]
         ],
-        "---\n".join(
-            policies.spread_policy(each.workload, each.samples, each.spread)
-            for each in worst
-            if not each.obstacle
-        ),
+        "---\n".join(filter(None, offered)),
         "Ballast moves no running pod: a workload evens out as it next rolls out or scales.",
     )
 
@@ -153,7 +150,7 @@ def _unusable(view: ClusterView, nodes: Sequence[NodeFigures]) -> Opportunity | 
         _count(count, "unusable GPU"),
         f"Of {_count(free, 'free GPU')}, {count:,} cannot be used: too little is free beside them.",
         [Case("Node", node.name, _shortage(node)) for node in stranding[:MAX_CASES]],
-        policies.capacity_policy(kept),
+        policies.capacity_policy(view, kept),
         "It needs the scheduler extender, and evicts nothing: GPUs come back as pods end.",
     )
 
@@ -193,7 +190,7 @@ def _median(shares: list[_Share]) -> int:
     return 0
 
 
-def _idle(notebooks: Sequence[Summary]) -> Opportunity | None:
+def _idle(view: ClusterView, notebooks: Sequence[Summary]) -> Opportunity | None:
     idle = [(each, each.idle_seconds or 0) for each in notebooks if each.may_be_culled]
     idle = [(each, seconds) for each, seconds in idle if seconds >= IDLE_AFTER]
     if not idle:
@@ -215,7 +212,7 @@ def _idle(notebooks: Sequence[Summary]) -> Opportunity | None:
             )
             for each, seconds in idle[:MAX_CASES]
         ],
-        policies.culler_settings(),
+        policies.culler_settings(view),
         "Install Ballast first. Its culler checks each server itself, and records a warning before "
         "it stops one; the owner is told only if NOTIFY_WEBHOOK_URL is set.",
     )

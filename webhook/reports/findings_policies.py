@@ -1,14 +1,17 @@
 """The manifests that findings offer."""
 
+import hashlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 import yaml
 
 from webhook.api.duration import format_duration
+from webhook.api.names import DEFAULT_NAMESPACE
 from webhook.api.quantity import format_amount
 from webhook.api.requests import Amounts
 from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.view import ClusterView
 from webhook.reports.workloads import RunningWorkload, Spread
 
 _IDLE_TIME, _GPU_IDLE_TIME = 8 * 3600, 2 * 3600
@@ -36,44 +39,58 @@ def identity(samples: Sequence[PodRecord]) -> dict[str, str]:
     return {key: value for key, value in shared.items() if key in _NAMING_LABELS} or shared
 
 
-def spread_policy(workload: RunningWorkload, samples: Sequence[PodRecord], spread: Spread) -> str:
-    name = "-".join(re.findall(r"[a-z0-9]+", workload.name[:150].lower()))
+def spread_policy(
+    view: ClusterView, workload: RunningWorkload, samples: Sequence[PodRecord], spread: Spread
+) -> str:
     spec = {
         "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": workload.namespace}},
         "podSelector": {"matchLabels": identity(samples)},
         "topologyKey": spread.key,
     }
     remark = "# Its own constraint is enough for Ballast. This adds a status and a skew metric.\n"
-    policy = _policy("SpreadPolicy", f"{workload.namespace}.{name}.{workload.kind.lower()}", spec)
-    return remark + policy if spread.max_skew else policy
+    name = f"{workload.namespace} {workload.name}"
+    policy = _policy("SpreadPolicy", name, spec, view.spread_policies.by_name)
+    return remark + policy if policy and spread.max_skew else policy
 
 
-def capacity_policy(kept: Mapping[str, Amounts]) -> str:
+def capacity_policy(view: ClusterView, kept: Mapping[str, Amounts]) -> str:
     """`kept` is, for each kind of device, what a free one needs beside it."""
     quantities = {
         device: {resource: _quantity(resource, amount) for resource, amount in amounts.items()}
         for device, amounts in kept.items()
     }
     spec = {"pack": list(kept), "keepPerFree": quantities}
-    return _policy("CapacityPolicy", "keep-gpus-usable", spec)
+    return _policy("CapacityPolicy", "keep-gpus-usable", spec, view.capacity_policies.by_name)
 
 
-def culler_settings() -> str:
+def culler_settings(view: ClusterView) -> str:
+    namespace, deployment = _culler_in(view)
     # `kubectl apply` would delete the other keys of the user's own ConfigMap. And the idle limit
     # has its older name, which yields to either name there.
     return f"""\
-# Needs Ballast installed. Settings in the ConfigMap ballast-culler win over these. Afterwards:
-#   kubectl -n ballast-system rollout restart deployment/ballast
+# Needs Ballast installed in this namespace. It turns culling on, so do a dry run first.
+# Settings in the chart or the ConfigMap ballast-culler win over these. Afterwards:
+#   kubectl -n {namespace} rollout restart deployment/{deployment}
 apiVersion: v1
 kind: ConfigMap
 metadata:
   name: ballast-culler-defaults
-  namespace: ballast-system
+  namespace: "{namespace}"
 data:
   ENABLE_CULLING: "true"
   IDLE_TIME: {format_duration(_IDLE_TIME)}
   GPU_IDLE_TIME: {format_duration(_GPU_IDLE_TIME)}
 """
+
+
+def _culler_in(view: ClusterView) -> tuple[str, str]:
+    """The namespace and Deployment of the culler: its own if it has one, or else the webhook's."""
+    found = {
+        pod.identity.labels.get("app.kubernetes.io/name"): (pod.namespace, owner.workload[1])
+        for pod, _ in view.pods.samples()
+        if (owner := pod.identity.owner) and owner.workload[0] == "Deployment"
+    }
+    return found.get("ballast-culler") or found.get("ballast") or (DEFAULT_NAMESPACE, "ballast")
 
 
 def idle_limit(gpus: int) -> int:
@@ -92,6 +109,15 @@ class _Dumper(yaml.SafeDumper):
 _Dumper.add_implicit_resolver("!not-text", re.compile(r"[yYnN]$|\d"), None)
 
 
-def _policy(kind: str, name: str, spec: object) -> str:
+def _policy(kind: str, title: str, spec: object, existing: Container[str]) -> str:
+    """Its name ends in a digest of its spec, so that applying it replaces no other policy.
+
+    Nothing is offered if it has been applied already, since it may have been edited since.
+    """
+    words = "-".join(re.findall(r"[a-z0-9]+", title.lower()))[:54].strip("-")
+    name = f"{words}-{hashlib.sha256(repr(spec).encode()).hexdigest()[:8]}"
+    if name in existing:
+        return ""
     head = {"apiVersion": "kubeballast.io/v1alpha1", "kind": kind, "metadata": {"name": name}}
-    return yaml.dump({**head, "spec": spec}, Dumper=_Dumper, sort_keys=False)
+    text = yaml.dump({**head, "spec": spec}, Dumper=_Dumper, sort_keys=False)
+    return f"# Needs Ballast installed.\n{text}"

@@ -3,6 +3,7 @@
 import msgspec
 
 from webhook.capacity.held import held_by_policy
+from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 
 
@@ -15,6 +16,8 @@ class Pending(msgspec.Struct, rename="camel", gc=False):
     pinned_to: dict[str, str]
     gated: bool
     held_by_policy: bool
+    workload: str  # Such as `Deployment shop/web`. Empty for a bare pod.
+    others: list[str]  # The names of the rest.
 
 
 def pending_pods(view: ClusterView) -> list[Pending]:
@@ -24,18 +27,31 @@ def pending_pods(view: ClusterView) -> list[Pending]:
     now = view.clock()
     alike: dict[object, Pending] = {}
     for wait, pod in sorted(waiting, key=lambda each: (each[0].created, each[1].name)):
-        if not pod.terminating:
-            first = Pending(
-                namespace=pod.namespace,
-                name=pod.name,
-                pods=0,
-                waiting_seconds=max(0, int(now - wait.created)),
-                scheduler_says=wait.message,
-                pinned_to=dict(pod.pin),
-                gated=pod.placement.gated,
-                held_by_policy=pod.uid in held,
-            )
-            alike.setdefault(
-                (pod.identity.owner or pod.uid, pod.pin, wait.message), first
-            ).pods += 1
+        if pod.terminating:
+            continue
+        # Each of a StatefulSet's pods has claims of its own, and so may have a cause of its own.
+        key = pod.identity.owner or pod.uid, pod.pin, wait.message, wait.gates, pod.claims
+        if first := alike.get(key):
+            first.pods += 1
+            first.others.append(pod.name)
+            continue
+        alike[key] = Pending(
+            namespace=pod.namespace,
+            name=pod.name,
+            pods=1,
+            waiting_seconds=max(0, int(now - wait.created)),
+            scheduler_says=wait.message or wait.error,
+            pinned_to=dict(pod.pin),
+            gated=pod.placement.gated,
+            held_by_policy=pod.uid in held,
+            workload=_workload_of(view, pod),
+            others=[],
+        )
     return list(alike.values())
+
+
+def _workload_of(view: ClusterView, pod: PodRecord) -> str:
+    if (owner := pod.identity.owner) is None:
+        return ""
+    kind, name = view.controllers.workload_of(pod.namespace, owner)
+    return f"{kind} {pod.namespace}/{name}"

@@ -1,19 +1,20 @@
 """Each workload's pods by domain, and what it would lose with its largest zone."""
 
 from collections import Counter
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
 from webhook.api.selectors import ZONE
+from webhook.cluster.columns import Counts
 from webhook.cluster.placement import Constraint
 from webhook.cluster.pod_record import PodRecord
-from webhook.cluster.tally import PodGroup
+from webhook.cluster.tally import DomainMap, PodGroup, add_selected
 from webhook.cluster.view import ClusterView
 from webhook.scheduling.skew import all_domains
-from webhook.spread.balance import balance_of
+from webhook.spread.balance import skew_of
+from webhook.spread.layout import Axis, axes_of
 from webhook.spread.rules import SpreadRule, rules_for, siblings
 from webhook.spread.workloads import Samples, WorkloadName, bare_group, by_workload
 
@@ -25,13 +26,15 @@ _MAX_DOMAINS = 16  # A spread over hosts has thousands, for each workload.
 
 class Spread(msgspec.Struct, rename="camel", gc=False):
     key: str
-    pods: dict[str, int]  # Bound or pinned, in each domain that has any or could take some.
+    pods: dict[str, int]  # The workload's own that have a node, where there are or could be any.
     domains_left_out: int  # The emptiest, of a key other than the zone.
     skew: int
     max_skew: int | None  # None if neither the pods nor a policy ask for this spread.
     hard: bool
     policy: str | None
     skewed: bool
+    pending: dict[str, int] = {}  # Those with no node yet whose pin names the domain.
+    others: int = 0  # Other workloads' pods, which its constraint counts in the skew too.
 
 
 class RunningWorkload(msgspec.Struct, rename="camel", gc=False):
@@ -77,11 +80,12 @@ def _workload(view: ClusterView, name: WorkloadName, members: Samples) -> Runnin
         groups = list(dict.fromkeys(siblings(pod) for pod, _ in members))
     zones = all_domains(view.nodes, ZONE)
     tallies = [view.pods.tally(group) for group in groups]
-    by_zone = np.sum([tally.bound(zones) for tally in tallies], axis=0)
+    by_zone = _bound(view, groups, zones)
     placed = sum(sum(tally.on_row.values()) for tally in tallies)
     would_lose = int(by_zone.max(initial=0))
 
-    spreads = [_asked_for(view, sample, rule) for rule in rules_for(view, sample) if rule.adds]
+    rules = [rule for rule in rules_for(view, sample) if rule.adds]
+    spreads = [_asked_for(view, members, groups, rule) for rule in rules]
     if zones.names and all(spread.key != ZONE for spread in spreads):
         spreads.append(_as_it_fell(view, sample, groups))
     return RunningWorkload(
@@ -94,25 +98,69 @@ def _workload(view: ClusterView, name: WorkloadName, members: Samples) -> Runnin
     )
 
 
-def _asked_for(view: ClusterView, pod: PodRecord, rule: SpreadRule) -> Spread:
-    pods, skew = balance_of(view, pod, rule)
-    limit, policy = rule.constraint.max_skew, rule.policy.name if rule.policy else None
-    domains = len(pods)
-    if rule.key != ZONE and domains > _MAX_DOMAINS:
-        pods = dict(Counter(pods).most_common(_MAX_DOMAINS))
-    hard = rule.constraint.hard
-    return Spread(rule.key, pods, domains - len(pods), skew, limit, hard, policy, skew > limit)
+def _asked_for(
+    view: ClusterView, members: Samples, groups: list[PodGroup], rule: SpreadRule
+) -> Spread:
+    (axis,) = axes_of(view, members[0][0], (rule,))
+    own, pending = _census(view, groups, axis)
+    counted = _bound(view, _every_revision(view, members, rule), axis.domains)
+    skew, limit = skew_of(axis, counted), rule.constraint.max_skew
+    shown = own
+    if rule.key != ZONE and len(own) > _MAX_DOMAINS:
+        shown = dict(Counter(own).most_common(_MAX_DOMAINS))
+    return Spread(
+        key=rule.key,
+        pods=shown,
+        domains_left_out=len(own) - len(shown),
+        skew=skew,
+        max_skew=limit,
+        hard=rule.constraint.hard,
+        policy=rule.policy.name if rule.policy else None,
+        skewed=skew > limit,
+        pending={name: pods for name, pods in pending.items() if name in shown},
+        others=max(0, int(counted.sum()) - sum(own.values())),
+    )
 
 
-def _as_it_fell(view: ClusterView, pod: PodRecord, groups: Iterable[PodGroup]) -> Spread:
-    pods: dict[str, int] = {}
+def _every_revision(view: ClusterView, members: Samples, rule: SpreadRule) -> list[PodGroup]:
+    """The pods that a rule counts. A zone's loss takes every revision, so none is left out."""
+    groups: list[PodGroup] = []
+    for pod, _ in members:
+        if not any(group.includes(pod.identity) for group in groups):
+            same = (each for each in rules_for(view, pod) if each.key == rule.key and each.adds)
+            own = rule if pod is members[0][0] else next(same, None)
+            groups.append(own.group._replace(revision=None) if own else siblings(pod))
+    return groups
+
+
+def _bound(view: ClusterView, groups: list[PodGroup], domains: DomainMap) -> Counts:
+    counts: Counts = np.sum([view.pods.tally(group).bound(domains) for group in groups], axis=0)
+    return counts
+
+
+def _census(
+    view: ClusterView, groups: list[PodGroup], axis: Axis
+) -> tuple[dict[str, int], dict[str, int]]:
+    """By domain: the pods on a node, even one that they could no longer go to, and the waiting."""
+    domains, anywhere = axis.domains, all_domains(view.nodes, axis.domains.key)
+    waiting = np.zeros(len(domains.names), np.int64)
     for group in groups:
-        for zone, count in balance_of(view, pod, zone_rule(pod)._replace(group=group))[0].items():
-            pods[zone] = pods.get(zone, 0) + count
+        for selectors in view.pods.tally(group).waiting.values():
+            add_selected(waiting, domains, selectors)
+    bound = _bound(view, groups, anywhere)
+    pods = {domains.names[index]: 0 for index in np.flatnonzero(axis.live | (waiting > 0))}
+    pods |= {anywhere.names[index]: int(bound[index]) for index in np.flatnonzero(bound)}
+    pending = {domains.names[index]: int(waiting[index]) for index in np.flatnonzero(waiting)}
+    return dict(sorted(pods.items())), pending
+
+
+def _as_it_fell(view: ClusterView, pod: PodRecord, groups: list[PodGroup]) -> Spread:
+    (axis,) = axes_of(view, pod, (zone_rule(pod),))
+    pods, pending = _census(view, groups, axis)
     counts = list(pods.values()) or [0]
     avoidable = max(counts) - even_share(counts)
     skewed = avoidable > 0 and avoidable >= _WORTH_EVENING * sum(counts)
-    return Spread(ZONE, pods, 0, max(counts) - min(counts), None, False, None, skewed)
+    return Spread(ZONE, pods, 0, max(counts) - min(counts), None, False, None, skewed, pending)
 
 
 def even_share(counts: list[int]) -> int:
@@ -120,8 +168,11 @@ def even_share(counts: list[int]) -> int:
     return -(-sum(counts) // len(counts))
 
 
-def _severity(workload: RunningWorkload) -> tuple[bool, bool, float, int, str]:
-    """A lone pod always loses everything, which no spread can mend: those come last."""
+def _severity(workload: RunningWorkload) -> tuple[bool, float, int, bool, str]:
+    """By what a zone's loss would take, whether or not the workload asked for that.
+
+    A lone pod always loses everything, which no spread can mend: those come last.
+    """
     share = workload.would_lose / max(workload.placed, 1)
     alone = workload.placed + workload.pending < 2
-    return not workload.skewed, alone, -share, -workload.would_lose, str(workload)
+    return alone, -share, -workload.would_lose, not workload.skewed, str(workload)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from webhook.cluster.columns import Counts
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.spread.layout import Axis, Loads, axes_of
@@ -21,8 +22,12 @@ def balance_of(view: ClusterView, pod: PodRecord, rule: SpreadRule) -> Balance:
     counts = view.pods.tally(rule.group).placed(axis.domains)
     shown = np.flatnonzero(axis.live | (counts > 0))
     pods = {axis.domains.names[index]: int(counts[index]) for index in shown}
+    return Balance(pods, skew_of(axis, counts))
+
+
+def skew_of(axis: Axis, counts: Counts) -> int:
     excess = (counts - _shares(axis, int(counts[axis.live].sum())))[axis.live]
-    return Balance(pods, int(np.ptp(excess) + 1e-6) if len(excess) else 0)
+    return int(np.ptp(excess) + 1e-6) if len(excess) else 0
 
 
 def _shares(axis: Axis, total: int) -> Loads:

@@ -36,6 +36,17 @@ def scale_down(sandbox: Sandbox, namespace: str, *, with_ballast: bool) -> list[
     return [before, _settle(sandbox, namespace, _AFTER, with_costs=False)]
 
 
+def start_during_an_outage(sandbox: Sandbox) -> None:
+    """Leaves a Deployment with no constraint in one zone, for the dashboard to offer a policy."""
+    elsewhere = f"--selector={objects.ZONE}!=a"
+    sandbox.add_namespace("payments")
+    sandbox.kubectl("cordon", elsewhere)
+    api = objects.deployment("payments", "api", _AFTER, cpu="250m", memory="256Mi")
+    sandbox.client.create(DEPLOYMENTS, api)
+    _settle(sandbox, "payments", _AFTER, with_costs=False)
+    sandbox.kubectl("uncordon", elsewhere)
+
+
 def show(stock: list[Census], ballast: list[Census]) -> None:
     print(f"\n1. Pods by zone, scaling from {_BEFORE} to {_AFTER} under a hard maxSkew of 1\n")
     print_table(

@@ -41,6 +41,7 @@ def run(keep: bool) -> None:
 
 
 def _stay(sandbox: Sandbox, ballast: launcher.Replica) -> None:
+    spread.start_during_an_outage(sandbox)
     port = free_port()
     flags = [f"--kubeconfig={sandbox.kubeconfig}", f"--listen=127.0.0.1:{port}"]
     dashboard = sandbox.processes.start("dashboard", [*launcher.COMMAND, "dashboard", *flags])

@@ -6,10 +6,12 @@ import { empty, heading } from "./parts.js";
 
 const FIRST_CASES = 3;
 
-export function findings(view, ui) {
+export function findings(view, ui, status) {
   const notebooks = view.notebooks ? ", and no notebook is known to be idle" : "";
   return [
     heading("What Ballast would gain here", "Nothing is applied from this page."),
+    status.lacksBallast && view.findings.some((finding) => finding.policy) && h("p.notice", { "data-key": "install" },
+      h("strong", null, "Install Ballast first. "), "This cluster does not have its CRDs, so kubectl would refuse a policy."),
     view.findings.length
       ? h("div.findings", null, view.findings.map((finding) => card(finding, ui)))
       : empty(view.nodeCount

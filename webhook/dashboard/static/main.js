@@ -1,25 +1,22 @@
 // Polls the server, keeps the reader's choices, and redraws the sections that have changed.
 
+import { readAddress, restoreScroll, writeAddress } from "./address.js";
 import { update } from "./dom.js";
 import { findings } from "./findings.js";
-import { RESOURCES, ZONE } from "./format.js";
 import { inspector, neighbour, nodes } from "./nodes.js";
 import { notebooks } from "./notebooks.js";
 import { pending } from "./pending.js";
 import { alarm, notices, statusLine, totals } from "./status.js";
+import { switchTheme } from "./theme.js";
 import { workloads } from "./workloads.js";
 
 const POLL_MS = 2000;
 const LOADING_POLL_MS = 250;
 const TYPING_MS = 200;
 const TIMEOUT_MS = 15000;
-const IN_ADDRESS = { groupBy: ZONE, fill: "cpu", search: "" }; // With their defaults.
 
 const $ = (id) => document.getElementById(id);
-const address = new URLSearchParams(location.search);
-const ui = { expanded: [], explanations: {}, node: null, copied: null };
-for (const [name, fallback] of Object.entries(IN_ADDRESS)) ui[name] = address.get(name) || fallback;
-if (!Object.hasOwn(RESOURCES, ui.fill)) ui.fill = IN_ADDRESS.fill;
+const ui = { ...readAddress(), explanations: {}, copied: null };
 
 let status = null;
 let view = null;
@@ -28,6 +25,7 @@ let heardAt = Date.now();
 let timer = 0;
 let latestPoll = 0;
 let drawnNodes = "";
+let isTyping = false;
 
 function draw() {
   update($("status"), statusLine(status, view, outage));
@@ -42,7 +40,12 @@ function draw() {
   // Thousands of squares are worth not building twice.
   const inputs = JSON.stringify([view.nodes, view.labelKeys, view.nodeCount, ui.fill, ui.groupBy, ui.search]);
   if (inputs !== drawnNodes) update($("nodes"), nodes(view, ui));
+  if (!drawnNodes) restoreScroll();
   drawnNodes = inputs;
+  // Once the reader has touched these, their attributes no longer decide.
+  for (const select of document.querySelectorAll("select[data-setting]")) {
+    if (select.value !== ui[select.dataset.setting]) select.value = ui[select.dataset.setting];
+  }
 }
 
 async function get(path, query) {
@@ -53,7 +56,8 @@ async function get(path, query) {
 
 async function poll() {
   const thisPoll = ++latestPoll;
-  const answer = await get("overview", { groupBy: ui.groupBy, search: ui.search }).catch((error) => ({ error }));
+  const { groupBy, search, sortWorkloads, sortNotebooks } = ui;
+  const answer = await get("overview", { groupBy, search, sortWorkloads, sortNotebooks }).catch((error) => ({ error }));
   if (thisPoll !== latestPoll) return; // The reader has since asked for something else.
   if (answer.error) {
     outage = { since: heardAt, cause: answer.error.message };
@@ -76,28 +80,58 @@ async function explain({ dataset: { key, namespace, name } }) {
   draw();
 }
 
-function choose(name, value, wait = 0) {
+function choose(name, value) {
   ui[name] = value;
-  const chosen = Object.keys(IN_ADDRESS).filter((each) => ui[each] !== IN_ADDRESS[each]);
-  const url = new URL(location);
-  url.search = new URLSearchParams(chosen.map((each) => [each, ui[each]]));
-  history.replaceState(null, "", url);
-  pollIn(wait);
+  isTyping = false;
+  writeAddress(ui, true);
+  pollIn(0);
+}
+
+/** A run of keystrokes is one step for Back. */
+function filter(text) {
+  ui.search = text;
+  writeAddress(ui, !isTyping);
+  isTyping = true;
+  pollIn(TYPING_MS);
+}
+
+function inspect(node) {
+  ui.node = node;
+  writeAddress(ui, false);
+}
+
+const toggled = (list, item) => (list.includes(item) ? list.filter((each) => each !== item) : [...list, item]);
+
+function followAddress() {
+  Object.assign(ui, readAddress());
+  isTyping = false;
+  $("search").value = ui.search;
+  for (const pod of document.querySelectorAll("details.pod")) pod.open = ui.opened.includes(pod.dataset.key);
+  draw();
+  poll();
+}
+
+function onToggle({ target }) {
+  if (!target.matches(".pod")) return;
+  if (target.open !== ui.opened.includes(target.dataset.key)) {
+    ui.opened = toggled(ui.opened, target.dataset.key);
+    writeAddress(ui, false);
+  }
+  if (target.open) explain(target);
 }
 
 const ACTIONS = {
   close() {
     if ($("inspector").contains(document.activeElement)) document.querySelector(`[data-node="${CSS.escape(ui.node)}"]`)?.focus();
-    ui.node = null;
+    inspect("");
   },
   expand({ section }) {
-    ui.expanded = ui.expanded.includes(section) ? ui.expanded.filter((each) => each !== section) : [...ui.expanded, section];
+    choose("expanded", toggled(ui.expanded, section));
   },
-  theme() {
-    const style = document.documentElement.style;
-    const isDark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-    style.colorScheme = isDark ? "light" : "dark";
+  sort({ list, order }) {
+    choose(list, order);
   },
+  theme: switchTheme,
   async copy({ kind }) {
     const { policy } = view.findings.find((finding) => finding.kind === kind);
     const outcome = await navigator.clipboard.writeText(policy).then(() => "✓ Copied", () => "✕ Copy it by hand");
@@ -111,7 +145,7 @@ const ACTIONS = {
 
 document.addEventListener("click", async ({ target }) => {
   const data = target.closest("button")?.dataset;
-  if (data?.node) ui.node = data.node;
+  if (data?.node) inspect(data.node);
   else if (data?.action) await ACTIONS[data.action](data);
   if (data) draw();
 });
@@ -122,7 +156,7 @@ document.addEventListener("keydown", (event) => {
   const next = target.dataset.node && neighbour(target, key);
   if (next) {
     next.focus();
-    ui.node = next.dataset.node;
+    inspect(next.dataset.node);
   } else if (key === "Escape" && ui.node) {
     ACTIONS.close();
   } else if (key === "/" && !target.matches("input, select")) {
@@ -135,10 +169,9 @@ document.addEventListener("keydown", (event) => {
 });
 
 document.addEventListener("change", ({ target }) => target.dataset.setting && choose(target.dataset.setting, target.value));
-document.addEventListener("toggle", ({ target }) => target.matches(".pod[open]") && explain(target), true);
+document.addEventListener("toggle", onToggle, true);
 document.addEventListener("visibilitychange", () => pollIn(0));
-$("search").value = ui.search;
-$("search").addEventListener("input", ({ target }) => choose("search", target.value, TYPING_MS));
+$("search").addEventListener("input", ({ target }) => filter(target.value));
+addEventListener("popstate", followAddress);
 
-draw();
-poll();
+followAddress();

@@ -26,11 +26,24 @@ export function shares([allocatable, requested, headroom]) {
   return { "--requested": share(requested), "--headroom": share(headroom) };
 }
 
-export const table = (columns, rows) =>
+/** A column is its title, or `{ title, key, first }` to be sorted by `sorting`: `{ list, order }`. */
+export const table = (columns, rows, sorting) =>
   h("table", null,
-    h("thead", null, h("tr", null, columns.map((name) => h("th", { scope: "col" }, name)))),
+    h("thead", null, h("tr", null, columns.map((column) => header(column, sorting)))),
     h("tbody", null, rows.map(({ key, cells }) =>
-      h("tr", { "data-key": key }, cells.map((cell, i) => h("td", { "data-column": columns[i] }, h("div", null, cell)))))));
+      h("tr", { "data-key": key }, cells.map((cell, i) =>
+        h("td", { "data-column": columns[i].title ?? columns[i] }, h("div", null, cell)))))));
+
+/** Clicks go through the column's `first` direction, the other one, and the list's own order. */
+function header(column, sorting) {
+  if (!column.key) return h("th", { scope: "col" }, column);
+  const orders = { ascending: column.key, descending: `-${column.key}` };
+  const direction = Object.keys(orders).find((each) => orders[each] === sorting.order);
+  const second = column.first === "ascending" ? "descending" : "ascending";
+  const next = { [column.first]: orders[second], [second]: "" }[direction] ?? orders[column.first];
+  return h("th.sortable", { scope: "col", "aria-sort": direction },
+    h("button", { type: "button", "data-action": "sort", "data-list": sorting.list, "data-order": next }, column.title));
+}
 
 /** The first rows of a list, or all that were sent, and a word on the rest. */
 export function listing(section, { total, matching, rows }, ui, draw, whenEmpty) {

@@ -13,7 +13,7 @@ export const pending = (view, ui) => [
 
 function entry(pod, ui) {
   const key = `${pod.namespace}/${pod.name}`;
-  return h("details.pod", { "data-key": key, "data-namespace": pod.namespace, "data-name": pod.name },
+  return h("details.pod", { "data-key": key, "data-namespace": pod.namespace, "data-name": pod.name, open: ui.opened.includes(key) },
     h("summary", null,
       fullName(pod),
       pod.pods > 1 && h("span.muted", null, `and ${number(pod.pods - 1)} more like it`),
@@ -21,25 +21,37 @@ function entry(pod, ui) {
       pod.gated && badge("plain", "Scheduling gates"),
       pairs(pod.pinnedTo) && badge("plain", `Pinned to ${pairs(pod.pinnedTo)}`),
       h("span.muted.waiting", null, `waiting ${duration(pod.waitingSeconds)}`),
-      h("span.muted.says", null, pod.schedulerSays || "The scheduler has not tried it yet.")),
+      h("span.muted.says", null, pod.schedulerSays || "No scheduler has reported on it.")),
     h("div.explanation", null,
       explanation(ui.explanations[key]),
       h("p.muted", null, "In a terminal: ", h("code", null, `ballast explain -n ${pod.namespace} ${pod.name}`))));
 }
 
-function explanation({ explanation: answer, nodesLeftOut, error } = {}) {
+function explanation({ cause, explanation: answer, reasonsLeftOut, error } = {}) {
   if (!answer) return h("p.muted", null, error ?? "Asking…");
   const choice = pairs(answer.choice);
   return [
-    h("p", null,
-      h("strong", null, choice ? `Ballast would pin it to ${choice}` : "Ballast would not pin it"),
-      ` (${answer.reason}): ${answer.meaning}.`),
+    cause ? causeAndStep(cause) : h("p", null, `It now has a node: ${answer.node}.`),
     answer.notModelled.length > 0 && h("p", null, `Not evaluated: ${answer.notModelled.join(", ")}.`),
-    answer.rules.map(rule),
-    table(["Node", "Room", "Verdict"], answer.nodes.map(verdict)),
-    nodesLeftOut > 0 && h("p.muted", null, `And ${count(nodesLeftOut, "more node")}, none closer to taking it.`),
+    h("details", { "data-key": "nodes" },
+      h("summary", null, "Each node, the closest first"),
+      table(["Node", "Room", "Verdict"], answer.nodes.map(verdict)),
+      reasonsLeftOut.map(([reasons, nodes]) =>
+        h("p.muted", null, `And ${count(nodes, "more node")}: ${reasons || "could take the pod"}.`))),
+    answer.rules.length > 0 && h("details", { "data-key": "rules" },
+      h("summary", null, "Each domain"),
+      h("p", null,
+        choice ? `Ballast would pin a new such pod to ${choice}` : "Ballast would not pin a new such pod",
+        ` (${answer.reason}): ${answer.meaning}.`),
+      answer.rules.map(rule)),
   ];
 }
+
+const causeAndStep = ({ text, nextStep, command }) =>
+  h("div.cause", null,
+    h("p", null, h("strong", null, text)),
+    h("p", null, nextStep),
+    command && h("p", null, h("code", null, command)));
 
 function verdict({ node, room, objections }) {
   const lines = objections.map(({ reason, detail }) => h("div", null, reason, detail && h("span.muted", null, ` (${detail})`)));

@@ -4,11 +4,16 @@ import { h } from "./dom.js";
 import { count, number, percent, ZONE } from "./format.js";
 import { badge, fullName, heading, listing, table } from "./parts.js";
 
-const COLUMNS = ["Workload", "Pods by domain", "Skew", "Loses with its largest zone"];
+const COLUMNS = [
+  { title: "Workload", key: "name", first: "ascending" },
+  { title: "Pods by domain", key: "pods", first: "descending" },
+  { title: "Skew", key: "skew", first: "descending" },
+  { title: "Loses with its largest zone", key: "loss", first: "descending" },
+];
 
 export const workloads = (view, ui) => [
-  heading("Workloads", "Worst first."),
-  listing("workloads", view.workloads, ui, (rows) => table(COLUMNS, rows.map(row)),
+  heading("Workloads", !ui.sortWorkloads && "Worst first."),
+  listing("workloads", view.workloads, ui, (rows) => table(COLUMNS, rows.map(row), { list: "sortWorkloads", order: ui.sortWorkloads }),
     "No workload has pods yet. DaemonSets are left out, since they cannot be spread."),
 ];
 
@@ -26,23 +31,25 @@ function row(workload) {
   };
 }
 
-function domains({ key, pods, domainsLeftOut }) {
+function domains({ key, pods, pending, domainsLeftOut }) {
   const most = Math.max(...Object.values(pods));
   return h("div.spread", null,
     key !== ZONE && h("p.muted", null, key),
     h("ul.domains", null,
       Object.entries(pods).map(([name, here]) =>
         h("li", null, h("strong", null, number(here)), " ", h("span.muted", null, name),
-          h("span.gauge", { style: { "--requested": percent(here, most) } }))),
+          h("span.gauge", { style: { "--requested": percent(here, most) } }),
+          Object.hasOwn(pending, name) && h("span.muted.pending", null, `${number(pending[name])} pending`))),
       domainsLeftOut > 0 && h("li.muted", null, `and ${number(domainsLeftOut)} more`),
       most === -Infinity && h("li.muted", null, "No domain can take its pods")));
 }
 
-function skew({ skew: actual, maxSkew, hard, policy, skewed }) {
+function skew({ skew: actual, maxSkew, hard, policy, skewed, others }) {
   const source = policy ? `SpreadPolicy ${policy}` : hard ? "hard constraint" : "soft constraint";
   return h("div.spread", null,
     skewed ? badge("warn", `Skewed by ${actual}`) : h("span", null, actual),
-    h("p.muted", null, maxSkew === null ? "no spread asked for" : `at most ${maxSkew}: ${source}`));
+    h("p.muted", null, maxSkew === null ? "no spread asked for" : `at most ${maxSkew}: ${source}`),
+    others > 0 && h("p.muted", null, `counting ${count(others, "pod")} of other workloads`));
 }
 
 function loss({ placed, wouldLose, largestZone }) {
