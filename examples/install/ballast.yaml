@@ -27,11 +27,17 @@ spec:
     - jsonPath: .spec.mode
       name: Mode
       type: string
+    - jsonPath: .spec.enforcement
+      name: Enforcement
+      type: string
     - jsonPath: .status.nodes
       name: Nodes
       type: integer
     - jsonPath: .status.conditions[?(@.type=="Valid")].status
       name: Valid
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="HeadroomHeld")].status
+      name: Held
       type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
@@ -44,6 +50,14 @@ spec:
         properties:
           spec:
             properties:
+              enforcement:
+                default: Extender
+                description: Extender needs a scheduler that calls Ballast. Placeholders,
+                  idle pods, hold headroom under any.
+                enum:
+                - Extender
+                - Placeholders
+                type: string
               exempt:
                 description: Pods that meet either test pass this policy. DaemonSet
                   pods always do.
@@ -167,6 +181,28 @@ spec:
                 maxItems: 16
                 type: array
             type: object
+            x-kubernetes-validations:
+            - message: placeholders cannot honour exempt, since a pod of higher priority
+                evicts real pods and not the placeholder; use enforcement Extender
+              rule: self.enforcement != 'Placeholders' || !has(self.exempt) || !(has(self.exempt.minPriority)
+                || has(self.exempt.podSelector))
+            - message: placeholders cannot pack, since they do not rank nodes; put
+                pack in a policy with enforcement Extender
+              rule: self.enforcement != 'Placeholders' || !has(self.pack) || size(self.pack)
+                == 0
+            - message: placeholders cannot honour mode Score, since they close room
+                and do not rank nodes; use enforcement Extender
+              rule: self.enforcement != 'Placeholders' || self.mode != 'Score'
+            - message: placeholders cannot honour maxLimitRatio, since the scheduler
+                does not read limits; use enforcement Extender
+              rule: self.enforcement != 'Placeholders' || !has(dyn(self).maxLimitRatio)
+            - message: placeholders cannot honour keepPerFree, since they keep out
+                every pod alike; use enforcement Extender
+              rule: self.enforcement != 'Placeholders' || !has(dyn(self).keepPerFree)
+            - message: placeholders cannot hold headroom for pods, since each takes
+                one slot; use enforcement Extender
+              rule: self.enforcement != 'Placeholders' || !has(dyn(self).headroom)
+                || !('pods' in dyn(self).headroom)
           status:
             properties:
               conditions:
@@ -196,6 +232,15 @@ spec:
                 type: integer
               observedGeneration:
                 type: integer
+              placeholders:
+                description: Nodes whose placeholder is holding the headroom, and
+                  those where it is waiting.
+                properties:
+                  holding:
+                    type: integer
+                  waiting:
+                    type: integer
+                type: object
             type: object
         type: object
     served: true
@@ -681,6 +726,13 @@ rules:
   verbs:
   - get
   - update
+- apiGroups:
+  - apps
+  resources:
+  - daemonsets
+  verbs:
+  - list
+  - delete
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -700,6 +752,15 @@ rules:
   - get
   - create
   - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/part-of: ballast
+  name: ballast-enforce
+  namespace: ballast-system
+rules: []
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -800,6 +861,14 @@ rules:
   - clusterinfos/status
   verbs:
   - patch
+- apiGroups:
+  - scheduling.k8s.io
+  resourceNames:
+  - ballast-placeholder
+  resources:
+  - priorityclasses
+  verbs:
+  - get
 - apiGroups:
   - admissionregistration.k8s.io
   resourceNames:
@@ -903,6 +972,22 @@ subjects:
   namespace: ballast-system
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/part-of: ballast
+  name: ballast-enforce
+  namespace: ballast-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: ballast-enforce
+subjects:
+- kind: ServiceAccount
+  name: ballast
+  namespace: ballast-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   labels:
@@ -972,6 +1057,16 @@ metadata:
   name: ballast
 preemptionPolicy: Never
 value: 1000000
+---
+apiVersion: scheduling.k8s.io/v1
+description: For the idle pods that hold headroom. They evict nobody.
+kind: PriorityClass
+metadata:
+  labels:
+    app.kubernetes.io/part-of: ballast
+  name: ballast-placeholder
+preemptionPolicy: Never
+value: 1000000000
 ---
 apiVersion: apps/v1
 kind: Deployment

@@ -7,6 +7,15 @@ description: Above ordinary workloads and below the system classes. It evicts no
 value: 1000000
 preemptionPolicy: Never
 ---
+# It owns the placeholders' DaemonSets, so they go when it does.
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: "ballast-placeholder"
+description: For the idle pods that hold headroom. They evict nobody.
+value: 1000000000
+preemptionPolicy: Never
+---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:

@@ -68,6 +68,10 @@ rules:
   - apiGroups: [kubeballast.io]
     resources: [spreadpolicies/status, capacitypolicies/status, clusterinfos/status]
     verbs: [patch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    resourceNames: [ballast-placeholder]
+    verbs: [get]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: ["ballast"]
@@ -158,6 +162,23 @@ rules:
       - "ballast"
       - ballast-culler
     verbs: [get, update]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [list, delete]
+---
+# The rights to run placeholders. It too is empty outside Enforce mode.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "ballast-enforce"
+  namespace: "ballast-system"
+rules:
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [create, patch]
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -182,6 +203,20 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
   name: "ballast"
+subjects:
+  - kind: ServiceAccount
+    name: "ballast"
+    namespace: "ballast-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "ballast-enforce"
+  namespace: "ballast-system"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: "ballast-enforce"
 subjects:
   - kind: ServiceAccount
     name: "ballast"

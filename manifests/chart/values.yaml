@@ -109,11 +109,19 @@ culler:
   extraArgs: []
   extraEnv: []
 
-# ---- A second scheduler, which calls the extender
+# ---- CapacityPolicies
 
-# For CapacityPolicies on a managed cluster. Pods choose it with `schedulerName: ballast-scheduler`.
+# The idle pods of `enforcement: Placeholders`.
+placeholders:
+  # Your copy of the pause image, pulled with imagePullSecrets. Empty: registry.k8s.io/pause.
+  image: ""
+
+# A second scheduler, for `enforcement: Extender` on a managed cluster. Pods choose it with
+# `schedulerName: ballast-scheduler`.
 scheduler:
   enabled: false
+  # What it asks Ballast. Only `pack` and `mode: Score` need prioritize, and it is faster without.
+  verbs: [filter, prioritize, preempt]
   image:
     registry: ""
     repository: registry.k8s.io/kube-scheduler

@@ -22,6 +22,8 @@ REBALANCE = "kubeballast.io/rebalance"
 TEMPLATE_HASH = "pod-template-hash"
 RELEASED = "kubeballast.io/released"
 MOVE = "kubeballast.io/move"
+# A label on the DaemonSets that hold a CapacityPolicy's headroom, and on their pods.
+PLACEHOLDER = "kubeballast.io/placeholder"
 
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 # A copy of the cost that Ballast wrote. A cost that differs from it is someone else's.

@@ -31,11 +31,20 @@ class PolicyMode(StrEnum):
     AUDIT = "Audit"
 
 
+class Enforcement(StrEnum):
+    EXTENDER = "Extender"
+    PLACEHOLDERS = "Placeholders"
+
+
 class Headroom(NamedTuple):
     """Either an amount, or millionths of the node's allocatable."""
 
     amount: int = 0
     share: int = 0
+
+    def of(self, allocatable: int) -> int:
+        """Rounded up: at least this share stays free."""
+        return self.amount or -(-allocatable * self.share // MILLION)
 
 
 class Exemption(NamedTuple):
@@ -59,9 +68,14 @@ class CapacityPolicy(NamedTuple):
     pack: tuple[str, ...] = ()
     exempt: Exemption = Exemption()
     mode: PolicyMode = PolicyMode.ENFORCE
+    enforcement: Enforcement = Enforcement.EXTENDER
     uid: str = ""
     generation: int = 0
     error: str = ""  # A policy with an error has no rules.
+
+    @property
+    def has_placeholders(self) -> bool:
+        return self.enforcement is Enforcement.PLACEHOLDERS and self.mode is PolicyMode.ENFORCE
 
 
 class CapacityPolicyObject(Object):
@@ -83,6 +97,7 @@ class _CapacityPolicySpec(Fields):
     pack: tuple[str, ...] = ()
     exempt: _Exempt = _Exempt()
     mode: PolicyMode = PolicyMode.ENFORCE
+    enforcement: Enforcement = Enforcement.EXTENDER
 
 
 def capacity_policy_of(policy: CapacityPolicyObject) -> CapacityPolicy:
@@ -101,6 +116,8 @@ def is_resource(name: str) -> bool:
 
 
 def _read(name: str, spec: _CapacityPolicySpec) -> CapacityPolicy:
+    if spec.enforcement is Enforcement.PLACEHOLDERS:
+        _check_for_placeholders(spec)
     with _field("nodeSelector"):
         nodes = selector_of(spec.node_selector)
     with _field("exempt.podSelector"):
@@ -122,7 +139,23 @@ def _read(name: str, spec: _CapacityPolicySpec) -> CapacityPolicy:
         pack=pack,
         exempt=Exemption(spec.exempt.min_priority, exempt_pods),
         mode=spec.mode,
+        enforcement=spec.enforcement,
     )
+
+
+def _check_for_placeholders(spec: _CapacityPolicySpec) -> None:
+    """The schema refuses the same, but a policy can also come from a file."""
+    beyond_them = {
+        "exempt": spec.exempt != _Exempt(),
+        "maxLimitRatio": spec.max_limit_ratio,
+        "keepPerFree": spec.keep_per_free,
+        "pack": spec.pack,
+        "mode": spec.mode is PolicyMode.SCORE,
+        "headroom.pods": "pods" in (spec.headroom or ()),
+    }
+    for path, is_set in beyond_them.items():
+        if is_set:
+            raise InvalidInput(f"spec.{path}: placeholders cannot do this; use the Extender")
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """What an installation's objects are called. The chart derives the same names."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 DEFAULT_NAME = "ballast"
@@ -20,5 +21,16 @@ class Names:
         return f"{self.base}-scheduler"
 
     @property
+    def placeholder(self) -> str:
+        """Of the placeholders' PriorityClass, and the start of each DaemonSet's."""
+        return f"{self.base}-placeholder"
+
+    @property
     def culler(self) -> str:
         return f"{self.base}-culler"
+
+
+def some_of(names: Sequence[str], shown: int = 3) -> str:
+    """A list for a one-line message."""
+    more = f" and {len(names) - shown:,} more" if len(names) > shown else ""
+    return ", ".join(names[:shown]) + more

@@ -14,8 +14,10 @@ Labels = Mapping[str, str]
 
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
+INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 
 _INTEGER = re.compile(r"[+-]?\d{1,19}", re.ASCII)
+_OPPOSITES = {"In": "NotIn", "NotIn": "In", "Exists": "DoesNotExist", "DoesNotExist": "Exists"}
 
 
 class Requirement(NamedTuple):
@@ -40,6 +42,10 @@ class Requirement(NamedTuple):
             return False
         bound = int(self.values[0])
         return int(value) > bound if self.operator == "Gt" else int(value) < bound
+
+    def negated(self) -> "Requirement":
+        """Of a label selector, which has no Gt or Lt."""
+        return self._replace(operator=_OPPOSITES[self.operator])
 
     def __str__(self) -> str:
         match self.operator, self.values:

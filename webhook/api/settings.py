@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
+from webhook.api.names import DEFAULT_NAME, DEFAULT_NAMESPACE
 from webhook.api.selectors import Selector, parse_selector
 
 DEFAULT_NAMESPACES = "kubernetes.io/metadata.name notin (kube-system,ballast-system)"
@@ -31,6 +32,10 @@ class Settings:
     # Longer than Cluster Autoscaler's 10 s scan, so that it can claim a waiting pod first.
     rescue_after: float = 15.0
     shared_storage: Path | None = None  # A mounted file system for the capacity report to measure.
+    name: str = DEFAULT_NAME
+    namespace: str = DEFAULT_NAMESPACE
+    placeholder_image: str = "registry.k8s.io/pause:3.10"
+    placeholder_pull_secrets: tuple[str, ...] = ()
 
 
 DEFAULTS = Settings()

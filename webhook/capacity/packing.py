@@ -37,11 +37,11 @@ def cost(view: ClusterView, device: str, packed: Mask, demand: Demand, rows: Cou
     A node that is not packed, or has no device free, has nothing to lose and costs 0.
     """
     usage, resources = view.nodes.usage, (device, *_OTHER_RESOURCES)
-    at_stake = np.flatnonzero(packed & (usage.free(device) > 0))
+    at_stake = np.flatnonzero(packed & (usage.open(device) > 0))
     costs = np.zeros(view.nodes.size)
     if at_stake.size:
         # Packed nodes are mostly empty or full, so thousands have only a few states between them.
-        free = np.array([usage.free(each)[at_stake] for each in resources])
+        free = np.array([usage.open(each)[at_stake] for each in resources])
         states, state_of, counts = _distinct(np.maximum(free, 0))
         seen = _columns(_shapes(view, device), resources)
         shapes = np.hstack([seen, _node_fillers(view.nodes, resources)])

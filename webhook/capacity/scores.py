@@ -8,11 +8,12 @@ import numpy as np
 
 from webhook.api.capacity_policy import PolicyMode
 from webhook.capacity import packing
+from webhook.capacity.filter import closed_to
 from webhook.cluster.columns import Counts, Mask
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.scheduling.limits import limits_of, limits_on
-from webhook.scheduling.resources import policy_bounds, slots
+from webhook.scheduling.resources import policy_bounds
 
 BEST = 10
 _SCORING_MODES = (PolicyMode.ENFORCE, PolicyMode.SCORE)
@@ -27,7 +28,7 @@ def has_preferences(view: ClusterView) -> bool:
 
 def scores(view: ClusterView, pod: PodRecord, rows: Counts) -> Counts:
     """0 without room or against a policy in Score mode; otherwise 1 to 10, by packing."""
-    welcome = slots(view, pod)[rows] > 0
+    welcome = ~closed_to(view, pod)[rows]
     advice = limits_on(view, pod, PolicyMode.SCORE)
     for bound in policy_bounds(view.nodes.usage, advice, pod.demand):
         welcome &= bound.left[rows] >= bound.need

@@ -3,6 +3,7 @@
 import re
 import tempfile
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from datetime import timedelta
 from enum import StrEnum
 from pathlib import Path
@@ -69,6 +70,12 @@ def command(
     namespaces: Annotated[
         str, _option("SELECTOR", "Namespaces whose existing pods get deletion costs.")
     ] = DEFAULT_NAMESPACES,
+    placeholder_image: Annotated[
+        str, _option("IMAGE", "What placeholders run. It must idle, and not as root.")
+    ] = Settings.placeholder_image,
+    placeholder_pull_secret: Annotated[
+        list[str] | None, _option("NAME", "For that image. Repeatable.")
+    ] = None,
     shared_storage: Annotated[
         Path | None, _option("PATH", "A mounted file system for /api/v1/cluster to measure.")
     ] = None,
@@ -96,8 +103,8 @@ def command(
         str | None,
         _option(
             "NS",
-            "Of the Service, Lease and Secret. Without it: the pod's or the context's, "
-            f"but {DEFAULT_NAMESPACE} for default.",
+            "Of the Service, Lease, Secret and placeholders. Without it: the pod's or the "
+            f"context's, but {DEFAULT_NAMESPACE} for default.",
         ),
     ] = None,
     name: Name = DEFAULT_NAME,
@@ -126,6 +133,9 @@ def command(
         namespaces=parsed("--namespaces", parse_selector, namespaces),
         rescue_after=parsed("--rescue-after", parse_duration, rescue_after),
         shared_storage=shared_storage,
+        name=name,
+        placeholder_image=placeholder_image,
+        placeholder_pull_secrets=tuple(placeholder_pull_secret or ()),
     )
     address = parsed("--listen", Address.parse, listen)
     ops_address = parsed("--ops-listen", Address.parse, ops_listen)
@@ -168,7 +178,7 @@ def command(
         )
     replica = Server(
         client,
-        settings,
+        replace(settings, namespace=home),
         tls,
         listen=address,
         ops_listen=ops_address,

@@ -57,7 +57,7 @@ def feeds_of(view: ClusterView) -> dict[Kind, Feed[Any]]:
             lambda _, name: view.remove_node(name),
             lambda: {"": {node.name for _, node in view.nodes}},
         ),
-        Feed(resources.PODS, Pod, view.see_pod, view.see_deletion, view.pods.names),
+        Feed(resources.PODS, Pod, view.see_pod, view.see_deletion, view.pod_names),
         _cluster_scoped(
             resources.NAMESPACES,
             Object,

@@ -7,7 +7,7 @@ import numpy as np
 
 from webhook.api.memo import Memo
 from webhook.api.objects import Taint
-from webhook.api.requests import Demand
+from webhook.api.requests import Amounts, Demand
 from webhook.cluster.columns import Categories, Mask, Sums, bump
 from webhook.cluster.copy_on_write import shallow_fork
 from webhook.cluster.node_record import NodeRecord
@@ -35,7 +35,7 @@ class NodeTable:
         self.not_ready: Mask = np.zeros(0, np.bool_)
         self.cordoned: Mask = np.zeros(0, np.bool_)
         self.taints: Categories[tuple[Taint, ...]] = Categories(0, ())
-        self.usage = Usage(Sums(0), Sums(0), Sums(0), Sums(0))
+        self.usage = Usage(*(Sums(0) for _ in Usage._fields))
         self.by_priority: Sums[tuple[int, str]] = Sums(0)  # Requests, by priority and resource.
         self.epoch = 0  # Changes when any node does.
         self.version = 0  # Changes with the epoch, and with every charge.
@@ -127,6 +127,13 @@ class NodeTable:
             self._release(row)
         return row
 
+    def hold(self, name: str, amounts: Amounts, sign: int) -> None:
+        row = self._row(name)
+        for resource, amount in amounts.items():
+            self.usage.held.add(resource, row, sign * min(amount, MAX_CHARGE))
+        self.version += 1
+        self._release(row)
+
     def _count(self, pod: PodRecord, sign: int) -> int:
         row, priority = self.charge(pod.node, pod.demand, sign), pod.placement.priority
         for resource, amount in pod.demand.requests.items():
@@ -177,7 +184,7 @@ class NodeTable:
         return row
 
     def _release(self, row: int) -> None:
-        if self.records[row] is None and not self.requested["pods"][row]:
+        if not (self.records[row] or self.requested["pods"][row] or self.usage.held["pods"][row]):
             del self.row_of[self.names[row]]
             self.names[row] = ""
             self._spare_rows.append(row)

@@ -15,10 +15,16 @@ class Usage(NamedTuple):
     requested: Sums[str]
     limits: Sums[str]
     ceilings: Sums[str]
+    held: Sums[str]  # By placeholders. It is headroom, and so no part of `requested`.
 
     def free(self, resource: str) -> Counts:
         """Negative where pods that bypassed the scheduler, or a lost device, overcommit a node."""
         return self.allocatable[resource] - self.requested[resource]
+
+    def open(self, resource: str) -> Counts:
+        """What the scheduler sees as free."""
+        free = self.free(resource)
+        return free - self.held[resource] if resource in self.held else free
 
     def charge(self, row: int, demand: Demand, sign: int) -> None:
         for resource, amount in demand.requests.items():

@@ -23,6 +23,7 @@ from webhook.cluster.kinds import Kind, Kinds
 from webhook.cluster.namespaces import NamespaceRecord, NamespaceTable
 from webhook.cluster.node_record import NodeRecord
 from webhook.cluster.nodes import NodeTable
+from webhook.cluster.placeholders import PlaceholderTable, is_placeholder, placeholder_of
 from webhook.cluster.pod_record import PodRecord, is_finished, record_of
 from webhook.cluster.pods import PodTable
 from webhook.cluster.quota import Quota
@@ -45,6 +46,7 @@ class ClusterView:
 
         self.nodes = NodeTable()
         self.pods = PodTable(self.nodes)
+        self.placeholders = PlaceholderTable(self.nodes)
         self.storage = StorageTable(self.nodes)
         self.namespaces = NamespaceTable()
         self.controllers = ControllerTable()
@@ -66,6 +68,7 @@ class ClusterView:
         fork = copy(self)
         fork.nodes = self.nodes.fork()
         fork.pods = self.pods.fork(fork.nodes)
+        fork.placeholders = self.placeholders.fork(fork.nodes)
         fork.storage = self.storage.fork(fork.nodes)
         fork.namespaces = self.namespaces.copy()
         fork.controllers = self.controllers.fork()
@@ -94,7 +97,15 @@ class ClusterView:
         """Or replace the one of that name. It needs a uid."""
         self.pods.put(pod)
 
+    def pod_names(self) -> dict[str, set[str]]:
+        """By namespace, placeholders included."""
+        names = self.pods.names()
+        for namespace, name in self.placeholders.by_name:
+            names.setdefault(namespace, set()).add(name)
+        return names
+
     def remove_pod(self, namespace: str, name: str) -> None:
+        self.placeholders.set(namespace, name, None)
         if pod := self.pods.remove(namespace, name):
             self.bindings.settle((namespace, name), pod.uid)
 
@@ -110,7 +121,11 @@ class ClusterView:
             self.remove_pod(metadata.namespace, metadata.name)
             if note:
                 self.reservations.confirm(note.id)
+        elif is_placeholder(metadata):
+            self.pods.remove(metadata.namespace, metadata.name)
+            self.placeholders.set(metadata.namespace, metadata.name, placeholder_of(pod))
         else:
+            self.placeholders.set(metadata.namespace, metadata.name, None)
             if old and metadata.deletion_timestamp:
                 self._note_deletion(old)
             self.pods.put(record := record_of(pod, note))

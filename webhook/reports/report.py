@@ -13,6 +13,7 @@ from webhook.api.devices import is_gpu
 from webhook.api.requests import Demand
 from webhook.api.selectors import EVERYTHING, Selector, parse_selector
 from webhook.capacity.held import held_by_policy
+from webhook.capacity.oversized import oversized
 from webhook.cluster.columns import Counts, Mask
 from webhook.cluster.kinds import Kind
 from webhook.cluster.node_record import NodeRecord
@@ -137,6 +138,8 @@ def _warnings(view: ClusterView) -> Iterator[str]:
         yield "no right to list capacitypolicies, so no policy is taken into account"
     for name, error in view.capacity_policies.errors():
         yield f"CapacityPolicy {name} is ignored: {error}"
+    for name, policy in sorted(view.capacity_policies.by_name.items()):
+        yield from (f"CapacityPolicy {name}: {each}" for each in oversized(view.nodes, policy))
 
 
 class _Sheet:
@@ -168,9 +171,8 @@ class _Sheet:
         by_resource = []
         for resource in self.resources:
             allocatable = usage.allocatable[resource][rows]
-            kept = (
-                np.minimum(headroom[resource][rows], allocatable) if resource in headroom else zeros
-            )
+            asked = headroom[resource][rows] if resource in headroom else zeros
+            kept = np.minimum(np.maximum(asked, usage.held[resource][rows]), allocatable)
             by_resource.append(
                 (  # In the order of Figures.
                     allocatable,

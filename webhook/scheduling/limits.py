@@ -85,11 +85,16 @@ class PolicyLimits:
         for resource, (amount, share) in policy.headroom.items():
             # Rounded up: at least this share stays free.
             wanted = -_times(-allocatable(resource), share) if share else min(amount, NO_CEILING)
+            # A node that lacks the resource has none to keep, and no placeholder outsizes its node.
+            wanted *= allocatable(resource) >= (wanted if policy.has_placeholders else 1)
             headroom = column(self.headroom, resource)
             headroom[rows] = np.maximum(headroom[rows], wanted)
         for resource, ratio in policy.max_limit_ratio.items():
             ceiling = column(self.ceiling, resource, NO_CEILING)
-            ceiling[rows] = np.minimum(ceiling[rows], _times(allocatable(resource), ratio))
+            most = _times(allocatable(resource), ratio)
+            ceiling[rows] = np.minimum(
+                ceiling[rows], np.where(allocatable(resource), most, NO_CEILING)
+            )
         for key, amount in policy.keep_per_free.items():
             kept = column(self.kept, key)
             kept[rows] = np.maximum(kept[rows], amount)

@@ -20,7 +20,7 @@ def could_preempt(nodes: NodeTable, pod: PodRecord) -> Mask:
     mask = np.ones(nodes.size, np.bool_)
     for resource, need in pod.demand.requests.items():
         freed = np.sum([nodes.by_priority[priority, resource] for priority in lower], axis=0)
-        mask &= nodes.usage.free(resource) + freed >= need
+        mask &= nodes.usage.open(resource) + freed >= need
         if resource == "pods":
             mask &= freed > 0
     return mask

@@ -70,9 +70,12 @@ class Bound(NamedTuple):
 
 
 def bounds(usage: Usage, limits: PolicyLimits, demand: Demand) -> Iterator[Bound]:
-    """The scheduler's own bounds, then the policies'."""
+    """The scheduler's own bounds, then the policies'. No pod is exempt from a placeholder."""
     for resource, need in demand.requests.items():
         yield Bound(BoundKind.REQUESTS, resource, need, usage.free(resource))
+    for resource, need in demand.requests.items():
+        if resource in usage.held:
+            yield Bound(BoundKind.HEADROOM, resource, need, usage.open(resource))
     yield from policy_bounds(usage, limits, demand)
 
 
@@ -89,6 +92,7 @@ def policy_bounds(usage: Usage, limits: PolicyLimits, demand: Demand) -> Iterato
     for (device, resource), each in limits.kept.items():
         if device not in requests and (need := requests.get(resource)):
             kept = each * np.clip(usage.free(device), 0, _MAX_FREE_DEVICES)
+            kept *= usage.allocatable[resource] > 0
             yield Bound(BoundKind.KEEP_PER_FREE, resource, need, beyond(usage.free(resource), kept))
 
 

@@ -12,3 +12,12 @@ description: Above ordinary workloads and below the system classes. It evicts no
 value: 1000000
 preemptionPolicy: Never
 {{- end }}
+---
+# It owns the placeholders' DaemonSets, so they go when it does.
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  {{- include "ballast.metadata" (dict "root" . "suffix" "-placeholder" "clusterScoped" true) | nindent 2 }}
+description: For the idle pods that hold headroom. They evict nobody.
+value: 1000000000
+preemptionPolicy: Never

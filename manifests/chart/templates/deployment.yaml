@@ -52,6 +52,12 @@ spec:
             {{- range .Values.schedulerNames }}
             - --scheduler-name={{ . }}
             {{- end }}
+            {{- with .Values.placeholders.image }}
+            - {{ print "--placeholder-image=" . | quote }}
+            {{- range $.Values.imagePullSecrets }}
+            - --placeholder-pull-secret={{ .name }}
+            {{- end }}
+            {{- end }}
             {{- if .Values.certManager.enabled }}
             - --tls-cert-file=/etc/ballast/tls/tls.crt
             - --tls-key-file=/etc/ballast/tls/tls.key

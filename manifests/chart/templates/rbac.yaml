@@ -48,6 +48,10 @@ rules:
   - apiGroups: [kubeballast.io]
     resources: [spreadpolicies/status, capacitypolicies/status, clusterinfos/status]
     verbs: [patch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    resourceNames: [{{ $name }}-placeholder]
+    verbs: [get]
   {{- if $ownCertificates }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
@@ -100,5 +104,27 @@ rules:
       - {{ $name }}-culler
       {{- end }}
     verbs: [get, update]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [list, delete]
 ---
 {{ include "ballast.binding" (dict "root" . "account" $account) }}
+---
+# The rights to run placeholders. It too is empty outside Enforce mode.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "ballast.metadata" (dict "root" . "suffix" "-enforce") | nindent 2 }}
+{{- if eq (include "ballast.mode" .) "Enforce" }}
+rules:
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [create, patch]
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+{{- else }}
+rules: []
+{{- end }}
+---
+{{ include "ballast.binding" (dict "root" . "suffix" "-enforce" "account" $account) }}

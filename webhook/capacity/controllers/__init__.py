@@ -1,4 +1,4 @@
-"""The extender's background work: statuses, gauges, and pods to wake."""
+"""The background work of CapacityPolicies: placeholders, statuses, gauges, and pods to wake."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,6 +9,7 @@ from webhook.api.settings import Mode, Settings
 from webhook.capacity.controllers.gauges import CapacityGauges
 from webhook.capacity.controllers.status import PolicyStatuses
 from webhook.capacity.controllers.waker import Waker
+from webhook.capacity.placeholders.controller import Placeholders
 from webhook.cluster.kinds import FOR_CAPACITY
 from webhook.cluster.live import LiveView
 from webhook.kube.client import Client
@@ -25,7 +26,9 @@ def start(
     leads: Callable[[], bool],
 ) -> None:
     run = partial(supervisor.every_while, lambda: leads() and live.is_current(FOR_CAPACITY))
-    run("policy-status", _PERIOD, PolicyStatuses(client, live).step)
+    placeholders = Placeholders(client, live, settings)
+    run("placeholders", _PERIOD / 2, placeholders.step, placeholders.pause)
+    run("policy-status", _PERIOD, PolicyStatuses(client, live, placeholders).step)
     if settings.mode is Mode.ENFORCE:
         run("wake", _PERIOD, Waker(client, live).step)
 

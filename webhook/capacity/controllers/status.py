@@ -1,5 +1,10 @@
 """Writes the status of each CapacityPolicy."""
 
+from webhook.api.capacity_policy import CapacityPolicy, Enforcement
+from webhook.api.names import some_of
+from webhook.api.settings import Mode
+from webhook.capacity.oversized import oversized
+from webhook.capacity.placeholders.controller import Placeholders, Progress
 from webhook.cluster.live import LiveView
 from webhook.kube.client import Client, Json
 from webhook.kube.resources import CAPACITY_POLICIES
@@ -8,27 +13,70 @@ from webhook.scheduling import node_selection
 
 
 class PolicyStatuses:
-    """Says whether a policy is valid, and how many nodes it selects. Only changes are sent."""
+    """Says whether a policy is valid, and what it does on its nodes. Only changes are sent."""
 
-    def __init__(self, client: Client, live: LiveView) -> None:
-        self._client, self._live = client, live
-        # By uid and generation: the nodes' epoch, their count, and the rest of the status.
-        self._written: dict[tuple[str, int], tuple[int, int, Json]] = {}
+    def __init__(self, client: Client, live: LiveView, placeholders: Placeholders) -> None:
+        self._client, self._live, self._placeholders = client, live, placeholders
+        # By uid and generation: what the status was worked out from, and the status.
+        self._written: dict[tuple[str, int], tuple[object, Json]] = {}
 
     def step(self) -> None:
         with self._live as view:
             policies = {(p.uid, p.generation): p for p in view.capacity_policies.by_name.values()}
+            mode = view.capacity_policies.cluster_mode
         self._written = {key: entry for key, entry in self._written.items() if key in policies}
         for key, policy in policies.items():
-            counted_at, written, valid = self._written.get(key, (None, None, None))
+            progress, problem = self._placeholders.progress.get(key), self._placeholders.problem
+            known, written = self._written.get(key, (None, {}))
             with self._live as view:
-                nodes = view.nodes
-                if (epoch := nodes.epoch) == counted_at:
+                if (inputs := (view.nodes.epoch, progress, problem)) == known:
                     continue
-                count = (
-                    0 if policy.error else int(node_selection.labelled(nodes, policy.nodes).sum())
+                selected = int(node_selection.labelled(view.nodes, policy.nodes).sum())
+                too_large = "; ".join(oversized(view.nodes, policy))
+            status = validity(policy.generation, policy.error, self._live.clock())
+            status["nodes"] = 0 if policy.error else selected
+            if too_large:
+                _add(status, "HeadroomFits", "LargerThanNode", too_large)
+            if policy.enforcement is Enforcement.PLACEHOLDERS:
+                if progress:
+                    waiting = len(progress.waiting) + len(progress.missing)
+                    status["placeholders"] = {"holding": progress.holding, "waiting": waiting}
+                _add(
+                    status, "HeadroomHeld", *_hindrance(policy, mode, progress, problem, too_large)
                 )
-            valid = valid or validity(policy.generation, policy.error, self._live.clock())
-            if count != written:
-                write_status(self._client, CAPACITY_POLICIES, policy.name, valid | {"nodes": count})
-            self._written[key] = epoch, count, valid
+            _keep_times(status, written)
+            if status != written:
+                write_status(self._client, CAPACITY_POLICIES, policy.name, status)
+            self._written[key] = inputs, status
+
+
+def _hindrance(
+    policy: CapacityPolicy, mode: Mode, progress: Progress | None, problem: str, too_large: str
+) -> tuple[str, str]:
+    """A reason, and a message unless all is well."""
+    if mode is not Mode.ENFORCE or not policy.has_placeholders:
+        return "NotEnforced", "there are placeholders only while Ballast and the policy enforce"
+    if problem:
+        return "WriteFailed", problem
+    if progress is None:
+        return "Starting", "the placeholders have yet to be worked out"
+    if progress.waiting:
+        return "WaitingForRoom", f"a placeholder waits for room on {some_of(progress.waiting)}"
+    if progress.missing:
+        return "Starting", (
+            f"no placeholder has been created for {some_of(progress.missing)}; "
+            "if that lasts, its DaemonSet's Events say why"
+        )
+    return ("LargerThanNode", too_large) if too_large else ("Held", "")
+
+
+def _add(status: Json, kind: str, reason: str, fault: str) -> None:
+    state = {"type": kind, "status": str(not fault), "reason": reason, "message": fault}
+    status["conditions"].append(status["conditions"][0] | state)
+
+
+def _keep_times(status: Json, written: Json) -> None:
+    before = {(each["type"], each["status"]): each for each in written.get("conditions", ())}
+    for condition in status["conditions"]:
+        if same := before.get((condition["type"], condition["status"])):
+            condition["lastTransitionTime"] = same["lastTransitionTime"]

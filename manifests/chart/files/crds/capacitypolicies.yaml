@@ -18,8 +18,10 @@ spec:
         status: {}
       additionalPrinterColumns:
         - {name: Mode, type: string, jsonPath: .spec.mode}
+        - {name: Enforcement, type: string, jsonPath: .spec.enforcement}
         - {name: Nodes, type: integer, jsonPath: .status.nodes}
         - {name: Valid, type: string, jsonPath: '.status.conditions[?(@.type=="Valid")].status'}
+        - {name: Held, type: string, jsonPath: '.status.conditions[?(@.type=="HeadroomHeld")].status'}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
       schema:
         openAPIV3Schema:
@@ -95,6 +97,25 @@ spec:
                   type: string
                   enum: [Enforce, Score, Audit]
                   default: Enforce
+                enforcement:
+                  description: Extender needs a scheduler that calls Ballast. Placeholders, idle pods, hold headroom under any.
+                  type: string
+                  enum: [Extender, Placeholders]
+                  default: Extender
+              # A map of amounts has no CEL type, so a rule reaches it only through dyn().
+              x-kubernetes-validations:
+                - rule: self.enforcement != 'Placeholders' || !has(self.exempt) || !(has(self.exempt.minPriority) || has(self.exempt.podSelector))
+                  message: placeholders cannot honour exempt, since a pod of higher priority evicts real pods and not the placeholder; use enforcement Extender
+                - rule: self.enforcement != 'Placeholders' || !has(self.pack) || size(self.pack) == 0
+                  message: placeholders cannot pack, since they do not rank nodes; put pack in a policy with enforcement Extender
+                - rule: self.enforcement != 'Placeholders' || self.mode != 'Score'
+                  message: placeholders cannot honour mode Score, since they close room and do not rank nodes; use enforcement Extender
+                - rule: self.enforcement != 'Placeholders' || !has(dyn(self).maxLimitRatio)
+                  message: placeholders cannot honour maxLimitRatio, since the scheduler does not read limits; use enforcement Extender
+                - rule: self.enforcement != 'Placeholders' || !has(dyn(self).keepPerFree)
+                  message: placeholders cannot honour keepPerFree, since they keep out every pod alike; use enforcement Extender
+                - rule: self.enforcement != 'Placeholders' || !has(dyn(self).headroom) || !('pods' in dyn(self).headroom)
+                  message: placeholders cannot hold headroom for pods, since each takes one slot; use enforcement Extender
             status:
               type: object
               properties:
@@ -102,6 +123,12 @@ spec:
                 nodes:
                   description: Nodes that the selector matches.
                   type: integer
+                placeholders:
+                  description: Nodes whose placeholder is holding the headroom, and those where it is waiting.
+                  type: object
+                  properties:
+                    holding: {type: integer}
+                    waiting: {type: integer}
                 conditions:
                   type: array
                   x-kubernetes-list-type: map

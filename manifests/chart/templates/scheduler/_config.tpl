@@ -12,9 +12,9 @@ percentageOfNodesToScore: 100
 extenders:
   # The Service's short name, which holds in whichever namespace the two are installed.
   - urlPrefix: https://{{ include "ballast.fullname" . }}
-    filterVerb: filter
-    prioritizeVerb: prioritize
-    preemptVerb: preempt
+    {{- range .Values.scheduler.verbs }}
+    {{ . }}Verb: {{ . }}
+    {{- end }}
     weight: 10
     nodeCacheCapable: true
     ignorable: true

@@ -1,0 +1,175 @@
+"""Keeps the placeholders' DaemonSets equal to what the policies and the nodes call for."""
+
+import logging
+from contextlib import suppress
+from math import inf
+from typing import NamedTuple
+
+from webhook.api.annotations import PLACEHOLDER
+from webhook.api.capacity_policy import CapacityPolicy
+from webhook.api.names import Names
+from webhook.api.objects import Metadata, Object
+from webhook.api.selectors import NodeTerm
+from webhook.api.settings import Mode, Settings
+from webhook.capacity.placeholders import manifests
+from webhook.capacity.placeholders.groups import Group, GroupKey, NodeNames, groups_for
+from webhook.capacity.placeholders.handover import handover
+from webhook.cluster.live import LiveView
+from webhook.cluster.placeholders import Placeholder
+from webhook.kube.client import ApiError, Client, Forbidden, Invalid, Json, NotFound
+from webhook.kube.resources import (
+    CAPACITY_POLICIES,
+    DAEMON_SETS,
+    NAMESPACES,
+    PODS,
+    PRIORITY_CLASSES,
+    Resource,
+)
+
+log = logging.getLogger(__name__)
+
+# DaemonSets are not watched, so one that is edited or deleted by hand is put right after this long.
+_RESYNC = 10.0
+
+
+class Progress(NamedTuple):
+    """Of one policy, in nodes."""
+
+    holding: int = 0
+    waiting: tuple[str, ...] = ()  # Their placeholder exists, and has no room yet.
+    missing: tuple[str, ...] = ()  # It does not exist.
+
+
+class Placeholders:
+    def __init__(self, client: Client, live: LiveView, settings: Settings) -> None:
+        self._client, self._live, self._settings = client, live, settings
+        self.progress: dict[tuple[str, int], Progress] = {}  # By a policy's uid and generation.
+        self.problem = ""  # Why the last attempt to write failed.
+        self._seen: object = None
+        self._due = -inf
+        self._written: dict[str, tuple[Json, int]] = {}  # By name, with the generation it got.
+
+    def pause(self) -> None:
+        """Another replica may write meanwhile."""
+        self._seen = None
+
+    def step(self) -> None:
+        with self._live as view:
+            every = sorted(view.capacity_policies.by_name.values(), key=lambda each: each.name)
+            policies = [each for each in every if each.has_placeholders]
+            if self._settings.mode is not Mode.ENFORCE:
+                policies = []
+            # While a placeholder waits, any pod that leaves may be the one that it waits for.
+            is_waiting = any(each.waiting for each in self.progress.values())
+            nodes = view.nodes.version if is_waiting else view.nodes.epoch
+            seen = policies, view.placeholders.version, policies and nodes
+        now = self._live.clock()
+        if seen == self._seen and now < self._due:
+            return
+        self._seen, self._due = seen, now + _RESYNC
+        try:
+            if not self._reconcile(policies):
+                self._due = inf
+            self.problem = ""
+        except ApiError as error:
+            self.problem = str(error)
+            if not isinstance(error, Forbidden | Invalid):
+                self._seen = None
+            if policies or not isinstance(error, Forbidden):  # The rights may be withheld.
+                raise
+
+    def _reconcile(self, policies: list[CapacityPolicy]) -> bool:
+        """Returns whether there is anything to look after."""
+        namespace = self._settings.namespace
+        listed = self._client.list(DAEMON_SETS, namespace, into=Object, labels=PLACEHOLDER)
+        existing = {each.metadata.name: each.metadata for each in listed}
+        with self._live as view:
+            nodes = [node for _, node in view.nodes]
+            pods = {n: pod for (ns, n), pod in view.placeholders.by_name.items() if ns == namespace}
+        planned = groups_for(policies, nodes, manifests.shapes_in(existing.values()))
+        groups = {manifests.name_of(key, self._settings): (key, g) for key, g in planned.items()}
+        wanted = {node: name for name, (_, group) in groups.items() for node in group.nodes}
+        step = handover(wanted, pods, self._fits_alone)
+        self.progress = {
+            (policy.uid, policy.generation): _progress(policy, planned, step.holding, step.missing)
+            for policy in policies
+        }
+
+        names, owner = NodeNames(nodes), self._owner(policies) if groups else {}
+        for name, (key, group) in groups.items():
+            # Karpenter judges most instance types by the last term alone.
+            terms = [*names.only(group.named + step.lingering.get(name, [])), *group.terms]
+            manifest = manifests.daemon_set(key, group, terms, owner, self._settings)
+            self._write(manifest, existing.get(name))
+        for name in existing.keys() - groups.keys():
+            self._retire(existing[name], list(names.only(step.lingering.get(name, ()))))
+        for pod, node in step.to_nominate.items():
+            with suppress(NotFound):
+                patch = {"status": {"nominatedNodeName": node}}
+                self._client.patch(PODS, pod, patch, namespace, subresource="status")
+        self._written = {n: e for n, e in self._written.items() if n in groups or n in existing}
+        return bool(policies or existing)
+
+    def _fits_alone(self, placeholder: Placeholder) -> bool:
+        with self._live as view:
+            row, usage = view.nodes.row_of.get(placeholder.node), view.nodes.usage
+            return row is not None and all(
+                usage.free(resource)[row] >= need for resource, need in placeholder.requests.items()
+            )
+
+    def _owner(self, policies: list[CapacityPolicy]) -> Json:
+        """The PriorityClass, so that an uninstall, which deletes it, takes the DaemonSets along.
+
+        Where no install has brought one, Ballast makes its own, which goes with the last policy.
+        """
+        owners = [_reference(CAPACITY_POLICIES, each.name, each.uid) for each in policies]
+        own = manifests.priority_class(self._settings, owners)
+        name = Names(self._settings.name).placeholder
+        try:
+            found = self._client.get(PRIORITY_CLASSES, name)["metadata"]
+        except NotFound:
+            found = self._client.create(PRIORITY_CLASSES, own)["metadata"]
+        if PLACEHOLDER in found.get("labels", ()) and found.get("ownerReferences") != owners:
+            self._client.patch(PRIORITY_CLASSES, name, {"metadata": {"ownerReferences": owners}})
+        return _reference(PRIORITY_CLASSES, name, found["uid"])
+
+    def _write(self, manifest: Json, found: Metadata | None) -> None:
+        name, namespace = manifest["metadata"]["name"], self._settings.namespace
+        if found is None:
+            written = self._create(manifest)
+            log.info("created placeholders", extra={"daemonSet": name})
+        elif self._written.get(name) == (manifest, found.generation):
+            return
+        else:
+            written = self._client.patch(DAEMON_SETS, name, manifest, namespace)
+        self._written[name] = manifest, written["metadata"]["generation"]
+
+    def _create(self, manifest: Json) -> Json:
+        try:
+            return self._client.create(DAEMON_SETS, manifest)
+        except NotFound:  # Only outside the cluster can Ballast run before its namespace exists.
+            self._client.create(NAMESPACES, {"metadata": {"name": self._settings.namespace}})
+            return self._client.create(DAEMON_SETS, manifest)
+
+    def _retire(self, found: Metadata, lingering: list[NodeTerm]) -> None:
+        if lingering:
+            spec = {"template": {"spec": {"affinity": manifests.affinity(lingering)}}}
+            self._write({"metadata": {"name": found.name}, "spec": spec}, found)
+        else:
+            with suppress(NotFound):
+                self._client.delete(DAEMON_SETS, found.name, found.namespace, uid=found.uid)
+                log.info("deleted placeholders", extra={"daemonSet": found.name})
+
+
+def _reference(resource: Resource, name: str, uid: str) -> Json:
+    return {"apiVersion": resource.api_version, "kind": resource.kind, "name": name, "uid": uid}
+
+
+def _progress(
+    policy: CapacityPolicy, groups: dict[GroupKey, Group], holding: set[str], missing: set[str]
+) -> Progress:
+    nodes = {
+        node for key, each in groups.items() if policy.name in key.policies for node in each.nodes
+    }
+    waiting = nodes - holding - missing
+    return Progress(len(nodes & holding), tuple(sorted(waiting)), tuple(sorted(nodes & missing)))
