@@ -104,6 +104,5 @@ def test_on_a_phone_with_nothing_installed(page):
             expect(page.locator("[data-node] .name")).to_have_text(nodes)
             expect(page.get_by_role("button", name="Skew")).to_be_visible()
             assert page.evaluate(CUT_OFF) == []
-            page.screenshot(path="/tmp/finish/phone.png", full_page=True)
         page.locator("#notebooks").scroll_into_view_if_needed()
         expect(page.get_by_text("The dashboard does not answer")).to_be_in_viewport()
