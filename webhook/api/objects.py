@@ -132,6 +132,7 @@ class Toleration(Fields):
     operator: str = ""
     value: str = ""
     effect: str = ""
+    toleration_seconds: int | None = None
 
 
 class TopologySpreadConstraint(Fields):

@@ -28,11 +28,16 @@ class _ControllerSpec(Fields):
     ordinals: _Ordinals = _Ordinals()
     parallelism: int | None = None  # Only a Job has it.
     completions: int | None = None
+    pod_management_policy: str = ""
+    pod_replacement_policy: str = ""
+    backoff_limit: int | None = None
+    pod_failure_policy: Fields | None = None
 
 
 class _ControllerStatus(Fields):
     conditions: tuple[Condition, ...] | None = None
     succeeded: int = 0
+    failed: int = 0
 
 
 class Controller(Object):
@@ -50,6 +55,9 @@ class ControllerRecord(NamedTuple):
     parent: Owner | None = None
     generation: int = 0
     first_ordinal: int = 0
+    in_order: bool = False  # A StatefulSet that creates no pod until the one before is Ready.
+    awaits_exit: bool = False  # A Job that replaces a pod only once it has stopped.
+    retries: int | None = None  # How many more pods a Job may lose, if it counts each as failed.
 
 
 def controller_record_of(controller: Controller) -> ControllerRecord:
@@ -59,6 +67,7 @@ def controller_record_of(controller: Controller) -> ControllerRecord:
         replicas = min(replicas, spec.completions - controller.status.succeeded)
     failure = find_condition(controller.status.conditions, "ReplicaFailure")
     desired = ((metadata.annotations or {}).get(key, "")[:9] for key in _DESIRED)
+    limit = spec.backoff_limit if spec.pod_failure_policy is None else None
     return ControllerRecord(
         uid=sys.intern(metadata.uid),
         replicas=0 if metadata.deletion_timestamp else replicas,
@@ -67,6 +76,9 @@ def controller_record_of(controller: Controller) -> ControllerRecord:
         parent=owner_of(metadata),
         generation=metadata.generation,
         first_ordinal=spec.ordinals.start,
+        in_order=spec.pod_management_policy == "OrderedReady",
+        awaits_exit=spec.pod_replacement_policy == "Failed",
+        retries=None if limit is None else limit - controller.status.failed,
     )
 
 

@@ -40,7 +40,7 @@ def attraction(view: ClusterView, pod: PodRecord) -> Attraction | None:
     if not (terms := pod.placement.affinity):
         return None
     nodes, keys = view.nodes, {term.key for term in terms}
-    group = _matching_all(view, terms)
+    group = matching_all(view, terms)
     wanted = view.pods.whereabouts(group)
     bound = np.zeros(nodes.size, np.bool_)
     bound[rows_in(wanted.on_row)] = True
@@ -105,7 +105,7 @@ def covers(term: AffinityTerm, namespace: str, labels: Labels) -> bool:
     return namespace in term.namespaces or (selector is not None and selector.matches(labels))
 
 
-def _matching_all(view: ClusterView, terms: tuple[AffinityTerm, ...]) -> PodGroup:
+def matching_all(view: ClusterView, terms: tuple[AffinityTerm, ...]) -> PodGroup:
     if len(terms) == 1:
         return group_of(view, terms[0])
     scopes = (scope for term in terms if (scope := _namespaces(view, term)) is not None)

@@ -11,6 +11,10 @@ from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.scheduling.evaluation import evaluate
 from webhook.scheduling.filling import fill
+from webhook.scheduling.preemption import could_preempt
+
+# The scheduler, too, looks at only a sample of a large cluster's nodes for victims.
+_MAX_CANDIDATES = 20
 
 
 class Landing(NamedTuple):
@@ -43,7 +47,56 @@ def _place(fork: ClusterView, pods: list[PodRecord]) -> Iterator[Landing]:
             why_not = evaluate(fork, pod).why_not() if why_not is None else why_not
             yield Landing(pod, why_not, filling.order_matters)
         else:
-            uid = pod.uid or f"simulated/{pod.namespace}/{pod.name}"
-            bound = replace(pod, uid=uid, node=fork.nodes.names[row], wait=None)
-            fork.add_pod(bound)
-            yield Landing(bound, {}, filling.order_matters)
+            yield Landing(_bind(fork, pod, row), {}, filling.order_matters)
+
+
+def preempt(fork: ClusterView, pod: PodRecord) -> tuple[PodRecord, list[PodRecord]] | None:
+    """Make room for a pod that found no node. Returns it bound, and the pods that it evicted.
+
+    Like the scheduler it prefers victims of the lowest priority. Budgets are left out.
+    """
+    nodes, own = fork.nodes, pod.placement.priority
+    if not (candidates := could_preempt(nodes, pod)).any():
+        return None
+    evaluation = evaluate(fork, pod)
+    candidates &= evaluation.eligible()
+    for check in evaluation.skew_checks():
+        candidates &= check.allows()
+    lowest = np.full(nodes.size, own)
+    for priority, resource in nodes.by_priority:
+        if resource == "pods":
+            lowest[(nodes.by_priority[priority, resource] > 0) & (lowest > priority)] = priority
+    rows = np.flatnonzero(candidates)
+    for row in rows[np.argsort(lowest[rows], kind="stable")][:_MAX_CANDIDATES].tolist():
+        if victims := _evict(fork, pod, row):
+            return _bind(fork, pod, row), victims
+    return None
+
+
+def _evict(fork: ClusterView, pod: PodRecord, row: int) -> list[PodRecord]:
+    """Remove the least important pods until this one fits, and put back those that still can."""
+
+    def fits() -> bool:
+        return bool(evaluate(fork, pod).passing()[row])
+
+    own, removed = pod.placement.priority, []
+    lower = (other for other in fork.nodes.pods[row] if other.placement.priority < own)
+    for other in sorted(lower, key=lambda each: each.placement.priority):
+        fork.remove_pod(other.namespace, other.name)
+        removed.append(other)
+        if fits():
+            break
+    is_enough, victims = fits(), []
+    for other in reversed(removed):
+        fork.add_pod(other)
+        if is_enough and not fits():
+            fork.remove_pod(other.namespace, other.name)
+            victims.append(other)
+    return victims
+
+
+def _bind(fork: ClusterView, pod: PodRecord, row: int) -> PodRecord:
+    uid = pod.uid or f"simulated/{pod.namespace}/{pod.name}"
+    bound = replace(pod, uid=uid, node=fork.nodes.names[row], wait=None)
+    fork.add_pod(bound)
+    return bound

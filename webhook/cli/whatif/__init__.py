@@ -2,6 +2,8 @@
 
 import typer
 
+from webhook.cli.whatif.disruption import drain, lose
+
 app = typer.Typer(
     help="""Say what a lost zone, a drain or a rebalance would do, before it happens.
 
@@ -11,3 +13,5 @@ app = typer.Typer(
     """,
     rich_markup_mode=None,
 )
+app.command()(lose)
+app.command()(drain)

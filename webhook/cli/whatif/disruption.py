@@ -1,0 +1,121 @@
+"""`ballast whatif lose` and `ballast whatif drain`."""
+
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from webhook.api.settings import DEFAULTS
+from webhook.cli.options import Context, Kubeconfig
+from webhook.cli.output import Format, Output, print_data, progress
+
+if TYPE_CHECKING:
+    from webhook.cluster.view import ClusterView
+    from webhook.reports.whatif.answer import Answer
+
+Stock = Annotated[bool, typer.Option("--stock", help="Answer for a cluster with no Ballast.")]
+Check = Annotated[
+    bool, typer.Option("--check", help="Exit 1 unless all recovers and nothing blocks.")
+]
+
+
+def lose(
+    domain: Annotated[
+        str, typer.Argument(metavar="KEY[=VALUE]", help="A node label. Alone: each value in turn.")
+    ],
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    stock: Stock = False,
+    check: Check = False,
+    output: Output = Format.TABLE,
+) -> None:
+    """Say what goes down and what recovers if some nodes are lost.
+
+    Example: ballast whatif lose topology.kubernetes.io/zone
+    """
+    from webhook.reports.whatif.assessment import assess
+    from webhook.reports.whatif.disruptions import losses
+
+    view = _read(kubeconfig, context, is_drain=False, is_stock=stock)
+    disruptions = losses(view.nodes, domain)
+    with progress_bar(len(disruptions)) as advance:
+        answer = assess(view, disruptions, None if stock else DEFAULTS, advance)
+    _finish(answer, "Losing", output, check)
+
+
+def drain(
+    selector: Annotated[
+        str, typer.Option("--selector", "-l", metavar="LABELS", help="The nodes to drain.")
+    ],
+    max_unavailable: Annotated[
+        int, typer.Option(metavar="N", min=0, help="Upgrade: drain N at a time, which come back.")
+    ] = 0,
+    max_surge: Annotated[
+        int, typer.Option(metavar="N", min=0, help="Upgrade: replace N at a time, new ones first.")
+    ] = 0,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    stock: Stock = False,
+    check: Check = False,
+    output: Output = Format.TABLE,
+) -> None:
+    """Say what would block a drain or an upgrade, and which pods would find no node.
+
+    Example: ballast whatif drain -l pool=blue --check
+    """
+    from webhook.reports.whatif import disruptions
+    from webhook.reports.whatif.assessment import assess, assess_upgrade
+
+    view = _read(kubeconfig, context, is_drain=True, is_stock=stock)
+    whole, settings = disruptions.drain(view.nodes, selector), None if stock else DEFAULTS
+    at_a_time = max_unavailable + max_surge
+    steps = disruptions.in_steps(whole, at_a_time) if at_a_time else [whole]
+    with progress_bar(len(steps)) as advance:
+        if at_a_time:
+            answer = assess_upgrade(view, steps, max_surge, settings, advance)
+        else:
+            answer = assess(view, steps, settings, advance)
+    _finish(answer, "Draining", output, check)
+
+
+@contextmanager
+def progress_bar(scenarios: int) -> Iterator[Callable[[float], None]]:
+    """It is drawn only on a terminal."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        yield partial(bar.advance, bar.add_task("Placing replacements", total=scenarios))
+
+
+def _read(
+    kubeconfig: Path | None, context: str | None, *, is_drain: bool, is_stock: bool
+) -> "ClusterView":
+    from webhook.cluster.kinds import Kind
+    from webhook.cluster.sync import snapshot
+    from webhook.kube.client import connect
+    from webhook.reports.whatif.assessment import kinds_read
+
+    wanted = kinds_read(is_drain=is_drain, is_stock=is_stock)
+    view = snapshot(connect(kubeconfig, context), [kind for kind in Kind if kind in wanted])
+    gc.freeze()  # Spares each collection a walk through the whole cluster.
+    return view
+
+
+def _finish(answer: "Answer", verb: str, output: Format, check: bool) -> None:
+    from webhook.cli.whatif.tables import print_answer
+
+    if output is Format.TABLE:
+        print_answer(answer, verb)
+    else:
+        print_data(answer, output)
+    if answer.unreadable:
+        kinds = ", ".join(answer.unreadable)
+        progress(f"warning: this answer may be wrong, for want of the right to list {kinds}")
+    if check and not answer.survives:
+        raise typer.Exit(1)

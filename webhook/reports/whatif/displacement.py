@@ -1,0 +1,189 @@
+"""Takes the pods off some nodes, and says which of them a controller would create again."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from msgspec.structs import replace
+
+from webhook.api.selectors import ZONE
+from webhook.api.settings import DEFAULTS
+from webhook.cluster.pod_identity import Owner
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.view import ClusterView
+from webhook.reports.whatif import outage
+from webhook.reports.whatif.disruptions import Disruption
+from webhook.scheduling import evaluate, volumes
+from webhook.spread.scope import is_rescuable
+
+WorkloadKey = tuple[str, str, str]  # Namespace, kind and name.
+# A change to a workload's template. It also lifts whatever would hold its pods back.
+Edits = Mapping[WorkloadKey, Callable[[PodRecord], PodRecord]]
+
+
+class Hold(StrEnum):
+    """Why a lost pod is not replaced until somebody steps in."""
+
+    BARE = "no controller"
+    TOLERATES = "tolerates an unreachable node"
+    JOB_FAILS = "the Job reaches its backoffLimit"
+    OLD_POD = "waits for the old pod to be gone"
+    FROZEN = "evictions stop in a zone that is mostly down"
+
+    @property
+    def is_final(self) -> bool:
+        """Whether no replacement is modelled. The others get one once the lost nodes are gone."""
+        return self not in (Hold.OLD_POD, Hold.FROZEN)
+
+
+@dataclass(eq=False, slots=True)
+class Batch:
+    """Pods of one controller that need a node, and are alike to the scheduler."""
+
+    workload: WorkloadKey
+    pods: list[PodRecord] = field(default_factory=list)
+    came_from: list[str] = field(default_factory=list)  # The nodes of the pods that they replace.
+    is_held: bool = False
+    is_admitted: bool = False  # They exist already, and keep whatever pin they have.
+
+
+@dataclass(slots=True)
+class Loss:
+    pods: list[PodRecord] = field(default_factory=list)
+    holds: Counter[Hold] = field(default_factory=Counter)
+
+
+def workload_of(view: ClusterView, pod: PodRecord) -> WorkloadKey:
+    owner = pod.identity.owner
+    if owner is None or pod.identity.mirror:
+        return pod.namespace, "Pod", pod.name
+    return pod.namespace, *view.controllers.workload_of(pod.namespace, owner)
+
+
+def belongs_to_node(pod: PodRecord) -> bool:
+    """Whether the pod is there for its node's sake, so that nothing is missing without the two."""
+    return pod.identity.is_daemon or pod.identity.mirror
+
+
+def replacement_of(pod: PodRecord) -> PodRecord:
+    new, owner = pod.replacement(), pod.identity.owner
+    return new if owner and owner.kind == "StatefulSet" else replace(new, name=f"{pod.name}+")
+
+
+def batched(view: ClusterView, pods: Iterable[PodRecord]) -> list[Batch]:
+    """The replacements of these pods."""
+    batches = _Batches(view)
+    for pod in pods:
+        batches.add(workload_of(view, pod), replacement_of(pod), pod.node)
+    return list(batches.by_likeness.values())
+
+
+class _Batches:
+    def __init__(self, view: ClusterView) -> None:
+        self._view = view
+        self.by_likeness: dict[tuple[object, ...], Batch] = {}
+
+    def add(self, workload: WorkloadKey, pod: PodRecord, node: str, is_held: bool = False) -> None:
+        storage = volumes.storage_of(self._view, pod) if pod.has_volumes else None
+        is_admitted, owner = bool(pod.uid), pod.identity.owner
+        key = workload, owner, pod.placement, pod.demand, pod.pin, storage, is_held, is_admitted
+        if (batch := self.by_likeness.get(key)) is None:
+            batch = self.by_likeness[key] = Batch(workload, [], [], is_held, is_admitted)
+        batch.pods.append(pod)
+        if node:
+            batch.came_from.append(node)
+
+
+class Displacement:
+    """The cluster once the nodes are gone or cordoned, before any replacement has a node."""
+
+    def __init__(self, view: ClusterView, disruption: Disruption, edits: Edits) -> None:
+        self.view, self.disruption = view.fork(), disruption
+        self.losses: dict[WorkloadKey, Loss] = {}
+        self.frozen_zones = (
+            set() if disruption.is_drain else outage.frozen_zones(view.nodes, disruption.nodes)
+        )
+        self._edits, self._batches = edits, _Batches(self.view)
+        for pods in self._close_nodes().values():
+            self._displace(pods)
+        self.left_waiting = Counter[WorkloadKey]()  # Pending for a reason that is not modelled.
+        for pod in list(view.pods.unbound.values()):
+            if not pod.terminating:
+                self._queue(pod)
+        self.batches = list(self._batches.by_likeness.values())
+
+    def _close_nodes(self) -> dict[Owner | str, list[PodRecord]]:
+        """Returns the pods that go, by controller."""
+        nodes, found = self.view.nodes, dict[Owner | str, list[PodRecord]]()
+        for name in self.disruption.nodes:
+            node = nodes.get(name)
+            assert node
+            is_drain = self.disruption.is_drain
+            nodes.put(outage.cordoned(node) if is_drain else outage.unreachable(node))
+            for pod in nodes.pods[nodes.row_of[name]]:
+                if pod.terminating or pod.identity.released or (is_drain and belongs_to_node(pod)):
+                    continue
+                owner = None if pod.identity.mirror else pod.identity.owner
+                found.setdefault(owner or pod.uid, []).append(pod)
+        return found
+
+    def _displace(self, pods: list[PodRecord]) -> None:
+        view, workload = self.view, workload_of(self.view, pods[0])
+        loss = self.losses.setdefault(workload, Loss())
+        loss.pods += pods
+        if belongs_to_node(pods[0]):
+            return
+        edit, wanted = self._edits.get(workload), self._wanted(pods)
+        for index, old in enumerate(pods):
+            pod = edit(old) if edit else old
+            hold = None if edit else self._hold(pod, len(pods))
+            if self.disruption.is_drain:
+                view.remove_pod(old.namespace, old.name)
+            elif hold is not Hold.TOLERATES:  # No kubelet is left to finish the deletion.
+                view.add_pod(replace(old, terminating=True))
+            if index < wanted:
+                if hold:
+                    loss.holds[hold] += 1
+                if not (hold and hold.is_final):
+                    self._batches.add(workload, replacement_of(pod), old.node, hold is not None)
+
+    def _wanted(self, pods: list[PodRecord]) -> int:
+        """How many of them their controller still wants. It may be scaling down."""
+        namespace, owner = pods[0].namespace, pods[0].identity.owner
+        if owner is None or (controller := self.view.controllers.get(namespace, owner)) is None:
+            return len(pods)
+        return controller.replicas - self.view.pods.size_of(namespace, owner) + len(pods)
+
+    def _hold(self, pod: PodRecord, lost: int) -> Hold | None:
+        if (owner := pod.identity.owner) is None:
+            return Hold.BARE
+        controller = self.view.controllers.get(pod.namespace, owner)
+        if controller and controller.retries is not None and lost > controller.retries:
+            return Hold.JOB_FAILS
+        if self.disruption.is_drain:
+            return None
+        if outage.clings(pod.placement.rules.tolerations):
+            return Hold.TOLERATES
+        if self.frozen_zones:
+            node = self.view.nodes.get(pod.node)
+            if node and node.labels.get(ZONE, "") in self.frozen_zones:
+                return Hold.FROZEN
+        is_patient = owner.kind == "StatefulSet" or (controller and controller.awaits_exit)
+        return Hold.OLD_POD if is_patient else None
+
+    def _queue(self, pod: PodRecord) -> None:
+        """A pod that is Pending already competes with the replacements."""
+        workload, placement = workload_of(self.view, pod), pod.placement
+        is_foreign = placement.scheduler not in DEFAULTS.schedulers
+        if placement.gated or is_foreign or belongs_to_node(pod) or self._is_unmodelled(pod):
+            self.left_waiting[workload] += 1
+            return
+        self.view.remove_pod(pod.namespace, pod.name)
+        edit = self._edits.get(workload)
+        if edit or (pod.pin and is_rescuable(pod, DEFAULTS)):
+            pod = (edit(pod) if edit else pod).replacement()
+        self._batches.add(workload, replace(pod, wait=None), "")
+
+    def _is_unmodelled(self, pod: PodRecord) -> bool:
+        return any(evaluate(self.view, pod).not_modelled())

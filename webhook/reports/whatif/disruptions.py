@@ -1,0 +1,76 @@
+"""Which nodes a question is about. One that names none is an error, never an all clear."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import NamedTuple
+
+from webhook.api.errors import InvalidInput
+from webhook.api.selectors import parse_selector
+from webhook.cluster.nodes import NodeTable
+
+_MAX_LISTED = 20
+
+
+class Disruption(NamedTuple):
+    name: str  # KEY=VALUE, or a selector.
+    nodes: tuple[str, ...]
+    is_drain: bool = False
+    key: str = ""  # The label whose domain is lost.
+
+
+def losses(nodes: NodeTable, domain: str) -> list[Disruption]:
+    """The loss of KEY=VALUE, or for a KEY alone that of each of its values."""
+    key, has_value, value = (part.strip() for part in domain.partition("="))
+    members = _members(nodes, key)
+    if not members or (has_value and value not in members):
+        raise InvalidInput(_no_such_label(nodes, key, value))
+    values = [value] if has_value else sorted(members)
+    return [Disruption(f"{key}={each}", tuple(members[each]), key=key) for each in values]
+
+
+def drain(nodes: NodeTable, text: str) -> Disruption:
+    selector = parse_selector(text)
+    if not selector.requirements:
+        raise InvalidInput("the selector is empty; name the nodes to drain, as in -l pool=blue")
+    if names := sorted(node.name for _, node in nodes if selector.matches(node.labels)):
+        return Disruption(str(selector), tuple(names), is_drain=True)
+    known = dict.fromkeys(
+        _values(nodes, each.key, next(iter(each.values), "")) for each in selector.requirements
+    )
+    raise InvalidInput(f"no node matches {selector}; {'; '.join(known)}")
+
+
+def in_steps(whole: Disruption, size: int) -> list[Disruption]:
+    """A drain that takes so many nodes at a time."""
+    parts = (whole.nodes[start : start + size] for start in range(0, len(whole.nodes), size))
+    return [whole._replace(name=",".join(part), nodes=part) for part in parts]
+
+
+def _members(nodes: NodeTable, key: str) -> dict[str, list[str]]:
+    members: dict[str, list[str]] = {}
+    for _, node in nodes:
+        if key in node.labels:
+            members.setdefault(node.labels[key], []).append(node.name)
+    return members
+
+
+def _no_such_label(nodes: NodeTable, key: str, value: str) -> str:
+    wanted = f"{key}={value}" if key in nodes.label_keys else key
+    return f"no node has the label {wanted[:300]!r}; {_values(nodes, key, value)}"
+
+
+def _values(nodes: NodeTable, key: str, wanted: str) -> str:
+    """What exists, in place of a label that was asked for."""
+    if not nodes.present.any():
+        return "the cluster has no nodes"
+    if key in nodes.label_keys:
+        return f"the values of {key} are {_nearest_first(_members(nodes, key), wanted)}"
+    return f"the nodes' labels are {_nearest_first(nodes.label_keys, key)}"
+
+
+def _nearest_first(names: Iterable[str], wanted: str) -> str:
+    known, wanted = sorted(names), wanted[:300].lower()
+    alike = [name for name in known if wanted and wanted in name.lower()]
+    ranked = list(dict.fromkeys([*alike, *get_close_matches(wanted, known), *known]))
+    more = f" and {len(ranked) - _MAX_LISTED} more" if len(ranked) > _MAX_LISTED else ""
+    return ", ".join(name or '""' for name in ranked[:_MAX_LISTED]) + more

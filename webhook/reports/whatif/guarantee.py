@@ -1,0 +1,263 @@
+"""How many pods of one batch get a node in every order.
+
+A pod stays Pending only if each node is full or closed to it by a rule. So the count follows from
+the room that is sure, and from how many pods each rule lets into each domain.
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from webhook.cluster.columns import Counts, Mask
+from webhook.reports.whatif.displacement import Batch
+from webhook.reports.whatif.recovery import Result
+from webhook.reports.whatif.rivals import Rivals
+from webhook.reports.whatif.sure_room import Cell, SureRoom, Terms
+from webhook.scheduling import evaluate, node_selection, skew
+from webhook.scheduling.pod_affinity import Attraction
+from webhook.scheduling.skew import SkewCheck
+from webhook.scheduling.verdicts import EACH_NODE, UNLIMITED, WHOLE_CLUSTER, Allowance
+from webhook.spread.decisions import Pin, Reason
+
+
+class _Ration(NamedTuple):
+    """One rule's limit on how many pods a domain takes."""
+
+    key: str
+    of_row: Counts  # Each row's index into `fixed`.
+    fixed: Counts  # Before any pod has landed.
+    check: SkewCheck | None = None  # The limit of a spread constraint rises with its minimum.
+
+    def caps(self, cells: list[Cell], is_only_rule: bool) -> list[int]:
+        homes, caps = [self.of_row[cell.rows[0]] for cell in cells], self.fixed
+        if self.check and is_only_rule:
+            sure = np.bincount(homes, [cell.sure for cell in cells], len(caps)).astype(np.int64)
+            caps = _open_in_each(self.check, sure[:-1])
+        return [int(caps[home]) for home in homes]
+
+
+def _open_in_each(check: SkewCheck, sure: Counts | int = 0) -> Counts:
+    """How many pods each domain may take if it has the room, and last 0 for nodes in none."""
+    ceiling = check.minimum(check.counts + sure) + check.constraint.max_skew
+    return np.append((ceiling - check.counts).clip(0), 0)
+
+
+class Guarantee:
+    def __init__(
+        self, batch: Batch, result: Result, rivals: Rivals, room: SureRoom, terms: Terms
+    ) -> None:
+        self._batch, self._result, self._rivals = batch, result, rivals
+        self._room, self._terms, self._size = room, terms, len(batch.pods)
+        self._evaluation = evaluation = evaluate(rivals.view, batch.pods[0])
+        self._slots = room.slots(batch, evaluation, terms)
+        self._rations: list[_Ration] = []
+        self._nodes_taken = 0  # By rivals that keep this batch off their node.
+        self._places_taken = 0  # By rivals that each use up one of its places.
+        self._is_tangled = False  # Its own pods' order, or another batch's, changes the count.
+        self._may_be_shut_out = False
+        self.kin: set[Batch] = set()  # Other batches that its constraints count.
+        self.leaders: set[Batch] = set()  # Other batches that it must run beside.
+
+        for allowance in evaluation.allowances():
+            self._allow(allowance)
+        self._spread()
+        self.beside_leaders = 0  # How many land once one of the leaders has.
+        if attraction := evaluation.attraction():
+            self._attract(attraction)
+
+        cells = self._cells()
+        self.is_roomy = all(cell.sure >= self._size for cell in cells) and bool(cells)
+        is_undisturbed = all(cell.sure >= min(cell.slots, self._size) for cell in cells)
+        # Every order then gives what the likely one gave.
+        self.is_exact = is_undisturbed and not (self._is_tangled or self._has_dead_ends(cells))
+        self._known_cells = cells
+
+    @cached_property
+    def pods(self) -> int:
+        """The bound that holds whatever the likely order gave."""
+        if self._may_be_shut_out or not (cells := self._known_cells):
+            return 0
+        if not self._rations:
+            return max(0, min(self._size, cells[0].sure - self._places_taken))
+        by_rule = [each.caps(cells, len(self._rations) == 1) for each in self._rations]
+        rationed = [(cell, min(caps)) for cell, *caps in zip(cells, *by_rule, strict=True)]
+        rationed = [(cell, cap) for cell, cap in rationed if cap]
+        # Either every open cell fills, or some cell still has room and is at its cap.
+        each_adds = len(self._keys) <= 1
+        base = sum(min(cell.sure, cap) for cell, cap in rationed) if each_adds else 0
+        at_a_cap = min(
+            (
+                base + cap - min(cell.sure, cap) * each_adds
+                for cell, cap in rationed
+                if cell.slots > cap
+            ),
+            default=UNLIMITED,
+        )
+        if base - self._places_taken < self._size:
+            base = max(base, min(at_a_cap, self._sure_in([cell for cell, _ in rationed])))
+        return max(0, min(self._size, base - self._places_taken))
+
+    @property
+    def _keys(self) -> tuple[str, ...]:
+        return tuple(sorted({each.key for each in self._rations} - {WHOLE_CLUSTER}))
+
+    def _cells(self, slots: Counts | None = None, keys: tuple[str, ...] = ()) -> list[Cell]:
+        if slots is None:
+            slots, keys = self._slots, self._keys
+        closed = self._nodes_taken * int(slots.max()) if self._nodes_taken else 0
+        enough = self._size + closed + self._places_taken
+        cells = self._room.cells(self._batch, self._evaluation, self._terms, slots, keys, enough)
+        if not closed:
+            return cells
+        best = (int(np.sort(slots[cell.rows])[-self._nodes_taken :].sum()) for cell in cells)
+        return [c._replace(sure=max(c.sure - n, 0)) for c, n in zip(cells, best, strict=True)]
+
+    def _sure_in(self, cells: list[Cell]) -> int:
+        """Rivals cannot be in every cell at once, so this is more than the cells' sum."""
+        slots = np.zeros_like(self._slots)
+        for cell in cells:
+            slots[cell.rows] = self._slots[cell.rows]
+        together = sum(cell.sure for cell in self._cells(slots))
+        return max(together, sum(cell.sure for cell in cells))
+
+    def _has_dead_ends(self, cells: list[Cell]) -> bool:
+        """Under two keys a pod may land so that no cell is left within both skews."""
+        if len(self._keys) < 2:
+            return False
+        labels = (self._rivals.view.nodes.label(key).codes for key in self._keys)
+        every_cell = prod(len({codes[cell.rows[0]] for cell in cells}) for codes in labels)
+        return bool(cells) and not (self.is_roomy and len(cells) == every_cell)
+
+    def _limit(self, most: Counts | Mask) -> None:
+        self._slots = np.minimum(self._slots, most)
+
+    def _allow(self, allowance: Allowance) -> None:
+        left, key, nodes = allowance.left, allowance.key, self._rivals.view.nodes
+        if left.dtype != np.bool_:  # Volumes.
+            others = self._rivals.volumes - self._size * allowance.need
+            is_ample = bool((left - others >= np.minimum(self._slots, self._size)).all())
+            self._lose_places(0 if is_ample else others)
+        elif others := self._pods_near(self._rivals.arriving_as(allowance.rivals), key):
+            self._nodes_taken += others * (key == EACH_NODE)
+            self._may_be_shut_out |= key != EACH_NODE
+            self._is_tangled |= key != EACH_NODE
+        is_shared = allowance.is_used_up or left.dtype != np.bool_
+        if is_shared and key == EACH_NODE:
+            self._limit(left)
+            return
+        self._limit((left > 0) * UNLIMITED)
+        if allowance.is_used_up:
+            domains = allowance.domains(nodes)
+            caps = np.full(domains.max() + 1, UNLIMITED)
+            caps[domains[domains > 0]] = left[domains > 0]
+            self._rations.append(_Ration(key, domains, caps))
+
+    def _lose_places(self, places: int) -> None:
+        self._places_taken += places
+        self._is_tangled |= places > 0
+
+    def _pods_near(self, batches: Iterable[Batch], key: str) -> int:
+        """The pods of other batches that may land in a domain where this one may."""
+        if not (others := [each for each in batches if each is not self._batch]):
+            return 0
+        rivals, near = self._rivals, self._rivals.reach(self._batch)
+        if key != EACH_NODE:
+            near = node_selection.beside(rivals.view.nodes, key, near)
+        return sum(len(each.pods) for each in others if (rivals.reach(each) & near).any())
+
+    def _spread(self) -> None:
+        view, pod = self._rivals.view, self._evaluation.pod
+        pinned = self._follow_pins()
+        if all(each.key in pinned for each in pod.placement.constraints if each.hard):
+            return
+        by_node = []
+        for check in self._evaluation.skew_checks():
+            if (key := check.constraint.key) in pinned:
+                continue
+            tally, _ = skew.tally_of(view, pod, check.constraint)
+            kin = self._rivals.arriving_like(tally.loose.values()) - {self._batch}
+            self.kin |= kin
+            others = self._pods_near(kin, key)
+            if not check.adds:
+                room = _open_in_each(check) + 1 - others
+                self._limit((check.allows() & (room[check.domains.of_row] > 0)) * UNLIMITED)
+                self._is_tangled |= bool(kin)
+                continue
+            self._lose_places(others)
+            if node_selection.names_each_node(view.nodes, key):
+                by_node.append(check)
+            else:
+                self._limit((check.domains.of_row < len(check.counts)) * UNLIMITED)
+                self._rations.append(
+                    _Ration(key, check.domains.of_row, _open_in_each(check), check)
+                )
+        for check in by_node:
+            self._spread_by_node(check, is_only_rule=len(by_node) == 1 and not self._rations)
+            self._is_tangled |= bool(pinned)  # Within a pin the scheduler sees another minimum.
+
+    def _spread_by_node(self, check: SkewCheck, is_only_rule: bool) -> None:
+        """Take the constraint for a fixed limit on each node, at the lowest that it could be."""
+
+        def caps(slots: Counts) -> Counts:
+            sure = np.bincount(check.domains.of_row, slots, len(check.counts) + 1)[:-1]
+            return _open_in_each(check, sure.astype(np.int64))[check.domains.of_row]
+
+        lowest, highest = _open_in_each(check)[check.domains.of_row], caps(self._slots)
+        if is_only_rule and not self._nodes_taken and (lowest < highest).any():
+            arguments = self._batch, self._evaluation, self._terms, self._slots
+            lowest = caps(self._room.on_each_node(*arguments))
+        self._is_tangled |= bool((lowest < np.minimum(highest, self._slots)).any())
+        self._limit(lowest)
+
+    def _follow_pins(self) -> set[str]:
+        """A pin keeps a hard constraint in the scheduler's place. Returns the pinned keys."""
+        decision = self._result.decision
+        if not isinstance(decision, Pin) or self._terms.preempting:
+            return set()
+        keys, stats = {key for key, _ in decision.labels}, decision.stats
+        if stats is None or decision.reason is Reason.VOLUME:
+            return keys
+        for rule, axis, counts in zip(stats.rules, stats.layout.axes, stats.counts, strict=True):
+            if not (rule.key in keys and rule.constraint.hard and rule.fallback_after is None):
+                continue
+            if rule.declared or not rule.adds:
+                pods = (*self._result.landed, *(each.pod for each in self._result.pending))
+                pins = Counter(dict(pod.pin).get(rule.key) for pod in pods)
+                caps = np.array([*(pins[name] for name in axis.domains.names), 0])
+                self._rations.append(_Ration(rule.key, axis.domains.of_row, caps))
+            else:  # A domain that is down holds no minimum.
+                check = SkewCheck(rule.constraint, axis.domains, counts + ~axis.live * UNLIMITED, 1)
+                ration = _Ration(rule.key, axis.domains.of_row, _open_in_each(check), check)
+                self._rations.append(ration)
+        return keys
+
+    def _attract(self, attraction: Attraction) -> None:
+        """Pods that follow others can count on no more than the tightest place where those go."""
+        rivals, pod = self._rivals, self._evaluation.pod
+        self.leaders = rivals.followed_by(pod) - {self._batch}
+        if attraction.is_first or self.leaders:
+            self._is_tangled = True
+            keys = tuple(sorted({term.key for term in pod.placement.affinity}))
+            reaches = [rivals.reach(each) for each in self.leaders]
+            chosen = np.any([*reaches, (self._slots > 0) & attraction.is_first], axis=0)
+            if not (self._rations or self._may_be_shut_out) and chosen.any():
+                sure = self._sure_in_tightest(keys, chosen) - self._places_taken
+                self.beside_leaders = max(0, min(self._size, sure))
+        self._limit(attraction.now * (not attraction.is_first) * UNLIMITED)
+
+    def _sure_in_tightest(self, keys: tuple[str, ...], chosen: Mask) -> int:
+        nodes = self._rivals.view.nodes
+        if any(node_selection.names_each_node(nodes, key) for key in keys):
+            arguments = self._batch, self._evaluation, self._terms, self._slots
+            return (
+                0 if self._nodes_taken else int(self._room.on_each_node(*arguments)[chosen].min())
+            )
+        sure = np.zeros(nodes.size, np.int64)
+        for cell in self._cells(self._slots, keys):
+            same = (nodes.label(key).codes for key in keys)
+            sure[np.all([codes == codes[cell.rows[0]] for codes in same], axis=0)] = cell.sure
+        return int(sure[chosen].min())

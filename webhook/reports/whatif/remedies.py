@@ -1,0 +1,164 @@
+"""A remedy for each workload that does not recover. Each is played through before it is offered.
+
+They are tried all together, as they would be applied: the changes that no node can stand in for,
+then more nodes, and last the changes that give up a rule.
+"""
+
+from collections.abc import Collection, Iterable
+from functools import partial
+
+from webhook.api.settings import Settings
+from webhook.cluster.pod_record import PodRecord
+from webhook.reports.whatif import new_nodes, template_changes
+from webhook.reports.whatif.answer import NewNodes, Remedy, WorkloadOutcome
+from webhook.reports.whatif.displacement import Displacement, WorkloadKey, replacement_of
+from webhook.reports.whatif.new_nodes import Order
+from webhook.reports.whatif.outcomes import Census, Outcome
+from webhook.reports.whatif.template_changes import RELEASES, Change
+from webhook.scheduling import evaluate
+
+# In pods and nodes played. Past it, a number of nodes that is enough is not cut down any further.
+_EFFORT = 100_000
+_GROWTH = (1, 3, 9)
+
+
+def add_remedies(outcome: Outcome, census: Census, settings: Settings | None) -> None:
+    remedies = _Search(outcome, census, settings).run()
+    for key, row in outcome.workloads.items():
+        row.remedy = remedies.get(key)
+        if row.goes_down and row.recovers:
+            row.remedy = _stay_up(outcome, row)
+
+
+def _stay_up(outcome: Outcome, row: WorkloadOutcome) -> Remedy:
+    """Its replacements found nodes elsewhere, so that is where some of its pods could run now."""
+    disruption = outcome.displacement.disruption
+    if row.replicas == 1:
+        kept = "under a budget" if disruption.is_drain else f"spread over {disruption.key}"
+        return Remedy(action=f"run a second replica, {kept}")
+    if disruption.is_drain:
+        return Remedy(action="add a PodDisruptionBudget with maxUnavailable: 1")
+    pod = outcome.displacement.losses[row.key].pods[0]
+    if any(each.hard and each.key == disruption.key for each in pod.placement.constraints):
+        return Remedy(action="restart its rollout, so that its pods spread again")
+    return Remedy(action=f"add a DoNotSchedule spread constraint on {disruption.key}")
+
+
+class _Search:
+    def __init__(self, outcome: Outcome, census: Census, settings: Settings | None) -> None:
+        self._first, self._census, self._settings = outcome, census, settings
+        self._changes: dict[WorkloadKey, list[Change]] = {}
+        self._effort = _EFFORT
+
+    def run(self) -> dict[WorkloadKey, Remedy]:
+        first = self._first
+        failing = [key for key, row in first.workloads.items() if not row.recovers]
+        # For these, the answer has played what happens once they are released.
+        short = [key for key in failing if not self._only_waits(key)]
+        fixed: set[WorkloadKey] = set(failing) - set(short)
+        order: Order = {}
+        if not short:
+            return {key: self._remedy(key, []) for key in fixed}
+        for key in failing:
+            self._changes[key] = self._needed(key) if key in short else []
+        is_edited = any(self._changes[key] or first.workloads[key].unreplaced for key in short)
+        unaided = self._play({}) if is_edited else first
+        order, best = self._grow(unaided, short)
+        if self._give_up_rules(best, short):
+            unaided = self._play({})
+            order, best = self._grow(unaided, short)
+
+        helped = [key for key in short if best.recovers(key)]
+        if order:
+            order = new_nodes.trimmed(order, partial(self._is_enough, best))
+        nodes = new_nodes.describe(self._census.view, order)
+        return {
+            key: self._remedy(key, [] if key in fixed or unaided.recovers(key) else nodes)
+            for key in (*fixed, *helped)
+        }
+
+    def _only_waits(self, key: WorkloadKey) -> bool:
+        row, loss = self._first.workloads[key], self._first.displacement.losses.get(key)
+        is_played = loss is not None and not any(hold.is_final for hold in loss.holds)
+        return is_played and row.pending <= row.already_pending
+
+    def _pods(self, key: WorkloadKey) -> list[PodRecord]:
+        """One replacement of each kind."""
+        if results := self._first.results_of(key):
+            return [batch.pods[0] for batch, _ in results]
+        loss = self._first.displacement.losses.get(key)
+        return [replacement_of(loss.pods[0])] if loss else []
+
+    def _needed(self, key: WorkloadKey) -> list[Change]:
+        view, row = self._first.displacement.view, self._first.workloads[key]
+        is_skewed = any("topology spread" in each for each in row.reasons)
+        found = (template_changes.needed(evaluate(view, pod), is_skewed) for pod in self._pods(key))
+        return _distinct(change for each in found for change in each)
+
+    def _give_up_rules(self, best: Outcome, short: Collection[WorkloadKey]) -> bool:
+        is_changed = False
+        for key in short:
+            if not best.recovers(key):
+                reasons = best.workloads[key].reasons
+                found = (template_changes.last_resorts(pod, reasons) for pod in self._pods(key))
+                more = _distinct(change for each in found for change in each)
+                self._changes[key] += more
+                is_changed |= bool(more)
+        return is_changed
+
+    def _grow(self, unaided: Outcome, short: Collection[WorkloadKey]) -> tuple[Order, Outcome]:
+        """Add nodes for as long as that helps."""
+        order: Order = {}
+        best, left = unaided, [key for key in short if not unaided.recovers(key)]
+        guess = new_nodes.estimate(self._census.view, unaided, left) if left else {}
+        for times in _GROWTH if guess else ():
+            larger = {name: count * times for name, count in guess.items()}
+            outcome = self._play(larger)
+            if _shortfall(outcome, left) < _shortfall(best, left):
+                order, best = larger, outcome
+            elif times > 1:
+                break
+            if not _shortfall(best, left):
+                break
+        return order, best
+
+    def _is_enough(self, best: Outcome, order: Order) -> bool:
+        if self._effort <= 0:
+            return False
+        outcome = self._play(order)
+        return all(outcome.recovers(key) for key in outcome.workloads if best.recovers(key))
+
+    def _play(self, order: Order) -> Outcome:
+        view = new_nodes.with_nodes(self._census.view, order) if order else self._census.view
+        edits = {key: partial(_apply, changes) for key, changes in self._changes.items()}
+        displacement = Displacement(view, self._first.displacement.disruption, edits)
+        self._effort -= view.nodes.size + sum(len(each.pods) for each in displacement.batches)
+        return Outcome(displacement, self._census, self._settings)
+
+    def _remedy(self, key: WorkloadKey, nodes: list[NewNodes]) -> Remedy:
+        loss = self._first.displacement.losses.get(key)
+        actions = [RELEASES[hold] for hold in (loss.holds if loss else ())]
+        actions += (change.action for change in self._changes.get(key, ()))
+        if nodes:
+            actions.append("add " + " and ".join(map(_in_words, nodes)))
+        return Remedy(action=", and ".join(dict.fromkeys(actions)), nodes=nodes)
+
+
+def _shortfall(outcome: Outcome, keys: Collection[WorkloadKey]) -> int:
+    rows = (outcome.workloads[key] for key in keys if not outcome.recovers(key))
+    return sum(row.pending - row.already_pending for row in rows)
+
+
+def _apply(changes: list[Change], pod: PodRecord) -> PodRecord:
+    for change in changes:
+        pod = change.edit(pod)
+    return pod
+
+
+def _distinct(changes: Iterable[Change]) -> list[Change]:
+    return list({change.action: change for change in changes}.values())
+
+
+def _in_words(nodes: NewNodes) -> str:
+    where = f" in {nodes.zone}" if nodes.zone else ""
+    return f"{nodes.count} node{'s' * (nodes.count > 1)} like {nodes.like} ({nodes.shape}){where}"

@@ -1,0 +1,158 @@
+"""The room that is left for a batch, wherever its rivals land."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from webhook.api.memo import Memo
+from webhook.cluster.columns import Counts, Mask
+from webhook.cluster.view import ClusterView
+from webhook.reports.whatif.crowding import Contest, Floats, slots_taken
+from webhook.reports.whatif.displacement import Batch
+from webhook.reports.whatif.rivals import Rivals
+from webhook.scheduling import Evaluation
+from webhook.scheduling.limits import limits_on
+from webhook.scheduling.resources import Bound, BoundKind
+
+# In rows, each of about 50 bytes.
+_REMEMBERED = 1_000_000
+
+
+class Cell(NamedTuple):
+    """Nodes that share a value of each key."""
+
+    rows: Counts
+    slots: int  # With no rival.
+    sure: int
+
+
+class Terms(NamedTuple):
+    """On what footing a batch competes."""
+
+    preempting: bool = False  # Pods of lower priority make way for it.
+    spared: tuple[Batch, ...] = ()  # These are not counted as rivals.
+
+
+class _Shape(NamedTuple):
+    """What all batches of one size and reach have in common."""
+
+    bounds: list[Bound]
+    slots: Counts
+    cells: dict[tuple[tuple[str, ...], int], list[Cell]]
+
+
+class SureRoom:
+    def __init__(self, view: ClusterView, rivals: Rivals) -> None:
+        self._view, self._rivals = view, rivals
+        self._shapes: Memo[object, _Shape] = Memo(_REMEMBERED)
+        self._rows: dict[tuple[str, ...], list[Counts]] = {}
+
+    def slots(self, batch: Batch, evaluation: Evaluation, terms: Terms) -> Counts:
+        """By resources alone, on the nodes that the batch may use. Never write to it."""
+        return self._shape(batch, evaluation, terms).slots
+
+    def cells(
+        self,
+        batch: Batch,
+        evaluation: Evaluation,
+        terms: Terms,
+        slots: Counts,
+        keys: tuple[str, ...],
+        enough: int,
+    ) -> list[Cell]:
+        """The cells that have some of these slots. Where `enough` are sure, more may be.
+
+        Most batches have plenty, which one count shows for all of their shape.
+        """
+        shape = self._shape(batch, evaluation, terms)
+        most = 0 if slots is shape.slots else int(slots.max())
+        if (keys, most) not in shape.cells:
+            capped = np.minimum(shape.slots, most) if most else shape.slots
+            shared = Terms(terms.preempting)
+            found = (self._cell(batch, shape, shared, capped, r, keys) for r in self._split(keys))
+            shape.cells[keys, most] = [cell for cell in found if cell.slots]
+        cells = []
+        for cell in shape.cells[keys, most]:
+            if slots is not shape.slots:
+                own = int(slots[cell.rows].sum())
+                cell = Cell(cell.rows, own, max(cell.sure - (cell.slots - own), 0))
+            if cell.sure < min(enough, cell.slots):
+                alone = terms._replace(spared=(batch, *terms.spared))
+                cell = self._cell(batch, shape, alone, slots, cell.rows, keys)
+            if cell.slots:
+                cells.append(cell)
+        return cells
+
+    def on_each_node(
+        self, batch: Batch, evaluation: Evaluation, terms: Terms, slots: Counts
+    ) -> Counts:
+        """The slots that a node keeps even if every rival goes there."""
+        sure, rows = slots.copy(), np.flatnonzero(slots)
+        if len(rows):
+            alone = terms._replace(spared=(batch, *terms.spared))
+            shape = self._shape(batch, evaluation, terms)
+            sure[rows] -= self._taken(batch, shape, alone, slots, rows, ())[1]
+        return sure
+
+    def _cell(
+        self,
+        batch: Batch,
+        shape: _Shape,
+        terms: Terms,
+        slots: Counts,
+        rows: Counts,
+        keys: Collection[str],
+    ) -> Cell:
+        rows = rows[slots[rows] > 0]
+        total = int(slots[rows].sum())
+        taken = self._taken(batch, shape, terms, slots, rows, keys)[0] if total else 0
+        return Cell(rows, total, total - taken)
+
+    def _taken(
+        self,
+        batch: Batch,
+        shape: _Shape,
+        terms: Terms,
+        slots: Counts,
+        rows: Counts,
+        keys: Collection[str],
+    ) -> tuple[int, Counts]:
+        rivals = self._rivals
+        pods: Floats = rivals.on(rows, keys)
+        pods[[rivals.index[each] for each in terms.spared]] = 0
+        if terms.preempting:
+            pods[rivals.priority < batch.pods[0].placement.priority] = 0
+        contests = [Contest(b.need, b.left[rows], rivals.asked(b)) for b in shape.bounds]
+        return slots_taken(slots[rows], contests, pods)
+
+    def _shape(self, batch: Batch, evaluation: Evaluation, terms: Terms) -> _Shape:
+        pod, reach = evaluation.pod, self._rivals.reach(batch)
+        priority = pod.placement.priority if terms.preempting else None
+        key = pod.demand, limits_on(self._view, pod), id(reach), priority
+        if shape := self._shapes.get(key):
+            return shape
+        bounds = [self._freed(each, priority) for each in evaluation.bounds()]
+        return self._shapes.keep(key, _Shape(bounds, _slots(bounds, reach), {}), len(reach))
+
+    def _freed(self, bound: Bound, priority: int | None) -> Bound:
+        if priority is None or bound.rule is BoundKind.LIMIT_RATIO:
+            return bound
+        held = self._view.nodes.by_priority.items()
+        lower = (on for (level, name), on in held if name == bound.resource and level < priority)
+        return bound._replace(left=sum(lower, bound.left))
+
+    def _split(self, keys: tuple[str, ...]) -> list[Counts]:
+        if keys not in self._rows:
+            nodes = self._view.nodes
+            parts = [np.flatnonzero(nodes.present)]
+            for key in keys:
+                codes = nodes.label(key).codes
+                parts = [p[codes[p] == code] for p in parts for code in np.unique(codes[p])]
+            self._rows[keys] = parts
+        return self._rows[keys]
+
+
+def _slots(bounds: list[Bound], reach: Mask) -> Counts:
+    slots: Counts = np.min([each.left // each.need for each in bounds], axis=0).clip(0) * reach
+    return slots

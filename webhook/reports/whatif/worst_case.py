@@ -1,0 +1,195 @@
+"""The most pods of each workload that any order of scheduling could leave Pending."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from webhook.api.requests import Demand
+from webhook.cluster.columns import Mask
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.view import ClusterView
+from webhook.reports.whatif.displacement import (
+    Batch,
+    Displacement,
+    WorkloadKey,
+    batched,
+    belongs_to_node,
+)
+from webhook.reports.whatif.guarantee import Guarantee
+from webhook.reports.whatif.recovery import Recovery, Result, fork_for
+from webhook.reports.whatif.rivals import Rivals
+from webhook.reports.whatif.sure_room import SureRoom, Terms
+from webhook.scheduling import evaluate
+from webhook.scheduling.preemption import outranks_any
+
+
+@dataclass(slots=True)
+class Risk:
+    pending: int = 0
+    preempted: int = 0
+    depends_on_order: bool = False
+
+
+class _Verdict(NamedTuple):
+    """What is kept of a batch's Guarantee."""
+
+    sure: int
+    is_exact: bool
+    kin: frozenset[Batch] = frozenset()
+    leaders: frozenset[Batch] = frozenset()
+    beside_leaders: int = 0
+
+
+def worst_case(displacement: Displacement, recovery: Recovery) -> dict[WorkloadKey, Risk]:
+    results = {batch: recovery.results[batch] for batch in displacement.batches}
+    if not results:
+        return {}
+    victims: dict[WorkloadKey, Batch] = {}
+    while True:  # A victim's replacement competes too, and may preempt in its turn.
+        view = fork_for(displacement.view, recovery.settings)
+        evicted = {batch: Result() for batch in victims.values()}
+        bounds = _Bounds(view, results | evicted, set(evicted))
+        found = bounds.victims()
+        more = {k: b for k, b in found.items() if k not in victims or _is_larger(b, victims[k])}
+        if not more:
+            return bounds.risks()
+        victims |= more
+
+
+def _is_larger(one: Batch, other: Batch) -> bool:
+    return len(one.pods) > len(other.pods)
+
+
+class _Bounds:
+    def __init__(self, view: ClusterView, results: Mapping[Batch, Result], evicted: set[Batch]):
+        self._view, self._results, self._evicted = view, results, evicted
+        self._rivals = Rivals(view, results)
+        self._room = SureRoom(view, self._rivals)
+        self._verdicts: dict[Batch, _Verdict] = {}
+        self._preemptors: list[Batch] = []
+        for batch in results:
+            self._judge(batch)
+
+    def risks(self) -> dict[WorkloadKey, Risk]:
+        risks: dict[WorkloadKey, Risk] = {}
+        for batch, result in self._results.items():
+            risk, size = risks.setdefault(batch.workload, Risk()), len(batch.pods)
+            placed, is_exact = self._placed(batch)
+            risk.pending += size - placed
+            if batch in self._evicted:
+                risk.preempted += size
+                risk.depends_on_order = True
+            elif placed < size and (not is_exact or self._may_land_early(batch, result)):
+                risk.depends_on_order = True
+        return risks
+
+    def _guarantee(self, batch: Batch, terms: Terms) -> Guarantee:
+        return Guarantee(batch, self._results[batch], self._rivals, self._room, terms)
+
+    def _judge(self, batch: Batch) -> None:
+        pod, size, result = batch.pods[0], len(batch.pods), self._results[batch]
+        if batch in self._evicted and not _is_replaced_anywhere(pod):
+            self._verdicts[batch] = _Verdict(0, False)
+            return
+        guarantee = self._guarantee(batch, Terms())
+        is_exact, sure = guarantee.is_exact, 0
+        if not guarantee.is_roomy and outranks_any(self._view.nodes, pod) and guarantee.pods < size:
+            self._preemptors.append(batch)
+            sure, guarantee = guarantee.pods, self._guarantee(batch, Terms(preempting=True))
+            is_exact = guarantee.is_exact and not pod.placement.affinity
+        is_exact = is_exact and batch not in self._evicted
+        if not (is_exact and not guarantee.kin):
+            sure = max(sure, guarantee.pods)
+        is_hopeless = not (result.landed or self._rivals.most(batch) or guarantee.kin)
+        related = frozenset(guarantee.kin), frozenset(guarantee.leaders)
+        self._verdicts[batch] = _Verdict(
+            sure, is_exact or is_hopeless, *related, guarantee.beside_leaders
+        )
+
+    def _placed(self, batch: Batch) -> tuple[int, bool]:
+        """How many get a node for sure, and whether no order would place more."""
+        verdict, landed = self._verdicts[batch], len(self._results[batch].landed)
+        if verdict.is_exact and all(self._verdicts[each].is_exact for each in verdict.kin):
+            return landed, True
+        is_led = not verdict.leaders or any(self._lands_first(each) for each in verdict.leaders)
+        sure = max(verdict.sure, verdict.beside_leaders * is_led)
+        return (sure if batch in self._evicted else min(sure, landed)), False
+
+    def _lands_first(self, batch: Batch) -> bool:
+        verdict = self._verdicts[batch]
+        return not (verdict.leaders or batch.is_held) and self._placed(batch)[0] > 0
+
+    def _may_land_early(self, batch: Batch, result: Result) -> bool:
+        """Pods leave one by one. Until the last has, its domain does not hold the minimum at 0."""
+        if not batch.came_from or (result.decision and result.decision.labels):
+            return False
+        evaluation, row_of = evaluate(self._view, batch.pods[0]), self._view.nodes.row_of
+        old = [row_of[name] for name in batch.came_from]
+        for check in evaluation.skew_checks():
+            homes = np.bincount(check.domains.of_row[old], minlength=len(check.counts) + 1)[:-1]
+            early = check.counts + homes
+            if not homes.any():
+                continue
+            early[np.argmax(early * (homes > 0))] -= 1
+            if check.minimum(early) > check.minimum(check.counts):
+                usable = self._rivals.reach(batch) & (evaluation.slots() > 0)
+                if (check._replace(counts=early).allows() & usable).any():
+                    return True
+        return False
+
+    def victims(self) -> dict[WorkloadKey, Batch]:
+        """For each workload, as many pods as preemption could take from it."""
+        preemptors = [each for each in self._preemptors if self._evictions(each, ())]
+        if not preemptors:
+            return {}
+        nodes = self._view.nodes
+        reach: Mask = np.any([self._rivals.reach(each) for each in preemptors], axis=0)
+        highest = max(each.pods[0].placement.priority for each in preemptors)
+        exposed = (
+            pod
+            for row in np.flatnonzero(reach)
+            for pod in nodes.pods[row]
+            if pod.placement.priority < highest and not pod.terminating
+        )
+        candidates = batched(self._view, exposed)
+        # If one workload has every victim, it loses as many whether its own replacements get in
+        # first and are evicted, or never get in.
+        workloads = {each.workload for each in candidates}
+        own = tuple(each for each in self._results if {each.workload} == workloads)
+        preemptions = {each: self._evictions(each, own) for each in preemptors}
+        tolls: dict[tuple[Demand, int], int] = {}
+        found, taken = dict[WorkloadKey, Batch](), Counter[WorkloadKey]()
+        for batch in candidates:
+            pod = batch.pods[0]
+            if (key := (pod.demand, pod.placement.priority)) not in tolls:
+                tolls[key] = sum(n * self._victims_of(by, pod) for by, n in preemptions.items())
+            if more := batch.pods[: max(0, tolls[key] - taken[batch.workload])]:
+                found.setdefault(batch.workload, Batch(batch.workload)).pods += more
+                taken[batch.workload] += len(more)
+        return found
+
+    def _evictions(self, batch: Batch, spared: tuple[Batch, ...]) -> int:
+        """How many of a batch's pods may have to preempt."""
+        is_known = self._verdicts[batch].is_exact
+        most = len(self._results[batch].landed) if is_known else len(batch.pods)
+        others = tuple(each for each in spared if each is not batch)
+        return max(0, most - self._guarantee(batch, Terms(spared=others)).pods) if most else 0
+
+    def _victims_of(self, batch: Batch, victim: PodRecord) -> int:
+        """How many pods like this one a single preemption could evict."""
+        pod = batch.pods[0]
+        if pod.placement.priority <= victim.placement.priority:
+            return 0
+        scarce = self._rivals.scarce_for(batch)
+        freed = victim.demand.requests
+        return max((-(-n // freed[name]) for name, n in scarce.items() if name in freed), default=1)
+
+
+def _is_replaced_anywhere(pod: PodRecord) -> bool:
+    """A victim's replacement is judged only if its own eviction changes no rule for it."""
+    placement = pod.placement
+    has_rules = placement.affinity or any(each.hard for each in placement.constraints)
+    return not (has_rules or pod.identity.owner is None or belongs_to_node(pod))
