@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-DEFAULT = ("admission", "extender", "scheduling")
+DEFAULT = ("admission", "soak", "extender", "scheduling")
 
 
 def main(argv):

@@ -1,6 +1,6 @@
 """Latency, memory and growth of the webhook at Kubernetes' largest size, through gunicorn and TLS.
 
-python -m tests.bench.admission [latency] [opa] [load] [growth] [churn]
+python -m tests.bench.admission [latency] [opa] [load] [growth] [fork]
 """
 
 import base64
@@ -24,6 +24,7 @@ from webhook.tls import authority
 FULL = Inventory()
 TENTH = Inventory(nodes=500, pods=15_000, groups=500)
 CROWDED = Inventory(groups=10_000, policies=1000)
+APART = Inventory(apart=True)
 WARM_GROUPS = 100
 
 
@@ -58,8 +59,8 @@ class Worker:
     def drive(self, **order):
         return json.loads(self.caller.post("/bench", json.dumps(order).encode())[1])
 
-    def pin(self, review, path="/mutate"):
-        took, body = self.caller.post(path, review)
+    def pin(self, review):
+        took, body = self.caller.post("/mutate", review)
         return took, pinned_zone(json.loads(body))
 
     def mutate(self, number):
@@ -67,9 +68,6 @@ class Worker:
 
     def empty(self, number):
         return self.caller.post("/empty", self.reviews[number % WARM_GROUPS])[0]
-
-    def through_flask(self, number):
-        return self.pin(self.reviews[number % WARM_GROUPS], "/flask/mutate")[0]
 
     def first_of_group(self, number):
         return self.pin(self.inventory.review(WARM_GROUPS + number))[0]
@@ -100,17 +98,16 @@ def pinned_zone(review):
 
 
 def latency(lab):
-    with lab.worker(FULL) as worker:
-        print(f"A stored pod is {len(FULL.pod(10))} bytes, a review {len(FULL.review(0))}.")
-        for title, background in (("quiet", None), ("500 events a second", "trickle")):
-            worker.drive(background=background)
-            calls = {"mutate": worker.mutate, "empty": worker.empty, "flask": worker.through_flask}
-            ms = take_turns(calls, 4000)
-            print(
-                f"Median /mutate, {title}: {ms['mutate']:.3f} ms; empty {ms['empty']:.3f} ms; "
-                f"{ms['mutate'] / ms['empty']:.2f}x (must 1.5x, goal 1.2x); "
-                f"through WSGI and Flask {ms['flask'] / ms['empty']:.2f}x"
-            )
+    print(f"A stored pod is {len(FULL.pod(10))} bytes, a review {len(FULL.review(0))}.")
+    for pod, inventory in (("a zone constraint", FULL), ("an anti-affinity too", APART)):
+        with lab.worker(inventory) as worker:
+            for title, background in (("quiet", None), ("500 events a second", "trickle")):
+                worker.drive(background=background)
+                ms = take_turns({"mutate": worker.mutate, "empty": worker.empty}, 4000)
+                print(
+                    f"Median /mutate with {pod}, {title}: {ms['mutate']:.3f} ms; "
+                    f"empty route {ms['empty']:.3f} ms; {ms['mutate'] / ms['empty']:.2f}x"
+                )
 
 
 def opa(lab):
@@ -151,7 +148,7 @@ def opa(lab):
     server.kill()
     print(
         f"The same decision in OPA: {ms['opa']:.2f} ms; Ballast {ms['ballast']:.3f} ms; "
-        f"{ms['opa'] / ms['ballast']:.0f}x faster (must 10x, goal 20x)"
+        f"{ms['opa'] / ms['ballast']:.0f}x faster"
     )
 
 
@@ -181,7 +178,7 @@ def load(lab):
         memory = worker.drive()
         print(
             f"Memory: {memory['bare']:.0f} MiB empty, {memory['now']:.0f} MiB loaded, peak with "
-            f"relists {memory['peak']:.0f} MiB (must 300, goal 150)"
+            f"relists {memory['peak']:.0f} MiB"
         )
         report("quiet")
         report("500 events a second", "trickle")
@@ -221,17 +218,17 @@ def growth(lab):
         print(f"Growth of {title}: {'; '.join(cells)}")
 
 
-def churn(lab):
+def fork(lab):
     with lab.worker(FULL) as worker:
-        steps = [worker.drive(events=200_000) for _ in range(5)]
-    print(
-        f"A million pod events: {1e6 / sum(step['absorbing'] for step in steps):,.0f} a second; "
-        f"MiB after each fifth: {', '.join(format(step['now'], '.0f') for step in steps)}"
-    )
+        calls = {
+            path: lambda _, p=path: worker.caller.post(p, b"")[0] for path in ("/fork", "/empty")
+        }
+        ms = take_turns(calls, 100)
+    print(f"A fork, and a pod removed from it: {ms['/fork'] - ms['/empty']:.1f} ms")
 
 
 def main(argv):
-    parts = {part.__name__: part for part in (latency, opa, load, growth, churn)}
+    parts = {part.__name__: part for part in (latency, opa, load, growth, fork)}
     with Processes() as processes:
         lab = Lab(processes)
         for name in argv or parts:

@@ -1,9 +1,11 @@
-"""A TCP relay on loopback: a Service in front of replicas, or a network that can go silent."""
+"""A TCP relay on loopback: a Service in front of replicas, or a slow or silent network."""
 
 import contextlib
 import itertools
+import queue
 import socket
 import threading
+import time
 
 from webhook.server.address import hang_up
 
@@ -13,6 +15,7 @@ class Relay:
 
     def __init__(self, backends, port=0):
         self.backends = list(backends)
+        self.delay = 0.0  # Of all that the backends send, in seconds.
         self._listener = socket.create_server(("127.0.0.1", port), backlog=512)
         self.port = self._listener.getsockname()[1]
         self._turns = itertools.count()
@@ -69,16 +72,32 @@ class Relay:
                 return
             with server:
                 self._sockets |= {client, server}
-                back = threading.Thread(target=self._pump, args=(server, client), daemon=True)
+                answers = (server, client, self._delayed(server))
+                back = threading.Thread(target=self._pump, args=answers, daemon=True)
                 back.start()
-                self._pump(client, server)
+                self._pump(client, server, _chunks(client))
                 back.join()
                 self._sockets -= {client, server}
 
-    def _pump(self, source, target):
+    def _delayed(self, source):
+        """Read ahead, so that the delay is added once and not for each chunk."""
+        arrived = queue.SimpleQueue()
+
+        def read():
+            with contextlib.suppress(OSError):
+                for data in _chunks(source):
+                    arrived.put((time.monotonic() + self.delay, data))
+            arrived.put(None)
+
+        threading.Thread(target=read, daemon=True).start()
+        for due, data in iter(arrived.get, None):
+            time.sleep(max(0, due - time.monotonic()))
+            yield data
+
+    def _pump(self, source, target, chunks):
         try:
             target.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            while data := source.recv(1 << 16):
+            for data in chunks:
                 self._flowing.wait()
                 if source not in self._lost:
                     target.sendall(data)
@@ -87,3 +106,7 @@ class Relay:
         except OSError:
             hang_up(source)
             hang_up(target)
+
+
+def _chunks(source):
+    return iter(lambda: source.recv(1 << 16), b"")

@@ -173,6 +173,13 @@ class Pair:
         (leader,) = eventually(leaders)
         return leader
 
+    def wait_until_called(self):
+        """The API server keeps its connection to one replica, so for a moment it is given one."""
+        leader, backends = self.leader(), self.balancer.backends
+        self.balancer.backends = [leader.port]
+        launcher.wait_until_called(leader)
+        self.balancer.backends = backends
+
     def follower(self):
         leader = self.leader()
         return next(replica for replica in self.replicas if replica is not leader)

@@ -37,7 +37,7 @@ def csi_node(name, limit):
 
 
 def volume(name, storage_class, home=None, **spec):
-    """`home` is the label and value of the nodes that reach it. Without a claim it is local."""
+    """`home` is the label and value of the nodes that reach it. Without `claimRef` it is local."""
     if home:
         test = {"key": home[0], "operator": "In", "values": [home[1]]}
         spec["nodeAffinity"] = {"required": {"nodeSelectorTerms": [{"matchExpressions": [test]}]}}
@@ -74,7 +74,7 @@ def bound_pair(namespace, name, home):
         "metadata": reference | {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}},
         "spec": _CLAIM | {"storageClassName": "", "volumeName": f"{namespace}-{name}"},
     }
-    return [volume(f"{namespace}-{name}", "", home, claimRef=reference), claim]
+    return [volume(f"{namespace}-{name}", "", home, claimRef=None), claim]
 
 
 @contextlib.contextmanager

@@ -178,8 +178,13 @@ class ClaimSpec(Fields):
     selector: LabelSelector | None = None
 
 
+class ClaimStatus(Fields):
+    phase: str = ""
+
+
 class Claim(Object):
     spec: ClaimSpec = ClaimSpec()
+    status: ClaimStatus = ClaimStatus()
 
 
 class EphemeralSource(Fields):

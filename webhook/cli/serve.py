@@ -153,7 +153,7 @@ def command(
     from webhook.kube.client import connect
     from webhook.runtime import certificates
     from webhook.server import logs
-    from webhook.server.replica import Candidacy, Server
+    from webhook.server.replica import Candidacy, ServeProcess
     from webhook.tls.authority import service_hosts
     from webhook.tls.keychain import Keychain, read_certificates
     from webhook.tls.rotation import Lifetimes
@@ -176,7 +176,7 @@ def command(
         tls = certificates.Managed(
             keychain, client, home, hosts, lifetimes, client_ca_file, Names(name)
         )
-    replica = Server(
+    replica = ServeProcess(
         client,
         replace(settings, namespace=home),
         tls,

@@ -23,7 +23,7 @@ class _Ordinals(Fields):
     start: int = 0
 
 
-class _ControllerSpec(Fields):
+class _WantedPods(Fields):
     replicas: int = 1
     ordinals: _Ordinals = _Ordinals()
     parallelism: int | None = None  # Only a Job has it.
@@ -43,7 +43,7 @@ class _ControllerStatus(Fields):
 class Controller(Object):
     """A ReplicaSet, a StatefulSet, a Deployment or a Job."""
 
-    spec: _ControllerSpec = _ControllerSpec()
+    spec: _WantedPods = _WantedPods()
     status: _ControllerStatus = _ControllerStatus()
 
 

@@ -8,14 +8,14 @@ from webhook.api.selectors import Requirement, Selector
 from webhook.cluster.pod_record import PodRecord
 
 
-class _Scope(Fields):
+class _QuotaScope(Fields):
     scope_name: str = ""
     operator: str = "Exists"
     values: tuple[str, ...] = ()
 
 
 class _ScopeSelector(Fields):
-    match_expressions: tuple[_Scope, ...] = ()
+    match_expressions: tuple[_QuotaScope, ...] = ()
 
 
 class _QuotaSpec(Fields):
@@ -51,7 +51,7 @@ class Quota(NamedTuple):
 
 
 def quota_of(quota: ResourceQuota) -> Quota:
-    scopes = [_Scope(name) for name in quota.spec.scopes]
+    scopes = [_QuotaScope(name) for name in quota.spec.scopes]
     scopes += quota.spec.scope_selector.match_expressions
     left = []
     for name, hard in (quota.status.hard or {}).items():

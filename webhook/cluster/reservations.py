@@ -8,10 +8,11 @@ ports and anti-affinity against other workloads only until it is overdue, so tha
 refused for ever crowd no one out.
 """
 
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from math import inf
 from typing import NamedTuple
 
+from webhook.api.annotations import Pairs
 from webhook.api.requests import Demand
 from webhook.cluster.copy_on_write import CopyOnWrite, shallow_fork
 from webhook.cluster.pod_identity import Owner
@@ -26,6 +27,7 @@ LIFETIME = 10.0
 OVERDUE = 0.5
 # 1,000 pods a second for a whole lifetime, far more than an API server creates.
 LIMIT = 10_000
+_LATEST = 24
 
 # Pods that one creator makes: a controller's, or those with one name or name prefix.
 Creator = tuple[str, Owner | str]
@@ -61,13 +63,13 @@ class Reservations:
         # One of these was overdue and none has arrived since, so the next is in doubt at once.
         self._suspects: set[_Lookalikes] = set()
         self.confirmed_until = -inf  # When the latest one that the watch has shown was made.
-        self.total = 0  # How many there have ever been.
+        self.latest_pins: deque[Pairs] = deque(maxlen=_LATEST)  # For ties to take turns by.
 
     def __len__(self) -> int:
         return len(self._by_token)
 
     def fork(self, pods: PodTable) -> "Reservations":
-        fork = shallow_fork(self, "_by_token", "_holding", "_suspects")
+        fork = shallow_fork(self, "_by_token", "_holding", "_suspects", "latest_pins")
         fork._pods, fork._by_creator = pods, self._by_creator.fork()
         fork._in_doubt = self._in_doubt.fork()
         return fork
@@ -100,7 +102,8 @@ class Reservations:
 
     def add(self, token: str, reservation: Reservation, *, in_doubt: bool = False) -> None:
         pod = reservation.pod
-        self.total += 1
+        if pin := pod.pin or pod.audited_pin:
+            self.latest_pins.append(pin)
         self._by_token[token] = self._by_creator.edit(reservation.creator)[token] = reservation
         self._pods.add_reservation(token, pod)
         if in_doubt or (pod.namespace, pod.demand) in self._suspects:

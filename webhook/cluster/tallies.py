@@ -23,7 +23,7 @@ MAX_TALLIES = 10_000
 _SEVERAL_NAMESPACES = ""
 
 
-class _Entry:
+class _KeptTally:
     __slots__ = ("group", "is_idle", "tally")
 
     def __init__(self, group: PodGroup, tally: Tally | Whereabouts) -> None:
@@ -33,10 +33,10 @@ class _Entry:
 class Tallies:
     def __init__(self, nodes: NodeTable, namespaces: Mapping[str, PodIndex]) -> None:
         self._nodes, self._namespaces = nodes, namespaces
-        self._entries: OrderedDict[tuple[type, PodGroup], _Entry] = OrderedDict()
-        self._by_selector: dict[str, SelectorIndex[_Entry]] = {}  # By namespace.
-        self._by_owner: dict[Owner, list[_Entry]] = {}
-        self._counting: dict[PodIdentity, list[_Entry]] = {}
+        self._entries: OrderedDict[tuple[type, PodGroup], _KeptTally] = OrderedDict()
+        self._by_selector: dict[str, SelectorIndex[_KeptTally]] = {}  # By namespace.
+        self._by_owner: dict[Owner, list[_KeptTally]] = {}
+        self._counting: dict[PodIdentity, list[_KeptTally]] = {}
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -48,7 +48,7 @@ class Tallies:
             return cast(T, entry.tally)
         while len(self._entries) >= MAX_TALLIES:
             self._age_oldest()
-        self._entries[key] = self._start(_Entry(group, tally := kind()))
+        self._entries[key] = self._start(_KeptTally(group, tally := kind()))
         return tally
 
     def count(self, pod: PodRecord, row: int | None, sign: int) -> None:
@@ -82,7 +82,7 @@ class Tallies:
             entry.is_idle = True
             self._entries.move_to_end(key)
 
-    def _start(self, entry: _Entry) -> _Entry:
+    def _start(self, entry: _KeptTally) -> _KeptTally:
         group, row_of = entry.group, self._nodes.row_of
         if group.owner:
             self._by_owner.setdefault(group.owner, []).append(entry)
@@ -94,7 +94,7 @@ class Tallies:
                 entry.tally.count(pod, row_of[pod.node] if pod.node else None, +1)
         return entry
 
-    def _drop(self, entry: _Entry) -> None:
+    def _drop(self, entry: _KeptTally) -> None:
         group = entry.group
         del self._entries[type(entry.tally), group]
         if group.owner:
@@ -122,7 +122,7 @@ class Tallies:
 K = TypeVar("K")
 
 
-def _remove_from(lists: dict[K, list[_Entry]], key: K, entry: _Entry) -> None:
+def _remove_from(lists: dict[K, list[_KeptTally]], key: K, entry: _KeptTally) -> None:
     lists[key].remove(entry)
     if not lists[key]:
         del lists[key]

@@ -124,6 +124,7 @@ class ClaimRecord(NamedTuple):
     volume: str
     request: VolumeRequest
     provisioning: bool = False  # The scheduler has chosen a node, and the volume is being made.
+    is_gone: bool = False  # It has lost its volume, or is being deleted. No new pod may use it.
 
 
 class Disk(NamedTuple):
@@ -187,7 +188,10 @@ def volume_request_of(claim: Claim) -> VolumeRequest:
 
 def claim_record_of(claim: Claim) -> ClaimRecord:
     chosen = "volume.kubernetes.io/selected-node" in (claim.metadata.annotations or ())
-    return ClaimRecord(sys.intern(claim.spec.volume_name), volume_request_of(claim), chosen)
+    is_gone = claim.status.phase == "Lost" or claim.metadata.deletion_timestamp is not None
+    return ClaimRecord(
+        sys.intern(claim.spec.volume_name), volume_request_of(claim), chosen, is_gone
+    )
 
 
 def volume_record_of(volume: PersistentVolume) -> VolumeRecord:

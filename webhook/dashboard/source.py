@@ -34,7 +34,7 @@ _ESSENTIAL = (NODES, PODS)
 _NOT_SHOWN = (BUDGETS, SERVICES, CLUSTER_INFOS, QUOTAS)
 
 
-class _Right(Enum):
+class _ReadRight(Enum):
     NONE = auto()
     LIST = auto()
     WATCH = auto()
@@ -126,13 +126,13 @@ class ClusterSource:
         while not stop.is_set():
             try:
                 right = self._right_to(watch.resource)
-                if right is _Right.NONE:
+                if right is _ReadRight.NONE:
                     self._refused.add(watch.resource)
                     watch.problem = None
                     stop.wait(_ASK_AGAIN_SECONDS)
                     continue
                 self._refused.discard(watch.resource)
-                if right is _Right.WATCH:
+                if right is _ReadRight.WATCH:
                     watch.run(stop)
                 else:
                     watch.load()
@@ -141,15 +141,15 @@ class ClusterSource:
                 watch.problem = str(error)
                 stop.wait(1.0)
 
-    def _right_to(self, resource: Resource) -> _Right:
+    def _right_to(self, resource: Resource) -> _ReadRight:
         """Found by trying, since an access review would be a write to the API server."""
         if not _is_allowed(partial(self._try_list, resource)):
             if resource in _ESSENTIAL:
                 raise Forbidden(f"the right to list {resource.plural} has gone; log in again")
-            return _Right.NONE
+            return _ReadRight.NONE
         nothing = {"watch": "true", "fieldSelector": "metadata.name=-", "timeoutSeconds": "1"}
         stream = self._client.lines(resource.path(), nothing, timeout=10)
-        return _Right.WATCH if _is_allowed(partial(next, stream)) else _Right.LIST
+        return _ReadRight.WATCH if _is_allowed(partial(next, stream)) else _ReadRight.LIST
 
     def _try_list(self, resource: Resource) -> None:
         self._client.request("GET", resource.path(), query={"limit": 1})

@@ -26,7 +26,7 @@ class _Phase(Fields):
     phase: str = "Pending"
 
 
-class _Pod(Object):
+class _BoundPod(Object):
     status: _Phase = _Phase()
 
 
@@ -53,11 +53,11 @@ class _Run:
         self.stop = threading.Event()
         self._client = client
         self._work: queue.SimpleQueue[Metadata] = queue.SimpleQueue()
-        watch = Watch(client, PODS, _Pod, self, fields="spec.nodeName!=")
+        watch = Watch(client, PODS, _BoundPod, self, fields="spec.nodeName!=")
         for target in (watch.run, *[self._drain] * _WORKERS):
             threading.Thread(target=target, args=(self.stop,), name="kubelet", daemon=True).start()
 
-    def put(self, item: _Pod) -> None:
+    def put(self, item: _BoundPod) -> None:
         if item.metadata.deletion_timestamp or item.status.phase == "Pending":
             self._work.put(item.metadata)
 

@@ -167,10 +167,14 @@ def install(sandbox: Sandbox) -> Replica:
     return Replica(sandbox, port)
 
 
-def connect(replica: Replica) -> None:
-    """Return once the API server and the scheduler both call a started replica."""
+def wait_until_called(replica: Replica) -> None:
     replica.process.wait_until(replica.has_published_its_ca, "publish its CA")
     replica.process.wait_until(lambda: _is_called(replica), "get a call from the API server")
+
+
+def connect(replica: Replica) -> None:
+    """Return once the API server and the scheduler both call a started replica."""
+    wait_until_called(replica)
     replica.sandbox.configure_scheduler(shipped.scheduler_config(replica.port, replica.ca_file()))
 
 

@@ -53,10 +53,10 @@ def is_unseen(view: ClusterView, pod: PodRecord) -> bool:
 
 
 def storage_of(view: ClusterView, pod: PodRecord) -> Storage | None:
-    """None if some claim's volume may turn up anywhere, or has not been seen yet."""
+    """None if some claim's volume may turn up anywhere, has not been seen yet, or is gone."""
     storage, table = NO_STORAGE, view.storage
     for _, claim in table.claims_of(pod) if pod.has_volumes else ():
-        if claim is None:
+        if claim is None or claim.is_gone:
             return None
         if claim.volume:
             if (volume := table.volumes.get(claim.volume)) is None:
@@ -84,6 +84,8 @@ def within(nodes: NodeTable, reaches: tuple[Reach, ...]) -> Mask:
 
 
 def obstacles(view: ClusterView, pod: PodRecord, storage: Storage) -> Iterator[Obstacle]:
+    if gone := [name for name, claim in view.storage.claims_of(pod) if claim and claim.is_gone]:
+        yield Obstacle("claim lost or being deleted", view.nodes.present, lambda _: gone[0])
     if reaches := storage.bound + storage.future:
         names = ", ".join([*pod.claims, *(name for name, _ in pod.placement.ephemeral)])
         yield Obstacle("volume out of reach", ~within(view.nodes, reaches), lambda _: names)

@@ -51,12 +51,12 @@ class _BindingTarget(Fields):
     name: str
 
 
-class _Binding(Object):
+class _BindingObject(Object):
     target: _BindingTarget | None = None
 
 
 _decode_pod = msgspec.json.Decoder(Pod).decode
-_decode_binding = msgspec.json.Decoder(_Binding).decode
+_decode_binding = msgspec.json.Decoder(_BindingObject).decode
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, InvalidInput)
 
 _ALL, _SOME, _NONE = (FILTERED.labels(result) for result in ("AllNodes", "SomeNodes", "NoNode"))

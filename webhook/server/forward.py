@@ -24,7 +24,7 @@ class NoAnswer(Exception):
     """The leader gave no decision."""
 
 
-class _Question(NamedTuple):
+class _Forwarded(NamedTuple):
     path: str
     body: bytes
     hops: int
@@ -43,7 +43,7 @@ class Forwarder:
             raise NoAnswer(f"{leader} did not answer a moment ago")
         deadline = now + DEADLINE + len(body) / BYTES_PER_EXTRA_SECOND
         try:
-            status, answer = self._call(leader, _Question(path, body, hops), deadline)
+            status, answer = self._call(leader, _Forwarded(path, body, hops), deadline)
         except (OSError, http.client.HTTPException, InvalidInput, UnicodeError) as error:
             if isinstance(error, TimeoutError):
                 self._cooling = (leader, time.monotonic() + COOL_OFF)
@@ -54,7 +54,7 @@ class Forwarder:
             raise NoAnswer(f"{leader} answered {status}")
         return answer
 
-    def _call(self, leader: str, question: _Question, deadline: float) -> tuple[int, bytes]:
+    def _call(self, leader: str, question: _Forwarded, deadline: float) -> tuple[int, bytes]:
         if kept := self._kept_alive(leader):
             try:
                 return self._exchange(leader, kept, question, deadline)
@@ -72,7 +72,7 @@ class Forwarder:
         self,
         leader: str,
         connection: http.client.HTTPConnection,
-        question: _Question,
+        question: _Forwarded,
         deadline: float,
     ) -> tuple[int, bytes]:
         try:

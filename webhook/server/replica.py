@@ -67,7 +67,7 @@ def tune_interpreter() -> None:
     gc.freeze()
 
 
-class Server:
+class ServeProcess:
     """Making one takes its ports, so that a port in use is reported before anything starts."""
 
     def __init__(

@@ -11,8 +11,6 @@ from webhook.spread.decisions import Reason
 from webhook.spread.domain_stats import DomainStats, domain_stats
 from webhook.spread.rules import SpreadRule
 
-# Its multiples, less their whole part, cover the range from 0 to 1 more evenly than chance does.
-_GOLDEN_RATIO = 0.6180339887498949
 # A cell with room for fewer pods than this may be full by the time that the pod is scheduled.
 _SAFE_ROOM = 2
 
@@ -76,13 +74,8 @@ def _best(evaluation: Evaluation, stats: DomainStats, among: Counts) -> int:
         values = column.tolist()
         best = min([sign * values[cell] for cell in tied])
         tied = [cell for cell in tied if sign * values[cell] == best]
-    free = stats.free.tolist()
-    shares = [max(free[cell], 1) for cell in tied]
-    point = evaluation.view.reservations.total * _GOLDEN_RATIO % 1 * sum(shares)
-    for cell, share in zip(tied, shares, strict=True):
-        if (point := point - share) < 0:
-            return cell
-    return tied[-1]
+    free, latest = np.maximum(stats.free, 1).tolist(), evaluation.view.reservations.latest_pins
+    return max(tied, key=lambda cell: free[cell] / (latest.count(stats.layout.labels(cell)) + 0.5))
 
 
 def _rather_than_wait(

@@ -5,6 +5,7 @@ Objects are stamped out of templates, so making them costs little beside decodin
 
 import json
 from dataclasses import dataclass
+from functools import cache
 
 import msgspec
 
@@ -37,7 +38,7 @@ def _container(name, cpu):
     }
 
 
-def _pod(kind, stored):
+def _pod(kind, stored, apart=False):
     """Two containers and a hard zone constraint; as submitted, or as stored and running."""
     owner = "@app@-@hash@" if kind == "ReplicaSet" else "@app@"
     reference = {"apiVersion": "apps/v1", "kind": kind, "name": owner, "uid": f"uid-{owner}"}
@@ -66,6 +67,10 @@ def _pod(kind, stored):
     else:
         selector = {"matchLabels": {"app": "@app@"}}
         spec["topologySpreadConstraints"] = [objects.spread_by(ZONE, labelSelector=selector)]
+    if apart and kind == "ReplicaSet":
+        term = {"labelSelector": selector, "topologyKey": objects.HOSTNAME}
+        required = {"requiredDuringSchedulingIgnoredDuringExecution": [term]}
+        spec["affinity"] = {"podAntiAffinity": required}
     if kind == "StatefulSet":
         spec["volumes"].append({"name": "data", "persistentVolumeClaim": {"claimName": "@name@"}})
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec, "status": {}}
@@ -112,8 +117,9 @@ class _Template:
         return b"".join(parts)
 
 
-_STORED = {kind: _Template(_pod(kind, True)) for kind in ("ReplicaSet", "DaemonSet", "StatefulSet")}
-_SUBMITTED = _Template(_pod("ReplicaSet", False))
+@cache
+def _template(kind, stored, apart):
+    return _Template(_pod(kind, stored, apart))
 
 
 @dataclass(frozen=True)
@@ -127,6 +133,7 @@ class Inventory:
     pods: int = 150_000
     groups: int = 5000
     policies: int = 0
+    apart: bool = False  # Every Deployment has a required anti-affinity to itself, by hostname.
 
     def node(self, index):
         labels = {f"example.com/label-{n}": f"value-{index % 7}" for n in range(10)}
@@ -154,10 +161,12 @@ class Inventory:
             "node": f"node-{node}",
             "zone": ZONES[node % 3],
         }
-        return _STORED[kind].fill({name: value.encode() for name, value in values.items()})
+        encoded = {name: value.encode() for name, value in values.items()}
+        return _template(kind, True, self.apart).fill(encoded)
 
     def submitted(self, group):
-        return _SUBMITTED.fill({name: v.encode() for name, v in self._values(group).items()})
+        encoded = {name: value.encode() for name, value in self._values(group).items()}
+        return _template("ReplicaSet", False, self.apart).fill(encoded)
 
     def review(self, group):
         request = {

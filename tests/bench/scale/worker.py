@@ -98,7 +98,14 @@ def main(port, ops_port, certificate, key, inventory):
         feed.in_background(order.get("background"))
         with live as view:
             view.reservations.expire(float("inf"))
-        return loaded | {"absorbing": feed.absorb(order.get("events", 0))} | memory()
+        return loaded | memory()
+
+    @app.post("/fork")
+    def fork():
+        view = live.fork()
+        pod = next(iter(view.pods))
+        view.remove_pod(pod.namespace, pod.name)
+        return "{}"
 
     @app.post("/relabel")
     def relabel():

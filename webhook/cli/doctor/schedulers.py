@@ -13,13 +13,13 @@ from webhook.kube.resources import CAPACITY_POLICIES, DEPLOYMENTS, PODS
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
 
-class _Scheduling(Fields):
+class _SchedulerChoice(Fields):
     scheduler_name: str = "default-scheduler"
     node_name: str = ""
 
 
 class _ScheduledPod(Object):
-    spec: _Scheduling = _Scheduling()
+    spec: _SchedulerChoice = _SchedulerChoice()
 
 
 def check_schedulers(ballast: Installation) -> str:

@@ -92,7 +92,7 @@ def list_(
     from webhook.cli.notebooks import run
     from webhook.culling.summary import summarize
 
-    where = run.Whereabouts(kubeconfig, context, jupyterhub_url, state_file)
+    where = run.NotebookSources(kubeconfig, context, jupyterhub_url, state_file)
     notebooks, scope = run.find(where, namespace, all_namespaces, selector)
     now = time.time()
     rows = [summarize(notebook, now) for notebook in notebooks]
@@ -134,7 +134,7 @@ def stop(
     """
     from webhook.cli.notebooks import run
 
-    where = run.Whereabouts(kubeconfig, context, jupyterhub_url)
+    where = run.NotebookSources(kubeconfig, context, jupyterhub_url)
     run.switch(where, names, namespace, kind, stopped=True)
 
 
@@ -153,7 +153,7 @@ def start(
     """
     from webhook.cli.notebooks import run
 
-    where = run.Whereabouts(kubeconfig, context, jupyterhub_url)
+    where = run.NotebookSources(kubeconfig, context, jupyterhub_url)
     run.switch(where, names, namespace, kind, stopped=False)
 
 

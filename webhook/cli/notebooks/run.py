@@ -33,7 +33,7 @@ _KINDS: tuple[type[CustomResourceTarget], ...] = (KubeflowNotebooks, KubeflowWor
 _ATTEMPTS = 5
 
 
-class Whereabouts(NamedTuple):
+class NotebookSources(NamedTuple):
     kubeconfig: Path | None
     context: str | None
     jupyterhub_url: str | None = None
@@ -41,7 +41,7 @@ class Whereabouts(NamedTuple):
 
 
 def find(
-    where: Whereabouts, namespace: str | None, everywhere: bool, labels: str
+    where: NotebookSources, namespace: str | None, everywhere: bool, labels: str
 ) -> tuple[list[Notebook], str | None]:
     """The notebooks, and the one namespace that was looked in, if so."""
     hub, found, scope, entries = where.jupyterhub_url, [], None, {}
@@ -77,7 +77,7 @@ def _on_hub(url: str, entries: dict[str, LedgerEntry]) -> list[Notebook]:
 
 
 def switch(
-    where: Whereabouts, names: list[str], namespace: str | None, kind: str | None, stopped: bool
+    where: NotebookSources, names: list[str], namespace: str | None, kind: str | None, stopped: bool
 ) -> None:
     if where.jupyterhub_url and not kind:
         for name in names:

@@ -1,0 +1,75 @@
+"""A pin needs a view that is current for its workload, and no more of the view than it reads."""
+
+import pytest
+
+from tests.spread.claims import DATA, IN_A, claim
+from tests.support.builders import World, pin_of, reason_of, replica
+from tests.support.cluster import by_zone
+from webhook.cluster.kinds import Kind
+
+ALWAYS_READ = {
+    Kind.NODES,
+    Kind.PODS,
+    Kind.NAMESPACES,
+    Kind.SPREAD_POLICIES,
+    Kind.CAPACITY_POLICIES,
+    Kind.REPLICA_SETS,
+}
+
+
+@pytest.fixture
+def world():
+    return World(a=1, b=1, c=1)
+
+
+@pytest.mark.parametrize(
+    ("volume", "also_read"),
+    [
+        (None, set()),
+        ({"volume": IN_A}, {Kind.CLAIMS, Kind.VOLUMES}),
+        (
+            {"storage_class": {"volumeBindingMode": "WaitForFirstConsumer"}},
+            {Kind.CLAIMS, Kind.VOLUMES, Kind.STORAGE_CLASSES},
+        ),
+    ],
+)
+def test_only_a_watch_that_the_decision_reads_stops_it(world, volume, also_read):
+    claim(world, **volume or {})
+    pod, stopped_by = replica(spread=by_zone(), volumes=DATA if volume else []), set()
+    for kind in Kind:
+        world.stall(kind)
+        if not pin_of(world.admit(pod, dry_run=True)):
+            stopped_by.add(kind)
+    assert stopped_by == ALWAYS_READ | also_read
+
+
+@pytest.mark.parametrize(
+    ("kind", "watch", "name"),
+    [("ReplicaSet", Kind.REPLICA_SETS, "web-abc"), ("Job", Kind.JOBS, "web")],
+)
+def test_a_replacement_that_comes_before_its_deletion_gets_no_pin(world, kind, watch, name):
+    web = replica(kind=kind, spread=by_zone())
+    world.set_replicas(3, name, kind=watch)
+    world.place(web, a=1, b=1)
+    evicted = world.see(web, "c-0")
+    assert reason_of(world.admit(web)) == "WatchBehind"
+
+    world.view.reservations.expire(world.now + 60)
+    world.view.see_deletion("default", evicted.name)
+    assert pin_of(world.admit(web)) == "c"
+
+
+def test_a_stateful_pod_that_comes_before_its_namesake_has_gone_gets_no_pin(world):
+    db = replica("db", kind="StatefulSet", spread=by_zone())
+    world.set_replicas(3, "db", kind=Kind.STATEFUL_SETS)
+    for ordinal, zone in enumerate("abc"):
+        world.see(db, f"{zone}-0", name=f"db-{ordinal}")
+    db["metadata"]["name"] = "db-2"
+    assert reason_of(world.admit(db)) == "WatchBehind"
+
+
+def test_an_owner_that_tells_nothing_gets_only_a_pin_that_is_right_either_way(world):
+    web = replica(kind="CloneSet", spread=by_zone(), labels={"kubeballast.io/allow-pin": "true"})
+    assert pin_of(world.admit(web, dry_run=True))
+    world.place(web, a=1, b=1, c=1)
+    assert reason_of(world.admit(web)) == "SiblingsUnconfirmed"

@@ -1,0 +1,145 @@
+"""Plays a history with and without Ballast, and compares the twins after every event."""
+
+import contextlib
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+
+from tests.support.waiting import eventually
+from tests.twins.history import History
+from tests.twins.twin import Twin
+
+# Longer than a dead leader's Lease and a rescue together.
+PATIENCE = 60
+
+
+@dataclass
+class Outcome:
+    history: History
+    faults: list[str] = field(default_factory=list)
+    # Added up over every workload after every event.
+    ballast: Counter = field(default_factory=Counter)
+    stock: Counter = field(default_factory=Counter)
+
+
+def play(stage, history):
+    outcome = Outcome(history)
+    ours, theirs = twins = [Twin(stage, history, with_ballast) for with_ballast in (True, False)]
+    stage.pair.leader().catch_up()
+    try:
+        with contextlib.ExitStack() as troubles:
+            for index, (verb, *arguments) in enumerate([("start",), *history.events]):
+                if verb in ("refuse", "lag", "leader"):
+                    troubles.enter_context(_trouble(stage, twins, verb, *arguments))
+                    continue
+                before = [{name: twin.by_zone(name) for name in twin.apps} for twin in twins]
+                try:
+                    if verb == "scale" and ours.apps[arguments[0]].kind == "Deployment":
+                        eventually(partial(ours.has_costs_in_order, arguments[0]))
+                    for twin in twins:
+                        getattr(twin, verb)(*arguments)
+                    eventually(partial(_faults, ours, theirs, before), [], timeout=PATIENCE)
+                except AssertionError as error:
+                    states = "; ".join(map(_describe, twins))
+                    outcome.faults.append(f"after event {index}, {verb}: {error}; {states}")
+                    break
+                troubles.close()
+                outcome.ballast.update(_figures(ours, before[0]))
+                outcome.stock.update(_figures(theirs, before[1]))
+    finally:
+        for twin in twins:
+            twin.remove()
+    return outcome
+
+
+def play_all(stage, histories, at_once=4):
+    with ThreadPoolExecutor(at_once) as pool:
+        yield from pool.map(lambda history: play(stage, history), histories)
+
+
+def shrink(stage, history):
+    """The history with every event and workload left out that it fails without."""
+    while True:
+        failing = (each for each in play_all(stage, history.smaller()) if each.faults)
+        if (found := next(failing, None)) is None:
+            return history
+        history = found.history
+
+
+@contextlib.contextmanager
+def _trouble(stage, twins, verb, how=None):
+    if verb == "lag":
+        with stage.lagging(how):
+            yield
+    elif verb == "leader":
+        with ThreadPoolExecutor(1) as pool:
+            change = pool.submit(stage.change_leader, how)
+            yield
+            change.result()
+    else:
+        for twin in twins:
+            twin.set_refusing(True)
+        yield
+        for twin in twins:
+            twin.set_refusing(False)
+
+
+def _faults(ours, theirs, before):
+    if unsettled := ours.unsettled() + theirs.unsettled():
+        return [f"{name} has not settled" for name in unsettled]
+    faults = []
+    for name, app in ours.apps.items():
+        lead = _available(ours, name) - _available(theirs, name)
+        # Two runs never pack their nodes alike, so the pin is to blame only if the scheduler has a
+        # node for the same pod without it.
+        if lead < 0 and ours.would_run_unpinned(name):
+            faults.append(f"{name} has a Pending pod that would run with no pin")
+        # Where stock keeps maxSkew only by leaving pods Pending, Ballast runs them on purpose.
+        is_kept = not _breaks_max_skew(theirs, name, before[1][name]) and lead <= 0
+        if is_kept and _breaks_max_skew(ours, name, before[0][name]):
+            faults.append(f"{name} breaks its hard constraint")
+        nodes = {ours.node_of(pod) for pod in ours.pods(name)}
+        could_go_anywhere = app.spread != "hard" and not app.extra
+        if could_go_anywhere and _has_alone(ours, nodes & ours.preempted() - theirs.preempted()):
+            faults.append(f"{name} preempted a pod that stock leaves running")
+    return faults
+
+
+def _has_alone(twin, nodes):
+    """Whether one of these nodes has no pod that a hard rule could have sent there."""
+    bound = [app for app in twin.apps.values() if app.spread == "hard" or app.extra]
+    return bool(nodes - {twin.node_of(pod) for app in bound for pod in twin.pods(app.name)})
+
+
+def _available(twin, name):
+    return min(twin.running(name), twin.apps[name].replicas)
+
+
+def _skew(twin, counts):
+    pods = [counts[zone] for zone in twin.open_zones()] or [0]
+    return max(pods) - min(pods)
+
+
+def _breaks_max_skew(twin, name, before):
+    """A zone that returns is empty, and no one is to blame for that."""
+    is_hard = twin.apps[name].spread == "hard"
+    return is_hard and _skew(twin, twin.by_zone(name)) > max(1, _skew(twin, before))
+
+
+def _figures(twin, before):
+    return {
+        "skew": sum(_skew(twin, twin.by_zone(name)) for name in twin.apps),
+        "broken": sum(_breaks_max_skew(twin, name, before[name]) for name in twin.apps),
+        "missing": sum(app.replicas - _available(twin, name) for name, app in twin.apps.items()),
+        "preempted": len(twin.preempted()),
+    }
+
+
+def _describe(twin):
+    def place(pod):
+        notes = pod.metadata.annotations or {}
+        pin = list(pod.spec.node_selector.values())[1:]
+        return f"{twin.node_of(pod) or pin}:{notes.get('kubeballast.io/reason', '')}"
+
+    return str({name: sorted(map(place, twin.pods(name))) for name in twin.apps})

@@ -1,0 +1,51 @@
+"""The same history with and without Ballast. `python -m tests.bench.twins` plays many more."""
+
+from collections import Counter
+
+import pytest
+
+from tests.twins.history import App, History, history_of
+from tests.twins.play import play, play_all
+from tests.twins.stage import stage
+
+ZONES = {"a": 4, "b": 3, "c": 2}
+
+
+@pytest.fixture(scope="module")
+def twins(control_plane, installed):
+    with stage(control_plane, installed) as built:
+        yield built
+
+
+def test_ballast_is_never_worse_and_leaves_less_skew(twins, seed):
+    outcomes = list(play_all(twins, map(history_of, range(4 * seed, 4 * seed + 4))))
+    assert [(each.history, each.faults) for each in outcomes if each.faults] == []
+    ballast = sum((each.ballast for each in outcomes), Counter())
+    assert ballast["skew"] < sum(each.stock["skew"] for each in outcomes)
+
+
+def test_a_drain_costs_no_owner_a_zone_however_late_the_watch(twins):
+    kinds = ["Deployment"] * 3 + ["StatefulSet", "Job"]
+    apps = tuple(App(f"app{index}", kind, 3, "hard") for index, kind in enumerate(kinds))
+    # A second is longer than an admission waits for the watch.
+    events = (("lag", 0.3), ("drain", "c0"), ("lag", 1.0), ("drain", "c1"), ("drain", "c0"))
+    outcome = play(twins, History(ZONES, apps, events))
+    assert (outcome.faults, outcome.ballast["skew"]) == ([], 0)
+
+
+def test_a_job_keeps_max_skew_while_some_of_its_pods_are_refused(twins):
+    job = App("app0", "Job", 1, "hard")
+    outcome = play(twins, History(ZONES, (job,), (("refuse",), ("scale", "app0", 12))))
+    assert (outcome.faults, outcome.ballast["broken"]) == ([], 0)
+
+
+def test_pods_that_want_a_node_to_themselves_stay_even(twins):
+    apps = (
+        App("app0", "Deployment", 3, "hard", extra="anti-affinity"),
+        App("app1", "StatefulSet", 3, "policy", extra="anti-affinity"),
+        App("app2", "Deployment", 3, "policy", extra="port"),
+    )
+    rolls = [("roll", app.name) for app in apps]
+    events = (*rolls, ("scale", "app0", 6), ("scale", "app0", 3), ("drain", "c0"))
+    outcome = play(twins, History(ZONES, apps, events))
+    assert (outcome.faults, outcome.ballast["skew"]) == ([], 0)
