@@ -807,6 +807,16 @@ rules:
   - list
   - watch
 - apiGroups:
+  - resource.k8s.io
+  resources:
+  - resourceslices
+  - deviceclasses
+  - resourceclaims
+  - resourceclaimtemplates
+  verbs:
+  - list
+  - watch
+- apiGroups:
   - batch
   resources:
   - jobs

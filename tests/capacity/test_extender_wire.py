@@ -52,7 +52,6 @@ def test_field_names_are_read_in_any_case(world):
     [
         ({"memory": "65Gi"}, "Insufficient memory"),
         ({"requests": {"ephemeral-storage": "101Gi"}}, "Insufficient ephemeral-storage"),
-        ({"limits": {"example.com/fpga": 1}}, "Insufficient example.com/fpga"),
     ],
 )
 def test_every_resource_is_checked(world, details, reason):

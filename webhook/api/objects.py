@@ -216,6 +216,14 @@ class SchedulingGate(Fields):
     name: str = ""
 
 
+class PodClaim(Fields):
+    """Devices: those of a claim that pods share, or those of a template, for each pod anew."""
+
+    name: str = ""
+    resource_claim_name: str | None = None
+    resource_claim_template_name: str | None = None
+
+
 class PodSpec(Fields):
     containers: tuple[Container, ...] | None = None
     init_containers: tuple[Container, ...] | None = None
@@ -228,7 +236,7 @@ class PodSpec(Fields):
     topology_spread_constraints: tuple[TopologySpreadConstraint, ...] | None = None
     scheduler_name: str = ""
     scheduling_gates: tuple[SchedulingGate, ...] | None = None
-    resource_claims: tuple[Fields, ...] | None = None
+    resource_claims: tuple[PodClaim, ...] | None = None
     volumes: tuple[Volume, ...] | None = None
     host_network: bool = False
     priority: int | None = None
@@ -250,6 +258,8 @@ class PodStatus(Fields):
     nominated_node_name: str = ""
     container_statuses: tuple[ContainerStatus, ...] | None = None
     init_container_statuses: tuple[ContainerStatus, ...] | None = None
+    resources: Resources | None = None
+    allocated_resources: ResourceList | None = None
 
 
 class Pod(Object):

@@ -41,7 +41,11 @@ def demand_of(spec: PodSpec, status: PodStatus | None = None) -> Demand:
 
     pod = spec.resources or _NO_RESOURCES
     pod_limits = _pod_level(_read(pod.limits, "resources.limits"))
-    requests = pod_limits | requests | _pod_level(_read(pod.requests, "resources.requests"))
+    pod_requests = _pod_level(_read(pod.requests, "resources.requests"))
+    if status and status.resources and pod_requests:
+        held = _pod_level(_resized(pod_requests, status, _is_infeasible(status)))
+        pod_requests = {name: held.get(name, 0) for name in pod_requests}
+    requests = pod_limits | requests | pod_requests
     limits |= pod_limits
     ceilings = _total(spec, _ceilings) | pod_limits
 
@@ -88,22 +92,30 @@ def _ceilings(container: Container) -> _Nanos:
 
 
 def _resized_requests(status: PodStatus) -> Callable[[Container], _Nanos]:
-    """During a resize a container holds the largest of what it asks for, has, and was granted."""
-    pending = find_condition(status.conditions, "PodResizePending")
-    infeasible = pending is not None and pending.reason == "Infeasible"
+    infeasible = _is_infeasible(status)
     apps = _by_name(status.container_statuses)
     sidecars = _by_name(status.init_container_statuses)
 
     def read(container: Container) -> _Nanos:
         known = (sidecars if container.restart_policy == "Always" else apps).get(container.name)
-        if known is None or known.resources is None:
-            return _requests(container)
-        held = {} if infeasible else _requests(container)
-        _raise(held, _read(known.resources.requests, "status.resources.requests"))
-        _raise(held, _read(known.allocated_resources, "status.allocatedResources"))
-        return held
+        return _resized(_requests(container), known, infeasible) if known else _requests(container)
 
     return read
+
+
+def _resized(asked: _Nanos, status: ContainerStatus | PodStatus, infeasible: bool) -> _Nanos:
+    """A container, or a whole pod, holds the largest of what it asks for, has, and was granted."""
+    if status.resources is None:
+        return asked
+    held = {} if infeasible else dict(asked)
+    _raise(held, _read(status.resources.requests, "status.resources.requests"))
+    _raise(held, _read(status.allocated_resources, "status.allocatedResources"))
+    return held
+
+
+def _is_infeasible(status: PodStatus) -> bool:
+    pending = find_condition(status.conditions, "PodResizePending")
+    return pending is not None and pending.reason == "Infeasible"
 
 
 def _by_name(statuses: tuple[ContainerStatus, ...] | None) -> dict[str, ContainerStatus]:

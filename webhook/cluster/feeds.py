@@ -4,13 +4,16 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from webhook.api import dra
 from webhook.api.capacity_policy import CapacityPolicyObject, capacity_policy_of
 from webhook.api.cluster_info import ClusterInfo, ClusterInfoObject, cluster_info_of
 from webhook.api.objects import Claim, Node, Object, Pod
 from webhook.api.spread_policy import SpreadPolicyObject, spread_policy_of
+from webhook.cluster import device_records as devices
 from webhook.cluster import volume_records as volumes
 from webhook.cluster.budgets import PodDisruptionBudget, budget_record_of
 from webhook.cluster.controllers import Controller, controller_record_of
+from webhook.cluster.devices import DeviceTable
 from webhook.cluster.kinds import Kind
 from webhook.cluster.namespaces import namespace_record_of
 from webhook.cluster.node_record import node_record_of
@@ -121,6 +124,7 @@ def feeds_of(view: ClusterView) -> dict[Kind, Feed[Any]]:
             storage.set_attachment,
             storage.attachments,
         ),
+        *_device_feeds(view.devices),
         _cluster_scoped(
             resources.SPREAD_POLICIES,
             SpreadPolicyObject,
@@ -144,6 +148,39 @@ def feeds_of(view: ClusterView) -> dict[Kind, Feed[Any]]:
         ),
     ]
     return {Kind(feed.resource.plural): feed for feed in feeds}
+
+
+def _device_feeds(table: DeviceTable) -> list[Feed[Any]]:
+    return [
+        _cluster_scoped(
+            resources.RESOURCE_SLICES,
+            dra.ResourceSlice,
+            devices.slice_record_of,
+            table.set_slice,
+            table.slices,
+        ),
+        _cluster_scoped(
+            resources.DEVICE_CLASSES,
+            dra.DeviceClass,
+            lambda device_class: device_class.spec,
+            table.set_class,
+            table.classes,
+        ),
+        _namespaced(
+            resources.RESOURCE_CLAIMS,
+            dra.ResourceClaim,
+            devices.resource_claim_record_of,
+            table.set_claim,
+            table.claims.names,
+        ),
+        _namespaced(
+            resources.CLAIM_TEMPLATES,
+            dra.ResourceClaimTemplate,
+            lambda template: template.spec.spec.devices,
+            table.templates.store,
+            table.templates.names,
+        ),
+    ]
 
 
 def _namespaced(

@@ -6,6 +6,8 @@ A bound pod's resources are in the node table.
 from collections.abc import Iterator
 
 from webhook.api.annotations import Pairs
+from webhook.api.objects import PodClaim
+from webhook.api.requests import Demand
 from webhook.api.selectors import Labels
 from webhook.cluster.columns import bump
 from webhook.cluster.copy_on_write import CopyOnWrite, shallow_fork
@@ -22,10 +24,13 @@ class Holdings:
         # What the pods that are about to be bound will take: requests by destination, and volumes.
         self.requests: CopyOnWrite[Pairs, dict[str, int]] = CopyOnWrite(dict)
         self.volumes: dict[Arrival, int] = {}
+        self.devices: dict[Arrival, int] = {}  # In pods.
+        # How many pods, bound or not, claim devices: by namespace, claims and requests.
+        self.claimants: dict[tuple[str, tuple[PodClaim, ...], Demand], int] = {}
         self._terms: SelectorIndex[AntiAffinityTerm] = SelectorIndex()
 
     def fork(self) -> "Holdings":
-        fork = shallow_fork(self, "volumes", "_terms")
+        fork = shallow_fork(self, "volumes", "devices", "claimants", "_terms")
         fork.ports, fork.requests = self.ports.fork(), self.requests.fork()
         fork.anti_affinity = self.anti_affinity.fork()
         return fork
@@ -36,6 +41,8 @@ class Holdings:
 
     def count(self, pod: PodRecord, row: int | None, sign: int) -> None:
         placement = pod.placement
+        if placement.device_claims:
+            bump(self.claimants, (pod.namespace, placement.device_claims, pod.demand), sign)
         if row is None:
             if (destination := destination_of(pod)) is None:
                 return
@@ -60,3 +67,5 @@ class Holdings:
             self.requests.drop_if_empty(destination)
         if volumes := len(pod.claims) + len(pod.placement.ephemeral):
             bump(self.volumes, Arrival(pod.identity, pod.placement, destination), sign * volumes)
+        if pod.placement.device_claims:
+            bump(self.devices, Arrival(pod.identity, pod.placement, destination), sign)

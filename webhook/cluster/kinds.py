@@ -21,6 +21,10 @@ class Kind(StrEnum):
     STORAGE_CLASSES = "storageclasses"
     CSI_NODES = "csinodes"
     VOLUME_ATTACHMENTS = "volumeattachments"
+    RESOURCE_SLICES = "resourceslices"
+    DEVICE_CLASSES = "deviceclasses"
+    RESOURCE_CLAIMS = "resourceclaims"
+    CLAIM_TEMPLATES = "resourceclaimtemplates"
     SPREAD_POLICIES = "spreadpolicies"
     CAPACITY_POLICIES = "capacitypolicies"
     CLUSTER_INFOS = "clusterinfos"
@@ -36,10 +40,18 @@ FOR_CAPACITY: Kinds = ESSENTIAL | {Kind.CAPACITY_POLICIES}
 FOR_SPREAD: Kinds = FOR_CAPACITY | {Kind.NAMESPACES, Kind.SPREAD_POLICIES}
 # No pin depends on these, but no pod is moved without them.
 FOR_EVICTION: Kinds = frozenset({Kind.BUDGETS, Kind.SERVICES})
+# Only pods with resource claims depend on these. Before 1.34 no cluster serves them.
+FOR_DEVICES: Kinds = frozenset(
+    {Kind.RESOURCE_SLICES, Kind.DEVICE_CLASSES, Kind.RESOURCE_CLAIMS, Kind.CLAIM_TEMPLATES}
+)
 # These only refine a decision, which goes ahead without them. An older ClusterRole lacks them.
-OPTIONAL: Kinds = FOR_EVICTION | {
-    Kind.DEPLOYMENTS,
-    Kind.JOBS,
-    Kind.CSI_NODES,
-    Kind.VOLUME_ATTACHMENTS,
-}
+OPTIONAL: Kinds = (
+    FOR_EVICTION
+    | FOR_DEVICES
+    | {
+        Kind.DEPLOYMENTS,
+        Kind.JOBS,
+        Kind.CSI_NODES,
+        Kind.VOLUME_ATTACHMENTS,
+    }
+)

@@ -17,6 +17,7 @@ from webhook.api.objects import (
     NodeAffinity,
     PodAffinity,
     PodAffinityTerm,
+    PodClaim,
     PodSpec,
     Toleration,
     TopologySpreadConstraint,
@@ -38,7 +39,6 @@ ANY_ADDRESS = "0.0.0.0"
 class Unmodelled(StrEnum):
     """Hard scheduling rules that Ballast recognises but does not evaluate."""
 
-    RESOURCE_CLAIMS = "resource claims"
     INLINE_DISKS = "cloud disks with no PersistentVolume"
 
 
@@ -102,6 +102,7 @@ class Placement(msgspec.Struct, frozen=True, eq=False, weakref=True):
     anti_affinity: tuple[AntiAffinityTerm, ...]
     host_ports: tuple[HostPort, ...]
     ephemeral: tuple[tuple[str, VolumeRequest], ...]  # Generic ephemeral volumes, by name.
+    device_claims: tuple[PodClaim, ...]
     unmodelled: tuple[Unmodelled, ...]
     priority: int
     priority_class: str
@@ -144,6 +145,7 @@ def placement_of(spec: PodSpec, namespace: str, labels: Labels) -> Placement:
             for volume in spec.volumes or ()
             if volume.ephemeral
         ),
+        device_claims=spec.resource_claims or (),
         unmodelled=tuple(_unmodelled(spec)),
         priority=spec.priority or 0,
         priority_class=spec.priority_class_name,
@@ -202,7 +204,5 @@ def _host_ports(spec: PodSpec) -> Iterator[HostPort]:
 
 
 def _unmodelled(spec: PodSpec) -> Iterator[Unmodelled]:
-    if spec.resource_claims:
-        yield Unmodelled.RESOURCE_CLAIMS
     if any(volume.is_inline_disk for volume in spec.volumes or ()):
         yield Unmodelled.INLINE_DISKS

@@ -172,11 +172,12 @@ def _shape(spec: PodSpec, metadata: Metadata) -> tuple[Demand, Placement]:
 def _resized(spec: PodSpec, status: PodStatus, demand: Demand) -> Demand:
     """The demand of a bound pod, whose containers may hold more than its spec now asks for."""
     held = (status.container_statuses or ()) + (status.init_container_statuses or ())
-    if not held:
+    if not (held or status.resources):
         return demand
     resize = find_condition(status.conditions, "PodResizePending")
     asked = (spec.containers, spec.init_containers, spec.resources, spec.overhead)
-    key, size = _digest((asked, held, resize and resize.reason))
+    whole = status.resources, status.allocated_resources
+    key, size = _digest((asked, held, whole, resize and resize.reason))
     return _resizes.get(key) or _resizes.keep(key, _shared(demand_of(spec, status)), size)
 
 

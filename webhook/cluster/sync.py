@@ -10,7 +10,7 @@ from webhook.cluster.kinds import ESSENTIAL, FOR_EVICTION, OPTIONAL, Kind, Kinds
 from webhook.cluster.live import LiveView
 from webhook.cluster.view import ClusterView
 from webhook.kube.client import Client, Forbidden
-from webhook.kube.resources import BALLAST_GROUP
+from webhook.kube.resources import BALLAST_GROUP, DRA
 from webhook.kube.watch import Watch
 from webhook.runtime.supervisor import Supervisor
 
@@ -59,7 +59,7 @@ def watches(client: Client, live: LiveView) -> dict[Kind, Watch[Any]]:
             feed.resource,
             feed.decoded_as,
             _ViewSink(live, feed),
-            optional=feed.resource.api_version.startswith(BALLAST_GROUP),
+            optional=feed.resource.api_version.startswith((BALLAST_GROUP, DRA)),
         )
         for kind, feed in feeds.items()
     }
@@ -119,5 +119,5 @@ def snapshot(client: Client, kinds: Iterable[Kind] = _FOR_PLACEMENT) -> ClusterV
         except Forbidden:
             if kind in ESSENTIAL:
                 raise
-            view.unseen.append(kind)
+            view.lack(kind)
     return view

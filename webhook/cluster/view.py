@@ -18,8 +18,9 @@ from webhook.cluster.budgets import BudgetRecord
 from webhook.cluster.capacity_policies import CapacityPolicies
 from webhook.cluster.controllers import ControllerRecord, ControllerTable
 from webhook.cluster.copy_on_write import Filed
+from webhook.cluster.devices import DeviceTable
 from webhook.cluster.fallbacks import Fallbacks
-from webhook.cluster.kinds import Kind, Kinds
+from webhook.cluster.kinds import FOR_DEVICES, Kind, Kinds
 from webhook.cluster.namespaces import NamespaceRecord, NamespaceTable
 from webhook.cluster.node_record import NodeRecord
 from webhook.cluster.nodes import NodeTable
@@ -48,6 +49,7 @@ class ClusterView:
         self.pods = PodTable(self.nodes)
         self.placeholders = PlaceholderTable(self.nodes)
         self.storage = StorageTable(self.nodes)
+        self.devices = DeviceTable()
         self.namespaces = NamespaceTable()
         self.controllers = ControllerTable()
         self.quotas: Filed[Quota] = Filed()
@@ -70,6 +72,7 @@ class ClusterView:
         fork.pods = self.pods.fork(fork.nodes)
         fork.placeholders = self.placeholders.fork(fork.nodes)
         fork.storage = self.storage.fork(fork.nodes)
+        fork.devices = self.devices.fork()
         fork.namespaces = self.namespaces.copy()
         fork.controllers = self.controllers.fork()
         fork.quotas = self.quotas.fork()
@@ -85,6 +88,13 @@ class ClusterView:
     def is_current(self, kinds: Kinds) -> bool:
         return self.stale.isdisjoint(kinds)
 
+    def lack(self, kind: Kind) -> None:
+        """Note a kind that could not be listed. Devices matter only once some pod claims one."""
+        if kind in FOR_DEVICES:
+            self.devices.refused |= {kind}
+        if kind not in FOR_DEVICES or self.pods.holdings.claimants:
+            self.unseen = [*self.unseen, kind]
+
     def add_node(self, node: NodeRecord) -> None:
         """Or replace the one of that name."""
         self.nodes.put(node)
@@ -96,6 +106,7 @@ class ClusterView:
     def add_pod(self, pod: PodRecord) -> None:
         """Or replace the one of that name. It needs a uid."""
         self.pods.put(pod)
+        self.devices.restore(pod)
 
     def pod_names(self) -> dict[str, set[str]]:
         """By namespace, placeholders included."""
@@ -105,9 +116,9 @@ class ClusterView:
         return names
 
     def remove_pod(self, namespace: str, name: str) -> None:
-        self.placeholders.set(namespace, name, None)
-        if pod := self.pods.remove(namespace, name):
-            self.bindings.settle((namespace, name), pod.uid)
+        """Its devices are freed too, as a controller would free them."""
+        if pod := self._forget_pod(namespace, name):
+            self.devices.release(pod)
 
     def see_pod(self, pod: Pod) -> None:
         """Take in a pod from the watch, and settle whatever stood in for it."""
@@ -118,7 +129,7 @@ class ClusterView:
         if old and (is_finished(pod) or find_condition(pod.status.conditions, "DisruptionTarget")):
             self.turnover.forget(old)
         if is_finished(pod):
-            self.remove_pod(metadata.namespace, metadata.name)
+            self._forget_pod(metadata.namespace, metadata.name)
             if note:
                 self.reservations.confirm(note.id)
         elif is_placeholder(metadata):
@@ -137,7 +148,7 @@ class ClusterView:
     def see_deletion(self, namespace: str, name: str) -> None:
         if pod := self.pods.get(namespace, name):
             self._note_deletion(pod)
-        self.remove_pod(namespace, name)
+        self._forget_pod(namespace, name)
 
     def set_namespace(self, name: str, namespace: NamespaceRecord | None) -> None:
         if self.namespaces.set(name, namespace):
@@ -166,6 +177,12 @@ class ClusterView:
         charge = next(reversed(self.bindings.charges.values()), None)
         newest = max(self.reservations.newest, charge.made if charge else -inf)
         return newest > self.clock() - SETTLING_TIME
+
+    def _forget_pod(self, namespace: str, name: str) -> PodRecord | None:
+        self.placeholders.set(namespace, name, None)
+        if pod := self.pods.remove(namespace, name):
+            self.bindings.settle((namespace, name), pod.uid)
+        return pod
 
     def _confirm(
         self, pod: PodRecord, note: annotations.PinNote | None, generate_name: str | None

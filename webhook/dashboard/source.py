@@ -104,7 +104,8 @@ class ClusterSource:
     def view(self) -> ClusterView:
         """A fork, which knows what could not be listed."""
         view, missing = self.live.fork(), {*self.unseen, *self.failing}
-        view.unseen = [kind for kind in Kind if kind in missing]
+        for kind in filter(missing.__contains__, Kind):
+            view.lack(kind)
         return view
 
     def notebooks(self) -> list[Summary] | None:

@@ -50,6 +50,12 @@ VALIDATING_WEBHOOKS = Resource(
     _ADMISSION, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations", False
 )
 
+DRA = "resource.k8s.io/v1"
+RESOURCE_SLICES = Resource(DRA, "ResourceSlice", "resourceslices", False)
+DEVICE_CLASSES = Resource(DRA, "DeviceClass", "deviceclasses", False)
+RESOURCE_CLAIMS = Resource(DRA, "ResourceClaim", "resourceclaims", True)
+CLAIM_TEMPLATES = Resource(DRA, "ResourceClaimTemplate", "resourceclaimtemplates", True)
+
 BALLAST_GROUP = "kubeballast.io"
 _BALLAST = f"{BALLAST_GROUP}/v1alpha1"
 SPREAD_POLICIES = Resource(_BALLAST, "SpreadPolicy", "spreadpolicies", False)

@@ -256,6 +256,7 @@ def _beyond_the_model(group: Replicas) -> list[str]:
             affinity and affinity.pod_anti_affinity and not placement.anti_affinity
         ),
         "node affinity that is only preferred": placement.preferences,
+        "resource claims": placement.device_claims,
         "a choice of node by name": by_name or group.pod.spec.node_name,
         "the zones and attachment limits of volumes": has_volumes or placement.ephemeral,
     }

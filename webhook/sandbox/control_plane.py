@@ -21,7 +21,8 @@ from webhook.sandbox.processes import Process, Processes, free_port
 _CONTROLLERS = (
     "clusterrole-aggregation,cronjob,daemonset,deployment,disruption,ephemeral-volume,"
     "garbagecollector,job,namespace,persistentvolume-binder,podgc,pv-protection,pvc-protection,"
-    "replicaset,replicationcontroller,resourcequota,serviceaccount,statefulset"
+    "replicaset,replicationcontroller,resourcequota,serviceaccount,statefulset,"
+    "resource-claim-controller"
 )
 # The clients' default of 20 to 50 requests a second would turn every burst into a trickle.
 _QPS = 2000

@@ -38,6 +38,10 @@ _WATCHED = (
     resources.VOLUMES,
     resources.STORAGE_CLASSES,
     resources.CSI_NODES,
+    resources.RESOURCE_SLICES,
+    resources.DEVICE_CLASSES,
+    resources.RESOURCE_CLAIMS,
+    resources.CLAIM_TEMPLATES,
     resources.SPREAD_POLICIES,
     resources.CAPACITY_POLICIES,
 )

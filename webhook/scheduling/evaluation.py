@@ -15,6 +15,7 @@ from webhook.cluster.view import ClusterView
 from webhook.scheduling import (
     attach_limits,
     daemons,
+    devices,
     node_selection,
     pod_affinity,
     ports,
@@ -23,6 +24,7 @@ from webhook.scheduling import (
     taints,
     volumes,
 )
+from webhook.scheduling.devices import DeviceVerdict
 from webhook.scheduling.limits import limits_on
 from webhook.scheduling.pod_affinity import Attraction
 from webhook.scheduling.resources import Bound
@@ -36,12 +38,19 @@ class Evaluation:
     It holds until the view changes.
     """
 
-    __slots__ = ("_allowances", "pod", "storage", "view")
+    __slots__ = ("_allowances", "_devices", "pod", "storage", "view")
 
     def __init__(self, view: ClusterView, pod: PodRecord) -> None:
         self.view, self.pod = view, pod
         self.storage = volumes.storage_of(view, pod)  # None if it is not known.
         self._allowances: list[Allowance] | None = None
+        self._devices: DeviceVerdict | None = None
+
+    @property
+    def devices(self) -> DeviceVerdict:
+        if self._devices is None:
+            self._devices = devices.judge(self.view, self.pod)
+        return self._devices
 
     def fixed_obstacles(self) -> Iterator[Obstacle]:
         """The rules that read only the nodes. No other pod can change their answer."""
@@ -58,6 +67,7 @@ class Evaluation:
                 *ports.allowances(view, pod),
                 *attach_limits.allowances(view, pod),
                 *volumes.allowances(view, pod, self.storage or NO_STORAGE),
+                *self.devices.allowances,
                 *pod_affinity.allowances(view, pod),
                 *daemons.allowances(view, pod),
             ]
@@ -112,6 +122,7 @@ class Evaluation:
         """What the scheduler may hold against the pod, and these answers leave out."""
         pod = self.pod
         yield from pod.placement.unmodelled
+        yield from filter(None, (self.devices.unknown, *self.devices.caveats))
         if self.storage is None:
             yield "volume claims not yet bound"
         if pod.has_volumes and {Kind.CSI_NODES, Kind.VOLUME_ATTACHMENTS} & {*self.view.unseen}:

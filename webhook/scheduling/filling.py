@@ -10,10 +10,11 @@ import numpy as np
 
 from webhook.cluster.columns import Counts, Mask
 from webhook.scheduling import node_selection
+from webhook.scheduling.devices import SHARED_CLAIM
 from webhook.scheduling.evaluation import Evaluation
 from webhook.scheduling.pod_affinity import AFFINITY
 from webhook.scheduling.skew import SkewCheck
-from webhook.scheduling.verdicts import EACH_NODE, UNLIMITED
+from webhook.scheduling.verdicts import EACH_NODE, UNLIMITED, WHOLE_CLUSTER
 
 # Several constraints at once are followed pod by pod: about 3 s for this many at 5,000 nodes.
 MAX_ONE_BY_ONE = 20_000
@@ -54,6 +55,10 @@ def fill(evaluation: Evaluation, most: int = UNLIMITED) -> Filling:
         elif allowance.is_used_up:
             shared = _share(allowance.domains(nodes), allowance.left, room)
             choices += limit(allowance.reason, shared)
+    if (key := evaluation.devices.first_picks) not in ("", WHOLE_CLUSTER):
+        first = np.arange(nodes.size) == room.argmax()
+        near = first if key == EACH_NODE else node_selection.beside(nodes, key, first)
+        choices += 2 * limit(SHARED_CLAIM, room * near)
 
     is_cut_short = False
     if not moving:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
+from webhook.scheduling import devices
 from webhook.scheduling.evaluation import evaluate
 from webhook.scheduling.filling import fill
 from webhook.scheduling.preemption import could_preempt
@@ -99,4 +100,5 @@ def _bind(fork: ClusterView, pod: PodRecord, row: int) -> PodRecord:
     uid = pod.uid or f"simulated/{pod.namespace}/{pod.name}"
     bound = replace(pod, uid=uid, node=fork.nodes.names[row], wait=None)
     fork.add_pod(bound)
+    devices.allocate(fork, bound)
     return bound

@@ -55,7 +55,7 @@ def decide_again(fork: ClusterView, pod: PodRecord, settings: Settings = DEFAULT
     """What the replacement of a pod would get. The pod is taken out of the fork, and put back."""
     is_there = fork.pods.get(pod.namespace, pod.name) is pod
     if is_there:
-        fork.pods.remove(pod.namespace, pod.name)
+        fork.remove_pod(pod.namespace, pod.name)
     decision = decide(fork, pod.replacement(), settings, preview=True)
     if is_there:
         fork.add_pod(pod)
@@ -71,8 +71,10 @@ def _decide(
 ) -> tuple[Pairs, Reason, DomainStats | None]:
     """Pin every rule's key if the pod can run there, and otherwise only those that insist."""
     view, pod, storage = evaluation.view, evaluation.pod, evaluation.storage
-    if pod.placement.unmodelled:
+    if pod.placement.unmodelled or evaluation.devices.unknown:
         return (), Reason.UNMODELLED, None
+    if evaluation.devices.shares_a_place:
+        return (), Reason.SHARED_CLAIM, None
     if (fallback := view.fallbacks.of(pod)) and fallback.hands_off:
         return (), Reason.RESCUED, None
     if storage is None or (storage.provisions and not rescuable):

@@ -34,6 +34,7 @@ class Reason(StrEnum):
 
     NO_GAIN = "NothingToGain"
     UNMODELLED = "UnmodelledRule"
+    SHARED_CLAIM = "SharedClaim"
     REPELLED = "OthersAntiAffinity"
     UNKNOWN_VOLUME = "UnknownVolume"
     NOT_RESCUABLE = "NotRescuable"
@@ -76,6 +77,7 @@ _MEANINGS = {
     Reason.TOO_LARGE: "the pod is larger than Ballast's limits, or has no room for annotations",
     Reason.ERROR: "a bug in Ballast; its log has the details",
     Reason.NO_GAIN: "the workload has one pod, or the cluster one domain, so a pin buys nothing",
+    Reason.SHARED_CLAIM: "the pod must run where the devices of a shared ResourceClaim are",
     Reason.UNMODELLED: "the pod has a hard scheduling rule that Ballast does not evaluate",
     Reason.REPELLED: "no longer given, since anti-affinity is evaluated",
     Reason.UNKNOWN_VOLUME: "it is not yet known where one of the pod's volumes will be",

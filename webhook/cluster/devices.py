@@ -1,0 +1,145 @@
+"""The devices that drivers publish, and which of them are allocated.
+
+Use is counted from claims and not from pods, so a claim that pods share counts once.
+"""
+
+from collections.abc import Hashable, Iterator, Mapping
+from typing import Any
+
+from webhook.api import dra
+from webhook.api.memo import Memo
+from webhook.api.objects import PodClaim
+from webhook.cluster.columns import bump
+from webhook.cluster.copy_on_write import CopyOnWrite, Filed, shallow_fork
+from webhook.cluster.device_records import DevicePool, PoolKey, ResourceClaimRecord, SliceRecord
+from webhook.cluster.kinds import Kinds
+from webhook.cluster.pod_record import PodRecord
+
+NETWORK = ""  # In place of a node's name.
+
+_DERIVED = 64  # Each is one entry a node.
+_MAX_CHANGES = 10_000
+
+
+class DeviceTable:
+    def __init__(self) -> None:
+        self.refused: Kinds = frozenset()  # What a command had no right to list.
+        self.slices: dict[str, SliceRecord] = {}
+        self.pools: dict[PoolKey, DevicePool] = {}
+        self.faulty: dict[PoolKey, DevicePool] = {}
+        self.classes: dict[str, dra.DeviceClassSpec] = {}
+        self.served: dict[str, str] = {}  # The class that serves each extended resource.
+        self.claims: Filed[ResourceClaimRecord] = Filed()
+        self.templates: Filed[dra.DeviceClaim] = Filed()
+        self.pools_on: CopyOnWrite[str, dict[PoolKey, DevicePool]] = CopyOnWrite(dict)  # By node.
+        # For what is worked out node by node. It catches up by `changes`, the names of those whose
+        # devices have changed, and is emptied along with that list.
+        self.derived: Memo[Hashable, Any] = Memo(_DERIVED)
+        self.changes: list[str] = []
+        self._slices_of: CopyOnWrite[PoolKey, dict[str, SliceRecord]] = CopyOnWrite(dict)
+        self._taken: CopyOnWrite[PoolKey, dict[str, int]] = CopyOnWrite(dict)
+        self._made: dict[tuple[str, str], str] = {}  # The name of the claim for a pod's entry.
+        # Only in a fork: the claims of each pod that was removed, as they were.
+        self._released: dict[tuple[str, str], dict[str, ResourceClaimRecord]] = {}
+
+    def fork(self) -> "DeviceTable":
+        fork = shallow_fork(self, "slices", "pools", "faulty", "classes", "_made", "_released")
+        fork.claims, fork.templates = self.claims.fork(), self.templates.fork()
+        fork.pools_on, fork._slices_of = self.pools_on.fork(), self._slices_of.fork()
+        fork._taken, fork.derived, fork.changes = self._taken.fork(), Memo(_DERIVED), []
+        return fork
+
+    def taken(self, pool: PoolKey) -> Mapping[str, int]:
+        """The pool's allocated devices, by name."""
+        return self._taken.get(pool, {})
+
+    def claim_name(self, pod: PodRecord, entry: PodClaim) -> str | None:
+        """None until the pod's claim has been made from its template."""
+        return entry.resource_claim_name or self._made.get((pod.uid, entry.name))
+
+    def set_slice(self, name: str, record: SliceRecord | None) -> None:
+        old = self.slices.pop(name, None)
+        if old:
+            del self._slices_of.edit(old.pool)[name]
+        if record:
+            self.slices[name] = self._slices_of.edit(record.pool)[name] = record
+        for key in {each.pool for each in (old, record) if each}:
+            self._rebuild(key)
+
+    def set_class(self, name: str, spec: dra.DeviceClassSpec | None) -> None:
+        self.classes.pop(name, None)
+        if spec is not None:
+            self.classes[name] = spec
+        self.served = {dra.CLASS_RESOURCE + each: each for each in self.classes} | {
+            resource: each
+            for each, known in self.classes.items()
+            if (resource := known.extended_resource_name)
+        }
+        self._start_again()
+
+    def set_claim(self, namespace: str, name: str, claim: ResourceClaimRecord | None) -> None:
+        old = self.claims.find(namespace, name)
+        self.claims.store(namespace, name, claim)
+        if old and old.made_for:
+            self._made.pop(old.made_for, None)
+        if claim and claim.made_for:
+            self._made[claim.made_for] = name
+        if (old and old.devices) == (claim and claim.devices):
+            return
+        for record, sign in ((old, -1), (claim, +1)):
+            for key, device in (record and record.devices) or ():
+                bump(self._taken.edit(key), device, sign)
+                self._taken.drop_if_empty(key)
+                self._changed(self.pools.get(key))
+
+    def release(self, pod: PodRecord) -> None:
+        """Take a pod off its claims, and free those that then have no user."""
+        for name, claim in list(self._claims_of(pod)):
+            if pod.uid in claim.users:
+                self._released[pod.uid, pod.node] = self._released.get((pod.uid, pod.node), {}) | {
+                    name: claim
+                }
+                users = tuple(uid for uid in claim.users if uid != pod.uid)
+                left = claim if users else claim._replace(devices=None, reach=None)
+                self.set_claim(pod.namespace, name, left._replace(users=users))
+
+    def restore(self, pod: PodRecord) -> None:
+        """Undo `release`, for a pod that is put back where it was."""
+        for name, was in self._released.pop((pod.uid, pod.node), {}).items():
+            now = self.claims.find(pod.namespace, name)
+            users = (*now.users, pod.uid) if now else (pod.uid,)
+            kept = now if now and now.devices is not None else was
+            self.set_claim(pod.namespace, name, kept._replace(users=users))
+
+    def _claims_of(self, pod: PodRecord) -> Iterator[tuple[str, ResourceClaimRecord]]:
+        for entry in pod.placement.device_claims:
+            name = self.claim_name(pod, entry)
+            if name and (claim := self.claims.find(pod.namespace, name)):
+                yield name, claim
+
+    def _rebuild(self, key: PoolKey) -> None:
+        old = self.pools.pop(key, None)
+        self.faulty.pop(key, None)
+        for node in old.nodes if old else ():
+            del self.pools_on.edit(node)[key]
+            self.pools_on.drop_if_empty(node)
+        self._slices_of.drop_if_empty(key)
+        if slices := self._slices_of.get(key):
+            pool = self.pools[key] = DevicePool(key, (slices[name] for name in sorted(slices)))
+            if pool.fault:
+                self.faulty[key] = pool
+            for node in pool.nodes:
+                self.pools_on.edit(node)[key] = pool
+        self._changed(old)
+        self._changed(self.pools.get(key))
+
+    def _changed(self, pool: DevicePool | None) -> None:
+        if pool is None or not self.derived:
+            return
+        self.changes += pool.nodes
+        if NETWORK in pool.nodes or len(self.changes) > _MAX_CHANGES:
+            self._start_again()
+
+    def _start_again(self) -> None:
+        self.derived.clear()
+        self.changes = []

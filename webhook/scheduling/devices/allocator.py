@@ -1,0 +1,161 @@
+"""Picks devices for claims on one node, in the scheduler's own order: the first way that works."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from webhook.api.dra import DeviceClaim, DeviceConstraint, DeviceRequest, ExactRequest
+from webhook.cluster.device_records import CounterKey, Device, DevicePool, PoolKey
+from webhook.cluster.devices import DeviceTable
+from webhook.scheduling import taints
+from webhook.scheduling.devices.selection import selected
+from webhook.scheduling.devices.unknown import NotModelled
+from webhook.scheduling.verdicts import UNLIMITED
+
+MAX_DEVICES = 32  # In one claim.
+# About 20 ms. Constraints can make the search exponential, and it runs while a pod is admitted.
+_MAX_STEPS = 10_000
+
+
+class Pick(NamedTuple):
+    claim: int  # Its place among the claims asked for.
+    device: Device
+    is_exclusive: bool  # With admin access it is not.
+    constraints: tuple[int, ...]  # Those of its claim that apply to it.
+
+
+class Stock:
+    """Some pools' devices, less those that are allocated and those that this has handed out."""
+
+    def __init__(
+        self, table: DeviceTable, pools: Iterable[DevicePool], is_near: Callable[[Device], bool]
+    ) -> None:
+        self._table, self._pools, self._is_near = table, list(pools), is_near
+        self._gone: set[Device] = set()
+        self._counters: Counter[tuple[PoolKey, CounterKey]] = Counter()
+        self._candidates: dict[ExactRequest, list[Device]] = {}
+        self._steps = 0
+        for pool in self._pools:
+            self._counters.update({(pool.key, key): n for key, n in pool.counters.items()})
+            for name in table.taken(pool.key):
+                if device := pool.devices.get(name):
+                    self.take(device)
+
+    def is_free(self, device: Device) -> bool:
+        return device not in self._gone and self._has_counters_for(device)
+
+    def take(self, device: Device) -> None:
+        self._gone.add(device)
+        self._consume(device, +1)
+
+    def allocate(self, claims: Sequence[DeviceClaim]) -> list[Pick] | None:
+        """Devices for all of the claims, which are then gone, or None."""
+        requests = [(n, each) for n, claim in enumerate(claims) for each in claim.requests]
+        self._steps = 0
+        picks: list[Pick] = []
+        for _ in self._ways(claims, requests, picks):
+            return picks
+        return None
+
+    def copies(self, claims: Sequence[DeviceClaim]) -> int:
+        """How many times over the claims can be allocated."""
+        count = 0
+        while (picks := self.allocate(claims)) is not None:
+            if not any(each.is_exclusive for each in picks):
+                return UNLIMITED
+            count += 1
+        return count
+
+    def _ways(
+        self,
+        claims: Sequence[DeviceClaim],
+        requests: list[tuple[int, DeviceRequest]],
+        picks: list[Pick],
+    ) -> Iterator[None]:
+        """Yields whenever `picks` meets every request, and takes them back if it is resumed."""
+        if not requests:
+            yield
+            return
+        (claim, request), *rest = requests
+        constraints = claims[claim].constraints
+        for exact in request.alternatives:
+            names = {request.name, f"{request.name}/{exact.name}"}
+            applying = tuple(
+                n for n, c in enumerate(constraints) if names & {*(c.requests or names)}
+            )
+            devices = self._selected(exact)
+            count = len(devices) if exact.allocation_mode == "All" else exact.count
+            if not 0 < count <= MAX_DEVICES - sum(each.claim == claim for each in picks):
+                continue
+            options = [
+                Pick(claim, device, not exact.admin_access, applying)
+                for device in devices
+                if (exact.admin_access or device not in self._gone)
+                and taints.admits(device.taints, exact.tolerations or ())
+            ]
+            for _ in self._choices(options, count, constraints, picks):
+                yield from self._ways(claims, rest, picks)
+
+    def _choices(
+        self,
+        options: list[Pick],
+        count: int,
+        constraints: Sequence[DeviceConstraint],
+        picks: list[Pick],
+    ) -> Iterator[None]:
+        if not count:
+            yield
+            return
+        for index, pick in enumerate(options[: max(0, len(options) - count + 1)]):
+            self._steps += 1
+            if self._steps > _MAX_STEPS:
+                raise NotModelled("resource claims with too many combinations of devices to try")
+            if not self._may_add(pick, constraints, picks):
+                continue
+            picks.append(pick)
+            if pick.is_exclusive:
+                self.take(pick.device)
+            yield from self._choices(options[index + 1 :], count - 1, constraints, picks)
+            picks.pop()
+            if pick.is_exclusive:
+                self._gone.remove(pick.device)
+                self._consume(pick.device, -1)
+
+    def _may_add(
+        self, pick: Pick, constraints: Sequence[DeviceConstraint], picks: list[Pick]
+    ) -> bool:
+        device = pick.device
+        rivals = (each for each in picks if pick.is_exclusive or each.claim == pick.claim)
+        if any(each.device is device for each in rivals) or not self._has_counters_for(device):
+            return False
+        for index in pick.constraints:
+            if (name := constraints[index].match_attribute) is None:
+                raise NotModelled("a resource claim's constraint other than matchAttribute")
+            peers = (p.device for p in picks if p.claim == pick.claim and index in p.constraints)
+            value = device.attributes.get(name)
+            if value is None or next(peers, device).attributes[name] != value:
+                return False
+        return True
+
+    def _selected(self, request: ExactRequest) -> list[Device]:
+        if (known := self._candidates.get(request)) is not None:
+            return known
+        devices: list[Device] = []
+        for pool in self._pools:
+            if pool.fault and request.allocation_mode == "All":
+                raise NotModelled(f"a claim for all devices, while {pool.complaint}")
+            matching = selected(self._table, pool, request.device_class_name, request.selectors)
+            devices += filter(self._is_near, matching)
+        for device in devices:
+            if device.is_divisible:
+                raise NotModelled(f"the shared capacity of devices such as {device}")
+            if device.consumes and len(self._table.pools[device.pool].nodes) > 1:
+                raise NotModelled(f"devices that span nodes, such as {device}")
+        return self._candidates.setdefault(request, devices)
+
+    def _has_counters_for(self, device: Device) -> bool:
+        return all(self._counters[device.pool, key] >= need for key, need in device.consumes)
+
+    def _consume(self, device: Device, sign: int) -> None:
+        for key, need in device.consumes:
+            self._counters[device.pool, key] -= sign * need
