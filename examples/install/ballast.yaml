@@ -611,6 +611,27 @@ spec:
                       type: string
                     type: object
                 type: object
+              rebalance:
+                description: How running pods are moved back into balance.
+                properties:
+                  after:
+                    description: In place of --rebalance-after, such as 10m.
+                    maxLength: 64
+                    pattern: ^([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d)){1,5}$
+                    type: string
+                  evictFirst:
+                    description: Where no second pod can start first, evict and run
+                      one short meanwhile.
+                    type: boolean
+                  mode:
+                    description: In place of --rebalance, unless that is Off. Quote
+                      "Off" in YAML.
+                    enum:
+                    - "Off"
+                    - Audit
+                    - Enforce
+                    type: string
+                type: object
               topologyKey:
                 description: The node label whose values are the domains.
                 maxLength: 317
@@ -950,6 +971,14 @@ metadata:
 rules: []
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/part-of: ballast
+  name: ballast-rebalance
+rules: []
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   labels:
@@ -1037,6 +1066,21 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
   name: ballast-enforce
+subjects:
+- kind: ServiceAccount
+  name: ballast
+  namespace: ballast-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/part-of: ballast
+  name: ballast-rebalance
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: ballast-rebalance
 subjects:
 - kind: ServiceAccount
   name: ballast

@@ -80,7 +80,7 @@ rules:
     resourceNames: ["ballast"]
     verbs: [get, patch]
 ---
-# Every right to change a workload. Outside Enforce mode the role stays and is empty, since
+# The rights to change pods. Outside Enforce mode the role stays and is empty, since
 # `kubectl apply` would not take away one that is left out.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -91,6 +91,14 @@ rules:
     resources: [pods]
     verbs: [patch, delete]
 ---
+# Empty in the same way until moves are asked for. It has `patch` too, so that a move can be undone
+# in any mode.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "ballast-rebalance"
+rules: []
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
@@ -125,6 +133,19 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
   name: "ballast-enforce"
+subjects:
+  - kind: ServiceAccount
+    name: "ballast"
+    namespace: "ballast-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: "ballast-rebalance"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: "ballast-rebalance"
 subjects:
   - kind: ServiceAccount
     name: "ballast"

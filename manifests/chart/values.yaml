@@ -6,6 +6,17 @@
 # Only Enforce grants Ballast the right to patch or delete pods.
 mode: Enforce
 
+# Moving running pods back into balance: docs/rebalancing.md.
+rebalance:
+  # Enforce moves pods, and grants the right to evict them. Audit only reports the moves. Or Off.
+  mode: Audit
+  # How long a workload must have been skewed, and its destination healthy.
+  after: 5m
+  # The most moves in progress in the cluster.
+  atOnce: 5
+  # Grant that right in any mode, for SpreadPolicies that set rebalance.mode to Enforce.
+  grantRights: false
+
 image:
   # Put before the repository, if that does not name a registry itself.
   registry: ""

@@ -3,8 +3,9 @@
     python -m tests.bench.faults [--pods 5000] [--seed 1]
 
 Pods come in waves: a Deployment that grows in bursts, and bare pods created one by one. One fault
-strikes each wave while an earlier wave is being deleted. After each, every pod must run and both
-replicas must report what a fresh list says. Exits 1 if anything failed.
+strikes each wave while an earlier wave is being deleted, and another Deployment is in the middle of
+a move. After each, every pod must run, that Deployment must end even without having run short, and
+both replicas must report what a fresh list says. Exits 1 if anything failed.
 """
 
 import argparse
@@ -17,6 +18,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
+from tests.bench.faulted_moves import MovingWorkload
 from tests.support.cluster import Cluster, by_zone
 from tests.support.relay import Relay
 from tests.support.serving import Pair, kubeconfig_through, pin_of
@@ -41,6 +43,7 @@ class Wave:
     pods: int
     unpinned: int = 0
     skew: int = 0
+    undone: int = 0
     failures: list[str] = field(default_factory=list)
 
 
@@ -118,9 +121,10 @@ SPANS = {
 
 
 class Run:
-    def __init__(self, cluster, faults, seed):
+    def __init__(self, cluster, faults, seed, moves):
         self.cluster, self.client, self.faults = cluster, cluster.client, faults
         self.rng = random.Random(seed)
+        self.moves = moves
 
     def wave(self, number, fault, pods):
         wave = Wave(fault.__name__.replace("_", " "), self.rng.random() < 0.75, pods)
@@ -128,6 +132,7 @@ class Run:
         eventually(lambda: all(pin_of(self.cluster) for _ in range(4)))
         spread = by_zone(hard=wave.hard)
         self.cluster.deploy(name, replicas=0, spread=spread, cpu=f"{MILLICORES}m", wait=False)
+        moving = self.moves and MovingWorkload(self.cluster, f"{name}-moving", f"{MILLICORES}m")
         sizes = sorted(self.rng.sample(range(1, pods - bare), min(12, pods - bare - 1)))
         with ThreadPoolExecutor() as pool:
             jobs = [
@@ -136,9 +141,14 @@ class Run:
             ]
             time.sleep(self.rng.uniform(0.05, 0.2) * span)
             self._delete(f"wave-{number - WAVES_KEPT}")
+            if moving:
+                moving.start_moving()
             fault(self.faults)
             for job in jobs:
                 job.result()
+        if moving:
+            wave.undone, failures = moving.judge()
+            wave.failures += failures
         self._judge(wave, name, {name: pods - bare, f"{name}-bare": bare})
         return wave
 
@@ -219,8 +229,8 @@ class Run:
         return zones.get(pin_of(self.cluster, app)) == min(zones.values())
 
 
-def run(cluster, port, *, pods, faults, seed, report=lambda wave: None):
-    """One wave for each of `faults`, of `pods` in all."""
+def run(cluster, port, *, pods, faults, seed, moves=False, report=lambda wave: None):
+    """One wave for each of `faults`, of `pods` in all. `moves` needs the rights to make them."""
     sandbox = cluster.sandbox
     for zone, nodes in ZONES.items():
         cluster.add_zone(zone, nodes, pods=1000, memory="1Ti")
@@ -230,7 +240,7 @@ def run(cluster, port, *, pods, faults, seed, report=lambda wave: None):
             replica.kubeconfig = kubeconfig_through(network, replica.kubeconfig)
         with pair:
             sandbox.configure_scheduler(shipped.scheduler_config(port, pair.leader().ca_file()))
-            session, waves = Run(cluster, Faults(pair, network), seed), []
+            session, waves = Run(cluster, Faults(pair, network), seed, moves), []
             for number, fault in enumerate(faults):
                 size = (pods + number) // len(faults)
                 waves.append(session.wave(number, fault, size))
@@ -250,17 +260,19 @@ def main(argv):
     def report(wave):
         kind = "hard" if wave.hard else "soft"
         row = f"{wave.fault:<28}{kind:<6}{wave.pods:>5}{wave.unpinned:>10}{wave.skew:>6}"
-        print(row, *wave.failures, sep="\n  ", flush=True)
+        print(f"{row}{wave.undone:>8}", *wave.failures, sep="\n  ", flush=True)
 
-    print(f"{'FAULT':<28}{'KIND':<6}{'PODS':>5}{'UNPINNED':>10}{'SKEW':>6}")
+    print(f"{'FAULT':<28}{'KIND':<6}{'PODS':>5}{'UNPINNED':>10}{'SKEW':>6}{'UNDONE':>8}")
     with Sandbox() as sandbox:
         port = launcher.install(sandbox).port
+        shipped.grant_moves(sandbox)
         waves = run(
             Cluster(sandbox),
             port,
             pods=options.pods,
             faults=faults,
             seed=options.seed,
+            moves=True,
             report=report,
         )
     failures = sum(len(wave.failures) for wave in waves)

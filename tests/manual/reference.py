@@ -43,6 +43,9 @@ honoured, and `ballast --install-completion` sets up the shell. The culler's own
 ANNOTATIONS = {
     "ignore": ("Pod, Namespace", "you", "`true` opts out of [spreading](spread.md)"),
     "allow-pin": ("Pod, Namespace", "you", "`true` lets an [operator's pods](spread.md) be pinned"),
+    "rebalance": ("Pod, workload, Namespace", "you", "`false` opts out of [moves](rebalancing.md)"),
+    "released": ("Pod", "serve", "The label that holds `pod-template-hash` during a move"),
+    "move": ("Pod", "serve", "The record of that move"),
     "enabled": ("Namespace", "you", "The label that opts in, under that [overlay](install.md)"),
     "metrics": ("Namespace", "you", "The label that the [NetworkPolicy](security.md) lets scrape"),
     "pin": (

@@ -9,7 +9,8 @@ from webhook.sandbox import shipped
 def granted(sandbox):
     return {
         (item["metadata"]["name"], resource, verb)
-        for item in shipped.render(sandbox, "overlays/second-scheduler")
+        for overlay in ("second-scheduler", "rebalance")
+        for item in shipped.render(sandbox, f"overlays/{overlay}")
         for rule in item.get("rules", ())
         for resource in rule["resources"]
         for verb in rule["verbs"]

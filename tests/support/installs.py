@@ -26,6 +26,7 @@ def assert_demo_outcome(output):
     assert ["Ballast", "30", "10", "10", "10", "30"] in table, output
     assert ["Ballast", "6", "2", "2", "2", "6"] in table, output
     assert ["stock", "30", "10", "10", "10", "0"] in table, output
+    assert ["Ballast", "c", "is", "back", "3", "3", "3", "3"] in table, output
 
     assert ["primary", "5", "database-0", "Scheduled"] in table, output
     assert ["report", "2", "none", "FailedScheduling"] in table, output

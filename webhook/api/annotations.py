@@ -62,7 +62,8 @@ class MoveNote(Fields):
     replica_set: str = ""
     replica_set_uid: str = ""
     generation: int = 0  # Of the Deployment.
-    started: float = 0.0
+    started: int = 0  # In seconds since the epoch.
+    deadline: int = 0
     to: Pairs = ()  # The replacement's pin.
     pinned_there: int = 0  # How many of the ReplicaSet's pods had that pin before.
 

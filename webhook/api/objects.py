@@ -24,6 +24,7 @@ class OwnerReference(Fields):
     name: str = ""
     uid: str = ""
     controller: bool | None = None
+    block_owner_deletion: bool | None = None
 
 
 class Metadata(Fields):

@@ -14,3 +14,4 @@ PROBE_ANSWER = "Ballast answered the probe"
 class ProbeAnswer(Fields):
     mode: Mode
     schedulers: list[str]
+    rebalance: Mode = Mode.AUDIT

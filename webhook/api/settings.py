@@ -31,6 +31,9 @@ class Settings:
     namespaces: Selector = parse_selector(DEFAULT_NAMESPACES)  # noqa: RUF009 (immutable)
     # Longer than Cluster Autoscaler's 10 s scan, so that it can claim a waiting pod first.
     rescue_after: float = 15.0
+    rebalance: Mode = Mode.AUDIT
+    rebalance_after: float = 300.0
+    rebalance_at_once: int = 5  # In the whole cluster. A workload has one move at a time.
     shared_storage: Path | None = None  # A mounted file system for the capacity report to measure.
     name: str = DEFAULT_NAME
     namespace: str = DEFAULT_NAMESPACE

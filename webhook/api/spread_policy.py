@@ -8,6 +8,7 @@ from webhook.api.duration import parse_duration
 from webhook.api.errors import InvalidInput
 from webhook.api.objects import Fields, LabelSelector, Object
 from webhook.api.selectors import EVERYTHING, Selector, selector_of
+from webhook.api.settings import Mode
 
 # A pin with an invalid label would make the API server refuse the pod, so a policy that got past
 # an older or edited CRD is checked again here.
@@ -27,6 +28,20 @@ class Domain(Fields):
     min: _Count = 0
 
 
+class _RebalanceSpec(Fields):
+    mode: Mode | None = None
+    after: str | None = None
+    evict_first: bool | None = None
+
+
+class RebalancePolicy(NamedTuple):
+    """None where the policy leaves it to the flags, or to another policy."""
+
+    mode: Mode | None = None
+    after: float | None = None
+    evict_first: bool | None = None
+
+
 class _SpreadPolicySpec(Fields):
     topology_key: _LabelKey
     namespace_selector: LabelSelector | None = None
@@ -36,6 +51,7 @@ class _SpreadPolicySpec(Fields):
     when_unsatisfiable: Literal["DoNotSchedule", "ScheduleAnyway"] = "ScheduleAnyway"
     fallback_after: str | None = None
     mode: Literal["Enforce", "Audit"] = "Enforce"
+    rebalance: _RebalanceSpec = _RebalanceSpec()
 
 
 class SpreadPolicyObject(Object):
@@ -54,6 +70,7 @@ class SpreadPolicy(NamedTuple):
     hard: bool = False
     fallback_after: float | None = None
     audit: bool = False
+    rebalance: RebalancePolicy = RebalancePolicy()
     generation: int = 0
     uid: str = ""
     error: str = ""  # A policy with an error selects nothing.
@@ -81,8 +98,13 @@ def spread_policy_of(policy: SpreadPolicyObject) -> SpreadPolicy:
             domains=_domains(spec.domains),
             max_skew=spec.max_skew,
             hard=spec.when_unsatisfiable == "DoNotSchedule",
-            fallback_after=_fallback(spec.fallback_after),
+            fallback_after=_duration("fallbackAfter", spec.fallback_after),
             audit=spec.mode == "Audit",
+            rebalance=RebalancePolicy(
+                spec.rebalance.mode,
+                _duration("rebalance.after", spec.rebalance.after),
+                spec.rebalance.evict_first,
+            ),
             generation=generation,
             uid=policy.metadata.uid,
         )
@@ -109,8 +131,8 @@ def _domains(domains: tuple[Domain, ...]) -> tuple[Domain, ...]:
     return domains
 
 
-def _fallback(duration: str | None) -> float | None:
+def _duration(field: str, duration: str | None) -> float | None:
     try:
         return None if duration is None else parse_duration(duration)
     except InvalidInput as error:
-        raise InvalidInput(f"spec.fallbackAfter: {error}") from None
+        raise InvalidInput(f"spec.{field}: {error}") from None

@@ -56,6 +56,15 @@ def command(
     deletion_costs: Annotated[
         bool, typer.Option(help="Annotate pods so that scaling down keeps the spread.")
     ] = Settings.deletion_costs,
+    rebalance: Annotated[
+        Mode, typer.Option(case_sensitive=False, help="Move running pods back into balance.")
+    ] = Settings.rebalance,
+    rebalance_after: Annotated[
+        str, _option("DURATION", "How long a skew has lasted, and its destination been healthy.")
+    ] = format_duration(Settings.rebalance_after),
+    rebalance_at_once: Annotated[
+        int, typer.Option(min=1, metavar="N", help="The most moves in progress in the cluster.")
+    ] = Settings.rebalance_at_once,
     binding_guard: Annotated[
         bool, typer.Option(help="Refuse bindings that would break a CapacityPolicy.")
     ] = Settings.binding_guard,
@@ -68,7 +77,7 @@ def command(
         ),
     ] = None,
     namespaces: Annotated[
-        str, _option("SELECTOR", "Namespaces whose existing pods get deletion costs.")
+        str, _option("SELECTOR", "Namespaces whose pods get deletion costs and moves.")
     ] = DEFAULT_NAMESPACES,
     placeholder_image: Annotated[
         str, _option("IMAGE", "What placeholders run. It must idle, and not as root.")
@@ -132,6 +141,9 @@ def command(
         schedulers=_scheduler_names(scheduler_name or ()) or Settings.schedulers,
         namespaces=parsed("--namespaces", parse_selector, namespaces),
         rescue_after=parsed("--rescue-after", parse_duration, rescue_after),
+        rebalance=rebalance,
+        rebalance_after=parsed("--rebalance-after", parse_duration, rebalance_after),
+        rebalance_at_once=rebalance_at_once,
         shared_storage=shared_storage,
         name=name,
         placeholder_image=placeholder_image,

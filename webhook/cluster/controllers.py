@@ -2,8 +2,10 @@
 
 import sys
 from copy import copy
+from functools import lru_cache
 from typing import NamedTuple
 
+from webhook.api.annotations import declines_rebalancing
 from webhook.api.objects import Condition, Fields, Object, find_condition
 from webhook.cluster.copy_on_write import Filed
 from webhook.cluster.kinds import Kind
@@ -23,6 +25,15 @@ class _Ordinals(Fields):
     start: int = 0
 
 
+class _RollingUpdate(Fields):
+    max_surge: int | str = 1
+
+
+class _DeploymentStrategy(Fields):
+    type: str = ""
+    rolling_update: _RollingUpdate = _RollingUpdate()
+
+
 class _WantedPods(Fields):
     replicas: int = 1
     ordinals: _Ordinals = _Ordinals()
@@ -32,12 +43,21 @@ class _WantedPods(Fields):
     pod_replacement_policy: str = ""
     backoff_limit: int | None = None
     pod_failure_policy: Fields | None = None
+    strategy: _DeploymentStrategy = _DeploymentStrategy()
+    min_ready_seconds: int = 0
+    progress_deadline_seconds: int = 600
+    paused: bool = False
 
 
 class _ControllerStatus(Fields):
     conditions: tuple[Condition, ...] | None = None
     succeeded: int = 0
     failed: int = 0
+    observed_generation: int = 0
+    replicas: int = 0
+    updated_replicas: int | None = None  # A ReplicaSet has none.
+    current_revision: str = ""  # Only a StatefulSet has these.
+    update_revision: str = ""
 
 
 class Controller(Object):
@@ -45,6 +65,18 @@ class Controller(Object):
 
     spec: _WantedPods = _WantedPods()
     status: _ControllerStatus = _ControllerStatus()
+
+
+class UpdateStrategy(NamedTuple):
+    """How a controller wants its pods replaced."""
+
+    surges: bool = True
+    min_ready: int = 0
+    deadline: int = 600
+    declines_rebalancing: bool = False
+
+
+_shared_strategy = lru_cache(maxsize=64)(UpdateStrategy)
 
 
 class ControllerRecord(NamedTuple):
@@ -58,6 +90,8 @@ class ControllerRecord(NamedTuple):
     in_order: bool = False  # A StatefulSet that creates no pod until the one before is Ready.
     awaits_exit: bool = False  # A Job that replaces a pod only once it has stopped.
     retries: int | None = None  # How many more pods a Job may lose, if it counts each as failed.
+    strategy: UpdateStrategy = UpdateStrategy()
+    is_rolling: bool = False  # It is paused, has an edit to act on, or has pods of two revisions.
 
 
 def controller_record_of(controller: Controller) -> ControllerRecord:
@@ -79,7 +113,23 @@ def controller_record_of(controller: Controller) -> ControllerRecord:
         in_order=spec.pod_management_policy == "OrderedReady",
         awaits_exit=spec.pod_replacement_policy == "Failed",
         retries=None if limit is None else limit - controller.status.failed,
+        strategy=_shared_strategy(
+            spec.strategy.type != "Recreate"
+            and spec.strategy.rolling_update.max_surge not in (0, "0%"),
+            spec.min_ready_seconds,
+            spec.progress_deadline_seconds,
+            declines_rebalancing(metadata),
+        ),
+        is_rolling=_is_rolling(controller),
     )
+
+
+def _is_rolling(controller: Controller) -> bool:
+    status = controller.status
+    is_mixed = status.updated_replicas not in (None, status.replicas)
+    is_mixed |= status.current_revision != status.update_revision
+    is_edited = 0 < status.observed_generation < controller.metadata.generation
+    return controller.spec.paused or is_mixed or is_edited
 
 
 def kind_of(owner: Owner) -> Kind | None:

@@ -44,6 +44,11 @@ FOR_EVICTION: Kinds = frozenset({Kind.BUDGETS, Kind.SERVICES})
 FOR_DEVICES: Kinds = frozenset(
     {Kind.RESOURCE_SLICES, Kind.DEVICE_CLASSES, Kind.RESOURCE_CLAIMS, Kind.CLAIM_TEMPLATES}
 )
+FOR_REBALANCING: Kinds = FOR_SPREAD.union(
+    FOR_EVICTION,
+    {Kind.REPLICA_SETS, Kind.DEPLOYMENTS, Kind.STATEFUL_SETS},
+    {Kind.QUOTAS, Kind.CLAIMS, Kind.VOLUMES},
+)
 # These only refine a decision, which goes ahead without them. An older ClusterRole lacks them.
 OPTIONAL: Kinds = (
     FOR_EVICTION

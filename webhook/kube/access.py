@@ -8,11 +8,19 @@ _REVIEWS = Resource(
 )
 
 
-def may(client: Client, verb: str, resource: Resource, name: str = "", namespace: str = "") -> bool:
+def may(
+    client: Client,
+    verb: str,
+    resource: Resource,
+    name: str = "",
+    namespace: str = "",
+    subresource: str = "",
+) -> bool:
     attributes = {
         "verb": verb,
         "group": resource.api_version.rpartition("/")[0],
         "resource": resource.plural,
+        "subresource": subresource,
         "name": name,
         "namespace": namespace,
     }

@@ -36,6 +36,17 @@ def install(sandbox: Sandbox, port: int, folder: str = ".") -> None:
         sandbox.kubectl("wait", "--for=condition=Established", "crd", *crds)
 
 
+def grant_moves(sandbox: Sandbox, granted: bool = True) -> None:
+    """Give an installation the rights of the `rebalance` overlay, or take them away again."""
+    items = render(sandbox, "overlays/rebalance" if granted else "base")
+    role = next(
+        item
+        for item in items
+        if item["metadata"]["name"] == f"{NAME}-rebalance" and "rules" in item
+    )
+    sandbox.kubectl("apply", "-f", "-", stdin=json.dumps(role))
+
+
 def on_loopback(item: Manifest, port: int) -> Manifest:
     """A ClusterIP is no address of this machine, so the Service becomes a name for localhost.
 

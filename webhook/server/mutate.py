@@ -67,7 +67,9 @@ class Mutator:
         request = received.request
         if request.dry_run and _PROBE_KEY in body and _is_probe(request):
             answer = ProbeAnswer(
-                mode=self._settings.mode, schedulers=sorted(self._settings.schedulers)
+                mode=self._settings.mode,
+                schedulers=sorted(self._settings.schedulers),
+                rebalance=self._settings.rebalance,
             )
             text = msgspec.json.encode(answer).decode()
             return review.admit(received, [{"op": "add", "path": _PROBE_PATH, "value": text}])

@@ -21,6 +21,7 @@ from webhook.spread.costs import cost_of_new
 from webhook.spread.deciding import decide, volumes_domain
 from webhook.spread.decisions import Abstain, Decision, Pin, Reason
 from webhook.spread.patch import Patch, patch_for
+from webhook.spread.rebalancing.steering import planned_pin
 from webhook.spread.rules import rules_for
 
 # Far beyond any real pod. They bound the work of one decision and the size of one reservation.
@@ -127,6 +128,8 @@ class Admitter:
             audited = self._checked(view, pod, creation, preview, may_wait)
             if is_audit:
                 return Abstain(Reason.AUDITED), audited
+        if view.pods.released and not keep:
+            keep = planned_pin(view, pod)
         decision = decide(view, pod, self._settings, keep=keep)
         return self._checked(view, pod, creation, decision, may_wait), audited
 

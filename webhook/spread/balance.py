@@ -26,11 +26,11 @@ def balance_of(view: ClusterView, pod: PodRecord, rule: SpreadRule) -> Balance:
 
 
 def skew_of(axis: Axis, counts: Counts) -> int:
-    excess = (counts - _shares(axis, int(counts[axis.live].sum())))[axis.live]
+    excess = (counts - shares_of(axis, int(counts[axis.live].sum())))[axis.live]
     return int(np.ptp(excess) + 1e-6) if len(excess) else 0
 
 
-def _shares(axis: Axis, total: int) -> Loads:
+def shares_of(axis: Axis, total: int) -> Loads:
     """Each live domain's fair number of pods: by weight, but no less than its minimum."""
     shares = np.zeros(len(axis.live))
     if axis.weights is None:

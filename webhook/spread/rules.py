@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from webhook.api.selectors import EVERYTHING, HOSTNAME
+from webhook.api.selectors import EVERYTHING, HOSTNAME, Selector
 from webhook.api.spread_policy import Domain, SpreadPolicy
 from webhook.cluster.placement import Constraint
 from webhook.cluster.pod_record import PodRecord
@@ -69,7 +69,7 @@ def _rules_for(view: ClusterView, pod: PodRecord) -> tuple[SpreadRule, ...]:
         if selector is None or (constraint.key == HOSTNAME and not governing):
             continue
         if selector.matches(identity.labels):
-            group = PodGroup(namespace, selector, _revision(view, pod))
+            group = revision_group(view, pod, selector)
             rules.append(SpreadRule(constraint, group, 1, True, governing))
         elif governing and constraint.hard:
             # The pod changes nothing for this constraint, but a pin on its key must still obey it.
@@ -84,6 +84,11 @@ def _rules_for(view: ClusterView, pod: PodRecord) -> tuple[SpreadRule, ...]:
 
     chosen = {key for key, _ in pod.placement.rules.selector}
     return tuple(rule for rule in rules if rule.key not in chosen)
+
+
+def revision_group(view: ClusterView, pod: PodRecord, selector: Selector) -> PodGroup:
+    """The pods that a constraint selects, without the workload's other revisions."""
+    return PodGroup(pod.namespace, selector, _revision(view, pod))
 
 
 def _revision(view: ClusterView, pod: PodRecord) -> Revision | None:

@@ -43,6 +43,17 @@ spec:
             {{- if ne (include "ballast.mode" .) "Enforce" }}
             - --mode={{ include "ballast.mode" . }}
             {{- end }}
+            {{- with .Values.rebalance }}
+            {{- if ne (.mode | default "Off") "Audit" }}
+            - --rebalance={{ .mode | default "Off" }}
+            {{- end }}
+            {{- if ne .after "5m" }}
+            - --rebalance-after={{ .after }}
+            {{- end }}
+            {{- if ne (int .atOnce) 5 }}
+            - --rebalance-at-once={{ .atOnce }}
+            {{- end }}
+            {{- end }}
             {{- if ne $name "ballast" }}
             - --name={{ $name }}
             {{- end }}

@@ -64,7 +64,7 @@ rules:
 ---
 {{ include "ballast.binding" (dict "root" . "clusterScoped" true "account" $account) }}
 ---
-# Every right to change a workload. Outside Enforce mode the role stays and is empty, since
+# The rights to change pods. Outside Enforce mode the role stays and is empty, since
 # `kubectl apply` would not take away one that is left out.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -80,6 +80,26 @@ rules: []
 {{- end }}
 ---
 {{ include "ballast.binding" (dict "root" . "suffix" "-enforce" "clusterScoped" true "account" $account) }}
+---
+# Empty in the same way until moves are asked for. It has `patch` too, so that a move can be undone
+# in any mode.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "ballast.metadata" (dict "root" . "suffix" "-rebalance" "clusterScoped" true) | nindent 2 }}
+{{- if or .Values.rebalance.grantRights (eq (toString .Values.rebalance.mode) "Enforce") }}
+rules:
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [patch]
+{{- else }}
+rules: []
+{{- end }}
+---
+{{ include "ballast.binding" (dict "root" . "suffix" "-rebalance" "clusterScoped" true "account" $account) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -1,4 +1,4 @@
-"""`ballast demo`: the three jobs on a real control plane, each outcome read back from it."""
+"""`ballast demo`: the main jobs on a real control plane, each outcome read back from it."""
 
 from typing import Annotated
 

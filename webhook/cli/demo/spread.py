@@ -10,7 +10,7 @@ from webhook.kube.resources import DEPLOYMENTS, NODES, PODS
 from webhook.sandbox import objects
 from webhook.sandbox.control_plane import Sandbox
 
-_NODES = {"a": 4, "b": 3, "c": 2}
+ZONES = {"a": 4, "b": 3, "c": 2}
 _BEFORE, _AFTER = 30, 6
 
 
@@ -20,7 +20,7 @@ class Census(NamedTuple):
 
 
 def add_zones(sandbox: Sandbox) -> None:
-    for zone, count in _NODES.items():
+    for zone, count in ZONES.items():
         for index in range(count):
             sandbox.add_node(f"{zone}-{index}", zone, cpu=8, memory="32Gi")
 
@@ -31,9 +31,9 @@ def scale_down(sandbox: Sandbox, namespace: str, *, with_ballast: bool) -> list[
     by_zone = objects.spread_by(objects.ZONE)
     web = objects.deployment(namespace, "web", _BEFORE, spread=by_zone, cpu="500m", memory="1Gi")
     sandbox.client.create(DEPLOYMENTS, web)
-    before = _settle(sandbox, namespace, _BEFORE, with_costs=with_ballast)
+    before = settle(sandbox, namespace, _BEFORE, with_costs=with_ballast)
     sandbox.client.patch(DEPLOYMENTS, "web", {"spec": {"replicas": _AFTER}}, namespace)
-    return [before, _settle(sandbox, namespace, _AFTER, with_costs=False)]
+    return [before, settle(sandbox, namespace, _AFTER, with_costs=False)]
 
 
 def start_during_an_outage(sandbox: Sandbox) -> None:
@@ -43,23 +43,23 @@ def start_during_an_outage(sandbox: Sandbox) -> None:
     sandbox.kubectl("cordon", elsewhere)
     api = objects.deployment("payments", "api", _AFTER, cpu="250m", memory="256Mi")
     sandbox.client.create(DEPLOYMENTS, api)
-    _settle(sandbox, "payments", _AFTER, with_costs=False)
+    settle(sandbox, "payments", _AFTER, with_costs=False)
     sandbox.kubectl("uncordon", elsewhere)
 
 
 def show(stock: list[Census], ballast: list[Census]) -> None:
     print(f"\n1. Pods by zone, scaling from {_BEFORE} to {_AFTER} under a hard maxSkew of 1\n")
     print_table(
-        ("cluster", "replicas", *(f"{zone} ({n} nodes)" for zone, n in _NODES.items()), "pinned"),
+        ("cluster", "replicas", *(f"{zone} ({n} nodes)" for zone, n in ZONES.items()), "pinned"),
         (
-            (name, by_zone.total(), *(by_zone[zone] for zone in _NODES), pinned)
+            (name, by_zone.total(), *(by_zone[zone] for zone in ZONES), pinned)
             for name, censuses in (("stock", stock), ("Ballast", ballast))
             for by_zone, pinned in censuses
         ),
     )
 
 
-def _settle(sandbox: Sandbox, namespace: str, replicas: int, *, with_costs: bool) -> Census:
+def settle(sandbox: Sandbox, namespace: str, replicas: int, *, with_costs: bool) -> Census:
     def pods() -> list[Pod]:
         return sandbox.client.list(PODS, namespace, into=Pod)
 

@@ -7,6 +7,7 @@ from webhook.cli.doctor import live
 from webhook.cli.doctor.connection import check_connection
 from webhook.cli.doctor.findings import Check, Fault, Finding, Verdict
 from webhook.cli.doctor.installation import Installation
+from webhook.cli.doctor.rebalancing import check_rebalancing
 from webhook.cli.doctor.rights import check_rights
 from webhook.cli.doctor.schedulers import check_schedulers
 from webhook.kube.client import ApiError, Forbidden, Unreachable
@@ -24,6 +25,7 @@ def examine(
         Check.LEASE: ballast.check_lease,
         Check.CONNECTION: lambda: check_connection(ballast),
         Check.PINNING: lambda: live.check_pinning(ballast),
+        Check.REBALANCING: lambda: check_rebalancing(ballast),
         Check.SCHEDULERS: lambda: check_schedulers(ballast),
         Check.EXTENDER: lambda: live.check_extender(ballast, scheduler),
     }

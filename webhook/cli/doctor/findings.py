@@ -15,6 +15,7 @@ class Check(StrEnum):
     LEASE = "lease"
     CONNECTION = "connection"
     PINNING = "pinning"
+    REBALANCING = "rebalancing"
     SCHEDULERS = "schedulers"
     EXTENDER = "extender"
 

@@ -53,6 +53,11 @@ def flag_values(container: Json, flag: str) -> list[str]:
     ]
 
 
+def _mode(container: Json, flag: str, default: Mode) -> Mode:
+    given = "".join(flag_values(container, flag)[-1:]).capitalize()
+    return next((each for each in Mode if each == given), default)
+
+
 @dataclass(frozen=True)
 class Installation:
     client: Client
@@ -80,10 +85,10 @@ class Installation:
 
     def declared_settings(self) -> ProbeAnswer:
         serve = self.container("serve")
-        mode = "".join(flag_values(serve, "mode")[-1:]).capitalize()
         schedulers = " ".join(flag_values(serve, "scheduler-name")).replace(",", " ").split()
         return ProbeAnswer(
-            mode=next((each for each in Mode if each == mode), Settings.mode),
+            mode=_mode(serve, "mode", Settings.mode),
+            rebalance=_mode(serve, "rebalance", Settings.rebalance),
             schedulers=sorted(schedulers or Settings.schedulers),
         )
 

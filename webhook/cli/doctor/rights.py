@@ -31,12 +31,11 @@ class Right(NamedTuple):
 
 
 def check_rights(ballast: Installation) -> str:
-    account = ballast.pod_spec().get("serviceAccountName", ballast.names.base)
-    user = f"system:serviceaccount:{ballast.namespace}:{account}"
+    user = user_of(ballast)
     mode = probe.running_settings(ballast).mode
     shipped = list(_shipped())
     needed = _needed(ballast, shipped, mode)
-    if missing := [right for right in needed if not _has(ballast, user, right)]:
+    if missing := [right for right in needed if not has_right(ballast, user, right)]:
         names = list(dict.fromkeys(f"{right.verb} {right.resource}" for right in missing))
         more = f" and {len(names) - 4} more" if len(names) > 4 else ""
         detail = f"{user} cannot {', '.join(names[:4])}{more}"
@@ -44,9 +43,14 @@ def check_rights(ballast: Installation) -> str:
             raise Doubt(detail, f"if you cull notebooks, {REAPPLY}")
         raise Fault(detail, REAPPLY)
     detail = f"{user} has all {len(needed)} that {mode} mode needs"
-    if any(_has(ballast, user, right) for right in shipped if right.role == _ENFORCE_ROLE):
+    if any(has_right(ballast, user, right) for right in shipped if right.role == _ENFORCE_ROLE):
         return detail if mode is Mode.ENFORCE else f"{detail}, and could still change pods"
     return f"{detail}, and cannot change pods"
+
+
+def user_of(ballast: Installation) -> str:
+    account = ballast.pod_spec().get("serviceAccountName", ballast.names.base)
+    return f"system:serviceaccount:{ballast.namespace}:{account}"
 
 
 def _needed(ballast: Installation, rights: list[Right], mode: Mode) -> list[Right]:
@@ -63,7 +67,7 @@ def _needed(ballast: Installation, rights: list[Right], mode: Mode) -> list[Righ
     return rights
 
 
-def _has(ballast: Installation, user: str, right: Right) -> bool:
+def has_right(ballast: Installation, user: str, right: Right) -> bool:
     resource, _, subresource = right.resource.partition("/")
     attributes = {
         "namespace": ballast.namespace if right.namespaced else "",

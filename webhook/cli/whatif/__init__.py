@@ -2,6 +2,7 @@
 
 import typer
 
+from webhook.cli.whatif import rebalance
 from webhook.cli.whatif.disruption import drain, lose
 
 app = typer.Typer(
@@ -15,3 +16,4 @@ app = typer.Typer(
 )
 app.command()(lose)
 app.command()(drain)
+app.command("rebalance")(rebalance.command)

@@ -11,6 +11,7 @@ from webhook.cluster.live import LiveView
 from webhook.kube.client import Client
 from webhook.runtime.supervisor import Supervisor
 from webhook.spread.controllers import costs, monitor, rescue, status
+from webhook.spread.rebalancing import controller as rebalancing
 from webhook.spread.rescue import stranded_for
 
 
@@ -24,10 +25,12 @@ def start(
     def may_write(*further: Kind) -> Callable[[], bool]:
         return lambda: leads() and live.is_current(FOR_SPREAD.union(further))
 
-    writer = status.StatusWriter(client, live)
+    mover = rebalancing.Rebalancer(client, live, settings)
+    writer = status.StatusWriter(client, live, lambda: mover.halts.conditions)
     supervisor.every_while(may_write(), "spread-status", status.PERIOD, writer.step, writer.pause)
     watcher = monitor.Monitor(client, live, settings)
     supervisor.every_while(may_write(), "workloads", monitor.PERIOD, watcher.step, watcher.pause)
+    supervisor.every_while(may_write(), "rebalance", rebalancing.PERIOD, mover.step, mover.pause)
     if settings.mode is Mode.ENFORCE and settings.rescue:
         rescuer = rescue.Rescuer(client, live, settings)
         supervisor.every_while(may_write(), "rescue", rescue.PERIOD, rescuer.step)

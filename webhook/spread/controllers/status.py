@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -14,7 +15,7 @@ from webhook.cluster.live import LiveView
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.tally import PodGroup
 from webhook.cluster.view import ClusterView
-from webhook.kube.client import Client
+from webhook.kube.client import Client, Json
 from webhook.kube.events import EventRecorder
 from webhook.kube.resources import PODS, SPREAD_POLICIES
 from webhook.kube.status import condition, validity, write_status
@@ -42,7 +43,9 @@ class _Reach:
 
 
 class StatusWriter:
-    def __init__(self, client: Client, live: LiveView) -> None:
+    def __init__(self, client: Client, live: LiveView, further: Callable[[], list[Json]]) -> None:
+        """`further` gives conditions that hold for every policy."""
+        self._further = further
         self._client = client
         self._live = live
         self._events = EventRecorder(client)
@@ -104,7 +107,7 @@ class StatusWriter:
             valid["conditions"], known = written["conditions"][:1], written["conditions"][-1]
             found = known if known["message"] == found["message"] else found
         status = valid | {
-            "conditions": valid["conditions"] + ([] if policy.error else [found]),
+            "conditions": valid["conditions"] + ([] if policy.error else [*self._further(), found]),
             "matchedPods": reach.matched,
             "overriddenPods": reach.overridden,
             "workloads": len(reach.groups),

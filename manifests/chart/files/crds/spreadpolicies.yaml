@@ -115,6 +115,22 @@ spec:
                   type: string
                   enum: [Enforce, Audit]
                   default: Enforce
+                rebalance:
+                  description: How running pods are moved back into balance.
+                  type: object
+                  properties:
+                    mode:
+                      description: In place of --rebalance, unless that is Off. Quote "Off" in YAML.
+                      type: string
+                      enum: ["Off", Audit, Enforce]
+                    after:
+                      description: In place of --rebalance-after, such as 10m.
+                      type: string
+                      maxLength: 64
+                      pattern: '^([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d)){1,5}$'
+                    evictFirst:
+                      description: Where no second pod can start first, evict and run one short meanwhile.
+                      type: boolean
             status:
               type: object
               properties:

@@ -1,0 +1,68 @@
+"""Can Ballast make the moves that it is asked for, and has it left any halfway?"""
+
+import time
+from contextlib import suppress
+
+from webhook.api import annotations
+from webhook.api.objects import Object
+from webhook.api.settings import Mode
+from webhook.api.spread_policy import SpreadPolicyObject, spread_policy_of
+from webhook.cli.doctor import probe
+from webhook.cli.doctor.findings import Doubt, Fault
+from webhook.cli.doctor.installation import Installation
+from webhook.cli.doctor.rights import Right, has_right, user_of
+from webhook.kube.client import NotFound
+from webhook.kube.resources import PODS, SPREAD_POLICIES
+from webhook.spread.rebalancing.halts import HOW_TO_GRANT, RIGHTS
+
+# A leader undoes a move at its deadline, unless it is still waiting to evict.
+_GRACE = 90.0
+
+
+def check_rebalancing(ballast: Installation) -> str:
+    running = probe.running_settings(ballast)
+    may_move = running.mode is Mode.ENFORCE and running.rebalance is not Mode.OFF
+    released = [
+        pod.metadata
+        for pod in ballast.client.list(PODS, into=Object, labels=annotations.RELEASED)
+        if annotations.is_released(pod.metadata) and not pod.metadata.deletion_timestamp
+    ]
+    for pod in released:
+        if not may_move or time.time() > annotations.read_move(pod).deadline + _GRACE:
+            raise Fault(
+                f"{pod.namespace}/{pod.name} was left outside its ReplicaSet by a move",
+                "run Ballast with the right to patch pods, or see Uninstall in docs/rebalancing.md",
+            )
+    if running.rebalance is not Mode.ENFORCE and not _some_policy_enforces(ballast):
+        return f"its mode is {running.rebalance}, so no pod is moved"
+    if not may_move:
+        raise Doubt(
+            "moves are asked for, but Ballast's mode or --rebalance rules them out",
+            "set Ballast's mode to Enforce, and --rebalance to Audit or Enforce",
+        )
+    if missing := _missing_rights(ballast):
+        raise Fault(
+            f"no pod will be moved: {user_of(ballast)} cannot {', '.join(missing)}", HOW_TO_GRANT
+        )
+    return f"Ballast has the rights to move pods; moves in progress: {len(released)}"
+
+
+def _some_policy_enforces(ballast: Installation) -> bool:
+    with suppress(NotFound):
+        policies = map(
+            spread_policy_of, ballast.client.list(SPREAD_POLICIES, into=SpreadPolicyObject)
+        )
+        return any(policy.rebalance.mode is Mode.ENFORCE for policy in policies)
+    return False
+
+
+def _missing_rights(ballast: Installation) -> list[str]:
+    user, missing = user_of(ballast), []
+    for verb, resource, part in RIGHTS:
+        group, name = (
+            resource.api_version.rpartition("/")[0],
+            f"{resource.plural}/{part}".rstrip("/"),
+        )
+        if not has_right(ballast, user, Right("", False, group, name, "", verb)):
+            missing.append(f"{verb} {name}")
+    return missing

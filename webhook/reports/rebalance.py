@@ -1,0 +1,85 @@
+"""The moves that rebalancing would make, and why each workload that stays skewed must."""
+
+from webhook.api.objects import Fields
+from webhook.api.settings import Settings
+from webhook.cluster.view import ClusterView
+from webhook.spread.rebalancing.planning import Move, WorkloadPlan, plan
+from webhook.spread.rebalancing.standing import Standing
+from webhook.spread.workloads import WorkloadName
+
+
+class PlannedMove(Fields):
+    namespace: str
+    kind: str
+    name: str  # Of the workload.
+    pod: str
+    node: str
+    source: dict[str, str]
+    destination: dict[str, str]  # Empty if the scheduler chooses, under a hostname constraint.
+    evicts_first: bool
+
+
+class SpreadChange(Fields):
+    topology_key: str
+    max_skew: int
+    skew: int
+    skew_after: int
+    pods: dict[str, int]
+    pods_after: dict[str, int]
+
+
+class SkewedWorkload(Fields):
+    namespace: str
+    kind: str
+    name: str
+    replicas: int
+    moves: int
+    spread: list[SpreadChange]  # For each rule that it does not meet now.
+    reason: str | None  # Why it is still skewed after its moves, if it is.
+    message: str | None
+
+
+class RebalancePlan(Fields):
+    moves: list[PlannedMove]
+    workloads: list[SkewedWorkload]
+    notes: list[str]
+
+
+def rebalance_plan(view: ClusterView, settings: Settings, namespace: str | None) -> RebalancePlan:
+    """Every namespace is planned, since all compete for the same room. One may be shown."""
+    found: dict[WorkloadName, tuple[SkewedWorkload, list[PlannedMove]]] = {}
+    for planned in plan(view.fork(), settings):
+        # In a rollout each revision has a plan, and the same reason to wait.
+        if namespace in (None, planned.workload.namespace):
+            moves = [_move(view, planned, move) for move in planned.moves]
+            found.setdefault(planned.workload.name, (_workload(planned), moves))
+    shown = [found[name] for name in sorted(found)]
+    return RebalancePlan(
+        moves=[move for _, moves in shown for move in moves],
+        workloads=[workload for workload, _ in shown],
+        notes=[f"You may not list {kind}, so the plan leaves them out." for kind in view.unseen],
+    )
+
+
+def _move(view: ClusterView, planned: WorkloadPlan, move: Move) -> PlannedMove:
+    pod, pin = move.pod, dict(move.to.pin)
+    node = view.nodes.get(pod.node)
+    source = {key: node.labels[key] for key in pin if node and key in node.labels}
+    return PlannedMove(*planned.workload.name, pod.name, pod.node, source, pin, not move.surges)
+
+
+def _workload(planned: WorkloadPlan) -> SkewedWorkload:
+    pairs, stay = zip(planned.before, planned.after, strict=True), planned.stay
+    return SkewedWorkload(
+        *planned.workload.name,
+        replicas=len(planned.workload.pods),
+        moves=len(planned.moves),
+        spread=[_change(before, after) for before, after in pairs if before.excess],
+        reason=stay.reason.value if stay else None,
+        message=str(stay) if stay else None,
+    )
+
+
+def _change(before: Standing, after: Standing) -> SpreadChange:
+    key, max_skew, *_ = before.rule.constraint
+    return SpreadChange(key, max_skew, before.skew, after.skew, before.pods, after.pods)

@@ -1,0 +1,1 @@
+"""Moves running pods back into balance, and starts each replacement before it stops the old pod."""

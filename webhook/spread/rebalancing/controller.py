@@ -1,0 +1,45 @@
+"""The one loop that rebalances, while this replica leads."""
+
+from webhook.api.settings import Mode, Settings
+from webhook.cluster.kinds import FOR_REBALANCING
+from webhook.cluster.live import LiveView
+from webhook.kube.client import Client
+from webhook.spread.rebalancing import telling
+from webhook.spread.rebalancing.finishing import Finisher
+from webhook.spread.rebalancing.halts import HaltCheck
+from webhook.spread.rebalancing.pacing import Pacing
+from webhook.spread.rebalancing.starting import Starter
+from webhook.spread.rebalancing.survey import SkewSurvey
+
+PERIOD = 0.1
+
+
+class Rebalancer:
+    def __init__(self, client: Client, live: LiveView, settings: Settings) -> None:
+        self._live, self._settings = live, settings
+        self._pacing, announcer = Pacing(), telling.Announcer(client)
+        self._finisher = Finisher(client, live, settings, self._pacing, announcer)
+        self._survey = SkewSurvey(live, settings, self._pacing, announcer)
+        self._starter = Starter(client, live, settings, self._pacing, announcer)
+        self.halts = HaltCheck(client, live, settings)
+
+    def pause(self) -> None:
+        """No node is known to stay healthy until the next step, so every wait begins again."""
+        self._pacing.forget_nodes()
+        self._survey.pause()
+        self.halts.pause()
+        telling.RELEASED.set(0)
+
+    def step(self) -> None:
+        self._finisher.step()
+        if Mode.OFF in (self._settings.rebalance, self._settings.mode):
+            return
+        with self._live as view:
+            nodes = None if self._pacing.has_seen(view.nodes) else view.nodes.records.copy()
+        if nodes is not None:
+            self._pacing.see_nodes(nodes, self._live.clock())
+        halt = self.halts.step()
+        if self._live.is_current(FOR_REBALANCING):
+            self._survey.step(halt)
+        if halt is None:
+            self._starter.step(self._survey.due)

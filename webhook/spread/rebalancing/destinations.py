@@ -1,0 +1,78 @@
+"""Where the replacement of one pod could go, asked of a fork in which its move has begun."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from webhook.api.annotations import Pairs
+from webhook.api.settings import Settings
+from webhook.cluster.columns import Counts
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.view import ClusterView
+from webhook.scheduling import evaluate
+from webhook.spread.deciding import decide
+from webhook.spread.decisions import Decision, Reason
+from webhook.spread.rebalancing.standing import Standing, is_closer
+from webhook.spread.rebalancing.stays import Stay, StayReason
+
+# With these, admission adds no pin because the scheduler needs none.
+_NEEDS_NO_PIN = (Reason.NOTHING_TO_SPREAD, Reason.NO_GAIN)
+_FULL = (Reason.DEMANDED, Reason.NO_ROOM, Reason.NO_DOMAIN)
+_CELLS_TRIED = 8
+
+
+class Destination(NamedTuple):
+    pin: Pairs
+    rows: Counts  # The nodes that would take the replacement now. The scheduler picks one.
+
+
+def destination_for(
+    fork: ClusterView,
+    pod: PodRecord,
+    standings: Sequence[Standing],
+    settings: Settings,
+    *,
+    steered: bool,
+) -> Destination | Stay:
+    """`standings` are from before the move. Unless it is `steered`, admission chooses alone."""
+    new, source = pod.replacement(), fork.nodes.row_of[pod.node]
+    decision = decide(fork, new, settings)
+    if decision.reason in _FULL:
+        return Stay(StayReason.NO_ROOM)
+    if decision.reason not in (Reason.LEAST_LOADED, *_NEEDS_NO_PIN):
+        return Stay(StayReason.NOT_PINNED, decision.reason.meaning)
+    if unknown := next(evaluate(fork, new).not_modelled(), None):
+        return Stay(StayReason.NOT_PINNED, f"it does not evaluate {unknown}")
+
+    for pin in _pins(decision, standings) if steered else [decision.labels]:
+        rows = np.flatnonzero(evaluate(fork, replace(new, pin=pin)).passing())
+        if len(rows) and is_closer(standings, [_at_worst(s, source, rows) for s in standings]):
+            is_sound = pin == decision.labels or decide(fork, new, settings, keep=pin).labels == pin
+            if is_sound:
+                return Destination(pin, rows)
+    return Stay(StayReason.NO_GAIN if len(standings) > 1 else StayReason.NO_ROOM)
+
+
+def _pins(decision: Decision, standings: Sequence[Standing]) -> Iterator[Pairs]:
+    """The cells that admission would accept, those that are furthest below their share first."""
+    if not decision.labels or (stats := decision.stats) is None:
+        yield ()
+        return
+    cells = np.flatnonzero(stats.within_skew & stats.fits)
+    unmet, met = np.zeros(len(cells)), np.zeros(len(cells))
+    for rule, domain_of in zip(stats.rules, stats.layout.domain_of, strict=True):
+        for standing in (each for each in standings if each.rule == rule):
+            total = unmet if standing.excess else met
+            total += standing.pressure()[domain_of[cells]]
+    order = np.lexsort((-stats.room[cells], stats.layout.dislike[cells], met, unmet))
+    for cell in cells[order[:_CELLS_TRIED]].tolist():
+        yield stats.layout.labels(cell)
+
+
+def _at_worst(standing: Standing, source: int, rows: Counts) -> Standing:
+    """The standing if the scheduler picks the least helpful of these nodes."""
+    domains = standing.axis.domains.of_row[rows]
+    worst = domains[standing.pressure()[domains].argmax()]
+    return standing.after(standing.domain_of(source), int(worst))

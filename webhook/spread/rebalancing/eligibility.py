@@ -1,0 +1,154 @@
+"""Which pods may be moved at all, and whether now is the time."""
+
+from webhook.api import annotations
+from webhook.api.settings import Settings
+from webhook.cluster.budgets import budgets_covering
+from webhook.cluster.controllers import ControllerRecord
+from webhook.cluster.eviction_terms import DISPOSABLE_VOLUMES
+from webhook.cluster.node_record import NodeRecord
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.view import ClusterView
+from webhook.scheduling import volumes
+from webhook.spread.rebalancing.stays import Stay, StayReason
+from webhook.spread.rebalancing.workloads import SpreadWorkload
+from webhook.spread.scope import is_exempt
+
+# One node down is routine. More, and a tenth of the cluster, may be an outage that is spreading.
+UNREADY_SHARE = 0.1
+
+_NOTEBOOK_KINDS = ("Notebook", "Workspace")
+_NOTEBOOK_LABELS = {
+    "notebook-name",
+    "notebooks.kubeflow.org/workspace-name",
+    "hub.jupyter.org/username",
+}
+_DRAIN_TAINTS = ("karpenter.sh/disrupted", "ToBeDeletedByClusterAutoscaler")
+_SHARED_ACCESS = {"ReadWriteMany", "ReadOnlyMany"}
+
+
+def why_cluster_waits(view: ClusterView) -> Stay | None:
+    unready, nodes = int(view.nodes.not_ready.sum()), int(view.nodes.present.sum())
+    if unready > 1 and unready >= UNREADY_SHARE * nodes:
+        return Stay(StayReason.NODES_UNREADY, f"{unready} of {nodes}")
+    return None
+
+
+def why_never(view: ClusterView, workload: SpreadWorkload, settings: Settings) -> Stay | None:
+    """What no amount of waiting changes."""
+    pod, owner, namespace = workload.pods[0], workload.owner, view.namespaces[workload.namespace]
+    controllers = controllers_of(view, workload)
+    parents = (each.parent.kind for each in controllers if each.parent)
+    if _NOTEBOOK_LABELS & pod.identity.labels.keys() or set(_NOTEBOOK_KINDS).intersection(parents):
+        return Stay(StayReason.NOTEBOOK)
+    if owner is None or not owner.replaces_freely:
+        return Stay(StayReason.NOT_REPLACEABLE)
+    if namespace.declines_rebalancing or any(c.strategy.declines_rebalancing for c in controllers):
+        return Stay(StayReason.OPTED_OUT, annotations.REBALANCE)
+    if is_exempt(view, pod):
+        return Stay(StayReason.OPTED_OUT, annotations.IGNORE)
+    if not settings.namespaces.matches(namespace.labels):
+        return Stay(StayReason.NOT_PINNED, "its namespace is outside --namespaces")
+    return None
+
+
+def why_wait(view: ClusterView, workload: SpreadWorkload) -> Stay | None:
+    """Whether something else is changing the workload, or it cannot spare a pod."""
+    controllers = controllers_of(view, workload)
+    if any(_shares_a_group(workload, pod) for pod in view.pods.released.values()):
+        return Stay(StayReason.MOVING)
+    if any(each.is_rolling for each in controllers):
+        return Stay(StayReason.ROLLOUT)
+    if {each.replicas for each in controllers} != {len(workload.pods)}:
+        return Stay(StayReason.SCALING)
+    for pod in workload.pods:
+        if pod.node and _is_leaving(view.nodes.get(pod.node)):
+            return Stay(StayReason.DRAIN, pod.node)
+        if not (pod.node and pod.ready):
+            return Stay(StayReason.UNREADY, pod.name)
+    return None
+
+
+def why_pod_stays(view: ClusterView, pod: PodRecord) -> Stay | None:
+    terms = pod.eviction
+    if terms.declines_rebalancing:
+        return Stay(StayReason.OPTED_OUT, annotations.REBALANCE)
+    if pod.identity.ignored:
+        return Stay(StayReason.OPTED_OUT, annotations.IGNORE)
+    if annotation := terms.opt_out(view.clock()):
+        return Stay(StayReason.OPTED_OUT, annotation)
+    # Any rollout loses an emptyDir, so it holds a pod only if the pod names others as disposable.
+    local = terms.kept_host_paths + terms.kept_empty_dirs * terms.lists_disposable_volumes
+    if local and not (terms.safe_to_evict or terms.invites_eviction):
+        return Stay(StayReason.VOLUME, f"{local[0]} is local, and not in {DISPOSABLE_VOLUMES}")
+    if pod.claims and ((storage := volumes.storage_of(view, pod)) is None or storage.bound):
+        return Stay(StayReason.VOLUME, "only some nodes can reach it")
+    return None
+
+
+def why_no_surge(view: ClusterView, workload: SpreadWorkload) -> Stay | None:
+    """Why the workload cannot run one pod more than it has asked for."""
+    pod, deployment = workload.pods[0], controllers_of(view, workload)[1:]
+    labels = pod.identity.labels
+    services = view.revision_services.get(pod.namespace, {}).items()
+    if workload.name.kind != "Deployment" or annotations.TEMPLATE_HASH not in labels:
+        detail = f"it is a {workload.name.kind}"
+    elif not (deployment and deployment[0].strategy.surges):
+        detail = "its strategy is Recreate, or its maxSurge is 0"
+    elif claim := _exclusive_claim(view, pod):
+        detail = f"only one node can mount {claim}"
+    elif service := next((name for name, each in services if each.matches(labels)), None):
+        detail = f"the Service {service} selects on {annotations.TEMPLATE_HASH}"
+    else:
+        return None
+    return Stay(StayReason.NO_SURGE, detail)
+
+
+def why_refused(
+    view: ClusterView, workload: SpreadWorkload, pod: PodRecord, surges: bool
+) -> Stay | None:
+    """What would stop a move halfway."""
+    budgets = budgets_covering(view.budgets, pod.identity)
+    if len(budgets) > 1:
+        return Stay(StayReason.BUDGET, f"{budgets[0].name} and {budgets[1].name} overlap")
+    for budget in budgets:
+        is_met = budget.current_healthy >= budget.desired_healthy
+        if not (is_met if surges else budget.disruptions_allowed):
+            return Stay(StayReason.BUDGET, budget.name)
+    if surges:
+        quotas = view.quotas.get(pod.namespace, {}).items()
+        full = next((name for name, quota in quotas if quota.room_for(pod) == 0), None)
+        return Stay(StayReason.QUOTA, full) if full else None
+    claim = _exclusive_claim(view, pod)
+    if claim and sum(claim in each.claims for each in workload.pods) > 1:
+        return Stay(StayReason.VOLUME, f"they share {claim}, which only one node can mount")
+    return None
+
+
+def controllers_of(view: ClusterView, workload: SpreadWorkload) -> list[ControllerRecord]:
+    """The pods' own controller, and then its Deployment, as far as they are known."""
+    own = view.controllers.get(workload.namespace, workload.owner)
+    parent = own and view.controllers.get(workload.namespace, own.parent)
+    return [each for each in (own, parent) if each]
+
+
+def _shares_a_group(workload: SpreadWorkload, released: PodRecord) -> bool:
+    if released.namespace != workload.namespace:
+        return False
+    owner, labels = released.identity.owner, released.identity.labels
+    return (owner is not None and owner.workload == workload.name[1:]) or any(
+        rule.own and rule.group.selector.matches(labels) for rule in workload.rules
+    )
+
+
+def _is_leaving(node: NodeRecord | None) -> bool:
+    if node is None or node.cordoned or node.ready is False:
+        return True
+    return any(taint.key in _DRAIN_TAINTS for taint in node.taints)
+
+
+def _exclusive_claim(view: ClusterView, pod: PodRecord) -> str | None:
+    for name in pod.claims:
+        claim = view.storage.claims.find(pod.namespace, name)
+        if claim is None or not claim.request.access_modes & _SHARED_ACCESS:
+            return name
+    return None

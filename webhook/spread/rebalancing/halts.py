@@ -1,0 +1,86 @@
+"""What stops all rebalancing at once."""
+
+import logging
+from enum import StrEnum
+from typing import NamedTuple
+
+from webhook.api.settings import Mode, Settings
+from webhook.cluster.kinds import FOR_REBALANCING
+from webhook.cluster.live import LiveView
+from webhook.kube import access, resources
+from webhook.kube.client import Client, Json
+from webhook.kube.status import condition
+from webhook.spread.rebalancing.eligibility import why_cluster_waits
+from webhook.spread.rebalancing.telling import HALTED
+
+log = logging.getLogger(__name__)
+
+RIGHTS = (
+    ("patch", resources.PODS, ""),
+    ("create", resources.PODS, "eviction"),
+    *(
+        (verb, resource, "")
+        for resource in (resources.BUDGETS, resources.SERVICES, resources.DEPLOYMENTS)
+        for verb in ("list", "watch")
+    ),
+)
+HOW_TO_GRANT = "set the chart's rebalance.mode to Enforce, or its rebalance.grantRights to true"
+_ASK_AGAIN = 10.0
+
+
+class HaltReason(StrEnum):
+    MISSING_RIGHTS = "MissingRights"
+    STALE = "StaleCache"
+    NODES_UNREADY = "NodesUnready"
+
+
+class Halt(NamedTuple):
+    reason: HaltReason
+    message: str
+
+
+class HaltCheck:
+    def __init__(self, client: Client, live: LiveView, settings: Settings) -> None:
+        self._client, self._live, self._settings = client, live, settings
+        self._missing: list[str] = []
+        self._asks_at = 0.0
+        self._halt: Halt | None = None
+        self.conditions: list[Json] = []  # For the status of every SpreadPolicy.
+
+    def pause(self) -> None:
+        self._halt, self.conditions = None, []
+        HALTED.clear()
+
+    def step(self) -> Halt | None:
+        halt = self._find()
+        if halt != self._halt:
+            self._halt, self.conditions = halt, []
+            if halt and halt.reason is not HaltReason.STALE:  # A watch logs its own failure.
+                log.warning("no pod will be moved: %s", halt.message)
+            if halt and halt.reason is HaltReason.MISSING_RIGHTS:
+                self.conditions = [condition("CanRebalance", False, *halt, self._live.clock())]
+        for reason in HaltReason:
+            HALTED.labels(reason).set(halt is not None and halt.reason is reason)
+        return halt
+
+    def _find(self) -> Halt | None:
+        with self._live as view:
+            modes = {each.rebalance.mode for each in view.spread_policies.by_name.values()}
+            stale, outage = sorted(view.stale & FOR_REBALANCING), why_cluster_waits(view)
+        is_asked_for = Mode.ENFORCE in {*modes, self._settings.rebalance}
+        if is_asked_for and self._settings.mode is Mode.ENFORCE and self._missing_rights():
+            lacking = f"Ballast's ServiceAccount cannot {', '.join(self._missing)}"
+            return Halt(HaltReason.MISSING_RIGHTS, f"{lacking}; {HOW_TO_GRANT}")
+        if stale:
+            return Halt(HaltReason.STALE, f"Ballast cannot watch {', '.join(stale)}")
+        return outage and Halt(HaltReason.NODES_UNREADY, str(outage))
+
+    def _missing_rights(self) -> list[str]:
+        if (now := self._live.clock()) >= self._asks_at:
+            self._missing = [
+                f"{verb} {resource.plural}/{part}".rstrip("/")
+                for verb, resource, part in RIGHTS
+                if not access.may(self._client, verb, resource, subresource=part)
+            ]
+            self._asks_at = now + _ASK_AGAIN
+        return self._missing

@@ -1,0 +1,119 @@
+"""When a workload may have its next move.
+
+A plan cannot loop by itself, but a flapping zone or another controller can undo each move. So every
+relapse and every failure doubles the wait. A new leader knows none of this, and begins by waiting.
+"""
+
+from collections.abc import Iterable, Set
+from dataclasses import dataclass, field
+from math import inf
+
+from webhook.cluster.node_record import NodeRecord
+from webhook.cluster.nodes import NodeTable
+from webhook.scheduling.taints import is_blocking
+from webhook.spread.rebalancing.planning import WorkloadPlan
+from webhook.spread.workloads import WorkloadName
+
+FIRST_BACKOFF = 60.0
+MOVES_FOR_EACH_REPLICA = 2  # In any hour.
+_HOUR = 3600.0
+_MAX_DOUBLINGS = 10
+
+
+@dataclass
+class _History:
+    skewed_since: float | None = None
+    starts: list[float] = field(default_factory=list)  # Of the moves of the last hour.
+    last_start: float = -inf
+    has_moved: bool = False  # Since it was last found skewed.
+    last_standing: tuple[int, float] | None = None  # Replicas and strain, before the last move.
+    relapses: int = 0
+    failures: int = 0
+    not_before: float = 0.0
+
+
+class Pacing:
+    def __init__(self) -> None:
+        self._histories: dict[WorkloadName, _History] = {}
+        self._nodes: dict[str, tuple[NodeRecord, float]] = {}  # And since when each is as it is.
+        self._epoch = -1
+
+    def has_seen(self, nodes: NodeTable) -> bool:
+        is_known, self._epoch = nodes.epoch == self._epoch, nodes.epoch
+        return is_known
+
+    def forget_nodes(self) -> None:
+        self._nodes, self._epoch = {}, -1
+
+    def see_nodes(self, nodes: Iterable[NodeRecord | None], now: float) -> None:
+        known, self._nodes = self._nodes, {}
+        for node in filter(None, nodes):
+            old, since = known.get(node.name, (node, now))
+            is_same = old is node or _health(old) == _health(node)
+            self._nodes[node.name] = node, since if is_same else now
+
+    def see_skewed(self, name: WorkloadName, now: float) -> None:
+        history = self._histories.setdefault(name, _History())
+        if history.skewed_since is None:
+            quiet_hours = int(min((now - history.last_start) / _HOUR, _MAX_DOUBLINGS + 1))
+            history.relapses = max(0, history.relapses + history.has_moved - quiet_hours)
+            history.skewed_since, history.has_moved = now, False
+
+    def see_balanced(self, name: WorkloadName) -> None:
+        if history := self._histories.get(name):
+            history.skewed_since = history.last_standing = None
+
+    def forget_all_but(self, skewed: Set[WorkloadName], now: float) -> None:
+        for name in self._histories.keys() - skewed:
+            self.see_balanced(name)
+            if now > self._histories[name].last_start + _MAX_DOUBLINGS * _HOUR:
+                del self._histories[name]
+
+    def is_due(self, planned: WorkloadPlan, nodes: NodeTable, after: float, now: float) -> bool:
+        """`nodes` are those of the fork that it was planned on."""
+        history = self._histories.get(planned.workload.name)
+        if history is None or history.skewed_since is None or now < history.not_before:
+            return False
+        if now < history.skewed_since + after * 2 ** min(history.relapses, _MAX_DOUBLINGS):
+            return False
+        history.starts = [start for start in history.starts if now < start + _HOUR]
+        if len(history.starts) >= MOVES_FOR_EACH_REPLICA * len(planned.workload.pods):
+            return False
+        known = (self._nodes.get(nodes.names[row]) for row in planned.moves[0].to.rows)
+        return any(now >= since + after for _, since in filter(None, known))
+
+    def last_move_helped(self, planned: WorkloadPlan) -> bool:
+        history, (replicas, strain) = self._histories[planned.workload.name], _standing(planned)
+        if history.last_standing is None or history.last_standing[0] != replicas:
+            return True
+        if has_helped := strain < history.last_standing[1]:
+            history.failures = 0
+        return has_helped
+
+    def start(self, planned: WorkloadPlan, now: float) -> None:
+        history = self._histories[planned.workload.name]
+        history.starts.append(now)
+        history.last_start, history.has_moved = now, True
+        history.last_standing = _standing(planned)
+
+    def back_off(self, name: WorkloadName, now: float) -> float:
+        """Returns for how long."""
+        history = self._histories.setdefault(name, _History(last_start=now))
+        wait: float = FIRST_BACKOFF * 2 ** min(history.failures, _MAX_DOUBLINGS)
+        history.failures += 1
+        history.not_before, history.last_standing = now + wait, None
+        return wait
+
+    def call_off(self, name: WorkloadName) -> None:
+        """A move was undone, through no fault of its own."""
+        if history := self._histories.get(name):
+            history.last_standing = None
+
+
+def _standing(planned: WorkloadPlan) -> tuple[int, float]:
+    unmet = (each for each in planned.before if each.is_steerable and each.excess)
+    return len(planned.workload.pods), sum(each.strain for each in unmet)
+
+
+def _health(node: NodeRecord) -> object:
+    return node.ready, node.cordoned, set(filter(is_blocking, node.taints))

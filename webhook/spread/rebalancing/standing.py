@@ -1,0 +1,119 @@
+"""How far a workload is from its target, and whether a move brings it closer.
+
+This is why rebalancing cannot loop. A move may raise no rule's excess, so a rule that is met stays
+met. And it must lower the strain of those that are not, which can fall only so often.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from webhook.api.selectors import HOSTNAME
+from webhook.cluster.columns import Counts
+from webhook.cluster.view import ClusterView
+from webhook.spread.balance import shares_of, skew_of
+from webhook.spread.layout import Axis, Loads, axes_of
+from webhook.spread.rebalancing.workloads import SpreadWorkload
+from webhook.spread.rules import SpreadRule, revision_group
+
+# A misplaced pod outweighs any unevenness.
+_MISPLACED = 1e7
+_ROUNDING = 1e-6
+_MOST_EMPTY_DOMAINS = 100
+
+
+class Standing:
+    """A workload under one rule. The last of `counts` is its own pods that are in no domain."""
+
+    def __init__(self, rule: SpreadRule, axis: Axis, counts: Counts) -> None:
+        self.rule, self.axis, self.counts = rule, axis, counts
+        inside, live = counts[:-1], axis.live
+        shares = shares_of(axis, int(inside[live].sum()))
+        self._over = inside - shares
+        over = self._over[live]
+        self.skew = skew_of(axis, inside)
+        self._misplaced = _misplaced(axis, counts, shares)
+        misplaced = 0 if self._misplaced is None else int(np.abs(self._misplaced).sum())
+        self.excess = max(0, self.skew - rule.constraint.max_skew) + misplaced
+        self.strain = float(over @ over) + _MISPLACED * misplaced
+
+    @property
+    def is_steerable(self) -> bool:
+        """Whether a pin or the scheduler holds a replacement to this rule."""
+        rule = self.rule
+        if rule.policy:
+            return not rule.audited
+        return rule.key != HOSTNAME or rule.constraint.hard
+
+    @property
+    def pods(self) -> dict[str, int]:
+        """In each domain that has any and, unless there are very many, that could take some."""
+        is_short = len(self.axis.live) <= _MOST_EMPTY_DOMAINS
+        shown = np.flatnonzero((self.axis.live & is_short) | (self.counts[:-1] > 0))
+        return {self.axis.domains.names[index]: int(self.counts[index]) for index in shown}
+
+    def pressure(self) -> Loads:
+        """For each of `counts`: pods should leave the highest for the lowest. NaN for neither."""
+        pressure = np.append(np.where(self.axis.live, self._over, np.nan), np.nan)
+        if self._misplaced is not None:
+            pressure[-1] = 0
+            pressure += _MISPLACED * np.sign(self._misplaced)
+        return pressure
+
+    def domain_of(self, row: int) -> int:
+        return int(self.axis.domains.of_row[row])
+
+    def after(self, source: int, destination: int) -> "Standing":
+        counts = self.counts.copy()
+        counts[source] -= 1
+        counts[destination] += 1
+        return Standing(self.rule, self.axis, counts)
+
+
+def standings_of(view: ClusterView, workload: SpreadWorkload) -> list[Standing]:
+    pod, row_of = workload.pods[0], view.nodes.row_of
+    standings = []
+    for rule in (*workload.rules, *_left_to_the_scheduler(view, workload)):
+        if rule.adds:
+            (axis,) = axes_of(view, pod, (rule,))
+            counts = np.append(view.pods.tally(rule.group).placed(axis.domains), 0)
+            if rule.declared:
+                rows = [row_of[each.node] for each in workload.pods if each.node]
+                counts[-1] = (axis.domains.of_row[rows] == len(axis.live)).sum()
+            standings.append(Standing(rule, axis, counts))
+    return standings
+
+
+def is_closer(before: Sequence[Standing], after: Sequence[Standing]) -> bool:
+    pairs = list(zip(before, after, strict=True))
+    if any(new.excess > old.excess for old, new in pairs):
+        return False
+    return sum(old.strain - new.strain for old, new in pairs if old.excess) > _ROUNDING
+
+
+def excess_of(standings: Sequence[Standing]) -> int:
+    return sum(each.excess for each in standings)
+
+
+def _misplaced(axis: Axis, counts: Counts, shares: Loads) -> Counts | None:
+    """What a policy forbids at any maxSkew: pods in a last resort, and pods short of a minimum."""
+    if axis.weights is None:
+        return None
+    beyond = counts[:-1] - np.minimum(axis.minimums, (shares + _ROUNDING).astype(np.int64))
+    is_last_resort = (axis.weights == 0) & axis.weights[axis.live].any()
+    misplaced = np.where(is_last_resort, beyond, np.minimum(beyond, 0)) * axis.live
+    return np.append(misplaced, counts[-1])
+
+
+def _left_to_the_scheduler(view: ClusterView, workload: SpreadWorkload) -> list[SpreadRule]:
+    """The pod's hostname constraints. Without a policy, Ballast pins no pod to a node."""
+    pod = workload.pods[0]
+    if any(rule.key == HOSTNAME for rule in workload.rules):
+        return []
+    return [
+        SpreadRule(constraint, revision_group(view, pod, selector), 1, True, None)
+        for constraint in pod.placement.constraints
+        if constraint.key == HOSTNAME
+        and (selector := constraint.selector_for(pod.identity.labels))
+        and selector.matches(pod.identity.labels)
+    ]

@@ -1,0 +1,142 @@
+"""Starts the next move of a workload that is due one."""
+
+from math import ceil
+from typing import NamedTuple
+
+from webhook.api.annotations import MoveNote
+from webhook.api.duration import format_duration
+from webhook.api.objects import Metadata
+from webhook.api.settings import Mode, Settings
+from webhook.cluster.live import LiveView
+from webhook.cluster.pod_identity import Owner
+from webhook.cluster.view import ClusterView
+from webhook.kube.client import ApiError, Client, Conflict, NotFound
+from webhook.spread.rebalancing import eligibility, progress, writes
+from webhook.spread.rebalancing.pacing import Pacing
+from webhook.spread.rebalancing.planning import Move, WorkloadPlan, plan_workload
+from webhook.spread.rebalancing.telling import MOVED, MOVES, Announcer, describe_pin, subject_of
+from webhook.spread.rebalancing.workloads import SpreadWorkload, replicas_of
+from webhook.spread.workloads import WorkloadName
+
+# A Deployment turns its progress deadline off by setting it to 68 years.
+_LONGEST_MOVE = 3600
+
+
+class _Begun(NamedTuple):
+    owner: Owner
+    move: Move
+    deadline: float
+
+
+class Starter:
+    def __init__(
+        self,
+        client: Client,
+        live: LiveView,
+        settings: Settings,
+        pacing: Pacing,
+        announcer: Announcer,
+    ) -> None:
+        self._client, self._live, self._settings = client, live, settings
+        self._pacing, self._announcer = pacing, announcer
+        # Moves that no released pod stands for: the watch is behind, or the pod was evicted first.
+        self._begun: dict[WorkloadName, _Begun] = {}
+
+    def step(self, due: dict[WorkloadName, Owner]) -> None:
+        """Look at one workload. It stays in `due` for as long as its moves follow one another."""
+        with self._live as view:
+            self._begun = {n: b for n, b in self._begun.items() if _is_pending(view, n, b)}
+            released = list(view.pods.released.values())
+        under_way = len(self._begun) + sum(not pod.terminating for pod in released)
+        if under_way >= self._settings.rebalance_at_once:
+            return
+        busy = {*self._begun, *map(progress.workload_name_of, released)}
+        if name := next((name for name in due if name not in busy), None):
+            owner = due.pop(name)
+            if self._consider(self._live.fork(), name, owner):
+                due[name] = owner
+
+    def _consider(self, fork: ClusterView, name: WorkloadName, owner: Owner) -> bool:
+        """Returns whether the workload is worth another look soon."""
+        if (workload := replicas_of(fork, name.namespace, owner)) is None:
+            return False
+        planned = plan_workload(fork, workload, self._settings, first_gain=True)
+        if planned is None:
+            self._pacing.see_balanced(name)
+            return False
+        (mode, after, _), now = workload.terms(self._settings), fork.clock()
+        if not (planned.moves and mode is Mode.ENFORCE):
+            return False
+        if not self._pacing.is_due(planned, fork.nodes, after, now):
+            return False
+        if not self._pacing.last_move_helped(planned):
+            self._give_up(fork, workload, "The last move left the skew no lower")
+            return False
+        try:
+            if pod := self._confirmed(fork, planned):
+                self._begin(fork, planned, owner, pod)
+            return pod is not None
+        except (Conflict, NotFound):
+            return False
+        except ApiError as error:
+            self._give_up(fork, workload, f"Cannot move {planned.moves[0].pod.name}: {error}")
+            return False
+
+    def _confirmed(self, view: ClusterView, planned: WorkloadPlan) -> Metadata | None:
+        """The pod to move, if the API server has the pods that the plan saw, and all available."""
+        workload, uid = planned.workload, planned.moves[0].pod.uid
+        pods = writes.read_siblings(self._client, workload)
+        min_ready = eligibility.controllers_of(view, workload)[-1].strategy.min_ready
+        if {pod.metadata.uid for pod in pods} != {pod.uid for pod in workload.pods}:
+            return None
+        if view.clock() < progress.available_at(pods, min_ready):
+            return None
+        return next(pod.metadata for pod in pods if pod.metadata.uid == uid)
+
+    def _begin(self, view: ClusterView, planned: WorkloadPlan, owner: Owner, pod: Metadata) -> None:
+        workload, move, now = planned.workload, planned.moves[0], view.clock()
+        subject, controller = (
+            subject_of(view, workload),
+            eligibility.controllers_of(view, workload)[-1],
+        )
+        strategy = controller.strategy
+        deadline = ceil(now) + min(strategy.deadline, _LONGEST_MOVE + strategy.min_ready)
+        what = f"{pod.name} from {move.pod.node} to {describe_pin(move.to.pin)}"
+        if move.surges and subject:
+            note = MoveNote(
+                pod_uid=pod.uid,
+                replica_set=owner.name,
+                replica_set_uid=owner.uid,
+                generation=controller.generation,
+                started=int(now),
+                deadline=deadline,
+                to=move.to.pin,
+                pinned_there=sum(each.pin == move.to.pin for each in workload.pods),
+            )
+            writes.release(self._client, pod, subject, note)
+            self._announcer.say(pod.namespace, subject, "MoveStarted", f"Moving {what}")
+        else:
+            message = f"Evicting first, as a SpreadPolicy allows, to move {what}"
+            self._announcer.say(pod.namespace, subject, "MoveStarted", message)
+            writes.evict(self._client, pod)
+            MOVES.labels(MOVED).inc()
+        self._begun[workload.name] = _Begun(owner, move, deadline)
+        self._pacing.start(planned, now)
+
+    def _give_up(self, view: ClusterView, workload: SpreadWorkload, problem: str) -> None:
+        wait = format_duration(self._pacing.back_off(workload.name, view.clock()))
+        message, subject = f"{problem}. No move for {wait}", subject_of(view, workload)
+        self._announcer.say(workload.namespace, subject, "MoveFailed", message, warning=True)
+
+
+def _is_pending(view: ClusterView, name: WorkloadName, begun: _Begun) -> bool:
+    old = begun.move.pod
+    if view.clock() > begun.deadline:
+        return False
+    seen = view.pods.get(old.namespace, old.name)
+    if seen and seen.uid == old.uid:
+        return not seen.move
+    if begun.move.surges or not view.controllers.get(name.namespace, begun.owner):
+        return False
+    workload = replicas_of(view, name.namespace, begun.owner)
+    return not (workload and progress.is_whole(view, workload))

@@ -1,0 +1,15 @@
+"""Lets admission send a moved pod's replacement to the place that was planned for it."""
+
+from webhook.api.annotations import Pairs
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.view import ClusterView
+
+
+def planned_pin(view: ClusterView, pod: PodRecord) -> Pairs:
+    """The destination of a move that still lacks its replacement, if this pod could be it."""
+    owner = pod.identity.owner
+    for released in view.pods.released.values():
+        if owner and (note := released.move) and note.replica_set_uid == owner.uid:
+            there = sum(each.pin == note.to for each in view.pods.owned_by(pod.namespace, owner))
+            return () if there > note.pinned_there else note.to
+    return ()

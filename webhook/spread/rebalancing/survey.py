@@ -1,0 +1,97 @@
+"""Goes over every workload, a little at a time: reports what Audit would move, and what is due."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+
+from webhook.api.settings import Mode, Settings
+from webhook.cluster.live import LiveView
+from webhook.cluster.pod_identity import Owner
+from webhook.cluster.view import ClusterView
+from webhook.spread.rebalancing.halts import Halt, HaltReason
+from webhook.spread.rebalancing.pacing import Pacing
+from webhook.spread.rebalancing.planning import WorkloadPlan, plan_workload
+from webhook.spread.rebalancing.stays import StayReason
+from webhook.spread.rebalancing.telling import (
+    PLANNED,
+    STAYING,
+    Announcer,
+    describe_plan,
+    subject_of,
+)
+from webhook.spread.rebalancing.workloads import spread_workloads
+from webhook.spread.workloads import WorkloadName
+
+# Time for thinking in each step, so that admissions keep most of the CPU.
+_BUDGET = 0.025
+# A pass is followed by a rest this many times as long as it spent thinking, within these limits.
+_REST, _SHORTEST_REST, _LONGEST_REST = 30, 0.5, 300.0
+# The API server keeps an Event for an hour.
+_SAY_AGAIN = 3600.0
+
+
+class SkewSurvey:
+    def __init__(
+        self, live: LiveView, settings: Settings, pacing: Pacing, announcer: Announcer
+    ) -> None:
+        self._live, self._settings = live, settings
+        self._pacing, self._announcer = pacing, announcer
+        self.due: dict[WorkloadName, Owner] = {}  # For whoever starts moves to take away.
+        self._halt: Halt | None = None
+        self._pass: Iterator[None] | None = None
+        self._thought = self._rests_until = 0.0
+        self._said: dict[WorkloadName, tuple[str, float]] = {}
+
+    def pause(self) -> None:
+        self._pass = None
+        self.due.clear()
+        PLANNED.clear()
+        STAYING.clear()
+
+    def step(self, halt: Halt | None) -> None:
+        self._halt, started = halt, time.monotonic()
+        if started < self._rests_until:
+            return
+        self._pass, cpu = self._pass or self._go_over(self._live.fork()), time.thread_time()
+        is_cut_short = any(time.monotonic() > started + _BUDGET for _ in self._pass)
+        self._thought += time.thread_time() - cpu
+        if not is_cut_short:
+            rest = min(max(_REST * self._thought, _SHORTEST_REST), _LONGEST_REST)
+            self._pass, self._thought, self._rests_until = None, 0.0, time.monotonic() + rest
+
+    def _go_over(self, fork: ClusterView) -> Iterator[None]:
+        skewed, moves, staying = set(), Counter[Mode](), Counter[StayReason]()
+        for workload in spread_workloads(fork):
+            if planned := plan_workload(fork, workload, self._settings):
+                skewed.add(workload.name)
+                self._pacing.see_skewed(workload.name, fork.clock())
+                if planned.moves:
+                    moves[workload.terms(self._settings).mode] += len(planned.moves)
+                    self._offer(fork, planned)
+                if planned.stay:
+                    staying[planned.stay.reason] += 1
+            yield
+        self._pacing.forget_all_but(skewed, fork.clock())
+        self._said = {name: said for name, said in self._said.items() if name in skewed}
+        for mode in (Mode.AUDIT, Mode.ENFORCE):
+            PLANNED.labels(mode).set(moves[mode])
+        for reason in StayReason:
+            STAYING.labels(reason).set(staying[reason])
+
+    def _offer(self, fork: ClusterView, planned: WorkloadPlan) -> None:
+        workload, now = planned.workload, fork.clock()
+        mode, after, _ = workload.terms(self._settings)
+        if not (workload.owner and self._pacing.is_due(planned, fork.nodes, after, now)):
+            return
+        if mode is Mode.AUDIT:
+            reason, message = "WouldRebalance", f"Would move {describe_plan(planned)}"
+        elif self._halt and self._halt.reason is HaltReason.MISSING_RIGHTS:
+            reason, message = "CannotRebalance", self._halt.message
+        else:
+            self.due[workload.name] = workload.owner
+            return
+        said, when = self._said.get(workload.name, ("", 0.0))
+        if message != said or now > when + _SAY_AGAIN:
+            self._said[workload.name] = message, now
+            subject, is_warning = subject_of(fork, workload), mode is Mode.ENFORCE
+            self._announcer.say(workload.namespace, subject, reason, message, is_warning)

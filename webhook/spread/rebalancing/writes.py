@@ -1,0 +1,92 @@
+"""The requests of a move: release a pod, and then evict it or give it back.
+
+Each write is one request, and names the version or the uid of the pod that it was decided for.
+"""
+
+import msgspec
+
+from webhook.api import annotations
+from webhook.api.annotations import MOVE, RELEASED, TEMPLATE_HASH, MoveNote
+from webhook.api.objects import Metadata, OwnerReference, Pod
+from webhook.cluster.pod_identity import Owner, owner_of
+from webhook.cluster.pod_record import PodRecord, is_finished
+from webhook.kube.client import Client, Json
+from webhook.kube.resources import PODS
+from webhook.spread.costs import LOWEST
+from webhook.spread.rebalancing.workloads import SpreadWorkload
+
+
+def release(client: Client, pod: Metadata, deployment: Owner, note: MoveNote) -> None:
+    """Record the move, and hand the pod from its ReplicaSet to its Deployment, which ignores it.
+
+    So it always has a controller: it is deleted with the Deployment, a drain may evict it, and no
+    other controller adopts it.
+    """
+    owner = OwnerReference(*deployment[:4], controller=True)
+    labels = {TEMPLATE_HASH: None, RELEASED: (pod.labels or {})[TEMPLATE_HASH]}
+    _patch(client, pod, labels, msgspec.json.encode(note).decode(), [owner])
+
+
+def restore(client: Client, pod: Metadata, note: MoveNote) -> None:
+    """The ReplicaSet adopts the pod again. If it is gone, the reference has the pod deleted too."""
+    owner = OwnerReference("apps/v1", "ReplicaSet", note.replica_set, note.replica_set_uid)
+    labels = {TEMPLATE_HASH: (pod.labels or {})[RELEASED], RELEASED: None}
+    _patch(client, pod, labels, None, [owner] if note.replica_set_uid else [])
+
+
+def evict(client: Client, pod: Metadata) -> None:
+    eviction = {
+        "apiVersion": "policy/v1",
+        "kind": "Eviction",
+        "metadata": {"name": pod.name, "namespace": pod.namespace},
+        "deleteOptions": {"preconditions": {"uid": pod.uid}},
+    }
+    client.request("POST", PODS.path(pod.namespace, pod.name, "eviction"), eviction)
+
+
+def mark_as_surplus(client: Client, pod: Metadata) -> None:
+    """Make it the pod that its ReplicaSet deletes on finding one too many."""
+    costs = dict.fromkeys((annotations.DELETION_COST, annotations.OWN_DELETION_COST), str(LOWEST))
+    patch = {"metadata": {"uid": pod.uid, "annotations": costs}}
+    client.patch(PODS, pod.name, patch, pod.namespace)
+
+
+def read_siblings(client: Client, workload: SpreadWorkload) -> list[Pod]:
+    """Its controller's running pods, from the API server itself: the watch may be behind."""
+    shared = set.intersection(*(set(pod.identity.labels.items()) for pod in workload.pods))
+    labels = ",".join(f"{key}={value}" for key, value in sorted(shared))
+    return [
+        pod
+        for pod in client.list(PODS, workload.namespace, into=Pod, labels=labels)
+        if owner_of(pod.metadata) == workload.owner and not _is_going(pod)
+    ]
+
+
+def read_released(client: Client, pod: PodRecord) -> Metadata | None:
+    """None if its move has ended since the watch last showed it."""
+    for found in client.list(PODS, pod.namespace, into=Pod, fields=f"metadata.name={pod.name}"):
+        is_same = found.metadata.uid == pod.uid and annotations.is_released(found.metadata)
+        if is_same and not _is_going(found):
+            return found.metadata
+    return None
+
+
+def _is_going(pod: Pod) -> bool:
+    return pod.metadata.deletion_timestamp is not None or is_finished(pod)
+
+
+def _patch(
+    client: Client,
+    pod: Metadata,
+    labels: dict[str, str | None],
+    note: str | None,
+    owners: list[OwnerReference],
+) -> None:
+    others = [each for each in pod.owner_references or () if not each.controller]
+    metadata: Json = {
+        "resourceVersion": pod.resource_version,
+        "labels": labels,
+        "annotations": {MOVE: note},
+        "ownerReferences": others + owners,
+    }
+    client.patch(PODS, pod.name, {"metadata": metadata}, pod.namespace)
