@@ -402,6 +402,25 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              devices:
+                description: On schedulable nodes, by resource or class. The kind
+                  is Card, MIGSlice, Share or DeviceClass.
+                items:
+                  properties:
+                    allocated:
+                      type: integer
+                    cards:
+                      type: integer
+                    free:
+                      type: integer
+                    kind:
+                      type: string
+                    name:
+                      type: string
+                    total:
+                      type: integer
+                  type: object
+                type: array
               largestSlot:
                 additionalProperties:
                   properties:

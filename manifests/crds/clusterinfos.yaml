@@ -86,6 +86,18 @@ spec:
                     properties:
                       amount: {type: integer}
                       node: {type: string}
+                devices:
+                  description: On schedulable nodes, by resource or class. The kind is Card, MIGSlice, Share or DeviceClass.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      name: {type: string}
+                      kind: {type: string}
+                      total: {type: integer}
+                      allocated: {type: integer}
+                      free: {type: integer}
+                      cards: {type: integer}
                 nodes:
                   type: object
                   properties:

@@ -48,6 +48,7 @@ def test_a_node_has_every_figure_for_every_resource():
             "headroom": amounts(1000, 0, 0, 0, 0),
             "available": amounts(2000, 7 * GIB, 100 * GIB, 109, 1),
             "unusable": {GPU: 0},
+            "devices": [{"name": GPU, "kind": "Card", "total": 2, "allocated": 1, "free": 1}],
         }
     ]
 
@@ -202,7 +203,7 @@ def test_gauges_are_each_nodes_own_and_go_with_it():
         return {
             (each.labels["node"], each.name.removeprefix("ballast_node_free_")): each.value
             for each in samples
-            if each.labels
+            if each.name.startswith("ballast_node_free_")
         }
 
     plain = {("plain", "cpu_cores"): 2, ("plain", "memory_bytes"): GIB}

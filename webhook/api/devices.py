@@ -1,7 +1,22 @@
-"""Which extended resources count GPUs. Vendors agree on no name."""
+"""Which extended resources count GPUs, and what one unit of each is. Vendors agree on no name."""
+
+from enum import StrEnum
+
+from webhook.api.requests import Amounts
+from webhook.api.selectors import Labels
 
 # GPU-sharing plugins count megabytes and percentages under names such as nvidia.com/gpumem.
 _NOT_DEVICES = ("mem", "core", "ratio")
+_NVIDIA_GPU, _MIG = "nvidia.com/gpu", "nvidia.com/mig-"
+_GKE_CLIENTS = "cloud.google.com/gke-max-shared-clients-per-gpu"
+_GKE_PARTITION = "cloud.google.com/gke-gpu-partition-size"
+
+
+class DeviceKind(StrEnum):
+    CARD = "Card"
+    MIG_SLICE = "MIGSlice"
+    SHARE = "Share"  # Of a card or a slice, by time-slicing or MPS.
+    DEVICE_CLASS = "DeviceClass"  # Whatever a class of DRA devices selects.
 
 
 def is_gpu(resource: str) -> bool:
@@ -9,4 +24,34 @@ def is_gpu(resource: str) -> bool:
     domain, _, name = resource.lower().partition("/")
     if not name or any(word in name for word in _NOT_DEVICES):
         return False
-    return "gpu" in domain + name or resource.startswith(("nvidia.com/mig-", "habana.ai/"))
+    return "gpu" in domain + name or resource.startswith((_MIG, "habana.ai/"))
+
+
+def unit_of(resource: str, labels: Labels, allocatable: Amounts) -> tuple[DeviceKind, int]:
+    """What one of a node's GPUs is, by NVIDIA's labels or GKE's. For shares, also the cards.
+
+    Their number is 0 where the labels do not tell, or where it is slices that are shared.
+    """
+    base, total = resource.removesuffix(".shared"), allocatable.get(resource, 0)
+    if base != _NVIDIA_GPU and not base.startswith(_MIG):
+        return DeviceKind.CARD, 0
+    is_slice = (
+        base.startswith(_MIG)
+        or "-MIG-" in labels.get(f"{base}.product", "")
+        or _GKE_PARTITION in labels
+    )
+    count = _number(labels.get(f"{base}.count"))
+    replicas = _number(labels.get(f"{base}.replicas") or labels.get(_GKE_CLIENTS))
+    # Where shares have a name of their own, the plain name is for the cards that are left whole.
+    is_renamed = bool(allocatable.get(f"{base}.shared"))
+    if resource == base and (is_renamed or not (replicas > 1 or 0 < count < total)):
+        return DeviceKind.MIG_SLICE if is_slice else DeviceKind.CARD, 0
+    if count:
+        cards = count - (allocatable.get(base, 0) if is_renamed else 0)
+    else:
+        cards = total // replicas if replicas else 0
+    return DeviceKind.SHARE, 0 if is_slice else max(cards, 0)
+
+
+def _number(text: str | None) -> int:
+    return int(text) if text and text.isdecimal() and len(text) < 10 else 0

@@ -6,6 +6,8 @@ Use is counted from claims and not from pods, so a claim that pods share counts 
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
+from msgspec.structs import replace
+
 from webhook.api import dra
 from webhook.api.memo import Memo
 from webhook.api.objects import PodClaim
@@ -110,6 +112,14 @@ class DeviceTable:
             users = (*now.users, pod.uid) if now else (pod.uid,)
             kept = now if now and now.devices is not None else was
             self.set_claim(pod.namespace, name, kept._replace(users=users))
+
+    def copy_node(self, original: str, name: str) -> None:
+        """Give a node that a simulation adds the devices of another, all of them free."""
+        for pool in list(self.pools_on.get(original, {}).values()):
+            key = pool.key[0], f"{pool.key[1]}/{name}"
+            own = (each for each in pool.devices.values() if each.node == original)
+            devices = tuple(replace(each, pool=key, node=name) for each in own)
+            self.set_slice("/".join(key), SliceRecord(key, 0, 1, devices, pool.counters))
 
     def _claims_of(self, pod: PodRecord) -> Iterator[tuple[str, ResourceClaimRecord]]:
         for entry in pod.placement.device_claims:

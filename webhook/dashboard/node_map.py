@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 import msgspec
 
+from webhook.api.devices import DeviceKind
 from webhook.cluster.view import ClusterView
 from webhook.reports.report import NodeFigures
 
 # More groups than this, as under the hostname label, are a list and no longer a picture.
 MAX_GROUPS = 60
-GPU = "gpu"  # Devices of every vendor, added up.
+# The meter for each kind of unit, whatever its vendor. A DRA class has one of its own.
+_METERS = {DeviceKind.CARD: "gpu", DeviceKind.MIG_SLICE: "mig", DeviceKind.SHARE: "share"}
 
 
 class Meter(NamedTuple):
@@ -80,8 +82,12 @@ def _usage(node: NodeFigures) -> dict[str, Meter]:
         return Meter(*figures, unusable)
 
     usage = {resource: of(resource) for resource in ("cpu", "memory", "pods")}
-    if node.unusable:  # It has an entry for each kind of GPU on the node, even at zero.
-        usage[GPU] = _sum([of(device, count) for device, count in node.unusable.items()])
+    for each in node.devices:
+        if meter := _METERS.get(each.kind):
+            own = of(each.name, node.unusable[each.name])
+            usage[meter] = _sum([usage.get(meter, Meter()), own])
+        else:
+            usage[f"class:{each.name}"] = Meter(each.total, each.allocated)
     return usage
 
 

@@ -8,6 +8,8 @@ from typing import NamedTuple
 import msgspec
 
 from webhook.api.selectors import ZONE
+from webhook.capacity.inventory import DeviceCount
+from webhook.cluster.kinds import FOR_DEVICES
 from webhook.cluster.view import ClusterView
 from webhook.culling.summary import Summary
 from webhook.dashboard.node_map import Meter, NodeMap, draw, label_keys, usage_of
@@ -43,6 +45,7 @@ class SourceStatus(msgspec.Struct, rename="camel"):
 
 class PageContent(msgspec.Struct, rename="camel"):
     totals: dict[str, Meter]  # Of the nodes that are Ready.
+    devices: list[DeviceCount]  # Likewise.
     node_count: int
     not_ready: int
     pending_pods: int
@@ -81,7 +84,8 @@ class Overviews:
         status = SourceStatus(
             self._cluster_name,
             source.loading,
-            source.unseen,
+            # Where pods claim devices, the report's own warning names these.
+            [each for each in source.unseen if each not in FOR_DEVICES],
             source.failing,
             source.problem,
             source.stale_seconds,
@@ -96,6 +100,7 @@ class Overviews:
         cluster, report, workloads, pending, notebooks, findings = self._recent_survey()
         return PageContent(
             totals=usage_of([node for node in report.nodes if node.ready]),
+            devices=report.totals.healthy.devices,
             node_count=report.counts.all,
             not_ready=report.counts.not_ready,
             pending_pods=sum(each.pods for each in pending),

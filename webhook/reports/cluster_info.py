@@ -45,6 +45,7 @@ class ClusterInfos:
             "allocatable": _storable(totals.allocatable),
             "requested": _storable(totals.requested),
             "largestSlot": msgspec.to_builtins(totals.largest_slot),
+            "devices": msgspec.to_builtins(totals.devices),
             "nodes": msgspec.to_builtins(report.counts),
         }
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from webhook.api.devices import DeviceKind
 from webhook.api.duration import format_duration
 from webhook.api.quantity import describe_amount
 from webhook.api.requests import Amounts
@@ -21,6 +22,7 @@ from webhook.reports.workloads import RunningWorkload, Spread, Surveyed, even_sh
 from webhook.spread.deciding import decide_again
 from webhook.spread.decisions import Abstain, Reason
 
+_PARTS_OF_CARDS = (DeviceKind.MIG_SLICE, DeviceKind.SHARE)
 MAX_CASES = 10
 _PLAINEST = SpreadPolicy("~suggested", ZONE)  # By its name, it comes after any real one.
 IDLE_AFTER = 3600  # Anything shorter is a meeting or a lunch.
@@ -134,7 +136,8 @@ def _obstacle(view: ClusterView, surveyed: Surveyed, spread: Spread) -> str:
 
 
 def _unusable(view: ClusterView, nodes: Sequence[NodeFigures]) -> Opportunity | None:
-    working = [node for node in nodes if node.ready and not node.cordoned]
+    with_cards = (n for n in nodes if not any(d.kind in _PARTS_OF_CARDS for d in n.devices))
+    working = [node for node in with_cards if node.ready and not node.cordoned]
     stranding = [node for node in working if any(node.unusable.values())]
     if not stranding:
         return None

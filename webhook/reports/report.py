@@ -13,9 +13,10 @@ from webhook.api.devices import is_gpu
 from webhook.api.requests import Demand
 from webhook.api.selectors import EVERYTHING, Selector, parse_selector
 from webhook.capacity.held import held_by_policy
+from webhook.capacity.inventory import DeviceCount, Inventory
 from webhook.capacity.oversized import oversized
 from webhook.cluster.columns import Counts, Mask
-from webhook.cluster.kinds import Kind
+from webhook.cluster.kinds import FOR_DEVICES, Kind
 from webhook.cluster.node_record import NodeRecord
 from webhook.cluster.pod_identity import PodIdentity
 from webhook.cluster.pod_record import PodRecord
@@ -64,6 +65,7 @@ class NodeFigures(Figures, kw_only=True):
     tainted: bool
     schedulable: bool
     group: str | None = None
+    devices: list[DeviceCount] = []
 
 
 class Slot(_Part):
@@ -74,6 +76,7 @@ class Slot(_Part):
 class Totals(Figures, kw_only=True):
     nodes: int
     largest_slot: dict[str, Slot]  # The most that is free on one node.
+    devices: list[DeviceCount] = []
 
 
 class NodeCounts(_Part):
@@ -118,6 +121,7 @@ class Report(_Part):
 def build_report(view: ClusterView, scope: Scope = Scope(), *, each_node: bool = True) -> Report:  # noqa: B008 (immutable)
     held, warnings = held_by_policy(view), list(_warnings(view))
     sheet = _Sheet(view, scope)
+    warnings += sheet.inventory.warnings
     if scope.group_by and not any(scope.group_by in node.labels for node in sheet.records):
         warnings.append(f"no node has the label {scope.group_by[:100]}")
     everything = np.arange(len(sheet.records))
@@ -136,6 +140,8 @@ def build_report(view: ClusterView, scope: Scope = Scope(), *, each_node: bool =
 def _warnings(view: ClusterView) -> Iterator[str]:
     if Kind.CAPACITY_POLICIES in view.unseen:
         yield "no right to list capacitypolicies, so no policy is taken into account"
+    if refused := sorted(FOR_DEVICES.intersection(view.unseen) - {Kind.CLAIM_TEMPLATES}):
+        yield f"no right to list {', '.join(refused)}, so DRA devices are not counted"
     for name, error in view.capacity_policies.errors():
         yield f"CapacityPolicy {name} is ignored: {error}"
     for name, policy in sorted(view.capacity_policies.by_name.items()):
@@ -155,6 +161,7 @@ class _Sheet:
 
         ordered = sorted((node.name, row, node) for row in chosen if (node := records[row]))
         rows = np.array([row for _, row, _ in ordered], np.int64)
+        self._rows, self.inventory = rows, Inventory(view, usage)
         self.records: list[NodeRecord] = [node for _, _, node in ordered]
         self.ready = self._mask([node.ready is not False for node in self.records])
         self.cordoned = self._mask([node.cordoned for node in self.records])
@@ -189,8 +196,12 @@ class _Sheet:
 
     def node_figures(self) -> Iterator[NodeFigures]:
         states = (self.ready, self.cordoned, self.tainted, self.schedulable)
-        for node, table, ready, cordoned, tainted, schedulable in zip(
-            self.records, self.table, *(mask.tolist() for mask in states), strict=True
+        for node, row, table, ready, cordoned, tainted, schedulable in zip(
+            self.records,
+            self._rows.tolist(),
+            self.table,
+            *(mask.tolist() for mask in states),
+            strict=True,
         ):
             yield NodeFigures(
                 *self._figures(table.tolist()),
@@ -200,6 +211,7 @@ class _Sheet:
                 tainted=tainted,
                 schedulable=schedulable,
                 group=node.labels.get(self._group_by),
+                devices=self.inventory.by_row.get(row, []),
             )
 
     def groups(self) -> Iterator[GroupTotals]:
@@ -229,7 +241,8 @@ class _Sheet:
                 if (amount := int(self._free[index, column])) > 0:
                     largest[self.resources[column]] = Slot(amount, self.records[index].name)
         figures = self._figures(((high << 32) + low).tolist())
-        return Totals(*figures, nodes=len(among), largest_slot=largest)
+        devices = self.inventory.among(self._rows[among])
+        return Totals(*figures, nodes=len(among), largest_slot=largest, devices=devices)
 
     def _figures(self, table: list[list[int]]) -> list[Amounts]:
         """Resources past the basic ones are left out where there are none, and none are taken."""

@@ -8,7 +8,9 @@ from prometheus_client.registry import Collector
 
 from webhook.api.devices import is_gpu
 from webhook.capacity.held import held_by_policy
+from webhook.capacity.inventory import Inventory
 from webhook.cluster.live import LiveView
+from webhook.cluster.view import ClusterView
 
 
 class CapacityGauges(Collector):
@@ -21,6 +23,8 @@ class CapacityGauges(Collector):
             names, present, usage = list(nodes.names), nodes.present.copy(), nodes.usage.without()
             held, charges = len(held_by_policy(view)), len(view.bindings.charges)
             invalid = len(view.capacity_policies.errors())
+            has_devices = view.devices.pools or any(map(is_gpu, usage.allocatable))
+            fork = view.fork() if has_devices else None
 
         rows = np.flatnonzero(present)
         for resource, unit, per_unit in (("cpu", "cores", 1000), ("memory", "bytes", 1)):
@@ -35,7 +39,9 @@ class CapacityGauges(Collector):
             yield gauge
 
         gauge = GaugeMetricFamily(
-            "ballast_node_free_gpus", "GPUs that no pod has requested.", labels=["node", "resource"]
+            "ballast_node_free_gpus",
+            "Unrequested GPUs, be they cards, slices or shares.",
+            labels=["node", "resource"],
         )
         for resource in filter(is_gpu, usage.allocatable):
             free = usage.free(resource).tolist()
@@ -43,6 +49,7 @@ class CapacityGauges(Collector):
                 gauge.add_metric([names[row], resource], free[row])
         yield gauge
 
+        yield _devices(fork)
         yield GaugeMetricFamily(
             "ballast_pods_held_by_policy",
             "Pending pods that only a CapacityPolicy keeps off a node. No autoscaler sees them.",
@@ -54,3 +61,21 @@ class CapacityGauges(Collector):
         yield GaugeMetricFamily(
             "ballast_capacity_policies_invalid", "CapacityPolicies ignored for an error.", invalid
         )
+
+
+def _devices(fork: ClusterView | None) -> Metric:
+    gauge = GaugeMetricFamily(
+        "ballast_devices",
+        "Total, allocated and free devices. Those on the network have no node.",
+        labels=["node", "kind", "name", "state"],
+    )
+    if fork is None:
+        return gauge
+    nodes, inventory = fork.nodes, Inventory(fork, fork.nodes.usage)
+    places = {nodes.names[row]: counts for row, counts in inventory.by_row.items()}
+    places[""] = inventory.networked(np.flatnonzero(nodes.present))
+    for node, counts in places.items():
+        for each in counts:
+            for state in ("total", "allocated", "free"):
+                gauge.add_metric([node, each.kind, each.name, state], getattr(each, state))
+    return gauge

@@ -4,12 +4,16 @@ import csv
 import sys
 from collections.abc import Iterator
 
+from webhook.api.devices import DeviceKind
+from webhook.api.dra import CLASS_RESOURCE
 from webhook.api.quantity import describe_amount
+from webhook.capacity.inventory import DeviceCount
 from webhook.cli.output import print_table
 from webhook.reports.report import Figures, GroupTotals, NodeFigures, Report, Totals
 
 _FIGURES = Figures.__struct_fields__
 _HELD_NAMED = 5
+_UNITS = {DeviceKind.MIG_SLICE: " slices", DeviceKind.SHARE: " shares"}
 
 
 def print_report(report: Report, *, wide: bool) -> None:
@@ -31,6 +35,12 @@ def print_report(report: Report, *, wide: bool) -> None:
             ("nodes", "resource", *_FIGURES[:-1], "largest slot"),
             (row for name, part in parts.items() for row in _total_rows(name, part)),
         )
+        if totals.all.devices:
+            print()
+            print_table(
+                ("devices", "kind", "total", "allocated", "free"),
+                ([d.name, _kind(d), d.total, d.allocated, d.free] for d in totals.all.devices),
+            )
     if notes := list(_notes(report)):
         print("", *notes, sep="\n")
 
@@ -46,6 +56,12 @@ def print_csv(report: Report) -> None:
         for resource in node.allocatable:
             amounts = (getattr(node, figure).get(resource, 0) for figure in _FIGURES)
             writer.writerow([*about, resource, *amounts])
+        for each in _classes(node):
+            counts = {"allocatable": each.total, "requested": each.allocated}
+            counts |= {"free": each.free, "available": each.free}
+            writer.writerow(
+                [*about, CLASS_RESOURCE + each.name, *(counts.get(f, 0) for f in _FIGURES)]
+            )
     if storage := report.shared_storage:
         space = {"allocatable": storage.total, "requested": storage.used}
         space |= {"free": storage.free, "available": storage.free}
@@ -62,15 +78,22 @@ def _print_nodes(report: Report) -> None:
         if resource != "ephemeral-storage" or total.requested[resource]
     ]
 
-    def cells(figures: Figures) -> list[str]:
-        return [_use(figures, resource) for resource in resources]
+    def cells(figures: NodeFigures | Totals) -> list[str]:
+        devices = {(each.name, each.kind): each for each in figures.devices}
+        counts = (devices.get((each.name, each.kind)) for each in _classes(total))
+        return [
+            *(_use(figures, resource) for resource in resources),
+            *(_fraction(each.name, each.allocated, each.total) if each else "-" for each in counts),
+        ]
+
+    titles = [*resources, *(each.name for each in _classes(total))]
 
     if report.groups is None:
         rows = ([node.name, _status(node), *cells(node)] for node in report.nodes)
-        print_table(("node", "status", *resources), rows)
+        print_table(("node", "status", *titles), rows)
     else:
         print_table(
-            (report.group_by, "schedulable", *resources),
+            (report.group_by, "schedulable", *titles),
             ([_label(group), _open(group), *cells(group.totals.all)] for group in report.groups),
         )
 
@@ -98,12 +121,33 @@ def _open(group: GroupTotals) -> str:
     return f"{group.counts.schedulable}/{group.counts.all}"
 
 
-def _use(figures: Figures, resource: str) -> str:
-    allocatable, requested = figures.allocatable.get(resource), figures.requested.get(resource, 0)
+def _use(figures: NodeFigures | Totals, resource: str) -> str:
+    allocatable, requested = (
+        figures.allocatable.get(resource, 0),
+        figures.requested.get(resource, 0),
+    )
     if not (allocatable or requested):
         return "-"
-    used = f"{describe_amount(resource, requested)}/{describe_amount(resource, allocatable or 0)}"
-    return f"{used} ({100 * requested // allocatable}%)" if allocatable else used
+    kinds = {each.kind for each in figures.devices if each.name == resource}
+    unit = " mixed" if len(kinds) > 1 else _UNITS.get(next(iter(kinds), DeviceKind.CARD), "")
+    return _fraction(resource, requested, allocatable, unit)
+
+
+def _fraction(resource: str, part: int, whole: int, unit: str = "") -> str:
+    used = f"{describe_amount(resource, part)}/{describe_amount(resource, whole)}{unit}"
+    return f"{used} ({100 * part // whole}%)" if whole else used
+
+
+def _classes(figures: NodeFigures | Totals) -> list[DeviceCount]:
+    return [each for each in figures.devices if each.kind is DeviceKind.DEVICE_CLASS]
+
+
+def _kind(count: DeviceCount) -> str:
+    return (
+        f"{count.kind} (of {count.cards} card{'s' * (count.cards > 1)})"
+        if count.cards
+        else count.kind
+    )
 
 
 def _status(node: NodeFigures) -> str:

@@ -103,6 +103,8 @@ def _read(
 
     wanted = kinds_read(is_drain=is_drain, is_stock=is_stock)
     view = snapshot(connect(kubeconfig, context), [kind for kind in Kind if kind in wanted])
+    if is_stock:
+        view.placeholders.clear()
     gc.freeze()  # Spares each collection a walk through the whole cluster.
     return view
 

@@ -1,7 +1,8 @@
 // Numbers, amounts and times as people read them.
 
 export const ZONE = "topology.kubernetes.io/zone";
-export const RESOURCES = { cpu: "CPU", memory: "Memory", gpu: "GPUs", pods: "Pods" };
+export const RESOURCES = { cpu: "CPU", memory: "Memory", gpu: "GPUs", mig: "MIG slices", share: "GPU shares", pods: "Pods" };
+export const resourceName = (resource) => RESOURCES[resource] ?? resource.replace("class:", "");
 
 const BINARY_UNITS = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
 const oneDecimal = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });

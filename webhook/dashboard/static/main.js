@@ -1,6 +1,7 @@
 // Polls the server, keeps the reader's choices, and redraws the sections that have changed.
 
 import { readAddress, restoreScroll, writeAddress } from "./address.js";
+import { devices } from "./devices.js";
 import { update } from "./dom.js";
 import { findings } from "./findings.js";
 import { inspector, neighbour, nodes } from "./nodes.js";
@@ -34,7 +35,7 @@ function draw() {
   $("view").hidden = !view;
   if (!view) return;
   document.title = `Ballast · ${status.cluster}`;
-  for (const [id, section] of Object.entries({ totals, findings, workloads, pending, notebooks, inspector })) {
+  for (const [id, section] of Object.entries({ totals, findings, devices, workloads, pending, notebooks, inspector })) {
     update($(id), section(view, ui, status));
   }
   // Thousands of squares are worth not building twice.

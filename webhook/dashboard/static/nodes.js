@@ -1,11 +1,12 @@
 // The nodes by group: a card each in a small cluster, a square each in a large one.
 
 import { h } from "./dom.js";
-import { amount, count, number, percent, RESOURCES, ZONE } from "./format.js";
+import { amount, count, number, percent, resourceName, RESOURCES, ZONE } from "./format.js";
 import { badge, empty, gauge, heading, shares, table } from "./parts.js";
 
 const MAX_CARDS = 60;
 const MAX_PIPS = 16;
+const DEVICE_LABELS = { gpu: "GPU", mig: "MIG", share: "Share" };
 const HEALTH = {
   ready: { tone: "good", text: "Ready" },
   tainted: { tone: "plain", text: "Tainted", mark: "T" },
@@ -21,7 +22,7 @@ export function nodes(view, ui) {
   const all = everyNode(view);
   const isDense = all.length > MAX_CARDS;
   const keys = [...new Set([ZONE, ui.groupBy, ...view.labelKeys])].sort().map((key) => [key, key]);
-  const fills = Object.entries(RESOURCES).filter(([resource]) => resource !== "gpu" || view.totals.gpu);
+  const fills = Object.entries(RESOURCES).filter(([resource]) => !(resource in DEVICE_LABELS) || view.totals[resource]);
   const head = heading("Nodes", "Filled by what pods request.",
     isDense && choice("Fill by", "fill", fills, ui.fill),
     choice("Group by", "groupBy", keys, ui.groupBy));
@@ -59,12 +60,13 @@ function groupHeading({ value, usage, nodes: members }, groupBy) {
 function card(node, _, attributes) {
   const { tone, text } = HEALTH[node.health];
   const row = (label, picture, figure) => h("span.meter", null, h("span.muted", null, label), picture, h("span", null, figure));
-  const { cpu, memory, gpu } = node.usage;
+  const { cpu, memory, pods, ...devices } = node.usage;
   return h(`button.node.${node.health}`, attributes,
     h("span.name", null, node.name),
     row("CPU", gauge(cpu), percent(cpu[1], cpu[0])),
     row("Mem", gauge(memory), percent(memory[1], memory[0])),
-    gpu && row("GPU", gpu[0] > MAX_PIPS ? gauge(gpu) : pips(gpu), `${gpu[1]}/${gpu[0]}`),
+    Object.entries(devices).map(([kind, use]) =>
+      row(DEVICE_LABELS[kind] ?? h("abbr", { title: resourceName(kind) }, "DRA"), use[0] > MAX_PIPS ? gauge(use) : pips(use), `${use[1]}/${use[0]}`)),
     h("span.flags", null,
       node.health !== "ready" && badge(tone, text),
       unusableGpus(node) > 0 && badge("warn", `${count(unusableGpus(node), "GPU")} unusable`)));
@@ -101,7 +103,7 @@ export function inspector(view, ui) {
   const { tone, text } = HEALTH[node.health];
   const rows = Object.entries(node.usage).map(([resource, [allocatable, requested, headroom]]) => ({
     key: resource,
-    cells: [RESOURCES[resource], ...[allocatable, requested, allocatable - requested, headroom].map((each) => amount(resource, each))],
+    cells: [resourceName(resource), ...[allocatable, requested, allocatable - requested, headroom].map((each) => amount(resource, each))],
   }));
   return h("div.card", null,
     h("div.inspector-heading", null,

@@ -9,18 +9,16 @@ import numpy as np
 from msgspec.structs import replace
 
 from webhook.api.quantity import describe_amount
-from webhook.api.selectors import HOSTNAME, ZONE
+from webhook.api.selectors import HOSTNAME, INSTANCE_TYPE, ZONE
 from webhook.cluster.columns import Counts, Mask
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.reports.whatif.answer import NewNodes
 from webhook.reports.whatif.displacement import WorkloadKey, belongs_to_node
 from webhook.reports.whatif.outcomes import Outcome
-from webhook.scheduling import evaluate, node_selection
+from webhook.scheduling import devices, evaluate, node_selection
 
 Order = Mapping[str, int]  # How many to add, by the name of the node that they copy.
-
-_INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 
 
 def add_copy(fork: ClusterView, original: str, name: str) -> None:
@@ -31,6 +29,7 @@ def add_copy(fork: ClusterView, original: str, name: str) -> None:
     own = {key: name for key, value in node.labels.items() if key == HOSTNAME or value == original}
     fork.add_node(node._replace(name=name, labels={**node.labels, **own}))
     fork.storage.set_attach_limits(name, fork.storage.attach_limits.get(original))
+    fork.devices.copy_node(original, name)
     for pod in filter(belongs_to_node, nodes.pods[nodes.row_of[original]]):
         fork.add_pod(replace(pod, name=f"{pod.name}/{name}", uid=f"{pod.uid}/{name}", node=name))
 
@@ -89,7 +88,7 @@ def describe(view: ClusterView, order: Order) -> list[NewNodes]:
         node = view.nodes.get(name)
         assert node
         size = (describe_amount(each, node.allocatable.get(each, 0)) for each in ("cpu", "memory"))
-        shape = node.labels.get(_INSTANCE_TYPE) or "{} CPU, {}".format(*size)
+        shape = node.labels.get(INSTANCE_TYPE) or "{} CPU, {}".format(*size)
         described.append(
             NewNodes(count=count, like=name, shape=shape, zone=node.labels.get(ZONE, ""))
         )
@@ -111,10 +110,15 @@ class _Shapes:
     def best_for(self, pod: PodRecord, keys: frozenset[str]) -> dict[str, int]:
         """A node in each domain, and how many such pods it takes when it is empty."""
         evaluation, nodes = evaluate(self._view, pod.replacement()), self._view.nodes
-        if (key := (pod.placement.rules, pod.demand, evaluation.storage, keys)) in self._known:
+        claims = pod.placement.device_claims and (pod.namespace, pod.placement.device_claims)
+        if (
+            key := (pod.placement.rules, pod.demand, evaluation.storage, claims, keys)
+        ) in self._known:
             return self._known[key]
         requests = pod.demand.requests.items()
         slots: Counts = np.min([nodes.allocatable[name] // n for name, n in requests], axis=0)
+        if claims:
+            slots = np.minimum(slots, devices.slots_when_idle(self._view, evaluation.pod))
         rows = np.flatnonzero(evaluation.eligible() & self._usable & (slots > 0))
         # One that another workload asks for already, then one that stays, then the largest.
         rows = rows[np.lexsort((-slots[rows], self._leaving[rows], ~self._chosen[rows]))]

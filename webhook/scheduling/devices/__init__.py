@@ -1,5 +1,11 @@
 """Resource claims: which nodes have the devices that a pod asks for through DRA."""
 
-from webhook.scheduling.devices.claims import SHARED_CLAIM, DeviceVerdict, allocate, judge
+from webhook.scheduling.devices.claims import (
+    SHARED_CLAIM,
+    DeviceVerdict,
+    allocate,
+    judge,
+    slots_when_idle,
+)
 
-__all__ = ["SHARED_CLAIM", "DeviceVerdict", "allocate", "judge"]
+__all__ = ["SHARED_CLAIM", "DeviceVerdict", "allocate", "judge", "slots_when_idle"]

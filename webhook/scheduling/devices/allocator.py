@@ -39,12 +39,25 @@ class Stock:
             self._counters.update({(pool.key, key): n for key, n in pool.counters.items()})
             for name in table.taken(pool.key):
                 if device := pool.devices.get(name):
-                    self.take(device)
+                    self._take(device)
 
-    def is_free(self, device: Device) -> bool:
-        return device not in self._gone and self._has_counters_for(device)
+    def count(self, class_name: str) -> tuple[int, int, int]:
+        """A class's devices: in all, allocated, and free. This uses the stock up.
 
-    def take(self, device: Device) -> None:
+        Parts of a card that overlap count only as far as they can be had together, smallest first.
+        """
+        matching = (selected(self._table, pool, class_name) for pool in self._pools)
+        devices = [device for each in matching for device in each if self._is_near(device)]
+        left = [device for device in devices if device not in self._gone]
+        allocated, free, tainted = len(devices) - len(left), 0, 0
+        for device in sorted(left, key=lambda each: sum(need for _, need in each.consumes)):
+            if self._has_counters_for(device):
+                self._consume(device, +1)
+                is_usable = taints.admits(device.taints, ())
+                free, tainted = free + is_usable, tainted + (not is_usable)
+        return allocated + free + tainted, allocated, free
+
+    def _take(self, device: Device) -> None:
         self._gone.add(device)
         self._consume(device, +1)
 
@@ -114,7 +127,7 @@ class Stock:
                 continue
             picks.append(pick)
             if pick.is_exclusive:
-                self.take(pick.device)
+                self._take(pick.device)
             yield from self._choices(options[index + 1 :], count - 1, constraints, picks)
             picks.pop()
             if pick.is_exclusive:

@@ -8,6 +8,7 @@ import numpy as np
 from webhook.api.dra import DeviceClaim
 from webhook.api.objects import PodClaim
 from webhook.api.selectors import EVERYTHING, NodeTerm
+from webhook.cluster.columns import Counts
 from webhook.cluster.device_records import ResourceClaimRecord
 from webhook.cluster.devices import DeviceTable
 from webhook.cluster.kinds import FOR_DEVICES
@@ -18,7 +19,7 @@ from webhook.scheduling.devices import supply
 from webhook.scheduling.devices.allocator import MAX_DEVICES
 from webhook.scheduling.devices.supply import Claims
 from webhook.scheduling.devices.unknown import NotModelled
-from webhook.scheduling.verdicts import EACH_NODE, WHOLE_CLUSTER, Allowance
+from webhook.scheduling.verdicts import EACH_NODE, UNLIMITED, WHOLE_CLUSTER, Allowance
 
 NO_DEVICES = "no devices for its claims"
 SHARED_CLAIM = "shared resource claim"
@@ -80,6 +81,17 @@ def allocate(fork: ClusterView, pod: PodRecord) -> None:
                 reach=min(filter(None, reaches), key=lambda each: each is not here, default=None),
             )
         table.set_claim(pod.namespace, need.name, claim)
+
+
+def slots_when_idle(view: ClusterView, pod: PodRecord) -> Counts:
+    """How many such pods each node's devices would serve if none were allocated."""
+    fork = view.fork()
+    for namespace, claims in view.devices.claims.items():
+        for name, claim in claims.items():
+            fork.devices.set_claim(namespace, name, ResourceClaimRecord(claim.spec))
+    limits = [each.left for each in judge(fork, pod).allowances]
+    slots: Counts = np.min([np.full(view.nodes.size, UNLIMITED), *limits], axis=0)
+    return slots
 
 
 def devices_asked(
