@@ -8,13 +8,8 @@ import yaml
 from webhook.api.errors import InvalidInput
 from webhook.api.files import read_text
 from webhook.api.requests import demand_of
-from webhook.inputs.manifests import (
-    choose_workload,
-    documents_in,
-    read_documents,
-    read_workloads,
-    workload_of,
-)
+from webhook.inputs.manifests import documents_in, read_documents
+from webhook.inputs.workloads import choose_workload, read_workloads, workload_of
 
 WEB = """\
 apiVersion: apps/v1
@@ -170,16 +165,18 @@ def test_fields_that_are_not_read_may_be_anything():
 
 def test_a_chosen_workload_needs_a_skew_of_at_least_one(tmp_path):
     (tmp_path / "web.yaml").write_text(with_field(SPREAD % "maxSkew: 0"))
-    with pytest.raises(InvalidInput, match="web: topologySpreadConstraints: maxSkew must be"):
-        choose_workload(tmp_path / "web.yaml", None)
+    with pytest.raises(InvalidInput, match=r"web: .*Constraints\[0\].maxSkew must be"):
+        read_workloads([tmp_path / "web.yaml"])
 
 
 def test_namesakes_are_told_apart_by_namespace(tmp_path):
     file = tmp_path / "all.yaml"
     file.write_text(f"{WEB}---\n{WEB.replace('shop', 'blog')}")
-    assert choose_workload(file, "deployment/blog/web").namespace == "blog"
+    assert (
+        choose_workload(read_documents([file]), "file", "deployment/blog/web").namespace == "blog"
+    )
     with pytest.raises(InvalidInput, match="holds no db, only Deployment/shop/web, Deployment/bl"):
-        choose_workload(file, "db")
+        choose_workload(read_documents([file]), "file", "db")
 
 
 def test_missing_binary_and_oversized_files_are_refused(tmp_path):

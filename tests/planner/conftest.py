@@ -3,11 +3,12 @@ import json
 import msgspec
 import pytest
 
+from tests.support.planning import NO_RESERVE
 from webhook.planner.catalog import EXAMPLE, Catalog, read_catalog
 from webhook.planner.inputs import read_inputs
-from webhook.planner.planning import plan
-from webhook.planner.question import PlanOptions, ask, node_prices
-from webhook.planner.report import PlanReport, report_on
+from webhook.planner.question import PlanOptions
+from webhook.planner.report import PlanReport
+from webhook.reports.planning import answer
 
 
 @pytest.fixture
@@ -29,10 +30,16 @@ def planned(write):
     def planned(content, types=None, hpa_at_max=False, **options):
         catalog = Catalog(list(types), []) if types else read_catalog(EXAMPLE)
         inputs, options = read_inputs([write(content)], hpa_at_max), PlanOptions(**options)
-        question = ask(inputs, catalog, options)
-        answer = plan(question, seconds=200, gap=0.0)
-        report = report_on(question, answer, inputs, node_prices(inputs, catalog, options))
+        report = answer(inputs, catalog, options, seconds=200, gap=0.0).report
         # Through JSON, which has no place for a number of NumPy's.
         return msgspec.json.decode(msgspec.json.encode(report), type=PlanReport)
 
     return planned
+
+
+@pytest.fixture
+def on(planned):
+    """Plan on these types, with nothing reserved."""
+    return lambda types, *manifests, **options: planned(
+        manifests, types, **{"reserves": NO_RESERVE, **options}
+    )

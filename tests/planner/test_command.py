@@ -9,7 +9,7 @@ import yaml
 
 from tests.support.cluster import by_zone
 from tests.support.commands import run_ballast
-from tests.support.planning import app, machine
+from tests.support.planning import app, machine, resource
 from tests.support.waiting import eventually
 from webhook.api.annotations import PIN
 from webhook.api.selectors import ZONE
@@ -38,12 +38,11 @@ def test_json_has_the_cost_the_bound_and_the_nodes():
 @pytest.mark.parametrize(("form", "parse"), [("json", json.loads), ("yaml", yaml.safe_load)])
 def test_a_name_with_an_accent_survives_an_ascii_locale(write, form, parse):
     catalog = write(format_catalog([machine("café 🙂", 1, 4)]), "types.csv")
-    unknown = {"apiVersion": "example.com/v1", "kind": "Farm", "spec": {"replicas": 2}}
-    file = write([app("web", 1), unknown], "été.json")
+    file = write([app("web", 1), {"an": "object of no kind"}], "été.json")
     ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     plan = parse(run_ballast("plan", file, "--catalog", catalog, "-o", form, **ascii_only).stdout)
     assert fleet(plan["nodes"]) == {"café 🙂": 1}
-    assert "été.json" in plan["notModelled"][0]
+    assert "été.json" in plan["leftOut"][0]["name"]
 
 
 def test_a_first_plan_needs_no_catalogue():
@@ -78,16 +77,21 @@ def test_without_the_solver_one_line_names_the_extra():
 
 
 def test_a_live_cluster_is_planned_beside_what_it_costs_today(cluster, write):
+    registered = {"karpenter.sh/registered": "true"}
     for zone in "ab":
-        cluster.add_zone(zone, 2, cpu=8, labels={INSTANCE_TYPE: "large"})
+        cluster.add_zone(zone, 2, cpu=8, labels={INSTANCE_TYPE: "large", **registered})
     # Pinned to one zone by Ballast, which is no wish of their author.
     pin = {"annotations": {PIN: json.dumps({"nodeSelector": {ZONE: "a"}})}}
     cluster.deploy("pinned", replicas=2, cpu=1, nodeSelector={ZONE: "a"}, **pin)
     cluster.deploy("web", replicas=2, cpu=1, spread=by_zone())
-    logs = app("logs", 1, "DaemonSet", cluster.namespace, cpu="500m")
-    del logs["spec"]["replicas"]
+    logs = app("logs", 1, "DaemonSet", cluster.namespace, nodeSelector=registered)
+    del logs["spec"]["replicas"], logs["spec"]["template"]["spec"]["containers"][0]["resources"]
     cluster.create(logs)
     eventually(lambda: len(cluster.pods("app=logs")), 4)
+    # It came after the DaemonSet's pods, but the pod on a new node would get its default.
+    cluster.create(
+        resource("LimitRange", limits=[{"type": "Container", "defaultRequest": {"cpu": "500m"}}])
+    )
     target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}
     cluster.create(
         {
@@ -104,6 +108,7 @@ def test_a_live_cluster_is_planned_beside_what_it_costs_today(cluster, write):
     assert (plan["pods"], plan["nodes"][0]["zones"]) == (4, {"a": 1, "b": 1})
     assert (plan["hourlyCost"], plan["current"]["hourlyCost"]) == (2, 16)
     assert plan["resources"]["cpu"]["daemonSets"] == 1000
+    assert plan["saving"]["hourlyCost"] == 8
     # A file replaces the running workload, and the cluster's autoscaler still applies to it.
     larger = write(app("web", 1, namespace=cluster.namespace, cpu=2))
     plan = plan_json(larger, "--cluster", *flags, "--hpa", "max")

@@ -4,7 +4,7 @@ from fractions import Fraction
 import pytest
 
 from tests.support.cluster import by_hostname, by_zone
-from tests.support.planning import NO_RESERVE, app, avoiding, fleet_of, machine
+from tests.support.planning import app, avoiding, fleet_of, machine
 from webhook.api.errors import InvalidInput
 from webhook.api.selectors import ZONE
 from webhook.planner.allocatable import Reserves
@@ -14,14 +14,6 @@ from webhook.sandbox.objects import pod, spread_by
 SMALL, LARGE = machine("small", 1.0, 2), machine("large", 3.0, 8)
 GPU = machine("gpu", 9.0, 8, gpus=2, gpu_manufacturer="NVIDIA")
 ARM = machine("arm", 0.5, 2, arch="arm64")
-
-
-@pytest.fixture
-def on(planned):
-    """Plan on these types, with nothing reserved."""
-    return lambda types, *manifests, **options: planned(
-        manifests, types, **{"reserves": NO_RESERVE, **options}
-    )
 
 
 def pods_by_zone(report, name):
@@ -227,11 +219,9 @@ def test_what_is_not_modelled_is_named(on):
         app("disk", 1, requests={"ephemeral-storage": "1Gi", "example.com/fpga": 1}),
         app("boxed", 1, runtimeClassName="kata"),
         app("shy", 1, "DaemonSet", affinity=avoiding("soft")),
-        {"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout", "spec": {"replicas": 3}},
         ignored_resources=["example.com/fpga"],
     )
     assert [line.partition(": ")[0] for line in report.not_modelled] == [
-        "any pods of a Rollout",
         "RuntimeClass kata, which is in no file",
         "requests for ephemeral-storage, without --root-volume",
         "requests for example.com/fpga",
@@ -252,13 +242,13 @@ IMPOSSIBLE = {
     "default/web fits no instance type: it needs cpu 9, .* is 8, on large": {"cpu": 9},
     "it needs nvidia.com/gpu 1, which no candidate has": {"limits": {"nvidia.com/gpu": 1}},
     "it needs memory .*Ei": {"memory": "9e99"},
-    "no candidate has the labels kubernetes.io/os=windows": {
-        "nodeSelector": {"kubernetes.io/os": "windows"}
+    "no candidate has the labels kubernetes.io/arch=s390x": {
+        "nodeSelector": {"kubernetes.io/arch": "s390x"}
     },
     "has 4 pods, but its zone rules allow only 3": {"affinity": avoiding("web", key=ZONE)},
     "its zone rules allow only 3 in 3 zones": {"spread": by_zone(minDomains=4)},
     "name 11 zones, and the limit is 10": {"affinity": in_zones("abcdefghijk")},
-    "default/web: maxSkew is 0": {"spread": by_zone(maxSkew=0)},
+    "web: .*maxSkew must be at least 1": {"spread": by_zone(maxSkew=0)},
 }
 
 

@@ -1,6 +1,5 @@
 """`ballast capacity` and `ballast fit`, run as a user runs them, with no Ballast server."""
 
-import contextlib
 import csv
 import json
 from pathlib import Path
@@ -10,12 +9,8 @@ import yaml
 
 from tests.support.cluster import by_zone
 from tests.support.commands import run_ballast
-from tests.support.extender import GPU, record
+from tests.support.extender import GPU
 from tests.support.waiting import eventually
-from webhook.inputs.manifests import Document, workload_of
-from webhook.kube.client import Forbidden
-from webhook.kube.resources import PODS
-from webhook.reports.from_manifest import pod_from_manifest
 from webhook.sandbox import objects
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "capacity"
@@ -115,39 +110,6 @@ def test_explain_counts_a_manifests_pods_by_the_labels_that_its_controller_adds(
     )
     answer = output_of("explain", manifest, "-o", "json", kubeconfig=cluster.kubeconfig)
     assert [rule["topologyKey"] for rule in json.loads(answer)["rules"]] == [objects.ZONE]
-
-
-def test_a_manifest_gets_what_the_api_server_would_give_its_pod(cluster):
-    def create(group, kind, **fields):
-        cluster.create({"apiVersion": group, "kind": kind, "metadata": {"name": "it"}, **fields})
-
-    create("scheduling.k8s.io/v1", "PriorityClass", value=77)
-    create("node.k8s.io/v1", "RuntimeClass", handler="kata", overhead={"podFixed": {"cpu": "250m"}})
-    defaults = {
-        "type": "Container",
-        "default": {"cpu": 2, "memory": "1Gi"},
-        "defaultRequest": {"cpu": 1},
-    }
-    create("v1", "LimitRange", spec={"limits": [defaults]})
-    manifest = objects.pod(cluster.namespace, "web", priorityClassName="it", runtimeClassName="it")
-    manifest["spec"]["containers"] = [
-        {"name": "bare", "image": "pause"},
-        {"name": "limited", "image": "pause", "resources": {"limits": {"cpu": 3}}},
-    ]
-
-    def essentials(pod):
-        tolerated = {(each.key, each.effect) for each in pod.placement.rules.tolerations}
-        return pod.demand.requests, pod.demand.limits, pod.placement.priority, tolerated
-
-    def as_admitted():
-        with contextlib.suppress(Forbidden):  # Until admission's own caches have the classes.
-            return essentials(record(cluster.client.create(PODS, manifest, dry_run=True)))
-
-    pod, unknowns = pod_from_manifest(
-        cluster.client, workload_of(Document("-", manifest)), "default"
-    )
-    assert (pod.demand.requests["cpu"], pod.placement.priority, unknowns) == (4250, 77, [])
-    eventually(as_admitted, essentials(pod))
 
 
 @pytest.mark.parametrize(

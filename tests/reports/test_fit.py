@@ -5,12 +5,14 @@ import pytest
 from tests.support.builders import replica
 from tests.support.cluster import by_hostname, by_zone
 from tests.support.extender import GPU, Scheduling, owned_by, pod, record
+from tests.support.planning import app, resource
+from webhook.admission import Surroundings
 from webhook.api.selectors import HOSTNAME, ZONE
-from webhook.cluster.pod_record import record_of
-from webhook.inputs.manifests import Document, workload_of
+from webhook.inputs.manifests import Document
+from webhook.inputs.workloads import workload_of
 from webhook.reports.explain import explain
 from webhook.reports.fit import fit
-from webhook.reports.revision import as_its_controller_labels_it
+from webhook.reports.from_manifest import pod_from_manifest
 from webhook.sandbox import objects
 
 
@@ -18,8 +20,8 @@ def fit_of(world, **details):
     return fit(world.view, record(pod(**details)))
 
 
-def apart(key, app="web", **fields):
-    term = {"topologyKey": key, "labelSelector": {"matchLabels": {"app": app}}, **fields}
+def apart(key, name="web", **fields):
+    term = {"topologyKey": key, "labelSelector": {"matchLabels": {"app": name}}, **fields}
     return {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
 
 
@@ -89,8 +91,51 @@ def test_a_constraint_may_select_by_labels_that_the_controller_adds(kind, name, 
     world.place(replica("web", cpu=0), a=3)
     manifest = objects.deployment("default", name, 1, cpu=4, spread=by_zone(**selects))
     written = workload_of(Document("-", manifest | {"kind": kind}))
-    workload = as_its_controller_labels_it(world.view, written, "default")
-    assert fit(world.view, record_of(workload.pod)).fits == expected
+    admitted = pod_from_manifest(world.view, written, Surroundings())
+    assert fit(world.view, admitted.record).fits == expected
+
+
+def fit_of_files(world, manifest, *others):
+    around = Surroundings(Document("-", each) for each in others)
+    admitted = pod_from_manifest(world.view, workload_of(Document("-", manifest)), around)
+    return fit(world.view, admitted.record, admitted.refusals)
+
+
+def test_a_daemonset_has_room_only_where_it_does_not_run_yet():
+    world = Scheduling(a=1, b=1, c=1)
+    world.place(replica("logs", kind="DaemonSet"), a=1, b=1)
+    answer = fit_of_files(world, app("logs", 1, "DaemonSet"))
+    assert (answer.fits, answer.ruled_out) == (1, {"one pod a node": 2})
+
+
+def test_a_count_that_was_cut_short_is_a_lower_bound(monkeypatch):
+    monkeypatch.setattr("webhook.scheduling.filling.MAX_ONE_BY_ONE", 50)
+    answer = fit_of(Scheduling(a=1, b=1), spread=[by_zone(), by_hostname()])
+    assert (answer.fits, answer.at_least, answer.runs_out_first) == (50, True, None)
+
+
+def test_a_quota_or_a_refusal_sets_the_count_and_the_nodes_room_stands_beside_it():
+    web = app("web", 1, cpu=4)
+    answer = fit_of_files(Scheduling(a=2), web, resource("ResourceQuota", "team", hard={"cpu": 13}))
+    assert (answer.fits, answer.room, answer.runs_out_first) == (3, 8, "ResourceQuota team")
+    answer = fit_of_files(Scheduling(a=2), web, resource("ResourceQuota", hard={"limits.cpu": 99}))
+    assert (answer.fits, answer.room) == (0, 8)
+    assert answer.refused == ["ResourceQuota it needs every container to state limits.cpu"]
+
+
+@pytest.mark.parametrize(
+    ("spec", "fits"),
+    [
+        ({}, 12 + 8 + 4),
+        ({"whenUnsatisfiable": "DoNotSchedule"}, 5 + 5 + 4),
+        ({"whenUnsatisfiable": "DoNotSchedule", "mode": "Audit"}, 12 + 8 + 4),
+        ({"whenUnsatisfiable": "DoNotSchedule", "domains": [{"name": "a"}, {"name": "b"}]}, 9 + 8),
+    ],
+)
+def test_a_spread_policy_in_the_file_holds_pods_back_if_it_makes_them_wait(spec, fits):
+    policy = resource("kubeballast.io/SpreadPolicy", topologyKey=ZONE, **spec)
+    answer = fit_of_files(Scheduling(a=3, b=2, c=1), app("web", 9, cpu=4), policy)
+    assert (answer.fits, "SpreadPolicy it" in answer.limited_by) == (fits, fits < 24)
 
 
 def test_a_daemonset_gets_one_pod_a_node_whatever_the_policy():
@@ -139,7 +184,6 @@ def test_a_host_port_allows_one_pod_a_node():
 
 def test_what_is_not_modelled_is_named():
     world = Scheduling(a=1)
-    world.add_policy("zones")
     answer = fit_of(
         world,
         resourceClaims=[{"name": "gpu"}],
@@ -150,7 +194,6 @@ def test_what_is_not_modelled_is_named():
         "resource claims",
         "volume claims not yet bound",
         "the rules of the scheduler volcano",
-        "SpreadPolicy zones",
     ]
 
 

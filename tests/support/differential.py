@@ -14,16 +14,17 @@ from tests.support.builders import patched, review_of
 from tests.support.random_cases import NEIGHBOURS, Case
 from tests.support.waiting import eventually
 from tests.support.workload import unschedulable
+from webhook.admission import Surroundings, admit
 from webhook.api.selectors import parse_selector
 from webhook.api.settings import Settings
 from webhook.api.spread_policy import SpreadPolicy
 from webhook.cluster.live import LiveView
 from webhook.cluster.sync import snapshot
-from webhook.inputs.manifests import Document, workload_of
+from webhook.inputs.manifests import Document
+from webhook.inputs.workloads import workload_of
 from webhook.kube import resources
 from webhook.kube.resources import NODES, PODS, Resource
 from webhook.reports.fit import fit
-from webhook.reports.from_manifest import pod_from_manifest
 from webhook.sandbox import objects
 from webhook.scheduling import evaluate
 from webhook.server.mutate import Mutator
@@ -130,7 +131,7 @@ def _try_pins(client, namespace, outcomes, results):
         pod = case.copy("pinned")
         owned = pod | {"metadata": pod["metadata"] | {"ownerReferences": [_OWNER]}}
         owned["spec"] = client.create(PODS, pod, dry_run=True)["spec"] | _label_keys_unmerged(pod)
-        decision = decide(view, _record(client, namespace, owned))
+        decision = decide(view, _record(namespace, owned))
         stats = decision.stats
         # A pin that asks an autoscaler for room is not meant to be bound yet.
         if decision.labels and stats and (stats.fits & stats.within_skew).any():
@@ -169,14 +170,14 @@ def _preferring(pod, node):
     return pod | {"spec": spec}
 
 
-def _record(client, namespace, pod):
-    return pod_from_manifest(client, workload_of(Document("probe", pod)), namespace)[0]
+def _record(namespace, pod):
+    return admit(workload_of(Document("probe", pod).in_namespace(namespace)), Surroundings()).record
 
 
 def _try_counts(client, namespace, outcomes, results):
     view, answers = snapshot(client), {}
     for case in results:
-        pod = _record(client, namespace, case.probe)
+        pod = _record(namespace, case.probe)
         passing = evaluate(view, pod).passing()
         answers[case] = fit(view, pod), {node.name for row, node in view.nodes if passing[row]}
 

@@ -29,3 +29,14 @@ def avoiding(*apps, key=objects.HOSTNAME, **fields):
 
 def fleet_of(report):
     return {group.instance_type: group.count for group in report.nodes}
+
+
+def resource(kind, name="it", **spec):
+    """`kind` is written as group/Kind."""
+    group, _, kind = kind.rpartition("/")
+    version = f"{group}/v1" if group else "v1"
+    return {"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec}
+
+
+def left_out(report):
+    return {each.name: each.reason for each in report.left_out}

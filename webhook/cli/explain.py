@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from webhook.api.errors import BallastError
-from webhook.cli.options import Context, Kubeconfig, Namespace
+from webhook.cli.options import Context, Kubeconfig, Namespace, ServerSide
 from webhook.cli.output import Format, Output, print_data, print_table
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ _MAX_ROWS = 30
 def command(
     pod: Annotated[
         str | None,
-        typer.Argument(metavar="POD", help="A pod's name, or a manifest as for --filename."),
+        typer.Argument(metavar="POD", help="A pod's name, KIND/NAME, or a manifest."),
     ] = None,
     filename: Annotated[
         Path | None,
@@ -32,43 +32,48 @@ def command(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     namespace: Namespace = None,
+    server_side: ServerSide = False,
     output: Output = Format.TABLE,
 ) -> None:
     """Show each domain's count, why it is or is not viable, the choice, and each node's room.
 
     The choice is made afresh from the cluster as it is now. It only reads the cluster.
 
-    Example: ballast explain web-5d9c7b6f4-x2x7q -n shop
+    Example: ballast explain deployment/web -n shop
     """
     if (pod is None) == (filename is None):
         raise typer.BadParameter("give either a pod's name or a manifest", param_hint="POD")
-    if pod and (pod == "-" or pod.endswith((".yaml", ".yml", ".json")) or Path(pod).is_file()):
-        filename = Path(pod)
 
+    from webhook.cli.subject import is_file, load, reference_in
     from webhook.cluster.sync import snapshot
-    from webhook.inputs.manifests import choose_workload
     from webhook.kube.client import connect
+    from webhook.kube.resources import PODS
     from webhook.reports.explain import explain
-    from webhook.reports.from_manifest import pod_from_manifest
-    from webhook.reports.revision import as_its_controller_labels_it
 
-    chosen = choose_workload(filename, workload) if filename else None
-    client = connect(kubeconfig, context)
-    namespace = namespace or client.namespace
-    cluster = snapshot(client)
-    unknowns = [f"{each}, for want of the right to list them" for each in cluster.unseen]
-    if chosen:
-        chosen = as_its_controller_labels_it(cluster, chosen, namespace)
-        record, more = pod_from_manifest(client, chosen, namespace)
-        unknowns += more
-    elif found := cluster.pods.get(namespace, str(pod).rpartition("/")[2]):
-        record = found
-    else:
-        raise BallastError(
-            f"no unfinished pod {pod} in namespace {namespace}; check the name and -n"
+    reference = reference_in(pod) if pod else None
+    source = filename or (Path(pod) if pod and is_file(pod) else None)
+    if reference and reference.resource is PODS:
+        pod, reference = reference.name, None
+    if subject := source or reference:
+        view, chosen, admitted = load(
+            subject, workload, kubeconfig, context, namespace, server_side
         )
-    answer = explain(cluster, record)
-    answer.not_modelled += unknowns
+        if chosen.kind == "Pod":  # One that runs already is not in its own way.
+            view.remove_pod(chosen.namespace, chosen.name)
+        answer = explain(view, admitted.record)
+        answer.refused, unknowns = admitted.refusals, admitted.unknowns
+    elif "/" in str(pod):
+        raise BallastError(f"{pod} is neither a file nor a workload such as deployment/web")
+    else:
+        client = connect(kubeconfig, context)
+        view, namespace = snapshot(client), namespace or client.namespace
+        if (found := view.pods.get(namespace, str(pod))) is None:
+            raise BallastError(
+                f"no unfinished pod {pod} in namespace {namespace}; check the name and -n"
+            )
+        answer, unknowns = explain(view, found), []
+    unseen = (f"{each}, for want of the right to list them" for each in view.unseen)
+    answer.not_modelled = list(dict.fromkeys([*answer.not_modelled, *unseen, *unknowns]))
     if output is Format.TABLE:
         _print(answer)
     else:
@@ -81,6 +86,7 @@ def _print(answer: "Explanation") -> None:
 
     for title, text in (
         ("Pod", answer.pod),
+        ("Refused", "; ".join(answer.refused)),
         ("Node", answer.node),
         ("Pinned to", labels(answer.pinned_to)),
         ("Scheduler", answer.scheduler_says),

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from webhook.api.quantity import describe_amount
-from webhook.cli.options import Context, Kubeconfig
+from webhook.cli.options import Context, Kubeconfig, ServerSide
 from webhook.cli.output import Format, Output, print_data, print_table
 
 if TYPE_CHECKING:
-    from webhook.inputs.manifests import Workload
+    from webhook.inputs.workloads import Workload
     from webhook.reports.fit import Fit
 
 _MAX_ROWS = 20
@@ -19,7 +19,7 @@ _MAX_ROWS = 20
 
 def command(
     file: Annotated[
-        Path, typer.Argument(metavar="FILE", help="A Pod or a workload; - for standard input.")
+        Path, typer.Argument(metavar="FILE", help="A manifest, - for standard input, or KIND/NAME.")
     ],
     kubeconfig: Kubeconfig = None,
     context: Context = None,
@@ -36,6 +36,7 @@ def command(
         str | None,
         typer.Option(metavar="[KIND/]NAME", help="Which one, if the file holds several."),
     ] = None,
+    server_side: ServerSide = False,
     output: Output = Format.TABLE,
 ) -> None:
     """Count how many more of a pod fit, where, and what runs out first.
@@ -46,21 +47,14 @@ def command(
     """
     import msgspec
 
-    from webhook.cluster.sync import snapshot
-    from webhook.inputs.manifests import choose_workload
-    from webhook.kube.client import connect
+    from webhook.cli.subject import load, reference_in
     from webhook.reports.fit import fit
-    from webhook.reports.from_manifest import pod_from_manifest
-    from webhook.reports.revision import as_its_controller_labels_it
 
-    chosen = choose_workload(file, workload)
-    client = connect(kubeconfig, context)
-    cluster, namespace = snapshot(client), namespace or client.namespace
-    chosen = as_its_controller_labels_it(cluster, chosen, namespace)
-    pod, unknowns = pod_from_manifest(client, chosen, namespace)
-    answer = fit(cluster, pod)
-    answer.not_modelled += unknowns
-    subject = str(chosen._replace(namespace=pod.namespace))
+    source = reference_in(str(file)) or file
+    view, chosen, admitted = load(source, workload, kubeconfig, context, namespace, server_side)
+    pod, subject = admitted.record, str(chosen)
+    answer = fit(view, pod, admitted.refusals)
+    answer.not_modelled = list(dict.fromkeys([*answer.not_modelled, *admitted.unknowns]))
     if output is Format.TABLE:
         _print(subject, chosen, pod.demand.requests, answer)
     else:
@@ -70,11 +64,16 @@ def command(
 
 def _print(subject: str, workload: "Workload", requests: Mapping[str, int], answer: "Fit") -> None:
     count = "1 more pod of {} fits" if answer.fits == 1 else f"{answer.fits} more pods of {{}} fit"
-    wanted = f"; its manifest asks for {workload.replicas}" if workload.replicas != 1 else ""
-    print(f"{count.format(subject)}{wanted}.")
+    asks = workload.replicas != 1
+    print(f"{'At least ' * answer.at_least}{count.format(subject)}", end="")
+    print(f"; its manifest asks for {workload.replicas}." if asks else ".")
+    for refusal in answer.refused:
+        print(f"The API server would refuse it: {refusal}.")
+    if answer.room is not None:
+        print(f"The nodes have room for {answer.room}.")
     asked = [f"{name} {describe_amount(name, n)}" for name, n in requests.items() if name != "pods"]
     print(f"Each requests {', '.join(sorted(asked)) or 'nothing'}.")
-    if not (answer.limited_by or answer.ruled_out):
+    if not (answer.limited_by or answer.ruled_out or answer.at_least):
         print("The cluster has no nodes.")
     for title, reasons in (("Runs out", answer.limited_by), ("Ruled out", answer.ruled_out)):
         if reasons:
@@ -84,7 +83,7 @@ def _print(subject: str, workload: "Workload", requests: Mapping[str, int], answ
         print(f"Not modelled: {unknown}.")
     if answer.nodes:
         print()
-        rows = ((each.name, each.fits, each.limited_by) for each in answer.nodes[:_MAX_ROWS])
+        rows = ((each.name, each.fits, each.limited_by or "-") for each in answer.nodes[:_MAX_ROWS])
         print_table(("node", "fits", "limited by"), rows)
     if len(answer.nodes) > _MAX_ROWS:
         print(f"and {len(answer.nodes) - _MAX_ROWS} more nodes, which -o json lists")

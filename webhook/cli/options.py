@@ -55,3 +55,9 @@ StateFile = Annotated[
         help="Holds a hub's clocks. Without it: a ConfigMap, or with no cluster ~/.local/state.",
     ),
 ]
+ServerSide = Annotated[
+    bool,
+    typer.Option(
+        "--server-side", help="Create each manifest's pod in a dry run, to see what webhooks do."
+    ),
+]

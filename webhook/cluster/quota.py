@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from webhook.api.objects import Fields, Object, ResourceList
+from webhook.api.objects import Fields, Object, PodSpec, ResourceList, Resources
 from webhook.api.quantity import parse_amount
 from webhook.api.selectors import Requirement, Selector
 from webhook.cluster.pod_record import PodRecord
@@ -48,6 +48,22 @@ class Quota(NamedTuple):
             if (charge := (pod.demand.limits if on_limits else pod.demand.requests).get(resource))
         )
         return min(rooms, default=None)
+
+    def unstated_by(self, pod: PodRecord, spec: PodSpec) -> list[str]:
+        """A quota on CPU or memory refuses a pod if any container leaves that amount out."""
+        if spec.resources or not self.scopes.matches(_scopes_of(pod)):
+            return []
+        containers = (*(spec.containers or ()), *(spec.init_containers or ()))
+        stated = [each.resources or Resources() for each in containers]
+        return [
+            f"{'limits' if on_limits else 'requests'}.{resource}"
+            for resource, on_limits, _ in self.left
+            if resource in ("cpu", "memory")
+            and any(
+                resource not in (each.limits or {}) | ({} if on_limits else each.requests or {})
+                for each in stated
+            )
+        ]
 
 
 def quota_of(quota: ResourceQuota) -> Quota:

@@ -1,41 +1,19 @@
 """The one reader of Kubernetes manifests: files, folders and standard input, as YAML or JSON."""
 
-import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, TypeVar
-
-import msgspec
-from msgspec.structs import replace
+from typing import Any, NamedTuple, TypeVar
 
 from webhook.api.documents import MAX_DEPTH, parse_documents
 from webhook.api.errors import InvalidInput
 from webhook.api.files import STDIN, read_text, source_name
-from webhook.api.objects import Fields, Object, Pod
-from webhook.api.requests import demand_of
-from webhook.api.selectors import Labels
+from webhook.api.objects import Metadata
 from webhook.inputs import lenient
-from webhook.inputs.mistakes import bad_values, is_slip, stray_fields
+from webhook.inputs.mistakes import stray_fields
 
 T = TypeVar("T")
 
 _SUFFIXES = (".yaml", ".yml", ".json")
-
-# The path from an object of each kind to the spec that holds its count and its template.
-_CONTROLLERS = {
-    "Deployment": ("spec",),
-    "StatefulSet": ("spec",),
-    "ReplicaSet": ("spec",),
-    "ReplicationController": ("spec",),
-    "DaemonSet": ("spec",),
-    "Job": ("spec",),
-    "CronJob": ("spec", "jobTemplate", "spec"),
-}
-WORKLOAD_KINDS = ("Pod", *_CONTROLLERS)
-# Custom resources reuse these names: Volcano has a Job of another shape.
-_BUILT_IN_GROUPS = ("", "apps", "batch", "extensions")
-
-_Count = Annotated[int, msgspec.Meta(ge=0, le=2**31 - 1)]
 
 
 class Document(NamedTuple):
@@ -49,19 +27,46 @@ class Document(NamedTuple):
         kind = self.body.get("kind")
         return kind if isinstance(kind, str) else ""
 
+    @property
+    def api_version(self) -> str:
+        return str(self.body.get("apiVersion") or "")
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    @property
+    def metadata(self) -> Metadata:
+        return self.read(Metadata, "metadata")
+
+    @property
+    def namespace(self) -> str:
+        return self.metadata.namespace or "default"
+
+    def in_namespace(self, namespace: str) -> "Document":
+        """As `kubectl apply -n` would send it, except that the object's own namespace wins."""
+        metadata = self.body.get("metadata") or {}
+        if not isinstance(metadata, dict) or metadata.get("namespace"):
+            return self
+        return self._replace(body=self.body | {"metadata": metadata | {"namespace": namespace}})
+
     def read(self, into: type[T], *path: str) -> T:
         """Decode the object, or its field at `path`. An absent field reads as an empty one."""
         value = self._at(path)
-        try:
-            return lenient.convert(value, into, ".".join(path))
-        except InvalidInput as error:
-            raise self.error(str(error)) from None
+        return self.explaining(lambda: lenient.convert(value, into, ".".join(path)))
 
     def read_strictly(self, into: type[T], *path: str) -> T:
         """The same, but a field that is misspelt or at the wrong depth is an error too."""
         if stray := next(stray_fields(self._at(path), into, ".".join(path)), None):
             raise self.error(stray)
         return self.read(into, *path)
+
+    def explaining(self, read: Callable[..., T], *arguments: Any) -> T:
+        """Call `read`, and name this object in its error."""
+        try:
+            return read(*arguments)
+        except InvalidInput as error:
+            raise self.error(str(error)) from None
 
     def _at(self, path: tuple[str, ...]) -> Any:
         value: Any = self.body
@@ -79,70 +84,10 @@ class Document(NamedTuple):
         return InvalidInput(": ".join(filter(None, (self.source, subject, problem))))
 
 
-class Workload(NamedTuple):
-    """A Pod, or an object that makes pods."""
-
-    source: str
-    kind: str
-    name: str
-    namespace: str  # "default" where the manifest gives none.
-    replicas: int  # The pods that run at once; for a DaemonSet, on each node.
-    pod: Pod  # The template, with the workload's namespace filled in.
-    document: Document
-
-    def __str__(self) -> str:
-        return f"{self.kind} {self.namespace}/{self.name}"
-
-    @property
-    def spec_path(self) -> tuple[str, ...]:
-        """Where the pod's spec is in the document."""
-        return ("spec",) if self.kind == "Pod" else (*_CONTROLLERS[self.kind], "template", "spec")
-
-    @property
-    def has_claim_templates(self) -> bool:
-        return bool(self.document.body["spec"].get("volumeClaimTemplates"))
-
-
-class _ControllerSpec(Fields, frozen=True):
-    replicas: _Count = 1
-    parallelism: _Count = 1
-    completions: _Count | None = None
-
-
 def read_documents(paths: Iterable[str | Path]) -> list[Document]:
     """Every object in these files and folders, with Lists opened. `-` is standard input."""
     files = dict.fromkeys(file for path in paths for file in files_at(path))
     return [each for file in files for each in documents_in(read_text(file), source_name(file))]
-
-
-def read_workloads(paths: Iterable[str | Path]) -> list[Workload]:
-    """The Pods and pod controllers among `read_documents(paths)`, in the order written."""
-    return [workload for each in read_documents(paths) if (workload := workload_of(each))]
-
-
-def choose_workload(file: Path, wanted: str | None) -> Workload:
-    """The one workload in a file, or the one called `wanted`, with or without its kind."""
-    workloads = read_workloads([file])
-    if not workloads:
-        raise InvalidInput(f"{source_name(file)} holds no Pod, Deployment, Job or other workload")
-    names = [f"{each.kind}/{each.name}" for each in workloads]
-    if len(set(names)) < len(names):
-        names = [f"{each.kind}/{each.namespace}/{each.name}" for each in workloads]
-    chosen = [
-        each
-        for each, name in zip(workloads, names, strict=True)
-        if wanted is None
-        or wanted.lower() in map(str.lower, (name, each.name, f"{each.kind}/{each.name}"))
-    ]
-    if len(chosen) != 1:
-        listed = ", ".join(names[:10]) + ", ..." * (len(names) > 10)
-        lacking = "" if chosen else f"no {wanted}, only "
-        raise InvalidInput(
-            f"{source_name(file)} holds {lacking}{listed}; choose one with --workload"
-        )
-    if any(each.max_skew < 1 for each in chosen[0].pod.spec.topology_spread_constraints or ()):
-        raise chosen[0].document.error("topologySpreadConstraints: maxSkew must be at least 1")
-    return chosen[0]
 
 
 def files_at(path: str | Path) -> list[Path]:
@@ -185,58 +130,3 @@ def _objects(value: Any, source: str, kind: str = "", depth: int = 0) -> Iterato
     elif value is not None:
         found = str(value)[:40]
         raise InvalidInput(f"{source}: expected an object with a `kind`, but found {found!r}")
-
-
-def workload_of(document: Document, labels: Labels | None = None) -> Workload | None:
-    """The workload that an object describes, or None for a kind that runs no pods.
-
-    `labels` are added to those of its template.
-    """
-    kind = document.kind
-    group = str(document.body.get("apiVersion") or "").rpartition("/")[0]
-    if group not in _BUILT_IN_GROUPS:
-        return None
-    if kind not in WORKLOAD_KINDS:
-        _refuse_near_miss(document)
-        return None
-
-    metadata = document.read_strictly(Object).metadata
-    template: tuple[str, ...] = ()
-    replicas = 1
-    if kind != "Pod":
-        template = (*_CONTROLLERS[kind], "template")
-        replicas = _replicas(kind, document.read_strictly(_ControllerSpec, *_CONTROLLERS[kind]))
-    pod = document.read_strictly(Pod, *template)
-    spec = ".".join((*template, "spec"))
-    if not pod.spec.containers:
-        raise document.error(f"{spec}.containers is missing; check the indentation")
-    try:
-        demand_of(pod.spec)
-    except InvalidInput as error:
-        raise document.error(f"{spec}.{error}") from None
-    if mistake := next(bad_values(pod.spec), None):
-        raise document.error(f"{spec}.{mistake}")
-
-    namespace = metadata.namespace or "default"
-    labelled = {**(labels or {}), **(pod.metadata.labels or {})} or None
-    pod = replace(pod, metadata=replace(pod.metadata, namespace=namespace, labels=labelled))
-    name = metadata.name or metadata.generate_name or "unnamed"
-    return Workload(document.source, kind, name, namespace, replicas, pod, document)
-
-
-def _refuse_near_miss(document: Document) -> None:
-    """Skipping `kind: deployment` like a Service would leave its pods out in silence."""
-    written = unicodedata.normalize("NFKC", document.kind[:60]).strip()
-    for kind in WORKLOAD_KINDS:
-        if is_slip(written, kind):
-            raise document.error(f"write the kind as {kind}")
-    if not document.kind and "apiVersion" in document.body and "spec" in document.body:
-        raise document.error("an object has no `kind`")
-
-
-def _replicas(kind: str, spec: _ControllerSpec) -> int:
-    if kind in ("Job", "CronJob"):
-        if spec.completions is None:
-            return spec.parallelism
-        return min(spec.parallelism, spec.completions)
-    return 1 if kind == "DaemonSet" else spec.replicas

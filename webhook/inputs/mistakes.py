@@ -96,6 +96,8 @@ def bad_values(spec: PodSpec) -> Iterator[str]:
         field = f"topologySpreadConstraints[{index}]"
         if not constraint.topology_key:
             yield f"{field}.topologyKey is missing"
+        if constraint.max_skew < 1:
+            yield f"{field}.maxSkew must be at least 1"
         for name, value, choices in (
             ("whenUnsatisfiable", constraint.when_unsatisfiable, "DoNotSchedule ScheduleAnyway"),
             ("nodeAffinityPolicy", constraint.node_affinity_policy, "Honor Ignore"),

@@ -1,18 +1,18 @@
 """What a node of each type offers to pods, after the system has taken its part."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
 from math import ceil, floor
 
-from webhook.api.objects import Node
-from webhook.api.quantity import parse_amount
 from webhook.api.requests import Amounts
-from webhook.planner.catalog import InstanceType
+from webhook.cluster.node_record import NodeRecord
+from webhook.planner.catalog import EC2_NAME, InstanceType
 
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 STORAGE = "ephemeral-storage"
 
+_BASIC = ("cpu", "memory", "pods")
 _MIB, _GIB = 1 << 20, 1 << 30
 
 # The kubelet on EKS's images reserves this share of each millicore past each threshold.
@@ -22,6 +22,8 @@ _CPU_TIERS = (
     (1000, Fraction("0.01")),
     (0, Fraction("0.06")),
 )
+# EKS's managed node groups allow no more pods than this, whatever addresses a type has.
+_FEW_CORES, _CAP_WITH_FEW, _CAP_WITH_MANY = 30, 110, 250
 _EVICTION_MIB = 100
 _ARM_FIRMWARE_MIB = 64
 # Karpenter's estimate of the memory that the hypervisor and the kernel keep. Real nodes differ.
@@ -37,24 +39,30 @@ class Reserves:
     root_volume: int = 0  # Bytes.
 
     def allocatable(self, instance: InstanceType) -> dict[str, int]:
-        pods = self.max_pods or instance.max_pods
+        uncapped = self.max_pods or instance.max_pods
+        amounts = {
+            "pods": uncapped,
+            **({instance.gpu_resource: instance.gpus} if instance.gpus else {}),
+        }
+        if self.flat is None or EC2_NAME.fullmatch(instance.name):
+            has_few = instance.millicores <= _FEW_CORES * 1000
+            amounts["pods"] = min(uncapped, _CAP_WITH_FEW if has_few else _CAP_WITH_MANY)
+        observed = self.observed.get(instance.name.lower(), {})
         if self.flat is None:
-            amounts = {
-                "cpu": instance.millicores - _reserved_cpu(instance.millicores),
-                "memory": self._memory_mib(instance, pods) * _MIB,
-                "pods": pods,
-                **self.observed.get(instance.name.lower(), {}),
-            }
+            # The image works out its reserve from the addresses, before any cap.
+            cpu, memory = (
+                instance.millicores - _reserved_cpu(instance.millicores),
+                self._memory_mib(instance, uncapped) * _MIB,
+            )
         else:
-            amounts = {
-                "cpu": floor(instance.millicores * (1 - self.flat)),
-                "memory": floor(instance.memory_mib * _MIB * (1 - self.flat)),
-                "pods": pods,
-            }
+            cpu, memory = (
+                floor(n * (1 - self.flat))
+                for n in (instance.millicores, instance.memory_mib * _MIB)
+            )
+            observed = {name: n for name, n in observed.items() if name not in _BASIC}
+        amounts = {"cpu": cpu, "memory": memory, **amounts, **observed}
         if self.max_pods:
             amounts["pods"] = self.max_pods
-        if instance.gpus:
-            amounts[instance.gpu_resource] = instance.gpus
         if self.root_volume:
             # The kubelet reserves 1Gi, and evicts when less than a tenth is free.
             amounts[STORAGE] = self.root_volume * 9 // 10 - _GIB
@@ -73,18 +81,20 @@ def _reserved_cpu(millicores: int) -> int:
     return ceil(reserved)
 
 
-def instance_type_of(node: Node) -> str:
-    labels = node.metadata.labels or {}
-    return labels.get(INSTANCE_TYPE) or labels.get("beta.kubernetes.io/instance-type", "")
+def instance_type_of(node: NodeRecord) -> str:
+    return node.labels.get(INSTANCE_TYPE) or node.labels.get("beta.kubernetes.io/instance-type", "")
 
 
-def observed_on(nodes: Iterable[Node]) -> dict[str, Amounts]:
-    """For each instance type, the least that one of its running nodes reports."""
+def observed_on(nodes: Iterable[NodeRecord], requested: Collection[str]) -> dict[str, Amounts]:
+    """For each instance type, the least that one of its running nodes reports.
+
+    That includes what device plugins add, such as shared GPUs, if some pod requests it.
+    """
     observed: dict[str, dict[str, int]] = {}
     for node in nodes:
-        for name in ("cpu", "memory", "pods"):
-            amount = parse_amount(name, (node.status.allocatable or {}).get(name))
-            if amount > 0 and (kind := instance_type_of(node).lower()):
+        for name, amount in node.allocatable.items():
+            is_wanted = name in _BASIC or ("/" in name and name in requested)
+            if is_wanted and amount > 0 and (kind := instance_type_of(node).lower()):
                 least = observed.setdefault(kind, {})
                 least[name] = min(least.get(name, amount), amount)
     return dict(observed)

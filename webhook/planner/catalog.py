@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from pathlib import Path
@@ -14,7 +15,10 @@ from webhook.planner.workload import some_of
 
 EXAMPLE = Path(__file__).with_name("example-catalog.csv")
 
+EC2_NAME = re.compile(r"(([a-z]+)-?(\d+)[\w-]*)\.([\w-]+)")  # Family, category, generation, size.
+
 PRICE = "on_demand_usd_per_hour"
+SPOT_PRICE = "spot_usd_per_hour"
 COLUMNS = (
     "instance_type",
     "region",
@@ -29,6 +33,7 @@ COLUMNS = (
     "burstable",
     "bare_metal",
     "current_generation",
+    SPOT_PRICE,
 )
 _REQUIRED = ("instance_type", PRICE, "vcpu", "memory_mib")
 
@@ -37,7 +42,14 @@ KUBELET_MAX_PODS = 110
 # All of EC2 in every region is about 30,000 rows of 70 bytes.
 _MAX_BYTES = 8 << 20
 # Far above any machine, and low enough that sums of amounts stay within 64 bits.
-_LARGEST = {PRICE: 10**6, "vcpu": 10**5, "memory_mib": 2**28, "gpu_count": 10**4, "max_pods": 10**5}
+_LARGEST = {
+    PRICE: 10**6,
+    SPOT_PRICE: 10**6,
+    "vcpu": 10**5,
+    "memory_mib": 2**28,
+    "gpu_count": 10**4,
+    "max_pods": 10**5,
+}
 # With the limit above, prices span no more than the solver can tell apart.
 _SMALLEST_PRICE = Decimal("0.000001")
 
@@ -63,6 +75,10 @@ class InstanceType(NamedTuple):
     burstable: bool = False
     bare_metal: bool = False
     current_generation: bool = True
+    spot_price: float = 0.0  # Zero if the catalogue has none.
+
+    def price_of(self, spot: bool) -> float:
+        return (spot and self.spot_price) or self.price
 
     @property
     def gpu_resource(self) -> str:
@@ -83,7 +99,7 @@ class Catalog(NamedTuple):
             # `architecture` for `arch` would otherwise make every type x86 in silence.
             warnings.append(
                 f"ignored in the catalogue: {some_of(list(self.unknown_columns))}; "
-                "`ballast catalog --example` shows the known columns"
+                f"`ballast catalog --example` shows the known columns, and {SPOT_PRICE} is one too"
             )
         return warnings
 
@@ -139,14 +155,19 @@ def _is_remark(row: Row) -> bool:
 def format_catalog(types: Iterable[InstanceType]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(COLUMNS)
-    for each in sorted(types):
-        price = format(Decimal(repr(each.price)), "f")
+    types = sorted(types)
+    width = len(COLUMNS) - (not any(each.spot_price for each in types))
+    writer.writerow(COLUMNS[:width])
+    for each in types:
+        price, spot = (
+            format(Decimal(repr(n)), "f") if n else "" for n in (each.price, each.spot_price)
+        )
         arch = "x86_64" if each.arch == "amd64" else each.arch
         size = (f"{each.millicores / 1000:g}", each.memory_mib, arch)
         gpu = (each.gpus, _inert(each.gpu_manufacturer), _inert(each.gpu_model))
         flags = map(int, (each.burstable, each.bare_metal, each.current_generation))
-        writer.writerow((_inert(each.name), each.region, price, *size, *gpu, each.max_pods, *flags))
+        row = (_inert(each.name), each.region, price, *size, *gpu, each.max_pods, *flags, spot)
+        writer.writerow(row[:width])
     return text.getvalue()
 
 
@@ -163,11 +184,8 @@ class _Cells(NamedTuple):
         name = self._text("instance_type")
         if not name:
             raise InvalidInput("instance_type is empty")
-        price = self._number(PRICE)
-        if not price:
+        if not (price := self._price(PRICE)):
             return None
-        if price < _SMALLEST_PRICE:
-            raise InvalidInput(f"{PRICE}: {price:f} is below the limit of {_SMALLEST_PRICE}")
         vcpu, memory = self._number("vcpu"), self._number("memory_mib")
         if not vcpu or not memory:
             raise InvalidInput(f"{name} has no {'memory_mib' if vcpu else 'vcpu'}")
@@ -175,7 +193,7 @@ class _Cells(NamedTuple):
         return InstanceType(
             name,
             self._text("region").lower(),
-            float(price),
+            price,
             int(vcpu * 1000),
             int(memory),
             architecture(self._text("arch").replace(",", "|").replace(";", "|").split("|")),
@@ -186,7 +204,13 @@ class _Cells(NamedTuple):
             self._flag("burstable", default=False),
             self._flag("bare_metal", default=False),
             self._flag("current_generation", default=True),
+            self._price(SPOT_PRICE),
         )
+
+    def _price(self, column: str) -> float:
+        if (price := self._number(column)) and price < _SMALLEST_PRICE:
+            raise InvalidInput(f"{column}: {price:f} is below the limit of {_SMALLEST_PRICE}")
+        return float(price or 0)
 
     def _text(self, column: str) -> str:
         text = self.row.cells.get(column, "")
@@ -196,7 +220,7 @@ class _Cells(NamedTuple):
         if not (text := self._text(column)):
             return None
         try:
-            value = parse_number(text, self.marks, whole=column != PRICE)
+            value = parse_number(text, self.marks, whole=column not in (PRICE, SPOT_PRICE))
         except InvalidInput as error:
             raise InvalidInput(f"{column}: {error}") from None
         if not 0 <= value <= _LARGEST[column]:

@@ -55,10 +55,10 @@ def _placement_faults(question: Question, batches: Sequence[Batch]) -> Iterator[
 
 def _node_faults(question: Question, offer: Offer, pods: Mapping[Replicas, int]) -> Iterator[str]:
     node = offer.instance.name
-    daemons = {daemon: 1 for daemon in question.daemons if daemon.accepts(offer.labels)}
+    daemons = {daemon: 1 for daemon in question.daemons if offer.runs(daemon)}
     used: Counter[str] = Counter()
     for group, count in {**pods, **daemons}.items():
-        if count < 1 or not group.accepts(offer.labels):
+        if count < 1 or not (group in daemons or group.accepts(offer.labels)):
             yield f"{count} of {group.name} may not run on {node}"
         for resource, amount in group.requests.items():
             used[resource] += amount * count
@@ -66,6 +66,9 @@ def _node_faults(question: Question, offer: Offer, pods: Mapping[Replicas, int])
         usable = 1 - question.headroom if resource in ("cpu", "memory") else 1
         if amount > offer.allocatable.get(resource, 0) * usable:
             yield f"a {node} has too little {resource}"
+    for rule, room in offer.policy_room.items():
+        if sum(group.policy_needs.get(rule, 0) * count for group, count in pods.items()) > room:
+            yield f"a {node} breaks a CapacityPolicy's {rule}"
     for limit in {limit for group in pods for limit in question.rules.limits_on.get(group, ())}:
         if sum(count for group, count in pods.items() if group in limit.groups) > limit.most:
             yield f"a {node} has more than {limit.most} pods that must spread"

@@ -29,6 +29,12 @@ class Offer:
     pool: Labels  # Those of its labels that exist because pods ask for them.
     price: float  # An hour, with the root volume.
     allocatable: Amounts
+    is_spot: bool = False
+    inherited: Labels = field(default_factory=dict)  # What its provisioner would label it with.
+    policy_room: Amounts = field(default_factory=dict)  # What CapacityPolicies leave to pods.
+
+    def runs(self, daemon: Replicas) -> bool:
+        return daemon.accepts({**self.inherited, **self.labels} if self.inherited else self.labels)
 
     @property
     def zone(self) -> str:

@@ -14,7 +14,7 @@ from webhook.planner.fleet import Batch, Offer, Question
 from webhook.planner.quotas import Item, zone_quotas
 from webhook.planner.solver.problem import Mask, Packing, Problem, how_many
 from webhook.planner.solver.program import Ints
-from webhook.planner.workload import Replicas, some_of
+from webhook.planner.workload import Replicas, Unplaceable, some_of
 
 # The arrays hold offers times shapes: at this many, some 100 MB over the whole of EC2's catalogue.
 MAX_SHAPES = 3_000
@@ -80,9 +80,10 @@ def formulate(question: Question, pods: Mapping[Replicas, int] | None = None) ->
             f"{len(items):,} kinds of pod on {len(offers):,} kinds of node, counting each zone, "
             "are too many; narrow the types with --types, or plan a part at a time"
         )
-    resources = sorted({name for group in question.groups for name in group.requests})
+    resources = sorted({name for group in question.groups for name in group.needs})
     room = np.array([[rooms[offer].get(name, 0) for name in resources] for offer in offers])
-    size = np.array([[item.requests.get(name, 0) for name in resources] for item in items])
+    needs = (item.needs for item in items)
+    size = np.array([[each.get(name, 0) for name in resources] for each in needs])
     limit = how_many(size[None], room[:, None]) * _allowed(items, offers)
     _refuse_homeless(question, items, limit, rooms)
 
@@ -116,12 +117,12 @@ def formulate(question: Question, pods: Mapping[Replicas, int] | None = None) ->
 
 def _room(offer: Offer, question: Question) -> dict[str, int]:
     """What is left for pods after headroom and DaemonSets. Negative if those do not fit."""
-    room = dict(offer.allocatable)
+    room = {**offer.allocatable, **offer.policy_room}
     if question.headroom:
         for name in ("cpu", "memory"):
             room[name] = floor(room[name] * (1 - question.headroom))
     for daemon in question.daemons:
-        if daemon.accepts(offer.labels):
+        if offer.runs(daemon):
             for name, amount in daemon.requests.items():
                 room[name] = room.get(name, 0) - amount
     return room
@@ -142,7 +143,7 @@ def _items(question: Question, pods: Mapping[Replicas, int]) -> list[Item]:
     shapes: dict[object, list[Replicas]] = {}
     for group in question.groups:
         ties = frozenset([*question.rules.limits_on.get(group, ()), *opponents.get(group, ())])
-        shape = (frozenset(group.requests.items()), group.wants, ties)
+        shape = (frozenset(group.needs.items()), group.wants, ties)
         shapes.setdefault(group if group in zonal else shape, []).append(group)
     if len(shapes) > MAX_SHAPES:
         raise InvalidInput(
@@ -182,22 +183,25 @@ def _refuse_homeless(
         g for item, ok in zip(items, limit.max(axis=0), strict=True) if ok for g in item.groups
     }
     homeless = list(dict.fromkeys(g for item in items for g in item.groups if g not in housed))
-    if homeless:
-        group, others = homeless[0], [each.name for each in homeless[1:]]
+    reasons = {}
+    for group in homeless:
         matching = {offer: room for offer, room in rooms.items() if group.accepts(offer.labels)}
         if usable := {offer: room for offer, room in matching.items() if min(room.values()) >= 0}:
             why = _shortage(group, usable)
         else:
             why = _crowded(question, matching) if matching else _mismatch(group)
-        more = f". Nor does {some_of(others)}" if others else ""
-        raise InvalidInput(f"{group.name} fits no instance type: {why}{more}")
+        reasons[group] = f"fits no instance type: {why}"
+    if homeless:
+        first, *others = sorted(homeless, key=lambda group: not group.is_required)
+        more = f". Nor does {some_of([each.name for each in others])}" if others else ""
+        raise Unplaceable(f"{first.name} {reasons[first]}{more}", reasons)
 
 
 def _crowded(question: Question, rooms: dict[Offer, dict[str, int]]) -> str:
     """Why none of these offers has room for its DaemonSets, by the example of the dearest."""
     offer = max(rooms, key=lambda offer: offer.price)
     name = next(name for name, left in rooms[offer].items() if left < 0)
-    daemons = [d for d in question.daemons if name in d.requests and d.accepts(offer.labels)]
+    daemons = [d for d in question.daemons if name in d.requests and offer.runs(d)]
     need = describe_amount(name, sum(daemon.requests[name] for daemon in daemons))
     hint = "" if name in offer.allocatable else f"; pass --ignore-resource {name}"
     return (
@@ -228,5 +232,8 @@ def _shortage(group: Replicas, rooms: dict[Offer, dict[str, int]]) -> str:
                 f"it needs {needs[name]}, and the most that one has free is "
                 f"{describe_amount(name, most)}, on {offer.instance.name}"
             )
+    for rule, amount in group.policy_needs.items():
+        if all(amount > room[rule] for room in rooms.values()):
+            return f"a CapacityPolicy's {rule.partition(' #')[0]} leaves too little on each"
     needs.pop("pods")
     return f"none has {' and '.join(needs.values())} together"

@@ -25,6 +25,7 @@ _Loose = float | str | None
 
 class _Prices(msgspec.Struct):
     ondemand: _Loose = None
+    spot_avg: _Loose = None
 
 
 class _Region(msgspec.Struct):
@@ -106,6 +107,7 @@ def _instance_type(each: _Instance, region: str, limits: dict[str, int]) -> Inst
         burstable=bool(re.match(r"t\d", name)),
         bare_metal=".metal" in name,
         current_generation=each.generation != "previous",
+        spot_price=_number(each.pricing[region].linux.spot_avg),
     )
 
 

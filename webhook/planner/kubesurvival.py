@@ -1,14 +1,15 @@
 """kubesurvival's configuration files: candidate instance types, and pods as an expression."""
 
 import re
+from dataclasses import replace
 from difflib import get_close_matches
 
 from webhook.api.errors import InvalidInput
 from webhook.api.objects import Container, Fields, Metadata, Pod, PodSpec, Resources
-from webhook.api.requests import demand_of
+from webhook.cluster.pod_record import record_of
 from webhook.inputs.manifests import Document
 from webhook.planner.expression import RESOURCES, Shape, SyntaxFault, parse_pods
-from webhook.planner.workload import Inputs, Replicas
+from webhook.planner.workload import Inputs, Replicas, replicas_of
 
 # Some 25,000 terms, which parse in under a second.
 _MAX_LENGTH = 1 << 20
@@ -81,7 +82,7 @@ def _group(shape: Shape, count: int) -> Replicas:
     requests = Resources({RESOURCES[key]: quantity for key, quantity in shape})
     pod = Pod(Metadata(namespace="default"), PodSpec((Container("main", requests),)))
     name = ", ".join(f"{key}: {quantity}" for key, quantity in shape)
-    return Replicas(f"pod({name})", count, demand_of(pod.spec).requests, pod)
+    return replace(replicas_of(f"pod({name})", count, record_of(pod), pod.spec), is_required=True)
 
 
 def _locate(text: str, expression: str, offset: int) -> str:

@@ -4,14 +4,17 @@ A catalogue decides some labels, such as the architecture. Any other label that 
 that an operator puts on a node pool, so each distinct set of those becomes a pool of its own.
 """
 
-import re
 from collections.abc import Sequence
+from functools import cache, partial
 
 from webhook.api.errors import InvalidInput
 from webhook.api.selectors import ZONE, Labels, Requirement, Selector
+from webhook.cluster.node_record import NodeRecord
 from webhook.planner.allocatable import INSTANCE_TYPE, Reserves
-from webhook.planner.catalog import InstanceType
+from webhook.planner.catalog import EC2_NAME, InstanceType
 from webhook.planner.fleet import Offer
+from webhook.planner.inheritance import inherited
+from webhook.planner.spot import means_spot, spot_label
 from webhook.planner.workload import Replicas
 
 ARCH = "kubernetes.io/arch"
@@ -28,6 +31,8 @@ MAX_OFFERS = 50_000
 def offers_for(
     types: Sequence[InstanceType],
     groups: Sequence[Replicas],
+    daemons: Sequence[Replicas],
+    nodes: Sequence[NodeRecord],
     zones: Sequence[str],
     reserves: Reserves,
     volume_price: float = 0.0,
@@ -37,7 +42,8 @@ def offers_for(
     decided = {key for labels in facts for key in labels}
     decided.update((ZONE, *_NVIDIA))
     decided.update(_KARPENTER + name for name in (*_KARPENTER_FACTS, *_KARPENTER_GPU_FACTS))
-    wanted = (_pool_for(term, decided) for group in groups for term in group.wants)
+    terms = dict.fromkeys(term for group in groups for term in group.wants)
+    wanted = (_pool_for(term, decided, spot) for term in terms for spot in (False, True))
     pools = [dict(pool) for pool in dict.fromkeys([(), *wanted])]
     places = [{ZONE: zone} for zone in zones] or [{}]
     if len(types) * len(pools) * len(places) > MAX_OFFERS:
@@ -45,14 +51,23 @@ def offers_for(
             f"{len(types):,} instance types in {len(pools)} node pools make more than "
             f"{MAX_OFFERS:,} kinds of node; narrow them with --types"
         )
+    tested = {each.key for d in daemons for term in d.wants for each in term.requirements}
+    inherits = cache(partial(inherited, nodes, tested - decided))
     offers = []
     for instance, labels in zip(types, facts, strict=True):
-        price, allocatable = instance.price + volume_price, reserves.allocatable(instance)
-        offers += [
-            Offer(instance, {**labels, **pool, **place}, pool, price, allocatable)
-            for pool in pools
-            for place in places
-        ]
+        allocatable = reserves.allocatable(instance)
+        for pool in pools:
+            is_spot = spot_label(pool) is not None
+            price, more = (
+                instance.price_of(is_spot) + volume_price,
+                inherits(bool(instance.gpus), is_spot),
+            )
+            offers += [
+                Offer(
+                    instance, {**labels, **pool, **place}, pool, price, allocatable, is_spot, more
+                )
+                for place in places
+            ]
     return offers
 
 
@@ -69,7 +84,7 @@ def _labels(instance: InstanceType) -> Labels:
     }
     if instance.region:
         labels[REGION] = instance.region
-    if name := re.fullmatch(r"(([a-z]+)-?(\d+)[\w-]*)\.([\w-]+)", instance.name):
+    if name := EC2_NAME.fullmatch(instance.name):
         parts = {"family": name[1], "category": name[2], "generation": name[3], "size": name[4]}
         labels |= {_KARPENTER + key: value for key, value in parts.items()}
     if instance.gpus:
@@ -81,15 +96,19 @@ def _labels(instance: InstanceType) -> Labels:
     return labels
 
 
-def _pool_for(term: Selector, decided: set[str]) -> tuple[tuple[str, str], ...]:
-    """Labels that satisfy the part of a selector that the catalogue does not decide."""
+def _pool_for(term: Selector, decided: set[str], spot: bool) -> tuple[tuple[str, str], ...]:
+    """Labels that satisfy the part of a selector that the catalogue does not decide.
+
+    Where the selector takes both spot nodes and others, `spot` chooses.
+    """
     tests: dict[str, list[Requirement]] = {}
     for each in term.requirements:
         if each.key not in decided:
             tests.setdefault(each.key, []).append(each)
     pool = []
     for key, requirements in tests.items():
-        values = [None, *(value for each in requirements for value in _examples(each))]
+        examples = (value for each in requirements for value in _examples(each))
+        values = [None, *sorted(examples, key=lambda value: means_spot(key, value) != spot)]
         value = next((v for v in values if all(each.accepts(v) for each in requirements)), None)
         if value is not None:
             pool.append((key, value))

@@ -1,15 +1,17 @@
 """Join the pods, the catalogue and the options into one question."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from string import ascii_lowercase
 
 from webhook.api.errors import InvalidInput
 from webhook.api.selectors import ZONE
+from webhook.planner import spot
 from webhook.planner.allocatable import STORAGE, Reserves, observed_on
 from webhook.planner.candidates import Filters, candidates, in_region
-from webhook.planner.catalog import Catalog
+from webhook.planner.capacity_policies import under_policies
+from webhook.planner.catalog import Catalog, InstanceType
 from webhook.planner.fleet import HOURS_A_MONTH, Loss, Question
 from webhook.planner.offers import REGION, offers_for
 from webhook.planner.rules import rules_of
@@ -38,57 +40,67 @@ class PlanOptions:
 
 
 def region_of(inputs: Inputs, options: PlanOptions) -> str:
-    running = ((node.metadata.labels or {}).get(REGION, "") for node in inputs.nodes)
+    running = (node.labels.get(REGION, "") for node in inputs.nodes)
     return options.region.lower() or inputs.region or next(filter(None, running), "")
 
 
-def node_prices(inputs: Inputs, catalog: Catalog, options: PlanOptions) -> dict[str, float]:
-    """An hour of a node of each type in the region, candidate or not, by lower-case name."""
-    types = in_region(catalog, region_of(inputs, options), warnings=[])
-    return {each.name.lower(): each.price + options.hourly_volume_price for each in types}
+def types_by_name(
+    inputs: Inputs, catalog: Catalog, options: PlanOptions
+) -> dict[str, InstanceType]:
+    """Every type of the region, candidate or not, by lower-case name."""
+    return {each.name.lower(): each for each in in_region(catalog, region_of(inputs, options), [])}
 
 
 def ask(inputs: Inputs, catalog: Catalog, options: PlanOptions) -> Question:
-    """Adds to the warnings of `inputs`, and to its list of what is not modelled."""
-    groups = [group for group in inputs.groups if group.count]
-    _refuse_count(groups, inputs.daemons)
-    groups, daemons = _without_ignored(groups, inputs, options)
-    if absent := sorted(inputs.scales.keys() - {group.name for group in inputs.groups}):
+    """Adds to the warnings of `inputs`, and to its notes of what is not modelled."""
+    groups, nodes = [group for group in inputs.groups if group.count], inputs.nodes
+    _refuse_count(groups, inputs)
+    groups, daemons = (as_priced(each, inputs, options) for each in (groups, inputs.daemons))
+    if free := [group.name for group in groups if not {"cpu", "memory"} & group.requests.keys()]:
+        inputs.warnings.append(f"no CPU or memory is requested, or planned, for {some_of(free)}")
+    known = {each.name for each in inputs.groups} | {each.name for each in inputs.left_out}
+    if absent := sorted(inputs.scales.keys() - known):
         inputs.warnings.append(f"an autoscaler's target has no pods here: {some_of(absent)}")
 
     inputs.warnings += catalog.warnings
     priced = in_region(catalog, region_of(inputs, options), inputs.warnings)
     filters = replace(options.filters, allow=options.filters.allow or inputs.instance_types)
     types = candidates(priced, catalog.unpriced, filters, inputs.warnings)
+    if any(each.spot_price for each in priced):
+        on_spot = {node.name: label for node in nodes if (label := spot.spot_label(node.labels))}
+        groups = list(spot.as_they_run(groups, on_spot))
+    groups = spot.only_where_asked(groups)
 
     zones = _zones(inputs, options.zones, types[0].region)
-    rules = rules_of(groups, daemons, zones, inputs.namespaces)
-    inputs.not_modelled += rules.not_modelled
-    taints = (taint for node in inputs.nodes for taint in node.spec.taints or ())
-    if keys := sorted({taint.key for taint in taints if is_blocking(taint)}):
-        inputs.not_modelled.append(f"the taints of today's nodes: {some_of(keys)}")
     zonal = (
-        rules.zone_rules
-        or options.survive is Loss.ZONE
+        options.survive is Loss.ZONE
         or any(group.tests(ZONE) for group in (*groups, *daemons))
+        or rules_of(groups, daemons, zones, inputs.view).zone_rules
     )
-    reserves = replace(options.reserves, observed=observed_on(inputs.nodes))
-    return Question(
-        groups,
-        daemons,
-        rules,
-        offers_for(types, groups, zones if zonal else (), reserves, options.hourly_volume_price),
-        zones,
-        options.headroom,
-        options.min_nodes,
-        options.single_type,
-        options.survive,
+    requested = {name for group in (*groups, *daemons) for name in group.requests}
+    reserves = replace(options.reserves, observed=observed_on(nodes, requested))
+    places = zones if zonal else ()
+    offers = offers_for(
+        types, groups, daemons, nodes, places, reserves, options.hourly_volume_price
     )
+    ruled, limited = under_policies(groups, daemons, offers, inputs.view)
+    rules = rules_of(ruled, daemons, zones, inputs.view)
+    for what, names in rules.not_modelled.items():
+        inputs.note(what, names)
+    taints = (taint.key for node in nodes for taint in node.taints if is_blocking(taint))
+    inputs.note("the taints of today's nodes", sorted(taints))
+    for name, error in inputs.view.capacity_policies.errors():
+        inputs.note("an invalid CapacityPolicy", [f"{name} ({error})"])
+    wishes = options.headroom, options.min_nodes, options.single_type, options.survive
+    return Question(ruled, daemons, rules, limited, zones, *wishes)
 
 
-def _refuse_count(groups: Sequence[Replicas], daemons: Sequence[Replicas]) -> None:
+def _refuse_count(groups: Sequence[Replicas], inputs: Inputs) -> None:
+    if not groups and inputs.left_out:
+        named = [f"{name} ({reason})" for name, reason in dict.fromkeys(inputs.left_out)]
+        raise InvalidInput(f"found no pods to plan for, after leaving out {some_of(named)}")
     if not groups:
-        only = ", only DaemonSets" if daemons else ""
+        only = ", only DaemonSets" if inputs.daemons else ""
         raise InvalidInput(
             f"found no pods to plan for{only}; give manifests of workloads with replicas, "
             "or a kubesurvival file"
@@ -101,39 +113,33 @@ def _refuse_count(groups: Sequence[Replicas], daemons: Sequence[Replicas]) -> No
         )
 
 
-def _without_ignored(
-    groups: Sequence[Replicas], inputs: Inputs, options: PlanOptions
-) -> tuple[list[Replicas], list[Replicas]]:
+def as_priced(groups: Iterable[Replicas], inputs: Inputs, options: PlanOptions) -> list[Replicas]:
     """Drop the requests that a catalogue says nothing about, and name them."""
-    dropped: dict[str, list[str]] = {}
 
     def narrow(group: Replicas) -> Replicas:
         requests = dict(group.requests)
         for name in group.requests:
             if name == STORAGE and not options.reserves.root_volume:
                 what = f"requests for {name}, without --root-volume"
-            elif name != "pods" and (
-                name in options.ignored_resources or name.startswith("hugepages-")
-            ):
+            elif name != "pods" and name in options.ignored_resources:
                 what = f"requests for {name}"
+            elif name.startswith("hugepages-"):  # The kubelet takes them out of a node's memory.
+                what = f"setting {name} aside on nodes, beyond counting them as memory"
+                requests["memory"] = requests.get("memory", 0) + requests[name]
             else:
                 continue
             del requests[name]
-            dropped.setdefault(what, []).append(group.name)
+            inputs.note(what, [group.name])
         return replace(group, requests=requests)
 
-    narrowed = list(map(narrow, groups)), list(map(narrow, inputs.daemons))
-    inputs.not_modelled += (f"{what}: {some_of(names)}" for what, names in dropped.items())
-    if free := [group.name for group in groups if not {"cpu", "memory"} & group.requests.keys()]:
-        inputs.warnings.append(f"no CPU or memory is requested, or planned, for {some_of(free)}")
-    return narrowed
+    return list(map(narrow, groups))
 
 
 def _zones(inputs: Inputs, given: int | Sequence[str] | None, region: str) -> list[str]:
     """Those given; or those of today's nodes and of the pods' selectors, made up to a number."""
     if given is not None and not isinstance(given, int):
         return list(dict.fromkeys(given))
-    running = sorted({(node.metadata.labels or {}).get(ZONE, "") for node in inputs.nodes} - {""})
+    running = sorted({node.labels.get(ZONE, "") for node in inputs.nodes} - {""})
     selected = sorted(
         value
         for group in inputs.groups

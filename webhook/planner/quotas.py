@@ -12,7 +12,7 @@ from webhook.api.requests import Amounts
 from webhook.planner.rules import Rules
 from webhook.planner.solver.problem import CountLimit, Mask
 from webhook.planner.solver.program import Ints, Program
-from webhook.planner.workload import Replicas, some_of
+from webhook.planner.workload import Replicas, Unplaceable, some_of
 
 # The program below has a few variables for each workload and no hard choices.
 _SECONDS = 20
@@ -26,8 +26,8 @@ class Item(NamedTuple):
     zone: str = ""
 
     @property
-    def requests(self) -> Amounts:
-        return self.groups[0].requests if self.groups else {}
+    def needs(self) -> Amounts:
+        return self.groups[0].needs if self.groups else {}
 
 
 def zone_quotas(
@@ -68,7 +68,7 @@ def zone_quotas(
 
     counts = _evenly(items, fewest, most, quotas)
     if counts is None:
-        raise InvalidInput(_contradiction(places, most))
+        raise _contradiction(places, most)
     for group, by_zone in places.items():
         members = list(by_zone.values())
         fewest[members] = np.maximum(group.count - (most[members].sum() - most[members]), 0)
@@ -94,12 +94,13 @@ def _evenly(
     return None if solution.values is None else solution.whole(counts)
 
 
-def _contradiction(places: dict[Replicas, dict[str, int]], most: Ints) -> str:
+def _contradiction(places: dict[Replicas, dict[str, int]], most: Ints) -> InvalidInput:
     for group, at in places.items():
         if (room := most[list(at.values())].sum()) < group.count:
-            return (
-                f"{group.name} has {group.count} pods, but its zone rules allow only {room} in "
+            reason = (
+                f"has {group.count} pods, but its zone rules allow only {room} in "
                 f"{len(at)} zones; see --zones"
             )
+            return Unplaceable(f"{group.name} {reason}", {group: reason})
     names = some_of([group.name for group in places])
-    return f"the zone rules of {names} cannot all hold; see --zones"
+    return InvalidInput(f"the zone rules of {names} cannot all hold; see --zones")

@@ -7,13 +7,10 @@ no priority, no constraint over a label that planned nodes lack.
 import re
 from typing import Any
 
-import msgspec
-
-from webhook.api.objects import TopologySpreadConstraint
 from webhook.api.quantity import format_amount
 from webhook.api.requests import Amounts
-from webhook.api.selectors import HOSTNAME, NOTHING, ZONE, Selector, selector_of
-from webhook.cluster.placement import AntiAffinityTerm
+from webhook.api.selectors import HOSTNAME, NOTHING, ZONE, Selector
+from webhook.cluster.placement import AffinityTerm, Constraint
 from webhook.planner.fleet import Offer
 from webhook.planner.workload import Replicas
 
@@ -47,7 +44,6 @@ def daemon_manifest(name: str, daemon: Replicas, node: str) -> Json:
 
 
 def pod_manifest(name: str, group: Replicas) -> Json:
-    spec = group.pod.spec
     avoided = [
         _term(each)
         for each in group.placement.anti_affinity
@@ -57,12 +53,17 @@ def pod_manifest(name: str, group: Replicas) -> Json:
     if all(term.requirements for term in group.wants):
         terms = list(map(_written, group.wants))
         affinity["nodeAffinity"] = {_REQUIRED: {"nodeSelectorTerms": terms}}
-    constraints = spec.topology_spread_constraints or ()
-    spread = [_spread(each) for each in constraints if each.topology_key in (HOSTNAME, ZONE)]
+    spread = [
+        _spread(
+            each, counted.selector.requiring(group.labels) if counted.owner else counted.selector
+        )
+        for each, counted in group.spreads
+        if counted and each.key in (HOSTNAME, ZONE)
+    ]
     return _pod(name, group, {"affinity": affinity, "topologySpreadConstraints": spread})
 
 
-def _term(term: AntiAffinityTerm) -> Json:
+def _term(term: AffinityTerm) -> Json:
     written = {"topologyKey": term.key, "labelSelector": _written(term.selector)}
     namespaces = term.namespace_selector and _written(term.namespace_selector)
     return written | {"namespaces": term.namespaces, "namespaceSelector": namespaces}
@@ -72,14 +73,15 @@ def _written(selector: Selector) -> Json:
     return {"matchExpressions": [each._asdict() for each in selector.requirements]}
 
 
-def _spread(constraint: TopologySpreadConstraint) -> Json:
-    """A running pod has its label keys in its selector already, and the API refuses them twice."""
-    merged = {each.key for each in selector_of(constraint.label_selector).requirements}
+def _spread(constraint: Constraint, counted: Selector) -> Json:
+    """A SpreadPolicy's rule is written as a constraint too, since the sandbox runs no Ballast."""
     return {
-        **msgspec.to_builtins(constraint),
+        "topologyKey": constraint.key,
         "maxSkew": constraint.max_skew,
-        "whenUnsatisfiable": constraint.when_unsatisfiable,
-        "matchLabelKeys": [key for key in constraint.match_label_keys or () if key not in merged],
+        "whenUnsatisfiable": "DoNotSchedule" if constraint.hard else "ScheduleAnyway",
+        "labelSelector": _written(counted),
+        "minDomains": constraint.min_domains if constraint.hard else None,
+        "nodeAffinityPolicy": "Honor" if constraint.honor_affinity else "Ignore",
     }
 
 
@@ -94,7 +96,7 @@ def _pod(name: str, group: Replicas, spec: Json) -> Json:
             for number, protocol, address in group.placement.host_ports
         ],
     }
-    metadata = {"name": name, "namespace": group.pod.metadata.namespace, "labels": group.labels}
+    metadata = {"name": name, "namespace": group.record.namespace, "labels": group.labels}
     return {"metadata": metadata, "spec": {"containers": [container], **spec}}
 
 

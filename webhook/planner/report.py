@@ -1,15 +1,16 @@
 """A plan as plain data: what `-o json` prints, and what the table is drawn from."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from math import ceil
 
 import msgspec
 
-from webhook.api.objects import Node
 from webhook.api.requests import Amounts
 from webhook.planner.allocatable import instance_type_of
-from webhook.planner.fleet import HOURS_A_MONTH, Batch, Fleet, Loss, Plan, Question
+from webhook.planner.catalog import SPOT_PRICE
+from webhook.planner.fleet import HOURS_A_MONTH, Batch, Fleet, Loss, Offer, Plan, Question
+from webhook.planner.spot import CAPACITY_TYPES, means_spot
 from webhook.planner.workload import Inputs, some_of
 
 # Prices have at most eight decimals. What lies past them is the noise of adding floats.
@@ -30,6 +31,7 @@ class NodeGroup(Count):
     allocatable: Amounts  # Of one node.
     requested: Amounts  # On all of them, with DaemonSets.
     zones: Mapping[str, int] = {}
+    spot: int = 0  # How many of them are spot nodes.
 
 
 class Use(Record):
@@ -49,6 +51,29 @@ class Choice(Record):
 
 class Today(Choice):
     unpriced_nodes: int
+    unpriced: Mapping[str, str] = {}  # The instance type of each, by the node's name.
+
+
+class Assumption(Record):
+    assumption: str
+    hourly_cost: float  # With this one, and all those before it.
+    monthly_saving: float  # What this one is worth. It is negative if it costs money.
+
+
+class Saving(Record):
+    """Today's priced nodes and the pods on them, packed tighter with nothing else changed."""
+
+    pods: int
+    nodes: list[Count]
+    hourly_cost: float
+    monthly_saving: float
+    share: float
+    assumptions: list[Assumption]  # The way from there to the plan.
+
+
+class LeftOut(Record):
+    name: str
+    reason: str
 
 
 class NodeLoad(Count):
@@ -71,22 +96,26 @@ class PlanReport(Record):
     lower_bound: float
     gap: float
     optimal: bool
+    partial: bool
     pods: int
     nodes: list[NodeGroup]
     resources: dict[str, Use]
     limited_by: str
     alternatives: list[Choice]
     warnings: list[str]
+    left_out: list[LeftOut]
+    refused: list[str]
     not_modelled: list[str]
     placement: list[NodeLoad]
     current: Today | None = None
+    saving: Saving | None = None
     verification: Verification | None = None
 
 
 def report_on(
-    question: Question, plan: Plan, inputs: Inputs, prices: Mapping[str, float]
+    question: Question, plan: Plan, inputs: Inputs, today: Mapping[str, Offer]
 ) -> PlanReport:
-    """`prices` has every type of the region, by lower-case name, to price today's nodes."""
+    """`today` has those of today's nodes that have a price, by name."""
     fleet = plan.fleet
     optimal = fleet.cost <= plan.bound * (1 + 2e-6)
     cost = dollars(fleet.cost)
@@ -98,15 +127,22 @@ def report_on(
         lower_bound=bound,
         gap=round(cost / bound - 1, 6),
         optimal=optimal,
+        partial=bool(inputs.left_out),
         pods=sum(group.count for group in question.groups),
         nodes=[_node_group(question, fleet, name) for name in fleet.types],
         resources=resources,
         limited_by=_limit(question, fleet, resources),
         alternatives=[Choice(dollars(each.cost), counts(each.types)) for each in plan.alternatives],
-        warnings=[*inputs.warnings, *_cautions(question, fleet)],
-        not_modelled=list(dict.fromkeys(inputs.not_modelled)),
+        warnings=list(dict.fromkeys([*inputs.warnings, *_cautions(question, fleet)])),
+        left_out=[LeftOut(*each) for each in dict.fromkeys(inputs.left_out)],
+        refused=inputs.refused,
+        not_modelled=[
+            *(f"{what}: {some_of(list(names))}" for what, names in inputs.not_modelled.items()),
+            *_without_spot_price([*(batch.offer for batch in fleet.batches), *today.values()]),
+            *_no_price_at_all(inputs, today),
+        ],
         placement=[_placement(batch) for batch in fleet.batches],
-        current=_today(inputs.nodes, prices),
+        current=_today(inputs, today),
     )
 
 
@@ -127,17 +163,18 @@ def _node_group(question: Question, fleet: Fleet, name: str) -> NodeGroup:
     return NodeGroup(
         name,
         zones.total(),
-        dollars(offer.price * zones.total()),
+        dollars(sum(batch.offer.price * batch.count for batch in batches)),
         offer.allocatable,
         {resource: each.requested + each.daemon_sets for resource, each in use.items()},
         {zone: count for zone, count in sorted(zones.items()) if zone},
+        sum(batch.count for batch in batches if batch.offer.is_spot),
     )
 
 
 def _use(question: Question, batches: Iterable[Batch]) -> dict[str, Use]:
     use: dict[str, Use] = {}
     for batch in batches:
-        daemons = [daemon for daemon in question.daemons if daemon.accepts(batch.offer.labels)]
+        daemons = [daemon for daemon in question.daemons if batch.offer.runs(daemon)]
         for name, amount in batch.offer.allocatable.items():
             if amount:
                 total = use.setdefault(name, Use(0, 0, 0))
@@ -157,7 +194,15 @@ def _limit(question: Question, fleet: Fleet, resources: Mapping[str, Use]) -> st
         if 1 < working <= ceil(sum(group.count for group in limit.groups) / limit.most):
             names = some_of(sorted(group.name for group in limit.groups))
             return f"at most {limit.most} to a node of {names}"
-    return max(resources, key=lambda name: resources[name].share)
+    used, room = Counter[str](), Counter[str]()
+    for batch in fleet.batches:
+        room.update({rule: n * batch.count for rule, n in batch.offer.policy_room.items()})
+        for group, pods in batch.pods.items():
+            used.update({rule: n * pods * batch.count for rule, n in group.policy_needs.items()})
+    shares = {name: use.share for name, use in resources.items()}
+    for rule in used:
+        shares[f"a CapacityPolicy's {rule.partition(' #')[0]}"] = used[rule] / room[rule]
+    return max(shares, key=shares.__getitem__)
 
 
 def _placement(batch: Batch) -> NodeLoad:
@@ -179,7 +224,10 @@ def _cautions(question: Question, fleet: Fleet) -> list[str]:
         cautions.append("pods are planned on arm64; if their images lack it, pass --arch amd64")
     if any(batch.offer.instance.burstable for batch in fleet.batches):
         cautions.append("burstable types sustain only part of their CPU; see --no-burstable")
-    if keys := sorted({key for batch in fleet.batches for key in batch.offer.pool}):
+    labels = {label for batch in fleet.batches for label in batch.offer.pool.items()}
+    if keys := sorted(
+        {key for key, value in labels if not means_spot(key, value)} - {*CAPACITY_TYPES}
+    ):
         cautions.append(
             f"the catalogue knows nothing of {some_of(keys)}; any type may be so labelled, "
             "and pods that select different labels get different nodes"
@@ -188,14 +236,31 @@ def _cautions(question: Question, fleet: Fleet) -> list[str]:
         names = some_of(sorted({group.name for rule in rules for group in rule.groups}))
         cautions.append(f"without a zone there is room, but zone rules may keep {names} Pending")
     for daemon in question.daemons:
-        if not any(daemon.accepts(batch.offer.labels) for batch in fleet.batches):
+        if not any(batch.offer.runs(daemon) for batch in fleet.batches):
             cautions.append(f"{daemon.name} matches no planned node, so it is not charged")
     return cautions
 
 
-def _today(nodes: Sequence[Node], prices: Mapping[str, float]) -> Today | None:
-    types = Counter(name for node in nodes if (name := instance_type_of(node)).lower() in prices)
-    if not types:
+def _without_spot_price(offers: Iterable[Offer]) -> list[str]:
+    names = sorted(
+        {each.instance.name for each in offers if each.is_spot and not each.instance.spot_price}
+    )
+    what = f"spot prices, so spot nodes are priced on demand; the catalogue has no {SPOT_PRICE} for"
+    return [f"{what} {some_of(names)}"] if names else []
+
+
+def _no_price_at_all(inputs: Inputs, today: Mapping[str, Offer]) -> list[str]:
+    names = [] if today else [node.name for node in inputs.nodes]
+    return [f"today's cost, since the catalogue has no price for {some_of(names)}"] if names else []
+
+
+def _today(inputs: Inputs, today: Mapping[str, Offer]) -> Today | None:
+    if not today:
         return None
-    cost = sum(prices[name.lower()] * count for name, count in types.items())
-    return Today(dollars(cost), counts(types), len(nodes) - types.total())
+    unpriced = {
+        node.name: instance_type_of(node) for node in inputs.nodes if node.name not in today
+    }
+    types = counts(Counter(offer.instance.name for offer in today.values()))
+    return Today(
+        dollars(sum(offer.price for offer in today.values())), types, len(unpriced), unpriced
+    )

@@ -1,19 +1,21 @@
-"""Constraints between pods, with their selectors resolved to the groups that they match.
+"""Rules between pods, as limits on groups. `scheduling` says which pods each rule is about.
 
 Whatever else a pod asks of the scheduler is named in `not_modelled`, never dropped in silence.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import NamedTuple
 
 from webhook.api.errors import InvalidInput
-from webhook.api.selectors import HOSTNAME, ZONE, Labels, Selector
-from webhook.cluster.placement import AntiAffinityTerm, Constraint, HostPort
-from webhook.planner.workload import Replicas, some_of
-from webhook.scheduling import pod_affinity, ports
+from webhook.api.selectors import HOSTNAME, ZONE
+from webhook.cluster.placement import AffinityTerm, Constraint, HostPort
+from webhook.cluster.tally import PodGroup
+from webhook.cluster.view import ClusterView
+from webhook.planner.workload import Replicas
+from webhook.scheduling import node_selection, pod_affinity, ports
 
 # Each takes some 250 bytes.
 _MAX_PAIRS = 500_000
@@ -48,7 +50,7 @@ class Rules:
     apart: set[frozenset[Replicas]] = field(default_factory=set)  # Pairs that never share a node.
     zone_limits: dict[ZoneLimit, None] = field(default_factory=dict)
     zone_spreads: dict[ZoneSpread, None] = field(default_factory=dict)
-    not_modelled: list[str] = field(default_factory=list)
+    not_modelled: dict[str, list[str]] = field(default_factory=dict)  # What, and of which groups.
 
     @property
     def zone_rules(self) -> list[ZoneLimit | ZoneSpread]:
@@ -65,57 +67,46 @@ class Rules:
 
 
 def rules_of(
-    groups: Sequence[Replicas],
-    daemons: Sequence[Replicas],
-    zones: Sequence[str],
-    namespaces: Mapping[str, Labels],
+    groups: Sequence[Replicas], daemons: Sequence[Replicas], zones: Sequence[str], view: ClusterView
 ) -> Rules:
-    reader = _Reader(groups, daemons, zones, namespaces)
+    """The view gives the labels of namespaces."""
+    compiler = _Compiler(groups, daemons, zones, view)
     for group in groups:
         try:
-            reader.read(group)
+            compiler.add(group)
         except InvalidInput as error:
             raise InvalidInput(f"{group.name}: {error}") from None
     for daemon in daemons:
-        reader.read_daemon(daemon)
-    reader.rules.not_modelled = [
-        f"{what}: {some_of(list(names))}" for what, names in reader.skipped.items()
-    ]
-    return reader.rules
+        compiler.add_daemon(daemon)
+    return compiler.rules
 
 
-class _Reader:
+class _Compiler:
     def __init__(
         self,
         groups: Sequence[Replicas],
         daemons: Sequence[Replicas],
         zones: Sequence[str],
-        namespaces: Mapping[str, Labels],
+        view: ClusterView,
     ) -> None:
         self.rules = Rules()
-        self.skipped: dict[str, dict[str, None]] = defaultdict(dict)
-        self._zones, self._namespaces, self._daemons = zones, namespaces, set(daemons)
-        self._by_namespace: dict[str, list[Replicas]] = defaultdict(list)
-        self._by_label: dict[tuple[str, str, str], list[Replicas]] = defaultdict(list)
+        self._zones, self._view, self._daemons = zones, view, set(daemons)
+        self._all = [*groups, *daemons]
+        self._by_trait: dict[object, list[Replicas]] = defaultdict(list)
         self._by_port: dict[HostPort, list[Replicas]] = defaultdict(list)
-        for group in (*groups, *daemons):
-            namespace = group.pod.metadata.namespace
-            self._by_namespace[namespace].append(group)
-            for key, value in group.labels.items():
-                self._by_label[namespace, key, value].append(group)
+        for group in self._all:
+            for trait in (group.record.identity.owner, *group.labels.items()):
+                self._by_trait[trait].append(group)
             for port in group.placement.host_ports:
                 self._by_port[port].append(group)
         # Thousands of bare pods may all have one rule, which is then resolved once.
-        self._matching = cache(self._matching_in)
+        self._members = cache(self._members_of)
         self._mutual = cache(self._all_avoid)
         self._sets: dict[frozenset[Replicas], frozenset[Replicas]] = {}
 
-    def read(self, group: Replicas) -> None:
-        for written in group.pod.spec.topology_spread_constraints or ():
-            if written.max_skew < 1:
-                raise InvalidInput(f"maxSkew is {written.max_skew}, and must be at least 1")
-        for constraint in group.placement.constraints:
-            self._spread(group, constraint)
+    def add(self, group: Replicas) -> None:
+        for constraint, counted in group.spreads:
+            self._spread(group, constraint, counted)
         for term in group.placement.anti_affinity:
             self._avoid(group, term)
         for port in group.placement.host_ports:
@@ -123,7 +114,7 @@ class _Reader:
         for what in _beyond_the_model(group):
             self._skip(group, what)
 
-    def read_daemon(self, daemon: Replicas) -> None:
+    def add_daemon(self, daemon: Replicas) -> None:
         if daemon.placement.anti_affinity:
             self._skip(daemon, "the anti-affinity of a DaemonSet")
 
@@ -139,19 +130,21 @@ class _Reader:
                 rivals = set() if other == port else set(users) - self._daemons - {group}
                 self.rules.apart.update(frozenset([group, rival]) for rival in rivals)
 
-    def _spread(self, group: Replicas, constraint: Constraint) -> None:
+    def _spread(self, group: Replicas, constraint: Constraint, counted: PodGroup | None) -> None:
         key, skew = constraint.key, constraint.max_skew
         if not constraint.hard:
             return self._skip(group, "spread that is only preferred (ScheduleAnyway)")
         if key not in (HOSTNAME, ZONE):
             return self._skip(group, f"spread over {key}")
-        if (selector := constraint.selector_for(group.labels)) is None:
+        if counted is None:
             return self._skip(group, "spread with no labelSelector, which counts no pods")
-        if not selector.matches(group.labels):
+        if not counted.includes(group.record.identity):
             return self._skip(group, "spread whose labelSelector does not match its own pods")
-        matched, _ = self._matching(selector, (group.pod.metadata.namespace,))
+        matched, _ = self._members(counted)
         zones = tuple(
-            zone for zone in self._zones if not constraint.honor_affinity or may_use(group, zone)
+            zone
+            for zone in self._zones
+            if not constraint.honor_affinity or group.may_use(ZONE, zone)
         )
         if key == HOSTNAME:
             self.rules.node_limits[NodeLimit(matched, skew)] = None
@@ -162,7 +155,7 @@ class _Reader:
             self.rules.zone_spreads[ZoneSpread(matched, zones, skew)] = None
         return None
 
-    def _avoid(self, group: Replicas, term: AntiAffinityTerm) -> None:
+    def _avoid(self, group: Replicas, term: AffinityTerm) -> None:
         key = term.key
         if key not in (HOSTNAME, ZONE):
             return self._skip(group, f"anti-affinity over {key}")
@@ -198,66 +191,42 @@ class _Reader:
             for group in groups
         )
 
-    def _avoided(self, term: AntiAffinityTerm) -> tuple[frozenset[Replicas], bool]:
-        names = term.namespaces
-        if term.namespace_selector is not None:
-            names = tuple(
-                name
-                for name in self._by_namespace
-                for labels in [
-                    {**self._namespaces.get(name, {}), "kubernetes.io/metadata.name": name}
-                ]
-                if pod_affinity.covers(term, name, labels)
-            )
-        return self._matching(term.selector, names)
+    def _avoided(self, term: AffinityTerm) -> tuple[frozenset[Replicas], bool]:
+        return self._members(pod_affinity.group_of(self._view, term))
 
-    def _matching_in(
-        self, selector: Selector, namespaces: tuple[str, ...]
-    ) -> tuple[frozenset[Replicas], bool]:
-        """The groups that match, DaemonSets aside, and whether any of those does."""
-        matched = set()
-        for name in namespaces:
-            shortlists = (
-                [
-                    g
-                    for value in each.values
-                    for g in self._by_label.get((name, each.key, value), ())
-                ]
-                for each in selector.requirements
-                if each.operator == "In"
-            )
-            shortlist = min(shortlists, key=len, default=self._by_namespace.get(name, []))
-            matched |= {group for group in shortlist if selector.matches(group.labels)}
+    def _members_of(self, pods: PodGroup) -> tuple[frozenset[Replicas], bool]:
+        """The groups that are among these pods, DaemonSets aside, and whether any of those is."""
+        shortlists = [
+            [group for value in each.values for group in self._by_trait[each.key, value]]
+            for each in pods.selector.requirements
+            if each.operator == "In"
+        ]
+        shortlist = (
+            self._by_trait[pods.owner]
+            if pods.owner
+            else min(shortlists, key=len, default=self._all)
+        )
+        matched = {group for group in shortlist if pods.includes(group.record.identity)}
         groups = frozenset(matched - self._daemons)
         # Equal sets are one object, so that comparing them takes no time.
         return self._sets.setdefault(groups, groups), len(groups) < len(matched)
 
     def _skip(self, group: Replicas, what: str) -> None:
-        self.skipped[what][group.name] = None
-
-
-def may_use(group: Replicas, zone: str) -> bool:
-    return any(
-        all(each.accepts(zone) for each in term.requirements if each.key == ZONE)
-        for term in group.wants
-    )
+        self.rules.not_modelled.setdefault(what, []).append(group.name)
 
 
 def _beyond_the_model(group: Replicas) -> list[str]:
-    placement, affinity = group.placement, group.pod.spec.affinity
-    by_name = HOSTNAME in dict(placement.rules.selector) or any(
-        term.fields.requirements or any(each.key == HOSTNAME for each in term.labels.requirements)
-        for term in placement.rules.terms or ()
-    )
-    has_volumes = any(each.persistent_volume_claim for each in group.pod.spec.volumes or ())
+    placement = group.placement
     found = {
-        "pod affinity": affinity and affinity.pod_affinity,
-        "anti-affinity that is only preferred": (
-            affinity and affinity.pod_anti_affinity and not placement.anti_affinity
-        ),
+        "pod affinity": placement.affinity,
+        "pod affinity or anti-affinity that is only preferred": group.prefers_pods,
         "node affinity that is only preferred": placement.preferences,
+        "a choice of node by name": any(
+            term.fields.requirements
+            or any(each.key == HOSTNAME for each in term.labels.requirements)
+            for term in node_selection.alternatives(placement.rules)
+        ),
+        "the zones and attachment limits of volumes": group.record.has_volumes,
         "resource claims": placement.device_claims,
-        "a choice of node by name": by_name or group.pod.spec.node_name,
-        "the zones and attachment limits of volumes": has_volumes or placement.ephemeral,
     }
     return [*(what for what, present in found.items() if present), *placement.unmodelled]

@@ -86,16 +86,17 @@ def _best_type(
         elif not any(_replaces(other, problem) for other in seen):
             seen.append(problem)
             packings.append(first_fit(problem))
-            price = float(problem.price[problem.bins[0]])
-            nodes = ceil(lowest_costs(problem, budget)[1] / price * (1 - EPSILON))
-            heappush(waiting, (max(bound, nodes * price), at, True))
+            prices, least = problem.price[problem.bins], lowest_costs(problem, budget)[1]
+            if prices.min() == prices.max():  # Not so with spot nodes beside others.
+                least = ceil(least / prices[0] * (1 - EPSILON)) * float(prices[0])
+            heappush(waiting, (max(bound, least), at, True))
 
 
 def _replaces(one: Problem, other: Problem) -> bool:
     """Whether each bin of one type is at least as good as its counterpart in the other."""
     return (
         len(one.bins) == len(other.bins)
-        and one.price[one.bins[0]] <= other.price[other.bins[0]]
+        and bool((one.price[one.bins] <= other.price[other.bins]).all())
         and bool((one.room[one.bins] >= other.room[other.bins]).all())
         and bool((one.limit[one.bins] >= other.limit[other.bins]).all())
     )

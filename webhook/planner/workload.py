@@ -1,13 +1,19 @@
 """The pods to plan for, wherever they were read from."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
-from webhook.api.objects import Node, Pod
+from webhook.api.errors import InvalidInput
+from webhook.api.objects import PodSpec
 from webhook.api.requests import Amounts
-from webhook.api.selectors import EVERYTHING, HOSTNAME, Labels, Selector
-from webhook.cluster.placement import Placement, placement_of
+from webhook.api.selectors import HOSTNAME, Labels, Requirement, Selector
+from webhook.cluster.node_record import NodeRecord
+from webhook.cluster.placement import Constraint, Placement
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.tally import PodGroup
+from webhook.cluster.view import ClusterView
+from webhook.scheduling import node_selection, skew
 
 # Kubernetes is tested to 150,000 pods. This leaves room for several clusters' worth.
 MAX_PODS = 1_000_000
@@ -22,27 +28,25 @@ class Replicas:
     name: str
     count: int
     requests: Amounts
-    pod: Pod
+    record: PodRecord
+    wants: tuple[Selector, ...]  # A node must match one of these.
+    spreads: tuple[tuple[Constraint, PodGroup | None], ...]  # Each with the pods that it counts.
+    prefers_pods: bool = False  # It has pod affinity or anti-affinity that is only preferred.
+    is_required: bool = False  # If it fits no node, that is an error and no partial plan.
+    hosts: Mapping[str, int] = field(default_factory=dict)  # Its pods today, by node.
+    policy_needs: Amounts = field(default_factory=dict)  # Of what CapacityPolicies leave.
 
     @property
     def labels(self) -> Labels:
-        return self.pod.metadata.labels or {}
+        return self.record.identity.labels
 
-    @cached_property
+    @property
     def placement(self) -> Placement:
-        return placement_of(self.pod.spec, self.pod.metadata.namespace, self.labels)
+        return self.record.placement
 
-    @cached_property
-    def wants(self) -> tuple[Selector, ...]:
-        """The node selector and node affinity as alternatives. Planned nodes have no names yet, so
-        tests of a node's name are left out."""
-        rules = self.placement.rules
-        terms = [EVERYTHING] if rules.terms is None else [term.labels for term in rules.terms]
-        narrowed = (term.requiring(dict(rules.selector)) for term in terms)
-        return tuple(
-            Selector(tuple(each for each in term.requirements if each.key != HOSTNAME))
-            for term in narrowed
-        )
+    @property
+    def needs(self) -> Amounts:
+        return {**self.requests, **self.policy_needs} if self.policy_needs else self.requests
 
     def accepts(self, labels: Labels) -> bool:
         return any(term.matches(labels) for term in self.wants)
@@ -50,6 +54,47 @@ class Replicas:
     def tests(self, key: str) -> bool:
         """Whether its choice of nodes depends on this label."""
         return any(each.key == key for term in self.wants for each in term.requirements)
+
+    def may_use(self, key: str, value: str) -> bool:
+        """Whether some node with this label would do."""
+        return any(
+            all(each.accepts(value) for each in term.requirements if each.key == key)
+            for term in self.wants
+        )
+
+    def confined(self, count: int, key: str, value: str) -> "Replicas":
+        """Some of these pods, kept to nodes with a label."""
+        only = [Requirement(key, "In", (value,))]
+        return replace(self, count=count, wants=tuple(term.narrowed(only) for term in self.wants))
+
+
+def replicas_of(name: str, count: int, record: PodRecord, spec: PodSpec) -> Replicas:
+    """Planned nodes have no names yet, so tests of a node's name are left out."""
+    placement, affinity = record.placement, spec.affinity
+    wants = tuple(
+        Selector(tuple(each for each in term.labels.requirements if each.key != HOSTNAME))
+        for term in node_selection.alternatives(placement.rules)
+    )
+    spreads = tuple((each, skew.group_of(record, each)) for each in placement.constraints)
+    prefers_pods = affinity is not None and any(
+        each and not each.required for each in (affinity.pod_affinity, affinity.pod_anti_affinity)
+    )
+    return Replicas(name, count, record.demand.requests, record, wants, spreads, prefers_pods)
+
+
+class Omission(NamedTuple):
+    """Something in the input that needs nodes, or may, and that the plan has none for."""
+
+    name: str
+    reason: str
+
+
+class Unplaceable(InvalidInput):
+    """Some groups fit no fleet. The message is about the first."""
+
+    def __init__(self, message: str, reasons: Mapping[Replicas, str]) -> None:
+        super().__init__(message)
+        self.reasons = reasons
 
 
 @dataclass
@@ -59,12 +104,25 @@ class Inputs:
     groups: list[Replicas] = field(default_factory=list)
     daemons: list[Replicas] = field(default_factory=list)
     scales: dict[str, int] = field(default_factory=dict)  # Autoscaled replicas, by group name.
-    nodes: list[Node] = field(default_factory=list)  # Those that run today.
-    namespaces: Mapping[str, Labels] = field(default_factory=dict)
+    view: ClusterView = field(default_factory=ClusterView)  # Namespaces, policies and `nodes`.
+    running: list[Replicas] = field(default_factory=list)  # Today's pods, as they are.
+    running_daemons: list[Replicas] = field(default_factory=list)
     instance_types: list[str] = field(default_factory=list)  # A kubesurvival file's candidates.
     region: str = ""
     warnings: list[str] = field(default_factory=list)
-    not_modelled: list[str] = field(default_factory=list)
+    left_out: list[Omission] = field(default_factory=list)
+    refused: list[str] = field(default_factory=list)  # Planned for, as if it were put right.
+    not_modelled: dict[str, dict[str, None]] = field(default_factory=dict)  # What, and of whom.
+
+    @property
+    def nodes(self) -> list[NodeRecord]:
+        """Those of today's nodes that the plan would replace."""
+        return [node for _, node in self.view.nodes]
+
+    def note(self, what: str, names: Iterable[str]) -> None:
+        """Say that something about these is not modelled."""
+        for name in names:
+            self.not_modelled.setdefault(what, {})[name] = None
 
 
 def some_of(names: list[str], shown: int = 3) -> str:

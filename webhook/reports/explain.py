@@ -49,6 +49,7 @@ class SpreadAnswer(_Camel):
 
 class Explanation(SpreadAnswer):
     nodes: list[NodeVerdict]
+    refused: list[str] = []  # Why the API server would not create a manifest's pod.
 
 
 def explain(view: ClusterView, pod: PodRecord) -> Explanation:

@@ -5,35 +5,45 @@ else changed: no preemption, no new nodes, and no other pod that is waiting.
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from webhook.api.settings import DEFAULTS
 from webhook.cluster.kinds import Kind
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
-from webhook.scheduling import evaluate
-from webhook.scheduling.filling import MAX_ONE_BY_ONE, fill
+from webhook.scheduling import evaluate, simulate
+from webhook.scheduling.filling import Filling, fill
+from webhook.scheduling.verdicts import UNLIMITED
+from webhook.spread import decide
+from webhook.spread.rules import SpreadRule
+
+# Under a SpreadPolicy each pod is decided in turn, which takes about a millisecond.
+MAX_DECISIONS = 5_000
 
 
 class NodeFit(msgspec.Struct, rename="camel"):
     name: str
     fits: int
-    limited_by: str
+    limited_by: str  # Empty if the count stopped before anything ran out.
 
 
 class Fit(msgspec.Struct, rename="camel"):
     fits: int
+    at_least: bool  # The count stopped here, and more fit.
     runs_out_first: str | None  # What stops the most nodes that the pod could otherwise use.
+    refused: Sequence[str]  # Why the API server would create no such pod.
+    room: int | None  # What the nodes would take, where a refusal or a quota lets in fewer.
     nodes: list[NodeFit]  # Those that take at least one, the most first.
     limited_by: dict[str, int]  # Nodes open to the pod, by what stops the next one.
     ruled_out: dict[str, int]  # The other nodes, by the first reason.
     not_modelled: list[str]  # With any of these, the real number may differ.
 
 
-def fit(view: ClusterView, pod: PodRecord) -> Fit:
+def fit(view: ClusterView, pod: PodRecord, refusals: Sequence[str] = ()) -> Fit:
     nodes, evaluation = view.nodes, evaluate(view, pod)
     eligible, ruled_out = nodes.present.copy(), Counter[str]()
     for obstacle in evaluation.closing_obstacles():
@@ -44,24 +54,34 @@ def fit(view: ClusterView, pod: PodRecord) -> Fit:
     bounds = list(evaluation.bounds())
     tightest = np.argmin([np.maximum(each.left // each.need, 0) for each in bounds], axis=0)
     causes = np.array([each.label for each in bounds], object)[tightest]
-    placed, stopped_by, order_matters, is_cut_short = fill(evaluation)
+    rules = [rule for rule in decide(view, pod).rules if rule.policy]
+    placed, stopped_by, order_matters, is_cut_short = _fill(view, pod, rules)
     for reason, rows in stopped_by:
         causes[rows] = reason
 
-    not_modelled = [*evaluation.not_modelled(), *_not_modelled(view, pod)]
+    room = None
+    admitted, gate = (0, "admission") if refusals else _quota(view, pod)
+    if admitted < placed.sum():
+        room, is_cut_short = int(placed.sum()), False
+        placed = _fill(view, pod, rules, admitted).placed
+        causes[:] = gate
+    if is_cut_short:
+        causes[:] = ""
+    not_modelled = [*evaluation.not_modelled(), *_not_modelled(view, pod, rules)]
     if order_matters:
         not_modelled.append(
             "the scheduler's order of placement, which matters under several topology rules"
         )
-    if is_cut_short:
-        not_modelled.append(f"pods past the first {MAX_ONE_BY_ONE:,}")
-    limited_by = dict(Counter(causes[eligible].tolist()).most_common())
+    limited_by = dict(Counter(filter(None, causes[eligible].tolist())).most_common())
     landings = [
         NodeFit(nodes.names[row], int(placed[row]), causes[row]) for row in np.flatnonzero(placed)
     ]
     return Fit(
         fits=sum(landing.fits for landing in landings),
+        at_least=bool(is_cut_short),
         runs_out_first=next(iter(limited_by), None),
+        refused=refusals,
+        room=room,
         nodes=sorted(landings, key=lambda landing: (-landing.fits, landing.name)),
         limited_by=limited_by,
         ruled_out=dict(+ruled_out),
@@ -69,18 +89,44 @@ def fit(view: ClusterView, pod: PodRecord) -> Fit:
     )
 
 
-def _not_modelled(view: ClusterView, pod: PodRecord) -> Iterator[str]:
+def _quota(view: ClusterView, pod: PodRecord) -> tuple[int, str]:
+    """The most that every ResourceQuota lets in, and the one that lets in no more."""
+    rooms = (
+        (room, f"ResourceQuota {name}")
+        for name, quota in view.quotas.get(pod.namespace, {}).items()
+        if (room := quota.room_for(pod)) is not None
+    )
+    return min(rooms, default=(UNLIMITED, ""))
+
+
+def _fill(
+    view: ClusterView, pod: PodRecord, rules: list[SpreadRule], most: int = UNLIMITED
+) -> Filling:
+    """Only a policy that makes a pod wait for its domain changes how many pods run."""
+    strict = (rule for rule in rules if rule.constraint.hard and rule.fallback_after is None)
+    policy = next((rule.policy for rule in strict if rule.is_policys_own), None)
+    if policy is None:
+        return fill(evaluate(view, pod), most)
+
+    fork, placed = view.fork(), np.zeros(view.nodes.size, np.int64)
+    for number in range(min(most, MAX_DECISIONS)):
+        pinned = replace(pod, name=f"{pod.name}/{number}", pin=decide(fork, pod).labels)
+        if not (node := simulate(fork, [pinned])[0].pod.node):
+            rest = fill(evaluate(fork, pod), 1).stopped_by
+            held_back = (f"SpreadPolicy {policy.name}", evaluate(fork, pod).slots() > 0)
+            return Filling(placed, [held_back, *rest], False, False)
+        placed[fork.nodes.row_of[node]] += 1
+    return Filling(placed, [], False, most > MAX_DECISIONS)
+
+
+def _not_modelled(view: ClusterView, pod: PodRecord, rules: list[SpreadRule]) -> Iterator[str]:
     if pod.placement.gated:
         yield "scheduling gates"
     if pod.placement.scheduler not in DEFAULTS.schedulers:
         yield f"the rules of the scheduler {pod.placement.scheduler}"
-    for name, quota in view.quotas.get(pod.namespace, {}).items():
-        if (room := quota.room_for(pod)) is not None:
-            yield f"ResourceQuota {name}, which lets in {room} more"
-    namespace = view.namespaces[pod.namespace].labels
-    for policy in view.spread_policies.matching(namespace, pod.identity.labels):
-        if not policy.audit:
-            yield f"SpreadPolicy {policy.name}"
+    for rule in rules:
+        if rule.policy and rule.own and rule.constraint.hard and rule.fallback_after is not None:
+            yield f"the pods that SpreadPolicy {rule.policy.name} lets past maxSkew after a wait"
     for policy_name, error in view.capacity_policies.errors():
         yield f"CapacityPolicy {policy_name}, which is invalid: {error}"
     for resource in view.unseen:

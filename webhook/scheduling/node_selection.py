@@ -50,6 +50,14 @@ def selected(nodes: NodeTable, rules: NodeRules) -> Mask:
     return mask if rules.terms is None else mask & in_any(nodes, rules.terms)
 
 
+def alternatives(rules: NodeRules) -> tuple[NodeTerm, ...]:
+    """The same rule as terms, of which a node must match one. For nodes that do not exist yet."""
+    terms = (NodeTerm(EVERYTHING),) if rules.terms is None else rules.terms
+    return tuple(
+        term._replace(labels=term.labels.requiring(dict(rules.selector))) for term in terms
+    )
+
+
 def obstacles(nodes: NodeTable, rules: NodeRules) -> Iterator[Obstacle]:
     def unmatched(row: int) -> str:
         labels = node.labels if (node := nodes.records[row]) else {}

@@ -70,13 +70,17 @@ def domains_of(nodes: NodeTable, pod: PodRecord, constraint: Constraint) -> Doma
     return nodes.derived((domains_of, rules, keys, policies), compute)
 
 
-def tally_of(view: ClusterView, pod: PodRecord, constraint: Constraint) -> tuple[Tally, int]:
-    """The pods that the scheduler counts for a constraint, and 1 if this pod would be one."""
+def group_of(pod: PodRecord, constraint: Constraint) -> PodGroup | None:
+    """The pods that the scheduler counts for a constraint; None if it counts none."""
     selector = constraint.selector_for(pod.identity.labels)
-    if selector is None:
+    return None if selector is None else PodGroup(pod.namespace, selector)
+
+
+def tally_of(view: ClusterView, pod: PodRecord, constraint: Constraint) -> tuple[Tally, int]:
+    """Where those pods are, and 1 if this pod would be one of them."""
+    if (group := group_of(pod, constraint)) is None:
         return Tally(), 0
-    tally = view.pods.tally(PodGroup(pod.namespace, selector))
-    return tally, int(selector.matches(pod.identity.labels))
+    return view.pods.tally(group), int(group.includes(pod.identity))
 
 
 def arriving(

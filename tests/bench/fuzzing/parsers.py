@@ -32,7 +32,7 @@ from webhook.culling.probes.address import UrlTemplate
 from webhook.culling.settings import CullSettings
 from webhook.culling.targets.custom import CustomObject
 from webhook.culling.targets.notebooks import KubeflowNotebooks
-from webhook.inputs.manifests import read_workloads
+from webhook.inputs.workloads import read_workloads
 from webhook.kube import config
 from webhook.planner.catalog import read_catalog
 from webhook.planner.expression import parse_pods

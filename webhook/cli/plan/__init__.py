@@ -24,6 +24,7 @@ def command(
     cluster: flags.FromCluster = False,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
+    server_side: options.ServerSide = False,
     hpa: flags.Hpa = None,
     ignore_resource: flags.IgnoredResources = None,
     catalog: flags.CatalogFile = None,
@@ -55,6 +56,8 @@ def command(
     """
     if not (files or cluster or kubeconfig or context):
         raise typer.BadParameter("name a FILE of workloads, or pass --cluster")
+    if server_side and not (files and cluster):
+        raise typer.BadParameter("--server-side goes with a FILE and --cluster")
     if volume_price is not None and not root_volume:
         raise typer.BadParameter("--volume-price goes with --root-volume")
     if reserve is not None and memory_overhead is not None:
@@ -68,9 +71,8 @@ def command(
     from webhook.planner.candidates import Filters
     from webhook.planner.catalog import EXAMPLE, read_catalog
     from webhook.planner.inputs import read_inputs
-    from webhook.planner.planning import plan
-    from webhook.planner.question import PlanOptions, ask, node_prices
-    from webhook.planner.report import report_on
+    from webhook.planner.question import PlanOptions
+    from webhook.reports.planning import answer
 
     overhead = MEMORY_OVERHEAD if memory_overhead is None else memory_overhead
     chosen = PlanOptions(
@@ -86,31 +88,31 @@ def command(
         survive=survive,
     )
     priced = read_catalog(catalog or EXAMPLE)
-    inputs = read_inputs(files or (), hpa_at_max=hpa is flags.Scale.MAX)
+    client = None
     if cluster or not files:
-        from webhook.cli.plan.cluster import add_cluster
         from webhook.kube.client import connect
 
-        add_cluster(inputs, connect(kubeconfig, context), hpa)
-    elif kubeconfig or context:
+        client = connect(kubeconfig, context)
+        progress(f"Reading {client.host}")
+    at_max = None if hpa is None else hpa is flags.Scale.MAX
+    inputs = read_inputs(files or (), at_max, client, server_side=server_side)
+    if not client and (kubeconfig or context):
         inputs.warnings.append("only the files are planned for; --cluster adds the cluster's pods")
     if not catalog:
         inputs.warnings.append("prices are from the example catalogue; see `ballast catalog`")
-    question = ask(inputs, priced, chosen)
+    pods = sum(group.count for group in inputs.groups)
     if verify:
         from webhook.cli.plan import trial
 
-        trial.refuse_large(question, min_nodes)
+        trial.refuse_large(pods, min_nodes)
 
-    few = sum(group.count for group in question.groups) <= _FEW_PODS
     seconds = _SECONDS if time_limit is None else time_limit
-    enough = (0.0 if few else _USUAL_GAP) if gap is None else float(gap)
-    answer = plan(question, seconds, enough, _Ticker())
-    report = report_on(question, answer, inputs, node_prices(inputs, priced, chosen))
+    enough = (0.0 if pods <= _FEW_PODS else _USUAL_GAP) if gap is None else float(gap)
+    report, question, fleet = answer(inputs, priced, chosen, seconds, enough, _Ticker())
     for warning in report.warnings:
         progress(f"warning: {warning if warning.isprintable() else repr(warning)[1:-1]}")
     if verify:
-        report.verification = trial.verify(question, answer.fleet, inputs.namespaces)
+        report.verification = trial.verify(question, fleet, inputs.view.namespaces)
     if output is Format.TABLE:
         print_report(report)
     else:

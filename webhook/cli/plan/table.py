@@ -5,22 +5,28 @@ from collections.abc import Sequence
 from webhook.api.quantity import describe_amount
 from webhook.cli.output import print_table
 from webhook.planner.fleet import HOURS_A_MONTH
-from webhook.planner.report import Choice, Count, NodeGroup, PlanReport, Today, Verification
+from webhook.planner.report import Choice, Count, NodeGroup, PlanReport, Saving, Today, Verification
 from webhook.planner.workload import some_of
+
+_NODES_NAMED = 10
 
 
 def print_report(report: PlanReport) -> None:
     _print_fleet(report)
     nodes = _some(sum(each.count for each in report.nodes), "node")
     print(f"\n{_some(report.pods, 'pod')} on {nodes}: {_cost(report.hourly_cost)}.")
+    if report.partial:
+        print("This plan is partial: what it leaves out is named below.")
     if report.optimal:
         print(f"Proven optimal: the lower bound is ${report.lower_bound:,.4f}, a gap of 0%.")
     else:
         print(f"No fleet costs less than ${report.lower_bound:,.4f}, a gap of {report.gap:.2%}.")
     _say(f"Limited by: {report.limited_by}.")
-    if report.current:
-        _say(_today(report.current, report.hourly_cost))
     _say(_scheduler(report.verification, report.pods))
+    _print_list("Left out:", _left_out(report))
+    _print_list("Planned for, but the API server would refuse:", report.refused)
+    if report.current:
+        _print_today(report.current, report.saving)
 
     print()
     print_table(
@@ -44,6 +50,7 @@ def print_report(report: PlanReport) -> None:
 
 def _print_fleet(report: PlanReport) -> None:
     resources = list(report.resources)
+    has_spot = any(each.spot for each in report.nodes)
     zonal = any(each.zones for each in report.nodes)
 
     def row(group: NodeGroup) -> list[object]:
@@ -54,9 +61,18 @@ def _print_fleet(report: PlanReport) -> None:
             for name in resources
         )
         zones = [", ".join(f"{zone}: {count}" for zone, count in group.zones.items())] * zonal
-        return [group.instance_type, group.count, *_prices(group.hourly_cost), *used, *zones]
+        nodes = [group.count, *[group.spot] * has_spot]
+        return [group.instance_type, *nodes, *_prices(group.hourly_cost), *used, *zones]
 
-    header = ["type", "nodes", "$/hour", "$/month", *resources, *["zones"] * zonal]
+    header = [
+        "type",
+        "nodes",
+        *["spot"] * has_spot,
+        "$/hour",
+        "$/month",
+        *resources,
+        *["zones"] * zonal,
+    ]
     print_table(header, map(row, sorted(report.nodes, key=lambda group: -group.hourly_cost)))
 
 
@@ -65,12 +81,47 @@ def _alternative(choice: Choice, best: float) -> tuple[str, ...]:
     return _fleet(choice.nodes), *_prices(choice.hourly_cost), more
 
 
-def _today(today: Today, planned: float) -> str:
-    text = f"Today: {_fleet(today.nodes)} at {_cost(today.hourly_cost)}"
-    if today.unpriced_nodes:
-        return f"{text}, and {_some(today.unpriced_nodes, 'node')} of no known price."
-    change = planned / today.hourly_cost - 1
-    return f"{text}. The plan costs {abs(change):.0%} {'more' if change > 0 else 'less'}."
+def _left_out(report: PlanReport) -> list[str]:
+    """Every workload by name. Fargate has a node for each pod, so nodes share a line."""
+    nodes: dict[str, list[str]] = {}
+    lines = []
+    for each in report.left_out:
+        if each.name.startswith("Node "):
+            nodes.setdefault(each.reason, []).append(each.name)
+        else:
+            lines.append(f"{each.name}: {each.reason}")
+    return lines + [f"{some_of(names, _NODES_NAMED)}: {reason}" for reason, names in nodes.items()]
+
+
+def _print_today(today: Today, saving: Saving | None) -> None:
+    print()
+    _say(f"Today: {_fleet(today.nodes)} at {_cost(today.hourly_cost)}, at the catalogue's prices.")
+    if today.unpriced:
+        names = [f"{name} ({kind or 'no type'})" for name, kind in today.unpriced.items()]
+        _say(f"Not compared, for lack of a price: {some_of(names, _NODES_NAMED)}.")
+    if saving is None:
+        print("No saving is given, since none of the pods is known to run on these nodes.")
+        return
+    _say(
+        f"Like for like, their {_some(saving.pods, 'pod')} fit on {_fleet(saving.nodes)}, each in "
+        f"its own zone and pool: ${saving.monthly_saving:,.2f} a month less, or {saving.share:.0%}."
+    )
+    print()
+    print_table(
+        ("assuming", "$/month", "saves"),
+        [
+            ("nothing changes", _prices(today.hourly_cost)[1], "-"),
+            (
+                "pods are packed tightly",
+                _prices(saving.hourly_cost)[1],
+                f"{saving.monthly_saving:.2f}",
+            ),
+            *(
+                (each.assumption, _prices(each.hourly_cost)[1], f"{each.monthly_saving:.2f}")
+                for each in saving.assumptions
+            ),
+        ],
+    )
 
 
 def _scheduler(tried: Verification | None, pods: int) -> str:

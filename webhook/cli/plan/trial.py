@@ -7,12 +7,12 @@ While pods stay Pending, nodes of the kinds that the plan meant for them are add
 import itertools
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from webhook.api.errors import InvalidInput
 from webhook.api.objects import Object, Pod, find_condition
-from webhook.api.selectors import Labels
 from webhook.cli.output import progress
+from webhook.cluster.namespaces import NamespaceTable
 from webhook.kube.resources import NAMESPACES, NODES, PODS
 from webhook.planner import rehearsal
 from webhook.planner.fleet import Fleet, Offer, Question
@@ -27,15 +27,14 @@ _MAX_NODES = 2_000
 _BATCH = 200
 
 
-def refuse_large(question: Question, nodes: int) -> None:
-    pods = sum(group.count for group in question.groups)
+def refuse_large(pods: int, nodes: int) -> None:
     if pods > _MAX_PODS or nodes > _MAX_NODES:
         raise InvalidInput(f"--verify takes at most {_MAX_PODS:,} pods and {_MAX_NODES:,} nodes")
 
 
-def verify(question: Question, fleet: Fleet, namespaces: Mapping[str, Labels]) -> Verification:
-    refuse_large(question, fleet.size)
+def verify(question: Question, fleet: Fleet, namespaces: NamespaceTable) -> Verification:
     pods = [group for group in question.groups for _ in range(group.count)]
+    refuse_large(len(pods), fleet.size)
     with Sandbox(progress) as sandbox:
         trial = _Trial(sandbox, question, namespaces)
         progress(f"Submitting {len(pods):,} pods to {fleet.size:,} nodes")
@@ -76,9 +75,7 @@ def _grow(trial: "_Trial", fleet: Fleet, pending: list[Replicas]) -> tuple[list[
 
 
 class _Trial:
-    def __init__(
-        self, sandbox: Sandbox, question: Question, namespaces: Mapping[str, Labels]
-    ) -> None:
+    def __init__(self, sandbox: Sandbox, question: Question, namespaces: NamespaceTable) -> None:
         self._sandbox, self._client, self._question = sandbox, sandbox.client, question
         self._numbers = itertools.count()
         self._zones = itertools.cycle(question.zones)
@@ -86,17 +83,17 @@ class _Trial:
         self._used: set[str] = set()
         # Nothing has to run, and a bound pod holds its place either way.
         sandbox.kubelet.stop()
-        wanted = {group.pod.metadata.namespace for group in (*question.groups, *question.daemons)}
+        wanted = {group.record.namespace for group in (*question.groups, *question.daemons)}
         present = {each.metadata.name for each in self._client.list(NAMESPACES, into=Object)}
         for name in wanted - present:
-            sandbox.add_namespace(name, namespaces.get(name))
+            sandbox.add_namespace(name, namespaces[name].labels)
 
     def add_node(self, offer: Offer) -> str:
         name = f"node-{next(self._numbers)}"
         self._client.create(NODES, rehearsal.node_manifest(name, offer, next(self._zones)))
         self._nodes.add(name)
         for at, daemon in enumerate(self._question.daemons):
-            if daemon.accepts(offer.labels):
+            if offer.runs(daemon):
                 self._client.create(PODS, rehearsal.daemon_manifest(f"{name}-{at}", daemon, name))
         return name
 

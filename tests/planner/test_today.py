@@ -1,0 +1,163 @@
+"""Today's nodes and pods: what a plan takes from them, and what it would save."""
+
+import itertools
+
+import pytest
+
+from tests.support.planning import app, fleet_of, left_out, machine
+from webhook.planner.allocatable import INSTANCE_TYPE, Reserves
+from webhook.planner.fleet import HOURS_A_MONTH
+from webhook.sandbox import objects
+
+LARGE = machine("large", 4.0, 8)
+SPOT = {"karpenter.sh/capacity-type": "spot"}
+_numbers = itertools.count()
+
+
+def node(name, zone="a", kind="large", labels=None, **details):
+    return objects.node(
+        name, zone, cpu=8, labels={INSTANCE_TYPE: kind, **(labels or {})}, **details
+    )
+
+
+def running(name, host, kind="StatefulSet", cpu=1, **details):
+    pod = objects.pod(
+        "default",
+        f"{name}-{host}" if kind == "Node" else f"{name}-{next(_numbers)}",
+        app=name,
+        nodeName=host,
+        cpu=cpu,
+        **details,
+    )
+    pod["metadata"]["ownerReferences"] = [{"kind": kind, "name": name, "controller": True}]
+    return pod
+
+
+@pytest.fixture
+def today(planned):
+    return lambda types, *manifests, **options: planned(manifests, types, **options)
+
+
+def ladder(report):
+    return {each.assumption: each.hourly_cost for each in report.saving.assumptions}
+
+
+def test_nodes_that_no_catalogue_replaces_are_named_with_their_pods(today):
+    control_plane = [{"key": "node-role.kubernetes.io/control-plane", "effect": "NoSchedule"}]
+    report = today(
+        [LARGE],
+        node("linux"),
+        node("win", labels={"kubernetes.io/os": "windows"}),
+        node("far", "z", labels={"eks.amazonaws.com/compute-type": "fargate"}),
+        node("master", taints=control_plane),
+        *(running(f"on-{host}", host) for host in ("linux", "win", "far")),
+        running("etcd", "master", "Node"),
+        running("huge", "", cpu=99),
+    )
+    assert (report.pods, report.partial, report.current.hourly_cost) == (1, True, 4)
+    assert {name: why[:26] for name, why in left_out(report).items()} == {
+        "Node win": "it runs on Windows",
+        "Node far": "it runs on Fargate",
+        "Node master": "it runs on the control pla",
+        "StatefulSet default/on-win": "it runs on Windows",
+        "StatefulSet default/on-far": "it runs on Fargate",
+        "StatefulSet default/huge": "it fits no instance type: ",
+    }
+
+
+@pytest.mark.parametrize(
+    ("selector", "labelled", "charged"),
+    [
+        ({"karpenter.sh/registered": "true"}, None, 1000),
+        ({"karpenter.sh/registered": "true"}, 1, 1000),
+        ({"karpenter.sh/registered": "true"}, 0, 0),
+        ({"example.com/managed": "yes"}, 3, 1000),
+        ({"example.com/managed": "yes"}, 1, 0),
+        ({"example.com/managed": "yes"}, None, 0),
+        (SPOT, 3, 0),
+    ],
+)
+def test_a_daemon_set_is_charged_if_new_nodes_would_have_its_label(
+    today, selector, labelled, charged
+):
+    nodes = (
+        []
+        if labelled is None
+        else [node(f"n{at}", labels=selector if at < labelled else {}) for at in range(3)]
+    )
+    report = today(
+        [LARGE], app("web", 1), app("agent", 1, "DaemonSet", cpu=1, nodeSelector=selector), *nodes
+    )
+    assert report.resources["cpu"].daemon_sets == charged
+
+
+def test_a_static_pod_on_every_node_is_charged_to_each(today):
+    proxies = [running("kube-proxy", host, "Node") for host in ("n0", "n1")]
+    report = today([LARGE], node("n0"), node("n1"), *proxies, app("web", 8, cpu=1))
+    assert (fleet_of(report), report.resources["cpu"].daemon_sets) == ({"large": 2}, 2000)
+
+
+def test_what_a_device_plugin_adds_to_a_type_is_on_offer(today):
+    shared = node("n0", kind="gpu", allocatable={"nvidia.com/gpu": 4, "example.com/eni": 9})
+    pods = app("infer", 8, limits={"nvidia.com/gpu": 1, "example.com/eni": 1})
+    assert fleet_of(today([machine("gpu", 9.0, 8, gpus=1)], shared, pods)) == {"gpu": 2}
+
+
+@pytest.mark.parametrize(
+    ("cores", "given", "pods"), [(16, None, 110), (32, None, 250), (32, 400, 400)]
+)
+def test_eks_caps_the_pods_of_a_node(cores, given, pods):
+    instance = machine("m5.big", 1.0, cores, max_pods=737)
+    assert Reserves(max_pods=given).allocatable(instance)["pods"] == pods
+
+
+def test_the_saving_keeps_each_pod_in_its_zone_and_prices_each_assumption(today):
+    types = [
+        LARGE,
+        machine("medium", 3.5, 8),
+        machine("graviton", 3.0, 8, arch="arm64"),
+        machine("bursting", 1.0, 8, burstable=True, arch="arm64"),
+    ]
+    hosts = [f"{zone}-{at}" for zone in "abc" for at in range(2)]
+    report = today(
+        types, *(node(each, each[0]) for each in hosts), *(running("web", each) for each in hosts)
+    )
+    saving = report.saving
+    assert (report.current.hourly_cost, saving.hourly_cost, saving.share) == (24, 12, 0.5)
+    assert ladder(report) == {
+        "pods may change zone and node pool, and leave their volumes": 4,
+        "other instance types": 3.5,
+        "every image runs on arm64": 3,
+        "burstable types sustain the load": 1,
+    }
+    worth = saving.monthly_saving + sum(each.monthly_saving for each in saving.assumptions)
+    assert worth == (24 - report.hourly_cost) * HOURS_A_MONTH
+
+
+def test_the_saving_keeps_dedicated_nodes_apart(today):
+    taint = {"key": "db", "effect": "NoSchedule"}
+    pods = running("web", "n0"), running("db", "n1", tolerations=[{"key": "db"}])
+    report = today([LARGE], node("n0"), node("n1", taints=[taint]), node("idle"), *pods)
+    assert (report.saving.hourly_cost, report.hourly_cost) == (8, 4)
+
+
+def test_an_unpriced_node_and_its_pods_are_on_neither_side(today):
+    pods = running("web", "n0"), running("web", "n1"), running("big", "odd", cpu=7)
+    report = today([LARGE], node("n0"), node("n1"), node("odd", kind="x9.huge"), *pods)
+    assert report.current.unpriced == {"odd": "x9.huge"}
+    assert (report.current.hourly_cost, report.saving.hourly_cost, report.saving.pods) == (8, 4, 2)
+    assert ladder(report)["pods that are new, resized, left out, Pending or on unpriced nodes"] == 8
+
+
+@pytest.mark.parametrize(("spot_price", "now", "then"), [(1.0, 6, 5), (0.0, 12, 4)])
+def test_both_sides_have_spot_prices_or_neither_has(today, spot_price, now, then):
+    nodes = node("s0", labels=SPOT), node("s1", labels=SPOT), node("d0")
+    pods = (running("web", each["metadata"]["name"]) for each in nodes)
+    report = today([LARGE._replace(spot_price=spot_price)], *nodes, *pods)
+    assert (report.current.hourly_cost, report.hourly_cost) == (now, then)
+    assert any("priced on demand" in line for line in report.not_modelled) is not bool(spot_price)
+
+
+def test_nodes_without_their_pods_give_a_cost_but_no_saving(today):
+    report = today([LARGE], node("n0"), node("n1"), app("web", 1))
+    assert (report.current.hourly_cost, report.saving) == (8, None)

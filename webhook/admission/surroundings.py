@@ -1,0 +1,100 @@
+"""The objects that bear on a new pod: those in the same files, laid over those of a cluster."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from webhook.api.capacity_policy import CapacityPolicyObject, capacity_policy_of
+from webhook.api.objects import Object
+from webhook.api.spread_policy import SpreadPolicyObject, spread_policy_of
+from webhook.cluster.namespaces import NamespaceRecord, namespace_record_of
+from webhook.cluster.quota import Quota, ResourceQuota, quota_of
+from webhook.cluster.view import ClusterView
+from webhook.inputs.fields import Field
+from webhook.inputs.manifests import Document
+from webhook.kube.client import Client, Forbidden, NotFound
+from webhook.kube.resources import NAMESPACES, QUOTAS, Resource
+
+_ByName = dict[str, Document]
+
+
+class Surroundings:
+    def __init__(self, documents: Iterable[Document] = (), client: Client | None = None) -> None:
+        self.client = client
+        self.unseen: dict[Resource, None] = {}  # The cluster would not list these.
+        self._written: defaultdict[str, list[Document]] = defaultdict(list)
+        self._listed: dict[tuple[Resource, str], _ByName] = {}
+        for document in documents:
+            self._written[document.kind].append(document)
+
+    def all(self, resource: Resource, namespace: str = "") -> _ByName:
+        """An object in a file replaces the cluster's of the same name."""
+        return self.live(resource, namespace) | self.written(resource, namespace)
+
+    def written(self, resource: Resource, namespace: str = "") -> _ByName:
+        return {
+            each.metadata.name: each
+            for each in self._written[resource.kind]
+            if not resource.namespaced or each.namespace == namespace
+        }
+
+    def live(self, resource: Resource, namespace: str = "") -> _ByName:
+        key = resource, namespace if resource.namespaced else ""
+        if key not in self._listed:
+            self._listed[key] = {each.metadata.name: each for each in self._list(*key)}
+        return self._listed[key]
+
+    def lacks(self, resource: Resource, name: str, namespace: str = "") -> bool:
+        """Whether an object is certain not to exist, which it takes a cluster to know."""
+        is_absent = name not in self.all(resource, namespace)
+        return is_absent and self.client is not None and resource not in self.unseen
+
+    def namespace(self, name: str) -> Document:
+        """Applying a Namespace keeps the labels and annotations that it does not mention."""
+        labels, notes = {"kubernetes.io/metadata.name": name}, dict[str, str]()
+        body = {}
+        for found in (self.written(NAMESPACES), self.live(NAMESPACES)):
+            if name in found:
+                body, metadata = found[name].body, found[name].metadata
+                labels, notes = (
+                    (metadata.labels or {}) | labels,
+                    (metadata.annotations or {}) | notes,
+                )
+        return Document("", body | {"metadata": {"labels": labels, "annotations": notes}})
+
+    def namespace_record(self, name: str) -> NamespaceRecord:
+        return namespace_record_of(self.namespace(name).read(Object))
+
+    def quotas(self, namespace: str, *, unused: bool = False) -> dict[str, Quota]:
+        """With what the cluster says is used of each, unless `unused`."""
+        quotas = {}
+        for name, document in self.all(QUOTAS, namespace).items():
+            document.read(ResourceQuota)
+            live = None if unused else self.live(QUOTAS, namespace).get(name)
+            used = Field(live and live.body).at("status", "used").json()
+            status = {"hard": Field(document.body).at("spec", "hard").json(), "used": used}
+            whole = document._replace(body=document.body | {"status": status})
+            quotas[name] = whole.explaining(quota_of, whole.read(ResourceQuota))
+        return quotas
+
+    def add_policies_to(self, view: ClusterView) -> None:
+        """Those in the files. The cluster would refuse an invalid one, and so does this."""
+        for document in self._written["SpreadPolicy"]:
+            spread = spread_policy_of(document.read(SpreadPolicyObject))
+            if spread.error:
+                raise document.error(spread.error)
+            view.spread_policies.set(spread.name, spread)
+        for document in self._written["CapacityPolicy"]:
+            capacity = capacity_policy_of(document.read(CapacityPolicyObject))
+            if capacity.error:
+                raise document.error(capacity.error)
+            view.capacity_policies.set(capacity.name, capacity)
+
+    def _list(self, resource: Resource, namespace: str) -> list[Document]:
+        try:
+            items = self.client.list(resource, namespace) if self.client else []
+        except NotFound:  # An older cluster does not serve this kind.
+            items = []
+        except Forbidden:
+            items, self.unseen[resource] = [], None
+        named = {"apiVersion": resource.api_version, "kind": resource.kind}
+        return [Document("the cluster", named | item) for item in items]

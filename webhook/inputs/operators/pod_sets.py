@@ -1,0 +1,69 @@
+"""What an operator's resource comes down to, and the pieces that most readers share."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from types import MappingProxyType
+from typing import NamedTuple
+
+from webhook.api.selectors import Labels
+from webhook.inputs.fields import Field, Json
+from webhook.inputs.manifests import Document
+
+# The fields of a pod's spec that operators copy from their own, under the same names.
+_COPIED = (
+    *("nodeSelector", "affinity", "tolerations", "topologySpreadConstraints", "schedulerName"),
+    *("priorityClassName", "runtimeClassName", "hostNetwork", "containers", "initContainers"),
+)
+
+
+class Written(NamedTuple):
+    """A custom resource, and the objects that came with it."""
+
+    document: Document
+    name: str
+    spec: Field
+    others: Sequence[Document]
+
+    def beside(self, kind: str) -> Iterator[Document]:
+        """The objects of a kind in the same namespace."""
+        namespace = self.document.namespace
+        return (each for each in self.others if each.kind == kind and each.namespace == namespace)
+
+
+class PodSet(NamedTuple):
+    """Identical pods."""
+
+    role: str  # Empty if the resource has only one set.
+    replicas: int
+    template: Json
+    marks: Labels = MappingProxyType({})  # The operator's labels that tell these pods from others.
+    most: int | None = None  # If the resource scales itself. `replicas` is then its minimum.
+    controller: str = ""  # The built-in kind that owns the pods, if the operator does not.
+    is_whole: bool = False  # Whether the operator adds nothing to the template but labels.
+
+
+def template_of(
+    spec: Json,
+    container: str,
+    resources: Json | None = None,
+    labels: Labels | None = None,
+) -> Json:
+    """A template with the operator's main container, which gets `resources` if it has none."""
+    containers = [each.json() for each in Field(spec, "spec").at("containers").each()]
+    main = next((each for each in containers if each.get("name") == container), None)
+    if main is None:
+        containers.insert(0, main := {"name": container})
+    main["resources"] = main.get("resources") or resources
+    return {"metadata": {"labels": labels}, "spec": spec | {"containers": containers}}
+
+
+def flat_template(field: Field, container: str, default: Mapping[str, str] | None = None) -> Json:
+    """For a resource that has `resources` beside the fields of a pod's spec."""
+    resources = field.at("resources").json() or {"requests": default}
+    return template_of(field.only(*_COPIED), container, resources)
+
+
+def labelled(template: Json, labels: Mapping[str, object]) -> Json:
+    metadata = Field(template).at("metadata")
+    return template | {
+        "metadata": metadata.json() | {"labels": {**metadata.at("labels").json(), **labels}}
+    }

@@ -1,0 +1,111 @@
+"""Resources that keep a number of replicas running, as a Deployment does."""
+
+from collections.abc import Iterator
+
+from webhook.api.errors import InvalidInput
+from webhook.inputs.fields import Field
+from webhook.inputs.manifests import Document
+from webhook.inputs.operators.pod_sets import PodSet, Written, flat_template, labelled
+
+# What KServe gives a container that leaves one of these out.
+_KSERVE_REQUESTS = {"cpu": "1", "memory": "2Gi"}
+_KSERVE_MODELS = (
+    *("model", "sklearn", "xgboost", "tensorflow", "pytorch", "triton", "onnx", "huggingface"),
+    *("pmml", "lightgbm", "paddle", "art"),
+)
+
+
+def like_a_deployment(written: Written) -> Iterator[PodSet]:
+    spec = written.spec
+    yield PodSet("", spec.at("replicas").number(1), spec.at("template").json(), is_whole=True)
+
+
+def deployment_config(written: Written) -> Iterator[PodSet]:
+    for pods in like_a_deployment(written):
+        yield pods._replace(
+            marks={"deploymentconfig": written.name}, controller="ReplicationController"
+        )
+
+
+def rollout(written: Written) -> Iterator[PodSet]:
+    holder = written.spec
+    if reference := written.spec.at("workloadRef"):
+        kind, name = reference.at("kind").text(), reference.at("name").text()
+        found = [each for each in written.beside(kind) if each.metadata.name == name]
+        if not found:
+            raise InvalidInput(f"its workloadRef is {kind} {name}, which is in no file")
+        holder = Field(found[-1].body).at("spec")
+    replicas, template = written.spec.at("replicas").number(1), holder.at("template").json()
+    yield PodSet("", replicas, template, controller="ReplicaSet", is_whole=True)
+
+
+def scaled_down_by(document: Document) -> tuple[str, str] | None:
+    """The kind and name of the workload that a Rollout takes over, and scales to zero."""
+    if (document.group, document.kind) != ("argoproj.io", "Rollout"):
+        return None
+    reference = Field(document.body).at("spec", "workloadRef")
+    if reference.at("scaleDown").text("never") == "never":
+        return None
+    return reference.at("kind").text(), reference.at("name").text()
+
+
+def knative_service(written: Written) -> Iterator[PodSet]:
+    """A revision starts with one pod even if it may then scale to zero."""
+    template = written.spec.at("template")
+    notes = template.at("metadata", "annotations")
+
+    def scale(bound: str) -> int:
+        current, former = (f"autoscaling.knative.dev/{bound}{end}" for end in ("-scale", "Scale"))
+        return (notes.at(current) or notes.at(former)).number(0)
+
+    marks = {"serving.knative.dev/service": written.name}
+    least = max(scale("min"), 1)
+    yield PodSet("", least, template.json(), marks, max(scale("max"), least), "ReplicaSet")
+
+
+def inference_service(written: Written) -> Iterator[PodSet]:
+    if written.spec.at("predictor", "workerSpec"):
+        raise InvalidInput("the pods of a workerSpec depend on its serving runtime")
+    for role in ("predictor", "transformer", "explainer"):
+        if not (component := written.spec.at(role)):
+            continue
+        template = flat_template(component, "kserve-container")
+        main, *others = template["spec"]["containers"]
+        if model := next(filter(None, map(component.at, _KSERVE_MODELS)), None):
+            main = main | model.only("resources")
+        elif others and not main["resources"].get("requests") and len(main) == 2:
+            main, *others = others  # The author's first container is the server, by any name.
+        resources = Field(main).at("resources")
+        limits = resources.at("limits").json()
+        requests = _KSERVE_REQUESTS | limits | resources.at("requests").json()
+        main = main | {"resources": {"requests": requests, "limits": limits}}
+        template["spec"]["containers"] = [main, *others]
+        least = component.at("minReplicas").number(1)
+        most = max(component.at("maxReplicas").number(0), least, 1)
+        marks = {"serving.kserve.io/inferenceservice": written.name, "component": role}
+        template = labelled(template, component.at("labels").json())
+        yield PodSet(role, least, template, marks, most, "ReplicaSet")
+
+
+def leader_worker_set(written: Written) -> Iterator[PodSet]:
+    groups, templates = (
+        written.spec.at("replicas").number(1),
+        written.spec.at("leaderWorkerTemplate"),
+    )
+    worker, marks = (
+        templates.at("workerTemplate"),
+        {"leaderworkerset.sigs.k8s.io/name": written.name},
+    )
+    for role, each, template in (
+        ("leader", 1, templates.at("leaderTemplate") or worker),
+        ("worker", max(templates.at("size").number(1) - 1, 0), worker),
+    ):
+        yield PodSet(
+            role, groups * each, template.json(), marks, None, "StatefulSet", is_whole=True
+        )
+
+
+def notebook(written: Written) -> Iterator[PodSet]:
+    is_stopped = "kubeflow-resource-stopped" in (written.document.metadata.annotations or {})
+    template, marks = written.spec.at("template").json(), {"notebook-name": written.name}
+    yield PodSet("", int(not is_stopped), template, marks, controller="StatefulSet", is_whole=True)

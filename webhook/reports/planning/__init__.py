@@ -1,0 +1,63 @@
+"""`ballast plan`'s answer: the planner's, under the SpreadPolicies, and beside today's cost."""
+
+import time
+from typing import NamedTuple
+
+from webhook.planner.catalog import Catalog
+from webhook.planner.fleet import Fleet, Loss, Plan, Question
+from webhook.planner.planning import plan
+from webhook.planner.question import PlanOptions, ask, types_by_name
+from webhook.planner.repacking import offers_today
+from webhook.planner.report import PlanReport, report_on
+from webhook.planner.solver.budget import Budget
+from webhook.planner.strategies import Progress
+from webhook.planner.workload import Inputs, Omission, Unplaceable
+from webhook.reports.planning.saving import saving_of
+from webhook.reports.planning.spread_policies import follow_spread_policies
+
+# The share of the time that the plan itself gets, if there is a saving to work out too.
+_FOR_THE_PLAN = 0.6
+
+
+class PlanAnswer(NamedTuple):
+    report: PlanReport
+    question: Question
+    fleet: Fleet
+
+
+def answer(
+    inputs: Inputs,
+    catalog: Catalog,
+    options: PlanOptions,
+    seconds: float,
+    gap: float,
+    progress: Progress = lambda cost, bound: None,
+) -> PlanAnswer:
+    budget = Budget(time.monotonic, time.monotonic() + seconds, gap)
+    today = offers_today(
+        inputs, types_by_name(inputs, catalog, options), options.hourly_volume_price
+    )
+    is_compared = any(today.keys() & group.hosts.keys() for group in inputs.running)
+    follow_spread_policies(inputs, every_zone=options.survive is Loss.ZONE)
+    own = budget.share(_FOR_THE_PLAN) if is_compared else budget
+    question, best = _for_what_fits(inputs, catalog, options, own, progress)
+    report = report_on(question, best, inputs, today)
+    if is_compared:
+        report.saving = saving_of(inputs, today, question, best.fleet, catalog, options, budget)
+    return PlanAnswer(report, question, best.fleet)
+
+
+def _for_what_fits(
+    inputs: Inputs, catalog: Catalog, options: PlanOptions, budget: Budget, progress: Progress
+) -> tuple[Question, Plan]:
+    """One pod that can never run must not deny a whole cluster its plan."""
+    while True:
+        question = ask(inputs, catalog, options)
+        try:
+            return question, plan(question, budget.seconds, budget.gap, progress)
+        except Unplaceable as error:
+            if any(group.is_required for group in error.reasons):
+                raise
+            inputs.left_out += (Omission(g.name, f"it {why}") for g, why in error.reasons.items())
+            dropped = {id(group.record) for group in error.reasons}
+            inputs.groups = [group for group in inputs.groups if id(group.record) not in dropped]
