@@ -9,11 +9,11 @@ from webhook.culling.notebook import Key
 from webhook.culling.reasons import State, StopRule
 
 MANUAL = Path(__file__).parents[2] / "docs/culling.md"
-HUB_MANUAL = MANUAL.with_name("jupyterhub.md")
+PAGES = [MANUAL, MANUAL.with_name("jupyterhub.md"), MANUAL.with_name("reference.md")]
 
 
 def test_the_manual_names_every_setting_annotation_and_reason():
-    documented = set(re.findall(r"`([\w./-]+)[`{]", MANUAL.read_text() + HUB_MANUAL.read_text()))
+    documented = set(re.findall(r"`([\w./-]+)[`{]", "".join(page.read_text() for page in PAGES)))
     assert {*UNSET, *Key, *ProblemCause, *State, *StopRule} - documented == set()
 
 
