@@ -14,7 +14,7 @@ rebalance:
   after: 5m
   # The most moves in progress in the cluster.
   atOnce: 5
-  # Grant that right in any mode, for SpreadPolicies that set rebalance.mode to Enforce.
+  # Grant that right whatever rebalance.mode is, for SpreadPolicies that set rebalance.mode to Enforce.
   grantRights: false
 
 image:

@@ -85,6 +85,16 @@ def test_kustomize_gives_what_the_chart_gives(control_plane, folder, values):
     assert essence(kustomized) == essence(render(values, "--no-hooks"))
 
 
+@pytest.mark.parametrize("mode", ["Audit", "Off"])
+def test_no_value_grants_a_right_to_change_pods_outside_enforce_mode(mode):
+    values = EVERYTHING | {"mode": mode, "rebalance": {"mode": "Enforce", "grantRights": True}}
+    rules = [
+        rule for item in render(values, "--no-hooks").values() for rule in item.get("rules", ())
+    ]
+    on_pods = (rule for rule in rules if any(each.startswith("pods") for each in rule["resources"]))
+    assert {verb for rule in on_pods for verb in rule["verbs"]} == {"get", "list", "watch"}
+
+
 def test_renders_are_identical_and_hold_no_certificate(everything):
     first, second = (helm.template(EVERYTHING) for _ in range(2))
     assert first == second

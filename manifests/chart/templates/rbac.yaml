@@ -87,7 +87,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   {{- include "ballast.metadata" (dict "root" . "suffix" "-rebalance" "clusterScoped" true) | nindent 2 }}
-{{- if or .Values.rebalance.grantRights (eq (toString .Values.rebalance.mode) "Enforce") }}
+{{- if and (eq (include "ballast.mode" .) "Enforce") (or .Values.rebalance.grantRights (eq (toString .Values.rebalance.mode) "Enforce")) }}
 rules:
   - apiGroups: [""]
     resources: [pods/eviction]
