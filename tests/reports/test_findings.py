@@ -7,6 +7,7 @@ from webhook.culling.summary import Summary
 from webhook.reports.findings import MAX_CASES, find
 from webhook.reports.report import build_report
 from webhook.reports.workloads import survey_workloads
+from webhook.spread.decisions import Reason
 
 GPU = "nvidia.com/gpu"
 APART = {
@@ -81,6 +82,23 @@ def test_no_policy_is_offered_twice_or_for_the_control_planes_namespace(world):
         "3/0/0 by zone; SpreadPolicy zones covers it already",
         "2/0/0 by zone; Ballast leaves this namespace alone",
     ]
+
+
+@pytest.mark.parametrize(
+    ("details", "policy", "why"),
+    [
+        ({"kind": "Job"}, {}, Reason.NOT_RESCUABLE),
+        ({"kind": "Kafka"}, {}, Reason.NOT_OPTED_IN),
+        ({"annotations": {"kubeballast.io/ignore": "true"}}, {}, Reason.OPTED_OUT),
+        ({"schedulerName": "volcano"}, {}, Reason.OTHER_SCHEDULER),
+        ({}, {"mode": "Audit"}, Reason.AUDITED),
+    ],
+)
+def test_a_policy_does_not_cover_a_workload_that_gets_no_pin(world, details, policy, why):
+    world.place(replica(**details), a=3)
+    world.add_policy("zones", **policy)
+    (finding,) = findings(world)
+    assert finding.cases[0].fact.endswith(f"SpreadPolicy zones selects it, but {why.meaning}")
 
 
 def test_a_policy_selects_by_labels_that_outlast_a_release(world):

@@ -222,6 +222,13 @@ def test_verdicts_give_the_numbers():
     }
 
 
+def test_no_pin_is_promised_in_a_namespace_that_the_webhook_is_not_called_for():
+    manifest = replica(spread=by_zone())
+    manifest["metadata"]["namespace"] = "kube-system"
+    answer = explain(Scheduling(a=1, b=1).view, record(manifest))
+    assert (answer.choice, answer.reason) == ({}, "NamespaceNotSelected")
+
+
 def test_a_bound_pod_is_not_in_its_own_way():
     world = Scheduling(a=1, b=1)
     bound = world.see(pod(cpu=16, spread=by_zone(), affinity=apart(HOSTNAME, "web")), "a-0")

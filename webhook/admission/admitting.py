@@ -89,7 +89,7 @@ def _through_plugins(
     for plugin in plugins:
         try:
             spec = plugin(spec, around=around)
-        except classes.Refusal as refusal:
+        except classes.NotAdmitted as refusal:
             refusals.append(str(refusal))
         except classes.NotGiven as unknown:
             unknowns.append(str(unknown))

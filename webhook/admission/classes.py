@@ -1,4 +1,4 @@
-"""The Priority and RuntimeClass plugins. Each returns the spec, or raises `Refusal`."""
+"""The Priority and RuntimeClass plugins. Each returns the spec, or raises `NotAdmitted`."""
 
 from msgspec.structs import replace
 
@@ -16,7 +16,7 @@ _SYSTEM_PRIORITIES = {
 }
 
 
-class Refusal(Exception):
+class NotAdmitted(Exception):
     """Why the API server would not create the pod."""
 
 
@@ -50,7 +50,7 @@ def with_priority(spec: PodSpec, around: Surroundings) -> PodSpec:
         defaults = [name for name in known if known[name].global_default]
         if not (name := min(defaults, key=lambda name: known[name].value, default="")):
             if spec.priority and around.lacks(PRIORITY_CLASSES, name):
-                raise Refusal("it has a priority, which only a PriorityClass may set")
+                raise NotAdmitted("it has a priority, which only a PriorityClass may set")
             return spec
     if name in _SYSTEM_PRIORITIES:
         return replace(spec, priority=_SYSTEM_PRIORITIES[name])
@@ -58,7 +58,7 @@ def with_priority(spec: PodSpec, around: Surroundings) -> PodSpec:
         raise _absent(PRIORITY_CLASSES, name, around)
     found = known[name]
     if spec.priority not in (None, found.value):
-        raise Refusal(
+        raise NotAdmitted(
             f"its priority is {spec.priority}, and PriorityClass {name} has {found.value}"
         )
     policy = found.preemption_policy
@@ -68,23 +68,23 @@ def with_priority(spec: PodSpec, around: Surroundings) -> PodSpec:
 def with_runtime(spec: PodSpec, name: str, around: Surroundings) -> PodSpec:
     if not name:
         if spec.overhead:
-            raise Refusal("it has an overhead, which only a RuntimeClass may set")
+            raise NotAdmitted("it has an overhead, which only a RuntimeClass may set")
         return spec
     if (document := around.all(RUNTIME_CLASSES).get(name)) is None:
         raise _absent(RUNTIME_CLASSES, name, around)
     runtime, own = document.read(_RuntimeClass), spec.node_selector or {}
     selector, overhead = runtime.scheduling.node_selector or {}, runtime.overhead.pod_fixed
     if clash := next((key for key in selector if own.get(key, selector[key]) != selector[key]), ""):
-        raise Refusal(f"it and RuntimeClass {name} select different values of {clash}")
+        raise NotAdmitted(f"it and RuntimeClass {name} select different values of {clash}")
     if spec.overhead and _nanos(spec.overhead) != document.explaining(_nanos, overhead):
-        raise Refusal(f"its overhead is not that of RuntimeClass {name}")
+        raise NotAdmitted(f"its overhead is not that of RuntimeClass {name}")
     tolerations = (*(spec.tolerations or ()), *runtime.scheduling.tolerations)
     return replace(spec, overhead=overhead, node_selector=own | selector, tolerations=tolerations)
 
 
 def _absent(resource: Resource, name: str, around: Surroundings) -> Exception:
     if around.lacks(resource, name):
-        return Refusal(f"{resource.kind} {name} was not found")
+        return NotAdmitted(f"{resource.kind} {name} was not found")
     return NotGiven(f"{resource.kind} {name}, which is in no file")
 
 

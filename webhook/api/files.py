@@ -2,6 +2,7 @@
 
 import os
 import sys
+from math import inf
 from pathlib import Path
 
 import charset_normalizer
@@ -37,7 +38,7 @@ def read_text(path: str | Path, limit: int = MAX_BYTES) -> str:
         raise InvalidInput(f"cannot read {source}: {error.strerror}") from None
     if len(data) > limit:
         raise InvalidInput(f"{source} is larger than the limit of {limit >> 20} MiB")
-    decoded = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0).best()
+    decoded = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=inf).best()
     if decoded is None or "\0" in (text := str(decoded)):
         raise InvalidInput(f"{source} is not a text file; save it as plain text in UTF-8")
     # Files joined with `cat` carry their marks into the middle, and DOS tools end with Ctrl-Z.

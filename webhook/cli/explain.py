@@ -90,6 +90,8 @@ def _print(answer: "Explanation") -> None:
         ("Node", answer.node),
         ("Pinned to", labels(answer.pinned_to)),
         ("Scheduler", answer.scheduler_says),
+        ("Cause", answer.cause and answer.cause.text),
+        ("Next step", answer.cause and answer.cause.next_step),
         ("Choice now", labels(answer.choice) or "no pin"),
         ("Reason", f"{answer.reason}: {answer.meaning}"),
         ("Not modelled", "; ".join(answer.not_modelled)),

@@ -6,9 +6,10 @@ from webhook.api.settings import DEFAULTS, Settings
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.reports.obstacles import NodeVerdict, node_verdicts
+from webhook.reports.pending_causes import PendingCause, diagnose
 from webhook.scheduling import evaluate, node_selection, skew, taints
 from webhook.spread import decide
-from webhook.spread.decisions import Reason
+from webhook.spread.decisions import Abstain, Reason
 from webhook.spread.domain_stats import DomainStats, domain_stats
 from webhook.spread.rules import SpreadRule
 
@@ -49,12 +50,15 @@ class SpreadAnswer(_Camel):
 
 class Explanation(SpreadAnswer):
     nodes: list[NodeVerdict]
+    cause: PendingCause | None  # Of a pod that is Pending.
     refused: list[str] = []  # Why the API server would not create a manifest's pod.
 
 
 def explain(view: ClusterView, pod: PodRecord) -> Explanation:
     spread = msgspec.structs.asdict(explain_spread(view, pod))
-    return Explanation(**spread, nodes=node_verdicts(evaluate(without(view, pod), pod)))
+    others = without(view, pod)
+    cause = diagnose(others, pod).cause if pod.wait else None
+    return Explanation(**spread, nodes=node_verdicts(evaluate(others, pod)), cause=cause)
 
 
 def without(view: ClusterView, pod: PodRecord) -> ClusterView:
@@ -72,6 +76,8 @@ def explain_spread(
     """Decide afresh for a pod, or for a manifest, as `ballast serve` would by default."""
     view, new = without(view, pod), pod.replacement()
     decision = decide(view, new, settings, keep=pod.pin, preview=True)
+    if not settings.namespaces.matches(view.namespaces[pod.namespace].labels):
+        decision = Abstain(Reason.NOT_SELECTED, decision.rules, decision.stats)
     rules, choice, answers = decision.rules, dict(decision.labels), []
     if rules:
         cells = decision.stats or domain_stats(evaluate(view, new), rules, preview=True)

@@ -11,7 +11,6 @@ from webhook.api.duration import format_duration
 from webhook.api.quantity import describe_amount
 from webhook.api.requests import Amounts
 from webhook.api.selectors import ZONE
-from webhook.api.settings import DEFAULTS
 from webhook.api.spread_policy import SpreadPolicy
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
@@ -20,7 +19,8 @@ from webhook.reports import findings_policies as policies
 from webhook.reports.report import NodeFigures
 from webhook.reports.workloads import RunningWorkload, Spread, Surveyed, even_share
 from webhook.spread.deciding import decide_again
-from webhook.spread.decisions import Abstain, Reason
+from webhook.spread.decisions import Reason
+from webhook.spread.workloads import steering_of
 
 _PARTS_OF_CARDS = (DeviceKind.MIG_SLICE, DeviceKind.SHARE)
 MAX_CASES = 10
@@ -94,7 +94,7 @@ def _skewed(view: ClusterView, workloads: Sequence[Surveyed]) -> Opportunity | N
             for workload, _, spread, why in skewed[:MAX_CASES]
         ],
         "---\n".join(filter(None, offered)),
-        "Ballast moves no running pod: a workload evens out as it next rolls out or scales.",
+        "A workload evens out as it next rolls out or scales, or sooner with --rebalance Enforce.",
     )
 
 
@@ -120,19 +120,28 @@ def _describe(spread: Spread, obstacle: str) -> str:
 
 def _obstacle(view: ClusterView, surveyed: Surveyed, spread: Spread) -> str:
     """Why a new policy would not help, as the webhook itself would decide; or nothing."""
-    if spread.policy:
-        return f"SpreadPolicy {spread.policy} covers it already"
     sample = surveyed.samples[0]
-    if not DEFAULTS.namespaces.matches(view.namespaces[sample.namespace].labels):
+    steering, decision = steering_of(view, sample), decide_again(view, sample)
+    domain = dict(decision.labels).get(spread.key)
+    if steering.reason is Reason.NOT_SELECTED:
         return "Ballast leaves this namespace alone"
-    if not policies.identity(surveyed.samples):
-        return "its pods share no label for a policy to select"
-    decision = decide_again(view, sample)
-    if isinstance(decision, Abstain) or decision.reason is Reason.VOLUME:
-        return decision.reason.meaning
-    domain = dict(decision.labels).get(spread.key, "")
-    is_fullest = spread.pods.get(domain) == max(spread.pods.values())
-    return "no emptier domain has room for its pods" if is_fullest else ""
+    if not steering.steered or steering.reason is Reason.VOLUME:
+        why = steering.reason.meaning
+    elif domain is None:
+        why = f"its pods are pinned, but not by {spread.key}"
+    elif spread.pods.get(domain) == max(spread.pods.values()) and not spread.policy:
+        why = "no emptier domain has room for its pods"
+    elif spread.policy:
+        is_recorded = any(rule.audited for rule in decision.rules if rule.key == spread.key)
+        does = "only audits it" if is_recorded else "covers it already"
+        return f"SpreadPolicy {spread.policy} {does}"
+    else:
+        return (
+            ""
+            if policies.identity(surveyed.samples)
+            else "its pods share no label for a policy to select"
+        )
+    return f"SpreadPolicy {spread.policy} selects it, but {why}" if spread.policy else why
 
 
 def _unusable(view: ClusterView, nodes: Sequence[NodeFigures]) -> Opportunity | None:

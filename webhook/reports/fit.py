@@ -54,7 +54,8 @@ def fit(view: ClusterView, pod: PodRecord, refusals: Sequence[str] = ()) -> Fit:
     bounds = list(evaluation.bounds())
     tightest = np.argmin([np.maximum(each.left // each.need, 0) for each in bounds], axis=0)
     causes = np.array([each.label for each in bounds], object)[tightest]
-    rules = [rule for rule in decide(view, pod).rules if rule.policy]
+    is_selected = DEFAULTS.namespaces.matches(view.namespaces[pod.namespace].labels)
+    rules = [rule for rule in decide(view, pod).rules if rule.policy and is_selected]
     placed, stopped_by, order_matters, is_cut_short = _fill(view, pod, rules)
     for reason, rows in stopped_by:
         causes[rows] = reason
