@@ -1,6 +1,7 @@
 """Seeded histories, each played with and without Ballast on the real control plane.
 
-    python -m tests.bench.twins [--histories 200] [--first-seed 0] [--shrink] [-- SERVE FLAGS]
+    python -m tests.bench.twins [--histories 200] [--first-seed 0] [--shrink] [--rebalance]
+                                [-- SERVE FLAGS]
 
 Prints each history in which Ballast did worse, and exits 1 if there is one.
 """
@@ -21,13 +22,16 @@ def main(argv=None):
     parser.add_argument("--histories", type=int, default=200)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--shrink", action="store_true")
+    parser.add_argument("--rebalance", action="store_true", help="move running pods too")
     parser.add_argument("flags", nargs="*")
     args = parser.parse_args(argv)
 
     seeds = range(args.first_seed, args.first_seed + args.histories)
+    histories = (history_of(seed)._replace(rebalanced=args.rebalance) for seed in seeds)
+    at_once = 1 if args.rebalance else 4  # One twin's outage would halt the moves of all.
     ballast, stock, failed = Counter(), Counter(), []
     with Sandbox() as sandbox, stage(sandbox, launcher.install(sandbox), *args.flags) as built:
-        for seed, outcome in zip(seeds, play_all(built, map(history_of, seeds)), strict=True):
+        for seed, outcome in zip(seeds, play_all(built, histories, at_once), strict=True):
             ballast.update(outcome.ballast)
             stock.update(outcome.stock)
             print(seed, dict(outcome.ballast), dict(outcome.stock), file=sys.stderr, flush=True)

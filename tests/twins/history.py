@@ -61,6 +61,7 @@ class History(NamedTuple):
     zones: dict[str, int]
     apps: tuple[App, ...]
     events: tuple[tuple, ...]
+    rebalanced: bool = False  # Ballast also moves running pods.
 
     @property
     def nodes(self):
@@ -72,7 +73,9 @@ class History(NamedTuple):
             yield self._replace(events=self.events[:index] + self.events[index + 1 :])
         for app in self.apps if len(self.apps) > 1 else ():
             others = tuple(each for each in self.apps if each is not app)
-            yield History(self.zones, others, tuple(e for e in self.events if app.name not in e))
+            yield self._replace(
+                apps=others, events=tuple(e for e in self.events if app.name not in e)
+            )
 
 
 def history_of(seed):

@@ -8,6 +8,7 @@ from functools import partial
 
 from tests.support.waiting import eventually
 from tests.twins.history import History
+from tests.twins.moves import await_last_move
 from tests.twins.twin import Twin
 
 # Longer than a dead leader's Lease and a rescue together.
@@ -40,11 +41,14 @@ def play(stage, history):
                     for twin in twins:
                         getattr(twin, verb)(*arguments)
                     eventually(partial(_faults, ours, theirs, before), [], timeout=PATIENCE)
+                    troubles.close()
+                    if history.rebalanced:
+                        await_last_move(stage, ours)
+                        eventually(partial(_faults, ours, theirs, before), [], timeout=PATIENCE)
                 except AssertionError as error:
                     states = "; ".join(map(_describe, twins))
                     outcome.faults.append(f"after event {index}, {verb}: {error}; {states}")
                     break
-                troubles.close()
                 outcome.ballast.update(_figures(ours, before[0]))
                 outcome.stock.update(_figures(theirs, before[1]))
     finally:

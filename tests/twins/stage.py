@@ -20,6 +20,7 @@ from webhook.sandbox import objects, shipped
 
 WITH_BALLAST = "with-ballast"  # Labels of a twin's namespace.
 REFUSING = "refusing"
+REBALANCED = "rebalanced"
 CONTROLLERS = {
     each.kind: each for each in (resources.DEPLOYMENTS, resources.STATEFUL_SETS, resources.JOBS)
 }
@@ -100,6 +101,8 @@ def stage(sandbox, installed, *flags):
         pair = Pair(sandbox, installed.port, "--rescue-after=1s", *flags)
         for replica in pair.replicas:
             replica.kubeconfig = kubeconfig_through(network, installed.kubeconfig)
+        shipped.grant_moves(sandbox)
+        stack.callback(shipped.grant_moves, sandbox, granted=False)
         for resource, manifest in _props():
             client.create(resource, manifest)
             stack.callback(client.delete, resource, manifest["metadata"]["name"])
@@ -127,7 +130,7 @@ def _called_only_with_ballast(client, resource):
 
 
 def _props():
-    """A policy, two priorities, and a rule that refuses 3 creations in 16, by their random uid."""
+    """Policies, priorities, and a rule that refuses 3 creations in 16, by their random uid."""
 
     def prop(version, kind, plural, name, **fields):
         return Resource(version, kind, plural, False), {"metadata": {"name": name}, **fields}
@@ -138,6 +141,13 @@ def _props():
     spread = {"topologyKey": objects.ZONE, "podSelector": {"matchLabels": {"by": "policy"}}}
     spread["namespaceSelector"] = {"matchLabels": {WITH_BALLAST: "yes"}}
     yield resources.SPREAD_POLICIES, {"metadata": {"name": "twins"}, "spec": spread}
+    moving = {
+        "topologyKey": objects.ZONE,
+        "podSelector": {"matchExpressions": [{"key": "by", "operator": "Exists"}]},
+        "namespaceSelector": {"matchLabels": {WITH_BALLAST: "yes", REBALANCED: "yes"}},
+        "rebalance": {"mode": "Enforce", "after": "0s"},
+    }
+    yield resources.SPREAD_POLICIES, {"metadata": {"name": "rebalanced"}, "spec": moving}
 
     version, kind = "admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy"
     pods = {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"]}

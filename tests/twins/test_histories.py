@@ -49,3 +49,12 @@ def test_pods_that_want_a_node_to_themselves_stay_even(twins):
     events = (*rolls, ("scale", "app0", 6), ("scale", "app0", 3), ("drain", "c0"))
     outcome = play(twins, History(ZONES, apps, events))
     assert (outcome.faults, outcome.ballast["skew"]) == ([], 0)
+
+
+def test_rebalancing_mends_what_an_outage_leaves_with_stock(twins):
+    apps = (App("app0", "Deployment", 3, "soft"), App("app1", "Deployment", 3, "policy"))
+    events = (("lose", "c"), ("lag", 0.3), ("regain", "c"))
+    outcome = play(twins, History(ZONES, apps, events, rebalanced=True))
+    # Three pods in two zones have a skew of 1, and so the outage itself counts twice.
+    assert (outcome.faults, outcome.ballast["skew"]) == ([], 2)
+    assert outcome.stock["skew"] >= 6

@@ -7,7 +7,7 @@ from collections import Counter
 from tests.support import scheduling
 from tests.support.waiting import eventually
 from tests.twins.history import NODE_CPU
-from tests.twins.stage import CONTROLLERS, REFUSING, WITH_BALLAST
+from tests.twins.stage import CONTROLLERS, REBALANCED, REFUSING, WITH_BALLAST
 from webhook.api.annotations import DELETION_COST, IGNORE
 from webhook.api.objects import find_condition
 from webhook.kube.client import NotFound
@@ -30,7 +30,10 @@ class Twin:
         self.apps = {app.name: app for app in history.apps}
         self.lost, self.cordoned, self.filled = set(), set(), set()
         self._generations, self._deleted = {}, set()
-        stage.sandbox.add_namespace(self.name, {WITH_BALLAST: "yes" if with_ballast else "no"})
+        switches = {WITH_BALLAST: with_ballast, REBALANCED: history.rebalanced}
+        stage.sandbox.add_namespace(
+            self.name, {k: "yes" if on else "no" for k, on in switches.items()}
+        )
         for node in history.nodes:
             details = {"cpu": NODE_CPU, "labels": {"pool": self.name}}
             stage.sandbox.add_node(self._node(node), node[0], **details)
