@@ -31,6 +31,10 @@ def using(claim):
     return {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]}
 
 
+def devices(field):
+    return {"resourceClaims": [{"name": "gpu", field: "gpu"}]}
+
+
 def test_gates_schedulers_and_claims_are_named(cluster, dashboard):
     cluster.add_zone("a", 1)
     cluster.create(volumes.storage_class("now") | {"volumeBindingMode": "Immediate"})
@@ -44,6 +48,8 @@ def test_gates_schedulers_and_claims_are_named(cluster, dashboard):
         (using("absent"), "UnboundClaim", "absent does not exist"),
         (using("now"), "UnboundClaim", "now is not bound"),
         (using("typo"), "UnboundClaim", "StorageClass typo does not exist"),
+        (devices("resourceClaimName"), "UnboundClaim", "ResourceClaim gpu does not"),
+        (devices("resourceClaimTemplateName"), "UnboundClaim", "ResourceClaimTemplate gpu"),
         # This claim only waits for the pod, and the pod is too large.
         (using("later") | {"cpu": 64}, "NoNodePasses", "a-0: not enough cpu"),
     ]
@@ -87,3 +93,15 @@ def test_the_policy_that_holds_a_pod_is_named(cluster, ballast, dashboard):
     cause = explained(dashboard, cluster, waiting["metadata"]["name"], "Pinned")["cause"]
     assert f"{ZONE}=b under SpreadPolicy zones" in cause["text"]
     assert "b-0: not enough cpu" in cause["text"]
+
+
+def test_a_placeholder_is_traced_to_its_policy(cluster, ballast, dashboard):
+    cluster.add_zone("a", 1, cpu=8)
+    cluster.capacity_policy("spare", headroom={"cpu": 2}, enforcement="Placeholders")
+    on_the_node = ("get", "pods", "-A", "--field-selector=spec.nodeName=a-0", "-o", "name")
+    eventually(lambda: cluster.kubectl(*on_the_node))
+    cluster.create_pod("held", cpu=7)
+    cause = explained(dashboard, cluster, "held", "CapacityPolicy")["cause"]
+    assert cause["text"].startswith("CapacityPolicy spare keeps")
+    cluster.kubectl("delete", "capacitypolicy/spare", "pod/held")
+    eventually(lambda: cluster.kubectl(*on_the_node), "")

@@ -16,6 +16,7 @@ from webhook.cluster.view import ClusterView
 from webhook.cluster.volume_records import ClaimRecord
 from webhook.reports.obstacles import NodeVerdict, Objection, node_verdicts
 from webhook.scheduling import Evaluation, evaluate, node_selection, volumes
+from webhook.scheduling.devices.claims import NO_DEVICES
 from webhook.scheduling.resources import POLICY_MARK, BoundKind
 from webhook.spread.rules import rules_for
 
@@ -56,6 +57,8 @@ _NEXT_STEPS = {
     "pod anti-affinity": "Add a node or a domain, or make the anti-affinity a preference.",
     "pod affinity": "Start the pods that it must run beside.",
     "host port": "Add a node, or use another host port.",
+    "no DeviceClass": "Install the driver that provides that class, or correct the claim.",
+    NO_DEVICES: "Free such a device, or add a node that has one.",
     "topology spread": "Add room in the emptiest domain, or use whenUnsatisfiable: ScheduleAnyway.",
 }
 
@@ -69,9 +72,10 @@ def diagnose(view: ClusterView, pod: PodRecord) -> Diagnosis:
     cause = (
         _gated(pod, pod.wait)
         or next(_unbound_claims(view, pod), None)
+        or next(_missing_device_claims(view, pod), None)
         or _not_refused(pod, pod.wait)
         or _preempting(pod.wait)
-        or _held_by_policy(evaluation, pod.wait)
+        or _held_by_policy(evaluation, pod.wait, nodes)
         or _pinned(view, pod, evaluation, nodes)
         or _no_node(pod, pod.wait, nodes)
     )
@@ -93,7 +97,8 @@ def _closest_first(evaluation: Evaluation) -> list[NodeVerdict]:
 
     def distance(verdict: NodeVerdict) -> tuple[int, int, int, float]:
         row = nodes.row_of[verdict.node]
-        return misfit[row], small[row], len(verdict.objections), -free[row]
+        lacks_devices = any(each.reason == NO_DEVICES for each in verdict.objections)
+        return misfit[row], small[row] + lacks_devices, len(verdict.objections), -free[row]
 
     return sorted(node_verdicts(evaluation), key=distance)
 
@@ -137,6 +142,20 @@ def _trouble_with(view: ClusterView, claim: ClaimRecord | None) -> tuple[str, st
     return "is not bound", f"Create a PersistentVolume of class {name}."
 
 
+def _missing_device_claims(view: ClusterView, pod: PodRecord) -> Iterator[PendingCause]:
+    """The scheduler does not even queue such a pod, and so says nothing of it."""
+    table = view.devices
+    for entry in () if table.refused else pod.placement.device_claims:
+        if name := table.claim_name(pod, entry):
+            kind, exists = "ResourceClaim", bool(table.claims.find(pod.namespace, name))
+        else:
+            kind, name = "ResourceClaimTemplate", entry.resource_claim_template_name or ""
+            exists = table.templates.find(pod.namespace, name) is not None
+        if not exists:
+            text = f"Its {kind} {name} does not exist."
+            yield PendingCause(CauseKind.CLAIM, text, "Create it, or correct its name in the pod.")
+
+
 def _not_refused(pod: PodRecord, wait: Wait) -> PendingCause | None:
     if wait.error:
         text = f"The scheduler's last attempt failed: {wait.error}"
@@ -160,17 +179,22 @@ def _preempting(wait: Wait) -> PendingCause | None:
     return PendingCause(CauseKind.PREEMPTING, text, "Wait for their grace period to end.")
 
 
-def _held_by_policy(evaluation: Evaluation, wait: Wait) -> PendingCause | None:
+def _held_by_policy(
+    evaluation: Evaluation, wait: Wait, nodes: list[NodeVerdict]
+) -> PendingCause | None:
     """Only the scheduler's message tells whether it asks the extender at all."""
-    if POLICY_MARK not in wait.message:
+    held = {f"{resource} {BoundKind.HEADROOM}" for resource in evaluation.view.nodes.usage.held}
+    by_extender = POLICY_MARK in wait.message
+    by_placeholder = any(n.objections and {o.reason for o in n.objections} <= held for n in nodes)
+    if not (by_extender or by_placeholder):
         return None
+    unseen = " An autoscaler does not see the policy, and will add no node." * by_extender
     names = sorted(set(_refusing_policies(evaluation)))
     subject = f"CapacityPolicy {', '.join(names)}" if names else "A CapacityPolicy"
     return PendingCause(
         CauseKind.POLICY,
         f"{subject} keeps it off the nodes that have room for it.",
-        "Add a node, exempt the pod in the policy, or lower what the policy keeps. "
-        "An autoscaler does not see the policy, and will add no node.",
+        f"Add a node, or relax the policy.{unseen}",
         f"kubectl get capacitypolicy {' '.join(names)}".strip() + " -o yaml",
     )
 
