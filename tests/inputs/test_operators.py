@@ -27,6 +27,7 @@ KNOWN = [
         ],
         {"it": 5},
     ),
+    ([resource("example.com/Farm", replicas=4, template=TEMPLATE)], {"it": 4}),
     ([resource("apps.kruise.io/CloneSet", template=TEMPLATE)], {"it": 1}),
     ([resource("apps.openshift.io/DeploymentConfig", replicas=2, template=TEMPLATE)], {"it": 2}),
     (

@@ -99,3 +99,13 @@ def test_regions_are_never_mixed():
     assert in_region(catalog, "west", warnings=[]) == catalog.types[1:]
     with pytest.raises(InvalidInput, match="has east, west; pick one with --region"):
         in_region(catalog, "", warnings=[])
+
+
+def test_spot_prices_are_written_and_read_back(write):
+    types = [machine("a", 1.0, 2, spot_price=0.125), machine("b", 2.0, 4)]
+    assert read_catalog(write(format_catalog(types))).types == types
+
+
+def test_an_unknown_architecture_gets_a_warning(write):
+    catalog = read_catalog(write(format_catalog([machine("a", 1.0, 2, arch="Graviton")])))
+    assert catalog.warnings == ["no node has the architecture graviton; write x86_64 or arm64"]

@@ -66,6 +66,10 @@ def test_shapes_and_pages_of_prices_are_joined():
         names = ["m5.large", "t3.medium", "p5.48xlarge", "m6g.metal"]
         event = "provide-client-params.ec2.DescribeInstanceTypes"
         client.meta.events.register(event, lambda params, **_: params.update(InstanceTypes=names))
+        event = "provide-client-params.ec2.DescribeSpotPriceHistory"
+        client.meta.events.register(
+            event, lambda params, **_: params.update(InstanceTypes=names[:1])
+        )
 
     with mock_aws():
         catalog = fetch_catalog(REGION, print, session_with(ec2=few_types, pricing=prices))
@@ -78,6 +82,7 @@ def test_shapes_and_pages_of_prices_are_joined():
         "m6g.metal": (2.464, "arm64", 0, 737, True),
     }
     assert catalog.unpriced == ["t3.medium"]
+    assert [each.name for each in catalog.types if each.spot_price] == ["m5.large"]
 
 
 def test_a_throttled_request_is_tried_again():

@@ -103,3 +103,28 @@ def test_what_the_api_server_would_refuse_is_planned_for_and_named(on):
 
 def test_huge_pages_come_out_of_a_nodes_memory(on):
     assert fleet_of(on([SMALL], app("dpdk", 3, limits={"hugepages-1Gi": "40Gi"}))) == {"small": 3}
+
+
+@pytest.mark.parametrize(
+    ("manifest", "message"),
+    [
+        (resource("limitrange"), "write the kind as LimitRange"),
+        (
+            resource("kubeballast.io/SpreadPolicy.", topologyKey="a"),
+            "write the kind as SpreadPolicy",
+        ),
+        (resource("kubeballast.io/CapacityPolicy", headRoom={"cpu": 1}), "write headroom"),
+        (scaled("web", minReplicacount=9), "write minReplicaCount"),
+    ],
+)
+def test_a_slip_that_would_change_the_plan_in_silence_is_an_error(on, manifest, message):
+    with pytest.raises(InvalidInput, match=message):
+        on([SMALL], WEB, manifest)
+
+
+def test_a_name_that_the_api_server_would_refuse_is_named(on):
+    limits = resource("LimitRange") | {"metadata": {"name": "it", "namespace": "Shop"}}
+    assert on([SMALL], app("web", 1, nodeSelector={"pool": "a b"}), limits).refused == [
+        "Deployment default/web: its nodeSelector has 'a b' for pool, which no label can be",
+        "LimitRange it: 'Shop' is no valid namespace",
+    ]

@@ -44,7 +44,7 @@ def choosing(operator, *values):
 @pytest.mark.parametrize("own", [(), by_zone(hard=False)], ids=["no constraint", "a soft one"])
 @pytest.mark.parametrize("when", ["DoNotSchedule", "ScheduleAnyway"])
 def test_a_zone_policy_puts_nodes_in_every_zone(on, when, own):
-    report = on([LARGE], app("web", 6, spread=own), spread(whenUnsatisfiable=when))
+    report = on([LARGE], app("web", 6, spread=own), spread(whenUnsatisfiable=when, maxSkew="1"))
     assert (list(pods_by(report, ZONE).values()), report.not_modelled) == ([2, 2, 2], [])
 
 

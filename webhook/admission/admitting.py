@@ -13,7 +13,7 @@ from webhook.admission.surroundings import Surroundings
 from webhook.api.objects import Pod, PodSpec, Resources, Toleration
 from webhook.api.quantity import format_amount, parse_amount
 from webhook.api.requests import demand_of
-from webhook.api.selectors import EVERYTHING, NodeTerm, Requirement
+from webhook.api.selectors import EVERYTHING, LABEL_VALUE, NodeTerm, Requirement
 from webhook.cluster.pod_identity import PodIdentity
 from webhook.cluster.pod_record import PodRecord, record_of
 from webhook.inputs.fields import Field
@@ -127,6 +127,9 @@ def _refusals(pod: Pod, written: Field, around: Surroundings) -> Iterator[str]:
         yield (
             f"with its namespace's defaults, {fault}" if around.all(_LIMIT_RANGES, name) else fault
         )
+    for key, value in (spec.node_selector or {}).items():
+        if not LABEL_VALUE.fullmatch(value):
+            yield f"its nodeSelector has {value[:70]!r} for {key[:70]}, which no label can be"
     for range_name, found in around.all(_LIMIT_RANGES, name).items():
         faults = limit_ranges.violations(spec, found.read(LimitRange))
         yield from (f"LimitRange {range_name}: {fault}" for fault in faults)

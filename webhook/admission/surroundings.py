@@ -1,11 +1,14 @@
 """The objects that bear on a new pod: those in the same files, laid over those of a cluster."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
-from webhook.api.capacity_policy import CapacityPolicyObject, capacity_policy_of
+import msgspec
+
+from webhook.api.capacity_policy import CapacityPolicyObject, CapacityPolicySpec, capacity_policy_of
 from webhook.api.objects import Object
-from webhook.api.spread_policy import SpreadPolicyObject, spread_policy_of
+from webhook.api.spread_policy import SpreadPolicyObject, SpreadPolicySpec, spread_policy_of
 from webhook.cluster.namespaces import NamespaceRecord, namespace_record_of
 from webhook.cluster.quota import Quota, ResourceQuota, quota_of
 from webhook.cluster.view import ClusterView
@@ -15,6 +18,7 @@ from webhook.kube.client import Client, Forbidden, NotFound
 from webhook.kube.resources import NAMESPACES, QUOTAS, Resource
 
 _ByName = dict[str, Document]
+_NAMESPACE = re.compile("[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
 
 class Surroundings:
@@ -76,15 +80,26 @@ class Surroundings:
             quotas[name] = whole.explaining(quota_of, whole.read(ResourceQuota))
         return quotas
 
+    def misplaced(self) -> Iterator[str]:
+        """The objects in the files whose namespace cannot exist, so that they apply to nothing."""
+        for each in (each for documents in self._written.values() for each in documents):
+            name = each.explaining(Field(each.body).at, "metadata", "namespace").value
+            if name and not _NAMESPACE.fullmatch(str(name)):
+                yield f"{each.kind} {each.metadata.name}: {str(name)[:70]!r} is no valid namespace"
+
     def add_policies_to(self, view: ClusterView) -> None:
         """Those in the files. The cluster would refuse an invalid one, and so does this."""
         for document in self._written["SpreadPolicy"]:
-            spread = spread_policy_of(document.read(SpreadPolicyObject))
+            spread = spread_policy_of(
+                SpreadPolicyObject(document.metadata, _spec(document, SpreadPolicySpec))
+            )
             if spread.error:
                 raise document.error(spread.error)
             view.spread_policies.set(spread.name, spread)
         for document in self._written["CapacityPolicy"]:
-            capacity = capacity_policy_of(document.read(CapacityPolicyObject))
+            capacity = capacity_policy_of(
+                CapacityPolicyObject(document.metadata, _spec(document, CapacityPolicySpec))
+            )
             if capacity.error:
                 raise document.error(capacity.error)
             view.capacity_policies.set(capacity.name, capacity)
@@ -98,3 +113,8 @@ class Surroundings:
             items, self.unseen[resource] = [], None
         named = {"apiVersion": resource.api_version, "kind": resource.kind}
         return [Document("the cluster", named | item) for item in items]
+
+
+def _spec(document: Document, into: type) -> object:
+    """A hand-written spec, as the API server would send it."""
+    return msgspec.to_builtins(document.read_strictly(into, "spec"))

@@ -89,7 +89,7 @@ class _Exempt(Fields):
     pod_selector: LabelSelector | None = None
 
 
-class _CapacityPolicySpec(Fields):
+class CapacityPolicySpec(Fields):
     node_selector: LabelSelector | None = None
     headroom: ResourceList | None = None
     max_limit_ratio: ResourceList | None = None
@@ -103,7 +103,7 @@ class _CapacityPolicySpec(Fields):
 def capacity_policy_of(policy: CapacityPolicyObject) -> CapacityPolicy:
     metadata = policy.metadata
     try:
-        read = _read(metadata.name, msgspec.convert(policy.spec or {}, _CapacityPolicySpec))
+        read = _read(metadata.name, msgspec.convert(policy.spec or {}, CapacityPolicySpec))
     except msgspec.ValidationError as error:
         read = CapacityPolicy(metadata.name, error=str(error).replace("`$", "`spec"))
     except InvalidInput as error:
@@ -115,7 +115,7 @@ def is_resource(name: str) -> bool:
     return _RESOURCE.fullmatch(name) is not None
 
 
-def _read(name: str, spec: _CapacityPolicySpec) -> CapacityPolicy:
+def _read(name: str, spec: CapacityPolicySpec) -> CapacityPolicy:
     if spec.enforcement is Enforcement.PLACEHOLDERS:
         _check_for_placeholders(spec)
     with _field("nodeSelector"):
@@ -143,7 +143,7 @@ def _read(name: str, spec: _CapacityPolicySpec) -> CapacityPolicy:
     )
 
 
-def _check_for_placeholders(spec: _CapacityPolicySpec) -> None:
+def _check_for_placeholders(spec: CapacityPolicySpec) -> None:
     """The schema refuses the same, but a policy can also come from a file."""
     beyond_them = {
         "exempt": spec.exempt != _Exempt(),

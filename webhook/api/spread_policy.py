@@ -42,7 +42,7 @@ class RebalancePolicy(NamedTuple):
     evict_first: bool | None = None
 
 
-class _SpreadPolicySpec(Fields):
+class SpreadPolicySpec(Fields):
     topology_key: _LabelKey
     namespace_selector: LabelSelector | None = None
     pod_selector: LabelSelector | None = None
@@ -89,7 +89,7 @@ class SpreadPolicy(NamedTuple):
 def spread_policy_of(policy: SpreadPolicyObject) -> SpreadPolicy:
     name, generation = policy.metadata.name, policy.metadata.generation
     try:
-        spec = msgspec.convert(policy.spec, _SpreadPolicySpec)
+        spec = msgspec.convert(policy.spec, SpreadPolicySpec)
         return SpreadPolicy(
             name=name,
             key=spec.topology_key,

@@ -29,8 +29,15 @@ _CONTROLLERS = {
     "Job": "Job",
     "CronJob": "Job",
 }
+_ALSO_READ = (
+    *("Node", "Namespace", "LimitRange", "ResourceQuota", "PriorityClass", "RuntimeClass"),
+    *("HorizontalPodAutoscaler", "SpreadPolicy", "CapacityPolicy"),
+)
 # Custom resources reuse these names: Volcano has a Job of another shape.
-_BUILT_IN_GROUPS = ("", "apps", "batch", "extensions")
+_BUILT_IN_GROUPS = (
+    *("", "apps", "batch", "extensions", "autoscaling", "scheduling.k8s.io", "node.k8s.io"),
+    "kubeballast.io",
+)
 
 
 class Workload(NamedTuple):
@@ -175,8 +182,8 @@ def _workload(document: Document, pod: Pod, pods: PodSet) -> Workload:
 def _refuse_near_miss(document: Document) -> None:
     """Skipping `kind: deployment` like a Service would leave its pods out in silence."""
     written = unicodedata.normalize("NFKC", document.kind[:60]).strip()
-    for kind in _CONTROLLERS:
-        if is_slip(written, kind):
+    for kind in (*_CONTROLLERS, *_ALSO_READ):
+        if kind != document.kind and is_slip(written, kind):
             raise document.error(f"write the kind as {kind}")
     if not document.kind and "apiVersion" in document.body and "spec" in document.body:
         raise document.error("an object has no `kind`")

@@ -1,7 +1,10 @@
 """A catalogue from AWS itself: shapes from the EC2 API, and prices from the Pricing API."""
 
 import json
+from collections import defaultdict
 from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from statistics import fmean
 from typing import Any
 
 import boto3
@@ -42,6 +45,7 @@ def fetch_catalog(region: str, progress: Callable[[str], None], session: Any = N
         progress(f"Reading the prices of {len(shapes):,} types")
         pricing = session.client("pricing", region_name=_PRICING_REGION, config=_CONFIG)
         prices = dict(_prices(pricing, region))
+        spot = _spot_prices(ec2, progress) if prices else {}
     except NoCredentialsError:
         raise BallastError(
             "no AWS credentials were found; set AWS_PROFILE, or use --instances or --example"
@@ -55,7 +59,7 @@ def fetch_catalog(region: str, progress: Callable[[str], None], session: Any = N
     except BotoCoreError as error:
         raise BallastError(f"cannot ask AWS about {region}: {error}") from None
     return Catalog(
-        [_instance_type(s, region, prices) for s in shapes if s["InstanceType"] in prices],
+        [_instance_type(s, region, prices, spot) for s in shapes if s["InstanceType"] in prices],
         sorted(s["InstanceType"] for s in shapes if s["InstanceType"] not in prices),
     )
 
@@ -75,7 +79,24 @@ def _prices(pricing: Any, region: str) -> Iterator[tuple[str, float]]:
                             yield name, price
 
 
-def _instance_type(shape: Json, region: str, prices: dict[str, float]) -> InstanceType:
+def _spot_prices(ec2: Any, progress: Callable[[str], None]) -> dict[str, float]:
+    """Today's price of each type, as the mean of its zones."""
+    pages = ec2.get_paginator("describe_spot_price_history").paginate(
+        ProductDescriptions=["Linux/UNIX"], StartTime=datetime.now(UTC)
+    )
+    by_zone = defaultdict(list)
+    try:
+        for each in (each for page in pages for each in page["SpotPriceHistory"]):
+            by_zone[each["InstanceType"]].append(float(each["SpotPrice"]))
+    except ClientError:
+        progress("warning: no spot prices were read; they need ec2:DescribeSpotPriceHistory")
+        return {}
+    return {name: round(fmean(prices), 6) for name, prices in by_zone.items()}
+
+
+def _instance_type(
+    shape: Json, region: str, prices: dict[str, float], spot: dict[str, float]
+) -> InstanceType:
     network = shape["NetworkInfo"]
     # The CNI uses the default network card alone.
     interfaces = next(
@@ -102,4 +123,5 @@ def _instance_type(shape: Json, region: str, prices: dict[str, float]) -> Instan
         burstable=shape.get("BurstablePerformanceSupported", False),
         bare_metal=shape.get("BareMetal", False),
         current_generation=shape.get("CurrentGeneration", True),
+        spot_price=spot.get(shape["InstanceType"], 0.0),
     )

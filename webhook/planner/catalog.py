@@ -58,6 +58,7 @@ _TRUE = {"1", "true", "yes", "y", "t", "x", "wahr", "vrai", "verdadero", "ja"}
 _FALSE = {"0", "false", "no", "n", "f", "falsch", "faux", "falso", "nein"}
 _TOTALS = {"total", "totals", "grand total", "subtotal", "sum", "summe", "gesamt", "average"}
 _ARCHITECTURES = {"x86_64": "amd64", "x86-64": "amd64", "x64": "amd64", "aarch64": "arm64"}
+_KNOWN_ARCHITECTURES = {"amd64", "arm64", "arm", "ppc64le", "s390x", "riscv64"}
 _GPU_RESOURCES = {"amd": "amd.com/gpu", "habana": "habana.ai/gaudi", "intel": "gpu.intel.com/i915"}
 
 
@@ -95,6 +96,8 @@ class Catalog(NamedTuple):
         warnings = []
         if self.unpriced:
             warnings.append(f"left out for lack of a price: {some_of(self.unpriced)}")
+        if odd := sorted({each.arch[:40] for each in self.types} - _KNOWN_ARCHITECTURES):
+            warnings.append(f"no node has the architecture {some_of(odd)}; write x86_64 or arm64")
         if self.unknown_columns:
             # `architecture` for `arch` would otherwise make every type x86 in silence.
             warnings.append(

@@ -67,6 +67,7 @@ def read_inputs(
         each.record.namespace for each in (*inputs.groups, *inputs.daemons, *inputs.running)
     }:
         inputs.view.set_namespace(name, around.namespace_record(name))
+    inputs.refused += around.misplaced()
     for name in written.namespaces:
         inputs.refused += _beyond_quotas(inputs.groups, name, around)
     inputs.note("for want of the right to list them", (each.plural for each in around.unseen))
@@ -76,7 +77,9 @@ def read_inputs(
 def _read_files(inputs: Inputs, paths: Iterable[str | Path]) -> Iterator[Document]:
     for file in dict.fromkeys(file for path in paths for file in files_at(path)):
         text = read_text(file)
-        for document in documents_in(text, source_name(file)):
+        if not (documents := documents_in(text, source_name(file))):
+            inputs.warnings.append(f"{source_name(file)} holds no object")
+        for document in documents:
             if is_configuration(document):
                 add_configuration(inputs, document, text)
             else:

@@ -4,12 +4,11 @@ A pod keeps what the plan took account of, and nothing that a sandbox could not 
 no priority, no constraint over a label that planned nodes lack.
 """
 
-import re
 from typing import Any
 
 from webhook.api.quantity import format_amount
 from webhook.api.requests import Amounts
-from webhook.api.selectors import HOSTNAME, NOTHING, ZONE, Selector
+from webhook.api.selectors import HOSTNAME, LABEL_VALUE, NOTHING, ZONE, Selector
 from webhook.cluster.placement import AffinityTerm, Constraint
 from webhook.planner.fleet import Offer
 from webhook.planner.workload import Replicas
@@ -17,19 +16,16 @@ from webhook.planner.workload import Replicas
 Json = dict[str, Any]
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-# A catalogue may name a type in words that the API refuses in a label. No pod can select those.
-_LABEL_VALUE = re.compile(r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?|", re.ASCII)
 
 
 def node_manifest(name: str, offer: Offer, zone: str) -> Json:
+    """A catalogue may name a type in words that no label can hold, and so no pod can select."""
     labels = {ZONE: zone, **offer.labels, HOSTNAME: name}
     amounts = _quantities(offer.allocatable)
     return {
         "metadata": {
             "name": name,
-            "labels": {
-                key: value for key, value in labels.items() if _LABEL_VALUE.fullmatch(value)
-            },
+            "labels": {key: value for key, value in labels.items() if LABEL_VALUE.fullmatch(value)},
         },
         "status": {
             "capacity": amounts,

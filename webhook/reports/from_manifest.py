@@ -26,6 +26,7 @@ def pod_from_manifest(
         view.set_controller(
             kind, namespace, owner.name, ControllerRecord(owner.uid, workload.replicas)
         )
+    pod.unknowns.extend(around.misplaced())
     pod.unknowns.extend(
         f"{each.plural}, for want of the right to list them" for each in around.unseen
     )

@@ -49,4 +49,6 @@ def pod_sets_of(document: Document, others: Sequence[Document]) -> list[PodSet] 
     body = Field(document.body)
     written = Written(document, document.metadata.name or "unnamed", body.at("spec"), others)
     reader = _READERS.get((document.group, document.kind))
+    if reader is None and serving.has_a_deployments_shape(document):
+        return [pods._replace(is_whole=False) for pods in serving.like_a_deployment(written)]
     return list(reader(written)) if reader else None

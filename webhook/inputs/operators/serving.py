@@ -20,6 +20,14 @@ def like_a_deployment(written: Written) -> Iterator[PodSet]:
     yield PodSet("", spec.at("replicas").number(1), spec.at("template").json(), is_whole=True)
 
 
+def has_a_deployments_shape(document: Document) -> bool:
+    """Many operators copy it. Both the count and the containers must be there to believe that."""
+    match document.body:
+        case {"spec": {"replicas": int(), "template": {"spec": {"containers": [_, *_]}}}}:
+            return True
+    return False
+
+
 def deployment_config(written: Written) -> Iterator[PodSet]:
     for pods in like_a_deployment(written):
         yield pods._replace(
