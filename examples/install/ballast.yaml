@@ -173,10 +173,11 @@ spec:
                     type: object
                 type: object
               pack:
-                description: Devices to keep usable, such as nvidia.com/gpu. Packing
-                  ranks nodes and refuses none.
+                description: Devices to keep usable, by resource (nvidia.com/gpu)
+                  or DeviceClass (gpu.nvidia.com). Packing ranks nodes and refuses
+                  none.
                 items:
-                  pattern: ^[^/]+/[^/]+$
+                  pattern: ^[^/]+[/.][^/]+$
                   type: string
                 maxItems: 16
                 type: array

@@ -38,6 +38,9 @@ webhook:
   # others, since headroom is exact only if all are seen.
   # For example: {matchLabels: {kubeballast.io/enabled: "true"}}
   namespaceSelector: {}
+  # Whether bindings may be checked, which makes `enforcement: Extender` exact. Ballast stops the
+  # calls itself while no policy needs them, unless certManager is enabled.
+  bindingGuard: true
   # On both webhook configurations.
   annotations:
     # AKS otherwise rewrites each namespaceSelector, and so fights Helm and Argo CD for that field.

@@ -11,6 +11,7 @@ extenders:
   # A scheduler on the host network has no cluster DNS: put the Service's ClusterIP here.
   - urlPrefix: https://ballast.ballast-system.svc
     filterVerb: filter
+    # Only `pack` and `mode: Score` need this one. Without it, each pod costs one call less.
     prioritizeVerb: prioritize
     preemptVerb: preempt
     # Enough for packing to outweigh the scheduler's own preference for empty nodes.

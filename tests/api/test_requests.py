@@ -68,3 +68,28 @@ def test_overhead_is_added_only_to_limits_that_exist():
 def test_a_bad_request_names_its_field(cpu):
     with pytest.raises(InvalidInput, match=r"containers\[app\]\.resources\.requests\.cpu"):
         demand(containers=[app(cpu)])
+
+
+@pytest.mark.parametrize(
+    ("asked", "has", "granted", "reason", "cpu"),
+    [
+        (1, 3, 2, "", 3000),
+        (1, 2, 3, "", 3000),
+        (4, 2, 2, "Deferred", 4000),
+        (4, 2, 2, "Infeasible", 2000),
+    ],
+)
+def test_pod_level_requests_during_a_resize(asked, has, granted, reason, cpu):
+    manifest = {
+        "spec": {
+            "nodeName": "a",
+            "resources": {"requests": {"cpu": asked}},
+            "containers": [{"name": "app"}],
+        },
+        "status": {
+            "resources": {"requests": {"cpu": has}},
+            "allocatedResources": {"cpu": granted},
+            "conditions": [{"type": "PodResizePending", "reason": reason}],
+        },
+    }
+    assert record_of(msgspec.convert(manifest, Pod)).demand.requests["cpu"] == cpu

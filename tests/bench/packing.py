@@ -5,7 +5,7 @@
 DATA is a folder with the openb_*.csv files of Alibaba's 2023 GPU trace (Weng et al., "Beware of
 Fragmentation", USENIX ATC 2023). Each seed samples the nodes and shuffles the pods. Pods are then
 created one after another until their GPU requests reach the cluster's total, and never deleted.
-Exits 1 if Ballast's mean is under 98% on multigpu50 or cpu250.
+Exits 1 if on any seed Ballast is under 98%, and under that sample's ceiling too.
 """
 
 import argparse
@@ -25,7 +25,7 @@ from webhook.sandbox.control_plane import Sandbox
 GPU = "nvidia.com/gpu"
 NAMESPACE = "default"
 TRACES = ("default", "multigpu20", "multigpu50", "cpu250")
-JUDGED, MUST = ("multigpu50", "cpu250"), 98.0
+MUST = 98.0
 
 _EVERY_NODE = {"percentageOfNodesToScore": 100}
 _WEIGHTS = [{"name": name, "weight": w} for name, w in (("cpu", 1), ("memory", 1), (GPU, 5))]
@@ -97,7 +97,7 @@ def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("--nodes", type=int, default=150)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[101, 102, 103])
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(1001, 1011))
     parser.add_argument("--traces", nargs="+", choices=TRACES, default=TRACES)
     everyone = [*PEERS, "ballast"]
     parser.add_argument("--schedulers", nargs="+", choices=everyone, default=everyone)
@@ -105,15 +105,15 @@ def main(argv=None):
     samples = {t: [sample(args.data, t, s, args.nodes) for s in args.seeds] for t in args.traces}
 
     def measure(name, share):
-        means = {}
+        shares = {}
         for trace, cases in samples.items():
-            results = [share(*case) for case in cases]
-            means[trace] = statistics.mean(results)
+            results = shares[trace] = [share(*case) for case in cases]
+            summary = f"mean {statistics.mean(results):6.2f}%, worst {min(results):5.1f}%"
             each = " ".join(f"{result:.1f}" for result in results)
-            print(f"{name:14} {trace:11} mean {means[trace]:6.2f}%   by seed: {each}", flush=True)
-        return means
+            print(f"{name:14} {trace:11} {summary}   by seed: {each}", flush=True)
+        return shares
 
-    measure("ceiling", ceiling)
+    ceilings = measure("ceiling", ceiling)
     with Sandbox() as sandbox:
         sandbox.kubelet.stop()
         replica = launcher.install(sandbox)
@@ -126,9 +126,14 @@ def main(argv=None):
         policy = {"metadata": {"name": "pack"}, "spec": {"pack": [GPU]}}
         sandbox.client.create(CAPACITY_POLICIES, policy)
         scheduling.with_ballast(replica)
-        means = measure("ballast", partial(allocated, sandbox, replica=replica))
-    missed = [trace for trace in JUDGED if means.get(trace, MUST) < MUST]
-    print(f"must reach {MUST}%: {'MISSED on ' + ', '.join(missed) if missed else 'reached'}")
+        shares = measure("ballast", partial(allocated, sandbox, replica=replica))
+    missed = [
+        f"{trace} {seed}"
+        for trace in samples
+        for seed, share, most in zip(args.seeds, shares[trace], ceilings[trace], strict=True)
+        if share < min(MUST, most)
+    ]
+    print(f"under {MUST}% and the ceiling: {', '.join(missed) or 'none'}")
     return int(bool(missed))
 
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.extender import Scheduling, owned_by, pod
+from tests.support.extender import GPU, Scheduling, owned_by, pod
 from webhook.api.errors import InvalidInput
 from webhook.server.extender import fail_open
 from webhook.server.extender_wire import MAX_NODES
@@ -155,3 +155,17 @@ def test_a_malformed_request_is_invalid_input(world, body):
     for handle in (world.extender.filter, world.extender.prioritize):
         with pytest.raises(InvalidInput):
             handle(body)
+
+
+@pytest.mark.parametrize("policy", [{}, {"headroom": {GPU: 1}}, {"maxLimitRatio": {GPU: 1}}])
+def test_no_node_is_refused_over_a_resource_that_it_does_not_advertise(policy):
+    world = Scheduling()
+    for name, gpus in (("none", {}), ("zero", {GPU: 0}), ("full", {GPU: 1})):
+        world.add_node(name, allocatable=gpus)
+    world.see(pod(limits={GPU: 1}), "full")
+    world.capacity_policy(**policy)
+    wanting = pod(limits={GPU: 1})
+
+    assert world.reasons(wanting) == {"full": f"Insufficient {GPU}"}
+    assert world.favourites(wanting) == ["none", "zero"]
+    assert world.bind(wanting, "none")

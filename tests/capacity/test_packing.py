@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support import devices as dra
 from tests.support.extender import GPU, Scheduling, pod
 
 
@@ -62,3 +63,23 @@ def test_scores_are_whole_numbers_from_0_to_10():
     scores = world.scores(gpu_pod(2, cpu=4))
     assert {type(score) for score in scores.values()} == {int}
     assert (scores.pop("n1"), min(scores.values()), max(scores.values())) == (0, 1, 10)
+
+
+def test_a_cpu_pod_stays_off_the_only_large_node_before_any_large_pod_has_come():
+    world = packed(large=(128, 8), a=(96, 8), b=(96, 8), c=(96, 8))
+    world.see(gpu_pod(1, cpu=11), "a")
+    assert "large" not in world.favourites(pod(cpu="12500m"))
+
+
+def test_a_device_class_is_packed_by_its_claims_and_a_broken_one_changes_nothing():
+    world, two = Scheduling(a=3), dra.template("two", dra.exactly(2))
+    slices = (dra.resource_slice(f"a-{n}", 4) for n in range(3))
+    dra.show(world, two, dra.device_class(), *slices)
+    dra.show(world, dra.device_class("broken.example.com", "device.nope", driver=dra.DRIVER))
+    world.capacity_policy(pack=[dra.DRIVER, "broken.example.com"])
+    wanting = pod(resourceClaims=dra.using(two))
+    assert len(world.favourites(wanting)) == 3
+
+    dra.show(world, dra.allocated(dra.claim("c"), "a-1", "gpu-0", "gpu-1"))
+
+    assert world.favourites(wanting) == ["a-1"]

@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 
+from tests.support.scheduling import guard_is_on
 from tests.support.waiting import eventually
 from tests.support.workload import unschedulable
 from webhook.kube.client import ApiError
@@ -18,6 +19,7 @@ def enforce(cluster, name="policy", **spec):
     cluster.capacity_policy(name, **spec)
     nodes = len(cluster.client.list(NODES))
     eventually(lambda: status_of(cluster, name).get("nodes"), nodes)
+    eventually(lambda: guard_is_on(cluster.client))
 
 
 def status_of(cluster, name):
@@ -167,3 +169,16 @@ def test_pods_still_bind_when_ballast_is_down(cluster, ballast):
     cluster.create_pod("web")
 
     assert cluster.node_of("web") == "only"
+
+
+def test_the_guard_is_called_only_while_a_policy_needs_it(cluster, ballast):
+    ballast.start()  # It would stay on for some seconds after an earlier test's policy.
+    cluster.add_node("only")
+    eventually(lambda: guard_is_on(cluster.client), False)
+    cluster.deploy("free", replicas=2)
+    assert ballast.metric("ballast_bindings_total") == 0
+
+    enforce(cluster, headroom={"cpu": 1})
+    cluster.deploy("guarded", replicas=2)
+
+    assert ballast.metric("ballast_bindings_total") == 2

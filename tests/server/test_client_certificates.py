@@ -30,6 +30,7 @@ def test_every_real_caller_gets_in_with_its_certificate(tmp_path):
         shipped.install(sandbox, port)
         cluster = Cluster(sandbox)
         cluster.add_zones(a=1, b=1)
+        cluster.capacity_policy(headroom={"cpu": 1})  # With none, bindings are not sent.
         with Pair(sandbox, port, *flags) as pair:
             follower = pair.follower()
             pair.balancer.backends = [follower.port]

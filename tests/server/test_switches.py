@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.cluster import by_zone
+from tests.support.scheduling import guard_is_on
 from tests.support.serving import pin_of
 from tests.support.waiting import consistently, eventually
 from webhook.api.annotations import DELETION_COST
@@ -59,6 +60,7 @@ def test_each_switch_turns_off_its_own_action_and_leaves_pins_on(cluster, ballas
     assert not any(DELETION_COST in p["metadata"]["annotations"] for p in web.pods())
 
     cluster.capacity_policy(headroom={"cpu": "15"})
+    eventually(lambda: guard_is_on(cluster.client))
     large = cluster.create_pod("large", cpu=4, schedulerName="second")
     # The guard refuses only a pod whose scheduler has asked the filter.
     assert not ballast.post("/filter", {"Pod": large, "NodeNames": ["a-0"]}).get("NodeNames")

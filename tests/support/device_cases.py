@@ -98,12 +98,12 @@ class DeviceCase:
     def _claim(self, make, name):
         chance = self._chance
 
-        def one():
+        def one(*counts):
             selectors = chance.sample(_SELECTORS, chance.choice([0, 0, 1, 1, 2]))
-            return exactly(chance.choice([1, 1, 1, 1, 2, 2, 3, "All"]), *selectors)
+            return exactly(chance.choice([1, 1, 1, 1, 2, 2, 3, *counts]), *selectors)
 
         requests = [
-            [one(), one()] if chance.random() < 0.25 else one()
+            [one("All"), one()] if chance.random() < 0.25 else one("All")
             for _ in range(chance.choice([1, 1, 2]))
         ]
         # The scheduler takes a constraint that all of a node's devices break for an error.

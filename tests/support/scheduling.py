@@ -112,3 +112,7 @@ def with_ballast(replica):
     replica.start()
     launcher.connect(replica)
     return shipped.scheduler_config(replica.port, replica.ca_file())
+
+
+def guard_is_on(client):
+    return not client.get(VALIDATING_WEBHOOKS, shipped.NAME)["webhooks"][0].get("matchConditions")

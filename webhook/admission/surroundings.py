@@ -6,16 +6,26 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
+from webhook.api import dra
 from webhook.api.capacity_policy import CapacityPolicyObject, CapacityPolicySpec, capacity_policy_of
 from webhook.api.objects import Object
 from webhook.api.spread_policy import SpreadPolicyObject, SpreadPolicySpec, spread_policy_of
+from webhook.cluster.device_records import ResourceClaimRecord
 from webhook.cluster.namespaces import NamespaceRecord, namespace_record_of
 from webhook.cluster.quota import Quota, ResourceQuota, quota_of
 from webhook.cluster.view import ClusterView
 from webhook.inputs.fields import Field
 from webhook.inputs.manifests import Document
 from webhook.kube.client import Client, Forbidden, NotFound
-from webhook.kube.resources import NAMESPACES, QUOTAS, Resource
+from webhook.kube.resources import (
+    CLAIM_TEMPLATES,
+    DEVICE_CLASSES,
+    DRA,
+    NAMESPACES,
+    QUOTAS,
+    RESOURCE_CLAIMS,
+    Resource,
+)
 
 _ByName = dict[str, Document]
 _NAMESPACE = re.compile("[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
@@ -104,6 +114,19 @@ class Surroundings:
                 raise document.error(capacity.error)
             view.capacity_policies.set(capacity.name, capacity)
 
+    def add_devices_to(self, view: ClusterView, namespace: str) -> None:
+        """The classes, templates and claims in the files. A claim that exists cannot be changed."""
+        table = view.devices
+        for name, document in self.written(DEVICE_CLASSES).items():
+            table.set_class(name, document.read(dra.DeviceClassSpec, "spec"))
+        for name, document in self.written(CLAIM_TEMPLATES, namespace).items():
+            table.templates.store(namespace, name, _device_claim(document, "spec", "spec"))
+        for name, document in self.written(RESOURCE_CLAIMS, namespace).items():
+            if table.claims.find(namespace, name) is None:
+                table.set_claim(
+                    namespace, name, ResourceClaimRecord(_device_claim(document, "spec"))
+                )
+
     def _list(self, resource: Resource, namespace: str) -> list[Document]:
         try:
             items = self.client.list(resource, namespace) if self.client else []
@@ -118,3 +141,17 @@ class Surroundings:
 def _spec(document: Document, into: type) -> object:
     """A hand-written spec, as the API server would send it."""
     return msgspec.to_builtins(document.read_strictly(into, "spec"))
+
+
+def _device_claim(document: Document, *path: str) -> dra.DeviceClaim:
+    claim = document.read(dra.DeviceClaim, *path, "devices")
+    where = ".".join((*path, "devices", "requests"))
+    if not claim.requests:
+        raise document.error(f"{where}: there is none, so it asks for no device")
+    for index, request in enumerate(claim.requests):
+        if not request.alternatives:
+            raise document.error(f"{where}[{index}]: needs exactly or firstAvailable, as in {DRA}")
+        for each in request.alternatives:
+            if each.allocation_mode not in ("ExactCount", "All") or each.count < 1:
+                raise document.error(f"{where}[{index}]: ask for a count above 0, or for All")
+    return claim

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
+from webhook.api.dra import CLASS_RESOURCE
 from webhook.api.errors import InvalidInput
 from webhook.api.objects import Fields, LabelSelector, Object, ResourceList
 from webhook.api.quantity import Quantity, parse_amount
@@ -123,7 +124,7 @@ def _read(name: str, spec: CapacityPolicySpec) -> CapacityPolicy:
     with _field("exempt.podSelector"):
         exempt_pods = selector_of(spec.exempt.pod_selector) if spec.exempt.pod_selector else None
     with _field("pack"):
-        pack = tuple(sorted({_device(device) for device in spec.pack}))
+        pack = tuple(sorted(set(map(_packed, spec.pack))))
     keep_per_free = {}
     for device, kept in (spec.keep_per_free or {}).items():
         with _field("keepPerFree"):
@@ -176,6 +177,11 @@ def _each(
                 raise InvalidInput(NO_SUCH_RESOURCE)
             result[resource] = read(resource, value)
     return result
+
+
+def _packed(name: str) -> str:
+    """A DeviceClass is kept as the extended resource that Kubernetes gives it."""
+    return _device(CLASS_RESOURCE + name if "." in name and "/" not in name else name)
 
 
 def _device(resource: str) -> str:

@@ -6,76 +6,133 @@ strands for want of CPU, memory or a whole node. The idea is that of fragmentati
 (Weng et al., USENIX ATC 2023). But each shape's loss is weighed against all the room left for it,
 not by its popularity: the last node that can take a rare large pod is worth more than one of a
 hundred that can take a common small one.
+
+Counting whole pods of one shape at a time misses the slow loss of CPU on a node that many shapes
+still fit. So a second term counts the devices left without a small pod's CPU and memory.
 """
 
 import heapq
+from collections import Counter
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from webhook.api.dra import CLASS_RESOURCE
 from webhook.api.requests import Amounts, Demand
 from webhook.cluster.columns import Counts, Mask
 from webhook.cluster.nodes import NodeTable
+from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
+from webhook.scheduling import devices
 
 Floats = NDArray[np.float64]
 
 # The shapes that hold the most devices. Each one more costs every decision the same again.
 _MAX_SHAPES = 32
 # A rare large pod needs its node kept before the first one comes. So each kind of node also stands
-# for a pod that would nearly fill it, leaving a tenth to DaemonSets, and counting for less than a
-# shape that is really there.
+# for a pod that would take this much of the emptiest one. With much less, a pod with no device
+# could go there at no cost, and leave too little.
 _MAX_KINDS = 16
-_FILL = 0.9
-_UNSEEN_WEIGHT = 0.2
+_FILL = 0.97
+# Such a pod may never come. So it counts as if there were room for this many more of its devices,
+# which in a small cluster lets the pods that are really there decide.
+_IMAGINED_ROOM = 32
+# These, like the two above, were chosen in a simulation of the traces of tests/bench/packing.py.
+_FILLER_WEIGHT = 2
+_SCARCITY = 1.5  # A shape's weight falls with the room left for it, to this power.
+_SMALL = 0.7  # What a small pod needs beside a device, as a share of the mean.
+_STARVED_WEIGHT = 0.6
 _OTHER_RESOURCES = ("cpu", "memory", "pods")
 
 
-def cost(view: ClusterView, device: str, packed: Mask, demand: Demand, rows: Counts) -> Floats:
+class _Market(NamedTuple):
+    """One kind of device: each node's, and who asks for them."""
+
+    total: Counts
+    free: Counts
+    need: int  # Of the pod being placed.
+    users: Mapping[tuple[int, Demand], int]  # How many pods ask for so many, beside these requests.
+
+
+def cost(view: ClusterView, device: str, packed: Mask, pod: PodRecord, rows: Counts) -> Floats:
     """Devices stranded by putting the pod in each of these rows. Lower is better.
 
     A node that is not packed, or has no device free, has nothing to lose and costs 0.
     """
-    usage, resources = view.nodes.usage, (device, *_OTHER_RESOURCES)
-    at_stake = np.flatnonzero(packed & (usage.open(device) > 0))
-    costs = np.zeros(view.nodes.size)
+    nodes, market = view.nodes, _market(view, device, pod)
+    at_stake = np.flatnonzero(packed & (market.free > 0))
+    costs = np.zeros(nodes.size)
     if at_stake.size:
+        # One row a resource, the device first. Floats are safe here: a score refuses nothing.
+        others = (nodes.usage.open(each)[at_stake] for each in _OTHER_RESOURCES)
+        free = np.maximum([market.free[at_stake], *others], 0)
         # Packed nodes are mostly empty or full, so thousands have only a few states between them.
-        free = np.array([usage.open(each)[at_stake] for each in resources])
-        states, state_of, counts = _distinct(np.maximum(free, 0))
-        seen = _columns(_shapes(view, device), resources)
-        shapes = np.hstack([seen, _node_fillers(view.nodes, resources)])
-        pod = _columns([demand.requests], resources)
+        states, state_of, counts = _distinct(free)
+        after = np.maximum(states - _columns([(market.need, pod.demand.requests)]), 0)
+        seen, pods = _shapes(market)
+        shapes = np.hstack([seen, _node_fillers(nodes, market.total, at_stake, free)])
 
         before = _usable(states, shapes)
-        weights = 1 / (before @ counts + shapes[0])
-        weights[seen.shape[1] :] *= _UNSEEN_WEIGHT
-        lost = weights @ (before - _usable(np.maximum(states - pod, 0), shapes)) / weights.sum()
-        costs[at_stake] = (lost - pod[0] + _tie_break(states))[state_of]
+        is_seen = np.arange(len(before)) < len(pods)
+        room = before @ counts + np.where(is_seen, shapes[0], _IMAGINED_ROOM)
+        weights = np.where(is_seen, 1, _FILLER_WEIGHT) / room**_SCARCITY
+        lost = weights @ (before - _usable(after, shapes)) / weights.sum() - market.need
+        small = _SMALL * (seen[1:3] @ pods) / (seen[0] @ pods)
+        starved = _starved(after, small) - _starved(states, small)
+        costs[at_stake] = (lost + _STARVED_WEIGHT * starved + _tie_break(states))[state_of]
     return costs[rows]
 
 
-def _shapes(view: ClusterView, device: str) -> list[Amounts]:
-    """Those of the pods that run or wait; with none, a pod that wants only one device."""
-    counts = view.pods.demands
-    users = (demand for demand in counts if device in demand.requests)
-    top = heapq.nlargest(_MAX_SHAPES, users, lambda each: counts[each] * each.requests[device])
-    return [each.requests for each in top] or [{device: 1, "cpu": 1, "memory": 1, "pods": 1}]
+def _market(view: ClusterView, device: str, pod: PodRecord) -> _Market:
+    if not device.startswith(CLASS_RESOURCE):
+        usage, demands = view.nodes.usage, view.pods.demands.items()
+        users = {(each.requests[device], each): n for each, n in demands if device in each.requests}
+        need = pod.demand.requests.get(device, 0)
+        return _Market(usage.allocatable[device], usage.open(device), need, users)
+    name, table = device.removeprefix(CLASS_RESOURCE), view.devices
+    claimants: Counter[tuple[int, Demand]] = Counter()
+    for (namespace, claims, demand), n in view.pods.holdings.claimants.items():
+        if asked := devices.devices_asked(table, namespace, claims, name):
+            claimants[asked, demand] += n
+    need = devices.devices_asked(table, pod.namespace, pod.placement.device_claims, name)
+    return _Market(*devices.of_class(view, name), need, claimants)
 
 
-def _node_fillers(nodes: NodeTable, resources: tuple[str, ...]) -> Floats:
-    def compute() -> Floats:
-        devices, cpu, memory, _ = (nodes.allocatable[each] for each in resources)
-        # Nodes of one kind report memory that differs by a few pages.
-        kinds = np.array([devices, cpu * _FILL, (memory >> 30) * _FILL * 2**30, devices > 0])
-        return np.unique(kinds[:, devices > 0], axis=1)[:, -_MAX_KINDS:]
+def _shapes(market: _Market) -> tuple[Floats, Floats]:
+    """Those of the pods that run or wait, and how many have each. With none, one of one device."""
+    users = market.users
+    if not (top := heapq.nlargest(_MAX_SHAPES, users, lambda each: users[each] * each[0])):
+        return _columns([(1, dict.fromkeys(_OTHER_RESOURCES, 1))]), np.ones(1)
+    pods = np.array([users[each] for each in top], np.float64)
+    return _columns([(count, demand.requests) for count, demand in top]), pods
 
-    return nodes.derived((_node_fillers, resources), compute)
+
+def _node_fillers(nodes: NodeTable, total: Counts, rows: Counts, free: Counts) -> Floats:
+    """For each kind of node, a pod that takes all its devices, and nearly all that is free."""
+    is_idle = free[0] >= total[rows]
+    if not (idle := rows[is_idle]).size:
+        return np.zeros((len(free), 0))
+    # Nodes of one kind report memory that differs by a few pages.
+    sizes = nodes.allocatable["memory"][idle] >> 30, nodes.allocatable["cpu"][idle], total[idle]
+    _, kind_of, counts = _distinct(np.array(sizes))
+    starts = np.cumsum(counts) - counts
+    most = np.maximum.reduceat(free[:, is_idle][:, np.argsort(kind_of)], starts, axis=1)
+    fillers: Floats = np.array([most[0], most[1] * _FILL, most[2] * _FILL, np.ones(len(counts))])
+    return fillers[:, -_MAX_KINDS:]
 
 
-def _columns(shapes: list[Amounts], resources: tuple[str, ...]) -> Floats:
-    """One row a resource, the device first. Floats are safe here: a score refuses nothing."""
-    return np.array([[shape.get(each, 0) for shape in shapes] for each in resources], np.float64)
+def _columns(shapes: list[tuple[int, Amounts]]) -> Floats:
+    rows = [(count, *(each.get(name, 0) for name in _OTHER_RESOURCES)) for count, each in shapes]
+    return np.array(rows, np.float64).T
+
+
+def _starved(free: Floats, beside_each: Floats) -> Floats:
+    """On each node, the free devices that lack this much CPU and memory."""
+    fed = (free[1:3] / np.maximum(beside_each, 1)[:, None]).min(axis=0)
+    starved: Floats = np.maximum(free[0] - fed, 0)
+    return starved
 
 
 def _usable(free: Floats, shapes: Floats) -> Floats:

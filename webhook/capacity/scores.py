@@ -46,7 +46,7 @@ def _by_packing(view: ClusterView, pod: PodRecord, rows: Counts) -> Counts:
             packed[device] = packed.get(device, False) | (column > 0)
     cost = np.zeros(len(rows))
     for device, where in packed.items():
-        cost += packing.cost(view, device, where, pod.demand, rows)
+        cost += packing.cost(view, device, where, pod, rows)
     # By rank, not by size: a small real difference must still outweigh the built-in scores.
     rank = np.unique(cost.round(9), return_inverse=True)[1]
     return np.maximum(BEST - 3 * rank, 1)

@@ -59,6 +59,14 @@ class CapacityPolicies:
             return None
         return PolicyMode.AUDIT if self.cluster_mode is Mode.AUDIT else policy.mode
 
+    def needs_extender(self) -> bool:
+        """Whether some policy is enforced, scored or audited by anything but placeholders."""
+        is_enforcing = self.cluster_mode is Mode.ENFORCE
+        return any(
+            self.mode_of(each) and not (each.has_placeholders and is_enforcing)
+            for each in self.by_name.values()
+        )
+
     def errors(self) -> list[tuple[str, str]]:
         """The name of each policy that is ignored, and what is wrong with it."""
         return sorted((each.name, each.error) for each in self.by_name.values() if each.error)

@@ -14,10 +14,11 @@ from webhook.inputs.workloads import Workload
 def pod_from_manifest(
     view: ClusterView, workload: Workload, around: Surroundings, *, server_side: bool = False
 ) -> AdmittedPod:
-    """The view gains what applying the files would add: policies, quotas and the pod's owner."""
+    """The view gains what applying the files would add: policies, quotas, claims, an owner."""
     namespace, sibling = workload.namespace, _sibling(view, workload)
     pod = admit(workload, around, sibling, server_side=server_side)
     around.add_policies_to(view)
+    around.add_devices_to(view, namespace)
     view.set_namespace(namespace, around.namespace_record(namespace))
     for name, quota in around.quotas(namespace).items():
         view.quotas.store(namespace, name, quota)

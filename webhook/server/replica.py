@@ -10,6 +10,7 @@ from prometheus_client import REGISTRY
 
 from webhook.api.settings import Settings
 from webhook.capacity import controllers as capacity
+from webhook.capacity.controllers import guard_switch
 from webhook.cluster.kinds import ESSENTIAL, FOR_CAPACITY, Kind
 from webhook.cluster.live import LiveView
 from webhook.cluster.sync import ClusterSync
@@ -110,6 +111,11 @@ class ServeProcess:
         for loops in (spread, capacity):
             REGISTRY.register(loops.collector(self._live))
             loops.start(supervisor, self._client, self._live, self._settings, self._leads)
+        guard = guard_switch.GuardSwitch(self._client, self._live, self._settings)
+        if isinstance(self._tls, certificates.Managed):  # Only then may it edit its configuration.
+            supervisor.every_while(
+                self._knows_policies, "guard", guard_switch.PERIOD, guard.step, guard.pause
+            )
         infos = cluster_info.ClusterInfos(self._client, self._live)
         supervisor.every_while(self._may_report, "cluster-info", cluster_info.PERIOD, infos.step)
         try:
@@ -119,6 +125,7 @@ class ServeProcess:
             supervisor.stop()
             if self._election:
                 self._election.resign()
+            guard.restore()
         log.info("stopped")
 
     def _stand(self, candidacy: Candidacy) -> Election:
@@ -137,6 +144,9 @@ class ServeProcess:
     def _leads(self) -> bool:
         """Background loops write only while this replica decides."""
         return self._election is None or self._election.leading
+
+    def _knows_policies(self) -> bool:
+        return self._leads() and self._live.is_current(FOR_CAPACITY)
 
     def _may_report(self) -> bool:
         return self._leads() and self._live.is_current(FOR_CAPACITY | {Kind.CLUSTER_INFOS})

@@ -38,12 +38,14 @@ webhooks:
     admissionReviewVersions: [v1]
     clientConfig:
       service: {namespace: {{ quote $namespace }}, name: {{ quote $name }}, path: /validate-binding, port: 443}
+    {{- if .Values.webhook.bindingGuard }}
     rules:
       - apiGroups: [""]
         apiVersions: [v1]
         operations: [CREATE]
         resources: [pods/binding]
         scope: Namespaced
+    {{- end }}
     namespaceSelector:
       matchExpressions:
         - {{ include "ballast.exclusion" . | nindent 10 | trim }}

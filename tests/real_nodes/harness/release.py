@@ -15,6 +15,7 @@ PATIENCE = 300
 _REPOSITORY, _, _TAG = images.BALLAST.partition(":")
 VALUES = {
     "image": {"repository": _REPOSITORY, "tag": _TAG, "pullPolicy": "Never"},
+    "placeholders": {"image": images.PAUSE},
     "scheduler": {"enabled": True},
     "culler": {
         "settings": {

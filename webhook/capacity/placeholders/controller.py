@@ -25,11 +25,13 @@ from webhook.kube.resources import (
     PRIORITY_CLASSES,
     Resource,
 )
+from webhook.runtime.pace import Pace
 
 log = logging.getLogger(__name__)
 
 # DaemonSets are not watched, so one that is edited or deleted by hand is put right after this long.
 _RESYNC = 10.0
+_REST = 20  # A pass goes over every node, and takes at most a twentieth of a core.
 
 
 class Progress(NamedTuple):
@@ -47,6 +49,8 @@ class Placeholders:
         self.problem = ""  # Why the last attempt to write failed.
         self._seen: object = None
         self._due = -inf
+        self._is_lingering = False
+        self._pace = Pace(_REST)
         self._written: dict[str, tuple[Json, int]] = {}  # By name, with the generation it got.
 
     def pause(self) -> None:
@@ -59,17 +63,17 @@ class Placeholders:
             policies = [each for each in every if each.has_placeholders]
             if self._settings.mode is not Mode.ENFORCE:
                 policies = []
-            # While a placeholder waits, any pod that leaves may be the one that it waits for.
-            is_waiting = any(each.waiting for each in self.progress.values())
-            nodes = view.nodes.version if is_waiting else view.nodes.epoch
+            # While an old placeholder lingers, any pod that leaves may make room for the new one.
+            nodes = view.nodes.version if self._is_lingering else view.nodes.epoch
             seen = policies, view.placeholders.version, policies and nodes
         now = self._live.clock()
-        if seen == self._seen and now < self._due:
+        if (seen == self._seen and now < self._due) or self._pace.is_resting:
             return
         self._seen, self._due = seen, now + _RESYNC
         try:
-            if not self._reconcile(policies):
-                self._due = inf
+            with self._pace.working():
+                if not self._reconcile(policies):
+                    self._due = inf
             self.problem = ""
         except ApiError as error:
             self.problem = str(error)
@@ -90,6 +94,7 @@ class Placeholders:
         groups = {manifests.name_of(key, self._settings): (key, g) for key, g in planned.items()}
         wanted = {node: name for name, (_, group) in groups.items() for node in group.nodes}
         step = handover(wanted, pods, self._fits_alone)
+        self._is_lingering = bool(step.lingering)
         self.progress = {
             (policy.uid, policy.generation): _progress(policy, planned, step.holding, step.missing)
             for policy in policies

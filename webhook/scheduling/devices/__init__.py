@@ -4,8 +4,18 @@ from webhook.scheduling.devices.claims import (
     SHARED_CLAIM,
     DeviceVerdict,
     allocate,
+    devices_asked,
     judge,
     slots_when_idle,
 )
+from webhook.scheduling.devices.supply import of_class
 
-__all__ = ["SHARED_CLAIM", "DeviceVerdict", "allocate", "judge", "slots_when_idle"]
+__all__ = [
+    "SHARED_CLAIM",
+    "DeviceVerdict",
+    "allocate",
+    "devices_asked",
+    "judge",
+    "of_class",
+    "slots_when_idle",
+]

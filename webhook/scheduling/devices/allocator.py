@@ -91,6 +91,9 @@ class Stock:
             return
         (claim, request), *rest = requests
         constraints = claims[claim].constraints
+        if any(each.allocation_mode == "All" for each in request.alternatives[1:]):
+            # Kubernetes 1.34 and 1.35 go on with the first alternative after one device of this.
+            raise NotModelled("allocationMode All in an alternative other than the first")
         for exact in request.alternatives:
             names = {request.name, f"{request.name}/{exact.name}"}
             applying = tuple(

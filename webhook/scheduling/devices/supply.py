@@ -9,6 +9,7 @@ from webhook.api.dra import DeviceClaim, DeviceRequest
 from webhook.cluster.columns import Counts, Mask
 from webhook.cluster.device_records import Device, DevicePool
 from webhook.cluster.devices import NETWORK, DeviceTable
+from webhook.cluster.kinds import FOR_DEVICES
 from webhook.cluster.nodes import NodeTable
 from webhook.cluster.view import ClusterView
 from webhook.cluster.volume_records import Reach
@@ -69,6 +70,21 @@ def by_node(
     column = _Column(counts, list(nodes.names), nodes.epoch, len(table.changes))
     table.derived.keep((key, networked), column, int(known is None))
     return counts
+
+
+def of_class(view: ClusterView, name: str) -> tuple[Counts, Counts]:
+    """Each node's own devices of a class: all of them, and those that are free.
+
+    Where that cannot be told, there are none.
+    """
+    try:
+        if view.is_current(FOR_DEVICES):
+            total = by_node(view, ("total", name), lambda stock: stock.count(name)[0], False)
+            return total, by_node(view, ("free", name), lambda stock: stock.count(name)[2], False)
+    except NotModelled:
+        pass  # The report names the class.
+    nothing = np.zeros(view.nodes.size, np.int64)
+    return nothing, nothing
 
 
 def candidates(

@@ -80,10 +80,10 @@ spec:
                       minimum: 0
                       pattern: '^([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$'
                 pack:
-                  description: Devices to keep usable, such as nvidia.com/gpu. Packing ranks nodes and refuses none.
+                  description: Devices to keep usable, by resource (nvidia.com/gpu) or DeviceClass (gpu.nvidia.com). Packing ranks nodes and refuses none.
                   type: array
                   maxItems: 16
-                  items: {type: string, pattern: '^[^/]+/[^/]+$'}
+                  items: {type: string, pattern: '^[^/]+[/.][^/]+$'}
                 exempt:
                   description: Pods that meet either test pass this policy. DaemonSet pods always do.
                   type: object
