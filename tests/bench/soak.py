@@ -31,8 +31,9 @@ class Churn:
         """A hundred pods a second, which are admitted and never created."""
         for serial in itertools.islice(self.serials, count):
             self.now += 0.01
-            if relabel:
-                with self.live as view:
+            with self.live as view:
+                view.expire()
+                if relabel:
                     node = view.nodes.get("node-0")
                     view.add_node(node._replace(labels={**node.labels, "stamp": str(serial)}))
             assert b'"patch"' in self.mutator.handle(self.inventory.review(serial))

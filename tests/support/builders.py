@@ -110,6 +110,7 @@ class World:
 
     def admit(self, pod, dry_run=False):
         """The pod as the webhook leaves it."""
+        self.view.reservations.expire(self.now)
         reply = self.mutator.handle(json.dumps(review_of(pod, dry_run)).encode())
         return patched(pod, json.loads(reply))
 

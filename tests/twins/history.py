@@ -21,10 +21,12 @@ class App(NamedTuple):
     spread: str  # By zone: "hard", "soft", or "policy" for a pod with no constraint.
     cpu: str = "100m"
     extra: str | None = None
+    taints: str = "Honor"  # Under the default, Ignore, stock waits for a zone that is lost.
 
     def template(self, pool):
         details = {"cpu": self.cpu, "nodeSelector": {"pool": pool}, "labels": {"by": self.spread}}
-        spread = [] if self.spread == "policy" else [by_zone(hard=self.spread == "hard")]
+        zones = by_zone(hard=self.spread == "hard", nodeTaintsPolicy=self.taints)
+        spread = [] if self.spread == "policy" else [zones]
         spread += [by_hostname()] if self.extra == "hostname" else []
         template = objects.pod_template(self.name, spread=spread, **details)
         if self.extra == "anti-affinity":
@@ -111,7 +113,8 @@ def _app(chance, name, nodes):
     extra, spread = chance.choice(_EXTRAS), chance.choice(["hard", "hard", "soft", "policy"])
     replicas = chance.randint(1, _most(extra, range(nodes)))
     cpu = chance.choice(["100m", "100m", "500m", "1"])
-    return App(name, chance.choice(_KINDS), replicas, spread, cpu, extra)
+    taints = chance.choice(["Honor", "Ignore"])
+    return App(name, chance.choice(_KINDS), replicas, spread, cpu, extra, taints)
 
 
 def _most(extra, nodes):

@@ -27,7 +27,8 @@ class Outcome:
 def play(stage, history):
     outcome = Outcome(history)
     ours, theirs = twins = [Twin(stage, history, with_ballast) for with_ballast in (True, False)]
-    stage.pair.leader().catch_up()
+    alike = set(ours.apps)  # Both twins have so far run the same number of their pods.
+    stage.catch_up()
     try:
         with contextlib.ExitStack() as troubles:
             for index, (verb, *arguments) in enumerate([("start",), *history.events]):
@@ -49,8 +50,9 @@ def play(stage, history):
                     states = "; ".join(map(_describe, twins))
                     outcome.faults.append(f"after event {index}, {verb}: {error}; {states}")
                     break
-                outcome.ballast.update(_figures(ours, before[0]))
-                outcome.stock.update(_figures(theirs, before[1]))
+                alike = {n for n in alike if _available(ours, n) == _available(theirs, n)}
+                outcome.ballast.update(_figures(ours, before[0], alike))
+                outcome.stock.update(_figures(theirs, before[1], alike))
     finally:
         for twin in twins:
             twin.remove()
@@ -131,9 +133,10 @@ def _breaks_max_skew(twin, name, before):
     return is_hard and _skew(twin, twin.by_zone(name)) > max(1, _skew(twin, before))
 
 
-def _figures(twin, before):
+def _figures(twin, before, alike):
     return {
         "skew": sum(_skew(twin, twin.by_zone(name)) for name in twin.apps),
+        "skew, of as many pods": sum(_skew(twin, twin.by_zone(name)) for name in alike),
         "broken": sum(_breaks_max_skew(twin, name, before[name]) for name in twin.apps),
         "missing": sum(app.replicas - _available(twin, name) for name, app in twin.apps.items()),
         "preempted": len(twin.preempted()),

@@ -85,6 +85,10 @@ class Stage:
             self._lags.remove(seconds)
             self._network.delay = max(self._lags)
 
+    def catch_up(self):
+        with self._restarting:
+            self.pair.leader().catch_up()
+
     def change_leader(self, how):
         with self._restarting:
             number = signal.SIGKILL if how == "kill" else signal.SIGTERM

@@ -15,7 +15,6 @@ from webhook.kube.resources import NAMESPACES, NODES, PODS, REPLICA_SETS
 from webhook.sandbox import objects
 
 _numbers = itertools.count(1)
-_UNREACHABLE = [{"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}]
 
 
 def is_refused(pod):
@@ -52,18 +51,18 @@ class Twin:
 
     def drain(self, node):
         """As in an upgrade: the last node to be drained is back by now."""
-        for each in self.cordoned | {node}:
-            self._client.patch(NODES, self._node(each), {"spec": {"unschedulable": each == node}})
-        self.cordoned = {node}
+        changed, self.cordoned = self.cordoned | {node}, {node}
+        for each in changed:
+            self._taint(each)
         self._remove_pods_on({node})
 
     def lose(self, zone):
         self.lost.add(zone)
-        self._remove_pods_on(self._set_health(zone, _UNREACHABLE, "Unknown"))
+        self._remove_pods_on(self._set_health(zone, "Unknown"))
 
     def regain(self, zone):
         self.lost.discard(zone)
-        self._set_health(zone, None, "True")
+        self._set_health(zone, "True")
 
     def fill(self, node, priority):
         """The filler asks for the whole node, so that it is full in both twins alike."""
@@ -146,13 +145,21 @@ class Twin:
     def _note(self, controller):
         self._generations[controller["metadata"]["name"]] = controller["metadata"]["generation"]
 
-    def _set_health(self, zone, taints, ready):
+    def _set_health(self, zone, ready):
         nodes = {node for node in self.history.nodes if node[0] == zone}
-        for node in map(self._node, nodes):
+        for node in nodes:
             status = {"status": {"conditions": [{"type": "Ready", "status": ready}]}}
-            self._client.patch(NODES, node, status, subresource="status")
-            self._client.patch(NODES, node, {"spec": {"taints": taints}})
+            self._client.patch(NODES, self._node(node), status, subresource="status")
+            self._taint(node)
         return nodes
+
+    def _taint(self, node):
+        """As the node lifecycle controller would."""
+        faults = {"unschedulable": node in self.cordoned, "unreachable": node[0] in self.lost}
+        keys = (f"node.kubernetes.io/{fault}" for fault, has_it in faults.items() if has_it)
+        taints = [{"key": key, "effect": "NoSchedule"} for key in keys]
+        spec = {"unschedulable": faults["unschedulable"], "taints": taints}
+        self._client.patch(NODES, self._node(node), {"spec": spec})
 
     def _remove_pods_on(self, nodes):
         for app in self.apps.values():

@@ -16,6 +16,8 @@ from webhook.runtime.supervisor import Supervisor
 
 T = TypeVar("T", bound=Object)
 
+# A reservation must turn overdue while an admission is still willing to wait for that.
+EXPIRY_PERIOD = 0.1
 _TALLY_LIFETIME = 300.0
 _NO_KINDS: Kinds = frozenset()
 _FOR_PLACEMENT = tuple(kind for kind in Kind if kind not in FOR_EVICTION)
@@ -76,7 +78,7 @@ class ClusterSync:
     def start(self, supervisor: Supervisor) -> None:
         for kind, watch in self.watches.items():
             supervisor.spawn(f"watch-{kind}", watch.run)
-        supervisor.every("expiry", 0.5, self._expire)
+        supervisor.every("expiry", EXPIRY_PERIOD, self._expire)
         supervisor.every("tallies", _TALLY_LIFETIME, self._drop_idle_tallies)
 
     @property

@@ -2,8 +2,9 @@
 
 import os
 from itertools import count
-from typing import NamedTuple
 
+import numpy as np
+from msgspec import Struct
 from msgspec.structs import replace
 
 from webhook.api import annotations
@@ -34,7 +35,7 @@ _BUFFER_PREFIX = "fake-pod-"  # Of the pods that Cluster Autoscaler sends in a d
 _PINNED_LATER = frozenset({Reason.UNSETTLED, Reason.BEHIND, Reason.UNCONFIRMED, Reason.AUDITED})
 
 
-class Creation(NamedTuple):
+class Creation(Struct, frozen=True, gc=False):
     """A request to create a pod."""
 
     pod: Pod
@@ -43,7 +44,7 @@ class Creation(NamedTuple):
     wants_no_selector: bool = False  # A bare pod whose manifest holds its node selector empty.
 
 
-class Admission(NamedTuple):
+class Admission(Struct, frozen=True, gc=False):
     decision: Decision
     patch: Patch
     audited: Decision | None = None  # What would have been decided without Audit mode.
@@ -62,13 +63,12 @@ class Admitter:
 
     def admit(self, view: ClusterView, creation: Creation, *, may_wait: bool) -> Admission:
         """Raises NotYet only if `may_wait`."""
-        pod, _, dry_run, _ = creation
+        pod, dry_run = creation.pod, creation.dry_run
         if _is_too_large(pod):
             return Admission(Abstain(Reason.TOO_LARGE), [])
         note = annotations.read_pin(pod)
         record = record_of(pod, note)
         creator = creator_of(record, pod.metadata.generate_name)
-        view.reservations.expire(view.clock())
 
         # The token is in the ledger only between this pod's own admission and its arrival on the
         # watch. Any other pod that carries one is a copy, and is decided afresh.
@@ -218,7 +218,7 @@ def _is_crowded_by_guesses(
 ) -> bool:
     """Whether some cell may be full only of other workloads' pods that will never exist."""
     assert decision.stats is not None
-    is_roomy = decision.stats.fits.all()
+    is_roomy = np.count_nonzero(decision.stats.fits) == decision.stats.layout.size
     return not is_roomy and view.reservations.others_hold_room(pod, creation.arrived)
 
 

@@ -1,5 +1,6 @@
 """Picks one cell of a layout for a pod, or none."""
 
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -68,14 +69,24 @@ def _best(evaluation: Evaluation, stats: DomainStats, among: Counts) -> int:
         return int(among[0])
     loads = stats.load[among]
     tied: list[int] = among[loads == loads[loads.argmin()]].tolist()
-    for column, sign in ((stats.unconfirmed, -1), (stats.layout.dislike, +1)):
-        if len(tied) == 1:
-            break
-        values = column.tolist()
-        best = min([sign * values[cell] for cell in tied])
-        tied = [cell for cell in tied if sign * values[cell] == best]
-    free, latest = np.maximum(stats.free, 1).tolist(), evaluation.view.reservations.latest_pins
-    return max(tied, key=lambda cell: free[cell] / (latest.count(stats.layout.labels(cell)) + 0.5))
+    if len(tied) > 1:
+        tied = _all_with(max, stats.unconfirmed(), tied)
+    if len(tied) > 1:
+        tied = _all_with(min, stats.layout.dislike.tolist(), tied)
+    if len(tied) == 1:
+        return tied[0]
+    free, latest = stats.free.tolist(), evaluation.view.reservations.latest_pins
+    # Of thousands of hostnames, the roomiest that has not had a turn lately is among these.
+    roomiest = sorted(tied, key=free.__getitem__, reverse=True)[: len(latest) + 1]
+    labels = stats.layout.labels
+    return max(roomiest, key=lambda cell: max(free[cell], 1) / (latest.count(labels(cell)) + 0.5))
+
+
+def _all_with(
+    best: Callable[[Iterable[int]], int], values: list[int], cells: list[int]
+) -> list[int]:
+    wanted = best(map(values.__getitem__, cells))
+    return [cell for cell in cells if values[cell] == wanted]
 
 
 def _rather_than_wait(

@@ -119,13 +119,13 @@ def _buys_nothing(
 ) -> bool:
     """Whether a workload has nothing to be spread against, or nowhere to be spread over."""
     controller = view.controllers.get(pod.namespace, pod.identity.owner)
-    if controller is None or any(rule.declared for rule in rules):
+    if controller is None:
         return False
-    if max(controller.replicas, controller.final_size) <= 1:
+    is_pointless = stats is not None and stats.layout.offers_no_choice
+    if not is_pointless and max(controller.replicas, controller.final_size) <= 1:
         tallies = stats.tallies if stats else [view.pods.tally(rule.group) for rule in rules]
-        if not any(tallies):
-            return True
-    return stats is not None and all(len(axis.domains.names) == 1 for axis in stats.layout.axes)
+        is_pointless = not any(tallies)
+    return is_pointless and not any(rule.declared for rule in rules)
 
 
 def _attempts(

@@ -1,9 +1,10 @@
 """How each cell of a layout stands for one pod, right now."""
 
 from collections.abc import Set
-from typing import NamedTuple
+from functools import reduce
 
 import numpy as np
+from msgspec import Struct
 
 from webhook.cluster.columns import Counts, Mask
 from webhook.cluster.placement import Constraint
@@ -16,7 +17,7 @@ from webhook.spread.layout import Axis, Layout, Loads, layout_of
 from webhook.spread.rules import SpreadRule
 
 
-class DomainStats(NamedTuple):
+class DomainStats(Struct, frozen=True, gc=False):
     """The lists have one entry a rule, and the arrays one a cell."""
 
     rules: tuple[SpreadRule, ...]
@@ -29,7 +30,19 @@ class DomainStats(NamedTuple):
     is_open: Mask  # A new node there could take the pod, if no present one does.
     within_skew: Mask
     load: Loads | Counts
-    unconfirmed: Counts  # Reservations, any of which may turn out to have been refused.
+
+    def unconfirmed(self) -> list[int]:
+        """Reservations, any of which may turn out to have been refused."""
+        layout = self.layout
+        by_rule = [
+            reserved_in(tally, axis.domains)[domain_of]
+            for tally, axis, domain_of in zip(
+                self.tallies, layout.axes, layout.domain_of, strict=True
+            )
+            if tally.reserved
+        ]
+        total: list[int] = reduce(np.add, by_rule or [layout.zeros]).tolist()
+        return total
 
 
 def domain_stats(
@@ -42,7 +55,7 @@ def domain_stats(
     fits = room > 0
     fallback = view.fallbacks.of(pod)
     absent = list(stateful.absent_volumes(view, pod)) if pod.claims else []
-    tallies, all_counts, within_skew, unconfirmed = [], [], layout.everywhere, layout.zeros
+    tallies, all_counts, within_skew = [], [], layout.everywhere
     load: Loads | Counts = layout.zeros
     for rule, axis, domain_of in zip(rules, layout.axes, layout.domain_of, strict=True):
         tally = view.pods.tallies.get(AuditTally if preview else Tally, rule.group)
@@ -55,8 +68,6 @@ def domain_stats(
             load = load + axis.load(counts)[domain_of]
         tallies.append(tally)
         all_counts.append(counts)
-        if tally.reserved:
-            unconfirmed = unconfirmed + reserved_in(tally, axis.domains)[domain_of]
         if fallback and rule.fallback_after is not None:
             # A domain that was given up leaves the minimum, and is used only where it has room.
             wanted = ~_named(axis.domains, fallback.given_up)
@@ -65,17 +76,7 @@ def domain_stats(
         elif rule.insists:
             within_skew = within_skew & _within_skew(rule, axis, counts, axis.live)[domain_of]
     return DomainStats(
-        rules,
-        layout,
-        tallies,
-        all_counts,
-        free,
-        room,
-        fits,
-        is_open,
-        within_skew,
-        load,
-        unconfirmed,
+        rules, layout, tallies, all_counts, free, room, fits, is_open, within_skew, load
     )
 
 

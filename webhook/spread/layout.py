@@ -87,6 +87,7 @@ class Layout:
         # b+x, starting at a+x would leave the second pod no cell that is even on both keys.
         choices = sum(np.bincount(domain_of)[domain_of] for domain_of in self.domain_of)
         self.dislike = self._dislike(nodes, placement) * (self.size * len(rules) + 1) + choices
+        self.offers_no_choice = all(len(axis.domains.names) == 1 for axis in self.axes)
         self.room = CellRoom(self.keys, self.of_row, self.size)
         self.everywhere: Mask = np.ones(self.size, np.bool_)
         self.zeros: Counts = np.zeros(self.size, np.int64)

@@ -34,6 +34,7 @@ class _SlotCount(NamedTuple):
 class CellRoom:
     def __init__(self, keys: tuple[str, ...], cell_of_row: Counts, cells: int) -> None:
         self._keys, self._cell_of_row, self._cells = keys, cell_of_row, cells
+        self._aims = frozenset((*keys, NODE_NAME))
         self._counts: Memo[tuple[Demand, PolicyLimits], _SlotCount] = Memo(_REMEMBERED)
         self._reached: Memo[tuple[str, Pairs], int | Counts] = Memo(_REMEMBERED)
 
@@ -118,7 +119,7 @@ class CellRoom:
         return places[:-1]
 
     def _is_aimed(self, destination: Pairs) -> bool:
-        return any(key in self._keys or key == NODE_NAME for key, _ in destination)
+        return not self._aims.isdisjoint(dict(destination))
 
     def _cells_near(self, nodes: NodeTable, key: str, destination: Pairs) -> int | Counts:
         """The cells that share a domain of `key` with some node that a pod may land on."""

@@ -18,7 +18,8 @@ from webhook.api.settings import Settings
 from webhook.capacity import controllers as capacity
 from webhook.cluster.kinds import Kind
 from webhook.cluster.live import LiveView
-from webhook.cluster.sync import watches
+from webhook.cluster.sync import EXPIRY_PERIOD, watches
+from webhook.runtime.supervisor import Supervisor
 from webhook.server import replica
 from webhook.server.address import Address
 from webhook.server.dispatch import Dispatcher
@@ -114,6 +115,11 @@ def main(port, ops_port, certificate, key, inventory):
             view.nodes.put(node._replace(labels={**node.labels, "stamp": stamp}))
         return "{}"
 
+    def expire():
+        with live as view:
+            view.expire()
+
+    Supervisor().every("expiry", EXPIRY_PERIOD, expire)
     for loops in (spread, capacity):
         REGISTRY.register(loops.collector(live))
     listener = Address.parse(f"127.0.0.1:{port}").listen()
