@@ -33,6 +33,8 @@ class Churn:
             self.now += 0.01
             with self.live as view:
                 view.expire()
+                if serial % 500 == 0:
+                    view.forget_old_lessons()
                 if relabel:
                     node = view.nodes.get("node-0")
                     view.add_node(node._replace(labels={**node.labels, "stamp": str(serial)}))

@@ -16,6 +16,7 @@ from tests.support.builders import World
 from webhook.capacity import controllers as capacity
 from webhook.cli.app import build
 from webhook.spread import controllers as spread
+from webhook.spread.decisions import Reason
 
 ROOT = Path(__file__).parents[2]
 PAGE = ROOT / "docs/reference.md"
@@ -24,7 +25,7 @@ INTRODUCTION = """# Reference
 
 Every flag, field, annotation and metric. This page is written by `python -m tests.manual.reference`, and a test keeps it current.
 
-[Commands](#commands) · [Custom resources](#custom-resources) · [Annotations and labels](#annotations-and-labels) · [Metrics](#metrics)
+[Commands](#commands) · [Custom resources](#custom-resources) · [Annotations and labels](#annotations-and-labels) · [Reasons](#reasons) · [Metrics](#metrics)
 
 ## Commands
 
@@ -53,7 +54,7 @@ ANNOTATIONS = {
         "serve",
         "The pin, and what it [replaced](spread.md#what-ballast-changes-in-a-pod)",
     ),
-    "reason": ("Pod", "serve", "[Why](spread.md#reasons) it was or was not pinned"),
+    "reason": ("Pod", "serve", "[Why](#reasons) it was or was not pinned"),
     "audit": ("Pod", "serve", "What Audit mode would have done"),
     "deletion-cost": ("Pod", "serve", "A copy of the deletion cost that Ballast set"),
     "retry": ("Pod", "serve", "Makes the scheduler try again a pod that a policy held back"),
@@ -174,6 +175,9 @@ def render():
         "Ballast also writes `controller.kubernetes.io/pod-deletion-cost` on pods, and\n"
         "`kubeflow-resource-stopped` and `notebooks.kubeflow.org/last-activity` on Notebooks.\n"
         "Workspaces have the same annotations as Notebooks, but are stopped by `spec.paused`.\n",
+        "## Reasons\n",
+        "The first four come with a pin. `ballast_admissions_total` counts each.\n",
+        table(("Reason", "Meaning"), ((code(each), each.meaning) for each in Reason)),
         "## Metrics\n",
         "On `--ops-listen`, at `/metrics`. Those about notebooks come from `ballast cull`.\n",
         table(("Name", "Type", "Labels", "Meaning"), metrics()),

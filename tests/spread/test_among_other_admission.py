@@ -13,7 +13,7 @@ from tests.support.waiting import eventually
 from tests.support.workload import Workload
 from webhook.api.selectors import ZONE
 from webhook.kube.client import ApiError
-from webhook.kube.resources import CLAIMS, PODS, QUOTAS, STATEFUL_SETS
+from webhook.kube.resources import CLAIMS, DEPLOYMENTS, PODS, QUOTAS, STATEFUL_SETS
 from webhook.sandbox import objects
 from webhook.tls import authority
 
@@ -106,6 +106,16 @@ def test_pods_refused_by_a_later_webhook_skew_nothing(cluster, later_webhook):
     web = cluster.deploy(replicas=12, spread=by_zone())
     assert cluster.events(reason="FailedCreate")
     assert web.pods_by_zone() == {"a": 4, "b": 4, "c": 4}
+
+
+@pytest.mark.parametrize("resource", [DEPLOYMENTS, STATEFUL_SETS], ids=lambda each: each.kind)
+def test_a_rule_against_node_selectors_keeps_no_pod_from_running(cluster, later_webhook, resource):
+    cluster.add_zones(a=1, b=1, c=1)
+    later_webhook(lambda pod: {"allowed": "nodeSelector" not in pod["spec"]})
+    manifest = objects.deployment(cluster.namespace, "web", 6, spread=by_zone(hard=False))
+    cluster.create(manifest | {"kind": resource.kind})
+    assert Workload(cluster, "web", 6, resource).wait().pins() == {None: 6}
+    eventually(lambda: cluster.events(reason="PinnedPodsRefused"))
 
 
 def test_pods_refused_by_a_quota_skew_nothing(cluster):

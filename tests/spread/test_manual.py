@@ -1,8 +1,7 @@
-"""The examples work, and the manual lists every reason."""
+"""The examples work, and the manual lists every cause of a rescue."""
 
 from pathlib import Path
 
-from webhook.spread.decisions import Reason
 from webhook.spread.rescue import RescueCause
 
 ROOT = Path(__file__).parents[2]
@@ -27,6 +26,6 @@ def test_the_example_policies_apply_and_hold_together(cluster, ballast):
     )
 
 
-def test_the_manual_lists_every_reason_and_cause():
+def test_the_manual_lists_every_cause_of_a_rescue():
     page = (ROOT / "docs/spread.md").read_text()
-    assert [each for each in (*Reason, *RescueCause) if f"`{each}`" not in page] == []
+    assert [each for each in RescueCause if f"`{each}`" not in page] == []

@@ -52,7 +52,7 @@ def test_an_owner_that_keeps_replacing_healthy_pinned_pods_gets_none_for_an_hour
         assert (replaced := replaced + 1) <= 9
     assert replaced == 9
     world.now += PAUSE
-    world.view.expire()
+    world.view.forget_old_lessons()
     assert pin_of(world.admit(web))
 
 
@@ -124,3 +124,16 @@ def test_pods_that_are_refused_for_ever_crowd_no_one_out():
     assert pin_of(world.admit(doomed)) == "c"
     world.now += 0.6
     assert world.burst(replica(spread=by_zone(hard=False)), 18) == {"a": 6, "b": 6, "c": 6}
+
+
+@pytest.mark.parametrize(("pins_are_refused", "pinned"), [(True, 0), (False, 8)])
+def test_pins_end_only_if_they_are_why_pods_are_refused(world, pins_are_refused, pinned):
+    web, created = replica(spread=by_zone(hard=False)), []
+    for second in range(30):
+        world.now += 1
+        admitted = world.admit(web)
+        is_refused = pin_of(admitted) if pins_are_refused else second < 12
+        if not is_refused and len(created) < 9:
+            created.append(world.see(admitted, "a-0"))
+    assert len(created) == 9
+    assert pinned <= sum(bool(pod.pin) for pod in created) <= pinned * 9 / 8

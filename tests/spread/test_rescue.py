@@ -183,7 +183,7 @@ def test_a_pod_is_not_deleted_for_a_pin_that_its_volume_implies(world, fault):
 def test_a_pod_is_not_deleted_while_its_volume_is_being_made(world):
     claim(world, storage_class={"volumeBindingMode": "WaitForFirstConsumer"})
     pod = strand(world, replica(spread=by_zone(), volumes=DATA))
-    claims = world.view.claims["default"]
+    claims = world.view.storage.claims["default"]
     claims["data"] = claims["data"]._replace(provisioning=True)
     assert pod.pin
     assert cause(world, pod) is None
@@ -194,7 +194,7 @@ def test_a_pod_is_rescued_once_its_volume_turns_up_in_another_zone(world):
     world.place(replica(), a=1)
     pod = strand(world, replica(spread=by_zone(), volumes=DATA))
     claim(world, IN_A)
-    assert (pod.pin, cause(world, pod)) == (((ZONE, "b"),), RescueCause.FULL)
+    assert (pod.pin, cause(world, pod)) == (((ZONE, "b"),), RescueCause.UNAVAILABLE)
 
 
 @pytest.mark.parametrize("zones_too", [False, True])

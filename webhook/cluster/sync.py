@@ -79,6 +79,7 @@ class ClusterSync:
         for kind, watch in self.watches.items():
             supervisor.spawn(f"watch-{kind}", watch.run)
         supervisor.every("expiry", EXPIRY_PERIOD, self._expire)
+        supervisor.every("lessons", 5.0, self._forget_old_lessons)
         supervisor.every("tallies", _TALLY_LIFETIME, self._drop_idle_tallies)
 
     @property
@@ -105,6 +106,10 @@ class ClusterSync:
     def _expire(self) -> None:
         with self.live as view:
             view.expire()
+
+    def _forget_old_lessons(self) -> None:
+        with self.live as view:
+            view.forget_old_lessons()
 
     def _drop_idle_tallies(self) -> None:
         with self.live as view:

@@ -28,6 +28,7 @@ from webhook.cluster.placeholders import PlaceholderTable, is_placeholder, place
 from webhook.cluster.pod_record import PodRecord, is_finished, record_of
 from webhook.cluster.pods import PodTable
 from webhook.cluster.quota import Quota
+from webhook.cluster.refusals import Refusals
 from webhook.cluster.reservations import Reservations, creator_of
 from webhook.cluster.spread_policies import SpreadPolicies
 from webhook.cluster.storage import StorageTable
@@ -64,6 +65,7 @@ class ClusterView:
         self.bindings = Bindings(self.nodes)
         self.fallbacks = Fallbacks()
         self.turnover = Turnover()
+        self.refusals = Refusals()
 
     def fork(self) -> "ClusterView":
         """A copy to ask "what if?" of. No later change to either shows in the other."""
@@ -83,6 +85,7 @@ class ClusterView:
         fork.reservations = self.reservations.fork(fork.pods)
         fork.bindings = self.bindings.fork(fork.nodes)
         fork.fallbacks, fork.turnover = self.fallbacks.copy(), self.turnover.copy()
+        fork.refusals = self.refusals.copy()
         return fork
 
     def is_current(self, kinds: Kinds) -> bool:
@@ -140,6 +143,8 @@ class ClusterView:
             if old and metadata.deletion_timestamp:
                 self._note_deletion(old)
             self.pods.put(record := record_of(pod, note))
+            if not old:
+                self.refusals.see_new(record)
             if self.reservations:
                 self._confirm(record, note, None if old else metadata.generate_name)
         if pod.spec.node_name and self.bindings:
@@ -161,10 +166,13 @@ class ClusterView:
             self.spread_policies.derived.clear()
 
     def expire(self) -> None:
-        """Forget what has lasted its time."""
-        now = self.clock()
-        for table in (self.reservations, self.bindings, self.fallbacks, self.turnover):
-            table.expire(now)
+        """End the reservations and the charges that the watch should have shown by now."""
+        for table in (self.reservations, self.bindings):
+            table.expire(self.clock())
+
+    def forget_old_lessons(self) -> None:
+        for table in (self.fallbacks, self.turnover, self.refusals):
+            table.expire(self.clock())
 
     def take_over(self, *, handed_over: bool = False) -> None:
         """Decide after another process. Unless it handed over, its last pods are unknown."""

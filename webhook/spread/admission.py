@@ -88,6 +88,9 @@ class Admitter:
 
         new = record.replacement() if record.pin and not record.node else record
         decision, audited = self._decide(view, new, creation, keep, may_wait and not dry_run)
+        is_attempt = decision.labels and not (dry_run or is_second_call)
+        if is_attempt and (_is_trial(pod) or not view.refusals.try_pin(record, view.clock())):
+            decision = Abstain(Reason.FAILING, decision.rules, decision.stats)
         if not (decision.rules or audited):
             undo = note is not None and (decision.reason is not Reason.HAS_NODE or is_second_call)
             return Admission(decision, patch_for(pod, note, (), token, {}) if undo else [])
@@ -211,6 +214,11 @@ def _forget_attempts(
     else:
         certainty.forget_refused(view, record, creator)
     return earlier, True
+
+
+def _is_trial(pod: Pod) -> bool:
+    """Whether an earlier call left this very pod unpinned, to see if it would still be refused."""
+    return (pod.metadata.annotations or {}).get(annotations.REASON) == Reason.FAILING
 
 
 def _is_crowded_by_guesses(

@@ -24,6 +24,7 @@ class Reason(StrEnum):
     NOT_SELECTED = "NamespaceNotSelected"
     NOT_OPTED_IN = "OwnerNotOptedIn"
     REPLACED = "OwnerReplacesPinnedPods"
+    REFUSED = "PinnedPodsRefused"
     BUFFER = "CapacityBuffer"
     OFF = "ModeOff"
     AUDITED = "Audited"
@@ -69,12 +70,13 @@ _MEANINGS = {
     Reason.NOT_SELECTED: "the webhook is not called for pods of this namespace",
     Reason.NOT_OPTED_IN: "an operator owns the pod, and may take a pin for a change to undo",
     Reason.REPLACED: "the pod's owner kept replacing healthy pinned pods, so for now it gets none",
+    Reason.REFUSED: "the owner's pods are refused when they have a pin, so for now it gets none",
     Reason.BUFFER: "Cluster Autoscaler is trying out a buffer's pod, and would copy its pin",
     Reason.OFF: "Ballast runs with --mode Off",
     Reason.AUDITED: "Audit mode only records the decision",
     Reason.STALE: "Ballast's view of the cluster is not up to date",
     Reason.UNREADABLE: "the request is not the creation of a pod that Ballast can read",
-    Reason.TOO_LARGE: "the pod is larger than Ballast's limits, or has no room for annotations",
+    Reason.TOO_LARGE: "it has over 3 MiB, 256 labels, 16 constraints or 240 KiB of annotations",
     Reason.ERROR: "a bug in Ballast; its log has the details",
     Reason.NO_GAIN: "the workload has one pod, or the cluster one domain, so a pin buys nothing",
     Reason.SHARED_CLAIM: "the pod must run where the devices of a shared ResourceClaim are",

@@ -22,11 +22,14 @@ def out_of_scope(view: ClusterView, pod: PodRecord, settings: Settings) -> Reaso
 
 
 def owner_objects(view: ClusterView, pod: PodRecord) -> Reason | None:
-    """Why the pod's owner might undo a pin by replacing the pod."""
+    """Why a pin might get the pod replaced by its owner, or refused."""
     if pod.identity.needs_opt_in and not view.namespaces[pod.namespace].allows_pins:
         return Reason.NOT_OPTED_IN
-    paused = view.turnover.paused
-    return Reason.REPLACED if paused and pod.identity.owner in paused else None
+    if view.turnover.paused and pod.identity.owner in view.turnover.paused:
+        return Reason.REPLACED
+    if view.refusals.paused and pod.identity.owner in view.refusals.paused:
+        return Reason.REFUSED
+    return None
 
 
 def is_exempt(view: ClusterView, pod: PodRecord) -> bool:

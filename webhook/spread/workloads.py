@@ -24,6 +24,7 @@ _ADVICE = {
     Reason.OPTED_OUT: f"remove {IGNORE} from its pods and its namespace",
     Reason.NOT_OPTED_IN: f"if the operator accepts a changed nodeSelector, set {ALLOW_PIN}=true",
     Reason.REPLACED: f"make the owner ignore nodeSelector, or set {IGNORE}=true",
+    Reason.REFUSED: "allow the topology key in the admission rule that checks node selectors",
     Reason.OFF: "set Ballast's mode to Enforce",
     Reason.AUDITED: "set the mode to Enforce, in Ballast and in the SpreadPolicy",
     Reason.STALE: "run `ballast doctor`",

@@ -99,17 +99,22 @@ class Monitor:
 
     def _tell_owners(self) -> None:
         with self._live as view:
-            paused = dict(view.turnover.paused)
+            paused = {
+                owner: (each.namespace, Reason.REPLACED, f"It replaced {each.pods} healthy pods")
+                for owner, each in view.turnover.paused.items()
+            } | {
+                owner: (each.namespace, Reason.REFUSED, "An admission rule refused its pods")
+                for owner, each in view.refusals.paused.items()
+            }
         for owner in paused.keys() - self._told:
-            replaced = paused[owner]
+            namespace, reason, cause = paused[owner]
             message = (
-                f"It replaced {replaced.pods} healthy pods soon after they were pinned, so its "
-                f"pods get no pin for {PAUSE / 60:.0f} minutes. To end pins for good, set "
-                f"{IGNORE}=true on the pods"
+                f"{cause} that had a pin, so its pods get none for {PAUSE / 60:.0f} minutes. "
+                f"To end pins for good, set {IGNORE}=true on the pods"
             )
             kind = Resource(owner.api_version, owner.kind, "", True)
-            about = Metadata(name=owner.name, namespace=replaced.namespace, uid=owner.uid)
-            self._events.record(kind, about, Reason.REPLACED.value, message, warning=True)
+            about = Metadata(name=owner.name, namespace=namespace, uid=owner.uid)
+            self._events.record(kind, about, reason.value, message, warning=True)
         self._told = set(paused)
 
 

@@ -1,0 +1,78 @@
+"""Notices an owner whose pods are refused because of their pin.
+
+An admission rule that restricts node selectors takes a pin for the pod's own. Nothing tells Ballast
+why a pod was refused, so it finds out by trial: after pinned pods have failed to appear, it admits
+one with no pin. If that one appears and the next pinned ones again do not, the pin is to blame.
+"""
+
+from typing import NamedTuple
+
+from webhook.cluster.copy_on_write import shallow_fork
+from webhook.cluster.pod_identity import Owner
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.turnover import PAUSE
+
+# Far longer than a pod takes to reach the watch, and short enough for a controller's back-off.
+PATIENCE = 2.0
+_FEWEST_ATTEMPTS = 3
+# A controller that keeps failing waits up to 1,000 s between attempts.
+_MEMORY = 1200.0
+_MAX_OWNERS = 10_000
+
+
+class _Attempts(NamedTuple):
+    """An owner's pinned pods since the last one that appeared."""
+
+    pods: int
+    first: float
+    latest: float
+    trial: float = 0.0  # When a pod was last admitted with no pin, to see whether it appears.
+    trial_passed: bool = False
+
+
+class Blame(NamedTuple):
+    namespace: str
+    since: float
+
+
+class Refusals:
+    def __init__(self) -> None:
+        self._attempts: dict[Owner, _Attempts] = {}
+        self.paused: dict[Owner, Blame] = {}  # Owners whose pods get no pin for now.
+
+    def copy(self) -> "Refusals":
+        return shallow_fork(self, "_attempts", "paused")
+
+    def try_pin(self, pod: PodRecord, now: float) -> bool:
+        """Count a pin that is about to be made. False if this pod should go without."""
+        if (owner := pod.identity.owner) is None:
+            return True
+        if (known := self._attempts.get(owner)) is None:
+            if len(self._attempts) < _MAX_OWNERS:
+                self._attempts[owner] = _Attempts(1, now, now)
+            return True
+        pods, first, _, trial, trial_passed = known
+        is_overdue = pods and now > first + PATIENCE
+        if is_overdue and trial_passed:
+            del self._attempts[owner]
+            self.paused[owner] = Blame(pod.namespace, now)
+            return False
+        is_trial = is_overdue and pods >= _FEWEST_ATTEMPTS and now > trial + PATIENCE
+        self._attempts[owner] = _Attempts(
+            pods + 1, first if pods else now, now, now if is_trial else trial, trial_passed
+        )
+        return not is_trial
+
+    def see_new(self, pod: PodRecord) -> None:
+        owner = pod.identity.owner
+        if owner is None or (known := self._attempts.get(owner)) is None:
+            return
+        if pod.pin:
+            del self._attempts[owner]
+        elif known.trial and not known.trial_passed:
+            self._attempts[owner] = known._replace(pods=0, trial_passed=True)
+
+    def expire(self, now: float) -> None:
+        for owner in [k for k, each in self._attempts.items() if now > each.latest + _MEMORY]:
+            del self._attempts[owner]
+        self.paused = {k: each for k, each in self.paused.items() if now < each.since + PAUSE}
