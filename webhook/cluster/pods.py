@@ -68,11 +68,11 @@ class PodTable:
         return 0 if index is None else index.sizes.get(owner, 0)
 
     def samples(self, namespace: str | None = None) -> list[tuple[PodRecord, int]]:
-        """One pod of each identity, and how many there are. Terminating pods are left out."""
+        """One pod of each identity, and how many there are. Those on their way out aside."""
         found = []
         for name, index in self._namespaces.items():
             for pods in index.by_identity.values() if namespace in (None, name) else ():
-                if live := [pod for pod in pods.values() if not pod.terminating]:
+                if live := [pod for pod in pods.values() if not (pod.terminating or pod.move)]:
                     found.append((live[0], len(live)))
         return found
 

@@ -101,7 +101,7 @@ def test_a_move_is_undone_at_once_if_its_replacement_is_refused(cluster, ballast
     eventually(lambda: "used" in cluster.kubectl("get", "quota/q", "-o=jsonpath={.status}"))
     with Witness(cluster) as witness:
         regain_zone_c(cluster)
-        (message,) = eventually(lambda: messages(cluster, "MoveUndone"))
+        (message,) = eventually(lambda: messages(cluster, "MoveUndone"), timeout=20)
         eventually(lambda: controllers(web), ["ReplicaSet"] * 3)
     assert "could not create a replacement" in message
     assert (witness.fewest_ready, witness.created, released(cluster)) == (3, 0, [])

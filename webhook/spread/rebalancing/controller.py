@@ -38,8 +38,7 @@ class Rebalancer:
             nodes = None if self._pacing.has_seen(view.nodes) else view.nodes.records.copy()
         if nodes is not None:
             self._pacing.see_nodes(nodes, self._live.clock())
-        halt = self.halts.step()
+        if (halt := self.halts.step(has_moves_due=bool(self._survey.due))) is None:
+            self._starter.step(self._survey.due)
         if self._live.is_current(FOR_REBALANCING):
             self._survey.step(halt)
-        if halt is None:
-            self._starter.step(self._survey.due)

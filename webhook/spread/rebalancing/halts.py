@@ -2,6 +2,7 @@
 
 import logging
 from enum import StrEnum
+from math import inf
 from typing import NamedTuple
 
 from webhook.api.settings import Mode, Settings
@@ -25,7 +26,8 @@ RIGHTS = (
     ),
 )
 HOW_TO_GRANT = "set the chart's rebalance.mode to Enforce, or its rebalance.grantRights to true"
-_ASK_AGAIN = 10.0
+# How old an answer about rights may be: while it decides something, and otherwise.
+_FRESH, _RECENT = 5.0, 300.0
 
 
 class HaltReason(StrEnum):
@@ -43,7 +45,7 @@ class HaltCheck:
     def __init__(self, client: Client, live: LiveView, settings: Settings) -> None:
         self._client, self._live, self._settings = client, live, settings
         self._missing: list[str] = []
-        self._asks_at = 0.0
+        self._asked_at = -inf
         self._halt: Halt | None = None
         self.conditions: list[Json] = []  # For the status of every SpreadPolicy.
 
@@ -51,8 +53,8 @@ class HaltCheck:
         self._halt, self.conditions = None, []
         HALTED.clear()
 
-    def step(self) -> Halt | None:
-        halt = self._find()
+    def step(self, *, has_moves_due: bool) -> Halt | None:
+        halt = self._find(_FRESH if has_moves_due or self._missing else _RECENT)
         if halt != self._halt:
             self._halt, self.conditions = halt, []
             if halt and halt.reason is not HaltReason.STALE:  # A watch logs its own failure.
@@ -63,24 +65,24 @@ class HaltCheck:
             HALTED.labels(reason).set(halt is not None and halt.reason is reason)
         return halt
 
-    def _find(self) -> Halt | None:
+    def _find(self, max_age: float) -> Halt | None:
         with self._live as view:
             modes = {each.rebalance.mode for each in view.spread_policies.by_name.values()}
             stale, outage = sorted(view.stale & FOR_REBALANCING), why_cluster_waits(view)
         is_asked_for = Mode.ENFORCE in {*modes, self._settings.rebalance}
-        if is_asked_for and self._settings.mode is Mode.ENFORCE and self._missing_rights():
+        if is_asked_for and self._settings.mode is Mode.ENFORCE and self._missing_rights(max_age):
             lacking = f"Ballast's ServiceAccount cannot {', '.join(self._missing)}"
             return Halt(HaltReason.MISSING_RIGHTS, f"{lacking}; {HOW_TO_GRANT}")
         if stale:
             return Halt(HaltReason.STALE, f"Ballast cannot watch {', '.join(stale)}")
         return outage and Halt(HaltReason.NODES_UNREADY, str(outage))
 
-    def _missing_rights(self) -> list[str]:
-        if (now := self._live.clock()) >= self._asks_at:
+    def _missing_rights(self, max_age: float) -> list[str]:
+        if (now := self._live.clock()) >= self._asked_at + max_age:
             self._missing = [
                 f"{verb} {resource.plural}/{part}".rstrip("/")
                 for verb, resource, part in RIGHTS
                 if not access.may(self._client, verb, resource, subresource=part)
             ]
-            self._asks_at = now + _ASK_AGAIN
+            self._asked_at = now
         return self._missing

@@ -18,6 +18,7 @@ FIRST_BACKOFF = 60.0
 MOVES_FOR_EACH_REPLICA = 2  # In any hour.
 _HOUR = 3600.0
 _MAX_DOUBLINGS = 10
+_MEMORY = _MAX_DOUBLINGS * _HOUR  # Each quiet hour forgives one relapse.
 
 
 @dataclass
@@ -66,7 +67,8 @@ class Pacing:
     def forget_all_but(self, skewed: Set[WorkloadName], now: float) -> None:
         for name in self._histories.keys() - skewed:
             self.see_balanced(name)
-            if now > self._histories[name].last_start + _MAX_DOUBLINGS * _HOUR:
+            history = self._histories[name]
+            if now > max(history.last_start, history.not_before) + _MEMORY:
                 del self._histories[name]
 
     def is_due(self, planned: WorkloadPlan, nodes: NodeTable, after: float, now: float) -> bool:
@@ -98,7 +100,7 @@ class Pacing:
 
     def back_off(self, name: WorkloadName, now: float) -> float:
         """Returns for how long."""
-        history = self._histories.setdefault(name, _History(last_start=now))
+        history = self._histories.setdefault(name, _History())
         wait: float = FIRST_BACKOFF * 2 ** min(history.failures, _MAX_DOUBLINGS)
         history.failures += 1
         history.not_before, history.last_standing = now + wait, None

@@ -85,7 +85,8 @@ def why_undo(
         return UndoCause.CHANGED
 
     now, workload = view.clock(), replica_set_of(view, pod, note)
-    pods = workload.pods if workload else []
+    # A reservation has no uid, and may stand for a pod that was refused.
+    pods = [each for each in workload.pods if each.uid] if workload else []
     is_overdue = now > note.started + _CREATION_TIME
     if len(pods) < replica_set.replicas and (replica_set.refused or is_overdue):
         return UndoCause.REFUSED
@@ -128,6 +129,8 @@ def has_helped(view: ClusterView, workload: SpreadWorkload, old_node: str, new_n
 def _is_stuck(pod: PodRecord, now: float) -> bool:
     if pod.wait is None or pod.wait.unschedulable_since is None:
         return False
+    if pod.placement.ephemeral or pod.placement.device_claims:
+        return False  # It is called unschedulable while its claims are being made.
     return bool(pod.wait.nominated) or now > pod.wait.unschedulable_since + _SCHEDULING_TIME
 
 

@@ -20,6 +20,8 @@ from webhook.spread.workloads import WorkloadName
 
 # A Deployment turns its progress deadline off by setting it to 68 years.
 _LONGEST_MOVE = 3600
+# By then the watch has shown a released pod, or is known to be stale.
+_WATCH_LAG = 30.0
 
 
 class _Begun(NamedTuple):
@@ -120,7 +122,9 @@ class Starter:
             self._announcer.say(pod.namespace, subject, "MoveStarted", message)
             writes.evict(self._client, pod)
             MOVES.labels(MOVED).inc()
-        self._begun[workload.name] = _Begun(owner, move, deadline)
+        self._begun[workload.name] = _Begun(
+            owner, move, now + _WATCH_LAG if move.surges else deadline
+        )
         self._pacing.start(planned, now)
 
     def _give_up(self, view: ClusterView, workload: SpreadWorkload, problem: str) -> None:

@@ -56,7 +56,7 @@ def spread_workloads(view: ClusterView) -> Iterator[SpreadWorkload]:
     seen = set()
     for pod, _ in view.pods.samples():
         identity, owner = pod.identity, pod.identity.owner
-        if identity.is_daemon or identity.mirror or identity.released or owner in seen:
+        if identity.is_daemon or identity.mirror or owner in seen:
             continue
         if not (pod.placement.constraints or rules_for(view, pod)):
             continue
