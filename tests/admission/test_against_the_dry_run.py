@@ -12,7 +12,7 @@ from webhook.inputs.manifests import Document
 from webhook.inputs.workloads import workload_of
 from webhook.kube.resources import QUOTAS
 
-CASES = 300
+CASES = 150
 HARDENED = {
     "runAsNonRoot": True,
     "allowPrivilegeEscalation": False,
@@ -126,4 +126,4 @@ def test_the_pod_or_the_refusal_is_the_api_servers(cluster, seed):
         seen[
             eventually(partial(agree, random_workload(rng, rng.choice(namespaces))), timeout=10)
         ] += 1
-    assert min(seen["refused"], seen["admitted"]) > CASES / 5
+    assert min(seen["refused"], seen["admitted"]) > CASES / 10

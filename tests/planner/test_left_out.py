@@ -23,15 +23,19 @@ def test_a_plan_is_partial_only_if_something_that_may_run_pods_is_left_out(on):
         resource("sparkoperator.k8s.io/SparkApplication", "etl", executor={"instances": 9}),
         resource("argoproj.io/Rollout", "api", workloadRef={"kind": "Deployment", "name": "api"}),
         resource("postgresql.cnpg.io/Cluster", "db", resources={"requests": {"cpu": 3}}),
+        app("train", 1, resourceClaims=[{"name": "gpu", "resourceClaimTemplateName": "gpu"}]),
         app("iis", 1, os={"name": "windows"}),
     )
-    assert (report.partial, report.pods) == (True, 2)
+    assert (report.partial, report.pods) == (True, 3)
     assert left_out(report) == {
         "SparkApplication default/etl": "Ballast does not know what pods this kind runs",
         "Rollout default/api": "its workloadRef is Deployment api, which is in no file",
         "Cluster default/db": (
             "it fits no instance type: it needs cpu 3, and the most that one has free is 2, "
             "on small"
+        ),
+        "Deployment default/train": (
+            "its pods are counted, but not the devices of their resource claims"
         ),
         "Deployment default/iis": "it runs on Windows",
     }

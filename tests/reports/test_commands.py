@@ -11,6 +11,7 @@ from tests.support.cluster import by_zone
 from tests.support.commands import run_ballast
 from tests.support.extender import GPU
 from tests.support.waiting import eventually
+from tests.support.workload import unschedulable
 from webhook.sandbox import objects
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "capacity"
@@ -99,6 +100,18 @@ def test_fit_honours_policies_and_says_so_when_it_may_not_read_them(cluster):
     answer = json.loads(output_of("fit", WORKER, "-o", "json", kubeconfig=reader))
     assert answer["fits"] == 100
     assert "capacitypolicies, for want of the right to list them" in answer["notModelled"]
+
+
+def test_under_a_hard_policy_as_many_pods_run_as_fit_said(cluster, ballast):
+    cluster.add_zones(a=3, b=2, c=1)
+    cluster.spread_policy(topologyKey=objects.ZONE, whenUnsatisfiable="DoNotSchedule")
+    web = cluster.deploy(replicas=2, cpu=4)
+    flags = "-n", cluster.namespace, "-o", "json"
+    answer = json.loads(output_of("fit", "deploy/web", *flags, kubeconfig=cluster.kubeconfig))
+    assert answer["fits"] == 12
+    web.scale(14)
+    cluster.kubectl("scale", "deployment/web", "--replicas=15")
+    eventually(lambda: sum(bool(unschedulable(pod)) for pod in cluster.pods()), 1)
 
 
 def test_explain_counts_a_manifests_pods_by_the_labels_that_its_controller_adds(cluster, tmp_path):

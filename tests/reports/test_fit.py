@@ -108,6 +108,18 @@ def test_a_daemonset_has_room_only_where_it_does_not_run_yet():
     assert (answer.fits, answer.ruled_out) == (1, {"one pod a node": 2})
 
 
+@pytest.mark.parametrize(("labels", "fits"), [({"cloud.google.com/gke-nodepool": "a"}, 2), ({}, 0)])
+def test_a_managed_cluster_lets_a_gpu_pod_past_the_gpu_taint(labels, fits):
+    world = Scheduling()
+    world.add_node(
+        "gpu", allocatable={GPU: 2}, labels=labels, taints=[{"key": GPU, "effect": "NoSchedule"}]
+    )
+    workload = workload_of(Document("-", app("train", 1, limits={GPU: 1})))
+    admitted = pod_from_manifest(world.view, workload, Surroundings())
+    assert fit(world.view, admitted.record).fits == fits
+    assert any("ExtendedResourceToleration" in each for each in admitted.unknowns) == (not fits)
+
+
 def test_a_count_that_was_cut_short_is_a_lower_bound(monkeypatch):
     monkeypatch.setattr("webhook.scheduling.filling.MAX_ONE_BY_ONE", 50)
     answer = fit_of(Scheduling(a=1, b=1), spread=[by_zone(), by_hostname()])
@@ -186,12 +198,12 @@ def test_what_is_not_modelled_is_named():
     world = Scheduling(a=1)
     answer = fit_of(
         world,
-        resourceClaims=[{"name": "gpu"}],
+        resourceClaims=[{"name": "gpu", "resourceClaimTemplateName": "gpu"}],
         volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}],
         schedulerName="volcano",
     )
     assert answer.not_modelled == [
-        "resource claims",
+        "resource claims, since ResourceClaimTemplate gpu was not found",
         "volume claims not yet bound",
         "the rules of the scheduler volcano",
     ]

@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from tests.support.cluster import by_zone
+from tests.support.commands import run_ballast
 from tests.support.waiting import eventually
 from tests.support.workload import Workload
 from webhook.api.selectors import ZONE
@@ -197,3 +198,21 @@ def test_stateful_pods_return_to_their_volumes_although_skew_forbids_it(cluster)
     cluster.client.patch(PODS, "db-0", {"metadata": {"finalizers": None}}, cluster.namespace)
     eventually(db.pods_by_zone, {"a": 2, "b": 2, "c": 1})
     assert cluster.pod("db-0")["metadata"]["annotations"]["kubeballast.io/reason"] == "VolumeDomain"
+
+
+def test_fit_names_a_webhook_and_sees_its_sidecar_in_a_dry_run(cluster, later_webhook):
+    cluster.add_zones(a=1, b=1)
+    cluster.deploy(replicas=0, cpu=1, spread=by_zone())
+    sidecar = {"name": "proxy", "image": "pause", "resources": {"requests": {"cpu": "3"}}}
+    patch = json.dumps([{"op": "add", "path": "/spec/containers/-", "value": sidecar}]).encode()
+    added = {"allowed": True, "patchType": "JSONPatch", "patch": base64.b64encode(patch).decode()}
+    later_webhook(lambda _: added)
+
+    def fit(*flags):
+        target = f"--kubeconfig={cluster.kubeconfig}", "-n", cluster.namespace, "-o", "json"
+        answer = json.loads(run_ballast("fit", "deployment/web", *target, *flags).stdout)
+        return answer["fits"], answer["notModelled"]
+
+    assert fit() == (32, ["what the webhook zz-later would add or refuse; see --server-side"])
+    # Ballast pins the dry run's pod too, which must not keep the count to one zone.
+    assert fit("--server-side") == (8, [])

@@ -1,12 +1,12 @@
 """One workload's pod through each admission plugin, in the API server's order."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from webhook.admission import classes, extensions, limit_ranges, pod_security
+from webhook.admission import classes, extended_resources, extensions, limit_ranges, pod_security
 from webhook.admission.controllers import submitted_pod
 from webhook.admission.limit_ranges import LimitRange
 from webhook.admission.surroundings import Surroundings
@@ -14,6 +14,7 @@ from webhook.api.objects import Pod, PodSpec, Resources, Toleration
 from webhook.api.quantity import format_amount, parse_amount
 from webhook.api.requests import demand_of
 from webhook.api.selectors import EVERYTHING, LABEL_VALUE, NodeTerm, Requirement
+from webhook.cluster.node_record import NodeRecord
 from webhook.cluster.pod_identity import PodIdentity
 from webhook.cluster.pod_record import PodRecord, record_of
 from webhook.inputs.fields import Field
@@ -41,6 +42,7 @@ def admit(
     workload: Workload,
     around: Surroundings,
     sibling: PodIdentity | None = None,
+    nodes: Sequence[NodeRecord] = (),
     *,
     server_side: bool = False,
 ) -> AdmittedPod:
@@ -64,9 +66,9 @@ def admit(
     if pod.spec.node_name:
         unknowns.append("nodeName, which takes the pod past the scheduler and every policy")
     system = document.explaining(lambda: spec.at("os", "name").text())
-    return AdmittedPod(
-        document.explaining(_as_the_kubelet_takes_it, pod, system), refusals, unknowns
-    )
+    record = document.explaining(_as_the_kubelet_takes_it, pod, system)
+    record, more = (record, []) if asks else extended_resources.with_tolerations(record, nodes)
+    return AdmittedPod(record, refusals, unknowns + more)
 
 
 def _through_plugins(

@@ -36,6 +36,7 @@ class Surroundings:
         self.client = client
         self.unseen: dict[Resource, None] = {}  # The cluster would not list these.
         self._written: defaultdict[str, list[Document]] = defaultdict(list)
+        self._filed: dict[Resource, defaultdict[str, _ByName]] = {}  # By namespace.
         self._listed: dict[tuple[Resource, str], _ByName] = {}
         for document in documents:
             self._written[document.kind].append(document)
@@ -45,11 +46,11 @@ class Surroundings:
         return self.live(resource, namespace) | self.written(resource, namespace)
 
     def written(self, resource: Resource, namespace: str = "") -> _ByName:
-        return {
-            each.metadata.name: each
-            for each in self._written[resource.kind]
-            if not resource.namespaced or each.namespace == namespace
-        }
+        if resource not in self._filed:
+            filed = self._filed[resource] = defaultdict[str, _ByName](dict)
+            for each in self._written[resource.kind]:
+                filed[each.namespace if resource.namespaced else ""][each.metadata.name] = each
+        return self._filed[resource][namespace if resource.namespaced else ""]
 
     def live(self, resource: Resource, namespace: str = "") -> _ByName:
         key = resource, namespace if resource.namespaced else ""

@@ -27,6 +27,8 @@ class Field(NamedTuple):
         return field
 
     def json(self) -> Json:
+        if isinstance(self.value, dict):
+            return {str(key): each for key, each in self.value.items()}
         return lenient.convert(self.value, Json, self.path) if self else {}
 
     def text(self, default: str = "") -> str:

@@ -50,7 +50,10 @@ def read_inputs(
     written = WrittenWorkloads(inputs, documents)
     nodes = [each.read(Node) for each in documents if (each.group, each.kind) == ("", "Node")]
     if client:
-        today.add_today(inputs, client.list(NODES, into=Node) + nodes, client.list(PODS, into=Pod))
+        pods = (*written.running_pods, *client.list(PODS, into=Pod))
+        once = {(pod.metadata.namespace, pod.metadata.name): pod for pod in pods}
+        today.add_today(inputs, nodes + client.list(NODES, into=Node), once.values())
+        inputs.warnings += written.not_traced()
         _add_daemon_sets(inputs, client, around)
     else:
         today.add_today(inputs, nodes, written.running_pods)
@@ -124,6 +127,9 @@ def _that_need_nodes(inputs: Inputs, groups: Iterable[Replicas]) -> Iterator[Rep
         if group.count and (place := today.bound_for(group)):
             inputs.left_out.append(Omission(group.name, f"it runs on {place}"))
             continue
+        if group.count and group.placement.device_claims:
+            reason = "its pods are counted, but not the devices of their resource claims"
+            inputs.left_out.append(Omission(group.name, reason))
         if not group.count and group.name in inputs.scales:
             inputs.left_out.append(Omission(group.name, "it is scaled to zero; see --hpa"))
         yield group

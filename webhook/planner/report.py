@@ -57,6 +57,7 @@ class Today(Choice):
 class Assumption(Record):
     assumption: str
     hourly_cost: float  # With this one, and all those before it.
+    lower_bound: float  # A longer search may move money from the later assumptions to this one.
     monthly_saving: float  # What this one is worth. It is negative if it costs money.
 
 

@@ -227,6 +227,5 @@ def _beyond_the_model(group: Replicas) -> list[str]:
             for term in node_selection.alternatives(placement.rules)
         ),
         "the zones and attachment limits of volumes": group.record.has_volumes,
-        "resource claims": placement.device_claims,
     }
     return [*(what for what, present in found.items() if present), *placement.unmodelled]

@@ -86,6 +86,11 @@ class WrittenWorkloads:
             or any(each.has_made(namespace, running.labels) for each in self._marked)
         )
 
+    def not_traced(self) -> list[str]:
+        """Warnings for the workloads whose running pods `describes` may not know."""
+        unmarked = (each for each in self._workloads if not (each.pods.marks or each.pods.is_whole))
+        return [f"if {each} runs already, its pods may be counted twice" for each in unmarked]
+
     def add(self, around: Surroundings, at_max: bool, server_side: bool) -> None:
         inputs = self._inputs
         for workload in self._workloads:

@@ -63,7 +63,7 @@ def fit(view: ClusterView, pod: PodRecord, refusals: Sequence[str] = ()) -> Fit:
     room = None
     admitted, gate = (0, "admission") if refusals else _quota(view, pod)
     if admitted < placed.sum():
-        room, is_cut_short = int(placed.sum()), False
+        room, is_cut_short = None if is_cut_short else int(placed.sum()), False
         placed = _fill(view, pod, rules, admitted).placed
         causes[:] = gate
     if is_cut_short:

@@ -16,7 +16,9 @@ def pod_from_manifest(
 ) -> AdmittedPod:
     """The view gains what applying the files would add: policies, quotas, claims, an owner."""
     namespace, sibling = workload.namespace, _sibling(view, workload)
-    pod = admit(workload, around, sibling, server_side=server_side)
+    pod = admit(
+        workload, around, sibling, [node for _, node in view.nodes], server_side=server_side
+    )
     around.add_policies_to(view)
     around.add_devices_to(view, namespace)
     view.set_namespace(namespace, around.namespace_record(namespace))

@@ -107,21 +107,21 @@ def _print_today(today: Today, saving: Saving | None) -> None:
         f"its own zone and pool: ${saving.monthly_saving:,.2f} a month less, or {saving.share:.0%}."
     )
     print()
-    print_table(
-        ("assuming", "$/month", "saves"),
-        [
-            ("nothing changes", _prices(today.hourly_cost)[1], "-"),
-            (
-                "pods are packed tightly",
-                _prices(saving.hourly_cost)[1],
-                f"{saving.monthly_saving:.2f}",
-            ),
-            *(
-                (each.assumption, _prices(each.hourly_cost)[1], f"{each.monthly_saving:.2f}")
-                for each in saving.assumptions
-            ),
-        ],
-    )
+    rows = [
+        ("nothing changes", _prices(today.hourly_cost)[1], "-", "-"),
+        (
+            "pods are packed tightly",
+            _prices(saving.hourly_cost)[1],
+            f"{saving.monthly_saving:.2f}",
+            "-",
+        ),
+    ]
+    for each in saving.assumptions:
+        gap = f"{max(each.hourly_cost / each.lower_bound - 1, 0):.1%}"
+        rows.append(
+            (each.assumption, _prices(each.hourly_cost)[1], f"{each.monthly_saving:.2f}", gap)
+        )
+    print_table(("assuming", "$/month", "saves", "gap"), rows)
 
 
 def _scheduler(tried: Verification | None, pods: int) -> str:

@@ -43,7 +43,7 @@ def answer(
     question, best = _for_what_fits(inputs, catalog, options, own, progress)
     report = report_on(question, best, inputs, today)
     if is_compared:
-        report.saving = saving_of(inputs, today, question, best.fleet, catalog, options, budget)
+        report.saving = saving_of(inputs, today, question, best, catalog, options, budget)
     return PlanAnswer(report, question, best.fleet)
 
 

@@ -9,7 +9,7 @@ from math import inf
 from webhook.api.errors import InvalidInput
 from webhook.planner.allocatable import Reserves
 from webhook.planner.catalog import Catalog, InstanceType
-from webhook.planner.fleet import HOURS_A_MONTH, Fleet, Offer, Question
+from webhook.planner.fleet import HOURS_A_MONTH, Fleet, Offer, Plan, Question
 from webhook.planner.planning import plan
 from webhook.planner.question import PlanOptions, as_priced, ask
 from webhook.planner.repacking import repacked
@@ -23,7 +23,7 @@ def saving_of(
     inputs: Inputs,
     offers: Mapping[str, Offer],
     question: Question,
-    fleet: Fleet,
+    best: Plan,
     catalog: Catalog,
     options: PlanOptions,
     budget: Budget,
@@ -44,7 +44,7 @@ def saving_of(
     own, candidates = (
         {each.instance for each in some} for some in (offers.values(), question.offers)
     )
-    steps = list(_steps(own, candidates, fleet))
+    steps = list(_steps(own, candidates, best.fleet))
     left = repacked(today, offers, budget.share(1 / (len(steps) + 1)))
     now, repacked_cost = (
         sum(each.price for each in some) for some in (offers.values(), left.elements())
@@ -53,19 +53,20 @@ def saving_of(
     follow_spread_policies(today)
     has_options = replace(options, filters=plain.filters) != plain or not own <= candidates
     differences = list(_differences(today, question, has_options))
-    costs = [("", repacked_cost)]
+    costs = [("", repacked_cost, 0.0)]
     for at, (assumption, types) in enumerate(steps):
         if at == len(steps) - 1 and not differences:
-            cost = fleet.cost
+            cost, bound = best.fleet.cost, best.bound
         else:
-            cost = _cost(
+            cost, bound = _cost(
                 today, Catalog(sorted(types), []), plain, budget.share(1 / (len(steps) - at))
             )
         # Whatever an assumption allows, the fleet from before it is still there to be had.
-        costs.append((assumption, min(cost, costs[-1][1])))
-    if dollars(fleet.cost) != dollars(costs[-1][1]):
+        cost = min(cost, costs[-1][1])
+        costs.append((assumption, cost, min(bound, cost)))
+    if dollars(best.fleet.cost) != dollars(costs[-1][1]):
         rest = " and ".join(differences) or "the plan's stricter rules, and its time limit"
-        costs.append((rest, fleet.cost))
+        costs.append((rest, best.fleet.cost, best.bound))
     return Saving(
         pods=sum(group.count for group in today.groups),
         nodes=counts(Counter(each.instance.name for each in left.elements())),
@@ -73,8 +74,8 @@ def saving_of(
         monthly_saving=_monthly(now - repacked_cost),
         share=round(1 - repacked_cost / now, 6),
         assumptions=[
-            Assumption(assumption, dollars(cost), _monthly(before - cost))
-            for (_, before), (assumption, cost) in pairwise(costs)
+            Assumption(assumption, dollars(cost), dollars(bound), _monthly(before - cost))
+            for (_, before, _), (assumption, cost, bound) in pairwise(costs)
         ],
     )
 
@@ -121,11 +122,15 @@ def _differences(today: Inputs, question: Question, has_options: bool) -> Iterat
         yield "the options given"
 
 
-def _cost(today: Inputs, catalog: Catalog, options: PlanOptions, budget: Budget) -> float:
+def _cost(
+    today: Inputs, catalog: Catalog, options: PlanOptions, budget: Budget
+) -> tuple[float, float]:
+    """The cheapest fleet found, and the bound."""
     try:
-        return plan(ask(today, catalog, options), budget.seconds, budget.gap).fleet.cost
+        found = plan(ask(today, catalog, options), budget.seconds, budget.gap)
     except InvalidInput:  # The planner's rules allow no such fleet, so this gains nothing.
-        return inf
+        return inf, inf
+    return found.fleet.cost, found.bound
 
 
 def _monthly(hourly: float) -> float:
