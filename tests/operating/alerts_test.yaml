@@ -154,3 +154,18 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: "Kubeflow's own culler is running too, and may stop notebooks that Ballast keeps."
+
+  - name: a zone that cannot be lost, and one that only holds a StatefulSet's pod back
+    interval: 1m
+    input_series:
+      - series: ballast_zone_loss_workloads{zone="a", outcome="short"}
+        values: 2x70
+      - series: ballast_zone_loss_workloads{zone="b", outcome="held"}
+        values: 1x70
+    alert_rule_test:
+      - alertname: BallastZoneLossNotSurvivable
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: {severity: warning, zone: a}
+            exp_annotations:
+              summary: "Some workloads would not recover from the loss of a."

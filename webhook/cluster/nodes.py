@@ -119,6 +119,12 @@ class NodeTable:
         self.pods[row] = tuple([other for other in self.pods[row] if other is not pod])
         return row
 
+    def swap(self, old: PodRecord, new: PodRecord) -> int:
+        """For a newer record of a pod that takes the same of the same node."""
+        row = self.row_of[old.node]
+        self.pods[row] = tuple([new if other is old else other for other in self.pods[row]])
+        return row
+
     def charge(self, name: str, demand: Demand, sign: int) -> int:
         row = self._row(name)
         self.usage.charge(row, demand, sign)

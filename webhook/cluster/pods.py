@@ -87,9 +87,10 @@ class PodTable:
         if pod == old:  # Most pod events change nothing that Ballast reads.
             return
         index = self._namespaces.edit(pod.namespace)
+        row = self._nodes.swap(old, pod) if old and _takes_the_same(old, pod) else None
         if old:
-            self._leave(index, old)
-        self._enter(index, pod)
+            self._leave(index, old, row)
+        self._enter(index, pod, row)
         if old:
             self._prune(index, old.identity)
         if pod.terminating:
@@ -113,26 +114,25 @@ class PodTable:
         index.remove(token, pod)
         self._prune(index, pod.identity)
 
-    def _enter(self, index: PodIndex, pod: PodRecord) -> None:
+    def _enter(self, index: PodIndex, pod: PodRecord, row: int | None) -> None:
+        """`row` is given, here and below, for a pod that the node table has in place."""
         index.by_name[pod.name] = pod
         if pod.move:
             self.released[pod.uid] = pod
-        row = None
-        if pod.node:
-            row = self._nodes.bind(pod)
-        else:
+        if not pod.node:
             self.unbound[pod.uid] = pod
+        elif row is None:
+            row = self._nodes.bind(pod)
         self._file(index, pod.name, pod, row)
         self._account(pod, row, +1)
 
-    def _leave(self, index: PodIndex, pod: PodRecord) -> None:
+    def _leave(self, index: PodIndex, pod: PodRecord, row: int | None = None) -> None:
         del index.by_name[pod.name]
         self.released.pop(pod.uid, None)
-        row = None
-        if pod.node:
-            row = self._nodes.unbind(pod)
-        else:
+        if not pod.node:
             self.unbound.pop(pod.uid, None)
+        elif row is None:
+            row = self._nodes.unbind(pod)
         self.tallies.count(pod, row, -1)
         index.remove(pod.name, pod)
         self._account(pod, row, -1)
@@ -158,3 +158,9 @@ class PodTable:
         owner = pod.identity.owner
         if owner and self.touched and owner in self.touched:
             self.gapped.add(owner)
+
+
+def _takes_the_same(old: PodRecord, new: PodRecord) -> bool:
+    """Whether a bound pod has changed only in ways that leave its node's totals as they are."""
+    is_same_spec = old.demand is new.demand and old.placement is new.placement
+    return bool(old.node) and is_same_spec and (old.node, old.uid) == (new.node, new.uid)

@@ -8,6 +8,7 @@ import msgspec
 from flask import Flask, Response, request
 from werkzeug.exceptions import Forbidden, HTTPException, NotFound
 
+from webhook.dashboard.losses import LossAnswers, LossChoice
 from webhook.dashboard.overview import Choices, Overviews
 from webhook.dashboard.source import ClusterSource
 from webhook.reports.explain import explain, without
@@ -40,7 +41,7 @@ def create_app(source: ClusterSource, cluster_name: str) -> Flask:
     # Browsers refuse a module of any other type, and the system's own table may disagree.
     mimetypes.add_type("text/javascript", ".js")
     app = Flask(__name__)
-    overviews = Overviews(source, cluster_name)
+    overviews, losses = Overviews(source, cluster_name), LossAnswers(source)
 
     @app.get("/")
     def page() -> Response:
@@ -49,6 +50,11 @@ def create_app(source: ClusterSource, cluster_name: str) -> Flask:
     @app.get("/api/overview")
     def overview() -> Response:
         return _json(overviews.get(msgspec.convert(request.args.to_dict(), Choices)))
+
+    @app.get("/api/whatif")
+    def whatif() -> Response:
+        zone, node, stock = (request.args.get(name, "") for name in ("zone", "node", "stock"))
+        return _json(losses.get(LossChoice(zone, node, stock == "true")))
 
     @app.get("/api/explain")
     def explanation() -> Response:

@@ -17,6 +17,7 @@ from webhook.cluster.sync import ClusterSync
 from webhook.kube.client import Client
 from webhook.kube.lease import Lease
 from webhook.reports import cluster_info
+from webhook.reports.whatif import gauges as zone_loss
 from webhook.runtime import certificates
 from webhook.runtime.leader import Election
 from webhook.runtime.supervisor import Supervisor
@@ -118,6 +119,8 @@ class ServeProcess:
             )
         infos = cluster_info.ClusterInfos(self._client, self._live)
         supervisor.every_while(self._may_report, "cluster-info", cluster_info.PERIOD, infos.step)
+        zones = zone_loss.ZoneLossGauges(self._live, self._settings)
+        supervisor.every_while(self._may_judge, "whatif", zone_loss.PERIOD, zones.step, zones.pause)
         try:
             with self._ops:
                 self._http.run()
@@ -150,6 +153,9 @@ class ServeProcess:
 
     def _may_report(self) -> bool:
         return self._leads() and self._live.is_current(FOR_CAPACITY | {Kind.CLUSTER_INFOS})
+
+    def _may_judge(self) -> bool:
+        return self._leads() and self._live.is_current(zone_loss.NEEDS)
 
     def _unhealthy(self) -> str | None:
         if not self._supervisor.healthy:

@@ -165,8 +165,8 @@ class Rehearsal:
 
     def _settle(self):
         """Each workload's running pods, once a new scheduler has tried the rest in vain."""
-        last = None
-        while last != (state := eventually(self._state, timeout=240)):
+        last, pause = None, len(self._clusters) / 20  # To list every pod is much of the work.
+        while last != (state := eventually(self._state, timeout=240, interval=pause)):
             last, began = state, time.monotonic()
             self._sandbox.restart_scheduler()
             let_the_scheduler_catch_up(self._client)

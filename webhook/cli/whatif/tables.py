@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from webhook.cli.output import print_table
-from webhook.reports.whatif.answer import Answer, Blocker, Scenario, Totals, WorkloadOutcome
+from webhook.reports.whatif.answer import Answer, Blocker, LossTotals, Scenario, WorkloadOutcome
 
 _MAX_ROWS = 20
 _MAX_IN_FULL = 5
@@ -120,7 +120,7 @@ def _print_some(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None
     print()
 
 
-def _pending(counted: Totals | WorkloadOutcome) -> str:
+def _pending(counted: LossTotals | WorkloadOutcome) -> str:
     likely, worst = counted.likely_pending, counted.pending
     return str(worst) if likely == worst else f"{likely}-{worst}"
 

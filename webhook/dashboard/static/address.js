@@ -2,7 +2,7 @@
 
 import { RESOURCES, ZONE } from "./format.js";
 
-const DEFAULTS = { groupBy: ZONE, fill: "cpu", search: "", sortWorkloads: "", sortNotebooks: "", node: "" };
+const DEFAULTS = { groupBy: ZONE, fill: "cpu", search: "", sortWorkloads: "", sortNotebooks: "", node: "", lose: "", assume: "" };
 const LISTS = ["expanded", "opened"];
 
 export function readAddress() {

@@ -9,6 +9,7 @@ import { notebooks } from "./notebooks.js";
 import { pending } from "./pending.js";
 import { alarm, notices, statusLine, totals } from "./status.js";
 import { switchTheme } from "./theme.js";
+import { askWhatIf, lostNodes, whatif } from "./whatif.js";
 import { workloads } from "./workloads.js";
 
 const POLL_MS = 2000;
@@ -35,11 +36,12 @@ function draw() {
   $("view").hidden = !view;
   if (!view) return;
   document.title = `Ballast · ${status.cluster}`;
-  for (const [id, section] of Object.entries({ totals, findings, devices, workloads, pending, notebooks, inspector })) {
+  for (const [id, section] of Object.entries({ totals, findings, devices, whatif, workloads, pending, notebooks, inspector })) {
     update($(id), section(view, ui, status));
   }
   // Thousands of squares are worth not building twice.
-  const inputs = JSON.stringify([view.nodes, view.labelKeys, view.nodeCount, ui.fill, ui.groupBy, ui.search]);
+  ui.lost = new Set(lostNodes(ui, status));
+  const inputs = JSON.stringify([[...ui.lost], view.nodes, view.labelKeys, view.nodeCount, ui.fill, ui.groupBy, ui.search]);
   if (inputs !== drawnNodes) update($("nodes"), nodes(view, ui));
   if (!drawnNodes) restoreScroll();
   drawnNodes = inputs;
@@ -69,6 +71,7 @@ async function poll() {
   pollIn(view || outage ? POLL_MS : LOADING_POLL_MS);
   draw();
   if (!outage) document.querySelectorAll("details.pod[open]").forEach(explain);
+  if (!outage && view) askWhatIf(ui, status).then(draw);
 }
 
 function pollIn(milliseconds) {
@@ -131,6 +134,11 @@ const ACTIONS = {
   },
   sort({ list, order }) {
     choose(list, order);
+  },
+  lose() {
+    choose("lose", `node:${ui.node}`);
+    inspect("");
+    $("whatif").scrollIntoView();
   },
   theme: switchTheme,
   async copy({ kind }) {

@@ -37,14 +37,14 @@ export function nodes(view, ui) {
         h(isDense ? "div.squares" : "div.cards", null, group.nodes.map((node, index) =>
           // One tab stop for each group. The arrow keys move within and between them.
           (isDense ? square : card)(node, ui, {
-            type: "button", "data-key": node.name, "data-node": node.name, tabindex: index ? -1 : 0,
+            type: "button", "data-key": node.name, "data-node": node.name, "data-lost": ui.lost.has(node.name), tabindex: index ? -1 : 0,
           })))))),
     groupsLeftOut > 0 && h("p.notice", null, `${count(groupsLeftOut, "more group")} not drawn. The filter finds them.`),
     legend(isDense, view.totals.gpu),
   ];
 }
 
-const choice = (label, setting, options, chosen) =>
+export const choice = (label, setting, options, chosen) =>
   h("label", { "data-key": setting }, h("span", null, label),
     h("select", { "data-setting": setting, "aria-label": label }, options.map(([value, text]) =>
       h("option", { value, "data-key": value, selected: value === chosen }, text))));
@@ -110,6 +110,7 @@ export function inspector(view, ui) {
       h("h2.name", null, node.name), badge(tone, text),
       h("button", { type: "button", "data-action": "close" }, "Close")),
     table(["Resource", "Allocatable", "Requested", "Free", "Headroom"], rows),
+    h("p", null, h("button", { type: "button", "data-action": "lose" }, "What if it is lost?")),
     unusableGpus(node) > 0 && h("p", null, `Too little is free here for any known pod to take ${number(unusableGpus(node))} of the free GPUs.`));
 }
 

@@ -5,25 +5,25 @@ from enum import StrEnum
 import msgspec
 
 
-class _Record(msgspec.Struct, rename="camel"):
+class _AnswerPart(msgspec.Struct, rename="camel"):
     """Base of every part."""
 
 
-class NewNodes(_Record, kw_only=True):
+class NewNodes(_AnswerPart, kw_only=True):
     count: int
     like: str  # A node of the shape.
     shape: str  # Its instance type, or its size.
     zone: str
 
 
-class Remedy(_Record, kw_only=True):
+class Remedy(_AnswerPart, kw_only=True):
     """With it, the scenario was played again and the finding was gone."""
 
     action: str
     nodes: list[NewNodes] = []
 
 
-class WorkloadOutcome(_Record, kw_only=True):
+class WorkloadOutcome(_AnswerPart, kw_only=True):
     namespace: str
     kind: str
     name: str
@@ -57,7 +57,7 @@ class BlockerKind(StrEnum):
     OPT_OUT = "OptOut"
 
 
-class Blocker(_Record, kw_only=True):
+class Blocker(_AnswerPart, kw_only=True):
     reason: BlockerKind
     namespace: str
     kind: str
@@ -67,7 +67,7 @@ class Blocker(_Record, kw_only=True):
     remedy: Remedy | None = None
 
 
-class Totals(_Record, kw_only=True):
+class LossTotals(_AnswerPart, kw_only=True):
     """Counts of pods, and then of workloads."""
 
     lost: int
@@ -77,18 +77,18 @@ class Totals(_Record, kw_only=True):
     not_recovering: int
 
 
-class Scenario(_Record, kw_only=True):
+class Scenario(_AnswerPart, kw_only=True):
     name: str
     nodes: list[str]
     survives: bool
-    totals: Totals
+    totals: LossTotals
     workloads: list[WorkloadOutcome]  # Those that lose a pod or may, worst first.
     blockers: list[Blocker] = []
-    stock: Totals | None = None
+    stock: LossTotals | None = None
     not_modelled: list[str] = []
 
 
-class Answer(_Record, kw_only=True):
+class Answer(_AnswerPart, kw_only=True):
     survives: bool  # False as well if some kind could not be read.
     stock: bool
     scenarios: list[Scenario]

@@ -14,7 +14,7 @@ from webhook.reports.whatif.answer import Answer, Scenario
 from webhook.reports.whatif.blockers import blockers
 from webhook.reports.whatif.displacement import Displacement
 from webhook.reports.whatif.disruptions import Disruption
-from webhook.reports.whatif.outcomes import Census, Outcome
+from webhook.reports.whatif.outcomes import Headcounts, Outcome
 from webhook.reports.whatif.remedies import add_remedies
 from webhook.scheduling import evaluate
 
@@ -54,7 +54,7 @@ def assess(
     advance: Advance = lambda _: None,
 ) -> Answer:
     """Each disruption by itself, worst first. With no settings, for a cluster with no Ballast."""
-    census, scenarios = Census(view), []
+    census, scenarios = Headcounts(view), []
     for disruption in disruptions:
         displacement = Displacement(view, disruption, {})
         outcome = Outcome(displacement, census, settings, lambda share: advance(share / 2))
@@ -84,12 +84,12 @@ def assess_upgrade(
 
 def _upgrade(
     view: ClusterView, steps: Sequence[Disruption], surge: int, settings: Settings | None
-) -> Iterator[tuple[Outcome, Census]]:
+) -> Iterator[tuple[Outcome, Headcounts]]:
     for step in steps:
         before = view.fork()
         for name in step.nodes[:surge]:
             new_nodes.add_copy(before, name, f"{name}+new")
-        census = Census(before)
+        census = Headcounts(before)
         outcome = Outcome(Displacement(before, step, {}), census, settings)
         yield outcome, census
 
@@ -117,7 +117,7 @@ def _is_as_stock(outcome: Outcome) -> bool:
 
 
 def _scenario(
-    outcome: Outcome, stock: Outcome | None, census: Census, settings: Settings | None
+    outcome: Outcome, stock: Outcome | None, census: Headcounts, settings: Settings | None
 ) -> Scenario:
     displacement, rows = outcome.displacement, outcome.workloads
     add_remedies(outcome, census, settings)

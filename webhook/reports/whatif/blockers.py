@@ -8,7 +8,7 @@ from webhook.cluster.pod_identity import PodIdentity
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.reports.whatif.answer import Blocker, BlockerKind, Remedy, WorkloadOutcome
-from webhook.reports.whatif.displacement import Loss, WorkloadKey
+from webhook.reports.whatif.displacement import LostPods, WorkloadKey
 
 _BUDGET = "PodDisruptionBudget"
 _HONOURED_BY = {DO_NOT_DISRUPT: "Karpenter", SAFE_TO_EVICT: "Cluster Autoscaler"}
@@ -16,7 +16,7 @@ _HONOURED_BY = {DO_NOT_DISRUPT: "Karpenter", SAFE_TO_EVICT: "Cluster Autoscaler"
 
 def blockers(
     view: ClusterView,
-    losses: Mapping[WorkloadKey, Loss],
+    losses: Mapping[WorkloadKey, LostPods],
     outcomes: Mapping[WorkloadKey, WorkloadOutcome],
 ) -> list[Blocker]:
     found: list[Blocker] = []
@@ -37,7 +37,7 @@ def blockers(
     return sorted(found, key=lambda each: list(BlockerKind).index(each.reason))
 
 
-def _identities(loss: Loss) -> set[PodIdentity]:
+def _identities(loss: LostPods) -> set[PodIdentity]:
     return {pod.identity for pod in loss.pods}
 
 

@@ -38,7 +38,7 @@ class Hold(StrEnum):
 
 
 @dataclass(eq=False, slots=True)
-class Batch:
+class PodBatch:
     """Pods of one controller that need a node, and are alike to the scheduler."""
 
     workload: WorkloadKey
@@ -49,7 +49,7 @@ class Batch:
 
 
 @dataclass(slots=True)
-class Loss:
+class LostPods:
     pods: list[PodRecord] = field(default_factory=list)
     holds: Counter[Hold] = field(default_factory=Counter)
 
@@ -71,25 +71,25 @@ def replacement_of(pod: PodRecord) -> PodRecord:
     return new if owner and owner.kind == "StatefulSet" else replace(new, name=f"{pod.name}+")
 
 
-def batched(view: ClusterView, pods: Iterable[PodRecord]) -> list[Batch]:
+def batched(view: ClusterView, pods: Iterable[PodRecord]) -> list[PodBatch]:
     """The replacements of these pods."""
-    batches = _Batches(view)
+    batches = _PodBatches(view)
     for pod in pods:
         batches.add(workload_of(view, pod), replacement_of(pod), pod.node)
     return list(batches.by_likeness.values())
 
 
-class _Batches:
+class _PodBatches:
     def __init__(self, view: ClusterView) -> None:
         self._view = view
-        self.by_likeness: dict[tuple[object, ...], Batch] = {}
+        self.by_likeness: dict[tuple[object, ...], PodBatch] = {}
 
     def add(self, workload: WorkloadKey, pod: PodRecord, node: str, is_held: bool = False) -> None:
         storage = volumes.storage_of(self._view, pod) if pod.has_volumes else None
         is_admitted, owner = bool(pod.uid), pod.identity.owner
         key = workload, owner, pod.placement, pod.demand, pod.pin, storage, is_held, is_admitted
         if (batch := self.by_likeness.get(key)) is None:
-            batch = self.by_likeness[key] = Batch(workload, [], [], is_held, is_admitted)
+            batch = self.by_likeness[key] = PodBatch(workload, [], [], is_held, is_admitted)
         batch.pods.append(pod)
         if node:
             batch.came_from.append(node)
@@ -100,11 +100,11 @@ class Displacement:
 
     def __init__(self, view: ClusterView, disruption: Disruption, edits: Edits) -> None:
         self.view, self.disruption = view.fork(), disruption
-        self.losses: dict[WorkloadKey, Loss] = {}
+        self.losses: dict[WorkloadKey, LostPods] = {}
         self.frozen_zones = (
             set() if disruption.is_drain else outage.frozen_zones(view.nodes, disruption.nodes)
         )
-        self._edits, self._batches = edits, _Batches(self.view)
+        self._edits, self._batches = edits, _PodBatches(self.view)
         for pods in self._close_nodes().values():
             self._displace(pods)
         self.left_waiting = Counter[WorkloadKey]()  # Pending for a reason that is not modelled.
@@ -112,6 +112,9 @@ class Displacement:
             if not pod.terminating:
                 self._queue(pod)
         self.batches = list(self._batches.by_likeness.values())
+
+    def lost_by(self, workload: WorkloadKey) -> list[PodRecord]:
+        return self.losses[workload].pods if workload in self.losses else []
 
     def _close_nodes(self) -> dict[Owner | str, list[PodRecord]]:
         """Returns the pods that go, by controller."""
@@ -130,7 +133,7 @@ class Displacement:
 
     def _displace(self, pods: list[PodRecord]) -> None:
         view, workload = self.view, workload_of(self.view, pods[0])
-        loss = self.losses.setdefault(workload, Loss())
+        loss = self.losses.setdefault(workload, LostPods())
         loss.pods += pods
         if belongs_to_node(pods[0]):
             return

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from typing import NamedTuple
 
 from webhook.api.errors import InvalidInput
-from webhook.api.selectors import parse_selector
+from webhook.api.selectors import HOSTNAME, parse_selector
 from webhook.cluster.nodes import NodeTable
 
 _MAX_LISTED = 20
@@ -16,6 +16,11 @@ class Disruption(NamedTuple):
     nodes: tuple[str, ...]
     is_drain: bool = False
     key: str = ""  # The label whose domain is lost.
+
+    @property
+    def can_be_made_good(self) -> bool:
+        """Whether new nodes could stand in for these. In a lost domain they would be lost too."""
+        return self.is_drain or self.key == HOSTNAME
 
 
 def losses(nodes: NodeTable, domain: str) -> list[Disruption]:

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from webhook.cluster.columns import Counts, Mask
-from webhook.reports.whatif.displacement import Batch
-from webhook.reports.whatif.recovery import Result
+from webhook.reports.whatif.displacement import PodBatch
+from webhook.reports.whatif.recovery import BatchResult
 from webhook.reports.whatif.rivals import Rivals
 from webhook.reports.whatif.sure_room import Cell, SureRoom, Terms
 from webhook.scheduling import evaluate, node_selection, skew
@@ -48,7 +48,7 @@ def _open_in_each(check: SkewCheck, sure: Counts | int = 0) -> Counts:
 
 class Guarantee:
     def __init__(
-        self, batch: Batch, result: Result, rivals: Rivals, room: SureRoom, terms: Terms
+        self, batch: PodBatch, result: BatchResult, rivals: Rivals, room: SureRoom, terms: Terms
     ) -> None:
         self._batch, self._result, self._rivals = batch, result, rivals
         self._room, self._terms, self._size = room, terms, len(batch.pods)
@@ -59,8 +59,8 @@ class Guarantee:
         self._places_taken = 0  # By rivals that each use up one of its places.
         self._is_tangled = False  # Its own pods' order, or another batch's, changes the count.
         self._may_be_shut_out = False
-        self.kin: set[Batch] = set()  # Other batches that its constraints count.
-        self.leaders: set[Batch] = set()  # Other batches that it must run beside.
+        self.kin: set[PodBatch] = set()  # Other batches that its constraints count.
+        self.leaders: set[PodBatch] = set()  # Other batches that it must run beside.
 
         for allowance in evaluation.allowances():
             self._allow(allowance)
@@ -160,7 +160,7 @@ class Guarantee:
         self._places_taken += places
         self._is_tangled |= places > 0
 
-    def _pods_near(self, batches: Iterable[Batch], key: str) -> int:
+    def _pods_near(self, batches: Iterable[PodBatch], key: str) -> int:
         """The pods of other batches that may land in a domain where this one may."""
         if not (others := [each for each in batches if each is not self._batch]):
             return 0

@@ -16,13 +16,13 @@ from webhook.cluster.view import ClusterView
 from webhook.reports.whatif.answer import NewNodes
 from webhook.reports.whatif.displacement import WorkloadKey, belongs_to_node
 from webhook.reports.whatif.outcomes import Outcome
-from webhook.scheduling import devices, evaluate, node_selection
+from webhook.scheduling import devices, evaluate
 
 Order = Mapping[str, int]  # How many to add, by the name of the node that they copy.
 
 
 def add_copy(fork: ClusterView, original: str, name: str) -> None:
-    """An empty node of the same shape, with the same DaemonSets' pods."""
+    """An empty node of the same shape, with the same DaemonSets' pods and placeholders."""
     nodes = fork.nodes
     node = nodes.get(original)
     assert node
@@ -32,6 +32,10 @@ def add_copy(fork: ClusterView, original: str, name: str) -> None:
     fork.devices.copy_node(original, name)
     for pod in filter(belongs_to_node, nodes.pods[nodes.row_of[original]]):
         fork.add_pod(replace(pod, name=f"{pod.name}/{name}", uid=f"{pod.uid}/{name}", node=name))
+    for (namespace, _), placeholder in list(fork.placeholders.by_name.items()):
+        if placeholder.node == original:
+            held = placeholder._replace(node=name, is_bound=True)
+            fork.placeholders.set(namespace, f"{held.daemon_set}/{name}", held)
 
 
 def with_nodes(view: ClusterView, order: Order) -> ClusterView:
@@ -102,8 +106,8 @@ class _Shapes:
         self._leaving = np.zeros(nodes.size, np.bool_)
         self._leaving[[nodes.row_of[name] for name in disruption.nodes]] = True
         self._usable: Mask = nodes.present & ~nodes.not_ready
-        if not (disruption.is_drain or node_selection.names_each_node(nodes, disruption.key)):
-            self._usable &= ~self._leaving  # Another node in the lost domain would be lost too.
+        if not disruption.can_be_made_good:
+            self._usable &= ~self._leaving
         self._chosen = np.zeros(nodes.size, np.bool_)
         self._known: dict[object, dict[str, int]] = {}
 

@@ -9,16 +9,16 @@ from webhook.cluster.budgets import budgets_covering
 from webhook.cluster.pod_identity import PodIdentity
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
-from webhook.reports.whatif.answer import Totals, WorkloadOutcome
+from webhook.reports.whatif.answer import LossTotals, WorkloadOutcome
 from webhook.reports.whatif.displacement import (
-    Batch,
     Displacement,
-    Loss,
+    LostPods,
+    PodBatch,
     WorkloadKey,
     belongs_to_node,
     workload_of,
 )
-from webhook.reports.whatif.recovery import Recovery, Result
+from webhook.reports.whatif.recovery import BatchResult, Recovery
 from webhook.reports.whatif.worst_case import Risk, worst_case
 from webhook.scheduling import Landing, evaluate
 
@@ -33,7 +33,7 @@ class Headcount:
     unbound: int = 0
 
 
-class Census:
+class Headcounts:
     """Each workload's pods before the disruption, counted a namespace at a time."""
 
     def __init__(self, view: ClusterView) -> None:
@@ -63,7 +63,7 @@ class Census:
 
 @dataclass(slots=True)
 class _Account:
-    results: list[tuple[Batch, Result]] = field(default_factory=list)
+    results: list[tuple[PodBatch, BatchResult]] = field(default_factory=list)
     victims: list[PodRecord] = field(default_factory=list)
 
 
@@ -71,7 +71,7 @@ class Outcome:
     def __init__(
         self,
         displacement: Displacement,
-        before: Census,
+        before: Headcounts,
         settings: Settings | None,
         advance: Callable[[float], None] = lambda _: None,
     ) -> None:
@@ -90,9 +90,9 @@ class Outcome:
         self.workloads = {row.key: row for row in sorted(affected, key=_worst_first)}
 
     @property
-    def totals(self) -> Totals:
+    def totals(self) -> LossTotals:
         rows = self.workloads.values()
-        return Totals(
+        return LossTotals(
             lost=sum(row.lost for row in rows),
             pending=sum(row.pending for row in rows),
             likely_pending=sum(row.likely_pending for row in rows),
@@ -100,7 +100,7 @@ class Outcome:
             not_recovering=sum(not row.recovers for row in rows),
         )
 
-    def results_of(self, key: WorkloadKey) -> list[tuple[Batch, Result]]:
+    def results_of(self, key: WorkloadKey) -> list[tuple[PodBatch, BatchResult]]:
         return self._accounts[key].results
 
     def recovers(self, key: WorkloadKey) -> bool:
@@ -108,7 +108,7 @@ class Outcome:
 
     def _row(self, key: WorkloadKey, risk: Risk) -> WorkloadOutcome:
         displacement, account = self.displacement, self._accounts[key]
-        loss, before = displacement.losses.get(key) or Loss(), self._before[key]
+        loss, before = displacement.losses.get(key) or LostPods(), self._before[key]
         refused = [each for _, result in account.results for each in result.pending]
         stranded = sum(
             pod.identity.owner is None or belongs_to_node(pod) for pod in account.victims
@@ -156,7 +156,14 @@ class Outcome:
                 yield "no node is left"
                 continue
             within = "".join(f" in {value}" for _, value in pod.pin)
-            yield from [each + within for each in reasons if each not in fixed] or reasons[-1:]
+            if contested := [each + within for each in reasons if each not in fixed]:
+                yield from contested
+            elif not pod.pin:
+                yield reasons[-1]
+            elif (unpinned := evaluate(view, pod.replacement())).eligible().any():
+                yield f"no usable node{within}"
+            else:
+                yield list(unpinned.why_not())[-1]
 
     def _held_in_line(self, account: _Account, worst: int, likely: int) -> tuple[int, int]:
         """Under OrderedReady, a StatefulSet creates no pod after one that is Pending."""

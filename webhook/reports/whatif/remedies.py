@@ -6,24 +6,35 @@ then more nodes, and last the changes that give up a rule.
 
 from collections.abc import Collection, Iterable
 from functools import partial
+from itertools import chain
+
+from msgspec.structs import replace
 
 from webhook.api.settings import Settings
 from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.view import ClusterView
 from webhook.reports.whatif import new_nodes, template_changes
 from webhook.reports.whatif.answer import NewNodes, Remedy, WorkloadOutcome
-from webhook.reports.whatif.displacement import Displacement, WorkloadKey, replacement_of
+from webhook.reports.whatif.displacement import (
+    Displacement,
+    WorkloadKey,
+    replacement_of,
+    workload_of,
+)
 from webhook.reports.whatif.new_nodes import Order
-from webhook.reports.whatif.outcomes import Census, Outcome
-from webhook.reports.whatif.template_changes import RELEASES, Change
-from webhook.scheduling import evaluate
+from webhook.reports.whatif.outcomes import Headcounts, Outcome
+from webhook.reports.whatif.template_changes import RELEASES, TemplateChange
+from webhook.scheduling import Evaluation, evaluate
+from webhook.spread.decisions import Reason
 
 # In pods and nodes played. Past it, a number of nodes that is enough is not cut down any further.
-_EFFORT = 100_000
+_EFFORT = 20_000
+_MANY_PODS = 2000
 _GROWTH = (1, 3, 9)
 
 
-def add_remedies(outcome: Outcome, census: Census, settings: Settings | None) -> None:
-    remedies = _Search(outcome, census, settings).run()
+def add_remedies(outcome: Outcome, census: Headcounts, settings: Settings | None) -> None:
+    remedies = _RemedySearch(outcome, census, settings).run()
     for key, row in outcome.workloads.items():
         row.remedy = remedies.get(key)
         if row.goes_down and row.recovers:
@@ -44,10 +55,10 @@ def _stay_up(outcome: Outcome, row: WorkloadOutcome) -> Remedy:
     return Remedy(action=f"add a DoNotSchedule spread constraint on {disruption.key}")
 
 
-class _Search:
-    def __init__(self, outcome: Outcome, census: Census, settings: Settings | None) -> None:
+class _RemedySearch:
+    def __init__(self, outcome: Outcome, census: Headcounts, settings: Settings | None) -> None:
         self._first, self._census, self._settings = outcome, census, settings
-        self._changes: dict[WorkloadKey, list[Change]] = {}
+        self._changes: dict[WorkloadKey, list[TemplateChange]] = {}
         self._effort = _EFFORT
 
     def run(self) -> dict[WorkloadKey, Remedy]:
@@ -62,6 +73,8 @@ class _Search:
         for key in failing:
             self._changes[key] = self._needed(key) if key in short else []
         is_edited = any(self._changes[key] or first.workloads[key].unreplaced for key in short)
+        if is_edited and first.totals.lost > _MANY_PODS and self._fit_in_last(failing):
+            return {key: self._remedy(key, []) for key in failing}
         unaided = self._play({}) if is_edited else first
         order, best = self._grow(unaided, short)
         if self._give_up_rules(best, short):
@@ -82,28 +95,29 @@ class _Search:
         is_played = loss is not None and not any(hold.is_final for hold in loss.holds)
         return is_played and row.pending <= row.already_pending
 
-    def _pods(self, key: WorkloadKey) -> list[PodRecord]:
-        """One replacement of each kind."""
-        if results := self._first.results_of(key):
-            return [batch.pods[0] for batch, _ in results]
-        loss = self._first.displacement.losses.get(key)
-        return [replacement_of(loss.pods[0])] if loss else []
+    def _evaluations(self, key: WorkloadKey) -> list[Evaluation]:
+        """Of one replacement of each kind."""
+        displacement = self._first.displacement
+        pods = [batch.pods[0] for batch, _ in self._first.results_of(key)]
+        pods = pods or [replacement_of(each) for each in displacement.lost_by(key)[:1]]
+        return [evaluate(displacement.view, pod) for pod in pods]
 
-    def _needed(self, key: WorkloadKey) -> list[Change]:
-        view, row = self._first.displacement.view, self._first.workloads[key]
-        is_skewed = any("topology spread" in each for each in row.reasons)
-        found = (template_changes.needed(evaluate(view, pod), is_skewed) for pod in self._pods(key))
-        return _distinct(change for each in found for change in each)
+    def _needed(self, key: WorkloadKey) -> list[TemplateChange]:
+        first = self._first
+        decisions = (result.decision for _, result in first.results_of(key) if result.decision)
+        pinning = (each for each in decisions if each.labels or each.reason is Reason.NO_ROOM)
+        steered = {rule.key for each in pinning for rule in each.rules}
+        facts = first.workloads[key].lost, steered, first.displacement.disruption
+        found = (template_changes.needed(each, *facts) for each in self._evaluations(key))
+        return _distinct(chain.from_iterable(found))
 
     def _give_up_rules(self, best: Outcome, short: Collection[WorkloadKey]) -> bool:
         is_changed = False
-        for key in short:
-            if not best.recovers(key):
-                reasons = best.workloads[key].reasons
-                found = (template_changes.last_resorts(pod, reasons) for pod in self._pods(key))
-                more = _distinct(change for each in found for change in each)
-                self._changes[key] += more
-                is_changed |= bool(more)
+        for key in (each for each in short if not best.recovers(each)):
+            reasons, known = best.workloads[key].reasons, self._changes[key]
+            found = (template_changes.last_resorts(e, reasons) for e in self._evaluations(key))
+            self._changes[key] = _distinct(chain(known, *found))
+            is_changed |= len(self._changes[key]) > len(known)
         return is_changed
 
     def _grow(self, unaided: Outcome, short: Collection[WorkloadKey]) -> tuple[Order, Outcome]:
@@ -128,19 +142,41 @@ class _Search:
         outcome = self._play(order)
         return all(outcome.recovers(key) for key in outcome.workloads if best.recovers(key))
 
+    def _fit_in_last(self, failing: list[WorkloadKey]) -> bool:
+        """Whether they recover in the room that all the others leave, which is quicker to play."""
+        first = self._first
+        rows = (first.workloads[key] for key in failing)
+        if any(row.pending > row.likely_pending or row.preempted for row in rows):
+            return False
+        view = first.recovery.view.fork()
+        for key in failing:
+            for _, result in first.results_of(key):
+                for pod in (*result.landed, *(each.pod for each in result.pending)):
+                    view.remove_pod(pod.namespace, pod.name)
+            for pod in first.displacement.lost_by(key):
+                view.add_pod(pod)
+        return not self._play_on(view).totals.not_recovering
+
     def _play(self, order: Order) -> Outcome:
-        view = new_nodes.with_nodes(self._census.view, order) if order else self._census.view
+        return self._play_on(new_nodes.with_nodes(self._census.view, order))
+
+    def _play_on(self, view: ClusterView) -> Outcome:
         edits = {key: partial(_apply, changes) for key, changes in self._changes.items()}
+        # A change reaches the pods that stay as well, and their anti-affinity binds the new ones.
+        for namespace in {key[0] for key, changes in self._changes.items() if changes}:
+            for pod in view.pods.in_namespace(namespace):
+                if pod.placement.anti_affinity and (edit := edits.get(workload_of(view, pod))):
+                    view.add_pod(replace(pod, placement=edit(pod).placement))
         displacement = Displacement(view, self._first.displacement.disruption, edits)
         self._effort -= view.nodes.size + sum(len(each.pods) for each in displacement.batches)
         return Outcome(displacement, self._census, self._settings)
 
     def _remedy(self, key: WorkloadKey, nodes: list[NewNodes]) -> Remedy:
         loss = self._first.displacement.losses.get(key)
-        actions = [RELEASES[hold] for hold in (loss.holds if loss else ())]
-        actions += (change.action for change in self._changes.get(key, ()))
+        actions = [change.action for change in self._changes.get(key, ())]
         if nodes:
             actions.append("add " + " and ".join(map(_in_words, nodes)))
+        actions += (RELEASES[hold] for hold in (loss.holds if loss else ()))
         return Remedy(action=", and ".join(dict.fromkeys(actions)), nodes=nodes)
 
 
@@ -149,13 +185,13 @@ def _shortfall(outcome: Outcome, keys: Collection[WorkloadKey]) -> int:
     return sum(row.pending - row.already_pending for row in rows)
 
 
-def _apply(changes: list[Change], pod: PodRecord) -> PodRecord:
+def _apply(changes: list[TemplateChange], pod: PodRecord) -> PodRecord:
     for change in changes:
         pod = change.edit(pod)
     return pod
 
 
-def _distinct(changes: Iterable[Change]) -> list[Change]:
+def _distinct(changes: Iterable[TemplateChange]) -> list[TemplateChange]:
     return list({change.action: change for change in changes}.values())
 
 

@@ -13,9 +13,9 @@ from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.tally import Arrival
 from webhook.cluster.view import ClusterView
 from webhook.reports.whatif.crowding import Floats
-from webhook.reports.whatif.displacement import Batch
-from webhook.reports.whatif.recovery import Result
-from webhook.scheduling import evaluate, pod_affinity
+from webhook.reports.whatif.displacement import PodBatch
+from webhook.reports.whatif.recovery import BatchResult
+from webhook.scheduling import evaluate, pod_affinity, skew
 from webhook.scheduling.filling import fill
 from webhook.scheduling.preemption import outranks_any
 from webhook.scheduling.resources import Bound, BoundKind
@@ -27,12 +27,13 @@ _STRAY = 2.0
 
 
 class Rivals:
-    def __init__(self, view: ClusterView, results: Mapping[Batch, Result]) -> None:
+    def __init__(self, view: ClusterView, results: Mapping[PodBatch, BatchResult]) -> None:
         """One pod of each batch is added to the view, for the rules between pods to find."""
-        self.view, self.batches = view, list(results)
+        self.view, self.batches, self._results = view, list(results), results
         self.index = {batch: index for index, batch in enumerate(self.batches)}
         self._pods = pods = [batch.pods[0] for batch in self.batches]
         self.priority = np.array([pod.placement.priority for pod in pods], np.int64)
+        self.may_preempt = np.array([outranks_any(view.nodes, pod) for pod in pods])
         self._has_preferences = np.array([bool(pod.placement.preferences) for pod in pods])
         self._most = np.array([self._most_of(*each) for each in results.items()], np.float64)
 
@@ -54,12 +55,12 @@ class Rivals:
         ]
         self._landed_batch, self._landed_row = np.array(landings, np.int64).reshape(-1, 2).T
         self._asked: dict[tuple[bool, str], Counts] = {}
-        self._scarce: dict[Batch, dict[str, int]] = {}
-        self._skews: dict[str, Floats] = {}
+        self._scarce: dict[PodBatch, dict[str, int]] = {}
+        self._leeways: dict[str, Floats] = {}
         self._choices: dict[str, Counts] = {}
         self._domain_loads: dict[tuple[str, int], Floats] = {}
 
-        self._by_likeness: dict[tuple[PodIdentity, Placement], set[Batch]] = {}
+        self._by_likeness: dict[tuple[PodIdentity, Placement], set[PodBatch]] = {}
         self.volumes = 0  # How many all the pods bring.
         for index, (batch, pod) in enumerate(zip(self.batches, pods, strict=True)):
             self._by_likeness.setdefault((pod.identity, pod.placement), set()).add(batch)
@@ -67,22 +68,22 @@ class Rivals:
             name = f"rival/{index}"
             view.add_pod(replace(pod.replacement(), name=name, uid=name))
 
-    def arriving_as(self, arrivals: Iterable[Arrival]) -> set[Batch]:
+    def arriving_as(self, arrivals: Iterable[Arrival]) -> set[PodBatch]:
         found = (self._by_likeness.get((each.identity, each.placement), ()) for each in arrivals)
         return {batch for batches in found for batch in batches}
 
-    def arriving_like(self, pods: Iterable[PodRecord]) -> set[Batch]:
+    def arriving_like(self, pods: Iterable[PodRecord]) -> set[PodBatch]:
         return self.arriving_as(Arrival(pod.identity, pod.placement, ()) for pod in pods)
 
-    def followed_by(self, pod: PodRecord) -> set[Batch]:
+    def followed_by(self, pod: PodRecord) -> set[PodBatch]:
         group = pod_affinity.matching_all(self.view, pod.placement.affinity)
         return self.arriving_as(self.view.pods.whereabouts(group).arriving)
 
-    def reach(self, batch: Batch) -> Mask:
+    def reach(self, batch: PodBatch) -> Mask:
         """The nodes that a batch could use if they were empty. Never write to it."""
         return self._reaches[int(self._reach_of[self.index[batch]])]
 
-    def most(self, batch: Batch) -> int:
+    def most(self, batch: PodBatch) -> int:
         return int(self._most[self.index[batch]])
 
     def asked(self, bound: Bound) -> Counts:
@@ -93,7 +94,7 @@ class Rivals:
             self._asked[key] = np.array([min(a.get(resource, 0), 1 << 54) for a in amounts])
         return self._asked[key]
 
-    def scarce_for(self, batch: Batch) -> dict[str, int]:
+    def scarce_for(self, batch: PodBatch) -> dict[str, int]:
         """Those of a batch's requests that some node in its reach could come to lack."""
         if batch not in self._scarce:
             reach, bounds = self.reach(batch), evaluate(self.view, batch.pods[0]).bounds()
@@ -119,7 +120,7 @@ class Rivals:
         size = len(most)
         there = np.bincount(self._landed_batch[codes[self._landed_row] == code], None, size)
         unplaced = np.maximum(most - np.bincount(self._landed_batch, None, size), 0)
-        ceiling = np.minimum(most, there + unplaced + self._max_skews(key))
+        ceiling = np.minimum(most, there + unplaced + self._leeway(key))
         share = np.maximum(there, most / np.where(self._has_preferences, 1, self._domains(key)))
         # A few large pods among many small ones stray as far as a few pods do.
         sizes = self._sizes * (share < ceiling)
@@ -135,12 +136,30 @@ class Rivals:
             self._choices[key] = self._per_batch(counts)
         return self._choices[key]
 
-    def _max_skews(self, key: str) -> Floats:
-        if key not in self._skews:
-            hard = ([c for c in pod.placement.constraints if c.hard] for pod in self._pods)
-            skews = ([c.max_skew for c in each if c.key == key] for each in hard)
-            self._skews[key] = np.array([min(each, default=np.inf) for each in skews], np.float64)
-        return self._skews[key]
+    def _leeway(self, key: str) -> Floats:
+        """How many more pods than in the likely order a hard constraint lets into one domain."""
+        if key not in self._leeways:
+            found = (self._leeway_of(key, *each) for each in self._results.items())
+            self._leeways[key] = np.fromiter(found, np.float64)
+        return self._leeways[key]
+
+    def _leeway_of(self, key: str, batch: PodBatch, result: BatchResult) -> float:
+        pod, stats = batch.pods[0], result.decision and result.decision.stats
+        constraint = next((c for c in pod.placement.constraints if c.hard and c.key == key), None)
+        if constraint is None or not result.landed:
+            return constraint.max_skew if constraint else np.inf
+        if stats and key in dict(result.landed[0].pin):
+            index = [rule.key for rule in stats.rules].index(key)
+            if stats.rules[index].fallback_after is not None:
+                return np.inf
+            counts = stats.counts[index][stats.layout.axes[index].live]
+        else:
+            tally, adds = skew.tally_of(self.view, pod, constraint)
+            if not adds:
+                return np.inf
+            counts = tally.bound(skew.domains_of(self.view.nodes, pod, constraint))
+        is_level = len(counts) and not (counts.sum() + len(batch.pods)) % len(counts)
+        return constraint.max_skew - bool(is_level)
 
     @cached_property
     def _sizes(self) -> Floats:
@@ -152,7 +171,7 @@ class Rivals:
     def _per_batch(self, per_reach: list[int] | list[np.bool_]) -> Counts:
         return np.array(per_reach, np.int64)[self._reach_of]
 
-    def _most_of(self, batch: Batch, result: Result) -> int:
+    def _most_of(self, batch: PodBatch, result: BatchResult) -> int:
         """Pods that would find no node even with the cluster to themselves take nobody's room."""
         pod, size = batch.pods[0], len(batch.pods)
         is_pinned = bool(result.decision and result.decision.labels)

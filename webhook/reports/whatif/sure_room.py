@@ -9,7 +9,7 @@ from webhook.api.memo import Memo
 from webhook.cluster.columns import Counts, Mask
 from webhook.cluster.view import ClusterView
 from webhook.reports.whatif.crowding import Contest, Floats, slots_taken
-from webhook.reports.whatif.displacement import Batch
+from webhook.reports.whatif.displacement import PodBatch
 from webhook.reports.whatif.rivals import Rivals
 from webhook.scheduling import Evaluation
 from webhook.scheduling.limits import limits_on
@@ -31,7 +31,7 @@ class Terms(NamedTuple):
     """On what footing a batch competes."""
 
     preempting: bool = False  # Pods of lower priority make way for it.
-    spared: tuple[Batch, ...] = ()  # These are not counted as rivals.
+    spared: tuple[PodBatch, ...] = ()  # These are not counted as rivals.
 
 
 class _Shape(NamedTuple):
@@ -48,13 +48,13 @@ class SureRoom:
         self._shapes: Memo[object, _Shape] = Memo(_REMEMBERED)
         self._rows: dict[tuple[str, ...], list[Counts]] = {}
 
-    def slots(self, batch: Batch, evaluation: Evaluation, terms: Terms) -> Counts:
+    def slots(self, batch: PodBatch, evaluation: Evaluation, terms: Terms) -> Counts:
         """By resources alone, on the nodes that the batch may use. Never write to it."""
         return self._shape(batch, evaluation, terms).slots
 
     def cells(
         self,
-        batch: Batch,
+        batch: PodBatch,
         evaluation: Evaluation,
         terms: Terms,
         slots: Counts,
@@ -85,7 +85,7 @@ class SureRoom:
         return cells
 
     def on_each_node(
-        self, batch: Batch, evaluation: Evaluation, terms: Terms, slots: Counts
+        self, batch: PodBatch, evaluation: Evaluation, terms: Terms, slots: Counts
     ) -> Counts:
         """The slots that a node keeps even if every rival goes there."""
         sure, rows = slots.copy(), np.flatnonzero(slots)
@@ -97,7 +97,7 @@ class SureRoom:
 
     def _cell(
         self,
-        batch: Batch,
+        batch: PodBatch,
         shape: _Shape,
         terms: Terms,
         slots: Counts,
@@ -111,7 +111,7 @@ class SureRoom:
 
     def _taken(
         self,
-        batch: Batch,
+        batch: PodBatch,
         shape: _Shape,
         terms: Terms,
         slots: Counts,
@@ -124,9 +124,12 @@ class SureRoom:
         if terms.preempting:
             pods[rivals.priority < batch.pods[0].placement.priority] = 0
         contests = [Contest(b.need, b.left[rows], rivals.asked(b)) for b in shape.bounds]
+        for bound, (_, left, asked) in zip(shape.bounds, contests, strict=True):
+            if bound.rule is BoundKind.REQUESTS:  # Too large for any of these nodes.
+                pods[(asked > left.max()) & ~rivals.may_preempt] = 0
         return slots_taken(slots[rows], contests, pods)
 
-    def _shape(self, batch: Batch, evaluation: Evaluation, terms: Terms) -> _Shape:
+    def _shape(self, batch: PodBatch, evaluation: Evaluation, terms: Terms) -> _Shape:
         pod, reach = evaluation.pod, self._rivals.reach(batch)
         priority = pod.placement.priority if terms.preempting else None
         key = pod.demand, limits_on(self._view, pod), id(reach), priority

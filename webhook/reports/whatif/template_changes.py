@@ -1,19 +1,22 @@
 """Changes to a pod template that could let a Pending replacement run."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
 from webhook.cluster.nodes import NodeTable
 from webhook.cluster.placement import Constraint, Placement
 from webhook.cluster.pod_record import PodRecord
 from webhook.reports.whatif.displacement import Hold
+from webhook.reports.whatif.disruptions import Disruption
 from webhook.reports.whatif.outage import UNREACHABLE
 from webhook.scheduling import Evaluation, node_selection, pod_affinity, skew, volumes
+from webhook.scheduling.verdicts import UNLIMITED
 
-_OUT_OF_SERVICE = "delete the lost nodes, or taint them node.kubernetes.io/out-of-service"
+_OUT_OF_SERVICE = "in the outage, taint the lost nodes node.kubernetes.io/out-of-service"
 RELEASES = {
     Hold.BARE: "run it under a Deployment",
     Hold.TOLERATES: f"tolerate {UNREACHABLE} only as NoExecute, with tolerationSeconds",
@@ -23,31 +26,34 @@ RELEASES = {
 }
 
 
-class Change(NamedTuple):
+class TemplateChange(NamedTuple):
     action: str
     edit: Callable[[PodRecord], PodRecord]
 
 
-def needed(evaluation: Evaluation, is_skewed: bool) -> Iterator[Change]:
-    """Those without which no number of nodes like the ones that are left would help."""
-    nodes, pod, storage = evaluation.view.nodes, evaluation.pod, evaluation.storage
-    left = nodes.present & ~nodes.not_ready & ~nodes.cordoned
-    if not left.any():
-        return
-    if storage and not (volumes.within(nodes, storage.bound + storage.future) & left).any():
-        action = "keep its data on storage that the other nodes reach"
-        yield Change(action, _without_volumes)
-    if not (node_selection.selected(nodes, pod.placement.rules) & left).any():
-        yield _placement("widen its nodeSelector or node affinity", _anywhere)
-    for constraint in pod.placement.constraints:
-        if constraint.hard and is_skewed:
-            yield from _past_lost_domains(nodes, pod, constraint)
+def needed(
+    evaluation: Evaluation, pods: int, steered: Collection[str], lost: Disruption
+) -> Iterator[TemplateChange]:
+    """Those that cost nothing, or that no new node could stand in for.
+
+    Ballast gets past a lost domain by itself on the `steered` keys.
+    """
+    nodes = evaluation.view.nodes
+    if not lost.can_be_made_good:
+        yield from _untie(evaluation)
+    for check in evaluation.skew_checks():
+        homes = check.domains.of_row[nodes.present & ~nodes.not_ready & ~nodes.cordoned]
+        endless = np.isin(np.arange(len(check.counts)), homes) * UNLIMITED
+        if check.constraint.key not in steered and check.most_in_each(endless).sum() < pods:
+            yield from _past_lost_domains(nodes, evaluation.pod, check.constraint)
 
 
-def last_resorts(pod: PodRecord, reasons: Sequence[str]) -> Iterator[Change]:
+def last_resorts(evaluation: Evaluation, reasons: Sequence[str]) -> Iterator[TemplateChange]:
     """Those that give up a rule."""
-    placement, said = pod.placement, " ".join(reasons)
-    if placement.anti_affinity and pod_affinity.ANTI_AFFINITY in said:
+    placement = evaluation.pod.placement
+    if untied := list(_untie(evaluation)):
+        yield from untied
+    elif placement.anti_affinity and pod_affinity.ANTI_AFFINITY in " ".join(reasons):
         action = "make its pod anti-affinity preferred"
         yield _placement(action, lambda old: replace(old, anti_affinity=()))
     elif placement.affinity:
@@ -57,9 +63,23 @@ def last_resorts(pod: PodRecord, reasons: Sequence[str]) -> Iterator[Change]:
             yield _constraint(key, "set whenUnsatisfiable: ScheduleAnyway", hard=False)
 
 
+def _untie(evaluation: Evaluation) -> Iterator[TemplateChange]:
+    """For a pod that can run only on the nodes that go."""
+    nodes, storage = evaluation.view.nodes, evaluation.storage
+    left = nodes.present & ~nodes.not_ready & ~nodes.cordoned
+    if not left.any():
+        return
+    if storage and not (volumes.within(nodes, storage.bound + storage.future) & left).any():
+        yield TemplateChange(
+            "keep its data on storage that the other nodes reach", _without_volumes
+        )
+    if not (node_selection.selected(nodes, evaluation.pod.placement.rules) & left).any():
+        yield _placement("widen its nodeSelector or node affinity", _anywhere)
+
+
 def _past_lost_domains(
     nodes: NodeTable, pod: PodRecord, constraint: Constraint
-) -> Iterator[Change]:
+) -> Iterator[TemplateChange]:
     counted = skew.domains_of(nodes, pod, constraint).names
     alive = skew.domains_of(nodes, pod, constraint._replace(honor_taints=True)).names
     if len(alive) < len(counted):
@@ -68,7 +88,7 @@ def _past_lost_domains(
         yield _constraint(constraint.key, f"set minDomains: {len(alive)}", min_domains=len(alive))
 
 
-def _constraint(key: str, action: str, **fields: Any) -> Change:
+def _constraint(key: str, action: str, **fields: Any) -> TemplateChange:
     def edit(old: Placement) -> Placement:
         changed = (c._replace(**fields) if c.hard and c.key == key else c for c in old.constraints)
         return replace(old, constraints=tuple(changed))
@@ -76,9 +96,9 @@ def _constraint(key: str, action: str, **fields: Any) -> Change:
     return _placement(f"{action} on its {key} constraint", edit)
 
 
-def _placement(action: str, edit: Callable[[Placement], Placement]) -> Change:
+def _placement(action: str, edit: Callable[[Placement], Placement]) -> TemplateChange:
     shared = cache(edit)  # Placements are compared by identity, so siblings must get the same one.
-    return Change(action, lambda pod: replace(pod, placement=shared(pod.placement)))
+    return TemplateChange(action, lambda pod: replace(pod, placement=shared(pod.placement)))
 
 
 def _anywhere(old: Placement) -> Placement:

@@ -12,14 +12,14 @@ from webhook.cluster.columns import Mask
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.reports.whatif.displacement import (
-    Batch,
     Displacement,
+    PodBatch,
     WorkloadKey,
     batched,
     belongs_to_node,
 )
 from webhook.reports.whatif.guarantee import Guarantee
-from webhook.reports.whatif.recovery import Recovery, Result, fork_for
+from webhook.reports.whatif.recovery import BatchResult, Recovery, fork_for
 from webhook.reports.whatif.rivals import Rivals
 from webhook.reports.whatif.sure_room import SureRoom, Terms
 from webhook.scheduling import evaluate
@@ -33,13 +33,13 @@ class Risk:
     depends_on_order: bool = False
 
 
-class _Verdict(NamedTuple):
+class _Assurance(NamedTuple):
     """What is kept of a batch's Guarantee."""
 
     sure: int
     is_exact: bool
-    kin: frozenset[Batch] = frozenset()
-    leaders: frozenset[Batch] = frozenset()
+    kin: frozenset[PodBatch] = frozenset()
+    leaders: frozenset[PodBatch] = frozenset()
     beside_leaders: int = 0
 
 
@@ -47,10 +47,10 @@ def worst_case(displacement: Displacement, recovery: Recovery) -> dict[WorkloadK
     results = {batch: recovery.results[batch] for batch in displacement.batches}
     if not results:
         return {}
-    victims: dict[WorkloadKey, Batch] = {}
+    victims: dict[WorkloadKey, PodBatch] = {}
     while True:  # A victim's replacement competes too, and may preempt in its turn.
         view = fork_for(displacement.view, recovery.settings)
-        evicted = {batch: Result() for batch in victims.values()}
+        evicted = {batch: BatchResult() for batch in victims.values()}
         bounds = _Bounds(view, results | evicted, set(evicted))
         found = bounds.victims()
         more = {k: b for k, b in found.items() if k not in victims or _is_larger(b, victims[k])}
@@ -59,17 +59,19 @@ def worst_case(displacement: Displacement, recovery: Recovery) -> dict[WorkloadK
         victims |= more
 
 
-def _is_larger(one: Batch, other: Batch) -> bool:
+def _is_larger(one: PodBatch, other: PodBatch) -> bool:
     return len(one.pods) > len(other.pods)
 
 
 class _Bounds:
-    def __init__(self, view: ClusterView, results: Mapping[Batch, Result], evicted: set[Batch]):
+    def __init__(
+        self, view: ClusterView, results: Mapping[PodBatch, BatchResult], evicted: set[PodBatch]
+    ):
         self._view, self._results, self._evicted = view, results, evicted
         self._rivals = Rivals(view, results)
         self._room = SureRoom(view, self._rivals)
-        self._verdicts: dict[Batch, _Verdict] = {}
-        self._preemptors: list[Batch] = []
+        self._assured: dict[PodBatch, _Assurance] = {}
+        self._preemptors: list[PodBatch] = []
         for batch in results:
             self._judge(batch)
 
@@ -86,13 +88,13 @@ class _Bounds:
                 risk.depends_on_order = True
         return risks
 
-    def _guarantee(self, batch: Batch, terms: Terms) -> Guarantee:
+    def _guarantee(self, batch: PodBatch, terms: Terms) -> Guarantee:
         return Guarantee(batch, self._results[batch], self._rivals, self._room, terms)
 
-    def _judge(self, batch: Batch) -> None:
+    def _judge(self, batch: PodBatch) -> None:
         pod, size, result = batch.pods[0], len(batch.pods), self._results[batch]
         if batch in self._evicted and not _is_replaced_anywhere(pod):
-            self._verdicts[batch] = _Verdict(0, False)
+            self._assured[batch] = _Assurance(0, False)
             return
         guarantee = self._guarantee(batch, Terms())
         is_exact, sure = guarantee.is_exact, 0
@@ -105,24 +107,24 @@ class _Bounds:
             sure = max(sure, guarantee.pods)
         is_hopeless = not (result.landed or self._rivals.most(batch) or guarantee.kin)
         related = frozenset(guarantee.kin), frozenset(guarantee.leaders)
-        self._verdicts[batch] = _Verdict(
+        self._assured[batch] = _Assurance(
             sure, is_exact or is_hopeless, *related, guarantee.beside_leaders
         )
 
-    def _placed(self, batch: Batch) -> tuple[int, bool]:
+    def _placed(self, batch: PodBatch) -> tuple[int, bool]:
         """How many get a node for sure, and whether no order would place more."""
-        verdict, landed = self._verdicts[batch], len(self._results[batch].landed)
-        if verdict.is_exact and all(self._verdicts[each].is_exact for each in verdict.kin):
+        verdict, landed = self._assured[batch], len(self._results[batch].landed)
+        if verdict.is_exact and all(self._assured[each].is_exact for each in verdict.kin):
             return landed, True
         is_led = not verdict.leaders or any(self._lands_first(each) for each in verdict.leaders)
         sure = max(verdict.sure, verdict.beside_leaders * is_led)
         return (sure if batch in self._evicted else min(sure, landed)), False
 
-    def _lands_first(self, batch: Batch) -> bool:
-        verdict = self._verdicts[batch]
+    def _lands_first(self, batch: PodBatch) -> bool:
+        verdict = self._assured[batch]
         return not (verdict.leaders or batch.is_held) and self._placed(batch)[0] > 0
 
-    def _may_land_early(self, batch: Batch, result: Result) -> bool:
+    def _may_land_early(self, batch: PodBatch, result: BatchResult) -> bool:
         """Pods leave one by one. Until the last has, its domain does not hold the minimum at 0."""
         if not batch.came_from or (result.decision and result.decision.labels):
             return False
@@ -140,7 +142,7 @@ class _Bounds:
                     return True
         return False
 
-    def victims(self) -> dict[WorkloadKey, Batch]:
+    def victims(self) -> dict[WorkloadKey, PodBatch]:
         """For each workload, as many pods as preemption could take from it."""
         preemptors = [each for each in self._preemptors if self._evictions(each, ())]
         if not preemptors:
@@ -161,24 +163,24 @@ class _Bounds:
         own = tuple(each for each in self._results if {each.workload} == workloads)
         preemptions = {each: self._evictions(each, own) for each in preemptors}
         tolls: dict[tuple[Demand, int], int] = {}
-        found, taken = dict[WorkloadKey, Batch](), Counter[WorkloadKey]()
+        found, taken = dict[WorkloadKey, PodBatch](), Counter[WorkloadKey]()
         for batch in candidates:
             pod = batch.pods[0]
             if (key := (pod.demand, pod.placement.priority)) not in tolls:
                 tolls[key] = sum(n * self._victims_of(by, pod) for by, n in preemptions.items())
             if more := batch.pods[: max(0, tolls[key] - taken[batch.workload])]:
-                found.setdefault(batch.workload, Batch(batch.workload)).pods += more
+                found.setdefault(batch.workload, PodBatch(batch.workload)).pods += more
                 taken[batch.workload] += len(more)
         return found
 
-    def _evictions(self, batch: Batch, spared: tuple[Batch, ...]) -> int:
+    def _evictions(self, batch: PodBatch, spared: tuple[PodBatch, ...]) -> int:
         """How many of a batch's pods may have to preempt."""
-        is_known = self._verdicts[batch].is_exact
+        is_known = self._assured[batch].is_exact
         most = len(self._results[batch].landed) if is_known else len(batch.pods)
         others = tuple(each for each in spared if each is not batch)
         return max(0, most - self._guarantee(batch, Terms(spared=others)).pods) if most else 0
 
-    def _victims_of(self, batch: Batch, victim: PodRecord) -> int:
+    def _victims_of(self, batch: PodBatch, victim: PodRecord) -> int:
         """How many pods like this one a single preemption could evict."""
         pod = batch.pods[0]
         if pod.placement.priority <= victim.placement.priority:

@@ -1,0 +1,108 @@
+"""The manual's commands print what it shows."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from tests.reports.whatif.imagined import Imagined
+from tests.shipping.releases import Release
+from tests.support.cluster import Cluster, by_zone
+from tests.support.commands import run_ballast
+from tests.support.helm import CHART
+from tests.support.waiting import eventually
+from webhook.api.settings import DEFAULTS
+from webhook.cli.whatif.tables import print_answer
+from webhook.reports.whatif import disruptions
+from webhook.reports.whatif.assessment import assess
+from webhook.sandbox.control_plane import Sandbox
+
+DOCS = Path(__file__).parents[3] / "docs"
+HASH = "pod-template-hash"
+NAMESPACES = ("shop", "default")
+
+
+def commands_of(page):
+    """Each command of a page's console blocks, with the lines shown under it."""
+    for block in re.findall(r"```console\n(.*?)```", (DOCS / page).read_text(), re.DOTALL):
+        for step in re.split(r"^\$ ", block.replace("\\\n", ""), flags=re.MULTILINE)[1:]:
+            command, *shown = step.splitlines()
+            yield command, [line for line in shown if line not in ("", "...")]
+
+
+def missing(shown, printed):
+    return [line for line in shown if line not in printed.splitlines()]
+
+
+def test_the_examples_of_a_loss_and_a_drain(capsys):
+    world = Imagined(a=1, b=1, c=1)
+    world.run("web", "a-0 a-0 b-0 b-0 c-0 c-0", cpu=1, spread=by_zone())
+    world.run("search", "a-0 b-0 c-0", cpu=8)
+    world.run_on_disks("db", "c-0")
+    world.budget("web", "web", pods=6, allowed=0, minAvailable=6)
+    nodes = world.view.nodes
+    for command, shown in commands_of("whatif.md"):
+        if (words := shlex.split(command))[2] == "lose":
+            print_answer(
+                assess(world.view, disruptions.losses(nodes, words[3]), DEFAULTS), "Losing"
+            )
+        else:
+            print_answer(
+                assess(world.view, [disruptions.drain(nodes, words[4])], DEFAULTS), "Draining"
+            )
+        printed = capsys.readouterr().out
+        assert (bool(shown), missing(shown, printed)) == (True, []), printed
+
+
+class Newcomer:
+    """Types the commands into a sandbox, and stands in for the kubelet of Ballast's own pods."""
+
+    def __init__(self, sandbox, folder):
+        self.sandbox, self.release = sandbox, Release(sandbox, folder, "ballast-system")
+
+    def type(self, command):
+        program, *words = shlex.split(command.replace("$image", "registry.example.com/ballast"))
+        if program == "kubectl":
+            return self.sandbox.kubectl(*words)
+        if program == "helm":
+            return self._helm(*words)
+        assert program == "ballast"
+        done = run_ballast(*words, f"--kubeconfig={self.sandbox.kubeconfig}")
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    def _helm(self, verb, name, *words):
+        assert name == "ballast"
+        self.release.stop()
+        if verb == "uninstall":
+            return self.release.helm(verb, *words)
+        assert CHART.samefile(DOCS.parent / words[0])
+        # The culler plays no part here, and is slow to start.
+        printed = self.release.apply(verb, {"culler": {"runAs": "None"}}, *words[1:])
+        self.release.start()
+        return printed
+
+
+@pytest.mark.slow
+def test_the_first_hour(tmp_path):
+    with Sandbox() as sandbox:  # Not the session's, which has Ballast installed already.
+        cluster, user = Cluster(sandbox), Newcomer(sandbox, tmp_path)
+        cluster.add_zones(a=1, b=1, c=1)
+        sandbox.add_namespace("shop")
+        web = cluster.deploy(replicas=6, namespace="shop", spread=by_zone(matchLabelKeys=[HASH]))
+        stages = [["Audited", "Audited"], ["LeastLoaded", None], ["LeastLoaded", "LeastLoaded"]]
+        for command, shown in commands_of("first-hour.md"):
+            printed = user.type(command)
+            assert missing(shown, printed) == [], printed
+            if "rollout status" in command:
+                web.wait()
+            if command.startswith("helm") and "uninstall" not in command:
+                eventually(lambda: [admission_in(cluster, n) for n in NAMESPACES], stages.pop(0))
+        assert (stages, admission_in(cluster, "shop")) == ([], None)
+
+
+def admission_in(cluster, namespace):
+    """What admission says of a spread pod in a namespace."""
+    pod = cluster.create_pod("probe", namespace=namespace, spread=by_zone(), dry_run=True)
+    return pod["metadata"].get("annotations", {}).get("kubeballast.io/reason")

@@ -1,0 +1,145 @@
+"""Where order decides, the answer says so and gives the worst. Where it does not, it is exact."""
+
+import random
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+from tests.reports.whatif.imagined import Imagined
+from tests.reports.whatif.seeded import term
+from tests.support.cluster import by_hostname, by_zone
+from webhook.api.selectors import HOSTNAME, ZONE
+from webhook.api.settings import DEFAULTS
+from webhook.reports.whatif import disruptions, pins
+from webhook.reports.whatif.displacement import Displacement
+from webhook.reports.whatif.outcomes import Headcounts, Outcome
+from webhook.scheduling import evaluate
+from webhook.spread import decide
+
+HONOR = {"nodeTaintsPolicy": "Honor"}
+
+
+def counts(scenario):
+    return {r.name: (r.likely_pending, r.pending, r.depends_on_order) for r in scenario.workloads}
+
+
+def test_either_of_two_workloads_may_be_the_one_left_out():
+    world = Imagined(a=1, c=1)
+    world.run("filler", "a-0", cpu=8)
+    world.run("api", "c-0 c-0", cpu=4)
+    world.run("web", "c-0 c-0", cpu=4)
+    assert counts(world.lose()) == {"api": (0, 2, True), "web": (2, 2, True)}
+
+
+@pytest.mark.parametrize("stock", [False, True])
+def test_room_for_exactly_all_is_enough(stock):
+    world = Imagined(a=1, b=1, c=2)
+    world.run("filler", "a-0 b-0", cpu=4)
+    for name in ("api", "web"):
+        world.run(name, "a-0 b-0 c-0 c-1", cpu=3, spread=by_zone(hard=False))
+    assert counts(world.lose(stock=stock)) == {"api": (0, 0, False), "web": (0, 0, False)}
+
+
+def test_small_pods_may_break_up_the_room_of_a_large_one():
+    world = Imagined(a=1, b=1, c=2)
+    world.run("large", "c-0", cpu=16)
+    world.run("small", "c-1 c-1", cpu=1)
+    assert counts(world.lose()) == {"large": (0, 1, True), "small": (0, 0, False)}
+
+
+def test_a_pod_that_fits_no_node_of_a_zone_is_no_rival_there():
+    world = Imagined(a=2, b=1, c=1)
+    world.run("web", "a-0 a-0 b-0 b-0 c-0 c-0", cpu=1, spread=by_zone())
+    world.run("large", "a-0 b-0 c-0", cpu=8)
+    assert world.lose().survives
+
+
+def test_workloads_in_separate_pools_do_not_compete():
+    world = Imagined()
+    for pool in "xy":
+        world.add_node(f"a-{pool}", "a", labels={"pool": pool})
+        world.add_node(f"c-{pool}", "c", labels={"pool": pool}, cpu=32)
+        world.run(pool, f"c-{pool} " * 3, cpu=8, nodeSelector={"pool": pool})
+    assert counts(world.lose()) == {"x": (1, 1, False), "y": (1, 1, False)}
+
+
+def test_a_replacement_may_slip_in_before_the_last_pod_has_left():
+    world = Imagined(a=1, b=1, c=1)
+    world.run("web", "a-0 b-0 c-0 c-0", spread=by_zone())
+    assert counts(world.lose(stock=True)) == {"web": (2, 2, True)}
+
+
+def test_a_cluster_that_is_sized_for_the_loss_gets_no_false_alarm():
+    world = Imagined(a=10, b=10, c=10)
+    for index in range(48):  # 60% of every node, and so 90% once a zone is lost.
+        nodes = " ".join(f"{zone}-{(2 * index + n) % 10}" for zone in "abc" for n in range(2))
+        world.run(f"w{index}", nodes, cpu=1, **({"spread": by_zone()} if index % 8 else {}))
+    assert world.lose().survives
+
+
+def random_world(draw):
+    world = Imagined()
+    names = [f"{zone}-{index}" for zone in "abc" for index in range(draw.randint(1, 3))]
+    for name in names:
+        world.add_node(name, name[0], cpu=draw.choice([4, 6, 8]), memory="12Gi")
+    for name in ("w0", "w1", "w2", "w3")[: draw.randint(1, 4)]:
+        rules = [
+            {},
+            {"spread": by_zone(**HONOR, maxSkew=draw.choice([1, 2]))},
+            {"spread": by_zone(**HONOR, labelSelector={"matchLabels": {"team": "x"}})},
+            {"spread": by_hostname(**draw.choice([{}, HONOR]))},
+            {"spread": [by_zone(**HONOR), by_hostname(**HONOR)]},
+            {"affinity": {"podAntiAffinity": term(draw.choice([HOSTNAME, ZONE]), "w0")}},
+            {"affinity": {"podAffinity": term(draw.choice([HOSTNAME, ZONE]), "w0")}},
+        ]
+        size = {"cpu": draw.choice(["500m", 1, 2]), "memory": draw.choice(["1Gi", "3Gi"])}
+        nodes = " ".join(draw.choices(names, k=draw.randint(2, 7)))
+        world.run(name, nodes, labels={"team": draw.choice("xy")}, **size, **draw.choice(rules))
+    return world
+
+
+def pending_in_some_order(displacement, draw):
+    """As a scheduler that takes the pods in any order, and any node that passes."""
+    view = displacement.view.fork()
+    queue = [(batch.workload[2], pod) for batch in displacement.batches for pod in batch.pods]
+    while True:
+        draw.shuffle(queue)
+        left = []
+        for name, pod in queue:
+            if rows := np.flatnonzero(evaluate(view, pod).passing()).tolist():
+                view.add_pod(replace(pod, uid=pod.name, node=view.nodes.names[draw.choice(rows)]))
+            else:
+                left.append((name, pod))
+        if len(left) == len(queue):
+            return [name for name, _ in left]
+        queue = left
+
+
+@pytest.mark.slow
+def test_no_order_is_worse_than_the_answer_and_none_differs_from_an_exact_one(seed):
+    bounded = 0
+    for case in range(seed, seed + 40):
+        world = random_world(draw := random.Random(case))
+        asked = disruptions.drain(world.view.nodes, f"{ZONE}=c")
+        displacement = Displacement(world.view, asked, {})
+        rows = Outcome(displacement, Headcounts(world.view), None).workloads.values()
+        bounded += sum(row.depends_on_order for row in rows)
+        for _ in range(6):
+            pending = pending_in_some_order(displacement, draw)
+            for row in rows:
+                seen = pending.count(row.name)
+                assert seen <= row.pending if row.depends_on_order else seen == row.pending, case
+    assert bounded
+
+
+@pytest.mark.parametrize("placed", ["a-0", "a-0 a-0 a-0 a-0 b-0", "a-0 b-0 c-0 c-0"])
+def test_pins_made_at_once_are_those_of_one_decision_a_pod(placed):
+    world = Imagined(a=1, b=1, c=1)
+    world.run("web", placed, spread=by_zone())
+    pod = world.view.pods.get("default", "web-0").replacement()
+    pods = [replace(pod, name=f"new-{index}") for index in range(12 - len(placed.split()))]
+    first = decide(world.view, pod)
+    together = pins.at_once(pods, first)
+    singly = pins.one_by_one(world.view, pods, first, DEFAULTS)
+    assert sorted(pod.pin for pod in together) == sorted(pod.pin for pod in singly)

@@ -1,0 +1,90 @@
+"""A remedy is the least that works, and doing what it says makes the finding go away."""
+
+import pytest
+
+from tests.reports.whatif.imagined import Imagined, row_of
+from tests.reports.whatif.seeded import term
+from tests.support.cluster import by_zone
+from webhook.api.selectors import HOSTNAME, ZONE
+from webhook.reports.whatif import remedies
+
+EVEN = "a-0 a-0 b-0 b-0 c-0 c-0"
+HONOR = f"set nodeTaintsPolicy: Honor on its {ZONE} constraint"
+
+
+@pytest.mark.parametrize("is_large", [False, True])
+@pytest.mark.parametrize(
+    ("details", "action"),
+    [
+        ({"spread": by_zone()}, HONOR),
+        (
+            {"spread": by_zone(minDomains=3)},
+            f"{HONOR}, and set minDomains: 2 on its {ZONE} constraint",
+        ),
+        ({"nodeSelector": {ZONE: "c"}}, "widen its nodeSelector or node affinity"),
+        (
+            {"affinity": {"podAntiAffinity": term(ZONE, "web")}},
+            "make its pod anti-affinity preferred",
+        ),
+        (
+            {"kind": "StatefulSet"},
+            "in the outage, taint the lost nodes node.kubernetes.io/out-of-service",
+        ),
+    ],
+)
+def test_the_field_to_change_is_named(details, action, is_large, monkeypatch):
+    monkeypatch.setattr(remedies, "_MANY_PODS", 0 if is_large else 100)
+    world = Imagined(a=1, b=1, c=1)
+    world.run("web", EVEN, **details)
+    remedy = row_of(world.lose(stock=True)).remedy
+    assert (remedy.action, remedy.nodes) == (action, [])
+
+
+def test_nodes_go_to_the_zone_that_is_short_and_allow_for_their_daemons():
+    def world_with(more):
+        world = Imagined(a=4, b=2 + more, c=2)
+        names = [node.name for _, node in world.view.nodes]
+        world.run("agent", " ".join(names), "DaemonSet", cpu=2)
+        world.run("web", "a-0 a-1 b-0 b-1 c-0 c-1", cpu=8, spread=by_zone())
+        world.run("api", "a-0 a-1 b-0 b-1 c-0 c-1", cpu=6, spread=by_zone())
+        return world
+
+    [nodes] = row_of(world_with(0).lose()).remedy.nodes
+    assert (nodes.zone, nodes.shape) == ("b", "16 CPU, 64Gi")
+    assert world_with(nodes.count).lose().survives
+    assert not world_with(nodes.count - 1).lose().survives
+
+
+def test_a_field_and_nodes_are_offered_together_where_neither_is_enough():
+    world = Imagined(a=1, b=1, c=1)
+    world.run("web", EVEN, cpu=8, spread=by_zone())
+    remedy = row_of(world.lose(stock=True)).remedy
+    assert remedy.action.startswith(f"{HONOR}, and add 1 node like a-0 (16 CPU, 64Gi) in a and 1")
+
+
+def test_pods_that_keep_apart_need_a_node_each():
+    world = Imagined(a=1, c=3)
+    world.run("web", "a-0 c-0 c-1 c-2", affinity={"podAntiAffinity": term(HOSTNAME, "web")})
+    assert [(each.count, each.zone) for each in row_of(world.lose()).remedy.nodes] == [(3, "a")]
+
+
+def test_a_drained_pool_is_replaced_by_nodes_of_its_own_shape():
+    world = Imagined(a=1)
+    world.add_node("gpu-0", "a", allocatable={"nvidia.com/gpu": 1}, labels={"pool": "gpu"})
+    world.run("web", "gpu-0", requests={"nvidia.com/gpu": 1}, nodeSelector={"pool": "gpu"})
+    remedy = row_of(world.drain("pool=gpu")).remedy
+    assert remedy.action == "add 1 node like gpu-0 (16 CPU, 64Gi) in a"
+
+
+def test_nothing_is_offered_where_nothing_that_was_tried_works():
+    world = Imagined(a=1)
+    world.add_node("c-0", "c", allocatable={"nvidia.com/gpu": 1})
+    world.run("web", "c-0", requests={"nvidia.com/gpu": 1})
+    row = row_of(world.lose())
+    assert (row.reasons, row.remedy) == (["not enough nvidia.com/gpu"], None)
+
+
+def test_a_workload_that_is_down_for_a_while_is_told_how_to_stay_up():
+    world = Imagined(a=1, c=2)
+    world.run("web", "c-0 c-1")
+    assert row_of(world.lose()).remedy.action == f"add a DoNotSchedule spread constraint on {ZONE}"

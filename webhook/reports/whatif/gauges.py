@@ -1,0 +1,79 @@
+"""The verdict for each zone as metrics. It is worked out on a fork, one zone at a time."""
+
+from collections import Counter
+
+from prometheus_client import Gauge
+
+from webhook.api.selectors import ZONE
+from webhook.api.settings import Mode, Settings
+from webhook.cluster.kinds import OPTIONAL
+from webhook.cluster.live import LiveView
+from webhook.reports.whatif.answer import WorkloadOutcome
+from webhook.reports.whatif.assessment import at_rest, kinds_read
+from webhook.reports.whatif.displacement import Displacement
+from webhook.reports.whatif.disruptions import Disruption, losses
+from webhook.reports.whatif.outcomes import Headcounts, Outcome
+from webhook.runtime.pace import Pace
+
+PERIOD = 5.0
+NEEDS = kinds_read(is_drain=False, is_stock=False) - OPTIONAL
+
+SURVIVES = Gauge(
+    "ballast_zone_loss_survives", "1 if every workload would recover from a zone's loss.", ["zone"]
+)
+PENDING = Gauge(
+    "ballast_zone_loss_pending_pods", "Pods that the loss would leave Pending, at worst.", ["zone"]
+)
+WORKLOADS = Gauge(
+    "ballast_zone_loss_workloads",
+    "Workloads that would stay down, run short of nodes, or have pods held back.",
+    ["zone", "outcome"],
+)
+_OUTCOMES = ("down", "short", "held")
+
+
+class ZoneLossGauges:
+    def __init__(self, live: LiveView, settings: Settings) -> None:
+        self._live = live
+        self._settings = settings if settings.mode is Mode.ENFORCE else None
+        self._pace = Pace(50)
+        self._shown: list[str] = []  # The one that has waited longest comes first.
+
+    def pause(self) -> None:
+        self._keep_only(set())
+
+    def step(self) -> None:
+        if self._pace.is_resting:
+            return
+        with self._pace.working():
+            view = at_rest(self._live.fork())
+            every = losses(view.nodes, ZONE) if ZONE in view.nodes.label_keys else []
+            # With one zone the answer is known, and an alert about it would never end.
+            zones = {each.name.partition("=")[2]: each for each in every if len(every) > 1}
+            self._keep_only(set(zones))
+            if queue := [*(zone for zone in zones if zone not in self._shown), *self._shown]:
+                self._show(queue[0], Headcounts(view), zones[queue[0]])
+
+    def _show(self, zone: str, census: Headcounts, loss: Disruption) -> None:
+        rows = Outcome(Displacement(census.view, loss, {}), census, self._settings).workloads
+        failing = Counter(_outcome(row) for row in rows.values() if not row.recovers)
+        SURVIVES.labels(zone).set(not failing)
+        PENDING.labels(zone).set(sum(max(0, r.pending - r.already_pending) for r in rows.values()))
+        for outcome in _OUTCOMES:
+            WORKLOADS.labels(zone, outcome).set(failing[outcome])
+        self._shown = [*(each for each in self._shown if each != zone), zone]
+
+    def _keep_only(self, zones: set[str]) -> None:
+        for zone in set(self._shown) - zones:
+            self._shown.remove(zone)
+            SURVIVES.remove(zone)
+            PENDING.remove(zone)
+            for outcome in _OUTCOMES:
+                WORKLOADS.remove(zone, outcome)
+
+
+def _outcome(row: WorkloadOutcome) -> str:
+    """A StatefulSet that keeps serving is only held: every zone's loss does that to it."""
+    if row.goes_down and not row.replaced:
+        return "down"
+    return "held" if row.pending - row.already_pending <= row.unreplaced else "short"
