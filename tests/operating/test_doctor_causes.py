@@ -111,12 +111,12 @@ def test_a_service_is_followed_to_the_port_of_a_ready_pod(cluster, installation)
 def test_a_scheduler_that_is_not_served_or_not_installed_is_named(cluster, ballast, installation):
     cluster.create_pod("plain")
     assert check_schedulers(installation).endswith("in use: default-scheduler")
-    cluster.create_pod("packed", schedulerName="gke.io/optimize-utilization-scheduler")
-    with pytest.raises(
-        Doubt, match=r"not serve gke.io/optimize.*, used by test-\d+/packed"
-    ) as doubt:
+    cluster.create_pod("on-gke", schedulerName="gke.io/optimize-utilization-scheduler")
+    assert check_schedulers(installation).endswith("gke.io/optimize-utilization-scheduler")
+    cluster.create_pod("batch", schedulerName="volcano")
+    with pytest.raises(Doubt, match=r"not serve volcano, used by test-\d+/batch") as doubt:
         check_schedulers(installation)
-    assert doubt.value.fix.endswith("default-scheduler,gke.io/optimize-utilization-scheduler")
+    assert doubt.value.fix.endswith("-scheduler,volcano")
     cluster.create_pod("waiting", schedulerName="ballast-scheduler")
     with pytest.raises(Doubt, match="ballast-scheduler is not installed"):
         check_schedulers(installation)

@@ -29,10 +29,11 @@ def test_only_waiting_pods_that_come_back_for_free_are_deleted(cluster, ballast)
             "apiVersion": "batch/v1",
             "kind": "Job",
             "metadata": {"name": "job"},
-            "spec": {"template": template},
+            "spec": {"template": template, "parallelism": 2},
         }
     )
-    (job,) = eventually(lambda: cluster.pods("app=job"))
+    eventually(lambda: len(cluster.pods("app=job")), 2)
+    jobs = cluster.pods("app=job")
     bare = cluster.create_pod("bare", spread=by_zone())
     own = cluster.create_pod("own-choice", nodeSelector={objects.ZONE: "b"})
     ballast.kill()
@@ -50,9 +51,9 @@ def test_only_waiting_pods_that_come_back_for_free_are_deleted(cluster, ballast)
     outcomes = release(cluster, "--all-namespaces")
     assert sum(line.endswith(" released") for line in outcomes.values()) == 4
     assert "nothing would replace it" in outcomes["bare"]
-    assert "its Job may count a deletion" in outcomes[job["metadata"]["name"]]
-    assert len(outcomes) == 6
+    assert "its Job may count a deletion" in outcomes[jobs[0]["metadata"]["name"]]
+    assert len(outcomes) == 7
 
     cluster.sandbox.restart_scheduler()
     assert web.wait().pods_by_zone() == {"a": 4}
-    assert uids(cluster.pods()) & before == uids([job, bare, own, *running.pods()])
+    assert uids(cluster.pods()) & before == uids([*jobs, bare, own, *running.pods()])

@@ -7,7 +7,7 @@ from functools import partial
 from threading import Event
 from typing import Any
 
-from webhook.cluster.kinds import FOR_DEVICES, Kind
+from webhook.cluster.kinds import Kind
 from webhook.cluster.live import LiveView
 from webhook.cluster.sync import watches
 from webhook.cluster.view import ClusterView
@@ -106,7 +106,6 @@ class ClusterSource:
         view, missing = self.live.fork(), {*self.unseen, *self.failing}
         for kind in filter(missing.__contains__, Kind):
             view.lack(kind)
-        view.devices.refused = FOR_DEVICES.intersection(view.unseen)
         return view
 
     def notebooks(self) -> list[Summary] | None:
