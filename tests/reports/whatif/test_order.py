@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from tests.reports.whatif.imagined import Imagined
 from tests.reports.whatif.seeded import term
+from tests.support import devices
 from tests.support.cluster import by_hostname, by_zone
 from webhook.api.selectors import HOSTNAME, ZONE
 from webhook.api.settings import DEFAULTS
@@ -62,6 +63,15 @@ def test_workloads_in_separate_pools_do_not_compete():
         world.add_node(f"c-{pool}", "c", labels={"pool": pool}, cpu=32)
         world.run(pool, f"c-{pool} " * 3, cpu=8, nodeSelector={"pool": pool})
     assert counts(world.lose()) == {"x": (1, 1, False), "y": (1, 1, False)}
+
+
+@pytest.mark.parametrize(("free", "worst"), [(1, 1), (2, 0)])
+def test_workloads_compete_for_devices_too(free, worst):
+    world, gpu = Imagined(a=1, c=1), devices.template("gpu")
+    devices.show(world, devices.device_class(), devices.resource_slice("a-0", free), gpu)
+    for name in ("api", "web"):
+        world.run(name, "c-0", resourceClaims=devices.using(gpu))
+    assert counts(world.lose()) == {"api": (0, worst, worst > 0), "web": (worst, worst, worst > 0)}
 
 
 def test_a_replacement_may_slip_in_before_the_last_pod_has_left():

@@ -87,4 +87,17 @@ def test_nothing_is_offered_where_nothing_that_was_tried_works():
 def test_a_workload_that_is_down_for_a_while_is_told_how_to_stay_up():
     world = Imagined(a=1, c=2)
     world.run("web", "c-0 c-1")
-    assert row_of(world.lose()).remedy.action == f"add a DoNotSchedule spread constraint on {ZONE}"
+    world.run("single", "c-0")
+    spread = f"spread it over {ZONE}, with DoNotSchedule and nodeTaintsPolicy: Honor"
+    assert [row.remedy.action for row in world.lose().workloads] == [
+        spread,
+        f"run a second replica, and {spread}",
+    ]
+    assert row_of(world.drain()).remedy.action == "add a PodDisruptionBudget with maxUnavailable: 1"
+
+
+def test_a_second_replica_is_not_offered_where_it_would_not_recover():
+    world = Imagined(a=1, c=1)
+    world.run("web", "c-0", cpu=9)
+    row = row_of(world.lose())
+    assert (row.goes_down, row.recovers, row.remedy) == (True, True, None)

@@ -79,7 +79,7 @@ const pending = ({ likelyPending, pending: worst }) =>
   (likelyPending === worst ? number(worst) : `${number(likelyPending)} to ${number(worst)}`);
 
 function row(workload) {
-  const { namespace, kind, name, lost, replicas, serving, replaced, recovers, remedy } = workload;
+  const { namespace, kind, name, lost, replicas, serving, replaced, recovers, goesDown, remedy } = workload;
   return {
     key: `${namespace}/${kind}/${name}`,
     cells: [
@@ -89,7 +89,7 @@ function row(workload) {
       number(serving),
       number(replaced),
       pending(workload),
-      remedy?.action ?? h("span.muted", null, recovers ? "none needed" : "none that was tried is enough"),
+      remedy?.action ?? h("span.muted", null, recovers && !goesDown ? "none needed" : "none that was tried is enough"),
     ],
   };
 }

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from webhook.api.settings import DEFAULTS, Settings
 from webhook.cluster.controllers import kind_of
-from webhook.cluster.kinds import Kind, Kinds
+from webhook.cluster.kinds import FOR_DEVICES, Kind, Kinds
 from webhook.cluster.view import ClusterView
 from webhook.reports.whatif import new_nodes
 from webhook.reports.whatif.answer import Answer, Scenario
@@ -21,7 +21,7 @@ from webhook.scheduling import evaluate
 Advance = Callable[[float], None]  # Told each share of one scenario that gets done.
 
 _POLICIES = {Kind.SPREAD_POLICIES, Kind.CAPACITY_POLICIES}
-_NEVER_READ = {Kind.SERVICES, Kind.CLUSTER_INFOS}
+_NEVER_READ = {Kind.SERVICES, Kind.CLUSTER_INFOS, Kind.QUOTAS}
 _ASSUMPTIONS = (
     "No autoscaler adds a node.",
     "Pods may compete for room in any order, and the count of Pending pods is that of the worst.",
@@ -59,7 +59,7 @@ def assess(
         displacement = Displacement(view, disruption, {})
         outcome = Outcome(displacement, census, settings, lambda share: advance(share / 2))
         stock = outcome if settings and _is_as_stock(outcome) else None
-        stock = stock or (Outcome(displacement, census, None) if settings else None)
+        stock = stock or (Outcome(displacement, census, None, explains=False) if settings else None)
         scenarios.append(_scenario(outcome, stock, census, settings))
         advance(0.5 if displacement.batches else 1)
     scenarios.sort(key=_worst_first)
@@ -158,11 +158,14 @@ def _not_modelled(displacement: Displacement) -> list[str]:
 def _answer(
     view: ClusterView, scenarios: list[Scenario], settings: Settings | None, assumption: str
 ) -> Answer:
+    unseen = set(view.unseen)
+    if unseen & FOR_DEVICES and not any(pod.placement.device_claims for pod in view.pods):
+        unseen -= FOR_DEVICES  # Few roles include them, and here they would change nothing.
     return Answer(
-        survives=not view.unseen and all(each.survives for each in scenarios),
+        survives=not unseen and all(each.survives for each in scenarios),
         stock=settings is None,
         scenarios=scenarios,
-        unreadable=sorted(view.unseen),
+        unreadable=sorted(unseen),
         assumptions=[assumption, *_ASSUMPTIONS],
     )
 

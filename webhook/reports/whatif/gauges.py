@@ -55,7 +55,8 @@ class ZoneLossGauges:
                 self._show(queue[0], Headcounts(view), zones[queue[0]])
 
     def _show(self, zone: str, census: Headcounts, loss: Disruption) -> None:
-        rows = Outcome(Displacement(census.view, loss, {}), census, self._settings).workloads
+        displacement = Displacement(census.view, loss, {})
+        rows = Outcome(displacement, census, self._settings, explains=False).workloads
         failing = Counter(_outcome(row) for row in rows.values() if not row.recovers)
         SURVIVES.labels(zone).set(not failing)
         PENDING.labels(zone).set(sum(max(0, r.pending - r.already_pending) for r in rows.values()))

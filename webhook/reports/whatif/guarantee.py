@@ -64,6 +64,8 @@ class Guarantee:
 
         for allowance in evaluation.allowances():
             self._allow(allowance)
+        if evaluation.devices.first_picks and self._size > 1:  # The first pod chooses for all.
+            self._may_be_shut_out = self._is_tangled = True
         self._spread()
         self.beside_leaders = 0  # How many land once one of the leaders has.
         if attraction := evaluation.attraction():
@@ -137,8 +139,8 @@ class Guarantee:
 
     def _allow(self, allowance: Allowance) -> None:
         left, key, nodes = allowance.left, allowance.key, self._rivals.view.nodes
-        if left.dtype != np.bool_:  # Volumes.
-            others = self._rivals.volumes - self._size * allowance.need
+        if left.dtype != np.bool_:  # Volumes or devices.
+            others = self._rivals.places_taken(allowance, self._batch)
             is_ample = bool((left - others >= np.minimum(self._slots, self._size)).all())
             self._lose_places(0 if is_ample else others)
         elif others := self._pods_near(self._rivals.arriving_as(allowance.rivals), key):

@@ -74,8 +74,11 @@ class Outcome:
         before: Headcounts,
         settings: Settings | None,
         advance: Callable[[float], None] = lambda _: None,
+        *,
+        explains: bool = True,
     ) -> None:
-        self.displacement, self._before = displacement, before
+        """Without `explains`, the rules that refuse a pod are left out of its reasons."""
+        self.displacement, self._before, self._explains = displacement, before, explains
         self.recovery = Recovery(displacement.view, displacement.batches, settings, advance)
         risks = worst_case(displacement, self.recovery)
         self._accounts: dict[WorkloadKey, _Account] = defaultdict(_Account)
@@ -116,7 +119,7 @@ class Outcome:
         likely, worst = len(refused) + stranded, max(len(refused) + stranded, risk.pending)
         created = sum(len(batch.came_from) for batch, _ in account.results if not batch.is_held)
         reasons = [str(hold) for hold in loss.holds]
-        reasons += dict.fromkeys(self._reasons(refused))
+        reasons += dict.fromkeys(self._reasons(refused)) if self._explains else ()
         if (behind := self._held_in_line(account, worst, likely)) > (worst, likely):
             worst, likely = behind
             reasons.append("waits for an earlier ordinal")

@@ -14,7 +14,7 @@ from webhook.api.settings import Settings
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.reports.whatif import new_nodes, template_changes
-from webhook.reports.whatif.answer import NewNodes, Remedy, WorkloadOutcome
+from webhook.reports.whatif.answer import NewNodes, Remedy
 from webhook.reports.whatif.displacement import (
     Displacement,
     WorkloadKey,
@@ -23,6 +23,7 @@ from webhook.reports.whatif.displacement import (
 )
 from webhook.reports.whatif.new_nodes import Order
 from webhook.reports.whatif.outcomes import Headcounts, Outcome
+from webhook.reports.whatif.staying_up import remedies_for_downtime
 from webhook.reports.whatif.template_changes import RELEASES, TemplateChange
 from webhook.scheduling import Evaluation, evaluate
 from webhook.spread.decisions import Reason
@@ -35,24 +36,9 @@ _GROWTH = (1, 3, 9)
 
 def add_remedies(outcome: Outcome, census: Headcounts, settings: Settings | None) -> None:
     remedies = _RemedySearch(outcome, census, settings).run()
+    remedies |= remedies_for_downtime(outcome, census.view, settings)
     for key, row in outcome.workloads.items():
         row.remedy = remedies.get(key)
-        if row.goes_down and row.recovers:
-            row.remedy = _stay_up(outcome, row)
-
-
-def _stay_up(outcome: Outcome, row: WorkloadOutcome) -> Remedy:
-    """Its replacements found nodes elsewhere, so that is where some of its pods could run now."""
-    disruption = outcome.displacement.disruption
-    if row.replicas == 1:
-        kept = "under a budget" if disruption.is_drain else f"spread over {disruption.key}"
-        return Remedy(action=f"run a second replica, {kept}")
-    if disruption.is_drain:
-        return Remedy(action="add a PodDisruptionBudget with maxUnavailable: 1")
-    pod = outcome.displacement.losses[row.key].pods[0]
-    if any(each.hard and each.key == disruption.key for each in pod.placement.constraints):
-        return Remedy(action="restart its rollout, so that its pods spread again")
-    return Remedy(action=f"add a DoNotSchedule spread constraint on {disruption.key}")
 
 
 class _RemedySearch:

@@ -15,10 +15,11 @@ from webhook.cluster.view import ClusterView
 from webhook.reports.whatif.crowding import Floats
 from webhook.reports.whatif.displacement import PodBatch
 from webhook.reports.whatif.recovery import BatchResult
-from webhook.scheduling import evaluate, pod_affinity, skew
+from webhook.scheduling import Evaluation, evaluate, pod_affinity, skew
 from webhook.scheduling.filling import fill
 from webhook.scheduling.preemption import outranks_any
 from webhook.scheduling.resources import Bound, BoundKind
+from webhook.scheduling.verdicts import Allowance
 
 # The scheduler prefers emptier nodes, so many pods that are free to choose do not all pick one
 # zone. They may stray from their share by this many times the root of their number: four standard
@@ -61,10 +62,9 @@ class Rivals:
         self._domain_loads: dict[tuple[str, int], Floats] = {}
 
         self._by_likeness: dict[tuple[PodIdentity, Placement], set[PodBatch]] = {}
-        self.volumes = 0  # How many all the pods bring.
+        self._places: dict[tuple[str, int], Counts] = {}
         for index, (batch, pod) in enumerate(zip(self.batches, pods, strict=True)):
             self._by_likeness.setdefault((pod.identity, pod.placement), set()).add(batch)
-            self.volumes += len(batch.pods) * (len(pod.claims) + len(pod.placement.ephemeral))
             name = f"rival/{index}"
             view.add_pod(replace(pod.replacement(), name=name, uid=name))
 
@@ -74,6 +74,16 @@ class Rivals:
 
     def arriving_like(self, pods: Iterable[PodRecord]) -> set[PodBatch]:
         return self.arriving_as(Arrival(pod.identity, pod.placement, ()) for pod in pods)
+
+    def places_taken(self, allowance: Allowance, batch: PodBatch) -> int:
+        """How many of a batch's places the others could take, of something that is counted."""
+        if (key := (allowance.reason, allowance.need)) not in self._places:
+            each = np.zeros(len(self.batches), np.int64)
+            for arrival, units in allowance.rivals.items():
+                alike = [self.index[other] for other in self.arriving_as([arrival])]
+                each[alike] = -(-units // (max(1, len(alike)) * allowance.need))
+            self._places[key] = each * self._most.astype(np.int64)
+        return int(self._places[key].sum() - self._places[key][self.index[batch]])
 
     def followed_by(self, pod: PodRecord) -> set[PodBatch]:
         group = pod_affinity.matching_all(self.view, pod.placement.affinity)
@@ -178,7 +188,17 @@ class Rivals:
         if not result.pending or is_pinned or pod.placement.affinity:
             return size
         evaluation = evaluate(self.view, pod)
+        if not (result.landed or _has_an_open_node(evaluation)):
+            return 0
         if outranks_any(self.view.nodes, pod) and evaluation.slots().sum() < size:
             return size
         filling = fill(evaluation, size)
         return size if filling.order_matters else max(len(result.landed), filling.placed.sum())
+
+
+def _has_an_open_node(evaluation: Evaluation) -> bool:
+    """Whether some node would take the pod if it had the room."""
+    nodes = evaluation.eligible()
+    for check in evaluation.skew_checks() if nodes.any() else ():
+        nodes &= check.allows()
+    return bool(nodes.any())
