@@ -91,8 +91,7 @@ rules:
     resources: [pods]
     verbs: [patch, delete]
 ---
-# Empty in the same way until moves are asked for. It has `patch` too, so that a move can be undone
-# in any mode.
+# Empty in the same way until moves are asked for. Undoing one needs only the role above.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -21,6 +21,7 @@ EVERYTHING = {
     "image": {"registry": "example.com:5000", "digest": "sha256:" + "a" * 64},
     "imagePullSecrets": [{"name": "login"}],
     "port": 10250,
+    "rebalance": {"mode": False, "after": "1h30m", "atOnce": 20},
     "webhook": {
         "excludedNamespaces": ["123", "no"],
         "namespaceSelector": {"matchLabels": {"kubeballast.io/enabled": "true"}},
@@ -70,7 +71,11 @@ def test_the_generated_manifests_are_current():
 
 @pytest.mark.parametrize(
     ("folder", "values"),
-    [(".", {}), ("overlays/audit", {"mode": "Audit"})],
+    [
+        (".", {}),
+        ("overlays/audit", {"mode": "Audit"}),
+        ("overlays/rebalance", {"rebalance": {"mode": "Enforce"}}),
+    ],
 )
 def test_kustomize_gives_what_the_chart_gives(control_plane, folder, values):
     def essence(objects):
@@ -134,6 +139,11 @@ def test_the_values_reach_flags_that_exist(everything):
     (webhook,) = pod_of(everything, "keel")["containers"]
     flags = parsed_flags(webhook)
     assert (flags["name"], flags["listen"], flags["rescue"]) == ("keel", ":10250", False)
+    assert [flags[f"rebalance{each}"] for each in ("", "_after", "_at_once")] == [
+        "Off",
+        "1h30m",
+        20,
+    ]
     assert webhook["image"] == "example.com:5000/kube-ballast:0.1.0@sha256:" + "a" * 64
     selector = parse_selector(flags["namespaces"])
     opted_in = {"kubeballast.io/enabled": "true"}
@@ -205,6 +215,8 @@ def test_managed_platforms_find_nothing_to_refuse():
         ("replicas: 3", "replicas"),
         ("mode: enforce", "mode"),
         ("mode: On", "mode"),
+        ("rebalance: {mode: On}", "rebalance.mode"),
+        ("rebalance: {after: 300}", "rebalance.after"),
         ("image: {pullpolicy: Never}", "pullpolicy"),
         ("image: {tag: 1.10}", "image.tag"),
         ("image: {tag: 2.0}", "image.tag"),

@@ -81,8 +81,7 @@ rules: []
 ---
 {{ include "ballast.binding" (dict "root" . "suffix" "-enforce" "clusterScoped" true "account" $account) }}
 ---
-# Empty in the same way until moves are asked for. It has `patch` too, so that a move can be undone
-# in any mode.
+# Empty in the same way until moves are asked for. Undoing one needs only the role above.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -92,9 +91,6 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
-  - apiGroups: [""]
-    resources: [pods]
-    verbs: [patch]
 {{- else }}
 rules: []
 {{- end }}

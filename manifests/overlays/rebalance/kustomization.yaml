@@ -15,4 +15,3 @@ patches:
         path: /rules
         value:
           - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
-          - {apiGroups: [""], resources: [pods], verbs: [patch]}

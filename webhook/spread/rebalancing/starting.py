@@ -97,11 +97,8 @@ class Starter:
 
     def _begin(self, view: ClusterView, planned: WorkloadPlan, owner: Owner, pod: Metadata) -> None:
         workload, move, now = planned.workload, planned.moves[0], view.clock()
-        subject, controller = (
-            subject_of(view, workload),
-            eligibility.controllers_of(view, workload)[-1],
-        )
-        strategy = controller.strategy
+        controller = eligibility.controllers_of(view, workload)[-1]
+        subject, strategy = subject_of(view, workload), controller.strategy
         deadline = ceil(now) + min(strategy.deadline, _LONGEST_MOVE + strategy.min_ready)
         what = f"{pod.name} from {move.pod.node} to {describe_pin(move.to.pin)}"
         if move.surges and subject:
