@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from tests.support.planning import app, fleet_of, left_out, machine
+from tests.support.planning import app, fleet_of, left_out, machine, resource
 from webhook.planner.allocatable import INSTANCE_TYPE, Reserves
 from webhook.planner.fleet import HOURS_A_MONTH
 from webhook.sandbox import objects
@@ -89,6 +89,17 @@ def test_a_daemon_set_is_charged_if_new_nodes_would_have_its_label(
         [LARGE], app("web", 1), app("agent", 1, "DaemonSet", cpu=1, nodeSelector=selector), *nodes
     )
     assert report.resources["cpu"].daemon_sets == charged
+
+
+def test_a_capacity_policy_selects_planned_nodes_by_the_labels_of_todays(today):
+    pool = {"pool": "general"}
+    policy = resource(
+        "kubeballast.io/CapacityPolicy", headroom={"cpu": 4}, nodeSelector={"matchLabels": pool}
+    )
+    report = today([LARGE], app("web", 6, cpu=1), policy, node("n0", labels=pool))
+    assert (fleet_of(report), report.not_modelled) == ({"large": 2}, [])
+    report = today([LARGE], app("web", 6, cpu=1), policy)
+    assert report.not_modelled == ["CapacityPolicy it, which selects no planned node"]
 
 
 def test_a_static_pod_on_every_node_is_charged_to_each(today):

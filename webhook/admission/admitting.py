@@ -1,31 +1,32 @@
 """One workload's pod through each admission plugin, in the API server's order."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from webhook.admission import classes, extended_resources, extensions, limit_ranges, pod_security
+from webhook.admission import classes, extended_resources, extensions, limit_ranges
 from webhook.admission.controllers import submitted_pod
-from webhook.admission.limit_ranges import LimitRange
+from webhook.admission.limit_ranges import LIMIT_RANGES, LimitRange
+from webhook.admission.refusals import SERVICE_ACCOUNTS, account_of, refusals_of
 from webhook.admission.surroundings import Surroundings
 from webhook.api.objects import Pod, PodSpec, Resources, Toleration
-from webhook.api.quantity import format_amount, parse_amount
+from webhook.api.quantity import format_amount
 from webhook.api.requests import demand_of
-from webhook.api.selectors import EVERYTHING, LABEL_VALUE, NodeTerm, Requirement
+from webhook.api.selectors import EVERYTHING, NodeTerm, Requirement
 from webhook.cluster.node_record import NodeRecord
 from webhook.cluster.pod_identity import PodIdentity
 from webhook.cluster.pod_record import PodRecord, record_of
 from webhook.inputs.fields import Field
 from webhook.inputs.manifests import Document
-from webhook.inputs.mistakes import bad_values
 from webhook.inputs.workloads import Workload
-from webhook.kube.resources import NAMESPACES, Resource
+from webhook.kube.resources import NAMESPACES
 
-_LIMIT_RANGES = Resource("v1", "LimitRange", "limitranges", True)
-_SERVICE_ACCOUNTS = Resource("v1", "ServiceAccount", "serviceaccounts", True)
-_OTHER_SYSTEM = {"linux": "windows", "windows": "linux"}
+_NOT_ELSEWHERE = {
+    "linux": [Requirement("kubernetes.io/os", "NotIn", ("windows",))],
+    "windows": [Requirement("kubernetes.io/os", "NotIn", ("linux",))],
+}
 _DEFAULT_TOLERATIONS = tuple(
     Toleration(f"node.kubernetes.io/{condition}", "Exists", effect="NoExecute")
     for condition in ("not-ready", "unreachable")
@@ -77,8 +78,7 @@ def _through_plugins(
     document, namespace = workload.document, workload.namespace
     refusals, unknowns = list[str](), list[str]()
     spec = _with_pod_requests(pod.spec)
-    ranges = around.all(_LIMIT_RANGES, namespace)
-    for found in ranges.values():
+    for found in around.all(LIMIT_RANGES, namespace).values():
         spec = limit_ranges.with_defaults(spec, found.read_strictly(LimitRange))
         found.explaining(demand_of, spec)
     spec = replace(spec, tolerations=(*(spec.tolerations or ()), *_DEFAULT_TOLERATIONS))
@@ -100,7 +100,7 @@ def _through_plugins(
     if around.lacks(NAMESPACES, namespace):
         unknowns.append(f"the defaults of namespace {namespace}, which does not exist yet")
     elif workload.pods.is_whole:  # Otherwise the operator may put right whatever is wrong here.
-        refusals += document.explaining(lambda: list(_refusals(pod, written, around)))
+        refusals += document.explaining(refusals_of, pod, written, around)
     return pod, refusals, unknowns
 
 
@@ -116,59 +116,15 @@ def _with_pod_requests(spec: PodSpec) -> PodSpec:
     return replace(spec, resources=Resources({**requests, **own}, spec.resources.limits))
 
 
-def _refusals(pod: Pod, written: Field, around: Surroundings) -> Iterator[str]:
-    name, spec = pod.metadata.namespace, pod.spec
-    namespace = around.namespace(name)
-    if Field(namespace.body).at("status", "phase").value == "Terminating":
-        yield f"namespace {name} is being deleted"
-    if (account := _account(written)) != "default" and around.lacks(
-        _SERVICE_ACCOUNTS, account, name
-    ):
-        yield f"ServiceAccount {account} was not found"
-    for fault in (*bad_values(spec), *_beyond_the_pod(spec)):
-        yield (
-            f"with its namespace's defaults, {fault}" if around.all(_LIMIT_RANGES, name) else fault
-        )
-    for key, value in (spec.node_selector or {}).items():
-        if not LABEL_VALUE.fullmatch(value):
-            yield f"its nodeSelector has {value[:70]!r} for {key[:70]}, which no label can be"
-    for range_name, found in around.all(_LIMIT_RANGES, name).items():
-        faults = limit_ranges.violations(spec, found.read(LimitRange))
-        yield from (f"LimitRange {range_name}: {fault}" for fault in faults)
-    level = (namespace.metadata.labels or {}).get(pod_security.ENFORCE, "")
-    if faults_found := pod_security.violations(written, level):
-        yield f"PodSecurity level {level} forbids {', '.join(faults_found)}"
-    for quota_name, quota in around.quotas(name).items():
-        if unstated := quota.unstated_by(record_of(pod), spec):
-            yield f"ResourceQuota {quota_name} needs every container to state {', '.join(unstated)}"
-
-
-def _beyond_the_pod(spec: PodSpec) -> Iterator[str]:
-    if spec.resources is None:
-        return
-    inside = demand_of(replace(spec, resources=None, overhead=None)).requests
-    for resource, request in (spec.resources.requests or {}).items():
-        if inside.get(resource, 0) > parse_amount(resource, request):
-            yield f"its containers request more {resource} than the pod's {request}"
-    for resource, limit in (spec.resources.limits or {}).items():
-        for each in spec.containers or ():
-            if demand_of(PodSpec((each,))).limits.get(resource, 0) > parse_amount(resource, limit):
-                yield f"container {each.name} has a higher {resource} limit than the pod's {limit}"
-
-
-def _account(spec: Field) -> str:
-    return spec.at("serviceAccountName").text() or spec.at("serviceAccount").text() or "default"
-
-
 def _has_unapplied(around: Surroundings, pod: Pod, spec: Field) -> bool:
     """Whether the pod depends on objects that a dry run would not find in the cluster."""
     namespace = pod.metadata.namespace
     needed = [
         (NAMESPACES, namespace),
-        (_SERVICE_ACCOUNTS, _account(spec)),
+        (SERVICE_ACCOUNTS, account_of(spec)),
         (classes.PRIORITY_CLASSES, pod.spec.priority_class_name),
         (classes.RUNTIME_CLASSES, spec.at("runtimeClassName").text()),
-        *((_LIMIT_RANGES, name) for name in around.written(_LIMIT_RANGES, namespace)),
+        *((LIMIT_RANGES, name) for name in around.written(LIMIT_RANGES, namespace)),
     ]
     return around.lacks(NAMESPACES, namespace) or any(
         name in around.written(resource, namespace) and name not in around.live(resource, namespace)
@@ -178,21 +134,11 @@ def _has_unapplied(around: Surroundings, pod: Pod, spec: Field) -> bool:
 
 def _as_the_kubelet_takes_it(pod: Pod, system: str) -> PodRecord:
     """The scheduler reads neither `nodeName` nor `os`. Both become terms of the node affinity."""
-    node = pod.spec.node_name
-    record = replace(
-        record_of(replace(pod, spec=replace(pod.spec, node_name=""))),
-        pin=(),
-        uid="",
-        name="",
-        wait=None,
-    )
-    if not (node or system in _OTHER_SYSTEM):
+    node, other = pod.spec.node_name, _NOT_ELSEWHERE.get(system, [])
+    unbound = replace(pod, spec=replace(pod.spec, node_name=""))
+    record = replace(record_of(unbound).replacement(), name="")
+    if not (node or other):
         return record
-    other = (
-        [Requirement("kubernetes.io/os", "NotIn", (_OTHER_SYSTEM[system],))]
-        if system in _OTHER_SYSTEM
-        else []
-    )
     rules, named = record.placement.rules, {"metadata.name": node} if node else {}
     terms = tuple(
         NodeTerm(term.labels.narrowed(other), term.fields.requiring(named))

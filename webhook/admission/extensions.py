@@ -108,10 +108,12 @@ def dry_run(client: Client, pod: Json) -> Pod | str:
     }
     try:
         stored = client.create(PODS, pod | {"spec": spec.json() | containers}, dry_run=True)
+    except Unreachable:
+        raise
     except ApiError as error:
-        if isinstance(error, Unreachable) or (
-            isinstance(error, Forbidden) and " cannot create " in str(error)
-        ):
+        if isinstance(error, Forbidden) and " cannot create " in str(
+            error
+        ):  # The user, not the pod.
             raise
         return str(error)
     return Document("the dry run", stored).read(Pod)

@@ -7,6 +7,9 @@ from msgspec.structs import replace
 from webhook.api.objects import Container, Fields, Object, PodSpec, ResourceList, Resources
 from webhook.api.quantity import NANOS, format_amount, parse_amount, parse_nanos
 from webhook.api.requests import demand_of
+from webhook.kube.resources import Resource
+
+LIMIT_RANGES = Resource("v1", "LimitRange", "limitranges", True)
 
 
 class _Range(Fields):

@@ -16,7 +16,7 @@ from webhook.cluster.quota import Quota, ResourceQuota, quota_of
 from webhook.cluster.view import ClusterView
 from webhook.inputs.fields import Field
 from webhook.inputs.manifests import Document
-from webhook.kube.client import Client, Forbidden, NotFound
+from webhook.kube.errors import Forbidden, NotFound
 from webhook.kube.resources import (
     CLAIM_TEMPLATES,
     DEVICE_CLASSES,

@@ -39,34 +39,31 @@ class Reserves:
     root_volume: int = 0  # Bytes.
 
     def allocatable(self, instance: InstanceType) -> dict[str, int]:
-        uncapped = self.max_pods or instance.max_pods
-        amounts = {
-            "pods": uncapped,
-            **({instance.gpu_resource: instance.gpus} if instance.gpus else {}),
-        }
-        if self.flat is None or EC2_NAME.fullmatch(instance.name):
-            has_few = instance.millicores <= _FEW_CORES * 1000
-            amounts["pods"] = min(uncapped, _CAP_WITH_FEW if has_few else _CAP_WITH_MANY)
         observed = self.observed.get(instance.name.lower(), {})
         if self.flat is None:
-            # The image works out its reserve from the addresses, before any cap.
-            cpu, memory = (
-                instance.millicores - _reserved_cpu(instance.millicores),
-                self._memory_mib(instance, uncapped) * _MIB,
-            )
+            cpu = instance.millicores - _reserved_cpu(instance.millicores)
+            # EKS's images work out the reserve from a type's addresses, before any cap on pods.
+            memory = self._memory_mib(instance, self.max_pods or instance.max_pods) * _MIB
         else:
-            cpu, memory = (
-                floor(n * (1 - self.flat))
-                for n in (instance.millicores, instance.memory_mib * _MIB)
-            )
-            observed = {name: n for name, n in observed.items() if name not in _BASIC}
-        amounts = {"cpu": cpu, "memory": memory, **amounts, **observed}
+            cpu = floor(instance.millicores * (1 - self.flat))
+            memory = floor(instance.memory_mib * _MIB * (1 - self.flat))
+            observed = {name: amount for name, amount in observed.items() if name not in _BASIC}
+        amounts = {"cpu": cpu, "memory": memory, "pods": self._pods(instance)}
+        if instance.gpus:
+            amounts[instance.gpu_resource] = instance.gpus
+        amounts |= observed
         if self.max_pods:
             amounts["pods"] = self.max_pods
         if self.root_volume:
             # The kubelet reserves 1Gi, and evicts when less than a tenth is free.
             amounts[STORAGE] = self.root_volume * 9 // 10 - _GIB
         return {name: max(amount, 0) for name, amount in amounts.items()}
+
+    def _pods(self, instance: InstanceType) -> int:
+        if self.flat is not None and not EC2_NAME.fullmatch(instance.name):
+            return instance.max_pods
+        has_few = instance.millicores <= _FEW_CORES * 1000
+        return min(instance.max_pods, _CAP_WITH_FEW if has_few else _CAP_WITH_MANY)
 
     def _memory_mib(self, instance: InstanceType, pods: int) -> int:
         installed = instance.memory_mib - (_ARM_FIRMWARE_MIB if instance.arch == "arm64" else 0)

@@ -33,8 +33,12 @@ class Offer:
     inherited: Labels = field(default_factory=dict)  # What its provisioner would label it with.
     policy_room: Amounts = field(default_factory=dict)  # What CapacityPolicies leave to pods.
 
+    @property
+    def every_label(self) -> Labels:
+        return {**self.inherited, **self.labels} if self.inherited else self.labels
+
     def runs(self, daemon: Replicas) -> bool:
-        return daemon.accepts({**self.inherited, **self.labels} if self.inherited else self.labels)
+        return daemon.accepts(self.every_label)
 
     @property
     def zone(self) -> str:

@@ -1,4 +1,4 @@
-"""The labels that a provisioner would give a planned node. They decide which DaemonSets it runs."""
+"""The labels that a planned node would be given. DaemonSets and policies select by them."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence

@@ -31,13 +31,16 @@ MAX_OFFERS = 50_000
 def offers_for(
     types: Sequence[InstanceType],
     groups: Sequence[Replicas],
-    daemons: Sequence[Replicas],
+    tested: set[str],
     nodes: Sequence[NodeRecord],
     zones: Sequence[str],
     reserves: Reserves,
     volume_price: float = 0.0,
 ) -> list[Offer]:
-    """With no `zones`, offers have none. `volume_price` is an hour of one root volume."""
+    """With no `zones`, offers have none. `volume_price` is an hour of one root volume.
+
+    `tested` has the labels that DaemonSets and policies select by. They come from `nodes`.
+    """
     facts = [_labels(instance) for instance in types]
     decided = {key for labels in facts for key in labels}
     decided.update((ZONE, *_NVIDIA))
@@ -51,7 +54,6 @@ def offers_for(
             f"{len(types):,} instance types in {len(pools)} node pools make more than "
             f"{MAX_OFFERS:,} kinds of node; narrow them with --types"
         )
-    tested = {each.key for d in daemons for term in d.wants for each in term.requirements}
     inherits = cache(partial(inherited, nodes, tested - decided))
     offers = []
     for instance, labels in zip(types, facts, strict=True):

@@ -10,7 +10,7 @@ from webhook.api.selectors import ZONE
 from webhook.planner import spot
 from webhook.planner.allocatable import STORAGE, Reserves, observed_on
 from webhook.planner.candidates import Filters, candidates, in_region
-from webhook.planner.capacity_policies import under_policies
+from webhook.planner.capacity_policies import keys_tested, under_policies
 from webhook.planner.catalog import Catalog, InstanceType
 from webhook.planner.fleet import HOURS_A_MONTH, Loss, Question
 from webhook.planner.offers import REGION, offers_for
@@ -72,25 +72,24 @@ def ask(inputs: Inputs, catalog: Catalog, options: PlanOptions) -> Question:
     groups = spot.only_where_asked(groups)
 
     zones = _zones(inputs, options.zones, types[0].region)
+    tested = {each.key for d in daemons for term in d.wants for each in term.requirements}
+    tested |= keys_tested(inputs.view)
     zonal = (
         options.survive is Loss.ZONE
-        or any(group.tests(ZONE) for group in (*groups, *daemons))
+        or ZONE in tested
+        or any(group.tests(ZONE) for group in groups)
         or rules_of(groups, daemons, zones, inputs.view).zone_rules
     )
     requested = {name for group in (*groups, *daemons) for name in group.requests}
     reserves = replace(options.reserves, observed=observed_on(nodes, requested))
     places = zones if zonal else ()
-    offers = offers_for(
-        types, groups, daemons, nodes, places, reserves, options.hourly_volume_price
-    )
+    offers = offers_for(types, groups, tested, nodes, places, reserves, options.hourly_volume_price)
     ruled, limited = under_policies(groups, daemons, offers, inputs.view)
     rules = rules_of(ruled, daemons, zones, inputs.view)
     for what, names in rules.not_modelled.items():
         inputs.note(what, names)
     taints = (taint.key for node in nodes for taint in node.taints if is_blocking(taint))
     inputs.note("the taints of today's nodes", sorted(taints))
-    for name, error in inputs.view.capacity_policies.errors():
-        inputs.note("an invalid CapacityPolicy", [f"{name} ({error})"])
     wishes = options.headroom, options.min_nodes, options.single_type, options.survive
     return Question(ruled, daemons, rules, limited, zones, *wishes)
 

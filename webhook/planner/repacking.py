@@ -14,7 +14,7 @@ from webhook.api.objects import Taint
 from webhook.api.selectors import HOSTNAME, ZONE
 from webhook.cluster.node_record import NodeRecord
 from webhook.planner.allocatable import instance_type_of
-from webhook.planner.capacity_policies import under_policies
+from webhook.planner.capacity_policies import keys_tested, under_policies
 from webhook.planner.catalog import InstanceType
 from webhook.planner.fleet import Offer, Question
 from webhook.planner.offers import ARCH
@@ -74,7 +74,9 @@ def _repacked_pool(
     }
     kinds = {}
     for offer in (offers[node.name] for node in nodes):
-        labels = frozenset((key, offer.labels.get(key)) for key in tested - {HOSTNAME})
+        labels = frozenset(
+            (key, offer.labels.get(key)) for key in (tested | keys_tested(today.view)) - {HOSTNAME}
+        )
         kinds[offer.instance.name, labels, frozenset(offer.allocatable.items())] = offer
     as_it_is = Counter(offers[name] for name in names)
 

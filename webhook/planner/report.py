@@ -8,6 +8,7 @@ import msgspec
 
 from webhook.api.requests import Amounts
 from webhook.planner.allocatable import instance_type_of
+from webhook.planner.capacity_policies import without_effect
 from webhook.planner.catalog import SPOT_PRICE
 from webhook.planner.fleet import HOURS_A_MONTH, Batch, Fleet, Loss, Offer, Plan, Question
 from webhook.planner.spot import CAPACITY_TYPES, means_spot
@@ -122,6 +123,7 @@ def report_on(
     cost = dollars(fleet.cost)
     bound = cost if optimal else dollars(plan.bound)
     resources = _use(question, fleet.batches)
+    idle_policies = without_effect((batch.offer for batch in fleet.batches), inputs.view)
     return PlanReport(
         hourly_cost=cost,
         monthly_cost=round(cost * HOURS_A_MONTH, 2),
@@ -141,6 +143,7 @@ def report_on(
             *(f"{what}: {some_of(list(names))}" for what, names in inputs.not_modelled.items()),
             *_without_spot_price([*(batch.offer for batch in fleet.batches), *today.values()]),
             *_no_price_at_all(inputs, today),
+            *(f"CapacityPolicy {name}, which {why}" for name, why in idle_policies.items()),
         ],
         placement=[_placement(batch) for batch in fleet.batches],
         current=_today(inputs, today),

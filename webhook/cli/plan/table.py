@@ -103,8 +103,9 @@ def _print_today(today: Today, saving: Saving | None) -> None:
         print("No saving is given, since none of the pods is known to run on these nodes.")
         return
     _say(
-        f"Like for like, their {_some(saving.pods, 'pod')} fit on {_fleet(saving.nodes)}, each in "
-        f"its own zone and pool: ${saving.monthly_saving:,.2f} a month less, or {saving.share:.0%}."
+        f"Like for like, their {_some(saving.pods, 'pod')} would fit on {_fleet(saving.nodes)}, "
+        f"in the same zones and pools: ${saving.monthly_saving:,.2f} a month less, "
+        f"or {saving.share:.0%}."
     )
     print()
     rows = [

@@ -41,14 +41,12 @@ def saving_of(
     today = Inputs(view=inputs.view)
     today.groups = as_priced(_on_nodes(inputs.running, offers), today, plain)
     today.daemons = as_priced(inputs.running_daemons, today, plain)
-    own, candidates = (
-        {each.instance for each in some} for some in (offers.values(), question.offers)
-    )
+    own = {each.instance for each in offers.values()}
+    candidates = {each.instance for each in question.offers}
     steps = list(_steps(own, candidates, best.fleet))
     left = repacked(today, offers, budget.share(1 / (len(steps) + 1)))
-    now, repacked_cost = (
-        sum(each.price for each in some) for some in (offers.values(), left.elements())
-    )
+    now = sum(each.price for each in offers.values())
+    repacked_cost = sum(each.price for each in left.elements())
 
     follow_spread_policies(today)
     has_options = replace(options, filters=plain.filters) != plain or not own <= candidates
@@ -91,10 +89,8 @@ def _steps(
 ) -> Iterator[tuple[str, set[InstanceType]]]:
     """Each assumption that the plan makes use of, with the types that are then allowed."""
     yield "pods may change zone and node pool, and leave their volumes", own
-    used, known = (
-        {batch.offer.instance for batch in fleet.batches} - own,
-        {each.arch for each in own},
-    )
+    used = {batch.offer.instance for batch in fleet.batches} - own
+    known = {each.arch for each in own}
     other = ", ".join(sorted({each.arch for each in used} - known))
     steady = {each for each in candidates if not each.burstable}
     alike = own | {each for each in steady if each.arch in known}
@@ -103,10 +99,8 @@ def _steps(
     if other:
         yield f"every image runs on {other}", own | steady
     if any(each.burstable for each in used):
-        yield (
-            "burstable types sustain the load",
-            own | {c for c in candidates if other or c.arch in known},
-        )
+        every = {each for each in candidates if other or each.arch in known}
+        yield "burstable types sustain the load", own | every
 
 
 def _differences(today: Inputs, question: Question, has_options: bool) -> Iterator[str]:
@@ -134,4 +128,4 @@ def _cost(
 
 
 def _monthly(hourly: float) -> float:
-    return round(hourly * HOURS_A_MONTH, 2) + 0.0
+    return round(hourly * HOURS_A_MONTH, 2) + 0.0  # Adding zero turns -0.0 into 0.0.
