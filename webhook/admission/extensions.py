@@ -1,13 +1,14 @@
 """Admission that only the API server can run: webhooks, policies in CEL and optional plugins."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from webhook.admission.surroundings import Surroundings
 from webhook.api.objects import Fields, LabelSelector, Metadata, Object, Pod
 from webhook.api.selectors import Labels, selector_of
 from webhook.inputs.fields import Field, Json
 from webhook.inputs.manifests import Document
-from webhook.kube.client import ApiError, Client, Forbidden, Unreachable
+from webhook.kube.errors import ApiError, Forbidden, Unreachable
 from webhook.kube.resources import (
     BALLAST_GROUP,
     MUTATING_WEBHOOKS,
@@ -15,6 +16,9 @@ from webhook.kube.resources import (
     VALIDATING_WEBHOOKS,
     Resource,
 )
+
+if TYPE_CHECKING:
+    from webhook.kube.client import Client
 
 _POLICIES = Resource(
     MUTATING_WEBHOOKS.api_version, "ValidatingAdmissionPolicy", "validatingadmissionpolicies", False
@@ -95,7 +99,7 @@ def _hooks(around: Surroundings) -> Iterator[tuple[str, _Hook]]:
         yield f"the admission policy {name}", document.read(_Hook, "spec", "matchConstraints")
 
 
-def dry_run(client: Client, pod: Json) -> Pod | str:
+def dry_run(client: "Client", pod: Json) -> Pod | str:
     """The pod as the API server would store it, or why it would not. Nothing is stored."""
     spec = Field(pod).at("spec")
     # Kustomize and operators fill in images later, and no image changes where a pod fits.

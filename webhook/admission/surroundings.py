@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -27,12 +28,15 @@ from webhook.kube.resources import (
     Resource,
 )
 
+if TYPE_CHECKING:  # Importing it takes as long as a small plan, which may need no cluster.
+    from webhook.kube.client import Client
+
 _ByName = dict[str, Document]
 _NAMESPACE = re.compile("[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
 
 class Surroundings:
-    def __init__(self, documents: Iterable[Document] = (), client: Client | None = None) -> None:
+    def __init__(self, documents: Iterable[Document] = (), client: "Client | None" = None) -> None:
         self.client = client
         self.unseen: dict[Resource, None] = {}  # The cluster would not list these.
         self._written: defaultdict[str, list[Document]] = defaultdict(list)

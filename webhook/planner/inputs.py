@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from webhook.admission import Surroundings
 from webhook.api.errors import InvalidInput
@@ -10,16 +11,17 @@ from webhook.api.files import read_text, source_name
 from webhook.api.objects import Node, Pod
 from webhook.api.quantity import describe_amount
 from webhook.cluster.kinds import Kind
-from webhook.cluster.sync import snapshot
 from webhook.inputs.autoscalers import scale_range_of
 from webhook.inputs.manifests import Document, documents_in, files_at
 from webhook.inputs.workloads import workload_of
-from webhook.kube.client import Client
 from webhook.kube.resources import NODES, PODS, Resource
 from webhook.planner import today
 from webhook.planner.kubesurvival import add_configuration, is_configuration
 from webhook.planner.workload import Inputs, Omission, Replicas
 from webhook.planner.written import WrittenWorkloads, group_of
+
+if TYPE_CHECKING:
+    from webhook.kube.client import Client
 
 _DAEMON_SETS = Resource("apps/v1", "DaemonSet", "daemonsets", True)
 _AUTOSCALERS = Resource(
@@ -30,7 +32,7 @@ _AUTOSCALERS = Resource(
 def read_inputs(
     paths: Iterable[str | Path],
     hpa_at_max: bool | None,
-    client: Client | None = None,
+    client: "Client | None" = None,
     *,
     server_side: bool = False,
 ) -> Inputs:
@@ -41,6 +43,8 @@ def read_inputs(
     inputs = Inputs()
     documents = list(_read_files(inputs, paths))
     if client:
+        from webhook.cluster.sync import snapshot  # It brings the Kubernetes client with it.
+
         documents = [each.in_namespace(client.namespace) for each in documents]
         inputs.view = snapshot(client, (Kind.SPREAD_POLICIES, Kind.CAPACITY_POLICIES))
         inputs.note("for want of the right to list them", inputs.view.unseen)
@@ -89,12 +93,12 @@ def _read_files(inputs: Inputs, paths: Iterable[str | Path]) -> Iterator[Documen
                 yield document
 
 
-def _listed(client: Client, resource: Resource) -> list[Document]:
+def _listed(client: "Client", resource: Resource) -> list[Document]:
     named = {"apiVersion": resource.api_version, "kind": resource.kind}
     return [Document("the cluster", named | item) for item in client.list(resource)]
 
 
-def _add_daemon_sets(inputs: Inputs, client: Client, around: Surroundings) -> None:
+def _add_daemon_sets(inputs: Inputs, client: "Client", around: Surroundings) -> None:
     """Only a DaemonSet's template says which nodes it matches. Its pods show any sidecar."""
     running = {each.name: each for each in inputs.running_daemons}
     for document in _listed(client, _DAEMON_SETS):
