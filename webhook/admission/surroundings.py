@@ -123,7 +123,7 @@ class Surroundings:
         """The classes, templates and claims in the files. A claim that exists cannot be changed."""
         table = view.devices
         for name, document in self.written(DEVICE_CLASSES).items():
-            table.set_class(name, document.read(dra.DeviceClassSpec, "spec"))
+            table.set_class(name, document.read_strictly(dra.DeviceClassSpec, "spec"))
         for name, document in self.written(CLAIM_TEMPLATES, namespace).items():
             table.templates.store(namespace, name, _device_claim(document, "spec", "spec"))
         for name, document in self.written(RESOURCE_CLAIMS, namespace).items():
@@ -149,7 +149,7 @@ def _spec(document: Document, into: type) -> object:
 
 
 def _device_claim(document: Document, *path: str) -> dra.DeviceClaim:
-    claim = document.read(dra.DeviceClaim, *path, "devices")
+    claim = document.read_strictly(dra.DeviceClaim, *path, "devices")
     where = ".".join((*path, "devices", "requests"))
     if not claim.requests:
         raise document.error(f"{where}: there is none, so it asks for no device")
