@@ -147,3 +147,17 @@ def test_a_placeholder_is_headroom_to_reports_and_fit_even_with_its_policy_unsee
     world.view.capacity_policies.set("policy", None)
     world.view.see_deletion("default", idle["metadata"]["name"])
     assert fit(world.view, record(pod(cpu=1))).fits == 9
+
+
+@pytest.mark.parametrize(
+    ("spec", "error"),
+    [
+        ({"nodeSelector": {"matchLabels": {"pool": "a b"}}}, "'a b' is not a label value"),
+        ({"nodeSelector": {"matchLabels": {"Example.com/x": "a"}}}, "is not a label key"),
+        ({"exempt": {"minPriority": 0}}, "spec.exempt: placeholders cannot"),
+    ],
+)
+def test_a_policy_that_would_spoil_the_daemon_sets_is_ignored(spec, error):
+    broken = policy(headroom={"cpu": 1}, **spec)
+    assert error in broken.error
+    assert not broken.has_placeholders

@@ -8,7 +8,7 @@ from tests.support.waiting import eventually
 from tests.support.workload import unschedulable
 from webhook.api.annotations import PLACEHOLDER
 from webhook.kube.client import Invalid
-from webhook.kube.resources import CAPACITY_POLICIES, DAEMON_SETS, PODS, PRIORITY_CLASSES
+from webhook.kube.resources import CAPACITY_POLICIES, DAEMON_SETS, NODES, PODS, PRIORITY_CLASSES
 from webhook.sandbox import launcher
 from webhook.sandbox.shipped import NAMESPACE
 
@@ -112,6 +112,12 @@ def test_shapes_and_policies_combine_and_a_node_that_is_too_small_is_named(stock
     message = "headroom.cpu of 3 is more than all of tiny, so none is held there"
     eventually(lambda: condition(stock, name="db"), ("LargerThanNode", message))
     eventually(lambda: condition(stock), ("Held", ""))
+
+    stock.add_node("odd", allocatable={"requests.example.com/seats": 4}, labels={"pool": "odd"})
+    odd = {"matchLabels": {"pool": "odd"}}
+    hold(stock, "odd", headroom={"requests.example.com/seats": 1}, nodeSelector=odd)
+    eventually(lambda: (condition(stock, name="odd") or "-")[0], "WriteFailed")
+    stock.client.delete(NODES, "odd")
 
     stock.client.delete(CAPACITY_POLICIES, "db")
     eventually(

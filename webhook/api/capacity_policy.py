@@ -23,6 +23,9 @@ MAX_KEPT = 1 << 43  # 8 TiB for each free device. The bound keeps products withi
 _DECIMAL = re.compile(r"(?=\.?\d)(\d{0,9})(?:\.(\d{0,20}))?", re.ASCII)
 # Any other resource has a domain prefix. A bare `gpu` or `mem` would silently protect nothing.
 _RESOURCE = re.compile(r"cpu|memory|ephemeral-storage|pods|hugepages-\w+|[\w.-]+/[\w.-]+", re.ASCII)
+_LABEL = "[A-Za-z0-9]([-_.A-Za-z0-9]{0,61}[A-Za-z0-9])?"
+_DNS_LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_LABEL_KEY = re.compile(rf"((?=.{{1,253}}/){_DNS_LABEL}(\.{_DNS_LABEL})*/)?{_LABEL}")
 NO_SUCH_RESOURCE = "no such resource; name one like cpu, memory or nvidia.com/gpu"
 
 
@@ -121,6 +124,8 @@ def _read(name: str, spec: CapacityPolicySpec) -> CapacityPolicy:
         _check_for_placeholders(spec)
     with _field("nodeSelector"):
         nodes = selector_of(spec.node_selector)
+        if spec.enforcement is Enforcement.PLACEHOLDERS:
+            _check_labels(nodes)
     with _field("exempt.podSelector"):
         exempt_pods = selector_of(spec.exempt.pod_selector) if spec.exempt.pod_selector else None
     with _field("pack"):
@@ -157,6 +162,16 @@ def _check_for_placeholders(spec: CapacityPolicySpec) -> None:
     for path, is_set in beyond_them.items():
         if is_set:
             raise InvalidInput(f"spec.{path}: placeholders cannot do this; use the Extender")
+
+
+def _check_labels(selector: Selector) -> None:
+    """They go into the affinity of every policy's DaemonSets, which one bad label would spoil."""
+    for key, _, values in selector.requirements:
+        if not _LABEL_KEY.fullmatch(key):
+            raise InvalidInput(f"{key[:70]!r} is not a label key")
+        for value in filter(None, values):
+            if not re.fullmatch(_LABEL, value):
+                raise InvalidInput(f"{value[:70]!r} is not a label value")
 
 
 @contextmanager

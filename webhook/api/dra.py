@@ -88,6 +88,7 @@ class ExactRequest(Fields):
     allocation_mode: str = "ExactCount"
     count: int = 1
     admin_access: bool | None = None
+    capacity: Fields | None = None
     tolerations: tuple[Toleration, ...] | None = None
 
 
@@ -115,19 +116,19 @@ class ResourceClaimSpec(Fields):
     devices: DeviceClaim = DeviceClaim()
 
 
-class _Result(Fields):
+class _AllocatedDevice(Fields):
     driver: str = ""
     pool: str = ""
     device: str = ""
     admin_access: bool | None = None
 
 
-class _Results(Fields):
-    results: tuple[_Result, ...] | None = None
+class _AllocatedDevices(Fields):
+    results: tuple[_AllocatedDevice, ...] | None = None
 
 
 class _Allocation(Fields):
-    devices: _Results = _Results()
+    devices: _AllocatedDevices = _AllocatedDevices()
     node_selector: NodeSelector | None = None
 
 

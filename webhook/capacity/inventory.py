@@ -18,7 +18,7 @@ from webhook.cluster.kinds import Kind
 from webhook.cluster.usage import Usage
 from webhook.cluster.view import ClusterView
 from webhook.scheduling.devices import supply
-from webhook.scheduling.devices.allocator import Stock
+from webhook.scheduling.devices.allocator import DeviceStock
 from webhook.scheduling.devices.selection import selected
 from webhook.scheduling.devices.unknown import NotModelled
 
@@ -92,7 +92,7 @@ class Inventory:
         table, counts = self._view.devices, []
         for name in self._classes:
             if any(selected(table, pool, name) for pool in pools):
-                total, allocated, free = Stock(table, pools, is_near).count(name)
+                total, allocated, free = DeviceStock(table, pools, is_near).count(name)
                 if total:
                     counts.append(
                         DeviceCount(name, DeviceKind.DEVICE_CLASS, total, allocated, free)

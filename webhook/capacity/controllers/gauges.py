@@ -23,6 +23,7 @@ class CapacityGauges(Collector):
             names, present, usage = list(nodes.names), nodes.present.copy(), nodes.usage.without()
             held, charges = len(held_by_policy(view)), len(view.bindings.charges)
             invalid = len(view.capacity_policies.errors())
+            waiting = sum(not each.is_bound for each in view.placeholders.by_name.values())
             has_devices = view.devices.pools or any(map(is_gpu, usage.allocatable))
             fork = view.fork() if has_devices else None
 
@@ -50,6 +51,9 @@ class CapacityGauges(Collector):
         yield gauge
 
         yield _devices(fork)
+        yield GaugeMetricFamily(
+            "ballast_placeholders_waiting", "Placeholders with no room on their node.", waiting
+        )
         yield GaugeMetricFamily(
             "ballast_pods_held_by_policy",
             "Pending pods that only a CapacityPolicy keeps off a node. No autoscaler sees them.",

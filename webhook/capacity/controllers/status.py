@@ -56,7 +56,7 @@ def _hindrance(
     """A reason, and a message unless all is well."""
     if mode is not Mode.ENFORCE or not policy.has_placeholders:
         return "NotEnforced", "there are placeholders only while Ballast and the policy enforce"
-    if problem:
+    if problem := problem or (progress.refusal if progress else ""):
         return "WriteFailed", problem
     if progress is None:
         return "Starting", "the placeholders have yet to be worked out"

@@ -13,7 +13,7 @@ from webhook.api.selectors import NodeTerm
 from webhook.api.settings import Mode, Settings
 from webhook.capacity.placeholders import manifests
 from webhook.capacity.placeholders.groups import Group, GroupKey, NodeNames, groups_for
-from webhook.capacity.placeholders.handover import handover
+from webhook.capacity.placeholders.handover import Handover, handover
 from webhook.cluster.live import LiveView
 from webhook.cluster.placeholders import Placeholder
 from webhook.kube.client import ApiError, Client, Forbidden, Invalid, Json, NotFound
@@ -40,13 +40,14 @@ class Progress(NamedTuple):
     holding: int = 0
     waiting: tuple[str, ...] = ()  # Their placeholder exists, and has no room yet.
     missing: tuple[str, ...] = ()  # It does not exist.
+    refusal: str = ""  # What the API server has against one of its DaemonSets.
 
 
 class Placeholders:
     def __init__(self, client: Client, live: LiveView, settings: Settings) -> None:
         self._client, self._live, self._settings = client, live, settings
         self.progress: dict[tuple[str, int], Progress] = {}  # By a policy's uid and generation.
-        self.problem = ""  # Why the last attempt to write failed.
+        self.problem = ""  # Why the last pass failed as a whole.
         self._seen: object = None
         self._due = -inf
         self._is_lingering = False
@@ -86,7 +87,10 @@ class Placeholders:
         """Returns whether there is anything to look after."""
         namespace = self._settings.namespace
         listed = self._client.list(DAEMON_SETS, namespace, into=Object, labels=PLACEHOLDER)
-        existing = {each.metadata.name: each.metadata for each in listed}
+        own = Names(self._settings.name).placeholder
+        existing = {
+            each.name: each for each in (e.metadata for e in listed) if each.name.startswith(own)
+        }
         with self._live as view:
             nodes = [node for _, node in view.nodes]
             pods = {n: pod for (ns, n), pod in view.placeholders.by_name.items() if ns == namespace}
@@ -95,17 +99,21 @@ class Placeholders:
         wanted = {node: name for name, (_, group) in groups.items() for node in group.nodes}
         step = handover(wanted, pods, self._fits_alone)
         self._is_lingering = bool(step.lingering)
-        self.progress = {
-            (policy.uid, policy.generation): _progress(policy, planned, step.holding, step.missing)
-            for policy in policies
-        }
 
+        refusals: dict[str, str] = {}
         names, owner = NodeNames(nodes), self._owner(policies) if groups else {}
         for name, (key, group) in groups.items():
             # Karpenter judges most instance types by the last term alone.
             terms = [*names.only(group.named + step.lingering.get(name, [])), *group.terms]
             manifest = manifests.daemon_set(key, group, terms, owner, self._settings)
-            self._write(manifest, existing.get(name))
+            try:
+                self._write(manifest, existing.get(name))
+            except (Invalid, Forbidden) as error:  # The other groups are none the worse.
+                refusals |= dict.fromkeys(key.policies, str(error))
+        self.progress = {
+            (policy.uid, policy.generation): _progress(policy, planned, step, refusals)
+            for policy in policies
+        }
         for name in existing.keys() - groups.keys():
             self._retire(existing[name], list(names.only(step.lingering.get(name, ()))))
         for pod, node in step.to_nominate.items():
@@ -171,10 +179,12 @@ def _reference(resource: Resource, name: str, uid: str) -> Json:
 
 
 def _progress(
-    policy: CapacityPolicy, groups: dict[GroupKey, Group], holding: set[str], missing: set[str]
+    policy: CapacityPolicy, groups: dict[GroupKey, Group], step: Handover, refusals: dict[str, str]
 ) -> Progress:
-    nodes = {
-        node for key, each in groups.items() if policy.name in key.policies for node in each.nodes
-    }
-    waiting = nodes - holding - missing
-    return Progress(len(nodes & holding), tuple(sorted(waiting)), tuple(sorted(nodes & missing)))
+    nodes = {n for key, group in groups.items() if policy.name in key.policies for n in group.nodes}
+    return Progress(
+        holding=len(nodes & step.holding),
+        waiting=tuple(sorted(nodes - step.holding - step.missing)),
+        missing=tuple(sorted(nodes & step.missing)),
+        refusal=refusals.get(policy.name, ""),
+    )

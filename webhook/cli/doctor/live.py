@@ -90,7 +90,7 @@ def _await_scheduler(ballast: Installation, name: str, scheduler: str) -> str:
             raise Fault(
                 f"{scheduler} placed a pod without an answer from Ballast",
                 "give it the extender (docs/install.md); if it has that, give it the current CA "
-                "and restart it. With no CapacityPolicy you can pass --skip-scheduler",
+                "and restart it. If no CapacityPolicy needs the extender, pass --skip-scheduler",
             )
         if refusal := find_condition(pod.status.conditions, "PodScheduled"):
             if PROBE_ANSWER in refusal.message:

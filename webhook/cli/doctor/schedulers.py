@@ -3,6 +3,7 @@
 from collections import defaultdict
 from contextlib import suppress
 
+from webhook.api.capacity_policy import CapacityPolicyObject, Enforcement, capacity_policy_of
 from webhook.api.objects import Fields, Object
 from webhook.cli.doctor import probe
 from webhook.cli.doctor.findings import Doubt
@@ -36,7 +37,7 @@ def check_schedulers(ballast: Installation) -> str:
         listed = "; ".join(f"{name}, used by {_some(pods[name])}" for name in others)
         raise Doubt(f"Ballast does not serve {listed}", how_to_serve(served, others))
     bypassing = [name for name in used if name != SECOND_SCHEDULER]
-    if has_second and bypassing and _has_capacity_policy(ballast):
+    if has_second and bypassing and _needs_extender(ballast):
         raise Doubt(
             f"CapacityPolicies hold for {SECOND_SCHEDULER}, and {bypassing[0]} places "
             f"{_some(pods[bypassing[0]])}",
@@ -63,9 +64,10 @@ def _pods_by_scheduler(ballast: Installation) -> dict[str, list[_ScheduledPod]]:
     return pods
 
 
-def _has_capacity_policy(ballast: Installation) -> bool:
+def _needs_extender(ballast: Installation) -> bool:
     with suppress(NotFound):
-        return bool(ballast.client.list(CAPACITY_POLICIES, into=Object))
+        listed = ballast.client.list(CAPACITY_POLICIES, into=CapacityPolicyObject)
+        return any(capacity_policy_of(each).enforcement is Enforcement.EXTENDER for each in listed)
     return False
 
 

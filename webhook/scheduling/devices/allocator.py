@@ -24,7 +24,7 @@ class Pick(NamedTuple):
     constraints: tuple[int, ...]  # Those of its claim that apply to it.
 
 
-class Stock:
+class DeviceStock:
     """Some pools' devices, less those that are allocated and those that this has handed out."""
 
     def __init__(
@@ -71,7 +71,11 @@ class Stock:
         return None
 
     def copies(self, claims: Sequence[DeviceClaim]) -> int:
-        """How many times over the claims can be allocated."""
+        """How many times over the claims can be allocated. This uses the stock up."""
+        if plain := _plain_request(claims):  # The usual case, which needs no search.
+            devices = self._selected(plain)
+            if not any(each.consumes or each.taints for each in devices):
+                return sum(each not in self._gone for each in devices) // plain.count
         count = 0
         while (picks := self.allocate(claims)) is not None:
             if not any(each.is_exclusive for each in picks):
@@ -156,6 +160,8 @@ class Stock:
     def _selected(self, request: ExactRequest) -> list[Device]:
         if (known := self._candidates.get(request)) is not None:
             return known
+        if request.capacity is not None:
+            raise NotModelled("a request for part of a device's capacity")
         devices: list[Device] = []
         for pool in self._pools:
             if pool.fault and request.allocation_mode == "All":
@@ -175,3 +181,13 @@ class Stock:
     def _consume(self, device: Device, sign: int) -> None:
         for key, need in device.consumes:
             self._counters[device.pool, key] -= sign * need
+
+
+def _plain_request(claims: Sequence[DeviceClaim]) -> ExactRequest | None:
+    """The claims' only request, if it just asks for a number of devices."""
+    if len(claims) != 1 or claims[0].constraints or len(claims[0].requests) != 1:
+        return None
+    exact = claims[0].requests[0].exactly
+    if exact is None or exact.admin_access or exact.allocation_mode == "All":
+        return None
+    return exact if 0 < exact.count <= MAX_DEVICES else None

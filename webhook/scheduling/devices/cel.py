@@ -14,6 +14,7 @@ from cel_expr_python.ext import ext_bindings, ext_optional, ext_strings
 
 from webhook.api.dra import Attribute
 from webhook.api.errors import InvalidInput
+from webhook.api.memo import Memo
 from webhook.api.quantity import NANOS, parse_nanos
 from webhook.cluster.device_records import Device
 from webhook.scheduling.devices.unknown import NotModelled
@@ -26,10 +27,31 @@ _QUANTITY, _VERSION = "quantity", "semver"
 _SEMVER = re.compile(r"((?:(?:0|[1-9]\d*)\.){2}(?:0|[1-9]\d*))(-[\w.-]+)?(?:\+[\w.-]+)?", re.ASCII)
 _DOMAINS = re.compile(r"""\.(?:attributes|capacity)\s*\[\s*["']([^"']+)["']\s*]""")
 _WHOLE_MAP = re.compile(r"\.(?:attributes|capacity)\b(?!\s*\[)")
+_FIELDS = re.compile(r"""\.(?:attributes|capacity)\[["']([\w.-]+)["']]\.\??(\w+)\b(?!\s*\()""")
 _lock = Lock()
+_verdicts: Memo[tuple[object, ...], bool] = Memo(10_000)
 
 
 def matches(expression: str, device: Device) -> bool:
+    """Thousands of devices differ only in what a selector does not read, such as their serial."""
+    if (names := _names_read(expression)) is None:
+        return _evaluate(expression, device)
+    read = ((device.attributes.get(name), device.capacity.get(name)) for name in names)
+    key = expression, device.pool[0], device.is_divisible, *read
+    known = _verdicts.get(key)
+    return _verdicts.keep(key, _evaluate(expression, device)) if known is None else known
+
+
+@lru_cache(maxsize=256)
+def _names_read(expression: str) -> tuple[str, ...] | None:
+    """The full names of the attributes and capacities that it reads. None if it may read any."""
+    found = _FIELDS.findall(expression)
+    is_all = len(found) == len(re.findall("attributes|capacity", expression))
+    is_spelt_out = not re.search(r"\bdevice\b(?!\.\w)", expression)
+    return tuple(f"{domain}/{name}" for domain, name in found) if is_all and is_spelt_out else None
+
+
+def _evaluate(expression: str, device: Device) -> bool:
     with _lock:
         program = _compiled(expression)
         if isinstance(program, str):

@@ -1,6 +1,7 @@
 """What a pod's resource claims ask for, and which nodes can give it."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -148,19 +149,16 @@ def _judge(view: ClusterView, pod: PodRecord, needs: list[_Need]) -> DeviceVerdi
         return f"no free devices of class {', '.join(classes)} meet them"
 
     far_once, far_each = (supply.networked_part(table, claims) for claims in (once, each))
-    left = supply.by_node(
-        view,
-        (once, each),
-        lambda stock: supply.copies(stock, once, each),
-        bool(far_once or far_each),
-    )
     need = max(1, devices_asked(table, pod.namespace, pod.placement.device_claims))
     rivals = {
         arrival: pods
         * devices_asked(table, arrival.identity.namespace, arrival.placement.device_claims)
         for arrival, pods in view.pods.holdings.devices.items()
     }
-    allowances.append(Allowance(NO_DEVICES, EACH_NODE, left, describe, True, rivals, need))
+    if once or _requests_in(far_each) < _requests_in(each):
+        count = partial(supply.copies, once=once, each=each)
+        left = supply.by_node(view, (once, each), count, networked=bool(far_once or far_each))
+        allowances.append(Allowance(NO_DEVICES, EACH_NODE, left, describe, True, rivals, need))
     if far_each:
         key, left = supply.by_domain(view, far_once, far_each)
         allowances.append(Allowance(NO_DEVICES, key, left, describe, True, rivals, need))

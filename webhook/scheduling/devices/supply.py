@@ -14,7 +14,7 @@ from webhook.cluster.nodes import NodeTable
 from webhook.cluster.view import ClusterView
 from webhook.cluster.volume_records import Reach
 from webhook.scheduling import node_selection
-from webhook.scheduling.devices.allocator import Stock
+from webhook.scheduling.devices.allocator import DeviceStock
 from webhook.scheduling.devices.selection import selected
 from webhook.scheduling.devices.unknown import NotModelled
 from webhook.scheduling.verdicts import WHOLE_CLUSTER
@@ -33,7 +33,7 @@ def within(nodes: NodeTable, reach: Reach | None) -> Mask:
     return nodes.present if reach is None else node_selection.in_any(nodes, reach)
 
 
-def stock_on(view: ClusterView, row: int, networked: bool = True) -> Stock:
+def stock_on(view: ClusterView, row: int, networked: bool = True) -> DeviceStock:
     """A node's own devices, and those that it reaches by network."""
     table, nodes, name = view.devices, view.nodes, view.nodes.names[row]
     pools = table.pools_on.get(name, {}) | (table.pools_on.get(NETWORK, {}) if networked else {})
@@ -43,11 +43,11 @@ def stock_on(view: ClusterView, row: int, networked: bool = True) -> Stock:
             return device.node == name
         return networked and bool(within(nodes, device.reach)[row])
 
-    return Stock(table, (pools[key] for key in sorted(pools)), is_near)
+    return DeviceStock(table, (pools[key] for key in sorted(pools)), is_near)
 
 
 def by_node(
-    view: ClusterView, key: Hashable, count: Callable[[Stock], int], networked: bool
+    view: ClusterView, key: Hashable, count: Callable[[DeviceStock], int], networked: bool
 ) -> Counts:
     """Count each node's stock, and later only those that have changed. Never write to it."""
     table, nodes = view.devices, view.nodes
@@ -128,7 +128,7 @@ def by_domain(view: ClusterView, once: Claims, each: Claims) -> tuple[str, Count
     return key, counts
 
 
-def copies(stock: Stock, once: Claims, each: Claims) -> int:
+def copies(stock: DeviceStock, once: Claims, each: Claims) -> int:
     """How many pods a stock serves. The first also brings the claims that they all share."""
     if not once:
         return stock.copies(each)
