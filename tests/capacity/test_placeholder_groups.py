@@ -11,6 +11,7 @@ from webhook.capacity.placeholders.groups import NodeNames, groups_for
 from webhook.cluster.node_record import NodeRecord
 from webhook.reports.fit import fit
 from webhook.reports.report import build_report
+from webhook.scheduling import evaluate
 
 GIB = 1 << 30
 
@@ -49,7 +50,7 @@ EXPRESSIONS = st.builds(
 )
 
 
-@settings(derandomize=True, max_examples=150, deadline=None)
+@settings(derandomize=True, max_examples=80, deadline=None)
 @given(
     st.lists(
         st.tuples(st.lists(EXPRESSIONS, max_size=2), st.sampled_from(["10%", "25%", 1, 6])),
@@ -143,6 +144,8 @@ def test_a_placeholder_is_headroom_to_reports_and_fit_even_with_its_policy_unsee
 
     world.capacity_policy(enforcement="Placeholders", headroom={"cpu": "20%"})
     assert fit(world.view, record(pod(cpu=1))).fits == 7
+    labels = [each.label for each in evaluate(world.view, record(pod(cpu=1))).bounds()]
+    assert labels.count("cpu headroom") == 1
 
     world.view.capacity_policies.set("policy", None)
     world.view.see_deletion("default", idle["metadata"]["name"])

@@ -67,6 +67,8 @@ def command(
     else:
         client = connect(kubeconfig, context)
         view, namespace = snapshot(client), namespace or client.namespace
+        if (namespace, str(pod)) in view.placeholders.by_name:
+            raise BallastError(f"{pod} is a placeholder; see `kubectl describe capacitypolicies`")
         if (found := view.pods.get(namespace, str(pod))) is None:
             raise BallastError(
                 f"no unfinished pod {pod} in namespace {namespace}; check the name and -n"

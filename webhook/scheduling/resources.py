@@ -73,10 +73,15 @@ def bounds(usage: Usage, limits: PolicyLimits, demand: Demand) -> Iterator[Bound
     """The scheduler's own bounds, then the policies'. No pod is exempt from a placeholder."""
     for resource, need in demand.requests.items():
         yield Bound(BoundKind.REQUESTS, resource, need, usage.free(resource))
-    for resource, need in demand.requests.items():
-        if resource in usage.held:
-            yield Bound(BoundKind.HEADROOM, resource, need, usage.open(resource))
-    yield from policy_bounds(usage, limits, demand)
+    held = {
+        resource: Bound(BoundKind.HEADROOM, resource, need, usage.open(resource))
+        for resource, need in demand.requests.items()
+        if resource in usage.held
+    }
+    for bound in policy_bounds(usage, limits, demand):
+        same = held.pop(bound.resource, None) if bound.rule is BoundKind.HEADROOM else None
+        yield bound._replace(left=np.minimum(bound.left, same.left)) if same else bound
+    yield from held.values()
 
 
 def policy_bounds(usage: Usage, limits: PolicyLimits, demand: Demand) -> Iterator[Bound]:

@@ -128,9 +128,13 @@ def _use(figures: NodeFigures | Totals, resource: str) -> str:
     )
     if not (allocatable or requested):
         return "-"
+    return _fraction(resource, requested, allocatable, _unit(figures, resource))
+
+
+def _unit(figures: NodeFigures | Totals, resource: str) -> str:
+    """Nothing, unless a GPU's resource counts something other than whole cards."""
     kinds = {each.kind for each in figures.devices if each.name == resource}
-    unit = " mixed" if len(kinds) > 1 else _UNITS.get(next(iter(kinds), DeviceKind.CARD), "")
-    return _fraction(resource, requested, allocatable, unit)
+    return " mixed" if len(kinds) > 1 else _UNITS.get(next(iter(kinds), DeviceKind.CARD), "")
 
 
 def _fraction(resource: str, part: int, whole: int, unit: str = "") -> str:
@@ -166,7 +170,7 @@ def _total_rows(name: str, totals: Totals) -> Iterator[list[str]]:
     for resource, *amounts in _amounts(totals):
         slot = totals.largest_slot.get(resource)
         largest = f"{describe_amount(resource, slot.amount)} on {slot.node}" if slot else "-"
-        yield [name, resource, *amounts, largest]
+        yield [name, resource + _unit(totals, resource), *amounts, largest]
 
 
 def _notes(report: Report) -> Iterator[str]:
