@@ -17,7 +17,7 @@ from webhook.kube.resources import VALIDATING_WEBHOOKS
 log = logging.getLogger(__name__)
 
 PERIOD = 0.1  # A new policy is not exact in a burst until the guard is on.
-_OFF = {"name": "kubeballast.io/a-policy-needs-it", "expression": "false"}
+_OFF = {"name": "a-capacity-policy-needs-it", "expression": "false"}
 # How often the configuration is read again, and how long the guard outlasts the last policy.
 _RESYNC = 10.0
 
