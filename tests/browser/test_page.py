@@ -6,6 +6,7 @@ import pytest
 import yaml
 from playwright.sync_api import expect
 
+from tests.support import devices as dra
 from tests.support.cluster import by_zone
 from tests.support.waiting import eventually
 from webhook.api.timestamps import format_timestamp
@@ -135,3 +136,17 @@ def test_it_follows_the_colour_scheme_and_fits_a_phone(cluster, dashboard, page)
     eventually(is_dark)
     page.get_by_label("Switch between light and dark").click()
     eventually(is_dark, False)
+
+
+def test_shares_and_device_classes_are_not_drawn_as_gpus(cluster, dashboard, page):
+    cluster.add_node("whole", "a", allocatable={GPU: 4})
+    cluster.add_node("shared", "a", allocatable={GPU: 56}, labels={f"{GPU}.replicas": "7"})
+    cluster.create(dra.device_class())
+    cluster.create(dra.resource_slice(cluster.add_node("dra", "a"), 8))
+    page.goto(dashboard.url)
+    expect(page.locator("#totals")).to_contain_text("GPUs requested0%0 of 4")
+    expect(page.locator("#devices")).to_contain_text("Shares of 8 cards56056")
+    expect(node(page, "shared")).to_contain_text("Share0/56")
+    expect(node(page, "dra")).to_contain_text("DRA0/8")
+    node(page, "dra").click()
+    expect(page.locator("#inspector")).to_contain_text(dra.DRIVER)

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 PERIOD = 0.1  # A new policy is not exact in a burst until the guard is on.
 _OFF = {"name": "a-capacity-policy-needs-it", "expression": "false"}
-# How often the configuration is read again, and how long the guard outlasts the last policy.
+# How often the configuration is read again. The guard is switched off only then.
 _RESYNC = 10.0
 
 
