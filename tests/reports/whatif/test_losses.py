@@ -148,6 +148,12 @@ def test_to_lose_most_of_a_small_zone_stops_evictions(lost, size, is_frozen):
     assert (row.unreplaced, row.recovers) == (is_frozen, not is_frozen)
 
 
+def test_a_pod_follows_the_one_that_it_must_run_beside(world):
+    world.run("cache", "c-0")
+    world.run("web", "c-0", cpu=2, affinity={"podAffinity": term(HOSTNAME, "cache")})
+    assert world.drain().totals.pending == 0
+
+
 def test_preemption_shifts_the_loss_to_a_workload_that_lost_nothing(world):
     world.run("web", "c-0", cpu=8, priority=100)
     world.run("batch", "a-0 " * 4 + "b-0 " * 4, cpu=4)

@@ -6,7 +6,7 @@ and with none it may preempt.
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from itertools import count, groupby
+from itertools import groupby
 
 from msgspec.structs import replace
 
@@ -19,8 +19,9 @@ from webhook.cluster.spread_policies import SpreadPolicies
 from webhook.cluster.view import ClusterView
 from webhook.reports.whatif import pins
 from webhook.reports.whatif.displacement import PodBatch, batched, belongs_to_node
-from webhook.scheduling import Landing, evaluate, simulate
+from webhook.scheduling import Landing, evaluate, simulate, skew
 from webhook.scheduling.limits import limits_on
+from webhook.scheduling.pod_affinity import matching_all
 from webhook.scheduling.preemption import outranks_any
 from webhook.scheduling.simulation import is_indifferent, preempt, simulate_alike
 from webhook.spread.decisions import Decision, Pin
@@ -57,9 +58,7 @@ class Recovery:
         self.view, self.settings = fork_for(view, settings), settings
         self.results: dict[PodBatch, BatchResult] = {}
         self.victims: list[PodRecord] = []
-        self._steps = count()
-        self._tried_at: dict[PodBatch, int] = {}
-        self._landed_at: dict[str, int] = {}  # By namespace.
+        self._company_then: dict[PodBatch, list[int]] = {}  # When it was last refused.
         for is_held in (False, True):
             queue = [batch for batch in batches if batch.is_held is is_held]
             self._settle(queue, lambda: advance(1 / len(batches)))
@@ -78,13 +77,16 @@ class Recovery:
             tick = _nothing
 
     def _may_fit_now(self, batch: PodBatch) -> bool:
-        if not self.results[batch].pending:
-            return False
-        pod, tried_at = batch.pods[0], self._tried_at[batch]
-        if pod.placement.affinity:
-            return max(self._landed_at.values(), default=-1) > tried_at
-        has_skew = any(each.hard for each in pod.placement.constraints)
-        return has_skew and self._landed_at.get(pod.namespace, -1) > tried_at
+        is_waiting = bool(self.results[batch].pending)
+        return is_waiting and self._company(batch.pods[0]) != self._company_then[batch]
+
+    def _company(self, pod: PodRecord) -> list[int]:
+        """How many bound pods each of its constraints counts, and how many it could run beside."""
+        view, placement = self.view, pod.placement
+        rows = [skew.tally_of(view, pod, c)[0].on_row for c in placement.constraints if c.hard]
+        if placement.affinity:
+            rows.append(view.pods.whereabouts(matching_all(view, placement.affinity)).on_row)
+        return [sum(each.values()) for each in rows]
 
     def _place_together(
         self, batches: Iterable[PodBatch], tick: Callable[[], None]
@@ -120,10 +122,9 @@ class Recovery:
             for (batch, _), (pod, *_) in zip(members, landings, strict=True):
                 landed = self.results[batch].landed
                 (landed if pod.node else refused.setdefault(batch, [])).append(pod)
-                self._landed_at[pod.namespace] = next(self._steps)
         for batch, pods in refused.items():
             self._schedule(pods, self.results[batch])
-            self._tried_at[batch] = next(self._steps)
+            self._company_then[batch] = self._company(batch.pods[0])
         return left
 
     def _try(self, batch: PodBatch) -> None:
@@ -134,14 +135,12 @@ class Recovery:
             for pod in batch.pods if batch.is_held else ():
                 self.view.remove_pod(pod.namespace, pod.name)  # A namesake that is terminating.
             pods = batch.pods if batch.is_admitted else self._admit(batch.pods, result)
-        before = len(result.landed)
         self._schedule(pods, result)
         while stranded := self._fall_back(result):
             kept = [each.pod for each in result.pending if not each.pod.pin]
             self._schedule(self._admit(stranded, result) + kept, result)
-        self._tried_at[batch] = step = next(self._steps)
-        if len(result.landed) > before:
-            self._landed_at[pods[0].namespace] = step
+        if result.pending:
+            self._company_then[batch] = self._company(batch.pods[0])
 
     def _admit(self, pods: list[PodRecord], result: BatchResult) -> list[PodRecord]:
         first = pins.first_decision(self.view, pods[0], self.settings)
