@@ -62,6 +62,17 @@ def test_a_field_and_nodes_are_offered_together_where_neither_is_enough():
     assert remedy.action.startswith(f"{HONOR}, and add 1 node like a-0 (16 CPU, 64Gi) in a and 1")
 
 
+def test_a_workload_that_might_be_preempted_is_offered_room_for_the_others():
+    world = Imagined(a=1, b=1, c=1)
+    world.run("web", "c-0", cpu=8, priority=100)
+    for name, node in (("batch", "a-0"), ("reports", "b-0")):
+        world.run(name, node, cpu=16)
+    scenario = world.lose()
+    rows = [row_of(scenario, name) for name in ("batch", "reports")]
+    assert sorted((row.likely_pending, row.pending) for row in rows) == [(0, 1), (1, 1)]
+    assert [sum(each.count for each in row.remedy.nodes) for row in rows] == [1, 1]
+
+
 def test_pods_that_keep_apart_need_a_node_each():
     world = Imagined(a=1, c=3)
     world.run("web", "a-0 c-0 c-1 c-2", affinity={"podAntiAffinity": term(HOSTNAME, "web")})

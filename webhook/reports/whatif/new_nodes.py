@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
+from itertools import islice
 from math import ceil
 
 import numpy as np
@@ -51,7 +52,9 @@ def estimate(view: ClusterView, outcome: Outcome, short: Collection[WorkloadKey]
     shapes, shares, apart = _Shapes(view, outcome), defaultdict[str, float](float), Counter[str]()
     for key in short:
         row = outcome.workloads[key]
-        pods = [(batch.pods[0], result.decision) for batch, result in outcome.results_of(key)]
+        # One that only might be preempted needs room for those that would do it.
+        results = outcome.results_of(key) or islice(outcome.recovery.results.items(), 1)
+        pods = [(batch.pods[0], result.decision) for batch, result in results]
         for pod, decision in pods:
             keys = {each.key for each in pod.placement.constraints if each.hard}
             keys |= {rule.key for rule in decision.rules} if decision else set()

@@ -163,7 +163,8 @@ class _RemedySearch:
         if nodes:
             actions.append("add " + " and ".join(map(_in_words, nodes)))
         actions += (RELEASES[hold] for hold in (loss.holds if loss else ()))
-        return Remedy(action=", and ".join(dict.fromkeys(actions)), nodes=nodes)
+        action = ", and ".join(dict.fromkeys(actions)) or "apply the other workloads' remedies"
+        return Remedy(action=action, nodes=nodes)
 
 
 def _shortfall(outcome: Outcome, keys: Collection[WorkloadKey]) -> int:
