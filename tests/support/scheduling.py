@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tests.support.waiting import eventually
 from webhook.api.objects import Condition, Fields, Object
+from webhook.kube.errors import ApiError
 from webhook.kube.resources import NODES, PODS, VALIDATING_WEBHOOKS
 from webhook.kube.watch import Watch
 from webhook.sandbox import launcher, shipped
@@ -81,7 +82,16 @@ def create_all(client, resource, manifests):
 
 
 def delete_all(client, resource, namespace=None):
-    client.request("DELETE", resource.path(namespace), {"gracePeriodSeconds": 0}, timeout=300)
+    """The API server gives up on a request after a minute, and keeps what it has done by then."""
+    while True:
+        try:
+            client.request(
+                "DELETE", resource.path(namespace), {"gracePeriodSeconds": 0}, timeout=300
+            )
+            return
+        except ApiError as error:
+            if "504" not in str(error):
+                raise
 
 
 def clear(client, namespace):
