@@ -48,7 +48,8 @@ $(INSTALLED): .lock/dev.txt
 	touch $@
 
 # Needs uv. dev.txt is for this Makefile, image.txt for the Dockerfile.
+# rfc3987-syntax is optional for Jupyter, and adds seconds to the start of each server.
 COMPILE := uv pip compile -q --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
 lock:
-	$(COMPILE) pyproject.toml --all-extras --group dev -o .lock/dev.txt
+	$(COMPILE) pyproject.toml --all-extras --group dev --no-emit-package rfc3987-syntax -o .lock/dev.txt
 	$(COMPILE) pyproject.toml --constraint .lock/dev.txt -o .lock/image.txt
