@@ -42,7 +42,7 @@ def stage(hub):
     """Returns the user whose tab is open."""
     played = stand_in.start(hub.processes)
     hub.spawn("hanging", *(f"idle-{number}" for number in range(CROWD)), port=played)
-    idle, silent, printing, terminal, tab = hub.spawn(*CASES[:-1])
+    idle, silent, printing, terminal, tab = (hub.spawn(name)[0] for name in CASES[:-1])
     silent.start_cell()
     printing.start_cell("import time\nwhile True: print(1); time.sleep(1)")
     terminal.start_terminal("while :; do date; sleep 1; done")

@@ -6,6 +6,7 @@ from pathlib import Path
 import yaml
 
 from webhook.sandbox.control_plane import Sandbox
+from webhook.sandbox.notebooks import CRDS
 from webhook.sandbox.objects import Manifest
 
 NAMESPACE = "ballast-system"
@@ -33,7 +34,13 @@ def install(sandbox: Sandbox, port: int, folder: str = ".") -> None:
     everything = {"apiVersion": "v1", "kind": "List", "items": items}
     sandbox.kubectl("apply", "--validate=false", "-f", "-", stdin=json.dumps(everything))
     if crds := [i["metadata"]["name"] for i in items if i["kind"] == "CustomResourceDefinition"]:
-        sandbox.kubectl("wait", "--for=condition=Established", "crd", *crds)
+        sandbox.api_server.wait_until(lambda: _established(sandbox, crds), "serve the CRDs")
+
+
+def _established(sandbox: Sandbox, crds: list[str]) -> bool:
+    """`kubectl wait` fails outright on a CRD that has no conditions yet."""
+    found = (sandbox.client.get(CRDS, name)["status"].get("conditions") or () for name in crds)
+    return all(any((c["type"], c["status"]) == ("Established", "True") for c in f) for f in found)
 
 
 def grant_moves(sandbox: Sandbox, granted: bool = True) -> None:
