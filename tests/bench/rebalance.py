@@ -1,6 +1,6 @@
 """Planning after a zone's return: how it grows, and how long it holds up an admission.
 
-    python -m tests.bench.rebalance [--nodes 5000]
+    python -m tests.bench.rebalance [--nodes 5000] [--workloads N] [--seconds S]
 
 There are 30 pods a node, all in Deployments of 30 that run in two zones of three. The loop of
 `ballast serve` goes over them once in Audit mode, with none of its usual pauses, while another
@@ -52,12 +52,13 @@ def world_after_an_outage(nodes):
     return world
 
 
-def growth(sizes):
+def growth(sizes, workloads):
     print(f"{'NODES':>6}{'PODS':>8}{'MOVES':>7}{'CPU S':>7}{'MS A MOVE':>11}")
     for nodes in sizes:
         world = world_after_an_outage(nodes)
         started = time.thread_time()
-        moves = sum(len(each.moves) for each in plan(world.view.fork(), world.settings))
+        plans = itertools.islice(plan(world.view.fork(), world.settings), workloads)
+        moves = sum(len(each.moves) for each in plans)
         spent = time.thread_time() - started
         print(
             f"{nodes:>6}{len(world.view.pods):>8}{moves:>7}"
@@ -80,15 +81,16 @@ def admissions(world, is_over, other_cpu):
     return timings
 
 
-def beside_the_loop(world):
+def beside_the_loop(world, until):
     rebalancer, stop = Rebalancer(None, world.live, world.settings), threading.Event()
 
     def loop():
         while not stop.is_set():
             rebalancer.step()
 
-    def has_reported():
-        return REGISTRY.get_sample_value("ballast_rebalance_planned_moves", {"mode": "Audit"})
+    def is_over():
+        planned = REGISTRY.get_sample_value("ballast_rebalance_planned_moves", {"mode": "Audit"})
+        return planned or time.monotonic() > until
 
     thread = threading.Thread(target=loop)
     thread.start()
@@ -96,7 +98,7 @@ def beside_the_loop(world):
     try:
         return admissions(
             world,
-            lambda: next(checks) % 100 == 0 and has_reported(),
+            lambda: next(checks) % 100 == 0 and is_over(),
             lambda: time.clock_gettime(clock),
         )
     finally:
@@ -115,15 +117,18 @@ def report(title, timings):
 def main(argv):
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--nodes", type=int, default=5000)
-    nodes = parser.parse_args(argv).nodes
+    parser.add_argument("--workloads", type=int, help="plan only so many at each size")
+    parser.add_argument("--seconds", type=float, default=3600, help="cut the loop's pass short")
+    options = parser.parse_args(argv)
+    nodes = options.nodes
     tune_interpreter()
-    world = growth([nodes // 10, nodes // 2, nodes])
+    world = growth([nodes // 10, nodes], options.workloads)
     started = time.monotonic()
-    busy = beside_the_loop(world)
+    busy = beside_the_loop(world, started + options.seconds)
     seconds = time.monotonic() - started
     until = time.monotonic() + min(seconds, 30)
     report("Alone", admissions(world, lambda: time.monotonic() > until, float))
-    report(f"Beside a pass of {seconds:.0f} s", busy)
+    report(f"Beside planning, for {seconds:.0f} s", busy)
     held = max(min(timing) for timing in busy)
     print(f"The most that planning ran during one admission: {held:.1f} ms (must {LIMIT_MS})")
     return int(held > LIMIT_MS)

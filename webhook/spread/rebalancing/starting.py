@@ -99,7 +99,7 @@ class Starter:
         workload, move, now = planned.workload, planned.moves[0], view.clock()
         controller = eligibility.controllers_of(view, workload)[-1]
         subject, strategy = subject_of(view, workload), controller.strategy
-        deadline = ceil(now) + min(strategy.deadline, _LONGEST_MOVE + strategy.min_ready)
+        deadline = ceil(now) + min(strategy.deadline, _LONGEST_MOVE) + strategy.min_ready
         what = f"{pod.name} from {move.pod.node} to {describe_pin(move.to.pin)}"
         if move.surges and subject:
             note = MoveNote(
