@@ -54,15 +54,19 @@ def assess(
     advance: Advance = lambda _: None,
 ) -> Answer:
     """Each disruption by itself, worst first. With no settings, for a cluster with no Ballast."""
-    census, scenarios = Headcounts(view), []
-    for disruption in disruptions:
+    census = Headcounts(view)
+
+    def play(disruption: Disruption) -> Scenario:
         displacement = Displacement(view, disruption, {})
         outcome = Outcome(displacement, census, settings, lambda share: advance(share / 2))
-        stock = outcome if settings and _is_as_stock(outcome) else None
-        stock = stock or (Outcome(displacement, census, None, explains=False) if settings else None)
-        scenarios.append(_scenario(outcome, stock, census, settings))
+        stock = outcome if settings else None
+        if settings and not _is_as_stock(outcome):
+            stock = Outcome(displacement, census, None, explains=False)
+        scenario = _scenario(outcome, stock, census, settings)
         advance(0.5 if displacement.batches else 1)
-    scenarios.sort(key=_worst_first)
+        return scenario
+
+    scenarios = sorted(map(play, disruptions), key=_worst_first)
     return _answer(view, scenarios, settings, _DRAIN if disruptions[0].is_drain else _OUTAGE)
 
 
