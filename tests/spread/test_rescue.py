@@ -84,6 +84,16 @@ def test_a_full_zone_is_given_up_after_fallback_and_used_again_once_it_has_room(
     assert world.burst(web, 3) == {"a": 3}
 
 
+def test_with_every_zone_full_one_that_an_autoscaler_cannot_grow_is_given_up():
+    world, web = World(a=1, b=1, c=1), replica(spread=by_zone())
+    world.add_policy(fallbackAfter="10s")
+    world.set_replicas(6)
+    world.place(web, a=2, b=2, c=1)
+    world.fill("a-0", "b-0", "c-0")
+    pod = strand(world, web)
+    assert (pod.pin, cause(world, pod)) == (((ZONE, "c"),), RescueCause.FALLBACK)
+
+
 def test_with_every_declared_zone_full_the_pod_keeps_a_pin_until_one_has_room(world):
     world.add_policy(fallbackAfter="1s", domains=[{"name": name} for name in "abcd"])
     world.fill("a-0", "b-0")

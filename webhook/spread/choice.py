@@ -51,7 +51,7 @@ def _pick(evaluation: Evaluation, stats: DomainStats, rescuable: bool, keep: Pai
     # would stop an autoscaler from opening a zone that has no nodes yet.
     room_elsewhere = bool(stats.fits.any())
     allowed = np.flatnonzero(stats.within_skew & stats.is_open)
-    is_wanted = room_elsewhere or is_tied or any(rule.declared for rule in stats.rules)
+    is_wanted = room_elsewhere or is_tied or any(map(_needs_a_pin_to_grow, stats.rules))
     if not (len(allowed) and is_wanted and all(rule.insists for rule in stats.rules)):
         is_full = not room_elsewhere and stats.is_open.any()
         return CellChoice(None, Reason.NO_ROOM if is_full else Reason.NO_DOMAIN, stats)
@@ -59,6 +59,12 @@ def _pick(evaluation: Evaluation, stats: DomainStats, rescuable: bool, keep: Pai
         return CellChoice(None, Reason.NOT_RESCUABLE, stats)
     cell = _best(evaluation, stats, allowed)
     return CellChoice(cell, Reason.VOLUME if is_tied else Reason.DEMANDED, stats)
+
+
+def _needs_a_pin_to_grow(rule: SpreadRule) -> bool:
+    """Unpinned, a pod would miss a declared domain, or wait for good under its own maxSkew."""
+    gives_way = rule.fallback_after is not None and rule.own and rule.constraint.hard
+    return bool(rule.declared) or gives_way
 
 
 def _best(evaluation: Evaluation, stats: DomainStats, among: Counts) -> int:
