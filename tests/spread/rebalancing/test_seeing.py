@@ -63,6 +63,7 @@ def test_missing_rights_are_named_and_no_move_starts(cluster, ballast):
     assert ballast.metric("ballast_rebalance_halted", reason="MissingRights") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "flag", ["--rebalance=Sometimes", "--rebalance-after=5", "--rebalance-at-once=0"]
 )
