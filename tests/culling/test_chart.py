@@ -8,6 +8,8 @@ from tests.support import helm
 from tests.support.installs import CHECKOUT
 from webhook.culling.variables import VARIABLES
 
+pytestmark = pytest.mark.slow
+
 HUB = {"url": "http://proxy-public.jupyterhub", "tokenSecret": {"name": "hub"}}
 SECRETS = {"JUPYTERHUB_API_TOKEN", "NOTIFY_WEBHOOK_URL", "PROMETHEUS_TOKEN"}
 

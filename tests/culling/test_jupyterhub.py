@@ -19,6 +19,8 @@ from webhook.sandbox.launcher import COMMAND
 from webhook.sandbox.notebooks import Response
 from webhook.sandbox.processes import Processes, free_port
 
+pytestmark = pytest.mark.slow
+
 USER = "hub.jupyter.org/username"
 STOPPED, ACTIVE, IDLE = "stopped (Idle)", "keep (active)", "keep (idle)"
 

@@ -18,6 +18,8 @@ from webhook.kube.config import load
 from webhook.kube.resources import NODES
 from webhook.sandbox.control_plane import Sandbox
 
+pytestmark = pytest.mark.slow
+
 FLOW_CONTROL = "flowcontrol.apiserver.k8s.io/v1"
 REJECTED = r'apiserver_flowcontrol_rejected_requests_total\{flow_schema="throttled".*\} (\d+)'
 

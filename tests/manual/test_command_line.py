@@ -12,6 +12,8 @@ from tests.support.commands import run_ballast
 from webhook.sandbox.launcher import COMMAND
 from webhook.sandbox.processes import free_port
 
+pytestmark = pytest.mark.slow
+
 COMMANDS = dict(commands())
 SHORT = {"--output": "-o", "--selector": "-l", "--all-namespaces": "-A"}
 

@@ -13,6 +13,8 @@ from tests.support.planning import NO_RESERVE, app, avoiding, machine
 from webhook.api.errors import InvalidInput
 from webhook.planner.fleet import Loss
 
+pytestmark = pytest.mark.slow
+
 ZONES = 3
 
 

@@ -15,6 +15,8 @@ from webhook.planner.aws import fetch_catalog
 from webhook.planner.catalog import InstanceType, read_catalog
 from webhook.planner.instances_json import import_catalog
 
+pytestmark = pytest.mark.slow
+
 REGION = "us-east-1"
 
 

@@ -16,6 +16,8 @@ from webhook.api.selectors import ZONE
 from webhook.planner.allocatable import INSTANCE_TYPE
 from webhook.planner.catalog import EXAMPLE, format_catalog
 
+pytestmark = pytest.mark.slow
+
 KUBESURVIVAL = "examples/plan/kubesurvival.yaml"
 
 

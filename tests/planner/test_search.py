@@ -19,6 +19,8 @@ from webhook.planner.solver.columns import Relaxation
 from webhook.planner.solver.parts import pack_in_parts
 from webhook.planner.solver.problem import Load
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def question(write):

@@ -14,6 +14,8 @@ from tests.support.waiting import eventually
 from tests.support.workload import unschedulable
 from webhook.sandbox import objects
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).parents[2] / "examples" / "capacity"
 WORKER = EXAMPLES / "worker.yaml"
 

@@ -13,6 +13,8 @@ from tests.support.waiting import consistently, eventually
 from webhook.sandbox import loopback
 from webhook.sandbox.processes import Processes, free_port
 
+pytestmark = pytest.mark.slow
+
 IMPATIENT = {"PROBE_EVERY": 0.1, "PROBE_TIMEOUT": 1, "SILENCE_LIMIT": 8, "GRACE": 0.1}
 
 

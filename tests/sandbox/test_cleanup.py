@@ -15,6 +15,8 @@ from webhook.sandbox import programs
 from webhook.sandbox.control_plane import Sandbox
 from webhook.sandbox.processes import Processes
 
+pytestmark = pytest.mark.slow
+
 OWNER = """
 import json, sys
 from webhook.sandbox.processes import Processes

@@ -11,6 +11,8 @@ from tests.support.serving import JSON, exchange, review
 from webhook.sandbox import loopback
 from webhook.server.limits import EXTENDER_ARGS, MAX_NESTING, REVIEW
 
+pytestmark = pytest.mark.slow
+
 LIMITS = {
     "/mutate": REVIEW.size,
     "/validate-binding": REVIEW.size,

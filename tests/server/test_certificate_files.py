@@ -8,6 +8,8 @@ from cryptography import x509
 from tests.support.waiting import eventually
 from webhook.tls.authority import issue_client, issue_server, new_authority, service_hosts
 
+pytestmark = pytest.mark.slow
+
 EXPIRY = "ballast_certificate_expiry_timestamp_seconds"
 
 

@@ -4,6 +4,8 @@ import re
 from datetime import timedelta
 from pathlib import Path
 
+import pytest
+
 from tests.support.cluster import Cluster, by_zone
 from tests.support.serving import Pair, pin_of
 from tests.support.waiting import eventually
@@ -11,6 +13,8 @@ from webhook.sandbox import shipped
 from webhook.sandbox.control_plane import Sandbox
 from webhook.sandbox.processes import free_port
 from webhook.tls.local import write_set
+
+pytestmark = pytest.mark.slow
 
 PAGE = Path(__file__).parents[2] / "docs" / "certificates.md"
 

@@ -20,6 +20,8 @@ from webhook.server import connection as connection_module
 from webhook.server import ops
 from webhook.server.connection import Connection
 
+pytestmark = pytest.mark.slow
+
 CROWD = 200  # Far more than a thread pool would have.
 
 

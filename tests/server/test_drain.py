@@ -4,9 +4,13 @@ import contextlib
 import json
 import signal
 
+import pytest
+
 from tests.support.serving import JSON, exchange, review
 from tests.support.waiting import eventually
 from webhook.sandbox import loopback
+
+pytestmark = pytest.mark.slow
 
 EXPECT = {"Expect": "100-continue"}
 

@@ -7,6 +7,8 @@ import pytest
 
 from tests.support.serving import review
 
+pytestmark = pytest.mark.slow
+
 
 def request(uid, *headers, path="/mutate?timeout=2s"):
     asked = review()

@@ -1,8 +1,12 @@
 import json
 import logging
 
+import pytest
+
 from tests.support.serving import review
 from webhook.server import logs
+
+pytestmark = pytest.mark.slow
 
 
 def record(created=0.0, **extra):

@@ -14,6 +14,8 @@ from webhook.sandbox import launcher, loopback
 from webhook.server.address import Address
 from webhook.tls.authority import issue_server, new_authority
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def refusal(tmp_path):

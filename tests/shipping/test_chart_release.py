@@ -14,6 +14,8 @@ from webhook.kube import resources
 from webhook.sandbox import shipped
 from webhook.sandbox.control_plane import Sandbox
 
+pytestmark = pytest.mark.slow
+
 NOTEBOOK_CRD = {
     "apiVersion": "apiextensions.k8s.io/v1",
     "kind": "CustomResourceDefinition",

@@ -15,6 +15,8 @@ from webhook.cli.app import build
 from webhook.kube.client import Forbidden
 from webhook.kube.resources import PODS
 
+pytestmark = pytest.mark.slow
+
 EVERYTHING = {
     "nameOverride": "keel",
     "namespaceOverride": "default",

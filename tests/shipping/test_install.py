@@ -12,6 +12,8 @@ from webhook.kube.resources import DEPLOYMENTS, MUTATING_WEBHOOKS, PODS, VALIDAT
 from webhook.sandbox import objects, shipped
 from webhook.sandbox.control_plane import Sandbox
 
+pytestmark = pytest.mark.slow
+
 OVERLAYS = sorted(f"overlays/{path.name}" for path in (shipped.MANIFESTS / "overlays").iterdir())
 
 

@@ -20,6 +20,8 @@ from webhook.kube.client import connect
 from webhook.kube.resources import NODES
 from webhook.sandbox import loopback
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
