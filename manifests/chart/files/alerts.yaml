@@ -59,6 +59,13 @@ groups:
         annotations:
           summary: "{{ $labels.workload_namespace }}/{{ $labels.workload }} no longer gets pins: {{ $labels.reason }}."
 
+      - alert: BallastZoneLossNotSurvivable
+        expr: max by (zone) (ballast_zone_loss_workloads{outcome=~"down|short"}) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "Some workloads would not recover from the loss of {{ $labels.zone }}."
+
       # A 90-day certificate is renewed with 30 days left, so by now renewal has failed for 16.
       - alert: BallastCertificateExpiring
         expr: min by (certificate) (ballast_certificate_expiry_timestamp_seconds) - time() < 14 * 86400
