@@ -19,11 +19,11 @@ def test_pods_are_pinned_and_run(cluster, ballast):
 
 
 def test_a_scale_down_keeps_each_zone_where_stock_loses_one(cluster, ballast):
-    # Stock deletes from the fullest node first, so the outcome rests on where the pods began.
-    details = {"replicas": 8, "spread": [by_zone(), by_hostname(maxSkew=2)]}
+    # Stock deletes from the fullest node first. Spreading by host makes that the one in zone b.
+    details = {"replicas": 8, "spread": [by_zone(), by_hostname(hard=False)]}
     stock = cluster.deploy("stock", labels={IGNORE: "true"}, **details)
     web = cluster.deploy(**details)
-    assert stock.pods_by_node() == web.pods_by_node() == {"a-0": 2, "a-1": 2, "b-0": 4}
+    assert stock.pods_by_zone() == web.pods_by_zone() == {"a": 4, "b": 4}
     eventually(lambda: all(DELETION_COST in pod["metadata"]["annotations"] for pod in web.pods()))
 
     assert web.scale(2).pods_by_zone() == {"a": 1, "b": 1}
