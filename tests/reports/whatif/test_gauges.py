@@ -56,3 +56,13 @@ def test_a_zone_that_is_gone_takes_its_series_along_and_a_last_zone_has_none(jud
         world.view.remove_node(node)
         gauges.step()
         assert [sample("survives", zone) for zone in "abc"] == left
+
+
+def test_a_cluster_that_outgrows_the_gauges_loses_them_with_one_warning(judge, monkeypatch, caplog):
+    world = Imagined(a=1, b=1, c=1)
+    world.run("web", "a-0 b-0 c-0", spread=by_zone())
+    gauges = judge(world)
+    monkeypatch.setattr("webhook.reports.whatif.gauges.MAX_PODS", 2)
+    for _ in range(2):
+        gauges.step()
+    assert (sample("survives", "a"), caplog.text.count("past 2 pods")) == (None, 1)

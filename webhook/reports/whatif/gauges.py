@@ -1,5 +1,6 @@
 """The verdict for each zone as metrics. It is worked out on a fork, one zone at a time."""
 
+import logging
 from collections import Counter
 
 from prometheus_client import Gauge
@@ -15,7 +16,11 @@ from webhook.reports.whatif.disruptions import Disruption, losses
 from webhook.reports.whatif.outcomes import Headcounts, Outcome
 from webhook.runtime.pace import Pace
 
+log = logging.getLogger(__name__)
+
 PERIOD = 5.0
+# A loss is played in this process, at about 1 KiB for each pod of the cluster.
+MAX_PODS = 50_000
 NEEDS = kinds_read(is_drain=False, is_stock=False) - OPTIONAL
 
 SURVIVES = Gauge(
@@ -38,12 +43,13 @@ class ZoneLossGauges:
         self._settings = settings if settings.mode is Mode.ENFORCE else None
         self._pace = Pace(50)
         self._shown: list[str] = []  # The one that has waited longest comes first.
+        self._was_too_large = False
 
     def pause(self) -> None:
         self._keep_only(set())
 
     def step(self) -> None:
-        if self._pace.is_resting:
+        if self._pace.is_resting or self._is_too_large():
             return
         with self._pace.working():
             view = at_rest(self._live.fork())
@@ -53,6 +59,15 @@ class ZoneLossGauges:
             self._keep_only(set(zones))
             if queue := [*(zone for zone in zones if zone not in self._shown), *self._shown]:
                 self._show(queue[0], Headcounts(view), zones[queue[0]])
+
+    def _is_too_large(self) -> bool:
+        with self._live as view:
+            is_too_large = len(view.pods) > MAX_PODS
+        if is_too_large and not self._was_too_large:
+            log.warning("no zone-loss gauges past %d pods: run `ballast whatif lose`", MAX_PODS)
+            self.pause()
+        self._was_too_large = is_too_large
+        return is_too_large
 
     def _show(self, zone: str, census: Headcounts, loss: Disruption) -> None:
         displacement = Displacement(census.view, loss, {})
