@@ -11,9 +11,10 @@ from tests.support.cluster import by_hostname, by_zone
 from tests.support.planning import NO_RESERVE, app, avoiding, machine
 from webhook.planner.catalog import Catalog
 from webhook.planner.check import Unsound, check
-from webhook.planner.fleet import Batch, Fleet, Loss
+from webhook.planner.fleet import Batch, Fleet
 from webhook.planner.inputs import read_inputs
 from webhook.planner.question import PlanOptions, ask
+from webhook.planner.terms import Loss
 
 CATALOG = Catalog([machine("x86", 1.0, 4), machine("arm", 1.0, 4, arch="arm64")], [])
 ONE_NODE = [("x86", 0, [2])]

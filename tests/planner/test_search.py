@@ -9,7 +9,6 @@ import pytest
 from tests.bench.plan import synthetic
 from webhook.api.errors import InvalidInput
 from webhook.planner.catalog import EXAMPLE, read_catalog
-from webhook.planner.fleet import Loss
 from webhook.planner.formulation import formulate
 from webhook.planner.inputs import read_inputs
 from webhook.planner.planning import plan
@@ -18,6 +17,7 @@ from webhook.planner.solver.budget import Budget
 from webhook.planner.solver.columns import Relaxation
 from webhook.planner.solver.parts import pack_in_parts
 from webhook.planner.solver.problem import Load
+from webhook.planner.terms import Loss
 
 pytestmark = pytest.mark.slow
 

@@ -8,7 +8,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from webhook.api.errors import BallastError
-from webhook.planner.fleet import Batch, Fleet, Loss, Offer, Question
+from webhook.planner.fleet import Batch, Fleet, Offer, Question
+from webhook.planner.terms import Loss
 from webhook.planner.workload import Replicas
 
 # Ten times the solver's tolerance.

@@ -2,22 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import StrEnum
 from fractions import Fraction
 
 from webhook.api.requests import Amounts
 from webhook.api.selectors import ZONE, Labels
 from webhook.planner.catalog import InstanceType
 from webhook.planner.rules import Rules
+from webhook.planner.terms import Loss
 from webhook.planner.workload import Replicas
 
 # AWS's own month for prices: a twelfth of a year.
 HOURS_A_MONTH = 730
-
-
-class Loss(StrEnum):
-    NODE = "node"
-    ZONE = "zone"
 
 
 @dataclass(frozen=True, eq=False)

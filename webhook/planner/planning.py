@@ -4,11 +4,12 @@ import time
 from collections.abc import Callable
 
 from webhook.planner.check import check
-from webhook.planner.fleet import Fleet, Loss, Plan, Question
+from webhook.planner.fleet import Fleet, Plan, Question
 from webhook.planner.formulation import formulate
 from webhook.planner.solver.budget import Budget
 from webhook.planner.strategies import Progress, cheapest
 from webhook.planner.survival import without_a_node
+from webhook.planner.terms import Loss
 from webhook.planner.zone_survival import without_a_zone
 
 _ALTERNATIVES = 3

@@ -12,10 +12,11 @@ from webhook.planner.allocatable import STORAGE, Reserves, observed_on
 from webhook.planner.candidates import Filters, candidates, in_region
 from webhook.planner.capacity_policies import keys_tested, under_policies
 from webhook.planner.catalog import Catalog, InstanceType
-from webhook.planner.fleet import HOURS_A_MONTH, Loss, Question
+from webhook.planner.fleet import HOURS_A_MONTH, Question
 from webhook.planner.offers import REGION, offers_for
 from webhook.planner.rules import rules_of
-from webhook.planner.workload import MAX_PODS, MAX_ZONES, Inputs, Replicas, some_of
+from webhook.planner.terms import MAX_ZONES, Loss
+from webhook.planner.workload import MAX_PODS, Inputs, Replicas, some_of
 from webhook.scheduling.taints import is_blocking
 
 _USUAL_ZONES = 3

@@ -10,8 +10,9 @@ from webhook.api.requests import Amounts
 from webhook.planner.allocatable import instance_type_of
 from webhook.planner.capacity_policies import without_effect
 from webhook.planner.catalog import SPOT_PRICE
-from webhook.planner.fleet import HOURS_A_MONTH, Batch, Fleet, Loss, Offer, Plan, Question
+from webhook.planner.fleet import HOURS_A_MONTH, Batch, Fleet, Offer, Plan, Question
 from webhook.planner.spot import CAPACITY_TYPES, means_spot
+from webhook.planner.terms import Loss
 from webhook.planner.workload import Inputs, some_of
 
 # Prices have at most eight decimals. What lies past them is the noise of adding floats.

@@ -17,8 +17,6 @@ from webhook.scheduling import node_selection, skew
 
 # Kubernetes is tested to 150,000 pods. This leaves room for several clusters' worth.
 MAX_PODS = 1_000_000
-# A spread takes a rule for each pair of zones.
-MAX_ZONES = 10
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ import typer
 from webhook.cli import options
 from webhook.cli.output import Format, Output, print_data, progress
 from webhook.cli.plan import flags
-from webhook.planner.fleet import Loss
+from webhook.planner.terms import Loss
 
 _SECONDS = 30.0
 # Up to this many pods a proof of the optimum is worth trying for. Past it, the last percent

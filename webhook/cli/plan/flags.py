@@ -12,7 +12,7 @@ import typer
 from webhook.api.duration import parse_duration
 from webhook.api.errors import BallastError, InvalidInput
 from webhook.api.quantity import parse_amount
-from webhook.planner.workload import MAX_ZONES
+from webhook.planner.terms import MAX_ZONES
 
 _LARGEST_VOLUME = 64 << 40  # That of EBS.
 

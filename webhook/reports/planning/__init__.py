@@ -4,13 +4,14 @@ import time
 from typing import NamedTuple
 
 from webhook.planner.catalog import Catalog
-from webhook.planner.fleet import Fleet, Loss, Plan, Question
+from webhook.planner.fleet import Fleet, Plan, Question
 from webhook.planner.planning import plan
 from webhook.planner.question import PlanOptions, ask, types_by_name
 from webhook.planner.repacking import offers_today
 from webhook.planner.report import PlanReport, report_on
 from webhook.planner.solver.budget import Budget
 from webhook.planner.strategies import Progress
+from webhook.planner.terms import Loss
 from webhook.planner.workload import Inputs, Omission, Unplaceable
 from webhook.reports.planning.saving import saving_of
 from webhook.reports.planning.spread_policies import follow_spread_policies

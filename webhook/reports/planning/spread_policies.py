@@ -8,7 +8,8 @@ import numpy as np
 from webhook.api.selectors import HOSTNAME, ZONE
 from webhook.api.settings import DEFAULTS
 from webhook.cluster.columns import Counts
-from webhook.planner.workload import MAX_PODS, MAX_ZONES, Inputs, Replicas
+from webhook.planner.terms import MAX_ZONES
+from webhook.planner.workload import MAX_PODS, Inputs, Replicas
 from webhook.spread.layout import Axis, axes_of
 from webhook.spread.rules import SpreadRule, rules_for
 from webhook.spread.scope import out_of_scope, owner_objects
