@@ -11,7 +11,7 @@ import sys
 from tests.support.differential import compare
 from webhook.sandbox.control_plane import Sandbox
 
-BATCH = 100
+BATCH = 40  # The scheduler looks at the nodes of every case for each pod.
 
 
 def main(argv=None):
