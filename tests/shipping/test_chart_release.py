@@ -92,7 +92,8 @@ def test_a_release_under_other_names_from_audit_to_uninstall(cluster, tmp_path, 
     changes = [("patch", "pods"), ("delete", "pods"), ("create", "pods", "eviction")]
     assert not any(release.may(*change) for change in changes)
     checks = release.doctor("--skip-scheduler")
-    assert [name for name, check in checks.items() if check["verdict"] != "ok"] == ["pinning"]
+    faults = {name: check["detail"] for name, check in checks.items() if check["verdict"] != "ok"}
+    assert list(faults) == ["pinning"], faults
     assert "cannot change pods" in checks["rights"]["detail"]
     release.stop()
 

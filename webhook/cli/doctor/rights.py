@@ -1,5 +1,6 @@
 """Does Ballast's ServiceAccount have the shipped rights that its settings call for?"""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -74,7 +75,7 @@ def has_right(ballast: Installation, user: str, right: Right) -> bool:
         "group": right.group,
         "resource": resource,
         "subresource": subresource,
-        "name": right.name.replace(DEFAULT_NAME, ballast.names.base, 1),
+        "name": re.sub(f"^{DEFAULT_NAME}", ballast.names.base, right.name),
         "verb": right.verb,
     }
     groups = ["system:serviceaccounts", f"system:serviceaccounts:{ballast.namespace}"]
