@@ -24,6 +24,7 @@ from tests.support.relay import Relay
 from tests.support.serving import Pair, kubeconfig_through, pin_of
 from tests.support.waiting import eventually
 from tests.support.workload import Workload, is_running
+from webhook.api.annotations import REASON
 from webhook.kube.client import ApiError, Conflict
 from webhook.kube.resources import DEPLOYMENTS, PODS, SECRETS
 from webhook.runtime.leader import DURATION
@@ -34,6 +35,7 @@ ZONES = {"a": 4, "b": 3, "c": 2}
 MILLICORES = 10
 BARE_SHARE = 0.2
 WAVES_KEPT = 1
+NO_CALL = "failed open"
 
 
 @dataclass
@@ -41,7 +43,7 @@ class Wave:
     fault: str
     hard: bool
     pods: int
-    unpinned: int = 0
+    unpinned: Counter = field(default_factory=Counter)  # By reason.
     skew: int = 0
     undone: int = 0
     failures: list[str] = field(default_factory=list)
@@ -201,7 +203,11 @@ class Run:
             workload = Workload(self.cluster, app, 0)
             counts = workload.pods_by_zone()
             zones = [counts.get(zone, 0) for zone in ZONES]
-            wave.unpinned += workload.pins().get(None, 0)
+            wave.unpinned.update(
+                pod["metadata"].get("annotations", {}).get(REASON, NO_CALL)
+                for pod in workload.pods()
+                if objects.ZONE not in pod["spec"].get("nodeSelector", ())
+            )
             if (wave.hard or app != name) and max(zones) - min(zones) > 1:
                 wave.failures.append(f"{app} breaks its hard constraint: {zones}")
             wave.skew = max(wave.skew, max(zones) - min(zones))
@@ -259,8 +265,10 @@ def main(argv):
 
     def report(wave):
         kind = "hard" if wave.hard else "soft"
-        row = f"{wave.fault:<28}{kind:<6}{wave.pods:>5}{wave.unpinned:>10}{wave.skew:>6}"
-        print(f"{row}{wave.undone:>8}", *wave.failures, sep="\n  ", flush=True)
+        row = f"{wave.fault:<28}{kind:<6}{wave.pods:>5}{wave.unpinned.total():>10}{wave.skew:>6}"
+        print(
+            f"{row}{wave.undone:>8}  {dict(wave.unpinned)}", *wave.failures, sep="\n  ", flush=True
+        )
 
     print(f"{'FAULT':<28}{'KIND':<6}{'PODS':>5}{'UNPINNED':>10}{'SKEW':>6}{'UNDONE':>8}")
     with Sandbox() as sandbox:
@@ -276,7 +284,7 @@ def main(argv):
             report=report,
         )
     failures = sum(len(wave.failures) for wave in waves)
-    unpinned, skew = sum(wave.unpinned for wave in waves), max(wave.skew for wave in waves)
+    unpinned, skew = sum(w.unpinned.total() for w in waves), max(w.skew for w in waves)
     print(f"{options.pods} pods, {unpinned} unpinned, worst skew {skew}, {failures} failures")
     return 1 if failures else 0
 

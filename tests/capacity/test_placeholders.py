@@ -117,11 +117,11 @@ def test_shapes_and_policies_combine_and_a_node_that_is_too_small_is_named(stock
     odd = {"matchLabels": {"pool": "odd"}}
     hold(stock, "odd", headroom={"requests.example.com/seats": 1}, nodeSelector=odd)
     eventually(lambda: (condition(stock, name="odd") or "-")[0], "WriteFailed")
-    stock.client.delete(NODES, "odd")
 
-    stock.client.delete(CAPACITY_POLICIES, "db")
+    stock.client.delete(CAPACITY_POLICIES, "db")  # The other policies are none the worse.
     eventually(
-        lambda: held(stock), [("db", "2"), ("large", "4"), ("small", "400m"), ("tiny", "200m")]
+        lambda: [each for each in held(stock) if each[0] != "odd"],
+        [("db", "2"), ("large", "4"), ("small", "400m"), ("tiny", "200m")],
     )
 
 

@@ -72,6 +72,7 @@ def test_the_chart_adopts_the_last_release_with_nothing_lost(cluster, release_to
     follow_the_manual(release, tmp_path)
     release.wait()
 
+    before[2][1]["enforcement"] = "Extender"  # The default of a field that the CRD has gained.
     assert stored() == before
     assert web.scale(6).pins() == {"a": 2, "b": 4}
     for pod in release.pods():

@@ -27,7 +27,7 @@ AS_A_STRANGER = "--set=podSecurityContext.runAsUser=54321,podSecurityContext.run
 def stream_of_creations(cluster):
     """Yields two workloads that grow in turn: bare pods, and a Deployment."""
     details = {"spread": by_zone(), **NEVER_STARTS}
-    bare, web = Workload(cluster, "bare", 0), cluster.deploy(replicas=0, **details)
+    bare, web = Workload(cluster, "bare", 0), cluster.deploy(replicas=2, wait=False, **details)
     done = threading.Event()
 
     def grow():

@@ -15,6 +15,9 @@ def test_pods_are_created_and_spread_through_faults(cluster, installed):
     chosen = [Faults.renew_certificate, Faults.kill_follower, Faults.expire_watches]
     waves = faults.run(cluster, installed.port, pods=150, faults=chosen, seed=1)
     assert [wave.failures for wave in waves] == [[], [], []]
-    # Only the last fault makes the view stale. The second drops the calls that were in flight.
-    assert waves[0].unpinned == 0
-    assert sum(wave.unpinned for wave in waves) < 50
+    # Only the last fault makes the view stale. The others cut connections, and so drop the calls
+    # in flight, whose pods' siblings then go unpinned until the scheduler has placed them.
+    cut = waves[0].unpinned + waves[1].unpinned
+    assert set(cut) <= {faults.NO_CALL, "Unsettled"}
+    assert cut.total() < 20
+    assert cut.total() + waves[2].unpinned.total() < 50

@@ -8,6 +8,7 @@ from tests.support.serving import pin_of
 from tests.support.waiting import consistently, eventually
 from webhook.api.annotations import DELETION_COST
 from webhook.kube.resources import PODS
+from webhook.sandbox.objects import ZONE
 
 
 def bind(cluster, pod, node):
@@ -45,18 +46,17 @@ def test_each_switch_turns_off_its_own_action_and_leaves_pins_on(cluster, ballas
 
     web = cluster.deploy(replicas=4, spread=by_zone())
     stranded = cluster.deploy(
-        "slow", replicas=1, spread=by_zone(), schedulerName="second", wait=False
+        "slow", replicas=2, spread=by_zone(), schedulerName="second", wait=False
     )
-    (pod,) = eventually(stranded.pods)
-    cluster.cordon(f"{next(iter(stranded.pins()))}-0")
+    eventually(stranded.pins, {"a": 1, "b": 1})
+    pod = stranded.pods()[0]
+    cluster.cordon(f"{pod['spec']['nodeSelector'][ZONE]}-0")
     refused = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
     status = {"status": {"conditions": [refused | {"lastTransitionTime": "2020-01-01T00:00:00Z"}]}}
     cluster.client.patch(
         PODS, pod["metadata"]["name"], status, cluster.namespace, subresource="status"
     )
-    consistently(
-        lambda: [p["metadata"]["uid"] for p in stranded.pods()], [pod["metadata"]["uid"]], seconds=3
-    )
+    consistently(lambda: stranded.pods()[0]["metadata"]["uid"], pod["metadata"]["uid"], seconds=3)
     assert not any(DELETION_COST in p["metadata"]["annotations"] for p in web.pods())
 
     cluster.capacity_policy(headroom={"cpu": "15"})

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.cluster import by_zone
 from tests.support.serving import review
-from webhook.kube.resources import LEASES, PODS
+from webhook.kube.resources import LEASES, PODS, VALIDATING_WEBHOOKS
 from webhook.sandbox import objects, shipped
 
 OWNER = {
@@ -39,6 +39,8 @@ class StalledBackend:
 
 @pytest.fixture
 def stalled(cluster, installed):
+    guard_on = [{"op": "add", "path": "/webhooks/0/matchConditions", "value": []}]
+    cluster.client.patch(VALIDATING_WEBHOOKS, shipped.NAME, guard_on)
     with socket.create_server(("127.0.0.1", installed.port)) as listener:
         backend = StalledBackend(listener)
         yield backend

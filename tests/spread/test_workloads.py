@@ -99,8 +99,8 @@ def test_metrics_name_a_skewed_workload_and_one_that_is_no_longer_steered(cluste
     eventually(lambda: ballast.metric("ballast_workload_skew", **own, key=ZONE), 2)
     assert not ballast.metric("ballast_workload_unsteered", **own)
 
-    web.patch({"spec": {"template": {"spec": {"schedulerName": "volcano"}}}})
     web.patch({"spec": {"strategy": {"type": "Recreate", "rollingUpdate": None}}})
+    web.patch({"spec": {"template": {"spec": {"schedulerName": "volcano"}}}})
     eventually(web.pins, {None: 4})
     eventually(lambda: ballast.metric("ballast_workload_unsteered", **own, reason="OtherScheduler"))
     eventually(lambda: ballast.metric("ballast_workload_skew", **own), 0)
