@@ -8,7 +8,7 @@ from tests.support.waiting import eventually
 from tests.support.workload import unschedulable
 from webhook.api.annotations import PLACEHOLDER
 from webhook.kube.client import Invalid
-from webhook.kube.resources import CAPACITY_POLICIES, DAEMON_SETS, NODES, PODS, PRIORITY_CLASSES
+from webhook.kube.resources import CAPACITY_POLICIES, DAEMON_SETS, PODS, PRIORITY_CLASSES
 from webhook.sandbox import launcher
 from webhook.sandbox.shipped import NAMESPACE
 
