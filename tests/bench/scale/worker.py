@@ -18,6 +18,7 @@ from webhook.api.settings import Settings
 from webhook.capacity import controllers as capacity
 from webhook.cluster.kinds import Kind
 from webhook.cluster.live import LiveView
+from webhook.cluster.refusals import Refusals
 from webhook.cluster.sync import EXPIRY_PERIOD, watches
 from webhook.runtime.supervisor import Supervisor
 from webhook.server import replica
@@ -118,6 +119,7 @@ def main(port, ops_port, certificate, key, inventory):
     def expire():
         with live as view:
             view.expire()
+            view.refusals = Refusals()  # No admitted pod appears here, and no pin is to blame.
 
     Supervisor().every("expiry", EXPIRY_PERIOD, expire)
     for loops in (spread, capacity):
