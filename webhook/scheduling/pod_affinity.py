@@ -3,8 +3,9 @@
 Unlike a spread constraint, these count a terminating pod until it is gone.
 """
 
-from collections.abc import Callable, Iterator
-from functools import cache, partial
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -81,7 +82,7 @@ def allowances(view: ClusterView, pod: PodRecord) -> Iterator[Allowance]:
             arriving |= each.arriving
         is_by_node = node_selection.names_each_node(nodes, key)
         closed = taken if is_by_node else node_selection.beside(nodes, key, taken)
-        detail = partial(_describe, view, key, cache(partial(_rivals, view, pod, key, taken)))
+        detail = _Rivals(view, pod, key, taken).describe
         scope = EACH_NODE if is_by_node else key
         yield Allowance(ANTI_AFFINITY, scope, ~closed, detail, key in keeps_apart, arriving)
 
@@ -114,25 +115,31 @@ def matching_all(view: ClusterView, terms: tuple[AffinityTerm, ...]) -> PodGroup
     return PodGroup(frozenset.intersection(*sets) if sets else None, selector)
 
 
-def _rivals(view: ClusterView, pod: PodRecord, key: str, taken: Mask) -> dict[int, PodRecord]:
-    """One pod that closes each domain, by the domain's code."""
+@dataclass
+class _Rivals:
+    """The pods that close domains to this one. They are looked for only if someone asks."""
 
-    def avoids(one: PodRecord, other: PodIdentity) -> bool:
-        terms = (term for term in one.placement.anti_affinity if term.key == key)
-        return any(group_of(view, term).includes(other) for term in terms)
+    view: ClusterView
+    pod: PodRecord
+    key: str
+    taken: Mask
 
-    codes = view.nodes.label(key).codes
-    return {
-        int(codes[row]): other
-        for row in np.flatnonzero(taken)
-        for other in view.nodes.pods[row]
-        if avoids(pod, other.identity) or avoids(other, pod.identity)
-    }
+    def describe(self, row: int) -> str:
+        column = self.view.nodes.label(self.key)
+        rival = self._by_domain[code := int(column.codes[row])]
+        return f"{rival.namespace}/{rival.name} is in {self.key}={column.values[code]}"
 
+    @cached_property
+    def _by_domain(self) -> dict[int, PodRecord]:
+        nodes, pod = self.view.nodes, self.pod
+        codes = nodes.label(self.key).codes
+        return {
+            int(codes[row]): other
+            for row in np.flatnonzero(self.taken)
+            for other in nodes.pods[row]
+            if self._avoids(pod, other.identity) or self._avoids(other, pod.identity)
+        }
 
-def _describe(
-    view: ClusterView, key: str, rivals: Callable[[], dict[int, PodRecord]], row: int
-) -> str:
-    column = view.nodes.label(key)
-    rival = rivals()[code := int(column.codes[row])]
-    return f"{rival.namespace}/{rival.name} is in {key}={column.values[code]}"
+    def _avoids(self, one: PodRecord, other: PodIdentity) -> bool:
+        terms = (term for term in one.placement.anti_affinity if term.key == self.key)
+        return any(group_of(self.view, term).includes(other) for term in terms)

@@ -1,7 +1,7 @@
 """The two forms in which a rule answers for every node at once."""
 
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -38,8 +38,13 @@ class Allowance(NamedTuple):
     need: int = 1  # What this pod takes, in the same units.
 
     @property
+    def open(self) -> Mask:
+        """The rows that take one more. Never write to it."""
+        return cast(Mask, self.left) if self.left.dtype == np.bool_ else self.left > 0
+
+    @property
     def obstacle(self) -> Obstacle:
-        return Obstacle(self.reason, self.left <= 0, self.detail)
+        return Obstacle(self.reason, ~self.open, self.detail)
 
     def domains(self, nodes: NodeTable) -> Counts:
         """A number for each row's domain. A node that lacks the label has 0, and no limit."""

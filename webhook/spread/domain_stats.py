@@ -98,11 +98,11 @@ def _room(evaluation: Evaluation, layout: Layout) -> tuple[Counts, Counts, Mask]
         return free, free, layout.everywhere
 
     # A new node brings its own ports and its own hostname, but not a new zone, nor a pod to join.
-    lasting = [each.left > 0 for each in allowances if each.key != EACH_NODE]
+    lasting = [each.open for each in allowances if each.key != EACH_NODE]
     lasting += [attraction.soon] if attraction else []
     slots = evaluation.slots()
     usable = slots > 0
-    for mask in (*lasting, *(each.left > 0 for each in allowances if each.key == EACH_NODE)):
+    for mask in (*lasting, *(each.open for each in allowances if each.key == EACH_NODE)):
         usable &= mask
     # Within a pin the pods still to come may use any of these, as a constraint's minimum rises.
     free = room = layout.room.on(evaluation, slots * usable)

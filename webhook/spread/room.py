@@ -34,8 +34,11 @@ class _SlotCount(NamedTuple):
 class CellRoom:
     def __init__(self, keys: tuple[str, ...], cell_of_row: Counts, cells: int) -> None:
         self._keys, self._cell_of_row, self._cells = keys, cell_of_row, cells
-        self._aims = frozenset((*keys, NODE_NAME))
+        # The rows in the order of their cells, and where each cell that has any begins.
+        self._by_cell = np.argsort(cell_of_row)[: np.count_nonzero(cell_of_row < cells)]
+        self._starts = np.unique(cell_of_row[self._by_cell], return_index=True)[1]
         self._counts: Memo[tuple[Demand, PolicyLimits], _SlotCount] = Memo(_REMEMBERED)
+        self._aims: Memo[Pairs, int | Counts | None] = Memo(_REMEMBERED)
         self._reached: Memo[tuple[str, Pairs], int | Counts] = Memo(_REMEMBERED)
 
     def anywhere(self, evaluation: Evaluation) -> Counts:
@@ -84,23 +87,27 @@ class CellRoom:
 
     def taken_by_unpinned(self, evaluation: Evaluation) -> int:
         """The slots that pods on their way to no particular cell could take from any one."""
-        requests = evaluation.pod.demand.requests
-        arriving = evaluation.view.pods.holdings.requests.items()
-        return sum(_slots(requests, totals) for to, totals in arriving if not self._is_aimed(to))
+        requests, nodes = evaluation.pod.demand.requests, evaluation.view.nodes
+        taken = 0
+        for destination, totals in evaluation.view.pods.holdings.requests.items():
+            if self._aimed_at(nodes, destination) is None:
+                taken += _slots(requests, totals)
+        return taken
 
     def _added_up(self, per_node: Counts | Mask) -> Counts:
-        totals = np.bincount(self._cell_of_row, per_node, self._cells + 1)[:-1]
-        return np.minimum(totals, 1 << 20).astype(np.int64)
+        totals = np.zeros(self._cells, np.int64)
+        with_nodes = totals[: len(self._starts)]
+        np.add.reduceat(per_node.take(self._by_cell), self._starts, dtype=np.int64, out=with_nodes)
+        return np.minimum(totals, 1 << 20)
 
     def _less_arriving(self, evaluation: Evaluation, slots: Counts) -> Counts:
         view, pod, free = evaluation.view, evaluation.pod, slots.copy()
         for destination, totals in view.pods.holdings.requests.items():
-            if self._is_aimed(destination):
-                cells = self._cells_near(view.nodes, EACH_NODE, destination)
+            if (cells := self._aimed_at(view.nodes, destination)) is not None:
                 free[cells] -= _slots(pod.demand.requests, totals)
-        for destination, pods in _by_destination(view.reservations.in_doubt_like(pod)).items():
-            if self._is_aimed(destination):
-                free[self._cells_near(view.nodes, EACH_NODE, destination)] -= pods
+        for (_, _, destination), pods in view.reservations.in_doubt_like(pod).items():
+            if (cells := self._aimed_at(view.nodes, destination)) is not None:
+                free[cells] -= pods
         return free
 
     def _places(self, nodes: NodeTable, allowance: Allowance, usable: Mask) -> Counts:
@@ -118,8 +125,14 @@ class CellRoom:
         np.add.at(places, self._cell_of_row[rows], np.where(domains[rows], left[rows], 1 << 20))
         return places[:-1]
 
-    def _is_aimed(self, destination: Pairs) -> bool:
-        return not self._aims.isdisjoint(dict(destination))
+    def _aimed_at(self, nodes: NodeTable, destination: Pairs) -> int | Counts | None:
+        """The cells that a pod on its way may land in. None if it names no cell and no node."""
+        try:
+            return self._aims[destination]
+        except KeyError:
+            is_aimed = any(key in (*self._keys, NODE_NAME) for key, _ in destination)
+            cells = self._cells_near(nodes, EACH_NODE, destination) if is_aimed else None
+            return self._aims.keep(destination, cells)
 
     def _cells_near(self, nodes: NodeTable, key: str, destination: Pairs) -> int | Counts:
         """The cells that share a domain of `key` with some node that a pod may land on."""
