@@ -4,6 +4,7 @@ import pytest
 from prometheus_client import REGISTRY
 
 from tests.reports.whatif.imagined import Imagined
+from tests.support.builders import replica
 from tests.support.cluster import by_zone
 from webhook.api.settings import Mode, Settings
 from webhook.reports.whatif.gauges import ZoneLossGauges
@@ -66,3 +67,14 @@ def test_a_cluster_that_outgrows_the_gauges_loses_them_with_one_warning(judge, m
     for _ in range(2):
         gauges.step()
     assert (sample("survives", "a"), caplog.text.count("past 2 pods")) == (None, 1)
+
+
+def test_a_burst_of_new_pods_puts_the_verdict_off_but_not_for_good(judge):
+    world = Imagined(a=1, b=1, c=1)
+    for _ in range(100):
+        world.see(replica())
+    gauges = judge(world)
+    assert sample("survives", "a") is None
+    world.now += 121
+    gauges.step()
+    assert sample("survives", "a") == 1

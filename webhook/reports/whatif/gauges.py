@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 PERIOD = 5.0
 # A loss is played in this process, at about 1 KiB for each pod of the cluster.
 MAX_PODS = 50_000
+_BURST, _LONGEST_BURST = 100, 120.0  # Pods that the scheduler has yet to try, and seconds.
 NEEDS = kinds_read(is_drain=False, is_stock=False) - OPTIONAL
 
 SURVIVES = Gauge(
@@ -44,12 +45,13 @@ class ZoneLossGauges:
         self._pace = Pace(50)
         self._shown: list[str] = []  # The one that has waited longest comes first.
         self._was_too_large = False
+        self._calm_at = live.clock()
 
     def pause(self) -> None:
         self._keep_only(set())
 
     def step(self) -> None:
-        if self._pace.is_resting or self._is_too_large():
+        if self._pace.is_resting or self._is_too_large() or self._is_mid_burst():
             return
         with self._pace.working():
             view = at_rest(self._live.fork())
@@ -59,6 +61,14 @@ class ZoneLossGauges:
             self._keep_only(set(zones))
             if queue := [*(zone for zone in zones if zone not in self._shown), *self._shown]:
                 self._show(queue[0], Headcounts(view), zones[queue[0]])
+
+    def _is_mid_burst(self) -> bool:
+        """Then the answer is dear and soon out of date, and the scheduler needs this process."""
+        with self._live as view:
+            now, queued = view.clock(), sum(pod.is_queued for pod in view.pods.unbound.values())
+        if queued < _BURST:
+            self._calm_at = now
+        return queued >= _BURST and now < self._calm_at + _LONGEST_BURST
 
     def _is_too_large(self) -> bool:
         with self._live as view:
