@@ -18,6 +18,6 @@ def test_pods_are_created_and_spread_through_faults(cluster, installed):
     # Only the last fault makes the view stale. The others cut connections, and so drop the calls
     # in flight, whose pods' siblings then go unpinned until the scheduler has placed them.
     cut = waves[0].unpinned + waves[1].unpinned
-    assert set(cut) <= {faults.NO_CALL, "Unsettled"}
+    assert set(cut) <= {faults.NO_CALL, "UnpinnedPodsInFlight"}
     assert cut.total() < 20
     assert cut.total() + waves[2].unpinned.total() < 50

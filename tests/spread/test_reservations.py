@@ -144,8 +144,14 @@ def test_pods_are_left_to_the_scheduler_until_it_has_placed_the_unpinned_ones(wo
     third = world.admit(WEB)  # The second has not even reached the watch.
     assert reason_of(second) == reason_of(third) == "UnpinnedPodsInFlight"
     world.see(second, "b-0")
-    world.see(third, unschedulable=True)
+    world.see(third, "a-0")
     assert pin_of(world.admit(WEB)) == "c"
+
+
+@pytest.mark.parametrize(("cpu", "reason"), [(16, "UnpinnedPodsInFlight"), (17, "LeastLoaded")])
+def test_a_pending_pod_with_no_pin_is_in_flight_again_once_it_has_a_node(world, cpu, reason):
+    world.see(replica(spread=by_zone(), cpu=cpu), unschedulable=True)
+    assert reason_of(world.admit(WEB)) == reason
 
 
 def test_reservations_are_bounded(world, monkeypatch):

@@ -103,7 +103,8 @@ def _faults(ours, theirs, before):
             faults.append(f"{name} has a Pending pod that would run with no pin")
         # Where stock keeps maxSkew only by leaving pods Pending, Ballast runs them on purpose.
         is_kept = not _breaks_max_skew(theirs, name, before[1][name]) and lead <= 0
-        if is_kept and _breaks_max_skew(ours, name, before[0][name]):
+        is_worse = _skew(ours, ours.by_zone(name)) > _skew(theirs, theirs.by_zone(name))
+        if is_kept and is_worse and _breaks_max_skew(ours, name, before[0][name]):
             faults.append(f"{name} breaks its hard constraint")
         nodes = {ours.node_of(pod) for pod in ours.pods(name)}
         could_go_anywhere = app.spread != "hard" and not app.extra

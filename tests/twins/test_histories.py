@@ -1,7 +1,5 @@
 """The same history with and without Ballast. `python -m tests.bench.twins` plays many more."""
 
-from collections import Counter
-
 import pytest
 
 from tests.twins.history import App, History, history_of
@@ -17,11 +15,17 @@ def twins(control_plane, installed):
         yield built
 
 
-def test_ballast_is_never_worse_and_leaves_less_skew(twins, seed):
-    outcomes = list(play_all(twins, map(history_of, range(4 * seed, 4 * seed + 4))))
+def test_ballast_is_never_worse(twins, seed):
+    outcomes = play_all(twins, map(history_of, range(4 * seed, 4 * seed + 4)))
     assert [(each.history, each.faults) for each in outcomes if each.faults] == []
-    ballast = sum((each.ballast for each in outcomes), Counter())
-    assert ballast["skew"] < sum(each.stock["skew"] for each in outcomes)
+
+
+def test_scale_downs_leave_less_skew(twins):
+    """Four random histories are too few to tell, since half of them end alike."""
+    apps = tuple(App(f"app{index}", "Deployment", 30, "hard") for index in range(2))
+    outcome = play(twins, History(ZONES, apps, tuple(("scale", app.name, 6) for app in apps)))
+    assert (outcome.faults, outcome.ballast["skew"]) == ([], 0)
+    assert outcome.stock["skew"] > 0
 
 
 def test_a_drain_costs_no_owner_a_zone_however_late_the_watch(twins):
@@ -58,3 +62,9 @@ def test_rebalancing_mends_what_an_outage_leaves_with_stock(twins):
     # Three pods in two zones have a skew of 1, and so the outage itself counts twice.
     assert (outcome.faults, outcome.ballast["skew"]) == ([], 2)
     assert outcome.stock["skew"] >= 6
+
+
+def test_a_pending_pod_that_a_drain_wakes_is_counted(twins):
+    app = App("app0", "Deployment", 4, "hard", extra="hostname")
+    events = (("drain", "a1"), ("lose", "c"), ("drain", "a0"))
+    assert play(twins, History({"a": 3, "b": 1, "c": 2}, (app,), events)).faults == []

@@ -112,7 +112,7 @@ class DomainMap:
 class Tally:
     """Pods as a spread constraint counts them: one that is terminating is gone."""
 
-    __slots__ = ("_kept", "loose", "on_row", "reserved", "waiting")
+    __slots__ = ("_kept", "loose", "on_row", "refused", "reserved", "waiting")
 
     def __init__(self) -> None:
         self.on_row: dict[int, int] = {}
@@ -121,6 +121,7 @@ class Tally:
         self.reserved: dict[Pairs, int] = {}  # Those of them not yet seen on the watch.
         # Unpinned pods that the scheduler is about to place, no one knows where. By `id`.
         self.loose: dict[int, PodRecord] = {}
+        self.refused: dict[int, PodRecord] = {}  # Those that it found no node for, last it tried.
         # The references are weak, or every tally would keep a map of nodes that have since changed.
         self._kept: dict[ref[DomainMap], Counts] = {}
 
@@ -137,10 +138,9 @@ class Tally:
         elif pod.is_queued:  # One that is stuck on its author's own selector holds no place.
             if pod.node_selector:
                 self._count_waiting(pod, pod.node_selector, sign)
-            if sign > 0:
-                self.loose[id(pod)] = pod
-            else:
-                del self.loose[id(pod)]
+            _file(self.loose, pod, sign)
+        elif not pod.placement.gated:
+            _file(self.refused, pod, sign)
 
     def bound(self, domains: DomainMap) -> Counts:
         """Bound pods in each domain, as a new array."""
@@ -185,6 +185,13 @@ class AuditTally(Tally):
             self._count_waiting(pod, pod.placement.rules.selector + pod.audited_pin, sign)
         else:
             super().count(pod, row, sign)
+
+
+def _file(pods: dict[int, PodRecord], pod: PodRecord, sign: int) -> None:
+    if sign > 0:
+        pods[id(pod)] = pod
+    else:
+        del pods[id(pod)]
 
 
 def add_selected(counts: Counts, domains: DomainMap, pods: dict[Pairs, int]) -> Counts:

@@ -13,6 +13,7 @@ from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.reservations import Creator
 from webhook.cluster.tally import DomainMap, Tally
 from webhook.cluster.view import ClusterView
+from webhook.scheduling import evaluate
 from webhook.spread.decisions import Decision, Reason
 from webhook.spread.domain_stats import DomainStats, reserved_in
 from webhook.spread.stateful import ordinals_of
@@ -59,12 +60,27 @@ def why_leave_to_scheduler(
     if now < view.settles_at:
         return Reason.UNSETTLED
     for index in kept:
-        for other in stats.tallies[index].loose.values():
-            is_new = not other.uid or bool(other.wait and now - other.wait.created < _NEW_FOR)
+        key = stats.rules[index].key
+        for other in _about_to_land(view, stats.tallies[index], now):
             is_ours = other.placement.scheduler in settings.schedulers
-            if is_new and is_ours and stats.rules[index].key not in dict(other.node_selector):
+            if is_ours and key not in dict(other.node_selector):
                 return Reason.UNSETTLED
     return None
+
+
+def _about_to_land(view: ClusterView, tally: Tally, now: float) -> list[PodRecord]:
+    """Unpinned pods that are new, or were refused and have a node again. The scheduler checks their
+    skew without the pinned pods that it has yet to bind.
+    """
+    found = [
+        pod
+        for pod in tally.loose.values()
+        if not pod.uid or (pod.wait and now - pod.wait.created < _NEW_FOR)
+    ]
+    if tally.refused:
+        unlike = {(pod.placement, pod.demand): pod for pod in tally.refused.values()}
+        found += (pod for pod in unlike.values() if evaluate(view, pod).passing().any())
+    return found
 
 
 def is_behind(view: ClusterView, pod: PodRecord) -> bool:
