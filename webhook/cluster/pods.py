@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from copy import copy
 
 from webhook.api.requests import Demand
+from webhook.api.selectors import EVERYTHING
 from webhook.cluster.columns import bump
 from webhook.cluster.copy_on_write import CopyOnWrite
 from webhook.cluster.holdings import Holdings
@@ -66,6 +67,12 @@ class PodTable:
         """How many `owned_by` gives."""
         index = self._namespaces.get(namespace)
         return 0 if index is None else index.sizes.get(owner, 0)
+
+    def has_orphan_like(self, pod: PodIdentity) -> bool:
+        """Whether a pod with the same labels has no controller, and so is about to be adopted."""
+        index = self._namespaces[pod.namespace]
+        alike = index.candidates(EVERYTHING.requiring(pod.labels))
+        return any(each.owner is None and each.labels == pod.labels for each in alike)
 
     def samples(self, namespace: str | None = None) -> list[tuple[PodRecord, int]]:
         """One pod of each identity, and how many there are. Those on their way out aside."""

@@ -105,3 +105,31 @@ def test_a_move_is_undone_at_once_if_its_replacement_is_refused(cluster, ballast
         eventually(lambda: controllers(web), ["ReplicaSet"] * 3)
     assert "could not create a replacement" in message
     assert (witness.fewest_ready, witness.created, released(cluster)) == (3, 0, [])
+
+
+def test_a_move_is_undone_if_its_replacement_lands_where_it_does_no_good(cluster, ballast):
+    lose_zone_c(cluster)
+    web = deploy(cluster).wait()
+    before = web.pods_by_zone()
+    regain_zone_c(cluster, starts_pods=False)
+    eventually(lambda: "c-0" in [pod["spec"].get("nodeName") for pod in web.pods()])
+    cluster.kubectl(
+        "label", "node/c-0", "--overwrite", f"{objects.ZONE}={max(before, key=before.get)}"
+    )
+    cluster.catch_up()
+    cluster.sandbox.kubelet.start()
+    assert "does not lower the skew" in eventually(lambda: messages(cluster, "MoveUndone"))[0]
+    eventually(lambda: controllers(web), ["ReplicaSet"] * 3)
+    assert "c-0" not in web.pods_by_node()
+
+
+@pytest.mark.serve(*ENFORCE, "--rebalance-at-once=2")
+def test_the_cluster_has_only_so_many_moves_at_once(cluster, ballast):
+    lose_zone_c(cluster)
+    workloads = [deploy(cluster, f"web-{index}") for index in range(3)]
+    regain_zone_c(cluster, *workloads, starts_pods=False)
+    eventually(lambda: len(released(cluster)), 2)
+    consistently(lambda: len(released(cluster)), 2)
+    cluster.sandbox.kubelet.start()
+    for workload in workloads:
+        eventually(workload.pods_by_zone, EVEN)

@@ -176,6 +176,12 @@ def test_a_rollout_and_an_unready_pod_are_waited_out(world):
     assert reason(world) == "RolloutInProgress"
 
 
+def test_a_pod_whose_move_was_undone_is_adopted_before_the_next_move(world):
+    run(world, "a-0 b-0")
+    world.see(replica(spread=by_zone()), "b-0", ownerReferences=[])
+    assert [each.stay.reason for each in plans(world)] == ["MoveInProgress", "NotReplaceable"]
+
+
 def test_nothing_moves_while_many_nodes_are_unready(world):
     run(world, SKEWED)
     world.add_node("b-1", "b", ready=False)

@@ -56,6 +56,8 @@ def why_wait(view: ClusterView, workload: SpreadWorkload) -> Stay | None:
     controllers = controllers_of(view, workload)
     if any(_shares_a_group(workload, pod) for pod in view.pods.released.values()):
         return Stay(StayReason.MOVING)
+    if view.pods.has_orphan_like(workload.pods[0].identity):  # Its move has just been undone.
+        return Stay(StayReason.MOVING)
     if any(each.is_rolling for each in controllers):
         return Stay(StayReason.ROLLOUT)
     if {each.replicas for each in controllers} != {len(workload.pods)}:

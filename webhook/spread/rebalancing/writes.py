@@ -28,13 +28,8 @@ def release(client: Client, pod: Metadata, deployment: Owner, note: MoveNote) ->
 
 
 def restore(client: Client, pod: Metadata, note: MoveNote) -> None:
-    """Hand the pod back to its ReplicaSet. If that is gone, the reference has the pod deleted too.
-
-    Left to be adopted, it would for a moment count towards the skew but not the replicas, and so
-    start a move of its own.
-    """
-    replica_set = "apps/v1", "ReplicaSet", note.replica_set, note.replica_set_uid
-    owner = OwnerReference(*replica_set, controller=True)
+    """The ReplicaSet adopts the pod again. If it is gone, the reference has the pod deleted too."""
+    owner = OwnerReference("apps/v1", "ReplicaSet", note.replica_set, note.replica_set_uid)
     labels = {TEMPLATE_HASH: (pod.labels or {})[RELEASED], RELEASED: None}
     _patch(client, pod, labels, None, [owner] if note.replica_set_uid else [])
 
