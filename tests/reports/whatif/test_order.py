@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from tests.reports.whatif.imagined import Imagined
+from tests.reports.whatif.imagined import Imagined, row_of
 from tests.reports.whatif.seeded import term
 from tests.support import devices
 from tests.support.cluster import by_hostname, by_zone
@@ -153,3 +153,14 @@ def test_pins_made_at_once_are_those_of_one_decision_a_pod(placed):
     together = pins.at_once(pods, first)
     singly = pins.one_by_one(world.view, pods, first, DEFAULTS)
     assert sorted(pod.pin for pod in together) == sorted(pod.pin for pod in singly)
+
+
+def test_a_pod_that_waits_in_a_full_zone_may_let_a_sibling_take_another_workloads_room():
+    world = Imagined(a=1, b=1, c=1)
+    world.run("web", "a-0 b-0 b-0 c-0 c-0", cpu=1, spread=by_zone(nodeTaintsPolicy="Honor"))
+    world.run("in-a", "a-0", cpu=15)
+    world.run("in-b", "b-0", cpu=10)
+    world.run("large", "c-0", cpu=4)
+    scenario = world.lose()
+    rows = [row_of(scenario, name) for name in ("web", "large")]
+    assert [(row.pending, row.depends_on_order) for row in rows] == [(2, True), (1, True)]

@@ -66,6 +66,8 @@ class Guarantee:
             self._allow(allowance)
         if evaluation.devices.first_picks and self._size > 1:  # The first pod chooses for all.
             self._may_be_shut_out = self._is_tangled = True
+        if result.found_no_room and self._slots.any():
+            self._is_tangled = True
         self._spread()
         self.beside_leaders = 0  # How many land once one of the leaders has.
         if attraction := evaluation.attraction():

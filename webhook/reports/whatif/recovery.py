@@ -24,7 +24,7 @@ from webhook.scheduling.limits import limits_on
 from webhook.scheduling.pod_affinity import matching_all
 from webhook.scheduling.preemption import outranks_any
 from webhook.scheduling.simulation import is_indifferent, preempt, simulate_alike
-from webhook.spread.decisions import Decision, Pin
+from webhook.spread.decisions import Decision, Pin, Reason
 from webhook.spread.scope import is_rescuable
 
 
@@ -35,6 +35,11 @@ class BatchResult:
     landed: list[PodRecord] = field(default_factory=list)
     pending: list[Landing] = field(default_factory=list)
     decision: Decision | None = None  # For its first pod, if Ballast was asked.
+
+    @property
+    def found_no_room(self) -> bool:
+        """Then it got no pin. Ahead of the others it might have, and so have got past maxSkew."""
+        return self.decision is not None and self.decision.reason is Reason.NO_ROOM
 
 
 def fork_for(view: ClusterView, settings: Settings | None) -> ClusterView:

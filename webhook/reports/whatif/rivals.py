@@ -188,6 +188,8 @@ class Rivals:
         if not result.pending or is_pinned or pod.placement.affinity:
             return size
         evaluation = evaluate(self.view, pod)
+        if result.found_no_room and evaluation.slots()[evaluation.eligible()].any():
+            return size
         if not (result.landed or _has_an_open_node(evaluation)):
             return 0
         if outranks_any(self.view.nodes, pod) and evaluation.slots().sum() < size:
