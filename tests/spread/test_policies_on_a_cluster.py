@@ -215,3 +215,15 @@ def test_a_bad_policy_that_gets_past_the_crd_says_so_in_its_status(cluster):
     status = eventually(lambda: cluster.client.get(SPREAD_POLICIES, "policy").get("status"))
     assert status["conditions"][0]["status"] == "False"
     assert "spec.topologyKey" in status["conditions"][0]["message"]
+
+
+def test_pods_that_found_no_room_run_once_there_is_some_though_a_zone_is_down(cluster, ballast):
+    for zone in "abc":
+        cluster.add_node(f"{zone}-0", zone, cpu=4)
+        cluster.create_pod(f"filler-{zone}", cpu=4, nodeName=f"{zone}-0")
+    cluster.cordon("c-0")
+    web = cluster.deploy(replicas=6, spread=by_zone(), cpu=1, wait=False)
+    eventually(web.pins, {None: 6})
+    cluster.kubectl("delete", "pods", "filler-a", "filler-b")
+    assert web.wait().pods_by_zone() == {"a": 3, "b": 3}  # Stock runs one in each.
+    assert ballast.metric("ballast_rescues_total", cause="MissedItsPin") == 4

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from tests.spread.claims import DATA, IN_A, claim
 from tests.support.builders import World, bare, pin_of, reason_of, replica
 from tests.support.cluster import by_zone
+from webhook.api.annotations import REASON
 from webhook.api.selectors import ZONE
 from webhook.sandbox.objects import spread_by
 from webhook.spread.rescue import MAX_ROUNDS, RescueCause, assess
@@ -65,6 +66,40 @@ def test_a_hard_pin_waits_for_a_full_zone_but_not_for_a_failed_one(world):
     assert cause(world, pod) is None
     world.add_node("a-0", "a", ready=False)
     assert cause(world, pod) is RescueCause.UNAVAILABLE
+
+
+@pytest.mark.parametrize(
+    ("reason", "is_down", "expected"),
+    [
+        ("WatchBehind", True, RescueCause.MISSED),
+        ("NoRoom", True, RescueCause.MISSED),
+        ("WatchBehind", False, None),  # The scheduler is about to place it.
+        ("Audited", True, None),
+        (None, True, None),  # Ballast never saw it.
+    ],
+)
+def test_a_pod_that_missed_its_pin_is_rescued_if_only_a_pin_lets_it_run(
+    world, reason, is_down, expected
+):
+    web = replica(spread=by_zone())
+    world.place(web, b=2)
+    world.add_node("a-0", "a", cordoned=is_down)
+    pod = world.see(web, unschedulable=True, annotations={REASON: reason} if reason else {})
+    world.now += 60
+    assert cause(world, pod) is expected
+
+
+def test_replacements_that_keep_missing_their_pin_are_left_alone(world):
+    web, causes = replica(spread=by_zone()), []
+    world.place(web, b=2)
+    world.add_node("a-0", "a", cordoned=True)
+    for _ in range(MAX_ROUNDS):
+        pod = world.see(web, unschedulable=True, annotations={REASON: "WatchBehind"})
+        world.now += 60
+        causes.append(cause(world, pod))
+        if causes[-1]:
+            delete(world, pod, assess(world.view, pod, world.settings))
+    assert causes == [RescueCause.MISSED, RescueCause.MISSED, None]
 
 
 def test_a_full_zone_is_given_up_after_fallback_and_used_again_once_it_has_room(world):

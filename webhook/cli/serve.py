@@ -48,10 +48,10 @@ def command(
         typer.Option(case_sensitive=False, help="Audit reports what Enforce would do."),
     ] = Settings.mode,
     rescue: Annotated[
-        bool, typer.Option(help="Delete a stranded pinned pod, if its controller replaces it.")
+        bool, typer.Option(help="Delete a stranded pod, if its controller replaces it.")
     ] = Settings.rescue,
     rescue_after: Annotated[
-        str, _option("DURATION", "How long a pinned pod is unschedulable before its rescue.")
+        str, _option("DURATION", "How long a pod is unschedulable before its rescue.")
     ] = format_duration(Settings.rescue_after),
     deletion_costs: Annotated[
         bool, typer.Option(help="Annotate pods so that scaling down keeps the spread.")

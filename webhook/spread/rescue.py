@@ -1,8 +1,8 @@
-"""Whether deleting a pod that its pin has stranded would do any good.
+"""Whether deleting a pod that its pin, or the lack of one, has stranded would do any good.
 
-Rescue cannot loop. Only pinned pods are deleted; each round of replacements either gives up one
-more domain or is counted; and after MAX_ROUNDS the workload's new pods get no pin. One more round
-frees the pods that were pinned by then. If a pin turns up after that, deleting does not remove it.
+Rescue cannot loop. Each round of replacements either gives up one more domain or is counted, and
+after MAX_ROUNDS the workload's new pods get no pin and are left alone. One more round frees the
+pods that were pinned by then. If a pin turns up after that, deleting does not remove it.
 """
 
 from enum import StrEnum
@@ -25,6 +25,8 @@ from webhook.spread.scope import is_exempt, is_rescuable
 # Cluster Autoscaler gives up on a node after 15 minutes, and Karpenter after the same.
 PROVISIONING_TIME = 900.0
 MAX_ROUNDS = 3
+# Reasons for no pin that say more about the moment of admission than about the pod.
+_PASSING = {Reason.NO_ROOM, Reason.NO_DOMAIN, Reason.UNSETTLED, Reason.BEHIND, Reason.UNCONFIRMED}
 
 
 class RescueCause(StrEnum):
@@ -32,6 +34,7 @@ class RescueCause(StrEnum):
     UNAVAILABLE = "DomainUnavailable"
     FULL = "DomainFull"
     UNEXPLAINED = "StillUnschedulable"
+    MISSED = "MissedItsPin"
 
 
 class Rescue(NamedTuple):
@@ -39,10 +42,15 @@ class Rescue(NamedTuple):
     lesson: Fallback  # To be kept before the pod is deleted, since its replacement follows at once.
 
 
+def is_steered(pod: PodRecord) -> bool:
+    """Whether an unbound pod has a pin, or would have had one at a better moment."""
+    return bool(pod.pin) or (pod.wait is not None and pod.wait.reason in _PASSING)
+
+
 def stranded_for(pod: PodRecord, now: float) -> float | None:
-    """How long the scheduler has found no node within the pod's pin, if it has not."""
+    """How long the scheduler has found no node for a steered pod, if it has not."""
     wait = pod.wait
-    if not pod.pin or pod.terminating or wait is None or wait.unschedulable_since is None:
+    if wait is None or wait.unschedulable_since is None or pod.terminating or not is_steered(pod):
         return None
     # The timestamp is cut to the second, and a pod must never be rescued early.
     return None if wait.nominated else max(0.0, now - wait.unschedulable_since - 1)
@@ -65,6 +73,9 @@ def assess(view: ClusterView, pod: PodRecord, settings: Settings) -> Rescue | No
     lesson = _next_lesson(view, pod, expired)
     fork, new = view.fork(), pod.replacement()
     fork.remove_pod(pod.namespace, pod.name)
+    if not pod.pin:
+        is_cure = not lesson.hands_off and _runs_only_with_a_pin(fork, new, settings)
+        return Rescue(RescueCause.MISSED, lesson) if is_cure else None
     fork.fallbacks.keep(pod, lesson._replace(hands_off=False), view.clock())
     unpinned, nodes = evaluate(fork, new), fork.nodes
     pinned = node_selection.reached_by(nodes, pod.pin)
@@ -96,6 +107,12 @@ def assess(view: ClusterView, pod: PodRecord, settings: Settings) -> Rescue | No
         return None
     cause = RescueCause.FULL if pinned.any() else RescueCause.UNAVAILABLE
     return Rescue(RescueCause.FALLBACK if expired else cause, lesson)
+
+
+def _runs_only_with_a_pin(view: ClusterView, pod: PodRecord, settings: Settings) -> bool:
+    """As while a zone is down, and holds the minimum of the pod's hard constraint at 0."""
+    has_a_domain = decide(view, pod, settings).reason is Reason.LEAST_LOADED
+    return has_a_domain and not evaluate(view, pod).passing().any()
 
 
 def _expired(view: ClusterView, pod: PodRecord, waited: float) -> set[tuple[str, str]]:

@@ -15,6 +15,7 @@ from webhook.cluster.view import ClusterView
 from webhook.reports.whatif import outage
 from webhook.reports.whatif.disruptions import Disruption
 from webhook.scheduling import evaluate, volumes
+from webhook.spread.rescue import is_steered
 from webhook.spread.scope import is_rescuable
 
 WorkloadKey = tuple[str, str, str]  # Namespace, kind and name.
@@ -184,7 +185,7 @@ class Displacement:
             return
         self.view.remove_pod(pod.namespace, pod.name)
         edit = self._edits.get(workload)
-        if edit or (pod.pin and is_rescuable(pod, DEFAULTS)):
+        if edit or (is_steered(pod) and is_rescuable(pod, DEFAULTS)):
             pod = (edit(pod) if edit else pod).replacement()
         self._batches.add(workload, replace(pod, wait=None), "")
 

@@ -48,7 +48,7 @@ class _StateCollector(Collector):
             now, stale = view.clock(), view.stale
             pods, nodes = len(view.pods), int(view.nodes.present.sum())
             reserved, unbound = len(view.reservations), list(view.pods.unbound.values())
-        stranded = sum(stranded_for(pod, now) is not None for pod in unbound)
+        stranded = sum(stranded_for(pod, now) is not None for pod in unbound if pod.pin)
         for name, meaning, value in (
             (
                 "cache_stale",

@@ -1,4 +1,4 @@
-"""Deletes pods that their pins have stranded, so that their controllers try again."""
+"""Deletes pods that have been stranded, so that their controllers try again."""
 
 import logging
 from collections.abc import Hashable
@@ -27,10 +27,11 @@ _LOOK_AGAIN = 1.0
 _ASK_AGAIN = 10.0
 
 _EXPLANATIONS = {
-    RescueCause.FALLBACK: "which did not take it within the policy's fallbackAfter",
-    RescueCause.UNAVAILABLE: "which has no usable node left",
-    RescueCause.FULL: "which has no room, while other nodes do",
-    RescueCause.UNEXPLAINED: "where the scheduler finds no node for it",
+    RescueCause.FALLBACK: "is pinned to {}, which did not take it within fallbackAfter",
+    RescueCause.UNAVAILABLE: "is pinned to {}, which has no usable node left",
+    RescueCause.FULL: "is pinned to {}, which has no room, while other nodes do",
+    RescueCause.UNEXPLAINED: "is pinned to {}, where the scheduler finds no node for it",
+    RescueCause.MISSED: "was created when Ballast could not pin it, and can run only with a pin",
 }
 
 
@@ -79,7 +80,8 @@ class Rescuer:
         with self._live as view:
             if view.pods.get(pod.namespace, pod.name) is not pod:
                 return None
-            view.fallbacks.keep(pod, view.fallbacks.of(pod), now)  # It lasts while pods wait.
+            if pod.pin:  # A lesson lasts while pinned pods wait.
+                view.fallbacks.keep(pod, view.fallbacks.of(pod), now)
             fork = view.fork() if is_due(view, pod, self._settings) else None
         rescue = assess(fork, pod, self._settings) if fork else None
         if rescue is None or rescue.cause is not RescueCause.UNEXPLAINED:
@@ -114,7 +116,7 @@ class Rescuer:
         self._client.delete(PODS, pod.name, pod.namespace, uid=pod.uid, resource_version=version)
         RESCUES.labels(rescue.cause).inc()
         pin = ",".join(f"{key}={value}" for key, value in pod.pin)
-        message = f"Deleted for replacement: it is pinned to {pin}, {_EXPLANATIONS[rescue.cause]}"
+        message = f"Deleted for replacement: it {_EXPLANATIONS[rescue.cause].format(pin)}"
         log.info(message, extra={"namespace": pod.namespace, "pod": pod.name})
         about = Metadata(name=pod.name, namespace=pod.namespace, uid=pod.uid)
         self._events.record(PODS, about, "Rescued", message, warning=True)
