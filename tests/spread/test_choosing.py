@@ -278,3 +278,13 @@ def test_a_hard_pin_does_not_risk_preempting_while_another_zone_is_allowed():
     for node in ("a-0", "b-0"):
         world.see(bare("victim", cpu=8), node)
     assert reason_of(world.admit(replica(spread=by_zone(), cpu=8, priority=10))) == "WouldPreempt"
+
+
+@pytest.mark.parametrize(("is_down", "reason"), [(False, "WouldPreempt"), (True, "LeastLoaded")])
+def test_a_pod_that_might_preempt_is_pinned_if_it_could_not_run_otherwise(is_down, reason):
+    world, urgent = World(a=1, b=1), replica(spread=by_zone(), cpu=6, priority=10)
+    world.add_node("c-0", "c", cpu=6, cordoned=is_down)
+    world.place(urgent, a=1, b=1, c=int(not is_down))
+    for zone in "ab":
+        world.see(bare("humble", cpu=1), f"{zone}-0")
+    assert reason_of(world.admit(urgent)) == reason

@@ -124,6 +124,8 @@ def _might_evict_needlessly(evaluation: Evaluation, choice: CellChoice) -> bool:
         has_no_other_cell = (stats.within_skew & stats.fits).sum() == 1
         if has_no_other_cell or any(rule.is_policys_own for rule in stats.rules):
             return False
+        if not evaluation.passing().any():  # A domain that is down leaves stock nowhere to go.
+            return False
     return _could_preempt(evaluation, stats, np.arange(stats.layout.size) == cell)
 
 
