@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from tests.reports.whatif.imagined import Imagined, row_of
 from tests.reports.whatif.seeded import term
 from tests.support import devices
+from tests.support.builders import replica
 from tests.support.cluster import by_hostname, by_zone
 from webhook.api.selectors import HOSTNAME, ZONE
 from webhook.api.settings import DEFAULTS
@@ -164,3 +165,20 @@ def test_a_pod_that_waits_in_a_full_zone_may_let_a_sibling_take_another_workload
     scenario = world.lose()
     rows = [row_of(scenario, name) for name in ("web", "large")]
     assert [(row.pending, row.depends_on_order) for row in rows] == [(2, True), (1, True)]
+
+
+def test_an_urgent_pod_that_needs_its_pin_cannot_count_on_preempting():
+    world = Imagined(a=1, c=1)
+    world.run("web", "a-0 c-0", cpu=4, priority=10, spread=by_zone())
+    world.run("humble", "a-0 a-0 c-0", cpu=4)
+    row = row_of(world.lose())
+    assert (row.likely_pending, row.pending, row.depends_on_order) == (0, 1, True)
+
+
+def test_a_pending_pod_may_be_rescued_before_the_lost_ones_are_evicted():
+    world, rules = Imagined(a=2, c=1), [by_zone(), by_hostname()]
+    world.run("web", "a-0 a-1 c-0", spread=rules)
+    reason = {"kubeballast.io/reason": "NoViableDomain"}
+    world.see(replica(spread=rules), unschedulable=True, annotations=reason)
+    row = row_of(world.lose())
+    assert (row.pending, row.depends_on_order) == (2, True)

@@ -37,6 +37,10 @@ class BatchResult:
     decision: Decision | None = None  # For its first pod, if Ballast was asked.
 
     @property
+    def is_pinned(self) -> bool:
+        return self.decision is not None and bool(self.decision.labels)
+
+    @property
     def found_no_room(self) -> bool:
         """Then it got no pin. Ahead of the others it might have, and so have got past maxSkew."""
         return self.decision is not None and self.decision.reason is Reason.NO_ROOM

@@ -184,8 +184,7 @@ class Rivals:
     def _most_of(self, batch: PodBatch, result: BatchResult) -> int:
         """Pods that would find no node even with the cluster to themselves take nobody's room."""
         pod, size = batch.pods[0], len(batch.pods)
-        is_pinned = bool(result.decision and result.decision.labels)
-        if not result.pending or is_pinned or pod.placement.affinity:
+        if not result.pending or result.is_pinned or pod.placement.affinity:
             return size
         evaluation = evaluate(self.view, pod)
         if result.found_no_room and evaluation.slots()[evaluation.eligible()].any():

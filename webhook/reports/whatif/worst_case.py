@@ -101,7 +101,9 @@ class _Bounds:
         if not guarantee.is_roomy and outranks_any(self._view.nodes, pod) and guarantee.pods < size:
             self._preemptors.append(batch)
             sure, guarantee = guarantee.pods, self._guarantee(batch, Terms(preempting=True))
-            is_exact = guarantee.is_exact and not pod.placement.affinity
+            # A pod that has to preempt gets no pin, so a domain that is down may hold it back.
+            needs_a_pin = result.is_pinned and guarantee.pods < len(result.landed)
+            is_exact = guarantee.is_exact and not (pod.placement.affinity or needs_a_pin)
         is_exact = is_exact and batch not in self._evicted
         if not (is_exact and not guarantee.kin):
             sure = max(sure, guarantee.pods)
@@ -126,8 +128,9 @@ class _Bounds:
 
     def _may_land_early(self, batch: PodBatch, result: BatchResult) -> bool:
         """Pods leave one by one. Until the last has, its domain does not hold the minimum at 0."""
-        if not batch.came_from or (result.decision and result.decision.labels):
+        if not batch.came_from or result.is_pinned:
             return False
+        is_rescued = len(batch.pods) > len(batch.came_from) and result.decision is not None
         evaluation, row_of = evaluate(self._view, batch.pods[0]), self._view.nodes.row_of
         old = [row_of[name] for name in batch.came_from]
         for check in evaluation.skew_checks():
@@ -135,6 +138,8 @@ class _Bounds:
             early = check.counts + homes
             if not homes.any():
                 continue
+            if is_rescued and check.minimum(early) > check.minimum(check.counts):
+                return True  # It was Pending already, and may be pinned before any has left.
             early[np.argmax(early * (homes > 0))] -= 1
             if check.minimum(early) > check.minimum(check.counts):
                 usable = self._rivals.reach(batch) & (evaluation.slots() > 0)
