@@ -82,9 +82,12 @@ def _set_up(client, namespace, neighbours, cases):
         return sum(bool(pod["spec"].get("nodeName") or unschedulable(pod)) for pod in pods)
 
     eventually(daemons_tried, sum(len(case.nodes) * len(case.daemon_sets) for case in cases))
-    scheduling.create_all(client, PODS, (pod for case in cases for pod in case.residents))
-    for case in cases:
-        for pod, state in zip(case.residents, case.states, strict=True):
+    residents = [each for case in cases for each in zip(case.residents, case.states, strict=True)]
+    # Those that finish go first: the scheduler frees their host ports even if others share them.
+    for states in (("Succeeded", "Failed"), ("Pending", "Terminating")):
+        batch = [(pod, state) for pod, state in residents if state in states]
+        scheduling.create_all(client, PODS, (pod for pod, _ in batch))
+        for pod, state in batch:
             name, home = pod["metadata"]["name"], pod["metadata"]["namespace"]
             if state == "Terminating":
                 client.delete(PODS, name, home)
