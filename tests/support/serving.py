@@ -146,7 +146,7 @@ class Pair:
 
     def __init__(self, sandbox, port, *flags):
         self.sandbox = sandbox
-        self.flags = ("--leader-elect", "--drain=1s", *flags)
+        self.flags = ("--leader-elect", "--drain=3s", *flags)  # It also bounds a hand-over.
         self.replicas = [launcher.Replica(sandbox), launcher.Replica(sandbox)]
         self.balancer = Relay([], port)
 
