@@ -22,7 +22,7 @@ from prometheus_client import REGISTRY
 from tests.spread.rebalancing.worlds import run
 from tests.support.builders import World, replica, review_of
 from tests.support.cluster import by_zone
-from webhook.server.replica import tune_interpreter
+from webhook.runtime.interpreter import tune_interpreter
 from webhook.spread.rebalancing.controller import Rebalancer
 from webhook.spread.rebalancing.planning import plan
 

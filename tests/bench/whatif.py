@@ -87,7 +87,7 @@ def load(nodes, cpu):
         }
         [rules] = draw.choices([{"spread": by_zone()}, apart, {}], [5, 1, 4])
         deploy(name, size, cpu=f"{100 + 25 * draw.randrange(20)}m", memory="512Mi", **rules)
-    gc.freeze()
+    gc.disable()  # As the command does.
     return world.view
 
 

@@ -1,8 +1,6 @@
 """One `ballast serve` process: how its parts are joined, started and stopped."""
 
-import gc
 import logging
-import sys
 from dataclasses import dataclass
 from functools import partial
 
@@ -19,6 +17,7 @@ from webhook.kube.lease import Lease
 from webhook.reports import cluster_info
 from webhook.reports.whatif import gauges as zone_loss
 from webhook.runtime import certificates
+from webhook.runtime.interpreter import tune_interpreter
 from webhook.runtime.leader import Election
 from webhook.runtime.supervisor import Supervisor
 from webhook.server import succession
@@ -59,14 +58,6 @@ def application(live: LiveView, settings: Settings, dispatcher: Dispatcher) -> A
         )
     ]
     return App(routes, dispatcher, extender.cluster_report)
-
-
-def tune_interpreter() -> None:
-    """Favour requests over the watches, which keep the interpreter busy during a list."""
-    # A request gives up the interpreter at each read and write, and waits this long to get it back.
-    sys.setswitchinterval(0.0005)
-    # Spares each full collection a walk through the imported libraries.
-    gc.freeze()
 
 
 class ServeProcess:

@@ -20,6 +20,7 @@ from webhook.cluster.kinds import Kind
 from webhook.cluster.live import LiveView
 from webhook.cluster.refusals import Refusals
 from webhook.cluster.sync import EXPIRY_PERIOD, watches
+from webhook.runtime.interpreter import tune_interpreter
 from webhook.runtime.supervisor import Supervisor
 from webhook.server import replica
 from webhook.server.address import Address
@@ -82,7 +83,7 @@ class Feed:
 
 
 def main(port, ops_port, certificate, key, inventory):
-    replica.tune_interpreter()
+    tune_interpreter()
     live = LiveView()
     feed = Feed(Inventory(**json.loads(inventory)), live)
     bare, started = memory()["now"], time.perf_counter()

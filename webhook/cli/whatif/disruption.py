@@ -105,7 +105,7 @@ def _read(
     view = snapshot(connect(kubeconfig, context), [kind for kind in Kind if kind in wanted])
     if is_stock:
         view.placeholders.clear()
-    gc.freeze()  # Spares each collection a walk through the whole cluster.
+    gc.disable()  # Forks hold no cycles, and looking for some takes a sixth of the time.
     return view
 
 
