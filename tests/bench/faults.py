@@ -135,7 +135,8 @@ class Run:
         spread = by_zone(hard=wave.hard)
         self.cluster.deploy(name, replicas=0, spread=spread, cpu=f"{MILLICORES}m", wait=False)
         moving = self.moves and MovingWorkload(self.cluster, f"{name}-moving", f"{MILLICORES}m")
-        sizes = sorted(self.rng.sample(range(1, pods - bare), min(12, pods - bare - 1)))
+        # From 2, since the only pod of a Deployment gets no pin.
+        sizes = sorted(self.rng.sample(range(2, pods - bare), min(12, pods - bare - 2)))
         with ThreadPoolExecutor() as pool:
             jobs = [
                 pool.submit(self._grow, wave, name, [*sizes, pods - bare], span),

@@ -82,7 +82,7 @@ def allowances(view: ClusterView, pod: PodRecord) -> Iterator[Allowance]:
             arriving |= each.arriving
         is_by_node = node_selection.names_each_node(nodes, key)
         closed = taken if is_by_node else node_selection.beside(nodes, key, taken)
-        detail = _Rivals(view, pod, key, taken).describe
+        detail = _Repellers(view, pod, key, taken).describe
         scope = EACH_NODE if is_by_node else key
         yield Allowance(ANTI_AFFINITY, scope, ~closed, detail, key in keeps_apart, arriving)
 
@@ -116,7 +116,7 @@ def matching_all(view: ClusterView, terms: tuple[AffinityTerm, ...]) -> PodGroup
 
 
 @dataclass
-class _Rivals:
+class _Repellers:
     """The pods that close domains to this one. They are looked for only if someone asks."""
 
     view: ClusterView
