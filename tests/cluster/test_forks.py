@@ -45,3 +45,13 @@ def test_neither_changes_the_other(seed):
         assert picture(world.view) == before != picture(other.view)
         stir(world, rng)
         assert picture(untouched) == before != picture(world.view)
+
+
+def test_a_fork_that_is_dismantled_leaves_its_view_whole():
+    world = World()
+    stir(world, random.Random(0))
+    before, fork = picture(world.view), world.view.fork()
+    assert picture(fork)["pods"]
+    fork.pods.dismantle()
+    assert (len(fork.pods), len(fork.pods.tallies), picture(world.view)) == (0, 0, before)
+    assert sum(map(len, world.view.nodes.pods)) == sum(bool(pod.node) for pod in world.view.pods)

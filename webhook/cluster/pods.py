@@ -46,6 +46,15 @@ class PodTable:
         fork.touched, fork.gapped = None, set()
         return fork
 
+    def dismantle(self) -> None:
+        """End a fork that has changed much. Freed in one go, it would hold up every thread."""
+        for _ in range(2):  # A tally is dropped once it has been idle for a round.
+            self.tallies.drop_idle()
+        for row in range(self._nodes.size):
+            self._nodes.pods[row] = ()
+        while self._namespaces:
+            self._namespaces.popitem()
+
     def get(self, namespace: str, name: str) -> PodRecord | None:
         index = self._namespaces.get(namespace)
         return None if index is None else index.by_name.get(name)

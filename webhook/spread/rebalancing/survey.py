@@ -71,6 +71,7 @@ class SkewSurvey:
                 if planned.stay:
                     staying[planned.stay.reason] += 1
             yield
+        fork.pods.dismantle()
         self._pacing.forget_all_but(skewed, fork.clock())
         self._said = {name: said for name, said in self._said.items() if name in skewed}
         for mode in (Mode.AUDIT, Mode.ENFORCE):
