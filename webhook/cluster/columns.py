@@ -54,14 +54,16 @@ class Sums(dict[K, Counts], Generic[K]):
         return self._zeros
 
     def add(self, key: K, row: int, amount: int) -> None:
-        if not (total := self._totals.get(key, 0) + amount):
-            self._totals.pop(key, None)
-            self.pop(key, None)
-            return
-        self._totals[key] = total
-        if (column := self.get(key)) is None:
-            column = self[key] = self._zeros.copy()
-        column[row] += amount
+        totals = self._totals
+        if key not in totals:
+            if amount:
+                totals[key], self[key] = amount, self._zeros.copy()
+                self[key][row] = amount
+        elif total := totals[key] + amount:
+            totals[key] = total
+            self[key][row] += amount
+        else:
+            del totals[key], self[key]
 
     def copy(self) -> "Sums[K]":
         copy = Sums[K](len(self._zeros))

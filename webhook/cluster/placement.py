@@ -70,7 +70,8 @@ class Constraint(NamedTuple):
         """
         if self.selector is None:
             return None
-        merged = self.selector.requiring({k: labels[k] for k in self.match_keys if k in labels})
+        own = {key: labels[key] for key in self.match_keys if key in labels}
+        merged = self.selector.requiring(own) if own else self.selector
         return merged if merged.requirements else None
 
 

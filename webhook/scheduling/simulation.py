@@ -24,14 +24,20 @@ class Landing(NamedTuple):
     order_matters: bool  # In another order, the scheduler might place more or fewer of its like.
 
 
-def simulate(fork: ClusterView, pods: Iterable[PodRecord]) -> list[Landing]:
+def simulate(
+    fork: ClusterView, pods: Iterable[PodRecord], *, explains: bool = True
+) -> list[Landing]:
     """Place pods in the order given, with no preemption. Each needs a name of its own.
 
     Those that find a node are added to the fork. Identical pods in a row are placed together,
-    which is much faster.
+    which is much faster. Without `explains`, `why_not` is left empty.
     """
     groups = groupby(pods, _likeness)
-    return [landing for _, alike in groups for landing in simulate_alike(fork, [*alike])]
+    return [
+        landing
+        for _, alike in groups
+        for landing in simulate_alike(fork, [*alike], explains=explains)
+    ]
 
 
 def is_indifferent(evaluation: Evaluation, pinned: Collection[str] = ()) -> bool:
@@ -50,13 +56,15 @@ def _likeness(pod: PodRecord) -> tuple[object, ...]:
     return pod.identity, pod.placement, pod.demand, pod.pin, pod.claims
 
 
-def simulate_alike(fork: ClusterView, pods: list[PodRecord]) -> Iterator[Landing]:
+def simulate_alike(
+    fork: ClusterView, pods: list[PodRecord], *, explains: bool = True
+) -> Iterator[Landing]:
     """For pods that every rule treats as it treats the first."""
     for pod in pods:
         fork.remove_pod(pod.namespace, pod.name)
     filling = fill(evaluate(fork, pods[0]), len(pods))
     rows = np.flatnonzero(filling.placed)
-    why_not: dict[str, int] | None = None
+    why_not: dict[str, int] | None = None if explains else {}
     for pod, row in zip_longest(pods, np.repeat(rows, filling.placed[rows]).tolist()):
         if row is None:
             why_not = evaluate(fork, pod).why_not() if why_not is None else why_not

@@ -79,7 +79,9 @@ class Outcome:
     ) -> None:
         """Without `explains`, the rules that refuse a pod are left out of its reasons."""
         self.displacement, self._before, self._explains = displacement, before, explains
-        self.recovery = Recovery(displacement.view, displacement.batches, settings, advance)
+        self.recovery = Recovery(
+            displacement.view, displacement.batches, settings, advance, explains=explains
+        )
         risks = worst_case(displacement, self.recovery)
         self._accounts: dict[WorkloadKey, _Account] = defaultdict(_Account)
         for batch, result in self.recovery.results.items():

@@ -62,9 +62,12 @@ class Recovery:
         batches: list[PodBatch],
         settings: Settings | None,
         advance: Callable[[float], None],
+        *,
+        explains: bool,
     ) -> None:
         """`advance` is told each share of the work that gets done."""
         self.view, self.settings = fork_for(view, settings), settings
+        self._explains = explains
         self.results: dict[PodBatch, BatchResult] = {}
         self.victims: list[PodRecord] = []
         self._company_then: dict[PodBatch, list[int]] = {}  # When it was last refused.
@@ -127,7 +130,7 @@ class Recovery:
 
         refused: dict[PodBatch, list[PodRecord]] = {}
         for _, members in sorted(alike.items(), key=lambda each: not each[0][1]):
-            landings = simulate_alike(view, [pod for _, pod in members])
+            landings = simulate_alike(view, [pod for _, pod in members], explains=False)
             for (batch, _), (pod, *_) in zip(members, landings, strict=True):
                 landed = self.results[batch].landed
                 (landed if pod.node else refused.setdefault(batch, [])).append(pod)
@@ -190,7 +193,7 @@ class Recovery:
                     self.view.remove_pod(pod.namespace, pod.name)
                     landings.append(last._replace(pod=pod))
             else:
-                landings += simulate(self.view, group)
+                landings += simulate(self.view, group, explains=self._explains)
         return landings
 
     def _preempt(self, pod: PodRecord) -> PodRecord | None:
