@@ -13,6 +13,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from webhook.api.errors import BallastError
+from webhook.runtime.exiting import exiting_past_threads
 
 COMMANDS = (
     "demo",
@@ -91,6 +92,7 @@ def _read_environment(command: Any) -> None:
             parameter.envvar = "BALLAST_" + flags[0][2:].upper().replace("-", "_")
 
 
+@exiting_past_threads()
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # For a terminal that lacks a character.
