@@ -103,8 +103,8 @@ class Watch(Generic[T]):
         version = None
         try:
             for page in self._client.pages(self.resource, *self._scope):
-                for item in page.items or ():
-                    self._put(item)
+                while page.items:  # Any one item would keep the page's text while the next is read.
+                    self._put(page.items.pop(0))
                 version = page.metadata.resource_version
         except NotFound:
             if not self._optional:

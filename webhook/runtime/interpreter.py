@@ -1,12 +1,15 @@
 """Settings of Python itself, for a process that must answer quickly while it holds a large heap."""
 
+import ctypes
 import gc
+import platform
 import sys
 import time
 from collections.abc import Callable
 
 _THAW_EVERY = 3600.0
 _OLDEST = 2
+_M_ARENA_MAX = -8
 
 
 class Freezer:
@@ -36,3 +39,6 @@ def tune_interpreter() -> None:
     gc.freeze()
     gc.set_threshold(700, 10, 2)  # Full collections come often, and so are short.
     gc.callbacks.append(Freezer())
+    if platform.libc_ver()[0] == "glibc":
+        # Each thread would get a heap of its own, and keep what it frees. Only one runs at a time.
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
