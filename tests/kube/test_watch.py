@@ -1,11 +1,14 @@
 """List and watch against a real API server."""
 
+import threading
+
 import pytest
 
 from tests.support.waiting import eventually
 from webhook.api.errors import InvalidInput
 from webhook.api.objects import Object
 from webhook.kube import client as kube
+from webhook.kube.errors import refusal
 from webhook.kube.resources import SPREAD_POLICIES, Resource
 from webhook.kube.watch import Watch
 from webhook.runtime.supervisor import Supervisor
@@ -101,6 +104,28 @@ def test_a_watch_that_opens_and_then_stalls_stays_stale_until_one_works(
     eventually(lambda: fresh_when_open[:3], [True, False, False])
     monkeypatch.undo()
     eventually(lambda: watch.fresh)
+
+
+@pytest.mark.parametrize(
+    ("code", "list_is_new", "stays_fresh"),
+    [(429, True, True), (410, True, True), (500, True, False), (429, False, False)],
+)
+def test_only_a_new_list_outlasts_a_watch_that_the_server_was_not_ready_for(
+    cluster, monkeypatch, code, list_is_new, stays_fresh
+):
+    client = kube.connect(cluster.kubeconfig)
+    watch = Watch(client, CONFIG_MAPS, Object, Names(), namespace=cluster.namespace)
+    stop, fresh_in_back_off = threading.Event(), []
+
+    def refuse(*_):
+        stop.set()
+        raise refusal(b"{}", code)
+
+    monkeypatch.setattr(client, "lines", refuse)
+    monkeypatch.setattr(stop, "wait", lambda _: fresh_in_back_off.append(watch.fresh))
+    monkeypatch.setattr("webhook.kube.watch._NEW_LIST", 60 if list_is_new else 0)
+    watch.run(stop)
+    assert fresh_in_back_off == [stays_fresh]
 
 
 def test_a_missing_crd_is_an_empty_list_only_if_optional(cluster):

@@ -34,6 +34,10 @@ class Invalid(ApiError):
     """The object failed validation, or a JSON patch failed one of its tests."""
 
 
+class Throttled(ApiError):
+    """The API server asks for the request to be sent again later."""
+
+
 class Status(Fields):
     code: int = 0
     message: str = ""
@@ -53,4 +57,5 @@ def refusal(body: bytes | msgspec.Raw, code: int | None = None) -> ApiError:
         hint = "; grant that right with a Role or ClusterRole" if " cannot " in message else ""
         return Forbidden(message + hint)
     kind = {404: NotFound, 409: Conflict, 410: Gone, 422: Invalid}.get(code)
-    return kind(message) if kind else ApiError(f"the API server answered {code}: {message}")
+    other = Throttled if code == 429 else ApiError
+    return kind(message) if kind else other(f"the API server answered {code}: {message}")

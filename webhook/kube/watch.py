@@ -13,7 +13,7 @@ from prometheus_client import Counter, Gauge
 from webhook.api.errors import InvalidInput
 from webhook.api.objects import Metadata, Object
 from webhook.kube.client import Client, Query
-from webhook.kube.errors import ApiError, Forbidden, Gone, NotFound, refusal
+from webhook.kube.errors import ApiError, Forbidden, Gone, NotFound, Throttled, refusal
 from webhook.kube.resources import BALLAST_GROUP, DEFINITIONS, Resource
 
 log = logging.getLogger(__name__)
@@ -27,6 +27,9 @@ STREAM_SECONDS = 5
 STALE_AFTER = 10.0
 # After a fault only an event, or a stream that runs its course, proves that the watch works.
 _TRIAL_SECONDS = 1
+# A new CRD's first watch may get a 429 or a 410 while the server fills its cache. A list this new
+# is still trusted then, or the pods that were applied with a policy would miss their pins.
+_NEW_LIST = 2.0
 _MAX_BACKOFF = 4.0
 _ABSENT_RETRY = 2.0
 
@@ -87,6 +90,7 @@ class Watch(Generic[T]):
         self._version: str | None = None
         self._progress = VERSION.labels(resource.plural)
         self.fresh_until = 0.0  # On the monotonic clock.
+        self._list_is_new_until = 0.0
         self.listed = False
         self.absent = False
         self.forbidden = False
@@ -100,7 +104,7 @@ class Watch(Generic[T]):
     def load(self) -> None:
         """List everything into the sink, once."""
         self._sink.begin_list()
-        version = None
+        version, started = None, time.monotonic()
         try:
             for page in self._client.pages(self.resource, *self._scope):
                 while page.items:  # Any one item would keep the page's text while the next is read.
@@ -113,6 +117,7 @@ class Watch(Generic[T]):
             RELISTS.labels(self.resource.plural).inc()
         self._sink.end_list()
         self._version, self.absent, self.listed = version, version is None, True
+        self._list_is_new_until = started + _NEW_LIST
         self._heard()
 
     def run(self, stop: Event) -> None:
@@ -158,11 +163,12 @@ class Watch(Generic[T]):
             self._await_definition(stop)
             return
         namespace, labels, fields = self._scope
+        is_working = self.fresh and self.problem is None
         query: Query = {
             "watch": "true",
             "allowWatchBookmarks": "true",
             "resourceVersion": self._version,
-            "timeoutSeconds": STREAM_SECONDS if self.fresh else _TRIAL_SECONDS,
+            "timeoutSeconds": STREAM_SECONDS if is_working else _TRIAL_SECONDS,
             "labelSelector": labels,
             "fieldSelector": fields,
         }
@@ -216,7 +222,8 @@ class Watch(Generic[T]):
             self._progress.set(int(self._version))
 
     def _failed(self, error: ApiError) -> None:
-        self.fresh_until, self.forbidden = 0.0, isinstance(error, Forbidden)
+        self.fresh_until = self._list_is_new_until if isinstance(error, Throttled | Gone) else 0.0
+        self.forbidden = isinstance(error, Forbidden)
         ERRORS.labels(self.resource.plural).inc()
         if isinstance(error, Gone | NotFound) or "Too large resource version" in str(error):
             self._version = None
