@@ -42,7 +42,6 @@ def test_pins_and_reports_need_neither_the_right_nor_the_api():
         sandbox.client.patch(ROLES, shipped.NAME, {"rules": others})
         works_as_before(cluster, replica, "forbidden", Forbidden)
 
-        # Only now, since this version's scheduler does not start without the API.
         sandbox.client.patch(ROLES, shipped.NAME, {"rules": role["rules"]})
         api_server_flags.append("--runtime-config=resource.k8s.io/v1=false")
         sandbox.restart_api_server()
