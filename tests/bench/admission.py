@@ -6,6 +6,7 @@ python -m tests.bench.admission [latency] [opa] [load] [growth] [fork]
 import base64
 import contextlib
 import dataclasses
+import itertools
 import json
 import random
 import ssl
@@ -26,6 +27,7 @@ TENTH = Inventory(nodes=500, pods=15_000, groups=500)
 CROWDED = Inventory(groups=10_000, policies=1000)
 APART = Inventory(apart=True)
 WARM_GROUPS = 100
+REVIEWS = 10_000  # No two are the same bytes.
 
 
 class Lab:
@@ -52,7 +54,8 @@ class Worker:
         self.process = lab.processes.start("worker", argv, {"PYTHONPATH": str(Path.cwd())})
         self.process.wait_until(lambda: loopback.answers(self.ops_port, "/readyz"))
         self.caller = Caller(self.port, lab.tls)
-        self.reviews = [inventory.review(group) for group in range(WARM_GROUPS)]
+        self.reviews = [inventory.review(serial % WARM_GROUPS, serial) for serial in range(REVIEWS)]
+        self.unsent = itertools.cycle(self.reviews)
         for number in range(3 * WARM_GROUPS):
             self.mutate(number)
 
@@ -63,8 +66,8 @@ class Worker:
         took, body = self.caller.post("/mutate", review)
         return took, pinned_zone(json.loads(body))
 
-    def mutate(self, number):
-        return self.pin(self.reviews[number % WARM_GROUPS])[0]
+    def mutate(self, _):
+        return self.pin(next(self.unsent))[0]
 
     def empty(self, number):
         return self.caller.post("/empty", self.reviews[number % WARM_GROUPS])[0]
@@ -108,6 +111,9 @@ def latency(lab):
                     f"Median /mutate with {pod}, {title}: {ms['mutate']:.3f} ms; "
                     f"empty route {ms['empty']:.3f} ms; {ms['mutate'] / ms['empty']:.2f}x"
                 )
+            worker.drive()
+            ms = take_turns({"first": worker.first_of_group, "empty": worker.empty}, 1000)
+            print(f"The first pod of a workload: {ms['first'] / ms['empty']:.2f}x")
 
 
 def opa(lab):

@@ -6,6 +6,7 @@ import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import msgspec
 import pytest
 
 from tests.support.cluster import by_zone
@@ -16,6 +17,7 @@ from webhook.api.selectors import ZONE
 from webhook.kube.client import ApiError
 from webhook.kube.resources import CLAIMS, DEPLOYMENTS, PODS, QUOTAS, STATEFUL_SETS
 from webhook.sandbox import objects
+from webhook.spread.submission import Submissions
 from webhook.tls import authority
 
 pytestmark = pytest.mark.usefixtures("ballast")
@@ -216,3 +218,21 @@ def test_fit_names_a_webhook_and_sees_its_sidecar_in_a_dry_run(cluster, later_we
     assert fit() == (32, ["what the webhook zz-later would add or refuse; see --server-side"])
     # Ballast pins the dry run's pod too, which must not keep the count to one zone.
     assert fit("--server-side") == (8, [])
+
+
+def test_the_replicas_that_an_api_server_sends_are_read_once(cluster, later_webhook):
+    cluster.add_zone("a", 2)
+    pods = []
+    later_webhook(lambda pod: pods.append(pod) or {"allowed": True})
+    cluster.deploy(replicas=20)
+
+    def spans_two_seconds():
+        cluster.kubectl("delete", "pod", cluster.pods()[0]["metadata"]["name"], "--force")
+        return len({pod["metadata"]["managedFields"][0]["time"] for pod in pods}) > 1
+
+    eventually(spans_two_seconds)
+    bodies = {json.dumps(pod, separators=(",", ":")).encode() for pod in pods}
+    read = Submissions().read
+    found = [read(msgspec.Raw(body), cluster.namespace) for body in bodies]
+    assert len(bodies) >= 20
+    assert all(each is found[0] for each in found)

@@ -10,7 +10,8 @@ refused for ever crowd no one out.
 
 from collections import OrderedDict, deque
 from math import inf
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from webhook.api.annotations import Pairs
 from webhook.api.requests import Demand
@@ -35,7 +36,7 @@ Creator = tuple[str, Owner | str]
 _Lookalikes = tuple[str, Demand]
 
 
-class Reservation(NamedTuple):
+class Reservation(Struct, frozen=True, gc=False):
     pod: PodRecord
     creator: Creator
     made: float
@@ -68,6 +69,9 @@ class Reservations:
     def __len__(self) -> int:
         return len(self._by_token)
 
+    def is_full(self) -> bool:
+        return len(self._by_token) >= LIMIT
+
     def fork(self, pods: PodTable) -> "Reservations":
         fork = shallow_fork(self, "_by_token", "_holding", "_suspects", "latest_pins")
         fork._pods, fork._by_creator = pods, self._by_creator.fork()
@@ -93,10 +97,10 @@ class Reservations:
 
     def others_hold_room(self, pod: PodRecord, since: float) -> bool:
         """Whether a pod unlike this one, admitted by then, has yet to arrive or be overdue."""
-        for other, _, made in self._holding.values():
-            if made > since:
+        for other in self._holding.values():
+            if other.made > since:
                 break
-            if (other.namespace, other.demand) != (pod.namespace, pod.demand):
+            if (other.pod.namespace, other.pod.demand) != (pod.namespace, pod.demand):
                 return True
         return False
 
@@ -106,8 +110,9 @@ class Reservations:
             self.latest_pins.append(pin)
         self._by_token[token] = self._by_creator.edit(reservation.creator)[token] = reservation
         self._pods.add_reservation(token, pod)
-        if in_doubt or (pod.namespace, pod.demand) in self._suspects:
-            self._in_doubt.edit((pod.namespace, pod.demand)).count(pod, None, +1)
+        lookalikes = pod.identity.namespace, pod.demand
+        if in_doubt or lookalikes in self._suspects:
+            self._in_doubt.edit(lookalikes).count(pod, None, +1)
         else:
             self._holding[token] = reservation
             self._pods.holdings.count(pod, None, +1)

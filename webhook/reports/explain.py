@@ -11,7 +11,7 @@ from webhook.scheduling import evaluate, node_selection, skew, taints
 from webhook.spread import decide
 from webhook.spread.decisions import Abstain, Reason
 from webhook.spread.domain_stats import DomainStats, domain_stats
-from webhook.spread.rules import SpreadRule
+from webhook.spread.rules import RuleSet, SpreadRule
 
 
 class _Camel(msgspec.Struct, rename="camel"):
@@ -80,7 +80,9 @@ def explain_spread(
         decision = Abstain(Reason.NOT_SELECTED, decision.rules, decision.stats)
     rules, choice, answers = decision.rules, dict(decision.labels), []
     if rules:
-        cells = decision.stats or domain_stats(evaluate(view, new), rules, preview=True)
+        cells = decision.stats or domain_stats(
+            evaluate(view, new), RuleSet(new, rules), preview=True
+        )
         answers = [_rule(view, pod, rule, cells, i, choice) for i, rule in enumerate(cells.rules)]
     meaning = decision.reason.meaning
     if any(rule.audited for rule in rules):

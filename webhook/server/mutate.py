@@ -14,6 +14,7 @@ from webhook.cluster.live import LiveView
 from webhook.server import review
 from webhook.spread.admission import Admission, Admitter, Creation, NotYet
 from webhook.spread.decisions import Abstain, Reason
+from webhook.spread.submission import Submissions
 
 log = logging.getLogger(__name__)
 
@@ -36,8 +37,6 @@ WAITS = Histogram(
 # How long a pod may wait for the watch. A follower gives the leader a second to answer.
 PATIENCE = 0.7
 _POLL = 0.002
-# The API server's own limit on a request, which bounds the time spent under the lock.
-_MAX_POD_BYTES = 3 << 20
 
 _PINNED = {Reason.LEAST_LOADED, Reason.VOLUME, Reason.DEMANDED, Reason.KEPT}
 _FAILURES = {Reason.STALE, Reason.UNREADABLE, Reason.ERROR, Reason.OVERLOADED}
@@ -58,6 +57,8 @@ class Mutator:
     def __init__(self, live: LiveView, settings: Settings, patience: float = PATIENCE) -> None:
         self._live = live
         self._settings = settings
+        self._is_off = settings.mode is Mode.OFF
+        self._submissions = Submissions()
         self._admitter = Admitter(settings)
         self._patience = patience
 
@@ -91,27 +92,16 @@ class Mutator:
         return review.admit(received, admission.patch)
 
     def _admit(self, request: review.Request) -> Admission:
-        if self._settings.mode is Mode.OFF:
+        if self._is_off:
             return _unchanged(Reason.OFF)
         # A pod's spec is immutable, so a patch to anything but a creation would be refused.
         is_pod = request.kind is None or request.kind.kind == "Pod"
         if request.operation != "CREATE" or request.sub_resource or not is_pod:
             return _unchanged(Reason.UNREADABLE)
-        if len(request.object) > _MAX_POD_BYTES:
-            return _unchanged(Reason.TOO_LARGE)
-        pod = _decode_pod(request.object)
-        metadata = pod.metadata
-        if not pod.spec.containers or not (metadata.name or metadata.generate_name):
-            return _unchanged(Reason.UNREADABLE)
-        if request.namespace and request.namespace != metadata.namespace:
-            metadata = msgspec.structs.replace(metadata, namespace=request.namespace)
-            pod = msgspec.structs.replace(pod, metadata=metadata)
-        # Server-side apply drops `nodeSelector: {}` from the pod, and keeps it in managedFields.
-        is_plain = metadata.controller is None and not pod.spec.node_selector
-        wants_none = is_plain and b'"f:nodeSelector"' in bytes(request.object)
-        return self._once_current(
-            Creation(pod, self._live.clock(), bool(request.dry_run), wants_none)
-        )
+        submission = self._submissions.read(request.object, request.namespace)
+        if isinstance(submission, Reason):
+            return _unchanged(submission)
+        return self._once_current(Creation(submission, self._live.clock(), bool(request.dry_run)))
 
     def _once_current(self, creation: Creation) -> Admission:
         """Decide, and again for as long as the watch is about to show something that matters."""

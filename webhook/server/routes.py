@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from time import perf_counter
+from wsgiref.types import StartResponse, WSGIEnvironment
 
 from flask import Flask, Response, request
 from prometheus_client import Counter, Histogram
@@ -50,6 +51,17 @@ class App(Flask):
         self.register_error_handler(InvalidInput, lambda error: _refuse(BadRequest(str(error))))
 
 
+class _JsonResponse(Response):
+    """A 200 with a JSON body, and no other header to manage. That would cost a tenth of a call."""
+
+    def __init__(self, body: bytes) -> None:
+        self._body = body
+
+    def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> list[bytes]:
+        start_response("200 OK", [("Content-Type", JSON), ("Content-Length", str(len(self._body)))])
+        return [self._body]
+
+
 def _answer(route: Route, dispatcher: Dispatcher, body: bytes, hops: int) -> bytes:
     limits.check_shape(body, route.limit)
     return dispatcher.answer(route, body, hops=hops)
@@ -78,7 +90,7 @@ def _view(
                 with budget.turn:
                     result = _answer(route, dispatcher, body, hops)
         observe(perf_counter() - started)
-        return Response(result, content_type=JSON)
+        return _JsonResponse(result)
 
     return view
 

@@ -3,18 +3,15 @@
 import os
 from itertools import count
 
-import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
 from webhook.api import annotations
 from webhook.api.annotations import Pairs
-from webhook.api.objects import Pod
 from webhook.api.settings import Mode, Settings
-from webhook.cluster import reservations
-from webhook.cluster.controllers import kind_of
-from webhook.cluster.pod_record import PodRecord, record_of
-from webhook.cluster.reservations import Creator, Reservation, creator_of, has_fixed_name
+from webhook.cluster.controllers import ControllerRecord, kind_of
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.reservations import Reservation
 from webhook.cluster.view import ClusterView
 from webhook.scheduling import evaluate, volumes
 from webhook.spread import certainty
@@ -24,12 +21,7 @@ from webhook.spread.decisions import Abstain, Decision, Pin, Reason
 from webhook.spread.patch import Patch, patch_for
 from webhook.spread.rebalancing.steering import planned_pin
 from webhook.spread.rules import rules_for
-
-# Far beyond any real pod. They bound the work of one decision and the size of one reservation.
-MAX_LABELS = 256
-MAX_CONSTRAINTS = 16
-# The API server refuses more than 256 KiB of annotations, and Ballast's take under 16 KiB.
-MAX_ANNOTATION_BYTES = 240 << 10
+from webhook.spread.submission import Submission
 
 _BUFFER_PREFIX = "fake-pod-"  # Of the pods that Cluster Autoscaler sends in a dry run.
 _PINNED_LATER = frozenset({Reason.UNSETTLED, Reason.BEHIND, Reason.UNCONFIRMED, Reason.AUDITED})
@@ -38,10 +30,9 @@ _PINNED_LATER = frozenset({Reason.UNSETTLED, Reason.BEHIND, Reason.UNCONFIRMED, 
 class Creation(Struct, frozen=True, gc=False):
     """A request to create a pod."""
 
-    pod: Pod
+    submission: Submission
     arrived: float
     dry_run: bool = False
-    wants_no_selector: bool = False  # A bare pod whose manifest holds its node selector empty.
 
 
 class Admission(Struct, frozen=True, gc=False):
@@ -57,127 +48,141 @@ class NotYet(Exception):
 class Admitter:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        prefix = os.urandom(6).hex()
-        self._tokens = (f"{prefix}-{serial:x}" for serial in count())
+        self._is_audit = settings.mode is Mode.AUDIT
+        self._tokens = map(f"{os.urandom(6).hex()}-{{:x}}".format, count())
         self._gave_up_at = -1  # The count of controllers when a wait for one last ran out.
 
     def admit(self, view: ClusterView, creation: Creation, *, may_wait: bool) -> Admission:
         """Raises NotYet only if `may_wait`."""
-        pod, dry_run = creation.pod, creation.dry_run
-        if _is_too_large(pod):
-            return Admission(Abstain(Reason.TOO_LARGE), [])
-        note = annotations.read_pin(pod)
-        record = record_of(pod, note)
-        creator = creator_of(record, pod.metadata.generate_name)
+        submission, dry_run = creation.submission, creation.dry_run
+        pod, record, note = submission.pod, submission.record, submission.note
+        controller = view.controllers.get(record.identity.namespace, record.identity.owner)
 
         # The token is in the ledger only between this pod's own admission and its arrival on the
         # watch. Any other pod that carries one is a copy, and is decided afresh.
         held = view.reservations.get(note.id) if note else None
         token = "dry-run" if dry_run else next(self._tokens)
         keep: Pairs = ()
-        is_second_call = held is not None and held.creator == creator
+        is_second_call = held is not None and held.creator == submission.creator
         if note and held and is_second_call:
             if dry_run or _is_unchanged(record, held.pod):
                 return Admission(Pin(record.pin, Reason.KEPT), [])
             token, keep, may_wait = note.id, record.pin, False
             view.reservations.drop(token)
-        elif not dry_run:
-            keep, is_first_call = _forget_attempts(view, record, creator, pod)
+        elif dry_run:
+            may_wait = False
+        else:
+            keep, is_first_call = _forget_attempts(view, submission, controller)
             may_wait &= is_first_call
-            self._await_owner(view, record, may_wait)
+            if controller is None:
+                self._await_owner(view, record, may_wait)
 
-        new = record.replacement() if record.pin and not record.node else record
-        decision, audited = self._decide(view, new, creation, keep, may_wait and not dry_run)
-        is_attempt = decision.labels and not (dry_run or is_second_call)
-        if is_attempt and (_is_trial(pod) or not view.refusals.try_pin(record, view.clock())):
-            decision = Abstain(Reason.FAILING, decision.rules, decision.stats)
+        decision, audited = self._decide(view, creation, controller, keep, may_wait)
+        if decision.labels and not (dry_run or is_second_call):
+            # An earlier call may have left this pod unpinned, to see if it would still be refused.
+            is_trial = submission.noted_reason == Reason.FAILING
+            if is_trial or not view.refusals.try_pin(record, view.clock()):
+                decision = Abstain(Reason.FAILING, decision.rules, decision.stats)
         if not (decision.rules or audited):
             undo = note is not None and (decision.reason is not Reason.HAS_NODE or is_second_call)
             return Admission(decision, patch_for(pod, note, (), token, {}) if undo else [])
 
-        notes = {annotations.REASON: decision.reason.value}
+        notes: dict[str, str] = {annotations.REASON: decision.reason}
         if audited:
             notes[annotations.AUDIT] = str(audited)
-        cost = cost_of_new(view, record, decision) if self._sets_cost(record) else None
+        cost = cost_of_new(view, record, decision) if self._settings.deletion_costs else None
         if cost is not None:
             notes[annotations.DELETION_COST] = notes[annotations.OWN_DELETION_COST] = str(cost)
-        if not dry_run:
-            would_pin = audited.labels if audited else ()
+        if not dry_run and _needs_reserving(view, record, controller, decision):
             reserved = replace(
                 record,
                 uid="",
                 wait=None,
                 pin=decision.labels,
-                audited_pin=would_pin,
+                audited_pin=audited.labels if audited else (),
                 deletion_cost=cost,
             )
-            _reserve(view, token, Reservation(reserved, creator, view.clock()), decision.reason)
+            view.reservations.add(
+                token,
+                Reservation(reserved, submission.creator, view.clock()),
+                in_doubt=controller is not None and controller.refused,
+            )
         return Admission(decision, patch_for(pod, note, decision.labels, token, notes), audited)
 
     def _decide(
-        self, view: ClusterView, pod: PodRecord, creation: Creation, keep: Pairs, may_wait: bool
+        self,
+        view: ClusterView,
+        creation: Creation,
+        controller: ControllerRecord | None,
+        keep: Pairs,
+        may_wait: bool,
     ) -> tuple[Decision, Decision | None]:
         """The decision, and the one that Audit mode only records."""
-        if creation.dry_run and creation.pod.metadata.generate_name == _BUFFER_PREFIX:
+        submission, audited = creation.submission, None
+        if creation.dry_run and submission.pod.metadata.generate_name == _BUFFER_PREFIX:
             return Abstain(Reason.BUFFER), None
-        audited, is_audit = None, self._settings.mode is Mode.AUDIT
-        has_audited_rule = view.spread_policies.by_name and any(
-            rule.audited for rule in rules_for(view, pod)
-        )
-        if is_audit or has_audited_rule:
+        pod = submission.record
+        if pod.pin and not pod.node:
+            pod = pod.replacement()
+        if self._is_audit or (view.spread_policies.by_name and _has_audited_rule(view, pod)):
             preview = decide(view, pod, self._settings, preview=True)
             if not preview.rules:
                 return preview, None
-            audited = self._checked(view, pod, creation, preview, may_wait)
-            if is_audit:
+            audited = self._checked(view, pod, creation, controller, preview, may_wait)
+            if self._is_audit:
                 return Abstain(Reason.AUDITED), audited
         if view.pods.released and not keep:
             keep = planned_pin(view, pod)
         decision = decide(view, pod, self._settings, keep=keep)
-        return self._checked(view, pod, creation, decision, may_wait), audited
+        return self._checked(view, pod, creation, controller, decision, may_wait), audited
 
     def _checked(
         self,
         view: ClusterView,
         pod: PodRecord,
         creation: Creation,
+        controller: ControllerRecord | None,
         decision: Decision,
         may_wait: bool,
     ) -> Decision:
         """The decision, or the lack of a pin where its counts cannot be trusted."""
-        rules, stats = decision.rules, decision.stats
+        rules, stats, pin = decision.rules, decision.stats, decision.labels
         if may_wait and rules and pod.claims and volumes.is_unseen(view, pod):
             raise NotYet  # A StatefulSet creates its claims a moment before their pod.
-        if decision.labels and creation.wants_no_selector:
+        if pin and creation.submission.wants_no_selector:
             return Abstain(Reason.BREAKS_REAPPLY, rules, stats)
-        if decision.labels and len(view.reservations) >= reservations.LIMIT:
+        if pin and view.reservations.is_full():
             return Abstain(Reason.OVERLOADED, rules, stats)
         # A volume decides the domain whatever the counts are, and only a pin gets past maxSkew.
         if stats is None or decision.reason is Reason.VOLUME:
             return decision
 
         reason = None
-        if decision.labels:
-            creator = creator_of(pod, creation.pod.metadata.generate_name)
-            reason = certainty.why_leave_to_scheduler(view, pod, creator, stats, self._settings)
+        if pin:
+            reason = certainty.why_leave_to_scheduler(
+                view, creation.submission, controller, stats, self._settings
+            )
         if reason is None and not creation.dry_run:
-            if certainty.is_behind(view, pod):
+            if certainty.is_behind(view, pod, controller):
                 reason = Reason.BEHIND
-            elif decision.labels and certainty.rests_on_a_guess(view, pod, decision):
+            elif pin and certainty.rests_on_a_guess(view, pod, decision):
                 reason = Reason.UNCONFIRMED
-            if may_wait and (reason or _is_crowded_by_guesses(view, pod, creation, decision)):
+            # Some cell may be full only of other workloads' pods that will never exist.
+            is_crowded = not stats.fits_everywhere
+            if may_wait and (
+                reason or (is_crowded and view.reservations.others_hold_room(pod, creation.arrived))
+            ):
                 raise NotYet
             is_kept = any(rule.kept_by_scheduler for rule in stats.rules) if reason else False
             if reason and not is_kept and any(rule.is_policys_own for rule in stats.rules):
                 return decision  # Unpinned, the pod would be held to nothing at all.
-        if reason is None or not decision.labels:
+        if reason is None or not pin:
             return decision
         return volumes_domain(evaluate(view, pod), rules, stats) or Abstain(reason, rules, stats)
 
     def _await_owner(self, view: ClusterView, pod: PodRecord, may_wait: bool) -> None:
         """A new controller's first pod races its watch, and any policy that was applied with it."""
-        owner = pod.identity.owner
-        if owner is None or view.controllers.get(pod.namespace, owner):
+        if (owner := pod.identity.owner) is None:
             return
         kind = kind_of(owner)
         is_expected = kind is not None and kind not in view.stale
@@ -188,58 +193,44 @@ class Admitter:
                 raise NotYet
             self._gave_up_at = view.controllers.additions
 
-    def _sets_cost(self, pod: PodRecord) -> bool:
-        owner = pod.identity.owner
-        wanted = self._settings.deletion_costs and pod.foreign_cost is None
-        return wanted and owner is not None and owner.reads_deletion_cost
-
 
 def _forget_attempts(
-    view: ClusterView, record: PodRecord, creator: Creator, pod: Pod
+    view: ClusterView, submission: Submission, controller: ControllerRecord | None
 ) -> tuple[Pairs, bool]:
     """Drop what earlier calls reserved for this very pod, or in vain.
 
     Returns the pin of an earlier attempt, and whether this is the first call for this attempt.
     """
-    reservations, earlier = view.reservations, Pairs()
+    reservations, record, creator = view.reservations, submission.record, submission.creator
+    earlier: Pairs = ()
     if not (held := reservations.of(creator)):
         return (), True
-    if has_fixed_name(record, pod.metadata.generate_name):
+    if submission.has_fixed_name:
         for token, reservation in list(held.items()):
             reservations.drop(token)
             earlier = reservation.pod.pin
-    elif annotations.REASON in (pod.metadata.annotations or ()) and not record.pin:
+    elif submission.noted_reason is not None and not record.pin:
         reservations.drop(reservations.unpinned_like(record, creator))
         return (), False
-    else:
-        certainty.forget_refused(view, record, creator)
+    elif controller:
+        certainty.forget_refused(view, submission, controller)
     return earlier, True
 
 
-def _is_trial(pod: Pod) -> bool:
-    """Whether an earlier call left this very pod unpinned, to see if it would still be refused."""
-    return (pod.metadata.annotations or {}).get(annotations.REASON) == Reason.FAILING
+def _has_audited_rule(view: ClusterView, pod: PodRecord) -> bool:
+    return any(rule.audited for rule in rules_for(view, pod))
 
 
-def _is_crowded_by_guesses(
-    view: ClusterView, pod: PodRecord, creation: Creation, decision: Decision
+def _needs_reserving(
+    view: ClusterView, pod: PodRecord, controller: ControllerRecord | None, decision: Decision
 ) -> bool:
-    """Whether some cell may be full only of other workloads' pods that will never exist."""
-    assert decision.stats is not None
-    is_roomy = np.count_nonzero(decision.stats.fits) == decision.stats.layout.size
-    return not is_roomy and view.reservations.others_hold_room(pod, creation.arrived)
-
-
-def _reserve(view: ClusterView, token: str, reservation: Reservation, reason: Reason) -> None:
     """An unpinned pod is reserved too where the next decision needs to know that it is coming."""
-    pod = reservation.pod
-    controller = view.controllers.get(pod.namespace, pod.identity.owner)
-    is_needed = pod.pin or controller or reason in _PINNED_LATER
-    # With its name taken, the API server is about to refuse it.
-    namesake = view.pods.get(pod.namespace, pod.name) if reason is not Reason.BEHIND else None
-    has_space = len(view.reservations) < reservations.LIMIT
-    if is_needed and has_space and (namesake is None or namesake.terminating):
-        view.reservations.add(token, reservation, in_doubt=bool(controller and controller.refused))
+    if pod.name and decision.reason is not Reason.BEHIND:
+        namesake = view.pods.get(pod.namespace, pod.name)
+        if namesake and not namesake.terminating:
+            return False  # With its name taken, the API server is about to refuse it.
+    is_needed = decision.labels or controller or decision.reason in _PINNED_LATER
+    return bool(is_needed) and not view.reservations.is_full()
 
 
 def _is_unchanged(pod: PodRecord, reserved: PodRecord) -> bool:
@@ -250,13 +241,4 @@ def _is_unchanged(pod: PodRecord, reserved: PodRecord) -> bool:
         reserved.pin,
         reserved.claims,
         "",
-    )
-
-
-def _is_too_large(pod: Pod) -> bool:
-    notes = (pod.metadata.annotations or {}).items()
-    return (
-        len(pod.metadata.labels or ()) > MAX_LABELS
-        or len(pod.spec.topology_spread_constraints or ()) > MAX_CONSTRAINTS
-        or sum([len(key) + len(value.encode()) for key, value in notes]) > MAX_ANNOTATION_BYTES
     )

@@ -8,15 +8,15 @@ import numpy as np
 
 from webhook.api.settings import Settings
 from webhook.cluster.columns import Counts, rows_in
-from webhook.cluster.controllers import kind_of
+from webhook.cluster.controllers import ControllerRecord, kind_of
 from webhook.cluster.pod_record import PodRecord
-from webhook.cluster.reservations import Creator
 from webhook.cluster.tally import DomainMap, Tally
 from webhook.cluster.view import ClusterView
 from webhook.scheduling import evaluate
 from webhook.spread.decisions import Decision, Reason
 from webhook.spread.domain_stats import DomainStats, reserved_in
 from webhook.spread.stateful import ordinals_of
+from webhook.spread.submission import Submission
 
 # The watch has passed a reservation by if it shows a pod that was admitted this much later.
 _OVERTAKEN = 1.0
@@ -24,44 +24,51 @@ _OVERTAKEN = 1.0
 _NEW_FOR = 60.0
 
 
-def forget_refused(view: ClusterView, pod: PodRecord, creator: Creator) -> None:
+def forget_refused(view: ClusterView, submission: Submission, controller: ControllerRecord) -> None:
     """Drop the reservations of a controller's pods that were evidently refused.
 
-    There are three signs. A slow watch or a slow webhook can cause any one, so it takes two.
+    There are three signs: it reports a failure, it asks for one too many, or the watch has shown a
+    later pod. A slow watch or a slow webhook can cause any one, so it takes two.
     """
-    owner = pod.identity.owner
-    if owner is None or (controller := view.controllers.get(pod.namespace, owner)) is None:
-        return
-    while held := view.reservations.of(creator):
+    while signs := controller.refused + (_yet_to_create(view, submission.record, controller) <= 0):
+        if not (held := view.reservations.of(submission.creator)):
+            return
         token, oldest = next(iter(held.items()))
-        reports_failure = controller.refused
-        asks_for_too_many = view.pods.size_of(pod.namespace, owner) >= controller.replicas
         is_overtaken = view.reservations.confirmed_until - oldest.made > _OVERTAKEN
-        if [reports_failure, asks_for_too_many, is_overtaken].count(True) < 2:
+        if signs + is_overtaken < 2:
             return
         view.reservations.drop(token)
 
 
+def _yet_to_create(view: ClusterView, pod: PodRecord, controller: ControllerRecord) -> int:
+    identity = pod.identity
+    assert identity.owner is not None
+    return controller.replicas - view.pods.size_of(identity.namespace, identity.owner)
+
+
 def why_leave_to_scheduler(
-    view: ClusterView, pod: PodRecord, creator: Creator, stats: DomainStats, settings: Settings
+    view: ClusterView,
+    submission: Submission,
+    controller: ControllerRecord | None,
+    stats: DomainStats,
+    settings: Settings,
 ) -> Reason | None:
     """Why a pin that looks right might leave the group skewed, however long Ballast waited."""
     # Abstaining is the safer course only where the scheduler then keeps the spread itself.
     kept = [index for index, rule in enumerate(stats.rules) if rule.kept_by_scheduler]
     is_all_kept = len(kept) == len(stats.rules)
-    if view.quotas and _quota_is_short(view, pod, creator, for_siblings=is_all_kept):
+    if view.quotas and _quota_is_short(view, submission, controller, for_siblings=is_all_kept):
         return Reason.QUOTA
     if not kept:
         return None
-    controller = view.controllers.get(pod.namespace, pod.identity.owner)
     if is_all_kept and controller and controller.refused:
         return Reason.FAILING
     now = view.clock()
     if now < view.settles_at:
         return Reason.UNSETTLED
     for index in kept:
-        key = stats.rules[index].key
-        for other in _about_to_land(view, stats.tallies[index], now):
+        key, tally = stats.rules[index].key, stats.tallies[index]
+        for other in _about_to_land(view, tally, now) if tally.loose or tally.refused else ():
             is_ours = other.placement.scheduler in settings.schedulers
             if is_ours and key not in dict(other.node_selector):
                 return Reason.UNSETTLED
@@ -83,17 +90,16 @@ def _about_to_land(view: ClusterView, tally: Tally, now: float) -> list[PodRecor
     return found
 
 
-def is_behind(view: ClusterView, pod: PodRecord) -> bool:
+def is_behind(view: ClusterView, pod: PodRecord, controller: ControllerRecord | None) -> bool:
     """Whether the pod's creator must know of a change that the view lacks, or it would not ask."""
     if pod.name and view.pods.get(pod.namespace, pod.name):
         return True
-    owner = pod.identity.owner
-    if owner is None or (controller := view.controllers.get(pod.namespace, owner)) is None:
+    if controller is None:
         return False
     if (ordinals := ordinals_of(view, pod)) is not None:
         ordinal = pod.name.rpartition("-")[2]
         return ordinal.isdecimal() and int(ordinal) not in ordinals
-    return view.pods.size_of(pod.namespace, owner) >= controller.replicas
+    return _yet_to_create(view, pod, controller) <= 0
 
 
 def rests_on_a_guess(view: ClusterView, pod: PodRecord, decision: Decision) -> bool:
@@ -102,10 +108,10 @@ def rests_on_a_guess(view: ClusterView, pod: PodRecord, decision: Decision) -> b
     A ReplicaSet tells when its pods are refused, and its size tells when one is deleted. Other
     owners tell less, so their pods get only a pin that is right either way.
     """
-    owner, stats, pin = pod.identity.owner, decision.stats, dict(decision.labels)
+    owner, stats = pod.identity.owner, decision.stats
     if stats is None or (owner and owner.reads_deletion_cost):
         return False
-    kind = owner and kind_of(owner)
+    kind, pin = owner and kind_of(owner), dict(decision.labels)
     size_is_known = kind is not None and kind not in view.stale
     for rule, axis, tally, counts in zip(
         stats.rules, stats.layout.axes, stats.tallies, stats.counts, strict=True
@@ -135,21 +141,23 @@ def _may_be_gone(view: ClusterView, tally: Tally, domains: DomainMap, *, anywher
 
 
 def _quota_is_short(
-    view: ClusterView, pod: PodRecord, creator: Creator, for_siblings: bool
+    view: ClusterView,
+    submission: Submission,
+    controller: ControllerRecord | None,
+    for_siblings: bool,
 ) -> bool:
     """Whether a quota lacks room for this pod or, if asked, for all that its controller wants.
 
     A controller creates pods in parallel, and which of them a quota lets through is chance.
     """
+    pod = submission.record
     quotas = view.quotas.get(pod.namespace, {})
     rooms = [room for quota in quotas.values() if (room := quota.room_for(pod)) is not None]
     if not rooms:
         return False
-    owner = pod.identity.owner
-    if owner and (controller := view.controllers.get(pod.namespace, owner)):
-        wanted = controller.replicas - view.pods.size_of(pod.namespace, owner)
-        if wanted <= min(rooms) and min(rooms) > 0:
+    if controller:
+        if _yet_to_create(view, pod, controller) <= min(rooms) and min(rooms) > 0:
             return False
         if for_siblings:
             return True
-    return min(rooms) <= len(view.reservations.of(creator))
+    return min(rooms) <= len(view.reservations.of(submission.creator))

@@ -1,64 +1,59 @@
 """Picks one cell of a layout for a pod, or none."""
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
 from webhook.api.annotations import Pairs
-from webhook.cluster.columns import Counts, Mask
+from webhook.cluster.columns import Mask
 from webhook.scheduling import Evaluation, preemption
 from webhook.spread.decisions import Reason
 from webhook.spread.domain_stats import DomainStats, domain_stats
-from webhook.spread.rules import SpreadRule
+from webhook.spread.rules import RuleSet, SpreadRule
 
 # A cell with room for fewer pods than this may be full by the time that the pod is scheduled.
 _SAFE_ROOM = 2
 
 
-class CellChoice(NamedTuple):
-    cell: int | None
-    reason: Reason
-    stats: DomainStats
+# The cell if there is one, why, and the figures that it was chosen by.
+CellChoice = tuple[int | None, Reason, DomainStats]
 
 
 def choose(
-    evaluation: Evaluation,
-    rules: tuple[SpreadRule, ...],
-    rescuable: bool,
-    keep: Pairs,
-    preview: bool,
+    evaluation: Evaluation, rule_set: RuleSet, rescuable: bool, keep: Pairs, preview: bool
 ) -> CellChoice:
-    choice = _pick(evaluation, domain_stats(evaluation, rules, preview=preview), rescuable, keep)
-    if choice.reason is Reason.DEMANDED:
-        choice = _rather_than_wait(evaluation, choice.stats, keep, preview) or choice
-    if choice.reason is Reason.LEAST_LOADED and _might_evict_needlessly(evaluation, choice):
-        return CellChoice(None, Reason.WOULD_PREEMPT, choice.stats)
-    return choice
+    stats = domain_stats(evaluation, rule_set, preview=preview)
+    cell, reason = _pick(evaluation, stats, rescuable, keep)
+    if reason is Reason.DEMANDED and (other := _rather_than_wait(evaluation, stats, keep, preview)):
+        cell, reason, stats = other
+    if reason is Reason.LEAST_LOADED and _might_evict_needlessly(evaluation, stats, cell):
+        return None, Reason.WOULD_PREEMPT, stats
+    return cell, reason, stats
 
 
-def _pick(evaluation: Evaluation, stats: DomainStats, rescuable: bool, keep: Pairs) -> CellChoice:
+def _pick(
+    evaluation: Evaluation, stats: DomainStats, rescuable: bool, keep: Pairs
+) -> tuple[int | None, Reason]:
     """Pick the allowed cell that is furthest below its share, with room if any has it."""
     layout, storage = stats.layout, evaluation.storage
     is_tied = storage is not None and bool(storage.bound) and layout.size == 1
-    viable = (stats.within_skew & stats.fits).nonzero()[0]
-    if len(viable):
-        kept = [cell for cell in viable.tolist() if layout.labels(cell) == keep] if keep else []
+    if viable := (stats.within_skew & stats.fits).nonzero()[0].tolist():
+        kept = [cell for cell in viable if layout.labels(cell) == keep] if keep else None
         cell = kept[0] if kept else _best(evaluation, stats, viable)
-        return CellChoice(cell, Reason.VOLUME if is_tied else Reason.LEAST_LOADED, stats)
+        return cell, Reason.VOLUME if is_tied else Reason.LEAST_LOADED
 
     # An undeclared domain is asked for only while others have room. When all are full, a pin
     # would stop an autoscaler from opening a zone that has no nodes yet.
     room_elsewhere = bool(stats.fits.any())
-    allowed = np.flatnonzero(stats.within_skew & stats.is_open)
+    allowed = np.flatnonzero(stats.within_skew & stats.is_open).tolist()
     is_wanted = room_elsewhere or is_tied or any(map(_needs_a_pin_to_grow, stats.rules))
-    if not (len(allowed) and is_wanted and all(rule.insists for rule in stats.rules)):
+    if not (allowed and is_wanted and all(rule.insists for rule in stats.rules)):
         is_full = not room_elsewhere and stats.is_open.any()
-        return CellChoice(None, Reason.NO_ROOM if is_full else Reason.NO_DOMAIN, stats)
+        return None, Reason.NO_ROOM if is_full else Reason.NO_DOMAIN
     if not rescuable:
-        return CellChoice(None, Reason.NOT_RESCUABLE, stats)
-    cell = _best(evaluation, stats, allowed)
-    return CellChoice(cell, Reason.VOLUME if is_tied else Reason.DEMANDED, stats)
+        return None, Reason.NOT_RESCUABLE
+    return _best(evaluation, stats, allowed), Reason.VOLUME if is_tied else Reason.DEMANDED
 
 
 def _needs_a_pin_to_grow(rule: SpreadRule) -> bool:
@@ -67,14 +62,13 @@ def _needs_a_pin_to_grow(rule: SpreadRule) -> bool:
     return bool(rule.declared) or gives_way
 
 
-def _best(evaluation: Evaluation, stats: DomainStats, among: Counts) -> int:
+def _best(evaluation: Evaluation, stats: DomainStats, among: list[int]) -> int:
     """The lowest load. Then the most unconfirmed pods, which may never come to exist; then the
     pod's own preferences. Ties go round in proportion to room, so that small workloads spread too.
     """
     if len(among) == 1:
-        return int(among[0])
-    loads = stats.load[among]
-    tied: list[int] = among[loads == loads[loads.argmin()]].tolist()
+        return among[0]
+    tied = _all_with(min, stats.load.tolist(), among)
     if len(tied) > 1:
         tied = _all_with(max, stats.unconfirmed(), tied)
     if len(tied) > 1:
@@ -101,24 +95,22 @@ def _rather_than_wait(
     """The two ways in which stock could run a pod that would wait for a full domain."""
     # Stock counts every revision. The domain may be full of the old one, which leaves only as
     # new pods become ready, so waiting would stop the rollout for good.
-    as_stock = tuple(
-        rule._replace(group=rule.group._replace(revision=None)) for rule in stats.rules
-    )
-    if as_stock != stats.rules:
-        choice = _pick(evaluation, domain_stats(evaluation, as_stock, preview=preview), False, keep)
-        if choice.cell is not None:
-            return choice
+    if any(rule.group.revision for rule in stats.rules):
+        rules = (replace(rule, group=rule.group._replace(revision=None)) for rule in stats.rules)
+        as_stock = domain_stats(evaluation, RuleSet(evaluation.pod, tuple(rules)), preview=preview)
+        cell, reason = _pick(evaluation, as_stock, False, keep)
+        if cell is not None:
+            return cell, reason, as_stock
     is_kept = all(rule.kept_by_scheduler for rule in stats.rules)
     if is_kept and _could_preempt(evaluation, stats, stats.within_skew):
-        return CellChoice(None, Reason.WOULD_PREEMPT, stats)
+        return None, Reason.WOULD_PREEMPT, stats
     return None
 
 
-def _might_evict_needlessly(evaluation: Evaluation, choice: CellChoice) -> bool:
+def _might_evict_needlessly(evaluation: Evaluation, stats: DomainStats, cell: int | None) -> bool:
     """If its cell filled up first, a pinned pod would preempt there, where stock goes elsewhere."""
-    cell, _, stats = choice
     assert cell is not None
-    if stats.free[cell] - stats.layout.room.taken_by_unpinned(evaluation) >= _SAFE_ROOM:
+    if stats.free.item(cell) - stats.layout.room.taken_by_unpinned(evaluation) >= _SAFE_ROOM:
         return False
     if all(rule.constraint.hard for rule in stats.rules):
         has_no_other_cell = (stats.within_skew & stats.fits).sum() == 1

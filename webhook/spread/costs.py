@@ -29,7 +29,8 @@ LOWEST = _UNWANTED - 1_000_000
 def cost_of_new(view: ClusterView, pod: PodRecord, decision: Decision) -> int | None:
     """The cost of a pod about to be admitted, so that a scale-down can follow at once."""
     owner, pin, stats = pod.identity.owner, decision.labels, decision.stats
-    assert owner is not None
+    if owner is None or not owner.reads_deletion_cost or pod.foreign_cost is not None:
+        return None
     if decision.reason is Reason.NO_ROOM:  # If it runs at all, it may be outside every domain.
         return _UNWANTED
     if not pin or stats is None:
@@ -37,13 +38,11 @@ def cost_of_new(view: ClusterView, pod: PodRecord, decision: Decision) -> int | 
     if len(pin) > 1 or len(stats.layout.keys) > 1:
         # Pods are admitted in an order that keeps every key in balance, so it serves in reverse.
         return -1 - view.pods.size_of(pod.namespace, owner)
-    index = next(index for index, rule in enumerate(stats.rules) if rule.adds)
-    declared, domains, name = (
-        stats.rules[index].declared,
-        stats.layout.axes[index].domains,
-        pin[0][1],
-    )
-    before = int(stats.counts[index][domains.index_of[name]]) if name in domains.index_of else 0
+    index, name = 0, pin[0][1]
+    while not stats.rules[index].adds:
+        index += 1
+    declared, domains = stats.rules[index].declared, stats.layout.axes[index].domains
+    before = stats.counts[index].item(domains.index_of[name]) if name in domains.index_of else 0
     if owner not in view.pods.gapped:
         return _cost(declared, name, before + 1)
     siblings = view.pods.owned_by(pod.namespace, owner)

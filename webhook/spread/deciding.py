@@ -6,13 +6,14 @@ from webhook.cluster.controllers import kind_of
 from webhook.cluster.kinds import FOR_SPREAD, OPTIONAL
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
-from webhook.scheduling import Evaluation, evaluate, skew, volumes
+from webhook.scheduling import Evaluation, evaluate, volumes
 from webhook.spread import stateful
+from webhook.spread.attempts import Brief, brief_for, objection
 from webhook.spread.choice import choose
 from webhook.spread.decisions import Abstain, Decision, Pin, Reason
-from webhook.spread.domain_stats import DomainStats, unpinned_constraints
-from webhook.spread.rules import SpreadRule, rules_for
-from webhook.spread.scope import is_rescuable, out_of_scope, owner_objects
+from webhook.spread.domain_stats import DomainStats
+from webhook.spread.rules import SpreadRule
+from webhook.spread.scope import owner_objects
 
 
 def decide(
@@ -31,19 +32,16 @@ def decide(
     """
     if view.stale and not view.is_current(FOR_SPREAD):
         return Abstain(Reason.STALE)
-    if reason := out_of_scope(view, pod, settings):
-        return Abstain(reason)
-    if not (every := rules_for(view, pod)):
-        return Abstain(Reason.NOTHING_TO_SPREAD)
-    if reason := owner_objects(view, pod):
+    brief = brief_for(view, pod, settings, preview)
+    if reason := brief.dismissal or owner_objects(view, pod):
         return Abstain(reason)
     if view.stale and not _is_current_for(view, pod):
         return Abstain(Reason.STALE)
-    if not (rules := every if preview else tuple([rule for rule in every if not rule.audited])):
+    if not (rules := brief.rules):
         return Abstain(Reason.AUDITED)
 
     evaluation = evaluate(view, pod)
-    labels, reason, stats = _decide(evaluation, rules, is_rescuable(pod, settings), keep, preview)
+    labels, reason, stats = _decide(evaluation, brief, keep, preview)
     if _buys_nothing(view, pod, rules, stats):
         return Abstain(Reason.NO_GAIN, rules, stats)
     if labels:
@@ -63,29 +61,25 @@ def decide_again(fork: ClusterView, pod: PodRecord, settings: Settings = DEFAULT
 
 
 def _decide(
-    evaluation: Evaluation,
-    rules: tuple[SpreadRule, ...],
-    rescuable: bool,
-    keep: Pairs,
-    preview: bool,
+    evaluation: Evaluation, brief: Brief, keep: Pairs, preview: bool
 ) -> tuple[Pairs, Reason, DomainStats | None]:
     """Pin every rule's key if the pod can run there, and otherwise only those that insist."""
     view, pod, storage = evaluation.view, evaluation.pod, evaluation.storage
-    if pod.placement.unmodelled or evaluation.devices.unknown:
+    if pod.placement.unmodelled or (devices := evaluation.devices).unknown:
         return (), Reason.UNMODELLED, None
-    if evaluation.devices.shares_a_place:
+    if devices.shares_a_place:
         return (), Reason.SHARED_CLAIM, None
     if (fallback := view.fallbacks.of(pod)) and fallback.hands_off:
         return (), Reason.RESCUED, None
-    if storage is None or (storage.provisions and not rescuable):
+    if storage is None or (storage.provisions and not brief.rescuable):
         return (), Reason.UNKNOWN_VOLUME, None
 
     reason, stats = Reason.NOT_RESCUABLE, None
-    for attempt in _attempts(view, rules, rescuable):
-        if objection := _objection(pod, attempt):
-            reason = objection
+    for rule_set, obstacle in brief.attempts(evaluation):
+        if obstacle:
+            reason = obstacle
             continue
-        cell, reason, stats = choose(evaluation, attempt, rescuable, keep, preview)
+        cell, reason, stats = choose(evaluation, rule_set, brief.rescuable, keep, preview)
         if cell is not None:
             return stats.layout.labels(cell), reason, stats
     return (), reason, stats
@@ -102,7 +96,7 @@ def volumes_domain(
         return None
     names = {rule.key: stateful.domains_reached(evaluation.view, rule.key, bound) for rule in rules}
     tied = tuple(rule for rule in rules if rule.constraint.hard and len(names[rule.key]) == 1)
-    if not tied or _objection(evaluation.pod, tied):
+    if not tied or objection(evaluation.pod, tied):
         return None
     labels = tuple({rule.key: names[rule.key][0] for rule in tied}.items())
     return Pin(labels, Reason.VOLUME, rules, stats)
@@ -118,7 +112,7 @@ def _buys_nothing(
     view: ClusterView, pod: PodRecord, rules: tuple[SpreadRule, ...], stats: DomainStats | None
 ) -> bool:
     """Whether a workload has nothing to be spread against, or nowhere to be spread over."""
-    controller = view.controllers.get(pod.namespace, pod.identity.owner)
+    controller = view.controllers.get(pod.identity.namespace, pod.identity.owner)
     if controller is None:
         return False
     is_pointless = stats is not None and stats.layout.offers_no_choice
@@ -126,37 +120,3 @@ def _buys_nothing(
         tallies = stats.tallies if stats else [view.pods.tally(rule.group) for rule in rules]
         is_pointless = not any(tallies)
     return is_pointless and not any(rule.declared for rule in rules)
-
-
-def _attempts(
-    view: ClusterView, rules: tuple[SpreadRule, ...], rescuable: bool
-) -> list[tuple[SpreadRule, ...]]:
-    """The sets of rules to try, largest first."""
-    hard = [rule for rule in rules if rule.constraint.hard]
-    if len(hard) == len(rules):
-        return [rules]
-    sets = [hard]
-    if rescuable:
-        # A soft key that no node has would only veto the other keys.
-        known = [rule for rule in rules if rule.insists or rule.key in view.nodes.label_keys]
-        sets = [known or list(rules), [rule for rule in rules if rule.insists], hard]
-    attempts: list[tuple[SpreadRule, ...]] = []
-    for each in map(tuple, sets):
-        if any(rule.adds for rule in each) and each not in attempts:
-            attempts.append(each)
-    return attempts
-
-
-def _objection(pod: PodRecord, rules: tuple[SpreadRule, ...]) -> Reason | None:
-    """Why these keys cannot be pinned, whatever their domains."""
-    keys = tuple([rule.key for rule in rules])
-    for other in unpinned_constraints(pod, keys):
-        if other.min_domains > 1 and other.honor_affinity:
-            return Reason.NARROWS_MIN_DOMAINS
-    if pod.identity.owner is None:
-        # Applying the manifest again would set these fields back, and they are immutable.
-        constraints = pod.placement.constraints
-        rewrites = any(each.key in keys and skew.blocks_pin(each) for each in constraints)
-        if rewrites or pod.placement.rules.selector:
-            return Reason.BREAKS_REAPPLY
-    return None

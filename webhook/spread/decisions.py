@@ -1,7 +1,9 @@
 """What can be decided about a pod, and every reason for it."""
 
 from enum import StrEnum
-from typing import NamedTuple
+from typing import ClassVar
+
+from msgspec import Struct
 
 from webhook.api.annotations import Pairs
 from webhook.spread.domain_stats import DomainStats
@@ -99,7 +101,7 @@ _MEANINGS = {
 }
 
 
-class Pin(NamedTuple):
+class Pin(Struct, frozen=True, gc=False):
     labels: Pairs
     reason: Reason
     rules: tuple[SpreadRule, ...] = ()  # All that Ballast keeps for the pod, pinned or not.
@@ -109,16 +111,13 @@ class Pin(NamedTuple):
         return ",".join(f"{key}={value}" for key, value in self.labels) + f" ({self.reason})"
 
 
-class Abstain(NamedTuple):
+class Abstain(Struct, frozen=True, gc=False):
     """The pod is left to the scheduler."""
 
     reason: Reason
     rules: tuple[SpreadRule, ...] = ()
     stats: DomainStats | None = None
-
-    @property
-    def labels(self) -> Pairs:
-        return ()
+    labels: ClassVar[Pairs] = ()
 
     def __str__(self) -> str:
         return f"no pin ({self.reason})"

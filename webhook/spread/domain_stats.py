@@ -2,19 +2,19 @@
 
 from collections.abc import Set
 from functools import reduce
+from operator import add, and_
 
 import numpy as np
 from msgspec import Struct
 
 from webhook.cluster.columns import Counts, Mask
 from webhook.cluster.placement import Constraint
-from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.tally import AuditTally, DomainMap, Tally, add_selected
 from webhook.scheduling import Evaluation, node_selection, skew
 from webhook.scheduling.verdicts import EACH_NODE
 from webhook.spread import stateful
-from webhook.spread.layout import Axis, Layout, Loads, layout_of
-from webhook.spread.rules import SpreadRule
+from webhook.spread.layout import ALL, Axis, Layout, Loads, layout_of
+from webhook.spread.rules import RuleSet, SpreadRule
 
 
 class DomainStats(Struct, frozen=True, gc=False):
@@ -31,13 +31,17 @@ class DomainStats(Struct, frozen=True, gc=False):
     within_skew: Mask
     load: Loads | Counts
 
+    @property
+    def fits_everywhere(self) -> bool:
+        return all(self.fits.tolist())
+
     def unconfirmed(self) -> list[int]:
         """Reservations, any of which may turn out to have been refused."""
         layout = self.layout
         by_rule = [
-            reserved_in(tally, axis.domains)[domain_of]
-            for tally, axis, domain_of in zip(
-                self.tallies, layout.axes, layout.domain_of, strict=True
+            reserved_in(tally, axis.domains)[to_cells]
+            for tally, axis, to_cells in zip(
+                self.tallies, layout.axes, layout.to_cells, strict=True
             )
             if tally.reserved
         ]
@@ -46,18 +50,18 @@ class DomainStats(Struct, frozen=True, gc=False):
 
 
 def domain_stats(
-    evaluation: Evaluation, rules: tuple[SpreadRule, ...], *, preview: bool = False
+    evaluation: Evaluation, rule_set: RuleSet, *, preview: bool = False
 ) -> DomainStats:
     """With `preview`, each pod counts where Audit mode would have pinned it."""
-    view, pod = evaluation.view, evaluation.pod
-    layout = layout_of(evaluation, rules)
-    free, room, is_open = _room(evaluation, layout)
+    view, pod, rules = evaluation.view, evaluation.pod, rule_set.rules
+    layout = layout_of(evaluation, rule_set)
+    free, room, is_open = _room(evaluation, layout, rule_set.unpinned)
     fits = room > 0
     fallback = view.fallbacks.of(pod)
-    absent = list(stateful.absent_volumes(view, pod)) if pod.claims else []
-    tallies, all_counts, within_skew = [], [], layout.everywhere
-    load: Loads | Counts = layout.zeros
-    for rule, axis, domain_of in zip(rules, layout.axes, layout.domain_of, strict=True):
+    absent = list(stateful.absent_volumes(view, pod)) if pod.claims else None
+    tallies, all_counts, loads, allowed = [], [], [], []
+    for index, rule in enumerate(rules):
+        axis, to_cells = layout.axes[index], layout.to_cells[index]
         tally = view.pods.tallies.get(AuditTally if preview else Tally, rule.group)
         counts = tally.bound(axis.domains)
         for pods in skew.arriving(view.nodes, tally, axis.domains, pod.placement.rules):
@@ -65,16 +69,18 @@ def domain_stats(
         if rule.adds:
             if absent:
                 counts += stateful.held_in(view, axis.domains, absent)
-            load = load + axis.load(counts)[domain_of]
+            loads.append(axis.load(counts)[to_cells])
         tallies.append(tally)
         all_counts.append(counts)
         if fallback and rule.fallback_after is not None:
             # A domain that was given up leaves the minimum, and is used only where it has room.
             wanted = ~_named(axis.domains, fallback.given_up)
             within = _within_skew(rule, axis, counts, axis.live & wanted)
-            within_skew = within_skew & within[domain_of] & (wanted[domain_of] | fits)
+            allowed.append(within[to_cells] & (wanted[to_cells] | fits))
         elif rule.insists:
-            within_skew = within_skew & _within_skew(rule, axis, counts, axis.live)[domain_of]
+            allowed.append(_within_skew(rule, axis, counts, axis.in_minimum)[to_cells])
+    within_skew = reduce(and_, allowed or [layout.everywhere])
+    load = reduce(add, loads or [layout.zeros])
     return DomainStats(
         rules, layout, tallies, all_counts, free, room, fits, is_open, within_skew, load
     )
@@ -84,15 +90,11 @@ def reserved_in(tally: Tally, domains: DomainMap) -> Counts:
     return add_selected(np.zeros(len(domains.names), np.int64), domains, tally.reserved)
 
 
-def unpinned_constraints(pod: PodRecord, keys: tuple[str, ...]) -> list[Constraint]:
-    """The hard constraints that the scheduler would still check, but only within the pin."""
-    return [each for each in pod.placement.constraints if each.hard and each.key not in keys]
-
-
-def _room(evaluation: Evaluation, layout: Layout) -> tuple[Counts, Counts, Mask]:
-    """`free`, `room` and `is_open`."""
+def _room(
+    evaluation: Evaluation, layout: Layout, others: list[Constraint]
+) -> tuple[Counts, Counts, Mask]:
+    """`free`, `room` and `is_open`. `others` are the hard constraints on keys not pinned."""
     allowances, attraction = evaluation.allowances(), evaluation.attraction()
-    others = unpinned_constraints(evaluation.pod, layout.keys)
     if not (allowances or attraction or others):
         free = layout.room.anywhere(evaluation)
         return free, free, layout.everywhere
@@ -117,18 +119,14 @@ def _room(evaluation: Evaluation, layout: Layout) -> tuple[Counts, Counts, Mask]
     return free, room, layout.any_node(np.logical_and.reduce(lasting)) | ~layout.has_nodes
 
 
-def _within_skew(rule: SpreadRule, axis: Axis, counts: Counts, in_minimum: Mask) -> Mask:
-    loads, max_skew = axis.load(counts)[in_minimum], rule.constraint.max_skew
-    if not len(loads):
+def _within_skew(rule: SpreadRule, axis: Axis, counts: Counts, in_minimum: Mask | slice) -> Mask:
+    loads, max_skew = axis.load(counts)[in_minimum].tolist(), rule.constraint.max_skew
+    if not loads:
         return axis.live
-    within = axis.live & skew.is_within(
-        max_skew, counts, rule.adds, loads[loads.argmin()], axis.load
-    )
-    return (
-        within & skew.is_within(max_skew, counts, rule.adds, 0, np.asarray)
-        if axis.too_few
-        else within
-    )
+    within = skew.is_within(max_skew, counts, rule.adds, min(loads), axis.load)
+    if axis.too_few:
+        within &= skew.is_within(max_skew, counts, rule.adds, 0, np.asarray)
+    return within if in_minimum is ALL else within & axis.live
 
 
 def _named(domains: DomainMap, labels: Set[tuple[str, str]]) -> Mask:

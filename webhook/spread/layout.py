@@ -6,6 +6,7 @@ pod, and is shared by every workload that asks the same of them.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice, product
 
 import numpy as np
@@ -24,9 +25,12 @@ from webhook.cluster.view import ClusterView
 from webhook.scheduling import Evaluation, evaluate, node_selection, skew, taints, volumes
 from webhook.scheduling.volumes import NO_STORAGE
 from webhook.spread.room import CellRoom
-from webhook.spread.rules import SpreadRule
+from webhook.spread.rules import RuleSet, SpreadRule
 
 Loads = NDArray[np.float64]
+
+# Indexing by a slice takes a fraction of the time that an array of indexes or a mask does.
+ALL = slice(None)
 
 _MAX_EMPTY_CELLS = 1000
 # More than any sum of preferred affinity weights, as the scheduler ranks a taint above them.
@@ -42,6 +46,10 @@ class Axis:
     too_few: bool  # There are fewer domains than minDomains, so the minimum is 0.
     weights: Loads | None
     minimums: Counts
+
+    @cached_property
+    def in_minimum(self) -> Mask | slice:
+        return ALL if self.live.all() else self.live
 
     def load(self, counts: Counts) -> Loads | Counts:
         """How far ahead each domain would be with one more pod. The lowest is next in line."""
@@ -81,6 +89,11 @@ class Layout:
         self.has_nodes: Mask = np.arange(self.size) < len(found)
         # For each axis, the index of each cell's domain.
         self.domain_of: list[Counts] = [np.ascontiguousarray(column) for column in cells.T]
+        # Each turns a value for every domain of an axis into one for every cell.
+        self.to_cells = [
+            ALL if np.array_equal(domain_of, np.arange(len(axis.live))) else domain_of
+            for axis, domain_of in zip(self.axes, self.domain_of, strict=True)
+        ]
         self.of_row: Counts = np.full(nodes.size, self.size)
         self.of_row[self.usable] = cell_of_usable
         # Among equals, cells whose domains are in few others go first. With nodes in a+x, a+y and
@@ -137,31 +150,16 @@ class Layout:
         return best[:-1]
 
 
-def layout_of(evaluation: Evaluation, rules: tuple[SpreadRule, ...]) -> Layout:
-    placement, storage = evaluation.pod.placement, evaluation.storage or NO_STORAGE
-    key = (
-        Layout,
-        placement.rules,
-        placement.preferences,
-        tuple([each.key for each in placement.constraints if each.hard]),
-        tuple([_outline(rule) for rule in rules]),
-        storage.bound,
-        storage.future,
-    )
-    return evaluation.view.nodes.derived(key, lambda: Layout(evaluation, rules))
+def layout_of(evaluation: Evaluation, rule_set: RuleSet) -> Layout:
+    storage = evaluation.storage or NO_STORAGE
+    key = rule_set.outline, storage.bound, storage.future
+    return evaluation.view.nodes.derived(key, lambda: Layout(evaluation, rule_set.rules))
 
 
 def axes_of(view: ClusterView, pod: PodRecord, rules: tuple[SpreadRule, ...]) -> list[Axis]:
     """The domains of a pod's whole workload, without its own pin or volumes."""
     sibling = replace(pod, pin=(), claims=(), uid="")
-    return layout_of(evaluate(view, sibling), rules).axes
-
-
-def _outline(rule: SpreadRule) -> tuple[object, ...]:
-    """All that an axis reads of a rule."""
-    c = rule.constraint
-    policies = c.honor_affinity, c.honor_taints
-    return c.key, c.hard, c.min_domains, policies, rule.declared, rule.fallback_after
+    return layout_of(evaluate(view, sibling), RuleSet(sibling, rules)).axes
 
 
 def _axis(

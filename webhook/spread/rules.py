@@ -1,6 +1,7 @@
 """Joins a pod's constraints with the policies that select it: one rule for each thing to spread."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 
 from webhook.api.selectors import EVERYTHING, HOSTNAME, Selector
 from webhook.api.spread_policy import Domain, SpreadPolicy
@@ -10,45 +11,77 @@ from webhook.cluster.tally import PodGroup, Revision
 from webhook.cluster.view import ClusterView
 
 
-class SpreadRule(NamedTuple):
+@dataclass(frozen=True)
+class SpreadRule:
     constraint: Constraint  # The pod's own, or one made from the policy.
     group: PodGroup
     adds: int  # 1 if the pod counts towards its own group.
     own: bool
     policy: SpreadPolicy | None
 
-    @property
+    @cached_property
     def key(self) -> str:
         return self.constraint.key
 
-    @property
+    @cached_property
     def declared(self) -> tuple[Domain, ...]:
         return self.policy.domains if self.policy else ()
 
-    @property
+    @cached_property
     def fallback_after(self) -> float | None:
         return self.policy.fallback_after if self.policy else None
 
-    @property
+    @cached_property
     def audited(self) -> bool:
         return self.policy is not None and self.policy.audit
 
-    @property
+    @cached_property
     def insists(self) -> bool:
         """Whether a pod should wait for its domain rather than exceed maxSkew."""
         return self.constraint.hard or self.fallback_after is not None
 
-    @property
+    @cached_property
     def kept_by_scheduler(self) -> bool:
         """Whether the scheduler would keep this spread for a pod that has no pin."""
         is_plain = not self.declared and self.fallback_after is None
         return self.own and self.constraint.hard and is_plain
 
-    @property
+    @cached_property
     def is_policys_own(self) -> bool:
         """Whether a policy asks for something that nothing but a pin can give."""
         is_hard_by_policy = self.constraint.hard and not self.own
         return bool(self.declared) or self.fallback_after is not None or is_hard_by_policy
+
+
+class RuleSet:
+    """Rules that are pinned together, for the pods of one spec."""
+
+    __slots__ = ("outline", "rules", "unpinned")
+
+    def __init__(self, pod: PodRecord, rules: tuple[SpreadRule, ...]) -> None:
+        placement = pod.placement
+        self.rules = rules
+        self.unpinned = unpinned_constraints(pod, tuple([rule.key for rule in rules]))
+        hard_keys = tuple([each.key for each in placement.constraints if each.hard])
+        axes = tuple([_outline(rule) for rule in rules])
+        # Stands for all that a layout reads of the pod and its rules, and is quicker to hash.
+        self.outline = _token(placement.rules, placement.preferences, hard_keys, axes)
+
+
+def unpinned_constraints(pod: PodRecord, keys: tuple[str, ...]) -> list[Constraint]:
+    """The hard constraints that the scheduler would still check, but only within the pin."""
+    return [each for each in pod.placement.constraints if each.hard and each.key not in keys]
+
+
+def _outline(rule: SpreadRule) -> tuple[object, ...]:
+    c = rule.constraint
+    policies = c.honor_affinity, c.honor_taints
+    return c.key, c.hard, c.min_domains, policies, rule.declared, rule.fallback_after
+
+
+@lru_cache(maxsize=1024)
+def _token(*_: object) -> object:
+    return object()
 
 
 def rules_for(view: ClusterView, pod: PodRecord) -> tuple[SpreadRule, ...]:

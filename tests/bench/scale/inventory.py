@@ -4,6 +4,7 @@ Objects are stamped out of templates, so making them costs little beside decodin
 """
 
 import json
+import time
 from dataclasses import dataclass
 from functools import cache
 
@@ -33,7 +34,9 @@ def _container(name, cpu):
         "ports": [{"containerPort": 8080, "protocol": "TCP"}],
         "env": [{"name": f"SETTING_{index}", "value": "some-value"} for index in range(6)],
         "resources": {"requests": {"cpu": cpu, "memory": "256Mi"}, "limits": {"memory": "512Mi"}},
-        "volumeMounts": [{"name": "kube-api-access-@suffix@", "mountPath": "/var/run/secrets"}],
+        "volumeMounts": [
+            {"name": "kube-api-access-@suffix@", "readOnly": True, "mountPath": "/var/run/secrets"}
+        ],
         "readinessProbe": {"httpGet": {"path": "/ready", "port": 8080}, "periodSeconds": 10},
     }
 
@@ -76,7 +79,8 @@ def _pod(kind, stored, apart=False):
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec, "status": {}}
     if stored:
         _store(pod, pinned=kind != "DaemonSet")
-    metadata["managedFields"] = [{"manager": "kube-controller-manager", "fieldsV1": _managed(pod)}]
+    manager = {"manager": "kube-controller-manager", "time": STAMP if stored else "@time@"}
+    metadata["managedFields"] = [manager | {"fieldsType": "FieldsV1", "fieldsV1": _managed(pod)}]
     return pod
 
 
@@ -164,11 +168,14 @@ class Inventory:
         encoded = {name: value.encode() for name, value in values.items()}
         return _template(kind, True, self.apart).fill(encoded)
 
-    def submitted(self, group):
-        encoded = {name: value.encode() for name, value in self._values(group).items()}
+    def submitted(self, group, serial=0):
+        """Replicas differ in time and in the name of their token's volume, as real ones do."""
+        stamp = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(serial))
+        values = self._values(group) | {"suffix": f"{serial:05x}", "time": stamp}
+        encoded = {name: value.encode() for name, value in values.items()}
         return _template("ReplicaSet", False, self.apart).fill(encoded)
 
-    def review(self, group):
+    def review(self, group, serial=0):
         request = {
             "uid": "705ab4f5-6393-11e8-b7cc-42010a800002",
             "kind": {"group": "", "version": "v1", "kind": "Pod"},
@@ -176,7 +183,7 @@ class Inventory:
             "operation": "CREATE",
             "namespace": self._values(group)["namespace"],
             "userInfo": {"username": "system:serviceaccount:kube-system:replicaset-controller"},
-            "object": msgspec.Raw(self.submitted(group)),
+            "object": msgspec.Raw(self.submitted(group, serial)),
         }
         review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}
         return msgspec.json.encode(review | {"request": request})

@@ -8,7 +8,7 @@ from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.spread import decide
 from webhook.spread.decisions import Decision, Pin, Reason
-from webhook.spread.domain_stats import unpinned_constraints
+from webhook.spread.rules import unpinned_constraints
 
 # A pod that may preempt gets no pin to a domain that is nearly full.
 _MARGIN = 2

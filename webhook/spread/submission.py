@@ -1,0 +1,90 @@
+"""What admission reads from a pod alone. The replicas of one template are read only once."""
+
+import re
+
+import msgspec
+from msgspec.structs import replace
+
+from webhook.api import annotations
+from webhook.api.annotations import PinNote
+from webhook.api.memo import Memo
+from webhook.api.objects import Pod
+from webhook.cluster.pod_record import PodRecord, record_of
+from webhook.cluster.reservations import Creator, creator_of, has_fixed_name
+from webhook.spread.decisions import Reason
+
+MAX_POD_BYTES = 3 << 20  # The API server's own limit on a request.
+# Far beyond any real pod. They bound the work of one decision and the size of one reservation.
+MAX_LABELS = 256
+MAX_CONSTRAINTS = 16
+# The API server refuses more than 256 KiB of annotations, and Ballast's take under 16 KiB.
+MAX_ANNOTATION_BYTES = 240 << 10
+
+# Replicas reach a webhook with no name. They differ only in the time in their managedFields, and in
+# what the API server has called the volume of their service account token.
+_MANAGED_AT = re.compile(rb'"time":"[\w:-]{20}","fieldsType":"FieldsV1","fieldsV1":\{')
+_TOKEN_VOLUME = re.compile(rb'name":"kube-api-access-\w{5}(?=","projected":\{|","readOnly":true)')
+_REMEMBERED = 1 << 20  # In bytes of JSON: some 200 workloads that create pods at one time.
+
+_decode = msgspec.json.Decoder(Pod).decode
+
+
+class Submission(msgspec.Struct, frozen=True, gc=False):
+    pod: Pod
+    record: PodRecord
+    creator: Creator
+    has_fixed_name: bool
+    # What an earlier call left on this pod, or on the one that it is a copy of.
+    note: PinNote | None
+    noted_reason: str | None
+    wants_no_selector: bool  # A bare pod whose manifest holds its node selector empty.
+
+
+class Submissions:
+    def __init__(self) -> None:
+        self._by_template: Memo[tuple[bytes, str | None], Submission] = Memo(_REMEMBERED)
+
+    def read(self, raw: msgspec.Raw, namespace: str | None) -> Submission | Reason:
+        """The pod in a request, or why there is nothing to decide about."""
+        if len(raw) > MAX_POD_BYTES:
+            return Reason.TOO_LARGE
+        template = _TOKEN_VOLUME.sub(b"", _MANAGED_AT.sub(b"", raw, count=1)), namespace
+        if known := self._by_template.get(template):
+            return known
+        found = _read(bytes(raw), namespace)
+        if isinstance(found, Submission) and not (found.record.name or found.note):
+            self._by_template.keep(template, found, max(len(raw), 4000))
+        return found
+
+
+def _read(raw: bytes, namespace: str | None) -> Submission | Reason:
+    pod = _decode(raw)
+    metadata = pod.metadata
+    if not pod.spec.containers or not (metadata.name or metadata.generate_name):
+        return Reason.UNREADABLE
+    if _is_too_large(pod):
+        return Reason.TOO_LARGE
+    if namespace and namespace != metadata.namespace:
+        pod = replace(pod, metadata=replace(metadata, namespace=namespace))
+    note = annotations.read_pin(pod)
+    record = record_of(pod, note)
+    is_plain = metadata.controller is None and not pod.spec.node_selector
+    return Submission(
+        pod,
+        record,
+        creator_of(record, metadata.generate_name),
+        has_fixed_name(record, metadata.generate_name),
+        note,
+        (metadata.annotations or {}).get(annotations.REASON),
+        # Server-side apply drops `nodeSelector: {}` from the pod, and keeps it in managedFields.
+        wants_no_selector=is_plain and b'"f:nodeSelector"' in raw,
+    )
+
+
+def _is_too_large(pod: Pod) -> bool:
+    notes = (pod.metadata.annotations or {}).items()
+    return (
+        len(pod.metadata.labels or ()) > MAX_LABELS
+        or len(pod.spec.topology_spread_constraints or ()) > MAX_CONSTRAINTS
+        or sum([len(key) + len(value.encode()) for key, value in notes]) > MAX_ANNOTATION_BYTES
+    )
