@@ -137,7 +137,7 @@ def _try_pins(client, namespace, outcomes, results):
         decision = decide(view, _record(namespace, owned))
         stats = decision.stats
         # A pin that asks an autoscaler for room is not meant to be bound yet.
-        if decision.labels and stats and (stats.fits & stats.within_skew).any():
+        if decision.labels and stats and stats.viable():
             reply = mutator.handle(json.dumps(review_of(owned, dry_run=True)).encode())
             pinned[case] = patched(owned, json.loads(reply)) | {"metadata": pod["metadata"]}
             # Ballast gets past a domain that is down, or out of a volume's reach, on purpose.

@@ -123,7 +123,7 @@ class Tally:
         self.loose: dict[int, PodRecord] = {}
         self.refused: dict[int, PodRecord] = {}  # Those that it found no node for, last it tried.
         # The references are weak, or every tally would keep a map of nodes that have since changed.
-        self._kept: dict[ref[DomainMap], Counts] = {}
+        self._kept: dict[ref[DomainMap], list[int]] = {}
 
     def __bool__(self) -> bool:
         return bool(self.on_row or self.waiting or self.loose)
@@ -144,14 +144,18 @@ class Tally:
 
     def bound(self, domains: DomainMap) -> Counts:
         """Bound pods in each domain, as a new array."""
-        counts = self._kept.get(ref(domains))
+        if len(domains.names) < _MAX_KEPT_DOMAINS:
+            return np.array(self.bound_as_list(domains), np.int64)
+        return self._count_by(domains)[:-1]
+
+    def bound_as_list(self, domains: DomainMap) -> list[int]:
+        counts: list[int] | None = self._kept.get(ref(domains))
         if counts is None:
-            size, pods = len(domains.names) + 1, rows_in(self.on_row.values())
-            counts = np.bincount(domains.of_row[rows_in(self.on_row)], pods, size).astype(np.int64)
-            if size <= _MAX_KEPT_DOMAINS:
+            counts = list(self._count_by(domains).tolist())
+            if len(domains.names) < _MAX_KEPT_DOMAINS:
                 alive = [(known, kept) for known, kept in self._kept.items() if known()]
                 self._kept = dict([*alive[-_MAX_KEPT_MAPS:], (ref(domains), counts)])
-        return counts[:-1].copy()
+        return counts[:-1]
 
     def placed(self, domains: DomainMap) -> Counts:
         """Bound pods, and waiting ones whose node selector already names the domain."""
@@ -160,11 +164,15 @@ class Tally:
             add_selected(counts, domains, pods)
         return counts
 
+    def _count_by(self, domains: DomainMap) -> Counts:
+        size, pods = len(domains.names) + 1, rows_in(self.on_row.values())
+        return np.bincount(domains.of_row[rows_in(self.on_row)], pods, size).astype(np.int64)
+
     def _count_bound(self, row: int, sign: int) -> None:
         bump(self.on_row, row, sign)
         for known, counts in self._kept.items():
             if (domains := known()) and row < len(domains.of_row):
-                counts[domains.of_row[row]] += sign
+                counts[domains.of_row.item(row)] += sign
 
     def _count_waiting(self, pod: PodRecord, selector: Pairs, sign: int) -> None:
         alike = self.waiting.setdefault(pod.placement, {})
@@ -194,9 +202,8 @@ def _file(pods: dict[int, PodRecord], pod: PodRecord, sign: int) -> None:
         del pods[id(pod)]
 
 
-def add_selected(counts: Counts, domains: DomainMap, pods: dict[Pairs, int]) -> Counts:
+def add_selected(counts: Counts | list[int], domains: DomainMap, pods: dict[Pairs, int]) -> None:
     for selector, count in pods.items():
         for key, value in selector:
-            if key == domains.key and (index := domains.index_of.get(value)) is not None:
-                counts[index] += count
-    return counts
+            if key == domains.key and value in domains.index_of:
+                counts[domains.index_of[value]] += count

@@ -1,6 +1,7 @@
 """Why a pod goes where it goes: the webhook's own decision, with the figures behind it."""
 
 import msgspec
+import numpy as np
 
 from webhook.api.settings import DEFAULTS, Settings
 from webhook.cluster.pod_record import PodRecord
@@ -109,11 +110,12 @@ def _rule(
     choice: dict[str, str],
 ) -> RuleAnswer:
     axis, domain_of = cells.layout.axes[index], cells.layout.domain_of[index]
-    domains = []
+    rooms, domains = np.maximum(np.array(cells.room, np.int64), 0), []
+    is_viable = np.logical_and(rooms, cells.within_skew)
     for name in sorted({*axis.domains.names, *skew.all_domains(view.nodes, rule.key).names}):
         position = axis.domains.index_of.get(name)
         here = domain_of == position
-        viable = bool((cells.fits & cells.within_skew)[here].any())
+        viable = bool(is_viable[here].any())
         if viable:
             why = "viable"
         elif not here.any():
@@ -122,12 +124,12 @@ def _rule(
             why = "declared by the policy, but has no nodes"
         elif not cells.is_open[here].any():
             why = "every node would break another hard rule"
-        elif not cells.fits[here].any():
+        elif not rooms[here].any():
             why = "no room"
         else:
             why = "would exceed maxSkew"
-        pods = None if position is None else int(cells.counts[index][position])
-        room = int(cells.room[here].clip(0).sum())
+        pods = None if position is None else cells.counts[index][position]
+        room = int(rooms[here].sum())
         domains.append(DomainAnswer(name, pods, room, viable, choice.get(rule.key) == name, why))
     return RuleAnswer(
         topology_key=rule.key,

@@ -1,10 +1,9 @@
 """Topology spread constraints, judged as the scheduler judges them."""
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from webhook.api.annotations import Pairs
 from webhook.cluster.columns import Counts, Mask
@@ -15,8 +14,6 @@ from webhook.cluster.tally import DomainMap, PodGroup, Tally
 from webhook.cluster.view import ClusterView
 from webhook.scheduling import node_selection, taints
 from webhook.scheduling.verdicts import Obstacle
-
-Load = Callable[[Counts], NDArray[np.number[Any]]]
 
 
 def counted_nodes(
@@ -103,13 +100,12 @@ def _may_count(nodes: NodeTable, rules: NodeRules, domains: DomainMap) -> bool:
     return nodes.derived((_may_count, rules, domains), compute)
 
 
-def is_within(max_skew: int, counts: Counts, adds: int, least: float, load: Load) -> Mask:
-    """The domains that may take one more pod. This is the only statement of the rule.
+def lead_allowed(constraint: Constraint, adds: int) -> int:
+    """How far a domain may be ahead of the minimum and still take a pod that adds 1 or 0 to it.
 
-    `load` puts counts on the scale of `least`. For the scheduler it leaves them as they are; a
-    SpreadPolicy's weights stretch them.
+    This is the only statement of the rule.
     """
-    return load(counts + (adds - max_skew)) <= least
+    return constraint.max_skew - adds
 
 
 class SkewCheck(NamedTuple):
@@ -130,8 +126,7 @@ class SkewCheck(NamedTuple):
 
     def allows(self) -> Mask:
         """The nodes on which one more pod keeps the constraint."""
-        least = self.minimum(self.counts)
-        within = is_within(self.constraint.max_skew, self.counts, self.adds, least, np.asarray)
+        within = self.counts <= self.minimum(self.counts) + lead_allowed(self.constraint, self.adds)
         return np.append(within, False)[self.domains.of_row]
 
     def most_in_each(self, room: Counts) -> Counts:

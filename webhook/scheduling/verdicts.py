@@ -43,6 +43,11 @@ class Allowance(NamedTuple):
         return cast(Mask, self.left) if self.left.dtype == np.bool_ else self.left > 0
 
     @property
+    def is_whole_node(self) -> bool:
+        """Whether a node has it for one pod or for none."""
+        return self.key == EACH_NODE and self.left.dtype == np.bool_
+
+    @property
     def obstacle(self) -> Obstacle:
         return Obstacle(self.reason, ~self.open, self.detail)
 

@@ -168,7 +168,7 @@ class Admitter:
             elif pin and certainty.rests_on_a_guess(view, pod, decision):
                 reason = Reason.UNCONFIRMED
             # Some cell may be full only of other workloads' pods that will never exist.
-            is_crowded = not stats.fits_everywhere
+            is_crowded = min(stats.room or [1]) <= 0
             if may_wait and (
                 reason or (is_crowded and view.reservations.others_hold_room(pod, creation.arrived))
             ):

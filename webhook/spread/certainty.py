@@ -113,12 +113,12 @@ def rests_on_a_guess(view: ClusterView, pod: PodRecord, decision: Decision) -> b
         return False
     kind, pin = owner and kind_of(owner), dict(decision.labels)
     size_is_known = kind is not None and kind not in view.stale
-    for rule, axis, tally, counts in zip(
+    for rule, axis, tally, pods in zip(
         stats.rules, stats.layout.axes, stats.tallies, stats.counts, strict=True
     ):
         if not rule.adds or rule.declared:
             continue
-        least = counts.copy()
+        counts, least = np.array(pods), np.array(pods)
         if owner and rule.constraint.hard:
             least -= reserved_in(tally, axis.domains)
         if not size_is_known:

@@ -1,6 +1,6 @@
 """Picks one cell of a layout for a pod, or none."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -38,15 +38,15 @@ def _pick(
     """Pick the allowed cell that is furthest below its share, with room if any has it."""
     layout, storage = stats.layout, evaluation.storage
     is_tied = storage is not None and bool(storage.bound) and layout.size == 1
-    if viable := (stats.within_skew & stats.fits).nonzero()[0].tolist():
+    if viable := stats.viable():
         kept = [cell for cell in viable if layout.labels(cell) == keep] if keep else None
         cell = kept[0] if kept else _best(evaluation, stats, viable)
         return cell, Reason.VOLUME if is_tied else Reason.LEAST_LOADED
 
     # An undeclared domain is asked for only while others have room. When all are full, a pin
     # would stop an autoscaler from opening a zone that has no nodes yet.
-    room_elsewhere = bool(stats.fits.any())
-    allowed = np.flatnonzero(stats.within_skew & stats.is_open).tolist()
+    room_elsewhere = max(stats.room, default=0) > 0
+    allowed = np.flatnonzero(np.logical_and(stats.within_skew, stats.is_open)).tolist()
     is_wanted = room_elsewhere or is_tied or any(map(_needs_a_pin_to_grow, stats.rules))
     if not (allowed and is_wanted and all(rule.insists for rule in stats.rules)):
         is_full = not room_elsewhere and stats.is_open.any()
@@ -68,14 +68,14 @@ def _best(evaluation: Evaluation, stats: DomainStats, among: list[int]) -> int:
     """
     if len(among) == 1:
         return among[0]
-    tied = _all_with(min, stats.load.tolist(), among)
+    tied = _all_with(min, stats.load, among)
     if len(tied) > 1:
         tied = _all_with(max, stats.unconfirmed(), tied)
     if len(tied) > 1:
-        tied = _all_with(min, stats.layout.dislike.tolist(), tied)
+        tied = _all_with(min, stats.layout.dislike, tied)
     if len(tied) == 1:
         return tied[0]
-    free, latest = stats.free.tolist(), evaluation.view.reservations.latest_pins
+    free, latest = stats.free, evaluation.view.reservations.latest_pins
     # Of thousands of hostnames, the roomiest that has not had a turn lately is among these.
     roomiest = sorted(tied, key=free.__getitem__, reverse=True)[: len(latest) + 1]
     labels = stats.layout.labels
@@ -83,7 +83,7 @@ def _best(evaluation: Evaluation, stats: DomainStats, among: list[int]) -> int:
 
 
 def _all_with(
-    best: Callable[[Iterable[int]], int], values: list[int], cells: list[int]
+    best: Callable[[Iterable[float]], float], values: Sequence[float], cells: list[int]
 ) -> list[int]:
     wanted = best(map(values.__getitem__, cells))
     return [cell for cell in cells if values[cell] == wanted]
@@ -102,7 +102,7 @@ def _rather_than_wait(
         if cell is not None:
             return cell, reason, as_stock
     is_kept = all(rule.kept_by_scheduler for rule in stats.rules)
-    if is_kept and _could_preempt(evaluation, stats, stats.within_skew):
+    if is_kept and _could_preempt(evaluation, stats, np.array(stats.within_skew)):
         return None, Reason.WOULD_PREEMPT, stats
     return None
 
@@ -110,10 +110,10 @@ def _rather_than_wait(
 def _might_evict_needlessly(evaluation: Evaluation, stats: DomainStats, cell: int | None) -> bool:
     """If its cell filled up first, a pinned pod would preempt there, where stock goes elsewhere."""
     assert cell is not None
-    if stats.free.item(cell) - stats.layout.room.taken_by_unpinned(evaluation) >= _SAFE_ROOM:
+    if stats.free[cell] - stats.layout.room.taken_by_unpinned(evaluation) >= _SAFE_ROOM:
         return False
     if all(rule.constraint.hard for rule in stats.rules):
-        has_no_other_cell = (stats.within_skew & stats.fits).sum() == 1
+        has_no_other_cell = len(stats.viable()) == 1
         if has_no_other_cell or any(rule.is_policys_own for rule in stats.rules):
             return False
         if not evaluation.passing().any():  # A domain that is down leaves stock nowhere to go.

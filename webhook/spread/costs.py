@@ -42,7 +42,7 @@ def cost_of_new(view: ClusterView, pod: PodRecord, decision: Decision) -> int | 
     while not stats.rules[index].adds:
         index += 1
     declared, domains = stats.rules[index].declared, stats.layout.axes[index].domains
-    before = stats.counts[index].item(domains.index_of[name]) if name in domains.index_of else 0
+    before = stats.counts[index][domains.index_of[name]] if name in domains.index_of else 0
     if owner not in view.pods.gapped:
         return _cost(declared, name, before + 1)
     siblings = view.pods.owned_by(pod.namespace, owner)
@@ -63,7 +63,7 @@ def corrections(
     # Pods that a rule counts and a scale-down will not take come before any of these.
     ahead = [
         Counter[str | None](
-            dict(zip(each.names, view.pods.tally(rule.group).bound(each).tolist(), strict=True))
+            dict(zip(each.names, view.pods.tally(rule.group).bound_as_list(each), strict=True))
         )
         for rule, each in zip(by_key, maps, strict=True)
     ]

@@ -112,10 +112,12 @@ def _buys_nothing(
     view: ClusterView, pod: PodRecord, rules: tuple[SpreadRule, ...], stats: DomainStats | None
 ) -> bool:
     """Whether a workload has nothing to be spread against, or nowhere to be spread over."""
+    is_pointless = stats is not None and stats.layout.offers_no_choice
+    if stats is not None and not is_pointless and any(stats.tallies):
+        return False
     controller = view.controllers.get(pod.identity.namespace, pod.identity.owner)
     if controller is None:
         return False
-    is_pointless = stats is not None and stats.layout.offers_no_choice
     if not is_pointless and max(controller.replicas, controller.final_size) <= 1:
         tallies = stats.tallies if stats else [view.pods.tally(rule.group) for rule in rules]
         is_pointless = not any(tallies)

@@ -1,52 +1,51 @@
-"""How each cell of a layout stands for one pod, right now."""
+"""How each cell of a layout stands for one pod, right now.
 
-from collections.abc import Set
-from functools import reduce
+Most layouts have three cells. So these figures are lists, which at that size are several times
+quicker than arrays.
+"""
+
+from collections.abc import Sequence
+from itertools import compress
 from operator import add, and_
 
 import numpy as np
 from msgspec import Struct
 
-from webhook.cluster.columns import Counts, Mask
+from webhook.cluster.columns import Mask
 from webhook.cluster.placement import Constraint
 from webhook.cluster.tally import AuditTally, DomainMap, Tally, add_selected
 from webhook.scheduling import Evaluation, node_selection, skew
 from webhook.scheduling.verdicts import EACH_NODE
 from webhook.spread import stateful
-from webhook.spread.layout import ALL, Axis, Layout, Loads, layout_of
+from webhook.spread.layout import Axis, Layout, layout_of
 from webhook.spread.rules import RuleSet, SpreadRule
 
 
 class DomainStats(Struct, frozen=True, gc=False):
-    """The lists have one entry a rule, and the arrays one a cell."""
-
     rules: tuple[SpreadRule, ...]
     layout: Layout
+    # For each rule:
     tallies: list[Tally]
-    counts: list[Counts]  # The group's pods in each domain: bound, pinned or reserved.
-    free: Counts  # Pods like this one that resources allow, after those on their way.
-    room: Counts  # The same, under ports, anti-affinity and attach limits too. May be negative.
-    fits: Mask  # There is room, on a node that passes every rule but the pinned constraints.
+    counts: list[list[int]]  # The group's pods in each domain: bound, pinned or reserved.
+    # For each cell:
+    free: list[int]  # Pods like this one that resources allow, after those on their way.
+    room: list[int]  # The same, under every rule but the pinned constraints. May be negative.
     is_open: Mask  # A new node there could take the pod, if no present one does.
-    within_skew: Mask
-    load: Loads | Counts
+    within_skew: Sequence[bool]
+    load: Sequence[float]
 
-    @property
-    def fits_everywhere(self) -> bool:
-        return all(self.fits.tolist())
+    def viable(self) -> list[int]:
+        """The cells that are within maxSkew and have room."""
+        room = self.room
+        return [cell for cell in compress(range(len(room)), self.within_skew) if room[cell] > 0]
 
-    def unconfirmed(self) -> list[int]:
-        """Reservations, any of which may turn out to have been refused."""
-        layout = self.layout
-        by_rule = [
-            reserved_in(tally, axis.domains)[to_cells]
-            for tally, axis, to_cells in zip(
-                self.tallies, layout.axes, layout.to_cells, strict=True
-            )
-            if tally.reserved
-        ]
-        total: list[int] = reduce(np.add, by_rule or [layout.zeros]).tolist()
-        return total
+    def unconfirmed(self) -> Sequence[int]:
+        """Each cell's reservations, any of which may turn out to have been refused."""
+        layout, total = self.layout, None
+        for index, tally in enumerate(self.tallies):
+            here = layout.by_cell(index, reserved_in(tally, layout.axes[index].domains))
+            total = here if total is None else list(map(add, total, here))
+        return total or ()
 
 
 def domain_stats(
@@ -55,49 +54,62 @@ def domain_stats(
     """With `preview`, each pod counts where Audit mode would have pinned it."""
     view, pod, rules = evaluation.view, evaluation.pod, rule_set.rules
     layout = layout_of(evaluation, rule_set)
-    free, room, is_open = _room(evaluation, layout, rule_set.unpinned)
-    fits = room > 0
+    free, room, is_open = _room(evaluation, layout, rule_set.unpinned, exactly=preview)
     fallback = view.fallbacks.of(pod)
     absent = list(stateful.absent_volumes(view, pod)) if pod.claims else None
-    tallies, all_counts, loads, allowed = [], [], [], []
+    tallies, all_counts = [], []
+    load: Sequence[float] = ()
+    within_skew: Sequence[bool] = ()
     for index, rule in enumerate(rules):
-        axis, to_cells = layout.axes[index], layout.to_cells[index]
+        axis = layout.axes[index]
         tally = view.pods.tallies.get(AuditTally if preview else Tally, rule.group)
-        counts = tally.bound(axis.domains)
+        counts = tally.bound_as_list(axis.domains)
         for pods in skew.arriving(view.nodes, tally, axis.domains, pod.placement.rules):
             add_selected(counts, axis.domains, pods)
         if rule.adds:
             if absent:
-                counts += stateful.held_in(view, axis.domains, absent)
-            loads.append(axis.load(counts)[to_cells])
+                counts = list(
+                    map(add, counts, stateful.held_in(view, axis.domains, absent).tolist())
+                )
+            loads = layout.by_cell(index, axis.load(counts))
+            load = list(map(add, load, loads)) if load else loads
         tallies.append(tally)
         all_counts.append(counts)
         if fallback and rule.fallback_after is not None:
             # A domain that was given up leaves the minimum, and is used only where it has room.
-            wanted = ~_named(axis.domains, fallback.given_up)
-            within = _within_skew(rule, axis, counts, axis.live & wanted)
-            allowed.append(within[to_cells] & (wanted[to_cells] | fits))
+            wanted = [(rule.key, name) not in fallback.given_up for name in axis.domains.names]
+            within = _within_skew(rule, axis, counts, list(map(and_, axis.is_live, wanted)))
+            cells = zip(
+                layout.by_cell(index, within), layout.by_cell(index, wanted), room, strict=True
+            )
+            allowed: Sequence[bool] = [
+                ok and (is_wanted or pods > 0) for ok, is_wanted, pods in cells
+            ]
         elif rule.insists:
-            allowed.append(_within_skew(rule, axis, counts, axis.in_minimum)[to_cells])
-    within_skew = reduce(and_, allowed or [layout.everywhere])
-    load = reduce(add, loads or [layout.zeros])
-    return DomainStats(
-        rules, layout, tallies, all_counts, free, room, fits, is_open, within_skew, load
-    )
+            allowed = layout.by_cell(index, _within_skew(rule, axis, counts, axis.is_live))
+        else:
+            continue
+        within_skew = list(map(and_, within_skew, allowed)) if within_skew else allowed
+    within_skew, load = within_skew or [True] * layout.size, load or [0] * layout.size
+    return DomainStats(rules, layout, tallies, all_counts, free, room, is_open, within_skew, load)
 
 
-def reserved_in(tally: Tally, domains: DomainMap) -> Counts:
-    return add_selected(np.zeros(len(domains.names), np.int64), domains, tally.reserved)
+def reserved_in(tally: Tally, domains: DomainMap) -> list[int]:
+    counts = [0] * len(domains.names)
+    add_selected(counts, domains, tally.reserved)
+    return counts
 
 
 def _room(
-    evaluation: Evaluation, layout: Layout, others: list[Constraint]
-) -> tuple[Counts, Counts, Mask]:
+    evaluation: Evaluation, layout: Layout, others: list[Constraint], *, exactly: bool
+) -> tuple[list[int], list[int], Mask]:
     """`free`, `room` and `is_open`. `others` are the hard constraints on keys not pinned."""
     allowances, attraction = evaluation.allowances(), evaluation.attraction()
     if not (allowances or attraction or others):
         free = layout.room.anywhere(evaluation)
         return free, free, layout.everywhere
+    if not (exactly or attraction or others) and (ample := layout.room.to_spare(evaluation)):
+        return *ample, layout.everywhere
 
     # A new node brings its own ports and its own hostname, but not a new zone, nor a pod to join.
     lasting = [each.open for each in allowances if each.key != EACH_NODE]
@@ -109,32 +121,26 @@ def _room(
     # Within a pin the pods still to come may use any of these, as a constraint's minimum rises.
     free = room = layout.room.on(evaluation, slots * usable)
     if allowances:
-        room = np.minimum(free, layout.room.under(evaluation, usable))
+        room = np.minimum(free, layout.room.under(evaluation, usable)).tolist()
     if others:
         passing = _passing(evaluation, others, layout.usable & usable)
-        room = np.where(layout.any_node(passing & usable), room, 0)
+        room = np.where(layout.any_node(passing & usable), room, 0).tolist()
         lasting.append(passing)
     if not lasting:
         return free, room, layout.everywhere
     return free, room, layout.any_node(np.logical_and.reduce(lasting)) | ~layout.has_nodes
 
 
-def _within_skew(rule: SpreadRule, axis: Axis, counts: Counts, in_minimum: Mask | slice) -> Mask:
-    loads, max_skew = axis.load(counts)[in_minimum].tolist(), rule.constraint.max_skew
-    if not loads:
-        return axis.live
-    within = skew.is_within(max_skew, counts, rule.adds, min(loads), axis.load)
-    if axis.too_few:
-        within &= skew.is_within(max_skew, counts, rule.adds, 0, np.asarray)
-    return within if in_minimum is ALL else within & axis.live
-
-
-def _named(domains: DomainMap, labels: Set[tuple[str, str]]) -> Mask:
-    named = np.zeros(len(domains.names), np.bool_)
-    for key, name in labels:
-        if key == domains.key and name in domains.index_of:
-            named[domains.index_of[name]] = True
-    return named
+def _within_skew(
+    rule: SpreadRule, axis: Axis, counts: list[int], in_minimum: list[bool]
+) -> list[bool]:
+    if not any(in_minimum):
+        return axis.is_live
+    least = min(compress(axis.load(counts), in_minimum))
+    lead = skew.lead_allowed(rule.constraint, rule.adds)
+    without_lead = axis.load([count - lead for count in counts])
+    within = list(map(and_, axis.is_live, [load <= least for load in without_lead]))
+    return list(map(and_, within, [count <= lead for count in counts])) if axis.too_few else within
 
 
 def _passing(evaluation: Evaluation, others: list[Constraint], open_: Mask) -> Mask:

@@ -5,9 +5,11 @@ zone a, so that several rules are solved together. A layout depends on the nodes
 pod, and is shared by every workload that asks the same of them.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, product
+from typing import TypeVar
 
 import numpy as np
 from msgspec.structs import replace
@@ -29,8 +31,7 @@ from webhook.spread.rules import RuleSet, SpreadRule
 
 Loads = NDArray[np.float64]
 
-# Indexing by a slice takes a fraction of the time that an array of indexes or a mask does.
-ALL = slice(None)
+V = TypeVar("V")
 
 _MAX_EMPTY_CELLS = 1000
 # More than any sum of preferred affinity weights, as the scheduler ranks a taint above them.
@@ -48,17 +49,19 @@ class Axis:
     minimums: Counts
 
     @cached_property
-    def in_minimum(self) -> Mask | slice:
-        return ALL if self.live.all() else self.live
+    def is_live(self) -> list[bool]:
+        return list(self.live.tolist())
 
-    def load(self, counts: Counts) -> Loads | Counts:
+    def load(self, pods: list[int]) -> Sequence[float]:
         """How far ahead each domain would be with one more pod. The lowest is next in line."""
         if self.weights is None:
-            return counts
+            return pods
         # Webster's method, which gives each domain exactly its share whenever that is whole.
         weights = np.maximum(self.weights / self.weights.mean(), 1 / _LAST_RESORT)
+        counts = np.array(pods)
         short = counts < self.minimums
-        return np.where(short, (counts - self.minimums) * _LAST_RESORT, (counts + 0.5) / weights)
+        loads = np.where(short, (counts - self.minimums) * _LAST_RESORT, (counts + 0.5) / weights)
+        return list(loads.tolist())
 
 
 class Layout:
@@ -89,9 +92,8 @@ class Layout:
         self.has_nodes: Mask = np.arange(self.size) < len(found)
         # For each axis, the index of each cell's domain.
         self.domain_of: list[Counts] = [np.ascontiguousarray(column) for column in cells.T]
-        # Each turns a value for every domain of an axis into one for every cell.
-        self.to_cells = [
-            ALL if np.array_equal(domain_of, np.arange(len(axis.live))) else domain_of
+        self._order = [
+            None if np.array_equal(domain_of, np.arange(len(axis.live))) else domain_of.tolist()
             for axis, domain_of in zip(self.axes, self.domain_of, strict=True)
         ]
         self.of_row: Counts = np.full(nodes.size, self.size)
@@ -99,11 +101,11 @@ class Layout:
         # Among equals, cells whose domains are in few others go first. With nodes in a+x, a+y and
         # b+x, starting at a+x would leave the second pod no cell that is even on both keys.
         choices = sum(np.bincount(domain_of)[domain_of] for domain_of in self.domain_of)
-        self.dislike = self._dislike(nodes, placement) * (self.size * len(rules) + 1) + choices
+        dislike = self._dislike(nodes, placement) * (self.size * len(rules) + 1) + choices
+        self.dislike: list[int] = dislike.tolist()
         self.offers_no_choice = all(len(axis.domains.names) == 1 for axis in self.axes)
         self.room = CellRoom(self.keys, self.of_row, self.size)
         self.everywhere: Mask = np.ones(self.size, np.bool_)
-        self.zeros: Counts = np.zeros(self.size, np.int64)
         self._labels: dict[int, Pairs] = {}
 
     def labels(self, cell: int) -> Pairs:
@@ -114,6 +116,11 @@ class Layout:
             }
             known = self._labels[cell] = tuple(names.items())
         return known
+
+    def by_cell(self, axis: int, by_domain: Sequence[V]) -> Sequence[V]:
+        """A value for each cell, from one for each domain of an axis."""
+        order = self._order[axis]
+        return by_domain if order is None else list(map(by_domain.__getitem__, order))
 
     def any_node(self, among: Mask) -> Mask:
         return np.bincount(self.of_row[among], minlength=self.size + 1)[:-1] > 0

@@ -27,7 +27,7 @@ _REMEMBERED = 2000
 
 class _SlotCount(NamedTuple):
     version: int
-    slots: Counts
+    slots: list[int]
     most_on_a_node: int
 
 
@@ -38,31 +38,36 @@ class CellRoom:
         self._by_cell = np.argsort(cell_of_row)[: np.count_nonzero(cell_of_row < cells)]
         self._starts = np.unique(cell_of_row[self._by_cell], return_index=True)[1]
         self._counts: Memo[tuple[Demand, PolicyLimits], _SlotCount] = Memo(_REMEMBERED)
-        self._aims: Memo[Pairs, int | Counts | None] = Memo(_REMEMBERED)
-        self._reached: Memo[tuple[str, Pairs], int | Counts] = Memo(_REMEMBERED)
+        self._aims: Memo[Pairs, list[int] | None] = Memo(_REMEMBERED)
+        self._reached: Memo[tuple[str, Pairs], list[int]] = Memo(_REMEMBERED)
 
-    def anywhere(self, evaluation: Evaluation) -> Counts:
-        """Room by resources, for a pod that may use any node of a cell. It may be negative.
+    def anywhere(self, evaluation: Evaluation) -> list[int]:
+        """Room by resources, for a pod that may use any node of a cell. It may be negative."""
+        return self._recent(evaluation)[0]
 
-        Counting takes a pass over every node, which in a large cluster is seldom needed. Each pod
-        bound since the last count took at most one node's slots. While that cannot have filled any
-        cell, the last count still says which cells have room.
-        """
-        view, pod = evaluation.view, evaluation.pod
-        key, version = (pod.demand, limits_on(view, pod)), view.nodes.version
-        if count := self._counts.get(key):
-            free = self._less_arriving(evaluation, count.slots)
-            doubt = (version - count.version) * count.most_on_a_node
-            if version == count.version or (len(free) and doubt < _DRIFT * free[free.argmin()]):
-                return free
-        per_node = evaluation.slots()
-        fresh = _SlotCount(version, self._added_up(per_node), int(per_node.max()))
-        self._counts.keep(key, fresh, 0 if count else self._cells + 1)
-        return self._less_arriving(evaluation, fresh.slots)
-
-    def on(self, evaluation: Evaluation, slots: Counts) -> Counts:
+    def on(self, evaluation: Evaluation, slots: Counts) -> list[int]:
         """The same for a pod that may use only these slots."""
-        return self._less_arriving(evaluation, self._added_up(slots))
+        return self._less_arriving(evaluation, self._added_up(slots).tolist())
+
+    def to_spare(self, evaluation: Evaluation) -> tuple[list[int], list[int]] | None:
+        """What `on` and `under` give at the least, for a pod that rivals keep off single nodes.
+
+        None unless the rivals are so few that it does not matter which cells they are in.
+        """
+        view, lost, is_used_up = evaluation.view, 0, False
+        overdue = sum(view.reservations.in_doubt_like(evaluation.pod).values())
+        for allowance in evaluation.allowances():
+            if not allowance.is_whole_node:
+                return None
+            lost += view.nodes.size - int(np.count_nonzero(allowance.left))
+            lost += sum(allowance.rivals.values())
+            is_used_up |= allowance.is_used_up
+        free, most = self._recent(evaluation)
+        # Overdue pods are not all rivals, and they have been taken off `free` already.
+        if not free or (lost + overdue) * most >= _DRIFT * min(free):
+            return None
+        free = [slots - lost * most for slots in free]
+        return free, [slots // most - overdue for slots in free] if is_used_up else free
 
     def under(self, evaluation: Evaluation, usable: Mask) -> Counts:
         """Room by the pod's allowances, on these nodes."""
@@ -94,20 +99,41 @@ class CellRoom:
                 taken += _slots(requests, totals)
         return taken
 
+    def _recent(self, evaluation: Evaluation) -> tuple[list[int], int]:
+        """The free slots of each cell, and the most that one node has.
+
+        Counting takes a pass over every node, which in a large cluster is seldom needed. Each pod
+        bound since the last count took at most one node's slots. While that cannot have filled any
+        cell, the last count still says which cells have room.
+        """
+        view, pod = evaluation.view, evaluation.pod
+        key, version = (pod.demand, limits_on(view, pod)), view.nodes.version
+        if count := self._counts.get(key):
+            free = self._less_arriving(evaluation, count.slots)
+            doubt = (version - count.version) * count.most_on_a_node
+            if version == count.version or (free and doubt < _DRIFT * min(free)):
+                return free, count.most_on_a_node
+        per_node = evaluation.slots()
+        fresh = _SlotCount(version, self._added_up(per_node).tolist(), int(per_node.max()))
+        self._counts.keep(key, fresh, 0 if count else self._cells + 1)
+        return self._less_arriving(evaluation, fresh.slots), fresh.most_on_a_node
+
     def _added_up(self, per_node: Counts | Mask) -> Counts:
         totals = np.zeros(self._cells, np.int64)
         with_nodes = totals[: len(self._starts)]
         np.add.reduceat(per_node.take(self._by_cell), self._starts, dtype=np.int64, out=with_nodes)
         return np.minimum(totals, 1 << 20)
 
-    def _less_arriving(self, evaluation: Evaluation, slots: Counts) -> Counts:
+    def _less_arriving(self, evaluation: Evaluation, slots: list[int]) -> list[int]:
         view, pod, free = evaluation.view, evaluation.pod, slots.copy()
         for destination, totals in view.pods.holdings.requests.items():
-            if (cells := self._aimed_at(view.nodes, destination)) is not None:
-                free[cells] -= _slots(pod.demand.requests, totals)
-        for (_, _, destination), pods in view.reservations.in_doubt_like(pod).items():
-            if (cells := self._aimed_at(view.nodes, destination)) is not None:
-                free[cells] -= pods
+            if cells := self._aimed_at(view.nodes, destination):
+                taken = _slots(pod.demand.requests, totals)
+                for cell in cells:
+                    free[cell] -= taken
+        for (_, _, destination), taken in view.reservations.in_doubt_like(pod).items():
+            for cell in self._aimed_at(view.nodes, destination) or ():
+                free[cell] -= taken
         return free
 
     def _places(self, nodes: NodeTable, allowance: Allowance, usable: Mask) -> Counts:
@@ -125,7 +151,7 @@ class CellRoom:
         np.add.at(places, self._cell_of_row[rows], np.where(domains[rows], left[rows], 1 << 20))
         return places[:-1]
 
-    def _aimed_at(self, nodes: NodeTable, destination: Pairs) -> int | Counts | None:
+    def _aimed_at(self, nodes: NodeTable, destination: Pairs) -> list[int] | None:
         """The cells that a pod on its way may land in. None if it names no cell and no node."""
         try:
             return self._aims[destination]
@@ -134,7 +160,7 @@ class CellRoom:
             cells = self._cells_near(nodes, EACH_NODE, destination) if is_aimed else None
             return self._aims.keep(destination, cells)
 
-    def _cells_near(self, nodes: NodeTable, key: str, destination: Pairs) -> int | Counts:
+    def _cells_near(self, nodes: NodeTable, key: str, destination: Pairs) -> list[int]:
         """The cells that share a domain of `key` with some node that a pod may land on."""
         if (known := self._reached.get((key, destination))) is not None:
             return known
@@ -142,9 +168,7 @@ class CellRoom:
         if key not in (EACH_NODE, WHOLE_CLUSTER):
             rows = node_selection.beside(nodes, key, rows)
         cells = np.unique(self._cell_of_row[rows])
-        cells = cells[cells < self._cells]
-        # One cell is the rule, and a plain index is several times faster than an array of one.
-        return self._reached.keep((key, destination), int(cells[0]) if len(cells) == 1 else cells)
+        return self._reached.keep((key, destination), cells[cells < self._cells].tolist())
 
 
 def _slots(requests: Amounts, totals: Amounts) -> int:
@@ -165,9 +189,7 @@ def _by_destination(arrivals: Mapping[Arrival, int]) -> dict[Pairs, int]:
 
 def _merged(allowances: list[Allowance]) -> list[Allowance]:
     """A rival for a port and a rival by anti-affinity may take two nodes: they count together."""
-    exclusive = [
-        each for each in allowances if each.key == EACH_NODE and each.left.dtype == np.bool_
-    ]
+    exclusive = [each for each in allowances if each.is_whole_node]
     if len(exclusive) < 2:
         return allowances
     rivals = {arrival: n for each in exclusive for arrival, n in each.rivals.items()}

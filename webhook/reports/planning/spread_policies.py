@@ -90,7 +90,7 @@ def _by_domain(group: Replicas, axis: Axis, counts: Counts) -> Iterator[Replicas
         if (start - counts).sum() <= group.count:
             counts[:] = start
     for _ in range(group.count - int((counts - before).sum())):
-        counts[np.where(usable, axis.load(counts), np.inf).argmin()] += 1
+        counts[np.where(usable, axis.load(counts.tolist()), np.inf).argmin()] += 1
     group = replace(group, spreads=tuple(each for each in group.spreads if each[0].key != key))
     for name, pods in zip(names, (counts - before).tolist(), strict=True):
         if pods:

@@ -234,7 +234,7 @@ class Guarantee:
                 caps = np.array([*(pins[name] for name in axis.domains.names), 0])
                 self._rations.append(_Ration(rule.key, axis.domains.of_row, caps))
             else:  # A domain that is down holds no minimum.
-                check = SkewCheck(rule.constraint, axis.domains, counts + ~axis.live * UNLIMITED, 1)
+                check = SkewCheck(rule.constraint, axis.domains, ~axis.live * UNLIMITED + counts, 1)
                 ration = _Ration(rule.key, axis.domains.of_row, _open_in_each(check), check)
                 self._rations.append(ration)
         return keys

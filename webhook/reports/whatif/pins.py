@@ -36,13 +36,13 @@ def at_once(
     if not (isinstance(first, Pin) and (stats := first.stats) and len(stats.rules) == 1):
         return None
     is_even = not stats.rules[0].declared and stats.layout.size == stats.layout.axes[0].live.sum()
-    is_ample = stats.room.min() > len(pods) + taken + _MARGIN
+    is_ample = min(stats.room) > len(pods) + taken + _MARGIN
     if not (is_even and is_ample) or unpinned_constraints(pods[0], stats.layout.keys):
         return None
     if stats.layout.axes[0].too_few or stats.rules[0].fallback_after is not None:
         return None
     pins = [stats.layout.labels(cell) for cell in range(stats.layout.size)]
-    loads, rooms, admitted = stats.load.tolist(), stats.room.tolist(), []
+    loads, rooms, admitted = list(stats.load), stats.room, []
     # Among equals the first decision's own domain goes first, and then the roomiest.
     cells = sorted(range(len(pins)), key=lambda cell: (pins[cell] != first.labels, -rooms[cell]))
     for pod in pods:

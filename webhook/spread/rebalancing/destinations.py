@@ -60,13 +60,14 @@ def _pins(decision: Decision, standings: Sequence[Standing]) -> Iterator[Pairs]:
     if not decision.labels or (stats := decision.stats) is None:
         yield ()
         return
-    cells = np.flatnonzero(stats.within_skew & stats.fits)
+    cells = np.array(stats.viable(), np.int64)
     unmet, met = np.zeros(len(cells)), np.zeros(len(cells))
     for rule, domain_of in zip(stats.rules, stats.layout.domain_of, strict=True):
         for standing in (each for each in standings if each.rule == rule):
             total = unmet if standing.excess else met
             total += standing.pressure()[domain_of[cells]]
-    order = np.lexsort((-stats.room[cells], stats.layout.dislike[cells], met, unmet))
+    room, dislike = np.take(stats.room, cells), np.take(stats.layout.dislike, cells)
+    order = np.lexsort((-room, dislike, met, unmet))
     for cell in cells[order[:_CELLS_TRIED]].tolist():
         yield stats.layout.labels(cell)
 
