@@ -122,7 +122,7 @@ class PodTable:
 
     def add_reservation(self, token: str, pod: PodRecord) -> None:
         """Count it in its groups. Whether it holds anything is the caller's business."""
-        self._file(self._namespaces.edit(pod.namespace), token, pod, None)
+        self._file(self._namespaces.edit(pod.identity.namespace), token, pod, None)
 
     def remove_reservation(self, token: str, pod: PodRecord) -> None:
         index = self._namespaces.edit(pod.namespace)

@@ -7,6 +7,9 @@ one with no pin. If that one appears and the next pinned ones again do not, the 
 
 from typing import NamedTuple
 
+from msgspec import Struct
+from msgspec.structs import astuple, replace
+
 from webhook.cluster.copy_on_write import shallow_fork
 from webhook.cluster.pod_identity import Owner
 from webhook.cluster.pod_record import PodRecord
@@ -20,7 +23,7 @@ _MEMORY = 1200.0
 _MAX_OWNERS = 10_000
 
 
-class _Attempts(NamedTuple):
+class _Attempts(Struct, frozen=True, gc=False):
     """An owner's pinned pods since the last one that appeared."""
 
     pods: int
@@ -51,7 +54,7 @@ class Refusals:
             if len(self._attempts) < _MAX_OWNERS:
                 self._attempts[owner] = _Attempts(1, now, now)
             return True
-        pods, first, _, trial, trial_passed = known
+        pods, first, _, trial, trial_passed = astuple(known)
         is_overdue = pods and now > first + PATIENCE
         if is_overdue and trial_passed:
             del self._attempts[owner]
@@ -70,7 +73,7 @@ class Refusals:
         if pod.pin:
             del self._attempts[owner]
         elif known.trial and not known.trial_passed:
-            self._attempts[owner] = known._replace(pods=0, trial_passed=True)
+            self._attempts[owner] = replace(known, pods=0, trial_passed=True)
 
     def expire(self, now: float) -> None:
         for owner in [k for k, each in self._attempts.items() if now > each.latest + _MEMORY]:

@@ -92,8 +92,8 @@ class Reservations:
 
     def in_doubt_like(self, pod: PodRecord) -> dict[Arrival, int]:
         """Overdue pods of the same size and namespace, which hold room against this one alone."""
-        alike = self._in_doubt.get((pod.namespace, pod.demand)) if self._in_doubt else None
-        return alike.arriving if alike else {}
+        alike = self._in_doubt.get((pod.identity.namespace, pod.demand))
+        return {} if alike is None else alike.arriving
 
     def others_hold_room(self, pod: PodRecord, since: float) -> bool:
         """Whether a pod unlike this one, admitted by then, has yet to arrive or be overdue."""

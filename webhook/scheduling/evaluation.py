@@ -63,14 +63,13 @@ class Evaluation:
         """What the pod competes for, resources aside. For most pods, nothing."""
         if self._allowances is None:
             view, pod = self.view, self.pod
-            self._allowances = [
-                *ports.allowances(view, pod),
-                *attach_limits.allowances(view, pod),
-                *volumes.allowances(view, pod, self.storage or NO_STORAGE),
-                *self.devices.allowances,
-                *pod_affinity.allowances(view, pod),
-                *daemons.allowances(view, pod),
-            ]
+            self._allowances = found = ports.allowances(view, pod)
+            if pod.has_volumes:
+                found += attach_limits.allowances(view, pod)
+                found += volumes.allowances(view, pod, self.storage or NO_STORAGE)
+            found += self.devices.allowances
+            found += pod_affinity.allowances(view, pod)
+            found += daemons.allowances(view, pod)
         return self._allowances
 
     def attraction(self) -> Attraction | None:

@@ -3,7 +3,6 @@
 Unlike a spread constraint, these count a terminating pod until it is gone.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -60,8 +59,11 @@ def attraction(view: ClusterView, pod: PodRecord) -> Attraction | None:
     return Attraction(labelled, near(coming) if wanted.arriving else labelled, is_first=True)
 
 
-def allowances(view: ClusterView, pod: PodRecord) -> Iterator[Allowance]:
+def allowances(view: ClusterView, pod: PodRecord) -> list[Allowance]:
     """For each topology key, the domains that no rival has taken."""
+    holdings = view.pods.holdings
+    if not (pod.placement.anti_affinity or holdings.anti_affinity):
+        return []
     rivals: dict[str, list[Whereabouts]] = {}
     keeps_apart = set()  # The keys on which the pod avoids its own siblings.
     for term in pod.placement.anti_affinity:
@@ -69,12 +71,11 @@ def allowances(view: ClusterView, pod: PodRecord) -> Iterator[Allowance]:
         rivals.setdefault(term.key, []).append(view.pods.whereabouts(group))
         if group.includes(pod.identity):
             keeps_apart.add(term.key)
-    holdings = view.pods.holdings
-    for term in holdings.terms_matching(pod.identity.labels) if holdings.anti_affinity else ():
+    for term in holdings.terms_matching(pod.identity.labels):
         if covers(term, pod.namespace, view.namespaces[pod.namespace].labels):
             rivals.setdefault(term.key, []).append(holdings.anti_affinity[term])
 
-    nodes = view.nodes
+    nodes, by_key = view.nodes, []
     for key, found in rivals.items():
         taken, arriving = np.zeros(nodes.size, np.bool_), dict[Arrival, int]()
         for each in found:
@@ -84,7 +85,10 @@ def allowances(view: ClusterView, pod: PodRecord) -> Iterator[Allowance]:
         closed = taken if is_by_node else node_selection.beside(nodes, key, taken)
         detail = _Repellers(view, pod, key, taken).describe
         scope = EACH_NODE if is_by_node else key
-        yield Allowance(ANTI_AFFINITY, scope, ~closed, detail, key in keeps_apart, arriving)
+        by_key.append(
+            Allowance(ANTI_AFFINITY, scope, ~closed, detail, key in keeps_apart, arriving)
+        )
+    return by_key
 
 
 def group_of(view: ClusterView, term: AffinityTerm) -> PodGroup:

@@ -1,7 +1,5 @@
 """Host ports. Two pods on one node may share a number only on other protocols or addresses."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from webhook.cluster.columns import rows_in
@@ -20,9 +18,9 @@ def conflict(one: HostPort, other: HostPort) -> bool:
     return (one.number, one.protocol) == (other.number, other.protocol) and is_same_address
 
 
-def allowances(view: ClusterView, pod: PodRecord) -> Iterator[Allowance]:
+def allowances(view: ClusterView, pod: PodRecord) -> list[Allowance]:
     if not (wanted := pod.placement.host_ports):
-        return
+        return []
     numbers = {port.number for port in wanted}
     held = {
         port: holders
@@ -43,4 +41,4 @@ def allowances(view: ClusterView, pod: PodRecord) -> Iterator[Allowance]:
         )
         return f"{holder.namespace}/{holder.name} has {port.number}/{port.protocol}"
 
-    yield Allowance(HOST_PORT, EACH_NODE, free, describe, True, arriving)
+    return [Allowance(HOST_PORT, EACH_NODE, free, describe, True, arriving)]

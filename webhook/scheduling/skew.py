@@ -82,14 +82,16 @@ def tally_of(view: ClusterView, pod: PodRecord, constraint: Constraint) -> tuple
 
 def arriving(
     nodes: NodeTable, tally: Tally, domains: DomainMap, own: NodeRules
-) -> Iterator[dict[Pairs, int]]:
+) -> list[dict[Pairs, int]]:
     """A group's waiting pods by node selector, but for those that will not count once bound.
 
     Workloads that share their labels may keep to separate node pools, each counting its own.
     """
-    for placement, pods in tally.waiting.items():
-        if placement.rules is own or _may_count(nodes, placement.rules, domains):
-            yield pods
+    return [
+        pods
+        for placement, pods in tally.waiting.items()
+        if placement.rules is own or _may_count(nodes, placement.rules, domains)
+    ]
 
 
 def _may_count(nodes: NodeTable, rules: NodeRules, domains: DomainMap) -> bool:

@@ -80,7 +80,8 @@ def _view(
         if declared > limit.size:
             raise limits.too_large(limit)
         # A chunked body declares nothing: only reading tells whether it is a small one.
-        head = b"" if declared > limits.SMALL_BODY else limits.read(stream, limits.SMALL_BODY + 1)
+        first = declared or limits.SMALL_BODY + 1
+        head = b"" if declared > limits.SMALL_BODY else limits.read(stream, first)
         if max(declared, len(head)) <= limits.SMALL_BODY:
             result = _answer(route, dispatcher, head, hops)
         else:

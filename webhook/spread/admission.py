@@ -18,7 +18,7 @@ from webhook.spread import certainty
 from webhook.spread.costs import cost_of_new
 from webhook.spread.deciding import decide, volumes_domain
 from webhook.spread.decisions import Abstain, Decision, Pin, Reason
-from webhook.spread.patch import Patch, patch_for
+from webhook.spread.patch import Patch
 from webhook.spread.rebalancing.steering import planned_pin
 from webhook.spread.rules import rules_for
 from webhook.spread.submission import Submission
@@ -55,7 +55,7 @@ class Admitter:
     def admit(self, view: ClusterView, creation: Creation, *, may_wait: bool) -> Admission:
         """Raises NotYet only if `may_wait`."""
         submission, dry_run = creation.submission, creation.dry_run
-        pod, record, note = submission.pod, submission.record, submission.note
+        record, note, patches = submission.record, submission.note, submission.patches
         controller = view.controllers.get(record.identity.namespace, record.identity.owner)
 
         # The token is in the ledger only between this pod's own admission and its arrival on the
@@ -85,7 +85,7 @@ class Admitter:
                 decision = Abstain(Reason.FAILING, decision.rules, decision.stats)
         if not (decision.rules or audited):
             undo = note is not None and (decision.reason is not Reason.HAS_NODE or is_second_call)
-            return Admission(decision, patch_for(pod, note, (), token, {}) if undo else [])
+            return Admission(decision, patches.to((), token, {}) if undo else [])
 
         notes: dict[str, str] = {annotations.REASON: decision.reason}
         if audited:
@@ -107,7 +107,7 @@ class Admitter:
                 Reservation(reserved, submission.creator, view.clock()),
                 in_doubt=controller is not None and controller.refused,
             )
-        return Admission(decision, patch_for(pod, note, decision.labels, token, notes), audited)
+        return Admission(decision, patches.to(decision.labels, token, notes), audited)
 
     def _decide(
         self,

@@ -112,13 +112,13 @@ def _buys_nothing(
     view: ClusterView, pod: PodRecord, rules: tuple[SpreadRule, ...], stats: DomainStats | None
 ) -> bool:
     """Whether a workload has nothing to be spread against, or nowhere to be spread over."""
-    is_pointless = stats is not None and stats.layout.offers_no_choice
-    if stats is not None and not is_pointless and any(stats.tallies):
+    has_no_choice = stats is not None and stats.layout.offers_no_choice
+    if stats is not None and not has_no_choice and any(stats.tallies):
         return False
-    controller = view.controllers.get(pod.identity.namespace, pod.identity.owner)
-    if controller is None:
+    controller = view.controllers.get(pod.namespace, pod.identity.owner)
+    if controller is None or any(rule.declared for rule in rules):
         return False
-    if not is_pointless and max(controller.replicas, controller.final_size) <= 1:
-        tallies = stats.tallies if stats else [view.pods.tally(rule.group) for rule in rules]
-        is_pointless = not any(tallies)
-    return is_pointless and not any(rule.declared for rule in rules)
+    is_single = max(controller.replicas, controller.final_size) <= 1
+    if has_no_choice or not is_single:
+        return has_no_choice
+    return stats is not None or not any(view.pods.tally(rule.group) for rule in rules)

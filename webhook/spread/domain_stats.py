@@ -36,8 +36,8 @@ class DomainStats(Struct, frozen=True, gc=False):
 
     def viable(self) -> list[int]:
         """The cells that are within maxSkew and have room."""
-        room = self.room
-        return [cell for cell in compress(range(len(room)), self.within_skew) if room[cell] > 0]
+        within_skew = self.within_skew
+        return [cell for cell, pods in enumerate(self.room) if pods > 0 and within_skew[cell]]
 
     def unconfirmed(self) -> Sequence[int]:
         """Each cell's reservations, any of which may turn out to have been refused."""
@@ -51,7 +51,9 @@ class DomainStats(Struct, frozen=True, gc=False):
 def domain_stats(
     evaluation: Evaluation, rule_set: RuleSet, *, preview: bool = False
 ) -> DomainStats:
-    """With `preview`, each pod counts where Audit mode would have pinned it."""
+    """With `preview`, each pod counts where Audit mode would have pinned it, and ample room is
+    counted in full, since a report shows it.
+    """
     view, pod, rules = evaluation.view, evaluation.pod, rule_set.rules
     layout = layout_of(evaluation, rule_set)
     free, room, is_open = _room(evaluation, layout, rule_set.unpinned, exactly=preview)
@@ -134,13 +136,14 @@ def _room(
 def _within_skew(
     rule: SpreadRule, axis: Axis, counts: list[int], in_minimum: list[bool]
 ) -> list[bool]:
-    if not any(in_minimum):
+    if True not in in_minimum:
         return axis.is_live
+    lead, is_live = skew.lead_allowed(rule.constraint, rule.adds), axis.is_live
+    if axis.too_few:
+        is_live = [is_live[index] and count <= lead for index, count in enumerate(counts)]
     least = min(compress(axis.load(counts), in_minimum))
-    lead = skew.lead_allowed(rule.constraint, rule.adds)
     without_lead = axis.load([count - lead for count in counts])
-    within = list(map(and_, axis.is_live, [load <= least for load in without_lead]))
-    return list(map(and_, within, [count <= lead for count in counts])) if axis.too_few else within
+    return [is_live[index] and load <= least for index, load in enumerate(without_lead)]
 
 
 def _passing(evaluation: Evaluation, others: list[Constraint], open_: Mask) -> Mask:
@@ -157,7 +160,7 @@ def _add_arrivals(evaluation: Evaluation, check: skew.SkewCheck, open_: Mask) ->
     """Count pods that are pinned on other keys as gone to the emptiest domains in their reach."""
     view, pod, (constraint, domains, counts, _) = evaluation.view, evaluation.pod, check
     tally, _ = skew.tally_of(view, pod, constraint)
-    arriving = list(skew.arriving(view.nodes, tally, domains, pod.placement.rules))
+    arriving = skew.arriving(view.nodes, tally, domains, pod.placement.rules)
     for pods in arriving:
         add_selected(counts, domains, pods)
     for selector, left in (each for pods in arriving for each in pods.items()):

@@ -5,12 +5,14 @@ field, and is made only if the pod as received has what that operation needs.
 """
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import msgspec
 
 from webhook.api import annotations
 from webhook.api.annotations import Original, Pairs, PinNote
+from webhook.api.memo import Memo
 from webhook.api.objects import Pod, TopologySpreadConstraint
 
 Patch = list[dict[str, Any]]
@@ -21,45 +23,57 @@ _OWN_ANNOTATIONS = (
     annotations.AUDIT,
     annotations.OWN_DELETION_COST,
 )
+_PINS = 8  # A few zones. Pins by hostname seldom repeat.
+
+_encode = msgspec.json.Encoder().encode
 
 
-def patch_for(
-    pod: Pod, old: PinNote | None, pin: Pairs, token: str, notes: Mapping[str, str]
-) -> Patch:
-    """`notes` are the annotations to leave besides the pin's. Ballast's others are removed."""
-    patch: Patch = []
-    selector: dict[str, str | None] = {}
-    if old:
-        selector = dict.fromkeys(key for key, _ in annotations.pinned_pairs(pod, old))
-    selector.update(pin)
-    _edit_map(patch, "/spec/nodeSelector", pod.spec.node_selector, selector)
+class Patches:
+    """Those for one pod as it was received. `old` is the note of the pin that it came with."""
 
-    originals = []
-    for index, received in enumerate(pod.spec.topology_spread_constraints or ()):
-        wanted = annotations.restored(received, old) if old else received
-        if selector.get(wanted.topology_key) is not None and (original := _obstacles(wanted)):
-            originals.append(original)
-            wanted = msgspec.structs.replace(
-                wanted,
-                min_domains=None if original.min_domains else wanted.min_domains,
-                node_affinity_policy=(
-                    "Honor" if original.node_affinity_policy else wanted.node_affinity_policy
-                ),
-            )
-        if wanted is not received:
-            path = f"/spec/topologySpreadConstraints/{index}"
-            _edit_map(patch, path, _rewritable(received), _rewritable(wanted))
+    __slots__ = ("_by_pin", "_old", "_outdated", "_pod")
 
-    present = pod.metadata.annotations or {}
-    changes: dict[str, str | None] = {key: None for key in _OWN_ANNOTATIONS if key in present}
-    if present.get(annotations.OWN_DELETION_COST, False) == present.get(annotations.DELETION_COST):
-        changes[annotations.DELETION_COST] = None
-    changes.update(notes)
-    if pin:
-        note = PinNote(token, dict(pin), tuple(originals))
-        changes[annotations.PIN] = msgspec.json.encode(note).decode()
-    _edit_map(patch, "/metadata/annotations", pod.metadata.annotations, changes)
-    return patch
+    def __init__(self, pod: Pod, old: PinNote | None) -> None:
+        self._pod, self._old = pod, old
+        self._by_pin: Memo[Pairs, tuple[Patch, tuple[Original, ...]]] = Memo(_PINS)
+        notes = pod.metadata.annotations or {}
+        self._outdated: dict[str, str | None] = {k: None for k in _OWN_ANNOTATIONS if k in notes}
+        if notes.get(annotations.OWN_DELETION_COST, False) == notes.get(annotations.DELETION_COST):
+            self._outdated[annotations.DELETION_COST] = None
+
+    def to(self, pin: Pairs, token: str, notes: dict[str, str]) -> Patch:
+        """`notes` are the annotations to leave besides the pin's. Ballast's others are removed."""
+        spec, originals = self._by_pin.get(pin) or self._by_pin.keep(pin, self._spec(pin))
+        changes = self._outdated | notes
+        if pin:
+            changes[annotations.PIN] = _encode(PinNote(token, dict(pin), originals)).decode()
+        return spec + _edit_map("/metadata/annotations", self._pod.metadata.annotations, changes)
+
+    def _spec(self, pin: Pairs) -> tuple[Patch, tuple[Original, ...]]:
+        """The changes to the spec, and what they take out of its constraints."""
+        pod, old = self._pod, self._old
+        selector: dict[str, str | None] = {}
+        if old:
+            selector = dict.fromkeys(key for key, _ in annotations.pinned_pairs(pod, old))
+        selector.update(pin)
+        patch = _edit_map("/spec/nodeSelector", pod.spec.node_selector, selector)
+
+        originals = []
+        for index, received in enumerate(pod.spec.topology_spread_constraints or ()):
+            wanted = annotations.restored(received, old) if old else received
+            if selector.get(wanted.topology_key) is not None and (original := _obstacles(wanted)):
+                originals.append(original)
+                wanted = msgspec.structs.replace(
+                    wanted,
+                    min_domains=None if original.min_domains else wanted.min_domains,
+                    node_affinity_policy=(
+                        "Honor" if original.node_affinity_policy else wanted.node_affinity_policy
+                    ),
+                )
+            if wanted is not received:
+                path = f"/spec/topologySpreadConstraints/{index}"
+                patch += _edit_map(path, _rewritable(received), _rewritable(wanted))
+        return patch, tuple(originals)
 
 
 def _obstacles(constraint: TopologySpreadConstraint) -> Original | None:
@@ -79,17 +93,23 @@ def _rewritable(constraint: TopologySpreadConstraint) -> dict[str, object]:
 
 
 def _edit_map(
-    patch: Patch, path: str, present: Mapping[str, object] | None, changes: Mapping[str, object]
-) -> None:
+    path: str, present: Mapping[str, object] | None, changes: Mapping[str, object]
+) -> Patch:
     """Set members of an object, or remove those whose new value is None."""
     if present is None:
-        if added := {key: value for key, value in changes.items() if value is not None}:
-            patch.append({"op": "add", "path": path, "value": added})
-        return
+        added = {key: value for key, value in changes.items() if value is not None}
+        return [{"op": "add", "path": path, "value": added}] if added else []
+    patch: Patch = []
     for key, value in changes.items():
-        if value != present.get(key):
-            member = f"{path}/{key.replace('~', '~0').replace('/', '~1')}"
-            if value is None:
-                patch.append({"op": "remove", "path": member})
-            else:
-                patch.append({"op": "add", "path": member, "value": value})
+        if value == present.get(key):
+            continue
+        if value is None:
+            patch.append({"op": "remove", "path": _pointer(path, key)})
+        else:
+            patch.append({"op": "add", "path": _pointer(path, key), "value": value})
+    return patch
+
+
+@lru_cache(maxsize=64)
+def _pointer(path: str, key: str) -> str:
+    return f"{path}/{key.replace('~', '~0').replace('/', '~1')}"

@@ -12,6 +12,7 @@ from webhook.api.objects import Pod
 from webhook.cluster.pod_record import PodRecord, record_of
 from webhook.cluster.reservations import Creator, creator_of, has_fixed_name
 from webhook.spread.decisions import Reason
+from webhook.spread.patch import Patches
 
 MAX_POD_BYTES = 3 << 20  # The API server's own limit on a request.
 # Far beyond any real pod. They bound the work of one decision and the size of one reservation.
@@ -23,7 +24,9 @@ MAX_ANNOTATION_BYTES = 240 << 10
 # Replicas reach a webhook with no name. They differ only in the time in their managedFields, and in
 # what the API server has called the volume of their service account token.
 _MANAGED_AT = re.compile(rb'"time":"[\w:-]{20}","fieldsType":"FieldsV1","fieldsV1":\{')
-_TOKEN_VOLUME = re.compile(rb'name":"kube-api-access-\w{5}(?=","projected":\{|","readOnly":true)')
+_TOKEN_VOLUME = re.compile(  # A search is quickest when it starts with a rare letter.
+    rb'kube-api-access-(?<=name":"kube-api-access-)\w{5}(?=","projected":\{|","readOnly":true)'
+)
 _REMEMBERED = 1 << 20  # In bytes of JSON: some 200 workloads that create pods at one time.
 
 _decode = msgspec.json.Decoder(Pod).decode
@@ -37,6 +40,7 @@ class Submission(msgspec.Struct, frozen=True, gc=False):
     # What an earlier call left on this pod, or on the one that it is a copy of.
     note: PinNote | None
     noted_reason: str | None
+    patches: Patches
     wants_no_selector: bool  # A bare pod whose manifest holds its node selector empty.
 
 
@@ -76,6 +80,7 @@ def _read(raw: bytes, namespace: str | None) -> Submission | Reason:
         has_fixed_name(record, metadata.generate_name),
         note,
         (metadata.annotations or {}).get(annotations.REASON),
+        Patches(pod, note),
         # Server-side apply drops `nodeSelector: {}` from the pod, and keeps it in managedFields.
         wants_no_selector=is_plain and b'"f:nodeSelector"' in raw,
     )

@@ -1,0 +1,39 @@
+"""The quick count of room for a pod that wants a node to itself, against the count by node."""
+
+import random
+
+from tests.support.builders import World, replica
+from tests.support.cluster import by_zone
+from webhook.api.selectors import HOSTNAME
+from webhook.spread import decide
+
+APART = {"labelSelector": {"matchLabels": {"app": "web"}}, "topologyKey": HOSTNAME}
+AFFINITY = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [APART]}}
+WEB = replica(spread=by_zone(), affinity=AFFINITY, cpu=2)
+NEIGHBOUR = replica("other", spread=by_zone(), affinity=AFFINITY, cpu=2)  # It avoids web alone.
+
+
+def random_world(rng):
+    world = World(**{zone: rng.choice([2, 60, 120, 120]) for zone in "abc"})
+    names = [name for name in world.view.nodes.names if name]
+    world.fill(*rng.sample(names, rng.choice([0, len(names) // 3])))
+    for node in rng.sample(names, rng.randint(0, 4)):
+        world.see(WEB, node)
+    for _ in range(rng.randint(0, 4)):
+        world.admit(WEB)
+        world.now += rng.choice([0, 1])  # Long enough for a reservation to be overdue.
+    return world
+
+
+def test_the_quick_count_is_never_higher_and_finds_room_in_the_same_zones():
+    rng, quick_counts = random.Random(0), 0
+    for _ in range(80):
+        world = random_world(rng)
+        pod = world.see(rng.choice([WEB, NEIGHBOUR]), unschedulable=True).replacement()
+        quick, exact = (decide(world.view, pod, preview=each).stats for each in (False, True))
+        assert quick.viable() == exact.viable()
+        for less, more in zip(quick.room + quick.free, exact.room + exact.free, strict=True):
+            assert less <= more
+            assert (less > 0) == (more > 0)
+        quick_counts += quick.room != exact.room
+    assert 10 < quick_counts < 70
