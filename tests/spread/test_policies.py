@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.builders import World, pin_of, reason_of, replica
 from tests.support.cluster import by_hostname, by_zone
+from tests.support.rebalancing import apart_by_node
 from webhook.api.selectors import HOSTNAME, ZONE
 from webhook.api.settings import Mode, Settings
 from webhook.cluster.namespaces import NamespaceRecord
@@ -164,6 +165,62 @@ def test_a_replacement_takes_the_cost_that_fell_vacant(world):
         if pod.node == "a-0" and pod.deletion_cost >= -2:
             world.view.remove_pod("default", pod.name)
     assert [world.see(world.admit(web)).deletion_cost for _ in range(2)] == [-1, -2]
+
+
+APART = {"affinity": apart_by_node()}
+
+
+def costs_by_zone(pods):
+    return {
+        zone: sorted((pod.deletion_cost for pod in pods if pod.node[0] == zone), reverse=True)
+        for zone in "abc"
+    }
+
+
+def admit_a_node_each(world, pod, count):
+    taken = {each.node for each in world.view.pods}
+    for _ in range(count):
+        admitted = world.admit(pod)
+        nodes = (f"{pin_of(admitted)}-{index}" for index in range(4))
+        taken.add(node := next(node for node in nodes if node not in taken))
+        yield world.see(admitted, node)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "replicas", "details", "costs"),
+    [
+        ((3, 1, 2), 3, APART, ([0], [-1], [0])),
+        ((1, 1, 3), 3, APART, ([-1], [-1], [0])),
+        ((4, 3, 2), 6, APART, ([0, -2], [0, -2], [-1, -2])),
+        ((4, 3, 2), 3, APART, ([-1], [-1], [-1])),
+        ((2, 2, 2), 6, APART, ([-1, -2], [-1, -2], [-1, -2])),
+        ((3, 1, 2), 3, {}, ([-1], [-1], [-1])),
+    ],
+)
+def test_a_rollout_first_empties_a_zone_whose_every_node_it_needs(nodes, replicas, details, costs):
+    world = World(**dict(zip("abc", nodes, strict=True)))
+    world.set_replicas(replicas)
+    pods = list(admit_a_node_each(world, replica(spread=by_zone(), **details), replicas))
+    assert tuple(costs_by_zone(pods).values()) == costs
+    assert repaired(world, pods)[1] == 0
+
+
+def test_a_zone_that_gains_nodes_is_no_longer_emptied_first():
+    world = World(a=3, b=1, c=2)
+    world.set_replicas(3)
+    pods = list(admit_a_node_each(world, replica(spread=by_zone(), **APART), 3))
+    world.add_node("b-1", "b")
+    assert costs_by_zone(repaired(world, pods)[0]) == {"a": [-1], "b": [-1], "c": [-1]}
+
+
+def test_a_first_pod_that_leaves_last_still_holds_its_rank(world):
+    world.view.pods.touched = {}
+    world.set_replicas(6)
+    web = replica(spread=by_zone(), **APART)
+    for pod in list(admit_a_node_each(world, web, 6)):
+        if pod.node == "a-1":
+            world.view.remove_pod("default", pod.name)
+    assert [pod.deletion_cost for pod in admit_a_node_each(world, web, 1)] == [-2]
 
 
 def test_costs_keep_two_keys_even_at_once():

@@ -68,3 +68,14 @@ def test_a_pending_pod_that_a_drain_wakes_is_counted(twins):
     app = App("app0", "Deployment", 4, "hard", extra="hostname")
     events = (("drain", "a1"), ("lose", "c"), ("drain", "a0"))
     assert play(twins, History({"a": 3, "b": 1, "c": 2}, (app,), events)).faults == []
+
+
+@pytest.mark.parametrize(
+    ("zones", "replicas", "extra"),
+    [({"a": 3, "b": 1, "c": 2}, 3, "port"), (ZONES, 6, "anti-affinity")],
+)
+def test_a_rollout_stays_even_when_it_needs_every_node_of_a_zone(twins, zones, replicas, extra):
+    """Stock ends half of these rollouts skewed, and so several are played."""
+    app = App("app0", "Deployment", replicas, "hard", extra=extra)
+    outcomes = play_all(twins, [History(zones, (app,), (("roll", "app0"),))] * 4)
+    assert [(each.faults, each.ballast["skew"]) for each in outcomes] == [([], 0)] * 4

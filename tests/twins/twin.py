@@ -107,7 +107,9 @@ class Twin:
         if len(pods) < 2 or len({pod.metadata.controller for pod in self.pods(name)}) > 1:
             return True
         costs = [(self.node_of(p)[0], p.metadata.annotations or {}) for p in pods]
-        ranks = [(zone, -int(notes.get(DELETION_COST, 0))) for zone, notes in costs]
+        if not all(DELETION_COST in notes for _, notes in costs):
+            return False
+        ranks = [(zone, -int(notes[DELETION_COST]) or 1) for zone, notes in costs]
         counts = self.by_zone(name)
         return len(set(ranks)) == len(pods) and all(0 < n <= counts[zone] for zone, n in ranks)
 

@@ -2,16 +2,20 @@
 
 The controller deletes the cheapest pods first. So the k-th pod of every domain costs -k, and a
 scale-down takes one from each domain in turn. Weights stretch each domain's scale to its share.
+A rollout is a scale-down too, and its order decides where the next revision finds room.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import count
 
+import numpy as np
+
 from webhook.api.spread_policy import Domain
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.tally import DomainMap
 from webhook.cluster.view import ClusterView
+from webhook.scheduling import evaluate
 from webhook.spread.decisions import Decision, Reason
 from webhook.spread.layout import axes_of
 from webhook.spread.rules import SpreadRule
@@ -24,6 +28,8 @@ _RESOLUTION = 10
 # nothing for empty. At this cost a pod keeps 92% of its worth, and no share's cost is lower.
 _UNWANTED = -10_000_000
 LOWEST = _UNWANTED - 1_000_000
+# The cost of a domain's first pod, and the same where it should outlast those of other domains.
+_FIRST, _LEAVES_LAST = -1, 0
 
 
 def cost_of_new(view: ClusterView, pod: PodRecord, decision: Decision) -> int | None:
@@ -43,13 +49,18 @@ def cost_of_new(view: ClusterView, pod: PodRecord, decision: Decision) -> int | 
         index += 1
     declared, domains = stats.rules[index].declared, stats.layout.axes[index].domains
     before = stats.counts[index][domains.index_of[name]] if name in domains.index_of else 0
-    if owner not in view.pods.gapped:
-        return _cost(declared, name, before + 1)
-    siblings = view.pods.owned_by(pod.namespace, owner)
-    here = [each for each in siblings if _domain(view, each, domains) == name]
-    held = {each.deletion_cost for each in here}
-    ranks = count(1 + max(0, before - len(here)) + sum(map(_is_protected, here)))
-    return next(cost for rank in ranks if (cost := _cost(declared, name, rank)) not in held)
+    cost = _cost(declared, name, before + 1)
+    if owner in view.pods.gapped:
+        siblings = view.pods.owned_by(pod.namespace, owner)
+        here = [each for each in siblings if _domain(view, each, domains) == name]
+        held = {each.deletion_cost for each in here}
+        if _LEAVES_LAST in held and not declared:
+            held.add(_FIRST)
+        ranks = count(1 + max(0, before - len(here)) + sum(map(_is_protected, here)))
+        cost = next(free for rank in ranks if (free := _cost(declared, name, rank)) not in held)
+    if cost == _FIRST and not declared and name in _roomier_domains(view, pod, domains):
+        return _LEAVES_LAST
+    return cost
 
 
 def corrections(
@@ -87,10 +98,32 @@ def corrections(
             ]
             for (name,), members in cells.items()
         }
+        for name in () if by_key[0].declared else _roomier_domains(view, pods[0], maps[0]):
+            if (ranked := costs.get((name,))) and ranked[0] == _FIRST:
+                ranked[0] = _LEAVES_LAST
     else:
         costs = _joint_costs(cells, by_key, ahead)
     changes = list(_assign(uncounted, [_unwanted(rank) for rank in range(len(uncounted))]))
     return changes + [each for cell, pods in cells.items() for each in _assign(pods, costs[cell])]
+
+
+def _roomier_domains(view: ClusterView, pod: PodRecord, domains: DomainMap) -> list[str]:
+    """All but the smallest, if such pods take a node each and their share fills the smallest.
+
+    A rollout must empty that one first. Otherwise its last new pod finds an old one in the way,
+    and has to run elsewhere.
+    """
+    controller = view.controllers.get(pod.namespace, pod.identity.owner)
+    evaluation = evaluate(view, pod.replacement())
+    takes_a_node = any(each.is_whole_node and each.is_used_up for each in evaluation.allowances())
+    if not (controller and takes_a_node):
+        return []
+    usable = evaluation.eligible() & ~view.nodes.not_ready
+    sizes = np.bincount(domains.of_row[usable])[: len(domains.names)]
+    share = max(controller.replicas, controller.final_size) // (np.count_nonzero(sizes) or 1)
+    smallest = sizes.min(where=sizes > 0, initial=share + 1)
+    roomier = np.flatnonzero(sizes > smallest) if smallest <= share else ()
+    return [domains.names[index] for index in roomier]
 
 
 def _domain(view: ClusterView, pod: PodRecord, domains: DomainMap) -> str | None:
