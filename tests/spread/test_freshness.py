@@ -68,6 +68,22 @@ def test_a_stateful_pod_that_comes_before_its_namesake_has_gone_gets_no_pin(worl
     assert reason_of(world.admit(db)) == "WatchBehind"
 
 
+@pytest.mark.parametrize(
+    ("in_order", "pending", "reason"),
+    [(True, 1, "WatchBehind"), (True, 4, "LeastLoaded"), (False, 1, "LeastLoaded")],
+)
+def test_a_pod_that_follows_a_pending_one_shows_that_a_zone_may_be_back(in_order, pending, reason):
+    world, db = World(a=2), replica("db", kind="StatefulSet", spread=by_zone())
+    world.add_node("b-0", "b", ready=False, cordoned=True)
+    world.set_replicas(5, "db", kind=Kind.STATEFUL_SETS, in_order=in_order)
+    world.see(db, "a-0", name="db-0")
+    world.see(db, "a-1", name="db-2")
+    world.see(db, name=f"db-{pending}", unschedulable=True)
+    world.now += 10
+    db["metadata"]["name"] = "db-3"
+    assert reason_of(world.admit(db)) == reason
+
+
 def test_an_owner_that_tells_nothing_gets_only_a_pin_that_is_right_either_way(world):
     web = replica(kind="CloneSet", spread=by_zone(), labels={"kubeballast.io/allow-pin": "true"})
     assert pin_of(world.admit(web, dry_run=True))

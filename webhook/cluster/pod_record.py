@@ -64,6 +64,12 @@ class PodRecord(msgspec.Struct, frozen=True, gc=False):
         return self.identity.namespace
 
     @property
+    def ordinal(self) -> int | None:
+        """The number that ends its name, as a StatefulSet gives it."""
+        suffix = self.name.rpartition("-")[2]
+        return int(suffix) if suffix.isdecimal() else None
+
+    @property
     def node_selector(self) -> Pairs:
         return self.placement.rules.selector + self.pin
 

@@ -97,9 +97,22 @@ def is_behind(view: ClusterView, pod: PodRecord, controller: ControllerRecord | 
     if controller is None:
         return False
     if (ordinals := ordinals_of(view, pod)) is not None:
-        ordinal = pod.name.rpartition("-")[2]
-        return ordinal.isdecimal() and int(ordinal) not in ordinals
+        if (ordinal := pod.ordinal) is None:
+            return False
+        return ordinal not in ordinals or (controller.in_order and _overtakes(view, pod, ordinal))
     return _yet_to_create(view, pod, controller) <= 0
+
+
+def _overtakes(view: ClusterView, pod: PodRecord, ordinal: int) -> bool:
+    """Whether an earlier pod of an ordered StatefulSet still seems to have no node to go to.
+
+    It must be Ready by now, so whatever held it is over. A lost zone may have come back.
+    """
+    assert pod.identity.owner is not None
+    return any(
+        other.wait and other.wait.unschedulable_since and (other.ordinal or 0) < ordinal
+        for other in view.pods.owned_by(pod.namespace, pod.identity.owner)
+    )
 
 
 def rests_on_a_guess(view: ClusterView, pod: PodRecord, decision: Decision) -> bool:

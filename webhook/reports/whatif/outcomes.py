@@ -178,8 +178,10 @@ class Outcome:
         controller = self.displacement.view.controllers.get(sample.namespace, sample.identity.owner)
         if not (controller and controller.in_order):
             return worst, likely
-        ordinals = [_ordinal(pod) for batch, _ in account.results for pod in batch.pods]
-        refused = [_ordinal(each.pod) for _, result in account.results for each in result.pending]
+        ordinals = [pod.ordinal or 0 for batch, _ in account.results for pod in batch.pods]
+        refused = [
+            each.pod.ordinal or 0 for _, result in account.results for each in result.pending
+        ]
         behind = sum(each >= min(refused) for each in ordinals) if refused else 0
         is_one_line = len(account.results) == 1  # Its pods are alike, so the first ones land.
         return max(behind, worst if is_one_line or worst == likely else len(ordinals)), behind
@@ -192,11 +194,6 @@ class Outcome:
         budgets = budgets_covering(view.budgets, pod.identity)
         is_paced = any(each.disruptions_allowed < len(pods) for each in budgets)
         return not (self.displacement.disruption.is_drain and is_paced)
-
-
-def _ordinal(pod: PodRecord) -> int:
-    text = pod.name.rpartition("-")[2]
-    return int(text) if text.isdecimal() else 0
 
 
 def _worst_first(row: WorkloadOutcome) -> tuple[object, ...]:
