@@ -36,16 +36,18 @@ def play(stage, history):
                     troubles.enter_context(_trouble(stage, twins, verb, *arguments))
                     continue
                 before = [{name: twin.by_zone(name) for name in twin.apps} for twin in twins]
+                old_pins = {name: ours.pins(name) for name in ours.apps}
+                faults = partial(_faults, ours, theirs, verb, before, old_pins)
                 try:
                     if verb == "scale" and ours.apps[arguments[0]].kind == "Deployment":
                         eventually(partial(ours.has_costs_in_order, arguments[0]))
                     for twin in twins:
                         getattr(twin, verb)(*arguments)
-                    eventually(partial(_faults, ours, theirs, before), [], timeout=PATIENCE)
+                    eventually(faults, [], timeout=PATIENCE)
                     troubles.close()
                     if history.rebalanced:
                         await_last_move(stage, ours)
-                        eventually(partial(_faults, ours, theirs, before), [], timeout=PATIENCE)
+                        eventually(faults, [], timeout=PATIENCE)
                 except AssertionError as error:
                     states = "; ".join(map(_describe, twins))
                     outcome.faults.append(f"after event {index}, {verb}: {error}; {states}")
@@ -91,7 +93,7 @@ def _trouble(stage, twins, verb, how=None):
             twin.set_refusing(False)
 
 
-def _faults(ours, theirs, before):
+def _faults(ours, theirs, verb, before, old_pins):
     if unsettled := ours.unsettled() + theirs.unsettled():
         return [f"{name} has not settled" for name in unsettled]
     faults = []
@@ -104,13 +106,23 @@ def _faults(ours, theirs, before):
         # Where stock keeps maxSkew only by leaving pods Pending, Ballast runs them on purpose.
         is_kept = not _breaks_max_skew(theirs, name, before[1][name]) and lead <= 0
         is_worse = _skew(ours, ours.by_zone(name)) > _skew(theirs, theirs.by_zone(name))
-        if is_kept and is_worse and _breaks_max_skew(ours, name, before[0][name]):
+        # Ballast acts by costs and pins. The rest is chance, such as how many pods a drain takes.
+        is_to_blame = verb == "scale" or _pinned_too_many(ours, name, old_pins[name])
+        if is_kept and is_worse and is_to_blame and _breaks_max_skew(ours, name, before[0][name]):
             faults.append(f"{name} breaks its hard constraint")
         nodes = {ours.node_of(pod) for pod in ours.pods(name)}
         could_go_anywhere = app.spread != "hard" and not app.extra
         if could_go_anywhere and _has_alone(ours, nodes & ours.preempted() - theirs.preempted()):
             faults.append(f"{name} preempted a pod that stock leaves running")
     return faults
+
+
+def _pinned_too_many(twin, name, old_pins):
+    """Whether a zone that is beyond maxSkew has a new pin. The scheduler checks all other pods."""
+    counts = twin.by_zone(name)
+    least = min((counts[zone] for zone in twin.open_zones()), default=0)
+    new = (zone for uid, zone in twin.pins(name).items() if uid not in old_pins)
+    return any(counts[zone] > least + 1 for zone in new)
 
 
 def _has_alone(twin, nodes):

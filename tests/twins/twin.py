@@ -92,6 +92,11 @@ class Twin:
         pins = ((pod, pod.spec.node_selector.get(objects.ZONE)) for pod in self.pods(name))
         return Counter(zone for pod, pin in pins if (zone := self.node_of(pod)[:1] or pin))
 
+    def pins(self, name):
+        """The zone of each pinned pod, by UID."""
+        pins = ((pod, pod.spec.node_selector.get(objects.ZONE)) for pod in self.pods(name))
+        return {pod.metadata.uid: zone for pod, zone in pins if zone}
+
     def open_zones(self):
         return {node[0] for node in self.history.nodes if node not in self.cordoned} - self.lost
 
