@@ -98,6 +98,8 @@ def _faults(ours, theirs, verb, before, old_pins):
         return [f"{name} has not settled" for name in unsettled]
     faults = []
     for name, app in ours.apps.items():
+        if theirs.has_any_cost(name):
+            faults.append(f"{name} has deletion costs in the twin without Ballast")
         lead = _available(ours, name) - _available(theirs, name)
         # Two runs never pack their nodes alike, so the pin is to blame only if the scheduler has a
         # node for the same pod without it.

@@ -102,7 +102,8 @@ def stage(sandbox, installed, *flags):
     installed.kill()
     with contextlib.ExitStack() as stack:
         network = stack.enter_context(Relay([sandbox.port]))
-        pair = Pair(sandbox, installed.port, "--rescue-after=1s", *flags)
+        served = f"--namespaces={WITH_BALLAST} notin (no)"
+        pair = Pair(sandbox, installed.port, "--rescue-after=1s", served, *flags)
         for replica in pair.replicas:
             replica.kubeconfig = kubeconfig_through(network, installed.kubeconfig)
         shipped.grant_moves(sandbox)

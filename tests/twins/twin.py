@@ -97,6 +97,9 @@ class Twin:
         pins = ((pod, pod.spec.node_selector.get(objects.ZONE)) for pod in self.pods(name))
         return {pod.metadata.uid: zone for pod, zone in pins if zone}
 
+    def has_any_cost(self, name):
+        return any(DELETION_COST in (pod.metadata.annotations or {}) for pod in self.pods(name))
+
     def open_zones(self):
         return {node[0] for node in self.history.nodes if node not in self.cordoned} - self.lost
 
