@@ -3,9 +3,10 @@
 import pytest
 
 from tests.support.cluster import by_hostname, by_zone
+from tests.support.rebalancing import apart_by_node
 from tests.support.waiting import eventually
 from webhook.kube.client import Forbidden
-from webhook.kube.resources import PODS
+from webhook.kube.resources import NODES, PODS
 
 pytestmark = pytest.mark.usefixtures("ballast")
 
@@ -72,6 +73,15 @@ def test_costs_are_repaired_after_deletions_but_a_users_cost_stays(cluster):
     cluster.client.delete(PODS, doomed, cluster.namespace)
     eventually(lambda: costs(web), [-3, -3, -3, -2, -2, -2, -1, -1, 50])
     assert cluster.pod(kept)["metadata"]["annotations"][COST] == "50"
+
+
+def test_a_rollout_ends_even_after_a_zone_has_lost_its_spare_node(cluster):
+    web = cluster.deploy(replicas=3, spread=by_zone(), affinity=apart_by_node())
+    assert costs(web) == [-1, -1, -1]
+    (spare,) = {"c-0", "c-1"} - set(web.pods_by_node())
+    cluster.client.patch(NODES, spare, {"spec": {"unschedulable": True}})
+    eventually(lambda: costs(web), [-1, 0, 0])
+    assert web.roll_out().pods_by_zone() == {"a": 1, "b": 1, "c": 1}
 
 
 def test_pods_from_before_ballast_get_costs_too(cluster, ballast):

@@ -13,6 +13,7 @@ from tests.twins.twin import Twin
 
 # Longer than a dead leader's Lease and a rescue together.
 PATIENCE = 60
+_COSTS_READY = {"scale": Twin.has_costs_in_order, "roll": Twin.frees_a_full_zone_first}
 
 
 @dataclass
@@ -39,8 +40,8 @@ def play(stage, history):
                 old_pins = {name: ours.pins(name) for name in ours.apps}
                 faults = partial(_faults, ours, theirs, verb, before, old_pins)
                 try:
-                    if verb == "scale" and ours.apps[arguments[0]].kind == "Deployment":
-                        eventually(partial(ours.has_costs_in_order, arguments[0]))
+                    if verb in _COSTS_READY and ours.apps[arguments[0]].kind == "Deployment":
+                        eventually(partial(_COSTS_READY[verb], ours, arguments[0]))
                     for twin in twins:
                         getattr(twin, verb)(*arguments)
                     eventually(faults, [], timeout=PATIENCE)

@@ -79,3 +79,10 @@ def test_a_rollout_stays_even_when_it_needs_every_node_of_a_zone(twins, zones, r
     app = App("app0", "Deployment", replicas, "hard", extra=extra)
     outcomes = play_all(twins, [History(zones, (app,), (("roll", "app0"),))] * 4)
     assert [(each.faults, each.ballast["skew"]) for each in outcomes] == [([], 0)] * 4
+
+
+def test_a_rollout_stays_even_after_drains_have_left_a_zone_one_node(twins):
+    app = App("app0", "Deployment", 3, "hard", extra="anti-affinity")
+    events = (("drain", "c1"), ("drain", "c0"), ("lag", 0.3), ("roll", "app0"))
+    outcome = play(twins, History(ZONES, (app,), events))
+    assert (outcome.faults, outcome.ballast["skew"]) == ([], 0)

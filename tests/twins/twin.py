@@ -121,6 +121,17 @@ class Twin:
         counts = self.by_zone(name)
         return len(set(ranks)) == len(pods) and all(0 < n <= counts[zone] for zone, n in ranks)
 
+    def frees_a_full_zone_first(self, name):
+        """Whether the costs have followed the nodes, for pods that take a node each."""
+        app, out = self.apps[name], self.cordoned
+        sizes = Counter(n[0] for n in self.history.nodes if n not in out and n[0] not in self.lost)
+        smallest = min(sizes.values(), default=0)
+        if app.extra not in ("anti-affinity", "port") or smallest * len(sizes) > app.replicas:
+            return True
+        pods = [pod for pod in self.pods(name) if sizes[self.node_of(pod)[:1]] > smallest]
+        last = [pod for pod in pods if (pod.metadata.annotations or {}).get(DELETION_COST) == "0"]
+        return {self.node_of(pod)[0] for pod in pods} == {self.node_of(pod)[0] for pod in last}
+
     def would_run_unpinned(self, name):
         """Whether the scheduler, as things stand, has a node for one more pod with no pin."""
         probe = self.apps[name].template(self.name)

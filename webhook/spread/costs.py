@@ -107,6 +107,12 @@ def corrections(
     return changes + [each for cell, pods in cells.items() for each in _assign(pods, costs[cell])]
 
 
+def takes_a_node(view: ClusterView, pod: PodRecord) -> bool:
+    """Whether no two such pods can share a node. Their costs then depend on the nodes too."""
+    allowances = evaluate(view, pod.replacement()).allowances()
+    return any(each.is_whole_node and each.is_used_up for each in allowances)
+
+
 def _roomier_domains(view: ClusterView, pod: PodRecord, domains: DomainMap) -> list[str]:
     """All but the smallest, if such pods take a node each and their share fills the smallest.
 
@@ -114,11 +120,9 @@ def _roomier_domains(view: ClusterView, pod: PodRecord, domains: DomainMap) -> l
     and has to run elsewhere.
     """
     controller = view.controllers.get(pod.namespace, pod.identity.owner)
-    evaluation = evaluate(view, pod.replacement())
-    takes_a_node = any(each.is_whole_node and each.is_used_up for each in evaluation.allowances())
-    if not (controller and takes_a_node):
+    if not (controller and takes_a_node(view, pod)):
         return []
-    usable = evaluation.eligible() & ~view.nodes.not_ready
+    usable = evaluate(view, pod.replacement()).eligible() & ~view.nodes.not_ready
     sizes = np.bincount(domains.of_row[usable])[: len(domains.names)]
     share = max(controller.replicas, controller.final_size) // (np.count_nonzero(sizes) or 1)
     smallest = sizes.min(where=sizes > 0, initial=share + 1)

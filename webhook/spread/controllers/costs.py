@@ -15,7 +15,7 @@ from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.kube.client import ApiError, Client, Invalid, NotFound
 from webhook.kube.resources import PODS
-from webhook.spread.costs import LOWEST, corrections
+from webhook.spread.costs import LOWEST, corrections, takes_a_node
 from webhook.spread.deciding import decide
 from webhook.spread.rules import SpreadRule
 from webhook.spread.scope import is_exempt
@@ -33,6 +33,8 @@ _LONGEST_DELAY = 30.0
 _WRITES_PER_STEP = 10
 # Time for thinking in each step, so that a pass over every workload leaves admissions their CPU.
 _BUDGET = 0.02
+# Nodes may change all day, so the workloads that depend on them join the queue a few at a time.
+_RECHECKS_PER_STEP = 10
 
 
 class _Due(NamedTuple):
@@ -50,6 +52,10 @@ class CostKeeper:
         self._policies: dict[str, SpreadPolicy] | None = None
         # By namespace, the ReplicaSets whose constraints count other workloads' pods too.
         self._sharing: dict[str, set[Owner]] = {}
+        # The ReplicaSets whose pods take a node each, and those to look at since a node changed.
+        self._taking_nodes: dict[Owner, str] = {}
+        self._to_recheck: list[tuple[Owner, str]] = []
+        self._node_epoch = -1
 
     def pause(self) -> None:
         """Stop following changes. The next step looks at every workload."""
@@ -59,10 +65,12 @@ class CostKeeper:
         self._policies = None
         self._due.clear()
         self._sharing.clear()
+        self._taking_nodes.clear()
 
     def step(self) -> None:
         now = self._live.clock()
         self._collect(now)
+        self._follow_nodes(now)
         writes, thinking = 0, 0.0
         for owner, due in list(self._due.items()):
             if now - due.last_changed < _QUIET and now - due.first_changed < _LONGEST_DELAY:
@@ -100,6 +108,15 @@ class CostKeeper:
             known = self._due.get(owner)
             self._due[owner] = _Due(namespace, known.first_changed if known else now, now)
 
+    def _follow_nodes(self, now: float) -> None:
+        with self._live as view:
+            if not self._to_recheck and self._node_epoch != view.nodes.epoch:
+                self._node_epoch = view.nodes.epoch
+                self._to_recheck = list(self._taking_nodes.items())
+        for owner, namespace in self._to_recheck[-_RECHECKS_PER_STEP:]:
+            self._due.setdefault(owner, _Due(namespace, now, now - _QUIET))
+        del self._to_recheck[-_RECHECKS_PER_STEP:]
+
     def _corrections(
         self, view: ClusterView, namespace: str, owner: Owner
     ) -> list[tuple[PodRecord, int]]:
@@ -110,6 +127,10 @@ class CostKeeper:
             decide(view, pods[0].replacement(), self._settings).rules if pods and is_served else ()
         )
         self._note_sharing(view, namespace, owner, rules)
+        if rules and takes_a_node(view, pods[0]):
+            self._taking_nodes[owner] = namespace
+        else:
+            self._taking_nodes.pop(owner, None)
         if not rules:  # A cost that an earlier release wrote could make Karpenter delete its node.
             return [(pod, LOWEST) for pod in pods if (pod.deletion_cost or 0) < LOWEST]
         is_alone = len(pods) == 1 and pods[0].deletion_cost is None
