@@ -121,11 +121,16 @@ def _faults(ours, theirs, verb, before, old_pins):
 
 
 def _pinned_too_many(twin, name, old_pins):
-    """Whether a zone that is beyond maxSkew has a new pin. The scheduler checks all other pods."""
-    counts = twin.by_zone(name)
+    """Whether the last pod to join a zone that is beyond maxSkew came with a new pin.
+
+    Any other pod is the scheduler's choice, as it would be without Ballast.
+    """
+    counts, pins = twin.by_zone(name), twin.pins(name)
     least = min((counts[zone] for zone in twin.open_zones()), default=0)
-    new = (zone for uid, zone in twin.pins(name).items() if uid not in old_pins)
-    return any(counts[zone] > least + 1 for zone in new)
+    uids = ((pod, pod.metadata.uid) for pod in twin.pods(name))  # In order of creation.
+    last = {twin.node_of(pod)[:1] or pins.get(uid): uid for pod, uid in uids}
+    new = pins.keys() - old_pins.keys()
+    return any(counts[zone] > least + 1 and uid in new for zone, uid in last.items())
 
 
 def _has_alone(twin, nodes):
