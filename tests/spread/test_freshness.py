@@ -59,6 +59,13 @@ def test_a_replacement_that_comes_before_its_deletion_gets_no_pin(world, kind, w
     assert pin_of(world.admit(web)) == "c"
 
 
+def test_a_replica_set_that_is_not_on_the_watch_yet_is_held_to_its_deployments_size(world):
+    world.set_replicas(3, "web", kind=Kind.DEPLOYMENTS)
+    web = replica(spread=by_zone())
+    assert world.burst(web, 3) == {"a": 1, "b": 1, "c": 1}
+    assert reason_of(world.admit(web)) == "WatchBehind"
+
+
 def test_a_stateful_pod_that_comes_before_its_namesake_has_gone_gets_no_pin(world):
     db = replica("db", kind="StatefulSet", spread=by_zone())
     world.set_replicas(3, "db", kind=Kind.STATEFUL_SETS)

@@ -166,6 +166,12 @@ class ControllerTable:
         known = self.get(namespace, owner) if owner.kind == "ReplicaSet" else None
         return (known.parent.kind, known.parent.name) if known and known.parent else owner.workload
 
+    def deployment_of(self, namespace: str, owner: Owner | None) -> ControllerRecord | None:
+        """Found by name, so that the ReplicaSet itself need not be known yet."""
+        if owner is None or owner.revision_of is None or owner.revision_of[0] != "Deployment":
+            return None
+        return self.by_kind[Kind.DEPLOYMENTS].find(namespace, owner.revision_of[1])
+
     def other_revisions(self, namespace: str, owner: Owner) -> frozenset[str]:
         """The uids of the other ReplicaSets of a ReplicaSet's Deployment, Rollout or the like."""
         known = self.get(namespace, owner) if owner.kind == "ReplicaSet" else None

@@ -95,7 +95,9 @@ def is_behind(view: ClusterView, pod: PodRecord, controller: ControllerRecord | 
     if pod.name and view.pods.get(pod.namespace, pod.name):
         return True
     if controller is None:
-        return False
+        # A ReplicaSet that is too new for its watch wants no more pods than its Deployment does.
+        deployment = view.controllers.deployment_of(pod.namespace, pod.identity.owner)
+        return deployment is not None and _yet_to_create(view, pod, deployment) <= 0
     if (ordinals := ordinals_of(view, pod)) is not None:
         if (ordinal := pod.ordinal) is None:
             return False
