@@ -41,7 +41,7 @@ def play(stage, history):
                 faults = partial(_faults, ours, theirs, verb, before, old_pins)
                 try:
                     if verb in _COSTS_READY and ours.apps[arguments[0]].kind == "Deployment":
-                        eventually(partial(_COSTS_READY[verb], ours, arguments[0]))
+                        stage.await_leaders_work(partial(_COSTS_READY[verb], ours, arguments[0]))
                     for twin in twins:
                         getattr(twin, verb)(*arguments)
                     eventually(faults, [], timeout=PATIENCE)

@@ -89,6 +89,12 @@ class Stage:
         with self._restarting:
             self.pair.leader().catch_up()
 
+    def await_leaders_work(self, is_done):
+        """Other twins could kill one leader after another, before any had got round to it."""
+        if not is_done():
+            with self._restarting:
+                eventually(is_done)
+
     def change_leader(self, how):
         with self._restarting:
             number = signal.SIGKILL if how == "kill" else signal.SIGTERM
