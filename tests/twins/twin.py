@@ -22,6 +22,14 @@ def is_refused(pod):
     return scheduled is not None and scheduled.reason == "Unschedulable"
 
 
+def _pin(pod):
+    return pod.spec.node_selector.get(objects.ZONE)
+
+
+def _cost(pod):
+    return (pod.metadata.annotations or {}).get(DELETION_COST)
+
+
 class Twin:
     def __init__(self, stage, history, with_ballast):
         self._stage, self._client, self.history = stage, stage.client, history
@@ -89,16 +97,15 @@ class Twin:
 
     def by_zone(self, name):
         """Pods that are bound, or pinned and waiting."""
-        pins = ((pod, pod.spec.node_selector.get(objects.ZONE)) for pod in self.pods(name))
-        return Counter(zone for pod, pin in pins if (zone := self.node_of(pod)[:1] or pin))
+        zones = (self.node_of(pod)[:1] or _pin(pod) for pod in self.pods(name))
+        return Counter(filter(None, zones))
 
     def pins(self, name):
         """The zone of each pinned pod, by UID."""
-        pins = ((pod, pod.spec.node_selector.get(objects.ZONE)) for pod in self.pods(name))
-        return {pod.metadata.uid: zone for pod, zone in pins if zone}
+        return {pod.metadata.uid: zone for pod in self.pods(name) if (zone := _pin(pod))}
 
     def has_any_cost(self, name):
-        return any(DELETION_COST in (pod.metadata.annotations or {}) for pod in self.pods(name))
+        return any(_cost(pod) is not None for pod in self.pods(name))
 
     def open_zones(self):
         return {node[0] for node in self.history.nodes if node not in self.cordoned} - self.lost
@@ -114,10 +121,9 @@ class Twin:
         pods = [pod for pod in self.pods(name) if pod.spec.node_name]
         if len(pods) < 2 or len({pod.metadata.controller for pod in self.pods(name)}) > 1:
             return True
-        costs = [(self.node_of(p)[0], p.metadata.annotations or {}) for p in pods]
-        if not all(DELETION_COST in notes for _, notes in costs):
+        if None in map(_cost, pods):
             return False
-        ranks = [(zone, -int(notes[DELETION_COST]) or 1) for zone, notes in costs]
+        ranks = [(self.node_of(pod)[0], -int(_cost(pod)) or 1) for pod in pods]
         counts = self.by_zone(name)
         return len(set(ranks)) == len(pods) and all(0 < n <= counts[zone] for zone, n in ranks)
 
@@ -129,7 +135,7 @@ class Twin:
         if app.extra not in ("anti-affinity", "port") or smallest * len(sizes) > app.replicas:
             return True
         pods = [pod for pod in self.pods(name) if sizes[self.node_of(pod)[:1]] > smallest]
-        last = [pod for pod in pods if (pod.metadata.annotations or {}).get(DELETION_COST) == "0"]
+        last = [pod for pod in pods if _cost(pod) == "0"]
         return {self.node_of(pod)[0] for pod in pods} == {self.node_of(pod)[0] for pod in last}
 
     def would_run_unpinned(self, name):

@@ -78,10 +78,13 @@ class PodRecord(msgspec.Struct, frozen=True, gc=False):
         return bool(self.claims or self.placement.ephemeral)
 
     @property
+    def is_unschedulable(self) -> bool:
+        return self.wait is not None and self.wait.unschedulable_since is not None
+
+    @property
     def is_queued(self) -> bool:
         """Whether the scheduler has yet to try an unbound pod, and is free to."""
-        is_refused = self.wait is not None and self.wait.unschedulable_since is not None
-        return not (self.placement.gated or is_refused)
+        return not (self.placement.gated or self.is_unschedulable)
 
     def replacement(self) -> "PodRecord":
         """The pod that its controller would create in its place, before admission."""

@@ -112,7 +112,7 @@ def _overtakes(view: ClusterView, pod: PodRecord, ordinal: int) -> bool:
     """
     assert pod.identity.owner is not None
     return any(
-        other.wait and other.wait.unschedulable_since and (other.ordinal or 0) < ordinal
+        other.is_unschedulable and (other.ordinal or 0) < ordinal
         for other in view.pods.owned_by(pod.namespace, pod.identity.owner)
     )
 

@@ -15,7 +15,7 @@ from webhook.api.spread_policy import Domain
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.tally import DomainMap
 from webhook.cluster.view import ClusterView
-from webhook.scheduling import evaluate
+from webhook.scheduling import Evaluation, evaluate
 from webhook.spread.decisions import Decision, Reason
 from webhook.spread.layout import axes_of
 from webhook.spread.rules import SpreadRule
@@ -107,10 +107,9 @@ def corrections(
     return changes + [each for cell, pods in cells.items() for each in _assign(pods, costs[cell])]
 
 
-def takes_a_node(view: ClusterView, pod: PodRecord) -> bool:
+def takes_a_node(evaluation: Evaluation) -> bool:
     """Whether no two such pods can share a node. Their costs then depend on the nodes too."""
-    allowances = evaluate(view, pod.replacement()).allowances()
-    return any(each.is_whole_node and each.is_used_up for each in allowances)
+    return any(each.is_whole_node and each.is_used_up for each in evaluation.allowances())
 
 
 def _roomier_domains(view: ClusterView, pod: PodRecord, domains: DomainMap) -> list[str]:
@@ -120,9 +119,9 @@ def _roomier_domains(view: ClusterView, pod: PodRecord, domains: DomainMap) -> l
     and has to run elsewhere.
     """
     controller = view.controllers.get(pod.namespace, pod.identity.owner)
-    if not (controller and takes_a_node(view, pod)):
+    if not (controller and takes_a_node(evaluation := evaluate(view, pod.replacement()))):
         return []
-    usable = evaluate(view, pod.replacement()).eligible() & ~view.nodes.not_ready
+    usable = evaluation.eligible() & ~view.nodes.not_ready
     sizes = np.bincount(domains.of_row[usable])[: len(domains.names)]
     share = max(controller.replicas, controller.final_size) // (np.count_nonzero(sizes) or 1)
     smallest = sizes.min(where=sizes > 0, initial=share + 1)

@@ -15,6 +15,7 @@ from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.kube.client import ApiError, Client, Invalid, NotFound
 from webhook.kube.resources import PODS
+from webhook.scheduling import evaluate
 from webhook.spread.costs import LOWEST, corrections, takes_a_node
 from webhook.spread.deciding import decide
 from webhook.spread.rules import SpreadRule
@@ -127,7 +128,7 @@ class CostKeeper:
             decide(view, pods[0].replacement(), self._settings).rules if pods and is_served else ()
         )
         self._note_sharing(view, namespace, owner, rules)
-        if rules and takes_a_node(view, pods[0]):
+        if rules and takes_a_node(evaluate(view, pods[0].replacement())):
             self._taking_nodes[owner] = namespace
         else:
             self._taking_nodes.pop(owner, None)
