@@ -36,7 +36,7 @@ def lifted(view: ClusterView, refusals: Iterable[Refusal]) -> Iterator[Refusal]:
     opened: dict[tuple[Demand, PolicyLimits, bytes], bool] = {}  # Replicas wait for the same thing.
     for refusal in refusals:
         pod = view.pods.unbound.get(refusal.pod.uid)
-        if pod is None or pod.wait is None or pod.wait.unschedulable_since is None:
+        if pod is None or not pod.is_unschedulable:
             continue
         key = pod.demand, limits_on(view, pod), refusal.rows
         if key not in opened:
