@@ -65,7 +65,10 @@ class Selector(NamedTuple):
     requirements: tuple[Requirement, ...] = ()
 
     def matches(self, labels: Labels) -> bool:
-        return all(each.accepts(labels.get(each.key)) for each in self.requirements)
+        for each in self.requirements:  # noqa: SIM110 (`all` takes twice as long)
+            if not each.accepts(labels.get(each.key)):
+                return False
+        return True
 
     def requiring(self, labels: Labels) -> "Selector":
         """This selector, narrowed to objects that also have these labels."""

@@ -8,8 +8,8 @@ from webhook.cluster.pod_record import PodRecord
 
 
 def outranks_any(nodes: NodeTable, pod: PodRecord) -> bool:
-    own = pod.placement.priority
-    return pod.placement.preempts and any(priority < own for priority, _ in nodes.by_priority)
+    placement, running = pod.placement, nodes.by_priority
+    return placement.preempts and bool(running) and min(running)[0] < placement.priority
 
 
 def could_preempt(nodes: NodeTable, pod: PodRecord) -> Mask:

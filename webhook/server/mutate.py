@@ -73,7 +73,8 @@ class Mutator:
                 rebalance=self._settings.rebalance,
             )
             text = msgspec.json.encode(answer).decode()
-            return review.admit(received, [{"op": "add", "path": _PROBE_PATH, "value": text}])
+            patch = [{"op": "add", "path": _PROBE_PATH, "value": text}]
+            return review.admit(received, msgspec.json.encode(patch))
         try:
             admission = self._admit(request)
         except (msgspec.DecodeError, UnicodeDecodeError, InvalidInput) as error:
@@ -130,4 +131,4 @@ def _is_probe(request: review.Request) -> bool:
 
 
 def _unchanged(reason: Reason) -> Admission:
-    return Admission(Abstain(reason), [])
+    return Admission(Abstain(reason))

@@ -1,7 +1,5 @@
 """The AdmissionReview wire format, which both webhooks speak."""
 
-from typing import Any
-
 import msgspec
 
 from webhook.api.errors import InvalidInput
@@ -34,6 +32,20 @@ class Review(Fields):
     api_version: str = _API_VERSIONS[0]
 
 
+class _Response(Fields):
+    uid: str
+    allowed: bool
+    patch_type: str | None = None
+    patch: bytes | None = None  # Bytes are encoded as base64, as the API wants.
+    status: dict[str, object] | None = None
+
+
+class _Reply(Fields):
+    api_version: str
+    kind: str
+    response: _Response
+
+
 _decode = msgspec.json.Decoder(Review).decode
 _encode = msgspec.json.Encoder().encode
 
@@ -48,24 +60,15 @@ def read_review(body: bytes) -> Review:
     return review
 
 
-def admit(review: Review, patch: list[dict[str, Any]] | None = None) -> bytes:
-    response: dict[str, object] = {"uid": review.request.uid, "allowed": True}
-    if patch:
-        response["patchType"] = "JSONPatch"
-        response["patch"] = _encode(patch)  # Bytes are encoded as base64, as the API wants.
-    return _reply(review, response)
+def admit(review: Review, patch: bytes = b"") -> bytes:
+    response = _Response(review.request.uid, True, "JSONPatch" if patch else None, patch or None)
+    return _encode(_Reply(review.api_version, "AdmissionReview", response))
 
 
 def deny(review: Review, message: str, code: int = 403) -> bytes:
-    status = {"code": code, "message": message}
-    return _reply(review, {"uid": review.request.uid, "allowed": False, "status": status})
+    response = _Response(review.request.uid, False, status={"code": code, "message": message})
+    return _encode(_Reply(review.api_version, "AdmissionReview", response))
 
 
 def admit_unchanged(body: bytes) -> bytes:
     return admit(read_review(body))
-
-
-def _reply(review: Review, response: dict[str, object]) -> bytes:
-    return _encode(
-        {"apiVersion": review.api_version, "kind": "AdmissionReview", "response": response}
-    )

@@ -6,7 +6,6 @@ from itertools import count
 from msgspec import Struct
 from msgspec.structs import replace
 
-from webhook.api import annotations
 from webhook.api.annotations import Pairs
 from webhook.api.settings import Mode, Settings
 from webhook.cluster.controllers import ControllerRecord, kind_of
@@ -18,7 +17,6 @@ from webhook.spread import certainty
 from webhook.spread.costs import cost_of_new
 from webhook.spread.deciding import decide, volumes_domain
 from webhook.spread.decisions import Abstain, Decision, Pin, Reason
-from webhook.spread.patch import Patch
 from webhook.spread.rebalancing.steering import planned_pin
 from webhook.spread.rules import rules_for
 from webhook.spread.submission import Submission
@@ -37,7 +35,7 @@ class Creation(Struct, frozen=True, gc=False):
 
 class Admission(Struct, frozen=True, gc=False):
     decision: Decision
-    patch: Patch
+    patch: bytes = b""  # A JSON patch, if the pod is to change.
     audited: Decision | None = None  # What would have been decided without Audit mode.
 
 
@@ -66,7 +64,7 @@ class Admitter:
         is_second_call = held is not None and held.creator == submission.creator
         if note and held and is_second_call:
             if dry_run or _is_unchanged(record, held.pod):
-                return Admission(Pin(record.pin, Reason.KEPT), [])
+                return Admission(Pin(record.pin, Reason.KEPT))
             token, keep, may_wait = note.id, record.pin, False
             view.reservations.drop(token)
         elif dry_run:
@@ -85,14 +83,9 @@ class Admitter:
                 decision = Abstain(Reason.FAILING, decision.rules, decision.stats)
         if not (decision.rules or audited):
             undo = note is not None and (decision.reason is not Reason.HAS_NODE or is_second_call)
-            return Admission(decision, patches.to((), token, {}) if undo else [])
+            return Admission(decision, patches.undo() if undo else b"")
 
-        notes: dict[str, str] = {annotations.REASON: decision.reason}
-        if audited:
-            notes[annotations.AUDIT] = str(audited)
         cost = cost_of_new(view, record, decision) if self._settings.deletion_costs else None
-        if cost is not None:
-            notes[annotations.DELETION_COST] = notes[annotations.OWN_DELETION_COST] = str(cost)
         if not dry_run and _needs_reserving(view, record, controller, decision):
             reserved = replace(
                 record,
@@ -107,7 +100,9 @@ class Admitter:
                 Reservation(reserved, submission.creator, view.clock()),
                 in_doubt=controller is not None and controller.refused,
             )
-        return Admission(decision, patches.to(decision.labels, token, notes), audited)
+        audit = str(audited) if audited else None
+        patch = patches.to(decision.labels, token, decision.reason, audit, cost)
+        return Admission(decision, patch, audited)
 
     def _decide(
         self,

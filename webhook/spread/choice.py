@@ -110,6 +110,8 @@ def _rather_than_wait(
 def _might_evict_needlessly(evaluation: Evaluation, stats: DomainStats, cell: int | None) -> bool:
     """If its cell filled up first, a pinned pod would preempt there, where stock goes elsewhere."""
     assert cell is not None
+    if not preemption.outranks_any(evaluation.view.nodes, evaluation.pod):
+        return False
     if stats.free[cell] - stats.layout.room.taken_by_unpinned(evaluation) >= _SAFE_ROOM:
         return False
     if all(rule.constraint.hard for rule in stats.rules):

@@ -141,8 +141,9 @@ def _within_skew(
     lead, is_live = skew.lead_allowed(rule.constraint, rule.adds), axis.is_live
     if axis.too_few:
         is_live = [is_live[index] and count <= lead for index, count in enumerate(counts)]
-    least = min(compress(axis.load(counts), in_minimum))
-    without_lead = axis.load([count - lead for count in counts])
+    loads = axis.load(counts)
+    least = min(compress(loads, in_minimum))
+    without_lead = axis.load([count - lead for count in counts]) if lead else loads
     return [is_live[index] and load <= least for index, load in enumerate(without_lead)]
 
 

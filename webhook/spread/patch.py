@@ -6,6 +6,7 @@ field, and is made only if the pod as received has what that operation needs.
 
 from collections.abc import Mapping
 from functools import lru_cache
+from secrets import token_hex
 from typing import Any
 
 import msgspec
@@ -15,7 +16,7 @@ from webhook.api.annotations import Original, Pairs, PinNote
 from webhook.api.memo import Memo
 from webhook.api.objects import Pod, TopologySpreadConstraint
 
-Patch = list[dict[str, Any]]
+_Operations = list[dict[str, Any]]
 
 _OWN_ANNOTATIONS = (
     annotations.PIN,
@@ -23,33 +24,59 @@ _OWN_ANNOTATIONS = (
     annotations.AUDIT,
     annotations.OWN_DELETION_COST,
 )
-_PINS = 8  # A few zones. Pins by hostname seldom repeat.
+_FORMS = 8  # A few zones. Pins by hostname seldom repeat.
+# The blanks in a form. They are random, so that no text of a pod's own is taken for one.
+_TOKEN, _COST = token_hex(8), token_hex(8)
+_TOKEN_BYTES, _COST_BYTES = _TOKEN.encode(), _COST.encode()
 
 _encode = msgspec.json.Encoder().encode
 
 
 class Patches:
-    """Those for one pod as it was received. `old` is the note of the pin that it came with."""
+    """Those for one pod as it was received, as JSON. `old` is the note of the pin it came with."""
 
-    __slots__ = ("_by_pin", "_old", "_outdated", "_pod")
+    __slots__ = ("_forms", "_old", "_outdated", "_pod")
 
     def __init__(self, pod: Pod, old: PinNote | None) -> None:
         self._pod, self._old = pod, old
-        self._by_pin: Memo[Pairs, tuple[Patch, tuple[Original, ...]]] = Memo(_PINS)
+        self._forms: Memo[tuple[Pairs, str, str | None, bool], bytes] = Memo(_FORMS)
         notes = pod.metadata.annotations or {}
         self._outdated: dict[str, str | None] = {k: None for k in _OWN_ANNOTATIONS if k in notes}
         if notes.get(annotations.OWN_DELETION_COST, False) == notes.get(annotations.DELETION_COST):
             self._outdated[annotations.DELETION_COST] = None
 
-    def to(self, pin: Pairs, token: str, notes: dict[str, str]) -> Patch:
-        """`notes` are the annotations to leave besides the pin's. Ballast's others are removed."""
-        spec, originals = self._by_pin.get(pin) or self._by_pin.keep(pin, self._spec(pin))
-        changes = self._outdated | notes
+    def to(self, pin: Pairs, token: str, reason: str, audit: str | None, cost: int | None) -> bytes:
+        """Siblings' patches differ only in token and cost, so each is filled in from a form."""
+        if self._outdated:  # Some of the values may be there already.
+            return self._write(pin, token, reason, audit, None if cost is None else str(cost))
+        key = pin, reason, audit, cost is None
+        if (form := self._forms.get(key)) is None:
+            form = self._write(pin, _TOKEN, reason, audit, None if cost is None else _COST)
+            self._forms.keep(key, form)
+        filled = form.replace(_TOKEN_BYTES, token.encode())
+        return filled if cost is None else filled.replace(_COST_BYTES, b"%d" % cost)
+
+    def undo(self) -> bytes:
+        """Take away the pin, and all of Ballast's annotations."""
+        return self._write((), "", None, None, None)
+
+    def _write(
+        self, pin: Pairs, token: str, reason: str | None, audit: str | None, cost: str | None
+    ) -> bytes:
+        patch, originals = self._spec(pin)
+        notes = {
+            annotations.REASON: reason,
+            annotations.AUDIT: audit,
+            annotations.DELETION_COST: cost,
+            annotations.OWN_DELETION_COST: cost,
+        }
+        changes = self._outdated | {key: value for key, value in notes.items() if value}
         if pin:
             changes[annotations.PIN] = _encode(PinNote(token, dict(pin), originals)).decode()
-        return spec + _edit_map("/metadata/annotations", self._pod.metadata.annotations, changes)
+        patch += _edit_map("/metadata/annotations", self._pod.metadata.annotations, changes)
+        return _encode(patch) if patch else b""
 
-    def _spec(self, pin: Pairs) -> tuple[Patch, tuple[Original, ...]]:
+    def _spec(self, pin: Pairs) -> tuple[_Operations, tuple[Original, ...]]:
         """The changes to the spec, and what they take out of its constraints."""
         pod, old = self._pod, self._old
         selector: dict[str, str | None] = {}
@@ -94,12 +121,12 @@ def _rewritable(constraint: TopologySpreadConstraint) -> dict[str, object]:
 
 def _edit_map(
     path: str, present: Mapping[str, object] | None, changes: Mapping[str, object]
-) -> Patch:
+) -> _Operations:
     """Set members of an object, or remove those whose new value is None."""
     if present is None:
         added = {key: value for key, value in changes.items() if value is not None}
         return [{"op": "add", "path": path, "value": added}] if added else []
-    patch: Patch = []
+    patch: _Operations = []
     for key, value in changes.items():
         if value == present.get(key):
             continue
