@@ -25,7 +25,7 @@ def test_a_handler_that_raises_admits_the_pod_and_is_counted(caplog):
         return REGISTRY.get_sample_value("ballast_fail_open_total", labels) or 0
 
     before = errors()
-    route = Route("/mutate", REVIEW, lambda _: 1 / 0, admit_unchanged)
+    route = Route("/mutate", REVIEW.size, lambda _: 1 / 0, admit_unchanged)
     body = json.dumps(review(uid="unlucky")).encode()
     answer = Dispatcher(None, Forwarder(Keychain([]))).answer(route, body, hops=0)
     assert json.loads(answer)["response"] == {"uid": "unlucky", "allowed": True}

@@ -3,8 +3,6 @@
 A bound pod's resources are in the node table.
 """
 
-from collections.abc import Iterator
-
 from webhook.api.annotations import Pairs
 from webhook.api.objects import PodClaim
 from webhook.api.requests import Demand
@@ -36,9 +34,9 @@ class Holdings:
         fork.anti_affinity = self.anti_affinity.fork()
         return fork
 
-    def terms_matching(self, labels: Labels) -> Iterator[AntiAffinityTerm]:
+    def terms_matching(self, labels: Labels) -> list[AntiAffinityTerm]:
         """The anti-affinity terms that select these labels, in whatever namespaces."""
-        return (term for term in self._terms.candidates(labels) if term.selector.matches(labels))
+        return [term for term in self._terms.candidates(labels) if term.selector.matches(labels)]
 
     def count(self, pod: PodRecord, row: int | None, sign: int) -> None:
         placement = pod.placement

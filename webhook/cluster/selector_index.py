@@ -1,6 +1,7 @@
 """Finding the few selectors, among thousands, that might match a pod."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
+from itertools import chain
 from typing import Generic, TypeVar
 
 from webhook.api.selectors import Labels, Selector
@@ -41,11 +42,10 @@ class SelectorIndex(Generic[T]):
             if not self._buckets[home]:
                 del self._buckets[home]
 
-    def candidates(self, labels: Labels) -> Iterator[T]:
+    def candidates(self, labels: Labels) -> list[T]:
         """Every item that matches, once each, and some that do not."""
-        yield from self._buckets.get(None, ())
-        for label in labels.items():
-            yield from self._buckets.get(label, ())
+        buckets = filter(None, map(self._buckets.get, (None, *labels.items())))
+        return list(chain.from_iterable(buckets))
 
     def _crowding(self, homes: list[tuple[str, str] | None]) -> int:
         return sum(len(self._buckets.get(home, ())) for home in homes)

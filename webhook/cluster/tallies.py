@@ -6,7 +6,7 @@ once for an identity, not once for a pod. It is only a cache: a fork starts with
 
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping
-from typing import TypeVar, cast
+from typing import TypeVar
 
 from webhook.cluster.nodes import NodeTable
 from webhook.cluster.pod_identity import Owner, PodIdentity
@@ -45,7 +45,7 @@ class Tallies:
         key = kind, group
         if entry := self._entries.get(key):
             entry.is_idle = False
-            return cast(T, entry.tally)
+            return entry.tally  # type: ignore[return-value]  # The key holds its type.
         while len(self._entries) >= MAX_TALLIES:
             self._age_oldest()
         self._entries[key] = self._start(_KeptTally(group, tally := kind()))

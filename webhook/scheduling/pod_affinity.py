@@ -61,7 +61,7 @@ def attraction(view: ClusterView, pod: PodRecord) -> Attraction | None:
 
 def allowances(view: ClusterView, pod: PodRecord) -> list[Allowance]:
     """For each topology key, the domains that no rival has taken."""
-    holdings = view.pods.holdings
+    holdings, identity = view.pods.holdings, pod.identity
     if not (pod.placement.anti_affinity or holdings.anti_affinity):
         return []
     rivals: dict[str, list[Whereabouts]] = {}
@@ -69,17 +69,19 @@ def allowances(view: ClusterView, pod: PodRecord) -> list[Allowance]:
     for term in pod.placement.anti_affinity:
         group = group_of(view, term)
         rivals.setdefault(term.key, []).append(view.pods.whereabouts(group))
-        if group.includes(pod.identity):
+        if group.includes(identity):
             keeps_apart.add(term.key)
-    for term in holdings.terms_matching(pod.identity.labels):
-        if covers(term, pod.namespace, view.namespaces[pod.namespace].labels):
+    for term in holdings.terms_matching(identity.labels):
+        if covers(term, identity.namespace, view.namespaces[identity.namespace].labels):
             rivals.setdefault(term.key, []).append(holdings.anti_affinity[term])
 
     nodes, by_key = view.nodes, []
     for key, found in rivals.items():
-        taken, arriving = np.zeros(nodes.size, np.bool_), dict[Arrival, int]()
+        taken, marked = np.zeros(nodes.size, np.bool_), None
+        arriving: dict[Arrival, int] = {}
         for each in found:
-            taken[rows_in(each.on_row)] = True
+            if each.on_row != marked:  # Siblings that avoid each other are found twice.
+                taken[rows_in(marked := each.on_row)] = True
             arriving |= each.arriving
         is_by_node = node_selection.names_each_node(nodes, key)
         closed = taken if is_by_node else node_selection.beside(nodes, key, taken)

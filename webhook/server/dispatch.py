@@ -8,11 +8,11 @@ from enum import StrEnum
 
 import msgspec
 from prometheus_client import Counter
+from werkzeug.exceptions import HTTPException
 
 from webhook.api.errors import InvalidInput
 from webhook.runtime.leader import Election
 from webhook.server.forward import DEADLINE, Forwarder, NoAnswer
-from webhook.server.limits import Limit
 
 log = logging.getLogger(__name__)
 
@@ -35,10 +35,10 @@ class Undecided(StrEnum):
 
 @dataclass(frozen=True)
 class Route:
-    """Both functions go from request body to response body, or raise InvalidInput."""
+    """Both functions go from request body to response body, or refuse the body."""
 
     path: str
-    limit: Limit
+    max_bytes: int
     decide: Callable[[bytes], bytes]
     fail_open: Callable[[bytes], bytes]
 
@@ -67,7 +67,7 @@ class Dispatcher:
             if leader is None:
                 return _fail_open(route, body, Undecided.NO_LEADER)
             answer = self._forwarder.ask(leader, route.path, body, hops + 1)
-        except InvalidInput:
+        except (InvalidInput, HTTPException):
             raise
         except NoAnswer as error:
             return _fail_open(route, body, Undecided.LEADER_UNREACHABLE, str(error))

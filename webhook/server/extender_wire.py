@@ -14,7 +14,7 @@ from msgspec import Raw
 
 from webhook.api.errors import InvalidInput
 from webhook.api.objects import Fields, Object
-from webhook.server.limits import REVIEW
+from webhook.server.limits import EXTENDER_ARGS, PREEMPTION_ARGS, REVIEW, Limit, check_shape
 
 # 100 to 500 names. Up to here a list is checked and answered in full, for whoever reads the reply.
 _SHORT_BYTES = 4096
@@ -47,8 +47,9 @@ def _decode(decoder: "msgspec.json.Decoder[Any]", raw: bytes | Raw, what: str) -
 _NULL = Raw(b"null")
 
 
-def _read(body: bytes) -> dict[str, Raw]:
+def _read(body: bytes, limit: Limit) -> dict[str, Raw]:
     """A request's fields that are set, by lower-case name."""
+    check_shape(body, limit)
     given = _decode(_fields, body, "the extender request")
     fields = {name.lower(): raw for name, raw in given.items() if raw != _NULL}
     if "pod" not in fields or not _starts(fields["pod"], b"{"):
@@ -83,7 +84,7 @@ class ExtenderArgs:
     """
 
     def __init__(self, body: bytes) -> None:
-        fields = _read(body)
+        fields = _read(body, EXTENDER_ARGS)
         self.pod = fields["pod"]
         self._items: list[Raw] | None = None
         self._raw_names = fields.get("nodenames", Raw(b"[]"))
@@ -159,7 +160,7 @@ class Preemption:
     """A pod, and for each candidate node the pods that the scheduler would evict for it."""
 
     def __init__(self, body: bytes) -> None:
-        fields = _read(body)
+        fields = _read(body, PREEMPTION_ARGS)
         self.pod = fields["pod"]
         given = fields.get("nodenametometavictims") or fields.get("nodenametovictims") or b"{}"
         self.victims: dict[str, list[str]] = {}

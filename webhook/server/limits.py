@@ -64,8 +64,9 @@ class BodyBudget:
                 self._left += size
 
 
-def too_large(limit: Limit) -> RequestEntityTooLarge:
-    return RequestEntityTooLarge(f"the body is larger than {limit.size // MIB} MiB")
+def check_size(size: int, max_bytes: int) -> None:
+    if size > max_bytes:
+        raise RequestEntityTooLarge(f"the body is larger than {max_bytes // MIB} MiB")
 
 
 def read(stream: IO[bytes], size: int) -> bytes:
@@ -81,9 +82,7 @@ def _openings(body: bytes) -> int:
 
 
 def check_shape(body: bytes, limit: Limit) -> None:
-    """Refuse what is too long, deep or crowded, before a decoder builds any of it."""
-    if len(body) > limit.size:
-        raise too_large(limit)
+    """Refuse what is too deep or crowded, before a decoder builds any of it."""
     if len(body) < limit.values and _openings(body) <= MAX_NESTING:
         return
     depth, commas, outer, in_string, escaped = 0, 0, 0, False, False

@@ -6,15 +6,14 @@ import time
 import msgspec
 from prometheus_client import Counter, Histogram
 
-from webhook.api.errors import InvalidInput
-from webhook.api.objects import Pod
 from webhook.api.probe import PROBE_ANNOTATION, ProbeAnswer
 from webhook.api.settings import Mode, Settings
 from webhook.cluster.live import LiveView
 from webhook.server import review
+from webhook.server.questions import Questions, failure
 from webhook.spread.admission import Admission, Admitter, Creation, NotYet
 from webhook.spread.decisions import Abstain, Reason
-from webhook.spread.submission import Submissions
+from webhook.spread.submission import Submission
 
 log = logging.getLogger(__name__)
 
@@ -48,8 +47,6 @@ def _outcome(reason: Reason) -> str:
 
 # Bound once, which also exports each series from the start, so that an alert sees its first rise.
 _COUNTS = {reason: ADMISSIONS.labels(_outcome(reason), reason) for reason in Reason}
-_decode_pod = msgspec.json.Decoder(Pod).decode
-_PROBE_KEY = PROBE_ANNOTATION.encode()  # Spares other dry runs a second decoding.
 _PROBE_PATH = "/metadata/annotations/" + PROBE_ANNOTATION.replace("/", "~1")
 
 
@@ -58,51 +55,33 @@ class Mutator:
         self._live = live
         self._settings = settings
         self._is_off = settings.mode is Mode.OFF
-        self._submissions = Submissions()
+        self._questions = Questions()
         self._admitter = Admitter(settings)
         self._patience = patience
 
     def handle(self, body: bytes) -> bytes:
-        """Raises InvalidInput only for a body that is not an AdmissionReview."""
-        received = review.read_review(body)
-        request = received.request
-        if request.dry_run and _PROBE_KEY in body and _is_probe(request):
-            answer = ProbeAnswer(
-                mode=self._settings.mode,
-                schedulers=sorted(self._settings.schedulers),
-                rebalance=self._settings.rebalance,
-            )
-            text = msgspec.json.encode(answer).decode()
-            patch = [{"op": "add", "path": _PROBE_PATH, "value": text}]
-            return review.admit(received, msgspec.json.encode(patch))
-        try:
-            admission = self._admit(request)
-        except (msgspec.DecodeError, UnicodeDecodeError, InvalidInput) as error:
-            log.warning("cannot read the pod: %s", error, extra={"uid": request.uid})
-            admission = _unchanged(Reason.UNREADABLE)
-        except Exception:
-            log.exception("cannot decide", extra={"uid": request.uid})
-            admission = _unchanged(Reason.ERROR)
+        """Raises only for a body that is not an AdmissionReview."""
+        uid, question = self._questions.read(body)
+        pod = question.pod
+        if question.is_probe:
+            return review.allow(question.api_version, uid, self._probe_patch())
+        if self._is_off:
+            admission = _unchanged(Reason.OFF)
+        elif not isinstance(pod, Submission):
+            admission = _unchanged(pod)
+        else:
+            try:
+                admission = self._once_current(Creation(pod, self._live.clock(), question.dry_run))
+            except Exception as error:
+                admission = _unchanged(failure(error, uid))
 
         _COUNTS[admission.decision.reason].inc()
         if admission.audited:
             AUDITED.labels(_outcome(admission.audited.reason), admission.audited.reason).inc()
         if log.isEnabledFor(logging.DEBUG):
-            fields = {"uid": request.uid, "namespace": request.namespace}
+            fields = {"uid": uid, "namespace": question.namespace}
             log.debug("admitted: %s", admission.decision, extra=fields)
-        return review.admit(received, admission.patch)
-
-    def _admit(self, request: review.Request) -> Admission:
-        if self._is_off:
-            return _unchanged(Reason.OFF)
-        # A pod's spec is immutable, so a patch to anything but a creation would be refused.
-        is_pod = request.kind is None or request.kind.kind == "Pod"
-        if request.operation != "CREATE" or request.sub_resource or not is_pod:
-            return _unchanged(Reason.UNREADABLE)
-        submission = self._submissions.read(request.object, request.namespace)
-        if isinstance(submission, Reason):
-            return _unchanged(submission)
-        return self._once_current(Creation(submission, self._live.clock(), bool(request.dry_run)))
+        return review.allow(question.api_version, uid, admission.patch)
 
     def _once_current(self, creation: Creation) -> Admission:
         """Decide, and again for as long as the watch is about to show something that matters."""
@@ -122,12 +101,14 @@ class Mutator:
                     WAITS.observe(waited)
                 return admission
 
-
-def _is_probe(request: review.Request) -> bool:
-    try:
-        return PROBE_ANNOTATION in (_decode_pod(request.object).metadata.annotations or ())
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        return False
+    def _probe_patch(self) -> bytes:
+        answer = ProbeAnswer(
+            mode=self._settings.mode,
+            schedulers=sorted(self._settings.schedulers),
+            rebalance=self._settings.rebalance,
+        )
+        text = msgspec.json.encode(answer).decode()
+        return msgspec.json.encode([{"op": "add", "path": _PROBE_PATH, "value": text}])
 
 
 def _unchanged(reason: Reason) -> Admission:

@@ -48,8 +48,8 @@ class Candidacy:
 def application(live: LiveView, settings: Settings, dispatcher: Dispatcher) -> App:
     mutator = Mutator(live, settings)
     extender = Extender(live, settings)
-    routes = [Route("/mutate", REVIEW, mutator.handle, admit_unchanged)] + [
-        Route(path, limit, decide, partial(fail_open, path))
+    routes = [Route("/mutate", REVIEW.size, mutator.handle, admit_unchanged)] + [
+        Route(path, limit.size, decide, partial(fail_open, path))
         for path, limit, decide in (
             ("/validate-binding", REVIEW, extender.validate_binding),
             ("/filter", EXTENDER_ARGS, extender.filter),

@@ -4,6 +4,7 @@ import msgspec
 
 from webhook.api.errors import InvalidInput
 from webhook.api.objects import Fields
+from webhook.server.limits import REVIEW, check_shape
 
 _API_VERSIONS = ("admission.k8s.io/v1", "admission.k8s.io/v1beta1")
 
@@ -32,7 +33,7 @@ class Review(Fields):
     api_version: str = _API_VERSIONS[0]
 
 
-class _Response(Fields):
+class _AdmissionResponse(Fields):
     uid: str
     allowed: bool
     patch_type: str | None = None
@@ -40,10 +41,10 @@ class _Response(Fields):
     status: dict[str, object] | None = None
 
 
-class _Reply(Fields):
+class _AnsweredReview(Fields):
     api_version: str
     kind: str
-    response: _Response
+    response: _AdmissionResponse
 
 
 _decode = msgspec.json.Decoder(Review).decode
@@ -51,6 +52,7 @@ _encode = msgspec.json.Encoder().encode
 
 
 def read_review(body: bytes) -> Review:
+    check_shape(body, REVIEW)
     try:
         review = _decode(body)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
@@ -60,14 +62,20 @@ def read_review(body: bytes) -> Review:
     return review
 
 
-def admit(review: Review, patch: bytes = b"") -> bytes:
-    response = _Response(review.request.uid, True, "JSONPatch" if patch else None, patch or None)
-    return _encode(_Reply(review.api_version, "AdmissionReview", response))
+def allow(api_version: str, uid: str, patch: bytes = b"") -> bytes:
+    response = _AdmissionResponse(uid, True, "JSONPatch" if patch else None, patch or None)
+    return _encode(_AnsweredReview(api_version, "AdmissionReview", response))
+
+
+def admit(review: Review) -> bytes:
+    return allow(review.api_version, review.request.uid)
 
 
 def deny(review: Review, message: str, code: int = 403) -> bytes:
-    response = _Response(review.request.uid, False, status={"code": code, "message": message})
-    return _encode(_Reply(review.api_version, "AdmissionReview", response))
+    response = _AdmissionResponse(
+        review.request.uid, False, status={"code": code, "message": message}
+    )
+    return _encode(_AnsweredReview(review.api_version, "AdmissionReview", response))
 
 
 def admit_unchanged(body: bytes) -> bytes:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from time import perf_counter
+from typing import IO
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 from flask import Flask, Response, request
@@ -62,36 +63,36 @@ class _JsonResponse(Response):
         return [self._body]
 
 
-def _answer(route: Route, dispatcher: Dispatcher, body: bytes, hops: int) -> bytes:
-    limits.check_shape(body, route.limit)
-    return dispatcher.answer(route, body, hops=hops)
-
-
 def _view(
     route: Route, dispatcher: Dispatcher, budget: limits.BodyBudget
 ) -> Callable[[], Response]:
-    limit, observe = route.limit, SECONDS.labels(route.path).observe
+    observe = SECONDS.labels(route.path).observe
 
     def view() -> Response:
         started = perf_counter()
         environ = request.environ
         stream, hops = environ["wsgi.input"], _HOPS.get(environ.get(_FORWARDED), MAX_HOPS)
         declared = int(environ.get("CONTENT_LENGTH") or 0)  # gunicorn has checked its form.
-        if declared > limit.size:
-            raise limits.too_large(limit)
-        # A chunked body declares nothing: only reading tells whether it is a small one.
-        first = declared or limits.SMALL_BODY + 1
-        head = b"" if declared > limits.SMALL_BODY else limits.read(stream, first)
-        if max(declared, len(head)) <= limits.SMALL_BODY:
-            result = _answer(route, dispatcher, head, hops)
+        if declared > limits.SMALL_BODY:
+            result = answer_large(b"", stream, declared, hops)
         else:
-            size = declared or limit.size + 1
-            with budget.spend(size):
-                body = head + limits.read(stream, size - len(head))
-                with budget.turn:
-                    result = _answer(route, dispatcher, body, hops)
+            # A chunked body declares nothing: only reading tells whether it is a small one.
+            head = limits.read(stream, declared or limits.SMALL_BODY + 1)
+            if len(head) <= limits.SMALL_BODY:
+                result = dispatcher.answer(route, head, hops=hops)
+            else:
+                result = answer_large(head, stream, declared, hops)
         observe(perf_counter() - started)
         return _JsonResponse(result)
+
+    def answer_large(head: bytes, stream: IO[bytes], declared: int, hops: int) -> bytes:
+        limits.check_size(declared, route.max_bytes)
+        size = declared or route.max_bytes + 1
+        with budget.spend(size):
+            body = head + limits.read(stream, size - len(head))
+            limits.check_size(len(body), route.max_bytes)
+            with budget.turn:
+                return dispatcher.answer(route, body, hops=hops)
 
     return view
 

@@ -1,13 +1,10 @@
-"""What admission reads from a pod alone. The replicas of one template are read only once."""
-
-import re
+"""What admission reads from a pod alone. Siblings can share it."""
 
 import msgspec
 from msgspec.structs import replace
 
 from webhook.api import annotations
 from webhook.api.annotations import PinNote
-from webhook.api.memo import Memo
 from webhook.api.objects import Pod
 from webhook.cluster.pod_record import PodRecord, record_of
 from webhook.cluster.reservations import Creator, creator_of, has_fixed_name
@@ -20,14 +17,6 @@ MAX_LABELS = 256
 MAX_CONSTRAINTS = 16
 # The API server refuses more than 256 KiB of annotations, and Ballast's take under 16 KiB.
 MAX_ANNOTATION_BYTES = 240 << 10
-
-# Replicas reach a webhook with no name. They differ only in the time in their managedFields, and in
-# what the API server has called the volume of their service account token.
-_MANAGED_AT = re.compile(rb'"time":"[\w:-]{20}","fieldsType":"FieldsV1","fieldsV1":\{')
-_TOKEN_VOLUME = re.compile(  # A search is quickest when it starts with a rare letter.
-    rb'kube-api-access-(?<=name":"kube-api-access-)\w{5}(?=","projected":\{|","readOnly":true)'
-)
-_REMEMBERED = 1 << 20  # In bytes of JSON: some 200 workloads that create pods at one time.
 
 _decode = msgspec.json.Decoder(Pod).decode
 
@@ -44,24 +33,10 @@ class Submission(msgspec.Struct, frozen=True, gc=False):
     wants_no_selector: bool  # A bare pod whose manifest holds its node selector empty.
 
 
-class Submissions:
-    def __init__(self) -> None:
-        self._by_template: Memo[tuple[bytes, str | None], Submission] = Memo(_REMEMBERED)
-
-    def read(self, raw: msgspec.Raw, namespace: str | None) -> Submission | Reason:
-        """The pod in a request, or why there is nothing to decide about."""
-        if len(raw) > MAX_POD_BYTES:
-            return Reason.TOO_LARGE
-        template = _TOKEN_VOLUME.sub(b"", _MANAGED_AT.sub(b"", raw, count=1)), namespace
-        if known := self._by_template.get(template):
-            return known
-        found = _read(bytes(raw), namespace)
-        if isinstance(found, Submission) and not (found.record.name or found.note):
-            self._by_template.keep(template, found, max(len(raw), 4000))
-        return found
-
-
-def _read(raw: bytes, namespace: str | None) -> Submission | Reason:
+def submission_of(raw: msgspec.Raw, namespace: str | None) -> Submission | Reason:
+    """The pod in a request, or why there is nothing to decide about."""
+    if len(raw) > MAX_POD_BYTES:
+        return Reason.TOO_LARGE
     pod = _decode(raw)
     metadata = pod.metadata
     if not pod.spec.containers or not (metadata.name or metadata.generate_name):
@@ -82,7 +57,7 @@ def _read(raw: bytes, namespace: str | None) -> Submission | Reason:
         (metadata.annotations or {}).get(annotations.REASON),
         Patches(pod, note),
         # Server-side apply drops `nodeSelector: {}` from the pod, and keeps it in managedFields.
-        wants_no_selector=is_plain and b'"f:nodeSelector"' in raw,
+        wants_no_selector=is_plain and b'"f:nodeSelector"' in bytes(raw),
     )
 
 

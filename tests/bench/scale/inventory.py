@@ -177,7 +177,7 @@ class Inventory:
 
     def review(self, group, serial=0):
         request = {
-            "uid": "705ab4f5-6393-11e8-b7cc-42010a800002",
+            "uid": f"705ab4f5-6393-11e8-b7cc-{serial:06x}{group:06x}",
             "kind": {"group": "", "version": "v1", "kind": "Pod"},
             "resource": {"group": "", "version": "v1", "resource": "pods"},
             "operation": "CREATE",
