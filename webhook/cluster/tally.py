@@ -203,7 +203,8 @@ def _file(pods: dict[int, PodRecord], pod: PodRecord, sign: int) -> None:
 
 
 def add_selected(counts: Counts | list[int], domains: DomainMap, pods: dict[Pairs, int]) -> None:
+    own, index_of = domains.key, domains.index_of
     for selector, count in pods.items():
         for key, value in selector:
-            if key == domains.key and value in domains.index_of:
-                counts[domains.index_of[value]] += count
+            if key == own and value in index_of:
+                counts[index_of[value]] += count

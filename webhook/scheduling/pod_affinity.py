@@ -17,7 +17,7 @@ from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.tally import Arrival, Namespaces, PodGroup, Whereabouts
 from webhook.cluster.view import ClusterView
 from webhook.scheduling import node_selection
-from webhook.scheduling.verdicts import EACH_NODE, Allowance, Obstacle
+from webhook.scheduling.verdicts import EACH_NODE, Allowance, Obstacle, TakenNodes
 
 ANTI_AFFINITY = "pod anti-affinity"
 AFFINITY = "pod affinity"
@@ -77,19 +77,18 @@ def allowances(view: ClusterView, pod: PodRecord) -> list[Allowance]:
 
     nodes, by_key = view.nodes, []
     for key, found in rivals.items():
-        taken, marked = np.zeros(nodes.size, np.bool_), None
+        taken = TakenNodes(set(), nodes.size)
         arriving: dict[Arrival, int] = {}
         for each in found:
-            if each.on_row != marked:  # Siblings that avoid each other are found twice.
-                taken[rows_in(marked := each.on_row)] = True
+            taken.rows.update(each.on_row)
             arriving |= each.arriving
-        is_by_node = node_selection.names_each_node(nodes, key)
-        closed = taken if is_by_node else node_selection.beside(nodes, key, taken)
-        detail = _Repellers(view, pod, key, taken).describe
-        scope = EACH_NODE if is_by_node else key
-        by_key.append(
-            Allowance(ANTI_AFFINITY, scope, ~closed, detail, key in keeps_apart, arriving)
-        )
+        places: TakenNodes | Mask
+        if node_selection.names_each_node(nodes, key):
+            scope, places = EACH_NODE, taken
+        else:
+            scope, places = key, ~node_selection.beside(nodes, key, ~taken.free)
+        detail = _Repellers(view, pod, key, taken.rows).describe
+        by_key.append(Allowance(ANTI_AFFINITY, scope, places, detail, key in keeps_apart, arriving))
     return by_key
 
 
@@ -128,7 +127,7 @@ class _Repellers:
     view: ClusterView
     pod: PodRecord
     key: str
-    taken: Mask
+    taken: set[int]
 
     def describe(self, row: int) -> str:
         column = self.view.nodes.label(self.key)
@@ -141,7 +140,7 @@ class _Repellers:
         codes = nodes.label(self.key).codes
         return {
             int(codes[row]): other
-            for row in np.flatnonzero(self.taken)
+            for row in sorted(self.taken)
             for other in nodes.pods[row]
             if self._avoids(pod, other.identity) or self._avoids(other, pod.identity)
         }

@@ -1,13 +1,10 @@
 """Host ports. Two pods on one node may share a number only on other protocols or addresses."""
 
-import numpy as np
-
-from webhook.cluster.columns import rows_in
 from webhook.cluster.placement import ANY_ADDRESS, HostPort
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.tally import Arrival
 from webhook.cluster.view import ClusterView
-from webhook.scheduling.verdicts import EACH_NODE, Allowance
+from webhook.scheduling.verdicts import EACH_NODE, Allowance, TakenNodes
 
 HOST_PORT = "host port"
 
@@ -27,9 +24,9 @@ def allowances(view: ClusterView, pod: PodRecord) -> list[Allowance]:
         for port, holders in view.pods.holdings.ports.items()
         if port.number in numbers and any(conflict(port, own) for own in wanted)
     }
-    free, arriving = np.ones(view.nodes.size, np.bool_), dict[Arrival, int]()
+    taken, arriving = TakenNodes(set(), view.nodes.size), dict[Arrival, int]()
     for holders in held.values():
-        free[rows_in(holders.on_row)] = False
+        taken.rows.update(holders.on_row)
         arriving |= holders.arriving
 
     def describe(row: int) -> str:
@@ -41,4 +38,4 @@ def allowances(view: ClusterView, pod: PodRecord) -> list[Allowance]:
         )
         return f"{holder.namespace}/{holder.name} has {port.number}/{port.protocol}"
 
-    return [Allowance(HOST_PORT, EACH_NODE, free, describe, True, arriving)]
+    return [Allowance(HOST_PORT, EACH_NODE, taken, describe, True, arriving)]

@@ -1,11 +1,13 @@
 """The two forms in which a rule answers for every node at once."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, cast
 
 import numpy as np
 
-from webhook.cluster.columns import Counts, Mask
+from webhook.cluster.columns import Counts, Mask, rows_in
 from webhook.cluster.nodes import NodeTable
 from webhook.cluster.tally import Arrival
 
@@ -23,19 +25,35 @@ class Obstacle(NamedTuple):
     detail: Callable[[int], str]  # For one row.
 
 
-class Allowance(NamedTuple):
-    """Something besides resources that pods compete for, such as a port or a zone to themselves.
+@dataclass
+class TakenNodes:
+    """Nodes that take one pod each, and have it. Most admissions need only know how many."""
 
-    `left` is how many more such pods each row's domain takes. A mask stands for 0 or 1.
-    """
+    rows: set[int]
+    out_of: int
+
+    @cached_property
+    def free(self) -> Mask:
+        mask = np.ones(self.out_of, np.bool_)
+        mask[rows_in(self.rows)] = False
+        return mask
+
+
+class Allowance(NamedTuple):
+    """Something besides resources that pods compete for, such as a port or a zone to themselves."""
 
     reason: str
     key: str  # The label whose domains have it, EACH_NODE or WHOLE_CLUSTER.
-    left: Mask | Counts
+    places: Mask | Counts | TakenNodes
     detail: Callable[[int], str]
     is_used_up: bool  # Whether one such pod leaves less for the next.
     rivals: Mapping[Arrival, int] = {}  # What pods on their way to a node will take of it.
     need: int = 1  # What this pod takes, in the same units.
+
+    @property
+    def left(self) -> Mask | Counts:
+        """How many more such pods each row's domain takes. A mask stands for 0 or 1."""
+        return self.places.free if isinstance(self.places, TakenNodes) else self.places
 
     @property
     def open(self) -> Mask:
@@ -45,7 +63,7 @@ class Allowance(NamedTuple):
     @property
     def is_whole_node(self) -> bool:
         """Whether a node has it for one pod or for none."""
-        return self.key == EACH_NODE and self.left.dtype == np.bool_
+        return isinstance(self.places, TakenNodes)
 
     @property
     def obstacle(self) -> Obstacle:

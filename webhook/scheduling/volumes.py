@@ -103,7 +103,7 @@ def allowances(view: ClusterView, pod: PodRecord, storage: Storage) -> Iterator[
         yield Allowance(
             reason="no volume to bind",
             key=stock.key,
-            left=stock.volumes // need,
+            places=stock.volumes // need,
             detail=partial(_describe_lack, request),
             is_used_up=bool(pod.placement.ephemeral),  # Otherwise its siblings share the claim.
             rivals=view.pods.holdings.volumes,

@@ -17,7 +17,7 @@ from webhook.cluster.nodes import NodeTable
 from webhook.cluster.tally import NODE_NAME, Arrival
 from webhook.scheduling import Evaluation, node_selection
 from webhook.scheduling.limits import PolicyLimits, limits_on
-from webhook.scheduling.verdicts import EACH_NODE, UNLIMITED, WHOLE_CLUSTER, Allowance
+from webhook.scheduling.verdicts import EACH_NODE, UNLIMITED, WHOLE_CLUSTER, Allowance, TakenNodes
 
 # A count is reused until it could be wrong by this share of the tightest cell's room.
 _DRIFT = 1 / 8
@@ -27,7 +27,7 @@ _REMEMBERED = 2000
 
 class _SlotCount(NamedTuple):
     version: int
-    slots: list[int]  # After the pods on their way.
+    slots: list[int]
     most_on_a_node: int
 
 
@@ -47,7 +47,7 @@ class CellRoom:
 
     def on(self, evaluation: Evaluation, slots: Counts) -> list[int]:
         """The same for a pod that may use only these slots."""
-        return self._less_overdue(evaluation, self._less_arriving(evaluation, slots))
+        return self._less_arriving(evaluation, self._added_up(slots).tolist())
 
     def to_spare(self, evaluation: Evaluation) -> tuple[list[int], list[int]] | None:
         """What `on` and `under` give at the least, for a pod that rivals keep off single nodes.
@@ -57,10 +57,9 @@ class CellRoom:
         view, lost, is_used_up = evaluation.view, 0, False
         overdue = sum(view.reservations.in_doubt_like(evaluation.pod).values())
         for allowance in evaluation.allowances():
-            if not allowance.is_whole_node:
+            if not isinstance(allowance.places, TakenNodes):
                 return None
-            lost += view.nodes.size - int(np.count_nonzero(allowance.left))
-            lost += sum(allowance.rivals.values())
+            lost += len(allowance.places.rows) + sum(allowance.rivals.values())
             is_used_up |= allowance.is_used_up
         free, most = self._recent(evaluation)
         # Overdue pods are not all rivals, and they have been taken off `free` already.
@@ -103,22 +102,20 @@ class CellRoom:
         """The free slots of each cell, and the most that one node has.
 
         Counting takes a pass over every node, which in a large cluster is seldom needed. Each pod
-        admitted or bound since the last count took at most one node's slots. While that cannot
-        have filled any cell, the last count still says which cells have room.
+        bound since the last count took at most one node's slots. While that cannot have filled any
+        cell, the last count still says which cells have room.
         """
         view, pod = evaluation.view, evaluation.pod
-        key = pod.demand, limits_on(view, pod)
-        version = view.nodes.version + view.pods.holdings.version
+        key, version = (pod.demand, limits_on(view, pod)), view.nodes.version
         if count := self._counts.get(key):
-            counted_at, slots, most = count
-            free = self._less_overdue(evaluation, slots)
-            doubt = (version - counted_at) * most
-            if version == counted_at or (free and doubt < _DRIFT * min(free)):
-                return free, most
+            free = self._less_arriving(evaluation, count.slots)
+            doubt = (version - count.version) * count.most_on_a_node
+            if version == count.version or (free and doubt < _DRIFT * min(free)):
+                return free, count.most_on_a_node
         per_node = evaluation.slots()
-        slots, most = self._less_arriving(evaluation, per_node), int(per_node.max())
-        self._counts.keep(key, _SlotCount(version, slots, most), 0 if count else self._cells + 1)
-        return self._less_overdue(evaluation, slots), most
+        fresh = _SlotCount(version, self._added_up(per_node).tolist(), int(per_node.max()))
+        self._counts.keep(key, fresh, 0 if count else self._cells + 1)
+        return self._less_arriving(evaluation, fresh.slots), fresh.most_on_a_node
 
     def _added_up(self, per_node: Counts | Mask) -> Counts:
         totals = np.zeros(self._cells, np.int64)
@@ -126,19 +123,14 @@ class CellRoom:
         np.add.reduceat(per_node.take(self._by_cell), self._starts, dtype=np.int64, out=with_nodes)
         return np.minimum(totals, 1 << 20)
 
-    def _less_arriving(self, evaluation: Evaluation, per_node: Counts) -> list[int]:
-        view, requests = evaluation.view, evaluation.pod.demand.requests
-        free: list[int] = self._added_up(per_node).tolist()
+    def _less_arriving(self, evaluation: Evaluation, slots: list[int]) -> list[int]:
+        view, pod, free = evaluation.view, evaluation.pod, slots.copy()
         for destination, totals in view.pods.holdings.requests.items():
             if cells := self._aimed_at(view.nodes, destination):
-                taken = _slots(requests, totals)
+                taken = _slots(pod.demand.requests, totals)
                 for cell in cells:
                     free[cell] -= taken
-        return free
-
-    def _less_overdue(self, evaluation: Evaluation, slots: list[int]) -> list[int]:
-        view, free = evaluation.view, slots.copy()
-        for (_, _, destination), taken in view.reservations.in_doubt_like(evaluation.pod).items():
+        for (_, _, destination), taken in view.reservations.in_doubt_like(pod).items():
             for cell in self._aimed_at(view.nodes, destination) or ():
                 free[cell] -= taken
         return free
