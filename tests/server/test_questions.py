@@ -1,10 +1,13 @@
 """Replicas of one template are read once, and no other pods are taken for each other."""
 
+import contextlib
 import json
+import re
 
 import pytest
 
 from tests.support.builders import replica, review_of
+from tests.support.cluster import by_zone
 from webhook.api.errors import InvalidInput
 from webhook.server.questions import Questions
 
@@ -35,6 +38,28 @@ def test_one_template_in_two_namespaces_is_two_pods():
     read = Questions().read
     pods = [read(body_of(replica(), namespace=name))[1].pod for name in ("shop", "bank")]
     assert [pod.record.namespace for pod in pods] == ["shop", "bank"]
+
+
+def test_replicas_that_differ_in_when_they_were_made_are_read_once():
+    read, found = Questions().read, []
+    for time in ("2026-01-01T00:00:59Z", "2026-01-01T00:01:00Z"):
+        pod = replica()
+        managed = {"time": time, "fieldsType": "FieldsV1", "fieldsV1": {}}
+        pod["metadata"]["managedFields"] = [managed]
+        found.append(read(body_of(pod))[1])
+    assert found[0] is found[1]
+
+
+def test_a_change_of_any_other_digit_has_the_review_read_again():
+    body = body_of(with_token(replica(cpu=2, spread=by_zone()), "bcdfg"), uid="same")
+    digits = [found.start() for found in re.finditer(rb"[1-8]", body)]
+    assert len(digits) > 8
+    for at in digits:
+        read = Questions().read
+        first = read(body)[1]
+        assert read(body)[1] is first
+        with contextlib.suppress(InvalidInput):
+            assert read(body[:at] + b"9" + body[at + 1 :])[1] is not first
 
 
 def test_a_dry_run_is_not_taken_for_a_creation():

@@ -19,10 +19,13 @@ log = logging.getLogger(__name__)
 # Replicas reach a webhook with no name. Their reviews differ only in their own uid, in the time in
 # the pod's managedFields, and in what the volume of its service account token is called.
 _UID = re.compile(rb'"request": ?\{"uid": ?"([\w-]+)"')
-_MANAGED_AT = re.compile(rb'"time":"[\w:-]{20}","fieldsType":"FieldsV1","fieldsV1":\{')
-_TOKEN_VOLUME = re.compile(  # A search is quickest when it starts with a rare letter.
-    rb'kube-api-access-(?<=name":"kube-api-access-)\w{5}(?=","projected":\{|","readOnly":true)'
+_BLANKS = (
+    re.compile(rb'"time":"([\w:-]{20})","fieldsType":"FieldsV1","fieldsV1":\{'),
+    re.compile(  # A search is quickest when it starts with a rare letter.
+        rb'kube-api-access-(?<=name":"kube-api-access-)(\w{5})","(?:projected":\{|readOnly":true)'
+    ),
 )
+_PREFIX = re.compile(rb'"generateName": ?"[^"]*')
 _REMEMBERED = 1 << 20  # In bytes of JSON: some 200 workloads that create pods at one time.
 
 _PROBE_KEY = PROBE_ANNOTATION.encode()  # Spares other dry runs a second decoding.
@@ -38,24 +41,42 @@ class PodQuestion(msgspec.Struct, frozen=True, gc=False):
     is_probe: bool  # `ballast doctor` is asking how Ballast is set up.
 
 
+class _Precedent:
+    """A review that has been read, as the pieces of its text that a sibling's will have too."""
+
+    __slots__ = ("_pieces", "_starts", "question")
+
+    def __init__(self, text: bytes, question: PodQuestion) -> None:
+        blanks = sorted(found.span(1) for each in _BLANKS for found in each.finditer(text))
+        self._starts = [0] + [end for _, end in blanks]
+        ends = [start for start, _ in blanks] + [len(text)]
+        self._pieces = [text[start:end] for start, end in zip(self._starts, ends, strict=True)]
+        self.question = question
+
+    def covers(self, text: bytes) -> bool:
+        return all(map(text.startswith, self._pieces, self._starts))
+
+
 class Questions:
     def __init__(self) -> None:
-        self._by_template: Memo[tuple[bytes, bytes], PodQuestion] = Memo(_REMEMBERED)
+        # By length, and by the text up to the pod's generateName, which includes its namespace.
+        self._precedents: Memo[tuple[int, bytes], _Precedent] = Memo(_REMEMBERED)
 
     def read(self, body: bytes) -> tuple[str, PodQuestion]:
         """A review's uid and question. Raises only for a body that is not an AdmissionReview."""
-        first = _UID.search(body) if len(body) <= SMALL_BODY else None
-        if first is None:
+        if len(body) > SMALL_BODY or not (own := _UID.search(body)):
             return _read(body)
-        rest = _TOKEN_VOLUME.sub(b"", _MANAGED_AT.sub(b"", body[first.end() :], count=1))
-        template = body[: first.start()], rest
-        if known := self._by_template.get(template):
-            return first[1].decode(), known
+        text = body[: own.start(1)] + body[own.end(1) :]
+        if not (prefix := _PREFIX.search(text)):
+            return _read(body)
+        key = len(text), text[: prefix.end()]
+        if (known := self._precedents.get(key)) and known.covers(text):
+            return own[1].decode(), known.question
         uid, question = _read(body)
         pod = question.pod
         is_replica = isinstance(pod, Submission) and not (pod.record.name or pod.note)
-        if is_replica and uid == first[1].decode():
-            self._by_template.keep(template, question, max(len(body), 4000))
+        if is_replica and uid == own[1].decode():
+            self._precedents.keep(key, _Precedent(text, question), max(len(body), 4000))
         return uid, question
 
 

@@ -57,7 +57,6 @@ def domain_stats(
     view, pod, rules = evaluation.view, evaluation.pod, rule_set.rules
     layout = layout_of(evaluation, rule_set)
     free, room, is_open = _room(evaluation, layout, rule_set.unpinned, exactly=preview)
-    fallback = view.fallbacks.of(pod)
     absent = list(stateful.absent_volumes(view, pod)) if pod.claims else None
     tallies, all_counts = [], []
     load: Sequence[float] = ()
@@ -77,7 +76,7 @@ def domain_stats(
             load = list(map(add, load, loads)) if load else loads
         tallies.append(tally)
         all_counts.append(counts)
-        if fallback and rule.fallback_after is not None:
+        if rule.fallback_after is not None and (fallback := view.fallbacks.of(pod)):
             # A domain that was given up leaves the minimum, and is used only where it has room.
             wanted = [(rule.key, name) not in fallback.given_up for name in axis.domains.names]
             within = _within_skew(rule, axis, counts, list(map(and_, axis.is_live, wanted)))
