@@ -9,6 +9,8 @@ V = TypeVar("V")
 class Memo(dict[K, V], Generic[K, V]):
     """A dict that starts again when full, so that a hit costs no more than a lookup."""
 
+    __slots__ = ("_budget", "_spent")
+
     def __init__(self, budget: int) -> None:
         super().__init__()
         self._budget = budget

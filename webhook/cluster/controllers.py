@@ -148,10 +148,12 @@ class ControllerTable:
         return fork
 
     def get(self, namespace: str, owner: Owner | None) -> ControllerRecord | None:
-        if owner is None or (kind := kind_of(owner)) is None:
+        if owner is None:
             return None
-        known = self.by_kind[kind].find(namespace, owner.name)
-        return known if known and known.uid == owner.uid else None
+        api_version, kind, name, uid, _ = owner
+        watched = _KINDS.get((api_version, kind))
+        known = self.by_kind[watched].find(namespace, name) if watched else None
+        return known if known and known.uid == uid else None
 
     def set(self, kind: Kind, namespace: str, name: str, record: ControllerRecord | None) -> bool:
         """Returns whether this may change which ReplicaSets are revisions of one workload."""

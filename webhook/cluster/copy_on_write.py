@@ -17,6 +17,8 @@ T = TypeVar("T")
 class CopyOnWrite(dict[K, V], Generic[K, V]):
     """Read it as any dict. Change a value only through `edit`, since a fork may share it."""
 
+    __slots__ = ("_new", "_unshared")
+
     def __init__(self, new: Callable[[], V]) -> None:
         super().__init__()
         self._new = new
@@ -44,6 +46,8 @@ class CopyOnWrite(dict[K, V], Generic[K, V]):
 
 class Filed(CopyOnWrite[str, dict[str, T]], Generic[T]):
     """Records by name, in folders such as namespaces."""
+
+    __slots__ = ()
 
     def __init__(self) -> None:
         super().__init__(dict)

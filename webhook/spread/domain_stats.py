@@ -5,8 +5,8 @@ quicker than arrays.
 """
 
 from collections.abc import Sequence
-from itertools import compress
-from operator import add, and_
+from itertools import compress, repeat
+from operator import add, and_, le
 
 import numpy as np
 from msgspec import Struct
@@ -36,8 +36,8 @@ class DomainStats(Struct, frozen=True, gc=False):
 
     def viable(self) -> list[int]:
         """The cells that are within maxSkew and have room."""
-        within_skew = self.within_skew
-        return [cell for cell, pods in enumerate(self.room) if pods > 0 and within_skew[cell]]
+        room = self.room
+        return [cell for cell in compress(range(len(room)), self.within_skew) if room[cell] > 0]
 
     def unconfirmed(self) -> Sequence[int]:
         """Each cell's reservations, any of which may turn out to have been refused."""
@@ -143,7 +143,7 @@ def _within_skew(
     loads = axis.load(counts)
     least = min(compress(loads, in_minimum))
     without_lead = axis.load([count - lead for count in counts]) if lead else loads
-    return [is_live[index] and load <= least for index, load in enumerate(without_lead)]
+    return list(map(and_, is_live, map(le, without_lead, repeat(least))))
 
 
 def _passing(evaluation: Evaluation, others: list[Constraint], open_: Mask) -> Mask:
