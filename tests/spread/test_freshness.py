@@ -6,6 +6,7 @@ from tests.spread.claims import DATA, IN_A, claim
 from tests.support.builders import World, pin_of, reason_of, replica
 from tests.support.cluster import by_zone
 from webhook.cluster.kinds import Kind
+from webhook.cluster.reservations import LIFETIME
 
 ALWAYS_READ = {
     Kind.NODES,
@@ -57,6 +58,18 @@ def test_a_replacement_that_comes_before_its_deletion_gets_no_pin(world, kind, w
     world.view.reservations.expire(world.now + 60)
     world.view.see_deletion("default", evicted.name)
     assert pin_of(world.admit(web)) == "c"
+
+
+def test_a_pod_whose_answer_was_lost_counts_twice_until_its_reservation_ends(world):
+    web = replica(spread=by_zone())
+    world.set_replicas(3)
+    world.see(world.admit(web), "a-0")
+    world.admit(web)  # The API server never gets this pin, and stores the pod without one.
+    world.see(web, "c-0")
+    assert reason_of(world.admit(web)) == "WatchBehind"
+
+    world.now += LIFETIME + 1
+    assert pin_of(world.admit(web)) == "b"
 
 
 def test_a_replica_set_that_is_not_on_the_watch_yet_is_held_to_its_deployments_size(world):

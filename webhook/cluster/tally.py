@@ -1,5 +1,6 @@
 """Where some pods are, counted as events arrive."""
 
+from functools import cached_property
 from typing import NamedTuple
 from weakref import ref
 
@@ -108,6 +109,10 @@ class DomainMap:
         self.index_of = {name: index for index, name in enumerate(names)}
         self.of_row = of_row
 
+    @cached_property
+    def index_of_label(self) -> dict[tuple[str, str], int]:
+        return {(self.key, name): index for name, index in self.index_of.items()}
+
 
 class Tally:
     """Pods as a spread constraint counts them: one that is terminating is gone."""
@@ -203,8 +208,8 @@ def _file(pods: dict[int, PodRecord], pod: PodRecord, sign: int) -> None:
 
 
 def add_selected(counts: Counts | list[int], domains: DomainMap, pods: dict[Pairs, int]) -> None:
-    own, index_of = domains.key, domains.index_of
+    index_of = domains.index_of_label
     for selector, count in pods.items():
-        for key, value in selector:
-            if key == own and value in index_of:
-                counts[index_of[value]] += count
+        for label in selector:
+            if label in index_of:
+                counts[index_of[label]] += count

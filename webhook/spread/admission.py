@@ -168,8 +168,11 @@ class Admitter:
                 reason or (is_crowded and view.reservations.others_hold_room(pod, creation.arrived))
             ):
                 raise NotYet
-            is_kept = any(rule.kept_by_scheduler for rule in stats.rules) if reason else False
-            if reason and not is_kept and any(rule.is_policys_own for rule in stats.rules):
+            if (
+                reason
+                and not stats.rule_set.kept
+                and any(rule.is_policys_own for rule in stats.rules)
+            ):
                 return decision  # Unpinned, the pod would be held to nothing at all.
         if reason is None or not pin:
             return decision

@@ -55,8 +55,7 @@ def why_leave_to_scheduler(
 ) -> Reason | None:
     """Why a pin that looks right might leave the group skewed, however long Ballast waited."""
     # Abstaining is the safer course only where the scheduler then keeps the spread itself.
-    kept = [index for index, rule in enumerate(stats.rules) if rule.kept_by_scheduler]
-    is_all_kept = len(kept) == len(stats.rules)
+    kept, is_all_kept = stats.rule_set.kept, stats.rule_set.is_all_kept
     if view.quotas and _quota_is_short(view, submission, controller, for_siblings=is_all_kept):
         return Reason.QUOTA
     if not kept:
@@ -67,10 +66,10 @@ def why_leave_to_scheduler(
     if now < view.settles_at:
         return Reason.UNSETTLED
     for index in kept:
-        key, tally = stats.rules[index].key, stats.tallies[index]
+        tally = stats.tallies[index]
         for other in _about_to_land(view, tally, now) if tally.loose or tally.refused else ():
             is_ours = other.placement.scheduler in settings.schedulers
-            if is_ours and key not in dict(other.node_selector):
+            if is_ours and stats.rules[index].key not in dict(other.node_selector):
                 return Reason.UNSETTLED
     return None
 

@@ -101,8 +101,9 @@ def _rather_than_wait(
         cell, reason = _pick(evaluation, as_stock, False, keep)
         if cell is not None:
             return cell, reason, as_stock
-    is_kept = all(rule.kept_by_scheduler for rule in stats.rules)
-    if is_kept and _could_preempt(evaluation, stats, np.array(stats.within_skew)):
+    if stats.rule_set.is_all_kept and _could_preempt(
+        evaluation, stats, np.array(stats.within_skew)
+    ):
         return None, Reason.WOULD_PREEMPT, stats
     return None
 

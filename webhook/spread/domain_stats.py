@@ -22,6 +22,7 @@ from webhook.spread.rules import RuleSet, SpreadRule
 
 
 class DomainStats(Struct, frozen=True, gc=False):
+    rule_set: RuleSet
     rules: tuple[SpreadRule, ...]
     layout: Layout
     # For each rule:
@@ -92,7 +93,9 @@ def domain_stats(
             continue
         within_skew = list(map(and_, within_skew, allowed)) if within_skew else allowed
     within_skew, load = within_skew or [True] * layout.size, load or [0] * layout.size
-    return DomainStats(rules, layout, tallies, all_counts, free, room, is_open, within_skew, load)
+    return DomainStats(
+        rule_set, rules, layout, tallies, all_counts, free, room, is_open, within_skew, load
+    )
 
 
 def reserved_in(tally: Tally, domains: DomainMap) -> list[int]:
