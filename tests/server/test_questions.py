@@ -9,7 +9,9 @@ import pytest
 from tests.support.builders import replica, review_of
 from tests.support.cluster import by_zone
 from webhook.api.errors import InvalidInput
+from webhook.api.settings import Mode
 from webhook.server.questions import Questions
+from webhook.spread.decisions import Reason
 
 
 def with_token(pod, suffix):
@@ -60,6 +62,14 @@ def test_a_change_of_any_other_digit_has_the_review_read_again():
         assert read(body)[1] is first
         with contextlib.suppress(InvalidInput):
             assert read(body[:at] + b"9" + body[at + 1 :])[1] is not first
+
+
+def test_with_ballast_off_no_pod_is_decoded(caplog):
+    body = body_of(replica() | {"spec": "nonsense"})
+    assert Questions(Mode.OFF).read(body)[1].pod is Reason.OFF
+    assert not caplog.records
+    assert Questions().read(body)[1].pod is Reason.UNREADABLE
+    assert caplog.records
 
 
 def test_a_dry_run_is_not_taken_for_a_creation():

@@ -76,6 +76,8 @@ def test_a_follower_gives_the_leaders_answer_and_fails_open_without_it(cluster, 
     leader, follower = pair.leader(), pair.follower()
     assert objects.ZONE in base64.b64decode(ask(follower, cluster)["patch"]).decode()
     assert follower.request("POST", "/mutate", b"{")[0] == 400
+    assert follower.request("POST", "/mutate", b"[" * 600 + b"]" * 600)[1].endswith(b"deep\n")
+    assert follower.request("POST", "/filter", b"[%b0]" % (b"0," * 7_000_000))[0] == 413
 
     leader.process.send_signal(signal.SIGSTOP)
     response = ask(follower, cluster)

@@ -1,6 +1,5 @@
 """Where some pods are, counted as events arrive."""
 
-from functools import cached_property
 from typing import NamedTuple
 from weakref import ref
 
@@ -109,10 +108,6 @@ class DomainMap:
         self.index_of = {name: index for index, name in enumerate(names)}
         self.of_row = of_row
 
-    @cached_property
-    def index_of_label(self) -> dict[tuple[str, str], int]:
-        return {(self.key, name): index for name, index in self.index_of.items()}
-
 
 class Tally:
     """Pods as a spread constraint counts them: one that is terminating is gone."""
@@ -208,8 +203,7 @@ def _file(pods: dict[int, PodRecord], pod: PodRecord, sign: int) -> None:
 
 
 def add_selected(counts: Counts | list[int], domains: DomainMap, pods: dict[Pairs, int]) -> None:
-    index_of = domains.index_of_label
     for selector, count in pods.items():
-        for label in selector:
-            if label in index_of:
-                counts[index_of[label]] += count
+        for key, value in selector:
+            if key == domains.key and value in domains.index_of:
+                counts[domains.index_of[value]] += count

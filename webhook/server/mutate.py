@@ -7,7 +7,7 @@ import msgspec
 from prometheus_client import Counter, Histogram
 
 from webhook.api.probe import PROBE_ANNOTATION, ProbeAnswer
-from webhook.api.settings import Mode, Settings
+from webhook.api.settings import Settings
 from webhook.cluster.live import LiveView
 from webhook.server import review
 from webhook.server.questions import Questions, failure
@@ -54,8 +54,7 @@ class Mutator:
     def __init__(self, live: LiveView, settings: Settings, patience: float = PATIENCE) -> None:
         self._live = live
         self._settings = settings
-        self._is_off = settings.mode is Mode.OFF
-        self._questions = Questions()
+        self._questions = Questions(settings.mode)
         self._admitter = Admitter(settings)
         self._patience = patience
 
@@ -65,9 +64,7 @@ class Mutator:
         pod = question.pod
         if question.is_probe:
             return review.allow(question.api_version, uid, self._probe_patch())
-        if self._is_off:
-            admission = _unchanged(Reason.OFF)
-        elif not isinstance(pod, Submission):
+        if not isinstance(pod, Submission):
             admission = _unchanged(pod)
         else:
             try:

@@ -9,6 +9,7 @@ from webhook.api.errors import InvalidInput
 from webhook.api.memo import Memo
 from webhook.api.objects import Pod
 from webhook.api.probe import PROBE_ANNOTATION
+from webhook.api.settings import Mode
 from webhook.server.limits import SMALL_BODY
 from webhook.server.review import Request, read_review
 from webhook.spread.decisions import Reason
@@ -58,26 +59,35 @@ class _Precedent:
 
 
 class Questions:
-    def __init__(self) -> None:
+    def __init__(self, mode: Mode = Mode.ENFORCE) -> None:
+        self._is_off = mode is Mode.OFF
         # By length, and by the text up to the pod's generateName, which includes its namespace.
         self._precedents: Memo[tuple[int, bytes], _Precedent] = Memo(_REMEMBERED)
 
     def read(self, body: bytes) -> tuple[str, PodQuestion]:
         """A review's uid and question. Raises only for a body that is not an AdmissionReview."""
         if len(body) > SMALL_BODY or not (own := _UID.search(body)):
-            return _read(body)
+            return self._decode(body)
         text = body[: own.start(1)] + body[own.end(1) :]
         if not (prefix := _PREFIX.search(text)):
-            return _read(body)
+            return self._decode(body)
         key = len(text), text[: prefix.end()]
         if (known := self._precedents.get(key)) and known.covers(text):
             return own[1].decode(), known.question
-        uid, question = _read(body)
+        uid, question = self._decode(body)
         pod = question.pod
         is_replica = isinstance(pod, Submission) and not (pod.record.name or pod.note)
         if is_replica and uid == own[1].decode():
             self._precedents.keep(key, _Precedent(text, question), max(len(body), 4000))
         return uid, question
+
+    def _decode(self, body: bytes) -> tuple[str, PodQuestion]:
+        review = read_review(body)
+        request, dry_run = review.request, bool(review.request.dry_run)
+        is_probe = dry_run and _PROBE_KEY in body and _is_probe(request)
+        pod = Reason.OFF if self._is_off else _pod_in(request)
+        question = PodQuestion(review.api_version, request.namespace, pod, dry_run, is_probe)
+        return request.uid, question
 
 
 def failure(error: Exception, uid: str) -> Reason:
@@ -87,14 +97,6 @@ def failure(error: Exception, uid: str) -> Reason:
         return Reason.UNREADABLE
     log.error("cannot decide", exc_info=error, extra={"uid": uid})
     return Reason.ERROR
-
-
-def _read(body: bytes) -> tuple[str, PodQuestion]:
-    review = read_review(body)
-    request, dry_run = review.request, bool(review.request.dry_run)
-    is_probe = dry_run and _PROBE_KEY in body and _is_probe(request)
-    pod = _pod_in(request)
-    return request.uid, PodQuestion(review.api_version, request.namespace, pod, dry_run, is_probe)
 
 
 def _pod_in(request: Request) -> Submission | Reason:
