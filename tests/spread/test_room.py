@@ -37,3 +37,13 @@ def test_the_quick_count_is_never_higher_and_finds_room_in_the_same_zones():
             assert (less > 0) == (more > 0)
         quick_counts += quick.room != exact.room
     assert 10 < quick_counts < 70
+
+
+def test_pods_on_their_way_to_many_nodes_do_not_push_out_what_is_remembered(monkeypatch):
+    monkeypatch.setattr("webhook.cluster.nodes._DERIVED_ROWS", 20_000)  # Twenty masks.
+    world, pod = World(a=60), replica()
+    world.add_policy(topologyKey=HOSTNAME)
+    probe = world.see(pod, unschedulable=True).replacement()
+    layout = decide(world.view, probe).stats.layout
+    assert list(world.burst(pod, 50, HOSTNAME).values()) == [1] * 50
+    assert decide(world.view, probe).stats.layout is layout

@@ -68,11 +68,17 @@ def obstacles(nodes: NodeTable, rules: NodeRules) -> Iterator[Obstacle]:
 
 
 def reached_by(nodes: NodeTable, destination: Pairs) -> Mask:
-    """The nodes that a pod with this node selector, or this nominated node, may land on."""
-    wanted = EVERYTHING.requiring(dict(destination))
+    """The nodes that a pod with this node selector, or this nominated node, may land on.
+
+    It is not remembered: with a destination for each node, these would push out all else.
+    """
     if destination and destination[0][0] == NODE_NAME:
-        return in_any(nodes, (NodeTerm(EVERYTHING, wanted),))
-    return labelled(nodes, wanted)
+        return _named(nodes, EVERYTHING.requiring(dict(destination)))
+    mask = nodes.present.copy()
+    for key, value in dict(destination).items():
+        column = nodes.label(key)
+        mask &= column.codes == column.code_of.get(value, -1)
+    return mask
 
 
 def beside(nodes: NodeTable, key: str, rows: Counts | Mask) -> Mask:

@@ -38,8 +38,9 @@ class CellRoom:
         self._by_cell = np.argsort(cell_of_row)[: np.count_nonzero(cell_of_row < cells)]
         self._starts = np.unique(cell_of_row[self._by_cell], return_index=True)[1]
         self._counts: Memo[tuple[Demand, PolicyLimits], _SlotCount] = Memo(_REMEMBERED)
-        self._aims: Memo[Pairs, list[int] | None] = Memo(_REMEMBERED)
-        self._reached: Memo[tuple[str, Pairs], list[int]] = Memo(_REMEMBERED)
+        # Pods may be on their way to every cell at once.
+        self._aims: Memo[Pairs, list[int] | None] = Memo(_REMEMBERED + cells)
+        self._reached: Memo[tuple[str, Pairs], list[int]] = Memo(_REMEMBERED + cells)
 
     def anywhere(self, evaluation: Evaluation) -> list[int]:
         """Room by resources, for a pod that may use any node of a cell. It may be negative."""
