@@ -114,6 +114,22 @@ def latency(lab):
             worker.drive()
             ms = take_turns({"first": worker.first_of_group, "empty": worker.empty}, 1000)
             print(f"The first pod of a workload: {ms['first'] / ms['empty']:.2f}x")
+            worker.drive()
+            ms = take_turns({"mutate": paused(worker.mutate), "empty": paused(worker.empty)}, 2000)
+            print(
+                f"With a pause before each call: {ms['mutate']:.3f} ms; "
+                f"empty route {ms['empty']:.3f} ms; {ms['mutate'] / ms['empty']:.2f}x"
+            )
+
+
+def paused(call):
+    """Otherwise only /mutate pays for waking an idle core, since only its replies are checked."""
+
+    def after_a_pause(number):
+        time.sleep(0.001)
+        return call(number)
+
+    return after_a_pause
 
 
 def opa(lab):
