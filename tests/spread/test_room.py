@@ -1,10 +1,15 @@
-"""The quick count of room for a pod that wants a node to itself, against the count by node."""
+"""The quick counts of room, against the count by node."""
 
 import random
 
-from tests.support.builders import World, replica
+import msgspec
+import pytest
+
+from tests.support.builders import World, pin_of, replica
 from tests.support.cluster import by_zone
+from webhook.api.objects import Pod
 from webhook.api.selectors import HOSTNAME
+from webhook.cluster.pod_record import record_of
 from webhook.spread import decide
 
 APART = {"labelSelector": {"matchLabels": {"app": "web"}}, "topologyKey": HOSTNAME}
@@ -47,3 +52,17 @@ def test_pods_on_their_way_to_many_nodes_do_not_push_out_what_is_remembered(monk
     layout = decide(world.view, probe).stats.layout
     assert list(world.burst(pod, 50, HOSTNAME).values()) == [1] * 50
     assert decide(world.view, probe).stats.layout is layout
+
+
+def test_pods_on_their_way_are_left_out_only_while_they_are_too_few_to_fill_a_zone():
+    world, pod = World(a=40, b=40), replica(spread=by_zone(), cpu=2)
+    probe, left_out = record_of(msgspec.convert(pod, Pod)), 0
+    while True:
+        quick, exact = (decide(world.view, probe, preview=each).stats for each in (False, True))
+        assert quick.viable() == exact.viable()
+        assert quick.room == pytest.approx(exact.room, rel=1 / 8)
+        left_out += quick.room != exact.room
+        if not pin_of(world.admit(pod)):
+            break
+    assert exact.room == [0, 0]
+    assert left_out > 0

@@ -21,6 +21,7 @@ class Holdings:
         self.anti_affinity: CopyOnWrite[AntiAffinityTerm, Whereabouts] = CopyOnWrite(Whereabouts)
         # What the pods that are about to be bound will take: requests by destination, and volumes.
         self.requests: CopyOnWrite[Pairs, dict[str, int]] = CopyOnWrite(dict)
+        self.arriving = 0  # How many such pods there are.
         self.volumes: dict[Arrival, int] = {}
         self.devices: dict[Arrival, int] = {}  # In pods.
         # How many pods, bound or not, claim devices: by namespace, claims and requests.
@@ -58,6 +59,7 @@ class Holdings:
                 self._terms.remove(term)
 
     def _count_arrival(self, pod: PodRecord, destination: Pairs, sign: int) -> None:
+        self.arriving += sign
         totals = self.requests.edit(destination)
         for resource, amount in pod.demand.requests.items():
             bump(totals, resource, sign * amount)

@@ -90,6 +90,7 @@ class Mutator:
                     admission = self._admitter.admit(
                         view, creation, may_wait=waited < self._patience
                     )
+                    self._live.put_off(admission.reserve)
             except NotYet:
                 time.sleep(_POLL + waited / 16)
                 waited = time.monotonic() - started

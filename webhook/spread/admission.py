@@ -1,6 +1,8 @@
-"""Admits one pod: decides, checks the counts, reserves its place, and says how to change it."""
+"""Admits one pod: decides, checks the counts, and says how to change it and reserve its place."""
 
 import os
+from collections.abc import Callable
+from functools import partial
 from itertools import count
 
 from msgspec import Struct
@@ -37,6 +39,7 @@ class Admission(Struct, frozen=True, gc=False):
     decision: Decision
     patch: bytes = b""  # A JSON patch, if the pod is to change.
     audited: Decision | None = None  # What would have been decided without Audit mode.
+    reserve: Callable[[], None] | None = None  # To be called before the view is used again.
 
 
 class NotYet(Exception):
@@ -86,23 +89,10 @@ class Admitter:
             return Admission(decision, patches.undo() if undo else b"")
 
         cost = cost_of_new(view, record, decision) if self._settings.deletion_costs else None
-        if not dry_run and _needs_reserving(view, record, controller, decision):
-            reserved = replace(
-                record,
-                uid="",
-                wait=None,
-                pin=decision.labels,
-                audited_pin=audited.labels if audited else (),
-                deletion_cost=cost,
-            )
-            view.reservations.add(
-                token,
-                Reservation(reserved, submission.creator, view.clock()),
-                in_doubt=controller is not None and controller.refused,
-            )
         audit = str(audited) if audited else None
         patch = patches.to(decision.labels, token, decision.reason, audit, cost)
-        return Admission(decision, patch, audited)
+        reserve = partial(_reserve, view, submission, controller, token, decision, audited, cost)
+        return Admission(decision, patch, audited, None if dry_run else reserve)
 
     def _decide(
         self,
@@ -217,6 +207,31 @@ def _forget_attempts(
 
 def _has_audited_rule(view: ClusterView, pod: PodRecord) -> bool:
     return any(rule.audited for rule in rules_for(view, pod))
+
+
+def _reserve(
+    view: ClusterView,
+    submission: Submission,
+    controller: ControllerRecord | None,
+    token: str,
+    decision: Decision,
+    audited: Decision | None,
+    cost: int | None,
+) -> None:
+    if not _needs_reserving(view, submission.record, controller, decision):
+        return
+    pod = replace(
+        submission.record,
+        uid="",
+        wait=None,
+        pin=decision.labels,
+        audited_pin=audited.labels if audited else (),
+        deletion_cost=cost,
+    )
+    in_doubt = controller is not None and controller.refused
+    view.reservations.add(
+        token, Reservation(pod, submission.creator, view.clock()), in_doubt=in_doubt
+    )
 
 
 def _needs_reserving(

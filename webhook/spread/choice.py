@@ -1,7 +1,7 @@
 """Picks one cell of a layout for a pod, or none."""
 
-from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from operator import neg
 
 import numpy as np
 
@@ -68,11 +68,9 @@ def _best(evaluation: Evaluation, stats: DomainStats, among: list[int]) -> int:
     """
     if len(among) == 1:
         return among[0]
-    tied = _all_with(min, stats.load, among)
-    if len(tied) > 1:
-        tied = _all_with(max, stats.unconfirmed(), tied)
-    if len(tied) > 1:
-        tied = _all_with(min, stats.layout.dislike, tied)
+    ranks = list(zip(stats.load, map(neg, stats.unconfirmed()), stats.layout.dislike, strict=True))
+    first = min(map(ranks.__getitem__, among))
+    tied = [cell for cell in among if ranks[cell] == first]
     if len(tied) == 1:
         return tied[0]
     free, latest = stats.free, evaluation.view.reservations.latest_pins
@@ -80,13 +78,6 @@ def _best(evaluation: Evaluation, stats: DomainStats, among: list[int]) -> int:
     roomiest = sorted(tied, key=free.__getitem__, reverse=True)[: len(latest) + 1]
     labels = stats.layout.labels
     return max(roomiest, key=lambda cell: max(free[cell], 1) / (latest.count(labels(cell)) + 0.5))
-
-
-def _all_with(
-    best: Callable[[Iterable[float]], float], values: Sequence[float], cells: list[int]
-) -> list[int]:
-    wanted = best(map(values.__getitem__, cells))
-    return [cell for cell in cells if values[cell] == wanted]
 
 
 def _rather_than_wait(

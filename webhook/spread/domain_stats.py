@@ -110,7 +110,7 @@ def _room(
     """`free`, `room` and `is_open`. `others` are the hard constraints on keys not pinned."""
     allowances, attraction = evaluation.allowances(), evaluation.attraction()
     if not (allowances or attraction or others):
-        free = layout.room.anywhere(evaluation)
+        free = layout.room.anywhere(evaluation, exactly=exactly)
         return free, free, layout.everywhere
     if not (exactly or attraction or others) and (ample := layout.room.to_spare(evaluation)):
         return *ample, layout.everywhere

@@ -29,6 +29,7 @@ class _SlotCount(NamedTuple):
     version: int
     slots: list[int]
     most_on_a_node: int
+    ample_for: float  # So many more pods, of whatever size, leave it within the drift.
 
 
 class CellRoom:
@@ -42,8 +43,16 @@ class CellRoom:
         self._aims: Memo[Pairs, list[int] | None] = Memo(_REMEMBERED + cells)
         self._reached: Memo[tuple[str, Pairs], list[int]] = Memo(_REMEMBERED + cells)
 
-    def anywhere(self, evaluation: Evaluation) -> list[int]:
-        """Room by resources, for a pod that may use any node of a cell. It may be negative."""
+    def anywhere(self, evaluation: Evaluation, *, exactly: bool) -> list[int]:
+        """Room by resources, for a pod that may use any node of a cell. It may be negative.
+
+        Unless asked for `exactly`, it leaves out the pods on their way if they are too few to tell.
+        """
+        view, pod = evaluation.view, evaluation.pod
+        if not exactly and (count := self._counts.get((pod.demand, limits_on(view, pod)))):
+            since = view.nodes.version - count.version + view.pods.holdings.arriving
+            if since + sum(view.reservations.in_doubt_like(pod).values()) < count.ample_for:
+                return count.slots
         return self._recent(evaluation)[0]
 
     def on(self, evaluation: Evaluation, slots: Counts) -> list[int]:
@@ -114,7 +123,8 @@ class CellRoom:
             if version == count.version or (free and doubt < _DRIFT * min(free)):
                 return free, count.most_on_a_node
         per_node = evaluation.slots()
-        fresh = _SlotCount(version, self._added_up(per_node).tolist(), int(per_node.max()))
+        slots, most = self._added_up(per_node).tolist(), int(per_node.max())
+        fresh = _SlotCount(version, slots, most, _DRIFT * min(slots, default=0) / max(most, 1))
         self._counts.keep(key, fresh, 0 if count else self._cells + 1)
         return self._less_arriving(evaluation, fresh.slots), fresh.most_on_a_node
 
