@@ -45,6 +45,7 @@ def test_logs_name_the_request_but_hold_no_environment_or_key(start_alone):
 
     (line,) = [line for line in replica.logs() if line.get("uid") == "find-me"]
     assert (line["message"], line["reason"]) == ("failing open", "NoLeader")
+    assert line["logger"] == "server.dispatch"
     assert "hunter2" not in replica.process.output()
     key_line = (replica.directory / "tls.key").read_text().splitlines()[1]
     assert key_line not in replica.process.output()

@@ -164,6 +164,14 @@ def test_a_soft_key_that_no_node_has_does_not_stop_the_other_pins(world):
     assert world.burst(pod, 3) == {"a": 1, "b": 1, "c": 1}
 
 
+def test_pins_go_on_when_the_last_node_with_a_soft_key_is_removed(world):
+    spread = [by_zone(hard=False), spread_by("rack", hard=False)]
+    world.add_node("racked", "a", labels={"rack": "r"})
+    assert world.burst(replica("before", spread=spread), 1, "rack") == {"r": 1}
+    world.view.remove_node("racked")
+    assert world.burst(replica("after", spread=spread), 3) == {"a": 1, "b": 1, "c": 1}
+
+
 def test_an_empty_label_value_is_a_domain():
     world = World()
     for name, rack in (("one", ""), ("two", "r")):

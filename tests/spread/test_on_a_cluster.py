@@ -75,6 +75,25 @@ def test_costs_are_repaired_after_deletions_but_a_users_cost_stays(cluster):
     assert cluster.pod(kept)["metadata"]["annotations"][COST] == "50"
 
 
+def test_the_pods_of_a_scheduler_that_is_not_served_get_no_costs(cluster):
+    batch = cluster.deploy(
+        "batch", replicas=3, spread=by_zone(), schedulerName="volcano", wait=False
+    )
+    eventually(batch.pins, {None: 3})
+    for pod, node in zip(batch.pods(), ("a-0", "b-0", "c-0"), strict=True):
+        name = pod["metadata"]["name"]
+        binding = {"apiVersion": "v1", "kind": "Binding", "metadata": {"name": name}}
+        cluster.create(binding | {"target": {"name": node}})
+    batch.wait()
+
+    # Repairs go in order of change, so this later one shows that the batch has had its turn.
+    web = cluster.deploy(replicas=3, spread=by_zone())
+    name = web.pods()[0]["metadata"]["name"]
+    cluster.client.patch(PODS, name, {"metadata": {"annotations": {COST: None}}}, cluster.namespace)
+    eventually(lambda: costs(web), [-1, -1, -1])
+    assert not any(COST in pod["metadata"].get("annotations", {}) for pod in batch.pods())
+
+
 def test_a_rollout_ends_even_after_a_zone_has_lost_its_spare_node(cluster):
     web = cluster.deploy(replicas=3, spread=by_zone(), affinity=apart_by_node())
     assert costs(web) == [-1, -1, -1]
