@@ -18,6 +18,14 @@ class Forbidden(ApiError):
     pass
 
 
+class Unauthorized(Forbidden):
+    """The credentials were rejected, so every other request will be too."""
+
+
+class Unavailable(ApiError):
+    """The API server, its storage or a proxy before it is out of order."""
+
+
 class NotFound(ApiError):
     pass
 
@@ -52,10 +60,14 @@ def refusal(body: bytes | msgspec.Raw, code: int | None = None) -> ApiError:
     code = code or status.code
     message = " ".join(status.message.split())
     if code == 401:
-        return Forbidden("the cluster rejected the credentials; log in again, or check the context")
+        return Unauthorized(
+            "the cluster rejected the credentials; log in again, or check the context"
+        )
     if code == 403:
         hint = "; grant that right with a Role or ClusterRole" if " cannot " in message else ""
         return Forbidden(message + hint)
     kind = {404: NotFound, 409: Conflict, 410: Gone, 422: Invalid}.get(code)
-    other = Throttled if code == 429 else ApiError
+    # A 500 is also what one namespace's broken admission webhook causes.
+    is_down = code in (502, 503, 504) or (code == 500 and "etcdserver" in message)
+    other = Throttled if code == 429 else Unavailable if is_down else ApiError
     return kind(message) if kind else other(f"the API server answered {code}: {message}")

@@ -1,0 +1,152 @@
+"""Confines a failure to the object at hand, so that a loop or a command goes on with the others.
+
+    for pod in isolation.in_turn(pods, name_of):
+        with isolation.confine(name_of(pod)):
+            wake(pod)
+
+This is a net. An object that makes Ballast's own code raise shows a bug, which still needs its fix.
+"""
+
+import logging
+import time
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import msgspec
+from prometheus_client import Counter
+
+from webhook.api.errors import BallastError
+from webhook.kube.errors import ApiError, Throttled, Unauthorized, Unavailable, Unreachable
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+FAILURES = Counter(
+    "ballast_object_failures_total",
+    "Times that a loop failed on one object, and went on with the others.",
+    ["loop", "cause"],
+)
+
+OUTAGES = (Unreachable, Unavailable, Unauthorized, Throttled)
+
+_FIRST_WAIT, _LONGEST_WAIT = 1.0, 60.0
+_LINES_A_MINUTE = 10
+# Nobody says when an object is deleted, so a failure is forgotten once it has stopped recurring.
+_FORGET_AFTER = 3600.0
+
+
+class ObjectName(NamedTuple):
+    kind: str
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.namespace}{'/' * bool(self.namespace)}{self.name}"
+
+
+class Cause(StrEnum):
+    REFUSED = "Refused"  # The API server refused a request about the object.
+    INVALID = "Invalid"  # The object makes no sense.
+    BUG = "Bug"
+
+
+class Failure(msgspec.Struct, frozen=True, order=True):
+    """An object that could not be handled, as an answer in JSON names it."""
+
+    kind: str
+    namespace: str
+    name: str
+    cause: Cause
+    message: str
+
+    def __str__(self) -> str:
+        return f"{ObjectName(self.kind, self.namespace, self.name)}: {self.message}"
+
+
+def failure_of(name: ObjectName, error: Exception) -> Failure:
+    if isinstance(error, ApiError):
+        return Failure(*name, Cause.REFUSED, str(error))
+    if isinstance(error, BallastError | msgspec.ValidationError):
+        return Failure(*name, Cause.INVALID, str(error))
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    place = f"{Path(frame.filename).name}:{frame.lineno}"
+    text = " ".join(f"{type(error).__name__}: {error}".split())[:200]
+    return Failure(*name, Cause.BUG, f"a bug in Ballast, at {place} ({text})")
+
+
+class _Setback(NamedTuple):
+    failure: Failure
+    at: float
+    wait: float
+    is_logged: bool
+
+
+class Isolation:
+    """The failures of one loop, or of one answer. Only one thread may use it at a time."""
+
+    def __init__(self, loop: str, clock: Callable[[], float] = time.monotonic) -> None:
+        self._loop, self._clock = loop, clock
+        self._setbacks: dict[ObjectName, _Setback] = {}
+        self._minute_ends, self._lines = 0.0, 0
+
+    @property
+    def failures(self) -> list[Failure]:
+        """One for each object whose latest attempt failed."""
+        return sorted(each.failure for each in self._setbacks.values())
+
+    @contextmanager
+    def confine(self, name: ObjectName) -> Iterator[None]:
+        """Log, count and swallow what the block raises. An outage of the API server passes.
+
+        An admission webhook that hangs on one object looks like an outage. So the object loses
+        its place in `in_turn` either way, and the next pass reaches the others.
+        """
+        try:
+            yield
+        except OUTAGES as error:
+            self._set_back(name, failure_of(name, error), tell=False)
+            raise
+        except Exception as error:
+            failure = failure_of(name, error)
+            FAILURES.labels(self._loop, failure.cause).inc()
+            self._set_back(name, failure, tell=True)
+        else:
+            self._setbacks.pop(name, None)
+
+    def has_failed(self, name: ObjectName) -> bool:
+        return name in self._setbacks
+
+    def is_due(self, name: ObjectName) -> bool:
+        """False for a second after a failure, and twice as long after each more, up to a minute."""
+        known = self._setbacks.get(name)
+        return known is None or self._clock() >= known.at + known.wait
+
+    def in_turn(self, items: Iterable[T], name_of: Callable[[T], ObjectName]) -> list[T]:
+        """The items that have not failed, in order, and then those that are due another try."""
+        if not self._setbacks:
+            return list(items)
+        sound, again = [], []
+        for item in items:
+            if (known := self._setbacks.get(name := name_of(item))) is None:
+                sound.append(item)
+            elif self.is_due(name):
+                again.append((known.at, item))
+        return sound + [item for _, item in sorted(again, key=lambda pair: pair[0])]
+
+    def _set_back(self, name: ObjectName, failure: Failure, tell: bool) -> None:
+        now = self._clock()
+        if now >= self._minute_ends:
+            self._minute_ends, self._lines = now + 60, 0
+            self._setbacks = {n: s for n, s in self._setbacks.items() if now - s.at < _FORGET_AFTER}
+        known = self._setbacks.get(name)
+        is_logged = known is not None and known.is_logged and known.failure.cause is failure.cause
+        if tell and not is_logged and self._lines < _LINES_A_MINUTE:
+            log.warning("%s: skipping %s", self._loop, failure)
+            is_logged, self._lines = True, self._lines + 1
+        wait = min(2 * known.wait, _LONGEST_WAIT) if known else _FIRST_WAIT
+        self._setbacks[name] = _Setback(failure, now, wait, is_logged)
