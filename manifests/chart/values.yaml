@@ -108,9 +108,11 @@ culler:
     urlSecret: {name: "", key: url}
   # A ConfigMap whose ca.crt is trusted too, for the hub and Prometheus.
   caConfigMapName: ""
-  # For Kubeflow's mesh, with runAs: Deployment. On another mesh, read docs/culling.md first.
+  # For Kubeflow's mesh, with runAs: Deployment. The culler keeps an AuthorizationPolicy that admits
+  # it in each Kubeflow profile's namespace, and in no other.
   istio:
     enabled: false
+    # A policy there would cover the whole mesh, so the culler is refused the right to write one.
     rootNamespace: istio-system
     # With no sidecars or waypoints. The culler is then let in to all of port 8888.
     ambient: false

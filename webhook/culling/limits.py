@@ -34,11 +34,13 @@ def limits_for(notebook: Notebook, settings: CullSettings) -> CullLimits:
             # Its author may have meant any length, so only the longest is sure not to be shorter.
             return NEVER
 
-    idle = read(namespace, "namespace", Key.IDLE_TIME, settings.idle_time)
-    idle = _by_group(notebook, settings.group_idle_time, idle)
+    # A GPU limit competes only with the idle limit of its own level.
+    by_key = {Key.IDLE_TIME: settings.idle_time}
+    if notebook.gpus:
+        by_key[Key.GPU_IDLE_TIME] = settings.gpu_idle_time
+    of_namespace = [read(namespace, "namespace", key, NEVER) for key in by_key if key in namespace]
+    idle = _by_group(notebook, settings.group_idle_time, min(of_namespace or by_key.values()))
     idle = settings.profile_idle_time.get(notebook.profile, idle)
-    if notebook.gpus and not problems:
-        idle = min(idle, read(namespace, "namespace", Key.GPU_IDLE_TIME, settings.gpu_idle_time))
     idle = read(notebook.annotations, "notebook", Key.IDLE_TIME, idle)
 
     age = read(namespace, "namespace", Key.MAX_AGE, settings.max_age)

@@ -53,6 +53,7 @@ class CullSettings:
     prometheus_ca_file: str = ""
     gpu_query: str = DEFAULT_GPU_QUERY
     by_usage: bool = False
+    unmeasured_terminals: bool = False
     hub_token: str = field(default="", repr=False)
     hub_ca_file: str = ""
     hub_concurrency: int = 10

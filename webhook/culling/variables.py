@@ -149,6 +149,7 @@ VARIABLES = (
     _Variable("PROMETHEUS_CA_FILE", "prometheus_ca_file", _readable_by(trust), str),
     _Variable("GPU_QUERY", "gpu_query", str, lambda q: "(DCGM)" if q == DEFAULT_GPU_QUERY else q),
     _Variable("CULL_BY_USAGE", "by_usage", _switch, _lower),
+    _Variable("CULL_UNMEASURED_TERMINALS", "unmeasured_terminals", _switch, _lower),
     _Variable("JUPYTERHUB_API_TOKEN", "hub_token", check_token, _hidden),
     _Variable("JUPYTERHUB_CA_FILE", "hub_ca_file", _readable_by(trust), str),
     _Variable("JUPYTERHUB_CONCURRENCY", "hub_concurrency", _count, str),
