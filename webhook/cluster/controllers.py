@@ -126,7 +126,9 @@ def controller_record_of(controller: Controller) -> ControllerRecord:
 
 def _is_rolling(controller: Controller) -> bool:
     status = controller.status
-    is_mixed = status.updated_replicas not in (None, status.replicas)
+    # A Deployment, which alone has a strategy, leaves the field out until a new pod exists.
+    updated = status.updated_replicas or (0 if controller.spec.strategy.type else None)
+    is_mixed = updated not in (None, status.replicas)
     is_mixed |= status.current_revision != status.update_revision
     is_edited = 0 < status.observed_generation < controller.metadata.generation
     return controller.spec.paused or is_mixed or is_edited

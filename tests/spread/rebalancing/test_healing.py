@@ -90,6 +90,19 @@ def test_a_move_is_undone_if_its_replacement_is_late_or_its_workload_changes(clu
     assert len(messages(cluster, "MoveStarted", "late")) == 1
 
 
+def test_no_move_follows_at_once_on_one_that_scaling_undid(cluster, ballast):
+    """Whichever pod the ReplicaSet deletes, the workload is still skewed."""
+    lose_zone_c(cluster)
+    web = deploy(cluster, replicas=5)
+    regain_zone_c(cluster, web, starts_pods=False)
+    eventually(lambda: ballast.metric("ballast_rebalance_moves_in_progress"))
+    eventually(lambda: web.pins().get("c"))
+    web.scale(4, wait=False)
+    eventually(lambda: messages(cluster, "MoveUndone"))
+    eventually(lambda: ballast.metric("ballast_rebalance_planned_moves"))
+    consistently(lambda: len(messages(cluster, "MoveStarted")), 1, seconds=2)
+
+
 def test_a_move_is_undone_at_once_if_its_replacement_is_refused(cluster, ballast):
     lose_zone_c(cluster)
     web = deploy(cluster).wait()

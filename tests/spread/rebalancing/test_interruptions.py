@@ -1,9 +1,11 @@
 """A move outlives the process that began it, and no pod is left behind."""
 
+import signal
 import time
 
 import pytest
 
+from tests.support.cluster import by_zone
 from tests.support.rebalancing import (
     ENFORCE,
     EVEN,
@@ -23,6 +25,8 @@ from webhook.cluster.live import LiveView
 from webhook.cluster.sync import snapshot
 from webhook.spread.rebalancing.finishing import Finisher
 from webhook.spread.rebalancing.pacing import Pacing
+from webhook.spread.rebalancing.planning import plan
+from webhook.spread.rebalancing.starting import Starter
 from webhook.spread.rebalancing.telling import Announcer
 
 pytestmark = [pytest.mark.usefixtures("may_move"), pytest.mark.serve(*ENFORCE)]
@@ -83,3 +87,33 @@ def test_an_eviction_that_is_refused_for_a_minute_undoes_the_move(cluster, balla
         assert len(released(cluster)) == still_released
     assert "the eviction was refused" in eventually(lambda: messages(cluster, "MoveUndone"))[0]
     eventually(lambda: {pod["metadata"]["uid"] for pod in web.pods()}, before)
+
+
+def start_from(cluster, view):
+    """Offer each skewed workload once to a starter that sees `view`. Returns the apps it moved."""
+    settings, pacing, due = Settings(rebalance=Mode.ENFORCE, rebalance_after=0), Pacing(), {}
+    view.clock = lambda: time.time() + 5  # By then, every Ready pod is available.
+    pacing.see_nodes(view.nodes.records, 0)
+    for planned in plan(view.fork(), settings):
+        pacing.see_skewed(planned.workload.name, 0)
+        due[planned.workload.name] = planned.workload.owner
+    starter = Starter(cluster.client, LiveView(view), settings, pacing, Announcer(cluster.client))
+    for _ in range(len(due)):
+        starter.step(due)
+    return [pod["metadata"]["labels"]["app"] for pod in released(cluster)]
+
+
+def test_no_move_starts_while_a_controllers_watch_is_behind(cluster, request):
+    lose_zone_c(cluster)
+    apps = ("s", "r", "z", "quiet")
+    scaled, rolled, resized, quiet = (deploy(cluster, n, spread=by_zone(hard=False)) for n in apps)
+    regain_zone_c(cluster, scaled, rolled, resized, quiet)
+    cluster.kubectl("rollout", "status", "deployment")
+    behind = snapshot(cluster.client, Kind)
+    # The pods stay as the view has them, as they do for a moment after any edit.
+    cluster.sandbox.controller_manager.send_signal(signal.SIGSTOP)
+    request.addfinalizer(lambda: cluster.sandbox.controller_manager.send_signal(signal.SIGCONT))
+    scaled.scale(2, wait=False)
+    rolled.roll_out(wait=False)
+    cluster.kubectl("scale", "replicaset", "--selector=app=z", "--replicas=2")
+    assert start_from(cluster, behind) == ["quiet"]

@@ -126,3 +126,16 @@ def test_moves_that_are_undone_before_they_are_seen_grow_rare():
     made = minutes_of_moves(world, 170, lambda _: empty_zone_c(world))
     # The seventh waits for the hour's limit of two moves for each replica.
     assert made == [5, 7, 10, 15, 24, 41, 97, 162]
+
+
+def test_a_workload_that_is_scaled_in_steps_gets_no_move_between_them():
+    pacing, due = Pacing(), []
+    for second in range(0, 120, 5):
+        world = World(a=1, b=1, c=1)
+        run(world, "a-0 " * (3 + min(second // 15, 4)))  # As an HPA does, for a minute.
+        pacing.see_nodes(world.view.nodes.records, second)
+        (planned,) = plans(world)
+        pacing.see_skewed(planned.workload.name, second)
+        if pacing.is_due(planned, world.view.nodes, 15, second):
+            due.append(second)
+    assert due[0] == 80

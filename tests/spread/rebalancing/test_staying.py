@@ -176,6 +176,15 @@ def test_a_rollout_and_an_unready_pod_are_waited_out(world):
     assert reason(world) == "RolloutInProgress"
 
 
+def test_a_rollout_that_has_no_new_pod_yet_is_waited_out(world):
+    """The API server leaves `updatedReplicas` out while it is 0."""
+    run(world, SKEWED)
+    metadata = {"name": "web", "namespace": "default", "uid": "web"}
+    spec = {"replicas": 3, "strategy": {"type": "RollingUpdate"}}
+    world.put(Kind.DEPLOYMENTS, {"metadata": metadata, "spec": spec, "status": {"replicas": 3}})
+    assert reason(world) == "RolloutInProgress"
+
+
 def test_a_pod_whose_move_was_undone_is_adopted_before_the_next_move(world):
     run(world, "a-0 b-0")
     world.see(replica(spread=by_zone()), "b-0", ownerReferences=[])

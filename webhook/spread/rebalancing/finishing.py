@@ -129,6 +129,8 @@ class Finisher:
             message += f". No move for {format_duration(wait)}"
         else:
             self._pacing.call_off(name)
+        if cause is UndoCause.CHANGED:
+            self._pacing.see_change(name, self._live.clock())
         self._announcer.say(pod.namespace, pod.identity.owner, "MoveUndone", message, is_failure)
 
 

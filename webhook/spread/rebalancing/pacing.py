@@ -10,11 +10,14 @@ from math import inf
 
 from webhook.cluster.node_record import NodeRecord
 from webhook.cluster.nodes import NodeTable
+from webhook.cluster.pod_identity import Owner
 from webhook.scheduling.taints import is_blocking
 from webhook.spread.rebalancing.planning import WorkloadPlan
 from webhook.spread.workloads import WorkloadName
 
 FIRST_BACKOFF = 60.0
+# Scaling comes in steps, between which the workload looks settled. An HPA takes one every 15 s.
+AFTER_A_CHANGE = 20.0
 MOVES_FOR_EACH_REPLICA = 2  # In any hour.
 _HOUR = 3600.0
 _MAX_DOUBLINGS = 10
@@ -28,6 +31,7 @@ class _History:
     last_start: float = -inf
     has_moved: bool = False  # Since it was last found skewed.
     last_standing: tuple[int, float] | None = None  # Replicas and strain, before the last move.
+    shape: tuple[Owner | None, int] | None = None  # Its revision and size, when last seen skewed.
     relapses: int = 0
     failures: int = 0
     not_before: float = 0.0
@@ -62,7 +66,7 @@ class Pacing:
 
     def see_balanced(self, name: WorkloadName) -> None:
         if history := self._histories.get(name):
-            history.skewed_since = history.last_standing = None
+            history.skewed_since = history.last_standing = history.shape = None
 
     def forget_all_but(self, skewed: Set[WorkloadName], now: float) -> None:
         for name in self._histories.keys() - skewed:
@@ -74,7 +78,15 @@ class Pacing:
     def is_due(self, planned: WorkloadPlan, nodes: NodeTable, after: float, now: float) -> bool:
         """`nodes` are those of the fork that it was planned on."""
         history = self._histories.get(planned.workload.name)
-        if history is None or history.skewed_since is None or now < history.not_before:
+        if history is None or history.skewed_since is None:
+            return False
+        last_shape, history.shape = (
+            history.shape,
+            (planned.workload.owner, len(planned.workload.pods)),
+        )
+        if last_shape not in (None, history.shape):
+            self.see_change(planned.workload.name, now)
+        if now < history.not_before:
             return False
         if now < history.skewed_since + after * 2 ** min(history.relapses, _MAX_DOUBLINGS):
             return False
@@ -105,6 +117,11 @@ class Pacing:
         history.failures += 1
         history.not_before, history.last_standing = now + wait, None
         return wait
+
+    def see_change(self, name: WorkloadName, now: float) -> None:
+        """The workload was scaled or edited, and more of that may follow."""
+        history = self._histories.setdefault(name, _History())
+        history.not_before = max(history.not_before, now + AFTER_A_CHANGE)
 
     def call_off(self, name: WorkloadName) -> None:
         """A move was undone, through no fault of its own."""

@@ -11,6 +11,7 @@ from webhook.cluster.live import LiveView
 from webhook.cluster.pod_identity import Owner
 from webhook.cluster.view import ClusterView
 from webhook.kube.client import ApiError, Client, Conflict, NotFound
+from webhook.kube.isolation import Isolation, ObjectName
 from webhook.spread.rebalancing import eligibility, progress, writes
 from webhook.spread.rebalancing.pacing import Pacing
 from webhook.spread.rebalancing.planning import Move, WorkloadPlan, plan_workload
@@ -43,6 +44,7 @@ class Starter:
         self._pacing, self._announcer = pacing, announcer
         # Moves that no released pod stands for: the watch is behind, or the pod was evicted first.
         self._begun: dict[WorkloadName, _Begun] = {}
+        self._isolation = Isolation("rebalance")
 
     def step(self, due: dict[WorkloadName, Owner]) -> None:
         """Look at one workload. It stays in `due` for as long as its moves follow one another."""
@@ -53,10 +55,12 @@ class Starter:
         if under_way >= self._settings.rebalance_at_once:
             return
         busy = {*self._begun, *map(progress.workload_name_of, released)}
-        if name := next((name for name in due if name not in busy), None):
+        idle = (name for name in due if name not in busy)
+        for name in self._isolation.in_turn(idle, _object_name)[:1]:
             owner = due.pop(name)
-            if self._consider(self._live.fork(), name, owner):
-                due[name] = owner
+            with self._isolation.confine(_object_name(name)):
+                if self._consider(self._live.fork(), name, owner):
+                    due[name] = owner
 
     def _consider(self, fork: ClusterView, name: WorkloadName, owner: Owner) -> bool:
         """Returns whether the workload is worth another look soon."""
@@ -85,7 +89,11 @@ class Starter:
             return False
 
     def _confirmed(self, view: ClusterView, planned: WorkloadPlan) -> Metadata | None:
-        """The pod to move, if the API server has the pods that the plan saw, and all available."""
+        """The pod to move, if the API server has what the plan saw, and every pod is available.
+
+        Each kind has its own watch, so the view may show pods at rest while it has yet to show
+        that their Deployment is being scaled or rolled out.
+        """
         workload, uid = planned.workload, planned.moves[0].pod.uid
         pods = writes.read_siblings(self._client, workload)
         min_ready = eligibility.controllers_of(view, workload)[-1].strategy.min_ready
@@ -93,6 +101,13 @@ class Starter:
             return None
         if view.clock() < progress.available_at(pods, min_ready):
             return None
+        for owner in {workload.owner, subject_of(view, workload)}:
+            if owner and (seen := view.controllers.get(workload.namespace, owner)):
+                stored = writes.read_controller(
+                    self._client, workload.namespace, owner.kind, owner.name
+                )
+                if stored != seen:
+                    return None
         return next(pod.metadata for pod in pods if pod.metadata.uid == uid)
 
     def _begin(self, view: ClusterView, planned: WorkloadPlan, owner: Owner, pod: Metadata) -> None:
@@ -128,6 +143,10 @@ class Starter:
         wait = format_duration(self._pacing.back_off(workload.name, view.clock()))
         message, subject = f"{problem}. No move for {wait}", subject_of(view, workload)
         self._announcer.say(workload.namespace, subject, "MoveFailed", message, warning=True)
+
+
+def _object_name(name: WorkloadName) -> ObjectName:
+    return ObjectName(name.kind, name.namespace, name.name)
 
 
 def _is_pending(view: ClusterView, name: WorkloadName, begun: _Begun) -> bool:

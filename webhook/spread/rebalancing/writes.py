@@ -8,12 +8,15 @@ import msgspec
 from webhook.api import annotations
 from webhook.api.annotations import MOVE, RELEASED, TEMPLATE_HASH, MoveNote
 from webhook.api.objects import Metadata, OwnerReference, Pod
+from webhook.cluster.controllers import Controller, ControllerRecord, controller_record_of
 from webhook.cluster.pod_identity import Owner, owner_of
 from webhook.cluster.pod_record import PodRecord, is_finished
 from webhook.kube.client import Client, Json
-from webhook.kube.resources import PODS
+from webhook.kube.resources import DEPLOYMENTS, PODS, REPLICA_SETS, STATEFUL_SETS
 from webhook.spread.costs import LOWEST
 from webhook.spread.rebalancing.workloads import SpreadWorkload
+
+_CONTROLLERS = {each.kind: each for each in (DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS)}
 
 
 def release(client: Client, pod: Metadata, deployment: Owner, note: MoveNote) -> None:
@@ -60,6 +63,15 @@ def read_siblings(client: Client, workload: SpreadWorkload) -> list[Pod]:
         for pod in client.list(PODS, workload.namespace, into=Pod, labels=labels)
         if owner_of(pod.metadata) == workload.owner and not _is_going(pod)
     ]
+
+
+def read_controller(
+    client: Client, namespace: str, kind: str, name: str
+) -> ControllerRecord | None:
+    """It lists by name, since Ballast has no right to get a controller."""
+    resource, fields = _CONTROLLERS[kind], f"metadata.name={name}"
+    found = client.list(resource, namespace, into=Controller, fields=fields)
+    return controller_record_of(found[0]) if found else None
 
 
 def read_released(client: Client, pod: PodRecord) -> Metadata | None:
