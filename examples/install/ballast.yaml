@@ -1229,6 +1229,7 @@ spec:
         - cull
         - --ops-listen=:8081
         - --leader-elect
+        - --kubeflow
         - --namespace=$(POD_NAMESPACE)
         - --dry-run
         command:

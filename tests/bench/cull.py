@@ -9,7 +9,9 @@ aiohttp server plays every Jupyter.
 import argparse
 import os
 import re
+import signal
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,7 +29,12 @@ PERIOD = 60
 MEMORY_MIB = 150
 NAMESPACES = 50
 ENDED = "ballast_culler_last_pass_timestamp_seconds"
-SETTINGS = UNSET | {"ENABLE_CULLING": "true", "WARNING_TIME": "0"}
+PROBES = "ballast_notebook_probes_total"
+SETTINGS = UNSET | {
+    "ENABLE_CULLING": "true",
+    "WARNING_TIME": "0",
+    "CULL_UNMEASURED_TERMINALS": "true",
+}
 # Of every twenty notebooks.
 MIX = ["hanging", "overdue", *["busy"] * 4, *["idle"] * 14]
 
@@ -45,7 +52,8 @@ def on_kubeflow(names):
             sandbox.add_namespace(f"team-{index}")
         with ThreadPoolExecutor(8) as threads:
             list(threads.map(create, range(len(names))))
-        url = f"http://127.0.0.1:{stand_in.start(sandbox.processes)}/{{namespace}}/{{name}}"
+        port = stand_in.start(sandbox.processes, "--terminals")
+        url = f"http://127.0.0.1:{port}/{{namespace}}/{{name}}"
         argv = [*launcher.COMMAND, "cull", f"--kubeconfig={kubeconfig}", f"--notebook-url={url}"]
         yield Daemon(sandbox.processes, argv, SETTINGS)
 
@@ -54,16 +62,21 @@ def on_kubeflow(names):
 def on_a_hub(names):
     """The hub dates each start, so there a server is overdue only by a limit that is soon over."""
     with Processes() as processes:
-        hub, port = Hub(processes, activity_interval=300), stand_in.start(processes)
+        hub, port = Hub(processes, activity_interval=300), stand_in.start(processes, "--terminals")
         hub.spawn(*(name for name in names if "overdue" not in name), port=port)
         hub.spawn(*(name for name in names if "overdue" in name), port=port, profile="brief")
         env = {
             "JUPYTERHUB_API_TOKEN": token("culler"),
-            "KUBECONFIG": os.devnull,
             "PROFILE_IDLE_TIME": "brief=1ms",
         }
         flags = (f"--jupyterhub-url={hub.url}", f"--state-file={processes.directory}/clocks")
-        yield Daemon(processes, [*launcher.COMMAND, "cull", *flags], SETTINGS | env)
+        culler = Daemon(processes, [*launcher.COMMAND, "cull", *flags], SETTINGS | env)
+        yield culler
+        began = time.monotonic()
+        os.kill(culler.process.pid, signal.SIGTERM)
+        eventually(lambda: not culler.process.running)
+        print(f"exit, with its tokens revoked: {time.monotonic() - began:.1f} s")
+        assert not hub.minted()
 
 
 def peak_mib(pid):
@@ -78,7 +91,7 @@ def cpu_seconds(pid):
 def measure(culler, count):
     """The slower of two passes: the first writes every notebook, and the second need write none."""
     totals = {
-        "probes": lambda: culler.metric("ballast_notebook_probes_total"),
+        "probes": lambda: culler.metric(PROBES) - culler.metric(PROBES, result="NotAskedYet"),
         "writes": lambda: culler.metric("ballast_culler_writes_total"),
         "s of the culler's CPU": lambda: cpu_seconds(culler.process.pid),
     }

@@ -28,7 +28,6 @@ def ballast(hub):
         "ENABLE_CULLING": "true",
         "CULL_IDLE_TIME": f"{LIMIT}s",
         "IDLENESS_CHECK_PERIOD": "3s",
-        "KUBECONFIG": "/dev/null",
     }
     return [*COMMAND, "cull", *flags, f"--state-file={hub.processes.directory}/clocks"], env
 

@@ -3,25 +3,30 @@
 import http.client
 import json
 import os
+import re
 import sys
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import quote
 
-from tests.culling.harness import cull_once, rows_of
+from tests.culling.harness import DEFAULTS, Daemon, cull_once, rows_of
 from webhook.sandbox import loopback, programs
 from webhook.sandbox.jupyter import JupyterUser
+from webhook.sandbox.launcher import COMMAND
 from webhook.sandbox.processes import free_port
 
+MANUAL = Path(__file__).parents[2] / "docs/jupyterhub.md"
 LEAST = ["list:users", "read:servers", "delete:servers"]
 ROLES = {
-    "admin": ["admin:users", "admin:servers", "admin:groups", "access:servers", "proxy"],
-    "culler": [*LEAST, "access:servers"],
+    "admin": ["admin:users", "admin:servers", "admin:groups", "access:servers", "proxy", "tokens"],
+    "culler": json.loads(re.search(r"^scopes = (\[.*\])$", MANUAL.read_text(), re.MULTILINE)[1]),
+    "access": [*LEAST, "access:servers"],
     "no-access": LEAST,
     "reader": ["list:users", "read:servers"],
-    "groups": [*LEAST, "read:users:groups", "access:servers!group=staff"],
-    "one-user": ["list:users", "read:servers", "delete:servers!user=nobody"],
+    "groups": [*LEAST, "read:users:groups", "tokens!group=staff"],
+    "groups-unread": [*LEAST, "tokens!group=staff"],
+    "one-user": ["list:users", "read:servers", "tokens", "delete:servers!user=nobody"],
 }
 
 
@@ -30,8 +35,9 @@ def token(role):
 
 
 class Hub:
-    def __init__(self, processes, activity_interval=1):
+    def __init__(self, processes, activity_interval=1, longest_token=0):
         self.processes, self.port = processes, free_port()
+        self.daemons = []
         self.url = f"http://127.0.0.1:{self.port}/jupyter"
         ports = {"public": self.port, "hub": free_port(), "proxy": free_port()}
         self.api_port_url = f"http://127.0.0.1:{ports['hub']}/jupyter"
@@ -40,6 +46,7 @@ class Hub:
             "roles": ROLES,
             "home": str(processes.directory),
             "activity_interval": activity_interval,
+            "longest_token": longest_token,
         }
         env = {
             "CONFIGPROXY_AUTH_TOKEN": uuid.uuid4().hex,
@@ -87,6 +94,21 @@ class Hub:
             offset += len(users)
         return found
 
+    def minted(self):
+        """The culler's tokens that the hub still has, by owner."""
+        found = {}
+        for user in self._users():
+            tokens = self.api("GET", f"users/{quote(user['name'])}/tokens")["api_tokens"]
+            if ours := [each for each in tokens if "Ballast" in each["note"]]:
+                found[user["name"]] = ours
+        return found
+
+    def start(self, *flags, role="culler", **env):
+        argv = [*COMMAND, "cull", f"--jupyterhub-url={self.url}", *flags]
+        env = DEFAULTS | {"JUPYTERHUB_API_TOKEN": token(role)} | env
+        self.daemons.append(Daemon(self.processes, argv, env))
+        return self.daemons[-1]
+
     def traffic(self):
         """When the proxy last counted activity, by route."""
         routes = self.api("GET", "proxy").items()
@@ -111,3 +133,9 @@ class Hub:
     def _ready(self, user, name):
         model = self.api("GET", f"users/{quote(user)}")["servers"].get(name, {})
         return model.get("ready") and model
+
+    def _users(self):
+        offset = 0
+        while users := self.api("GET", f"users?offset={offset}"):
+            yield from users
+            offset += len(users)

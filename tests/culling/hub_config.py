@@ -33,6 +33,7 @@ c.JupyterHub.authenticator_class = "null"
 c.JupyterHub.allow_named_servers = True
 c.JupyterHub.concurrent_spawn_limit = 0
 c.JupyterHub.last_activity_interval = given["activity_interval"]
+c.JupyterHub.token_expires_in_max_seconds = given["longest_token"]
 c.JupyterHub.log_level = "WARN"
 c.JupyterHub.services = [
     {"name": name, "api_token": f"s3cret-{name}-token"} for name in given["roles"]

@@ -11,6 +11,7 @@ MINUTE, HOUR, DAY = 60, 3600, 86400
 # As Kubeflow's web app marks one.
 AS_CODE_SERVER = {Key.SERVER_TYPE: "group-one", Key.REWRITE_URI: "/"}
 PAGE = Response(200, b"\n<!DOCTYPE html><title>Sign in</title>")
+APP = Response(200, b"<!DOCTYPE html><title>Sales</title><div id=root></div>")
 
 
 def stamp(ago=0.0):

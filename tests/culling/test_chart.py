@@ -31,7 +31,7 @@ def test_a_hub_a_webhook_and_a_ca_reach_the_container(run_as, name):
     container = pod["containers"][-1]
     env = {each["name"]: each.get("value") or each["valueFrom"] for each in container["env"]}
 
-    assert f"--jupyterhub-url={HUB['url']}" in container["args"]
+    assert {f"--jupyterhub-url={HUB['url']}", "--kubeflow"} <= set(container["args"])
     assert set(env) - {variable.name for variable in VARIABLES} == {"POD_NAMESPACE"}
     assert env["JUPYTERHUB_API_TOKEN"]["secretKeyRef"] == {
         "name": "hub",

@@ -1,28 +1,34 @@
 """A real hub and proxy. Where a test is about the hub and not its servers, one plays them all."""
 
+import base64
+import gzip
 import json
+import shutil
 import socket
 import time
 
 import pytest
+from yarl import URL
 
 from tests.culling import stand_in
-from tests.culling.harness import DEFAULTS, Daemon, outlast, verdicts
+from tests.culling.harness import outlast, verdicts
 from tests.culling.hub import Hub, token
-from tests.culling.servers import HOUR, Recorded
+from tests.culling.servers import APP, HOUR, PAGE, Recorded, stamp
 from tests.dashboard.running import Dashboard
 from tests.support.commands import run_ballast
 from tests.support.waiting import eventually
 from webhook.culling.notebook import Key
+from webhook.culling.targets.jupyterhub.stores import CONFIG_MAPS, LABEL, ConfigMapStore
 from webhook.kube.resources import PODS
-from webhook.sandbox.launcher import COMMAND
+from webhook.sandbox import loopback
 from webhook.sandbox.notebooks import Response
 from webhook.sandbox.processes import Processes, free_port
 
 pytestmark = pytest.mark.slow
 
 USER = "hub.jupyter.org/username"
-STOPPED, ACTIVE, IDLE = "stopped (Idle)", "keep (active)", "keep (idle)"
+STOPPED, ACTIVE, IDLE, UNKNOWN = "stopped (Idle)", "keep (active)", "keep (idle)", "keep (unknown)"
+WARNED = "warned (Idle)"
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +67,7 @@ def test_real_servers_with_no_cluster_at_all(hub):
 
     own_clock = named.peek("status")["last_activity"]
     traffic = hub.traffic()
-    assert verdicts(hub.once()) == {
+    assert verdicts(hub.once("--dry-run")) == {
         "ada@example.com": ACTIVE,
         "ada@example.com/old": IDLE,
         "zoë": IDLE,
@@ -69,12 +75,7 @@ def test_real_servers_with_no_cluster_at_all(hub):
     assert hub.traffic() == traffic, "the proxy counted a probe"
     assert named.peek("status")["last_activity"] == own_clock
 
-    env = DEFAULTS | {
-        "JUPYTERHUB_API_TOKEN": token("culler"),
-        "IDLE_TIME": "2s",
-        "WARNING_TIME": "1s",
-    }
-    culler = Daemon(hub.processes, [*COMMAND, "cull", f"--jupyterhub-url={hub.url}"], env)
+    culler = hub.start(IDLE_TIME="2s", WARNING_TIME="1s")
 
     def poll_as_a_tab_does():
         with socket.create_connection(("127.0.0.1", hub.port)) as connection:
@@ -123,20 +124,14 @@ def test_limits_differ_by_group_profile_and_kind_of_server(hub, played):
     assert verdicts(rows) == {
         "busy-staff": ACTIVE,
         "idle-staff": IDLE,
-        # Its token reaches only the staff's servers, and the hub cannot see a cell.
-        "busy-student": STOPPED,
-        "idle-x": STOPPED,
+        # It may mint tokens only for the staff.
+        "busy-student": UNKNOWN,
+        "idle-x": UNKNOWN,
         "idle-x/named": "keep (exempt)",
         "idle-batch": "keep (exempt)",
     }
-
-
-def test_without_access_it_says_what_is_lost_and_goes_by_the_hub(hub, played):
-    hub.spawn("hanging", **played)
-    done = hub.run(role="no-access")
-    assert "lacks access:servers" in done.stderr
-    assert IDLE in done.stdout
-    assert verdicts(hub.once(role="no-access", IDLE_TIME="1ms")) == {"hanging": STOPPED}
+    rows = hub.once(role="groups-unread")
+    assert (rows["idle-staff"]["verdict"], rows["idle-x"]["verdict"]) == (IDLE, UNKNOWN)
 
 
 def test_the_hub_is_asked_again_just_before_a_stop(hub, gateway):
@@ -226,11 +221,115 @@ def test_in_a_cluster_pods_tell_the_gpus_and_the_clocks_are_a_config_map(hub, pl
     cluster.kubectl("delete", "configmap", "-n", "ballast-system", "ballast-culler-clocks")
 
 
-def test_450_users_are_all_seen(hub, played):
-    names = [f"{'idle' if number % 50 == 0 else 'busy'}-{number}" for number in range(450)]
-    hub.spawn(*names, **played)
+def test_beside_a_hub_only_what_was_asked_for_is_culled(hub, played, kubeflow, tmp_path):
+    hub.spawn("busy", **played)
+    kubeflow.add("old", Recorded(idle=0, state="busy"))
+    (tmp_path / ".kube").mkdir()
+    shutil.copy(kubeflow.kubeconfig, tmp_path / ".kube/config")
+    address, version = kubeflow.cluster.client.host, kubeflow.version("old")
 
-    rows = hub.once(IDLE_TIME="1ms")
+    for at_hand in (
+        {"HOME": str(tmp_path), "KUBECONFIG": ""},
+        {"KUBECONFIG": str(kubeflow.kubeconfig)},
+    ):
+        done = hub.run(**at_hand)
+        assert (done.returncode, hub.url in done.stderr, address in done.stderr) == (0, True, False)
+    assert not kubeflow.cluster.client.list(CONFIG_MAPS, labels=LABEL)
+    assert set(hub.once(f"--kubeconfig={kubeflow.kubeconfig}")) == {"busy"}
+    assert kubeflow.version("old") == version
 
-    assert verdicts(rows) == {name: STOPPED if "idle" in name else ACTIVE for name in names}
-    assert len(hub.running()) == 441
+    done = hub.run("--kubeflow", f"--notebook-url={kubeflow.gateway.template}", **at_hand)
+    assert (hub.url in done.stderr, address in done.stderr) == (True, True)
+    assert kubeflow.annotations("old")[Key.STATE] == "active"
+    kubeflow.cluster.kubectl("delete", "configmap", "-n", "ballast-system", "ballast-culler-clocks")
+
+
+@pytest.mark.parametrize("store", ["file", "ConfigMap"])
+def test_stored_warnings_with_no_id_still_count_beside_a_damaged_entry(
+    hub, played, kubeflow, receiver, tmp_path, store
+):
+    hub.spawn("idle-due", "idle-waiting", "idle-damaged", **played)
+    outlast(0.01, since=time.time())
+    running, entries = hub.running(), {"idle-damaged": {"started": 7}}
+    for name, ago in (("idle-due", 2 * HOUR), ("idle-waiting", 0)):
+        started = running[name]["started"]
+        notes = {
+            Key.STATE: "warned",
+            Key.WARNED_AT: stamp(ago),
+            Key.WARNING: "Will be stopped at 2027-01-01T00:00:00Z: "
+            f"idle since {started[:19]}Z, limit 1ms",
+        }
+        entries[name] = {"started": started, "annotations": notes}
+    content = gzip.compress(json.dumps(entries).encode())
+    if store == "file":
+        (tmp_path / "clocks").write_bytes(content)
+        flag = f"--state-file={tmp_path}/clocks"
+    else:
+        metadata = {"namespace": "ballast-system", "name": "ballast-culler-clocks"}
+        data = {"clocks.json.gz": base64.b64encode(content).decode()}
+        kubeflow.cluster.client.apply(CONFIG_MAPS, {"metadata": metadata, "binaryData": data})
+        flag = f"--kubeconfig={kubeflow.kubeconfig}"
+    env = {"IDLE_TIME": "1ms", "WARNING_TIME": "1h", "NOTIFY_WEBHOOK_URL": receiver.url}
+
+    for _ in range(2):
+        rows = verdicts(hub.once(flag, **env))
+        assert (rows["idle-waiting"], rows["idle-damaged"]) == (WARNED, WARNED)
+
+    assert sorted(receiver.events()) == [("stopped", "idle-due"), ("warning", "idle-damaged")]
+    kubeflow.cluster.kubectl("delete", "configmap", "-n", "ballast-system", "-l", LABEL)
+
+
+def test_two_hubs_keep_their_clocks_apart_in_one_config_map(cluster):
+    def store(hub):
+        return ConfigMapStore(cluster.client, cluster.namespace, "clocks", URL(f"https://{hub}"))
+
+    for hub in ("one", "two", "one"):
+        (opened := store(hub)).load()
+        opened.save(hub.encode())
+
+    assert (store("one").load(), store("two").load()) == (b"one", b"two")
+
+
+def test_a_web_app_goes_by_the_hubs_record_and_a_login_page_does_not(hub, gateway):
+    heard = []
+    answers = {
+        "unused": APP,
+        "used": APP,
+        "login": PAGE,
+        "redirected": Response(302, location="/jupyter/hub/login"),
+    }
+    for name, answer in answers.items():
+        gateway.backends[f"/jupyter/user/{name}"] = lambda _, n=name, a=answer: heard.append(n) or a
+    gateway.backends["/jupyter/user/was-jupyter"] = Recorded(idle=0, state="busy")
+    gateway.backends["/jupyter/user/slow-jupyter"] = lambda _: APP
+    hub.spawn(*answers, "was-jupyter", "slow-jupyter", port=gateway.server_port)
+    traffic, env = hub.traffic(), {"IDLE_TIME": "5s"}
+
+    assert "web-app" in hub.once()["unused"]["evidence"]
+    heard.clear()
+    hub.once()
+    assert ("unused" in heard, hub.traffic()) == (False, traffic)
+
+    gateway.backends["/jupyter/user/was-jupyter"] = lambda _: APP
+    gateway.backends["/jupyter/user/slow-jupyter"] = Recorded(idle=HOUR, state="busy")
+    outlast(5, since=time.time())
+    before = hub.running()["used"]["last_activity"]
+    loopback.get(hub.port, "/jupyter/user/used/")
+    eventually(lambda: hub.running()["used"]["last_activity"] != before)
+
+    assert verdicts(hub.once(**env)) == {
+        "unused": STOPPED,
+        "used": IDLE,
+        "login": UNKNOWN,
+        "redirected": UNKNOWN,
+        "was-jupyter": UNKNOWN,
+        "slow-jupyter": ACTIVE,
+    }
+
+
+def test_odd_spawn_options_hide_no_server(hub, played):
+    odd = {"nan": float("nan"), "half": "\ud800", "listed": {"profile": [1]}}
+    for name, value in odd.items():
+        hub.spawn(f"idle-{name}", profile=value, **played)
+    assert verdicts(hub.once()) == {f"idle-{name}": IDLE for name in odd}
+    assert len(listed(f"--jupyterhub-url={hub.url}")) == 3

@@ -245,3 +245,10 @@ def test_placeholders_may_stand_anywhere(template, url):
 def test_a_bad_template_is_refused(text):
     with pytest.raises(InvalidInput, match="--notebook-url"):
         UrlTemplate(text)
+
+
+@pytest.mark.parametrize("url", ["http://me:s3cret@{name}/{oops}", "http://{name}?token=s3cret"])
+def test_a_url_that_would_hand_every_server_one_credential_is_refused(url):
+    with pytest.raises(InvalidInput, match="no user and no query") as error:
+        UrlTemplate(url)
+    assert "s3cret" not in str(error.value)

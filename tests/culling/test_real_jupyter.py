@@ -50,14 +50,19 @@ def test_the_clock_of_a_long_cell_starts_when_it_ends(kubeflow, jupyter, tmp_pat
     assert parse_timestamp(kubeflow.annotations("training")[Key.STOPPED]) >= int(ended + 2)
 
 
-def test_a_printing_terminal_is_work_and_a_quiet_one_is_not(kubeflow, jupyter, jupyters):
+def test_a_quiet_terminal_is_unknown_unless_the_operator_says_otherwise(
+    kubeflow, jupyter, jupyters
+):
     jupyter.start_terminal("while true; do echo epoch; sleep 0.05; done")
-    jupyters[1].start_terminal("true")
+    jupyters[1].start_terminal("sleep 86400")
     kubeflow.add("printing", jupyter.forward)
     kubeflow.add("quiet", jupyters[1].forward)
     outlast(3.5, since=time.time())
 
     kubeflow.once(IDLE_TIME="3s", OPEN_TAB_TIME="0")
+    assert (kubeflow.stopped(), kubeflow.events("quiet")) == (set(), ["TerminalStateUnknown"])
+
+    kubeflow.once(IDLE_TIME="3s", OPEN_TAB_TIME="0", CULL_UNMEASURED_TERMINALS="true")
 
     assert kubeflow.stopped() == {"quiet"}
 

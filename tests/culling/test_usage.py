@@ -7,7 +7,7 @@ PodMetrics as a custom resource, at the real path and under the shipped RBAC.
 import pytest
 
 from tests.culling.harness import verdicts
-from tests.culling.servers import DAY, Recorded
+from tests.culling.servers import DAY, Recorded, ok
 from tests.support.waiting import eventually
 from webhook.culling.targets.notebooks import POD_LABEL
 from webhook.culling.usage import POD_METRICS
@@ -66,6 +66,35 @@ def test_use_comes_from_the_notebooks_own_pod_not_one_that_copied_its_label(kube
     assert verdicts(kubeflow.once(IDLE_TIME="1ms")) == {
         "computing": "keep (active)",
         "quiet": "stopped (Idle)",
+    }
+
+
+def with_a_terminal(cpu_percent=None):
+    """`cpu_percent` is what jupyter-resource-usage says."""
+    idle = Recorded(2 * DAY)
+
+    def answer(path):
+        if path.startswith("/api/terminals"):
+            return ok([{"name": "1", "last_activity": idle.worked}])
+        if path.startswith("/api/metrics/v1?no_track_activity") and cpu_percent is not None:
+            return ok({"rss": 1, "cpu_percent": cpu_percent})
+        return idle(path)
+
+    return answer
+
+
+def test_a_quiet_terminal_is_idle_only_if_its_pods_cpu_use_is_measured(kubeflow, sample):
+    kubeflow.add("measured", with_a_terminal())
+    sample("measured", server="2m")
+    kubeflow.add("unmeasured", with_a_terminal())
+    kubeflow.add("says-busy", with_a_terminal(cpu_percent=99.5))
+    kubeflow.add("says-zero", with_a_terminal(cpu_percent=0))
+
+    assert verdicts(kubeflow.once(PROBE_TIMEOUT="5s")) == {
+        "measured": "stopped (Idle)",
+        "unmeasured": "keep (unknown)",
+        "says-busy": "keep (active)",
+        "says-zero": "keep (unknown)",
     }
 
 

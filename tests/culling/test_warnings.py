@@ -92,6 +92,38 @@ def test_a_spoiled_warning_time_neither_skips_the_warning_nor_escapes_the_stop(w
     assert states(history, DAY + 60, DAY + 120) == [WARNED, STOPPED]
 
 
+def test_a_warning_in_other_words_is_the_same_warning():
+    history = History(warning_time=MINUTE)
+    history.check(DAY, IDLE)
+    history.notebook.annotations[Key.WARNING] = "Dieses Notebook wird bald angehalten"
+    assert states(history, DAY + 59, DAY + 60) == [WARNED, STOPPED]
+    assert history.events == ["CullingSoon", "Culled"]
+
+
+@pytest.mark.parametrize(
+    ("limit", "words"),
+    [("idle_time", "idle"), ("max_age", "running"), ("not_ready_time", "not ready")],
+)
+@pytest.mark.parametrize(("said", "last"), [("1h30m", STOPPED), ("2h", WARNED)])
+def test_a_stored_warning_with_no_id_counts_for_the_limit_that_it_names(limit, words, said, last):
+    stored = {
+        Key.WARNING: "Will be stopped at 2027-01-16T08:01:00Z: "
+        f"{words} since 2027-01-15T08:00:00Z, limit {said}",
+        Key.WARNED_AT: "2027-01-16T08:00:00.000000Z",
+    }
+    history = History(stored, warning_time=MINUTE, **{limit: 90 * MINUTE})
+    activity = IDLE if limit == "idle_time" else failing()
+    pod = NotebookPod("nb-0", START, since=START)
+    assert states(history, DAY + 59, DAY + 60, activity=activity, pod=pod) == [WARNED, last]
+    assert history.events == ["Culled" if last is STOPPED else "CullingSoon"]
+
+
+def test_a_problem_in_other_words_raises_no_second_event():
+    history = History({Key.PROBLEM: "ProbeForbidden: in other words"})
+    history.check(DAY, failing())
+    assert history.events == []
+
+
 STEPS = st.tuples(st.integers(1, 2 * HOUR), st.sampled_from(["busy", "worked", "quiet", "fails"]))
 
 

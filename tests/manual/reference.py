@@ -77,6 +77,7 @@ ANNOTATIONS = {
     "notebook-stop-at": ("Notebook", "cull", "When it will be stopped if nothing changes"),
     "notebook-warning": ("Notebook", "cull", "That it is about to be stopped"),
     "notebook-warned-at": ("Notebook", "cull", "When that warning was given"),
+    "notebook-warning-id": ("Notebook", "cull", "That warning's rule, starting time and limit"),
     "notebook-server": ("Notebook", "cull", "Its kind of server, if not Jupyter"),
     "notebook-clocks": ("ConfigMap", "cull", "The label on a [hub's clocks](jupyterhub.md)"),
     "notebook-problem": ("Notebook", "cull", "What is wrong, and the likely fix"),

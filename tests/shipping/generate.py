@@ -61,7 +61,7 @@ def _second_scheduler():
 
 def _culler_alone():
     values = {
-        "culler": {"runAs": "Deployment", "istio": {"enabled": True}},
+        "culler": {"runAs": "Deployment"},
         "podAnnotations": {"prometheus.io/scrape": "true", "prometheus.io/port": "8081"},
     }
     chart, folder = _documents(values, "ballast-culler"), "manifests/culler"
@@ -70,14 +70,16 @@ def _culler_alone():
     wide = wide.replace('\n  name: "ballast-culler"', '\n  name: "ballast-culler-standalone"')
     own = _file(chart, "culler/rbac", kinds="ServiceAccount|Role|RoleBinding").partition("\n")[2]
     yield f"{folder}/base/rbac.yaml", f"{wide}---\n{own}"
-    # The istio folder labels the whole namespace instead.
-    deployment = _file(chart, "culler/deployment", kinds="Deployment")
-    yield f"{folder}/base/deployment.yaml", re.sub(r" +sidecar.istio.io/inject.*\n", "", deployment)
-    for name, kind in (("authorization-policy", "AuthorizationPolicy"), ("sidecar", "Sidecar")):
-        yield f"{folder}/istio/{name}.yaml", _file(chart, "culler/istio", kinds=kind)
-    values["culler"]["istio"]["ambient"] = True
-    ambient = _file(_documents(values, "ballast-culler"), "culler/istio")
-    yield f"{folder}/istio-ambient/authorization-policy.yaml", ambient
+    yield f"{folder}/base/deployment.yaml", _file(chart, "culler/deployment", kinds="Deployment")
+    for mode, ambient in (("istio", False), ("istio-ambient", True)):
+        values["culler"]["istio"] = {"enabled": True, "ambient": ambient}
+        chart = _documents(values, "ballast-culler")
+        # Named apart from the chart's, as the ClusterRole above is.
+        mesh = _file(chart, "culler/istio").replace("culler-istio", "culler-standalone-istio")
+        yield f"{folder}/{mode}/mesh.yaml", mesh
+        (flag,) = re.findall("'--istio-rule=.*'", _file(chart, "culler/deployment"))
+        patch = f"- op: add\n  path: /spec/template/spec/containers/0/args/-\n  value: {flag}\n"
+        yield f"{folder}/{mode}/rule.yaml", _file(chart) + patch
 
 
 def _cert_manager():

@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from webhook.api.timestamps import format_timestamp, parse_timestamp
-from webhook.culling.clocks import REMEMBERED_SERVERS, format_exactly, is_spoiled
-from webhook.culling.evidence import ProblemCause, Recognition
+from webhook.culling.clocks import format_exactly, is_spoiled
+from webhook.culling.evidence import NotebookProblem, ProblemCause, Recognition, Server
 from webhook.culling.notebook import Key, Notebook
 from webhook.culling.reasons import State, StopRule
 from webhook.culling.verdict import CullVerdict
@@ -29,6 +29,7 @@ _ONLY_WHILE_RUNNING = (
     Key.STOP_AT,
     Key.WARNING,
     Key.WARNED_AT,
+    Key.WARNING_ID,
     Key.SERVER,
     Key.PROBLEM,
     Key.NOT_READY_SINCE,
@@ -66,7 +67,8 @@ def record_verdict(
         Key.STOP_AT: _time(verdict.stop_at),
         Key.WARNING: warning.text if warning else None,
         Key.WARNED_AT: format_exactly(warning.at) if warning else None,
-        Key.SERVER: _server(server),
+        Key.WARNING_ID: warning.id if warning else None,
+        Key.SERVER: _server(notebook, server),
         Key.PROBLEM: "\n".join(map(str, verdict.problems)) or None,
         Key.RESUMED_AT: _time(clocks.resumed),
         Key.NOT_READY_SINCE: _time(clocks.not_ready),
@@ -106,8 +108,9 @@ def _stopped() -> Patch:
     return cleared | {Key.STATE: State.STOPPED}
 
 
-def _server(found: Recognition | None) -> str | None:
-    if found is None or found.server not in REMEMBERED_SERVERS:
+def _server(notebook: Notebook, found: Recognition | None) -> str | None:
+    """Jupyter is the first guess, so it is noted only where it could later pass for a web app."""
+    if found is None or (found.server is Server.JUPYTER and notebook.reported is None):
         return None
     return f"{found.server} {format_exactly(found.at)}"
 
@@ -142,7 +145,7 @@ def _can_wait(notebook: Notebook, patch: Patch, interval: float) -> bool:
 
 def _notices(notebook: Notebook, verdict: CullVerdict, now: float) -> tuple[Notice, ...]:
     known = notebook.annotations.get(Key.PROBLEM, "").splitlines()
-    notices = [Notice(p.cause, p.advice, True) for p in verdict.problems if str(p) not in known]
+    notices = [Notice(p.cause, p.advice, True) for p in verdict.problems if _is_new(p, known)]
     if is_spoiled(notebook, Key.LAST_ACTIVITY, now):
         message = f"{Key.LAST_ACTIVITY} was not a time in the past, so the idle period starts again"
         notices.append(Notice(ProblemCause.BAD_ANNOTATION, message, True))
@@ -152,3 +155,8 @@ def _notices(notebook: Notebook, verdict: CullVerdict, now: float) -> tuple[Noti
     elif not warning and Key.WARNING in notebook.annotations:
         notices.append(Notice("CullingWithdrawn", "The notebook is no longer about to be stopped"))
     return tuple(notices)
+
+
+def _is_new(problem: NotebookProblem, known: list[str]) -> bool:
+    """A problem is told by its cause, so that new wording does not raise its Event again."""
+    return not any(line.startswith(f"{problem.cause}:") for line in known)

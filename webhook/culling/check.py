@@ -3,13 +3,14 @@
 import asyncio
 import logging
 import time
+from contextlib import nullcontext
 from typing import NamedTuple
 
 from webhook.api.errors import BallastError
 from webhook.culling import metrics
 from webhook.culling.changes import CULLED, CULLING_SOON, Change, record_stopped, record_verdict
 from webhook.culling.clocks import Clocks, recall, recall_server
-from webhook.culling.evidence import Evidence
+from webhook.culling.evidence import Evidence, ProblemCause, Server
 from webhook.culling.limits import limits_for
 from webhook.culling.notebook import Notebook, Ref
 from webhook.culling.notify import Notifier, notification
@@ -18,7 +19,7 @@ from webhook.culling.reasons import State, StopRule
 from webhook.culling.settings import CullSettings
 from webhook.culling.target import Target
 from webhook.culling.usage import UsageProbe
-from webhook.culling.verdict import CullVerdict, judge
+from webhook.culling.verdict import CullVerdict, is_due, judge
 from webhook.kube.errors import Conflict, NotFound
 
 log = logging.getLogger(__name__)
@@ -76,9 +77,9 @@ class Checker:
                 metrics.WRITES.labels("error").inc()
                 log.error("the check failed: %s", error, extra=_fields(ref))
                 raise
-            except Exception:
+            except Exception as error:
                 log.exception("the check crashed", extra=_fields(ref))
-                raise
+                raise BallastError(f"cannot check {ref} ({type(error).__name__})") from error
         raise Conflict(f"{ref} changed during each of {_ATTEMPTS} checks; try again")
 
     async def _attempt(self, ref: Ref, last: CheckResult | None) -> CheckResult | None:
@@ -101,26 +102,41 @@ class Checker:
         if last and last.notebook.uid != notebook.uid:
             last = None
         found = last.evidence.activity.recognition if last and last.evidence else None
+        known, confirms = recall_server(notebook, found), fresh and not self._dry_run
         # The server comes last, so that nothing slow follows the answer about running cells.
         usage = await self._usage.ask(notebook, fresh)
-        activity = await self._servers.ask(notebook, recall_server(notebook, found))
-        result = self._judge(notebook, Evidence(activity, usage), last)
-        if fresh and not self._dry_run and _stops_as_idle(result):
-            activity = await self._servers.confirm(notebook, activity)
+        now, settings = time.time(), self._settings
+        clocks = self._clocks(notebook, last, now)
+        due = fresh or is_due(notebook, clocks, limits_for(notebook, settings), settings, now)
+        # A web app is sent nothing until the moment of its stop, so until then it needs no token.
+        is_left_alone = known and known.server is Server.WEB_APP and not confirms
+        access = nullcontext(notebook) if is_left_alone else self.target.access(notebook, due)
+        async with access as admitted:
+            activity = await self._servers.ask(admitted, known)
+            if usage.millicores is None and (due or activity.terminals):
+                activity = await self._servers.measure(admitted, activity)
             result = self._judge(notebook, Evidence(activity, usage), last)
+            if confirms and _stops_as_idle(result):
+                activity = await self._servers.confirm(admitted, activity)
+                result = self._judge(notebook, Evidence(activity, usage), last)
         metrics.PROBES.labels(activity.problem.cause if activity.problem else "Ok").inc()
+        if last and last.state in (State.ACTIVE, State.IDLE) and _was_put_off(result):
+            return last._replace(notebook=notebook)  # Its last verdict stands until its turn.
         return result
 
     def _judge(
         self, notebook: Notebook, evidence: Evidence, last: CheckResult | None
     ) -> CheckResult:
+        now, settings = time.time(), self._settings
+        clocks = self._clocks(notebook, last, now)
+        verdict = judge(notebook, evidence, clocks, limits_for(notebook, settings), settings, now)
+        return CheckResult(notebook, evidence, verdict, now)
+
+    def _clocks(self, notebook: Notebook, last: CheckResult | None, now: float) -> Clocks:
         before = last.verdict.clocks if last and last.verdict else Clocks()
         # A warning counts only once it is stored, which in a dry run it never is.
         warning = before.warning if self._dry_run else None
-        now, settings = time.time(), self._settings
-        clocks = recall(notebook, Clocks(before.worked, notebook.resumed, warning=warning), now)
-        verdict = judge(notebook, evidence, clocks, limits_for(notebook, settings), settings, now)
-        return CheckResult(notebook, evidence, verdict, now)
+        return recall(notebook, Clocks(before.worked, notebook.resumed, warning=warning), now)
 
     async def _stop(self, result: CheckResult, verdict: CullVerdict) -> None:
         assert verdict.deadline
@@ -150,6 +166,12 @@ class Checker:
                 metrics.WARNINGS.labels(notebook.ref.kind).inc()
             if self._notifier and verdict and notice.reason in (CULLING_SOON, CULLED):
                 self._notifier.send(notification(self.target, notebook, verdict, now))
+
+
+def _was_put_off(result: CheckResult) -> bool:
+    problem = result.evidence.activity.problem if result.evidence else None
+    is_unasked = problem is not None and problem.cause is ProblemCause.NOT_ASKED
+    return is_unasked and result.state is State.UNKNOWN
 
 
 def _stops_as_idle(result: CheckResult) -> bool:

@@ -5,25 +5,36 @@ where they outlive the culler, and in memory between the writes.
 """
 
 import math
+import re
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 from webhook.api.timestamps import latest, parse_timestamp
 from webhook.culling.evidence import Activity, Recognition, Server
 from webhook.culling.notebook import Key, Notebook, NotebookPod
-from webhook.culling.reasons import State
+from webhook.culling.reasons import State, StopRule
 
 # The kubelet forgets a container's crashes once it has run for this long.
 _RECOVERED_AFTER = 600.0
 # Another replica, or `ballast notebooks start` on a laptop, writes by its own clock.
 _CLOCK_SKEW = 60.0
-# Jupyter is what an unknown server is first taken for, so that needs no note.
-REMEMBERED_SERVERS = (Server.CODE_SERVER, Server.KERNELS_ONLY, Server.KERNELS_AND_TERMINALS)
+_RECOGNIZED = set(Server) - {Server.RSTUDIO}
+# A warning that was stored with no id ends like this. Do not make these follow today's wording.
+_WARNING_WITHOUT_ID = re.compile(r": (idle|running|not ready) since (\S+), limit (\S+)$")
+_RULES = {"idle": StopRule.IDLE, "running": StopRule.MAX_AGE, "not ready": StopRule.NOT_READY}
 
 
 class GivenWarning(NamedTuple):
+    # The deadline that it announced, as `warning_id` names it.
+    id: str
     at: float
+    # For people alone. Nothing is decided by it.
     text: str
+
+
+def warning_id(rule: StopRule, since: str, limit: str) -> str:
+    """Such as `Idle/2027-01-15T08:00:00Z/1d`. It is stored, so its form must never change."""
+    return f"{rule}/{since}/{limit}"
 
 
 class Clocks(NamedTuple):
@@ -53,10 +64,13 @@ def recall(notebook: Notebook, remembered: Clocks, now: float) -> Clocks:
 
 
 def _stored_warning(notebook: Notebook, now: float) -> GivenWarning | None:
-    at, text = notebook.time(Key.WARNED_AT), notebook.annotations.get(Key.WARNING)
-    if at is None or text is None or is_spoiled(notebook, Key.WARNED_AT, now):
+    at, text = notebook.time(Key.WARNED_AT), notebook.annotations.get(Key.WARNING, "")
+    given_id = notebook.annotations.get(Key.WARNING_ID)
+    if given_id is None and (parts := _WARNING_WITHOUT_ID.search(text)):
+        given_id = warning_id(_RULES[parts[1]], parts[2], parts[3])
+    if at is None or given_id is None or is_spoiled(notebook, Key.WARNED_AT, now):
         return None
-    return GivenWarning(at, text)
+    return GivenWarning(given_id, at, text)
 
 
 def format_exactly(moment: float) -> str:
@@ -67,7 +81,7 @@ def format_exactly(moment: float) -> str:
 def recall_server(notebook: Notebook, remembered: Recognition | None) -> Recognition | None:
     """What an earlier check found, unless the notebook has since started again with any image."""
     kind, _, at = notebook.annotations.get(Key.SERVER, "").partition(" ")
-    if remembered is None and kind in REMEMBERED_SERVERS and (moment := parse_timestamp(at)):
+    if remembered is None and kind in _RECOGNIZED and (moment := parse_timestamp(at)):
         remembered = Recognition(Server(kind), moment)
     pod = notebook.pod
     started = latest(notebook.resumed, notebook.started, pod.created if pod else None)

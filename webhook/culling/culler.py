@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 from threading import Event
 
 from webhook.api.errors import BallastError, InvalidInput
@@ -55,7 +56,8 @@ class Culler:
     ) -> None:
         self._targets = targets
         self._client = client
-        self._settings = settings
+        # Probes read the settings, and only the hub's own client may hold the hub's token.
+        self._settings = replace(settings, hub_token="")
         self._dry_run = dry_run
         self._leading = leading
         self._all: list[_Passes] = []
@@ -66,7 +68,7 @@ class Culler:
         """Check every notebook. One that fails is left out, and sets `failure`."""
 
         async def one_pass() -> None:
-            async with self._working(patient=True):
+            async with self._working():
                 for passes in self._all:  # So that a wrong URL or token stops nothing at all.
                     await passes.target.take_over()
                     passes.taken_over = True
@@ -79,7 +81,7 @@ class Culler:
         asyncio.run(self._run(stop))
 
     async def _run(self, stop: Event) -> None:
-        async with self._working(patient=False):
+        async with self._working():
             tasks: set[asyncio.Task[None]] = set()
             async with asyncio.TaskGroup() as group:
                 while not stop.is_set():
@@ -106,7 +108,7 @@ class Culler:
         return None
 
     @asynccontextmanager
-    async def _working(self, patient: bool) -> AsyncIterator[None]:
+    async def _working(self) -> AsyncIterator[None]:
         settings, notifier = self._settings, None
         async with AsyncExitStack() as stack:
             session = await stack.enter_async_context(open_session())
@@ -114,7 +116,7 @@ class Culler:
             stack.push_async_callback(kernels.close)
             if settings.notify_url:
                 notifier = Notifier(session, settings.notify_url)
-                stack.push_async_callback(notifier.close, patient)
+                stack.push_async_callback(notifier.close)
             servers = ServerProbe(session, kernels, settings.probe_timeout)
             self._all = []
             for target in self._targets:

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from webhook.api.timestamps import format_timestamp
-from webhook.culling.clocks import GivenWarning
+from webhook.culling.clocks import GivenWarning, warning_id
 from webhook.culling.reasons import StopRule
 from webhook.culling.settings import DEFAULT_WARNING_TIME, CullSettings, format_limit
 
@@ -20,6 +20,10 @@ class Deadline(NamedTuple):
     def at(self) -> float:
         return self.since + self.limit
 
+    @property
+    def id(self) -> str:
+        return warning_id(self.rule, format_timestamp(self.since), format_limit(self.limit))
+
     def __str__(self) -> str:
         since = format_timestamp(self.since)
         return f"{_WHAT[self.rule]} since {since}, limit {format_limit(self.limit)}"
@@ -34,13 +38,19 @@ def warn(
     """
     if settings.warning_time == 0:
         return None, deadline.at
-    if given and given.text.endswith(f": {deadline}"):
-        return given, _stop_time(deadline, given.at, settings)
-    if now < deadline.at - _lead(deadline, settings):
+    if given and given.id == deadline.id:
+        warned_at = given.at
+    elif now >= warning_starts(deadline, settings):
+        warned_at = now
+    else:
         return None, deadline.at
-    stop_at = _stop_time(deadline, now, settings)
+    stop_at = _stop_time(deadline, warned_at, settings)
     text = f"Will be stopped at {format_timestamp(stop_at)}: {deadline}"
-    return GivenWarning(now, text), stop_at
+    return GivenWarning(deadline.id, warned_at, text), stop_at
+
+
+def warning_starts(deadline: Deadline, settings: CullSettings) -> float:
+    return deadline.at - _lead(deadline, settings)
 
 
 def _lead(deadline: Deadline, settings: CullSettings) -> float:

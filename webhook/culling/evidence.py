@@ -12,6 +12,8 @@ class Server(StrEnum):
     # Images that imitate as much of Jupyter as Kubeflow's or Open Data Hub's culler asks for.
     KERNELS_ONLY = "kernels-only"
     KERNELS_AND_TERMINALS = "kernels-and-terminals"
+    # No activity endpoint, on a platform that keeps its own record of each server's traffic.
+    WEB_APP = "web-app"
     # Only ever a hint: it has no activity endpoint.
     RSTUDIO = "rstudio"
 
@@ -30,12 +32,15 @@ class ProblemCause(StrEnum):
     SERVER_ERROR = "ProbeServerError"
     NO_ENDPOINT = "NoActivityEndpoint"
     KERNEL_UNKNOWN = "KernelStateUnknown"
+    TERMINAL_UNKNOWN = "TerminalStateUnknown"
+    NO_TOKEN = "NoServerToken"
+    NOT_ASKED = "NotAskedYet"
     CPU_UNKNOWN = "CpuUseUnknown"
     GPU_UNKNOWN = "GpuUseUnknown"
     BAD_ANNOTATION = "BadAnnotation"
 
 
-_MESH = "under Istio, apply the AuthorizationPolicy for its mode from manifests/culler"
+_MESH = "under Istio, turn on the culler's AuthorizationPolicy, as docs/culling.md shows"
 FIXES = {
     ProblemCause.FORBIDDEN: f"{_MESH}; otherwise the server wants a token, and the culler has none",
     ProblemCause.UNREACHABLE: f"check the notebook's Service and CLUSTER_DOMAIN; {_MESH}",
@@ -48,6 +53,12 @@ FIXES = {
     ProblemCause.SERVER_ERROR: f"check the server's log; {_MESH}",
     ProblemCause.NO_ENDPOINT: "check --notebook-url, or cover it with CULL_BY_USAGE or MAX_AGE",
     ProblemCause.KERNEL_UNKNOWN: "let the culler open kernels' websockets, or upgrade the server",
+    ProblemCause.TERMINAL_UNKNOWN: (
+        "close the terminal, let the culler read its pod's metrics, "
+        "or set CULL_UNMEASURED_TERMINALS=true"
+    ),
+    ProblemCause.NO_TOKEN: "check the hub's log",
+    ProblemCause.NOT_ASKED: "it is asked in its turn, and always before a warning",
     ProblemCause.CPU_UNKNOWN: "check metrics-server and the right to read pods.metrics.k8s.io",
     ProblemCause.GPU_UNKNOWN: "check PROMETHEUS_URL, GPU_QUERY and the GPU exporter",
     ProblemCause.BAD_ANNOTATION: "correct or remove it",
@@ -94,6 +105,8 @@ class Activity(msgspec.Struct, frozen=True, gc=False):
     # Those that the server calls idle, which it may have wrong.
     idle_kernels: tuple[str, ...] = ()
     recognized_at: float = 0.0
+    # Its own figure for its processes. A high one proves work, and a low one proves nothing.
+    millicores: int | None = None
 
     @property
     def recognition(self) -> Recognition | None:

@@ -11,7 +11,7 @@ from webhook.api.devices import is_gpu
 from webhook.api.objects import Metadata
 from webhook.api.requests import Amounts
 from webhook.api.timestamps import parse_timestamp
-from webhook.culling.evidence import NotebookProblem, Server
+from webhook.culling.evidence import NotebookProblem, ProblemCause, Server
 
 
 class Key(StrEnum):
@@ -39,6 +39,7 @@ class Key(StrEnum):
     STOP_AT = "kubeballast.io/notebook-stop-at"
     WARNING = "kubeballast.io/notebook-warning"
     WARNED_AT = "kubeballast.io/notebook-warned-at"
+    WARNING_ID = "kubeballast.io/notebook-warning-id"
     SERVER = "kubeballast.io/notebook-server"
     PROBLEM = "kubeballast.io/notebook-problem"
     STOP_REASON = "kubeballast.io/notebook-stop-reason"
@@ -80,10 +81,24 @@ class ServerAddress(msgspec.Struct, frozen=True, gc=False):
     owns_root: bool = True
     # Behind a proxy that counts every request as activity.
     proxied: bool = False
-    headers: Mapping[str, str] = {}
+    # The Host header, if it is not the URL's host.
+    host: str = ""
+    # The server's owner can read it, so it must open this server and nothing else.
+    token: str = ""
     tls: SSLContext | None = None
     # What to advise when a probe fails, in place of the advice for Kubeflow.
     fix: str = ""
+
+    @property
+    def headers(self) -> dict[str, str]:
+        wanted = {"Host": self.host, "Authorization": self.token and f"token {self.token}"}
+        return {name: value for name, value in wanted.items() if value}
+
+    def __repr__(self) -> str:
+        return f"ServerAddress({self.url!r})"
+
+
+_NO_ADDRESS = NotebookProblem(ProblemCause.UNREACHABLE, "it has no address")
 
 
 class Notebook(msgspec.Struct, frozen=True, gc=False):
@@ -108,9 +123,8 @@ class Notebook(msgspec.Struct, frozen=True, gc=False):
     pod: NotebookPod | None = None
     # The pod's namespace and name, which the platform may know before the pod is seen.
     pod_key: tuple[str, str] | None = None
-    # None if the culler may not ask the server.
-    address: ServerAddress | NotebookProblem | None = None
-    # The platform's own idea of the last activity, for a server that cannot be asked.
+    address: ServerAddress | NotebookProblem = _NO_ADDRESS
+    # The platform's own idea of the last activity, for a server that reports none.
     reported: float | None = None
     # When the platform's own culler was last seen at work on it.
     other_culler_seen: float | None = None

@@ -100,11 +100,11 @@ class Notifier:
         except asyncio.QueueFull:
             self._drop(message, "too many are waiting")
 
-    async def close(self, patient: bool) -> None:
-        """If `patient`, stay for as long as the receiver goes on taking messages."""
+    async def close(self) -> None:
+        """Stay for as long as the receiver goes on taking messages."""
         began = time.monotonic()
         while self._unsent:
-            if time.monotonic() > max(began, self._alive_until if patient else 0) + _PATIENCE:
+            if time.monotonic() > max(began, self._alive_until) + _PATIENCE:
                 log.warning("notifications that NOTIFY_WEBHOOK_URL did not take: %d", self._unsent)
                 break
             await asyncio.sleep(0.02)

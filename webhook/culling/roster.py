@@ -77,6 +77,8 @@ class Roster:
 
 
 def _entries(item: ClocksObject) -> dict[str, LedgerEntry]:
-    with suppress(InvalidInput):  # Anyone can label a ConfigMap.
-        return decode_ledger(item.content)
-    return {}
+    entries: dict[str, LedgerEntry] = {}
+    for content in item.contents:
+        with suppress(InvalidInput):  # Anyone can label a ConfigMap.
+            entries |= decode_ledger(content)
+    return entries

@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 
 from webhook.culling.changes import Change
 from webhook.culling.notebook import Notebook, Ref
@@ -38,6 +39,14 @@ class Target(ABC):
     @abstractmethod
     async def get(self, ref: Ref, fresh: bool = False) -> Notebook | None:
         """It, with its clocks, pod and server's address. `fresh` is the look before a stop."""
+
+    @asynccontextmanager
+    async def access(self, notebook: Notebook, is_due: bool) -> AsyncIterator[Notebook]:
+        """The notebook, with whatever its server asks of a caller, for the length of one probe.
+
+        Where that is costly, a target may put off the probe of a notebook that is not due.
+        """
+        yield notebook
 
     @abstractmethod
     async def record(self, notebook: Notebook, change: Change) -> bool:

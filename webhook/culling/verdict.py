@@ -4,12 +4,18 @@ from typing import NamedTuple
 
 from webhook.api.timestamps import latest
 from webhook.culling.clocks import Clocks, advance
-from webhook.culling.deadline import Deadline, warn
-from webhook.culling.evidence import Activity, Evidence, NotebookProblem, PodUsage, ProblemCause
+from webhook.culling.deadline import Deadline, warn, warning_starts
+from webhook.culling.evidence import Activity, Evidence, NotebookProblem, ProblemCause
 from webhook.culling.limits import CullLimits
 from webhook.culling.notebook import Key, Notebook, NotebookPod
 from webhook.culling.reasons import State, StopRule
 from webhook.culling.settings import NEVER, CullSettings
+
+_UNMEASURED_TERMINAL = NotebookProblem(
+    ProblemCause.TERMINAL_UNKNOWN, "a terminal may hold a silent job, and nothing measures CPU use"
+)
+# The server was sent nothing, so its silence says nothing about it.
+_NOT_TRIED = (ProblemCause.NO_TOKEN, ProblemCause.NOT_ASKED)
 
 
 class CullVerdict(NamedTuple):
@@ -32,9 +38,8 @@ def judge(
     now: float,
 ) -> CullVerdict:
     """Judge a notebook that is not stopped."""
-    activity, usage = evidence
-    pod = notebook.pod
-    busy = activity.busy or _is_working(usage, settings)
+    activity, pod = evidence.activity, notebook.pod
+    busy = activity.busy or _is_working(evidence, settings)
     clocks = advance(clocks, notebook, activity, busy, now)
     doubts = _doubts(evidence, settings)
     if not doubts and not _has_history(notebook, evidence, clocks):
@@ -49,7 +54,8 @@ def judge(
         deadlines.append(Deadline(StopRule.IDLE, since, limits.idle))
     if (since_start := _running_since(notebook, pod, evidence, clocks)) is not None:
         deadlines.append(Deadline(StopRule.MAX_AGE, since_start, limits.age))
-    down = pod is not None and not pod.ready and activity.problem is not None
+    has_failed = activity.problem is not None and activity.problem.cause not in _NOT_TRIED
+    down = pod is not None and not pod.ready and has_failed
     if down and not busy and clocks.not_ready is not None:
         deadlines.append(Deadline(StopRule.NOT_READY, clocks.not_ready, limits.not_ready))
     deadline = min((d for d in deadlines if d.limit != NEVER), key=lambda d: d.at, default=None)
@@ -76,12 +82,27 @@ def judge(
     else:
         state = State.IDLE
     # A pod that is not ready explains its own silence, and nobody waits on an exempt notebook.
-    reported = () if down or limits.idle == NEVER else doubts
+    shown = () if down or limits.idle == NEVER else doubts
+    reported = (doubt for doubt in shown if doubt.cause is not ProblemCause.NOT_ASKED)
     return CullVerdict(state, clocks, limits, deadline, stop_at, (*limits.problems, *reported))
 
 
-def _is_working(usage: PodUsage, settings: CullSettings) -> bool:
-    computing = (usage.millicores or 0) >= settings.cpu_threshold
+def is_due(
+    notebook: Notebook, clocks: Clocks, limits: CullLimits, settings: CullSettings, now: float
+) -> bool:
+    """Whether the server's answer could decide a warning or a stop, at this check or the next."""
+    if notebook.pod and not notebook.pod.ready:
+        return True
+    if limits.idle == NEVER:
+        return False
+    worked = advance(clocks, notebook, Activity(), False, now).worked or 0
+    idle = Deadline(StopRule.IDLE, worked, limits.idle)
+    return now + settings.period >= warning_starts(idle, settings)
+
+
+def _is_working(evidence: Evidence, settings: CullSettings) -> bool:
+    activity, usage = evidence
+    computing = max(usage.millicores or 0, activity.millicores or 0) >= settings.cpu_threshold
     return computing or (usage.gpu_percent or 0) >= settings.gpu_threshold
 
 
@@ -89,6 +110,9 @@ def _doubts(evidence: Evidence, settings: CullSettings) -> tuple[NotebookProblem
     """Everything that stands between this evidence and calling the notebook idle."""
     problem, usage = evidence.activity.problem, evidence.usage
     measured = usage.millicores is not None or usage.gpu_percent is not None
+    unseen = evidence.activity.terminals and usage.millicores is None and not usage.problems
+    if problem is None and unseen and not settings.unmeasured_terminals:
+        return (_UNMEASURED_TERMINAL,)
     if problem is None or (
         problem.cause is ProblemCause.NO_ENDPOINT and settings.by_usage and measured
     ):

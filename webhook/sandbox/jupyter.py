@@ -16,7 +16,7 @@ from webhook.sandbox import loopback
 from webhook.sandbox.notebooks import Response, Tunnel
 from webhook.sandbox.processes import START_TIMEOUT, Process, Processes, free_port
 
-_PROBED = ("/api", "/api/status", "/api/kernels", "/api/terminals", "/healthz")
+_PROBED = ("/api", "/api/status", "/api/kernels", "/api/terminals", "/api/metrics/v1", "/healthz")
 
 
 class JupyterUser:

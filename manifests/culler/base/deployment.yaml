@@ -40,6 +40,7 @@ spec:
             - cull
             - --ops-listen=:8081
             - --leader-elect
+            - --kubeflow
             - --namespace=$(POD_NAMESPACE)
           env:
             - name: POD_NAMESPACE

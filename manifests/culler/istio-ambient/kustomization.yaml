@@ -1,10 +1,12 @@
-# For Istio's ambient mode. Read the note in authorization-policy.yaml first.
+# For Kubeflow's mesh, in Istio's ambient mode.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
   - ../base
-  - authorization-policy.yaml
+  - mesh.yaml
 patches:
+  - path: rule.yaml
+    target: {kind: Deployment, name: ballast-culler}
   - patch: |-
       apiVersion: v1
       kind: Namespace

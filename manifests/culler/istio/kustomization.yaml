@@ -1,11 +1,12 @@
-# For Kubeflow's mesh. On any other, read the note in authorization-policy.yaml first.
+# For Kubeflow's mesh, with sidecars.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
   - ../base
-  - authorization-policy.yaml
-  - sidecar.yaml
+  - mesh.yaml
 patches:
+  - path: rule.yaml
+    target: {kind: Deployment, name: ballast-culler}
   - patch: |-
       apiVersion: v1
       kind: Namespace

@@ -22,7 +22,7 @@ def command(
         bool, typer.Option("--once", help="Check every notebook, print the verdicts, and exit.")
     ] = False,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Write nothing. Works without ENABLE_CULLING.")
+        bool, typer.Option("--dry-run", help="Change no notebook. Works without ENABLE_CULLING.")
     ] = False,
     notebook_url: Annotated[
         str | None,
@@ -36,7 +36,19 @@ def command(
         typer.Option(metavar="TEMPLATE", help="The same for Workspaces, if theirs differs."),
     ] = None,
     jupyterhub_url: JupyterHubUrl = None,
+    kubeflow: Annotated[
+        bool,
+        typer.Option("--kubeflow", help="Beside a hub, cull Notebooks and Workspaces too."),
+    ] = False,
     state_file: StateFile = None,
+    istio_rule: Annotated[
+        str | None,
+        typer.Option(
+            metavar="JSON",
+            help="Keep an Istio ALLOW policy with this rule in each Kubeflow profile's namespace, "
+            "even in a dry run. Not with --once.",
+        ),
+    ] = None,
     leader_elect: Annotated[
         bool, typer.Option("--leader-elect", help="Act only while holding a Lease.")
     ] = False,
@@ -66,6 +78,7 @@ def command(
         notebook_url,
         workspace_url,
         jupyterhub_url,
+        kubeflow,
         state_file,
         dry_run,
         # A dry run writes no Lease either, and must not take it from the culler that does the work.
@@ -76,4 +89,4 @@ def command(
     if once:
         run.once(options, output)
     else:
-        run.forever(options, ops_listen)
+        run.forever(options, ops_listen, istio_rule)

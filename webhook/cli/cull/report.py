@@ -73,7 +73,7 @@ def _describe_verdict(verdict: CullVerdict, dry_run: bool) -> str:
 def _describe_evidence(evidence: Evidence, verdict: CullVerdict, now: float, dry_run: bool) -> str:
     activity, usage = evidence
     facts = [str(activity.server)] if activity.server else []
-    if not (activity.server or activity.problem):
+    if activity.server is Server.WEB_APP:
         facts.append("as the platform reports")
     if activity.server is Server.JUPYTER and not activity.problem:
         facts += [f"kernels {activity.kernels}", f"terminals {activity.terminals}"]
@@ -85,6 +85,8 @@ def _describe_evidence(evidence: Evidence, verdict: CullVerdict, now: float, dry
         facts.append(f"last request {format_duration(now - activity.touched)} ago")
     if usage.millicores is not None:
         facts.append(f"CPU {usage.millicores}m")
+    if activity.millicores:
+        facts.append(f"CPU {activity.millicores}m by its own count")
     if usage.gpu_percent is not None:
         facts.append(f"GPU {usage.gpu_percent:.0f}%")
     if dry_run and activity.idle_kernels and verdict.state in (State.WARNED, State.STOPPED):

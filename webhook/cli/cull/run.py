@@ -21,9 +21,9 @@ from webhook.cli.cull.targets import CullOptions, targets_for
 from webhook.cli.output import Format
 from webhook.culling import metrics
 from webhook.culling.culler import Culler
+from webhook.culling.mesh import MeshAccess
 from webhook.culling.variables import describe_settings, read_settings
 from webhook.kube.client import PATIENCE, NotFound, connect
-from webhook.kube.config import is_configured
 from webhook.kube.lease import Lease
 from webhook.runtime.leader import DURATION, LOOK_EVERY, Election
 from webhook.runtime.supervisor import Supervisor
@@ -33,8 +33,10 @@ from webhook.server.ops import OpsServer
 
 log = logging.getLogger(__name__)
 
-# Time enough for the last notifications, within a pod's grace period.
-_SHUTDOWN = 5.0
+# Time enough to revoke tokens and post the last notifications, within a pod's grace period.
+_SHUTDOWN = 20.0
+# A new profile's notebooks are unknown for at most this long.
+_MESH_PERIOD = 15.0
 
 
 class _CullSetup(NamedTuple):
@@ -49,6 +51,8 @@ def once(options: CullOptions, output: Format) -> None:
     if (setup := _set_up(options, supervisor, PATIENCE)) is None:
         return
     culler, election = setup
+    # As Ctrl-C does, so that the pass is cancelled and a hub's tokens are revoked.
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     with _campaign(election, supervisor, wait=True):
         if election and not election.leading:
             log.info("another culler holds the Lease, so this one does nothing")
@@ -61,7 +65,7 @@ def once(options: CullOptions, output: Format) -> None:
         raise culler.failure
 
 
-def forever(options: CullOptions, ops_listen: str) -> None:
+def forever(options: CullOptions, ops_listen: str, istio_rule: str | None) -> None:
     logs.configure()
     # Apart, so that shutdown waits for the culler's last messages and not for any watch.
     stop, supervisor, culling = Event(), Supervisor(), Supervisor()
@@ -73,6 +77,10 @@ def forever(options: CullOptions, ops_listen: str) -> None:
 
     ops = OpsServer(Address.parse(ops_listen), health=health, readiness=lambda: None)
     try:
+        if istio_rule:  # Even if culling is off, or a first dry run would see nothing.
+            client = connect(options.kubeconfig, options.context, patience=0)
+            mesh = MeshAccess(client, options.names.culler, istio_rule)
+            supervisor.every("mesh", _MESH_PERIOD, mesh.reconcile)
         setup = _set_up(options, supervisor, patience=0)
     except BallastError as error:
         log.error("nothing will be culled: %s", error)
@@ -95,17 +103,14 @@ def _set_up(options: CullOptions, supervisor: Supervisor, patience: float) -> _C
     for remark in remarks:
         log.warning("%s", remark)
     if options.dry_run:
-        log.info("dry run: nothing will be written")
+        log.info("dry run: no notebook will be changed")
     elif not settings.enabled:
         log.info("culling is disabled; set ENABLE_CULLING=true, or try it first with --dry-run")
         return None
 
     client, election = None, None
-    needs_cluster = options.leader_elect or not options.jupyterhub_url
-    if needs_cluster or is_configured(options.kubeconfig, options.context):
+    if options.uses_cluster:
         client = connect(options.kubeconfig, options.context, patience=patience)
-    else:
-        log.info("there is no kubeconfig, so only the hub is culled, with no CPU or GPU use seen")
     if client and options.leader_elect:
         lease = Lease(client, options.namespace, options.names.culler)
         election = Election(lease, socket.gethostname())

@@ -60,9 +60,11 @@ def find(
         found, entries = roster.notebooks(), roster.hub_entries()
     if not hub or labels:
         return found, scope
-    if where.state_file or not entries:
-        file = FileStore(where.state_file) if where.state_file else None
-        entries = read_ledger(file or FileStore.for_hub(parse_hub_url(hub)))
+    if where.state_file:
+        entries = read_ledger(FileStore(where.state_file))
+    elif not (entries and (where.kubeconfig or where.context)):
+        # A culler that was given no cluster keeps the clocks in this file.
+        entries = read_ledger(FileStore.for_hub(parse_hub_url(hub))) or entries
     return [each for each in found if each.ref.kind != KIND] + _on_hub(hub, entries), scope
 
 
@@ -79,19 +81,33 @@ def _on_hub(url: str, entries: dict[str, LedgerEntry]) -> list[Notebook]:
 def switch(
     where: NotebookSources, names: list[str], namespace: str | None, kind: str | None, stopped: bool
 ) -> None:
-    if where.jupyterhub_url and not kind:
-        for name in names:
-            _report(name, stopped, _switch_server(where.jupyterhub_url, name, stopped))
+    if (hub := where.jupyterhub_url) and not kind:
+        _each(names, lambda name: _report(name, stopped, _switch_server(hub, name, stopped)))
         return
     client = connect(where.kubeconfig, where.context)
     kinds = [each for each in _KINDS if kind in (None, each.resource.kind.lower())]
     served = [each for each in kinds if is_served(client, each.resource)]
-    for target in names:
+
+    def switch_one(target: str) -> None:
         prefix, _, name = target.rpartition("/")
         if not name or "/" in prefix:
             raise BallastError(f"{target!r} is not a notebook; write NAME or NAMESPACE/NAME")
         ref = Ref(prefix or namespace or client.namespace, name)
         _report(str(ref), stopped, _switch_object(client, served, ref, stopped))
+
+    _each(names, switch_one)
+
+
+def _each(names: list[str], act: Callable[[str], None]) -> None:
+    """As in kubectl, a name that fails holds back none of the others."""
+    errors = []
+    for name in names:
+        try:
+            act(name)
+        except BallastError as error:
+            errors.append(str(error))
+    if errors:
+        raise BallastError("; ".join(dict.fromkeys(errors)))
 
 
 def _report(name: str, stopped: bool, changed: bool) -> None:

@@ -16,6 +16,12 @@ class UrlTemplate:
     def __post_init__(self) -> None:
         # Digits are valid in every part of a URL, the port included.
         sample = self.fill(Ref("1", "1"))
+        # The text is not quoted here, since it may hold a password.
+        if "@" in sample or "?" in sample:
+            raise InvalidInput(
+                f"{self.flag} must have no user and no query, "
+                "since every notebook's owner could read a credential there"
+            )
         if "{" in sample or "}" in sample or not is_http_url(sample):
             raise InvalidInput(
                 f"{self.flag} {self.text[:80]!r} is not an http or https URL whose only "

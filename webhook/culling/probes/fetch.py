@@ -29,8 +29,17 @@ class Reply(NamedTuple):
     subject: str
     status: int
     body: bytes
+    # Where it redirects to, if that was not followed.
+    location: URL | None = None
+
+    @property
+    def is_server_error(self) -> bool:
+        is_answer = self.status == 200 or self.location is not None
+        return not is_answer and _cause_of(self.status) is ProblemCause.SERVER_ERROR
 
     def read(self, shape: type[T]) -> T:
+        if self.location is not None:
+            raise ProbeFailed(ProblemCause.REDIRECT, f"{self.subject} redirects to another page")
         if self.status != 200:
             raise ProbeFailed(_cause_of(self.status), f"{self.subject} answered {self.status}")
         try:
@@ -71,6 +80,7 @@ async def fetch(
     headers: Mapping[str, str] | None = None,
     tls: SSLContext | None = None,
     limit: int = MAX_BYTES,
+    truncate: bool = False,
 ) -> Reply:
     """Redirects are followed where `follow` says so, and never to another origin.
 
@@ -81,13 +91,16 @@ async def fetch(
             request = session.get(url, allow_redirects=False, headers=headers, ssl=tls or True)
             async with request as response:
                 if response.status not in _REDIRECTS:
-                    body = await _read(response, subject, limit) if response.status == 200 else b""
+                    body = await _read(response, limit) if response.status == 200 else b""
+                    if len(body) > limit and not truncate:
+                        detail = f"{subject} is larger than {limit // 1024} KiB"
+                        raise ProbeFailed(ProblemCause.OVERSIZED, detail)
                     return Reply(subject, response.status, body)
                 target = url.join(URL(response.headers.get("Location", "")))
             if (target.scheme, target.host, target.port) != (url.scheme, url.host, url.port):
                 raise ProbeFailed(ProblemCause.REDIRECT, f"{subject} redirects to another origin")
             if not follow(target):
-                raise ProbeFailed(ProblemCause.REDIRECT, f"{subject} redirects to another page")
+                return Reply(subject, response.status, b"", target)
             url = target
     except aiohttp.ClientConnectorCertificateError:
         raise ProbeFailed(ProblemCause.UNREACHABLE, "its certificate is not trusted") from None
@@ -98,14 +111,13 @@ async def fetch(
     raise ProbeFailed(ProblemCause.REDIRECT, f"{subject} redirects more than {MAX_REDIRECTS} times")
 
 
-async def _read(response: aiohttp.ClientResponse, subject: str, limit: int) -> bytes:
+async def _read(response: aiohttp.ClientResponse, limit: int) -> bytes:
+    """It stops reading just past the limit."""
     body = bytearray()
     async for chunk in response.content.iter_any():
         body += chunk
         if len(body) > limit:
-            raise ProbeFailed(
-                ProblemCause.OVERSIZED, f"{subject} is larger than {limit // 1024} KiB"
-            )
+            break
     return bytes(body)
 
 

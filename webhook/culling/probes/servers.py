@@ -23,6 +23,7 @@ from webhook.culling.notebook import Notebook, ServerAddress
 from webhook.culling.probes.fetch import ProbeFailed
 from webhook.culling.probes.kernels import KernelProbe
 from webhook.culling.probes.visit import JupyterStatus, Kernel, Terminal, Visit
+from webhook.culling.probes.web_apps import is_web_app
 
 T = TypeVar("T")
 
@@ -47,15 +48,19 @@ class ServerProbe:
 
     async def ask(self, notebook: Notebook, known: Recognition | None = None) -> Activity:
         """`known` is what an earlier probe found. All requests share one time limit."""
+        if known and known.server is Server.WEB_APP:
+            return Activity(Server.WEB_APP, worked=notebook.reported, recognized_at=known.at)
         address = notebook.address
         if isinstance(address, NotebookProblem):
             return _failed(address, known)
-        if address is None:
-            return Activity(worked=notebook.reported)
         try:
             async with asyncio.timeout(self._timeout):
                 visit = self._visit(address)
                 activity = await (_revisit(visit, known) if known else _recognize(visit))
+                may_be_app = notebook.reported is not None and _is_unrecognized(activity)
+                if may_be_app and await is_web_app(visit):
+                    now = time.time()
+                    return Activity(Server.WEB_APP, worked=notebook.reported, recognized_at=now)
         except TimeoutError:
             late = NotebookProblem(ProblemCause.TIMEOUT, "the server did not answer in time")
             activity = _failed(late, known)
@@ -63,12 +68,33 @@ class ServerProbe:
             activity = _failed(failure.problem, known)
         if activity.problem is None:
             return activity
-        if activity.problem == _NO_ENDPOINT and notebook.reported is not None:
-            return Activity(worked=notebook.reported)
         return replace(activity, problem=activity.problem._replace(fix=address.fix))
 
+    async def measure(self, notebook: Notebook, activity: Activity) -> Activity:
+        """Add the server's own figure for CPU use, if it has an extension that gives one.
+
+        That figure cannot show idleness: jupyter-resource-usage 1.2.0 always reports zero.
+        """
+        is_quiet = activity.server is Server.JUPYTER and not (activity.busy or activity.problem)
+        if is_quiet and isinstance(notebook.address, ServerAddress):
+            with suppress(ProbeFailed, TimeoutError):
+                async with asyncio.timeout(self._timeout):
+                    # A figure covers the time since the last request for one, and so the first
+                    # would be the server's work on this very probe.
+                    visit = self._visit(notebook.address)
+                    await visit.resource_usage()
+                    await asyncio.sleep(self._timeout / 5)
+                    usage = await visit.resource_usage()
+                return replace(activity, millicores=round(10 * usage.cpu_percent))
+        return activity
+
     async def confirm(self, notebook: Notebook, activity: Activity) -> Activity:
-        """Have the idle kernels say so themselves. Old servers count it, so only before a stop."""
+        """Ask what a server may count as use, and so is asked only just before its stop.
+
+        Idle kernels say so themselves, and a web app shows that it is still not Jupyter.
+        """
+        if activity.server is Server.WEB_APP:
+            activity = await self.ask(notebook)
         if not (activity.idle_kernels and isinstance(notebook.address, ServerAddress)):
             return activity
         try:
@@ -83,6 +109,12 @@ class ServerProbe:
             return Visit(self._session, address, URL(address.url))
         except ValueError:
             raise ProbeFailed(ProblemCause.UNREACHABLE, "its name makes no valid URL") from None
+
+
+def _is_unrecognized(activity: Activity) -> bool:
+    """It answers, and not as any kind of server that reports its activity."""
+    causes = (*_NOT_SERVED, ProblemCause.NO_ENDPOINT, ProblemCause.REDIRECT)
+    return activity.server is None and _failed_with(activity.problem, causes)
 
 
 def _failed(problem: NotebookProblem, known: Recognition | None) -> Activity:

@@ -1,6 +1,6 @@
 """The requests of one probe to one server, and the shapes of its answers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import Annotated, Literal, TypeVar
 
@@ -10,7 +10,7 @@ from yarl import URL
 
 from webhook.culling.evidence import ProblemCause
 from webhook.culling.notebook import ServerAddress
-from webhook.culling.probes.fetch import ProbeFailed, fetch
+from webhook.culling.probes.fetch import ProbeFailed, Reply, fetch
 
 T = TypeVar("T")
 _Time = Annotated[datetime, msgspec.Meta(tz=True)]
@@ -60,6 +60,13 @@ class Heartbeat(msgspec.Struct, rename="camel"):
     last_heartbeat: Annotated[float, msgspec.Meta(ge=0, le=1e14)]
 
 
+class ResourceUsage(msgspec.Struct):
+    """From the extension jupyter-resource-usage, if `track_cpu_percent` is on."""
+
+    # Of one core, summed over the server and its descendants.
+    cpu_percent: Annotated[float, msgspec.Meta(ge=0, le=1e9)]
+
+
 class Visit:
     """Every method raises ProbeFailed."""
 
@@ -78,6 +85,13 @@ class Visit:
     async def terminals(self) -> list[Terminal]:
         return await self._api("terminals", list[Terminal], _same_endpoint("terminals"))
 
+    async def resource_usage(self) -> ResourceUsage:
+        return await self._api("metrics/v1", ResourceUsage, _same_endpoint("v1"))
+
+    async def page(self, endpoint: str) -> Reply:
+        """Whatever it sends in place of one of Jupyter's endpoints."""
+        return await self._fetch(self._api_url(endpoint), f"/api/{endpoint}", truncate=True)
+
     async def version(self) -> str:
         url = self.url("api")
         return (await self._get(url, "/api", JupyterVersion, _same_endpoint("api"))).version
@@ -88,30 +102,47 @@ class Visit:
     def url(self, *segments: str) -> URL:
         return self.base.joinpath(*segments).with_query(self.base.query)
 
+    def _api_url(self, endpoint: str) -> URL:
+        return self.url("api", endpoint).update_query(no_track_activity=1)
+
     async def _api(self, endpoint: str, shape: type[T], follow: Callable[[URL], bool]) -> T:
-        url = self.url("api", endpoint).update_query(no_track_activity=1)
-        return await self._get(url, f"/api/{endpoint}", shape, follow)
+        return await self._get(self._api_url(endpoint), f"/api/{endpoint}", shape, follow)
 
     async def _get(
         self, url: URL, subject: str, shape: type[T], follow: Callable[[URL], bool]
     ) -> T:
+        return (await self._fetch(url, subject, follow)).read(shape)
+
+    async def _fetch(
+        self,
+        url: URL,
+        subject: str,
+        follow: Callable[[URL], bool] = lambda _: False,
+        truncate: bool = False,
+    ) -> Reply:
         address = self.address
-        try:
-            reply = await fetch(
+
+        async def send(extra: Mapping[str, str]) -> Reply:
+            return await fetch(
                 self._session,
                 url,
                 subject,
                 # Behind a shared proxy, a server could send the token on to anyone else's.
                 follow=lambda target: not address.proxied and follow(target),
-                headers={**address.headers, **(_UNCOUNTED if self._uncounted else {})},
+                headers={**address.headers, **extra},
                 tls=address.tls,
+                truncate=truncate,
             )
-            return reply.read(shape)
-        except ProbeFailed as failure:
-            if not (self._uncounted and failure.problem.cause is ProblemCause.SERVER_ERROR):
-                raise
-        self._uncounted = False  # Some proxies pass on nothing but a real websocket.
-        return await self._get(url, subject, shape, follow)
+
+        if self._uncounted:
+            try:
+                if not (reply := await send(_UNCOUNTED)).is_server_error:
+                    return reply
+            except ProbeFailed as failure:
+                if failure.problem.cause is not ProblemCause.SERVER_ERROR:
+                    raise
+            self._uncounted = False  # Some proxies pass on nothing but a real websocket.
+        return await send({})
 
 
 def _same_endpoint(name: str) -> Callable[[URL], bool]:

@@ -7,12 +7,16 @@ args:
   - cull
   - --ops-listen=:{{ $culler.opsPort }}
   - --leader-elect
+  - --kubeflow
   - --namespace=$(POD_NAMESPACE)
   {{- if ne $name "ballast" }}
   - --name={{ $name }}
   {{- end }}
   {{- with $culler.jupyterhub.url }}
   - {{ print "--jupyterhub-url=" . | quote }}
+  {{- end }}
+  {{- if $culler.istio.enabled }}
+  - {{ include "ballast.culler.istioRule" . | fromYaml | toJson | print "--istio-rule=" | squote }}
   {{- end }}
   {{- if not (include "ballast.culler.acts" .) }}
   - --dry-run

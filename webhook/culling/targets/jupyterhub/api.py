@@ -1,8 +1,11 @@
 """JupyterHub's REST API. No redirect is followed, so the token goes to the given origin alone."""
 
 import asyncio
+import json
+import logging
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote
 
@@ -11,10 +14,13 @@ import msgspec
 from yarl import URL
 
 from webhook.api.errors import BallastError, InvalidInput
+from webhook.api.timestamps import parse_timestamp
 from webhook.culling.credentials import trust
 from webhook.culling.probes.address import is_http_url
 from webhook.culling.probes.fetch import open_session
 from webhook.culling.settings import CullSettings
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -22,6 +28,8 @@ T = TypeVar("T")
 _TIMEOUT = 30.0
 # A page of 200 users with large spawn options is under 1 MiB.
 _MAX_BYTES = 32 << 20
+# With more such users than this, it is the hub that is wrong.
+_MAX_OVERSIZED = 10
 _NOT_A_HUB = "--jupyterhub-url must be the address at which users open the hub"
 
 
@@ -30,6 +38,10 @@ class HubUnavailable(BallastError):
 
 
 class _NoSuchThing(Exception):
+    pass
+
+
+class _TooLarge(InvalidInput):
     pass
 
 
@@ -42,11 +54,17 @@ class _ServerModel(msgspec.Struct, gc=False):
     # Whatever the user sent.
     user_options: Any = None
 
+    def __post_init__(self) -> None:
+        # Taken for a server that was never used, it would be stopped early.
+        if any(at and parse_timestamp(at) is None for at in (self.started, self.last_activity)):
+            raise ValueError("a time cannot be read")
+
 
 class _UserModel(msgspec.Struct, gc=False):
     name: str
     groups: tuple[str, ...] | None = None
-    servers: dict[str, _ServerModel] = {}
+    # Each is read apart, as each user of a page is, so that an odd one hides no other.
+    servers: dict[str, Any] = {}
 
 
 class _NextPage(msgspec.Struct):
@@ -58,12 +76,24 @@ class _Pagination(msgspec.Struct):
 
 
 class _UserPage(msgspec.Struct):
-    items: list[_UserModel]
+    items: list[Any]
     pagination: _Pagination = msgspec.field(name="_pagination")
 
 
 class _TokenOwner(msgspec.Struct):
     scopes: frozenset[str]
+
+
+class UserToken(msgspec.Struct, frozen=True, gc=False):
+    id: str
+    created: str
+    scopes: tuple[str, ...] = ()
+    expires_at: str | None = None
+    # The hub tells it only once, when it is made.
+    token: str = ""
+
+    def __repr__(self) -> str:
+        return f"UserToken({self.id!r})"
 
 
 class HubServer(NamedTuple):
@@ -77,6 +107,8 @@ class HubServer(NamedTuple):
     last_activity: str | None
     groups: tuple[str, ...] | None
     profile: str
+    # Whether its owner's server named `api` receives what is sent to its /api.
+    is_shadowed: bool = False
 
     @property
     def full_name(self) -> str:
@@ -102,10 +134,10 @@ class HubApi:
         self.base = parse_hub_url(url)
         if not settings.hub_token:
             raise InvalidInput("--jupyterhub-url needs a token in JUPYTERHUB_API_TOKEN")
-        self.headers = {"Authorization": f"token {settings.hub_token}"}
         self.tls = trust(settings.hub_ca_file)
         self._settings = settings
         self._session: aiohttp.ClientSession | None = None
+        self._skipped: set[str] = set()
 
     async def close(self) -> None:
         if self._session:
@@ -119,11 +151,20 @@ class HubApi:
     async def servers(self) -> tuple[list[HubServer], bool]:
         """Also whether that is surely all: a stop between two pages shifts a user out of sight."""
         found: list[HubServer] = []
-        offset = 0
+        offset, limit = 0, self._settings.hub_page_size
         while True:
-            query = f"state=ready&offset={offset}&limit={self._settings.hub_page_size}"
-            page = await self._get(f"users?{query}", _UserPage)
-            found += (server for user in page.items for server in _ready(user))
+            try:
+                page = await self._get(f"users?state=ready&{offset=}&{limit=}", _UserPage)
+            except _TooLarge:  # Users choose their own spawn options, at any length.
+                if limit == 1 and offset > len(found) + _MAX_OVERSIZED:
+                    raise
+                if limit == 1:
+                    self._skip("a user", "its record is too large")
+                    offset, limit = offset + 1, self._settings.hub_page_size
+                else:
+                    limit = max(1, limit // 16)
+                continue
+            found += (server for user in page.items for server in self._ready(user))
             # Its URL for the next page names whichever host the hub believes itself to be.
             following = page.pagination.next
             if following is None or following.offset <= offset:
@@ -131,16 +172,40 @@ class HubApi:
             offset = following.offset
 
     async def server(self, user: str, name: str) -> HubServer | None:
-        model = await self._user(user)
-        return next((each for each in _ready(model) if each.name == name), None) if model else None
+        record = await self._user(user)
+        found = self._ready(record) if record else ()
+        return next((each for each in found if each.name == name), None)
 
     async def is_running(self, user: str, name: str) -> bool | None:
         """None if there is no such server. Every user has a default one."""
-        model = await self._user(user, "?include_stopped_servers=1")
-        if model is None or (name and name not in model.servers):
+        if (record := await self._user(user, "?include_stopped_servers=1")) is None:
             return None
-        server = model.servers.get(name, _ServerModel())
+        servers = self._convert(record, _UserModel).servers
+        if name and name not in servers:
+            return None
+        server = self._convert(servers.get(name, {}), _ServerModel)
         return server.ready or server.pending == "spawn"
+
+    async def create_token(self, user: str, scope: str, note: str, seconds: int) -> UserToken:
+        body = {"scopes": [scope], "note": note, "expires_in": seconds}
+        try:
+            answer = await self._request("POST", f"users/{_escape(user)}/tokens", body)
+        except _NoSuchThing:
+            raise InvalidInput("the hub does not know its owner") from None
+        return self._decode(answer, UserToken)
+
+    async def has_token(self, user: str, token: UserToken) -> bool:
+        """The id alone does not tell: the hub gives a deleted token's id to the next new one."""
+        try:
+            answer = await self._request("GET", _token_path(user, token))
+        except _NoSuchThing:
+            return False
+        return self._decode(answer, UserToken).created == token.created
+
+    async def delete_token(self, user: str, token: UserToken) -> None:
+        if await self.has_token(user, token):
+            with suppress(_NoSuchThing):
+                await self._request("DELETE", _token_path(user, token))
 
     async def switch(self, user: str, name: str, stopped: bool) -> bool:
         """False if there is no such server. With no body, a DELETE stops it and removes nothing."""
@@ -151,12 +216,12 @@ class HubApi:
             return False
         return True
 
-    async def _user(self, user: str, query: str = "") -> _UserModel | None:
+    async def _user(self, user: str, query: str = "") -> dict[str, Any] | None:
         try:
             body = await self._request("GET", f"users/{_escape(user)}{query}")
         except _NoSuchThing:
             return None
-        return self._decode(body, _UserModel)
+        return self._decode(body, dict[str, Any])
 
     async def _get(self, path: str, shape: type[T]) -> T:
         try:
@@ -165,20 +230,50 @@ class HubApi:
             raise InvalidInput(f"there is no hub at {self.base} (404); {_NOT_A_HUB}") from None
 
     def _decode(self, body: bytes, shape: type[T]) -> T:
+        """Spawn options can hold NaN or half a surrogate pair, which msgspec would refuse."""
         try:
-            return msgspec.json.decode(body, type=shape)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            record = json.loads(body)
+        except (ValueError, RecursionError):
+            record = None
+        return self._convert(record, shape)
+
+    def _convert(self, record: object, shape: type[T]) -> T:
+        try:
+            return msgspec.convert(record, shape)
+        except ValueError:
             raise InvalidInput(
                 f"{self.base} does not answer like JupyterHub 2 or later; {_NOT_A_HUB}"
             ) from None
 
-    async def _request(self, method: str, path: str) -> bytes:
+    def _ready(self, record: object) -> Iterator[HubServer]:
+        try:
+            user = msgspec.convert(record, _UserModel)
+        except ValueError as error:
+            self._skip(repr(record.get("name")) if isinstance(record, dict) else "a user", error)
+            return
+        for name, fields in user.servers.items():
+            try:
+                if server := _ready_server(user, name, msgspec.convert(fields, _ServerModel)):
+                    yield server
+            except ValueError as error:
+                self._skip(repr(f"{user.name}/{name}"), error)
+
+    def _skip(self, what: str, why: object) -> None:
+        if what not in self._skipped:
+            self._skipped.add(what)
+            log.warning("skipping %s on the hub: %s", what[:200], why)
+
+    async def _request(self, method: str, path: str, content: object = None) -> bytes:
         self._session = self._session or open_session()
         request = self._session.request(
             method,
             URL(f"{str(self.base).rstrip('/')}/hub/api/{path}", encoded=True),
-            # Without this type the hub answers with a bare list, silently cut short.
-            headers=self.headers | {"Accept": "application/jupyterhub-pagination+json"},
+            headers={
+                "Authorization": f"token {self._settings.hub_token}",
+                # Without this type the hub answers with a bare list, silently cut short.
+                "Accept": "application/jupyterhub-pagination+json",
+            },
+            json=content,
             ssl=self.tls or True,
             allow_redirects=False,
         )
@@ -188,7 +283,7 @@ class HubApi:
                 async for chunk in response.content.iter_any():
                     body += chunk
                     if len(body) > _MAX_BYTES:
-                        raise InvalidInput(f"{self.base} sent over {_MAX_BYTES >> 20} MiB")
+                        raise _TooLarge(f"{self.base} sent over {_MAX_BYTES >> 20} MiB")
         except aiohttp.ClientConnectorCertificateError:
             raise InvalidInput(
                 f"the certificate of {self.base} is not trusted; set JUPYTERHUB_CA_FILE"
@@ -222,7 +317,7 @@ class HubApi:
             message = self._quote(str(msgspec.json.decode(body)["message"]))
         except (ValueError, LookupError, TypeError, RecursionError):
             message = ""
-        if status in (401, 403) and "scope" not in message:
+        if status in (401, 403) and not re.search("scope|permission", message):
             return InvalidInput(f"the hub at {self.base} does not accept JUPYTERHUB_API_TOKEN")
         return InvalidInput(f"the hub answered {status}: {message}")
 
@@ -234,17 +329,27 @@ def _escape(name: str) -> str:
     return quote(name, safe="")
 
 
-def _ready(user: _UserModel) -> Iterator[HubServer]:
-    for name, server in user.servers.items():
-        if server.ready and not server.pending:
-            options = server.user_options
-            profile = options.get("profile") if isinstance(options, dict) else None
-            yield HubServer(
-                user.name,
-                name,
-                server.url,
-                server.started or "",
-                server.last_activity,
-                user.groups,
-                profile if isinstance(profile, str) else "",
-            )
+def _token_path(user: str, token: UserToken) -> str:
+    return f"users/{_escape(user)}/tokens/{_escape(token.id)}"
+
+
+def _ready_server(user: _UserModel, name: str, server: _ServerModel) -> HubServer | None:
+    """Raises ValueError for one whose name could lead a request to another server."""
+    if not server.ready or server.pending:
+        return None
+    names = (user.name, name)
+    if not user.name or any("/" in each or each in (".", "..") for each in names):
+        raise ValueError("its name is not one segment of a URL")
+    "".join(names).encode()  # The ledger cannot store half a surrogate pair.
+    options = server.user_options
+    profile = options.get("profile") if isinstance(options, dict) else None
+    return HubServer(
+        user.name,
+        name,
+        server.url,
+        server.started or "",
+        server.last_activity,
+        user.groups,
+        profile if isinstance(profile, str) else "",
+        is_shadowed=not name and "api" in user.servers,
+    )

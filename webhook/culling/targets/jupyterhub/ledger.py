@@ -6,6 +6,7 @@ Losing them is safe: each server is warned again, and so stops later.
 
 import asyncio
 import gzip
+import logging
 import zlib
 from collections.abc import Mapping
 
@@ -15,6 +16,8 @@ from webhook.api.errors import InvalidInput
 from webhook.api.requests import Amounts
 from webhook.culling.notebook import Notebook, Ref
 from webhook.culling.targets.jupyterhub.stores import ClockStore
+
+log = logging.getLogger(__name__)
 
 KIND = "JupyterHub"
 # A server takes about 300 bytes, and compresses to a tenth of that.
@@ -40,9 +43,16 @@ def decode_ledger(content: bytes) -> dict[str, LedgerEntry]:
         return {}
     try:
         text = zlib.decompressobj(wbits=31).decompress(content, _MAX_BYTES)
-        return msgspec.json.decode(text, type=dict[str, LedgerEntry])
+        records = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
     except (zlib.error, ValueError, RecursionError):
         raise InvalidInput("it does not hold a hub's clocks") from None
+    entries = {}
+    for name, record in records.items():
+        try:
+            entries[name] = msgspec.json.decode(record, type=LedgerEntry)
+        except ValueError as error:
+            log.warning("skipping the clocks of %r: %s", name[:200], error)
+    return entries
 
 
 def read_ledger(store: ClockStore) -> dict[str, LedgerEntry]:

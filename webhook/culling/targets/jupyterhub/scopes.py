@@ -1,4 +1,4 @@
-"""What the hub's token must be allowed, and whose servers it may be shown to."""
+"""What the hub's token must be allowed, and for whose servers it may mint a token."""
 
 from collections.abc import Set
 
@@ -6,7 +6,7 @@ from webhook.api.errors import InvalidInput
 from webhook.culling.settings import CullSettings
 from webhook.culling.targets.jupyterhub.api import HubServer
 
-ACCESS = "access:servers"
+TOKENS = "tokens"
 
 
 def holds(scopes: Set[str], wanted: str) -> bool:
@@ -14,10 +14,9 @@ def holds(scopes: Set[str], wanted: str) -> bool:
     return any(scope.partition("!")[0] == wanted for scope in scopes)
 
 
-def scopes_to_cull(scopes: Set[str], settings: CullSettings, to_stop: bool) -> list[str]:
+def scopes_to_cull(settings: CullSettings, to_stop: bool) -> list[str]:
     needed = ["list:users", "read:servers", *["delete:servers"] * to_stop]
-    by_group = ACCESS not in scopes and any(s.startswith(f"{ACCESS}!group=") for s in scopes)
-    if by_group or settings.group_idle_time or settings.group_max_age:
+    if settings.group_idle_time or settings.group_max_age:
         needed.append("read:users:groups")
     return needed
 
@@ -30,7 +29,9 @@ def require_scopes(scopes: Set[str], *needed: str) -> None:
         )
 
 
-def may_access(scopes: Set[str], server: HubServer) -> bool:
-    filters = [f"user={server.user}", f"server={server.user}/{server.name}"]
-    filters += (f"group={group}" for group in server.groups or ())
-    return ACCESS in scopes or any(f"{ACCESS}!{each}" in scopes for each in filters)
+def may_mint(scopes: Set[str], server: HubServer) -> bool:
+    """If the owner's groups are not known, only the hub can tell whether a group's filter fits."""
+    if server.groups is None and any(scope.startswith(f"{TOKENS}!group=") for scope in scopes):
+        return True
+    filters = [f"user={server.user}", *(f"group={group}" for group in server.groups or ())]
+    return TOKENS in scopes or any(f"{TOKENS}!{each}" in scopes for each in filters)

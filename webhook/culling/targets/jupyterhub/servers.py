@@ -3,6 +3,8 @@
 import asyncio
 import logging
 import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 from msgspec.structs import replace
 from yarl import URL
@@ -12,6 +14,7 @@ from webhook.api.errors import BallastError
 from webhook.api.objects import Metadata
 from webhook.api.timestamps import parse_timestamp
 from webhook.culling.changes import Change, patched
+from webhook.culling.evidence import NotebookProblem, ProblemCause
 from webhook.culling.notebook import Key, Notebook, Ref, ServerAddress
 from webhook.culling.settings import CullSettings
 from webhook.culling.target import MayWrite, Target
@@ -19,12 +22,13 @@ from webhook.culling.targets.jupyterhub.api import HubApi, HubServer
 from webhook.culling.targets.jupyterhub.ledger import KIND, Ledger, LedgerEntry
 from webhook.culling.targets.jupyterhub.pods import POD_LABEL, HubPods
 from webhook.culling.targets.jupyterhub.scopes import (
-    ACCESS,
+    TOKENS,
     holds,
-    may_access,
+    may_mint,
     require_scopes,
     scopes_to_cull,
 )
+from webhook.culling.targets.jupyterhub.tokens import ServerTokens
 from webhook.kube.errors import NotFound
 
 log = logging.getLogger(__name__)
@@ -33,6 +37,18 @@ log = logging.getLogger(__name__)
 _REMEMBER_STOPS = 86400.0
 _FIX = (
     "check the server's log, and that --jupyterhub-url leads to the hub's proxy, not its API port"
+)
+# A token costs the hub about 13 ms to mint and revoke. So of the servers that have none and are
+# far from their limit, a pass asks only this many: those that have waited longest.
+_MAX_TURNS = 500
+_NOT_ASKED = NotebookProblem(ProblemCause.NOT_ASKED, "it is far from its limit")
+_NO_SCOPE = NotebookProblem(
+    ProblemCause.NO_TOKEN,
+    f"JUPYTERHUB_API_TOKEN lacks the scope {TOKENS} for its owner",
+    "add that to the scopes of its role in the hub's configuration",
+)
+_SHADOWED = NotebookProblem(
+    ProblemCause.UNREACHABLE, "its owner's server named api hides its API", "stop that server"
 )
 
 
@@ -54,6 +70,10 @@ class JupyterHubServers(Target):
         self.max_stops = settings.hub_concurrency
         self._api, self._ledger, self._pods = api, ledger, pods
         self._settings, self._may_write = settings, may_write
+        self._tokens = ServerTokens(api, settings)
+        # When each last had its turn, and the servers whose turn it is in this pass.
+        self._last_turn: dict[str, float] = {}
+        self._turns: set[str] = set()
         self._scopes: frozenset[str] = frozenset()
         self._servers: dict[str, HubServer] = {}
         # When each was stopped, until a list that was begun later has been read.
@@ -67,12 +87,12 @@ class JupyterHubServers(Target):
             await self._ledger.put({})  # To name a store that cannot be written before it matters.
         if self._pods:
             await self._pods.watches.follow()
-        log.info("JupyterHub at %s; its clocks are in %s", self._api.base, self._ledger.store)
-        if not holds(self._scopes, ACCESS):
+        log.info("the hub's clocks are in %s", self._ledger.store)
+        if not holds(self._scopes, TOKENS):
             log.warning(
-                "JUPYTERHUB_API_TOKEN lacks %s, so the hub's last_activity decides: "
-                "a silent cell looks idle, and an open tab looks like work",
-                ACCESS,
+                "JUPYTERHUB_API_TOKEN lacks the scope %s, so no server is asked, and none is "
+                "stopped for being idle; add that to the scopes of its role",
+                TOKENS,
             )
 
     async def list(self) -> list[Ref]:
@@ -93,6 +113,8 @@ class JupyterHubServers(Target):
                 gone[name] = None
         self._just_stopped = {name: at for name, at in self._just_stopped.items() if at >= began}
         self._servers = {name: s for name, s in servers.items() if name not in self._just_stopped}
+        await self._tokens.keep_only(self._servers.keys())
+        self._take_turns()
         if gone and self._may_write():
             await self._ledger.put(gone)
         return [Ref("", name, KIND) for name in {*servers, *self._ledger.entries}]
@@ -103,13 +125,18 @@ class JupyterHubServers(Target):
         if server is None:
             return entry.as_notebook(ref.name) if entry and entry.stopped_at else None
         notebook = as_notebook(server, entry)
-        if may_access(self._scopes, server):
-            notebook = replace(notebook, address=self._address(server))
+        self._servers[ref.name] = server
         if self._pods:
             notebook = self._pods.attach(notebook, server)
         if not (self._settings.named_servers if server.name else self._settings.default_servers):
             return replace(notebook, annotations={**notebook.annotations, Key.IDLE_TIME: "never"})
         return notebook
+
+    @asynccontextmanager
+    async def access(self, notebook: Notebook, is_due: bool) -> AsyncIterator[Notebook]:
+        # If the check is cancelled or crashes, `list` or `close` revokes its token.
+        yield replace(notebook, address=await self._address(notebook, is_due))
+        await self._tokens.release(notebook.ref.name)
 
     async def record(self, notebook: Notebook, change: Change) -> bool:
         if not self._may_write():
@@ -137,12 +164,12 @@ class JupyterHubServers(Target):
         return True
 
     async def close(self) -> None:
-        await asyncio.gather(*self._saves)
+        await asyncio.gather(self._tokens.close(), *self._saves)
         await self._api.close()
 
     async def _check_token(self) -> None:
         self._scopes = await self._api.scopes()
-        needed = scopes_to_cull(self._scopes, self._settings, to_stop=self._may_write())
+        needed = scopes_to_cull(self._settings, to_stop=self._may_write())
         require_scopes(self._scopes, *needed)
 
     async def _reread(self, full_name: str) -> HubServer | None:
@@ -155,6 +182,7 @@ class JupyterHubServers(Target):
             await self._ledger.put({notebook.ref.name: entry})
         except BallastError as error:
             log.warning("%s was stopped, but: %s", notebook.ref, error)
+        await self._tokens.revoke(notebook.ref.name)
         await self._record_events(notebook, change)
 
     async def _record_events(self, notebook: Notebook, change: Change) -> None:
@@ -162,14 +190,38 @@ class JupyterHubServers(Target):
             about = Metadata(name=pod.name, namespace=pod.namespace, uid=pod.uid)
             await asyncio.to_thread(self._pods.record_events, about, change.notices)
 
-    def _address(self, server: HubServer) -> ServerAddress:
-        """A user's own subdomain goes in the Host header, so the token is sent to one address."""
-        own, headers = URL(server.url, encoded=True), self._api.headers
-        if own.absolute:
-            headers = headers | {"Host": own.raw_authority}
-        url = f"{self._api.base.origin()}{own.raw_path.rstrip('/')}"
+    def _take_turns(self) -> None:
+        self._last_turn = {name: self._last_turn.get(name, 0.0) for name in self._servers}
+        waiting = (name for name in self._last_turn if not self._tokens.keeps(name))
+        self._turns = set(sorted(waiting, key=self._last_turn.__getitem__)[:_MAX_TURNS])
+        # One that lets its turn pass, as a web app does, goes to the back too.
+        self._last_turn |= dict.fromkeys(self._turns, time.monotonic())
+
+    async def _address(self, notebook: Notebook, is_due: bool) -> ServerAddress | NotebookProblem:
+        name = notebook.ref.name
+        if (server := self._servers.get(name)) is None:
+            raise NotFound(f"{notebook.ref} is gone")
+        if not may_mint(self._scopes, server):
+            return _NO_SCOPE
+        if server.is_shadowed:
+            return _SHADOWED
+        if not (is_due or name in self._turns or self._tokens.keeps(name)):
+            return _NOT_ASKED
+        was_refused = ProblemCause.FORBIDDEN in notebook.annotations.get(Key.PROBLEM, "")
+        try:
+            token = await self._tokens.take(server, verify=was_refused)
+        except BallastError as error:
+            return NotebookProblem(ProblemCause.NO_TOKEN, f"it has no token, because {error}")
+        # A user's own subdomain goes in the Host header, so requests go to one address.
+        own = URL(server.url, encoded=True)
         return ServerAddress(
-            url, owns_root=False, proxied=True, headers=headers, tls=self._api.tls, fix=_FIX
+            f"{self._api.base.origin()}{own.raw_path.rstrip('/')}",
+            owns_root=False,
+            proxied=True,
+            host=own.raw_authority,
+            token=token,
+            tls=self._api.tls,
+            fix=_FIX,
         )
 
 

@@ -17,7 +17,8 @@ from webhook.kube.resources import NAMESPACES, Resource
 CONFIG_MAPS = Resource("v1", "ConfigMap", "configmaps", True)
 # How `ballast notebooks` and the dashboard find the ConfigMap, in whichever namespace it is.
 LABEL = "kubeballast.io/notebook-clocks"
-_KEY = "clocks.json.gz"
+# The first hub to use a ConfigMap has these two keys. Each further hub has one with its digest.
+_KEY, _FIRST_HUB = "clocks.json.gz", "hub"
 
 
 class ClockStore(Protocol):
@@ -31,13 +32,16 @@ class ClocksObject(Object):
     binary_data: dict[str, bytes] | None = None
 
     @property
-    def content(self) -> bytes:
-        return (self.binary_data or {}).get(_KEY, b"")
+    def contents(self) -> list[bytes]:
+        """The clocks of each hub."""
+        return [data for key, data in (self.binary_data or {}).items() if key.endswith(_KEY)]
 
 
 class ConfigMapStore:
-    def __init__(self, client: Client, namespace: str, name: str) -> None:
+    def __init__(self, client: Client, namespace: str, name: str, hub: URL) -> None:
         self._client, self._namespace, self._name = client, namespace, name
+        self._hub = _digest(hub)
+        self._key = _KEY
 
     def __str__(self) -> str:
         return f"the ConfigMap {self._namespace}/{self._name}"
@@ -50,22 +54,33 @@ class ConfigMapStore:
         except Forbidden:
             pass
         try:
-            return self._client.get(
-                CONFIG_MAPS, self._name, self._namespace, into=ClocksObject
-            ).content
+            found = self._client.get(CONFIG_MAPS, self._name, self._namespace, into=ClocksObject)
+            data = found.binary_data or {}
         except NotFound:
-            return b""
+            data = {}
         except Forbidden as error:
             raise _forbidden(error) from None
+        is_first = data.get(_FIRST_HUB, self._hub.encode()) == self._hub.encode()
+        self._key = _KEY if is_first else f"{self._hub}.{_KEY}"
+        return data.get(self._key, b"")
 
     def save(self, content: bytes) -> None:
         metadata = {"namespace": self._namespace, "name": self._name, "labels": {LABEL: "true"}}
-        data = {_KEY: base64.b64encode(content).decode()}
+        data, manager = {self._key: content}, f"ballast-{self._hub}"
+        if self._key == _KEY:
+            data[_FIRST_HUB] = self._hub.encode()
+        encoded = {key: base64.b64encode(value).decode() for key, value in data.items()}
         try:
-            # Unlike a POST, an apply can be allowed for one name alone.
-            self._client.apply(CONFIG_MAPS, {"metadata": metadata, "binaryData": data})
+            # Unlike a POST, an apply can be allowed for one name alone. It leaves the keys that
+            # another manager has set.
+            body = {"metadata": metadata, "binaryData": encoded}
+            self._client.apply(CONFIG_MAPS, body, manager=manager)
         except Forbidden as error:
             raise _forbidden(error) from None
+
+
+def _digest(hub: URL) -> str:
+    return hashlib.sha256(str(hub).encode()).hexdigest()[:12]
 
 
 def _forbidden(error: Forbidden) -> InvalidInput:
@@ -79,8 +94,7 @@ class FileStore:
     @classmethod
     def for_hub(cls, hub: URL) -> "FileStore":
         home = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")  # noqa: PTH111
-        digest = hashlib.sha256(str(hub).encode()).hexdigest()[:12]
-        return cls(Path(home, "ballast", f"jupyterhub-{digest}.json.gz"))
+        return cls(Path(home, "ballast", f"jupyterhub-{_digest(hub)}.json.gz"))
 
     def __str__(self) -> str:
         return str(self.path)

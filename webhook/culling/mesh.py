@@ -1,0 +1,84 @@
+"""Lets the culler through Istio to the notebooks of Kubeflow's profiles.
+
+Once any ALLOW policy selects a workload, Istio denies it whatever no policy allows. So a manifest
+with such a policy can cut off traffic, wherever it is applied. But a second ALLOW policy beside a
+first can only admit more. The culler therefore puts its own beside the one that Kubeflow gives
+each profile, and has that one own it, so that Kubernetes deletes it when that one goes.
+"""
+
+import logging
+from typing import Any
+
+import msgspec
+
+from webhook.api.errors import InvalidInput
+from webhook.kube.client import ApiError, Client, Json, NotFound
+from webhook.kube.resources import Resource
+
+log = logging.getLogger(__name__)
+
+POLICIES = Resource("security.istio.io/v1", "AuthorizationPolicy", "authorizationpolicies", True)
+PROFILE_POLICY = "ns-owner-access-istio"
+
+
+class MeshAccess:
+    def __init__(self, client: Client, name: str, rule: str) -> None:
+        """`rule` is one entry of an AuthorizationPolicy's `rules`, as JSON."""
+        self._client, self._name = client, name
+        self._spec = {"action": "ALLOW", "rules": [_parse_rule(rule)]}
+        self._failures: dict[str, str] = {}
+
+    def reconcile(self) -> None:
+        profiles, present = self._named(PROFILE_POLICY), self._named(self._name)
+        failures = {}
+        for namespace in profiles.keys() | present.keys():
+            try:
+                self._reconcile(namespace, profiles.get(namespace), present.get(namespace))
+            except ApiError as error:
+                failures[namespace] = str(error)
+                if str(error) != self._failures.get(namespace):
+                    log.warning("cannot keep the AuthorizationPolicy in %s: %s", namespace, error)
+        self._failures = failures
+
+    def _reconcile(self, namespace: str, profile: Json | None, own: Json | None) -> None:
+        owners = own["metadata"].get("ownerReferences", []) if own else []
+        if profile and _denies_by_default(profile):
+            owner = {
+                "apiVersion": POLICIES.api_version,
+                "kind": POLICIES.kind,
+                "name": PROFILE_POLICY,
+                "uid": profile["metadata"]["uid"],
+            }
+            if not own or owners != [owner] or own.get("spec") != self._spec:
+                metadata = {"namespace": namespace, "name": self._name, "ownerReferences": [owner]}
+                self._client.apply(POLICIES, {"metadata": metadata, "spec": self._spec})
+        elif any(owner["name"] == PROFILE_POLICY for owner in owners):
+            self._client.delete(POLICIES, self._name, namespace)
+
+    def _named(self, name: str) -> dict[str, Json]:
+        """By namespace. RBAC can limit a list to one name if the request selects that name."""
+        try:
+            found = self._client.list(POLICIES, fields=f"metadata.name={name}")
+        except NotFound:  # Istio is not installed.
+            return {}
+        return {policy["metadata"]["namespace"]: policy for policy in found}
+
+
+def _denies_by_default(policy: Json) -> bool:
+    """Whether it is an enforced ALLOW policy for every workload of its namespace."""
+    spec, annotations = policy.get("spec") or {}, policy["metadata"].get("annotations") or {}
+    is_narrow = any(spec.get(field) for field in ("selector", "targetRef", "targetRefs"))
+    is_enforced = annotations.get("istio.io/dry-run", "false") == "false"
+    return spec.get("action", "ALLOW") == "ALLOW" and is_enforced and not is_narrow
+
+
+def _parse_rule(text: str) -> dict[str, Any]:
+    try:
+        rule = msgspec.json.decode(text, type=dict[str, Any])
+    except (ValueError, RecursionError):
+        rule = {}
+    if not rule.get("from"):  # Such a rule would admit everyone.
+        raise InvalidInput(
+            "--istio-rule must be an AuthorizationPolicy's rule in JSON, with `from`"
+        )
+    return rule
