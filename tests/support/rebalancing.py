@@ -1,13 +1,16 @@
 """A zone's outage on the sandbox, and a witness of what happens to a workload's pods afterwards."""
 
+import json
 import threading
+import time
 
 from tests.support.cluster import by_zone
 from tests.support.waiting import eventually
 from tests.support.workload import Workload
 from webhook.api.annotations import RELEASED
 from webhook.api.objects import Metadata, Pod, find_condition
-from webhook.kube.resources import PODS
+from webhook.api.timestamps import parse_timestamp
+from webhook.kube.resources import DEPLOYMENTS, PODS
 from webhook.kube.watch import Watch
 from webhook.sandbox import objects
 
@@ -49,6 +52,41 @@ def add_budget(cluster, app="web", name=None, **spec):
             "spec": {"selector": {"matchLabels": {"app": app}}, **spec},
         }
     )
+
+
+def leave_in_mid_move(workload, record=None):
+    """Release one pod exactly as Ballast 0.1.0 did, and return its uid. `record` damages it."""
+    client, namespace = workload.cluster.client, workload.namespace
+    pods = [pod["metadata"] for pod in workload.pods()]
+    newest = max(parse_timestamp(pod["creationTimestamp"]) for pod in pods)
+    eventually(lambda: time.time() > newest + 1)
+    pod, deployment = pods[0], client.get(DEPLOYMENTS, workload.name, namespace)["metadata"]
+    (replica_set,), now = pod["ownerReferences"], int(time.time())
+    note = {
+        "podUid": pod["uid"],
+        "replicaSet": replica_set["name"],
+        "replicaSetUid": replica_set["uid"],
+        "generation": deployment["generation"],
+        "started": now,
+        "deadline": now + 600,
+        "to": [[objects.ZONE, "c"]],
+        "pinnedThere": 0,
+    }
+    owner = {"apiVersion": "apps/v1", "kind": "Deployment", "controller": True}
+    metadata = {
+        "labels": {
+            "pod-template-hash": None,
+            "kubeballast.io/released": pod["labels"]["pod-template-hash"],
+        },
+        "annotations": {"kubeballast.io/move": record or json.dumps(note)},
+        "ownerReferences": [owner | {"name": deployment["name"], "uid": deployment["uid"]}],
+    }
+    client.patch(PODS, pod["name"], {"metadata": metadata}, namespace)
+    return pod["uid"]
+
+
+def uids(pods):
+    return {pod["metadata"]["uid"] for pod in pods}
 
 
 def released(cluster):

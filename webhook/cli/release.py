@@ -1,68 +1,136 @@
-"""`ballast release`: frees the pods that wait on a pin, when Ballast is off or gone.
+"""`ballast release`: ends every move, and frees the pods that wait on a pin.
 
-A nodeSelector cannot be edited, so the only release is a replacement pod.
+It needs no running Ballast. A nodeSelector cannot be edited, so the only release from a pin is a
+replacement pod.
 """
 
+from collections.abc import Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
-from webhook.cli.options import AllNamespaces, Context, Kubeconfig, LabelSelector, Namespace
+from webhook.api.errors import BallastError
+from webhook.cli.options import AllNamespaces, Context, Kubeconfig, LabelSelector
 from webhook.cli.output import print_table, progress
 
 if TYPE_CHECKING:
-    from webhook.api.objects import Pod
+    from webhook.api.objects import Metadata, Pod
     from webhook.cluster.pod_record import PodRecord
     from webhook.kube.client import Client
+
+
+class _Row(NamedTuple):
+    namespace: str
+    pod: str
+    pin: str
+    outcome: str
+    problem: str = ""
 
 
 def command(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
-    namespace: Namespace = None,
+    namespace: Annotated[
+        str | None,
+        typer.Option(
+            "--namespace",
+            "-n",
+            metavar="NS",
+            help="Without it: moves in every namespace, and pinned pods in the context's.",
+        ),
+    ] = None,
     all_namespaces: AllNamespaces = False,
     selector: LabelSelector = "",
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="List the pods, and delete none.")
+        bool, typer.Option("--dry-run", help="List the pods, and change none.")
     ] = False,
 ) -> None:
-    """Replace the pinned pods that still wait for a node, and name those that cannot be replaced.
+    """End every move in progress, and replace the pinned pods that still wait for a node.
 
-    Only pods of a ReplicaSet or StatefulSet are deleted, and never one that has a node.
-    Uninstall Ballast or set --mode=Off first, or the replacements may be pinned again.
+    A move is undone: the old pod goes back to its ReplicaSet, which deletes any pod too many.
+    A pinned pod is deleted only if it has no node, and a ReplicaSet or StatefulSet replaces it.
+    Uninstall Ballast or set --mode=Off first, or it may pin and move pods again.
 
     Example: ballast release --all-namespaces --dry-run
     """
-    from webhook.api.objects import Pod
-    from webhook.cluster.pod_record import record_of
-    from webhook.kube.client import ApiError, Unreachable, connect
-    from webhook.kube.resources import PODS
+    from webhook.kube.client import connect
 
     client = connect(kubeconfig, context)
     scope = None if all_namespaces else namespace or client.namespace
+    moving = _moving_pods(client, scope, selector, everywhere=not namespace)
+    rows: list[_Row] = []
+    try:
+        # Moves come first, since undoing one deletes its waiting replacement.
+        rows += _end_moves(client, moving, dry_run)
+        rows += _free_pinned_pods(client, scope, selector, dry_run)
+    finally:
+        if rows:
+            print_table(_Row._fields[:-1], (row[:-1] for row in rows))
+    if not rows:
+        place = f"namespace {scope}" if scope else "the cluster"
+        progress(f"No move is in progress, and no pinned pod is waiting in {place}.")
+    if failed := [row for row in rows if row.problem]:
+        more = f" (and {len(failed) - 1} more failed)" if failed[1:] else ""
+        raise BallastError(f"{failed[0].namespace}/{failed[0].pod}: {failed[0].problem}{more}")
+
+
+def _moving_pods(
+    client: "Client", scope: str | None, selector: str, *, everywhere: bool
+) -> list["Metadata"]:
+    """A move that is left behind does harm and an undo does none, so the default is all of them."""
+    from webhook.kube.client import Forbidden
+    from webhook.spread.rebalancing.writes import list_released
+
+    if everywhere and scope:
+        with suppress(Forbidden):
+            return list_released(client, None, selector)
+    pods = list_released(client, scope, selector)
+    if everywhere and scope:
+        progress(f"Looking for moves only in namespace {scope}: you cannot list every pod.")
+    return pods
+
+
+def _end_moves(client: "Client", pods: list["Metadata"], dry_run: bool) -> Iterator[_Row]:
+    from webhook.spread.rebalancing.undoing import undo_all
+
+    failures = {} if dry_run else undo_all(client, pods)
+    for pod in pods:
+        if failure := failures.get(pod.uid):
+            yield _Row(pod.namespace, pod.name, "-", "failed", failure.message)
+        else:
+            outcome = "move would be undone" if dry_run else "move undone"
+            yield _Row(pod.namespace, pod.name, "-", outcome)
+
+
+def _free_pinned_pods(
+    client: "Client", scope: str | None, selector: str, dry_run: bool
+) -> Iterator[_Row]:
+    from webhook.api import annotations
+    from webhook.api.objects import Pod
+    from webhook.cluster.pod_record import record_of
+    from webhook.kube.client import Unreachable
+    from webhook.kube.isolation import ObjectName, failure_of
+    from webhook.kube.resources import PODS
+
     unbound = "spec.nodeName=,status.phase=Pending"
-    rows, failures = [], []
     for pod in client.list(PODS, scope, into=Pod, labels=selector, fields=unbound):
-        record = record_of(pod)
-        if record.pin and not record.terminating:
-            pin = ",".join(map("=".join, record.pin))
-            try:
-                outcome = _reason_to_keep(client, record) or (
-                    "would be released" if dry_run else _release(client, pod)
-                )
-            except ApiError as error:  # One namespace's refusal must not strand the others' pods.
-                failures.append(error)
-                outcome = "failed"
-            rows.append((record.namespace, record.name, pin, outcome))
-            if failures and isinstance(failures[-1], Unreachable):
-                break
-    if rows:
-        print_table(("namespace", "pod", "pin", "outcome"), rows)
-    else:
-        progress(f"No pinned pod is waiting in {f'namespace {scope}' if scope else 'the cluster'}.")
-    if failures:
-        raise failures[-1]
+        note, metadata = annotations.read_pin(pod), pod.metadata
+        pairs = annotations.pinned_pairs(pod, note) if note else ()
+        if not pairs or metadata.deletion_timestamp:
+            continue
+        row = _Row(metadata.namespace, metadata.name, ",".join(map("=".join, pairs)), "failed")
+        try:
+            outcome = _reason_to_keep(client, record_of(pod)) or (
+                "would be released" if dry_run else _release(client, pod)
+            )
+        except Exception as error:  # One pod's failure must not strand the others.
+            name = ObjectName(PODS.kind, row.namespace, row.pod)
+            yield row._replace(problem=failure_of(name, error).message)
+            if isinstance(error, Unreachable):
+                return
+        else:
+            yield row._replace(outcome=outcome)
 
 
 def _reason_to_keep(client: "Client", pod: "PodRecord") -> str | None:

@@ -121,6 +121,8 @@ class ServeProcess:
             if self._election:
                 self._election.resign()
             guard.restore()
+            if not (self._election and self._election.leader):
+                succession.end_moves(self._client, self._live, self._settings, supervisor)
         log.info("stopped")
 
     def _stand(self, candidacy: Candidacy) -> Election:

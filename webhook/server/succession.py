@@ -1,14 +1,23 @@
-"""What a change of leader means for the counts, on either side of it."""
+"""What a change of leader means on either side of it, and what a leader with no successor owes."""
 
+import logging
 import time
 from collections.abc import Callable
 from typing import Any
 
+from webhook.api.settings import Settings
 from webhook.cluster.live import LiveView
+from webhook.kube.client import ApiError, Client
 from webhook.kube.watch import Watch
+from webhook.runtime.supervisor import Supervisor
+from webhook.spread.rebalancing import halts, undoing, writes
+
+log = logging.getLogger(__name__)
 
 # Requests wait meanwhile, and a follower gives the leader only a second to answer.
 _PATIENCE = 0.4
+# For a move that was being started just as the loops were told to stop.
+_LAST_STEP = 1.0
 
 
 def finish(live: LiveView, is_idle: Callable[[], bool]) -> str:
@@ -29,6 +38,20 @@ def take_over(live: LiveView, pods: Watch[Any], position: str) -> None:
     caught_up = position.isdecimal() and _comes_true(lambda: pods.has_reached(int(position)))
     with live as view:
         view.take_over(handed_over=caught_up)
+
+
+def end_moves(client: Client, live: LiveView, settings: Settings, loops: Supervisor) -> None:
+    """The last replica to stop undoes every move, since nobody would finish one."""
+    with live as view:
+        if not (view.pods.released or halts.are_moves_asked_for(view, settings)):
+            return
+    loops.stop(wait=_LAST_STEP)
+    try:
+        problems: list[object] = [*undoing.undo_all(client, writes.list_released(client)).values()]
+    except ApiError as error:
+        problems = [error]
+    for problem in problems:
+        log.warning("cannot end a move, so run `ballast release`: %s", problem)
 
 
 def _comes_true(condition: Callable[[], bool]) -> bool:

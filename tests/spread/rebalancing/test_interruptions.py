@@ -6,6 +6,7 @@ import time
 import pytest
 
 from tests.support.cluster import by_zone
+from tests.support.commands import run_ballast
 from tests.support.rebalancing import (
     ENFORCE,
     EVEN,
@@ -13,16 +14,21 @@ from tests.support.rebalancing import (
     add_budget,
     controllers,
     deploy,
+    leave_in_mid_move,
     lose_zone_c,
     messages,
     regain_zone_c,
     released,
+    uids,
 )
-from tests.support.waiting import eventually
+from tests.support.serving import Pair
+from tests.support.waiting import consistently, eventually
 from webhook.api.settings import Mode, Settings
 from webhook.cluster.kinds import Kind
 from webhook.cluster.live import LiveView
 from webhook.cluster.sync import snapshot
+from webhook.kube.client import Conflict
+from webhook.spread.rebalancing import undoing, writes
 from webhook.spread.rebalancing.finishing import Finisher
 from webhook.spread.rebalancing.pacing import Pacing
 from webhook.spread.rebalancing.planning import plan
@@ -48,7 +54,8 @@ def test_after_a_crash_the_move_is_finished(cluster, ballast):
     assert (witness.fewest_ready, witness.created) == (3, 1)
 
 
-def test_after_a_switch_to_off_it_is_undone(cluster, ballast):
+@pytest.mark.parametrize("flag", ["--rebalance=Off", "--mode=Off"])
+def test_after_a_switch_to_off_it_is_undone(cluster, ballast, flag):
     lose_zone_c(cluster)
     web = deploy(cluster).wait()
     before = {pod["metadata"]["uid"]: pod["metadata"] for pod in web.pods()}
@@ -57,7 +64,7 @@ def test_after_a_switch_to_off_it_is_undone(cluster, ballast):
     ballast.kill()
     cluster.sandbox.kubelet.start()
     eventually(lambda: len(web.running()), 4)
-    ballast.start("--rebalance=Off")
+    ballast.start(flag)
 
     eventually(lambda: {pod["metadata"]["uid"] for pod in web.pods()}, set(before))
     for after in (pod["metadata"] for pod in web.pods()):
@@ -87,6 +94,45 @@ def test_an_eviction_that_is_refused_for_a_minute_undoes_the_move(cluster, balla
         assert len(released(cluster)) == still_released
     assert "the eviction was refused" in eventually(lambda: messages(cluster, "MoveUndone"))[0]
     eventually(lambda: {pod["metadata"]["uid"] for pod in web.pods()}, before)
+
+
+def test_a_move_goes_on_under_a_successor_and_the_last_replica_undoes_it(cluster, installed):
+    lose_zone_c(cluster)
+    web = deploy(cluster, spread=by_zone(hard=False)).wait()
+    before = uids(web.pods())
+    with Pair(cluster.sandbox, installed.port, *ENFORCE, "--drain=1s") as pair:
+        pair.wait_until_called()
+        regain_zone_c(cluster, starts_pods=False)
+        moving = uids(eventually(lambda: released(cluster)))
+        first, last = pair.leader(), pair.follower()
+        assert first.process.terminate() == 0
+        assert (uids(released(cluster)), messages(cluster, "MoveUndone")) == (moving, [])
+        assert last.process.terminate() == 0
+    assert released(cluster) == []
+    eventually(lambda: uids(web.pods()), before)
+
+
+def test_a_running_ballast_starts_no_move_straight_after_a_release(cluster, ballast):
+    lose_zone_c(cluster)
+    web = deploy(cluster)
+    regain_zone_c(cluster, web, starts_pods=False)
+    eventually(lambda: web.pins().get("c"))
+    assert run_ballast("release", f"--kubeconfig={cluster.kubeconfig}").returncode == 0
+    eventually(lambda: ballast.metric("ballast_rebalance_planned_moves"))
+    consistently(lambda: len(messages(cluster, "MoveStarted")), 1, seconds=2)
+
+
+def test_a_pod_whose_move_was_undone_meanwhile_is_not_evicted(cluster):
+    """The undo deletes the replacement, so the eviction would leave the workload with no pod."""
+    cluster.add_zones(a=1)
+    web = cluster.deploy(replicas=1)
+    old = leave_in_mid_move(web)
+    eventually(lambda: len(web.running()), 2)
+    (about_to_be_evicted,) = writes.list_released(cluster.client, cluster.namespace)
+    undoing.undo(cluster.client, about_to_be_evicted)
+    with pytest.raises(Conflict):
+        writes.evict(cluster.client, about_to_be_evicted)
+    eventually(lambda: uids(web.pods()), {old})
 
 
 def start_from(cluster, view):

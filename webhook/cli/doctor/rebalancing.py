@@ -4,7 +4,6 @@ import time
 from contextlib import suppress
 
 from webhook.api import annotations
-from webhook.api.objects import Object
 from webhook.api.settings import Mode
 from webhook.api.spread_policy import SpreadPolicyObject, spread_policy_of
 from webhook.cli.doctor import probe
@@ -12,8 +11,9 @@ from webhook.cli.doctor.findings import Doubt, Fault
 from webhook.cli.doctor.installation import Installation
 from webhook.cli.doctor.rights import Right, has_right, user_of
 from webhook.kube.client import NotFound
-from webhook.kube.resources import PODS, SPREAD_POLICIES
+from webhook.kube.resources import SPREAD_POLICIES
 from webhook.spread.rebalancing.halts import HOW_TO_GRANT, RIGHTS
+from webhook.spread.rebalancing.writes import list_released
 
 # A leader undoes a move at its deadline, unless it is still waiting to evict.
 _GRACE = 90.0
@@ -22,16 +22,12 @@ _GRACE = 90.0
 def check_rebalancing(ballast: Installation) -> str:
     running = probe.running_settings(ballast)
     may_move = running.mode is Mode.ENFORCE and running.rebalance is not Mode.OFF
-    released = [
-        pod.metadata
-        for pod in ballast.client.list(PODS, into=Object, labels=annotations.RELEASED)
-        if annotations.is_released(pod.metadata) and not pod.metadata.deletion_timestamp
-    ]
+    released = list_released(ballast.client)
     for pod in released:
         if not may_move or time.time() > annotations.read_move(pod).deadline + _GRACE:
             raise Fault(
                 f"{pod.namespace}/{pod.name} was left outside its ReplicaSet by a move",
-                "run Ballast with the right to patch pods, or see Uninstall in docs/rebalancing.md",
+                "run `ballast release`, which ends every move",
             )
     if running.rebalance is not Mode.ENFORCE and not _some_policy_enforces(ballast):
         return f"its mode is {running.rebalance}, so no pod is moved"

@@ -3,7 +3,6 @@
 It runs in every mode, so that a move outlives neither a crash nor a switch to Off.
 """
 
-import logging
 from contextlib import suppress
 
 from webhook.api import annotations
@@ -15,17 +14,15 @@ from webhook.cluster.kinds import FOR_REBALANCING
 from webhook.cluster.live import LiveView
 from webhook.cluster.pod_record import PodRecord
 from webhook.kube.client import ApiError, Client, Conflict, NotFound
-from webhook.spread.rebalancing import progress, writes
+from webhook.kube.isolation import Isolation, ObjectName
+from webhook.spread.rebalancing import progress, undoing, writes
 from webhook.spread.rebalancing.pacing import Pacing
 from webhook.spread.rebalancing.progress import UndoCause
 from webhook.spread.rebalancing.telling import MOVED, MOVES, RELEASED, Announcer
 from webhook.spread.rebalancing.workloads import SpreadWorkload
 
-log = logging.getLogger(__name__)
-
 # A budget's status lags a moment behind the replacement's readiness. Longer, and it is a refusal.
 _ASK_AGAIN, _EVICTION_TIME = 0.5, 60.0
-_AFTER_AN_ERROR = 5.0
 _BLAMELESS = (UndoCause.OFF, UndoCause.CHANGED, UndoCause.NODES_UNREADY)
 
 
@@ -42,6 +39,7 @@ class Finisher:
         self._pacing, self._announcer = pacing, announcer
         self._not_before: dict[str, float] = {}  # By pod uid.
         self._refused_since: dict[str, float] = {}
+        self._isolation = Isolation("rebalance")
 
     def step(self) -> None:
         with self._live as view:
@@ -50,15 +48,11 @@ class Finisher:
         now = self._live.clock()
         self._not_before = {u: at for u, at in self._not_before.items() if at > now}
         self._refused_since = {u: at for u, at in self._refused_since.items() if u in released}
-        for uid, pod in released.items():
-            try:
-                if pod.move and uid not in self._not_before:
+        for pod in self._isolation.in_turn(released.values(), _object_name):
+            # After a conflict the pod has changed, and the watch will say how.
+            if pod.move and pod.uid not in self._not_before:
+                with self._isolation.confine(_object_name(pod)), suppress(Conflict, NotFound):
                     self._advance(pod, pod.move, now)
-            except (Conflict, NotFound):
-                continue  # The pod has changed, and the watch will say how.
-            except ApiError as error:
-                log.warning("cannot end the move of %s/%s: %s", pod.namespace, pod.name, error)
-                self._not_before[uid] = now + _AFTER_AN_ERROR
 
     def _advance(self, pod: PodRecord, note: MoveNote, now: float) -> None:
         with self._live as view:
@@ -68,11 +62,11 @@ class Finisher:
             is_whole = workload is not None and progress.is_whole(view, workload)
             is_current = view.is_current(FOR_REBALANCING)
         if cause:
-            self._undo(pod, note, workload, cause)
+            self._undo(pod, cause)
         elif workload and deployment and is_whole and is_current:
             self._finish(pod, note, workload, deployment.strategy.min_ready)
         elif now > note.deadline:
-            self._undo(pod, note, workload, UndoCause.NOT_READY)
+            self._undo(pod, UndoCause.NOT_READY)
 
     def _finish(
         self, pod: PodRecord, note: MoveNote, workload: SpreadWorkload, min_ready: int
@@ -81,14 +75,14 @@ class Finisher:
         available_at = progress.available_at(siblings, min_ready)
         if len(siblings) != len(workload.pods) or now < available_at:
             if now > note.deadline:
-                self._undo(pod, note, workload, UndoCause.NOT_READY)
+                self._undo(pod, UndoCause.NOT_READY)
             self._not_before[pod.uid] = min(max(available_at, now + _ASK_AGAIN), now + 2)
             return
         new = _newest(siblings, note)
         if not progress.has_helped(self._live.fork(), workload, pod.node, new.spec.node_name):
-            self._undo(pod, note, workload, UndoCause.NO_GAIN)
+            self._undo(pod, UndoCause.NO_GAIN)
             return
-        if (old := writes.read_released(self._client, pod)) is None:
+        if (old := writes.read_released(self._client, pod.namespace, pod.name, pod.uid)) is None:
             return
         try:
             writes.evict(self._client, old)
@@ -97,7 +91,7 @@ class Finisher:
         except ApiError as error:
             self._not_before[pod.uid] = now + _ASK_AGAIN
             if now > self._refused_since.setdefault(pod.uid, now) + _EVICTION_TIME:
-                self._undo(pod, note, workload, UndoCause.NOT_EVICTED, f" ({error})")
+                self._undo(pod, UndoCause.NOT_EVICTED, f" ({error})")
             return
         MOVES.labels(MOVED).inc()
         message = (
@@ -105,22 +99,11 @@ class Finisher:
         )
         self._announcer.say(pod.namespace, pod.identity.owner, "Moved", message)
 
-    def _undo(
-        self,
-        pod: PodRecord,
-        note: MoveNote,
-        workload: SpreadWorkload | None,
-        cause: UndoCause,
-        detail: str = "",
-    ) -> None:
-        if (old := writes.read_released(self._client, pod)) is None:
+    def _undo(self, pod: PodRecord, cause: UndoCause, detail: str = "") -> None:
+        if (old := writes.read_released(self._client, pod.namespace, pod.name, pod.uid)) is None:
             return
-        # After a scale-down the replacement may be gone, and the costs say best which pod is spare.
-        if workload and cause not in (UndoCause.REFUSED, UndoCause.CHANGED):
-            with suppress(ApiError):
-                if siblings := writes.read_siblings(self._client, workload):
-                    writes.mark_as_surplus(self._client, _newest(siblings, note).metadata)
-        writes.restore(self._client, old, note)
+        # After a scale-down, the deletion costs say best which pod is spare.
+        undoing.undo(self._client, old, keep_old=cause is not UndoCause.CHANGED)
         MOVES.labels(cause).inc()
         name, is_failure = progress.workload_name_of(pod), cause not in _BLAMELESS
         message = f"{pod.name} stays on {pod.node}: {cause.meaning}{detail}"
@@ -132,6 +115,10 @@ class Finisher:
         if cause is UndoCause.CHANGED:
             self._pacing.see_change(name, self._live.clock())
         self._announcer.say(pod.namespace, pod.identity.owner, "MoveUndone", message, is_failure)
+
+
+def _object_name(pod: PodRecord) -> ObjectName:
+    return ObjectName("Pod", pod.namespace, pod.name)
 
 
 def _newest(pods: list[Pod], note: MoveNote) -> Pod:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from webhook.api.settings import Mode, Settings
 from webhook.cluster.kinds import FOR_REBALANCING
 from webhook.cluster.live import LiveView
+from webhook.cluster.view import ClusterView
 from webhook.kube import access, resources
 from webhook.kube.client import Client, Json
 from webhook.kube.status import condition
@@ -41,6 +42,11 @@ class Halt(NamedTuple):
     message: str
 
 
+def are_moves_asked_for(view: ClusterView, settings: Settings) -> bool:
+    modes = {each.rebalance.mode for each in view.spread_policies.by_name.values()}
+    return settings.mode is Mode.ENFORCE and Mode.ENFORCE in {*modes, settings.rebalance}
+
+
 class HaltCheck:
     def __init__(self, client: Client, live: LiveView, settings: Settings) -> None:
         self._client, self._live, self._settings = client, live, settings
@@ -67,10 +73,9 @@ class HaltCheck:
 
     def _find(self, max_age: float) -> Halt | None:
         with self._live as view:
-            modes = {each.rebalance.mode for each in view.spread_policies.by_name.values()}
+            is_asked_for = are_moves_asked_for(view, self._settings)
             stale, outage = sorted(view.stale & FOR_REBALANCING), why_cluster_waits(view)
-        is_asked_for = Mode.ENFORCE in {*modes, self._settings.rebalance}
-        if is_asked_for and self._settings.mode is Mode.ENFORCE and self._missing_rights(max_age):
+        if is_asked_for and self._missing_rights(max_age):
             lacking = f"Ballast's ServiceAccount cannot {', '.join(self._missing)}"
             return Halt(HaltReason.MISSING_RIGHTS, f"{lacking}; {HOW_TO_GRANT}")
         if stale:

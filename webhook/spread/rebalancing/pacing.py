@@ -119,7 +119,7 @@ class Pacing:
         return wait
 
     def see_change(self, name: WorkloadName, now: float) -> None:
-        """The workload was scaled or edited, and more of that may follow."""
+        """Something else has changed the workload, and more of that may follow."""
         history = self._histories.setdefault(name, _History())
         history.not_before = max(history.not_before, now + AFTER_A_CHANGE)
 

@@ -25,6 +25,7 @@ _SCHEDULING_TIME = 5.0
 
 class UndoCause(StrEnum):
     OFF = "TurnedOff"
+    STOPPED = "BallastStopped"
     CHANGED = "WorkloadChanged"
     NODES_UNREADY = "NodesUnready"
     REFUSED = "ReplacementRefused"
@@ -41,6 +42,7 @@ class UndoCause(StrEnum):
 
 _MEANINGS = {
     UndoCause.OFF: "rebalancing was turned off for it",
+    UndoCause.STOPPED: "Ballast was stopped, or `ballast release` was run",
     UndoCause.CHANGED: "the Deployment was edited, scaled or deleted",
     UndoCause.NODES_UNREADY: "too many nodes are not Ready",
     UndoCause.REFUSED: "the ReplicaSet could not create a replacement; its Events say why",

@@ -9,6 +9,7 @@ from webhook.api.objects import Metadata
 from webhook.api.settings import Mode, Settings
 from webhook.cluster.live import LiveView
 from webhook.cluster.pod_identity import Owner
+from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.kube.client import ApiError, Client, Conflict, NotFound
 from webhook.kube.isolation import Isolation, ObjectName
@@ -44,6 +45,7 @@ class Starter:
         self._pacing, self._announcer = pacing, announcer
         # Moves that no released pod stands for: the watch is behind, or the pod was evicted first.
         self._begun: dict[WorkloadName, _Begun] = {}
+        self._released: list[PodRecord] = []  # As of the last step.
         self._isolation = Isolation("rebalance")
 
     def step(self, due: dict[WorkloadName, Owner]) -> None:
@@ -51,6 +53,11 @@ class Starter:
         with self._live as view:
             self._begun = {n: b for n, b in self._begun.items() if _is_pending(view, n, b)}
             released = list(view.pods.released.values())
+            # Whoever undid a move, perhaps with `ballast release`, is not overruled at once.
+            for pod in self._released:
+                if pod.uid not in view.pods.released and _is_back(view, pod):
+                    self._pacing.see_change(progress.workload_name_of(pod), view.clock())
+        self._released = released
         under_way = len(self._begun) + sum(not pod.terminating for pod in released)
         if under_way >= self._settings.rebalance_at_once:
             return
@@ -147,6 +154,11 @@ class Starter:
 
 def _object_name(name: WorkloadName) -> ObjectName:
     return ObjectName(name.kind, name.namespace, name.name)
+
+
+def _is_back(view: ClusterView, released: PodRecord) -> bool:
+    seen = view.pods.get(released.namespace, released.name)
+    return seen is not None and seen.uid == released.uid
 
 
 def _is_pending(view: ClusterView, name: WorkloadName, begun: _Begun) -> bool:

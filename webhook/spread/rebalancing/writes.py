@@ -7,10 +7,10 @@ import msgspec
 
 from webhook.api import annotations
 from webhook.api.annotations import MOVE, RELEASED, TEMPLATE_HASH, MoveNote
-from webhook.api.objects import Metadata, OwnerReference, Pod
+from webhook.api.objects import Metadata, Object, OwnerReference, Pod
 from webhook.cluster.controllers import Controller, ControllerRecord, controller_record_of
 from webhook.cluster.pod_identity import Owner, owner_of
-from webhook.cluster.pod_record import PodRecord, is_finished
+from webhook.cluster.pod_record import is_finished
 from webhook.kube.client import Client, Json
 from webhook.kube.resources import DEPLOYMENTS, PODS, REPLICA_SETS, STATEFUL_SETS
 from webhook.spread.costs import LOWEST
@@ -30,19 +30,20 @@ def release(client: Client, pod: Metadata, deployment: Owner, note: MoveNote) ->
     _patch(client, pod, labels, msgspec.json.encode(note).decode(), [owner])
 
 
-def restore(client: Client, pod: Metadata, note: MoveNote) -> None:
+def restore(client: Client, pod: Metadata, replica_set: Owner | None) -> None:
     """The ReplicaSet adopts the pod again. If it is gone, the reference has the pod deleted too."""
-    owner = OwnerReference("apps/v1", "ReplicaSet", note.replica_set, note.replica_set_uid)
     labels = {TEMPLATE_HASH: (pod.labels or {})[RELEASED], RELEASED: None}
-    _patch(client, pod, labels, None, [owner] if note.replica_set_uid else [])
+    _patch(client, pod, labels, None, [OwnerReference(*replica_set[:4])] if replica_set else [])
 
 
 def evict(client: Client, pod: Metadata) -> None:
+    """It names the version, or a pod whose move was just undone could go with its replacement."""
+    preconditions = {"uid": pod.uid, "resourceVersion": pod.resource_version}
     eviction = {
         "apiVersion": "policy/v1",
         "kind": "Eviction",
         "metadata": {"name": pod.name, "namespace": pod.namespace},
-        "deleteOptions": {"preconditions": {"uid": pod.uid}},
+        "deleteOptions": {"preconditions": preconditions},
     }
     client.request("POST", PODS.path(pod.namespace, pod.name, "eviction"), eviction)
 
@@ -74,13 +75,27 @@ def read_controller(
     return controller_record_of(found[0]) if found else None
 
 
-def read_released(client: Client, pod: PodRecord) -> Metadata | None:
-    """None if its move has ended since the watch last showed it."""
-    for found in client.list(PODS, pod.namespace, into=Pod, fields=f"metadata.name={pod.name}"):
-        is_same = found.metadata.uid == pod.uid and annotations.is_released(found.metadata)
-        if is_same and not _is_going(found):
-            return found.metadata
-    return None
+def list_running(
+    client: Client, namespace: str | None, labels: str, fields: str = ""
+) -> list[Metadata]:
+    """Pods that have neither finished nor been deleted. An odd spec hides none: it is not read."""
+    fields = f"status.phase!=Succeeded,status.phase!=Failed,{fields}".rstrip(",")
+    pods = client.list(PODS, namespace, into=Object, labels=labels, fields=fields)
+    return [pod.metadata for pod in pods if not pod.metadata.deletion_timestamp]
+
+
+def list_released(
+    client: Client, namespace: str | None = None, labels: str = "", fields: str = ""
+) -> list[Metadata]:
+    """The old pod of each move in progress."""
+    pods = list_running(client, namespace, f"{RELEASED},{labels}".rstrip(","), fields)
+    return list(filter(annotations.is_released, pods))
+
+
+def read_released(client: Client, namespace: str, name: str, uid: str) -> Metadata | None:
+    """None if its move has ended since the pod was last seen."""
+    found = list_released(client, namespace, fields=f"metadata.name={name}")
+    return next((pod for pod in found if pod.uid == uid), None)
 
 
 def _is_going(pod: Pod) -> bool:
