@@ -52,8 +52,8 @@ def plan_workload(
         return None
     moves: list[Move] = []
     steerable = [each for each in before if each.is_steerable]
-    stay = _why_no_plan(fork, workload, settings, steerable)
-    if stay is None:
+    stay = _why_no_plan(fork, workload, settings)
+    if stay is None and excess_of(steerable):
         rehearsal = _Rehearsal(fork, workload, settings, steerable)
         moves, stay = rehearsal.run(first_gain)
         steerable = rehearsal.standings
@@ -64,14 +64,15 @@ def plan_workload(
     return WorkloadPlan(workload, before, after, moves, stay)
 
 
-def _why_no_plan(
-    view: ClusterView, workload: SpreadWorkload, settings: Settings, steerable: Sequence[Standing]
-) -> Stay | None:
+def _why_no_plan(view: ClusterView, workload: SpreadWorkload, settings: Settings) -> Stay | None:
+    """None only if each of its pods is Ready on a node that exists, which a rehearsal relies on."""
     if workload.terms(settings).mode is Mode.OFF:
         return Stay(StayReason.OFF)
-    if (stay := eligibility.why_never(view, workload, settings)) or not excess_of(steerable):
-        return stay
-    return eligibility.why_cluster_waits(view) or eligibility.why_wait(view, workload)
+    return (
+        eligibility.why_never(view, workload, settings)
+        or eligibility.why_cluster_waits(view)
+        or eligibility.why_wait(view, workload)
+    )
 
 
 def _why_unsteered(standings: Sequence[Standing]) -> Stay:
