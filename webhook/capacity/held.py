@@ -4,7 +4,7 @@ An autoscaler believes that they fit, and the scheduler does not hear of what wo
 policy that is edited, a charge that expires, a deletion that it saw before Ballast did.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from webhook.capacity.filter import closed_to
 from webhook.cluster.bindings import Refusal
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
+from webhook.kube.isolation import Isolation
 from webhook.scheduling.limits import PolicyLimits, limits_on
 from webhook.scheduling.resources import POLICY_MARK
 
@@ -30,17 +31,21 @@ def held_by_policy(view: ClusterView) -> list[PodRecord]:
     ]
 
 
-def lifted(view: ClusterView, refusals: Iterable[Refusal]) -> Iterator[Refusal]:
+def lifted(
+    view: ClusterView, refusals: Iterable[Refusal], isolation: Isolation | None = None
+) -> list[Refusal]:
     """Those whose pod still waits, although a node that it was refused would now take it."""
-    nodes = view.nodes
+    nodes, found = view.nodes, []
     opened: dict[tuple[Demand, PolicyLimits, bytes], bool] = {}  # Replicas wait for the same thing.
     for refusal in refusals:
         pod = view.pods.unbound.get(refusal.pod.uid)
         if pod is None or not pod.is_unschedulable:
             continue
-        key = pod.demand, limits_on(view, pod), refusal.rows
-        if key not in opened:
-            refused = np.unpackbits(np.frombuffer(refusal.rows, np.uint8), count=nodes.size)
-            opened[key] = bool((refused & nodes.present & ~closed_to(view, pod)).any())
-        if opened[key]:
-            yield refusal
+        with (isolation or view.skipped).confine(pod.object_name):
+            key = pod.demand, limits_on(view, pod), refusal.rows
+            if key not in opened:
+                refused = np.unpackbits(np.frombuffer(refusal.rows, np.uint8), count=nodes.size)
+                opened[key] = bool((refused & nodes.present & ~closed_to(view, pod)).any())
+            if opened[key]:
+                found.append(refusal)
+    return found

@@ -17,6 +17,7 @@ from webhook.cluster.devices import NETWORK
 from webhook.cluster.kinds import Kind
 from webhook.cluster.usage import Usage
 from webhook.cluster.view import ClusterView
+from webhook.kube.isolation import ObjectName
 from webhook.scheduling.devices import supply
 from webhook.scheduling.devices.allocator import DeviceStock
 from webhook.scheduling.devices.selection import selected
@@ -42,10 +43,16 @@ class Inventory:
         self.warnings = [table.faulty[key].complaint for key in sorted(table.faulty)]
         # With no right to list claims, every device would look free.
         classes = () if table.refused - {Kind.CLAIM_TEMPLATES} else sorted(table.classes)
-        self._classes = [name for name in classes if self._is_readable(name)]
+        self._classes = []
+        for name in classes:
+            with view.skipped.confine(ObjectName("DeviceClass", "", name)):
+                if self._is_readable(name):
+                    self._classes.append(name)
         for resource in sorted(filter(is_gpu, usage.allocatable)):
             for row in np.flatnonzero(usage.allocatable[resource]).tolist():
-                if node := nodes.records[row]:
+                if (node := nodes.records[row]) is None:
+                    continue
+                with view.skipped.confine(ObjectName("Node", "", node.name)):
                     kind, cards = unit_of(resource, node.labels, node.allocatable)
                     total, taken = node.allocatable[resource], int(usage.requested[resource][row])
                     count = DeviceCount(resource, kind, total, taken, max(total - taken, 0), cards)
@@ -53,7 +60,8 @@ class Inventory:
         for name, pools in table.pools_on.items():
             if name != NETWORK and nodes.get(name):
                 is_here = partial(lambda node, device: device.node == node, name)
-                self.by_row[nodes.row_of[name]] += self._counted(list(pools.values()), is_here)
+                with view.skipped.confine(ObjectName("Node", "", name)):
+                    self.by_row[nodes.row_of[name]] += self._counted(list(pools.values()), is_here)
 
     def among(self, rows: Counts) -> list[DeviceCount]:
         """The sums for some nodes, with each device that they reach by network counted once."""

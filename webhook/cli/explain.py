@@ -8,7 +8,7 @@ import typer
 
 from webhook.api.errors import BallastError
 from webhook.cli.options import Context, Kubeconfig, Namespace, ServerSide
-from webhook.cli.output import Format, Output, print_data, print_table
+from webhook.cli.output import Format, Output, print_data, print_skipped, print_table
 
 if TYPE_CHECKING:
     from webhook.reports.explain import Explanation, RuleAnswer
@@ -47,6 +47,7 @@ def command(
     from webhook.cli.subject import is_file, load, reference_in
     from webhook.cluster.sync import snapshot
     from webhook.kube.client import connect
+    from webhook.kube.isolation import Unanswered
     from webhook.kube.resources import PODS
     from webhook.reports.explain import explain
 
@@ -69,6 +70,9 @@ def command(
         view, namespace = snapshot(client), namespace or client.namespace
         if (namespace, str(pod)) in view.placeholders.by_name:
             raise BallastError(f"{pod} is a placeholder; see `kubectl describe capacitypolicies`")
+        for failure in view.skipped.failures:
+            if failure.about == (PODS.kind, namespace, pod):
+                raise Unanswered(failure)
         if (found := view.pods.get(namespace, str(pod))) is None:
             raise BallastError(
                 f"no unfinished pod {pod} in namespace {namespace}; check the name and -n"
@@ -100,6 +104,7 @@ def _print(answer: "Explanation") -> None:
     ):
         if text:
             print(f"{title + ':':<14}{text}")
+    print_skipped(answer.skipped)
     for rule in answer.rules:
         _print_rule(rule)
 

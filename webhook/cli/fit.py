@@ -8,7 +8,7 @@ import typer
 
 from webhook.api.quantity import describe_amount
 from webhook.cli.options import Context, Kubeconfig, ServerSide
-from webhook.cli.output import Format, Output, print_data, print_table
+from webhook.cli.output import Format, Output, print_data, print_skipped, print_table
 
 if TYPE_CHECKING:
     from webhook.inputs.workloads import Workload
@@ -81,6 +81,7 @@ def _print(subject: str, workload: "Workload", requests: Mapping[str, int], answ
             print(f"{title}: {', '.join(counted)}.")
     for unknown in answer.not_modelled:
         print(f"Not modelled: {unknown}.")
+    print_skipped(answer.skipped)
     if answer.nodes:
         print()
         rows = ((each.name, each.fits, each.limited_by or "-") for each in answer.nodes[:_MAX_ROWS])

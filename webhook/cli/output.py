@@ -53,6 +53,12 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         print("   ".join(map(str.ljust, row, widths)).rstrip())
 
 
+def print_skipped(failures: Iterable[object]) -> None:
+    """Name, below a table, each object that the answer leaves out."""
+    for failure in failures:
+        print(f"Skipped {_printable(failure)}")
+
+
 def _printable(cell: object) -> str:
     text = str(cell)
     return text if text.isprintable() else repr(text)[1:-1]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from webhook.cli.options import AllNamespaces, Context, Kubeconfig, Namespace
-from webhook.cli.output import Format, Output, print_data, print_table
+from webhook.cli.output import Format, Output, print_data, print_skipped, print_table
 
 if TYPE_CHECKING:
     from webhook.reports.steering import SteeredWorkload
@@ -31,6 +31,7 @@ def command(
     from webhook.cli.doctor.settings import installed_settings
     from webhook.cluster.sync import snapshot
     from webhook.kube.client import connect
+    from webhook.reports.faults import ignored_policies
     from webhook.reports.steering import steered_workloads
 
     client = connect(kubeconfig, context)
@@ -39,18 +40,20 @@ def command(
         raise InvalidInput(f"there is no namespace {wanted[:70]!r}; -A looks in all of them")
     settings, caveat = installed_settings(client)
     workloads = steered_workloads(view, settings or DEFAULTS, wanted)
-    notes = [caveat] if caveat else []
+    notes, skipped = ([caveat] if caveat else []) + ignored_policies(view), view.skipped.failures
     if view.unseen:
         notes.append(f"You may not list {', '.join(view.unseen)}, so these answers leave them out.")
     if output is not Format.TABLE:
-        print_data({"workloads": workloads, "installed": bool(settings), "notes": notes}, output)
+        answer = {"workloads": workloads, "installed": bool(settings), "notes": notes}
+        print_data(answer | {"skipped": skipped}, output)
         return
     if workloads:
         _print(workloads, with_namespace=wanted is None)
-    else:
+    elif not skipped:
         print(f"No workload has pods{f' in {wanted}' if wanted else ''}.")
     if notes:
         print("", *notes, sep="\n")
+    print_skipped(skipped)
 
 
 def _print(workloads: list["SteeredWorkload"], *, with_namespace: bool) -> None:

@@ -6,6 +6,7 @@ from threading import Lock
 
 from webhook.cluster.kinds import Kinds
 from webhook.cluster.view import ClusterView
+from webhook.kube.isolation import Failure, Isolation, Skipped
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +23,7 @@ class LiveView:
         self._put_off: Callable[[], None] | None = None
         self.clock = self._view.clock
         self.stale: Callable[[], Kinds] = frozenset  # Replaced by whoever feeds the view.
+        self.unreadable: Callable[[], list[Failure]] = list  # Likewise.
 
     def __enter__(self) -> ClusterView:
         self._lock.acquire()
@@ -46,9 +48,12 @@ class LiveView:
             self._make_change()
             self._lock.release()
 
-    def fork(self) -> ClusterView:
+    def fork(self, loop: Isolation | None = None) -> ClusterView:
+        """Its `skipped` starts with what the watches could not read. `loop` logs what is added."""
         with self as view:
-            return view.fork()
+            fork = view.fork()
+        fork.skipped = Skipped(self.unreadable(), loop)
+        return fork
 
     def is_current(self, kinds: Kinds) -> bool:
         return self.stale().isdisjoint(kinds)

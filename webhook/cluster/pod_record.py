@@ -22,6 +22,7 @@ from webhook.api.timestamps import parse_timestamp
 from webhook.cluster.eviction_terms import NO_TERMS, EvictionTerms, eviction_terms_of
 from webhook.cluster.placement import Placement, placement_of
 from webhook.cluster.pod_identity import PodIdentity, identifying_fields, identity_of
+from webhook.kube.isolation import ObjectName
 
 
 class Wait(NamedTuple):
@@ -62,6 +63,10 @@ class PodRecord(msgspec.Struct, frozen=True, gc=False):
     @property
     def namespace(self) -> str:
         return self.identity.namespace
+
+    @property
+    def object_name(self) -> ObjectName:
+        return ObjectName("Pod", self.namespace, self.name)
 
     @property
     def ordinal(self) -> int | None:

@@ -10,6 +10,7 @@ from webhook.cluster.kinds import ESSENTIAL, FOR_EVICTION, OPTIONAL, Kind, Kinds
 from webhook.cluster.live import LiveView
 from webhook.cluster.view import ClusterView
 from webhook.kube.client import Client, Forbidden
+from webhook.kube.isolation import Skipped
 from webhook.kube.resources import BALLAST_GROUP, DRA
 from webhook.kube.watch import Watch
 from webhook.runtime.supervisor import Supervisor
@@ -55,7 +56,7 @@ def watches(client: Client, live: LiveView) -> dict[Kind, Watch[Any]]:
     """A watch for everything that a view holds."""
     with live as view:
         feeds = feeds_of(view)
-    return {
+    every = {
         kind: Watch(
             client,
             feed.resource,
@@ -65,6 +66,8 @@ def watches(client: Client, live: LiveView) -> dict[Kind, Watch[Any]]:
         )
         for kind, feed in feeds.items()
     }
+    live.unreadable = lambda: [each for watch in every.values() for each in watch.unreadable]
+    return every
 
 
 class ClusterSync:
@@ -119,7 +122,7 @@ class ClusterSync:
 def snapshot(client: Client, kinds: Iterable[Kind] = _FOR_PLACEMENT) -> ClusterView:
     """The cluster as it is now. Only the rights to list nodes and pods are essential."""
     view = ClusterView()
-    every = watches(client, LiveView(view))
+    every = watches(client, live := LiveView(view))
     for kind in kinds:
         try:
             every[kind].load()
@@ -127,4 +130,5 @@ def snapshot(client: Client, kinds: Iterable[Kind] = _FOR_PLACEMENT) -> ClusterV
             if kind in ESSENTIAL:
                 raise
             view.lack(kind)
+    view.skipped = Skipped(live.unreadable())
     return view

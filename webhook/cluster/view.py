@@ -33,6 +33,7 @@ from webhook.cluster.reservations import Reservations, creator_of
 from webhook.cluster.spread_policies import SpreadPolicies
 from webhook.cluster.storage import StorageTable
 from webhook.cluster.turnover import Replacements, Turnover
+from webhook.kube.isolation import ObjectName, Skipped
 
 # Long enough for pods that an earlier leader admitted to reach the watch.
 SETTLING_TIME = 1.0
@@ -43,6 +44,7 @@ class ClusterView:
         self.clock = clock
         self.stale: Kinds = frozenset()  # Their watches are down, so nothing is decided from them.
         self.unseen: list[Kind] = []  # A command had no right to list them, and says so.
+        self.skipped = Skipped()  # What answers from this view, or from its forks, leave out.
         self.settles_at = -inf
         self.last_pod_version = "0"  # Of the last pod that settled a reservation or a binding.
 
@@ -90,6 +92,13 @@ class ClusterView:
 
     def is_current(self, kinds: Kinds) -> bool:
         return self.stale.isdisjoint(kinds)
+
+    def workload_of(self, pod: PodRecord) -> ObjectName:
+        """What the user knows a pod by. A bare or a static pod is its own workload."""
+        if (owner := pod.identity.owner) is None or pod.identity.mirror:
+            return pod.object_name
+        kind, name = self.controllers.workload_of(pod.namespace, owner)
+        return ObjectName(kind, pod.namespace, name)
 
     def lack(self, kind: Kind) -> None:
         """Note a kind that could not be listed. Devices matter only once some pod claims one."""

@@ -4,7 +4,7 @@ from threading import Lock
 
 import msgspec
 
-from webhook.api.errors import InvalidInput
+from webhook.api.errors import BallastError, InvalidInput
 from webhook.api.selectors import HOSTNAME, ZONE
 from webhook.api.settings import DEFAULTS
 from webhook.cluster.view import ClusterView
@@ -43,13 +43,12 @@ class LossAnswers:
 
 
 def _answer(view: ClusterView, choice: LossChoice) -> dict[str, object]:
-    try:
-        loss = _loss(view, choice)
-    except InvalidInput as error:
-        return {"error": str(error)}
     wanted = kinds_read(is_drain=False, is_stock=choice.stock)
     view.unseen = [kind for kind in view.unseen if kind in wanted]
-    answer = assess(view, [loss], None if choice.stock else DEFAULTS)
+    try:
+        answer = assess(view, [_loss(view, choice)], None if choice.stock else DEFAULTS)
+    except BallastError as error:
+        return {"error": str(error)}
     [scenario] = answer.scenarios
     rows = [row for row in scenario.workloads if row.kind != "DaemonSet" or not row.recovers]
     scenario.workloads = rows[:_MAX_ROWS]

@@ -104,7 +104,7 @@ class Overviews:
             node_count=report.counts.all,
             not_ready=report.counts.not_ready,
             pending_pods=sum(each.pods for each in pending),
-            warnings=report.warnings + _invalid_spread_policies(cluster),
+            warnings=report.warnings + [f"Skipped {each}" for each in cluster.skipped.failures],
             findings=findings,
             label_keys=label_keys(cluster),
             nodes=draw(cluster, report.nodes, choices.group_by or ZONE, search),
@@ -127,15 +127,11 @@ class Overviews:
 
 
 def _take_survey(source: ClusterSource) -> _Survey:
-    cluster, notebooks = source.view(), source.notebooks()
+    cluster = source.view()
+    notebooks = source.notebooks(cluster)
     report, surveyed = build_report(cluster), survey_workloads(cluster)
     if notebooks:
         notebooks.sort(key=lambda each: (each.state == "stopped", -(each.idle_seconds or 0)))
     findings = find(cluster, surveyed, report.nodes, notebooks or ())
     workloads = [each.workload for each in surveyed]
     return _Survey(cluster, report, workloads, pending_pods(cluster), notebooks, findings)
-
-
-def _invalid_spread_policies(cluster: ClusterView) -> list[str]:
-    policies = cluster.spread_policies.by_name.values()
-    return [f"SpreadPolicy {each.name} is ignored: {each.error}" for each in policies if each.error]

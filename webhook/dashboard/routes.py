@@ -6,12 +6,14 @@ from ipaddress import ip_address
 
 import msgspec
 from flask import Flask, Response, request
-from werkzeug.exceptions import Forbidden, HTTPException, NotFound
+from werkzeug.exceptions import Forbidden, HTTPException, InternalServerError, NotFound
 
 from webhook.dashboard.losses import LossAnswers, LossChoice
 from webhook.dashboard.overview import Choices, Overviews
 from webhook.dashboard.source import ClusterSource
+from webhook.kube.isolation import Unanswered
 from webhook.reports.explain import explain, without
+from webhook.reports.faults import despite_faults
 from webhook.reports.pending_causes import diagnose
 
 _MAX_VERDICTS = 30  # The nodes that come closest to taking a pod.
@@ -62,7 +64,9 @@ def create_app(source: ClusterSource, cluster_name: str) -> Flask:
         pod = view.pods.get(query.get("namespace", ""), query.get("name", ""))
         if pod is None:
             raise NotFound("This pod has finished, or has been deleted.")
-        cause, nodes = diagnose(without(view, pod), pod)
+        cause, nodes = despite_faults(
+            view, pod.object_name, lambda v: diagnose(without(v, pod), pod)
+        )
         answer = msgspec.structs.replace(explain(view, pod), nodes=nodes[:_MAX_VERDICTS])
         rest = Counter(
             ", ".join(each.reason for each in verdict.objections)
@@ -80,6 +84,7 @@ def create_app(source: ClusterSource, cluster_name: str) -> Flask:
     app.before_request(_refuse_foreign_host)
     app.after_request(_add_headers)
     app.register_error_handler(HTTPException, _as_text)
+    app.register_error_handler(Unanswered, lambda error: _as_text(InternalServerError(str(error))))
     return app
 
 

@@ -12,7 +12,7 @@ from webhook.cluster.live import LiveView
 from webhook.cluster.sync import watches
 from webhook.cluster.view import ClusterView
 from webhook.culling.roster import Roster
-from webhook.culling.summary import Summary, summarize
+from webhook.culling.summary import Summary
 from webhook.kube.client import ApiError, Client, Forbidden, NotFound
 from webhook.kube.resources import (
     BUDGETS,
@@ -25,6 +25,7 @@ from webhook.kube.resources import (
     Resource,
 )
 from webhook.kube.watch import STALE_AFTER, Watch
+from webhook.reports.findings import summaries_of
 from webhook.runtime.supervisor import Supervisor
 
 # For a reader who may list but not watch. Within the 15 s after which a list counts as stale.
@@ -108,12 +109,9 @@ class ClusterSource:
             view.lack(kind)
         return view
 
-    def notebooks(self) -> list[Summary] | None:
+    def notebooks(self, view: ClusterView) -> list[Summary] | None:
         """None if the cluster has no platform for them, or none that can be listed."""
-        if not self._roster.has_platform:
-            return None
-        now = self.live.clock()
-        return [summarize(each, now) for each in self._roster.notebooks()]
+        return summaries_of(self._roster, view) if self._roster.has_platform else None
 
     def _followed(self) -> list[Watch[Any]]:
         missing = {*self.unseen, *self.failing}

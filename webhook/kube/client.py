@@ -17,6 +17,7 @@ import urllib3
 
 from webhook.api.objects import Fields
 from webhook.kube import config
+from webhook.kube.decoding import decoder_of
 from webhook.kube.errors import (
     ApiError,
     Conflict,
@@ -163,7 +164,7 @@ class Client:
         labels: str = "",
         fields: str = "",
     ) -> builtins.list[Any]:
-        decode = msgspec.json.Decoder(into).decode
+        decode = decoder_of(into)
         pages = self.pages(resource, namespace, labels, fields)
         return [decode(item) for page in pages for item in page.items or ()]
 
@@ -224,7 +225,7 @@ class Client:
 
     def _decode(self, body: bytes, into: type[T]) -> T:
         try:
-            return msgspec.json.decode(body, type=into)
+            return decoder_of(into)(body)
         except (msgspec.DecodeError, UnicodeDecodeError):
             raise Unreachable(
                 f"{self.host} does not answer like a Kubernetes API server; "

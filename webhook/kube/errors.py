@@ -46,6 +46,11 @@ class Throttled(ApiError):
     """The API server asks for the request to be sent again later."""
 
 
+def is_denial(error: ApiError) -> bool:
+    """Whether an admission webhook or policy refused. Either may answer with any code, even 422."""
+    return " denied request" in str(error) or " denied the request" in str(error)
+
+
 class Status(Fields):
     code: int = 0
     message: str = ""

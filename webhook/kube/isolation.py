@@ -64,11 +64,25 @@ class Failure(msgspec.Struct, frozen=True, order=True):
     cause: Cause
     message: str
 
+    @property
+    def about(self) -> ObjectName:
+        return ObjectName(self.kind, self.namespace, self.name)
+
     def __str__(self) -> str:
-        return f"{ObjectName(self.kind, self.namespace, self.name)}: {self.message}"
+        return f"{self.about}: {self.message}"
+
+
+class Unanswered(BallastError):
+    """The object that failed is the one that the question was about."""
+
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(f"cannot answer for {failure}")
+        self.failure = failure
 
 
 def failure_of(name: ObjectName, error: Exception) -> Failure:
+    if isinstance(error, Unanswered):
+        return error.failure
     if isinstance(error, ApiError):
         return Failure(*name, Cause.REFUSED, str(error))
     if isinstance(error, BallastError | msgspec.ValidationError):
@@ -83,21 +97,21 @@ class _Setback(NamedTuple):
     failure: Failure
     at: float
     wait: float
-    is_logged: bool
 
 
 class Isolation:
-    """The failures of one loop, or of one answer. Only one thread may use it at a time."""
+    """The failures of one loop. Threads may share it."""
 
     def __init__(self, loop: str, clock: Callable[[], float] = time.monotonic) -> None:
         self._loop, self._clock = loop, clock
         self._setbacks: dict[ObjectName, _Setback] = {}
+        self._logged: dict[ObjectName, float] = {}  # When each last failed.
         self._minute_ends, self._lines = 0.0, 0
 
     @property
     def failures(self) -> list[Failure]:
         """One for each object whose latest attempt failed."""
-        return sorted(each.failure for each in self._setbacks.values())
+        return sorted(each.failure for each in self._setbacks.copy().values())
 
     @contextmanager
     def confine(self, name: ObjectName) -> Iterator[None]:
@@ -109,14 +123,12 @@ class Isolation:
         try:
             yield
         except OUTAGES as error:
-            self._set_back(name, failure_of(name, error), tell=False)
+            self._set_back(failure_of(name, error))
             raise
         except Exception as error:
-            failure = failure_of(name, error)
-            FAILURES.labels(self._loop, failure.cause).inc()
-            self._set_back(name, failure, tell=True)
+            self.note(failure_of(name, error))
         else:
-            self._setbacks.pop(name, None)
+            self._succeed(name)
 
     def has_failed(self, name: ObjectName) -> bool:
         return name in self._setbacks
@@ -138,15 +150,51 @@ class Isolation:
                 again.append((known.at, item))
         return sound + [item for _, item in sorted(again, key=lambda pair: pair[0])]
 
-    def _set_back(self, name: ObjectName, failure: Failure, tell: bool) -> None:
+    def note(self, failure: Failure) -> None:
+        """Count and log a failure that was caught elsewhere."""
+        FAILURES.labels(self._loop, failure.cause).inc()
+        self._set_back(failure)
+        name = failure.about
+        if name not in self._logged:
+            if self._lines >= _LINES_A_MINUTE:
+                return
+            log.warning("%s: skipping %s", self._loop, failure)
+            self._lines += 1
+        self._logged[name] = self._clock()
+
+    def _succeed(self, name: ObjectName) -> None:
+        self._setbacks.pop(name, None)
+
+    def _set_back(self, failure: Failure) -> None:
         now = self._clock()
         if now >= self._minute_ends:
-            self._minute_ends, self._lines = now + 60, 0
-            self._setbacks = {n: s for n, s in self._setbacks.items() if now - s.at < _FORGET_AFTER}
-        known = self._setbacks.get(name)
-        is_logged = known is not None and known.is_logged and known.failure.cause is failure.cause
-        if tell and not is_logged and self._lines < _LINES_A_MINUTE:
-            log.warning("%s: skipping %s", self._loop, failure)
-            is_logged, self._lines = True, self._lines + 1
+            self._minute_ends, self._lines, since = now + 60, 0, now - _FORGET_AFTER
+            self._setbacks = {n: s for n, s in self._setbacks.copy().items() if s.at > since}
+            self._logged = {name: at for name, at in self._logged.copy().items() if at > since}
+        known = self._setbacks.get(failure.about)
         wait = min(2 * known.wait, _LONGEST_WAIT) if known else _FIRST_WAIT
-        self._setbacks[name] = _Setback(failure, now, wait, is_logged)
+        self._setbacks[failure.about] = _Setback(failure, now, wait)
+
+
+class Skipped(Isolation):
+    """The objects that one answer leaves out. The answer names them, and a `loop` logs them."""
+
+    def __init__(self, unreadable: Iterable[Failure] = (), loop: Isolation | None = None) -> None:
+        super().__init__("answer", clock=lambda: 0.0)
+        self._outer = loop
+        self.include(unreadable)
+
+    def include(self, unreadable: Iterable[Failure]) -> None:
+        """Add failures that a watch has counted and logged already."""
+        for failure in unreadable:
+            self._set_back(failure)
+
+    def note(self, failure: Failure) -> None:
+        self._set_back(failure)
+        if self._outer:
+            self._outer.note(failure)
+        else:
+            FAILURES.labels(self._loop, failure.cause).inc()
+
+    def _succeed(self, name: ObjectName) -> None:
+        """Another part of the answer still lacks the object."""

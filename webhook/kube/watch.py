@@ -10,10 +10,11 @@ from typing import Generic, Protocol, TypeVar
 import msgspec
 from prometheus_client import Counter, Gauge
 
-from webhook.api.errors import InvalidInput
 from webhook.api.objects import Metadata, Object
 from webhook.kube.client import Client, Query
+from webhook.kube.decoding import decoder_of
 from webhook.kube.errors import ApiError, Forbidden, Gone, NotFound, Throttled, refusal
+from webhook.kube.isolation import Failure, Isolation, ObjectName, failure_of
 from webhook.kube.resources import BALLAST_GROUP, DEFINITIONS, Resource
 
 log = logging.getLogger(__name__)
@@ -62,8 +63,8 @@ class _WatchEvent(msgspec.Struct, gc=False):
     object: msgspec.Raw
 
 
-_decode_event = msgspec.json.Decoder(_WatchEvent).decode
-_decode_object = msgspec.json.Decoder(Object).decode
+_decode_event = decoder_of(_WatchEvent)
+_decode_object = decoder_of(Object)
 
 
 class Watch(Generic[T]):
@@ -83,7 +84,7 @@ class Watch(Generic[T]):
     ) -> None:
         self.resource = resource
         self._client = client
-        self._decode = msgspec.json.Decoder(into).decode
+        self._decode = decoder_of(into)
         self._sink = sink
         self._optional = optional
         self._scope = (namespace, labels, fields)
@@ -96,19 +97,29 @@ class Watch(Generic[T]):
         self.forbidden = False
         self._sightings = 0  # Of the resource's CRD, while the resource was not served.
         self.problem: str | None = None
+        self._isolation = Isolation(f"watch-{resource.plural}")
+        self._unreadable: dict[ObjectName, Failure] = {}
 
     @property
     def fresh(self) -> bool:
         return time.monotonic() < self.fresh_until
 
+    @property
+    def unreadable(self) -> list[Failure]:
+        """The objects that exist and that the sink lacks. Any thread may ask."""
+        return list(self._unreadable.values())
+
     def load(self) -> None:
         """List everything into the sink, once."""
         self._sink.begin_list()
+        unlisted = set(self._unreadable)
         version, started = None, time.monotonic()
         try:
             for page in self._client.pages(self.resource, *self._scope):
                 while page.items:  # Any one item would keep the page's text while the next is read.
-                    self._put(page.items.pop(0))
+                    metadata = self._put(page.items.pop(0))
+                    if unlisted:
+                        unlisted.discard(self._name_of(metadata))
                 version = page.metadata.resource_version
         except NotFound:
             if not self._optional:
@@ -116,6 +127,8 @@ class Watch(Generic[T]):
         else:
             RELISTS.labels(self.resource.plural).inc()
         self._sink.end_list()
+        for name in unlisted:
+            del self._unreadable[name]
         self._version, self.absent, self.listed = version, version is None, True
         self._list_is_new_until = started + _NEW_LIST
         self._heard()
@@ -149,6 +162,7 @@ class Watch(Generic[T]):
             metadata = _decode_object(event.object).metadata
             if event.type == "DELETED":
                 self._sink.remove(metadata)
+                self._unreadable.pop(self._name_of(metadata), None)
         self._version = metadata.resource_version
 
     def has_reached(self, version: int) -> bool:
@@ -206,14 +220,20 @@ class Watch(Generic[T]):
         try:
             item = self._decode(raw)
             self._sink.put(item)
-        except (msgspec.ValidationError, InvalidInput) as error:
+        except Exception as error:
             metadata = _decode_object(raw).metadata
             self._sink.remove(metadata)
             UNREADABLE.labels(self.resource.plural).inc()
-            name = f"{metadata.namespace}/{metadata.name}".lstrip("/")
-            log.warning("skipping %s %s: %s", self.resource.kind, name, error)
+            failure = failure_of(self._name_of(metadata), error)
+            self._unreadable[failure.about] = failure
+            self._isolation.note(failure)
             return metadata
+        if self._unreadable:
+            self._unreadable.pop(self._name_of(item.metadata), None)
         return item.metadata
+
+    def _name_of(self, metadata: Metadata) -> ObjectName:
+        return ObjectName(self.resource.kind, metadata.namespace, metadata.name)
 
     def _heard(self) -> None:
         self.fresh_until = time.monotonic() + STALE_AFTER

@@ -14,6 +14,7 @@ from webhook.cluster.kinds import Kind
 from webhook.inputs.autoscalers import scale_range_of
 from webhook.inputs.manifests import Document, documents_in, files_at
 from webhook.inputs.workloads import workload_of
+from webhook.kube.isolation import ObjectName
 from webhook.kube.resources import NODES, PODS, Resource
 from webhook.planner import today
 from webhook.planner.kubesurvival import add_configuration, is_configuration
@@ -66,7 +67,11 @@ def read_inputs(
     inputs.daemons += (each for each in inputs.running_daemons if not written.describes(each))
 
     scalers = _listed(client, _AUTOSCALERS) if client and hpa_at_max is not None else []
-    for scale in filter(None, map(scale_range_of, (*scalers, *documents))):
+    ranges = []
+    for document in scalers:
+        with inputs.view.skipped.confine(_name_of(document)):
+            ranges.append(scale_range_of(document))
+    for scale in filter(None, (*ranges, *map(scale_range_of, documents))):
         inputs.scales[scale.target] = scale.most if hpa_at_max else scale.least
     inputs.groups = list(_that_need_nodes(inputs, _autoscaled(inputs)))
 
@@ -78,6 +83,7 @@ def read_inputs(
     for name in written.namespaces:
         inputs.refused += _beyond_quotas(inputs.groups, name, around)
     inputs.note("for want of the right to list them", (each.plural for each in around.unseen))
+    inputs.left_out += (Omission(str(e.about), e.message) for e in inputs.view.skipped.failures)
     return inputs
 
 
@@ -91,6 +97,10 @@ def _read_files(inputs: Inputs, paths: Iterable[str | Path]) -> Iterator[Documen
                 add_configuration(inputs, document, text)
             else:
                 yield document
+
+
+def _name_of(document: Document) -> ObjectName:
+    return ObjectName(document.kind, document.namespace, document.metadata.name)
 
 
 def _listed(client: "Client", resource: Resource) -> list[Document]:
@@ -110,8 +120,10 @@ def _add_daemon_sets(inputs: Inputs, client: "Client", around: Surroundings) -> 
                 inputs.left_out.append(Omission(name, str(error)))
             continue
         if workload and today.needs_room(workload.pod):
-            group, _ = group_of(workload, around, server_side=False)
-            running[group.name] = today.with_larger_requests(group, running.get(group.name, group))
+            with inputs.view.skipped.confine(_name_of(document)):
+                group, _ = group_of(workload, around, server_side=False)
+                known = running.get(group.name, group)
+                running[group.name] = today.with_larger_requests(group, known)
     inputs.running_daemons = list(running.values())
 
 

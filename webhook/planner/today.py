@@ -11,6 +11,7 @@ from webhook.api.objects import Node, Pod
 from webhook.api.selectors import Selector
 from webhook.cluster.node_record import NodeRecord, node_record_of
 from webhook.cluster.pod_record import is_finished, record_of
+from webhook.kube.isolation import ObjectName
 from webhook.planner.workload import Inputs, Omission, Replicas, replicas_of
 
 # Labels of nodes that no catalogue of Linux machines can replace.
@@ -33,17 +34,24 @@ _PER_POD_LABELS = (
 def add_today(inputs: Inputs, nodes: Iterable[Node], pods: Iterable[Pod]) -> None:
     """Fills `running`, the commonest shape first, and `running_daemons`."""
     elsewhere = {}
-    for node in map(node_record_of, nodes):
-        if place := _place_of(node):
-            elsewhere[node.name] = place
-            inputs.left_out.append(Omission(f"Node {node.name}", f"it runs on {place}"))
-        else:
-            inputs.view.add_node(node)
+    for each in nodes:
+        with inputs.view.skipped.confine(ObjectName("Node", "", each.metadata.name)):
+            if place := _place_of(node := node_record_of(each)):
+                elsewhere[node.name] = place
+                inputs.left_out.append(Omission(f"Node {node.name}", f"it runs on {place}"))
+            else:
+                inputs.view.add_node(node)
 
     groups: dict[object, Replicas] = {}
     hosts: defaultdict[object, Counter[str]] = defaultdict(Counter)
     for pod in filter(needs_room, pods):
-        group, host = _group_of(pod), pod.spec.node_name
+        group, host = None, pod.spec.node_name
+        with inputs.view.skipped.confine(
+            ObjectName("Pod", pod.metadata.namespace, pod.metadata.name)
+        ):
+            group = _group_of(pod)
+        if group is None:
+            continue
         record = group.record
         if host in elsewhere:
             if not (record.identity.is_daemon or record.identity.mirror):

@@ -6,6 +6,8 @@ import numpy as np
 from webhook.api.settings import DEFAULTS, Settings
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
+from webhook.kube.isolation import Failure
+from webhook.reports.faults import despite_faults, ignored_policies
 from webhook.reports.obstacles import NodeVerdict, node_verdicts
 from webhook.reports.pending_causes import PendingCause, diagnose
 from webhook.scheduling import evaluate, node_selection, skew, taints
@@ -53,9 +55,17 @@ class Explanation(SpreadAnswer):
     nodes: list[NodeVerdict]
     cause: PendingCause | None  # Of a pod that is Pending.
     refused: list[str] = []  # Why the API server would not create a manifest's pod.
+    skipped: list[Failure] = []
 
 
 def explain(view: ClusterView, pod: PodRecord) -> Explanation:
+    answer = despite_faults(view, pod.object_name, lambda view: _explain(view, pod))
+    answer.not_modelled += ignored_policies(view)
+    answer.skipped = view.skipped.failures
+    return answer
+
+
+def _explain(view: ClusterView, pod: PodRecord) -> Explanation:
     spread = msgspec.structs.asdict(explain_spread(view, pod))
     others = without(view, pod)
     cause = diagnose(others, pod).cause if pod.wait else None

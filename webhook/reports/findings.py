@@ -14,7 +14,9 @@ from webhook.api.selectors import ZONE
 from webhook.api.spread_policy import SpreadPolicy
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
-from webhook.culling.summary import Summary
+from webhook.culling.roster import Roster
+from webhook.culling.summary import Summary, summarize
+from webhook.kube.isolation import ObjectName
 from webhook.reports import findings_policies as policies
 from webhook.reports.report import NodeFigures
 from webhook.reports.workloads import RunningWorkload, Spread, Surveyed, even_share
@@ -61,6 +63,18 @@ def find(
     return [finding for finding in found if finding]
 
 
+def summaries_of(roster: Roster, view: ClusterView) -> list[Summary]:
+    """The notebooks that cannot be read or summed up are added to what the view has skipped."""
+    for watch in roster.watches.values():
+        view.skipped.include(watch.unreadable)
+    summaries = []
+    for notebook in roster.notebooks():
+        namespace, name, kind = notebook.ref
+        with view.skipped.confine(ObjectName(kind, namespace, name)):
+            summaries.append(summarize(notebook, view.clock()))
+    return summaries
+
+
 class _Skewed(NamedTuple):
     workload: RunningWorkload
     samples: list[PodRecord]
@@ -73,13 +87,14 @@ def _skewed(view: ClusterView, workloads: Sequence[Surveyed]) -> Opportunity | N
     with_policy.spread_policies.set(_PLAINEST.name, _PLAINEST)
     for surveyed in workloads:
         if spread := next((each for each in surveyed.workload.spreads if each.skewed), None):
-            skewed.append(
-                _Skewed(
-                    *surveyed,
-                    spread,
-                    _obstacle(view if spread.max_skew else with_policy, surveyed, spread),
+            with view.skipped.confine(surveyed.workload.object_name):
+                skewed.append(
+                    _Skewed(
+                        *surveyed,
+                        spread,
+                        _obstacle(view if spread.max_skew else with_policy, surveyed, spread),
+                    )
                 )
-            )
     if not skewed:
         return None
     mendable = [each for each in skewed if not each.obstacle]

@@ -15,6 +15,8 @@ from webhook.api.settings import DEFAULTS
 from webhook.cluster.kinds import Kind
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
+from webhook.kube.isolation import Failure
+from webhook.reports.faults import despite_faults
 from webhook.scheduling import evaluate, simulate
 from webhook.scheduling.filling import Filling, fill
 from webhook.scheduling.verdicts import UNLIMITED
@@ -41,9 +43,16 @@ class Fit(msgspec.Struct, rename="camel"):
     limited_by: dict[str, int]  # Nodes open to the pod, by what stops the next one.
     ruled_out: dict[str, int]  # The other nodes, by the first reason.
     not_modelled: list[str]  # With any of these, the real number may differ.
+    skipped: list[Failure] = []
 
 
 def fit(view: ClusterView, pod: PodRecord, refusals: Sequence[str] = ()) -> Fit:
+    answer = despite_faults(view, pod.object_name, lambda view: _fit(view, pod, refusals))
+    answer.skipped = view.skipped.failures
+    return answer
+
+
+def _fit(view: ClusterView, pod: PodRecord, refusals: Sequence[str]) -> Fit:
     nodes, evaluation = view.nodes, evaluate(view, pod)
     eligible, ruled_out = nodes.present.copy(), Counter[str]()
     for obstacle in evaluation.closing_obstacles():
@@ -130,6 +139,9 @@ def _not_modelled(view: ClusterView, pod: PodRecord, rules: list[SpreadRule]) ->
             yield f"the pods that SpreadPolicy {rule.policy.name} lets past maxSkew after a wait"
     for policy_name, error in view.capacity_policies.errors():
         yield f"CapacityPolicy {policy_name}, which is invalid: {error}"
+    for name, policy in sorted(view.spread_policies.by_name.items()):
+        if policy.error:
+            yield f"SpreadPolicy {name}, which is invalid: {policy.error}"
     for resource in view.unseen:
         if resource in (Kind.CAPACITY_POLICIES, Kind.SPREAD_POLICIES, Kind.QUOTAS):
             yield f"{resource}, for want of the right to list them"

@@ -3,6 +3,8 @@
 from webhook.api.objects import Fields
 from webhook.api.settings import Settings
 from webhook.cluster.view import ClusterView
+from webhook.kube.isolation import Failure
+from webhook.reports.faults import ignored_policies
 from webhook.spread.rebalancing.planning import Move, WorkloadPlan, plan
 from webhook.spread.rebalancing.standing import Standing
 from webhook.spread.workloads import WorkloadName
@@ -43,6 +45,7 @@ class RebalancePlan(Fields):
     moves: list[PlannedMove]
     workloads: list[SkewedWorkload]
     notes: list[str]
+    skipped: list[Failure]
 
 
 def rebalance_plan(view: ClusterView, settings: Settings, namespace: str | None) -> RebalancePlan:
@@ -51,13 +54,16 @@ def rebalance_plan(view: ClusterView, settings: Settings, namespace: str | None)
     for planned in plan(view.fork(), settings):
         # In a rollout each revision has a plan, and the same reason to wait.
         if namespace in (None, planned.workload.namespace):
-            moves = [_move(view, planned, move) for move in planned.moves]
-            found.setdefault(planned.workload.name, (_workload(planned), moves))
+            with view.skipped.confine(planned.workload.name.object_name):
+                moves = [_move(view, planned, move) for move in planned.moves]
+                found.setdefault(planned.workload.name, (_workload(planned), moves))
     shown = [found[name] for name in sorted(found)]
+    unseen = (f"You may not list {kind}, so the plan leaves them out." for kind in view.unseen)
     return RebalancePlan(
         moves=[move for _, moves in shown for move in moves],
         workloads=[workload for workload, _ in shown],
-        notes=[f"You may not list {kind}, so the plan leaves them out." for kind in view.unseen],
+        notes=[*unseen, *ignored_policies(view)],
+        skipped=view.skipped.failures,
     )
 
 

@@ -21,7 +21,9 @@ from webhook.cluster.node_record import NodeRecord
 from webhook.cluster.pod_identity import PodIdentity
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
+from webhook.kube.isolation import Failure, ObjectName
 from webhook.reports.devices import unusable
+from webhook.reports.faults import ignored_policies
 from webhook.reports.shared_storage import SharedStorage
 from webhook.scheduling import node_selection, taints
 from webhook.scheduling.limits import limits_of
@@ -116,6 +118,7 @@ class Report(_Part):
     group_by: str = ""
     groups: list[GroupTotals] | None = None
     shared_storage: SharedStorage | None = None
+    skipped: list[Failure] = []
 
 
 def build_report(view: ClusterView, scope: Scope = Scope(), *, each_node: bool = True) -> Report:  # noqa: B008 (immutable)
@@ -134,6 +137,7 @@ def build_report(view: ClusterView, scope: Scope = Scope(), *, each_node: bool =
         warnings=warnings,
         group_by=scope.group_by,
         groups=list(sheet.groups()) if scope.group_by else None,
+        skipped=view.skipped.failures,
     )
 
 
@@ -142,10 +146,10 @@ def _warnings(view: ClusterView) -> Iterator[str]:
         yield "no right to list capacitypolicies, so no policy is taken into account"
     if refused := sorted(FOR_DEVICES.intersection(view.unseen) - {Kind.CLAIM_TEMPLATES}):
         yield f"no right to list {', '.join(refused)}, so DRA devices are not counted"
-    for name, error in view.capacity_policies.errors():
-        yield f"CapacityPolicy {name} is ignored: {error}"
+    yield from ignored_policies(view)
     for name, policy in sorted(view.capacity_policies.by_name.items()):
-        yield from (f"CapacityPolicy {name}: {each}" for each in oversized(view.nodes, policy))
+        with view.skipped.confine(ObjectName("CapacityPolicy", "", name)):
+            yield from (f"CapacityPolicy {name}: {each}" for each in oversized(view.nodes, policy))
 
 
 class _Sheet:

@@ -26,15 +26,16 @@ def steered_workloads(
     pinned = Counter(pod.identity for pod in pods if pod.pin and not pod.terminating)
     fork, found = view.fork(), []
     for each in survey_workloads(view, namespace):
-        steering = steering_of(fork, each.samples[0], settings)
-        found.append(
-            SteeredWorkload(
-                **msgspec.structs.asdict(each.workload),
-                pinned=sum(pinned[pod.identity] for pod in each.samples),
-                steered=steering.steered,
-                reason=steering.reason.value,
-                meaning=steering.reason.meaning,
-                advice=steering.advice,
+        with view.skipped.confine(each.workload.object_name):
+            steering = steering_of(fork, each.samples[0], settings)
+            found.append(
+                SteeredWorkload(
+                    **msgspec.structs.asdict(each.workload),
+                    pinned=sum(pinned[pod.identity] for pod in each.samples),
+                    steered=steering.steered,
+                    reason=steering.reason.value,
+                    meaning=steering.reason.meaning,
+                    advice=steering.advice,
+                )
             )
-        )
     return found

@@ -12,6 +12,7 @@ from webhook.cluster.placement import Constraint
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.tally import DomainMap, PodGroup, add_selected
 from webhook.cluster.view import ClusterView
+from webhook.kube.isolation import ObjectName
 from webhook.scheduling.skew import all_domains
 from webhook.spread.balance import skew_of
 from webhook.spread.layout import Axis, axes_of
@@ -51,6 +52,10 @@ class RunningWorkload(msgspec.Struct, rename="camel", gc=False):
     def skewed(self) -> bool:
         return any(spread.skewed for spread in self.spreads)
 
+    @property
+    def object_name(self) -> ObjectName:
+        return ObjectName(self.kind, self.namespace, self.name)
+
     def __str__(self) -> str:
         return f"{self.kind} {self.namespace}/{self.name}"
 
@@ -64,7 +69,8 @@ def survey_workloads(view: ClusterView, namespace: str | None = None) -> list[Su
     """Worst first."""
     found = []
     for name, members in by_workload(view, namespace).items():
-        found.append(Surveyed(_workload(view, name, members), [pod for pod, _ in members]))
+        with view.skipped.confine(name.object_name):
+            found.append(Surveyed(_workload(view, name, members), [pod for pod, _ in members]))
     return sorted(found, key=lambda each: _severity(each.workload))
 
 

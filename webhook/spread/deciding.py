@@ -54,10 +54,11 @@ def decide_again(fork: ClusterView, pod: PodRecord, settings: Settings = DEFAULT
     is_there = fork.pods.get(pod.namespace, pod.name) is pod
     if is_there:
         fork.remove_pod(pod.namespace, pod.name)
-    decision = decide(fork, pod.replacement(), settings, preview=True)
-    if is_there:
-        fork.add_pod(pod)
-    return decision
+    try:
+        return decide(fork, pod.replacement(), settings, preview=True)
+    finally:
+        if is_there:
+            fork.add_pod(pod)
 
 
 def _decide(

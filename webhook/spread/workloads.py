@@ -8,6 +8,7 @@ from webhook.api.settings import DEFAULTS, Mode, Settings
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.tally import PodGroup
 from webhook.cluster.view import ClusterView
+from webhook.kube.isolation import ObjectName
 from webhook.spread.deciding import decide_again
 from webhook.spread.decisions import Reason
 from webhook.spread.rules import rules_for
@@ -46,6 +47,10 @@ class WorkloadName(NamedTuple):
     namespace: str
     kind: str
     name: str
+
+    @property
+    def object_name(self) -> ObjectName:
+        return ObjectName(self.kind, self.namespace, self.name)
 
 
 class Steering(NamedTuple):

@@ -11,11 +11,13 @@ from webhook.capacity.held import held_by_policy
 from webhook.capacity.inventory import Inventory
 from webhook.cluster.live import LiveView
 from webhook.cluster.view import ClusterView
+from webhook.kube.isolation import Isolation
 
 
 class CapacityGauges(Collector):
     def __init__(self, live: LiveView) -> None:
         self._live = live
+        self._isolation = Isolation("metrics")
 
     def collect(self) -> Iterator[Metric]:
         with self._live as view:
@@ -25,7 +27,7 @@ class CapacityGauges(Collector):
             invalid = len(view.capacity_policies.errors())
             waiting = sum(not each.is_bound for each in view.placeholders.by_name.values())
             has_devices = view.devices.pools or any(map(is_gpu, usage.allocatable))
-            fork = view.fork() if has_devices else None
+        fork = self._live.fork(self._isolation) if has_devices else None
 
         rows = np.flatnonzero(present)
         for resource, unit, per_unit in (("cpu", "cores", 1000), ("memory", "bytes", 1)):

@@ -1,7 +1,5 @@
 """Sends pods that the filter refused back to the scheduler, once they would pass."""
 
-import logging
-
 from prometheus_client import Counter
 
 from webhook.api.timestamps import format_timestamp
@@ -9,10 +7,9 @@ from webhook.capacity.held import held_by_policy, lifted
 from webhook.cluster.live import LiveView
 from webhook.cluster.pod_record import PodRecord
 from webhook.kube.client import Client
-from webhook.kube.errors import ApiError, Conflict, Invalid, NotFound, Unreachable
+from webhook.kube.errors import Conflict, Invalid, NotFound, is_denial
+from webhook.kube.isolation import Isolation
 from webhook.kube.resources import PODS
-
-log = logging.getLogger(__name__)
 
 WOKEN = Counter("ballast_pods_woken_total", "Refused pods sent back to the scheduler's queue.")
 
@@ -26,6 +23,8 @@ class Waker:
     def __init__(self, client: Client, live: LiveView) -> None:
         self._client, self._live = client, live
         self._term: float | None = None
+        self._lost: dict[str, PodRecord] = {}  # By uid, until they have been touched.
+        self._verdicts, self._touches = Isolation("wake", live.clock), Isolation("wake", live.clock)
 
     def step(self) -> None:
         with self._live as view:
@@ -34,13 +33,16 @@ class Waker:
             held = held_by_policy(view) if term != self._term else []
             lost = [pod for pod in held if (pod.namespace, pod.name) not in known]
             refusals = list(known.values())
-        for pod in lost:
-            self._touch(pod)
         self._term = term
+        self._lost |= {pod.uid: pod for pod in lost}
+        for pod in self._touches.in_turn(self._lost.values(), lambda pod: pod.object_name):
+            self._touch(pod)
+            del self._lost[pod.uid]
 
+        refusals = self._touches.in_turn(refusals, lambda refusal: refusal.pod.object_name)
         for start in range(0, len(refusals), _BATCH):
             with self._live as view:
-                due = list(lifted(view, refusals[start : start + _BATCH]))
+                due = lifted(view, refusals[start : start + _BATCH], self._verdicts)
             for refusal in due:
                 self._touch(refusal.pod)
                 with self._live as view:
@@ -50,14 +52,10 @@ class Waker:
         # With the uid, the patch cannot land on a newer pod of the same name.
         note = {RETRY_ANNOTATION: format_timestamp(self._live.clock())}
         patch = {"metadata": {"uid": pod.uid, "annotations": note}}
-        try:
-            self._client.patch(PODS, pod.name, patch, pod.namespace)
-        except Unreachable:
-            raise
-        except (NotFound, Conflict, Invalid):
-            pass
-        except ApiError as error:
-            # One pod that an admission rule protects must not keep all after it asleep.
-            log.warning("cannot wake %s/%s: %s", pod.namespace, pod.name, error)
-        else:
-            WOKEN.inc()
+        with self._touches.confine(pod.object_name):
+            try:
+                self._client.patch(PODS, pod.name, patch, pod.namespace)
+                WOKEN.inc()
+            except (NotFound, Conflict, Invalid) as error:  # The pod has gone, or been replaced.
+                if is_denial(error):
+                    raise

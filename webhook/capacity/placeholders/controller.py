@@ -1,7 +1,9 @@
 """Keeps the placeholders' DaemonSets equal to what the policies and the nodes call for."""
 
 import logging
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from math import inf
 from typing import NamedTuple
 
@@ -17,6 +19,7 @@ from webhook.capacity.placeholders.handover import Handover, handover
 from webhook.cluster.live import LiveView
 from webhook.cluster.placeholders import Placeholder
 from webhook.kube.client import ApiError, Client, Forbidden, Invalid, Json, NotFound
+from webhook.kube.isolation import Isolation, ObjectName
 from webhook.kube.resources import (
     CAPACITY_POLICIES,
     DAEMON_SETS,
@@ -51,7 +54,7 @@ class Placeholders:
         self._seen: object = None
         self._due = -inf
         self._is_lingering = False
-        self._pace = Pace(_REST)
+        self._pace, self._isolation = Pace(_REST), Isolation("placeholders")
         self._written: dict[str, tuple[Json, int]] = {}  # By name, with the generation it got.
 
     def pause(self) -> None:
@@ -100,26 +103,34 @@ class Placeholders:
         step = handover(wanted, pods, self._fits_alone)
         self._is_lingering = bool(step.lingering)
 
-        refusals: dict[str, str] = {}
+        writes: dict[ObjectName, Callable[[], None]] = {}
         names, owner = NodeNames(nodes), self._owner(policies) if groups else {}
+        daemon_set = partial(ObjectName, DAEMON_SETS.kind, namespace)
         for name, (key, group) in groups.items():
             # Karpenter judges most instance types by the last term alone.
             terms = [*names.only(group.named + step.lingering.get(name, [])), *group.terms]
             manifest = manifests.daemon_set(key, group, terms, owner, self._settings)
-            try:
-                self._write(manifest, existing.get(name))
-            except (Invalid, Forbidden) as error:  # The other groups are none the worse.
-                refusals |= dict.fromkeys(key.policies, str(error))
+            writes[daemon_set(name)] = partial(self._write, manifest, existing.get(name))
+        for name in existing.keys() - groups.keys():
+            lingering = list(names.only(step.lingering.get(name, ())))
+            writes[daemon_set(name)] = partial(self._retire, existing[name], lingering)
+        for pod, node in step.to_nominate.items():
+            writes[ObjectName(PODS.kind, namespace, pod)] = partial(self._nominate, pod, node)
+        # Passes are rare, so each one tries again the writes that failed, after the others.
+        for about in sorted(writes, key=self._isolation.has_failed):
+            with self._isolation.confine(about):
+                writes[about]()
+
+        refusals = {
+            policy: failure.message
+            for failure in self._isolation.failures
+            if failure.name in groups
+            for policy in groups[failure.name][0].policies
+        }
         self.progress = {
             (policy.uid, policy.generation): _progress(policy, planned, step, refusals)
             for policy in policies
         }
-        for name in existing.keys() - groups.keys():
-            self._retire(existing[name], list(names.only(step.lingering.get(name, ()))))
-        for pod, node in step.to_nominate.items():
-            with suppress(NotFound):
-                patch = {"status": {"nominatedNodeName": node}}
-                self._client.patch(PODS, pod, patch, namespace, subresource="status")
         self._written = {n: e for n, e in self._written.items() if n in groups or n in existing}
         return bool(policies or existing)
 
@@ -163,6 +174,11 @@ class Placeholders:
         except NotFound:  # Only outside the cluster can Ballast run before its namespace exists.
             self._client.create(NAMESPACES, {"metadata": {"name": self._settings.namespace}})
             return self._client.create(DAEMON_SETS, manifest)
+
+    def _nominate(self, pod: str, node: str) -> None:
+        with suppress(NotFound):
+            patch = {"status": {"nominatedNodeName": node}}
+            self._client.patch(PODS, pod, patch, self._settings.namespace, subresource="status")
 
     def _retire(self, found: Metadata, lingering: list[NodeTerm]) -> None:
         if lingering:

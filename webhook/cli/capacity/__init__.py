@@ -8,7 +8,7 @@ import typer
 
 from webhook.api.errors import InvalidInput
 from webhook.cli.options import Context, Kubeconfig
-from webhook.cli.output import print_data, progress
+from webhook.cli.output import print_data, print_skipped, progress
 
 
 class CapacityFormat(StrEnum):
@@ -69,15 +69,17 @@ def command(
     cluster = snapshot(client)
     report = build_report(cluster, scope)
     report.shared_storage = storage
-    for warning in report.warnings:
+    findings = [] if output is CapacityFormat.CSV else gather(client, cluster, report)
+    report.skipped = cluster.skipped.failures
+    is_table = output in (CapacityFormat.TABLE, CapacityFormat.WIDE)
+    for warning in report.warnings + [f"skipped {each}" for each in report.skipped if not is_table]:
         progress(f"warning: {warning}")
     if output is CapacityFormat.CSV:
         tables.print_csv(report)
-        return
-    findings = gather(client, cluster, report)
-    if output in (CapacityFormat.TABLE, CapacityFormat.WIDE):
+    elif is_table:
         tables.print_report(report, wide=output is CapacityFormat.WIDE)
         print_findings(findings)
+        print_skipped(report.skipped)
     elif output is CapacityFormat.POLICIES:
         if policies := [each.policy for each in findings if each.policy]:
             print("---\n".join(policies), end="")

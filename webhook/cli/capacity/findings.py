@@ -1,25 +1,29 @@
 """The dashboard's findings, for `ballast capacity`."""
 
-from webhook.cli.output import print_table, progress
+from webhook.cli.output import print_table
+from webhook.cluster.kinds import FOR_CAPACITY, FOR_DEVICES
 from webhook.cluster.view import ClusterView
 from webhook.culling.roster import Roster
-from webhook.culling.summary import summarize
 from webhook.kube.client import ApiError, Client
-from webhook.reports.findings import Opportunity, find
+from webhook.reports.findings import Opportunity, find, summaries_of
 from webhook.reports.report import Report
 from webhook.reports.workloads import survey_workloads
 
 
 def gather(client: Client, cluster: ClusterView, report: Report) -> list[Opportunity]:
-    """GPUs are those of the report's nodes. Workloads and notebooks are the whole cluster's."""
+    """GPUs are those of the report's nodes. Workloads and notebooks are the whole cluster's.
+
+    What the findings lack is added to the report's warnings.
+    """
     roster, failures = Roster(client), list[ApiError]()
     try:
         failures += roster.load().values()
     except ApiError as error:
         failures.append(error)
-    for failure in failures:
-        progress(f"warning: some idle notebooks are not counted: {failure}")
-    notebooks = [summarize(each, cluster.clock()) for each in roster.notebooks()]
+    report.warnings += (f"some idle notebooks are not counted: {each}" for each in failures)
+    if unseen := [kind for kind in cluster.unseen if kind not in FOR_CAPACITY | FOR_DEVICES]:
+        report.warnings.append(f"no right to list {', '.join(unseen)}, so findings may be wrong")
+    notebooks = summaries_of(roster, cluster)
     return find(cluster, survey_workloads(cluster), report.nodes, notebooks)
 
 

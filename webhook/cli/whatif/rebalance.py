@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from webhook.cli.options import Context, Kubeconfig
-from webhook.cli.output import Format, Output, print_data, print_table
+from webhook.cli.output import Format, Output, print_data, print_skipped, print_table
 
 if TYPE_CHECKING:
     from webhook.reports.rebalance import RebalancePlan, SkewedWorkload
@@ -52,7 +52,8 @@ def command(
 
 def _print(answer: "RebalancePlan") -> None:
     if not answer.workloads:
-        print("Every workload is within its maxSkew, so nothing would move.")
+        other = " other" * bool(answer.skipped)
+        print(f"Every{other} workload is within its maxSkew, so nothing would move.")
     else:
         header = ("namespace", "workload", "now", "moves", "after", "why it stays")
         print_table(header, map(_row, answer.workloads))
@@ -73,6 +74,7 @@ def _print(answer: "RebalancePlan") -> None:
         )
     for note in answer.notes:
         print(note)
+    print_skipped(answer.skipped)
 
 
 def _row(workload: "SkewedWorkload") -> tuple[object, ...]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from webhook.cli.output import print_table
+from webhook.cli.output import print_skipped, print_table
 from webhook.reports.whatif.answer import Answer, Blocker, LossTotals, Scenario, WorkloadOutcome
 
 _MAX_ROWS = 20
@@ -17,13 +17,14 @@ def print_answer(answer: Answer, verb: str) -> None:
         _print_overview(scenarios, verb)
         in_full = _worth_a_look(scenarios)
     for scenario in in_full[:_MAX_IN_FULL]:
-        _print_scenario(scenario, verb, is_complete=not answer.unreadable)
+        _print_scenario(scenario, verb, is_complete=not (answer.unreadable or answer.skipped))
     if len(in_full) > _MAX_IN_FULL:
         print(f"{len(in_full) - _MAX_IN_FULL} more have findings, which -o json lists.\n")
     for unknown in dict.fromkeys(each for s in scenarios for each in s.not_modelled):
         print(f"Not modelled: {unknown[:300]}.")
     if answer.unreadable:
         print(f"Not read, and so left out: {', '.join(answer.unreadable)}.")
+    print_skipped(answer.skipped)
     print("Assumed:", *answer.assumptions, sep="\n  ")
 
 

@@ -49,7 +49,7 @@ export function whatif(view, ui, status) {
 function body(reply, { kind, name }, ui) {
   if (!reply) return empty("Placing the replacements…");
   if (reply.error) return h("p.notice", { "data-key": "error" }, `No answer: ${reply.error}.`);
-  const { scenarios: [scenario], unreadable, assumptions } = reply.answer;
+  const { scenarios: [scenario], unreadable, skipped, assumptions } = reply.answer;
   const { totals, stock } = scenario;
   const rows = { total: reply.workloadCount, matching: reply.workloadCount, rows: scenario.workloads };
   const search = ui.search.trim().toLowerCase();
@@ -59,20 +59,23 @@ function body(reply, { kind, name }, ui) {
   }
   return [
     h("p.verdict", { "data-key": "verdict", role: "status" },
-      verdict(scenario, unreadable), " ",
+      verdict(scenario, unreadable.length + skipped.length), " ",
       `Without ${kind} ${name}: ${count(scenario.nodes.length, "node")} and ${count(totals.lost, "pod")} lost, ${pending(totals)} Pending`,
       stock ? `; ${pending(stock)} under stock Kubernetes.` : "."),
     unreadable.length > 0 && h("p.notice", { "data-key": "unreadable" }, `This may be wrong, for want of the right to list ${unreadable.join(", ")}.`),
+    skipped.length > 0 && h("p.notice", { "data-key": "skipped" }, `This leaves out ${skipped.map((each) => `${each.kind} ${fullNameOf(each)}: ${each.message}`).join("; ")}.`),
     listing("whatif", rows, ui, (shown) => table(COLUMNS, shown.map(row)), "No workload has a pod there."),
     h("ul.muted.assumed", { "data-key": "assumed" },
       [...scenario.notModelled.map((each) => `Not modelled: ${each}.`), ...assumptions].map((each) => h("li", null, each))),
   ];
 }
 
-function verdict({ survives, totals }, unreadable) {
+const fullNameOf = ({ namespace, name }) => (namespace ? `${namespace}/${name}` : name);
+
+function verdict({ survives, totals }, gaps) {
   if (!survives) return badge("bad", `${count(totals.notRecovering, "workload")} may not recover`);
   if (totals.down) return badge("warn", `${count(totals.down, "workload")} down until replaced`);
-  return unreadable.length ? badge("warn", "Not known") : badge("good", "Everything recovers");
+  return gaps ? badge("warn", "Not known") : badge("good", "Everything recovers");
 }
 
 const pending = ({ likelyPending, pending: worst }) =>

@@ -4,6 +4,8 @@ from enum import StrEnum
 
 import msgspec
 
+from webhook.kube.isolation import Failure
+
 
 class _AnswerPart(msgspec.Struct, rename="camel"):
     """Base of every part."""
@@ -89,8 +91,9 @@ class Scenario(_AnswerPart, kw_only=True):
 
 
 class Answer(_AnswerPart, kw_only=True):
-    survives: bool  # False as well if some kind could not be read.
+    survives: bool  # False as well if some kind could not be read, or some object was skipped.
     stock: bool
     scenarios: list[Scenario]
     unreadable: list[str]
+    skipped: list[Failure]
     assumptions: list[str]

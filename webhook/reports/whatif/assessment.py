@@ -5,10 +5,13 @@ from math import inf
 
 from msgspec.structs import replace
 
+from webhook.api.names import some_of
 from webhook.api.settings import DEFAULTS, Settings
 from webhook.cluster.controllers import kind_of
 from webhook.cluster.kinds import FOR_DEVICES, Kind, Kinds
 from webhook.cluster.view import ClusterView
+from webhook.kube.isolation import ObjectName
+from webhook.reports.faults import despite_faults, ignored_policies
 from webhook.reports.whatif import new_nodes
 from webhook.reports.whatif.answer import Answer, Scenario
 from webhook.reports.whatif.blockers import blockers
@@ -54,10 +57,13 @@ def assess(
     advance: Advance = lambda _: None,
 ) -> Answer:
     """Each disruption by itself, worst first. With no settings, for a cluster with no Ballast."""
-    census = Headcounts(view)
 
-    def play(disruption: Disruption) -> Scenario:
-        displacement = Displacement(view, disruption, {})
+    def play_all(view: ClusterView) -> list[Scenario]:
+        census = Headcounts(view)
+        return sorted((play(census, each) for each in disruptions), key=_worst_first)
+
+    def play(census: Headcounts, disruption: Disruption) -> Scenario:
+        displacement = Displacement(census.view, disruption, {})
         outcome = Outcome(displacement, census, settings, lambda share: advance(share / 2))
         stock = outcome if settings else None
         if settings and not _is_as_stock(outcome):
@@ -66,7 +72,7 @@ def assess(
         advance(0.5 if displacement.batches else 1)
         return scenario
 
-    scenarios = sorted(map(play, disruptions), key=_worst_first)
+    scenarios = despite_faults(view, name_of(disruptions), play_all)
     return _answer(view, scenarios, settings, _DRAIN if disruptions[0].is_drain else _OUTAGE)
 
 
@@ -78,12 +84,20 @@ def assess_upgrade(
     advance: Advance = lambda _: None,
 ) -> Answer:
     """One scenario a step, in their order. The first `surge` nodes of each are replaced first."""
-    scenarios, as_stock = [], _upgrade(view, steps, surge, None)
-    for outcome, census in _upgrade(view, steps, surge, settings):
-        stock = next(as_stock)[0] if settings else None
-        scenarios.append(_scenario(outcome, stock, census, settings))
-        advance(1)
-    return _answer(view, scenarios, settings, _UPGRADE)
+
+    def play_all(view: ClusterView) -> list[Scenario]:
+        scenarios, as_stock = [], _upgrade(view, steps, surge, None)
+        for outcome, census in _upgrade(view, steps, surge, settings):
+            stock = next(as_stock)[0] if settings else None
+            scenarios.append(_scenario(outcome, stock, census, settings))
+            advance(1)
+        return scenarios
+
+    return _answer(view, despite_faults(view, name_of(steps), play_all), settings, _UPGRADE)
+
+
+def name_of(disruptions: Sequence[Disruption]) -> ObjectName:
+    return ObjectName("Nodes", "", some_of([each.name for each in disruptions]))
 
 
 def _upgrade(
@@ -165,12 +179,14 @@ def _answer(
     unseen = set(view.unseen)
     if unseen & FOR_DEVICES and not any(pod.placement.device_claims for pod in view.pods):
         unseen -= FOR_DEVICES  # Few roles include them, and here they would change nothing.
+    skipped, ignored = view.skipped.failures, ignored_policies(view) if settings else []
     return Answer(
-        survives=not unseen and all(each.survives for each in scenarios),
+        survives=not (unseen or skipped) and all(each.survives for each in scenarios),
         stock=settings is None,
         scenarios=scenarios,
         unreadable=sorted(unseen),
-        assumptions=[assumption, *_ASSUMPTIONS],
+        skipped=skipped,
+        assumptions=[assumption, *_ASSUMPTIONS, *ignored],
     )
 
 

@@ -56,10 +56,8 @@ class LostPods:
 
 
 def workload_of(view: ClusterView, pod: PodRecord) -> WorkloadKey:
-    owner = pod.identity.owner
-    if owner is None or pod.identity.mirror:
-        return pod.namespace, "Pod", pod.name
-    return pod.namespace, *view.controllers.workload_of(pod.namespace, owner)
+    kind, namespace, name = view.workload_of(pod)
+    return namespace, kind, name
 
 
 def belongs_to_node(pod: PodRecord) -> bool:

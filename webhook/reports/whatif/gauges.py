@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from collections.abc import Collection
 
 from prometheus_client import Gauge
 
@@ -9,8 +10,11 @@ from webhook.api.selectors import ZONE
 from webhook.api.settings import Mode, Settings
 from webhook.cluster.kinds import OPTIONAL
 from webhook.cluster.live import LiveView
+from webhook.cluster.view import ClusterView
+from webhook.kube.isolation import Isolation
+from webhook.reports.faults import despite_faults
 from webhook.reports.whatif.answer import WorkloadOutcome
-from webhook.reports.whatif.assessment import at_rest, kinds_read
+from webhook.reports.whatif.assessment import at_rest, kinds_read, name_of
 from webhook.reports.whatif.displacement import Displacement
 from webhook.reports.whatif.disruptions import Disruption, losses
 from webhook.reports.whatif.outcomes import Headcounts, Outcome
@@ -42,7 +46,7 @@ class ZoneLossGauges:
     def __init__(self, live: LiveView, settings: Settings) -> None:
         self._live = live
         self._settings = settings if settings.mode is Mode.ENFORCE else None
-        self._pace = Pace(50)
+        self._pace, self._isolation = Pace(50), Isolation("whatif")
         self._shown: list[str] = []  # The one that has waited longest comes first.
         self._was_too_large = False
         self._calm_at = live.clock()
@@ -54,13 +58,13 @@ class ZoneLossGauges:
         if self._pace.is_resting or self._is_too_large() or self._is_mid_burst():
             return
         with self._pace.working():
-            view = at_rest(self._live.fork())
+            view = at_rest(self._live.fork(self._isolation))
             every = losses(view.nodes, ZONE) if ZONE in view.nodes.label_keys else []
             # With one zone the answer is known, and an alert about it would never end.
             zones = {each.name.partition("=")[2]: each for each in every if len(every) > 1}
             self._keep_only(set(zones))
             if queue := [*(zone for zone in zones if zone not in self._shown), *self._shown]:
-                self._show(queue[0], Headcounts(view), zones[queue[0]])
+                self._show(queue[0], view, zones[queue[0]])
 
     def _is_mid_burst(self) -> bool:
         """Then the answer is dear and soon out of date, and the scheduler needs this process."""
@@ -79,15 +83,20 @@ class ZoneLossGauges:
         self._was_too_large = is_too_large
         return is_too_large
 
-    def _show(self, zone: str, census: Headcounts, loss: Disruption) -> None:
-        displacement = Displacement(census.view, loss, {})
-        rows = Outcome(displacement, census, self._settings, explains=False).workloads
-        failing = Counter(_outcome(row) for row in rows.values() if not row.recovers)
-        SURVIVES.labels(zone).set(not failing)
-        PENDING.labels(zone).set(sum(max(0, r.pending - r.already_pending) for r in rows.values()))
+    def _show(self, zone: str, view: ClusterView, loss: Disruption) -> None:
+        def play(view: ClusterView) -> Collection[WorkloadOutcome]:
+            displacement, census = Displacement(view, loss, {}), Headcounts(view)
+            return Outcome(displacement, census, self._settings, explains=False).workloads.values()
+
+        self._shown = [*(each for each in self._shown if each != zone), zone]
+        rows: Collection[WorkloadOutcome] = ()
+        with view.skipped.confine(name_of([loss])):
+            rows = despite_faults(view, name_of([loss]), play)
+        failing = Counter(_outcome(row) for row in rows if not row.recovers)
+        SURVIVES.labels(zone).set(not (failing or view.skipped.failures))
+        PENDING.labels(zone).set(sum(max(0, row.pending - row.already_pending) for row in rows))
         for outcome in _OUTCOMES:
             WORKLOADS.labels(zone, outcome).set(failing[outcome])
-        self._shown = [*(each for each in self._shown if each != zone), zone]
 
     def _keep_only(self, zones: set[str]) -> None:
         for zone in set(self._shown) - zones:

@@ -56,7 +56,8 @@ class Headcounts:
                 if pod.identity.owner and not pod.identity.mirror:
                     by_identity[pod.identity] = count
             count.pods += 1
-            count.ready += pod.ready
+            # A pod still reads as Ready for a while after its node has been deleted.
+            count.ready += pod.ready and self.view.nodes.get(pod.node) is not None
             count.unbound += not pod.node
         return counts
 

@@ -1,6 +1,5 @@
 """Repairs deletion costs once a ReplicaSet's pods have landed, and after random deletions."""
 
-import logging
 import time
 from typing import NamedTuple
 
@@ -13,15 +12,15 @@ from webhook.cluster.live import LiveView
 from webhook.cluster.pod_identity import Owner
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
-from webhook.kube.client import ApiError, Client, Invalid, NotFound
+from webhook.kube.client import Client, Invalid, NotFound
+from webhook.kube.errors import is_denial
+from webhook.kube.isolation import Isolation, ObjectName
 from webhook.kube.resources import PODS
 from webhook.scheduling import evaluate
 from webhook.spread.costs import LOWEST, corrections, takes_a_node
 from webhook.spread.deciding import decide
 from webhook.spread.rules import SpreadRule
 from webhook.spread.scope import is_exempt
-
-log = logging.getLogger(__name__)
 
 WRITES = Counter("ballast_deletion_cost_writes_total", "Deletion costs corrected on existing pods.")
 
@@ -32,6 +31,8 @@ _QUIET = 1.5
 _LONGEST_DELAY = 30.0
 # About the rate at which the controller manager itself writes: 20 a second and a little more.
 _WRITES_PER_STEP = 10
+# After so many refusals, the rest of a workload's pods are likely to be refused too.
+_MOST_REFUSALS = 3
 # Time for thinking in each step, so that a pass over every workload leaves admissions their CPU.
 _BUDGET = 0.02
 # Nodes may change all day, so the workloads that depend on them join the queue a few at a time.
@@ -49,6 +50,7 @@ class CostKeeper:
         self._client = client
         self._live = live
         self._settings = settings
+        self._isolation = Isolation("deletion-costs", live.clock)
         self._due: dict[Owner, _Due] = {}
         self._policies: dict[str, SpreadPolicy] | None = None
         # By namespace, the ReplicaSets whose constraints count other workloads' pods too.
@@ -76,21 +78,18 @@ class CostKeeper:
         for owner, due in list(self._due.items()):
             if now - due.last_changed < _QUIET and now - due.first_changed < _LONGEST_DELAY:
                 continue
-            started = time.perf_counter()
-            with self._live as view:
+            started, changes = time.perf_counter(), []
+            name = ObjectName(owner.kind, due.namespace, owner.name)
+            with self._isolation.confine(name), self._live as view:
                 changes = self._corrections(view, due.namespace, owner)
                 if not changes:
                     view.pods.gapped.discard(owner)
             thinking += time.perf_counter() - started
-            del self._due[owner]  # Each write touches it again, so any rest is not forgotten.
-            try:
-                # One workload's writes go together, to keep its costs out of order only briefly.
-                for pod, cost in changes[: 10 * _WRITES_PER_STEP]:
-                    writes += 1
-                    self._write(pod, cost)
-            except ApiError as error:
-                log.warning("cannot set deletion costs in %s: %s", due.namespace, error)
-                self._due[owner] = _Due(due.namespace, now + _LONGEST_DELAY, now + _LONGEST_DELAY)
+            # This stands if the API server is down, or refuses a write.
+            self._due[owner] = _Due(due.namespace, now + _LONGEST_DELAY, now + _LONGEST_DELAY)
+            writes += self._write_together(changes)
+            if not any(self._isolation.has_failed(pod.object_name) for pod, _ in changes):
+                del self._due[owner]  # Each write touches it again, so any rest is not forgotten.
             if writes >= _WRITES_PER_STEP or thinking > _BUDGET:
                 return
 
@@ -154,6 +153,18 @@ class CostKeeper:
         if not sharing:
             del self._sharing[namespace]
 
+    def _write_together(self, changes: list[tuple[PodRecord, int]]) -> int:
+        """In one go, to keep a workload's costs out of order only briefly. Returns how many."""
+        isolation, tried, refused = self._isolation, 0, 0
+        for pod, cost in isolation.in_turn(changes, lambda change: change[0].object_name):
+            with isolation.confine(pod.object_name):
+                self._write(pod, cost)
+            tried += 1
+            refused += isolation.has_failed(pod.object_name)
+            if tried == 10 * _WRITES_PER_STEP or refused == _MOST_REFUSALS:
+                break
+        return tried
+
     def _write(self, pod: PodRecord, cost: int) -> None:
         """The tests make the write fail if the pod was replaced, or someone else set a cost."""
         ours, theirs = (
@@ -175,7 +186,9 @@ class CostKeeper:
         for patch in (among_others,) if known else (among_others, as_the_first):
             try:
                 self._client.patch(PODS, pod.name, [same_pod, *patch], pod.namespace)
-            except (Invalid, NotFound):
+            except (Invalid, NotFound) as error:
+                if is_denial(error):
+                    raise
                 continue
             WRITES.inc()
             return

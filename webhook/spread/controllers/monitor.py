@@ -14,6 +14,7 @@ from webhook.cluster.turnover import PAUSE
 from webhook.cluster.view import ClusterView
 from webhook.kube.client import Client
 from webhook.kube.events import EventRecorder
+from webhook.kube.isolation import Isolation
 from webhook.kube.resources import Resource
 from webhook.runtime.pace import Pace
 from webhook.spread.balance import balance_of
@@ -50,7 +51,7 @@ class Monitor:
     def __init__(self, client: Client, live: LiveView, settings: Settings) -> None:
         self._live, self._settings = live, settings
         self._events = EventRecorder(client)
-        self._pace = Pace(50)
+        self._pace, self._isolation = Pace(50), Isolation("workloads")
         self._shown: dict[Gauge, set[tuple[str, ...]]] = {SKEWED: set(), UNSTEERED: set()}
         self._once_steered: set[WorkloadName] = set()
         self._told: set[Owner] = set()
@@ -74,13 +75,15 @@ class Monitor:
             pinned = {pod.identity for pod in pods if pod.pin}
             unpinned = {pod.identity: pod for pod in pods if not pod.pin}
             for name, samples in by_workload(fork, namespace).items():
-                for key, skew in _excess_skews(fork, samples[0][0]):
-                    skewed[*name, key] = skew
                 identities = {pod.identity for pod, _ in samples}
                 if name in self._once_steered or identities & pinned:
                     once_steered.add(name)
-                    # While all its pods have a pin, it has lost nothing yet.
-                    for identity in list(identities & unpinned.keys())[:1]:
+                # While all its pods have a pin, it has lost nothing yet.
+                doubted = identities & unpinned.keys() if name in once_steered else ()
+                with self._isolation.confine(name.object_name):
+                    for key, skew in _excess_skews(fork, samples[0][0]):
+                        skewed[*name, key] = skew
+                    for identity in list(doubted)[:1]:
                         steered, reason = steering_of(fork, unpinned[identity], self._settings)
                         if not steered and reason not in _CHOSEN:
                             unsteered[*name, reason.value] = 1

@@ -9,8 +9,10 @@ from webhook.api.objects import Metadata, Pod
 from webhook.api.settings import Settings
 from webhook.cluster.live import LiveView
 from webhook.cluster.pod_record import PodRecord, record_of
-from webhook.kube.client import ApiError, Client, Conflict, NotFound
+from webhook.kube.client import Client, Conflict, NotFound
+from webhook.kube.errors import is_denial
 from webhook.kube.events import EventRecorder
+from webhook.kube.isolation import Isolation
 from webhook.kube.resources import PODS
 from webhook.runtime.pace import Pace
 from webhook.spread.controllers.autoscalers import Autoscalers
@@ -45,7 +47,7 @@ class Rescuer:
         self._not_before: dict[Hashable, float] = {}  # By pod uid, or by what identical pods share.
         self._unexplained_since: dict[str, float] = {}
         self._stranded: list[PodRecord] = []
-        self._pace = Pace(10)
+        self._pace, self._isolation = Pace(10), Isolation("rescue", live.clock)
 
     def step(self) -> None:
         if self._pace.is_resting:
@@ -62,19 +64,22 @@ class Rescuer:
 
     def _rescue_some(self, now: float) -> None:
         served = set()
-        for pod in sorted(self._stranded, key=lambda pod: -(stranded_for(pod, now) or 0)):
+        longest_first = sorted(self._stranded, key=lambda pod: -(stranded_for(pod, now) or 0))
+        for pod in self._isolation.in_turn(longest_first, lambda pod: pod.object_name):
             # The longest waiting of some identical pods answers for them all.
             likeness = pod.identity, pod.placement, pod.demand, pod.pin, pod.claims
             paused = likeness in self._not_before or pod.uid in self._not_before
             if paused or pod.identity.owner in served:
                 continue
-            if (rescue := self._assess(pod, now)) is None:
-                self._not_before[likeness] = now + _LOOK_AGAIN
-            elif self._try_rescue(pod, rescue):
-                served.add(pod.identity.owner)
-                if len(served) == _PER_STEP:
-                    return
-            self._not_before[pod.uid] = now + (_ASK_AGAIN if rescue else 0)
+            with self._isolation.confine(pod.object_name):
+                if (rescue := self._assess(pod, now)) is None:
+                    self._not_before[likeness] = now + _LOOK_AGAIN
+                    continue
+                self._not_before[pod.uid] = now + _ASK_AGAIN
+                if self._try_rescue(pod, rescue):
+                    served.add(pod.identity.owner)
+            if len(served) == _PER_STEP:
+                return
 
     def _assess(self, pod: PodRecord, now: float) -> Rescue | None:
         with self._live as view:
@@ -92,14 +97,12 @@ class Rescuer:
         return rescue if now - since >= self._settings.rescue_after else None
 
     def _try_rescue(self, pod: PodRecord, rescue: Rescue) -> bool:
-        """One pod that may not be deleted must not keep the others waiting."""
         try:
             return self._rescue(pod, rescue)
-        except (Conflict, NotFound):
-            return False
-        except ApiError as error:
-            log.warning("cannot rescue %s/%s: %s", pod.namespace, pod.name, error)
-            return False
+        except (Conflict, NotFound) as error:
+            if is_denial(error):
+                raise
+            return False  # The pod has changed or gone.
 
     def _rescue(self, pod: PodRecord, rescue: Rescue) -> bool:
         if self._autoscalers.are_providing_for(pod, self._stranded, self._live.clock()):

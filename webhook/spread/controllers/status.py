@@ -17,6 +17,7 @@ from webhook.cluster.tally import PodGroup
 from webhook.cluster.view import ClusterView
 from webhook.kube.client import Client, Json
 from webhook.kube.events import EventRecorder
+from webhook.kube.isolation import Isolation, ObjectName
 from webhook.kube.resources import PODS, SPREAD_POLICIES
 from webhook.kube.status import condition, validity, write_status
 from webhook.runtime.pace import Pace
@@ -49,12 +50,16 @@ class StatusWriter:
         self._client = client
         self._live = live
         self._events = EventRecorder(client)
-        self._pace = Pace(50)
+        self._pace, self._isolation = Pace(50), Isolation("spread-status", live.clock)
+        # Writes are kept apart, or each pass would clear the record of a refused one.
+        self._writes = Isolation("spread-status", live.clock)
+        self._shown: set[str] = set()  # The policies that have a gauge.
         self._written: dict[str, tuple[SpreadPolicy, dict[str, Any]]] = {}
         self._told: set[str] = set()  # The uids of Pending pods that have had their Event.
 
     def pause(self) -> None:
         self._written.clear()
+        self._shown.clear()
         SKEW.clear()
 
     def step(self) -> None:
@@ -65,15 +70,26 @@ class StatusWriter:
             policies = view.spread_policies.by_name
             reaches = {name: _Reach() for name in policies}
             for pod, size in view.pods.samples() if policies else ():
-                self._add(view, reaches, pod, size)
-            mismatches = {name: mismatch_of(view.nodes, each) for name, each in policies.items()}
+                with self._isolation.confine(view.workload_of(pod)):
+                    self._add(view, reaches, pod, size)
+            mismatches: dict[str, Mismatch | None] = {}
+            for name, policy in policies.items():
+                with self._isolation.confine(_name_of(name)):
+                    mismatches[name] = mismatch_of(view.nodes, policy)
 
-        for name in self._written.keys() - policies.keys():
-            del self._written[name]
-            SKEW.remove(name)
-        for name, policy in policies.items():
-            self._write(policy, reaches[name], mismatches[name])
+        self._show(reaches)
+        self._written = {name: each for name, each in self._written.items() if name in policies}
+        for name in self._writes.in_turn(mismatches, _name_of):
+            with self._writes.confine(_name_of(name)):
+                self._write(policies[name], reaches[name], mismatches[name])
         self._tell_waiting_pods(view, mismatches)
+
+    def _show(self, reaches: dict[str, _Reach]) -> None:
+        for name in self._shown - reaches.keys():
+            SKEW.remove(name)
+        for name, reach in reaches.items():
+            SKEW.labels(name).set(reach.skew)
+        self._shown = set(reaches)
 
     def _add(
         self, view: ClusterView, reaches: dict[str, _Reach], pod: PodRecord, size: int
@@ -120,7 +136,6 @@ class StatusWriter:
             about = Metadata(name=policy.name, uid=policy.uid)
             self._events.record(SPREAD_POLICIES, about, *mismatch, warning=True)
         self._written[policy.name] = policy, status
-        SKEW.labels(policy.name).set(reach.skew)
 
     def _tell_waiting_pods(self, view: ClusterView, mismatches: dict[str, Mismatch | None]) -> None:
         """A pin to a domain with no nodes stays, since it is what makes an autoscaler add one."""
@@ -130,8 +145,13 @@ class StatusWriter:
         nowhere = (pod for pod in waiting if not reached_by(view.nodes, pod.pin).any())
         for pod in islice(nowhere, _EVENTS_PER_STEP):
             self._told.add(pod.uid)
-            for rule in rules_for(view, pod):
-                if rule.policy and (mismatch := mismatches[rule.policy.name]):
-                    message = f"SpreadPolicy {rule.policy.name} pinned it. {mismatch.message}"
-                    about = Metadata(name=pod.name, namespace=pod.namespace, uid=pod.uid)
-                    self._events.record(PODS, about, mismatch.reason, message, warning=True)
+            with self._isolation.confine(pod.object_name):
+                for rule in rules_for(view, pod):
+                    if rule.policy and (mismatch := mismatches.get(rule.policy.name)):
+                        message = f"SpreadPolicy {rule.policy.name} pinned it. {mismatch.message}"
+                        about = Metadata(name=pod.name, namespace=pod.namespace, uid=pod.uid)
+                        self._events.record(PODS, about, mismatch.reason, message, warning=True)
+
+
+def _name_of(policy: str) -> ObjectName:
+    return ObjectName(SPREAD_POLICIES.kind, "", policy)

@@ -39,7 +39,10 @@ class WorkloadPlan(NamedTuple):
 def plan(fork: ClusterView, settings: Settings) -> Iterator[WorkloadPlan]:
     """One for each skewed workload. The fork is left as the moves would leave the cluster."""
     for workload in spread_workloads(fork):
-        if planned := plan_workload(fork, workload, settings):
+        planned = None
+        with fork.skipped.confine(workload.name.object_name):
+            planned = plan_workload(fork, workload, settings)
+        if planned:
             yield planned
 
 
@@ -55,7 +58,11 @@ def plan_workload(
     stay = _why_no_plan(fork, workload, settings)
     if stay is None and excess_of(steerable):
         rehearsal = _Rehearsal(fork, workload, settings, steerable)
-        moves, stay = rehearsal.run(first_gain)
+        try:
+            moves, stay = rehearsal.run(first_gain)
+        except Exception:
+            rehearsal.undo()  # Other workloads are planned in the same fork.
+            raise
         steerable = rehearsal.standings
     reached = iter(steerable)
     after = [next(reached) if each.is_steerable else each for each in before]
@@ -121,6 +128,11 @@ class _Rehearsal:
             self._fork.add_pod(move.pod)
         self.standings = proven
         return moves, stay
+
+    def undo(self) -> None:
+        for pod in self._pods:
+            self._fork.remove_pod(pod.namespace, f"{pod.name}+")
+            self._fork.add_pod(pod)
 
     def _move_one(self) -> tuple[Move, PodRecord] | Stay:
         """A move and its replacement, or why the most promising pod stays."""

@@ -8,6 +8,7 @@ from webhook.api.settings import Mode, Settings
 from webhook.cluster.live import LiveView
 from webhook.cluster.pod_identity import Owner
 from webhook.cluster.view import ClusterView
+from webhook.kube.isolation import Isolation
 from webhook.spread.rebalancing.halts import Halt, HaltReason
 from webhook.spread.rebalancing.pacing import Pacing
 from webhook.spread.rebalancing.planning import WorkloadPlan, plan_workload
@@ -37,6 +38,7 @@ class SkewSurvey:
         self._live, self._settings = live, settings
         self._pacing, self._announcer = pacing, announcer
         self.due: dict[WorkloadName, Owner] = {}  # For whoever starts moves to take away.
+        self._isolation = Isolation("rebalance")
         self._halt: Halt | None = None
         self._pass: Iterator[None] | None = None
         self._thought = self._rests_until = 0.0
@@ -52,7 +54,8 @@ class SkewSurvey:
         self._halt, started = halt, time.monotonic()
         if started < self._rests_until:
             return
-        self._pass, cpu = self._pass or self._go_over(self._live.fork()), time.thread_time()
+        self._pass = self._pass or self._go_over(self._live.fork(self._isolation))
+        cpu = time.thread_time()
         is_cut_short = any(time.monotonic() > started + _BUDGET for _ in self._pass)
         self._thought += time.thread_time() - cpu
         if not is_cut_short:
@@ -62,14 +65,15 @@ class SkewSurvey:
     def _go_over(self, fork: ClusterView) -> Iterator[None]:
         skewed, moves, staying = set(), Counter[Mode](), Counter[StayReason]()
         for workload in spread_workloads(fork):
-            if planned := plan_workload(fork, workload, self._settings):
-                skewed.add(workload.name)
-                self._pacing.see_skewed(workload.name, fork.clock())
-                if planned.moves:
-                    moves[workload.terms(self._settings).mode] += len(planned.moves)
-                    self._offer(fork, planned)
-                if planned.stay:
-                    staying[planned.stay.reason] += 1
+            with self._isolation.confine(workload.name.object_name):
+                if planned := plan_workload(fork, workload, self._settings):
+                    skewed.add(workload.name)
+                    self._pacing.see_skewed(workload.name, fork.clock())
+                    if planned.moves:
+                        moves[workload.terms(self._settings).mode] += len(planned.moves)
+                        self._offer(fork, planned)
+                    if planned.stay:
+                        staying[planned.stay.reason] += 1
             yield
         fork.pods.dismantle()
         self._pacing.forget_all_but(skewed, fork.clock())

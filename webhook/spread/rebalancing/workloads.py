@@ -55,18 +55,25 @@ def spread_workloads(view: ClusterView) -> Iterator[SpreadWorkload]:
     """Those that a constraint or a policy may spread. Bare pods that are alike count as one."""
     seen = set()
     for pod, _ in view.pods.samples():
-        identity, owner = pod.identity, pod.identity.owner
-        if identity.is_daemon or identity.mirror or owner in seen:
+        identity, workload = pod.identity, None
+        if identity.is_daemon or identity.mirror or identity.owner in seen:
             continue
-        if not (pod.placement.constraints or rules_for(view, pod)):
-            continue
-        if owner is None:
-            group = bare_group(pod)
-            name = WorkloadName(pod.namespace, "Pods", str(group.selector) if group else pod.name)
-            yield SpreadWorkload(name, None, [pod], rules_for(view, pod))
-        elif replicas := replicas_of(view, pod.namespace, owner):
-            seen.add(owner)
-            yield replicas
+        with view.skipped.confine(view.workload_of(pod)):
+            workload = _spread_workload_of(view, pod)
+        if workload:
+            if workload.owner:
+                seen.add(workload.owner)
+            yield workload
+
+
+def _spread_workload_of(view: ClusterView, pod: PodRecord) -> SpreadWorkload | None:
+    if not (pod.placement.constraints or rules_for(view, pod)):
+        return None
+    if owner := pod.identity.owner:
+        return replicas_of(view, pod.namespace, owner)
+    group = bare_group(pod)
+    name = WorkloadName(pod.namespace, "Pods", str(group.selector) if group else pod.name)
+    return SpreadWorkload(name, None, [pod], rules_for(view, pod))
 
 
 def _most_cautious(modes: list[Mode]) -> Mode:

@@ -1,0 +1,24 @@
+from math import inf
+
+import pytest
+
+from tests.isolation.loading import standing_still
+from webhook.runtime.pace import Pace
+from webhook.spread.controllers import costs
+from webhook.spread.rebalancing import survey
+
+
+@pytest.fixture(autouse=True)
+def _no_rest(monkeypatch):
+    """Each step of a loop does a whole pass, however slow the machine is."""
+    monkeypatch.setattr(Pace, "is_resting", False)
+    monkeypatch.setattr(survey, "_LONGEST_REST", 0)
+    for loop in (survey, costs):
+        monkeypatch.setattr(loop, "_BUDGET", inf)
+
+
+@pytest.fixture
+def still(cluster):
+    """A cluster in which only the test and Ballast change anything."""
+    with standing_still(cluster.sandbox):
+        yield cluster
