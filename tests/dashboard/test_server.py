@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import re
 
 import pytest
@@ -97,6 +98,19 @@ def test_a_loopback_host_is_answered_on_any_port(dashboard, host):
 )
 def test_a_foreign_host_header_is_refused(dashboard, path, host):
     assert ask(dashboard, path, host=host).status == 403
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a socket to another user")
+@pytest.mark.parametrize("address", ["127.0.0.1", "::ffff:127.0.0.1"])
+def test_another_user_of_the_machine_is_refused(dashboard, address):
+    connection = http.client.HTTPConnection(address, dashboard.port, timeout=30)
+    connection.connect()
+    os.fchown(connection.sock.fileno(), 12345, -1)
+    connection.request("GET", "/api/overview", headers={"Host": "localhost"})
+    response = connection.getresponse()
+    assert (response.status, b"user who started it" in response.read()) == (403, True)
+    connection.close()
+    assert ask(dashboard, "/api/overview").status == 200
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The dashboard's routes, and the guards that keep other web pages from reading them."""
+"""The dashboard's routes, and the guards that keep other web pages and other users out."""
 
 import mimetypes
 from collections import Counter
@@ -8,6 +8,7 @@ import msgspec
 from flask import Flask, Response, request
 from werkzeug.exceptions import Forbidden, HTTPException, InternalServerError, NotFound
 
+from webhook.dashboard.local_users import is_another_user
 from webhook.dashboard.losses import LossAnswers, LossChoice
 from webhook.dashboard.overview import Choices, Overviews
 from webhook.dashboard.source import ClusterSource
@@ -82,6 +83,7 @@ def create_app(source: ClusterSource, cluster_name: str) -> Flask:
         )
 
     app.before_request(_refuse_foreign_host)
+    app.before_request(_refuse_other_users)
     app.after_request(_add_headers)
     app.register_error_handler(HTTPException, _as_text)
     app.register_error_handler(Unanswered, lambda error: _as_text(InternalServerError(str(error))))
@@ -98,6 +100,13 @@ def _refuse_foreign_host() -> None:
     host = name if colon and port.isdecimal() else header
     if not is_loopback(host.removeprefix("[").removesuffix("]")):
         raise Forbidden("The dashboard answers only to localhost and loopback addresses.")
+
+
+def _refuse_other_users() -> None:
+    """The page shows the cluster with the rights of whoever started the dashboard."""
+    connection = request.environ.get("gunicorn.socket")
+    if connection and is_another_user(connection.client[1], connection.server[1]):
+        raise Forbidden("The dashboard answers only the user who started it.")
 
 
 def _add_headers(response: Response) -> Response:
