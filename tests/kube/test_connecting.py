@@ -170,3 +170,9 @@ def test_connections_lost_in_silence_cost_one_time_out_in_all(control_plane):
         with pytest.raises(Unreachable):
             client.request("GET", "/version", timeout=0.2)
         assert b"gitVersion" in client.request("GET", "/version")
+
+
+def test_a_password_in_the_servers_address_appears_in_no_error(save):
+    client = connect(save(kubeconfig(cluster={"server": "https://me:hunter2@127.0.0.1:1"})))
+    with pytest.raises(Unreachable, match=r"the cluster at https://127\.0\.0\.1:1 "):
+        client.list(NAMESPACES)

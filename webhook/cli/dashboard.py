@@ -44,7 +44,7 @@ def command(
     with address.listen() as listener:
         source = ClusterSource(client)
         source.start(supervisor)
-        name = context or urlsplit(client.host).netloc.rpartition("@")[2]
+        name = context or urlsplit(client.host).netloc
         print(f"http://{address._replace(port=listener.getsockname()[1])}/", flush=True)
         progress(f"Showing {name}, read-only. Ctrl-C stops.")
         HttpServer(create_app(source, name), listener).run()

@@ -5,6 +5,7 @@ only the fields that the caller names: the library's models are ten times slower
 """
 
 import builtins
+import re
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -81,7 +82,8 @@ class Client:
 
     def __init__(self, access: config.Access, patience: float = PATIENCE) -> None:
         self._access, self._pool, self._patience = access, access.pool, patience
-        self.host: str = access.configuration.host.rstrip("/")
+        # A user and password in the address are never sent, and errors quote the address.
+        self.host: str = re.sub("//[^/]*@", "//", access.configuration.host, count=1).rstrip("/")
         self.namespace = access.namespace
 
     def close(self) -> None:
