@@ -220,3 +220,10 @@ def test_a_question_about_no_node_is_an_error_that_lists_what_exists(world, ask,
     with pytest.raises(InvalidInput) as error:
         getattr(world, ask)(text)
     assert words in str(error.value)
+
+
+def test_a_pod_whose_node_is_gone_does_not_keep_its_workload_serving():
+    world = Imagined(a=1, c=1)
+    world.run("web", "c-0 gone")
+    row = row_of(world.lose())
+    assert (row.serving, row.goes_down) == (0, True)
