@@ -229,13 +229,14 @@ def test_on_a_large_hub_servers_take_turns_but_one_that_is_due_never_waits(
             for ref in sorted(await target.list()):
                 async with target.access(await target.get(ref), is_due=False) as notebook:
                     asked |= {ref.name} if hasattr(notebook.address, "token") else set()
-            assert set(hub.minted()) == {"a"}
+            assert len(hub.minted()) == 1
             turns.append(asked)
         await target.close()
 
     turns = []
     asyncio.run(passes())
-    assert turns == [{"a", "b"}, {"a", "c", "d"}, {"a", "e", "due"}]
+    assert [len(asked) for asked in turns] == [2, 3, 3]
+    assert set().union(*turns) == {*"abcde", "due"}
 
     monkeypatch.setattr(servers, "_MAX_TURNS", 0)
     target = servers.JupyterHubServers(

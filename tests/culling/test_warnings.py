@@ -9,6 +9,7 @@ from webhook.api.timestamps import format_timestamp
 from webhook.culling.notebook import Key, NotebookPod
 from webhook.culling.reasons import State
 from webhook.culling.settings import CullSettings
+from webhook.culling.verdict import is_due
 
 IDLE = jupyter(worked=START)
 WARNED, STOPPED = State.WARNED, State.STOPPED
@@ -144,3 +145,19 @@ def test_every_stop_follows_a_whole_warning_that_nothing_has_overtaken(steps):
             assert warned is not None
             assert elapsed - warned >= 10 * MINUTE
             return
+
+
+def test_a_server_is_due_just_before_its_warning_and_its_stop():
+    history = History(warning_time=10 * MINUTE)
+
+    def due(*minutes):
+        notebook, clocks, limits = history.notebook, history.last.clocks, history.last.limits
+        times = (START + at * MINUTE for at in minutes)
+        return [is_due(notebook, clocks, limits, history.settings, now) for now in times]
+
+    history.check(MINUTE, IDLE)
+    assert due(48, 49) == [False, True]
+    history.check(50 * MINUTE, IDLE)
+    assert due(58, 59) == [False, True]
+    history.check(60 * MINUTE, failing())
+    assert due(61) == [False]

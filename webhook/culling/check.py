@@ -85,6 +85,9 @@ class Checker:
     async def _attempt(self, ref: Ref, last: CheckResult | None) -> CheckResult | None:
         async with self._probe_slots:
             result = await self._look(ref, last, fresh=False)
+        if result and _was_put_off(result):
+            # Nothing was learned, so nothing is written, and its last verdict stands.
+            return last if last and last.notebook.uid == result.notebook.uid else result
         if result and result.verdict and result.state is State.STOPPED:
             async with self._stop_slots:
                 result = await self._look(ref, result, fresh=True)
@@ -120,8 +123,6 @@ class Checker:
                 activity = await self._servers.confirm(admitted, activity)
                 result = self._judge(notebook, Evidence(activity, usage), last)
         metrics.PROBES.labels(activity.problem.cause if activity.problem else "Ok").inc()
-        if last and last.state in (State.ACTIVE, State.IDLE) and _was_put_off(result):
-            return last._replace(notebook=notebook)  # Its last verdict stands until its turn.
         return result
 
     def _judge(

@@ -58,7 +58,7 @@ FIXES = {
         "or set CULL_UNMEASURED_TERMINALS=true"
     ),
     ProblemCause.NO_TOKEN: "check the hub's log",
-    ProblemCause.NOT_ASKED: "it is asked in its turn, and always before a warning",
+    ProblemCause.NOT_ASKED: "it is always asked before a warning or a stop for idleness",
     ProblemCause.CPU_UNKNOWN: "check metrics-server and the right to read pods.metrics.k8s.io",
     ProblemCause.GPU_UNKNOWN: "check PROMETHEUS_URL, GPU_QUERY and the GPU exporter",
     ProblemCause.BAD_ANNOTATION: "correct or remove it",

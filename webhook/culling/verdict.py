@@ -90,14 +90,18 @@ def judge(
 def is_due(
     notebook: Notebook, clocks: Clocks, limits: CullLimits, settings: CullSettings, now: float
 ) -> bool:
-    """Whether the server's answer could decide a warning or a stop, at this check or the next."""
-    if notebook.pod and not notebook.pod.ready:
+    """Whether a warning or a stop waits for the server's answer, at this check or the next.
+
+    This only orders the probes. A server that is not asked is never taken for idle.
+    """
+    if notebook.pod and not notebook.pod.ready and limits.not_ready != NEVER:
         return True
-    if limits.idle == NEVER:
+    if limits.idle == NEVER or Key.PROBLEM in notebook.annotations:
         return False
-    worked = advance(clocks, notebook, Activity(), False, now).worked or 0
-    idle = Deadline(StopRule.IDLE, worked, limits.idle)
-    return now + settings.period >= warning_starts(idle, settings)
+    worked = latest(clocks.worked or notebook.reported, notebook.started) or 0
+    stop_at = notebook.time(Key.STOP_AT) or worked + limits.idle
+    idle = Deadline(StopRule.IDLE, stop_at - limits.idle, limits.idle)
+    return now + settings.period >= (stop_at if clocks.warning else warning_starts(idle, settings))
 
 
 def _is_working(evidence: Evidence, settings: CullSettings) -> bool:

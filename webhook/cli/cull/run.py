@@ -34,7 +34,7 @@ from webhook.server.ops import OpsServer
 log = logging.getLogger(__name__)
 
 # Time enough to revoke tokens and post the last notifications, within a pod's grace period.
-_SHUTDOWN = 20.0
+_SHUTDOWN = 25.0
 # A new profile's notebooks are unknown for at most this long.
 _MESH_PERIOD = 15.0
 

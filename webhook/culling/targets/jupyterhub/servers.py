@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import random
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -39,9 +40,9 @@ _FIX = (
     "check the server's log, and that --jupyterhub-url leads to the hub's proxy, not its API port"
 )
 # A token costs the hub about 13 ms to mint and revoke. So of the servers that have none and are
-# far from their limit, a pass asks only this many: those that have waited longest.
+# not due, a pass asks only this many: those that have waited longest.
 _MAX_TURNS = 500
-_NOT_ASKED = NotebookProblem(ProblemCause.NOT_ASKED, "it is far from its limit")
+_NOT_ASKED = NotebookProblem(ProblemCause.NOT_ASKED, "it waits its turn")
 _NO_SCOPE = NotebookProblem(
     ProblemCause.NO_TOKEN,
     f"JUPYTERHUB_API_TOKEN lacks the scope {TOKENS} for its owner",
@@ -191,7 +192,8 @@ class JupyterHubServers(Target):
             await asyncio.to_thread(self._pods.record_events, about, change.notices)
 
     def _take_turns(self) -> None:
-        self._last_turn = {name: self._last_turn.get(name, 0.0) for name in self._servers}
+        # New servers come first, in random order, or every `--once` run would ask the same ones.
+        self._last_turn = {n: self._last_turn.get(n) or -random.random() for n in self._servers}
         waiting = (name for name in self._last_turn if not self._tokens.keeps(name))
         self._turns = set(sorted(waiting, key=self._last_turn.__getitem__)[:_MAX_TURNS])
         # One that lets its turn pass, as a web app does, goes to the back too.
