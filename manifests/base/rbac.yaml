@@ -29,6 +29,13 @@ rules:
     resources: [events]
     verbs: [create]
 ---
+# While a move is in progress, Ballast keeps its right to patch pods here, so that it can still undo
+# the move if it is taken out of Enforce mode. No rules are given, so that an upgrade leaves them be.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "ballast-undo"
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -106,6 +113,19 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
   name: "ballast-culler"
+subjects:
+  - kind: ServiceAccount
+    name: "ballast"
+    namespace: "ballast-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: "ballast-undo"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: "ballast-undo"
 subjects:
   - kind: ServiceAccount
     name: "ballast"

@@ -169,3 +169,26 @@ tests:
           - exp_labels: {severity: warning, zone: a}
             exp_annotations:
               summary: "Some workloads would not recover from the loss of a."
+
+  - name: a move that never ends is seen with no metric of Ballast's
+    interval: 1m
+    input_series:
+      - series: 'kube_pod_owner{namespace="shop", pod="left", owner_kind="Deployment", owner_name="web", owner_is_controller="true"}'
+        values: 1x30
+      - {series: 'kube_pod_status_phase{namespace="shop", pod="left", phase="Running"}', values: 1x30}
+      - {series: 'kube_pod_status_phase{namespace="shop", pod="left", phase="Failed"}', values: 0x30}
+      - series: 'kube_pod_owner{namespace="shop", pod="slow", owner_kind="Deployment", owner_name="api", owner_is_controller="true"}'
+        values: 1x11 stale
+      - series: 'kube_pod_owner{namespace="shop", pod="failed", owner_kind="Deployment", owner_name="cart", owner_is_controller="true"}'
+        values: 1x30
+      - {series: 'kube_pod_status_phase{namespace="shop", pod="failed", phase="Failed"}', values: 1x30}
+      - series: 'kube_pod_owner{namespace="shop", pod="usual", owner_kind="ReplicaSet", owner_name="web-abc", owner_is_controller="true"}'
+        values: 1x30
+    alert_rule_test:
+      - {alertname: BallastMoveAbandoned, eval_time: 11m, exp_alerts: []}
+      - alertname: BallastMoveAbandoned
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, pod: left, owner_name: web}
+            exp_annotations:
+              summary: shop/left is still outside its ReplicaSet, so no rollout of web replaces it.

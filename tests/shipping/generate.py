@@ -45,7 +45,7 @@ def _file(documents, *sources, kinds=r"\w+"):
 
 def _base():
     chart = _documents({})
-    yield "manifests/base/rbac.yaml", _file(chart, "rbac", "culler/rbac")
+    yield "manifests/base/rbac.yaml", _file(chart, "rbac", "culler/rbac", "moves/rbac")
     for name in ("deployment", "service", "availability", "network-policy", "webhooks"):
         yield f"manifests/base/{name}.yaml", _file(chart, name)
 

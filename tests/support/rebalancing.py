@@ -1,10 +1,14 @@
 """A zone's outage on the sandbox, and a witness of what happens to a workload's pods afterwards."""
 
 import json
+import re
+import subprocess
+import sysconfig
 import threading
 import time
 
 from tests.support.cluster import by_zone
+from tests.support.installs import CHECKOUT
 from tests.support.waiting import eventually
 from tests.support.workload import Workload
 from webhook.api.annotations import RELEASED
@@ -12,7 +16,7 @@ from webhook.api.objects import Metadata, Pod, find_condition
 from webhook.api.timestamps import parse_timestamp
 from webhook.kube.resources import DEPLOYMENTS, PODS
 from webhook.kube.watch import Watch
-from webhook.sandbox import objects
+from webhook.sandbox import objects, programs
 
 EVEN = {"a": 1, "b": 1, "c": 1}
 ENFORCE = ("--rebalance=Enforce", "--rebalance-after=0s")
@@ -83,6 +87,19 @@ def leave_in_mid_move(workload, record=None):
     }
     client.patch(PODS, pod["name"], {"metadata": metadata}, namespace)
     return pod["uid"]
+
+
+def stop_in_a_hurry(sandbox, namespace):
+    """Run the commands of the manual's emergency stop, for a Ballast in this namespace."""
+    page = (CHECKOUT / "docs" / "operating.md").read_text()
+    commands = re.search(r"## Turning it off in a hurry\s+```sh\n(.*?)```", page, re.DOTALL)[1]
+    env = {
+        "PATH": f"{programs.install(programs.CONTROL_PLANE)}:{sysconfig.get_path('scripts')}",
+        "KUBECONFIG": str(sandbox.kubeconfig),
+        "HOME": str(sandbox.directory),
+    }
+    script = commands.replace("ballast-system", namespace)
+    subprocess.run(["/bin/sh", "-ec", script], env=env, check=True, timeout=120)
 
 
 def uids(pods):

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from webhook.kube.client import Client
 
 
-class _Row(NamedTuple):
+class _ReleaseRow(NamedTuple):
     namespace: str
     pod: str
     pin: str
@@ -59,14 +59,14 @@ def command(
     client = connect(kubeconfig, context)
     scope = None if all_namespaces else namespace or client.namespace
     moving = _moving_pods(client, scope, selector, everywhere=not namespace)
-    rows: list[_Row] = []
+    rows: list[_ReleaseRow] = []
     try:
         # Moves come first, since undoing one deletes its waiting replacement.
         rows += _end_moves(client, moving, dry_run)
         rows += _free_pinned_pods(client, scope, selector, dry_run)
     finally:
         if rows:
-            print_table(_Row._fields[:-1], (row[:-1] for row in rows))
+            print_table(_ReleaseRow._fields[:-1], (row[:-1] for row in rows))
     if not rows:
         place = f"namespace {scope}" if scope else "the cluster"
         progress(f"No move is in progress, and no pinned pod is waiting in {place}.")
@@ -91,21 +91,21 @@ def _moving_pods(
     return pods
 
 
-def _end_moves(client: "Client", pods: list["Metadata"], dry_run: bool) -> Iterator[_Row]:
+def _end_moves(client: "Client", pods: list["Metadata"], dry_run: bool) -> Iterator[_ReleaseRow]:
     from webhook.spread.rebalancing.undoing import undo_all
 
     failures = {} if dry_run else undo_all(client, pods)
     for pod in pods:
         if failure := failures.get(pod.uid):
-            yield _Row(pod.namespace, pod.name, "-", "failed", failure.message)
+            yield _ReleaseRow(pod.namespace, pod.name, "-", "failed", failure.message)
         else:
             outcome = "move would be undone" if dry_run else "move undone"
-            yield _Row(pod.namespace, pod.name, "-", outcome)
+            yield _ReleaseRow(pod.namespace, pod.name, "-", outcome)
 
 
 def _free_pinned_pods(
     client: "Client", scope: str | None, selector: str, dry_run: bool
-) -> Iterator[_Row]:
+) -> Iterator[_ReleaseRow]:
     from webhook.api import annotations
     from webhook.api.objects import Pod
     from webhook.cluster.pod_record import record_of
@@ -119,7 +119,9 @@ def _free_pinned_pods(
         pairs = annotations.pinned_pairs(pod, note) if note else ()
         if not pairs or metadata.deletion_timestamp:
             continue
-        row = _Row(metadata.namespace, metadata.name, ",".join(map("=".join, pairs)), "failed")
+        row = _ReleaseRow(
+            metadata.namespace, metadata.name, ",".join(map("=".join, pairs)), "failed"
+        )
         try:
             outcome = _reason_to_keep(client, record_of(pod)) or (
                 "would be released" if dry_run else _release(client, pod)

@@ -11,6 +11,7 @@ from webhook.kube.client import ApiError, Client
 from webhook.kube.watch import Watch
 from webhook.runtime.supervisor import Supervisor
 from webhook.spread.rebalancing import halts, undoing, writes
+from webhook.spread.rebalancing.undo_right import UndoRight
 
 log = logging.getLogger(__name__)
 
@@ -47,11 +48,13 @@ def end_moves(client: Client, live: LiveView, settings: Settings, loops: Supervi
             return
     loops.stop(wait=_LAST_STEP)
     try:
-        problems: list[object] = [*undoing.undo_all(client, writes.list_released(client)).values()]
+        failures = undoing.undo_all(client, writes.list_released(client))
+        UndoRight(client, settings).set(held=bool(failures))
     except ApiError as error:
-        problems = [error]
-    for problem in problems:
-        log.warning("cannot end a move, so run `ballast release`: %s", problem)
+        log.warning("cannot end the moves in progress, so run `ballast release`: %s", error)
+        return
+    for failure in failures.values():
+        log.warning("cannot end a move, so run `ballast release`: %s", failure)
 
 
 def _comes_true(condition: Callable[[], bool]) -> bool:

@@ -89,6 +89,17 @@ groups:
         annotations:
           summary: A caller keeps failing the TLS handshake, and is going on without Ballast.
 
+      # It needs kube-state-metrics, and no Ballast. Only a move makes a Deployment a pod's
+      # controller, and by default a move has ten minutes.
+      - alert: BallastMoveAbandoned
+        expr: |
+          max by (namespace, pod, owner_name) (kube_pod_owner{owner_kind="Deployment", owner_is_controller="true"})
+          unless on (namespace, pod) kube_pod_status_phase{phase=~"Succeeded|Failed"} == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.pod }} is still outside its ReplicaSet, so no rollout of {{ $labels.owner_name }} replaces it."
+
   - name: ballast-culler
     rules:
       - alert: BallastNotebooksUnreachable

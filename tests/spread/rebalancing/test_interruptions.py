@@ -34,6 +34,7 @@ from webhook.spread.rebalancing.pacing import Pacing
 from webhook.spread.rebalancing.planning import plan
 from webhook.spread.rebalancing.starting import Starter
 from webhook.spread.rebalancing.telling import Announcer
+from webhook.spread.rebalancing.undo_right import UndoRight
 
 pytestmark = [pytest.mark.usefixtures("may_move"), pytest.mark.serve(*ENFORCE)]
 
@@ -143,7 +144,10 @@ def start_from(cluster, view):
     for planned in plan(view.fork(), settings):
         pacing.see_skewed(planned.workload.name, 0)
         due[planned.workload.name] = planned.workload.owner
-    starter = Starter(cluster.client, LiveView(view), settings, pacing, Announcer(cluster.client))
+    client = cluster.client
+    starter = Starter(
+        client, LiveView(view), settings, pacing, Announcer(client), UndoRight(client, settings)
+    )
     for _ in range(len(due)):
         starter.step(due)
     return [pod["metadata"]["labels"]["app"] for pod in released(cluster)]

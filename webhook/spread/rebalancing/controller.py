@@ -10,6 +10,7 @@ from webhook.spread.rebalancing.halts import HaltCheck
 from webhook.spread.rebalancing.pacing import Pacing
 from webhook.spread.rebalancing.starting import Starter
 from webhook.spread.rebalancing.survey import SkewSurvey
+from webhook.spread.rebalancing.undo_right import UndoRight
 
 PERIOD = 0.1
 
@@ -20,7 +21,8 @@ class Rebalancer:
         self._pacing, announcer = Pacing(), telling.Announcer(client)
         self._finisher = Finisher(client, live, settings, self._pacing, announcer)
         self._survey = SkewSurvey(live, settings, self._pacing, announcer)
-        self._starter = Starter(client, live, settings, self._pacing, announcer)
+        self._undo_right = UndoRight(client, settings)
+        self._starter = Starter(client, live, settings, self._pacing, announcer, self._undo_right)
         self.halts = HaltCheck(client, live, settings)
 
     def pause(self) -> None:
@@ -28,10 +30,14 @@ class Rebalancer:
         self._pacing.forget_nodes()
         self._survey.pause()
         self.halts.pause()
+        self._undo_right.forget()
         telling.RELEASED.set(0)
 
     def step(self) -> None:
         self._finisher.step()
+        with self._live as view:
+            has_moves = any(not pod.terminating for pod in view.pods.released.values())
+        self._undo_right.step(self._live.clock(), has_moves=has_moves)
         if Mode.OFF in (self._settings.rebalance, self._settings.mode):
             return
         with self._live as view:

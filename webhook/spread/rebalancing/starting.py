@@ -17,6 +17,7 @@ from webhook.spread.rebalancing import eligibility, progress, writes
 from webhook.spread.rebalancing.pacing import Pacing
 from webhook.spread.rebalancing.planning import Move, WorkloadPlan, plan_workload
 from webhook.spread.rebalancing.telling import MOVED, MOVES, Announcer, describe_pin, subject_of
+from webhook.spread.rebalancing.undo_right import UndoRight
 from webhook.spread.rebalancing.workloads import SpreadWorkload, replicas_of
 from webhook.spread.workloads import WorkloadName
 
@@ -40,9 +41,10 @@ class Starter:
         settings: Settings,
         pacing: Pacing,
         announcer: Announcer,
+        undo_right: UndoRight,
     ) -> None:
         self._client, self._live, self._settings = client, live, settings
-        self._pacing, self._announcer = pacing, announcer
+        self._pacing, self._announcer, self._undo_right = pacing, announcer, undo_right
         # Moves that no released pod stands for: the watch is behind, or the pod was evicted first.
         self._begun: dict[WorkloadName, _Begun] = {}
         self._released: list[PodRecord] = []  # As of the last step.
@@ -134,6 +136,7 @@ class Starter:
                 to=move.to.pin,
                 pinned_there=sum(each.pin == move.to.pin for each in workload.pods),
             )
+            self._undo_right.take(until=now + _WATCH_LAG)
             writes.release(self._client, pod, subject, note)
             self._announcer.say(pod.namespace, subject, "MoveStarted", f"Moving {what}")
         else:

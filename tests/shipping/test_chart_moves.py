@@ -1,0 +1,75 @@
+"""No move outlives a release of the chart. `make test-cluster` runs the hook on real nodes."""
+
+import pytest
+
+from tests.shipping.releases import Release
+from tests.support import helm
+from tests.support.cluster import Cluster
+from tests.support.commands import run_ballast
+from tests.support.rebalancing import leave_in_mid_move, released, stop_in_a_hurry, uids
+from tests.support.waiting import eventually
+from webhook.sandbox.control_plane import Sandbox
+
+pytestmark = pytest.mark.slow
+
+MOVES = {"rebalance": {"mode": "Enforce", "after": "0s"}}
+
+
+def delete_hooks(values, namespace="ballast-system"):
+    objects = helm.by_name(helm.template(values, namespace=namespace)).values()
+    hook = ("helm.sh/hook", "post-delete")
+    return [item for item in objects if hook in item["metadata"].get("annotations", {}).items()]
+
+
+def test_only_an_installation_that_may_move_pods_has_the_hook():
+    assert delete_hooks({}) == []
+    values = {"rebalance": {"grantRights": True}, "tolerations": [{"operator": "Exists"}]}
+    (job,) = (item for item in delete_hooks(values) if item["kind"] == "Job")
+    assert "completions" not in job["spec"]
+    assert job["spec"]["template"]["spec"]["tolerations"] == values["tolerations"]
+
+
+def test_the_hooks_pod_is_restricted_and_has_the_rights_to_end_a_move(cluster):
+    cluster.add_zones(a=1)
+    home = cluster.add_namespace({"pod-security.kubernetes.io/enforce": "restricted"})
+    for item in delete_hooks(MOVES, home):
+        cluster.create(item)
+    web = cluster.deploy(replicas=2)
+    before = uids(web.pods())
+    leave_in_mid_move(web)
+    eventually(lambda: len(web.running()), 3)
+
+    (pod,) = eventually(lambda: cluster.pods(namespace=home))
+    kubeconfig = cluster.sandbox.kubeconfig_for(home, pod["spec"]["serviceAccountName"])
+    done = run_ballast(*pod["spec"]["containers"][0]["args"], f"--kubeconfig={kubeconfig}")
+    assert (done.returncode, done.stderr, released(cluster)) == (0, "", [])
+    eventually(lambda: uids(web.pods()), before)
+
+
+@pytest.fixture
+def own_cluster():
+    """Not the session's, which has Ballast installed already."""
+    with Sandbox() as sandbox:
+        yield Cluster(sandbox)
+
+
+def test_a_release_that_moves_pods_from_install_to_uninstall(own_cluster, tmp_path):
+    cluster, sandbox = own_cluster, own_cluster.sandbox
+    cluster.add_zones(a=1, b=1)
+    web = cluster.deploy(replicas=2)
+    before = uids(web.pods())
+    release = Release(sandbox, tmp_path, "platform")
+    release.apply("install", MOVES, "--create-namespace")
+
+    leave_in_mid_move(web)
+    stop_in_a_hurry(sandbox, release.namespace)
+    assert released(cluster) == []
+    eventually(lambda: uids(web.pods()), before)
+
+    # No pod can run here, and yet the hook lets the uninstall succeed.
+    release.apply("upgrade", MOVES, "--force-conflicts")
+    hooks = "get", "hooks", "ballast", "--namespace=platform"
+    assert "ballast-release" in helm.helm(*hooks, kubeconfig=sandbox.kubeconfig)
+    release.helm("uninstall")
+    kinds = "clusterroles,clusterrolebindings,serviceaccounts,jobs,mutatingwebhookconfigurations"
+    assert "ballast" not in sandbox.kubectl("get", kinds, "--namespace=platform", "-o=name")
