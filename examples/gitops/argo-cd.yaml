@@ -17,14 +17,18 @@ spec:
   destination:
     server: https://kubernetes.default.svc
     namespace: ballast-system
-  # Ballast or cert-manager writes the bundles.
+  # Ballast or cert-manager writes the bundles. Ballast adds the entries that carry its token.
   ignoreDifferences:
     - group: admissionregistration.k8s.io
       kind: MutatingWebhookConfiguration
-      jqPathExpressions: [".webhooks[]?.clientConfig.caBundle"]
+      jqPathExpressions:
+        - .webhooks[]?.clientConfig.caBundle
+        - .webhooks[]? | select(.name | startswith("authenticated."))
     - group: admissionregistration.k8s.io
       kind: ValidatingWebhookConfiguration
-      jqPathExpressions: [".webhooks[]?.clientConfig.caBundle"]
+      jqPathExpressions:
+        - .webhooks[]?.clientConfig.caBundle
+        - .webhooks[]? | select(.name | startswith("authenticated."))
     # Ballast restarts the second scheduler through this annotation when the CA changes.
     - group: apps
       kind: Deployment

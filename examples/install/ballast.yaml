@@ -745,6 +745,7 @@ rules:
 - apiGroups:
   - ""
   resourceNames:
+  - ballast-callers
   - ballast-tls
   resources:
   - secrets
@@ -921,6 +922,18 @@ rules:
   verbs:
   - get
 - apiGroups:
+  - authentication.k8s.io
+  resources:
+  - tokenreviews
+  verbs:
+  - create
+- apiGroups:
+  - authorization.k8s.io
+  resources:
+  - subjectaccessreviews
+  verbs:
+  - create
+- apiGroups:
   - admissionregistration.k8s.io
   resourceNames:
   - ballast
@@ -997,6 +1010,20 @@ metadata:
     app.kubernetes.io/part-of: ballast
   name: ballast-rebalance
 rules: []
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/part-of: ballast
+  name: ballast-report-reader
+rules:
+- apiGroups:
+  - kubeballast.io
+  resources:
+  - capacityreports
+  verbs:
+  - get
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -82,10 +82,26 @@ rules:
     resources: [priorityclasses]
     resourceNames: [ballast-placeholder]
     verbs: [get]
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: ["ballast"]
     verbs: [get, patch]
+---
+# Bound to nobody. Bind it to whoever may read GET /api/v1/cluster.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "ballast-report-reader"
+rules:
+  - apiGroups: [kubeballast.io]
+    resources: [capacityreports]
+    verbs: [get]
 ---
 # The rights to change pods. Outside Enforce mode the role stays and is empty, since
 # `kubectl apply` would not take away one that is left out.
@@ -194,7 +210,7 @@ rules:
     verbs: [create]
   - apiGroups: [""]
     resources: [secrets]
-    resourceNames: [ballast-tls]
+    resourceNames: [ballast-callers, ballast-tls]
     verbs: [get, update]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

@@ -1,4 +1,6 @@
 # Generated from manifests/chart by `python -m tests.shipping.generate`.
+# Ballast refuses calls to the plain paths below. It adds a copy of each entry whose path ends in its
+# token, and keeps that copy equal to the entry: docs/security.md.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:

@@ -39,7 +39,7 @@ webhook:
   # For example: {matchLabels: {kubeballast.io/enabled: "true"}}
   namespaceSelector: {}
   # Whether bindings may be checked, which makes `enforcement: Extender` exact. Ballast stops the
-  # calls itself while no policy needs them, unless certManager is enabled.
+  # calls itself while no policy needs them.
   bindingGuard: true
   # On both webhook configurations.
   annotations:
@@ -67,7 +67,8 @@ certManager:
   # Empty: the chart adds a CA of its own.
   issuerRef: {}
 
-# Requires a certificate of every caller. Set the API server up first: docs/certificates.md.
+# Ballast gives its callers their credentials itself. This requires a certificate from a CA of yours
+# instead, which takes a flag on the API server: docs/certificates.md.
 clientCA:
   # A ConfigMap in Ballast's namespace, with the CA under ca.crt.
   configMapName: ""
@@ -76,7 +77,8 @@ clientCA:
 
 networkPolicy:
   enabled: true
-  # Who may reach `port`, beside Ballast's own pods and scheduler. With both empty, anybody.
+  # Who may reach `port`, beside Ballast's own pods and scheduler. With both empty, anybody, though
+  # Ballast answers only callers that have a credential.
   # The control plane's addresses, such as [172.16.0.0/28].
   allowedCIDRs: []
   # NetworkPolicy peers, for a control plane that calls through proxy agents in the cluster.

@@ -25,3 +25,6 @@ extenders:
     tlsConfig:
       serverName: ballast.ballast-system.svc
       caFile: /etc/kubernetes/ballast/ca.crt
+      # From the Secret ballast-callers. Ballast refuses a scheduler that shows no certificate.
+      certFile: /etc/kubernetes/ballast/scheduler.crt
+      keyFile: /etc/kubernetes/ballast/scheduler.key

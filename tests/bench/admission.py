@@ -1,6 +1,6 @@
 """Latency, memory and growth of the webhook at Kubernetes' largest size, through gunicorn and TLS.
 
-python -m tests.bench.admission [latency] [opa] [load] [growth] [fork]
+python -m tests.bench.admission [latency] [credential] [opa] [load] [growth] [fork]
 """
 
 import base64
@@ -15,7 +15,7 @@ import threading
 import time
 from pathlib import Path
 
-from tests.bench.scale.client import Caller, keep_busy, take_turns
+from tests.bench.scale.client import MUTATE, Caller, keep_busy, take_turns
 from tests.bench.scale.inventory import Inventory
 from webhook.sandbox import loopback, programs
 from webhook.sandbox.objects import ZONE
@@ -62,12 +62,15 @@ class Worker:
     def drive(self, **order):
         return json.loads(self.caller.post("/bench", json.dumps(order).encode())[1])
 
-    def pin(self, review):
-        took, body = self.caller.post("/mutate", review)
+    def pin(self, review, path=MUTATE):
+        took, body = self.caller.post(path, review)
         return took, pinned_zone(json.loads(body))
 
     def mutate(self, _):
         return self.pin(next(self.unsent))[0]
+
+    def mutate_unchecked(self, _):
+        return self.pin(next(self.unsent), "/mutate")[0]
 
     def empty(self, number):
         return self.caller.post("/empty", self.reviews[number % WARM_GROUPS])[0]
@@ -132,6 +135,15 @@ def paused(call):
     return after_a_pause
 
 
+def credential(lab):
+    with lab.worker(FULL) as worker:
+        ms = take_turns({"token": worker.mutate, "none": worker.mutate_unchecked}, 8000)
+    print(
+        f"Median /mutate with its token checked: {ms['token']:.3f} ms; "
+        f"with no check {ms['none']:.3f} ms; {ms['token'] / ms['none']:.3f}x"
+    )
+
+
 def opa(lab):
     inventory = Inventory(pods=3000, groups=100)
     data = {"nodes": {}, "pods": {}}
@@ -188,9 +200,9 @@ def load(lab):
 
         def report(title, background=None):
             figures = []
-            for path in ("/mutate", "/empty"):
+            for path, called in (("/mutate", MUTATE), ("/empty", "/empty")):
                 worker.drive(background=background)
-                ms = keep_busy(callers, path, worker.reviews, 6000)
+                ms = keep_busy(callers, called, worker.reviews, 6000)
                 figures.append(
                     f"{path} p50 {ms[3000]:.1f}, p99 {ms[5940]:.1f}, max {ms[-1]:.0f} ms"
                 )
@@ -250,7 +262,7 @@ def fork(lab):
 
 
 def main(argv):
-    parts = {part.__name__: part for part in (latency, opa, load, growth, fork)}
+    parts = {part.__name__: part for part in (latency, credential, opa, load, growth, fork)}
     with Processes() as processes:
         lab = Lab(processes)
         for name in argv or parts:

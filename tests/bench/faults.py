@@ -246,7 +246,7 @@ def run(cluster, port, *, pods, faults, seed, moves=False, report=lambda wave: N
         for replica in pair.replicas:
             replica.kubeconfig = kubeconfig_through(network, replica.kubeconfig)
         with pair:
-            sandbox.configure_scheduler(shipped.scheduler_config(port, pair.leader().ca_file()))
+            sandbox.configure_scheduler(pair.leader().scheduler_config(port))
             session, waves = Run(cluster, Faults(pair, network), seed, moves), []
             for number, fault in enumerate(faults):
                 size = (pods + number) // len(faults)

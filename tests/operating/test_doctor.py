@@ -61,7 +61,9 @@ def test_a_cluster_without_zones_passes_too(cluster, ballast, installation):
 def test_a_scheduler_that_holds_the_wrong_ca_is_found_out(cluster, ballast, installation, tmp_path):
     cluster.add_zones(a=1)
     stale, _ = new_authority().write(tmp_path, "stale")
-    cluster.sandbox.configure_scheduler(shipped.scheduler_config(ballast.port, stale))
+    config = ballast.scheduler_config()
+    config["extenders"][0]["tlsConfig"]["caFile"] = str(stale)
+    cluster.sandbox.configure_scheduler(config)
     with pytest.raises(Fault, match="without an answer from Ballast") as fault:
         live.check_extender(installation, None)
     assert "current CA" in fault.value.fix
@@ -82,7 +84,7 @@ def test_a_bundle_that_does_not_match_the_certificate_is_named(cluster, ballast,
     ballast.kill()
     other = b64encode(new_authority().certificate_pem).decode()
     for bundle, complaint in ((other, "does not trust"), ("", "does not hold")):
-        patch = [{"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": bundle}]
+        patch = [{"op": "add", "path": "/webhooks/-1/clientConfig/caBundle", "value": bundle}]
         cluster.client.patch(MUTATING_WEBHOOKS, "ballast", patch)
         with pytest.raises(Fault, match=complaint):
             installation.check_certificates()
@@ -141,7 +143,7 @@ def test_a_wrong_namespace_or_a_missing_service_is_named(cluster, installation, 
     assert fault.value.fix == "pass --namespace ballast-system"
 
     def call(name):
-        patch = [{"op": "add", "path": "/webhooks/0/clientConfig/service/name", "value": name}]
+        patch = [{"op": "add", "path": "/webhooks/-1/clientConfig/service/name", "value": name}]
         cluster.client.patch(MUTATING_WEBHOOKS, "ballast", patch)
 
     request.addfinalizer(lambda: call("ballast"))
@@ -192,7 +194,7 @@ def test_a_user_without_rights_is_told_so_check_by_check(cluster):
     nobody = cluster.sandbox.kubeconfig_for(cluster.namespace, "default")
     done = run_ballast("doctor", f"--kubeconfig={nobody}")
     assert done.returncode == 1
-    assert done.stdout.count("run this as a cluster administrator") == 11
+    assert done.stdout.count("run this as a cluster administrator") == 12
 
 
 def test_an_unreachable_cluster_is_one_line(cluster, tmp_path):

@@ -29,9 +29,9 @@ def misconfigure(cluster, ballast):
         change = {"op": "add", "path": f"/webhooks/0/clientConfig{path}", "value": value}
         cluster.client.patch(MUTATING_WEBHOOKS, "ballast", [change])
 
-    original = cluster.client.get(MUTATING_WEBHOOKS, "ballast")["webhooks"][0]["clientConfig"]
+    original = cluster.client.get(MUTATING_WEBHOOKS, "ballast")["webhooks"]
     yield patch
-    patch("", original)
+    cluster.client.patch(MUTATING_WEBHOOKS, "ballast", {"webhooks": original})
 
 
 def await_cause(installation, cause):
@@ -50,10 +50,11 @@ def await_cause(installation, cause):
 
 def test_a_wrong_port_path_or_service_is_named(ballast, installation, misconfigure):
     assert "in Enforce mode" in check_connection(installation)
-    misconfigure("/service/path", "/mutated")
-    await_cause(installation, "a path that Ballast does not serve")
     misconfigure("/service/port", ballast.ops_port)
     await_cause(installation, "does not speak TLS")
+    misconfigure("/service/port", ballast.port)
+    misconfigure("/service/path", "/mutated")
+    await_cause(installation, "a path that Ballast does not serve")
     misconfigure("/service/name", "renamed")
     await_cause(installation, "there is no Service ballast-system/renamed")
 

@@ -38,7 +38,7 @@ def test_every_real_caller_gets_in_with_its_certificate(tmp_path):
         with Pair(sandbox, port, *flags) as pair:
             follower = pair.follower()
             pair.balancer.backends = [follower.port]
-            config = shipped.scheduler_config(port, follower.ca_file())
+            config = follower.scheduler_config(port)
             identity = {"certFile": f"{tmp_path}/client.crt", "keyFile": f"{tmp_path}/client.key"}
             config["extenders"][0]["tlsConfig"] |= identity
             sandbox.configure_scheduler(config)

@@ -39,7 +39,7 @@ class StalledBackend:
 
 @pytest.fixture
 def stalled(cluster, installed):
-    guard_on = [{"op": "add", "path": "/webhooks/0/matchConditions", "value": []}]
+    guard_on = [{"op": "add", "path": "/webhooks/-1/matchConditions", "value": []}]
     cluster.client.patch(VALIDATING_WEBHOOKS, shipped.NAME, guard_on)
     with socket.create_server(("127.0.0.1", installed.port)) as listener:
         backend = StalledBackend(listener)

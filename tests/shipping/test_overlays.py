@@ -95,7 +95,7 @@ def test_the_second_scheduler_leads_and_calls_ballast_with_its_own_rights(
     sandbox.kubectl("apply", "-f", rbac)
     request.addfinalizer(lambda: sandbox.kubectl("delete", "-f", rbac, "--wait=false"))
     scheduler = sandbox.start_scheduler(
-        shipped.scheduler_config(ballast.port, ballast.ca_file(), folder),
+        ballast.scheduler_config(folder=folder),
         sandbox.kubeconfig_for(shipped.NAMESPACE, "ballast-scheduler"),
     )
     request.addfinalizer(scheduler.kill)

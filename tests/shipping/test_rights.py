@@ -41,5 +41,6 @@ def test_ballast_cannot_read_other_secrets_or_change_other_webhooks(installed):
     assert sorted(row for row in sensitive if re.match("secrets|mutating", row)) == [
         "mutatingwebhookconfigurations.admissionregistration.k8s.io [] [ballast] [get patch]",
         "secrets [] [] [create]",
+        "secrets [] [ballast-callers] [get update]",
         "secrets [] [ballast-tls] [get update]",
     ]

@@ -103,10 +103,10 @@ def clear(client, namespace):
 def without_ballast(replica):
     """Stock Kubernetes, whose API server does not even try the binding webhook."""
     client = replica.sandbox.client
-    rules = client.get(VALIDATING_WEBHOOKS, shipped.NAME)["webhooks"][0]["rules"]
+    rules = client.get(VALIDATING_WEBHOOKS, shipped.NAME)["webhooks"][-1]["rules"]
 
     def set_rules(value):
-        patch = [{"op": "add", "path": "/webhooks/0/rules", "value": value}]
+        patch = [{"op": "add", "path": "/webhooks/-1/rules", "value": value}]
         client.patch(VALIDATING_WEBHOOKS, shipped.NAME, patch)
 
     replica.kill()
@@ -121,8 +121,8 @@ def with_ballast(replica):
     """Start the replica, and return the shipped scheduler configuration that calls it."""
     replica.start()
     launcher.connect(replica)
-    return shipped.scheduler_config(replica.port, replica.ca_file())
+    return replica.scheduler_config()
 
 
 def guard_is_on(client):
-    return not client.get(VALIDATING_WEBHOOKS, shipped.NAME)["webhooks"][0].get("matchConditions")
+    return not client.get(VALIDATING_WEBHOOKS, shipped.NAME)["webhooks"][-1].get("matchConditions")

@@ -16,6 +16,11 @@ class Names:
         return f"{self.base}-tls"
 
     @property
+    def callers(self) -> str:
+        """Of the Secret that holds the callers' credentials."""
+        return f"{self.base}-callers"
+
+    @property
     def scheduler(self) -> str:
         """Of the second scheduler's Deployment. Its `schedulerName` never changes."""
         return f"{self.base}-scheduler"

@@ -96,7 +96,7 @@ def command(
         Path | None, _option("FILE", "Verifies other replicas. Asks nothing of callers.")
     ] = None,
     client_ca_file: Annotated[
-        Path | None, _option("FILE", "Require callers to show a certificate from this CA.")
+        Path | None, _option("FILE", "Let in only callers with a certificate from this CA.")
     ] = None,
     client_name: Annotated[
         list[str] | None, _option("NAME", "Also require this common name. Repeatable.")
@@ -165,6 +165,7 @@ def command(
     from webhook.kube.client import connect
     from webhook.runtime import certificates
     from webhook.server import logs
+    from webhook.server.gate import CallerCheck
     from webhook.server.replica import Candidacy, ServeProcess
     from webhook.tls.authority import service_hosts
     from webhook.tls.keychain import Keychain, read_certificates
@@ -188,10 +189,16 @@ def command(
         tls = certificates.Managed(
             keychain, client, home, hosts, lifetimes, client_ca_file, Names(name)
         )
+    callers = CallerCheck.CREDENTIALS
+    if client_ca_file:
+        callers = CallerCheck.CLIENT_CA
+    elif tls_cert_file and address.is_loopback:
+        callers = CallerCheck.NONE
     replica = ServeProcess(
         client,
         replace(settings, namespace=home),
         tls,
+        callers=callers,
         listen=address,
         ops_listen=ops_address,
         candidacy=Candidacy(home, name, advertised) if leader_elect else None,

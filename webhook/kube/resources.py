@@ -41,6 +41,10 @@ DEFINITIONS = Resource(
     "apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", False
 )
 LEASES = Resource("coordination.k8s.io/v1", "Lease", "leases", True)
+TOKEN_REVIEWS = Resource("authentication.k8s.io/v1", "TokenReview", "tokenreviews", False)
+ACCESS_REVIEWS = Resource(
+    "authorization.k8s.io/v1", "SubjectAccessReview", "subjectaccessreviews", False
+)
 
 _ADMISSION = "admissionregistration.k8s.io/v1"
 MUTATING_WEBHOOKS = Resource(

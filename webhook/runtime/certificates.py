@@ -9,28 +9,28 @@ import logging
 import math
 import time
 from abc import ABC, abstractmethod
-from base64 import b64decode, b64encode
+from base64 import b64encode
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
 from prometheus_client import Counter, Gauge
 
 from webhook.api.errors import BallastError, InvalidInput
 from webhook.api.files import read_text
 from webhook.api.names import Names
+from webhook.api.webhook_entries import is_addressed_to, without_tokens
 from webhook.kube.access import may
 from webhook.kube.client import ApiError, Client, Conflict, Json, NotFound
 from webhook.kube.resources import (
     DEPLOYMENTS,
     MUTATING_WEBHOOKS,
-    SECRETS,
     VALIDATING_WEBHOOKS,
     Resource,
 )
+from webhook.kube.secrets import StoredSecret
 from webhook.tls.keychain import Keychain, Material
 from webhook.tls.rotation import Certificates, Lifetimes, renew
 
@@ -120,15 +120,12 @@ class Managed(Source):
             self._reconcile()
         except ApiError as error:
             fix = "; create it, or pass --namespace" if isinstance(error, NotFound) else ""
-            raise BallastError(f"cannot manage certificates: {error}{fix}") from None
+            cause = without_tokens(str(error))
+            raise BallastError(f"cannot manage certificates: {cause}{fix}") from None
 
     def _reconcile(self) -> None:
         # Read before the Secret: a patch on these versions can never put back an older bundle.
-        configurations = {
-            resource: found
-            for resource in (MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS)
-            if (found := self._get(resource, self.names.base))
-        }
+        configurations = webhook_configurations(self.client, self.names)
         try:
             held = self._renew()
         except Conflict:  # Another replica wrote first, and what it wrote stands.
@@ -142,33 +139,19 @@ class Managed(Source):
         if all(current):
             self._published = held.bundle
 
-    def _get(self, resource: Resource, name: str) -> Json | None:
-        with suppress(NotFound):
-            return self.client.get(resource, name, self.namespace)
-        return None
-
     def _renew(self) -> Certificates:
         where = f"{self.namespace}/{self.names.secret}"
-        secret = self._get(SECRETS, self.names.secret)
-        stored = {name: b64decode(text) for name, text in (secret or {}).get("data", {}).items()}
-        if secret and "cert-manager.io/certificate-name" in secret["metadata"].get(
-            "annotations", {}
-        ):
+        secret = StoredSecret(self.client, self.namespace, self.names.secret)
+        if "cert-manager.io/certificate-name" in secret.metadata.get("annotations", {}):
             raise BallastError(
                 f"cert-manager owns the Secret {where}; mount it and pass "
                 "--tls-cert-file and --tls-key-file, or delete it"
             )
-        held = Certificates.from_secret(stored)
+        held = Certificates.from_secret(secret.data)
         published = held is not None and held.bundle == self._published
         held = renew(held, self.hosts, self.lifetimes, datetime.now(UTC), published=published)
-        if (wanted := held.to_secret()) != stored:
-            data = {name: b64encode(pem).decode() for name, pem in wanted.items()}
-            if secret:
-                self.client.replace(SECRETS, secret | {"data": data})
-            else:
-                metadata = {"name": self.names.secret, "namespace": self.namespace}
-                body = {"metadata": metadata, "type": "kubernetes.io/tls", "data": data}
-                self.client.create(SECRETS, body)
+        if (wanted := held.to_secret()) != secret.data:
+            secret.write(wanted, "kubernetes.io/tls")
             log.info("renewed certificates", extra={"secret": where})
         return held
 
@@ -178,7 +161,7 @@ class Managed(Source):
         patch = [
             {"op": "add", "path": f"/webhooks/{index}/clientConfig/caBundle", "value": encoded}
             for index, hook in enumerate(configuration.get("webhooks", ()))
-            if self._is_ours(hook["clientConfig"])
+            if is_addressed_to(hook, self.namespace)
             and hook["clientConfig"].get("caBundle") != encoded
         ]
         if patch:
@@ -188,11 +171,6 @@ class Managed(Source):
                 self.client.patch(resource, self.names.base, [guard, *patch])
                 log.info("published the CA bundle", extra={"configuration": resource.kind})
         return not patch
-
-    def _is_ours(self, client_config: dict[str, Any]) -> bool:
-        """A copy of Ballast run with another --namespace must not break the installed one."""
-        service = client_config.get("service")
-        return service is None or service["namespace"] == self.namespace
 
     def _restart_scheduler(self, bundle: bytes) -> None:
         """kube-scheduler reads the CA once, so the shipped one is rolled when the bundle changes.
@@ -205,7 +183,7 @@ class Managed(Source):
             return
         name = self.names.scheduler
         if may(self.client, "patch", DEPLOYMENTS, name, self.namespace) and (
-            scheduler := self._get(DEPLOYMENTS, name)
+            scheduler := _find(self.client, DEPLOYMENTS, name, self.namespace)
         ):
             digest = hashlib.sha256(bundle).hexdigest()[:16]
             notes = scheduler["spec"]["template"]["metadata"].get("annotations", {})
@@ -214,6 +192,21 @@ class Managed(Source):
                 self.client.patch(DEPLOYMENTS, name, {"spec": {"template": stamp}}, self.namespace)
                 log.info("restarting the scheduler for a new CA bundle")
         self._scheduler_checked = (bundle, time.monotonic())
+
+
+def webhook_configurations(client: Client, names: Names) -> dict[Resource, Json]:
+    """Those of the two that are installed."""
+    return {
+        resource: found
+        for resource in (MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS)
+        if (found := _find(client, resource, names.base))
+    }
+
+
+def _find(client: Client, resource: Resource, name: str, namespace: str = "") -> Json | None:
+    with suppress(NotFound):
+        return client.get(resource, name, namespace)
+    return None
 
 
 def read_pem(path: Path) -> bytes:

@@ -57,7 +57,8 @@ class Sandbox:
             self.directory = self.processes.directory
             self._credentials = Credentials(self.directory)
             self._tls = ssl.create_default_context(cafile=self._credentials.ca)
-            self.kubeconfig = self._kubeconfig("admin", self._credentials.tokens[ADMIN])
+            self.admin_token = self._credentials.tokens[ADMIN]
+            self.kubeconfig = self._kubeconfig("admin", self.admin_token)
             self._progress("Starting etcd and kube-apiserver")
             self._start_etcd()
             self.start_api_server()

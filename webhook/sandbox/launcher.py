@@ -18,12 +18,17 @@ from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.samples import Sample
 
 from webhook.api.errors import BallastError
+from webhook.api.names import Names
 from webhook.api.objects import Object
 from webhook.kube import resources
 from webhook.kube.client import NotFound
+from webhook.kube.secrets import StoredSecret
 from webhook.sandbox import loopback, objects, shipped
 from webhook.sandbox.control_plane import Sandbox
+from webhook.sandbox.objects import Manifest
 from webhook.sandbox.processes import Process, free_port
+from webhook.tls.authority import write_private
+from webhook.tls.credentials import SCHEDULER_CERTIFICATE, SCHEDULER_KEY, TOKEN
 
 COMMAND = (sys.executable, "-m", "webhook")
 
@@ -95,11 +100,24 @@ class Replica:
 
     def ca_file(self) -> Path:
         """The CA that the webhook configuration trusts now, in a file named for its content."""
-        bundle = self._bundles()[0]
-        path = self.sandbox.directory / f"ca-{hashlib.sha256(bundle).hexdigest()[:12]}.crt"
-        if not path.exists():
-            path.write_bytes(bundle)
-        return path
+        return self._file_with(self._bundles()[0])
+
+    def scheduler_config(self, port: int | None = None, folder: str = "scheduler") -> Manifest:
+        """A shipped configuration that calls this replica, or a balancer on `port`."""
+        files = {"caFile": self.ca_file()}
+        for field, key in (("certFile", SCHEDULER_CERTIFICATE), ("keyFile", SCHEDULER_KEY)):
+            files[field] = self._file_with(self._credentials()[key])
+        return shipped.scheduler_config(
+            port or self.port, {k: str(v) for k, v in files.items()}, folder
+        )
+
+    def headers(self) -> dict[str, str]:
+        """Ballast's own token, as a follower sends it, and a token that may read the report."""
+        return {
+            "Content-Type": "application/json",
+            "Ballast-Token": self._credentials().get(TOKEN, b"").decode(),
+            "Authorization": f"Bearer {self.sandbox.admin_token}",
+        }
 
     def connection(self, timeout: float = 30) -> http.client.HTTPConnection:
         """A TLS connection that verifies what the API server verifies."""
@@ -113,7 +131,7 @@ class Replica:
     def request(self, method: str, path: str, body: bytes | None = None) -> tuple[int, bytes]:
         connection = self.connection()
         try:
-            connection.request(method, path, body, {"Content-Type": "application/json"})
+            connection.request(method, path, body, self.headers())
             response = connection.getresponse()
             return response.status, response.read()
         finally:
@@ -143,6 +161,15 @@ class Replica:
 
     def has_published_its_ca(self) -> bool:
         return all(self._bundles())
+
+    def _credentials(self) -> dict[str, bytes]:
+        return StoredSecret(self.sandbox.client, shipped.NAMESPACE, Names().callers).data
+
+    def _file_with(self, content: bytes) -> Path:
+        path = self.sandbox.directory / f"{hashlib.sha256(content).hexdigest()[:12]}.pem"
+        if not path.exists():
+            write_private(path, content)
+        return path
 
     def _samples(self, name: str) -> list[Sample]:
         lines = loopback.get(self.ops_port, "/metrics")[1].decode().splitlines()
@@ -179,7 +206,7 @@ def wait_until_called(replica: Replica) -> None:
 def connect(replica: Replica) -> None:
     """Return once the API server and the scheduler both call a started replica."""
     wait_until_called(replica)
-    replica.sandbox.configure_scheduler(shipped.scheduler_config(replica.port, replica.ca_file()))
+    replica.sandbox.configure_scheduler(replica.scheduler_config())
 
 
 def _is_called(replica: Replica) -> bool:

@@ -1,6 +1,7 @@
 """The manifests that users install, with the few changes that point them at loopback."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 
 import yaml
@@ -66,10 +67,12 @@ def on_loopback(item: Manifest, port: int) -> Manifest:
     return item
 
 
-def scheduler_config(port: int, ca_file: Path, folder: str = "scheduler") -> Manifest:
+def scheduler_config(
+    port: int, tls_files: Mapping[str, str], folder: str = "scheduler"
+) -> Manifest:
     """A shipped KubeSchedulerConfiguration, calling a Ballast on `port` of this machine."""
     config: Manifest = yaml.safe_load((MANIFESTS / folder / "config.yaml").read_text())
     (extender,) = config["extenders"]
     extender["urlPrefix"] = f"https://127.0.0.1:{port}"
-    extender["tlsConfig"]["caFile"] = str(ca_file)
+    extender["tlsConfig"] |= tls_files
     return config

@@ -1,6 +1,7 @@
 """`HOST:PORT` as flags spell it, and the listening socket behind it."""
 
 import errno
+import ipaddress
 import socket
 from contextlib import suppress
 from typing import NamedTuple, Self
@@ -32,6 +33,12 @@ class Address(NamedTuple):
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    @property
+    def is_loopback(self) -> bool:
+        with suppress(ValueError):
+            return ipaddress.ip_address(self.host).is_loopback
+        return self.host == "localhost"
 
     def listen(self) -> socket.socket:
         host = "" if self.host == "::" else self.host

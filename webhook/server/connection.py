@@ -1,6 +1,7 @@
 """One client's socket as gunicorn sees it: reads have a deadline, and a response is one write."""
 
 import socket
+import ssl
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,7 +20,7 @@ SMALL_WRITE = 64 * 1024
 # Setting a time-out is a system call, so one that is this close to right is left as it is.
 _SLACK = 0.1
 
-Handshake = Callable[[socket.socket], socket.socket]
+Handshake = Callable[[socket.socket], ssl.SSLSocket]
 
 
 class Connection:
@@ -27,6 +28,7 @@ class Connection:
         self.client, self.server = client, server
         self.waiting_since = time.monotonic()
         self.served = False
+        self.certificate = b""  # The one that the client showed, as DER.
         self._socket = sock
         # TLS takes over the first descriptor, so other threads hang up through a second.
         self._handle = sock.dup()
@@ -42,7 +44,8 @@ class Connection:
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._socket.settimeout(IO_TIMEOUT)
         if handshake:
-            self._socket = handshake(self._socket)
+            self._socket = secured = handshake(self._socket)
+            self.certificate = secured.getpeercert(binary_form=True) or b""
 
     def recv(self, size: int) -> bytes:
         """A request's time starts with its first byte, so trickling it in does not extend it."""

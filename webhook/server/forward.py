@@ -3,11 +3,13 @@
 import http.client
 import time
 from collections import deque
+from collections.abc import Callable
 from http import HTTPStatus
 from typing import NamedTuple
 
 from webhook.api.errors import InvalidInput
 from webhook.server.address import Address
+from webhook.server.gate import TOKEN_HEADER
 from webhook.tls.keychain import Keychain
 
 # Half of the webhook's 2 s, which leaves time to fail open before the API server gives up.
@@ -31,8 +33,8 @@ class _Forwarded(NamedTuple):
 
 
 class Forwarder:
-    def __init__(self, keychain: Keychain) -> None:
-        self._keychain = keychain
+    def __init__(self, keychain: Keychain, token: Callable[[], str] = lambda: "") -> None:
+        self._keychain, self._token = keychain, token
         self._idle: deque[tuple[str, http.client.HTTPConnection]] = deque()
         self._cooling = ("", 0.0)
 
@@ -77,7 +79,11 @@ class Forwarder:
     ) -> tuple[int, bytes]:
         try:
             connection.sock.settimeout(_left(deadline))
-            headers = {"Content-Type": "application/json", FORWARDED: str(question.hops)}
+            headers = {
+                "Content-Type": "application/json",
+                FORWARDED: str(question.hops),
+                TOKEN_HEADER: self._token(),
+            }
             connection.request("POST", question.path, question.body, headers)
             connection.sock.settimeout(_left(deadline))
             response = connection.getresponse()

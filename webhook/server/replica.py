@@ -6,6 +6,7 @@ from functools import partial
 
 from prometheus_client import REGISTRY
 
+from webhook.api.names import Names
 from webhook.api.settings import Settings
 from webhook.capacity import controllers as capacity
 from webhook.capacity.controllers import guard_switch
@@ -17,6 +18,7 @@ from webhook.kube.lease import Lease
 from webhook.reports import cluster_info
 from webhook.reports.whatif import gauges as zone_loss
 from webhook.runtime import certificates
+from webhook.runtime.credentials import CallerCredentials
 from webhook.runtime.interpreter import tune_interpreter
 from webhook.runtime.leader import Election
 from webhook.runtime.supervisor import Supervisor
@@ -25,9 +27,12 @@ from webhook.server.address import Address
 from webhook.server.dispatch import Dispatcher, Route
 from webhook.server.extender import Extender, fail_open
 from webhook.server.forward import Forwarder
+from webhook.server.gate import CallerCheck, Gate, OpenGate
 from webhook.server.limits import EXTENDER_ARGS, PREEMPTION_ARGS, REVIEW
 from webhook.server.mutate import Mutator
 from webhook.server.ops import OpsServer
+from webhook.server.refused_callers import RefusedCallers
+from webhook.server.report_access import ReportAccess
 from webhook.server.review import admit_unchanged
 from webhook.server.routes import App
 from webhook.server.runner import HttpServer
@@ -45,7 +50,7 @@ class Candidacy:
     address: Address
 
 
-def application(live: LiveView, settings: Settings, dispatcher: Dispatcher) -> App:
+def application(live: LiveView, settings: Settings, dispatcher: Dispatcher, gate: OpenGate) -> App:
     mutator = Mutator(live, settings)
     extender = Extender(live, settings)
     routes = [Route("/mutate", REVIEW.size, mutator.handle, admit_unchanged)] + [
@@ -57,7 +62,7 @@ def application(live: LiveView, settings: Settings, dispatcher: Dispatcher) -> A
             ("/preempt", PREEMPTION_ARGS, extender.preempt),
         )
     ]
-    return App(routes, dispatcher, extender.cluster_report)
+    return App(routes, dispatcher, extender.cluster_report, gate)
 
 
 class ServeProcess:
@@ -69,6 +74,7 @@ class ServeProcess:
         settings: Settings,
         tls: certificates.Source,
         *,
+        callers: CallerCheck,
         listen: Address,
         ops_listen: Address,
         candidacy: Candidacy | None,
@@ -80,12 +86,19 @@ class ServeProcess:
         self._supervisor = Supervisor()
         self._election = self._stand(candidacy) if candidacy else None
         self._has_been_ready = False
-        self._dispatcher = Dispatcher(self._election, Forwarder(tls.keychain))
-        app = application(self._live, settings, self._dispatcher)
+        self._callers, home = callers, (settings.namespace, Names(settings.name))
+        self._credentials = CallerCredentials(client, tls.keychain, *home)
+        self._refusals = RefusedCallers(client, *home)
+        gate = OpenGate(tls.keychain)
+        if callers is CallerCheck.CREDENTIALS:
+            gate = Gate(tls.keychain, self._credentials, ReportAccess(client), self._refusals)
+        forwarder = Forwarder(tls.keychain, lambda: self._credentials.token_in_use)
+        self._dispatcher = Dispatcher(self._election, forwarder)
+        app = application(self._live, settings, self._dispatcher, gate)
         self._http = HttpServer(
             app,
             listen.listen(),
-            handshake=tls.keychain.accept,
+            handshake=gate.handshake,
             drain=drain,
             on_drain=self._election.hand_over if self._election else lambda drain: None,
             after_reply=self._live.catch_up,
@@ -94,10 +107,14 @@ class ServeProcess:
         self._addresses = {"tls": str(listen), "ops": str(ops_listen)}
 
     def run(self) -> None:
-        log.info("listening", extra=self._addresses | {"mode": self._settings.mode})
+        log.info(
+            "listening",
+            extra=self._addresses | {"mode": self._settings.mode, "callers": self._callers},
+        )
         tune_interpreter()
         supervisor = self._supervisor
-        supervisor.every("certificates", certificates.PERIOD, self._tls.step)
+        supervisor.every("certificates", certificates.PERIOD, self._keep_secrets)
+        supervisor.every("refusals", 1.0, self._refusals.report)
         self._sync.start(supervisor)
         if self._election:
             supervisor.spawn("leader", self._election.run)
@@ -105,7 +122,7 @@ class ServeProcess:
             REGISTRY.register(loops.collector(self._live))
             loops.start(supervisor, self._client, self._live, self._settings, self._leads)
         guard = guard_switch.GuardSwitch(self._client, self._live, self._settings)
-        if isinstance(self._tls, certificates.Managed):  # Only then may it edit its configuration.
+        if self._callers is not CallerCheck.NONE:  # A run on one machine edits no configuration.
             supervisor.every_while(
                 self._knows_policies, "guard", guard_switch.PERIOD, guard.step, guard.pause
             )
@@ -125,6 +142,12 @@ class ServeProcess:
                 succession.end_moves(self._client, self._live, self._settings, supervisor)
         log.info("stopped")
 
+    def _keep_secrets(self) -> None:
+        """One after the other, since both write to the webhook configurations."""
+        if self._callers is not CallerCheck.NONE:
+            self._credentials.step()
+        self._tls.step()
+
     def _stand(self, candidacy: Candidacy) -> Election:
         lease = Lease(self._client, candidacy.namespace, candidacy.name)
         return Election(
@@ -136,7 +159,12 @@ class ServeProcess:
         )
 
     def _can_lead(self) -> bool:
-        return self._live.is_current(ESSENTIAL) and self._tls.has_certificate
+        return (
+            self._live.is_current(ESSENTIAL) and self._tls.has_certificate and self._knows_callers()
+        )
+
+    def _knows_callers(self) -> bool:
+        return self._callers is not CallerCheck.CREDENTIALS or self._credentials.ready
 
     def _leads(self) -> bool:
         """Background loops write only while this replica decides."""
@@ -168,6 +196,8 @@ class ServeProcess:
             return self._sync.problem or "reading the cluster"
         if not self._tls.has_certificate:
             return self._tls.problem or "waiting for a certificate"
+        if not self._knows_callers():
+            return self._credentials.problem or "waiting for the callers' credentials"
         if self._election and not self._election.decided:
             return self._election.problem or "waiting for a leader"
         with self._live as view:

@@ -1,7 +1,7 @@
 """The Flask application on the TLS port. It moves bytes, and leaves their meaning to handlers."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from time import perf_counter
 from typing import IO
 from wsgiref.types import StartResponse, WSGIEnvironment
@@ -10,10 +10,13 @@ from flask import Flask, Request, Response, request
 from prometheus_client import Counter, Histogram
 from werkzeug.exceptions import BadRequest, HTTPException
 
+from webhook.api import webhook_entries
 from webhook.api.errors import InvalidInput
+from webhook.api.probe import Caller
 from webhook.server import limits
 from webhook.server.dispatch import MAX_HOPS, Dispatcher, Route
 from webhook.server.forward import FORWARDED
+from webhook.server.gate import OpenGate, hide_token
 
 log = logging.getLogger(__name__)
 
@@ -38,20 +41,26 @@ class App(Flask):
         routes: Sequence[Route],
         dispatcher: Dispatcher,
         cluster_report: Callable[[Mapping[str, str]], bytes],
+        gate: OpenGate,
     ) -> None:
         super().__init__(__name__, static_folder=None)
         self.url_map.merge_slashes = False
         budget = limits.BodyBudget()
         for route in routes:
-            view = _view(route, dispatcher, budget)
+            view = _view(route, dispatcher, budget, gate)
             self.add_url_rule(route.path, route.path, view, methods=["POST"])
 
         @self.get("/api/v1/cluster")
         def cluster() -> Response:
+            gate.admit(Caller.READER, request.environ)
             return Response(cluster_report(request.args), content_type=JSON)
 
         self.register_error_handler(HTTPException, _refuse)
         self.register_error_handler(InvalidInput, lambda error: _refuse(BadRequest(str(error))))
+
+    def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        hide_token(environ)
+        return self.wsgi_app(environ, start_response)
 
 
 class _JsonResponse(Response):
@@ -66,13 +75,15 @@ class _JsonResponse(Response):
 
 
 def _view(
-    route: Route, dispatcher: Dispatcher, budget: limits.BodyBudget
+    route: Route, dispatcher: Dispatcher, budget: limits.BodyBudget, gate: OpenGate
 ) -> Callable[[], Response]:
     observe = SECONDS.labels(route.path).observe
+    caller = Caller.API_SERVER if route.path in webhook_entries.ROUTES else Caller.SCHEDULER
 
     def view() -> Response:
         started = perf_counter()
         environ = _this_request().environ
+        gate.admit(caller, environ)
         stream, hops = environ["wsgi.input"], _HOPS.get(environ.get(_FORWARDED), MAX_HOPS)
         declared = int(environ.get("CONTENT_LENGTH") or 0)  # gunicorn has checked its form.
         if declared > limits.SMALL_BODY:

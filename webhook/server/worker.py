@@ -42,6 +42,8 @@ DROPPED = Counter(
 MAX_CONNECTIONS = 2000
 SPARE_DESCRIPTORS = 256
 TICK = 0.1
+# The application sets this key of a request's environ, since WSGI lets it send no such header.
+CLOSE_AFTERWARDS = "ballast.close_afterwards"
 
 
 class Worker(ThreadWorker):  # type: ignore[misc]
@@ -99,7 +101,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         response = start_response.__self__
         # Refusals other than 400 come without reading the request's body, which may never end.
         unread = (response.status_code or 0) > 400 or response.req.body.failed
-        if unread or not self.alive:
+        if unread or not self.alive or CLOSE_AFTERWARDS in environ:
             response.force_close()
         return body
 

@@ -8,7 +8,7 @@ import ipaddress
 import socket
 import ssl
 import tempfile
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -38,6 +38,7 @@ class Expiry(NamedTuple):
 
 class _Loaded(NamedTuple):
     material: Material
+    invited: tuple[bytes, ...]
     server: ssl.SSLContext
     client: ssl.SSLContext
     expiry: Expiry
@@ -49,6 +50,7 @@ class Keychain:
     def __init__(self, peer_names: Collection[str], client_names: Collection[str] = ()) -> None:
         self._peer_names = frozenset(peer_names)
         self._client_names = frozenset(client_names)
+        self._invited: tuple[bytes, ...] = ()
         self._loaded: _Loaded | None = None
 
     @property
@@ -58,7 +60,8 @@ class Keychain:
 
     def load(self, material: Material) -> bool:
         """Use this material for every later handshake. Returns whether it is new."""
-        if self._loaded and self._loaded.material == material:
+        loaded = self._loaded
+        if loaded and (loaded.material, loaded.invited) == (material, self._invited):
             return False
         leaf = read_certificates(material.certificate, "the certificate file")[0]
         trusted = [leaf]
@@ -69,11 +72,20 @@ class Keychain:
         if material.client_authorities is not None:
             callers = read_certificates(material.client_authorities, "the client CA file")
             _trust(server, trusted + callers)
+        elif self._invited:
+            _trust(server, trusted + list(map(x509.load_der_x509_certificate, self._invited)))
+            server.verify_mode = ssl.CERT_OPTIONAL  # The API server has no certificate to show.
         # During a rotation, the CA that matters is the one that signed what is being served.
         issuers = [ca.not_valid_after_utc for ca in trusted if ca.subject == leaf.issuer]
         expiry = Expiry(leaf.not_valid_after_utc, max(issuers, default=None))
-        self._loaded = _Loaded(material, server, client, expiry)
+        self._loaded = _Loaded(material, self._invited, server, client, expiry)
         return True
+
+    def invite(self, certificates: Iterable[bytes]) -> None:
+        """Let callers show these very certificates, given as DER, whoever issued them."""
+        self._invited = tuple(certificates)
+        if self._loaded:
+            self.load(self._loaded.material)
 
     def accept(self, sock: socket.socket) -> ssl.SSLSocket:
         secured = self._current().server.wrap_socket(sock, server_side=True)
@@ -113,6 +125,9 @@ def _contexts(material: Material) -> tuple[ssl.SSLContext, ssl.SSLContext]:
         file.flush()
         for context in (server, client):
             context.minimum_version = ssl.TLSVersion.TLSv1_2
+            # A serving certificate need not allow client use, so it is shown only where required.
+            if context is client and material.client_authorities is None:
+                continue
             try:
                 context.load_cert_chain(file.name, password="")
             except ssl.SSLError as error:

@@ -55,14 +55,28 @@ rules:
     resources: [priorityclasses]
     resourceNames: [{{ $name }}-placeholder]
     verbs: [get]
-  {{- if $ownCertificates }}
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [{{ quote $name }}]
     verbs: [get, patch]
-  {{- end }}
 ---
 {{ include "ballast.binding" (dict "root" . "clusterScoped" true "account" $account) }}
+---
+# Bound to nobody. Bind it to whoever may read GET /api/v1/cluster.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "ballast.metadata" (dict "root" . "suffix" "-report-reader" "clusterScoped" true) | nindent 2 }}
+rules:
+  - apiGroups: [kubeballast.io]
+    resources: [capacityreports]
+    verbs: [get]
 ---
 # The rights to change pods. Outside Enforce mode the role stays and is empty, since
 # `kubectl apply` would not take away one that is left out.
@@ -103,15 +117,13 @@ metadata:
   {{- include "ballast.metadata" (dict "root" .) | nindent 2 }}
 rules:
   # RBAC cannot limit `create` to a name.
-  {{- if $ownCertificates }}
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create]
   - apiGroups: [""]
     resources: [secrets]
-    resourceNames: [{{ $name }}-tls]
+    resourceNames: [{{ $name }}-callers{{ if $ownCertificates }}, {{ $name }}-tls{{ end }}]
     verbs: [get, update]
-  {{- end }}
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]

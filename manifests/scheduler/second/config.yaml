@@ -22,3 +22,5 @@ extenders:
     tlsConfig:
       serverName: ballast.ballast-system.svc
       caFile: /etc/ballast/ca/ca.crt
+      certFile: /etc/ballast/client/tls.crt
+      keyFile: /etc/ballast/client/tls.key

@@ -97,6 +97,7 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/ballast/config, readOnly: true}
             - {name: ca, mountPath: /etc/ballast/ca, readOnly: true}
+            - {name: client, mountPath: /etc/ballast/client, readOnly: true}
       volumes:
         - name: config
           configMap: {name: ballast-scheduler}
@@ -106,3 +107,9 @@ spec:
             secretName: ballast-tls
             items:
               - {key: ca.crt, path: ca.crt}
+        - name: client
+          secret:
+            secretName: ballast-callers
+            items:
+              - {key: scheduler.crt, path: tls.crt}
+              - {key: scheduler.key, path: tls.key}

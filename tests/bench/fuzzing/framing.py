@@ -17,10 +17,11 @@ PATIENCE = 30
 def fuzz(rng, inputs, cluster, replica, tally):
     tls = ssl.create_default_context(cafile=replica.ca_file())
     body = json.dumps(review(uid="fuzz", dry_run=True))
+    route = f"/mutate/{replica.headers()['Ballast-Token']}"
     posts = [
-        ("POST /mutate?timeout=2s", f"Content-Length: {len(body)}\r\n\r\n", body),
+        (f"POST {route}?timeout=2s", f"Content-Length: {len(body)}\r\n\r\n", body),
         (
-            "POST /mutate",
+            f"POST {route}",
             f"Transfer-Encoding: chunked\r\n\r\n{len(body):x}\r\n",
             f"{body}\r\n0\r\n\r\n",
         ),

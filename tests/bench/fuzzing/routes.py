@@ -11,7 +11,7 @@ import jsonpointer
 
 from tests.bench.fuzzing import samples
 from tests.bench.fuzzing.mutations import damage_bytes, damage_json, damage_text
-from tests.support.serving import JSON, pin_of, review
+from tests.support.serving import pin_of, review
 from tests.support.waiting import eventually
 from webhook.kube.client import ApiError, Unreachable
 from webhook.kube.resources import NODES, PODS
@@ -37,6 +37,7 @@ class Fuzzer:
         self.owner = self.running[0]["metadata"]["ownerReferences"][0]
         self.waiting = cluster.create_pod("waiting", schedulerName="nobody")
         eventually(lambda: pin_of(cluster))
+        self.headers = replica.headers()
         self.connection = replica.connection()
 
     def run(self, inputs):
@@ -57,7 +58,7 @@ class Fuzzer:
         self.connection.close()
 
     def _send(self, target, body):
-        self.connection.request("GET" if body is None else "POST", target, body, JSON)
+        self.connection.request("GET" if body is None else "POST", target, body, self.headers)
         response = self.connection.getresponse()
         answer = response.read()
         if response.will_close:

@@ -5,6 +5,9 @@ import socket
 import statistics
 from time import perf_counter
 
+TOKEN = "0123456789" * 4
+MUTATE = f"/mutate/{TOKEN}"
+
 
 class Caller:
     def __init__(self, port, tls):

@@ -13,19 +13,23 @@ from pathlib import Path
 from flask import request
 from prometheus_client import REGISTRY
 
+from tests.bench.scale.client import TOKEN
 from tests.bench.scale.inventory import Inventory
+from webhook.api.names import Names
 from webhook.api.settings import Settings
 from webhook.capacity import controllers as capacity
 from webhook.cluster.kinds import Kind
 from webhook.cluster.live import LiveView
 from webhook.cluster.refusals import Refusals
 from webhook.cluster.sync import EXPIRY_PERIOD, watches
+from webhook.runtime.credentials import CallerCredentials
 from webhook.runtime.interpreter import tune_interpreter
 from webhook.runtime.supervisor import Supervisor
 from webhook.server import replica
 from webhook.server.address import Address
 from webhook.server.dispatch import Dispatcher
 from webhook.server.forward import Forwarder
+from webhook.server.gate import Gate
 from webhook.server.ops import OpsServer
 from webhook.server.runner import HttpServer
 from webhook.spread import controllers as spread
@@ -82,6 +86,14 @@ class Feed:
             self.thread.start()
 
 
+class GateWithABypass(Gate):
+    """Checks a token as always. A call with none is let in unchecked, to be timed beside it."""
+
+    def admit(self, caller, environ):
+        if "HTTP_BALLAST_TOKEN" in environ:
+            super().admit(caller, environ)
+
+
 def main(port, ops_port, certificate, key, inventory):
     tune_interpreter()
     live = LiveView()
@@ -92,7 +104,10 @@ def main(port, ops_port, certificate, key, inventory):
 
     keychain = Keychain(())
     keychain.load(Material(Path(certificate).read_bytes(), Path(key).read_bytes()))
-    app = replica.application(live, Settings(), Dispatcher(None, Forwarder(keychain)))
+    credentials = CallerCredentials(None, keychain, "", Names())
+    credentials.tokens.set(TOKEN.encode())
+    gate = GateWithABypass(keychain, credentials, None, None)
+    app = replica.application(live, Settings(), Dispatcher(None, Forwarder(keychain)), gate)
     app.add_url_rule("/empty", "empty", lambda: "{}", methods=["POST"])
 
     @app.post("/bench")

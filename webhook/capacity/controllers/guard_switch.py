@@ -10,6 +10,7 @@ from contextlib import suppress
 from math import inf
 
 from webhook.api.settings import Settings
+from webhook.api.webhook_entries import replacing, route_of, with_condition
 from webhook.cluster.live import LiveView
 from webhook.kube.client import TIMEOUT, ApiError, Client, Json, NotFound
 from webhook.kube.resources import VALIDATING_WEBHOOKS
@@ -56,23 +57,15 @@ class GuardSwitch:
             found = json.loads(
                 self._client.request("GET", VALIDATING_WEBHOOKS.path(name=name), timeout=timeout)
             )
-            version = found["metadata"]["resourceVersion"]
-            for index, hook in enumerate(found.get("webhooks", ())):
-                conditions = hook.get("matchConditions", [])
-                if self._is_the_guard(hook) and (_OFF in conditions) == on:
-                    wanted = [each for each in conditions if each != _OFF] + [_OFF] * (not on)
-                    patch = [
-                        {"op": "replace", "path": "/metadata/resourceVersion", "value": version},
-                        {
-                            "op": "add",
-                            "path": f"/webhooks/{index}/matchConditions",
-                            "value": wanted,
-                        },
-                    ]
-                    self._client.patch(VALIDATING_WEBHOOKS, name, patch)
-                    log.info("switched the binding guard %s", "on" if on else "off")
+            entries = found.get("webhooks", [])
+            wanted = [
+                with_condition(entry, _OFF, not on) if self._is_the_guard(entry) else entry
+                for entry in entries
+            ]
+            if wanted != entries:
+                self._client.patch(VALIDATING_WEBHOOKS, name, replacing(found, wanted))
+                log.info("switched the binding guard %s", "on" if on else "off")
 
-    def _is_the_guard(self, hook: Json) -> bool:
-        service = hook["clientConfig"].get("service", {})
-        own = self._settings.namespace, "/validate-binding"
-        return (service.get("namespace"), service.get("path")) == own
+    def _is_the_guard(self, entry: Json) -> bool:
+        namespace = entry["clientConfig"].get("service", {}).get("namespace")
+        return (namespace, route_of(entry)) == (self._settings.namespace, "/validate-binding")

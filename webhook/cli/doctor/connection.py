@@ -23,7 +23,12 @@ _CAUSES = (
     (
         ("remote error: tls",),
         "Ballast turns away the API server's client certificate",
-        "give the API server one from the client CA: docs/certificates.md",
+        "its certificate must be from the chart's clientCA: docs/certificates.md",
+    ),
+    (
+        ("provide credentials",),
+        "Ballast turns away the API server, which calls it with no token or a wrong one",
+        "see the `credentials` check",
     ),
     (
         ("unknown authority", "root certificates"),

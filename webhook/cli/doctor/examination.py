@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 
 from webhook.cli.doctor import live
 from webhook.cli.doctor.connection import check_connection
+from webhook.cli.doctor.credentials import check_credentials
 from webhook.cli.doctor.findings import Check, Fault, Finding, Verdict
 from webhook.cli.doctor.installation import Installation
 from webhook.cli.doctor.rebalancing import check_rebalancing
@@ -22,6 +23,7 @@ def examine(
         Check.REPLICAS: ballast.check_replicas,
         Check.WEBHOOKS: ballast.check_webhooks,
         Check.CERTIFICATES: ballast.check_certificates,
+        Check.CREDENTIALS: lambda: check_credentials(ballast),
         Check.LEASE: ballast.check_lease,
         Check.CONNECTION: lambda: check_connection(ballast),
         Check.PINNING: lambda: live.check_pinning(ballast),

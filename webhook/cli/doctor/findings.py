@@ -12,6 +12,7 @@ class Check(StrEnum):
     REPLICAS = "replicas"
     WEBHOOKS = "webhooks"
     CERTIFICATES = "certificates"
+    CREDENTIALS = "credentials"
     LEASE = "lease"
     CONNECTION = "connection"
     PINNING = "pinning"

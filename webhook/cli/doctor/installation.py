@@ -13,6 +13,7 @@ from webhook.api.errors import InvalidInput
 from webhook.api.names import DEFAULT_NAME, DEFAULT_NAMESPACE, Names
 from webhook.api.probe import ProbeAnswer
 from webhook.api.settings import Mode, Settings
+from webhook.api.webhook_entries import is_superseded
 from webhook.cli.doctor.findings import Doubt, Fault
 from webhook.kube import resources
 from webhook.kube.client import Client, Forbidden, Json, NotFound
@@ -27,7 +28,7 @@ SECOND_SCHEDULER = "ballast-scheduler"
 SERVICES = Resource("v1", "Service", "services", True)
 
 _CRDS = (resources.SPREAD_POLICIES, resources.CAPACITY_POLICIES, resources.CLUSTER_INFOS)
-_WEBHOOKS = (resources.MUTATING_WEBHOOKS, resources.VALIDATING_WEBHOOKS)
+WEBHOOKS = (resources.MUTATING_WEBHOOKS, resources.VALIDATING_WEBHOOKS)
 _SPREAD_WEBHOOK = "spread.kubeballast.io"
 
 
@@ -93,10 +94,11 @@ class Installation:
         )
 
     def webhook(self, resource: Resource) -> Json:
+        """The entry that the API server calls."""
         hooks: list[Json] = (self.find(resource) or {}).get("webhooks", [])
         if not hooks:
             raise Fault(f"there is no {resource.kind} called {self.names.base}", REAPPLY)
-        return hooks[0]
+        return next((hook for hook in hooks if not is_superseded(hook)), hooks[0])
 
     def check_crds(self) -> str:
         missing = []
@@ -124,7 +126,7 @@ class Installation:
         return detail
 
     def check_webhooks(self) -> str:
-        for resource in _WEBHOOKS:
+        for resource in WEBHOOKS:
             hook = self.webhook(resource)
             if hook["failurePolicy"] != "Ignore":
                 raise Fault(f"the {resource.kind} blocks pods whenever Ballast is down", REAPPLY)
@@ -145,7 +147,7 @@ class Installation:
                 f"the caBundle of the {resource.kind}",
                 start,
             )
-            for resource in _WEBHOOKS
+            for resource in WEBHOOKS
         }
         if (secret := self.find(resources.SECRETS, self.names.secret)) is None:
             raise Doubt(

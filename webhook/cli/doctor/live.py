@@ -5,9 +5,10 @@ from contextlib import suppress
 
 from webhook.api import annotations
 from webhook.api.objects import Pod, find_condition
-from webhook.api.probe import PROBE_ANSWER
+from webhook.api.probe import PROBE_ANSWER, Caller
 from webhook.api.settings import Mode
 from webhook.cli.doctor import probe
+from webhook.cli.doctor.credentials import how_to_equip_a_scheduler, recent_refusal
 from webhook.cli.doctor.findings import Doubt, Fault
 from webhook.cli.doctor.installation import SECOND_SCHEDULER, Installation
 from webhook.cli.doctor.schedulers import how_to_serve
@@ -18,6 +19,7 @@ _ZONE = "topology.kubernetes.io/zone"
 _OS = "kubernetes.io/os"
 # A scheduler tries a new pod within a second, unless it is working through a long queue.
 _SCHEDULER_PATIENCE = 20.0
+_EVENT_PATIENCE = 2.0  # Ballast reports a refusal within a second.
 
 
 def check_pinning(ballast: Installation) -> str:
@@ -87,6 +89,11 @@ def _await_scheduler(ballast: Installation, name: str, scheduler: str) -> str:
     while time.monotonic() < deadline:
         pod = ballast.client.get(PODS, name, ballast.namespace, into=Pod)
         if pod.spec.node_name:
+            if refused := recent_refusal(ballast, Caller.SCHEDULER, _EVENT_PATIENCE):
+                raise Fault(
+                    f"{scheduler} placed a pod without an answer from Ballast; {refused}",
+                    how_to_equip_a_scheduler(ballast),
+                )
             raise Fault(
                 f"{scheduler} placed a pod without an answer from Ballast",
                 "give it the extender (docs/install.md); if it has that, give it the current CA "

@@ -11,6 +11,7 @@ from webhook.api import annotations
 from webhook.api.objects import LabelSelector, Object, Pod
 from webhook.api.probe import PROBE_ANNOTATION, ProbeAnswer
 from webhook.api.selectors import selector_of
+from webhook.api.webhook_entries import without_tokens
 from webhook.cli.doctor.findings import Doubt, Fault
 from webhook.cli.doctor.installation import Installation
 from webhook.kube.client import ApiError, Json, NotFound, Unreachable
@@ -58,7 +59,7 @@ def create(ballast: Installation, pod: Json, *, dry_run: bool) -> Pod:
         if isinstance(error, Unreachable | NotFound) or "cannot create resource" in str(error):
             raise
         raise PodRefused(
-            f"the cluster refused the test pod: {error}",
+            f"the cluster refused the test pod: {without_tokens(str(error))}",
             f"exempt pods labelled {PROBE_ANNOTATION} from that rule, or make room in that quota",
         ) from None
 

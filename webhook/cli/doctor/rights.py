@@ -11,15 +11,12 @@ from webhook.api.settings import Mode
 from webhook.cli.doctor import probe
 from webhook.cli.doctor.findings import Doubt, Fault
 from webhook.cli.doctor.installation import REAPPLY, Installation, flag_values
-from webhook.kube.resources import Resource
+from webhook.kube.resources import ACCESS_REVIEWS
 from webhook.sandbox.shipped import MANIFESTS
 
 _ENFORCE_ROLE = f"{DEFAULT_NAME}-enforce"
 _CULLER = Names().culler  # Its role, and its Lease.
-_FOR_CERTIFICATES = ("secrets", "mutatingwebhookconfigurations", "validatingwebhookconfigurations")
-_ACCESS_REVIEWS = Resource(
-    "authorization.k8s.io/v1", "SubjectAccessReview", "subjectaccessreviews", False
-)
+_READERS_ROLE = f"{DEFAULT_NAME}-report-reader"  # For Ballast's users, and not for itself.
 
 
 class Right(NamedTuple):
@@ -56,10 +53,11 @@ def user_of(ballast: Installation) -> str:
 
 def _needed(ballast: Installation, rights: list[Right], mode: Mode) -> list[Right]:
     culler = ballast.container("cull")
+    rights = [right for right in rights if right.role != _READERS_ROLE]
     if mode is not Mode.ENFORCE:
         rights = [right for right in rights if right.role != _ENFORCE_ROLE]
     if flag_values(ballast.container("serve"), "tls-cert-file"):
-        rights = [right for right in rights if right.resource not in _FOR_CERTIFICATES]
+        rights = [right for right in rights if right.name != Names().secret]
     if ballast.pod_spec() and not culler:
         rights = [right for right in rights if _CULLER not in (right.role, right.name)]
     culler_only_reports = "--dry-run" in culler["args"] if culler else mode is not Mode.ENFORCE
@@ -80,7 +78,7 @@ def has_right(ballast: Installation, user: str, right: Right) -> bool:
     }
     groups = ["system:serviceaccounts", f"system:serviceaccounts:{ballast.namespace}"]
     spec = {"user": user, "groups": groups, "resourceAttributes": attributes}
-    review = ballast.client.create(_ACCESS_REVIEWS, {"metadata": {}, "spec": spec})
+    review = ballast.client.create(ACCESS_REVIEWS, {"metadata": {}, "spec": spec})
     return bool(review["status"]["allowed"])
 
 

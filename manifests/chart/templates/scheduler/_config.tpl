@@ -23,8 +23,6 @@ extenders:
     tlsConfig:
       serverName: {{ include "ballast.host" . }}
       caFile: /etc/ballast/ca/ca.crt
-      {{- if .Values.scheduler.clientCertSecretName }}
       certFile: /etc/ballast/client/tls.crt
       keyFile: /etc/ballast/client/tls.key
-      {{- end }}
 {{- end }}

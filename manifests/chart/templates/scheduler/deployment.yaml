@@ -66,9 +66,7 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/ballast/config, readOnly: true}
             - {name: ca, mountPath: /etc/ballast/ca, readOnly: true}
-            {{- if $scheduler.clientCertSecretName }}
             - {name: client, mountPath: /etc/ballast/client, readOnly: true}
-            {{- end }}
       volumes:
         - name: config
           configMap: {name: {{ $name }}-scheduler}
@@ -78,10 +76,16 @@ spec:
             secretName: {{ $name }}-tls
             items:
               - {key: ca.crt, path: ca.crt}
-        {{- with $scheduler.clientCertSecretName }}
         - name: client
-          secret: {secretName: {{ quote . }}}
-        {{- end }}
+          {{- if .Values.clientCA.configMapName }}
+          secret: {secretName: {{ quote $scheduler.clientCertSecretName }}}
+          {{- else }}
+          secret:
+            secretName: {{ $name }}-callers
+            items:
+              - {key: scheduler.crt, path: tls.crt}
+              - {key: scheduler.key, path: tls.key}
+          {{- end }}
 {{- if .Values.podDisruptionBudget.enabled }}
 ---
 {{ include "ballast.podDisruptionBudget" $own }}
