@@ -1,6 +1,6 @@
-"""From the last release's manifests to the chart, by the steps of docs/install.md.
+"""From the first release's manifests to the chart, by the steps of docs/install.md.
 
-Those manifests run today's image here, since their own cannot be built without a compiler.
+Those manifests run the last release's image, since their own cannot be built without a compiler.
 """
 
 import json
@@ -11,19 +11,21 @@ import pytest
 
 from tests.real_nodes.harness import images, tools
 from tests.real_nodes.harness.release import VALUES, Release
+from tests.real_nodes.harness.stranger import CLOSED, Stranger
 from tests.support.cluster import by_zone
 from tests.support.installs import CHECKOUT
+from tests.support.waiting import eventually
 from webhook.kube import resources
 from webhook.sandbox.objects import ZONE
 
-LAST_RELEASE = Path(__file__).with_name("last_release.yaml")
+FIRST_RELEASE = Path(__file__).with_name("first_release.yaml")
 
 
 @pytest.fixture
 def release_to_be(cluster):
-    """The last release, applied by kubectl and running."""
+    """The first release, applied by kubectl and running."""
     release = Release(cluster.sandbox, "ballast-system")
-    manifests = LAST_RELEASE.read_text().replace("kube-ballast:0.1.0", images.BALLAST)
+    manifests = FIRST_RELEASE.read_text().replace("kube-ballast:0.1.0", images.LAST_RELEASE)
     manifests = manifests.replace("registry.k8s.io/kube-scheduler:v1.34.3", images.scheduler_name())
     cluster.sandbox.kubectl("apply", "--filename=-", stdin=manifests)
     release.wait()
@@ -31,7 +33,7 @@ def release_to_be(cluster):
     print(release.logs())
     release.uninstall()
     # Such as the RoleBinding in kube-system, which the chart does not have.
-    cluster.sandbox.kubectl("delete", "--ignore-not-found", "--wait=false", "-f", LAST_RELEASE)
+    cluster.sandbox.kubectl("delete", "--ignore-not-found", "--wait=false", "-f", FIRST_RELEASE)
 
 
 def follow_the_manual(release, folder):
@@ -48,7 +50,7 @@ def follow_the_manual(release, folder):
     tools.run("bash", "-eo", "pipefail", "-c", steps, cwd=folder, env=env)
 
 
-def test_the_chart_adopts_the_last_release_with_nothing_lost(cluster, release_to_be, tmp_path):
+def test_the_chart_adopts_the_first_release_with_nothing_lost(cluster, release_to_be, tmp_path):
     release, client = release_to_be, cluster.client
     weights = [{"name": "a", "weight": 1}, {"name": "b", "weight": 2}]
     cluster.spread_policy(
@@ -74,6 +76,7 @@ def test_the_chart_adopts_the_last_release_with_nothing_lost(cluster, release_to
 
     before[2][1]["enforcement"] = "Extender"  # The default of a field that the CRD has gained.
     assert stored() == before
+    eventually(Stranger(cluster, release).statuses, CLOSED, timeout=120)
     assert web.scale(6).pins() == {"a": 2, "b": 4}
     for pod in release.pods():
         assert "livenessProbe" not in pod["spec"]["containers"][1]

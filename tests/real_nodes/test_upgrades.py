@@ -7,6 +7,8 @@ from contextlib import contextmanager
 
 import pytest
 
+from tests.real_nodes.harness import images, tools
+from tests.real_nodes.harness.stranger import CLOSED, Stranger
 from tests.support.cluster import by_zone
 from tests.support.waiting import eventually
 from tests.support.workload import Workload
@@ -52,11 +54,13 @@ def calls_that_failed_open(cluster):
     return sum(map(int, counts))
 
 
-def test_an_upgrade_fails_no_creation_and_leaves_none_unpinned(cluster, ballast):
+@contextmanager
+def losing_no_pin(cluster, ballast):
+    """For a block that replaces every replica."""
     old = {pod["metadata"]["name"] for pod in ballast.pods()}
     failed_before = calls_that_failed_open(cluster)
     with stream_of_creations(cluster) as workloads:
-        ballast.install(AS_A_STRANGER)
+        yield
     assert not old & {pod["metadata"]["name"] for pod in ballast.pods()}
 
     for workload in workloads:
@@ -68,6 +72,23 @@ def test_an_upgrade_fails_no_creation_and_leaves_none_unpinned(cluster, ballast)
     assert cluster.events(reason="FailedCreate") == []
     assert calls_that_failed_open(cluster) == failed_before
     print(f"{sum(workload.replicas for workload in workloads)} pods were created")
+
+
+def test_an_upgrade_from_the_last_release_closes_the_routes_and_loses_no_pin(cluster, release):
+    repository, _, tag = images.LAST_RELEASE.partition(":")
+    chart = tools.last_release() / "manifests/chart"
+    release.install(f"--set=image.repository={repository},image.tag={tag}", chart=chart)
+    stranger = Stranger(cluster, release)
+    assert set(stranger.statuses().values()) == {200}
+
+    with losing_no_pin(cluster, release):
+        release.install()
+        eventually(stranger.statuses, CLOSED, timeout=120)
+
+
+def test_an_upgrade_fails_no_creation_and_leaves_none_unpinned(cluster, ballast):
+    with losing_no_pin(cluster, ballast):
+        ballast.install(AS_A_STRANGER)
 
 
 @pytest.mark.helm(AS_A_STRANGER)

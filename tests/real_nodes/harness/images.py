@@ -16,6 +16,7 @@ from webhook.sandbox.processes import Processes
 
 PAUSE = f"docker.io/library/{objects.IMAGE}"
 BALLAST = "docker.io/library/kube-ballast:under-test"
+LAST_RELEASE = "docker.io/library/last-release:0.1.0"
 NOTEBOOK = "docker.io/library/jupyter:1"
 
 
@@ -37,7 +38,7 @@ def build_all():
         with Processes() as processes:
             return getattr(Builder(processes), name)()
 
-    names = ("ballast", "notebook", "scheduler", "pause")
+    names = ("ballast", "last_release", "notebook", "scheduler", "pause")
     with ThreadPoolExecutor() as pool:
         return dict(zip(names, pool.map(build, names), strict=True))
 
@@ -81,6 +82,13 @@ class Builder:
         base = self.python()
         inputs = (base, rules, _contents(CHECKOUT / "Dockerfile", *let_in))
         return self._cached(BALLAST, inputs, lambda: self._bud(BALLAST, CHECKOUT, base))
+
+    def last_release(self):
+        """That release's own Dockerfile and source."""
+        base, source = self.python(), tools.last_release()
+        return self._cached(
+            LAST_RELEASE, (base, source), lambda: self._bud(LAST_RELEASE, source, base)
+        )
 
     def notebook(self):
         """A Jupyter server at its locked version, set up as Kubeflow's images are."""

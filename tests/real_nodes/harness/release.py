@@ -35,14 +35,15 @@ class Release:
         # Those of the last install or upgrade, or None while it is not installed.
         self.flags = None
 
-    def install(self, *flags):
+    def install(self, *flags, chart=CHART, once_applied=lambda: None):
         """Install or upgrade, with VALUES and then `flags`, and wait until it works."""
         self.flags = ("unfinished",)
         self.helm(
-            *("upgrade", "--install", "ballast", CHART, "--values=-"),
+            *("upgrade", "--install", "ballast", chart, "--values=-"),
             *("--wait", f"--timeout={PATIENCE}s", *flags),
             stdin=json.dumps(VALUES),
         )
+        once_applied()
         self.wait()
         self.flags = flags
 

@@ -8,9 +8,11 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from tests.support.installs import CHECKOUT
 from webhook.sandbox import programs
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ballast/real-nodes"
+LAST_RELEASE = "593f9b3"
 SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 
 # None of these has a service.
@@ -77,6 +79,17 @@ def unpacked():
             package.unlink()
 
     return cached("debian", UNPACKED, unpack)
+
+
+def last_release():
+    """A checkout of it, from this repository's history."""
+
+    def check_out(folder):
+        folder.mkdir()
+        run("git", "-C", CHECKOUT, "archive", f"--output={folder}/source.tar", LAST_RELEASE)
+        run("tar", "--extract", "--file=source.tar", cwd=folder)
+
+    return cached("last-release", LAST_RELEASE, check_out)
 
 
 def debian_archive():
