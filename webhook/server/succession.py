@@ -49,7 +49,7 @@ def end_moves(client: Client, live: LiveView, settings: Settings, loops: Supervi
     loops.stop(wait=_LAST_STEP)
     try:
         failures = undoing.undo_all(client, writes.list_released(client))
-        UndoRight(client, settings).set(held=bool(failures))
+        UndoRight(client, settings).set(held=False)
     except ApiError as error:
         log.warning("cannot end the moves in progress, so run `ballast release`: %s", error)
         return

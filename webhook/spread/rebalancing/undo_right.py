@@ -13,6 +13,7 @@ from webhook.kube import access
 from webhook.kube.client import Client, NotFound
 from webhook.kube.isolation import Isolation, ObjectName
 from webhook.kube.resources import PODS, Resource
+from webhook.spread.rebalancing.writes import list_released
 
 _RBAC = "rbac.authorization.k8s.io"
 _ROLES = Resource(f"{_RBAC}/v1", "ClusterRole", "clusterroles", False)
@@ -53,6 +54,8 @@ class UndoRight:
         ]
         with self._isolation.confine(self._role):
             if access.may(self._client, "patch", _ROLES, name):
+                # A right that is given up may be gone for good, and the watch may be behind.
+                held = held or bool(list_released(self._client))
                 with suppress(NotFound):
                     self._client.patch(_ROLES, name, {"rules": rules if held else None})
             self._is_held = held
