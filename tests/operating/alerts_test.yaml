@@ -192,3 +192,25 @@ tests:
           - exp_labels: {severity: warning, namespace: shop, pod: left, owner_name: web}
             exp_annotations:
               summary: shop/left is still outside its ReplicaSet, so no rollout of web replaces it.
+
+  - name: lasting refusals and skipped objects fire, unless a reader or the API server is to blame
+    interval: 1m
+    input_series:
+      - {series: 'ballast_callers_refused_total{caller="Scheduler"}', values: 0+3x40}
+      - {series: 'ballast_callers_refused_total{caller="ApiServer"}', values: 0x5 9x35}
+      - {series: 'ballast_callers_refused_total{caller="Reader"}', values: 0+3x40}
+      - {series: 'ballast_object_failures_total{loop="rescue", cause="Bug"}', values: 0+1x40}
+      - {series: 'ballast_object_failures_total{loop="rebalance", cause="Refused"}', values: 0+1x40}
+    alert_rule_test:
+      - alertname: BallastCallerRefused
+        eval_time: 22m
+        exp_alerts:
+          - exp_labels: {severity: warning, caller: Scheduler}
+            exp_annotations:
+              summary: Ballast keeps refusing calls that lack the Scheduler credential.
+      - alertname: BallastObjectsSkipped
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: warning, loop: rescue}
+            exp_annotations:
+              summary: Ballast's rescue loop keeps failing on some object. Its log names the object.

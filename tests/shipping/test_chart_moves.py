@@ -1,5 +1,7 @@
 """No move outlives a release of the chart. `make test-cluster` runs the hook on real nodes."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from tests.shipping.releases import Release
@@ -8,6 +10,8 @@ from tests.support.cluster import Cluster
 from tests.support.commands import run_ballast
 from tests.support.rebalancing import leave_in_mid_move, released, stop_in_a_hurry, uids
 from tests.support.waiting import eventually
+from tests.support.workload import is_running
+from webhook.kube.resources import PODS
 from webhook.sandbox.control_plane import Sandbox
 
 pytestmark = pytest.mark.slow
@@ -25,7 +29,6 @@ def test_only_an_installation_that_may_move_pods_has_the_hook():
     assert delete_hooks({}) == []
     values = {"rebalance": {"grantRights": True}, "tolerations": [{"operator": "Exists"}]}
     (job,) = (item for item in delete_hooks(values) if item["kind"] == "Job")
-    assert "completions" not in job["spec"]
     assert job["spec"]["template"]["spec"]["tolerations"] == values["tolerations"]
 
 
@@ -66,10 +69,17 @@ def test_a_release_that_moves_pods_from_install_to_uninstall(own_cluster, tmp_pa
     assert released(cluster) == []
     eventually(lambda: uids(web.pods()), before)
 
-    # No pod can run here, and yet the hook lets the uninstall succeed.
+    # Helm waits for the hook's pod, which nothing runs here. This process stands in for it.
     release.apply("upgrade", MOVES, "--force-conflicts")
     hooks = "get", "hooks", "ballast", "--namespace=platform"
     assert "ballast-release" in helm.helm(*hooks, kubeconfig=sandbox.kubeconfig)
-    release.helm("uninstall")
+    with ThreadPoolExecutor() as pool:
+        uninstalling = pool.submit(release.helm, "uninstall", "--timeout=60s")
+        label = "app.kubernetes.io/name=ballast-release"
+        (pod,) = eventually(lambda: list(filter(is_running, cluster.pods(label, "platform"))))
+        assert sandbox.kubectl("get", "mutatingwebhookconfigurations", "-o=name") == ""
+        ended = {"status": {"phase": "Succeeded"}}
+        cluster.client.patch(PODS, pod["metadata"]["name"], ended, "platform", subresource="status")
+    uninstalling.result()
     kinds = "clusterroles,clusterrolebindings,serviceaccounts,jobs,mutatingwebhookconfigurations"
     assert "ballast" not in sandbox.kubectl("get", kinds, "--namespace=platform", "-o=name")

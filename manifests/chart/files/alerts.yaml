@@ -37,6 +37,14 @@ groups:
         annotations:
           summary: "Ballast's {{ $labels.loop }} loop keeps crashing."
 
+      # A bug that one object brings out crashes no loop, so the alert above does not see it.
+      - alert: BallastObjectsSkipped
+        expr: sum by (loop) (rate(ballast_object_failures_total{cause="Bug"}[10m])) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Ballast's {{ $labels.loop }} loop keeps failing on some object. Its log names the object."
+
       - alert: BallastPodsStranded
         expr: max(ballast_stranded_pods) > 0
         for: 15m
@@ -88,6 +96,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A caller keeps failing the TLS handshake, and is going on without Ballast.
+
+      # A refused API server or scheduler goes on without Ballast. A refused reader sees the error.
+      - alert: BallastCallerRefused
+        expr: sum by (caller) (rate(ballast_callers_refused_total{caller!="Reader"}[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Ballast keeps refusing calls that lack the {{ $labels.caller }} credential."
 
       # It needs kube-state-metrics, and no Ballast. Only a move makes a Deployment a pod's
       # controller, and by default a move has ten minutes.

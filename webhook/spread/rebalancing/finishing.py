@@ -14,7 +14,7 @@ from webhook.cluster.kinds import FOR_REBALANCING
 from webhook.cluster.live import LiveView
 from webhook.cluster.pod_record import PodRecord
 from webhook.kube.client import ApiError, Client, Conflict, NotFound
-from webhook.kube.isolation import Isolation, ObjectName
+from webhook.kube.isolation import Isolation
 from webhook.spread.rebalancing import progress, undoing, writes
 from webhook.spread.rebalancing.pacing import Pacing
 from webhook.spread.rebalancing.progress import UndoCause
@@ -48,10 +48,10 @@ class Finisher:
         now = self._live.clock()
         self._not_before = {u: at for u, at in self._not_before.items() if at > now}
         self._refused_since = {u: at for u, at in self._refused_since.items() if u in released}
-        for pod in self._isolation.in_turn(released.values(), _object_name):
+        for pod in self._isolation.in_turn(released.values(), lambda each: each.object_name):
             # After a conflict the pod has changed, and the watch will say how.
             if pod.move and pod.uid not in self._not_before:
-                with self._isolation.confine(_object_name(pod)), suppress(Conflict, NotFound):
+                with self._isolation.confine(pod.object_name), suppress(Conflict, NotFound):
                     self._advance(pod, pod.move, now)
 
     def _advance(self, pod: PodRecord, note: MoveNote, now: float) -> None:
@@ -115,10 +115,6 @@ class Finisher:
         if cause is UndoCause.CHANGED:
             self._pacing.see_change(name, self._live.clock())
         self._announcer.say(pod.namespace, pod.identity.owner, "MoveUndone", message, is_failure)
-
-
-def _object_name(pod: PodRecord) -> ObjectName:
-    return ObjectName("Pod", pod.namespace, pod.name)
 
 
 def _newest(pods: list[Pod], note: MoveNote) -> Pod:

@@ -12,7 +12,7 @@ from webhook.cluster.pod_identity import Owner
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.kube.client import ApiError, Client, Conflict, NotFound
-from webhook.kube.isolation import Isolation, ObjectName
+from webhook.kube.isolation import Isolation
 from webhook.spread.rebalancing import eligibility, progress, writes
 from webhook.spread.rebalancing.pacing import Pacing
 from webhook.spread.rebalancing.planning import Move, WorkloadPlan, plan_workload
@@ -65,9 +65,9 @@ class Starter:
             return
         busy = {*self._begun, *map(progress.workload_name_of, released)}
         idle = (name for name in due if name not in busy)
-        for name in self._isolation.in_turn(idle, _object_name)[:1]:
+        for name in self._isolation.in_turn(idle, lambda each: each.object_name)[:1]:
             owner = due.pop(name)
-            with self._isolation.confine(_object_name(name)):
+            with self._isolation.confine(name.object_name):
                 if self._consider(self._live.fork(), name, owner):
                     due[name] = owner
 
@@ -153,10 +153,6 @@ class Starter:
         wait = format_duration(self._pacing.back_off(workload.name, view.clock()))
         message, subject = f"{problem}. No move for {wait}", subject_of(view, workload)
         self._announcer.say(workload.namespace, subject, "MoveFailed", message, warning=True)
-
-
-def _object_name(name: WorkloadName) -> ObjectName:
-    return ObjectName(name.kind, name.namespace, name.name)
 
 
 def _is_back(view: ClusterView, released: PodRecord) -> bool:

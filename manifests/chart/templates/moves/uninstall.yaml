@@ -39,10 +39,6 @@ metadata:
   {{- $last := merge (dict "helm.sh/hook-weight" "1" "helm.sh/hook-output-log-policy" "hook-failed") $hook }}
   {{- include "ballast.metadata" (dict "root" . "name" $name "annotations" $last) | nindent 2 }}
 spec:
-  {{- if include "ballast.hasNoPodNetwork" . }}
-  # No pod here can reach the API server, so the Job completes without one.
-  completions: 0
-  {{- end }}
   backoffLimit: 2
   # Well within Helm's five minutes, even if the image cannot be pulled.
   activeDeadlineSeconds: 120
@@ -66,20 +62,4 @@ spec:
           resources:
             requests: {cpu: 50m, memory: 128Mi}
             limits: {cpu: "1", memory: 512Mi}
-{{- end }}
-
-{{- /*
-Not empty on a bare control plane, such as one for tests, whose Service `kubernetes` has no
-endpoints. A render that has no cluster to look at finds no Service either, and so gives nothing.
-*/}}
-{{- define "ballast.hasNoPodNetwork" -}}
-{{- if lookup "v1" "Service" "default" "kubernetes" }}
-  {{- $isReachable := false }}
-  {{- range (lookup "discovery.k8s.io/v1" "EndpointSlice" "default" "").items }}
-    {{- if eq (dig "metadata" "labels" "kubernetes.io/service-name" "" .) "kubernetes" }}
-      {{- $isReachable = true }}
-    {{- end }}
-  {{- end }}
-  {{- if not $isReachable }}true{{ end }}
-{{- end }}
 {{- end }}
