@@ -3,6 +3,7 @@ from math import inf
 import pytest
 
 from tests.isolation.loading import standing_still
+from webhook.kube.resources import DAEMON_SETS
 from webhook.runtime.pace import Pace
 from webhook.spread.controllers import costs
 from webhook.spread.rebalancing import survey
@@ -22,3 +23,5 @@ def still(cluster):
     """A cluster in which only the test and Ballast change anything."""
     with standing_still(cluster.sandbox):
         yield cluster
+        # `plan --cluster` in a later test would count them before their namespace has gone.
+        cluster.client.request("DELETE", DAEMON_SETS.path(cluster.namespace))

@@ -5,6 +5,7 @@ import itertools
 import pytest
 
 from tests.support.planning import app, fleet_of, left_out, machine, resource
+from tests.support.random_cases import REQUIRED
 from webhook.planner.allocatable import INSTANCE_TYPE, Reserves
 from webhook.planner.fleet import HOURS_A_MONTH
 from webhook.sandbox import objects
@@ -172,3 +173,35 @@ def test_both_sides_have_spot_prices_or_neither_has(today, spot_price, now, then
 def test_nodes_without_their_pods_give_a_cost_but_no_saving(today):
     report = today([LARGE], node("n0"), node("n1"), app("web", 1))
     assert (report.current.hourly_cost, report.saving) == (8, None)
+
+
+def test_a_running_daemon_set_that_fits_nothing_is_left_out_and_the_rest_is_planned(today):
+    report = today(
+        [LARGE], node("one"), running("web", "one"), running("agent", "", "DaemonSet", cpu=99)
+    )
+    assert (report.pods, report.partial) == (1, True)
+    assert "it needs cpu 99" in left_out(report)["DaemonSet default/agent"]
+
+
+def test_only_the_running_workloads_whose_zone_rules_conflict_are_left_out(today):
+    """Each fits by itself, but both keep to zone a and away from each other."""
+    term = {"topologyKey": objects.ZONE, "labelSelector": {"matchLabels": {"pair": "yes"}}}
+    apart = {"podAntiAffinity": {REQUIRED: [term]}}
+    stuck = {"affinity": apart, "labels": {"pair": "yes"}, "nodeSelector": {objects.ZONE: "a"}}
+    spread = objects.spread_by(objects.ZONE)
+    report = today(
+        [LARGE],
+        *(node(zone, zone) for zone in "ab"),
+        *(running("web", zone, spread=spread) for zone in "ab"),
+        running("one", "a", **stuck),
+        running("two", "", **stuck),
+    )
+    assert report.pods == 2
+    assert sorted(left_out(report)) == ["StatefulSet default/one", "StatefulSet default/two"]
+
+
+def test_a_running_pod_that_accepts_very_many_zones_is_planned_in_the_clusters(today):
+    test = {"key": objects.ZONE, "operator": "In", "values": list("abcdefghijkl")}
+    affinity = {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [{"matchExpressions": [test]}]}}}
+    report = today([LARGE], node("one"), running("web", "one", affinity=affinity))
+    assert (report.pods, report.partial, report.nodes[0].zones) == (1, False, {"a": 1})

@@ -70,6 +70,7 @@ class _Queue:
 
 def formulate(question: Question, pods: Mapping[Replicas, int] | None = None) -> Formulation:
     """The problem of packing all pods, or only this many of each group."""
+    _refuse_oversized_daemons(question)
     rooms = {offer: _room(offer, question) for offer in question.offers}
     offers = [offer for offer, room in rooms.items() if min(room.values()) >= 0]
     if not offers:
@@ -174,6 +175,20 @@ def _allowed(items: Sequence[Item], offers: Sequence[Offer]) -> Mask:
         if item.zone:
             allowed[:, at] &= zones == item.zone
     return allowed
+
+
+def _refuse_oversized_daemons(question: Question) -> None:
+    """A cluster's DaemonSet that no node could hold must not rule those nodes out for every pod."""
+    for daemon in (each for each in question.daemons if not each.is_required):
+        rooms, needs = {}, daemon.requests.items()
+        for offer in (each for each in question.offers if each.runs(daemon)):
+            if all(amount <= offer.allocatable.get(name, 0) for name, amount in needs):
+                break
+            rooms[offer] = dict(offer.allocatable)
+        else:
+            if rooms:
+                reason = f"fits no instance type: {_shortage(daemon, rooms)}"
+                raise Unplaceable(f"{daemon.name} {reason}", {daemon: reason})
 
 
 def _refuse_homeless(

@@ -135,20 +135,26 @@ def as_priced(groups: Iterable[Replicas], inputs: Inputs, options: PlanOptions) 
     return list(map(narrow, groups))
 
 
-def _zones(inputs: Inputs, given: int | Sequence[str] | None, region: str) -> list[str]:
-    """Those given; or those of today's nodes and of the pods' selectors, made up to a number."""
-    if given is not None and not isinstance(given, int):
-        return list(dict.fromkeys(given))
-    running = sorted({node.labels.get(ZONE, "") for node in inputs.nodes} - {""})
-    selected = sorted(
+def _selected_zones(groups: Iterable[Replicas]) -> list[str]:
+    return sorted(
         value
-        for group in inputs.groups
+        for group in groups
         for term in group.wants
         for each in term.requirements
         if each.key == ZONE and each.operator == "In"
         for value in each.values
     )
-    known = list(dict.fromkeys([*selected, *running]))
+
+
+def _zones(inputs: Inputs, given: int | Sequence[str] | None, region: str) -> list[str]:
+    """Those given; or those of today's nodes and of the pods' selectors, made up to a number."""
+    if given is not None and not isinstance(given, int):
+        return list(dict.fromkeys(given))
+    running = sorted({node.labels.get(ZONE, "") for node in inputs.nodes} - {""})
+    known = list(dict.fromkeys([*_selected_zones(inputs.groups), *running]))
+    if running and len(known) > MAX_ZONES:  # One running pod may name every zone of a cloud.
+        written = (group for group in inputs.groups if not group.hosts)
+        known = list(dict.fromkeys([*_selected_zones(written), *running]))
     count = given or max(len(known), 0 if running else _USUAL_ZONES)
     if count > MAX_ZONES:
         raise InvalidInput(

@@ -1,6 +1,6 @@
 """Zone rules as limits on how many of a group's pods each zone gets."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import permutations
 from math import inf
 from typing import NamedTuple
@@ -68,7 +68,7 @@ def zone_quotas(
 
     counts = _evenly(items, fewest, most, quotas)
     if counts is None:
-        raise _contradiction(places, most)
+        raise _contradiction(places, most, _in_conflict(items, fewest, most, quotas))
     for group, by_zone in places.items():
         members = list(by_zone.values())
         fewest[members] = np.maximum(group.count - (most[members].sum() - most[members]), 0)
@@ -94,7 +94,29 @@ def _evenly(
     return None if solution.values is None else solution.whole(counts)
 
 
-def _contradiction(places: dict[Replicas, dict[str, int]], most: Ints) -> InvalidInput:
+def _in_conflict(
+    items: Sequence[Item], fewest: Ints, most: Ints, quotas: list[CountLimit]
+) -> Iterator[Replicas]:
+    """The groups of each set that quotas tie together and that has no solution by itself."""
+    tied: dict[int, frozenset[int]] = {}
+    for quota in quotas:
+        members = frozenset(quota.weights).union(*(tied.get(at, ()) for at in quota.weights))
+        tied |= dict.fromkeys(members, members)
+    suspects = [list(dict.fromkeys(tied.values()))]
+    while suspects:
+        sets = suspects.pop()
+        members = frozenset[int]().union(*sets)
+        own = [quota for quota in quotas if not members.isdisjoint(quota.weights)]
+        if _evenly(items, fewest, most, own) is None:
+            if half := len(sets) // 2:
+                suspects += sets[half:], sets[:half]
+            else:
+                yield from (items[at].groups[0] for at in sorted(members))
+
+
+def _contradiction(
+    places: dict[Replicas, dict[str, int]], most: Ints, in_conflict: Iterator[Replicas]
+) -> InvalidInput:
     for group, at in places.items():
         if (room := most[list(at.values())].sum()) < group.count:
             reason = (
@@ -102,5 +124,8 @@ def _contradiction(places: dict[Replicas, dict[str, int]], most: Ints) -> Invali
                 f"{len(at)} zones; see --zones"
             )
             return Unplaceable(f"{group.name} {reason}", {group: reason})
-    names = some_of([group.name for group in places])
-    return InvalidInput(f"the zone rules of {names} cannot all hold; see --zones")
+    groups = list(in_conflict) or list(places)
+    names = some_of(list(dict.fromkeys(group.name for group in groups)))
+    reason = f"is bound by the zone rules of {names}, which cannot all hold; see --zones"
+    message = f"the zone rules of {names} cannot all hold; see --zones"
+    return Unplaceable(message, dict.fromkeys(groups, reason))

@@ -62,3 +62,4 @@ def _for_what_fits(
             inputs.left_out += (Omission(g.name, f"it {why}") for g, why in error.reasons.items())
             dropped = {id(group.record) for group in error.reasons}
             inputs.groups = [group for group in inputs.groups if id(group.record) not in dropped]
+            inputs.daemons = [each for each in inputs.daemons if id(each.record) not in dropped]
