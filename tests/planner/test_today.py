@@ -205,3 +205,10 @@ def test_a_running_pod_that_accepts_very_many_zones_is_planned_in_the_clusters(t
     affinity = {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [{"matchExpressions": [test]}]}}}
     report = today([LARGE], node("one"), running("web", "one", affinity=affinity))
     assert (report.pods, report.partial, report.nodes[0].zones) == (1, False, {"a": 1})
+
+
+def test_a_node_and_a_pod_of_absurd_size_do_not_overflow_the_solver(today):
+    vast = objects.node("vast", "a", cpu="9E", memory="8Ei", labels={INSTANCE_TYPE: "large"})
+    pods = running("huge", "vast", cpu="9E", memory="8Ei"), running("web", "vast", cpu="100m")
+    report = today([LARGE], vast, *pods)
+    assert (report.pods, list(left_out(report))) == (1, ["StatefulSet default/huge"])

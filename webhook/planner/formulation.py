@@ -10,6 +10,7 @@ import numpy as np
 from webhook.api.errors import InvalidInput
 from webhook.api.quantity import describe_amount
 from webhook.api.selectors import ZONE, Selector
+from webhook.cluster.usage import MAX_CHARGE
 from webhook.planner.fleet import Batch, Offer, Question
 from webhook.planner.quotas import Item, zone_quotas
 from webhook.planner.solver.problem import Mask, Packing, Problem, how_many
@@ -126,7 +127,8 @@ def _room(offer: Offer, question: Question) -> dict[str, int]:
         if offer.runs(daemon):
             for name, amount in daemon.requests.items():
                 room[name] = room.get(name, 0) - amount
-    return room
+    # A virtual node may report any amount, and the solver's sums must stay within 64 bits.
+    return {name: min(amount, MAX_CHARGE) for name, amount in room.items()}
 
 
 def _opponents(question: Question) -> dict[Replicas, set[Replicas]]:
