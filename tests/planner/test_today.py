@@ -200,6 +200,17 @@ def test_only_the_running_workloads_whose_zone_rules_conflict_are_left_out(today
     assert sorted(left_out(report)) == ["StatefulSet default/one", "StatefulSet default/two"]
 
 
+def test_a_workload_that_an_impossible_zone_rule_only_counts_is_still_planned(today):
+    everyone = objects.spread_by(objects.ZONE, labelSelector={})
+    report = today(
+        [LARGE],
+        *(node(zone, zone) for zone in "ab"),
+        *(running("web", "a", nodeSelector={objects.ZONE: "a"}) for _ in range(5)),
+        running("odd", "b", spread=everyone),
+    )
+    assert (report.pods, list(left_out(report))) == (5, ["StatefulSet default/odd"])
+
+
 def test_a_running_pod_that_accepts_very_many_zones_is_planned_in_the_clusters(today):
     test = {"key": objects.ZONE, "operator": "In", "values": list("abcdefghijkl")}
     affinity = {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [{"matchExpressions": [test]}]}}}

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from webhook.api.selectors import ZONE
 from webhook.api.errors import InvalidInput
 from webhook.api.requests import Amounts
 from webhook.planner.rules import Rules
@@ -128,4 +129,11 @@ def _contradiction(
     names = some_of(list(dict.fromkeys(group.name for group in groups)))
     reason = f"is bound by the zone rules of {names}, which cannot all hold; see --zones"
     message = f"the zone rules of {names} cannot all hold; see --zones"
-    return Unplaceable(message, dict.fromkeys(groups, reason))
+    # The others are only counted by these groups' selectors.
+    authors = list(filter(_has_a_zone_rule, groups)) or groups
+    return Unplaceable(message, dict.fromkeys(authors, reason))
+
+
+def _has_a_zone_rule(group: Replicas) -> bool:
+    spreads = any(each.key == ZONE and each.hard for each, _ in group.spreads)
+    return spreads or any(term.key == ZONE for term in group.placement.anti_affinity)
