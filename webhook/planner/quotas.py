@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from webhook.api.selectors import ZONE
 from webhook.api.errors import InvalidInput
 from webhook.api.requests import Amounts
+from webhook.api.selectors import ZONE
 from webhook.planner.rules import Rules
 from webhook.planner.solver.problem import CountLimit, Mask
 from webhook.planner.solver.program import Ints, Program
