@@ -201,7 +201,8 @@ def test_only_the_running_workloads_whose_zone_rules_conflict_are_left_out(today
 
 
 def test_a_workload_that_an_impossible_zone_rule_only_counts_is_still_planned(today):
-    everyone = objects.spread_by(objects.ZONE, labelSelector={})
+    any_app = {"matchExpressions": [{"key": "app", "operator": "Exists"}]}
+    everyone = objects.spread_by(objects.ZONE, labelSelector=any_app)
     report = today(
         [LARGE],
         *(node(zone, zone) for zone in "ab"),
