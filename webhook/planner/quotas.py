@@ -119,7 +119,7 @@ def _contradiction(
     places: dict[Replicas, dict[str, int]], most: Ints, in_conflict: Iterator[Replicas]
 ) -> InvalidInput:
     for group, at in places.items():
-        if (room := most[list(at.values())].sum()) < group.count:
+        if _has_a_zone_rule(group) and (room := most[list(at.values())].sum()) < group.count:
             reason = (
                 f"has {group.count} pods, but its zone rules allow only {room} in "
                 f"{len(at)} zones; see --zones"
