@@ -197,7 +197,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'ballast_callers_refused_total{caller="Scheduler"}', values: 0+3x40}
-      - {series: 'ballast_callers_refused_total{caller="ApiServer"}', values: 0x5 9x35}
+      - {series: 'ballast_callers_refused_total{caller="APIServer"}', values: 0x5 9x35}
       - {series: 'ballast_callers_refused_total{caller="Reader"}', values: 0+3x40}
       - {series: 'ballast_object_failures_total{loop="rescue", cause="Bug"}', values: 0+1x40}
       - {series: 'ballast_object_failures_total{loop="rebalance", cause="Refused"}', values: 0+1x40}

@@ -6,9 +6,17 @@ import pytest
 
 from tests.shipping.releases import Release
 from tests.support import helm
-from tests.support.cluster import Cluster
+from tests.support.cluster import Cluster, by_zone
 from tests.support.commands import run_ballast
-from tests.support.rebalancing import leave_in_mid_move, released, stop_in_a_hurry, uids
+from tests.support.rebalancing import (
+    deploy,
+    leave_in_mid_move,
+    lose_zone_c,
+    regain_zone_c,
+    released,
+    stop_in_a_hurry,
+    uids,
+)
 from tests.support.waiting import eventually
 from tests.support.workload import is_running
 from webhook.kube.resources import PODS
@@ -49,6 +57,11 @@ def test_the_hooks_pod_is_restricted_and_has_the_rights_to_end_a_move(cluster):
     eventually(lambda: uids(web.pods()), before)
 
 
+def hooks_of(release):
+    flags = "get", "hooks", "ballast", f"--namespace={release.namespace}"
+    return helm.helm(*flags, kubeconfig=release.sandbox.kubeconfig)
+
+
 @pytest.fixture
 def own_cluster():
     """Not the session's, which has Ballast installed already."""
@@ -58,11 +71,27 @@ def own_cluster():
 
 def test_a_release_that_moves_pods_from_install_to_uninstall(own_cluster, tmp_path):
     cluster, sandbox = own_cluster, own_cluster.sandbox
-    cluster.add_zones(a=1, b=1)
-    web = cluster.deploy(replicas=2)
+    lose_zone_c(cluster)
+    web = deploy(cluster, spread=by_zone(hard=False)).wait()
     before = uids(web.pods())
     release = Release(sandbox, tmp_path, "platform")
     release.apply("install", MOVES, "--create-namespace")
+
+    # Leaving Enforce mode takes the right to patch pods away only once the move is undone.
+    release.start()
+    assert release.doctor("--only=connection", "--wait=30s")["connection"]["verdict"] == "ok"
+    regain_zone_c(cluster, starts_pods=False)
+    eventually(lambda: web.pins().get("c"))
+    release.processes[0].kill()
+    release.apply("upgrade", {"mode": "Audit"})
+    eventually(lambda: release.may("delete", "pods"), False)
+    assert (len(released(cluster)), release.may("patch", "pods")) == (1, True)
+    assert "ballast-release" in hooks_of(release)
+    release.start()
+    eventually(lambda: uids(web.pods()), before)
+    eventually(lambda: release.may("patch", "pods"), False)
+    release.stop()
+    sandbox.kubelet.start()
 
     leave_in_mid_move(web)
     stop_in_a_hurry(sandbox, release.namespace)
@@ -71,8 +100,6 @@ def test_a_release_that_moves_pods_from_install_to_uninstall(own_cluster, tmp_pa
 
     # Helm waits for the hook's pod, which nothing runs here. This process stands in for it.
     release.apply("upgrade", MOVES, "--force-conflicts")
-    hooks = "get", "hooks", "ballast", "--namespace=platform"
-    assert "ballast-release" in helm.helm(*hooks, kubeconfig=sandbox.kubeconfig)
     with ThreadPoolExecutor() as pool:
         uninstalling = pool.submit(release.helm, "uninstall", "--timeout=60s")
         label = "app.kubernetes.io/name=ballast-release"

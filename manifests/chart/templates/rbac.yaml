@@ -105,6 +105,10 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [{{ $name }}-undo]
+    verbs: [patch]
 {{- else }}
 rules: []
 {{- end }}

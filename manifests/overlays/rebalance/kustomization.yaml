@@ -15,3 +15,4 @@ patches:
         path: /rules
         value:
           - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+          - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], resourceNames: [ballast-undo], verbs: [patch]}
