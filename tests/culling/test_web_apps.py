@@ -13,6 +13,7 @@ from webhook.culling.probes.servers import ServerProbe
 from webhook.sandbox.notebooks import Response
 
 PREFIX = "/notebook/team/nb"
+TO_THE_HUB = Response(302, location="/hub/user/nobody")
 FILLER = b"<p>Quarterly figures</p>" * 100
 
 
@@ -20,14 +21,20 @@ def page(body):
     return Response(200, b"<html>" + FILLER + body)
 
 
-def ask(gateway, server):
+def ask(gateway, server, vacant=TO_THE_HUB):
     async def go():
-        address = ServerAddress(gateway.origin + PREFIX, owns_root=False, proxied=True)
+        address = ServerAddress(
+            gateway.origin + PREFIX,
+            owns_root=False,
+            proxied=True,
+            vacant_url=gateway.template.format(namespace="team", name="nobody"),
+        )
         notebook = Notebook(Ref("", "nb"), address=address, reported=time.time())
         async with open_session() as session:
             return await ServerProbe(session, None, 30).ask(notebook)
 
     gateway.backends[PREFIX] = server
+    gateway.route("team", "nobody", lambda _: vacant)
     return asyncio.run(go())
 
 
@@ -75,3 +82,8 @@ def test_a_login_page_or_a_fault(gateway, answer):
 def test_a_jupyter_server_with_one_odd_endpoint(gateway):
     idle = Recorded(HOUR)
     assert ask(gateway, lambda path: APP if "kernels" in path else idle(path)).problem
+
+
+@pytest.mark.parametrize("answer", [APP, Response(404)])
+def test_an_answer_that_a_server_which_does_not_exist_gets_too(gateway, answer):
+    assert ask(gateway, lambda _: answer, vacant=answer).problem

@@ -86,6 +86,8 @@ class ServerAddress(msgspec.Struct, frozen=True, gc=False):
     # The server's owner can read it, so it must open this server and nothing else.
     token: str = ""
     tls: SSLContext | None = None
+    # Where a server that does not exist would be. The platform redirects a request for it.
+    vacant_url: str = ""
     # What to advise when a probe fails, in place of the advice for Kubeflow.
     fix: str = ""
 

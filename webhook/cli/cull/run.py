@@ -52,6 +52,7 @@ def once(options: CullOptions, output: Format) -> None:
         return
     culler, election = setup
     # As Ctrl-C does, so that the pass is cancelled and a hub's tokens are revoked.
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     with _campaign(election, supervisor, wait=True):
         if election and not election.leading:

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, TypeVar
 
 import aiohttp
 import msgspec
+from msgspec.structs import replace
 from yarl import URL
 
 from webhook.culling.evidence import ProblemCause
@@ -91,6 +92,10 @@ class Visit:
     async def page(self, endpoint: str) -> Reply:
         """Whatever it sends in place of one of Jupyter's endpoints."""
         return await self._fetch(self._api_url(endpoint), f"/api/{endpoint}", truncate=True)
+
+    def of_vacant_url(self) -> "Visit":
+        address = replace(self.address, token="", proxied=False)
+        return Visit(self._session, address, URL(address.vacant_url))
 
     async def version(self) -> str:
         url = self.url("api")

@@ -6,7 +6,8 @@ running cell, so any sign of one leaves the server unknown.
 
 import re
 
-from webhook.culling.probes.fetch import Reply
+from webhook.culling.evidence import ProblemCause
+from webhook.culling.probes.fetch import ProbeFailed, Reply
 from webhook.culling.probes.visit import Visit
 
 _LOGIN = (
@@ -31,7 +32,15 @@ async def is_web_app(visit: Visit) -> bool:
     for endpoint in ("kernels", "status"):
         if not _is_from_app(visit, await visit.page(endpoint)):
             return False
-    return True
+    return not (visit.address.vacant_url and await _is_answered_for(visit.of_vacant_url()))
+
+
+async def _is_answered_for(nobody: Visit) -> bool:
+    """Then the answers come from something in front of every server, such as a wrong route."""
+    try:
+        return (await nobody.page("kernels")).location is None
+    except ProbeFailed as failure:
+        return failure.problem.cause is not ProblemCause.REDIRECT
 
 
 def _is_from_app(visit: Visit, reply: Reply) -> bool:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import random
 import time
+import uuid
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -42,6 +43,7 @@ _FIX = (
 # A token costs the hub about 13 ms to mint and revoke. So of the servers that have none and are
 # not due, a pass asks only this many: those that have waited longest.
 _MAX_TURNS = 500
+_NOBODY = f"ballast-{uuid.uuid4().hex}"
 _NOT_ASKED = NotebookProblem(ProblemCause.NOT_ASKED, "it waits its turn")
 _NO_SCOPE = NotebookProblem(
     ProblemCause.NO_TOKEN,
@@ -223,6 +225,7 @@ class JupyterHubServers(Target):
             host=own.raw_authority,
             token=token,
             tls=self._api.tls,
+            vacant_url=str(self._api.base / "user" / _NOBODY),
             fix=_FIX,
         )
 
