@@ -19,7 +19,8 @@ pytestmark = pytest.mark.slow
 PAGE = Path(__file__).parents[2] / "docs" / "certificates.md"
 
 
-def test_every_real_caller_gets_in_with_its_certificate(tmp_path):
+@pytest.mark.parametrize("trusts_their_ca", [True, False])
+def test_every_real_caller_gets_in_when_the_api_server_has_a_certificate(tmp_path, trusts_their_ca):
     write_set(tmp_path, ["unused"], "control-plane", timedelta(days=1))
     admission, kubeconfig = re.findall(r"```yaml\n(.*?)```", PAGE.read_text(), re.DOTALL)
     port = free_port()
@@ -35,12 +36,13 @@ def test_every_real_caller_gets_in_with_its_certificate(tmp_path):
         cluster = Cluster(sandbox)
         cluster.add_zones(a=1, b=1)
         cluster.capacity_policy(headroom={"cpu": 1})  # With none, bindings are not sent.
-        with Pair(sandbox, port, *flags) as pair:
+        with Pair(sandbox, port, *(flags if trusts_their_ca else ())) as pair:
             follower = pair.follower()
             pair.balancer.backends = [follower.port]
             config = follower.scheduler_config(port)
             identity = {"certFile": f"{tmp_path}/client.crt", "keyFile": f"{tmp_path}/client.key"}
-            config["extenders"][0]["tlsConfig"] |= identity
+            if trusts_their_ca:
+                config["extenders"][0]["tlsConfig"] |= identity
             sandbox.configure_scheduler(config)
             eventually(lambda: pin_of(cluster))
 

@@ -18,6 +18,11 @@ from cryptography.hazmat.primitives.serialization import Encoding
 
 from webhook.api.errors import InvalidInput
 
+# An API server may be set up to show every webhook a certificate that Ballast does not know, and
+# the ssl module cannot overlook one. So it is not asked for any. Its first message gives it away:
+# it names a Service, and offers only HTTP/1.1, where kube-scheduler offers HTTP/2 as well.
+_IN_AN_API_SERVERS_HELLO = (b".svc", b"\x00\x09\x08http/1.1")
+
 
 @dataclass(frozen=True)
 class Material:
@@ -40,6 +45,7 @@ class _Loaded(NamedTuple):
     material: Material
     invited: tuple[bytes, ...]
     server: ssl.SSLContext
+    server_for_api_servers: ssl.SSLContext
     client: ssl.SSLContext
     expiry: Expiry
 
@@ -68,17 +74,21 @@ class Keychain:
         if material.authorities is not None:
             trusted = read_certificates(material.authorities, "the CA file")
         server, client = _contexts(material)
+        server_for_api_servers = server
         _trust(client, trusted)
         if material.client_authorities is not None:
             callers = read_certificates(material.client_authorities, "the client CA file")
             _trust(server, trusted + callers)
         elif self._invited:
+            server, _ = _contexts(material)
             _trust(server, trusted + list(map(x509.load_der_x509_certificate, self._invited)))
-            server.verify_mode = ssl.CERT_OPTIONAL  # The API server has no certificate to show.
+            server.verify_mode = ssl.CERT_OPTIONAL  # Other callers show a token.
         # During a rotation, the CA that matters is the one that signed what is being served.
         issuers = [ca.not_valid_after_utc for ca in trusted if ca.subject == leaf.issuer]
         expiry = Expiry(leaf.not_valid_after_utc, max(issuers, default=None))
-        self._loaded = _Loaded(material, self._invited, server, client, expiry)
+        self._loaded = _Loaded(
+            material, self._invited, server, server_for_api_servers, client, expiry
+        )
         return True
 
     def invite(self, certificates: Iterable[bytes]) -> None:
@@ -88,7 +98,10 @@ class Keychain:
             self.load(self._loaded.material)
 
     def accept(self, sock: socket.socket) -> ssl.SSLSocket:
-        secured = self._current().server.wrap_socket(sock, server_side=True)
+        loaded, hello = self._current(), sock.recv(1024, socket.MSG_PEEK)
+        is_api_server = all(sign in hello for sign in _IN_AN_API_SERVERS_HELLO)
+        context = loaded.server_for_api_servers if is_api_server else loaded.server
+        secured = context.wrap_socket(sock, server_side=True)
         if self._client_names:
             shown: Any = secured.getpeercert()
             subject = {v for part in shown["subject"] for k, v in part if k == "commonName"}
