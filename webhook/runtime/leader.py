@@ -146,6 +146,16 @@ class Election:
         except ApiError as error:
             log.warning("cannot release the Lease, which will lapse by itself: %s", error)
 
+    def is_another_alive(self) -> bool:
+        """Wait for the leader's next renewal. One that has just died still holds the Lease."""
+        asked_at = self._clock()
+        while self.leader and self._clock() < asked_at + 2 * RENEW_EVERY:
+            self._try_step()
+            if self._seen_at > asked_at:
+                return self.leader is not None
+            time.sleep(LOOK_EVERY)
+        return False
+
     def _try_step(self) -> None:
         try:
             self.step()

@@ -138,7 +138,7 @@ class ServeProcess:
             if self._election:
                 self._election.resign()
             guard.restore()
-            if not (self._election and self._election.leader):
+            if not succession.has_successor(self._election, self._live):
                 succession.end_moves(self._client, self._live, self._settings, supervisor)
         log.info("stopped")
 

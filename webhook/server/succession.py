@@ -9,6 +9,7 @@ from webhook.api.settings import Settings
 from webhook.cluster.live import LiveView
 from webhook.kube.client import ApiError, Client
 from webhook.kube.watch import Watch
+from webhook.runtime.leader import Election
 from webhook.runtime.supervisor import Supervisor
 from webhook.spread.rebalancing import halts, undoing, writes
 from webhook.spread.rebalancing.undo_right import UndoRight
@@ -39,6 +40,15 @@ def take_over(live: LiveView, pods: Watch[Any], position: str) -> None:
     caught_up = position.isdecimal() and _comes_true(lambda: pods.has_reached(int(position)))
     with live as view:
         view.take_over(handed_over=caught_up)
+
+
+def has_successor(election: Election | None, live: LiveView) -> bool:
+    """Whether another replica goes on. With a move at stake, it is worth a wait to be sure."""
+    if election is None or election.leader is None:
+        return False
+    with live as view:
+        is_moving = bool(view.pods.released)
+    return not is_moving or election.is_another_alive()
 
 
 def end_moves(client: Client, live: LiveView, settings: Settings, loops: Supervisor) -> None:

@@ -113,6 +113,19 @@ def test_a_move_goes_on_under_a_successor_and_the_last_replica_undoes_it(cluster
     eventually(lambda: uids(web.pods()), before)
 
 
+def test_the_last_replica_undoes_a_move_although_a_dead_leader_holds_the_lease(cluster, installed):
+    lose_zone_c(cluster)
+    deploy(cluster, spread=by_zone(hard=False)).wait()
+    with Pair(cluster.sandbox, installed.port, *ENFORCE) as pair:
+        pair.wait_until_called()
+        regain_zone_c(cluster, starts_pods=False)
+        eventually(lambda: released(cluster))
+        leader, last = pair.leader(), pair.follower()
+        leader.kill()
+        assert last.process.terminate() == 0
+    assert released(cluster) == []
+
+
 def test_a_running_ballast_starts_no_move_straight_after_a_release(cluster, ballast):
     lose_zone_c(cluster)
     web = deploy(cluster)
