@@ -137,11 +137,13 @@ def paused(call):
 
 def credential(lab):
     with lab.worker(FULL) as worker:
-        ms = take_turns({"token": worker.mutate, "none": worker.mutate_unchecked}, 8000)
-    print(
-        f"Median /mutate with its token checked: {ms['token']:.3f} ms; "
-        f"with no check {ms['none']:.3f} ms; {ms['token'] / ms['none']:.3f}x"
-    )
+        for _ in range(5):
+            worker.drive()
+            ms = take_turns({"token": worker.mutate, "none": worker.mutate_unchecked}, 2000)
+            print(
+                f"Median /mutate with its token checked: {ms['token']:.3f} ms; "
+                f"with no check {ms['none']:.3f} ms; {ms['token'] / ms['none']:.3f}x"
+            )
 
 
 def opa(lab):
