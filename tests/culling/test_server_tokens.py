@@ -152,17 +152,21 @@ def test_without_the_scope_nothing_is_sent_or_stopped(hub, spawn, role):
     assert "NoServerToken" in done.stdout
 
 
-def test_a_single_pass_that_is_terminated_revokes_its_tokens(hub, spawn):
+@pytest.mark.parametrize(
+    ("flag", "name"), [("--once", "TERM"), ("--once", "HUP"), ("--ops-listen=127.0.0.1:0", "HUP")]
+)
+def test_a_culler_that_is_ended_by_a_signal_revokes_its_tokens(hub, spawn, flag, name):
     answer = threading.Event()
     answer.set()
     heard = spawn("ada", server=lambda _: answer.wait() and Response(404))
     answer.clear()
-    argv = [*COMMAND, "cull", "--once", f"--jupyterhub-url={hub.url}"]
+    # The tests may themselves run under nohup.
+    argv = ["env", "--default-signal=HUP", *COMMAND, "cull", flag, f"--jupyterhub-url={hub.url}"]
     env = DEFAULTS | {"JUPYTERHUB_API_TOKEN": token("culler"), "PROBE_TIMEOUT": "1h"}
     culler = hub.processes.start("culler", argv, env)
     eventually(lambda: heard)
 
-    os.kill(culler.pid, signal.SIGTERM)
+    os.kill(culler.pid, signal.Signals[f"SIG{name}"])
 
     eventually(lambda: not culler.running)
     answer.set()

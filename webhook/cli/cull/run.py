@@ -10,7 +10,7 @@ import os
 import signal
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from threading import Event
 from typing import NamedTuple
@@ -53,7 +53,7 @@ def once(options: CullOptions, output: Format) -> None:
     culler, election = setup
     # As Ctrl-C does, so that the pass is cancelled and a hub's tokens are revoked.
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    _on_termination(lambda: signal.raise_signal(signal.SIGINT))
     with _campaign(election, supervisor, wait=True):
         if election and not election.leading:
             log.info("another culler holds the Lease, so this one does nothing")
@@ -70,8 +70,8 @@ def forever(options: CullOptions, ops_listen: str, istio_rule: str | None) -> No
     logs.configure()
     # Apart, so that shutdown waits for the culler's last messages and not for any watch.
     stop, supervisor, culling = Event(), Supervisor(), Supervisor()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stop.set())
+    signal.signal(signal.SIGINT, lambda *_: stop.set())
+    _on_termination(stop.set)
 
     def health() -> str | None:
         return None if supervisor.healthy and culling.healthy else "a background loop has died"
@@ -95,6 +95,15 @@ def forever(options: CullOptions, ops_listen: str, istio_rule: str | None) -> No
         stop.wait()
         culling.stop(wait=_SHUTDOWN)
     supervisor.stop()
+
+
+def _on_termination(end: Callable[[], None]) -> None:
+    """Call `end` only once. A terminal that closes sends two signals, and cleaning up goes on."""
+    # Under nohup, SIGHUP stays ignored.
+    heeded = [n for n in (signal.SIGHUP, signal.SIGQUIT) if signal.getsignal(n) != signal.SIG_IGN]
+    calls = [end]
+    for number in (signal.SIGTERM, *heeded):
+        signal.signal(number, lambda *_: calls.pop()() if calls else None)
 
 
 def _set_up(options: CullOptions, supervisor: Supervisor, patience: float) -> _CullSetup | None:
