@@ -54,6 +54,8 @@ def test_each_kind_of_server_is_judged_by_what_it_reports(kubeflow):
     kubeflow.add("rstudio", lambda path: Response(404), annotations={Key.LAST_ACTIVITY: stamp(DAY)})
 
     kubeflow.once()
+    assert kubeflow.stopped() == {"dead-kernel", "open-tab"}
+    kubeflow.once(CULL_UNMEASURED_TERMINALS="true")
 
     assert kubeflow.stopped() == {
         "code-idle",
@@ -73,12 +75,12 @@ def test_what_a_wrong_first_guess_did_to_a_server_is_not_use_in_any_later_run(ku
     kubeflow.once()
     traces = [server.beat for server in servers.values()]
 
-    rows = kubeflow.once()
+    rows = kubeflow.once(CULL_UNMEASURED_TERMINALS="true")
 
     assert verdicts(rows) == {"code": "keep (idle)", "shim": "keep (idle)"}
     assert rows["shim"]["idleSeconds"] >= HOUR
     assert [server.beat for server in servers.values()] == traces
-    kubeflow.once(IDLE_TIME="1ms")
+    kubeflow.once(IDLE_TIME="1ms", CULL_UNMEASURED_TERMINALS="true")
     assert kubeflow.stopped() == {"code", "shim"}
 
 

@@ -166,7 +166,7 @@ def test_its_own_rights_and_its_policy_are_enough_to_cull(kubeflow, cluster, jup
 
     kubeflow.start(rule_flag([deployment]), ENABLE_CULLING="false")
     eventually(lambda: len(cluster.client.list(POLICIES)), 2)
-    kubeflow.once("--leader-elect", f"--namespace={NAME}")
+    kubeflow.once("--leader-elect", f"--namespace={NAME}", CULL_UNMEASURED_TERMINALS="true")
 
     assert kubeflow.stopped() == {"jupyter", "code", "odh", "real"}
     assert kubeflow.events("jupyter") == ["Culled"]

@@ -94,7 +94,17 @@ def test_a_new_server_or_pod_starts_the_clock_again(activity, its_pod):
 
 def test_a_code_server_that_was_never_opened_gets_one_period():
     history, unopened = History(), Activity(Server.CODE_SERVER)
-    assert [history.check(at, unopened) for at in (DAY, DAY + HOUR)] == [State.IDLE, State.STOPPED]
+    states = [history.check(at, unopened, millicores=1) for at in (DAY, DAY + HOUR)]
+    assert states == [State.IDLE, State.STOPPED]
+
+
+@pytest.mark.parametrize("server", [Server.CODE_SERVER, Server.KERNELS_ONLY])
+def test_a_server_that_lists_no_terminals_is_idle_only_if_its_cpu_is_measured(server):
+    quiet, history = Activity(server, worked=START), History()
+    assert history.check(DAY, quiet, gpu_percent=0) is State.UNKNOWN
+    assert history.events == ["TerminalStateUnknown"]
+    assert History().check(DAY, quiet, millicores=1) is State.STOPPED
+    assert History(unmeasured_terminals=True).check(DAY, quiet) is State.STOPPED
 
 
 @pytest.mark.parametrize("written", ["last week", "2999-01-01T00:00:00Z", "2020-01-01T00:00:00"])

@@ -69,6 +69,20 @@ def test_a_warning_from_before_the_last_work_does_not_count():
     assert history.events == ["CullingSoon", "CullingSoon"]
 
 
+@pytest.mark.parametrize("typed", [DAY - 1, DAY + 1])
+@pytest.mark.parametrize("doubt", [{"terminals": 1}, {"problem": failing().problem}])
+def test_work_withdraws_a_warning_even_if_idleness_is_in_doubt(typed, doubt):
+    history = History(warning_time=MINUTE)
+    states(history, DAY, activity=jupyter(worked=START + 0.5))
+    states(history, DAY + 1, activity=jupyter(worked=START + 0.5, **doubt))
+    assert Key.WARNING in history.notebook.annotations
+
+    states(history, DAY + 2, activity=jupyter(worked=START + typed, **doubt))
+
+    assert Key.WARNING not in history.notebook.annotations
+    assert history.events[-1] == "CullingWithdrawn"
+
+
 def test_a_shorter_limit_never_stops_it_before_the_time_that_was_announced():
     history = History(warning_time=None)
     history.check(30 * MINUTE, IDLE)

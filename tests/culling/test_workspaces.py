@@ -95,7 +95,9 @@ def test_they_are_paused_under_the_same_limits_and_signals(kubeflow, workspaces,
         "restarted", Recorded(2 * DAY), status={"lastRunningTime": int(time.time() * 1000)}
     )
 
-    rows = kubeflow.once(GPU_IDLE_TIME="2h", PROFILE_IDLE_TIME="batch=3d")
+    rows = kubeflow.once(
+        GPU_IDLE_TIME="2h", PROFILE_IDLE_TIME="batch=3d", CULL_UNMEASURED_TERMINALS="true"
+    )
 
     assert workspaces.paused() == {"old", "gpu", "code"}
     assert [rows["gpu"][key] for key in ("kind", "gpus")] == ["Workspace", 2]

@@ -1,11 +1,12 @@
 """The decision: given the evidence, is this notebook kept, warned or stopped?"""
 
+import math
 from typing import NamedTuple
 
 from webhook.api.timestamps import latest
 from webhook.culling.clocks import Clocks, advance
 from webhook.culling.deadline import Deadline, warn, warning_starts
-from webhook.culling.evidence import Activity, Evidence, NotebookProblem, ProblemCause
+from webhook.culling.evidence import Activity, Evidence, NotebookProblem, ProblemCause, Server
 from webhook.culling.limits import CullLimits
 from webhook.culling.notebook import Key, Notebook, NotebookPod
 from webhook.culling.reasons import State, StopRule
@@ -14,6 +15,13 @@ from webhook.culling.settings import NEVER, CullSettings
 _UNMEASURED_TERMINAL = NotebookProblem(
     ProblemCause.TERMINAL_UNKNOWN, "a terminal may hold a silent job, and nothing measures CPU use"
 )
+_UNLISTED_TERMINAL = NotebookProblem(
+    ProblemCause.TERMINAL_UNKNOWN,
+    "the server does not list its terminals, and nothing measures CPU use",
+    "let the culler read its pod's metrics, or set CULL_UNMEASURED_TERMINALS=true",
+)
+# Editors with terminals of their own. An image that imitates /api/kernels is often code-server.
+_HIDE_TERMINALS = (Server.CODE_SERVER, Server.KERNELS_ONLY)
 # The server was sent nothing, so its silence says nothing about it.
 _NOT_TRIED = (ProblemCause.NO_TOKEN, ProblemCause.NOT_ASKED)
 
@@ -40,7 +48,7 @@ def judge(
     """Judge a notebook that is not stopped."""
     activity, pod = evidence.activity, notebook.pod
     busy = activity.busy or _is_working(evidence, settings)
-    clocks = advance(clocks, notebook, activity, busy, now)
+    before, clocks = clocks, advance(clocks, notebook, activity, busy, now)
     doubts = _doubts(evidence, settings)
     if not doubts and not _has_history(notebook, evidence, clocks):
         clocks = clocks._replace(worked=now)
@@ -64,7 +72,7 @@ def judge(
     if deadline:
         warning, stop_at = warn(deadline, clocks.warning, settings, now)
     # A failed probe withdraws nothing, or a server that fails now and then is warned for ever.
-    if warning or busy or not doubts:
+    if warning or busy or not doubts or _has_worked_since_warning(before, clocks):
         clocks = clocks._replace(warning=warning)
 
     if stop_at is not None and now >= stop_at:
@@ -110,13 +118,23 @@ def _is_working(evidence: Evidence, settings: CullSettings) -> bool:
     return computing or (usage.gpu_percent or 0) >= settings.gpu_threshold
 
 
+def _has_worked_since_warning(before: Clocks, after: Clocks) -> bool:
+    """In whole seconds, since the work clock is stored that way."""
+    if before.warning is None or after.worked is None:
+        return False
+    return math.floor(after.worked) > min(before.worked or math.inf, before.warning.at)
+
+
 def _doubts(evidence: Evidence, settings: CullSettings) -> tuple[NotebookProblem, ...]:
     """Everything that stands between this evidence and calling the notebook idle."""
     problem, usage = evidence.activity.problem, evidence.usage
     measured = usage.millicores is not None or usage.gpu_percent is not None
-    unseen = evidence.activity.terminals and usage.millicores is None and not usage.problems
-    if problem is None and unseen and not settings.unmeasured_terminals:
-        return (_UNMEASURED_TERMINAL,)
+    is_unmeasured = usage.millicores is None and not usage.problems
+    if problem is None and is_unmeasured and not settings.unmeasured_terminals:
+        if evidence.activity.terminals:
+            return (_UNMEASURED_TERMINAL,)
+        if evidence.activity.server in _HIDE_TERMINALS:
+            return (_UNLISTED_TERMINAL,)
     if problem is None or (
         problem.cause is ProblemCause.NO_ENDPOINT and settings.by_usage and measured
     ):
