@@ -5,9 +5,12 @@ import gzip
 import json
 import shutil
 import socket
+import threading
 import time
 
+import flask
 import pytest
+from werkzeug.serving import make_server
 from yarl import URL
 
 from tests.culling import stand_in
@@ -325,6 +328,22 @@ def test_a_web_app_goes_by_the_hubs_record_and_a_login_page_does_not(hub, gatewa
         "was-jupyter": UNKNOWN,
         "slow-jupyter": ACTIVE,
     }
+
+
+def test_a_flask_app_is_recognized_without_being_woken(hub):
+    app = flask.Flask("sales")
+    app.add_url_rule("/<path:path>", "page", lambda path: APP.body)
+    server = make_server("127.0.0.1", 0, app)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    try:
+        hub.spawn("sales", port=server.server_port)
+        traffic = hub.traffic()
+        for flags in (["--dry-run"], []):
+            assert "web-app" in hub.once(*flags)["sales"]["evidence"]
+        assert hub.traffic() == traffic
+        assert verdicts(hub.once(IDLE_TIME="1ms")) == {"sales": STOPPED}
+    finally:
+        server.shutdown()
 
 
 def test_odd_spawn_options_hide_no_server(hub, played):

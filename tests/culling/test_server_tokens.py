@@ -137,10 +137,11 @@ def test_a_websocket_carries_that_token_too_and_no_redirect_is_followed(hub, spa
     assert (len(credentials(heard)), "s3cret" in str(heard), hub.minted()) == (3, False, {})
 
 
-def test_a_server_named_api_is_not_sent_the_default_servers_token(hub, spawn):
-    heard = spawn("ada", "ada/api")
+@pytest.mark.parametrize("name", ["api", "healthz"])
+def test_a_named_server_is_not_sent_the_default_servers_token(hub, spawn, name):
+    heard = spawn("ada", f"ada/{name}", server=lambda _: Response(404))
     assert verdicts(hub.once(IDLE_TIME="1h"))["ada"] == "keep (unknown)"
-    assert len(credentials(heard)) == 1
+    assert len(credentials(each for each in heard if f"/user/ada/{name}" in each[0])) == 1
 
 
 @pytest.mark.parametrize("role", ["access", "no-access"])

@@ -115,7 +115,7 @@ class Checker:
         is_left_alone = known and known.server is Server.WEB_APP and not confirms
         access = nullcontext(notebook) if is_left_alone else self.target.access(notebook, due)
         async with access as admitted:
-            activity = await self._servers.ask(admitted, known)
+            activity = await self._servers.ask(admitted, known, self._dry_run)
             if usage.millicores is None and (due or activity.terminals):
                 activity = await self._servers.measure(admitted, activity)
             result = self._judge(notebook, Evidence(activity, usage), last)

@@ -81,6 +81,8 @@ class ServerAddress(msgspec.Struct, frozen=True, gc=False):
     owns_root: bool = True
     # Behind a proxy that counts every request as activity.
     proxied: bool = False
+    # The names directly below its URL that the proxy routes to other servers.
+    shadowed: frozenset[str] = frozenset()
     # The Host header, if it is not the URL's host.
     host: str = ""
     # The server's owner can read it, so it must open this server and nothing else.

@@ -20,8 +20,8 @@ _REDIRECTS = (301, 302, 303, 307, 308)
 
 
 class ProbeFailed(Exception):
-    def __init__(self, cause: ProblemCause, detail: str) -> None:
-        self.problem = NotebookProblem(cause, detail)
+    def __init__(self, cause: ProblemCause, detail: str, fix: str = "") -> None:
+        self.problem = NotebookProblem(cause, detail, fix)
 
 
 class Reply(NamedTuple):

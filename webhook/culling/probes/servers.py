@@ -37,6 +37,9 @@ _NOT_SERVED = (
 )
 # With a password, code-server refuses or redirects everything but /healthz.
 _MAY_BE_CODE_SERVER = (*_NOT_SERVED, ProblemCause.REDIRECT, ProblemCause.FORBIDDEN)
+# If the proxy counted the last request to a web app, it did so at most this long before the app
+# was recognized.
+_TRACE = 0.5
 _NO_ENDPOINT = NotebookProblem(ProblemCause.NO_ENDPOINT, "the server reports no activity")
 
 
@@ -46,16 +49,21 @@ class ServerProbe:
         self._kernels = kernels
         self._timeout = timeout
 
-    async def ask(self, notebook: Notebook, known: Recognition | None = None) -> Activity:
+    async def ask(
+        self, notebook: Notebook, known: Recognition | None = None, dry_run: bool = False
+    ) -> Activity:
         """`known` is what an earlier probe found. All requests share one time limit."""
         if known and known.server is Server.WEB_APP:
-            return Activity(Server.WEB_APP, worked=notebook.reported, recognized_at=known.at)
+            is_own_trace = 0 <= known.at - (notebook.reported or 0) <= _TRACE
+            worked = None if is_own_trace else notebook.reported
+            return Activity(Server.WEB_APP, worked=worked, recognized_at=known.at)
         address = notebook.address
         if isinstance(address, NotebookProblem):
             return _failed(address, known)
         try:
             async with asyncio.timeout(self._timeout):
-                visit = self._visit(address)
+                # A dry run stores nothing, so no later run could tell its trace from use.
+                visit = self._visit(address, leave_no_trace=dry_run and known is None)
                 activity = await (_revisit(visit, known) if known else _recognize(visit))
                 may_be_app = notebook.reported is not None and _is_unrecognized(activity)
                 if may_be_app and await is_web_app(visit):
@@ -66,7 +74,7 @@ class ServerProbe:
             activity = _failed(late, known)
         except ProbeFailed as failure:
             activity = _failed(failure.problem, known)
-        if activity.problem is None:
+        if activity.problem is None or activity.problem.fix:
             return activity
         return replace(activity, problem=activity.problem._replace(fix=address.fix))
 
@@ -104,9 +112,9 @@ class ServerProbe:
             return replace(activity, problem=failure.problem)
         return replace(activity, busy=activity.busy or busy)
 
-    def _visit(self, address: ServerAddress) -> Visit:
+    def _visit(self, address: ServerAddress, leave_no_trace: bool = False) -> Visit:
         try:
-            return Visit(self._session, address, URL(address.url))
+            return Visit(self._session, address, URL(address.url), leave_no_trace)
         except ValueError:
             raise ProbeFailed(ProblemCause.UNREACHABLE, "its name makes no valid URL") from None
 

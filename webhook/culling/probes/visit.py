@@ -1,8 +1,9 @@
 """The requests of one probe to one server, and the shapes of its answers."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from datetime import datetime
 from typing import Annotated, Literal, TypeVar
+from urllib.parse import unquote
 
 import aiohttp
 import msgspec
@@ -18,7 +19,12 @@ _Time = Annotated[datetime, msgspec.Meta(tz=True)]
 
 # JupyterHub's proxy counts every plain request as activity, but of a request to upgrade only the
 # data that follows it. Jupyter declines the upgrade, as HTTP allows, and answers as usual.
-_UNCOUNTED = {"Connection": "Upgrade", "Upgrade": "websocket"}
+_UNCOUNTED = (
+    {"Connection": "Upgrade", "Upgrade": "websocket"},
+    # Flask answers 400 to the first form. The proxy takes this one for an upgrade too, and Flask
+    # does not.
+    {"Proxy-Connection": "Upgrade", "Upgrade": "websocket"},
+)
 
 
 class JupyterStatus(msgspec.Struct):
@@ -69,12 +75,22 @@ class ResourceUsage(msgspec.Struct):
 
 
 class Visit:
-    """Every method raises ProbeFailed."""
+    """Every request raises ProbeFailed.
 
-    def __init__(self, session: aiohttp.ClientSession, address: ServerAddress, base: URL) -> None:
+    A server that refuses every uncounted request is asked plainly, unless `leave_no_trace` is set.
+    """
+
+    def __init__(
+        self,
+        session: aiohttp.ClientSession,
+        address: ServerAddress,
+        base: URL,
+        leave_no_trace: bool = False,
+    ) -> None:
         self.address, self.base = address, base
         self._session = session
-        self._uncounted = address.proxied
+        self._uncounted = list(_UNCOUNTED)
+        self._leave_no_trace = leave_no_trace
 
     async def kernels(self) -> list[Kernel]:
         """Kubeflow's culler follows any redirect from here, so images rely on that."""
@@ -89,9 +105,23 @@ class Visit:
     async def resource_usage(self) -> ResourceUsage:
         return await self._api("metrics/v1", ResourceUsage, _same_endpoint("v1"))
 
-    async def page(self, endpoint: str) -> Reply:
-        """Whatever it sends in place of one of Jupyter's endpoints."""
-        return await self._fetch(self._api_url(endpoint), f"/api/{endpoint}", truncate=True)
+    async def page(self, url: URL) -> Reply:
+        """Whatever it sends. A redirect is not followed."""
+        return await self._fetch(url, "its page", truncate=True)
+
+    def owns(self, url: URL) -> bool:
+        """Whether a request for the URL reaches this server, and no other behind the same proxy."""
+        if not url.absolute or url.user or url.origin() != self.base.origin():
+            return False
+        prefix, path = _segments(self.base), _segments(url)
+        below = path[len(prefix) :]
+        is_below = path[: len(prefix)] == prefix and {".", ".."}.isdisjoint(below)
+        return is_below and self.address.shadowed.isdisjoint(below[:1])
+
+    def require_own(self, url: URL, subject: str) -> None:
+        if not self.owns(url):
+            detail = f"{subject} leads to a named server of its owner's"
+            raise ProbeFailed(ProblemCause.UNREACHABLE, detail, "stop that named server")
 
     def of_vacant_url(self) -> "Visit":
         address = replace(self.address, token="", proxied=False)
@@ -107,11 +137,11 @@ class Visit:
     def url(self, *segments: str) -> URL:
         return self.base.joinpath(*segments).with_query(self.base.query)
 
-    def _api_url(self, endpoint: str) -> URL:
+    def api_url(self, endpoint: str) -> URL:
         return self.url("api", endpoint).update_query(no_track_activity=1)
 
     async def _api(self, endpoint: str, shape: type[T], follow: Callable[[URL], bool]) -> T:
-        return await self._get(self._api_url(endpoint), f"/api/{endpoint}", shape, follow)
+        return await self._get(self.api_url(endpoint), f"/api/{endpoint}", shape, follow)
 
     async def _get(
         self, url: URL, subject: str, shape: type[T], follow: Callable[[URL], bool]
@@ -139,15 +169,43 @@ class Visit:
                 truncate=truncate,
             )
 
-        if self._uncounted:
-            try:
-                if not (reply := await send(_UNCOUNTED)).is_server_error:
-                    return reply
-            except ProbeFailed as failure:
-                if failure.problem.cause is not ProblemCause.SERVER_ERROR:
-                    raise
-            self._uncounted = False  # Some proxies pass on nothing but a real websocket.
+        if not address.proxied:
+            return await send({})
+        self.require_own(url, subject)
+        while self._uncounted:
+            if reply := await _unless_refused(send(self._uncounted[0])):
+                return reply
+            del self._uncounted[0]
+        # If the hub's own address refuses them too, no server could be asked in any other way.
+        if self._leave_no_trace and await self._reaches_hub_uncounted():
+            detail = f"{subject} fails for a request that the hub does not count as activity"
+            fix = "check the server's log; outside a dry run it is also asked plainly"
+            raise ProbeFailed(ProblemCause.SERVER_ERROR, detail, fix)
         return await send({})
+
+    async def _reaches_hub_uncounted(self) -> bool:
+        nobody = self.of_vacant_url()
+        headers, tls = nobody.address.headers | _UNCOUNTED[0], nobody.address.tls
+        request = fetch(self._session, nobody.base, "the hub", headers=headers, tls=tls)
+        try:
+            return await _unless_refused(request) is not None
+        except ProbeFailed as failure:
+            return failure.problem.cause is ProblemCause.REDIRECT
+
+
+async def _unless_refused(request: Awaitable[Reply]) -> Reply | None:
+    try:
+        reply = await request
+    except ProbeFailed as failure:
+        if failure.problem.cause is not ProblemCause.SERVER_ERROR:
+            raise
+        return None
+    return None if reply.is_server_error else reply
+
+
+def _segments(url: URL) -> list[str]:
+    """As a proxy reads the path: decoded first, and with a backslash for a slash."""
+    return [each for each in unquote(url.raw_path).replace("\\", "/").split("/") if each]
 
 
 def _same_endpoint(name: str) -> Callable[[URL], bool]:

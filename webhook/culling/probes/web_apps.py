@@ -1,62 +1,72 @@
 """Tells a web app from a login page. Either may answer Jupyter's paths with a page of its own.
 
 A web app can be judged by its traffic. Behind a login page there may be a Jupyter server with a
-running cell, so any sign of one leaves the server unknown.
+running cell. So a server is a web app only if Jupyter's paths and its front page were all opened,
+and each of them either does not exist or shows an app.
 """
 
+import asyncio
 import re
 
+from yarl import URL
+
 from webhook.culling.evidence import ProblemCause
-from webhook.culling.probes.fetch import ProbeFailed, Reply
+from webhook.culling.probes.fetch import MAX_BYTES, MAX_REDIRECTS, ProbeFailed
+from webhook.culling.probes.pages import has_login_words, shows_app
 from webhook.culling.probes.visit import Visit
 
-_LOGIN = (
-    rb"(?:\b(?:log|sign)[-_ ]?[io]n|oauth|openid|\boidc|\bsaml|\bsso\b|\bauth\b"
-    rb"|authenticat|authori[sz])"
-)
-_LOGIN_WORDS = re.compile(_LOGIN, re.IGNORECASE)
-# In a whole page the words alone say little, since an app's scripts and menus hold them too.
-_LOGIN_PAGE = re.compile(
-    rb"""type\s{0,9}=\s{0,9}["']?password|http-equiv\s{0,9}=\s{0,9}["']?refresh[^>]{0,99}url"""
-    rb"|(?:<(?:title|h[1-3]|button)\b[^<>]{0,200}>|<(?:form|input)\b|\blocation\b)[^<]{0,200}?"
-    + _LOGIN,
-    re.IGNORECASE,
-)
-# A body this short is a message and a link, with no room for an app.
-_SHORT = 1024
 _JUPYTER_FIELDS = re.compile(rb'"(?:execution_state|last_activity)"')
 
 
 async def is_web_app(visit: Visit) -> bool:
     """Raises ProbeFailed."""
-    for endpoint in ("kernels", "status"):
-        if not _is_from_app(visit, await visit.page(endpoint)):
+    visit.require_own(visit.url("healthz"), "/healthz")  # Or it may be code-server.
+    if visit.address.vacant_url and await _is_answered_for(visit.of_vacant_url()):
+        return False
+    for url in (visit.api_url("kernels"), visit.api_url("status"), visit.url("")):
+        if not await _leads_to_app(visit, url):
             return False
-    return not (visit.address.vacant_url and await _is_answered_for(visit.of_vacant_url()))
+    return True
 
 
 async def _is_answered_for(nobody: Visit) -> bool:
     """Then the answers come from something in front of every server, such as a wrong route."""
     try:
-        return (await nobody.page("kernels")).location is None
+        return (await nobody.page(nobody.api_url("kernels"))).location is None
     except ProbeFailed as failure:
         return failure.problem.cause is not ProblemCause.REDIRECT
 
 
-def _is_from_app(visit: Visit, reply: Reply) -> bool:
-    if reply.location is not None:
-        return _leads_to_own_page(visit, reply)
-    if reply.status != 200:
-        return reply.status == 404
-    body = reply.body.strip()
+async def _leads_to_app(visit: Visit, url: URL) -> bool:
+    asked = url.path.rstrip("/")
+    for _ in range(MAX_REDIRECTS + 1):
+        reply = await visit.page(url)
+        if reply.status == 200:
+            return await asyncio.to_thread(_is_apps_page, visit, url, reply.body)
+        if reply.location is None:
+            # A redirect to another page that is missing shows nothing.
+            return reply.status == 404 and url.path.rstrip("/") == asked
+        url = reply.location
+        if not visit.owns(url) or _may_be_login(visit, url):
+            return False
+    return False
+
+
+def _may_be_login(visit: Visit, target: URL) -> bool:
+    """A login keeps the address that was asked for, to return there."""
+    query = " ".join(target.query.values())
+    return "api/" in query or has_login_words(f"{target.path} {query}".replace(visit.base.path, ""))
+
+
+def _is_apps_page(visit: Visit, url: URL, body: bytes) -> bool:
+    def is_own(link: str) -> bool:
+        try:
+            return visit.owns(url.join(URL(link)))
+        except ValueError:
+            return False
+
+    start = body.strip()
     # An empty list is a Jupyter server with no kernel.
-    if body == b"[]" or (body.startswith((b"[", b"{")) and _JUPYTER_FIELDS.search(body)):
+    if start == b"[]" or (start.startswith((b"[", b"{")) and _JUPYTER_FIELDS.search(body)):
         return False
-    return not (_LOGIN_PAGE.search(body) or (len(body) < _SHORT and _LOGIN_WORDS.search(body)))
-
-
-def _leads_to_own_page(visit: Visit, reply: Reply) -> bool:
-    assert reply.location is not None
-    prefix, target = visit.base.raw_path.rstrip("/") + "/", reply.location.raw_path_qs
-    page = target.removeprefix(prefix)
-    return page != target and "api/" not in page and not _LOGIN_WORDS.search(page.encode())
+    return shows_app(body, len(body) > MAX_BYTES, visit.base.raw_path, is_own)

@@ -107,8 +107,8 @@ class HubServer(NamedTuple):
     last_activity: str | None
     groups: tuple[str, ...] | None
     profile: str
-    # Whether its owner's server named `api` receives what is sent to its /api.
-    is_shadowed: bool = False
+    # Its owner's named servers. One named `api` receives what is sent to this server's /api.
+    shadowed: frozenset[str] = frozenset()
 
     @property
     def full_name(self) -> str:
@@ -351,5 +351,5 @@ def _ready_server(user: _UserModel, name: str, server: _ServerModel) -> HubServe
         server.last_activity,
         user.groups,
         profile if isinstance(profile, str) else "",
-        is_shadowed=not name and "api" in user.servers,
+        shadowed=frozenset(() if name else filter(None, user.servers)),
     )

@@ -50,9 +50,6 @@ _NO_SCOPE = NotebookProblem(
     f"JUPYTERHUB_API_TOKEN lacks the scope {TOKENS} for its owner",
     "add that to the scopes of its role in the hub's configuration",
 )
-_SHADOWED = NotebookProblem(
-    ProblemCause.UNREACHABLE, "its owner's server named api hides its API", "stop that server"
-)
 
 
 class JupyterHubServers(Target):
@@ -207,8 +204,6 @@ class JupyterHubServers(Target):
             raise NotFound(f"{notebook.ref} is gone")
         if not may_mint(self._scopes, server):
             return _NO_SCOPE
-        if server.is_shadowed:
-            return _SHADOWED
         if not (is_due or name in self._turns or self._tokens.keeps(name)):
             return _NOT_ASKED
         was_refused = ProblemCause.FORBIDDEN in notebook.annotations.get(Key.PROBLEM, "")
@@ -222,6 +217,7 @@ class JupyterHubServers(Target):
             f"{self._api.base.origin()}{own.raw_path.rstrip('/')}",
             owns_root=False,
             proxied=True,
+            shadowed=server.shadowed,
             host=own.raw_authority,
             token=token,
             tls=self._api.tls,
