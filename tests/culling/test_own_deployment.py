@@ -106,6 +106,32 @@ def test_no_form_changes_anyone_elses_traffic_and_each_lets_the_culler_in(cluste
     assert is_allowed(client.list(POLICIES), Request(STRANGER, spaces["profile"]))
 
 
+@pytest.mark.parametrize("fate", ["gone", "terminating", "narrowed"])
+def test_an_orphaned_policy_is_deleted_and_someone_elses_is_not(cluster, install, fate):
+    client, namespace = cluster.client, cluster.namespace
+    access = MeshAccess(client, NAME, rule_flag(install("culler/istio")).partition("=")[2])
+    client.create(POLICIES, policy(NAME, NAME))
+    client.create(POLICIES, profile_policy(namespace))
+    access.reconcile()
+
+    # The garbage collector does this for `kubectl delete --cascade=orphan`.
+    client.patch(POLICIES, NAME, {"metadata": {"ownerReferences": None}}, namespace)
+    change = {
+        "gone": {},
+        "terminating": {"metadata": {"finalizers": ["example.com/wait"]}},
+        "narrowed": {"spec": {"selector": {"matchLabels": {"app": "other"}}}},
+    }
+    client.patch(POLICIES, PROFILE_POLICY, change[fate], namespace)
+    if fate != "narrowed":
+        client.delete(POLICIES, PROFILE_POLICY, namespace)
+    access.reconcile()
+    if fate == "terminating":
+        client.patch(POLICIES, PROFILE_POLICY, {"metadata": {"finalizers": None}}, namespace)
+
+    left = client.list(POLICIES, fields=f"metadata.name={NAME}")
+    assert [each["metadata"]["namespace"] for each in left] == [NAME]
+
+
 @pytest.mark.parametrize("folder", ["culler/istio-ambient", "culler/istio"])
 def test_the_culler_can_write_no_other_policy(cluster, install, folder):
     rule = rule_flag(install(folder)).partition("=")[2]

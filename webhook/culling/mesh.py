@@ -4,6 +4,7 @@ Once any ALLOW policy selects a workload, Istio denies it whatever no policy all
 with such a policy can cut off traffic, wherever it is applied. But a second ALLOW policy beside a
 first can only admit more. The culler therefore puts its own beside the one that Kubeflow gives
 each profile, and has that one own it, so that Kubernetes deletes it when that one goes.
+A deletion can orphan it instead, so the culler knows its policy by a label and deletes it too.
 """
 
 import logging
@@ -19,6 +20,7 @@ log = logging.getLogger(__name__)
 
 POLICIES = Resource("security.istio.io/v1", "AuthorizationPolicy", "authorizationpolicies", True)
 PROFILE_POLICY = "ns-owner-access-istio"
+_LABELS = {"app.kubernetes.io/managed-by": "ballast-culler"}
 
 
 class MeshAccess:
@@ -41,18 +43,22 @@ class MeshAccess:
         self._failures = failures
 
     def _reconcile(self, namespace: str, profile: Json | None, own: Json | None) -> None:
-        owners = own["metadata"].get("ownerReferences", []) if own else []
-        if profile and _denies_by_default(profile):
+        found = own["metadata"] if own else {}
+        is_labelled = _LABELS.items() <= found.get("labels", {}).items()
+        is_leaving = profile and "deletionTimestamp" in profile["metadata"]
+        if profile and not is_leaving and _denies_by_default(profile):
             owner = {
                 "apiVersion": POLICIES.api_version,
                 "kind": POLICIES.kind,
                 "name": PROFILE_POLICY,
                 "uid": profile["metadata"]["uid"],
             }
-            if not own or owners != [owner] or own.get("spec") != self._spec:
-                metadata = {"namespace": namespace, "name": self._name, "ownerReferences": [owner]}
+            is_owned = found.get("ownerReferences") == [owner]
+            if not (own and is_labelled and is_owned and own.get("spec") == self._spec):
+                metadata: Json = {"namespace": namespace, "name": self._name}
+                metadata |= {"labels": _LABELS, "ownerReferences": [owner]}
                 self._client.apply(POLICIES, {"metadata": metadata, "spec": self._spec})
-        elif any(owner["name"] == PROFILE_POLICY for owner in owners):
+        elif is_labelled:
             self._client.delete(POLICIES, self._name, namespace)
 
     def _named(self, name: str) -> dict[str, Json]:
