@@ -4,6 +4,8 @@ import copy
 import gzip
 import json
 import random
+import subprocess
+import sys
 
 import pytest
 
@@ -101,6 +103,36 @@ def test_notebooks_workspaces_and_pods(kubeflow, cluster):
         f"--kubeconfig={cluster.kubeconfig}",
     )
     assert (done.returncode, "sound" in kubeflow.stopped()) == (1, False)
+
+
+def test_every_notebook_that_is_left_out_is_named(kubeflow, cluster):
+    """No known object makes Ballast fail, so the commands run with two faults put in."""
+    program = """
+import runpy
+from webhook.culling import summary
+from webhook.culling.targets.notebooks import KubeflowNotebooks as Kind
+read, locate, summarize = Kind.read, Kind.locate, summary.summarize
+Kind.read = staticmethod(lambda i: 1 / 0 if "unread" in i.metadata.name else read(i))
+Kind.locate = lambda self, n: 1 / 0 if "crash" in n.ref.name else locate(self, n)
+summary.summarize = lambda n, now: 1 / 0 if "crash" in n.ref.name else summarize(n, now)
+runpy.run_module("webhook", run_name="__main__")
+"""
+    bad = {"crash-a", "crash-b", "unread-a", "unread-b"}
+    for name in (*bad, "sound"):
+        kubeflow.add(name, Recorded(0))
+
+    def run(*arguments):
+        argv = [sys.executable, "-c", program, *arguments, f"--kubeconfig={cluster.kubeconfig}"]
+        return subprocess.run(argv, capture_output=True, text=True)
+
+    done = run("notebooks", "-n", cluster.namespace, "-ojson")
+    assert names_in(done) == {"sound"}
+    assert {each["name"] for each in json.loads(done.stdout)["skipped"]} == bad
+    assert run("notebooks", "-A").stdout.count("Skipped Notebook") == len(bad)
+    urls = f"--notebook-url={kubeflow.gateway.template}"
+    done = run("cull", "--once", "--dry-run", "-ojson", urls)
+    assert (done.returncode, "sound" in names_in(done)) == (1, True)
+    assert {name for name in bad if name in done.stderr.splitlines()[-1]} == bad
 
 
 def test_a_hubs_users_servers_and_clocks(gateway, tmp_path):

@@ -1,5 +1,6 @@
 """A real hub and proxy. Where a test is about the hub and not its servers, one plays them all."""
 
+import asyncio
 import base64
 import gzip
 import json
@@ -7,11 +8,11 @@ import shutil
 import socket
 import threading
 import time
+from types import SimpleNamespace
 
 import flask
 import pytest
 from werkzeug.serving import make_server
-from yarl import URL
 
 from tests.culling import stand_in
 from tests.culling.harness import outlast, verdicts
@@ -20,9 +21,12 @@ from tests.culling.servers import APP, HOUR, PAGE, Recorded, stamp
 from tests.dashboard.running import Dashboard
 from tests.support.commands import run_ballast
 from tests.support.waiting import eventually
-from webhook.culling.notebook import Key
-from webhook.culling.targets.jupyterhub.stores import CONFIG_MAPS, LABEL, ConfigMapStore
+from webhook.api.errors import BallastError
+from webhook.culling.notebook import Key, Notebook, Ref
+from webhook.culling.targets.jupyterhub.pods import HubPods
+from webhook.culling.targets.jupyterhub.stores import CONFIG_MAPS, LABEL
 from webhook.kube.resources import PODS
+from webhook.runtime.supervisor import Supervisor
 from webhook.sandbox import loopback
 from webhook.sandbox.notebooks import Response
 from webhook.sandbox.processes import Processes, free_port
@@ -225,29 +229,75 @@ def test_in_a_cluster_pods_tell_the_gpus_and_the_clocks_are_a_config_map(hub, pl
 
 
 def test_beside_a_hub_only_what_was_asked_for_is_culled(hub, played, kubeflow, tmp_path):
-    hub.spawn("busy", **played)
+    cluster = kubeflow.cluster
+    hub.spawn("idle", **played)
+    cluster.create_pod("server", labels={USER: "idle", "component": "singleuser-server"})
+    cluster.kubectl("annotate", "pod", "server", f"{USER}=idle")
+    cluster.kubectl("annotate", "namespace", cluster.namespace, f"{Key.IDLE_TIME}=never")
     kubeflow.add("old", Recorded(idle=0, state="busy"))
     (tmp_path / ".kube").mkdir()
     shutil.copy(kubeflow.kubeconfig, tmp_path / ".kube/config")
-    address, version = kubeflow.cluster.client.host, kubeflow.version("old")
+    address, version = cluster.client.host, kubeflow.version("old")
+    urls = f"--notebook-url={kubeflow.gateway.template}"
 
     for at_hand in (
         {"HOME": str(tmp_path), "KUBECONFIG": ""},
         {"KUBECONFIG": str(kubeflow.kubeconfig)},
     ):
-        done = hub.run(**at_hand)
-        assert (done.returncode, hub.url in done.stderr, address in done.stderr) == (0, True, False)
-    assert not kubeflow.cluster.client.list(CONFIG_MAPS, labels=LABEL)
-    assert set(hub.once(f"--kubeconfig={kubeflow.kubeconfig}")) == {"busy"}
+        assert verdicts(hub.once(IDLE_TIME="1ms", **at_hand)) == {"idle": "keep (exempt)"}
+    assert not cluster.client.list(CONFIG_MAPS, labels=LABEL)
+    done = hub.run(urls, **at_hand)
+    assert (done.returncode, "add --kubeflow" in done.stderr) == (1, True)
+    assert set(hub.once(f"--kubeconfig={kubeflow.kubeconfig}")) == {"idle"}
     assert kubeflow.version("old") == version
 
-    done = hub.run("--kubeflow", f"--notebook-url={kubeflow.gateway.template}", **at_hand)
+    done = hub.run("--kubeflow", urls, **at_hand)
     assert (hub.url in done.stderr, address in done.stderr) == (True, True)
-    assert kubeflow.annotations("old")[Key.STATE] == "active"
-    kubeflow.cluster.kubectl("delete", "configmap", "-n", "ballast-system", "ballast-culler-clocks")
+    assert kubeflow.annotations("old")[Key.STATE] == "exempt"
+    cluster.kubectl("delete", "configmap", "-n", "ballast-system", "ballast-culler-clocks")
 
 
-@pytest.mark.parametrize("store", ["file", "ConfigMap"])
+def test_an_unnamed_cluster_that_cannot_be_read_stops_no_server(hub, played, cluster):
+    hub.spawn("idle", **played)
+    stranger = cluster.sandbox.kubeconfig_for(cluster.namespace, "default")
+
+    done = hub.run(IDLE_TIME="1ms", KUBECONFIG=str(stranger))
+
+    assert (done.returncode, set(hub.running())) == (1, {"idle"})
+    assert "KUBECONFIG=/dev/null" in done.stderr.splitlines()[-1]
+
+
+def test_a_namesakes_pod_in_an_unnamed_cluster_is_not_believed(cluster):
+    cluster.create_pod("server", labels={USER: "ada", "component": "singleuser-server"})
+    cluster.kubectl("annotate", "pod", "server", f"{USER}=ada")
+    supervisor, server = Supervisor(), SimpleNamespace(user="ada", name="")
+    pods = HubPods(cluster.client, supervisor, is_named=False)
+    asyncio.run(pods.follow())
+    supervisor.stop()
+
+    assert pods.attach(Notebook(Ref("", "ada"), started=time.time()), server).pod
+    with pytest.raises(BallastError, match="did not start with it"):
+        pods.attach(Notebook(Ref("", "ada"), started=time.time() - HOUR), server)
+
+
+def test_a_hub_keeps_its_warnings_under_another_url(hub, played, kubeflow, receiver):
+    hub.spawn("idle", **played)
+    env = {"IDLE_TIME": "1ms", "WARNING_TIME": "1h", "NOTIFY_WEBHOOK_URL": receiver.url}
+    moved = f"--jupyterhub-url={hub.url.replace('127.0.0.1', 'localhost')}"
+    named, admin = (f"--kubeconfig={each.kubeconfig}" for each in (kubeflow, kubeflow.cluster))
+
+    hub.once(named, **env)
+    assert listed(moved, admin)["idle"]["state"] == "warned"
+    assert verdicts(hub.once(named, moved, **env)) == {"idle": WARNED}
+    assert receiver.events() == [("warning", "idle")]
+    hub.once(named, moved, IDLE_TIME="1ms")
+
+    rows = json.loads(run_ballast("notebooks", "-A", "-ojson", admin).stdout)["notebooks"]
+    assert [row["state"] for row in rows] == ["stopped"]
+    kubeflow.cluster.kubectl("delete", "configmap", "-n", "ballast-system", "-l", LABEL)
+
+
+@pytest.mark.parametrize("store", ["file", "ConfigMap", "unnamed cluster"])
 def test_stored_warnings_with_no_id_still_count_beside_a_damaged_entry(
     hub, played, kubeflow, receiver, tmp_path, store
 ):
@@ -273,6 +323,8 @@ def test_stored_warnings_with_no_id_still_count_beside_a_damaged_entry(
         kubeflow.cluster.client.apply(CONFIG_MAPS, {"metadata": metadata, "binaryData": data})
         flag = f"--kubeconfig={kubeflow.kubeconfig}"
     env = {"IDLE_TIME": "1ms", "WARNING_TIME": "1h", "NOTIFY_WEBHOOK_URL": receiver.url}
+    if store == "unnamed cluster":
+        flag, env["KUBECONFIG"] = "-ojson", str(kubeflow.kubeconfig)
 
     for _ in range(2):
         rows = verdicts(hub.once(flag, **env))
@@ -280,17 +332,6 @@ def test_stored_warnings_with_no_id_still_count_beside_a_damaged_entry(
 
     assert sorted(receiver.events()) == [("stopped", "idle-due"), ("warning", "idle-damaged")]
     kubeflow.cluster.kubectl("delete", "configmap", "-n", "ballast-system", "-l", LABEL)
-
-
-def test_two_hubs_keep_their_clocks_apart_in_one_config_map(cluster):
-    def store(hub):
-        return ConfigMapStore(cluster.client, cluster.namespace, "clocks", URL(f"https://{hub}"))
-
-    for hub in ("one", "two", "one"):
-        (opened := store(hub)).load()
-        opened.save(hub.encode())
-
-    assert (store("one").load(), store("two").load()) == (b"one", b"two")
 
 
 def test_a_web_app_goes_by_the_hubs_record_and_a_login_page_does_not(hub, gateway):

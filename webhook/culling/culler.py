@@ -43,6 +43,19 @@ class _Passes:
         self.failure: Exception | None = None
         self.next = 0.0  # On the monotonic clock.
         self.ended = self.seconds = 0.0
+        # Why the last check of a notebook failed.
+        self.failed: dict[Ref, str] = {}
+
+    def problems(self) -> list[str]:
+        """What was left out, with the notebooks that share a cause named together."""
+        by_cause: dict[str, list[str]] = {}
+        for ref, cause in sorted(self.failed.items()):
+            by_cause.setdefault(cause, []).append(str(ref))
+        return [
+            *([str(self.failure)] if self.failure else []),
+            *(f"skipped {failure}" for failure in self.target.unreadable()),
+            *(f"skipped {', '.join(names)}: {cause}" for cause, names in by_cause.items()),
+        ]
 
 
 class Culler:
@@ -65,7 +78,7 @@ class Culler:
         self.failure: Exception | None = None
 
     def once(self) -> list[CheckResult]:
-        """Check every notebook. One that fails is left out, and sets `failure`."""
+        """Check every notebook. One that fails is left out, and `failure` names it."""
 
         async def one_pass() -> None:
             async with self._working():
@@ -75,6 +88,8 @@ class Culler:
                 await asyncio.gather(*map(self._pass, self._all))
 
         asyncio.run(one_pass())
+        if problems := [problem for passes in self._all for problem in passes.problems()]:
+            self.failure = BallastError("; ".join(problems))
         return [passes.results[ref] for passes in self._all for ref in sorted(passes.results)]
 
     def run(self, stop: Event) -> None:
@@ -133,6 +148,7 @@ class Culler:
             return
         for gone in passes.listed.difference(refs):
             passes.results.pop(gone, None)
+            passes.failed.pop(gone, None)
             metrics.forget(gone)
         passes.listed = set(refs)
         await self._check_all(passes, refs)
@@ -150,7 +166,7 @@ class Culler:
                 passes.taken_over = True
             refs, passes.failure = await target.list(), None
         except BallastError as error:
-            self.failure = passes.failure = error
+            passes.failure = error
             if str(error) != str(before):
                 log.error("no %s is culled for now: %s", target.kind, error)
         finally:
@@ -171,10 +187,11 @@ class Culler:
         try:
             result = await passes.checker.check(ref, last)
         except Exception as error:  # Whatever one notebook causes, the others are still checked.
-            self.failure = error
+            passes.failed[ref] = str(error)
             return
         finally:
             passes.in_flight.discard(ref)
+        passes.failed.pop(ref, None)
         if result is None:
             passes.results.pop(ref, None)
             return

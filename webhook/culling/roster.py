@@ -1,13 +1,11 @@
 """The notebooks of every kind as the cluster records them, for those who only look."""
 
-from contextlib import suppress
 from typing import Any
 
-from webhook.api.errors import InvalidInput
 from webhook.culling.notebook import Notebook
 from webhook.culling.targets.custom import CustomObject
-from webhook.culling.targets.jupyterhub.ledger import LedgerEntry, decode_ledger
-from webhook.culling.targets.jupyterhub.stores import CONFIG_MAPS, LABEL, ClocksObject
+from webhook.culling.targets.jupyterhub.ledger import StoredLedger, decode_ledgers
+from webhook.culling.targets.jupyterhub.stores import BARE_KEY, CONFIG_MAPS, LABEL, ClocksObject
 from webhook.culling.targets.notebooks import NOTEBOOKS, KubeflowNotebooks
 from webhook.culling.targets.tables import ObjectTable, is_served
 from webhook.culling.targets.workspaces import (
@@ -32,7 +30,7 @@ class Roster:
         self._notebooks = ObjectTable(KubeflowNotebooks.read)
         self._workspaces = ObjectTable(KubeflowWorkspaces.read)
         self._kinds = ObjectTable(kind_template)
-        self._ledgers = ObjectTable(_entries)
+        self._ledgers = ObjectTable(_ledgers_in)
         chosen: dict[str, Any] = {"optional": True, "namespace": namespace, "labels": labels}
         watches: list[Watch[Any]] = [
             Watch(client, NOTEBOOKS, CustomObject, self._notebooks, **chosen),
@@ -60,25 +58,29 @@ class Roster:
         kinds = (self.watches[NOTEBOOKS], self.watches[WORKSPACES])
         return bool(self._ledgers.rows) or any(each.listed and not each.absent for each in kinds)
 
-    def hub_entries(self) -> dict[str, LedgerEntry]:
-        return {k: v for entries in list(self._ledgers.rows.values()) for k, v in entries.items()}
+    def hub_ledgers(self) -> list[StoredLedger]:
+        return [each for ledgers in self._ledgers.rows.copy().values() for each in ledgers]
 
     def notebooks(self) -> list[Notebook]:
         kinds = self._kinds.rows
         return [
             *self._notebooks.rows.copy().values(),
             *(with_requests(each, kinds) for each in self._workspaces.rows.copy().values()),
-            *(
-                entry.as_notebook(name)
-                for entries in self._ledgers.rows.copy().values()
-                for name, entry in sorted(entries.items())
-            ),
+            *(each for ledgers in self._ledgers.rows.copy().values() for each in _servers(ledgers)),
         ]
 
 
-def _entries(item: ClocksObject) -> dict[str, LedgerEntry]:
-    entries: dict[str, LedgerEntry] = {}
-    for content in item.contents:
-        with suppress(InvalidInput):  # Anyone can label a ConfigMap.
-            entries |= decode_ledger(content)
-    return entries
+def _ledgers_in(item: ClocksObject) -> list[StoredLedger]:
+    return sorted(decode_ledgers(item.contents), key=lambda each: each.written)
+
+
+def _servers(ledgers: list[StoredLedger]) -> list[Notebook]:
+    """Each run of a server once, as it was last recorded. Two hubs can have the same user."""
+    runs = {}
+    for ledger in ledgers:
+        # A later culler has found none of its servers running, or it would have taken it over.
+        is_outdated = ledger.key == BARE_KEY and ledger.written < ledgers[-1].written
+        for name, entry in ledger.entries.items():
+            if entry.stopped_at or not is_outdated:
+                runs[name, entry.started] = entry.as_notebook(name)
+    return [runs[run] for run in sorted(runs)]

@@ -2,11 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 
 from webhook.culling.changes import Change
 from webhook.culling.notebook import Notebook, Ref
+from webhook.kube.isolation import Failure
 
 # Asked just before every write: false in a dry run, and once the Lease is lost.
 MayWrite = Callable[[], bool]
@@ -28,6 +29,10 @@ class Target(ABC):
     def __init__(self) -> None:
         # Just stopped or started, and to be recorded without waiting for the next pass.
         self.switched: deque[Ref] = deque()
+
+    def unreadable(self) -> Sequence[Failure]:
+        """The objects that `list` leaves out because they cannot be read."""
+        return ()
 
     async def take_over(self) -> None:  # noqa: B027
         """Called before the first pass, and again whenever another culler has led in between."""

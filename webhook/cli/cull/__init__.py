@@ -6,7 +6,7 @@ import typer
 
 from webhook.api.names import DEFAULT_NAME, Names
 from webhook.cli.options import Context, JupyterHubUrl, Kubeconfig, Name, StateFile
-from webhook.cli.output import Format, Output
+from webhook.cli.output import Format, Output, progress
 
 
 def command(
@@ -87,6 +87,8 @@ def command(
         Names(name),
     )
     if once:
+        if istio_rule:
+            progress("warning: --istio-rule has no effect with --once")
         run.once(options, output)
     else:
         run.forever(options, ops_listen, istio_rule)

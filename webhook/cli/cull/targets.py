@@ -2,10 +2,10 @@
 
 import logging
 import os
-import re
 from pathlib import Path
 from typing import NamedTuple
 
+from webhook.api.errors import InvalidInput
 from webhook.api.names import Names
 from webhook.culling.probes.address import UrlTemplate
 from webhook.culling.settings import CullSettings
@@ -14,7 +14,12 @@ from webhook.culling.targets.jupyterhub.api import HubApi
 from webhook.culling.targets.jupyterhub.ledger import Ledger
 from webhook.culling.targets.jupyterhub.pods import HubPods
 from webhook.culling.targets.jupyterhub.servers import JupyterHubServers
-from webhook.culling.targets.jupyterhub.stores import ClockStore, ConfigMapStore, FileStore
+from webhook.culling.targets.jupyterhub.stores import (
+    ClockStore,
+    ConfigMapStore,
+    FileStore,
+    StoreInUse,
+)
 from webhook.culling.targets.notebooks import KubeflowNotebooks
 from webhook.culling.targets.workspaces import KubeflowWorkspaces
 from webhook.kube.client import Client
@@ -38,18 +43,23 @@ class CullOptions(NamedTuple):
     names: Names
 
     @property
+    def names_cluster(self) -> bool:
+        """A kubeconfig that is merely at hand may be for any cluster, and so names none."""
+        in_pod = "KUBERNETES_SERVICE_HOST" in os.environ and not os.environ.get("KUBECONFIG")
+        is_asked = self.kubeflow or self.leader_elect or self.kubeconfig or self.context
+        return bool(is_asked) or not self.jupyterhub_url or (in_pod and is_configured(None, None))
+
+    @property
     def culls_kubeflow(self) -> bool:
         """Beside a hub, a cluster may be named only for the hub's pods and clocks."""
-        has_urls = self.notebook_url or self.workspace_url
-        is_described = bool(has_urls and (self.kubeconfig or self.context))
-        return self.kubeflow or not self.jupyterhub_url or is_described
+        return bool(
+            self.kubeflow or self.notebook_url or self.workspace_url or not self.jupyterhub_url
+        )
 
     @property
     def uses_cluster(self) -> bool:
-        """A kubeconfig that is merely at hand may name any cluster, so a hub alone ignores it."""
-        is_asked = self.culls_kubeflow or self.leader_elect or self.kubeconfig or self.context
-        in_pod = "KUBERNETES_SERVICE_HOST" in os.environ and not os.environ.get("KUBECONFIG")
-        return bool(is_asked) or (in_pod and is_configured(None, None))
+        """Even a cluster that is not named is read, since its pods may exempt the hub's servers."""
+        return self.names_cluster or is_configured(None, None)
 
 
 def targets_for(
@@ -60,15 +70,22 @@ def targets_for(
     may_write: MayWrite,
 ) -> list[Target]:
     """Raises InvalidInput for a bad flag. Nothing is sent yet."""
+    if options.culls_kubeflow and not options.names_cluster:
+        flag = "--notebook-url" if options.notebook_url else "--workspace-url"
+        raise InvalidInput(
+            f"{flag} is for a cluster's notebooks, but only a hub is named; "
+            f"add --kubeflow to cull those of the current context, or drop {flag}"
+        )
+    if options.state_file and not options.jupyterhub_url:
+        log.warning("--state-file has no effect without --jupyterhub-url")
     given = UrlTemplate(options.notebook_url) if options.notebook_url else None
     notebook_urls = given or UrlTemplate.in_cluster(settings.cluster_domain)
     if options.workspace_url:
         given = UrlTemplate(options.workspace_url, "--workspace-url")
 
     targets: list[Target] = []
-    cluster = re.sub(r"//[^/]*@", "//", client.host) if client else ""
     if client and options.culls_kubeflow:
-        log.info("target: the Notebooks and Workspaces of the cluster at %s", cluster)
+        log.info("target: the Notebooks and Workspaces of the cluster at %s", client.host)
         targets.append(KubeflowNotebooks(client, supervisor, may_write, notebook_urls))
         targets.append(
             KubeflowWorkspaces(client, supervisor, may_write, given, settings.cluster_domain)
@@ -82,10 +99,10 @@ def targets_for(
             log.info(
                 "the hub's pods are read from the cluster at %s; "
                 "its Notebooks and Workspaces are culled only with --kubeflow",
-                cluster,
+                client.host,
             )
         ledger = Ledger(_store(options, client, api))
-        pods = HubPods(client, supervisor) if client else None
+        pods = HubPods(client, supervisor, options.names_cluster) if client else None
         targets.append(JupyterHubServers(api, ledger, pods, settings, may_write))
     return targets
 
@@ -93,6 +110,9 @@ def targets_for(
 def _store(options: CullOptions, client: Client | None, api: HubApi) -> ClockStore:
     if options.state_file:
         return FileStore(options.state_file)
-    if client:
-        return ConfigMapStore(client, options.namespace, f"{options.names.culler}-clocks", api.base)
-    return FileStore.for_hub(api.base)
+    file = FileStore.for_hub(api.base)
+    if client is None:
+        return file
+    name = f"{options.names.culler}-clocks"
+    config_map = ConfigMapStore(client, options.namespace, name, api.base)
+    return config_map if options.names_cluster else StoreInUse(config_map, file)

@@ -17,7 +17,7 @@ from webhook.cli.options import (
     Namespace,
     StateFile,
 )
-from webhook.cli.output import Format, Output, print_data, print_table, progress
+from webhook.cli.output import Format, Output, print_data, print_skipped, print_table, progress
 
 app = typer.Typer(rich_markup_mode=None)
 
@@ -91,18 +91,24 @@ def list_(
     """
     from webhook.cli.notebooks import run
     from webhook.culling.summary import summarize
+    from webhook.kube.isolation import ObjectName, Skipped
 
     where = run.NotebookSources(kubeconfig, context, jupyterhub_url, state_file)
-    notebooks, scope = run.find(where, namespace, all_namespaces, selector)
-    now = time.time()
-    rows = [summarize(notebook, now) for notebook in notebooks]
+    skipped = Skipped()
+    notebooks, scope = run.find(where, namespace, all_namespaces, selector, skipped)
+    now, rows = time.time(), []
+    for notebook in notebooks:
+        ref = notebook.ref
+        with skipped.confine(ObjectName(ref.kind, ref.namespace, ref.name)):
+            rows.append(summarize(notebook, now))
     if output is not Format.TABLE:
-        print_data({"notebooks": rows}, output)
-    elif not rows:
+        print_data({"notebooks": rows, "skipped": skipped.failures}, output)
+        return
+    if not (rows or skipped.failures):
         progress(
             f"No notebooks in namespace {scope}; -A looks in all." if scope else "No notebooks."
         )
-    else:
+    elif rows:
         cells = [
             (
                 r.namespace,
@@ -117,6 +123,7 @@ def list_(
         ]
         header = ("namespace", "name", "state", "idle", "left", "gpus", "note")
         print_notebooks(header, cells, [row.kind for row in rows])
+    print_skipped(skipped.failures)
 
 
 @app.command()

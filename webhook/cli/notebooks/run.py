@@ -15,17 +15,24 @@ from webhook.culling.notebook import Notebook, Ref
 from webhook.culling.reasons import StopRule
 from webhook.culling.roster import Roster
 from webhook.culling.targets.custom import CustomObject, CustomResourceTarget, if_unchanged
-from webhook.culling.targets.jupyterhub.api import HubApi, parse_hub_url
-from webhook.culling.targets.jupyterhub.ledger import KIND, LedgerEntry, read_ledger
+from webhook.culling.targets.jupyterhub.api import HubApi, HubServer, parse_hub_url
+from webhook.culling.targets.jupyterhub.ledger import (
+    KIND,
+    StoredLedger,
+    decode_ledgers,
+    latest_entries,
+    read_ledger,
+)
 from webhook.culling.targets.jupyterhub.scopes import require_scopes
 from webhook.culling.targets.jupyterhub.servers import as_notebook
-from webhook.culling.targets.jupyterhub.stores import FileStore
+from webhook.culling.targets.jupyterhub.stores import FileStore, key_for
 from webhook.culling.targets.notebooks import KubeflowNotebooks
 from webhook.culling.targets.tables import is_served
 from webhook.culling.targets.workspaces import KubeflowWorkspaces
 from webhook.culling.variables import read_settings
 from webhook.kube.client import Client, Conflict, NotFound, connect
 from webhook.kube.config import is_configured
+from webhook.kube.isolation import Skipped
 
 T = TypeVar("T")
 
@@ -41,10 +48,12 @@ class NotebookSources(NamedTuple):
 
 
 def find(
-    where: NotebookSources, namespace: str | None, everywhere: bool, labels: str
+    where: NotebookSources, namespace: str | None, everywhere: bool, labels: str, skipped: Skipped
 ) -> tuple[list[Notebook], str | None]:
-    """The notebooks, and the one namespace that was looked in, if so."""
-    hub, found, scope, entries = where.jupyterhub_url, [], None, {}
+    """The notebooks, and the one namespace that was looked in. Unreadable ones are `skipped`."""
+    hub, found, scope, ledgers = where.jupyterhub_url, [], None, []
+    if where.state_file and not hub:
+        progress("warning: --state-file has no effect without --jupyterhub-url")
     if not hub or is_configured(where.kubeconfig, where.context):
         client = connect(where.kubeconfig, where.context)
         scope = None if everywhere else namespace or client.namespace
@@ -57,25 +66,30 @@ def find(
             )
         for resource, error in refused.items():
             progress(f"warning: {resource.plural} are left out: {error}")
-        found, entries = roster.notebooks(), roster.hub_entries()
+        for watch in roster.watches.values():
+            skipped.include(watch.unreadable)
+        found, ledgers = roster.notebooks(), roster.hub_ledgers()
     if not hub or labels:
         return found, scope
-    if where.state_file:
-        entries = read_ledger(FileStore(where.state_file))
-    elif not (entries and (where.kubeconfig or where.context)):
-        # A culler that was given no cluster keeps the clocks in this file.
-        entries = read_ledger(FileStore.for_hub(parse_hub_url(hub))) or entries
-    return [each for each in found if each.ref.kind != KIND] + _on_hub(hub, entries), scope
+    return [each for each in found if each.ref.kind != KIND] + _on_hub(
+        hub, where.state_file, ledgers
+    ), scope
 
 
-def _on_hub(url: str, entries: dict[str, LedgerEntry]) -> list[Notebook]:
-    async def running(api: HubApi) -> dict[str, Notebook]:
+def _on_hub(url: str, state_file: Path | None, in_cluster: list[StoredLedger]) -> list[Notebook]:
+    async def list_servers(api: HubApi) -> list[HubServer]:
         require_scopes(await api.scopes(), "list:users", "read:servers")
-        servers, _ = await api.servers()
-        return {s.full_name: as_notebook(s, entries.get(s.full_name)) for s in servers}
+        return (await api.servers())[0]
 
+    hub, servers = parse_hub_url(url), _ask_hub(url, list_servers)
+    file = FileStore(state_file) if state_file else FileStore.for_hub(hub)
+    others = [] if state_file else in_cluster + decode_ledgers(file.others())
+    started = {server.full_name: server.started for server in servers}
+    own = [each for each in others if each.key == key_for(hub) or each.is_of_hub(started)]
+    entries = latest_entries([*own, read_ledger(file)])
     stopped = {name: entry.as_notebook(name) for name, entry in entries.items() if entry.stopped_at}
-    return [notebook for _, notebook in sorted((stopped | _ask_hub(url, running)).items())]
+    running = {s.full_name: as_notebook(s, entries.get(s.full_name)) for s in servers}
+    return [notebook for _, notebook in sorted((stopped | running).items())]
 
 
 def switch(

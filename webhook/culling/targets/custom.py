@@ -3,6 +3,7 @@
 import asyncio
 import time
 from abc import abstractmethod
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -25,6 +26,7 @@ from webhook.culling.targets.tables import (
 )
 from webhook.kube.client import Client, Conflict
 from webhook.kube.events import EventRecorder
+from webhook.kube.isolation import Failure
 from webhook.kube.resources import PODS, Resource
 from webhook.runtime.supervisor import Supervisor
 
@@ -76,7 +78,7 @@ class CustomResourceTarget(Target):
         self._notebooks = ObjectTable(self._track)
         self._pods = GroupedTable(labelled_pod, self.claimed_by)
         self.watches = WatchGroup(client, supervisor)
-        self.watches.add(self.resource, CustomObject, self._notebooks, optional=True)
+        self._watch = self.watches.add(self.resource, CustomObject, self._notebooks, optional=True)
         self.watches.add(PODS, PodObject, self._pods, labels=self.pod_labels)
         # Versions known to be old, which the watch has yet to replace.
         self._superseded: dict[Ref, str] = {}
@@ -110,6 +112,9 @@ class CustomResourceTarget(Target):
         for gone in self._superseded.keys() - refs:
             del self._superseded[gone]
         return refs
+
+    def unreadable(self) -> Sequence[Failure]:
+        return self._watch.unreadable
 
     def is_installed(self) -> bool:
         return is_served(self._client, self.resource)

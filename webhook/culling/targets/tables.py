@@ -97,9 +97,10 @@ class WatchGroup:
         *,
         labels: str = "",
         optional: bool = False,
-    ) -> None:
+    ) -> Watch[T]:
         watch = Watch(self._client, resource, into, table, labels=labels, optional=optional)
         self._watches.append(watch)
+        return watch
 
     async def follow(self) -> None:
         """The first lists are made here, to raise what a watch would only log."""

@@ -7,21 +7,28 @@ Losing them is safe: each server is warned again, and so stops later.
 import asyncio
 import gzip
 import logging
+import time
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import NamedTuple
 
 import msgspec
 
 from webhook.api.errors import InvalidInput
 from webhook.api.requests import Amounts
 from webhook.culling.notebook import Notebook, Ref
-from webhook.culling.targets.jupyterhub.stores import ClockStore
+from webhook.culling.targets.jupyterhub.stores import BARE_KEY, ClockStore
 
 log = logging.getLogger(__name__)
 
 KIND = "JupyterHub"
 # A server takes about 300 bytes, and compresses to a tenth of that.
 _MAX_BYTES = 32 << 20
+# A running culler saves at least this often, to show that its clocks are in use.
+_TIDY_EVERY = 3600.0
+# Longer than a week, so that the clocks of a weekly `--once` are kept.
+_ABANDONED_AFTER = 8 * 86400.0
 
 
 class LedgerEntry(msgspec.Struct, rename="camel", frozen=True, omit_defaults=True, gc=False):
@@ -55,10 +62,41 @@ def decode_ledger(content: bytes) -> dict[str, LedgerEntry]:
     return entries
 
 
-def read_ledger(store: ClockStore) -> dict[str, LedgerEntry]:
+class StoredLedger(NamedTuple):
+    key: str
+    # From the gzip header, and 0 if that does not say.
+    written: float
+    entries: Mapping[str, LedgerEntry]
+
+    @classmethod
+    def decode(cls, key: str, content: bytes) -> "StoredLedger":
+        return cls(key, int.from_bytes(content[4:8], "little"), decode_ledger(content))
+
+    def is_of_hub(self, running: Mapping[str, str]) -> bool:
+        """A hub has many URLs, but no two hubs start a user's server in the same microsecond."""
+        if self.key == BARE_KEY and all(entry.stopped_at for entry in self.entries.values()):
+            return True  # No server can tell whose it is, and it holds no warning to lose.
+        return any(running.get(name) == entry.started for name, entry in self.entries.items())
+
+
+def decode_ledgers(contents: Mapping[str, bytes]) -> list[StoredLedger]:
+    found = []
+    for key, content in contents.items():
+        with suppress(InvalidInput):  # Anyone can label a ConfigMap.
+            found.append(StoredLedger.decode(key, content))
+    return found
+
+
+def latest_entries(ledgers: Iterable[StoredLedger]) -> dict[str, LedgerEntry]:
+    """Of one hub's ledgers. For each server, the ledger that was written last is believed."""
+    in_order = sorted(ledgers, key=lambda each: each.written)
+    return {name: entry for each in in_order for name, entry in each.entries.items()}
+
+
+def read_ledger(store: ClockStore) -> StoredLedger:
     content = store.load()
     try:
-        return decode_ledger(content)
+        return StoredLedger.decode("", content)
     except InvalidInput as error:
         raise InvalidInput(f"cannot use {store}: {error}; delete it to start afresh") from None
 
@@ -73,9 +111,31 @@ class Ledger:
         self._unsaved: dict[str, LedgerEntry | None] = {}
         self._next_save: asyncio.Task[None] | None = None
         self._saving = asyncio.Lock()
+        self._written = self._next_tidy = 0.0
 
     async def load(self) -> None:
-        self.entries = await asyncio.to_thread(read_ledger, self.store)
+        stored = await asyncio.to_thread(read_ledger, self.store)
+        self.entries, self._written, self._next_tidy = stored.entries, stored.written, 0.0
+
+    async def tidy(self, running: Mapping[str, str], may_write: bool) -> dict[str, LedgerEntry]:
+        """Take over this hub's clocks from under its earlier URLs, and drop abandoned clocks.
+
+        `running` gives each server's `started`. Returns the entries that were taken over.
+        """
+        if (now := time.time()) < self._next_tidy:
+            return {}
+        others = decode_ledgers(await asyncio.to_thread(self.store.others))
+        earlier = [each for each in others if each.is_of_hub(running)]
+        async with self._saving:
+            own = StoredLedger("", self._written, self.entries)
+            self.entries = latest_entries([*earlier, own])
+        if may_write:
+            await self.put({})
+            for each in others:
+                if each in earlier or 0 < each.written < now - _ABANDONED_AFTER:
+                    await asyncio.to_thread(self.store.discard, each.key)
+        self._written, self._next_tidy = now, now + _TIDY_EVERY
+        return latest_entries(earlier)
 
     def put(self, changes: Mapping[str, LedgerEntry | None]) -> asyncio.Future[None]:
         """None removes an entry. Await the result to know that they are saved."""
@@ -90,6 +150,6 @@ class Ledger:
             merged = {**self.entries, **self._unsaved}
             self._unsaved, self._next_save = {}, None
             entries = {name: entry for name, entry in merged.items() if entry}
-            content = gzip.compress(msgspec.json.encode(entries), compresslevel=6)
+            content = gzip.compress(msgspec.json.encode(entries), 6, mtime=int(time.time()))
             await asyncio.to_thread(self.store.save, content)
             self.entries = entries

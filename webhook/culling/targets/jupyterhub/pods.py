@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from webhook.api.errors import BallastError
 from webhook.api.objects import Metadata
 from webhook.culling.changes import Notice
 from webhook.culling.notebook import Key, Notebook
@@ -19,14 +20,33 @@ from webhook.runtime.supervisor import Supervisor
 POD_LABEL = _USER = "hub.jupyter.org/username"
 _SERVER = "hub.jupyter.org/servername"
 _COMPONENT = ("app.kubernetes.io/component", "component")
+# A server's pod is created as the server starts. This allows for slow hooks and wrong clocks.
+_SAME_START = 600.0
+_CHOICE = (
+    "if the hub runs in that cluster, name it with --kubeconfig or --context; "
+    "if not, set KUBECONFIG=/dev/null"
+)
 
 
 class HubPods:
-    def __init__(self, client: Client, supervisor: Supervisor) -> None:
+    def __init__(self, client: Client, supervisor: Supervisor, is_named: bool) -> None:
+        """Unless the cluster `is_named` by a flag, it may have nothing to do with the hub."""
+        self._host, self._is_named = client.host, is_named
         self._events = EventRecorder(client, "ballast-culler")
         self._pods = GroupedTable(labelled_pod, _server_of)
         self.watches = WatchGroup(client, supervisor)
         self.watches.add(PODS, PodObject, self._pods, labels=POD_LABEL)
+
+    async def follow(self) -> None:
+        try:
+            await self.watches.follow()
+        except BallastError as error:
+            if self._is_named:
+                raise
+            raise BallastError(
+                f"pods at {self._host} may exempt the hub's servers, "
+                f"and cannot be read ({error}); {_CHOICE}"
+            ) from None
 
     def attach(self, notebook: Notebook, server: HubServer) -> Notebook:
         """KubeSpawner's pods have no controller, unlike those of a Job that copied their labels."""
@@ -34,9 +54,14 @@ class HubPods:
         bare = [each for each in claimants if each.controller is None]
         if not bare:
             return notebook
-        # Two hubs can have the same user. A server's pod is created as the server starts.
+        # Two hubs can have the same user.
         found = min(bare, key=lambda each: abs(each.pod.created - (notebook.started or 0)))
         pod, own_limit = found.pod, found.annotations.get(Key.IDLE_TIME)
+        if not self._is_named and abs(pod.created - (notebook.started or 0)) > _SAME_START:
+            raise BallastError(
+                f"the pod {pod.namespace}/{pod.name} at {self._host} "
+                f"has the server's name but did not start with it; {_CHOICE}"
+            )
         own = {} if own_limit is None else {Key.IDLE_TIME.value: own_limit}
         return replace(
             notebook,

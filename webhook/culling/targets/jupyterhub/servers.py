@@ -82,11 +82,11 @@ class JupyterHubServers(Target):
 
     async def take_over(self) -> None:
         await self._check_token()
+        if self._pods:
+            await self._pods.follow()
         await self._ledger.load()
         if self._may_write():
             await self._ledger.put({})  # To name a store that cannot be written before it matters.
-        if self._pods:
-            await self._pods.watches.follow()
         log.info("the hub's clocks are in %s", self._ledger.store)
         if not holds(self._scopes, TOKENS):
             log.warning(
@@ -98,10 +98,12 @@ class JupyterHubServers(Target):
     async def list(self) -> list[Ref]:
         await self._check_token()
         if self._pods:
-            await self._pods.watches.follow()
+            await self._pods.follow()
         began, entries = time.time(), self._ledger.entries
         listed, is_complete = await self._api.servers()
         servers = {server.full_name: server for server in listed}
+        running = {name: server.started for name, server in servers.items()}
+        entries = {**await self._ledger.tidy(running, self._may_write()), **entries}
         gone: dict[str, LedgerEntry | None] = {}
         for name in entries.keys() - servers.keys() - self._just_stopped.keys():
             if (stopped_at := entries[name].stopped_at) is not None:

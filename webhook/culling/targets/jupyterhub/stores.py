@@ -4,6 +4,7 @@ import base64
 import hashlib
 import os
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
@@ -17,8 +18,9 @@ from webhook.kube.resources import NAMESPACES, Resource
 CONFIG_MAPS = Resource("v1", "ConfigMap", "configmaps", True)
 # How `ballast notebooks` and the dashboard find the ConfigMap, in whichever namespace it is.
 LABEL = "kubeballast.io/notebook-clocks"
-# The first hub to use a ConfigMap has these two keys. Each further hub has one with its digest.
-_KEY, _FIRST_HUB = "clocks.json.gz", "hub"
+# Each hub's key is this, after a digest of its URL. Alone, it holds the clocks of an unnamed hub.
+BARE_KEY = "clocks.json.gz"
+_FILE = "jupyterhub-{}.json.gz"
 
 
 class ClockStore(Protocol):
@@ -27,26 +29,59 @@ class ClockStore(Protocol):
 
     def save(self, content: bytes) -> None: ...
 
+    def others(self) -> dict[str, bytes]:
+        """What is kept here under other URLs, by key."""
+
+    def discard(self, key: str) -> None:
+        """Remove one of `others`."""
+
 
 class ClocksObject(Object):
     binary_data: dict[str, bytes] | None = None
 
     @property
-    def contents(self) -> list[bytes]:
-        """The clocks of each hub."""
-        return [data for key, data in (self.binary_data or {}).items() if key.endswith(_KEY)]
+    def contents(self) -> dict[str, bytes]:
+        """The clocks of each hub, by key."""
+        return {
+            key: data for key, data in (self.binary_data or {}).items() if key.endswith(BARE_KEY)
+        }
 
 
 class ConfigMapStore:
     def __init__(self, client: Client, namespace: str, name: str, hub: URL) -> None:
         self._client, self._namespace, self._name = client, namespace, name
-        self._hub = _digest(hub)
-        self._key = _KEY
+        self._key, self._manager = key_for(hub), f"ballast-{_digest(hub)}"
 
     def __str__(self) -> str:
         return f"the ConfigMap {self._namespace}/{self._name}"
 
     def load(self) -> bytes:
+        return self._read().get(self._key, b"")
+
+    def save(self, content: bytes) -> None:
+        metadata = {"namespace": self._namespace, "name": self._name, "labels": {LABEL: "true"}}
+        body = {"metadata": metadata, "binaryData": {self._key: base64.b64encode(content).decode()}}
+        try:
+            # Unlike a POST, an apply can be allowed for one name alone. It leaves the keys that
+            # another manager has set.
+            self._client.apply(CONFIG_MAPS, body, manager=self._manager)
+        except Forbidden as error:
+            raise _forbidden(error) from None
+
+    def others(self) -> dict[str, bytes]:
+        return {key: content for key, content in self._read().items() if key != self._key}
+
+    def discard(self, key: str) -> None:
+        self._client.patch(CONFIG_MAPS, self._name, {"binaryData": {key: None}}, self._namespace)
+
+    def is_in_use(self) -> bool:
+        """Whether a culler has kept clocks here that may be this hub's."""
+        try:
+            return bool(self._read().keys() & {self._key, BARE_KEY})
+        except InvalidInput:
+            return False
+
+    def _read(self) -> dict[str, bytes]:
         try:
             self._client.get(NAMESPACES, self._namespace, into=Object)
         except NotFound:  # Ballast is not installed: someone is trying it from a laptop.
@@ -55,28 +90,15 @@ class ConfigMapStore:
             pass
         try:
             found = self._client.get(CONFIG_MAPS, self._name, self._namespace, into=ClocksObject)
-            data = found.binary_data or {}
         except NotFound:
-            data = {}
+            return {}
         except Forbidden as error:
             raise _forbidden(error) from None
-        is_first = data.get(_FIRST_HUB, self._hub.encode()) == self._hub.encode()
-        self._key = _KEY if is_first else f"{self._hub}.{_KEY}"
-        return data.get(self._key, b"")
+        return found.contents
 
-    def save(self, content: bytes) -> None:
-        metadata = {"namespace": self._namespace, "name": self._name, "labels": {LABEL: "true"}}
-        data, manager = {self._key: content}, f"ballast-{self._hub}"
-        if self._key == _KEY:
-            data[_FIRST_HUB] = self._hub.encode()
-        encoded = {key: base64.b64encode(value).decode() for key, value in data.items()}
-        try:
-            # Unlike a POST, an apply can be allowed for one name alone. It leaves the keys that
-            # another manager has set.
-            body = {"metadata": metadata, "binaryData": encoded}
-            self._client.apply(CONFIG_MAPS, body, manager=manager)
-        except Forbidden as error:
-            raise _forbidden(error) from None
+
+def key_for(hub: URL) -> str:
+    return f"{_digest(hub)}.{BARE_KEY}"
 
 
 def _digest(hub: URL) -> str:
@@ -88,13 +110,13 @@ def _forbidden(error: Forbidden) -> InvalidInput:
 
 
 class FileStore:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, has_siblings: bool = False) -> None:
+        self.path, self._has_siblings = path, has_siblings
 
     @classmethod
     def for_hub(cls, hub: URL) -> "FileStore":
         home = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")  # noqa: PTH111
-        return cls(Path(home, "ballast", f"jupyterhub-{_digest(hub)}.json.gz"))
+        return cls(Path(home, "ballast", _FILE.format(_digest(hub))), has_siblings=True)
 
     def __str__(self) -> str:
         return str(self.path)
@@ -121,7 +143,45 @@ class FileStore:
         except OSError as error:
             raise self._failure(error) from None
 
+    def others(self) -> dict[str, bytes]:
+        found = {}
+        for path in self.path.parent.glob(_FILE.format("*")) if self._has_siblings else ():
+            if path != self.path:
+                with suppress(OSError):
+                    found[path.name] = path.read_bytes()
+        return found
+
+    def discard(self, key: str) -> None:
+        try:
+            self.path.with_name(key).unlink(missing_ok=True)
+        except OSError as error:
+            raise self._failure(error) from None
+
     def _failure(self, error: OSError) -> InvalidInput:
         return InvalidInput(
             f"cannot keep the hub's clocks in {self}: {error.strerror}; pass --state-file"
         )
+
+
+class StoreInUse:
+    """For a cluster that no flag named: its ConfigMap if that is in use already, or else a file."""
+
+    def __init__(self, config_map: ConfigMapStore, file: FileStore) -> None:
+        self._config_map, self._file = config_map, file
+        self._chosen: ClockStore = file
+
+    def __str__(self) -> str:
+        return str(self._chosen)
+
+    def load(self) -> bytes:
+        self._chosen = self._config_map if self._config_map.is_in_use() else self._file
+        return self._chosen.load()
+
+    def save(self, content: bytes) -> None:
+        self._chosen.save(content)
+
+    def others(self) -> dict[str, bytes]:
+        return self._chosen.others()
+
+    def discard(self, key: str) -> None:
+        self._chosen.discard(key)
