@@ -26,7 +26,7 @@ _FIELDS = ("autocomplete", "name", "type", "value")
 _NAMES = ("class", "href", "id", "src")
 
 
-class _Page(HTMLParser):
+class _PageReader(HTMLParser):
     def __init__(self) -> None:
         super().__init__()
         # What a person reads, and what they are asked to fill in.
@@ -69,7 +69,7 @@ def shows_app(body: bytes, is_cut: bool, prefix: str, is_own: Callable[[str], bo
     """`prefix` is the server's path, and `is_own` tells whether a link stays within the server."""
     if not body.strip() or b"\0" in body:
         return False  # It is empty, compressed or not text.
-    page = _Page()
+    page = _PageReader()
     try:
         # The tag flushes the last text. `close` would too, but takes quadratic time on bad markup.
         page.feed(body.decode(errors="replace") + "</script>")
