@@ -20,8 +20,13 @@ def test_helm_test_passes(ballast):
 
 
 def test_no_call_of_a_healthy_install_is_refused(control_plane, ballast):
-    account = f"system:serviceaccount:{ballast.namespace}:ballast"
-    calls = [call for call in control_plane.audit_events() if call["user"]["username"] == account]
+    """The log also has the pods of earlier installs, which outlived their rights."""
+    pods = [[pod["metadata"]["name"]] for pod in ballast.pods()]
+    calls = [
+        call
+        for call in control_plane.audit_events()
+        if call["user"].get("extra", {}).get("authentication.kubernetes.io/pod-name") in pods
+    ]
     asked_for = {call.get("objectRef", {}).get("resource") for call in calls}
     assert {"pods", "secrets", "leases", "notebooks"} <= asked_for
     assert [c["requestURI"] for c in calls if c["responseStatus"]["code"] in (401, 403)] == []
