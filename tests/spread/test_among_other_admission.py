@@ -16,7 +16,6 @@ from webhook.api.selectors import ZONE
 from webhook.kube.client import ApiError
 from webhook.kube.resources import CLAIMS, DEPLOYMENTS, PODS, QUOTAS, STATEFUL_SETS
 from webhook.sandbox import objects
-from webhook.server.questions import Questions
 from webhook.tls import authority
 
 pytestmark = pytest.mark.usefixtures("ballast")
@@ -32,15 +31,11 @@ def later_webhook(cluster, tmp_path):
     servers = []
 
     def install(respond):
-        """Returns a list that grows by the body of each review of a pod."""
-        bodies = []
-
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
-                review = json.loads(sent := self.rfile.read(int(self.headers["Content-Length"])))
+                review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
                 request = review.pop("request")
                 probe = request["object"]["metadata"].get("name") == "probe"
-                bodies.extend([] if probe else [sent])
                 answer = {"allowed": False} if probe else respond(request["object"])
                 body = json.dumps(review | {"response": {"uid": request["uid"]} | answer}).encode()
                 self.send_response(200)
@@ -69,7 +64,6 @@ def later_webhook(cluster, tmp_path):
         }
         cluster.create(kind | {"metadata": {"name": "zz-later"}, "webhooks": [hook]})
         eventually(lambda: is_refused(cluster, "probe"))
-        return bodies
 
     yield install
     for server in servers:
@@ -222,19 +216,3 @@ def test_fit_names_a_webhook_and_sees_its_sidecar_in_a_dry_run(cluster, later_we
     assert fit() == (32, ["what the webhook zz-later would add or refuse; see --server-side"])
     # Ballast pins the dry run's pod too, which must not keep the count to one zone.
     assert fit("--server-side") == (8, [])
-
-
-def test_the_replicas_that_an_api_server_sends_are_read_once(cluster, later_webhook):
-    cluster.add_zone("a", 2)
-    pods = []
-    bodies = later_webhook(lambda pod: pods.append(pod) or {"allowed": True})
-    cluster.deploy(replicas=20)
-
-    def spans_two_seconds():
-        cluster.kubectl("delete", "pod", cluster.pods()[0]["metadata"]["name"], "--force")
-        return len({pod["metadata"]["managedFields"][0]["time"] for pod in pods}) > 1
-
-    eventually(spans_two_seconds)
-    uids, found = zip(*map(Questions().read, list(bodies)), strict=True)
-    assert len(set(uids)) == len(uids) >= 20
-    assert all(each is found[0] for each in found)

@@ -12,7 +12,6 @@ from webhook.api.selectors import ZONE
 from webhook.api.settings import Mode, Settings
 from webhook.cluster.kinds import Kind
 from webhook.cluster.pod_identity import Owner
-from webhook.cluster.turnover import PAUSE
 
 
 @pytest.fixture
@@ -51,7 +50,7 @@ def test_an_owner_that_keeps_replacing_healthy_pinned_pods_gets_none_for_an_hour
         world.view.see_deletion("default", world.see(admitted, f"{zone}-0").name)
         assert (replaced := replaced + 1) <= 9
     assert replaced == 9
-    world.now += PAUSE
+    world.now += 3600
     world.view.forget_old_lessons()
     assert pin_of(world.admit(web))
 

@@ -33,7 +33,7 @@ def cause(world, pod):
 
 
 def delete(world, pod, rescue):
-    world.view.fallbacks.keep(pod, rescue.lesson, world.now)
+    rescue.remember(world.view, pod)
     world.view.remove_pod("default", pod.name)
 
 
@@ -186,7 +186,7 @@ def test_after_an_unexplained_refusal_the_replacement_gets_no_pin(world):
     pod = strand(world, web)
     rescue = assess(world.view, pod, world.settings)
     assert rescue.cause is RescueCause.UNEXPLAINED
-    world.view.fallbacks.keep(pod, rescue.lesson, world.now)
+    rescue.remember(world.view, pod)
     replacement = world.admit(web)
     assert (pin_of(replacement), reason_of(replacement)) == (None, "RescuedTooOften")
 

@@ -9,6 +9,7 @@ import pytest
 from tests.support.builders import World, bare, pin_of, reason_of, replica
 from tests.support.cluster import by_zone
 from webhook.api.selectors import ZONE
+from webhook.api.settings import Mode, Settings
 from webhook.cluster import reservations
 from webhook.cluster.quota import ResourceQuota, quota_of
 
@@ -157,3 +158,17 @@ def test_a_pending_pod_with_no_pin_is_in_flight_again_once_it_has_a_node(world, 
 def test_reservations_are_bounded(world, monkeypatch):
     monkeypatch.setattr(reservations, "LIMIT", 6)
     assert world.burst(WEB, 9) == {"a": 2, "b": 2, "c": 2, None: 3}
+
+
+def test_a_pod_whose_place_cannot_be_reserved_gets_no_pin(world, monkeypatch, caplog):
+    monkeypatch.setattr(world.view.reservations, "add", lambda *_, **__: 1 / 0)
+    assert world.burst(WEB, 9) == {None: 9}
+    assert [record.exc_info[0] for record in caplog.records] == [ZeroDivisionError] * 9
+
+
+def test_with_ballast_off_no_pod_is_decoded(caplog):
+    nonsense = replica() | {"spec": "nonsense"}
+    assert World(Settings(mode=Mode.OFF)).admit(nonsense) == nonsense
+    assert not caplog.records
+    assert World().admit(nonsense) == nonsense
+    assert caplog.records

@@ -112,7 +112,6 @@ class World:
         """The pod as the webhook leaves it."""
         self.view.reservations.expire(self.now)
         reply = self.mutator.handle(json.dumps(review_of(pod, dry_run)).encode())
-        self.live.catch_up()
         return patched(pod, json.loads(reply))
 
     def burst(self, pod, count, key=ZONE):

@@ -18,7 +18,6 @@ class Fallback(NamedTuple):
     given_up: frozenset[tuple[str, str]] = frozenset()  # Topology keys and domains.
     rounds: int = 0  # Generations of replacements that were rescued with no domain given up.
     round_began: float = 0.0
-    hands_off: bool = False  # New pods are left to the scheduler.
 
 
 class Fallbacks:

@@ -5,15 +5,13 @@ why a pod was refused, so it finds out by trial: after pinned pods have failed t
 one with no pin. If that one appears and the next pinned ones again do not, the pin is to blame.
 """
 
-from typing import NamedTuple
-
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
 from webhook.cluster.copy_on_write import shallow_fork
+from webhook.cluster.paused_owners import PauseCause, PausedOwners
 from webhook.cluster.pod_identity import Owner
 from webhook.cluster.pod_record import PodRecord
-from webhook.cluster.turnover import PAUSE
 
 # Far longer than a pod takes to reach the watch, and short enough for a controller's back-off.
 PATIENCE = 2.0
@@ -33,20 +31,14 @@ class _Attempts(Struct, frozen=True, gc=False):
     trial_passed: bool = False
 
 
-class Blame(NamedTuple):
-    namespace: str
-    since: float
-
-
 class Refusals:
     def __init__(self) -> None:
         self._attempts: dict[Owner, _Attempts] = {}
-        self.paused: dict[Owner, Blame] = {}  # Owners whose pods get no pin for now.
 
     def copy(self) -> "Refusals":
-        return shallow_fork(self, "_attempts", "paused")
+        return shallow_fork(self, "_attempts")
 
-    def try_pin(self, pod: PodRecord, now: float) -> bool:
+    def try_pin(self, pod: PodRecord, paused: PausedOwners, now: float) -> bool:
         """Count a pin that is about to be made. False if this pod should go without."""
         if (owner := pod.identity.owner) is None:
             return True
@@ -58,7 +50,7 @@ class Refusals:
         is_overdue = pods and now > first + PATIENCE
         if is_overdue and trial_passed:
             del self._attempts[owner]
-            self.paused[owner] = Blame(pod.namespace, now)
+            paused.pause(pod, PauseCause.REFUSED, now)
             return False
         is_trial = is_overdue and pods >= _FEWEST_ATTEMPTS and now > trial + PATIENCE
         self._attempts[owner] = _Attempts(
@@ -78,4 +70,3 @@ class Refusals:
     def expire(self, now: float) -> None:
         for owner in [k for k, each in self._attempts.items() if now > each.latest + _MEMORY]:
             del self._attempts[owner]
-        self.paused = {k: each for k, each in self.paused.items() if now < each.since + PAUSE}

@@ -16,12 +16,10 @@ YOUNG = 600.0
 # Each of a workload's pods has to be replaced this often, which no rollout or drain does.
 ROUNDS = 3
 _FEWEST_REPLACEMENTS = 9
-PAUSE = 3600.0
 _MAX_YOUNG = 20_000
 
 
 class Replacements(NamedTuple):
-    namespace: str
     generation: int  # Of the owner. After an edit its replacements have a reason.
     pods: int
     size: int  # The most pods that it has had.
@@ -32,10 +30,9 @@ class Turnover:
     def __init__(self) -> None:
         self._young: OrderedDict[str, float] = OrderedDict()  # When pods were pinned, by uid.
         self._counts: dict[Owner, Replacements] = {}
-        self.paused: dict[Owner, Replacements] = {}  # Owners whose pods get no pin for now.
 
     def copy(self) -> "Turnover":
-        return shallow_fork(self, "_young", "_counts", "paused")
+        return shallow_fork(self, "_young", "_counts")
 
     def add(self, pod: PodRecord, now: float) -> None:
         self._young[pod.uid] = now
@@ -46,17 +43,18 @@ class Turnover:
         """Returns whether the pod was pinned lately."""
         return self._young.pop(pod.uid, None) is not None
 
-    def count(self, owner: Owner, one: Replacements) -> None:
-        """One more of an owner's healthy pods was deleted soon after it was pinned."""
+    def count(self, owner: Owner, one: Replacements) -> bool:
+        """Count a healthy pod that was deleted soon after it was pinned. True at one too many."""
         known = self._counts.get(owner)
         if known and known.generation == one.generation:
             one = one._replace(pods=known.pods + 1, size=max(known.size, one.size))
-        self._counts[owner] = one
         if one.pods >= max(_FEWEST_REPLACEMENTS, ROUNDS * one.size):
-            self.paused.setdefault(owner, self._counts.pop(owner))
+            self._counts.pop(owner, None)
+            return True
+        self._counts[owner] = one
+        return False
 
     def expire(self, now: float) -> None:
         while self._young and next(iter(self._young.values())) < now - YOUNG:
             self._young.popitem(last=False)
         self._counts = {k: each for k, each in self._counts.items() if now < each.latest + YOUNG}
-        self.paused = {k: each for k, each in self.paused.items() if now < each.latest + PAUSE}

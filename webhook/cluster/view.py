@@ -24,6 +24,7 @@ from webhook.cluster.kinds import FOR_DEVICES, Kind, Kinds
 from webhook.cluster.namespaces import NamespaceRecord, NamespaceTable
 from webhook.cluster.node_record import NodeRecord
 from webhook.cluster.nodes import NodeTable
+from webhook.cluster.paused_owners import PauseCause, PausedOwners
 from webhook.cluster.placeholders import PlaceholderTable, is_placeholder, placeholder_of
 from webhook.cluster.pod_record import PodRecord, is_finished, record_of
 from webhook.cluster.pods import PodTable
@@ -68,6 +69,7 @@ class ClusterView:
         self.fallbacks = Fallbacks()
         self.turnover = Turnover()
         self.refusals = Refusals()
+        self.paused = PausedOwners()
 
     def fork(self) -> "ClusterView":
         """A copy to ask "what if?" of. No later change to either shows in the other."""
@@ -87,7 +89,7 @@ class ClusterView:
         fork.reservations = self.reservations.fork(fork.pods)
         fork.bindings = self.bindings.fork(fork.nodes)
         fork.fallbacks, fork.turnover = self.fallbacks.copy(), self.turnover.copy()
-        fork.refusals = self.refusals.copy()
+        fork.refusals, fork.paused = self.refusals.copy(), self.paused.copy()
         return fork
 
     def is_current(self, kinds: Kinds) -> bool:
@@ -180,7 +182,7 @@ class ClusterView:
             table.expire(self.clock())
 
     def forget_old_lessons(self) -> None:
-        for table in (self.fallbacks, self.turnover, self.refusals):
+        for table in (self.fallbacks, self.turnover, self.refusals, self.paused):
             table.expire(self.clock())
 
     def take_over(self, *, handed_over: bool = False) -> None:
@@ -224,6 +226,5 @@ class ClusterView:
                 (controller.generation, controller.replicas) if controller else (0, 0)
             )
             size = max(replicas, self.pods.size_of(pod.namespace, owner))
-            self.turnover.count(
-                owner, Replacements(pod.namespace, generation, 1, size, self.clock())
-            )
+            if self.turnover.count(owner, Replacements(generation, 1, size, self.clock())):
+                self.paused.pause(pod, PauseCause.REPLACED, self.clock())

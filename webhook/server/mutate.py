@@ -6,14 +6,15 @@ import time
 import msgspec
 from prometheus_client import Counter, Histogram
 
+from webhook.api.errors import InvalidInput
+from webhook.api.objects import Object
 from webhook.api.probe import PROBE_ANNOTATION, ProbeAnswer
-from webhook.api.settings import Settings
+from webhook.api.settings import Mode, Settings
 from webhook.cluster.live import LiveView
 from webhook.server import review
-from webhook.server.questions import Questions, failure
 from webhook.spread.admission import Admission, Admitter, Creation, NotYet
 from webhook.spread.decisions import Abstain, Reason
-from webhook.spread.submission import Submission
+from webhook.spread.submission import submission_of
 
 log = logging.getLogger(__name__)
 
@@ -54,31 +55,43 @@ class Mutator:
     def __init__(self, live: LiveView, settings: Settings, patience: float = PATIENCE) -> None:
         self._live = live
         self._settings = settings
-        self._questions = Questions(settings.mode)
         self._admitter = Admitter(settings)
         self._patience = patience
 
     def handle(self, body: bytes) -> bytes:
         """Raises only for a body that is not an AdmissionReview."""
-        uid, question = self._questions.read(body)
-        pod = question.pod
-        if question.is_probe:
-            return review.allow(question.api_version, uid, self._probe_patch())
-        if not isinstance(pod, Submission):
-            admission = _unchanged(pod)
-        else:
-            try:
-                admission = self._once_current(Creation(pod, self._live.clock(), question.dry_run))
-            except Exception as error:
-                admission = _unchanged(failure(error, uid))
+        received = review.read_review(body)
+        request = received.request
+        if request.dry_run and _is_probe(request):
+            return review.allow(received.api_version, request.uid, self._probe_patch())
+        try:
+            admission = self._admit(request)
+        except (msgspec.DecodeError, UnicodeDecodeError, InvalidInput) as error:
+            log.warning("cannot read the pod: %s", error, extra={"uid": request.uid})
+            admission = _unchanged(Reason.UNREADABLE)
+        except Exception:
+            log.exception("cannot decide", extra={"uid": request.uid})
+            admission = _unchanged(Reason.ERROR)
 
         _COUNTS[admission.decision.reason].inc()
         if admission.audited:
             AUDITED.labels(_outcome(admission.audited.reason), admission.audited.reason).inc()
         if log.isEnabledFor(logging.DEBUG):
-            fields = {"uid": uid, "namespace": question.namespace}
+            fields = {"uid": request.uid, "namespace": request.namespace}
             log.debug("admitted: %s", admission.decision, extra=fields)
-        return review.allow(question.api_version, uid, admission.patch)
+        return review.allow(received.api_version, request.uid, admission.patch)
+
+    def _admit(self, request: review.Request) -> Admission:
+        if self._settings.mode is Mode.OFF:
+            return _unchanged(Reason.OFF)
+        # A pod's spec is immutable, so a patch to anything but a creation would be refused.
+        is_pod = request.kind is None or request.kind.kind == "Pod"
+        if request.operation != "CREATE" or request.sub_resource or not is_pod:
+            return _unchanged(Reason.UNREADABLE)
+        submission = submission_of(request.object, request.namespace)
+        if isinstance(submission, Reason):
+            return _unchanged(submission)
+        return self._once_current(Creation(submission, self._live.clock(), bool(request.dry_run)))
 
     def _once_current(self, creation: Creation) -> Admission:
         """Decide, and again for as long as the watch is about to show something that matters."""
@@ -90,7 +103,6 @@ class Mutator:
                     admission = self._admitter.admit(
                         view, creation, may_wait=waited < self._patience
                     )
-                    self._live.put_off(admission.reserve)
             except NotYet:
                 time.sleep(_POLL + waited / 16)
                 waited = time.monotonic() - started
@@ -107,6 +119,15 @@ class Mutator:
         )
         text = msgspec.json.encode(answer).decode()
         return msgspec.json.encode([{"op": "add", "path": _PROBE_PATH, "value": text}])
+
+
+def _is_probe(request: review.Request) -> bool:
+    """Whether `ballast doctor` is asking how Ballast is set up."""
+    try:
+        notes = msgspec.json.decode(request.object, type=Object).metadata.annotations
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return False
+    return PROBE_ANNOTATION in (notes or ())
 
 
 def _unchanged(reason: Reason) -> Admission:

@@ -101,7 +101,6 @@ class ServeProcess:
             handshake=gate.handshake,
             drain=drain,
             on_drain=self._election.hand_over if self._election else lambda drain: None,
-            after_reply=self._live.catch_up,
         )
         self._ops = OpsServer(ops_listen, health=self._unhealthy, readiness=self._unready)
         self._addresses = {"tls": str(listen), "ops": str(ops_listen)}

@@ -35,7 +35,6 @@ class HttpServer:
         handshake: Handshake | None = None,
         drain: float = 0.0,
         on_drain: Callable[[float], None] = lambda drain: None,
-        after_reply: Callable[[], None] = lambda: None,
     ) -> None:
         config = Config()
         config.set("keepalive", int(IDLE_TIMEOUT))
@@ -44,13 +43,7 @@ class HttpServer:
         config.set("loglevel", "error")
         config.set("forwarded_allow_ips", "")  # No proxy stands in front, not even on loopback.
         self._worker = Worker(
-            app,
-            listener,
-            config,
-            handshake=handshake,
-            drain=drain,
-            on_drain=on_drain,
-            after_reply=after_reply,
+            app, listener, config, handshake=handshake, drain=drain, on_drain=on_drain
         )
 
     @property

@@ -56,14 +56,13 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         handshake: Handshake | None,
         drain: float,
         on_drain: Callable[[float], None],
-        after_reply: Callable[[], None],
     ) -> None:
         super().__init__(0, os.getppid(), [listener], None, 0, config, Logger(config))
         self.tmp.close()  # The heartbeat file, which only a master process reads.
         self.alive = True
         self.last_tick = time.monotonic()
         self._app, self._listener, self._handshake = app, listener, handshake
-        self._drain, self._on_drain, self._after_reply = drain, on_drain, after_reply
+        self._drain, self._on_drain = drain, on_drain
         self._limit = _connection_limit()
         self._connections: set[Connection] = set()
         self._lock = threading.Lock()
@@ -183,7 +182,6 @@ class Worker(ThreadWorker):  # type: ignore[misc]
             while parser.finish_body() and (request := next(parser, None)):
                 keep_alive = self.handle_request(request, connection)
                 connection.finish_response()
-                self._after_reply()
                 if not keep_alive:
                     return
         except (errors.ParseException, ValueError):

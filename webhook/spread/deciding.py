@@ -34,7 +34,9 @@ def decide(
         return Abstain(Reason.STALE)
     brief = brief_for(view, pod, settings, preview)
     if reason := brief.dismissal or owner_objects(view, pod):
-        return Abstain(reason)
+        # A pin to the pod's volume strands nothing, and may be all that lets the pod run.
+        tied = reason is Reason.RESCUED and volumes_domain(evaluate(view, pod), brief.rules, None)
+        return tied or Abstain(reason, brief.rules if reason is Reason.RESCUED else ())
     if view.stale and not _is_current_for(view, pod):
         return Abstain(Reason.STALE)
     if not (rules := brief.rules):
@@ -65,13 +67,11 @@ def _decide(
     evaluation: Evaluation, brief: Brief, keep: Pairs, preview: bool
 ) -> tuple[Pairs, Reason, DomainStats | None]:
     """Pin every rule's key if the pod can run there, and otherwise only those that insist."""
-    view, pod, storage = evaluation.view, evaluation.pod, evaluation.storage
+    pod, storage = evaluation.pod, evaluation.storage
     if pod.placement.unmodelled or (devices := evaluation.devices).unknown:
         return (), Reason.UNMODELLED, None
     if devices.shares_a_place:
         return (), Reason.SHARED_CLAIM, None
-    if (fallback := view.fallbacks.of(pod)) and fallback.hands_off:
-        return (), Reason.RESCUED, None
     if storage is None or (storage.provisions and not brief.rescuable):
         return (), Reason.UNKNOWN_VOLUME, None
 

@@ -14,6 +14,7 @@ import numpy as np
 from webhook.api.settings import Settings
 from webhook.cluster.columns import Mask
 from webhook.cluster.fallbacks import Fallback
+from webhook.cluster.paused_owners import PauseCause
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.scheduling import Evaluation, evaluate, node_selection, preemption, volumes
@@ -40,6 +41,12 @@ class RescueCause(StrEnum):
 class Rescue(NamedTuple):
     cause: RescueCause
     lesson: Fallback  # To be kept before the pod is deleted, since its replacement follows at once.
+    pauses_pins: bool = False
+
+    def remember(self, view: ClusterView, pod: PodRecord) -> None:
+        view.fallbacks.keep(pod, self.lesson, view.clock())
+        if self.pauses_pins:
+            view.paused.pause(pod, PauseCause.RESCUED, view.clock())
 
 
 def is_steered(pod: PodRecord) -> bool:
@@ -71,12 +78,14 @@ def assess(view: ClusterView, pod: PodRecord, settings: Settings) -> Rescue | No
     waited = stranded_for(pod, view.clock()) or 0.0
     expired = _expired(view, pod, waited)
     lesson = _next_lesson(view, pod, expired)
+    is_last = lesson.rounds >= MAX_ROUNDS
     fork, new = view.fork(), pod.replacement()
     fork.remove_pod(pod.namespace, pod.name)
     if not pod.pin:
-        is_cure = not lesson.hands_off and _runs_only_with_a_pin(fork, new, settings)
+        is_cure = not is_last and _runs_only_with_a_pin(fork, new, settings)
         return Rescue(RescueCause.MISSED, lesson) if is_cure else None
-    fork.fallbacks.keep(pod, lesson._replace(hands_off=False), view.clock())
+    fork.fallbacks.keep(pod, lesson, view.clock())
+    fork.paused.resume(pod, PauseCause.RESCUED)
     unpinned, nodes = evaluate(fork, new), fork.nodes
     pinned = node_selection.reached_by(nodes, pod.pin)
     if lesson.rounds > MAX_ROUNDS + 1 or _is_held_by_volumes(unpinned, pinned):
@@ -91,13 +100,13 @@ def assess(view: ClusterView, pod: PodRecord, settings: Settings) -> Rescue | No
         if replacement.reason is not Reason.LEAST_LOADED or waited < settings.rescue_after:
             return None
         # Ballast sees room where the scheduler sees none, so it would only make the same mistake.
-        return Rescue(RescueCause.UNEXPLAINED, lesson._replace(hands_off=True))
+        return Rescue(RescueCause.UNEXPLAINED, lesson, pauses_pins=True)
 
     usable = unpinned.eligible() & ~nodes.not_ready
     if expired and isinstance(replacement, Pin):
-        return Rescue(RescueCause.FALLBACK, lesson)
+        return Rescue(RescueCause.FALLBACK, lesson, is_last)
     if pinned.any() and not (usable & pinned).any():
-        return Rescue(RescueCause.UNAVAILABLE, lesson)
+        return Rescue(RescueCause.UNAVAILABLE, lesson, is_last)
     if isinstance(replacement, Pin):
         runs_elsewhere = replacement.reason is not Reason.DEMANDED
     else:
@@ -106,7 +115,7 @@ def assess(view: ClusterView, pod: PodRecord, settings: Settings) -> Rescue | No
     if not runs_elsewhere:
         return None
     cause = RescueCause.FULL if pinned.any() else RescueCause.UNAVAILABLE
-    return Rescue(RescueCause.FALLBACK if expired else cause, lesson)
+    return Rescue(RescueCause.FALLBACK if expired else cause, lesson, is_last)
 
 
 def _runs_only_with_a_pin(view: ClusterView, pod: PodRecord, settings: Settings) -> bool:
@@ -149,5 +158,4 @@ def _next_lesson(view: ClusterView, pod: PodRecord, expired: set[tuple[str, str]
     if pod.wait and pod.wait.created >= floor(lesson.round_began):
         learnt_nothing = expired <= lesson.given_up
         lesson = lesson._replace(rounds=lesson.rounds + learnt_nothing, round_began=view.clock())
-    hands_off = lesson.hands_off or lesson.rounds >= MAX_ROUNDS
-    return lesson._replace(given_up=lesson.given_up | expired, hands_off=hands_off)
+    return lesson._replace(given_up=lesson.given_up | expired)

@@ -22,14 +22,11 @@ def out_of_scope(view: ClusterView, pod: PodRecord, settings: Settings) -> Reaso
 
 
 def owner_objects(view: ClusterView, pod: PodRecord) -> Reason | None:
-    """Why a pin might get the pod replaced by its owner, or refused."""
+    """Why a pin might get the pod replaced by its owner, refused or stranded."""
     if pod.identity.needs_opt_in and not view.namespaces[pod.namespace].allows_pins:
         return Reason.NOT_OPTED_IN
-    if view.turnover.paused and pod.identity.owner in view.turnover.paused:
-        return Reason.REPLACED
-    if view.refusals.paused and pod.identity.owner in view.refusals.paused:
-        return Reason.REFUSED
-    return None
+    cause = view.paused.cause_for(pod)
+    return Reason(cause) if cause else None
 
 
 def is_exempt(view: ClusterView, pod: PodRecord) -> bool:

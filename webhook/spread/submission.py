@@ -1,4 +1,4 @@
-"""What admission reads from a pod alone. Siblings can share it."""
+"""What admission reads from a pod alone."""
 
 import msgspec
 from msgspec.structs import replace
@@ -9,7 +9,6 @@ from webhook.api.objects import Pod
 from webhook.cluster.pod_record import PodRecord, record_of
 from webhook.cluster.reservations import Creator, creator_of, has_fixed_name
 from webhook.spread.decisions import Reason
-from webhook.spread.patch import Patches
 
 MAX_POD_BYTES = 3 << 20  # The API server's own limit on a request.
 # Far beyond any real pod. They bound the work of one decision and the size of one reservation.
@@ -29,7 +28,6 @@ class Submission(msgspec.Struct, frozen=True, gc=False):
     # What an earlier call left on this pod, or on the one that it is a copy of.
     note: PinNote | None
     noted_reason: str | None
-    patches: Patches
     wants_no_selector: bool  # A bare pod whose manifest holds its node selector empty.
 
 
@@ -55,7 +53,6 @@ def submission_of(raw: msgspec.Raw, namespace: str | None) -> Submission | Reaso
         has_fixed_name(record, metadata.generate_name),
         note,
         (metadata.annotations or {}).get(annotations.REASON),
-        Patches(pod, note),
         # Server-side apply drops `nodeSelector: {}` from the pod, and keeps it in managedFields.
         wants_no_selector=is_plain and b'"f:nodeSelector"' in bytes(raw),
     )

@@ -143,7 +143,7 @@ def main(port, ops_port, certificate, key, inventory):
     listener = Address.parse(f"127.0.0.1:{port}").listen()
     ops = Address.parse(f"127.0.0.1:{ops_port}")
     with OpsServer(ops, health=lambda: None, readiness=lambda: None):
-        HttpServer(app, listener, handshake=keychain.accept, after_reply=live.catch_up).run()
+        HttpServer(app, listener, handshake=keychain.accept).run()
 
 
 if __name__ == "__main__":

@@ -8,9 +8,9 @@ from webhook.api.annotations import IGNORE
 from webhook.api.objects import Metadata
 from webhook.api.settings import Settings
 from webhook.cluster.live import LiveView
+from webhook.cluster.paused_owners import PauseCause
 from webhook.cluster.pod_identity import Owner
 from webhook.cluster.pod_record import PodRecord
-from webhook.cluster.turnover import PAUSE
 from webhook.cluster.view import ClusterView
 from webhook.kube.client import Client
 from webhook.kube.events import EventRecorder
@@ -43,6 +43,12 @@ _CHOSEN = frozenset(
         Reason.OFF,
     }
 )
+
+_WHAT_HAPPENED = {
+    PauseCause.REPLACED: "It kept replacing healthy pods that had a pin",
+    PauseCause.REFUSED: "An admission rule refused its pods that had a pin",
+    PauseCause.RESCUED: "Its pinned pods kept waiting for a node",
+}
 
 _Series = dict[tuple[str, ...], int]  # By the workload's name and one more label.
 
@@ -102,22 +108,16 @@ class Monitor:
 
     def _tell_owners(self) -> None:
         with self._live as view:
-            paused = {
-                owner: (each.namespace, Reason.REPLACED, f"It replaced {each.pods} healthy pods")
-                for owner, each in view.turnover.paused.items()
-            } | {
-                owner: (each.namespace, Reason.REFUSED, "An admission rule refused its pods")
-                for owner, each in view.refusals.paused.items()
-            }
+            paused = view.paused.by_owner.copy()
         for owner in paused.keys() - self._told:
-            namespace, reason, cause = paused[owner]
+            namespace, cause, _ = paused[owner]
             message = (
-                f"{cause} that had a pin, so its pods get none for {PAUSE / 60:.0f} minutes. "
-                f"To end pins for good, set {IGNORE}=true on the pods"
+                f"{_WHAT_HAPPENED[cause]}, so its pods get no pin for {cause.seconds / 60:.0f} "
+                f"minutes. To end pins for good, set {IGNORE}=true on the pods"
             )
             kind = Resource(owner.api_version, owner.kind, "", True)
             about = Metadata(name=owner.name, namespace=namespace, uid=owner.uid)
-            self._events.record(kind, about, reason.value, message, warning=True)
+            self._events.record(kind, about, cause.value, message, warning=True)
         self._told = set(paused)
 
 

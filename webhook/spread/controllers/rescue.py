@@ -113,7 +113,7 @@ class Rescuer:
         if not found or stranded_for(record_of(found[0]), now) is None:
             return False
         with self._live as view:
-            view.fallbacks.keep(pod, rescue.lesson, now)
+            rescue.remember(view, pod)
         # The version as well as the uid: a pod that is bound in this instant must survive.
         version = found[0].metadata.resource_version
         self._client.delete(PODS, pod.name, pod.namespace, uid=pod.uid, resource_version=version)

@@ -1,0 +1,62 @@
+"""Recognises a pod that Ballast has been asked about before, and drops what was reserved for it.
+
+The API server calls again if a later webhook changes the pod, and a controller tries again if the
+pod is refused.
+"""
+
+from typing import NamedTuple
+
+from webhook.api.annotations import Pairs
+from webhook.cluster.controllers import ControllerRecord
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.reservations import Reservation
+from webhook.cluster.view import ClusterView
+from webhook.spread import freshness
+from webhook.spread.submission import Submission
+
+
+class EarlierCall(NamedTuple):
+    pin: Pairs = ()  # It stands, if it is still sound.
+    is_same_request: bool = False  # The API server's time-out is already running.
+
+
+def own_reservation(view: ClusterView, submission: Submission) -> Reservation | None:
+    """A token is in the ledger only between its pod's own admission and its arrival on the watch.
+
+    Any other pod that carries one is a copy, and is decided afresh.
+    """
+    held = view.reservations.get(submission.note.id) if submission.note else None
+    return held if held and held.creator == submission.creator else None
+
+
+def is_unchanged(pod: PodRecord, reserved: PodRecord) -> bool:
+    return not pod.node and (pod.identity, pod.demand, pod.placement, pod.pin, pod.claims) == (
+        reserved.identity,
+        reserved.demand,
+        reserved.placement,
+        reserved.pin,
+        reserved.claims,
+    )
+
+
+def forget(
+    view: ClusterView, submission: Submission, controller: ControllerRecord | None
+) -> EarlierCall:
+    """Drop what earlier calls reserved for this very pod, or in vain."""
+    reservations, pod, creator = view.reservations, submission.record, submission.creator
+    if not (held := reservations.of(creator)):
+        return EarlierCall()
+    if submission.note and submission.note.id in held:
+        reservations.drop(submission.note.id)
+        return EarlierCall(pod.pin, is_same_request=True)
+    if submission.has_fixed_name:
+        attempts = list(held.items())
+        for token, _ in attempts:
+            reservations.drop(token)
+        return EarlierCall(attempts[-1][1].pod.pin)
+    if submission.noted_reason is not None and not pod.pin:
+        reservations.drop(reservations.unpinned_like(pod, creator))
+        return EarlierCall(is_same_request=True)
+    if controller:
+        freshness.forget_refused(view, submission, controller)
+    return EarlierCall()
