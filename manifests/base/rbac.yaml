@@ -114,12 +114,19 @@ rules:
     resources: [pods]
     verbs: [patch, delete]
 ---
-# Empty in the same way until moves are asked for. Undoing one needs only the role above.
+# Empty in the same way where no pod may be moved. Undoing one needs only the role above.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: "ballast-rebalance"
-rules: []
+rules:
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [ballast-undo]
+    verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

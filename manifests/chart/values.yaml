@@ -3,19 +3,19 @@
 # Enforce: pin pods, keep deletion costs and hold CapacityPolicies.
 # Audit: only report what Enforce would do.
 # Off: let everything through, and report nothing.
-# Only Enforce grants Ballast the right to patch or delete pods.
+# Only Enforce grants Ballast the right to patch, delete or evict pods.
 mode: Enforce
 
 # Moving running pods back into balance: docs/rebalancing.md.
 rebalance:
-  # Enforce moves pods, and grants the right to evict them. Audit only reports the moves. Or Off.
+  # Enforce: move the pods of any skewed workload.
+  # Audit: only report those moves, but move back the pods that Ballast let past a hard constraint.
+  # Off: move no pod, let none past a hard constraint, and grant no right to evict.
   mode: Audit
   # How long a workload must have been skewed, and its destination healthy.
   after: 5m
   # The most moves in progress in the cluster.
   atOnce: 5
-  # Grant that right whatever rebalance.mode is, for SpreadPolicies that set rebalance.mode to Enforce.
-  grantRights: false
 
 image:
   # Put before the repository, if that does not name a registry itself.

@@ -237,7 +237,7 @@ class Run:
 
 
 def run(cluster, port, *, pods, faults, seed, moves=False, report=lambda wave: None):
-    """One wave for each of `faults`, of `pods` in all. `moves` needs the rights to make them."""
+    """One wave for each of `faults`, of `pods` in all."""
     sandbox = cluster.sandbox
     for zone, nodes in ZONES.items():
         cluster.add_zone(zone, nodes, pods=1000, memory="1Ti")
@@ -274,7 +274,6 @@ def main(argv):
     print(f"{'FAULT':<28}{'KIND':<6}{'PODS':>5}{'UNPINNED':>10}{'SKEW':>6}{'UNDONE':>8}")
     with Sandbox() as sandbox:
         port = launcher.install(sandbox).port
-        shipped.grant_moves(sandbox)
         waves = run(
             Cluster(sandbox),
             port,

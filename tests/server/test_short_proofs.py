@@ -16,9 +16,9 @@ def test_pods_are_created_and_spread_through_faults(cluster, installed):
     waves = faults.run(cluster, installed.port, pods=150, faults=chosen, seed=1)
     assert [wave.failures for wave in waves] == [[], [], []]
     # Only the last fault makes the view stale. The others cut connections, and so drop the calls
-    # in flight, whose pods' siblings then go unpinned until the scheduler has placed them. A pod
+    # in flight, and no others. A pod
     # whose answer was lost is counted twice for a while, which looks like a watch that is behind.
     cut = waves[0].unpinned + waves[1].unpinned
-    assert set(cut) <= {faults.NO_CALL, "UnpinnedPodsInFlight", "WatchBehind"}
-    assert cut.total() < 20
+    assert set(cut) <= {faults.NO_CALL, "WatchBehind"}
+    assert cut.total() < 10
     assert cut.total() + waves[2].unpinned.total() < 50

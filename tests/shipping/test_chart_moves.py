@@ -34,8 +34,8 @@ def delete_hooks(values, namespace="ballast-system"):
 
 
 def test_only_an_installation_that_may_move_pods_has_the_hook():
-    assert delete_hooks({}) == []
-    values = {"rebalance": {"grantRights": True}, "tolerations": [{"operator": "Exists"}]}
+    assert delete_hooks({"mode": "Audit"}) == delete_hooks({"rebalance": {"mode": "Off"}}) == []
+    values = {"tolerations": [{"operator": "Exists"}]}
     (job,) = (item for item in delete_hooks(values) if item["kind"] == "Job")
     assert job["spec"]["template"]["spec"]["tolerations"] == values["tolerations"]
 

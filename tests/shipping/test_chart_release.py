@@ -118,7 +118,7 @@ def test_a_release_under_other_names_from_audit_to_uninstall(cluster, tmp_path, 
     assert {"secrets", "notebooks", "pods"} <= {c.get("objectRef", {}).get("resource") for c in own}
     assert [c["requestURI"] for c in own if c["responseStatus"]["code"] in (401, 403)] == []
 
-    release.helm("uninstall")
+    release.helm("uninstall", "--no-hooks")
     kinds = "mutatingwebhookconfigurations,validatingwebhookconfigurations,clusterroles,roles"
     kinds += ",clusterrolebindings,rolebindings,priorityclasses,deployments,services,namespaces"
     assert "keel" not in sandbox.kubectl("get", kinds, "-A", "-o=name")

@@ -96,7 +96,7 @@ def test_match_label_keys_count_the_same_before_and_after_the_merge(world):
 )
 def test_every_operator_and_every_term_of_node_affinity_is_followed(world, terms, zones):
     world.add_node("d-0", "d", labels={"cores": "8"})
-    pod = replica(spread=by_zone(), affinity=requiring(*terms))
+    pod = replica(spread=by_zone(hard=False), affinity=requiring(*terms))
     assert world.burst(pod, 6) == dict.fromkeys(zones, 6 // len(zones))
 
 
@@ -111,7 +111,7 @@ def test_pods_on_their_way_to_nodes_that_do_not_count_do_not_count_either(within
     world = World()
     for name in ("ax", "ay", "bx"):
         world.add_node(name, name[0], labels={"pool": name[1]})
-    x, y = (replica(spread=by_zone(), **within(pool)) for pool in "xy")
+    x, y = (replica(spread=by_zone(hard=False), **within(pool)) for pool in "xy")
     assert (world.burst(y, 4), world.burst(x, 4)) == ({"a": 4}, {"a": 2, "b": 2})
 
 
@@ -132,9 +132,13 @@ def test_the_taints_policy_says_whether_pods_on_tainted_nodes_count(policy, zone
 @pytest.mark.parametrize("fields", [{}, {"minDomains": 3}, {"nodeTaintsPolicy": "Honor"}])
 @pytest.mark.parametrize(
     "fault",
-    [{"cordoned": True}, {"ready": False}, {"taints": [{"key": "x", "effect": "NoExecute"}]}],
+    [
+        {"ready": False},
+        {"ready": False, "cordoned": True},
+        {"taints": [{"key": "x", "effect": "NoExecute"}]},
+    ],
 )
-def test_an_unusable_zone_leaves_the_minimum(fault, fields):
+def test_a_lost_zone_leaves_the_minimum(fault, fields):
     world = World(a=1, b=1)
     world.add_node("c-0", "c", **fault)
     assert world.burst(replica(spread=by_zone(**fields)), 6) == {"a": 3, "b": 3}
@@ -291,7 +295,7 @@ def test_a_hard_pin_does_not_risk_preempting_while_another_zone_is_allowed():
 @pytest.mark.parametrize(("is_down", "reason"), [(False, "WouldPreempt"), (True, "LeastLoaded")])
 def test_a_pod_that_might_preempt_is_pinned_if_it_could_not_run_otherwise(is_down, reason):
     world, urgent = World(a=1, b=1), replica(spread=by_zone(), cpu=6, priority=10)
-    world.add_node("c-0", "c", cpu=6, cordoned=is_down)
+    world.add_node("c-0", "c", cpu=6, ready=not is_down, cordoned=is_down)
     world.place(urgent, a=1, b=1, c=int(not is_down))
     for zone in "ab":
         world.see(bare("humble", cpu=1), f"{zone}-0")

@@ -93,7 +93,7 @@ def test_a_stateful_pod_that_comes_before_its_namesake_has_gone_gets_no_pin(worl
     [(True, 1, "WatchBehind"), (True, 4, "LeastLoaded"), (False, 1, "LeastLoaded")],
 )
 def test_a_pod_that_follows_a_pending_one_shows_that_a_zone_may_be_back(in_order, pending, reason):
-    world, db = World(a=2), replica("db", kind="StatefulSet", spread=by_zone())
+    world, db = World(a=2), replica("db", kind="StatefulSet", spread=by_zone(hard=False))
     world.add_node("b-0", "b", ready=False, cordoned=True)
     world.set_replicas(5, "db", kind=Kind.STATEFUL_SETS, in_order=in_order)
     world.see(db, "a-0", name="db-0")

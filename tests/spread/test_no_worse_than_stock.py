@@ -8,6 +8,7 @@ from tests.support.builders import World, bare, pin_of, reason_of, replica
 from tests.support.cluster import by_zone
 from webhook.api.objects import Pod
 from webhook.api.selectors import HOSTNAME, ZONE
+from webhook.cluster.kinds import Kind
 
 ALONE = {"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": HOSTNAME}]}
 
@@ -55,8 +56,11 @@ def test_doubt_about_the_counts_leaves_the_pin_to_the_volume():
         world.add_node(f"a-{rack}", "a", labels={"rack": rack})
     world.add_policy(topologyKey="rack")
     claim(world, IN_A)
-    world.view.take_over()
-    admitted = world.admit(replica(kind="StatefulSet", spread=by_zone(), volumes=DATA))
+    world.set_replicas(0, "web", kind=Kind.STATEFUL_SETS)  # So the watch must be behind.
+    db = replica(kind="StatefulSet", spread=by_zone(), volumes=DATA)
+    world.see(db, "a-x", name="web-0")
+    db["metadata"]["name"] = "web-0"
+    admitted = world.admit(db)
     assert (admitted["spec"]["nodeSelector"], reason_of(admitted)) == ({ZONE: "a"}, "VolumeDomain")
 
 

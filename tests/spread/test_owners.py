@@ -71,7 +71,7 @@ def test_pods_evicted_from_cordoned_nodes_are_not_held_against_their_owner(world
 def test_a_revision_is_found_from_its_owners(world, parent):
     def pod(revision):
         made = replica(revision=revision, spread=by_zone())
-        made["metadata"]["labels"] = {"app": "web"}
+        made["metadata"]["labels"] = {"app": "web", "example.com/revision": revision}
         return made
 
     for revision in ("old", "new"):
@@ -136,3 +136,24 @@ def test_pins_end_only_if_they_are_why_pods_are_refused(world, pins_are_refused,
             created.append(world.see(admitted, "a-0"))
     assert len(created) == 9
     assert pinned <= sum(bool(pod.pin) for pod in created) <= pinned * 9 / 8
+
+
+@pytest.mark.parametrize("when", ["DoNotSchedule", "ScheduleAnyway"])
+def test_a_clone_set_keeps_its_ratio_through_an_update_that_starts_new_pods_first(when):
+    world = World(a=1, b=1)
+    weights = [{"name": "a", "weight": 2}, {"name": "b", "weight": 8}]
+    world.add_policy(domains=weights, whenUnsatisfiable=when)
+
+    def start(revision):
+        labels = {ALLOW_PIN: "true", "controller-revision-hash": revision}
+        admitted = world.admit(replica(kind="CloneSet", labels=labels))
+        return world.see(admitted, f"{pin_of(admitted)}-0")
+
+    pods = [start("0") for _ in range(10)]
+    for revision in "123":
+        old, pods = sorted(pods, key=lambda pod: pod.node, reverse=revision != "2"), []
+        while old:
+            pods += [start(revision), start(revision)]
+            for pod in (old.pop(), old.pop()):
+                world.view.remove_pod("default", pod.name)
+        assert Counter(pod.node for pod in pods) == {"a-0": 2, "b-0": 8}

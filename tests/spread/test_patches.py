@@ -34,7 +34,12 @@ def random_pod(rng):
         } | ({"minDomains": rng.randint(1, 3)} if hard else {})
         chosen = {name: value for name, value in options.items() if rng.random() < 0.5}
         spread.append(spread_by(key, hard=hard, **chosen))
-    pod = replica(rng.choice("xyz"), kind=rng.choice(["ReplicaSet", "Job"]), spread=spread)
+    pod = replica(
+        rng.choice("xyz"),
+        rng.choice(["abc", "def"]),
+        kind=rng.choice(["ReplicaSet", "Job"]),
+        spread=spread,
+    )
     if rng.random() < 0.7:
         pod["spec"]["nodeSelector"] = rng.choice(
             [None, {}, {"kubernetes.io/os": "linux"}, {ZONE: "a"}]
@@ -64,6 +69,8 @@ def without_ballasts_fields(pod):
     for constraint in pod["spec"]["topologySpreadConstraints"]:
         constraint.pop("minDomains", None)
         constraint.pop("nodeAffinityPolicy", None)
+        for term in constraint["labelSelector"].pop("matchExpressions", ()):
+            assert (term["key"], term["operator"]) == ("pod-template-hash", "NotIn")
     return pod, notes.get("a"), selector.get("kubernetes.io/os")
 
 

@@ -185,7 +185,7 @@ def test_when_a_zone_fails_its_replica_is_rescued_but_a_bare_pod_is_not(cluster,
     cluster.add_zones(b=1)
     web = cluster.deploy(replicas=2, spread=by_zone(), wait=False)
     eventually(web.pins, {"a": 1, "b": 1})
-    cluster.cordon("a-0")
+    cluster.lose("a-0")
     resume_scheduler()
     eventually(web.pods_by_zone, {"b": 2})
     assert cluster.client.get(PODS, "bare", cluster.namespace)["spec"]["nodeSelector"] == {
@@ -221,7 +221,7 @@ def test_pods_that_found_no_room_run_once_there_is_some_though_a_zone_is_down(cl
     for zone in "abc":
         cluster.add_node(f"{zone}-0", zone, cpu=4)
         cluster.create_pod(f"filler-{zone}", cpu=4, nodeName=f"{zone}-0")
-    cluster.cordon("c-0")
+    cluster.lose("c-0")
     web = cluster.deploy(replicas=6, spread=by_zone(), cpu=1, wait=False)
     eventually(web.pins, {None: 6})
     cluster.kubectl("delete", "pods", "filler-a", "filler-b")

@@ -56,7 +56,7 @@ def test_an_operator_that_replaces_any_changed_pod_comes_to_rest(cluster, labels
     assert made == created
     if labels:
         (event,) = eventually(lambda: cluster.events("db", "OwnerReplacesPinnedPods"))
-        assert "replaced 9 healthy pods" in event["message"]
+        assert "kept replacing healthy pods" in event["message"]
 
 
 def test_a_scale_down_leaves_the_virtual_node_first(cluster):

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.spread.claims import DATA, IN_A, claim
-from tests.support.builders import World, bare, pin_of, reason_of, replica
+from tests.support.builders import LOST, World, bare, pin_of, reason_of, replica
 from tests.support.cluster import by_zone
 from webhook.api.annotations import REASON
 from webhook.api.selectors import ZONE
@@ -83,7 +83,7 @@ def test_a_pod_that_missed_its_pin_is_rescued_if_only_a_pin_lets_it_run(
 ):
     web = replica(spread=by_zone())
     world.place(web, b=2)
-    world.add_node("a-0", "a", cordoned=is_down)
+    world.add_node("a-0", "a", taints=LOST * is_down)
     pod = world.see(web, unschedulable=True, annotations={REASON: reason} if reason else {})
     world.now += 60
     assert cause(world, pod) is expected
@@ -92,7 +92,7 @@ def test_a_pod_that_missed_its_pin_is_rescued_if_only_a_pin_lets_it_run(
 def test_replacements_that_keep_missing_their_pin_are_left_alone(world):
     web, causes = replica(spread=by_zone()), []
     world.place(web, b=2)
-    world.add_node("a-0", "a", cordoned=True)
+    world.add_node("a-0", "a", taints=LOST)
     for _ in range(MAX_ROUNDS):
         pod = world.see(web, unschedulable=True, annotations={REASON: "WatchBehind"})
         world.now += 60

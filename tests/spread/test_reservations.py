@@ -14,6 +14,7 @@ from webhook.cluster import reservations
 from webhook.cluster.quota import ResourceQuota, quota_of
 
 WEB = replica(spread=by_zone())
+JOB = replica(kind="Job", spread=by_zone())
 
 
 @pytest.fixture
@@ -54,7 +55,7 @@ def test_a_later_sidecar_keeps_moves_or_removes_the_pin(sidecar, zone):
     admitted["spec"]["containers"].append({"resources": {"requests": {"cpu": str(sidecar)}}})
     again = world.admit(admitted)
     assert (pin_of(again), held(world)) == (zone, 1 if zone else 0)
-    assert ("minDomains" in again["spec"]["topologySpreadConstraints"][0]) == (zone is None)
+    assert ("nodeAffinityPolicy" in again["spec"]["topologySpreadConstraints"][0]) == bool(zone)
 
 
 def test_a_node_name_from_a_later_webhook_removes_the_pin(world):
@@ -70,6 +71,7 @@ def test_a_fallback_policy_pins_even_during_a_takeover(world):
 
 
 def test_what_a_pin_rewrites_is_recorded(world):
+    world.add_policy(fallbackAfter="1m")
     admitted = world.admit(replica(spread=by_zone(minDomains=3, nodeAffinityPolicy="Ignore")))
     (constraint,) = admitted["spec"]["topologySpreadConstraints"]
     assert (constraint.get("minDomains"), constraint["nodeAffinityPolicy"]) == (None, "Honor")
@@ -138,21 +140,21 @@ def test_a_quota_that_will_refuse_some_replicas_is_foreseen(world, spec, hard, u
     assert reason_of(world.admit(WEB)) == reason
 
 
-def test_pods_are_left_to_the_scheduler_until_it_has_placed_the_unpinned_ones(world):
-    world.see(WEB, name="first")
-    second = world.admit(WEB)
-    world.see(WEB, "a-0", name="first")
-    third = world.admit(WEB)  # The second has not even reached the watch.
+def test_a_jobs_pods_are_left_to_the_scheduler_until_it_has_placed_the_unpinned_ones(world):
+    world.see(JOB, name="first")
+    second = world.admit(JOB)
+    world.see(JOB, "a-0", name="first")
+    third = world.admit(JOB)  # The second has not even reached the watch.
     assert reason_of(second) == reason_of(third) == "UnpinnedPodsInFlight"
     world.see(second, "b-0")
     world.see(third, "a-0")
-    assert pin_of(world.admit(WEB)) == "c"
+    assert pin_of(world.admit(JOB)) == "c"
 
 
 @pytest.mark.parametrize(("cpu", "reason"), [(16, "UnpinnedPodsInFlight"), (17, "LeastLoaded")])
 def test_a_pending_pod_with_no_pin_is_in_flight_again_once_it_has_a_node(world, cpu, reason):
-    world.see(replica(spread=by_zone(), cpu=cpu), unschedulable=True)
-    assert reason_of(world.admit(WEB)) == reason
+    world.see(replica(kind="Job", spread=by_zone(), cpu=cpu), unschedulable=True)
+    assert reason_of(world.admit(JOB)) == reason
 
 
 def test_reservations_are_bounded(world, monkeypatch):

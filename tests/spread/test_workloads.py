@@ -12,7 +12,7 @@ from webhook.api.selectors import ZONE, parse_selector
 from webhook.api.settings import Mode, Settings
 from webhook.kube.resources import EVENTS, SPREAD_POLICIES
 from webhook.spread.spelling import mismatch_of
-from webhook.spread.workloads import steering_of
+from webhook.spread.steering import steering_of
 
 SPREAD = {"spread": by_zone()}
 

@@ -22,6 +22,8 @@ from webhook.sandbox import objects
 from webhook.sandbox.objects import ZONE
 from webhook.server.mutate import Mutator
 
+LOST = [{"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}]
+
 _serials = itertools.count(1)
 
 
@@ -58,6 +60,7 @@ def review_of(pod, dry_run=False):
 def patched(pod, reply):
     response = reply["response"]
     assert response["allowed"]
+    pod = json.loads(json.dumps(pod))  # Its constraints may share one label selector.
     return jsonpatch.apply_patch(pod, json.loads(base64.b64decode(response.get("patch", "W10="))))
 
 

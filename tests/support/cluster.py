@@ -68,6 +68,15 @@ class Cluster:
     def uncordon(self, *nodes):
         self.cordon(*nodes, cordoned=False)
 
+    def lose(self, *nodes):
+        """Taint them as the node controller taints a node that it cannot reach."""
+        for node in nodes:
+            self.taint(node, "node.kubernetes.io/unreachable")
+
+    def regain(self, *nodes):
+        for node in nodes:
+            self.client.patch(NODES, node, {"spec": {"taints": None}})
+
     def taint(self, node, key, value="", effect="NoSchedule"):
         taints = self.client.get(NODES, node)["spec"].get("taints", [])
         taints.append({"key": key, "value": value, "effect": effect})

@@ -36,7 +36,7 @@ def deploy(cluster, name="web", *, replicas=3, spec=None, **details):
 def lose_zone_c(cluster):
     """Zones a and b of two nodes each, and the one node of c out of service."""
     cluster.add_zones(a=2, b=2, c=1)
-    cluster.cordon("c-0")
+    cluster.lose("c-0")
 
 
 def regain_zone_c(cluster, *workloads, starts_pods=True):
@@ -44,7 +44,7 @@ def regain_zone_c(cluster, *workloads, starts_pods=True):
         workload.wait()
     if not starts_pods:
         cluster.sandbox.kubelet.stop()
-    cluster.uncordon("c-0")
+    cluster.regain("c-0")
 
 
 def add_budget(cluster, app="web", name=None, **spec):

@@ -112,8 +112,6 @@ def stage(sandbox, installed, *flags):
         pair = Pair(sandbox, installed.port, "--rescue-after=1s", served, *flags)
         for replica in pair.replicas:
             replica.kubeconfig = kubeconfig_through(network, installed.kubeconfig)
-        shipped.grant_moves(sandbox)
-        stack.callback(shipped.grant_moves, sandbox, granted=False)
         for resource, manifest in _props():
             client.create(resource, manifest)
             stack.callback(client.delete, resource, manifest["metadata"]["name"])

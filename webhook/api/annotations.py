@@ -4,9 +4,12 @@ Annotations travel with copies of a pod and anyone may edit them, so they are re
 a pin counts only as far as the pod's spec bears it out.
 """
 
-import msgspec
+from typing import NamedTuple
 
-from webhook.api.objects import Fields, Metadata, Pod, TopologySpreadConstraint
+import msgspec
+from msgspec.structs import replace
+
+from webhook.api.objects import Expression, Fields, Metadata, Pod, TopologySpreadConstraint
 
 PIN = "kubeballast.io/pin"
 REASON = "kubeballast.io/reason"
@@ -32,13 +35,22 @@ OWN_DELETION_COST = "kubeballast.io/deletion-cost"
 Pairs = tuple[tuple[str, str], ...]
 
 
+class Check(NamedTuple):
+    """The scheduler is to go on checking a pinned pod's hard constraint on this key."""
+
+    key: str
+    leaving_out: tuple[Expression, ...] = ()  # Terms for its label selector.
+
+
 class Original(Fields):
-    """The fields that a pin took out of one constraint."""
+    """What a pin changed in one constraint, as its author wrote it."""
 
     topology_key: str
     when_unsatisfiable: str
     min_domains: int | None = None
     node_affinity_policy: str | None = None
+    checked: bool = False  # Its nodeAffinityPolicy was set to Ignore.
+    added_terms: tuple[Expression, ...] = ()
 
     def describes(self, constraint: TopologySpreadConstraint) -> bool:
         return (self.topology_key, self.when_unsatisfiable) == (
@@ -53,6 +65,7 @@ class PinNote(Fields):
     id: str = ""
     node_selector: dict[str, str] = msgspec.field(default_factory=dict)
     constraints: tuple[Original, ...] = ()
+    bends: bool = False  # The pod may run where a hard constraint would have held it back.
 
 
 class MoveNote(Fields):
@@ -109,9 +122,15 @@ def restored(constraint: TopologySpreadConstraint, note: PinNote) -> TopologySpr
             continue
         hard = constraint.when_unsatisfiable == "DoNotSchedule"
         if hard and 0 < (original.min_domains or 0) < 2**31:
-            constraint = msgspec.structs.replace(constraint, min_domains=original.min_domains)
-        if original.node_affinity_policy == "Ignore":
-            constraint = msgspec.structs.replace(constraint, node_affinity_policy="Ignore")
+            constraint = replace(constraint, min_domains=original.min_domains)
+        policy = original.node_affinity_policy
+        if policy in ("Honor", "Ignore") or (original.checked and policy is None):
+            constraint = replace(constraint, node_affinity_policy=policy)
+        if original.added_terms and (selector := constraint.label_selector):
+            terms = selector.match_expressions or ()
+            own = tuple(term for term in terms if term not in original.added_terms)
+            selector = replace(selector, match_expressions=own or None)
+            constraint = replace(constraint, label_selector=selector)
     return constraint
 
 

@@ -40,5 +40,10 @@ class Settings:
     placeholder_image: str = "registry.k8s.io/pause:3.10"
     placeholder_pull_secrets: tuple[str, ...] = ()
 
+    @property
+    def may_move(self) -> bool:
+        """Under `rebalance` Audit too, Ballast moves back the pods that it let past a rule."""
+        return self.mode is Mode.ENFORCE and self.rebalance is not Mode.OFF
+
 
 DEFAULTS = Settings()

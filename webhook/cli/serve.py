@@ -57,7 +57,12 @@ def command(
         bool, typer.Option(help="Annotate pods so that scaling down keeps the spread.")
     ] = Settings.deletion_costs,
     rebalance: Annotated[
-        Mode, typer.Option(case_sensitive=False, help="Move running pods back into balance.")
+        Mode,
+        typer.Option(
+            case_sensitive=False,
+            help="Move running pods back into balance. "
+            "Audit moves only those that Ballast let past a hard constraint.",
+        ),
     ] = Settings.rebalance,
     rebalance_after: Annotated[
         str, _option("DURATION", "How long a skew has lasted, and its destination been healthy.")

@@ -132,7 +132,7 @@ def placement_of(spec: PodSpec, namespace: str, labels: Labels) -> Placement:
             terms=node_terms_of(nodes.required.node_selector_terms) if nodes.required else None,
             tolerations=spec.tolerations or (),
         ),
-        constraints=tuple(map(_constraint, spec.topology_spread_constraints or ())),
+        constraints=constraints_of(spec),
         preferences=tuple(
             (preferred.weight, term)
             for preferred in nodes.preferred or ()
@@ -155,6 +155,10 @@ def placement_of(spec: PodSpec, namespace: str, labels: Labels) -> Placement:
         gated=bool(spec.scheduling_gates),
         has_deadline=spec.active_deadline_seconds is not None,
     )
+
+
+def constraints_of(spec: PodSpec) -> tuple[Constraint, ...]:
+    return tuple(map(_constraint, spec.topology_spread_constraints or ()))
 
 
 def _constraint(written: TopologySpreadConstraint) -> Constraint:

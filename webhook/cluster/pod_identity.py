@@ -13,6 +13,9 @@ MIRROR = "kubernetes.io/config.mirror"
 
 # Each names its ReplicaSets after itself and a hash, and labels their pods with that hash.
 _HASH_LABELS = {annotations.TEMPLATE_HASH: "Deployment", "rollouts-pod-template-hash": "Rollout"}
+# By this label an owner such as a CloneSet tells its own revisions apart.
+_REVISION_HASH = "controller-revision-hash"
+REVISION_LABELS = (*_HASH_LABELS, _REVISION_HASH)
 _FREE_REPLACERS = {("apps/v1", "ReplicaSet"), ("apps/v1", "StatefulSet")}
 _PIN_TOLERANT = _FREE_REPLACERS | {("batch/v1", "Job"), ("v1", "ReplicationController")}
 
@@ -57,6 +60,12 @@ class PodIdentity(msgspec.Struct, frozen=True, eq=False, weakref=True):
     ignored: bool = False
     needs_opt_in: bool = False  # An operator owns the pod, and has not said that it accepts a pin.
     released: bool = False  # It is being moved, and runs only until its replacement is Ready.
+
+    @property
+    def revision_hash(self) -> str | None:
+        """Not for a StatefulSet, which replaces each pod where it stands, and so needs none."""
+        is_operators = self.owner is not None and not self.owner.tolerates_pins
+        return self.labels.get(_REVISION_HASH) if is_operators else None
 
     @property
     def is_daemon(self) -> bool:

@@ -20,7 +20,7 @@ from webhook.api.objects import Affinity, Metadata, Pod, PodSpec, PodStatus, fin
 from webhook.api.requests import Demand, demand_of
 from webhook.api.timestamps import parse_timestamp
 from webhook.cluster.eviction_terms import NO_TERMS, EvictionTerms, eviction_terms_of
-from webhook.cluster.placement import Placement, placement_of
+from webhook.cluster.placement import Constraint, Placement, constraints_of, placement_of
 from webhook.cluster.pod_identity import PodIdentity, identifying_fields, identity_of
 from webhook.kube.isolation import ObjectName
 
@@ -35,6 +35,8 @@ class Wait(NamedTuple):
     reason: str = ""  # What Ballast noted when it admitted the pod.
     gates: tuple[str, ...] = ()
     error: str = ""  # Why the scheduler's last attempt failed, if not for want of a node.
+    # A refused pod's constraints as its pin has left them, which the scheduler goes by.
+    constraints: tuple[Constraint, ...] | None = None
 
 
 class PodRecord(msgspec.Struct, frozen=True, gc=False):
@@ -49,6 +51,7 @@ class PodRecord(msgspec.Struct, frozen=True, gc=False):
     demand: Demand
     placement: Placement
     pin: Pairs = ()
+    bends: bool = False  # The pin may let it run where a hard constraint would have held it back.
     audited_pin: Pairs = ()  # What Audit mode would have added.
     node: str = ""
     wait: Wait | None = None
@@ -57,7 +60,7 @@ class PodRecord(msgspec.Struct, frozen=True, gc=False):
     ready: bool = False
     deletion_cost: int | None = None  # Only a cost that Ballast set.
     foreign_cost: int | None = None  # Anyone else's.
-    eviction: EvictionTerms = NO_TERMS  # Read once it has a node.
+    eviction: EvictionTerms = NO_TERMS
     move: MoveNote | None = None  # Every released pod has one.
 
     @property
@@ -94,7 +97,13 @@ class PodRecord(msgspec.Struct, frozen=True, gc=False):
     def replacement(self) -> "PodRecord":
         """The pod that its controller would create in its place, before admission."""
         return PodRecord(
-            self.name, "", self.identity, self.demand, self.placement, claims=self.claims
+            self.name,
+            "",
+            self.identity,
+            self.demand,
+            self.placement,
+            claims=self.claims,
+            eviction=self.eviction,
         )
 
 
@@ -137,15 +146,16 @@ def record_of(pod: Pod, note: PinNote | None = None) -> PodRecord:
         demand=_resized(spec, pod.status, demand) if node else demand,
         placement=placement,
         pin=pin,
+        bends=bool(pin and note and note.bends),
         audited_pin=_shared_pin(annotations.read_audit(audit)) if audit else (),
         node=sys.intern(node),
-        wait=None if node or not metadata.name else _wait(pod),
+        wait=None if node or not metadata.name else _wait(pod, pin),
         claims=tuple([source.claim_name for source in sources if source]),
         terminating=metadata.deletion_timestamp is not None,
         ready=ready is not None and ready.status == "True",
         deletion_cost=own_cost,
         foreign_cost=(_integer(cost) or 0) if cost is not None and own_cost is None else None,
-        eviction=eviction_terms_of(pod) if node else NO_TERMS,
+        eviction=eviction_terms_of(pod),
         move=annotations.read_move(metadata) if identity.released else None,
     )
 
@@ -213,7 +223,7 @@ def _digest(fields: object) -> tuple[bytes, int]:
     return blake2b(encoded, digest_size=16).digest(), len(encoded)
 
 
-def _wait(pod: Pod) -> Wait:
+def _wait(pod: Pod, pin: Pairs) -> Wait:
     created = parse_timestamp(pod.metadata.creation_timestamp) or 0.0
     reason = (pod.metadata.annotations or {}).get(annotations.REASON, "")[:64]
     scheduled = find_condition(pod.status.conditions, "PodScheduled")
@@ -222,7 +232,11 @@ def _wait(pod: Pod) -> Wait:
         error = scheduled.message if scheduled and scheduled.reason == "SchedulerError" else ""
         return Wait(created, reason=reason, gates=gates, error=error)
     since = parse_timestamp(scheduled.last_transition_time) or created
-    return Wait(created, since, pod.status.nominated_node_name, scheduled.message, reason)
+    nominated, constraints = (
+        pod.status.nominated_node_name,
+        constraints_of(pod.spec) if pin else None,
+    )
+    return Wait(created, since, nominated, scheduled.message, reason, constraints=constraints)
 
 
 def _integer(text: str | None) -> int | None:

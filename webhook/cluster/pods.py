@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from copy import copy
 
 from webhook.api.requests import Demand
-from webhook.api.selectors import EVERYTHING
+from webhook.api.selectors import EVERYTHING, Selector
 from webhook.cluster.columns import bump
 from webhook.cluster.copy_on_write import CopyOnWrite
 from webhook.cluster.holdings import Holdings
@@ -82,6 +82,12 @@ class PodTable:
         index = self._namespaces[pod.namespace]
         alike = index.candidates(EVERYTHING.requiring(pod.labels))
         return any(each.owner is None and each.labels == pod.labels for each in alike)
+
+    def identities(self, namespace: str, selector: Selector) -> list[PodIdentity]:
+        """Those of the pods and reservations that a selector matches."""
+        index = self._namespaces.get(namespace)
+        candidates = index.candidates(selector) if index else ()
+        return [each for each in candidates if selector.matches(each.labels)]
 
     def samples(self, namespace: str | None = None) -> list[tuple[PodRecord, int]]:
         """One pod of each identity, and how many there are. Those on their way out aside."""

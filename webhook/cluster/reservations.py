@@ -125,9 +125,10 @@ class Reservations:
             self.drop(token)
         return reservation is not None
 
-    def unpinned_like(self, pod: PodRecord, creator: Creator) -> str:
+    def unpinned_like(self, pod: PodRecord, creator: Creator, *, newest: bool = False) -> str:
         """An unpinned pod carries no token, but that of any like it from its creator will do."""
-        for token, reservation in self.of(creator).items():
+        held = self.of(creator).items()
+        for token, reservation in reversed(held) if newest else held:
             if not reservation.pod.pin and reservation.pod.audited_pin == pod.audited_pin:
                 return token
         return ""

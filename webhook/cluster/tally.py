@@ -24,14 +24,17 @@ Namespaces = str | frozenset[str] | None
 
 
 class Revision(NamedTuple):
-    """One ReplicaSet of a workload, and the uids of those others that are known."""
+    """One revision of a workload: a ReplicaSet, or the pods of an owner that have one hash."""
 
     owner: Owner
-    others: frozenset[str] = frozenset()
+    others: frozenset[str] = frozenset()  # The uids of the workload's other ReplicaSets.
+    hash: str | None = None
 
-    def is_apart_from(self, other: Owner | None) -> bool:
-        if other is None or other == self.owner:
+    def is_apart_from(self, pod: PodIdentity) -> bool:
+        if (other := pod.owner) is None:
             return False
+        if other == self.owner:
+            return pod.revision_hash != self.hash
         parent = self.owner.revision_of
         return other.uid in self.others or (parent is not None and other.revision_of == parent)
 
@@ -47,7 +50,7 @@ class PodGroup(NamedTuple):
     def includes(self, pod: PodIdentity) -> bool:
         if self.owner and pod.owner != self.owner:
             return False
-        if self.revision and (pod.released or self.revision.is_apart_from(pod.owner)):
+        if self.revision and (pod.released or self.revision.is_apart_from(pod)):
             return False
         wanted = self.namespaces
         if isinstance(wanted, str):
@@ -112,13 +115,14 @@ class DomainMap:
 class Tally:
     """Pods as a spread constraint counts them: one that is terminating is gone."""
 
-    __slots__ = ("_kept", "loose", "on_row", "refused", "reserved", "waiting")
+    __slots__ = ("_kept", "loose", "on_row", "refused", "reserved", "stranded", "waiting")
 
     def __init__(self) -> None:
         self.on_row: dict[int, int] = {}
         # Pods with no node yet, by what their author wrote and then by whole node selector.
         self.waiting: dict[Placement, dict[Pairs, int]] = {}
         self.reserved: dict[Pairs, int] = {}  # Those of them not yet seen on the watch.
+        self.stranded: dict[Pairs, int] = {}  # Those of them that the scheduler has refused.
         # Unpinned pods that the scheduler is about to place, no one knows where. By `id`.
         self.loose: dict[int, PodRecord] = {}
         self.refused: dict[int, PodRecord] = {}  # Those that it found no node for, last it tried.
@@ -181,6 +185,8 @@ class Tally:
             del self.waiting[pod.placement]
         if not pod.uid:
             bump(self.reserved, selector, sign)
+        elif pod.is_unschedulable:
+            bump(self.stranded, selector, sign)
 
 
 class AuditTally(Tally):

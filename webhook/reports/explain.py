@@ -14,6 +14,7 @@ from webhook.scheduling import evaluate, node_selection, skew, taints
 from webhook.spread import decide
 from webhook.spread.decisions import Abstain, Reason
 from webhook.spread.domain_stats import DomainStats, domain_stats
+from webhook.spread.leeway import Leeway
 from webhook.spread.rules import RuleSet, SpreadRule
 
 
@@ -92,7 +93,7 @@ def explain_spread(
     rules, choice, answers = decision.rules, dict(decision.labels), []
     if rules:
         cells = decision.stats or domain_stats(
-            evaluate(view, new), RuleSet(new, rules), preview=True
+            evaluate(view, new), RuleSet(new, rules), Leeway(view, new, settings), preview=True
         )
         answers = [_rule(view, pod, rule, cells, i, choice) for i, rule in enumerate(cells.rules)]
     meaning = decision.reason.meaning

@@ -22,7 +22,7 @@ from webhook.reports.report import NodeFigures
 from webhook.reports.workloads import RunningWorkload, Spread, Surveyed, even_share
 from webhook.spread.deciding import decide_again
 from webhook.spread.decisions import Reason
-from webhook.spread.workloads import steering_of
+from webhook.spread.steering import steering_of
 
 _PARTS_OF_CARDS = (DeviceKind.MIG_SLICE, DeviceKind.SHARE)
 MAX_CASES = 10

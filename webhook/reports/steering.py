@@ -7,7 +7,7 @@ import msgspec
 from webhook.api.settings import Settings
 from webhook.cluster.view import ClusterView
 from webhook.reports.workloads import RunningWorkload, survey_workloads
-from webhook.spread.workloads import steering_of
+from webhook.spread.steering import steering_of
 
 
 class SteeredWorkload(RunningWorkload, kw_only=True):

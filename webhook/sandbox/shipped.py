@@ -44,17 +44,6 @@ def _established(sandbox: Sandbox, crds: list[str]) -> bool:
     return all(any((c["type"], c["status"]) == ("Established", "True") for c in f) for f in found)
 
 
-def grant_moves(sandbox: Sandbox, granted: bool = True) -> None:
-    """Give an installation the rights of the `rebalance` overlay, or take them away again."""
-    items = render(sandbox, "overlays/rebalance" if granted else "base")
-    role = next(
-        item
-        for item in items
-        if item["metadata"]["name"] == f"{NAME}-rebalance" and "rules" in item
-    )
-    sandbox.kubectl("apply", "-f", "-", stdin=json.dumps(role))
-
-
 def on_loopback(item: Manifest, port: int) -> Manifest:
     """A ClusterIP is no address of this machine, so the Service becomes a name for localhost.
 

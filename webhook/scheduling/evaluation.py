@@ -140,9 +140,11 @@ def evaluate(view: ClusterView, pod: PodRecord) -> Evaluation:
 
 
 def _with_pin(pod: PodRecord) -> PodRecord:
-    """A pin leaves one domain, and takes out of its constraint whatever would object to that."""
+    """A pin leaves one domain. The scheduler may still compare that domain with the others, but a
+    sound pin passes in its turn, so only a pod that has been refused is held to that comparison.
+    """
     placement, pinned = pod.placement, dict(pod.pin)
-    constraints = tuple(
+    constraints = (pod.wait and pod.wait.constraints) or tuple(
         each._replace(min_domains=1, honor_affinity=True) if each.key in pinned else each
         for each in placement.constraints
     )

@@ -126,9 +126,10 @@ class SkewCheck(NamedTuple):
         """With fewer domains than minDomains, the skew is measured from 0."""
         return int(counts.min()) if len(counts) >= self.constraint.min_domains else 0
 
-    def allows(self) -> Mask:
-        """The nodes on which one more pod keeps the constraint."""
-        within = self.counts <= self.minimum(self.counts) + lead_allowed(self.constraint, self.adds)
+    def allows(self, minimum: int | None = None) -> Mask:
+        """The nodes on which one more pod keeps the constraint, from today's minimum or another."""
+        minimum = self.minimum(self.counts) if minimum is None else minimum
+        within = self.counts <= minimum + lead_allowed(self.constraint, self.adds)
         return np.append(within, False)[self.domains.of_row]
 
     def most_in_each(self, room: Counts) -> Counts:

@@ -9,6 +9,9 @@ from webhook.scheduling.verdicts import Obstacle
 
 # The scheduler treats `spec.unschedulable` as this taint, whether or not the node carries it.
 CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
+# Autoscalers mark a node that they are about to drain with these.
+DRAIN_TAINTS = ("karpenter.sh/disrupted", "ToBeDeletedByClusterAutoscaler")
+_DURING_A_DRAIN = tuple(Toleration(key, "Exists") for key in (CORDON.key, *DRAIN_TAINTS))
 
 
 def is_blocking(taint: Taint) -> bool:
@@ -43,6 +46,10 @@ def open_to(nodes: NodeTable, tolerations: tuple[Toleration, ...]) -> Mask:
     """The nodes whose taints and cordon let the pod in."""
     mask = tolerated(nodes, tolerations)
     return mask if tolerates(tolerations, CORDON) else mask & ~nodes.cordoned
+
+
+def open_but_for_a_drain(nodes: NodeTable, tolerations: tuple[Toleration, ...]) -> Mask:
+    return open_to(nodes, tolerations + _DURING_A_DRAIN)
 
 
 def obstacles(nodes: NodeTable, tolerations: tuple[Toleration, ...]) -> Iterator[Obstacle]:

@@ -11,7 +11,7 @@ from webhook.kube.client import ApiError, Client
 from webhook.kube.watch import Watch
 from webhook.runtime.leader import Election
 from webhook.runtime.supervisor import Supervisor
-from webhook.spread.rebalancing import halts, undoing, writes
+from webhook.spread.rebalancing import undoing, writes
 from webhook.spread.rebalancing.undo_right import UndoRight
 
 log = logging.getLogger(__name__)
@@ -54,7 +54,7 @@ def has_successor(election: Election | None, live: LiveView) -> bool:
 def end_moves(client: Client, live: LiveView, settings: Settings, loops: Supervisor) -> None:
     """The last replica to stop undoes every move, since nobody would finish one."""
     with live as view:
-        if not (view.pods.released or halts.are_moves_asked_for(view, settings)):
+        if not (view.pods.released or settings.may_move):
             return
     loops.stop(wait=_LAST_STEP)
     try:

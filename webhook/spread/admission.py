@@ -13,14 +13,16 @@ from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.reservations import Reservation
 from webhook.cluster.view import ClusterView
 from webhook.scheduling import evaluate, volumes
-from webhook.spread import earlier_calls, freshness
+from webhook.spread import certainty, earlier_calls, freshness
 from webhook.spread.costs import cost_of_new
 from webhook.spread.deciding import decide, volumes_domain
 from webhook.spread.decisions import Abstain, Decision, Pin, Reason
+from webhook.spread.domain_stats import DomainStats
 from webhook.spread.earlier_calls import EarlierCall
 from webhook.spread.patch import patch_for
 from webhook.spread.rebalancing.steering import planned_pin
 from webhook.spread.rules import rules_for
+from webhook.spread.scope import is_rescuable
 from webhook.spread.submission import Submission
 
 _BUFFER_PREFIX = "fake-pod-"  # Of the pods that Cluster Autoscaler sends in a dry run.
@@ -82,7 +84,7 @@ class Admitter:
         if self._settings.deletion_costs:
             cost = cost_of_new(view, submission.record, decision)
         audit = str(audited) if audited else None
-        patch = patch_for(submission, decision.labels, token, decision.reason, audit, cost)
+        patch = patch_for(submission, decision, token, audit, cost)
         if not dry_run:
             _reserve(call, token, decision, audited, cost)
         return Admission(decision, patch, audited)
@@ -135,13 +137,12 @@ class Admitter:
         return self._if_safe(call, decide(call.view, call.pod, self._settings, keep=keep))
 
     def _if_safe(self, call: _Call, decision: Decision) -> Decision:
-        """The decision, or the lack of a pin where its counts cannot be trusted."""
-        view, creation, pod, controller = call.view, call.creation, call.pod, call.controller
-        may_wait = call.may_wait
+        """The decision, or the lack of a pin where that pin is likely to be wrong."""
+        view, pod = call.view, call.pod
         rules, stats, pin = decision.rules, decision.stats, decision.labels
-        if may_wait and rules and pod.claims and volumes.is_unseen(view, pod):
+        if call.may_wait and rules and pod.claims and volumes.is_unseen(view, pod):
             raise NotYet  # A StatefulSet creates its claims a moment before their pod.
-        if pin and creation.submission.wants_no_selector:
+        if pin and call.creation.submission.wants_no_selector:
             return Abstain(Reason.BREAKS_REAPPLY, rules, stats)
         if pin and view.reservations.is_full():
             return Abstain(Reason.OVERLOADED, rules, stats)
@@ -149,31 +150,43 @@ class Admitter:
         if stats is None or decision.reason is Reason.VOLUME:
             return decision
 
-        reason = None
-        if pin:
-            reason = freshness.why_leave_to_scheduler(
-                view, creation.submission, controller, stats, self._settings
-            )
-        if reason is None and not creation.dry_run:
-            if freshness.is_behind(view, pod, controller):
-                reason = Reason.BEHIND
-            elif pin and freshness.rests_on_a_guess(view, pod, decision):
-                reason = Reason.UNCONFIRMED
-            # Some cell may be full only of other workloads' pods that will never exist.
-            is_crowded = min(stats.room or [1]) <= 0
-            if may_wait and (
-                reason or (is_crowded and view.reservations.others_hold_room(pod, creation.arrived))
-            ):
-                raise NotYet
-            if (
-                reason
-                and not stats.rule_set.kept
-                and any(rule.is_policys_own for rule in stats.rules)
-            ):
-                return decision  # Unpinned, the pod would be held to nothing at all.
-        if reason is None or not pin:
+        can_rescue = is_rescuable(pod, self._settings)
+        doubt = self._lasting_doubt(call, stats, can_rescue) if pin else None
+        if doubt is None and not call.creation.dry_run:
+            doubt = _passing_doubt(call, decision, stats, can_rescue)
+            is_policys_own = any(rule.is_policys_own for rule in stats.rules)
+            if is_policys_own and (can_rescue or not stats.rule_set.kept):
+                return decision  # Unpinned, the pod would not be held to the policy at all.
+        if doubt is None or not pin:
             return decision
-        return volumes_domain(evaluate(view, pod), rules, stats) or Abstain(reason, rules, stats)
+        return volumes_domain(evaluate(view, pod), rules, stats) or Abstain(doubt, rules, stats)
+
+    def _lasting_doubt(self, call: _Call, stats: DomainStats, can_rescue: bool) -> Reason | None:
+        """A doubt that no wait for the watch would settle."""
+        view, submission = call.view, call.creation.submission
+        if refusal := freshness.coming_refusal(view, submission, call.controller, stats):
+            return refusal
+        if not can_rescue and certainty.has_unknown_arrivals(view, stats, self._settings):
+            return Reason.UNSETTLED
+        return None
+
+
+def _passing_doubt(
+    call: _Call, decision: Decision, stats: DomainStats, can_rescue: bool
+) -> Reason | None:
+    """A doubt that the watch is about to settle. Raises NotYet while the pod may wait for it."""
+    view, pod, doubt = call.view, call.pod, None
+    if freshness.is_behind(view, pod, call.controller):
+        doubt = Reason.BEHIND
+    elif decision.labels and not can_rescue and certainty.rests_on_a_guess(view, pod, decision):
+        doubt = Reason.UNCONFIRMED
+    # Some cell may be full only of other workloads' pods that will never exist.
+    is_crowded = min(stats.room or [1]) <= 0
+    if call.may_wait and (
+        doubt or (is_crowded and view.reservations.others_hold_room(pod, call.creation.arrived))
+    ):
+        raise NotYet
+    return doubt
 
 
 def _is_a_buffer(creation: Creation) -> bool:
@@ -202,6 +215,7 @@ def _reserve(
         uid="",
         wait=None,
         pin=decision.labels,
+        bends=decision.bends,
         audited_pin=audited.labels if audited else (),
         deletion_cost=cost,
     )

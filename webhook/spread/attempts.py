@@ -15,7 +15,7 @@ Attempt = tuple[RuleSet, Reason | None]
 class Brief:
     """It holds until a policy, a namespace or a workload's revisions change."""
 
-    __slots__ = ("_attempts", "_epoch", "dismissal", "rescuable", "rules", "settings")
+    __slots__ = ("_attempts", "_epoch", "dismissal", "rules", "settings")
 
     def __init__(self, view: ClusterView, pod: PodRecord, settings: Settings, preview: bool):
         self.settings = settings
@@ -24,7 +24,6 @@ class Brief:
         if not every:
             self.dismissal = self.dismissal or Reason.NOTHING_TO_SPREAD
         self.rules = tuple([rule for rule in every if preview or not rule.audited])
-        self.rescuable = is_rescuable(pod, settings)
         self._attempts: list[Attempt] = []
         self._epoch = -1
 
@@ -32,7 +31,10 @@ class Brief:
         """The sets of rules to try, largest first."""
         view, pod = evaluation.view, evaluation.pod
         if self._epoch != view.nodes.epoch:
-            sets = _rule_sets(view, self.rules, self.rescuable)
+            # An operator's pod gets here only if it has asked for pins.
+            owner = pod.identity.owner
+            has_asked = owner is not None and not owner.tolerates_pins
+            sets = _rule_sets(view, self.rules, has_asked or is_rescuable(pod, self.settings))
             self._attempts = [(RuleSet(pod, each), objection(pod, each)) for each in sets]
             self._epoch = view.nodes.epoch
         return self._attempts
@@ -64,13 +66,13 @@ def objection(pod: PodRecord, rules: tuple[SpreadRule, ...]) -> Reason | None:
 
 
 def _rule_sets(
-    view: ClusterView, rules: tuple[SpreadRule, ...], rescuable: bool
+    view: ClusterView, rules: tuple[SpreadRule, ...], pins_soft_rules: bool
 ) -> list[tuple[SpreadRule, ...]]:
     hard = [rule for rule in rules if rule.constraint.hard]
     if len(hard) == len(rules):
         return [rules]
     sets = [hard]
-    if rescuable:
+    if pins_soft_rules:
         # A soft key that no node has would only veto the other keys.
         known = [rule for rule in rules if rule.insists or rule.key in view.nodes.label_keys]
         sets = [known or list(rules), [rule for rule in rules if rule.insists], hard]

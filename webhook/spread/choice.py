@@ -10,6 +10,7 @@ from webhook.cluster.columns import Mask
 from webhook.scheduling import Evaluation, preemption
 from webhook.spread.decisions import Reason
 from webhook.spread.domain_stats import DomainStats, domain_stats
+from webhook.spread.leeway import Leeway
 from webhook.spread.rules import RuleSet, SpreadRule
 
 # A cell with room for fewer pods than this may be full by the time that the pod is scheduled.
@@ -21,14 +22,22 @@ CellChoice = tuple[int | None, Reason, DomainStats]
 
 
 def choose(
-    evaluation: Evaluation, rule_set: RuleSet, rescuable: bool, keep: Pairs, preview: bool
+    evaluation: Evaluation, rule_set: RuleSet, leeway: Leeway, keep: Pairs, preview: bool
 ) -> CellChoice:
-    stats = domain_stats(evaluation, rule_set, preview=preview)
-    cell, reason = _pick(evaluation, stats, rescuable, keep)
-    if reason is Reason.DEMANDED and (other := _rather_than_wait(evaluation, stats, keep, preview)):
+    stats = domain_stats(evaluation, rule_set, leeway, preview=preview)
+    cell, reason = _pick(evaluation, stats, leeway.can_rescue, keep)
+    if reason is Reason.DEMANDED and (
+        other := _rather_than_wait(evaluation, stats, leeway, keep, preview)
+    ):
         cell, reason, stats = other
     if reason is Reason.LEAST_LOADED and _might_evict_needlessly(evaluation, stats, cell):
         return None, Reason.WOULD_PREEMPT, stats
+    if (
+        reason is Reason.LEAST_LOADED
+        and not leeway.can_rescue
+        and _may_fill(evaluation, stats, cell)
+    ):
+        return None, Reason.NOT_RESCUABLE, stats
     return cell, reason, stats
 
 
@@ -81,14 +90,15 @@ def _best(evaluation: Evaluation, stats: DomainStats, among: list[int]) -> int:
 
 
 def _rather_than_wait(
-    evaluation: Evaluation, stats: DomainStats, keep: Pairs, preview: bool
+    evaluation: Evaluation, stats: DomainStats, leeway: Leeway, keep: Pairs, preview: bool
 ) -> CellChoice | None:
     """The two ways in which stock could run a pod that would wait for a full domain."""
     # Stock counts every revision. The domain may be full of the old one, which leaves only as
     # new pods become ready, so waiting would stop the rollout for good.
     if any(rule.group.revision for rule in stats.rules):
         rules = (replace(rule, group=rule.group._replace(revision=None)) for rule in stats.rules)
-        as_stock = domain_stats(evaluation, RuleSet(evaluation.pod, tuple(rules)), preview=preview)
+        rule_set = RuleSet(evaluation.pod, tuple(rules))
+        as_stock = domain_stats(evaluation, rule_set, leeway, preview=preview)
         cell, reason = _pick(evaluation, as_stock, False, keep)
         if cell is not None:
             return cell, reason, as_stock
@@ -97,6 +107,12 @@ def _rather_than_wait(
     ):
         return None, Reason.WOULD_PREEMPT, stats
     return None
+
+
+def _may_fill(evaluation: Evaluation, stats: DomainStats, cell: int | None) -> bool:
+    """Whether the pods that already wait with no pin could take all the room in a cell."""
+    assert cell is not None
+    return stats.room[cell] <= stats.layout.room.taken_by_unpinned(evaluation)
 
 
 def _might_evict_needlessly(evaluation: Evaluation, stats: DomainStats, cell: int | None) -> bool:

@@ -9,9 +9,11 @@ from webhook.cluster.view import ClusterView
 from webhook.scheduling import Evaluation, evaluate, volumes
 from webhook.spread import stateful
 from webhook.spread.attempts import Brief, brief_for, objection
+from webhook.spread.checking import checking_for
 from webhook.spread.choice import choose
 from webhook.spread.decisions import Abstain, Decision, Pin, Reason
 from webhook.spread.domain_stats import DomainStats
+from webhook.spread.leeway import Leeway
 from webhook.spread.rules import SpreadRule
 from webhook.spread.scope import owner_objects
 
@@ -43,12 +45,12 @@ def decide(
         return Abstain(Reason.AUDITED)
 
     evaluation = evaluate(view, pod)
-    labels, reason, stats = _decide(evaluation, brief, keep, preview)
-    if _buys_nothing(view, pod, rules, stats):
-        return Abstain(Reason.NO_GAIN, rules, stats)
-    if labels:
-        return Pin(labels, reason, rules, stats)
-    return volumes_domain(evaluation, rules, stats) or Abstain(reason, rules, stats)
+    decision = _decide(evaluation, brief, Leeway(view, pod, settings), keep, preview)
+    if _buys_nothing(view, pod, rules, decision.stats):
+        return Abstain(Reason.NO_GAIN, rules, decision.stats)
+    if decision.labels:
+        return decision
+    return volumes_domain(evaluation, rules, decision.stats) or decision
 
 
 def decide_again(fork: ClusterView, pod: PodRecord, settings: Settings = DEFAULTS) -> Decision:
@@ -64,26 +66,30 @@ def decide_again(fork: ClusterView, pod: PodRecord, settings: Settings = DEFAULT
 
 
 def _decide(
-    evaluation: Evaluation, brief: Brief, keep: Pairs, preview: bool
-) -> tuple[Pairs, Reason, DomainStats | None]:
+    evaluation: Evaluation, brief: Brief, leeway: Leeway, keep: Pairs, preview: bool
+) -> Decision:
     """Pin every rule's key if the pod can run there, and otherwise only those that insist."""
-    pod, storage = evaluation.pod, evaluation.storage
+    pod, storage, rules = evaluation.pod, evaluation.storage, brief.rules
     if pod.placement.unmodelled or (devices := evaluation.devices).unknown:
-        return (), Reason.UNMODELLED, None
+        return Abstain(Reason.UNMODELLED, rules)
     if devices.shares_a_place:
-        return (), Reason.SHARED_CLAIM, None
-    if storage is None or (storage.provisions and not brief.rescuable):
-        return (), Reason.UNKNOWN_VOLUME, None
+        return Abstain(Reason.SHARED_CLAIM, rules)
+    if storage is None or (storage.provisions and not leeway.can_rescue):
+        return Abstain(Reason.UNKNOWN_VOLUME, rules)
 
     reason, stats = Reason.NOT_RESCUABLE, None
     for rule_set, obstacle in brief.attempts(evaluation):
         if obstacle:
             reason = obstacle
             continue
-        cell, reason, stats = choose(evaluation, rule_set, brief.rescuable, keep, preview)
-        if cell is not None:
-            return stats.layout.labels(cell), reason, stats
-    return (), reason, stats
+        cell, reason, stats = choose(evaluation, rule_set, leeway, keep, preview)
+        if cell is None:
+            continue
+        checking = checking_for(evaluation, stats, cell, leeway)
+        if not isinstance(checking, Reason):
+            return Pin(stats.layout.labels(cell), reason, rules, stats, *checking)
+        reason = checking
+    return Abstain(reason, rules, stats)
 
 
 def volumes_domain(

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from msgspec import Struct
 
-from webhook.api.annotations import Pairs
+from webhook.api.annotations import Check, Pairs
 from webhook.spread.domain_stats import DomainStats
 from webhook.spread.rules import SpreadRule
 
@@ -38,12 +38,13 @@ class Reason(StrEnum):
     NO_GAIN = "NothingToGain"
     UNMODELLED = "UnmodelledRule"
     SHARED_CLAIM = "SharedClaim"
-    REPELLED = "OthersAntiAffinity"
     UNKNOWN_VOLUME = "UnknownVolume"
     NOT_RESCUABLE = "NotRescuable"
     WOULD_PREEMPT = "WouldPreempt"
     BREAKS_REAPPLY = "WouldBreakReapply"
     NARROWS_MIN_DOMAINS = "WouldBreakMinDomains"
+    UNCHECKABLE = "SchedulerCannotCheck"
+    WOULD_BEND = "CannotMoveBack"
     NO_DOMAIN = "NoViableDomain"
     NO_ROOM = "NoRoom"
     QUOTA = "QuotaShort"
@@ -83,12 +84,13 @@ _MEANINGS = {
     Reason.NO_GAIN: "the workload has one pod, or the cluster one domain, so a pin buys nothing",
     Reason.SHARED_CLAIM: "the pod must run where the devices of a shared ResourceClaim are",
     Reason.UNMODELLED: "the pod has a hard scheduling rule that Ballast does not evaluate",
-    Reason.REPELLED: "no longer given, since anti-affinity is evaluated",
     Reason.UNKNOWN_VOLUME: "it is not yet known where one of the pod's volumes will be",
     Reason.NOT_RESCUABLE: "the pod could not be rescued from a wrong pin, so it gets no risky one",
     Reason.WOULD_PREEMPT: "the pod may preempt, and a pin could change whom it evicts, or stop it",
     Reason.BREAKS_REAPPLY: "a pin would make applying this bare pod's manifest again fail",
     Reason.NARROWS_MIN_DOMAINS: "a pin would hide domains from another constraint's minDomains",
+    Reason.UNCHECKABLE: "the pod's own node rules would keep the scheduler from checking a pin",
+    Reason.WOULD_BEND: "a pin could go past a full domain, and the pod could not be moved back",
     Reason.NO_DOMAIN: "no domain has a usable node that passes every hard constraint",
     Reason.NO_ROOM: "no node has room, so an autoscaler is left free to choose a domain",
     Reason.QUOTA: "a ResourceQuota is about to refuse this pod or one of its siblings",
@@ -106,6 +108,8 @@ class Pin(Struct, frozen=True, gc=False):
     reason: Reason
     rules: tuple[SpreadRule, ...] = ()  # All that Ballast keeps for the pod, pinned or not.
     stats: DomainStats | None = None  # The figures behind the decision, if it came to any.
+    checks: tuple[Check, ...] = ()  # The hard constraints that the scheduler goes on checking.
+    bends: bool = False  # The pod may run where a hard constraint would have held it back.
 
     def __str__(self) -> str:
         return ",".join(f"{key}={value}" for key, value in self.labels) + f" ({self.reason})"
@@ -118,6 +122,7 @@ class Abstain(Struct, frozen=True, gc=False):
     rules: tuple[SpreadRule, ...] = ()
     stats: DomainStats | None = None
     labels: ClassVar[Pairs] = ()
+    bends: ClassVar[bool] = False
 
     def __str__(self) -> str:
         return f"no pin ({self.reason})"

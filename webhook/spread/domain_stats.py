@@ -7,6 +7,7 @@ quicker than arrays.
 from collections.abc import Sequence
 from itertools import compress, repeat
 from operator import add, and_, le
+from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec import Struct
@@ -17,23 +18,35 @@ from webhook.cluster.tally import AuditTally, DomainMap, Tally, add_selected
 from webhook.scheduling import Evaluation, node_selection, skew
 from webhook.scheduling.verdicts import EACH_NODE
 from webhook.spread import stateful
-from webhook.spread.layout import Axis, Layout, layout_of
+from webhook.spread.layout import Axis, Layout, Minimum, layout_of
 from webhook.spread.rules import RuleSet, SpreadRule
+
+if TYPE_CHECKING:
+    from webhook.spread.leeway import Leeway
 
 
 class DomainStats(Struct, frozen=True, gc=False):
     rule_set: RuleSet
     rules: tuple[SpreadRule, ...]
     layout: Layout
+    counts_absent_pods: bool  # Some are away, and their volumes hold their places.
     # For each rule:
     tallies: list[Tally]
     counts: list[list[int]]  # The group's pods in each domain: bound, pinned or reserved.
+    minimums: list[Minimum]
     # For each cell:
     free: list[int]  # Pods like this one that resources allow, after those on their way.
     room: list[int]  # The same, under every rule but the pinned constraints. May be negative.
     is_open: Mask  # A new node there could take the pod, if no present one does.
     within_skew: Sequence[bool]
     load: Sequence[float]
+
+    def index_of(self, constraint: Constraint) -> int | None:
+        """The position of the rule that was made from one of the pod's own constraints."""
+        found = (
+            i for i, rule in enumerate(self.rules) if rule.own and rule.constraint == constraint
+        )
+        return next(found, None)
 
     def viable(self) -> list[int]:
         """The cells that are within maxSkew and have room."""
@@ -50,7 +63,7 @@ class DomainStats(Struct, frozen=True, gc=False):
 
 
 def domain_stats(
-    evaluation: Evaluation, rule_set: RuleSet, *, preview: bool = False
+    evaluation: Evaluation, rule_set: RuleSet, leeway: "Leeway", *, preview: bool = False
 ) -> DomainStats:
     """With `preview`, each pod counts where Audit mode would have pinned it, and ample room is
     counted in full, since a report shows it.
@@ -59,7 +72,7 @@ def domain_stats(
     layout = layout_of(evaluation, rule_set)
     free, room, is_open = _room(evaluation, layout, rule_set.unpinned, exactly=preview)
     absent = list(stateful.absent_volumes(view, pod)) if pod.claims else None
-    tallies, all_counts = [], []
+    tallies, all_counts, minimums = [], [], []
     load: Sequence[float] = ()
     within_skew: Sequence[bool] = ()
     for index, rule in enumerate(rules):
@@ -68,6 +81,8 @@ def domain_stats(
         counts = tally.bound_as_list(axis.domains)
         for pods in skew.arriving(view.nodes, tally, axis.domains, pod.placement.rules):
             add_selected(counts, axis.domains, pods)
+        if False in axis.is_live:  # Pods that wait for such a domain are not about to land.
+            counts = np.where(axis.live, counts, tally.bound(axis.domains)).tolist()
         if rule.adds:
             if absent:
                 counts = list(
@@ -77,10 +92,17 @@ def domain_stats(
             load = list(map(add, load, loads)) if load else loads
         tallies.append(tally)
         all_counts.append(counts)
+        minimum = axis.minimum_in_an_outage if axis.has_outage and leeway.can_move else axis.minimum
+        minimums.append(minimum)
         if rule.fallback_after is not None and (fallback := view.fallbacks.of(pod)):
             # A domain that was given up leaves the minimum, and is used only where it has room.
             wanted = [(rule.key, name) not in fallback.given_up for name in axis.domains.names]
-            within = _within_skew(rule, axis, counts, list(map(and_, axis.is_live, wanted)))
+            within = _within_skew(
+                rule,
+                axis,
+                counts,
+                minimum._replace(domains=list(map(and_, minimum.domains, wanted))),
+            )
             cells = zip(
                 layout.by_cell(index, within), layout.by_cell(index, wanted), room, strict=True
             )
@@ -88,13 +110,24 @@ def domain_stats(
                 ok and (is_wanted or pods > 0) for ok, is_wanted, pods in cells
             ]
         elif rule.insists:
-            allowed = layout.by_cell(index, _within_skew(rule, axis, counts, axis.is_live))
+            allowed = layout.by_cell(index, _within_skew(rule, axis, counts, minimum))
         else:
             continue
         within_skew = list(map(and_, within_skew, allowed)) if within_skew else allowed
     within_skew, load = within_skew or [True] * layout.size, load or [0] * layout.size
     return DomainStats(
-        rule_set, rules, layout, tallies, all_counts, free, room, is_open, within_skew, load
+        rule_set,
+        rules,
+        layout,
+        bool(absent),
+        tallies,
+        all_counts,
+        minimums,
+        free,
+        room,
+        is_open,
+        within_skew,
+        load,
     )
 
 
@@ -135,16 +168,14 @@ def _room(
     return free, room, layout.any_node(np.logical_and.reduce(lasting)) | ~layout.has_nodes
 
 
-def _within_skew(
-    rule: SpreadRule, axis: Axis, counts: list[int], in_minimum: list[bool]
-) -> list[bool]:
-    if True not in in_minimum:
+def _within_skew(rule: SpreadRule, axis: Axis, counts: list[int], minimum: Minimum) -> list[bool]:
+    if True not in minimum.domains:
         return axis.is_live
     lead, is_live = skew.lead_allowed(rule.constraint, rule.adds), axis.is_live
-    if axis.too_few:
+    if minimum.is_zero:
         is_live = [is_live[index] and count <= lead for index, count in enumerate(counts)]
     loads = axis.load(counts)
-    least = min(compress(loads, in_minimum))
+    least = min(compress(loads, minimum.domains))
     without_lead = axis.load([count - lead for count in counts]) if lead else loads
     return list(map(and_, is_live, map(le, without_lead, repeat(least))))
 
@@ -154,8 +185,10 @@ def _passing(evaluation: Evaluation, others: list[Constraint], open_: Mask) -> M
     passing = evaluation.view.nodes.present
     for check in evaluation.skew_checks():
         if check.constraint in others:
+            before = check.minimum(check.counts)
             _add_arrivals(evaluation, check, open_)
-            passing = passing & check.allows()
+            # Under a larger maxSkew the scheduler need not fill the emptiest domains first.
+            passing = passing & check.allows(None if check.constraint.max_skew == 1 else before)
     return passing
 
 

@@ -55,7 +55,7 @@ def forget(
             reservations.drop(token)
         return EarlierCall(attempts[-1][1].pod.pin)
     if submission.noted_reason is not None and not pod.pin:
-        reservations.drop(reservations.unpinned_like(pod, creator))
+        reservations.drop(reservations.unpinned_like(pod, creator, newest=True))
         return EarlierCall(is_same_request=True)
     if controller:
         freshness.forget_refused(view, submission, controller)

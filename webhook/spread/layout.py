@@ -5,11 +5,11 @@ zone a, so that several rules are solved together. A layout depends on the nodes
 pod, and is shared by every workload that asks the same of them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, product
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from msgspec.structs import replace
@@ -39,12 +39,21 @@ _TAINT_PENALTY = 100_000
 _LAST_RESORT = 1e9
 
 
+class Minimum(NamedTuple):
+    """What a rule's skew is measured from."""
+
+    domains: list[bool]  # The emptiest of these.
+    is_zero: bool  # There are fewer domains than minDomains.
+
+
 @dataclass(frozen=True)
 class Axis:
     domains: DomainMap
-    live: Mask  # The domains that hold the minimum down.
+    live: Mask  # The domains that can take the pod, or could on a new node.
     empty: list[str]  # Declared domains that have no node for this pod yet.
-    too_few: bool  # There are fewer domains than minDomains, so the minimum is 0.
+    minimum: Minimum  # As the scheduler has it, unless a policy or a volume says otherwise.
+    minimum_in_an_outage: Minimum  # The same without lost domains. A drained one is not lost.
+    has_outage: bool  # Some domain that cannot take the pod would hold it back under stock.
     weights: Loads | None
     minimums: Counts
 
@@ -73,10 +82,12 @@ class Layout:
         reachable = volumes.within(nodes, storage.bound)
         healthy = taints.open_to(nodes, placement.rules.tolerations) & ~nodes.not_ready & reachable
         provisionable = healthy & volumes.within(nodes, storage.future)
+        drained = taints.open_but_for_a_drain(nodes, placement.rules.tolerations) & ~nodes.not_ready
+        self.is_tied = bool(storage.bound)
         # A domain where the pod's volume cannot be made is never asked for, so it could not be
         # given up: under fallbackAfter it leaves the minimum at once.
         self.axes = [
-            _axis(nodes, placement.rules, rule, hard_keys, can_take, bool(storage.bound))
+            _axis(nodes, placement.rules, rule, hard_keys, can_take, drained, self.is_tied)
             for rule in rules
             for can_take in [healthy if rule.fallback_after is None else provisionable]
         ]
@@ -175,12 +186,12 @@ def _axis(
     rule: SpreadRule,
     hard_keys: set[str],
     healthy: Mask,
+    healthy_or_drained: Mask,
     tied: bool,
 ) -> Axis:
     """`tied` says that a bound volume limits the pod, which then asks for no other domain."""
     constraint, key = rule.constraint, rule.key
     counted = skew.counted_nodes(nodes, wants, constraint, hard_keys)
-    # Tainted domains count towards minDomains, or losing a zone would stop every replacement.
     any_taint = skew.counted_nodes(nodes, wants, constraint._replace(honor_taints=False), hard_keys)
     existing = skew.domain_names(nodes, key, any_taint)
     live = set(skew.domain_names(nodes, key, counted & healthy))
@@ -195,11 +206,29 @@ def _axis(
         ]
     weights = np.array([domain.weight for domain in rule.declared], np.float64)
     minimums = np.array([domain.min for domain in rule.declared], np.int64)
+    live.update(empty)
+
+    def minimum(of: Collection[str], existing: int) -> Minimum:
+        return Minimum([name in of for name in names], existing < constraint.min_domains)
+
+    usual = in_an_outage = minimum(live, constraint.min_domains if tied else len(names))
+    has_outage = False
+    if rule.kept_by_scheduler:
+        seen = set(skew.domain_names(nodes, key, counted))
+        # A node may be drained for good, and only a policy has Ballast pin pods to nodes.
+        returning = healthy if key == HOSTNAME else healthy_or_drained
+        lost = set(existing) - set(skew.domain_names(nodes, key, any_taint & returning))
+        as_stock = minimum(seen, len(seen))
+        if not tied:
+            usual, in_an_outage = as_stock, minimum(seen - lost, len(seen | lost))
+        has_outage = in_an_outage != as_stock
     return Axis(
         domains=skew.map_domains(nodes, key, counted, names),
-        live=np.array([name in live or name in empty for name in names], np.bool_),
+        live=np.array([name in live for name in names], np.bool_),
         empty=empty,
-        too_few=not tied and len(names) < constraint.min_domains,
+        minimum=usual,
+        minimum_in_an_outage=in_an_outage,
+        has_outage=has_outage,
         weights=weights if rule.declared else None,
         minimums=minimums,
     )

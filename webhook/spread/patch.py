@@ -9,10 +9,12 @@ from functools import lru_cache
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from webhook.api import annotations
-from webhook.api.annotations import Original, Pairs, PinNote
-from webhook.api.objects import Pod, TopologySpreadConstraint
+from webhook.api.annotations import Check, Original, PinNote
+from webhook.api.objects import LabelSelector, Pod, TopologySpreadConstraint
+from webhook.spread.decisions import Decision, Pin
 from webhook.spread.submission import Submission
 
 _Operations = list[dict[str, Any]]
@@ -22,19 +24,19 @@ _encode = msgspec.json.Encoder().encode
 
 def patch_for(
     submission: Submission,
-    pin: Pairs = (),
+    decision: Decision | None = None,
     token: str = "",
-    reason: str | None = None,
     audit: str | None = None,
     cost: int | None = None,
 ) -> bytes:
-    """With only the pod given, it takes away the pod's pin and all of Ballast's annotations."""
-    pod = submission.pod
+    """With no decision, it takes away the pod's pin and all of Ballast's annotations."""
+    pod, pin = submission.pod, decision if isinstance(decision, Pin) else None
     patch, originals = _edit_spec(pod, submission.note, pin)
+    note = pin and PinNote(token, dict(pin.labels), originals, pin.bends)
     present = pod.metadata.annotations
     wanted = {
-        annotations.PIN: _encode(PinNote(token, dict(pin), originals)).decode() if pin else None,
-        annotations.REASON: reason,
+        annotations.PIN: _encode(note).decode() if note else None,
+        annotations.REASON: decision.reason if decision else None,
         annotations.AUDIT: audit,
         annotations.OWN_DELETION_COST: None if cost is None else str(cost),
     }
@@ -49,40 +51,85 @@ def _has_our_cost(notes: Mapping[str, str]) -> bool:
 
 
 def _edit_spec(
-    pod: Pod, old: PinNote | None, pin: Pairs
+    pod: Pod, old: PinNote | None, pin: Pin | None
 ) -> tuple[_Operations, tuple[Original, ...]]:
-    """The changes to the spec, and what they take out of its constraints."""
+    """The changes to the spec, and what its author wrote in each constraint that they change."""
     selector: dict[str, str | None] = {}
     if old:
         selector = dict.fromkeys(key for key, _ in annotations.pinned_pairs(pod, old))
-    selector.update(pin)
+    selector.update(pin.labels if pin else ())
     patch = _edit_map("/spec/nodeSelector", pod.spec.node_selector, selector)
 
+    checks = {check.key: check for check in pin.checks} if pin else {}
     originals = []
     for index, received in enumerate(pod.spec.topology_spread_constraints or ()):
         wanted = annotations.restored(received, old) if old else received
-        if selector.get(wanted.topology_key) is not None and (original := _obstacles(wanted)):
+        original, key = None, wanted.topology_key
+        if wanted.when_unsatisfiable == "DoNotSchedule":
+            if key in checks:
+                wanted, original = _checked(wanted, checks[key])
+            elif selector.get(key) is not None:
+                wanted, original = _unchecked(wanted)
+        if original:
             originals.append(original)
-            wanted = msgspec.structs.replace(
-                wanted,
-                min_domains=None if original.min_domains else wanted.min_domains,
-                node_affinity_policy=(
-                    "Honor" if original.node_affinity_policy else wanted.node_affinity_policy
-                ),
-            )
-        if wanted is not received:
+        if wanted != received:
             path = f"/spec/topologySpreadConstraints/{index}"
             patch += _edit_map(path, _rewritable(received), _rewritable(wanted))
+            patch += _edit_terms(
+                f"{path}/labelSelector", received.label_selector, wanted.label_selector
+            )
     return patch, tuple(originals)
 
 
-def _obstacles(constraint: TopologySpreadConstraint) -> Original | None:
-    """The fields of a constraint that would make the scheduler refuse a pin on its key."""
-    min_domains = constraint.min_domains if (constraint.min_domains or 1) > 1 else None
-    policy = "Ignore" if constraint.node_affinity_policy == "Ignore" else None
-    if constraint.when_unsatisfiable != "DoNotSchedule" or not (min_domains or policy):
-        return None
-    return Original(constraint.topology_key, constraint.when_unsatisfiable, min_domains, policy)
+def _checked(
+    written: TopologySpreadConstraint, check: Check
+) -> tuple[TopologySpreadConstraint, Original]:
+    """The constraint that has the scheduler compare the pinned domain with all the others."""
+    selector = written.label_selector
+    if selector and check.leaving_out:
+        terms = (selector.match_expressions or ()) + check.leaving_out
+        selector = replace(selector, match_expressions=terms)
+    original = Original(
+        written.topology_key,
+        written.when_unsatisfiable,
+        node_affinity_policy=written.node_affinity_policy,
+        checked=True,
+        added_terms=check.leaving_out,
+    )
+    return replace(written, node_affinity_policy="Ignore", label_selector=selector), original
+
+
+def _unchecked(
+    written: TopologySpreadConstraint,
+) -> tuple[TopologySpreadConstraint, Original | None]:
+    """The constraint without the fields that would make the scheduler refuse a pin on its key."""
+    min_domains = written.min_domains if (written.min_domains or 1) > 1 else None
+    policy = "Ignore" if written.node_affinity_policy == "Ignore" else None
+    if not (min_domains or policy):
+        return written, None
+    wanted = replace(
+        written,
+        min_domains=None if min_domains else written.min_domains,
+        node_affinity_policy="Honor" if policy else written.node_affinity_policy,
+    )
+    return wanted, Original(written.topology_key, written.when_unsatisfiable, min_domains, policy)
+
+
+def _edit_terms(
+    path: str, present: LabelSelector | None, wanted: LabelSelector | None
+) -> _Operations:
+    """Take Ballast's old terms out of a label selector, and put its new ones at the end."""
+    if present is None or wanted is None or present == wanted:
+        return []
+    path, old, new = f"{path}/matchExpressions", present.match_expressions, wanted.match_expressions
+    if not (old and new):
+        return [
+            {"op": "add", "path": path, "value": new} if new else {"op": "remove", "path": path}
+        ]
+    gone = [index for index, term in enumerate(old) if term not in new]
+    return [{"op": "remove", "path": f"{path}/{index}"} for index in reversed(gone)] + [
+        {"op": "add", "path": f"{path}/-", "value": term} for term in new if term not in old
+    ]
 
 
 def _rewritable(constraint: TopologySpreadConstraint) -> dict[str, object]:

@@ -26,14 +26,17 @@ from webhook.spread.scope import is_exempt, is_rescuable
 # Cluster Autoscaler gives up on a node after 15 minutes, and Karpenter after the same.
 PROVISIONING_TIME = 900.0
 MAX_ROUNDS = 3
+# No autoscaler helps a pod whose pin breaks maxSkew. This gives its siblings time to be bound.
+_SKEWED_AFTER = 1.0
 # Reasons for no pin that say more about the moment of admission than about the pod.
-_PASSING = {Reason.NO_ROOM, Reason.NO_DOMAIN, Reason.UNSETTLED, Reason.BEHIND, Reason.UNCONFIRMED}
+_PASSING = {Reason.NO_ROOM, Reason.NO_DOMAIN, Reason.BEHIND, Reason.UNSETTLED, Reason.UNCONFIRMED}
 
 
 class RescueCause(StrEnum):
     FALLBACK = "FallbackExpired"
     UNAVAILABLE = "DomainUnavailable"
     FULL = "DomainFull"
+    SKEWED = "WouldExceedMaxSkew"
     UNEXPLAINED = "StillUnschedulable"
     MISSED = "MissedItsPin"
 
@@ -69,7 +72,19 @@ def is_due(view: ClusterView, pod: PodRecord, settings: Settings) -> bool:
     controller = view.controllers.get(pod.namespace, pod.identity.owner)
     if waited is None or not (controller and controller.replicas and is_rescuable(pod, settings)):
         return False
-    return waited >= settings.rescue_after or bool(_expired(view, pod, waited))
+    if waited >= settings.rescue_after or _expired(view, pod, waited):
+        return True
+    return waited >= _SKEWED_AFTER and _is_held_by_skew(view, pod)
+
+
+def _is_held_by_skew(view: ClusterView, pod: PodRecord) -> bool:
+    """Whether the scheduler's check of the pod's pin leaves the pod no node."""
+    if not pod.pin:
+        return False
+    allowed = eligible = node_selection.reached_by(view.nodes, pod.node_selector)
+    for check in evaluate(view, pod).skew_checks():
+        allowed = allowed & check.allows()
+    return bool(eligible.any() and not allowed.any())
 
 
 def assess(view: ClusterView, pod: PodRecord, settings: Settings) -> Rescue | None:
@@ -96,12 +111,18 @@ def assess(view: ClusterView, pod: PodRecord, settings: Settings) -> Rescue | No
     replacement = decide(fork, new, settings, keep=pod.pin)  # A tie goes to where the pod is.
     if replacement.reason is Reason.STALE:
         return None
-    if dict(replacement.labels) == dict(pod.pin):
+    is_same_pin = dict(replacement.labels) == dict(pod.pin)
+    would_differ = not is_same_pin or (replacement.bends and not pod.bends)
+    if replacement.labels and would_differ and not expired and _is_held_by_skew(view, pod):
+        return Rescue(RescueCause.SKEWED, lesson, is_last)
+    if is_same_pin:
         if replacement.reason is not Reason.LEAST_LOADED or waited < settings.rescue_after:
             return None
         # Ballast sees room where the scheduler sees none, so it would only make the same mistake.
         return Rescue(RescueCause.UNEXPLAINED, lesson, pauses_pins=True)
 
+    if waited < settings.rescue_after and not expired:
+        return None
     usable = unpinned.eligible() & ~nodes.not_ready
     if expired and isinstance(replacement, Pin):
         return Rescue(RescueCause.FALLBACK, lesson, is_last)

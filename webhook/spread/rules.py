@@ -131,9 +131,12 @@ def _revision(view: ClusterView, pod: PodRecord) -> Revision | None:
     if (owner := pod.identity.owner) is None:
         return None
     others = view.controllers.other_revisions(pod.namespace, owner)
-    return Revision(owner, others) if others or owner.revision_of else None
+    own_hash = pod.identity.revision_hash
+    return Revision(owner, others, own_hash) if others or owner.revision_of or own_hash else None
 
 
 def siblings(pod: PodRecord) -> PodGroup:
-    """The pods of the same controller."""
-    return PodGroup(pod.namespace, EVERYTHING, owner=pod.identity.owner)
+    """The pods of the same controller and revision."""
+    owner, own_hash = pod.identity.owner, pod.identity.revision_hash
+    revision = Revision(owner, hash=own_hash) if owner and own_hash else None
+    return PodGroup(pod.namespace, EVERYTHING, revision, owner)

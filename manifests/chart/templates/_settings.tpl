@@ -3,6 +3,11 @@
 {{ .Values.mode | default "Off" }}
 {{- end }}
 
+{{/* Not empty if pods may be moved. Audit too moves the pods that Ballast let past a constraint. */}}
+{{- define "ballast.mayMove" -}}
+{{- if and (eq (include "ballast.mode" .) "Enforce") (ne (.Values.rebalance.mode | default "Off") "Off") }}true{{ end }}
+{{- end }}
+
 {{/* Not empty if the culler may write to notebooks. */}}
 {{- define "ballast.culler.acts" -}}
 {{- $dryRun := .Values.culler.dryRun -}}

@@ -95,12 +95,12 @@ rules: []
 ---
 {{ include "ballast.binding" (dict "root" . "suffix" "-enforce" "clusterScoped" true "account" $account) }}
 ---
-# Empty in the same way until moves are asked for. Undoing one needs only the role above.
+# Empty in the same way where no pod may be moved. Undoing one needs only the role above.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   {{- include "ballast.metadata" (dict "root" . "suffix" "-rebalance" "clusterScoped" true) | nindent 2 }}
-{{- if and (eq (include "ballast.mode" .) "Enforce") (or .Values.rebalance.grantRights (eq (toString .Values.rebalance.mode) "Enforce")) }}
+{{- if include "ballast.mayMove" . }}
 rules:
   - apiGroups: [""]
     resources: [pods/eviction]

@@ -12,7 +12,7 @@ patches:
       - op: add
         path: /spec/template/spec/containers/1/args/-
         value: --dry-run
-  - target: {kind: ClusterRole|Role, name: ballast-enforce}
+  - target: {kind: ClusterRole|Role, name: ballast-(enforce|rebalance)}
     patch: |-
       - {op: replace, path: /rules, value: []}
   - target: {kind: ClusterRole, name: ballast-culler}

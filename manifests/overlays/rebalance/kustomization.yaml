@@ -1,4 +1,4 @@
-# Ballast moves running pods back into balance, and has the right to evict them.
+# Ballast moves the running pods of any skewed workload back into balance.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
@@ -9,10 +9,3 @@ patches:
       - op: add
         path: /spec/template/spec/containers/0/args/-
         value: --rebalance=Enforce
-  - target: {kind: ClusterRole, name: ballast-rebalance}
-    patch: |-
-      - op: replace
-        path: /rules
-        value:
-          - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
-          - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], resourceNames: [ballast-undo], verbs: [patch]}

@@ -43,9 +43,9 @@ def test_a_budget_that_allows_nothing_blocks_only_where_its_pods_are(world, spec
 def test_a_budget_runs_out_when_replacements_find_no_node(world):
     world.run("web", "a-0 a-0 b-0 b-0 c-0 c-0", spread=by_zone())
     world.budget("web", "web", pods=6, allowed=1, maxUnavailable=1)
-    [(reason, _, action)] = found(world.drain(stock=True))
-    assert (reason, action[:27]) == ("BudgetRunsOut", "set nodeTaintsPolicy: Honor")
-    assert world.drain().survives
+    for stock in (True, False):  # A cordon is no outage, so Ballast waits for the zone too.
+        [(reason, _, action)] = found(world.drain(stock=stock))
+        assert (reason, action[:27]) == ("BudgetRunsOut", "set nodeTaintsPolicy: Honor")
 
 
 @pytest.mark.parametrize(("policy", "blockers"), [(None, 1), ("AlwaysAllow", 0)])

@@ -76,7 +76,7 @@ class Newcomer:
         assert name == "ballast"
         self.release.stop()
         if verb == "uninstall":
-            return self.release.helm(verb, *words)
+            return self.release.helm(verb, *words, "--no-hooks")  # No kubelet runs them here.
         assert CHART.samefile(DOCS.parent / words[0])
         # The culler plays no part here, and is slow to start.
         printed = self.release.apply(verb, {"culler": {"runAs": "None"}}, *words[1:])

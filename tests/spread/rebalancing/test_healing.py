@@ -22,19 +22,19 @@ from webhook.api.timestamps import parse_timestamp
 from webhook.kube.resources import STATEFUL_SETS
 from webhook.sandbox import objects
 
-pytestmark = [pytest.mark.usefixtures("may_move"), pytest.mark.serve(*ENFORCE)]
+pytestmark = pytest.mark.serve(*ENFORCE)
 
 
 def test_three_workloads_heal_in_the_fewest_moves_and_never_run_short(cluster, ballast):
     cluster.add_zones(a=4, b=3, c=2)
-    cluster.cordon("c-0", "c-1")
+    cluster.lose("c-0", "c-1")
     web = cluster.deploy("web", replicas=9, spread=by_zone())
     api = cluster.deploy("api", replicas=6, spread=by_zone())
     db = cluster.deploy("db", replicas=3, spread=by_zone(), affinity=apart_by_node("db"))
     add_budget(cluster, "api", maxUnavailable=0)
 
     with Witness(cluster, "web") as a, Witness(cluster, "api") as b, Witness(cluster, "db") as c:
-        cluster.uncordon("c-0", "c-1")
+        cluster.regain("c-0", "c-1")
         for workload in (web, api, db):
             eventually(workload.pods_by_zone, dict.fromkeys("abc", workload.replicas // 3))
         eventually(lambda: ballast.metric("ballast_rebalance_planned_moves"), 0)
@@ -52,7 +52,9 @@ def test_the_old_pod_outlasts_min_ready_seconds_and_others_need_a_policy(cluster
         topologyKey=objects.ZONE, podSelector=selector, rebalance={"evictFirst": True}
     )
     web = deploy(cluster, spec={"minReadySeconds": 2})
-    once = deploy(cluster, "once", spec={"strategy": {"type": "Recreate"}})
+    once = deploy(
+        cluster, "once", spread=by_zone(hard=False), spec={"strategy": {"type": "Recreate"}}
+    )
     manifest = objects.deployment(cluster.namespace, "db", 3, spread=by_zone())
     manifest["spec"]["podManagementPolicy"] = "Parallel"
     cluster.create(manifest | {"kind": "StatefulSet"})

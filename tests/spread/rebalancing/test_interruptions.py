@@ -36,7 +36,7 @@ from webhook.spread.rebalancing.starting import Starter
 from webhook.spread.rebalancing.telling import Announcer
 from webhook.spread.rebalancing.undo_right import UndoRight
 
-pytestmark = [pytest.mark.usefixtures("may_move"), pytest.mark.serve(*ENFORCE)]
+pytestmark = pytest.mark.serve(*ENFORCE)
 
 
 def test_after_a_crash_the_move_is_finished(cluster, ballast):

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.support.cluster import by_zone
 from tests.support.commands import run_ballast
 from tests.support.rebalancing import deploy, lose_zone_c, messages, regain_zone_c
 from tests.support.waiting import eventually
@@ -19,8 +20,13 @@ pytestmark = pytest.mark.serve("--rebalance-after=0s")
 
 def test_audit_and_whatif_report_the_moves_and_make_none(cluster, ballast):
     lose_zone_c(cluster)
-    web = deploy(cluster, replicas=6)
-    held = deploy(cluster, "held", annotations={"karpenter.sh/do-not-disrupt": "true"})
+    web = deploy(cluster, replicas=6, spread=by_zone(hard=False))
+    held = deploy(
+        cluster,
+        "held",
+        spread=by_zone(hard=False),
+        annotations={"karpenter.sh/do-not-disrupt": "true"},
+    )
     regain_zone_c(cluster, web, held)
 
     said = f"Would move 2 pods, to take {ZONE} from a=3,b=3,c=0 to a=2,b=2,c=2"
@@ -40,13 +46,17 @@ def test_audit_and_whatif_report_the_moves_and_make_none(cluster, ballast):
     assert messages(cluster, "WouldRebalance") == [said]
 
 
-def test_missing_rights_are_named_and_no_move_starts(cluster, ballast):
+def test_missing_rights_are_named_and_no_move_starts(cluster, ballast, request):
+    rbac = shipped.MANIFESTS / "base" / "rbac.yaml"
+    request.addfinalizer(lambda: cluster.sandbox.kubectl("apply", "-f", rbac))
+    cluster.sandbox.kubectl("delete", "clusterrolebinding/ballast-rebalance")
+    ballast.start(*ballast.flags)  # It asks about its rights as it starts.
     lose_zone_c(cluster)
     cluster.spread_policy(topologyKey=ZONE, rebalance={"mode": "Enforce"})
     regain_zone_c(cluster, deploy(cluster))
 
     (message,) = eventually(lambda: messages(cluster, "CannotRebalance"))
-    assert "cannot create pods/eviction; set the chart's rebalance.mode" in message
+    assert "cannot create pods/eviction; upgrade the chart" in message
 
     def conditions():
         status = cluster.client.get(SPREAD_POLICIES, "policy").get("status", {})

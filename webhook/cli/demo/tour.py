@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from webhook.api.errors import BallastError
 from webhook.cli.demo import culling, headroom, healing, spread
 from webhook.cli.output import progress
-from webhook.sandbox import launcher, loopback, shipped
+from webhook.sandbox import launcher, loopback
 from webhook.sandbox.control_plane import Sandbox
 from webhook.sandbox.notebooks import Gateway
 from webhook.sandbox.processes import free_port
@@ -29,7 +29,6 @@ def run(keep: bool) -> None:
 
         progress("Installing the manifests and starting Ballast")
         ballast = launcher.install(sandbox)
-        shipped.grant_moves(sandbox)
         ballast.start(*healing.FLAGS)
         launcher.connect(ballast)
 

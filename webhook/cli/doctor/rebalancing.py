@@ -29,9 +29,9 @@ def check_rebalancing(ballast: Installation) -> str:
                 f"{pod.namespace}/{pod.name} was left outside its ReplicaSet by a move",
                 "run `ballast release`, which ends every move",
             )
-    if running.rebalance is not Mode.ENFORCE and not _some_policy_enforces(ballast):
-        return f"its mode is {running.rebalance}, so no pod is moved"
     if not may_move:
+        if running.rebalance is not Mode.ENFORCE and not _some_policy_enforces(ballast):
+            return f"no pod is moved in {running.mode} mode with --rebalance {running.rebalance}"
         raise Doubt(
             "moves are asked for, but Ballast's mode or --rebalance rules them out",
             "set Ballast's mode to Enforce, and --rebalance to Audit or Enforce",

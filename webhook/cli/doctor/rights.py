@@ -16,7 +16,8 @@ from webhook.sandbox.shipped import MANIFESTS
 
 _ENFORCE_ROLE = f"{DEFAULT_NAME}-enforce"
 _CULLER = Names().culler  # Its role, and its Lease.
-_READERS_ROLE = f"{DEFAULT_NAME}-report-reader"  # For Ballast's users, and not for itself.
+# The first is for Ballast's users, and the second has a check of its own.
+_NOT_CHECKED_HERE = (f"{DEFAULT_NAME}-report-reader", f"{DEFAULT_NAME}-rebalance")
 
 
 class Right(NamedTuple):
@@ -53,7 +54,7 @@ def user_of(ballast: Installation) -> str:
 
 def _needed(ballast: Installation, rights: list[Right], mode: Mode) -> list[Right]:
     culler = ballast.container("cull")
-    rights = [right for right in rights if right.role != _READERS_ROLE]
+    rights = [right for right in rights if right.role not in _NOT_CHECKED_HERE]
     if mode is not Mode.ENFORCE:
         rights = [right for right in rights if right.role != _ENFORCE_ROLE]
     if flag_values(ballast.container("serve"), "tls-cert-file"):

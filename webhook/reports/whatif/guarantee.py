@@ -225,7 +225,9 @@ class Guarantee:
         keys, stats = {key for key, _ in decision.labels}, decision.stats
         if stats is None or decision.reason is Reason.VOLUME:
             return keys
-        for rule, axis, counts in zip(stats.rules, stats.layout.axes, stats.counts, strict=True):
+        for rule, axis, counts, minimum in zip(
+            stats.rules, stats.layout.axes, stats.counts, stats.minimums, strict=True
+        ):
             if not (rule.key in keys and rule.constraint.hard and rule.fallback_after is None):
                 continue
             if rule.declared or not rule.adds:
@@ -233,8 +235,9 @@ class Guarantee:
                 pins = Counter(dict(pod.pin).get(rule.key) for pod in pods)
                 caps = np.array([*(pins[name] for name in axis.domains.names), 0])
                 self._rations.append(_Ration(rule.key, axis.domains.of_row, caps))
-            else:  # A domain that is down holds no minimum.
-                check = SkewCheck(rule.constraint, axis.domains, ~axis.live * UNLIMITED + counts, 1)
+            else:
+                left_out = ~np.array(minimum.domains) * UNLIMITED
+                check = SkewCheck(rule.constraint, axis.domains, left_out + counts, 1)
                 ration = _Ration(rule.key, axis.domains.of_row, _open_in_each(check), check)
                 self._rations.append(ration)
         return keys

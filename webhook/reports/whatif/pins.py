@@ -35,11 +35,11 @@ def at_once(
         return [_pinned(pod, first.labels) for pod in pods]
     if not (isinstance(first, Pin) and (stats := first.stats) and len(stats.rules) == 1):
         return None
-    is_even = not stats.rules[0].declared and stats.layout.size == stats.layout.axes[0].live.sum()
+    is_even = not stats.rules[0].declared and stats.layout.size == sum(stats.minimums[0].domains)
     is_ample = min(stats.room) > len(pods) + taken + _MARGIN
     if not (is_even and is_ample) or unpinned_constraints(pods[0], stats.layout.keys):
         return None
-    if stats.layout.axes[0].too_few or stats.rules[0].fallback_after is not None:
+    if stats.minimums[0].is_zero or stats.rules[0].fallback_after is not None:
         return None
     pins = [stats.layout.labels(cell) for cell in range(stats.layout.size)]
     loads, rooms, admitted = list(stats.load), stats.room, []

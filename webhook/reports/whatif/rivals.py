@@ -162,7 +162,7 @@ class Rivals:
             index = [rule.key for rule in stats.rules].index(key)
             if stats.rules[index].fallback_after is not None:
                 return np.inf
-            counts = np.array(stats.counts[index])[stats.layout.axes[index].live]
+            counts = np.array(stats.counts[index])[stats.minimums[index].domains]
         else:
             tally, adds = skew.tally_of(self.view, pod, constraint)
             if not adds:

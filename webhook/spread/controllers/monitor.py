@@ -21,7 +21,8 @@ from webhook.spread.balance import balance_of
 from webhook.spread.decisions import Reason
 from webhook.spread.rules import rules_for
 from webhook.spread.scope import is_exempt
-from webhook.spread.workloads import WorkloadName, by_workload, steering_of
+from webhook.spread.steering import steering_of
+from webhook.spread.workloads import WorkloadName, by_workload
 
 _LABELS = ("workload_namespace", "kind", "workload")
 SKEWED = Gauge("ballast_workload_skew", "A workload's skew, if above maxSkew.", (*_LABELS, "key"))

@@ -32,6 +32,7 @@ _EXPLANATIONS = {
     RescueCause.FALLBACK: "is pinned to {}, which did not take it within fallbackAfter",
     RescueCause.UNAVAILABLE: "is pinned to {}, which has no usable node left",
     RescueCause.FULL: "is pinned to {}, which has no room, while other nodes do",
+    RescueCause.SKEWED: "is pinned to {}, where it would exceed maxSkew",
     RescueCause.UNEXPLAINED: "is pinned to {}, where the scheduler finds no node for it",
     RescueCause.MISSED: "was created when Ballast could not pin it, and can run only with a pin",
 }

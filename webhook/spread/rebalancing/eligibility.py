@@ -8,7 +8,7 @@ from webhook.cluster.eviction_terms import DISPOSABLE_VOLUMES
 from webhook.cluster.node_record import NodeRecord
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
-from webhook.scheduling import volumes
+from webhook.scheduling import taints, volumes
 from webhook.spread.rebalancing.stays import Stay, StayReason
 from webhook.spread.rebalancing.workloads import SpreadWorkload
 from webhook.spread.scope import is_exempt
@@ -22,7 +22,6 @@ _NOTEBOOK_LABELS = {
     "notebooks.kubeflow.org/workspace-name",
     "hub.jupyter.org/username",
 }
-_DRAIN_TAINTS = ("karpenter.sh/disrupted", "ToBeDeletedByClusterAutoscaler")
 _SHARED_ACCESS = {"ReadWriteMany", "ReadOnlyMany"}
 
 
@@ -89,12 +88,12 @@ def why_pod_stays(view: ClusterView, pod: PodRecord) -> Stay | None:
 
 def why_no_surge(view: ClusterView, workload: SpreadWorkload) -> Stay | None:
     """Why the workload cannot run one pod more than it has asked for."""
-    pod, deployment = workload.pods[0], controllers_of(view, workload)[1:]
+    pod, controllers = workload.pods[0], controllers_of(view, workload)
     labels = pod.identity.labels
     services = view.revision_services.get(pod.namespace, {}).items()
     if workload.name.kind != "Deployment" or annotations.TEMPLATE_HASH not in labels:
         detail = f"it is a {workload.name.kind}"
-    elif not (deployment and deployment[0].strategy.surges):
+    elif not all(each.strategy.surges for each in controllers[1:]):
         detail = "its strategy is Recreate, or its maxSurge is 0"
     elif claim := _exclusive_claim(view, pod):
         detail = f"only one node can mount {claim}"
@@ -145,7 +144,7 @@ def _shares_a_group(workload: SpreadWorkload, released: PodRecord) -> bool:
 def _is_leaving(node: NodeRecord | None) -> bool:
     if node is None or node.cordoned or node.ready is False:
         return True
-    return any(taint.key in _DRAIN_TAINTS for taint in node.taints)
+    return any(taint.key in taints.DRAIN_TAINTS for taint in node.taints)
 
 
 def _exclusive_claim(view: ClusterView, pod: PodRecord) -> str | None:

@@ -5,10 +5,9 @@ from enum import StrEnum
 from math import inf
 from typing import NamedTuple
 
-from webhook.api.settings import Mode, Settings
+from webhook.api.settings import Settings
 from webhook.cluster.kinds import FOR_REBALANCING
 from webhook.cluster.live import LiveView
-from webhook.cluster.view import ClusterView
 from webhook.kube import access, resources
 from webhook.kube.client import Client, Json
 from webhook.kube.status import condition
@@ -26,7 +25,7 @@ RIGHTS = (
         for verb in ("list", "watch")
     ),
 )
-HOW_TO_GRANT = "set the chart's rebalance.mode to Enforce, or its rebalance.grantRights to true"
+HOW_TO_GRANT = "upgrade the chart, or apply the shipped manifests again"
 # How old an answer about rights may be: while it decides something, and otherwise.
 _FRESH, _RECENT = 5.0, 300.0
 
@@ -40,11 +39,6 @@ class HaltReason(StrEnum):
 class Halt(NamedTuple):
     reason: HaltReason
     message: str
-
-
-def are_moves_asked_for(view: ClusterView, settings: Settings) -> bool:
-    modes = {each.rebalance.mode for each in view.spread_policies.by_name.values()}
-    return settings.mode is Mode.ENFORCE and Mode.ENFORCE in {*modes, settings.rebalance}
 
 
 class HaltCheck:
@@ -73,9 +67,8 @@ class HaltCheck:
 
     def _find(self, max_age: float) -> Halt | None:
         with self._live as view:
-            is_asked_for = are_moves_asked_for(view, self._settings)
             stale, outage = sorted(view.stale & FOR_REBALANCING), why_cluster_waits(view)
-        if is_asked_for and self._missing_rights(max_age):
+        if self._settings.may_move and self._missing_rights(max_age):
             lacking = f"Ballast's ServiceAccount cannot {', '.join(self._missing)}"
             return Halt(HaltReason.MISSING_RIGHTS, f"{lacking}; {HOW_TO_GRANT}")
         if stale:

@@ -16,7 +16,7 @@ from webhook.spread.rebalancing import eligibility
 from webhook.spread.rebalancing.destinations import Destination, destination_for
 from webhook.spread.rebalancing.standing import Standing, excess_of, standings_of
 from webhook.spread.rebalancing.stays import Stay, StayReason
-from webhook.spread.rebalancing.workloads import SpreadWorkload, spread_workloads
+from webhook.spread.rebalancing.workloads import RebalanceTerms, SpreadWorkload, spread_workloads
 
 # Pods in the same domains fare alike, so one is tried for each such set, and only so many sets.
 _PODS_TRIED = 8
@@ -34,6 +34,10 @@ class WorkloadPlan(NamedTuple):
     after: list[Standing]
     moves: list[Move]
     stay: Stay | None  # Why it is still skewed after them, if it is.
+
+    def terms(self, settings: Settings) -> RebalanceTerms:
+        is_broken = any(each.excess and each.rule.kept_by_scheduler for each in self.before)
+        return self.workload.terms(settings, straightening=is_broken and self.workload.is_bent)
 
 
 def plan(fork: ClusterView, settings: Settings) -> Iterator[WorkloadPlan]:
@@ -157,7 +161,9 @@ class _Rehearsal:
             total = unmet if standing.excess else met
             total += np.where(np.isnan(own), 0, own)
         _, node_of, on_node = np.unique(self._rows, return_inverse=True, return_counts=True)
-        order = np.lexsort((-on_node[node_of], -met, -unmet))
+        # A pod that was let past a constraint would not have been running under stock.
+        is_within = [not pod.bends for pod in self._pods]
+        order = np.lexsort((-on_node[node_of], is_within, -met, -unmet))
         return order[(helps & self._unmoved)[order]]
 
     def _unlike(self, indexes: Counts) -> Iterator[int]:
@@ -190,7 +196,7 @@ class _Rehearsal:
         fork, pod, (pin, rows) = self._fork, move.pod, move.to
         row = int(rows[fork.nodes.usage.free("cpu")[rows].argmax()])
         name, node = f"{pod.name}+", fork.nodes.names[row]
-        new = replace(pod, name=name, uid=f"{pod.uid}+", pin=pin, node=node)
+        new = replace(pod, name=name, uid=f"{pod.uid}+", pin=pin, bends=False, node=node)
         fork.remove_pod(pod.namespace, pod.name)
         fork.add_pod(new)
         self.standings = [

@@ -140,4 +140,5 @@ def _has_opted_out(
     view: ClusterView, workload: SpreadWorkload, pod: PodRecord, settings: Settings
 ) -> bool:
     stay = eligibility.why_never(view, workload, settings) or eligibility.why_pod_stays(view, pod)
-    return stay is not None or workload.terms(settings).mode is not Mode.ENFORCE
+    terms = workload.terms(settings, straightening=pod.bends or workload.is_bent)
+    return stay is not None or terms.mode is not Mode.ENFORCE

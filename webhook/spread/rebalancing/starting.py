@@ -79,7 +79,7 @@ class Starter:
         if planned is None:
             self._pacing.see_balanced(name)
             return False
-        (mode, after, _), now = workload.terms(self._settings), fork.clock()
+        (mode, after, _), now = planned.terms(self._settings), fork.clock()
         if not (planned.moves and mode is Mode.ENFORCE):
             return False
         if not self._pacing.is_due(planned, fork.nodes, after, now):

@@ -70,7 +70,7 @@ class SkewSurvey:
                     skewed.add(workload.name)
                     self._pacing.see_skewed(workload.name, fork.clock())
                     if planned.moves:
-                        moves[workload.terms(self._settings).mode] += len(planned.moves)
+                        moves[planned.terms(self._settings).mode] += len(planned.moves)
                         self._offer(fork, planned)
                     if planned.stay:
                         staying[planned.stay.reason] += 1
@@ -85,7 +85,7 @@ class SkewSurvey:
 
     def _offer(self, fork: ClusterView, planned: WorkloadPlan) -> None:
         workload, now = planned.workload, fork.clock()
-        mode, after, _ = workload.terms(self._settings)
+        mode, after, _ = planned.terms(self._settings)
         if not (workload.owner and self._pacing.is_due(planned, fork.nodes, after, now)):
             return
         if mode is Mode.AUDIT:

@@ -29,12 +29,22 @@ class SpreadWorkload(NamedTuple):
     def namespace(self) -> str:
         return self.name.namespace
 
-    def terms(self, settings: Settings) -> RebalanceTerms:
-        """A policy's word stands above the flags, except Off. Among policies, caution wins."""
+    @property
+    def is_bent(self) -> bool:
+        """Whether Ballast has let some of its pods past a hard constraint."""
+        return any(pod.bends for pod in self.pods)
+
+    def terms(self, settings: Settings, *, straightening: bool = False) -> RebalanceTerms:
+        """A policy's word stands above the flags, except Off. Among policies, caution wins.
+
+        Audit still makes the moves that straighten what Ballast itself bent.
+        """
         own = [rule.policy.rebalance for rule in self.rules if rule.policy]
         mode = _most_cautious([each.mode for each in own if each.mode] or [settings.rebalance])
         if settings.rebalance is Mode.OFF:
             mode = Mode.OFF
+        elif straightening and mode is Mode.AUDIT:
+            mode = Mode.ENFORCE
         waits = [each.after for each in own if each.after is not None]
         evictions = [each.evict_first for each in own if each.evict_first is not None]
         return RebalanceTerms(

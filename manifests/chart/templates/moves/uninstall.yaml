@@ -4,10 +4,9 @@ objects are deleted: by then Ballast has no right to start another move, and a h
 cannot keep the webhooks in place. An installation that moves no pod has no hook to wait for.
 */ -}}
 {{- $name := print (include "ballast.fullname" .) "-release" }}
-{{- $mayMove := or .Values.rebalance.grantRights (eq (toString .Values.rebalance.mode) "Enforce") }}
 {{- /* The upgrade that turns moves off may find one in progress, and no Ballast alive to undo it. */}}
 {{- $undoRole := lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" (print (include "ballast.fullname" .) "-undo") }}
-{{- if or $mayMove $undoRole.rules }}
+{{- if or (include "ballast.mayMove" .) $undoRole.rules }}
 {{- $hook := dict "helm.sh/hook" "post-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded,hook-failed" }}
 {{- $own := dict "root" . "name" $name "annotations" $hook "account" $name }}
 {{- $wide := merge (dict "clusterScoped" true) $own }}

@@ -1,0 +1,67 @@
+"""Whether Ballast steers a workload, and what to change if it does not."""
+
+from typing import NamedTuple
+
+from webhook.api.annotations import ALLOW_PIN, IGNORE
+from webhook.api.settings import DEFAULTS, Mode, Settings
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.view import ClusterView
+from webhook.spread.deciding import decide_again
+from webhook.spread.decisions import Reason
+from webhook.spread.rules import rules_for
+
+_ADD_ROOM = "add nodes, or lower its requests"
+_ADVICE = {
+    Reason.NOTHING_TO_SPREAD: "select it with a SpreadPolicy, or add a topologySpreadConstraint",
+    Reason.NOT_SELECTED: "add its namespace to the webhook's namespaceSelector",
+    Reason.GATED: "nothing; the scheduler alone places gated pods",
+    Reason.OTHER_SCHEDULER: "if it filters as the default one does, list it in --scheduler-name",
+    Reason.OPTED_OUT: f"remove {IGNORE} from its pods and its namespace",
+    Reason.NOT_OPTED_IN: f"if the operator accepts a changed nodeSelector, set {ALLOW_PIN}=true",
+    Reason.REPLACED: f"make the owner ignore nodeSelector, or set {IGNORE}=true",
+    Reason.REFUSED: "allow the topology key in the admission rule that checks node selectors",
+    Reason.OFF: "set Ballast's mode to Enforce",
+    Reason.AUDITED: "set the mode to Enforce, in Ballast and in the SpreadPolicy",
+    Reason.STALE: "run `ballast doctor`",
+    Reason.NO_GAIN: "run two replicas or more, on nodes in two domains or more",
+    Reason.UNMODELLED: "`ballast explain` names the rule",
+    Reason.SHARED_CLAIM: "give each pod devices of its own, from a ResourceClaimTemplate",
+    Reason.UNKNOWN_VOLUME: "use a StorageClass with volumeBindingMode WaitForFirstConsumer",
+    Reason.NOT_RESCUABLE: "give it a DoNotSchedule constraint, and room in every domain",
+    Reason.WOULD_PREEMPT: f"{_ADD_ROOM}, or set preemptionPolicy Never",
+    Reason.BREAKS_REAPPLY: "run the pods from a Deployment or a StatefulSet",
+    Reason.NARROWS_MIN_DOMAINS: "remove minDomains from its constraint on the other key",
+    Reason.UNCHECKABLE: "make the constraint ScheduleAnyway, or give a policy its `domains`",
+    Reason.WOULD_BEND: _ADD_ROOM,
+    Reason.NO_DOMAIN: "check the topology key and the domains; `ballast explain` lists each",
+    Reason.NO_ROOM: _ADD_ROOM,
+    Reason.RESCUED: "read the Rescued Events in its namespace",
+}
+
+
+class Steering(NamedTuple):
+    """What would happen to a workload's next pod."""
+
+    steered: bool
+    reason: Reason
+
+    @property
+    def advice(self) -> str | None:
+        """What to change for it to get a pin."""
+        return None if self.steered else _ADVICE.get(self.reason)
+
+
+def steering_of(fork: ClusterView, pod: PodRecord, settings: Settings = DEFAULTS) -> Steering:
+    """Whether the replacement of this pod would be pinned. The fork ends as it began."""
+    decision = decide_again(fork, pod, settings)
+    if decision.reason is Reason.OPTED_OUT:
+        return Steering(False, decision.reason)
+    if not settings.namespaces.matches(fork.namespaces[pod.namespace].labels):
+        return Steering(False, Reason.NOT_SELECTED)
+    if not decision.labels:
+        return Steering(False, decision.reason)
+    if settings.mode is Mode.OFF:
+        return Steering(False, Reason.OFF)
+    if settings.mode is Mode.AUDIT or all(rule.audited for rule in rules_for(fork, pod)):
+        return Steering(False, Reason.AUDITED)
+    return Steering(True, decision.reason)
