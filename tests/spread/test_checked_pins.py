@@ -228,3 +228,10 @@ def test_a_checked_pod_is_rescued_if_a_zone_is_lost_before_it_is_bound():
     world.add_node("c-0", "c", taints=LOST)
     world.view.see_deletion("default", lost.name)
     assert stranded(world, admitted).cause is RescueCause.SKEWED
+
+
+def test_a_pin_does_not_count_on_the_scheduler_to_fill_the_emptiest_nodes_first():
+    world = World(a=2, b=3, c=4)
+    pod = replica(spread=[by_zone(hard=False), by_hostname(maxSkew=3)])
+    assert world.burst(pod, 18) == {"a": 6, "b": 6, "c": 6}
+    assert world.burst(pod, 3).get("a") is None  # Its two nodes hold six until no node is empty.

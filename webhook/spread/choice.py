@@ -9,7 +9,7 @@ from webhook.api.annotations import Pairs
 from webhook.cluster.columns import Mask
 from webhook.scheduling import Evaluation, preemption
 from webhook.spread.decisions import Reason
-from webhook.spread.domain_stats import DomainStats, domain_stats
+from webhook.spread.domain_stats import DomainStats, domain_stats, needs_a_minimum_to_rise
 from webhook.spread.leeway import Leeway
 from webhook.spread.rules import RuleSet, SpreadRule
 
@@ -30,14 +30,14 @@ def choose(
         other := _rather_than_wait(evaluation, stats, leeway, keep, preview)
     ):
         cell, reason, stats = other
-    if reason is Reason.LEAST_LOADED and _might_evict_needlessly(evaluation, stats, cell):
+    if cell is None or reason is not Reason.LEAST_LOADED:
+        return cell, reason, stats
+    if _might_evict_needlessly(evaluation, stats, cell):
         return None, Reason.WOULD_PREEMPT, stats
-    if (
-        reason is Reason.LEAST_LOADED
-        and not leeway.can_rescue
-        and _may_fill(evaluation, stats, cell)
-    ):
+    if not leeway.can_rescue and _may_fill(evaluation, stats, cell):
         return None, Reason.NOT_RESCUABLE, stats
+    if needs_a_minimum_to_rise(evaluation, stats, cell):
+        return None, Reason.UNSETTLED, stats
     return cell, reason, stats
 
 
@@ -109,15 +109,13 @@ def _rather_than_wait(
     return None
 
 
-def _may_fill(evaluation: Evaluation, stats: DomainStats, cell: int | None) -> bool:
+def _may_fill(evaluation: Evaluation, stats: DomainStats, cell: int) -> bool:
     """Whether the pods that already wait with no pin could take all the room in a cell."""
-    assert cell is not None
     return stats.room[cell] <= stats.layout.room.taken_by_unpinned(evaluation)
 
 
-def _might_evict_needlessly(evaluation: Evaluation, stats: DomainStats, cell: int | None) -> bool:
+def _might_evict_needlessly(evaluation: Evaluation, stats: DomainStats, cell: int) -> bool:
     """If its cell filled up first, a pinned pod would preempt there, where stock goes elsewhere."""
-    assert cell is not None
     if not preemption.outranks_any(evaluation.view.nodes, evaluation.pod):
         return False
     if stats.free[cell] - stats.layout.room.taken_by_unpinned(evaluation) >= _SAFE_ROOM:

@@ -137,6 +137,18 @@ def reserved_in(tally: Tally, domains: DomainMap) -> list[int]:
     return counts
 
 
+def needs_a_minimum_to_rise(evaluation: Evaluation, stats: DomainStats, cell: int) -> bool:
+    """Whether a cell passes a constraint on another key only if the pods on their way fill that
+    key's emptiest domains. Under a maxSkew above 1, the scheduler need not put them there.
+    """
+    loose = [each for each in stats.rule_set.unpinned if each.max_skew > 1]
+    if not loose:
+        return False
+    usable = stats.layout.usable & (evaluation.slots() > 0)
+    passing = _passing(evaluation, loose, usable, from_todays_minimum=True)
+    return not stats.layout.any_node(passing & usable)[cell]
+
+
 def _room(
     evaluation: Evaluation, layout: Layout, others: list[Constraint], *, exactly: bool
 ) -> tuple[list[int], list[int], Mask]:
@@ -180,15 +192,20 @@ def _within_skew(rule: SpreadRule, axis: Axis, counts: list[int], minimum: Minim
     return list(map(and_, is_live, map(le, without_lead, repeat(least))))
 
 
-def _passing(evaluation: Evaluation, others: list[Constraint], open_: Mask) -> Mask:
+def _passing(
+    evaluation: Evaluation,
+    others: list[Constraint],
+    open_: Mask,
+    *,
+    from_todays_minimum: bool = False,
+) -> Mask:
     """The nodes that pass these constraints over the whole cluster, as for an unpinned pod."""
     passing = evaluation.view.nodes.present
     for check in evaluation.skew_checks():
         if check.constraint in others:
-            before = check.minimum(check.counts)
+            today = check.minimum(check.counts)
             _add_arrivals(evaluation, check, open_)
-            # Under a larger maxSkew the scheduler need not fill the emptiest domains first.
-            passing = passing & check.allows(None if check.constraint.max_skew == 1 else before)
+            passing = passing & check.allows(today if from_todays_minimum else None)
     return passing
 
 
