@@ -1,0 +1,228 @@
+"""Says whether a workload was worse off with Ballast, from outcomes alone.
+
+A play is one Moment for each step of a history, after one for the empty twins. At each moment the
+judge takes five measures of both twins. Two runs never pack their nodes alike, so a worse measure
+is only a suspicion. It becomes a fault in one of two ways.
+
+At once, if it breaks a standard that the stock scheduler meets however its nodes are packed. That
+catches a race which shows in one play of many.
+
+hard       For each hard constraint on each key, the skew beyond maxSkew. The standard: no domain
+           gains pods beyond what the constraint admits, leaving out domains that are lost or full.
+           A cordoned domain is neither. What was exceeded to pass such a domain is within maxSkew
+           again once every domain can take a pod, if stock's is.
+pending    The replicas that do not run. The standard: no pod is Pending while a node meets
+           everything that its template asks.
+preempted  The pods preempted so far. The standard: none makes way for pods that have no hard rule,
+           and room on another node.
+volumes    The skew of a workload's volumes beyond maxSkew, over all zones, since a volume stays
+           after an outage ends. The standard: there is none, under a hard constraint that waits
+           for every zone.
+skew       For each soft constraint and policy, the skew beyond maxSkew. Stock promises nothing
+           here, so only replays can prove a fault. Under weights, Ballast is held to the ratio
+           itself and not to stock, through any step in which every node could take a pod.
+
+Or by replays of the history on both sides. It is a fault once Ballast has done worse in PROOF
+plays. It is chance once stock has done worse in one, or ties are more than twice as many as the
+plays in which Ballast did worse. Equal systems are then convicted of under 1 suspicion in 100, and
+harm that shows in every second play is proved about 3 times in 4.
+
+What a policy asks for is no fault. Weights replace evenness on their key. Under fallbackAfter, the
+pods and volumes that passed a domain which could not take them may stay where they are.
+"""
+
+from enum import StrEnum
+from itertools import pairwise
+from typing import NamedTuple
+
+from tests.twins.records import READY, ZONE, excess
+
+PROOF = 8
+
+
+class Kind(StrEnum):
+    HARD = "hard"
+    PENDING = "pending"
+    PREEMPTED = "preempted"
+    VOLUMES = "volumes"
+    SKEW = "skew"
+    RESTLESS = "restless"  # The twins never came to rest, so there was nothing to judge.
+
+
+class Verdict(StrEnum):
+    FAULT = "fault"
+    CHANCE = "chance"
+    SUSPECT = "suspect"  # More plays are needed.
+
+
+class Subject(NamedTuple):
+    kind: Kind
+    workload: str = ""
+    key: str = ""
+
+
+class Measure(NamedTuple):
+    ballast: int
+    stock: int
+    breach: str = ""  # The standard that Ballast's twin breaks, if it breaks one.
+
+
+class Finding(NamedTuple):
+    step: int
+    subject: Subject
+    verdict: Verdict
+    grounds: str
+
+
+OVERFILLED = "a domain gained pods that the constraint does not admit"
+LEFT_BENT = "it was exceeded to pass a domain, and not straightened"
+STRANDED = "a pod is Pending although a node would take it"
+NEEDLESS = "the pods that took its place had room elsewhere"
+MISPLACED = "the constraint waits for every zone, and the volumes did not"
+
+
+def judge(play, *replays):
+    """The findings of a play: for each subject the first fault, or else each suspicion."""
+    again, found, proved = [measures(each) for each in replays], [], set()
+    for step, taken in enumerate(measures(play)):
+        for subject, measure in suspicions(taken).items():
+            if subject not in proved:
+                others = [each[step][subject] for each in again if step < len(each)]
+                found.append(Finding(step, subject, *weigh([measure, *others])))
+                proved |= {subject} if found[-1].verdict is Verdict.FAULT else set()
+    return [each for each in found if each.verdict is Verdict.FAULT or each.subject not in proved]
+
+
+def suspicions(taken):
+    return {subject: m for subject, m in taken.items() if m.breach or m.ballast > m.stock}
+
+
+def measures(play):
+    """For each step, the Measure of every Subject."""
+    taken, bent, given_up = [], set(), set()
+    for before, now in pairwise(play):
+        step = {Subject(Kind.PREEMPTED): _preempted(before.ballast, now)}
+        for name, workload in now.ballast.workloads.items():
+            step[Subject(Kind.PENDING, name)] = _pending(now, workload)
+            for rule in workload.rules:
+                subject = Subject(Kind.HARD if _is_kept(rule) else Kind.SKEW, name, rule.key)
+                if rule.falls_back and now.ballast.lost_or_full(workload, rule, cordons_too=True):
+                    given_up.add(subject)
+                if subject.kind is Kind.SKEW:
+                    step[subject] = _skew(before.ballast, now, workload, rule)
+                else:
+                    step[subject] = _hard(before.ballast, now, workload, rule, subject in bent)
+                    if _overfills(before.ballast, now.ballast, workload, rule, excuses=False):
+                        bent.add(subject)
+                    elif not excess(now.ballast.counts(workload, rule), rule):
+                        bent.discard(subject)
+                is_asked_for = subject in given_up
+                if is_asked_for and step[subject].breach != OVERFILLED:
+                    step[subject] = Measure(0, 0)
+                if rule.key == ZONE:
+                    volumes = Measure(0, 0) if is_asked_for else _volumes(now, workload, rule)
+                    step[Subject(Kind.VOLUMES, name, ZONE)] = volumes
+        taken.append(step)
+    return taken
+
+
+def weigh(plays):
+    worse = ties = 0
+    for number, (ballast, stock, breach) in enumerate(plays, 1):
+        if breach:
+            return Verdict.FAULT, breach
+        worse, ties = worse + (ballast > stock), ties + (ballast == stock)
+        tally = f"worse in {worse} of {number} plays, and equal in {ties}"
+        if worse == PROOF:
+            return Verdict.FAULT, tally
+        if ballast < stock or ties > 2 * worse:
+            return Verdict.CHANCE, tally
+    return Verdict.SUSPECT, tally
+
+
+def _is_kept(rule):
+    return rule.is_hard and not rule.weights
+
+
+def _hard(before, now, workload, rule, was_bent):
+    ballast, stock = now.ballast.excess(workload, rule), now.stock.excess(workload, rule)
+    if _overfills(before, now.ballast, workload, rule):
+        return Measure(ballast, stock, OVERFILLED)
+    is_whole = not now.ballast.lost_or_full(workload, rule, cordons_too=True)
+    is_left_bent = was_bent and is_whole and ballast and not stock
+    return Measure(ballast, stock, LEFT_BENT if is_left_bent else "")
+
+
+def _overfills(before, after, workload, rule, excuses=True):
+    """Whether a domain gained pods beyond the highest minimum that the step can have had."""
+    names = (workload.name, *workload.shares_with)
+    if any(victim.workload in names for victim in after.victims[len(before.victims) :]):
+        return False  # Pods may have come and gone in between.
+    pods = before.pods_of(*names) + after.pods_of(*names)
+    is_rolling = any(pod.revision != after.workloads[pod.workload].revision for pod in pods)
+    if is_rolling and not rule.by_revision:
+        return False  # The scheduler counted old pods, at moments that are not on record.
+
+    old, new = before.counts(workload, rule), after.counts(workload, rule)
+    out = set()
+    for state in (before, after) if excuses else ():
+        out |= state.lost_or_full(workload, rule, cordons_too=rule.falls_back)
+    eligible = [state.eligible(workload, rule) for state in (before, after)]
+    if all(len(each | out) < rule.min_domains for each in eligible):
+        least = 0
+    elif holding := set.intersection(*eligible) - out:
+        least = min(max(old[domain], new[domain]) for domain in holding)
+    else:
+        return False
+    return any(new[domain] > max(old[domain], least + rule.max_skew) for domain in new)
+
+
+def _pending(now, workload):
+    ballast, stock = now.ballast.not_running(workload), now.stock.not_running(workload)
+    is_stranded = ballast > stock and now.ballast.stranded(workload)
+    return Measure(ballast, stock, STRANDED if is_stranded else "")
+
+
+def _preempted(before, now):
+    after = now.ballast
+    ballast, stock = len(after.victims), len(now.stock.victims)
+    emptied = {victim.node for victim in after.victims[len(before.victims) :]}
+    # Room that is free now was free all along, on a node that lost no pod.
+    untouched = {node.name for node in after.nodes} - emptied
+    untouched -= {pod.node for pod in before.pods if before.pods.count(pod) > after.pods.count(pod)}
+
+    def had_a_choice(pod):
+        workload = after.workloads[pod.workload]
+        nodes = (n for n in after.nodes_for(workload) if n.name in untouched and n.health == READY)
+        is_free = not pod.volume and not any(rule.is_hard for rule in workload.rules)
+        return is_free and any(after.has_room(node, workload) for node in nodes)
+
+    def was_needless(node):
+        there = [pod for pod in after.pods if pod.node == node and pod.workload in after.workloads]
+        new = [pod for pod in there if there.count(pod) > before.pods.count(pod)]
+        return bool(new) and all(map(had_a_choice, new))
+
+    is_needless = ballast > stock and any(map(was_needless, emptied))
+    return Measure(ballast, stock, NEEDLESS if is_needless else "")
+
+
+def _volumes(now, workload, rule):
+    zones = {node.domains[ZONE] for node in now.ballast.nodes_for(workload)}
+    ballast, stock = (
+        excess({zone: state.volumes.get(workload.name, ()).count(zone) for zone in zones}, rule)
+        for state in (now.ballast, now.stock)
+    )
+    waits = _is_kept(rule) and (not rule.honors_taints or rule.min_domains >= len(zones))
+    return Measure(ballast, stock, MISPLACED if waits and ballast and not stock else "")
+
+
+def _skew(before, now, workload, rule):
+    ballast, stock = now.ballast.excess(workload, rule), now.stock.excess(workload, rule)
+    has_every_node = all(
+        node.health == READY and state.has_room(node, workload)
+        for state in (before, now.ballast)
+        for node in state.nodes
+    )
+    was_met = not before.excess(before.workloads[workload.name], rule)
+    is_promised = rule.weights and has_every_node and was_met and not now.was_blind
+    return Measure(ballast, 0 if is_promised else stock)
