@@ -1,16 +1,21 @@
-"""Seeded histories, each played with and without Ballast on the real control plane.
+"""Histories, each played with and without Ballast on the real control plane.
 
-    python -m tests.bench.twins [--histories 200] [--first-seed 0] [--shrink] [--rebalance]
-                                [-- SERVE FLAGS]
+    python -m tests.bench.twins [--histories 200] [--first-seed 0] [--directed [NAME ...]]
+                                [--at-once 4] [--best] [--shrink] [--rebalance] [-- SERVE FLAGS]
 
-Prints each history in which Ballast did worse, and exits 1 if there is one.
+Prints each fault, each suspicion that replays put down to chance, and the totals of each kind.
+Exits 1 if there is a fault.
 """
 
 import argparse
 import sys
 from collections import Counter
+from statistics import median
+from time import monotonic
 
+from tests.twins.directed import DIRECTED
 from tests.twins.history import history_of
+from tests.twins.judge import Kind, Verdict
 from tests.twins.play import play_all, shrink
 from tests.twins.stage import stage
 from webhook.sandbox import launcher
@@ -19,31 +24,72 @@ from webhook.sandbox.control_plane import Sandbox
 
 def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--histories", type=int, default=200)
+    parser.add_argument("--histories", type=int, help="seeded ones: 200, or none with --directed")
     parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--directed", nargs="*", choices=DIRECTED, help="these, or all of them")
+    parser.add_argument("--at-once", type=int, default=4, help="pairs of twins")
+    parser.add_argument("--best", action="store_true", help="all at stock's best settings")
     parser.add_argument("--shrink", action="store_true")
     parser.add_argument("--rebalance", action="store_true", help="move running pods too")
     parser.add_argument("flags", nargs="*")
     args = parser.parse_args(argv)
 
-    seeds = range(args.first_seed, args.first_seed + args.histories)
-    histories = (history_of(seed)._replace(rebalanced=args.rebalance) for seed in seeds)
-    at_once = 1 if args.rebalance else 4  # One twin's outage would halt the moves of all.
-    ballast, stock, failed = Counter(), Counter(), []
-    with Sandbox() as sandbox, stage(sandbox, launcher.install(sandbox), *args.flags) as built:
-        for seed, outcome in zip(seeds, play_all(built, histories, at_once), strict=True):
-            ballast.update(outcome.ballast)
-            stock.update(outcome.stock)
-            print(seed, dict(outcome.ballast), dict(outcome.stock), file=sys.stderr, flush=True)
-            if outcome.faults:
-                failed.append(outcome.history)
-                print(f"seed {seed}: {outcome.faults[0]}\n  {outcome.history}", flush=True)
-        for history in failed if args.shrink else ():
-            print(f"shrunk: {shrink(built, history)}", flush=True)
-    print(f"{len(seeds)} histories, {len(failed)} with a fault")
-    for figure in stock:
+    histories, outcomes = _chosen(args), []
+    with (
+        Sandbox() as sandbox,
+        stage(
+            sandbox, launcher.install(sandbox), *args.flags, at_once=args.at_once, makes_moves=True
+        ) as built,
+    ):
+        began = monotonic()
+        for name, outcome in zip(histories, play_all(built, histories.values()), strict=True):
+            outcomes.append(outcome)
+            _print_findings(name, outcome)
+        seconds = monotonic() - began
+        for outcome in outcomes:
+            if args.shrink and outcome.faults:
+                print(f"shrunk: {shrink(built, outcome.history)}", flush=True)
+    _print_totals(outcomes, seconds)
+    return int(any(outcome.faults for outcome in outcomes))
+
+
+def _chosen(args):
+    is_directed = args.directed is not None
+    count = (0 if is_directed else 200) if args.histories is None else args.histories
+    found = {name: DIRECTED[name] for name in args.directed or DIRECTED} if is_directed else {}
+    found |= {f"seed {n}": history_of(n) for n in range(args.first_seed, args.first_seed + count)}
+    found = {name: each._replace(rebalanced=args.rebalance) for name, each in found.items()}
+    return {name: each.at_stocks_best() if args.best else each for name, each in found.items()}
+
+
+def _print_findings(name, outcome):
+    took = f"{outcome.seconds:.0f} s, {len(outcome.replays)} replays"
+    pins = f"{outcome.ballast['pinned']} of {outcome.ballast['pods']} pods pinned"
+    print(f"{name}: {len(outcome.faults)} faults, {took}, {pins}")
+    for finding in outcome.findings:
+        print(f"  {finding.verdict}: {outcome.describe(finding)}")
+    if broken := outcome.stock["standards broken"]:
+        print(f"  stock broke {broken} of the judge's standards, so one of those may be wrong")
+    if outcome.faults or broken:
+        print(f"  {outcome.history}")
+    sys.stdout.flush()
+
+
+def _print_totals(outcomes, seconds):
+    failed = sum(bool(outcome.faults) for outcome in outcomes)
+    print(f"\n{len(outcomes)} histories, {failed} with a fault, in {seconds:.0f} s")
+    if outcomes:
+        print(f"median time of a first play: {median(o.seconds for o in outcomes):.0f} s")
+    totals = Counter((f.subject.kind, f.verdict) for o in outcomes for f in o.findings)
+    for kind in Kind:
+        faults, chance = totals[kind, Verdict.FAULT], totals[kind, Verdict.CHANCE]
+        print(f"{kind}: {faults} faults, and {chance} suspicions that were chance")
+    ballast, stock = Counter(), Counter()
+    for outcome in outcomes:
+        ballast.update(outcome.ballast)
+        stock.update(outcome.stock)
+    for figure in ballast:
         print(f"{figure}: {ballast[figure]} with Ballast, {stock[figure]} without")
-    return int(bool(failed))
 
 
 if __name__ == "__main__":

@@ -72,6 +72,7 @@ class Finding(NamedTuple):
     subject: Subject
     verdict: Verdict
     grounds: str
+    play: int = 0  # The one that shows it.
 
 
 OVERFILLED = "a domain gained pods that the constraint does not admit"
@@ -81,16 +82,20 @@ NEEDLESS = "the pods that took its place had room elsewhere"
 MISPLACED = "the constraint waits for every zone, and the volumes did not"
 
 
-def judge(play, *replays):
-    """The findings of a play: for each subject the first fault, or else each suspicion."""
-    again, found, proved = [measures(each) for each in replays], [], set()
-    for step, taken in enumerate(measures(play)):
-        for subject, measure in suspicions(taken).items():
-            if subject not in proved:
-                others = [each[step][subject] for each in again if step < len(each)]
-                found.append(Finding(step, subject, *weigh([measure, *others])))
-                proved |= {subject} if found[-1].verdict is Verdict.FAULT else set()
-    return [each for each in found if each.verdict is Verdict.FAULT or each.subject not in proved]
+def judge(*plays):
+    """For each subject its first fault, or else each suspicion that the first play raised."""
+    taken, found, faults = [measures(play) for play in plays], [], {}
+    for step, first in enumerate(taken[0]):
+        for subject, measure in first.items():
+            series = {n: each[step][subject] for n, each in enumerate(taken) if step < len(each)}
+            if breaches := [(each.breach, n) for n, each in series.items() if each.breach]:
+                found.append(Finding(step, subject, Verdict.FAULT, *breaches[0]))
+            elif measure.ballast > measure.stock:
+                found.append(Finding(step, subject, *weigh(series.values())))
+    for finding in found:
+        if finding.verdict is Verdict.FAULT:
+            faults.setdefault(finding.subject, finding)
+    return [each for each in found if faults.get(each.subject, each) is each]
 
 
 def suspicions(taken):
@@ -127,10 +132,9 @@ def measures(play):
 
 
 def weigh(plays):
+    """The verdict on one Measure from each play, in order."""
     worse = ties = 0
-    for number, (ballast, stock, breach) in enumerate(plays, 1):
-        if breach:
-            return Verdict.FAULT, breach
+    for number, (ballast, stock, _) in enumerate(plays, 1):
         worse, ties = worse + (ballast > stock), ties + (ballast == stock)
         tally = f"worse in {worse} of {number} plays, and equal in {ties}"
         if worse == PROOF:
@@ -172,9 +176,23 @@ def _overfills(before, after, workload, rule, excuses=True):
         least = 0
     elif holding := set.intersection(*eligible) - out:
         least = min(max(old[domain], new[domain]) for domain in holding)
+        drained = _replaced_from(before, after, names, rule.key)
+        if drained and drained <= holding and not is_rolling:
+            # A replacement is created only after the pod that it replaces has left the count.
+            least = min(least, max(old[domain] for domain in drained) - 1)
     else:
         return False
     return any(new[domain] > max(old[domain], least + rule.max_skew) for domain in new)
+
+
+def _replaced_from(before, after, names, key):
+    """The domains whose nodes were taken from these workloads, if all new pods are replacements."""
+    for name in names:
+        was, now = before.workloads[name], after.workloads[name]
+        if before.not_running(was) or now.replicas > len(before.pods_of(name)):
+            return set()
+    used = {pod.node for pod in before.pods_of(*names)}
+    return {n.domains[key] for n in after.nodes if n.health != READY and n.name in used}
 
 
 def _pending(now, workload):

@@ -1,69 +1,69 @@
-"""Plays a history with and without Ballast, and compares the twins after every event."""
+"""Plays a history with and without Ballast, and again until the judge has its verdicts."""
 
 import contextlib
+import threading
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import partial
 
 from tests.support.waiting import eventually
+from tests.twins import judge, timers
+from tests.twins.costs import await_costs, has_any_cost
 from tests.twins.history import History
+from tests.twins.judge import Finding, Kind, Subject, Verdict
 from tests.twins.moves import await_last_move
-from tests.twins.twin import Twin
+from tests.twins.records import READY, ZONE, Moment
+from tests.twins.twin import Twin, note
+from webhook.api.annotations import PIN, REASON
 
-# Longer than a dead leader's Lease and a rescue together.
-PATIENCE = 60
-_COSTS_READY = {"scale": Twin.has_costs_in_order, "roll": Twin.frees_a_full_zone_first}
+# For one step: a dead leader's Lease, and a few waits for a move.
+PATIENCE = 60 + 3 * timers.TO_STRAIGHTEN
+_QUEUEING = 0.8  # A pod is created within this of the last, even if its admission waits.
+_REPLAYS_AT_ONCE = 3
 
 
 @dataclass
 class Outcome:
     history: History
-    faults: list[str] = field(default_factory=list)
-    # Added up over every workload after every event.
+    moments: list[Moment] = field(default_factory=list)
+    places: list[str] = field(default_factory=list)  # For people: each step's pods, with reasons.
+    findings: list[Finding] = field(default_factory=list)
+    replays: list["Outcome"] = field(default_factory=list)
+    seconds: float = 0.0
+    # Added up over every workload after every step of the first play.
     ballast: Counter = field(default_factory=Counter)
     stock: Counter = field(default_factory=Counter)
 
+    @property
+    def faults(self):
+        return [self.describe(each) for each in self.findings if each.verdict is Verdict.FAULT]
+
+    def describe(self, finding):
+        troubles, events = self.history.steps[finding.step]
+        step = ", ".join(" ".join(map(str, each)) for each in troubles + events)
+        subject = " ".join(filter(None, finding.subject))
+        where = [self, *self.replays][finding.play].places[finding.step]
+        return f"{subject} after step {finding.step} ({step}): {finding.grounds}\n{where}"
+
 
 def play(stage, history):
-    outcome = Outcome(history)
-    ours, theirs = twins = [Twin(stage, history, with_ballast) for with_ballast in (True, False)]
-    alike = set(ours.apps)  # Both twins have so far run the same number of their pods.
-    stage.catch_up()
-    try:
-        with contextlib.ExitStack() as troubles:
-            for index, (verb, *arguments) in enumerate([("start",), *history.events]):
-                if verb in ("refuse", "lag", "leader"):
-                    troubles.enter_context(_trouble(stage, twins, verb, *arguments))
-                    continue
-                before = [{name: twin.by_zone(name) for name in twin.apps} for twin in twins]
-                old_pins = {name: ours.pins(name) for name in ours.apps}
-                faults = partial(_faults, ours, theirs, verb, before, old_pins)
-                try:
-                    if verb in _COSTS_READY and ours.apps[arguments[0]].kind == "Deployment":
-                        stage.await_leaders_work(partial(_COSTS_READY[verb], ours, arguments[0]))
-                    for twin in twins:
-                        getattr(twin, verb)(*arguments)
-                    eventually(faults, [], timeout=PATIENCE)
-                    troubles.close()
-                    if history.rebalanced:
-                        await_last_move(stage, ours)
-                        eventually(faults, [], timeout=PATIENCE)
-                except AssertionError as error:
-                    states = "; ".join(map(_describe, twins))
-                    outcome.faults.append(f"after event {index}, {verb}: {error}; {states}")
-                    break
-                alike = {n for n in alike if _available(ours, n) == _available(theirs, n)}
-                outcome.ballast.update(_figures(ours, before[0], alike))
-                outcome.stock.update(_figures(theirs, before[1], alike))
-    finally:
-        for twin in twins:
-            twin.remove()
-    return outcome
+    outcome = _play_once(stage, history, history.steps)
+    plays = [outcome]
+    while True:
+        findings = judge.judge(*(each.moments for each in plays))
+        open_steps = [each.step for each in findings if each.verdict is Verdict.SUSPECT]
+        stuck = [f._replace(play=n) for n, each in enumerate(plays) for f in each.findings]
+        if not open_steps or (stuck and stuck[-1].play):
+            outcome.findings, outcome.replays = findings + stuck[:1], plays[1:]
+            return outcome
+        steps = [history.steps[: max(open_steps) + 1]] * _REPLAYS_AT_ONCE
+        with ThreadPoolExecutor(len(steps)) as pool:
+            plays += pool.map(lambda each: _play_once(stage, history, each), steps)
 
 
-def play_all(stage, histories, at_once=4):
-    with ThreadPoolExecutor(at_once) as pool:
+def play_all(stage, histories):
+    with ThreadPoolExecutor(stage.at_once) as pool:
         yield from pool.map(lambda history: play(stage, history), histories)
 
 
@@ -76,14 +76,103 @@ def shrink(stage, history):
         history = found.history
 
 
+def _play_once(stage, history, steps):
+    """Its only finding is that the twins did not come to rest."""
+    outcome = Outcome(history)
+    with stage.places, contextlib.ExitStack() as cleanup:
+        began = time.monotonic()
+        ours, theirs = twins = [Twin(stage, history, with_it) for with_it in (True, False)]
+        for twin in twins:
+            cleanup.callback(twin.remove)
+        stage.catch_up()
+        outcome.moments.append(Moment(ours.state(), theirs.state()))
+        for index, (troubles, events) in enumerate(steps):
+            try:
+                outcome.moments.append(_step(stage, twins, outcome.moments, troubles, events))
+            except AssertionError as error:
+                restless = Finding(index, Subject(Kind.RESTLESS), Verdict.FAULT, str(error))
+                outcome.findings.append(restless)
+                break
+            finally:
+                outcome.places.append("\n".join(map(_describe, ("Ballast", "stock"), twins)))
+            assert not has_any_cost(theirs), "Ballast has touched the twin that is without it"
+            _add_figures(outcome, ours)
+        outcome.seconds = time.monotonic() - began
+    return outcome
+
+
+def _step(stage, twins, moments, troubles, events):
+    ours = twins[0]
+    for verb, *arguments in events:
+        if verb in ("scale", "roll"):
+            await_costs(stage, ours, verb, arguments[0])
+    was_blind = bool({("refuse",), ("leader", "kill"), ("leader", "freeze")} & set(troubles))
+    with contextlib.ExitStack() as until_rest:
+        with contextlib.ExitStack() as until_queued:
+            for verb, *how in troubles:
+                stack = until_queued if verb == "scheduler" else until_rest
+                stack.enter_context(_trouble(stage, twins, verb, *how))
+            for verb, *arguments in events:
+                for twin in twins:
+                    getattr(twin, verb)(*arguments)
+                if len(events) > 1 or any(each[0] == "scheduler" for each in troubles):
+                    _await_queueing(twins)
+        eventually(lambda: ours.unsettled() + twins[1].unsettled(), [], timeout=PATIENCE)
+    if events[-1][0] in ("regain", "recover"):
+        stage.catch_up()  # Nobody can know that a zone is back before the news arrives.
+    if ours.history.rebalanced:
+        await_last_move(stage, ours)
+    return _at_rest(stage, twins, moments, was_blind)
+
+
+def _await_queueing(twins):
+    began = time.monotonic()
+    eventually(lambda: time.monotonic() - max(began, *(t.changed_at for t in twins)) > _QUEUEING)
+
+
+def _at_rest(stage, twins, moments, was_blind):
+    """A twin that looks worse gets the time that Ballast's timers need to put it right."""
+    began, earlier = time.monotonic(), (judge.measures(moments) or [{}])[-1]
+    proved = {each.subject for each in judge.judge(moments) if each.verdict is Verdict.FAULT}
+
+    def rested():
+        now = Moment(*(twin.state() for twin in twins), was_blind)
+        unsettled = [name for twin in twins for name in twin.unsettled()]
+        assert not unsettled, f"{unsettled} did not settle"
+        doubts = judge.suspicions(judge.measures([*moments, now])[-1])
+        new = (each for each in doubts.keys() - proved if doubts[each] != earlier.get(each))
+        waits = [_wait_for(each.kind, doubts[each]) for each in new]
+        for state in (now.ballast, now.stock):
+            if any(pod.node is None for pod in state.pods):
+                is_stranded = any(map(state.stranded, state.workloads.values()))
+                waits.append(timers.TO_RESCUE if is_stranded else _QUEUEING)
+        wait = max(waits, default=0)
+        since = [began, stage.troubled_at(), *(twin.changed_at for twin in twins)]
+        since += [stage.led_since] if wait > timers.TO_REST else []
+        assert not wait or time.monotonic() - max(since) > wait, "pods kept coming and going"
+        return now
+
+    return eventually(rested, timeout=PATIENCE)
+
+
+def _wait_for(kind, measure):
+    if kind is Kind.HARD and measure.breach != judge.OVERFILLED:
+        return timers.TO_STRAIGHTEN
+    return timers.TO_RESCUE if kind is Kind.PENDING else timers.TO_REST
+
+
 @contextlib.contextmanager
 def _trouble(stage, twins, verb, how=None):
     if verb == "lag":
         with stage.lagging(how):
             yield
+    elif verb == "scheduler":
+        with stage.scheduler_held(how):
+            yield
     elif verb == "leader":
         with ThreadPoolExecutor(1) as pool:
-            change = pool.submit(stage.change_leader, how)
+            change = pool.submit(stage.upset_leader, how, begun := threading.Event())
+            begun.wait()
             yield
             change.result()
     else:
@@ -94,80 +183,28 @@ def _trouble(stage, twins, verb, how=None):
             twin.set_refusing(False)
 
 
-def _faults(ours, theirs, verb, before, old_pins):
-    if unsettled := ours.unsettled() + theirs.unsettled():
-        return [f"{name} has not settled" for name in unsettled]
-    faults = []
-    for name, app in ours.apps.items():
-        if theirs.has_any_cost(name):
-            faults.append(f"{name} has deletion costs in the twin without Ballast")
-        lead = _available(ours, name) - _available(theirs, name)
-        # Two runs never pack their nodes alike, so the pin is to blame only if the scheduler has a
-        # node for the same pod without it.
-        if lead < 0 and ours.would_run_unpinned(name):
-            faults.append(f"{name} has a Pending pod that would run with no pin")
-        # Where stock keeps maxSkew only by leaving pods Pending, Ballast runs them on purpose.
-        is_kept = not _breaks_max_skew(theirs, name, before[1][name]) and lead <= 0
-        is_worse = _skew(ours, ours.by_zone(name)) > _skew(theirs, theirs.by_zone(name))
-        # Ballast acts by costs and pins. The rest is chance, such as how many pods a drain takes.
-        is_to_blame = verb == "scale" or _pinned_too_many(ours, name, old_pins[name])
-        if is_kept and is_worse and is_to_blame and _breaks_max_skew(ours, name, before[0][name]):
-            faults.append(f"{name} breaks its hard constraint")
-        nodes = {ours.node_of(pod) for pod in ours.pods(name)}
-        could_go_anywhere = app.spread != "hard" and not app.extra
-        if could_go_anywhere and _has_alone(ours, nodes & ours.preempted() - theirs.preempted()):
-            faults.append(f"{name} preempted a pod that stock leaves running")
-    return faults
+def _add_figures(outcome, ours):
+    """The judge does not read these. Its standards, applied to stock, check the judge itself."""
+    swapped = [Moment(each.stock, each.ballast, was_blind=True) for each in outcome.moments]
+    for figures, moments in ((outcome.ballast, outcome.moments), (outcome.stock, swapped)):
+        state, taken = moments[-1].ballast, judge.measures(moments)[-1]
+        figures["standards broken"] += sum(bool(each.breach) for each in taken.values())
+        figures["broken"] += sum(bool(m.ballast) for s, m in taken.items() if s.kind is Kind.HARD)
+        figures["preempted"] = len(state.victims)
+        zones = {node.domains[ZONE] for node in state.nodes if node.health == READY}
+        for workload in state.workloads.values():
+            counts = Counter(pod.node[0] for pod in state.pods_of(workload.name) if pod.node)
+            pods = [counts[zone] for zone in zones] or [0]
+            figures["skew"] += max(pods) - min(pods)
+            figures["missing"] += state.not_running(workload)
+            figures["pods"] += len(state.pods_of(workload.name))
+    outcome.ballast["pinned"] += sum(bool(note(pod, PIN)) for pod in ours.pods(*ours.apps))
 
 
-def _pinned_too_many(twin, name, old_pins):
-    """Whether the last pod to join a zone that is beyond maxSkew came with a new pin.
+def _describe(title, twin):
+    def places(name):
+        found = Counter((twin.node_of(p) or "Pending", note(p, REASON)) for p in twin.pods(name))
+        each = (f"{node}{f'({why})' if why else ''}*{n}" for (node, why), n in found.items())
+        return " ".join(sorted(each)).replace("*1 ", " ").removesuffix("*1")
 
-    Any other pod is the scheduler's choice, as it would be without Ballast.
-    """
-    counts, pins = twin.by_zone(name), twin.pins(name)
-    least = min((counts[zone] for zone in twin.open_zones()), default=0)
-    uids = ((pod, pod.metadata.uid) for pod in twin.pods(name))  # In order of creation.
-    last = {twin.node_of(pod)[:1] or pins.get(uid): uid for pod, uid in uids}
-    new = pins.keys() - old_pins.keys()
-    return any(counts[zone] > least + 1 and uid in new for zone, uid in last.items())
-
-
-def _has_alone(twin, nodes):
-    """Whether one of these nodes has no pod that a hard rule could have sent there."""
-    bound = [app for app in twin.apps.values() if app.spread == "hard" or app.extra]
-    return bool(nodes - {twin.node_of(pod) for app in bound for pod in twin.pods(app.name)})
-
-
-def _available(twin, name):
-    return min(twin.running(name), twin.apps[name].replicas)
-
-
-def _skew(twin, counts):
-    pods = [counts[zone] for zone in twin.open_zones()] or [0]
-    return max(pods) - min(pods)
-
-
-def _breaks_max_skew(twin, name, before):
-    """A zone that returns is empty, and no one is to blame for that."""
-    is_hard = twin.apps[name].spread == "hard"
-    return is_hard and _skew(twin, twin.by_zone(name)) > max(1, _skew(twin, before))
-
-
-def _figures(twin, before, alike):
-    return {
-        "skew": sum(_skew(twin, twin.by_zone(name)) for name in twin.apps),
-        "skew, of as many pods": sum(_skew(twin, twin.by_zone(name)) for name in alike),
-        "broken": sum(_breaks_max_skew(twin, name, before[name]) for name in twin.apps),
-        "missing": sum(app.replicas - _available(twin, name) for name, app in twin.apps.items()),
-        "preempted": len(twin.preempted()),
-    }
-
-
-def _describe(twin):
-    def place(pod):
-        notes = pod.metadata.annotations or {}
-        pin = list(pod.spec.node_selector.values())[1:]
-        return f"{twin.node_of(pod) or pin}:{notes.get('kubeballast.io/reason', '')}"
-
-    return str({name: sorted(map(place, twin.pods(name))) for name in twin.apps})
+    return f"    {title}: " + "; ".join(f"{name} {places(name)}" for name in twin.apps)

@@ -2,11 +2,11 @@
 
 import pytest
 
-from tests.twins.history import App, History, history_of
+from tests.twins.apps import App
+from tests.twins.directed import ZONES
+from tests.twins.history import History, history_of
 from tests.twins.play import play, play_all
 from tests.twins.stage import stage
-
-ZONES = {"a": 4, "b": 3, "c": 2}
 
 
 @pytest.fixture(scope="module")

@@ -115,6 +115,10 @@ BREACHES = {
         standards.OVERFILLED,
     ),
     "a cordon taken for an outage": (play([HARD], outage(C_CORDONED)), standards.OVERFILLED),
+    "a drain taken for an outage": (
+        play([HARD], both("a b c"), outage(C_CORDONED, "a a b", "a b -")),
+        standards.OVERFILLED,
+    ),
     "a zone that returned": (
         play([HARD], outage(C_LOST), (twin("a a a b b b"), twin(EVEN))),
         standards.LEFT_BENT,
@@ -248,8 +252,8 @@ def test_replays_tell_chance_from_harm(plays, verdict):
 
 
 def test_a_standard_that_only_a_replay_breaks_is_a_fault():
-    unlucky = REPEATED["a pod for which the others left no node"][0]
-    assert verdicts(unlucky, BREACHES["a stranded pod"][0]) == [(Kind.PENDING, Verdict.FAULT)]
+    sound = play([HARD], both("a b c"))
+    assert verdicts(sound, BREACHES["a stranded pod"][0]) == [(Kind.PENDING, Verdict.FAULT)]
 
 
 @pytest.mark.parametrize(

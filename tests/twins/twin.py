@@ -2,16 +2,20 @@
 
 import contextlib
 import itertools
-from collections import Counter
+import time
 
 from tests.support import scheduling
+from tests.support.serving import review
 from tests.support.waiting import eventually
+from tests.twins import records, timers
+from tests.twins.apps import REVISION, label, millicores
 from tests.twins.history import NODE_CPU
-from tests.twins.stage import CONTROLLERS, REBALANCED, REFUSING, WITH_BALLAST
-from webhook.api.annotations import DELETION_COST, IGNORE
+from tests.twins.records import HOST, TIER, ZONE
+from tests.twins.stage import CONTROLLERS, REFUSING, WITH_BALLAST
 from webhook.api.objects import find_condition
+from webhook.kube import resources
 from webhook.kube.client import NotFound
-from webhook.kube.resources import NAMESPACES, NODES, PODS, REPLICA_SETS
+from webhook.kube.resources import CLAIMS, NAMESPACES, NODES, PODS, SPREAD_POLICIES
 from webhook.sandbox import objects
 
 _numbers = itertools.count(1)
@@ -22,12 +26,12 @@ def is_refused(pod):
     return scheduled is not None and scheduled.reason == "Unschedulable"
 
 
-def _pin(pod):
-    return pod.spec.node_selector.get(objects.ZONE)
+def note(pod, key):
+    return (pod.metadata.annotations or {}).get(key)
 
 
-def _cost(pod):
-    return (pod.metadata.annotations or {}).get(DELETION_COST)
+def _domains(node):
+    return {ZONE: node[0], TIER: "on-demand" if int(node[1:]) % 2 else "spot"}
 
 
 class Twin:
@@ -35,15 +39,20 @@ class Twin:
         self._stage, self._client, self.history = stage, stage.client, history
         self.name = f"twin-{next(_numbers)}"  # Of its namespace and its pool.
         self.apps = {app.name: app for app in history.apps}
-        self.lost, self.cordoned, self.filled = set(), set(), set()
-        self._generations, self._deleted = {}, set()
-        switches = {WITH_BALLAST: with_ballast, REBALANCED: history.rebalanced}
-        stage.sandbox.add_namespace(
-            self.name, {k: "yes" if on else "no" for k, on in switches.items()}
-        )
-        for node in history.nodes:
-            details = {"cpu": NODE_CPU, "labels": {"pool": self.name}}
-            stage.sandbox.add_node(self._node(node), node[0], **details)
+        self.lost, self.cordoned = set(), {}  # Zones; and nodes, with the time of their cordon.
+        self._with_ballast, self._generations, self._deleted = with_ballast, {}, set()
+        self._cpus = dict.fromkeys(history.nodes, NODE_CPU) | dict(history.sizes)
+        self._fillers = {}  # The CPU of each, by node.
+        stage.sandbox.add_namespace(self.name, {WITH_BALLAST: "yes" if with_ballast else "no"})
+        for node, cpu in self._cpus.items():
+            labels = {label(self.name, key): name for key, name in _domains(node).items()}
+            details = {"cpu": cpu, "labels": labels | {"pool": self.name}}
+            # Volumes and the scheduler's default spreading go by the well-known zone label.
+            zone = self._node(node[0])
+            stage.sandbox.add_node(self._node(node), zone, taints=self._taints(node), **details)
+        for app in history.apps if with_ballast else ():
+            for policy in app.policies(self.name, history.rebalanced):
+                self._client.create(SPREAD_POLICIES, policy)
 
     def start(self):
         for app in self.apps.values():
@@ -54,15 +63,20 @@ class Twin:
         self._edit(app, {"parallelism" if app.kind == "Job" else "replicas": replicas})
 
     def roll(self, name):
-        notes = {"revision": str(self._generations[name])}
-        self._edit(self.apps[name], {"template": {"metadata": {"annotations": notes}}})
+        app = self.apps[name] = self.apps[name]._replace(revision=self.apps[name].revision + 1)
+        self._edit(app, {"template": {"metadata": {"annotations": {REVISION: str(app.revision)}}}})
 
     def drain(self, node):
         """As in an upgrade: the last node to be drained is back by now."""
-        changed, self.cordoned = self.cordoned | {node}, {node}
-        for each in changed:
-            self._taint(each)
+        self.cordoned.setdefault(node, time.monotonic())
+        self._taint(node)
+        self.uncordon(but=node)
         self._remove_pods_on({node})
+
+    def uncordon(self, but=None):
+        for node in self.cordoned.keys() - {but}:
+            del self.cordoned[node]
+            self._taint(node)
 
     def lose(self, zone):
         self.lost.add(zone)
@@ -72,22 +86,42 @@ class Twin:
         self.lost.discard(zone)
         self._set_health(zone, "True")
 
-    def fill(self, node, priority):
-        """The filler asks for the whole node, so that it is full in both twins alike."""
-        details = {"cpu": NODE_CPU, "nodeName": self._node(node), "app": "filler"}
-        details |= {"priorityClassName": "low"} if priority == "low" else {}
-        if node not in self.filled:
-            self._client.create(PODS, objects.pod(self.name, f"filler-{node}", **details))
-            self.filled.add(node)
-            eventually(lambda: node not in self.preempted(), timeout=30)
+    def fill(self, place, priority, cpu=None):
+        """A filler asks for a whole node, so that it is full in both twins alike."""
+        for node in self._cpus:
+            if node.startswith(place) and node not in self._fillers:
+                self._fillers[node] = size = cpu or self._cpus[node]
+                details = {"cpu": size, "nodeName": self._node(node), "app": "filler"}
+                details |= {"priorityClassName": "low"} if priority == "low" else {}
+                self._client.create(PODS, objects.pod(self.name, f"filler-{node}", **details))
+                eventually(lambda node=node: self._has_seen_filler_on(node), timeout=30)
+
+    def recover(self):
+        """Every zone, node and CPU is back."""
+        for zone in sorted(self.lost):
+            self.regain(zone)
+        self.uncordon()
+        for pod in self.pods("filler"):
+            self._delete(pod.metadata)
+
+    def make_up(self, name, count, zones):
+        """Ballast is asked about pods of this workload that are never created."""
+        test = {"key": label(self.name, ZONE), "operator": "In", "values": list(zones)}
+        terms = {"nodeSelectorTerms": [{"matchExpressions": [test]}]}
+        affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}
+        for index in range(count if self._with_ballast else 0):
+            pod = {"apiVersion": "v1", "kind": "Pod", **self.apps[name].template(self.name)}
+            pod["metadata"] |= {"name": f"made-up-{index}", "namespace": self.name}
+            pod["spec"]["affinity"] = affinity
+            self._stage.post_to_leader("/mutate", review(pod))
 
     def set_refusing(self, is_on):
         labels = {REFUSING: "yes" if is_on else None}
         self._client.patch(NAMESPACES, self.name, {"metadata": {"labels": labels}})
 
-    def pods(self, name):
+    def pods(self, *names):
         pods = self._stage.seen["Pod"][self.name]
-        return [pod for pod in pods if pod.metadata.labels["app"] == name]
+        return [pod for pod in pods if pod.metadata.labels["app"] in names]
 
     def running(self, name):
         return sum(pod.status.phase == "Running" for pod in self.pods(name))
@@ -95,76 +129,72 @@ class Twin:
     def node_of(self, pod):
         return pod.spec.node_name.removeprefix(f"{self.name}-")
 
-    def by_zone(self, name):
-        """Pods that are bound, or pinned and waiting."""
-        zones = (self.node_of(pod)[:1] or _pin(pod) for pod in self.pods(name))
-        return Counter(filter(None, zones))
+    @property
+    def changed_at(self):
+        """When a pod last came, went, was bound or started."""
+        return self._stage.seen["Pod"].changed_at[self.name]
 
-    def pins(self, name):
-        """The zone of each pinned pod, by UID."""
-        return {pod.metadata.uid: zone for pod in self.pods(name) if (zone := _pin(pod))}
+    def state(self):
+        zone_of, volumes = {}, {}
+        for claim in self._stage.seen["Claim"][self.name]:
+            if claim.spec.volume_name:
+                node = note(claim, "volume.kubernetes.io/selected-node")
+                zone, app = node.removeprefix(f"{self.name}-")[0], claim.metadata.labels["app"]
+                zone_of[claim.metadata.name.removeprefix("data-")] = zone
+                volumes[app] = (*volumes.get(app, ()), zone)
 
-    def has_any_cost(self, name):
-        return any(_cost(pod) is not None for pod in self.pods(name))
+        def record(pod):
+            name, node = pod.metadata.labels["app"], self.node_of(pod) or None
+            cpu = millicores(self.apps[name].cpu if name in self.apps else self._fillers[node])
+            revision = int(note(pod, REVISION) or 0)
+            return records.Pod(name, node, cpu, revision, zone_of.get(pod.metadata.name))
 
-    def open_zones(self):
-        return {node[0] for node in self.history.nodes if node not in self.cordoned} - self.lost
-
-    def preempted(self):
-        return self.filled - {self.node_of(pod) for pod in self.pods("filler")}
+        return records.State(
+            tuple(map(self._node_record, self._cpus)),
+            {name: app.record(self.apps.values()) for name, app in self.apps.items()},
+            tuple(map(record, self.pods("filler", *self.apps))),
+            volumes,
+            tuple(map(record, self._preempted())),
+        )
 
     def unsettled(self):
-        return [app.name for app in self.apps.values() if not self._is_settled(app)]
-
-    def has_costs_in_order(self, name):
-        """Ballast repairs deletion costs a moment after a workload has come to rest."""
-        pods = [pod for pod in self.pods(name) if pod.spec.node_name]
-        if len(pods) < 2 or len({pod.metadata.controller for pod in self.pods(name)}) > 1:
-            return True
-        if None in map(_cost, pods):
-            return False
-        ranks = [(self.node_of(pod)[0], -int(_cost(pod)) or 1) for pod in pods]
-        counts = self.by_zone(name)
-        return len(set(ranks)) == len(pods) and all(0 < n <= counts[zone] for zone, n in ranks)
-
-    def frees_a_full_zone_first(self, name):
-        """Whether the costs have followed the nodes, for pods that take a node each."""
-        app, out = self.apps[name], self.cordoned
-        sizes = Counter(n[0] for n in self.history.nodes if n not in out and n[0] not in self.lost)
-        smallest = min(sizes.values(), default=0)
-        if app.extra not in ("anti-affinity", "port") or smallest * len(sizes) > app.replicas:
-            return True
-        pods = [pod for pod in self.pods(name) if sizes[self.node_of(pod)[:1]] > smallest]
-        last = [pod for pod in pods if _cost(pod) == "0"]
-        return {self.node_of(pod)[0] for pod in pods} == {self.node_of(pod)[0] for pod in last}
-
-    def would_run_unpinned(self, name):
-        """Whether the scheduler, as things stand, has a node for one more pod with no pin."""
-        probe = self.apps[name].template(self.name)
-        probe["metadata"] |= {"name": "probe", "namespace": self.name}
-        probe["metadata"]["labels"][IGNORE] = "true"
-        probe["spec"]["priorityClassName"] = "harmless"
-        uid = self._client.create(PODS, probe)["metadata"]["uid"]
-
-        def tried():
-            pods = (pod for pod in self.pods(name) if pod.metadata.uid == uid)
-            return next((pod for pod in pods if pod.spec.node_name or is_refused(pod)), None)
-
-        is_bound = bool(eventually(tried).spec.node_name)
-        self._client.delete(PODS, "probe", self.name, grace_seconds=0)
-        eventually(tried, None)
-        return is_bound
+        pods = self.pods("filler", *self.apps)
+        leaving = (
+            p for p in pods if p.metadata.uid in self._deleted or p.metadata.deletion_timestamp
+        )
+        busy = {app.name for app in self.apps.values() if not self._is_settled(app)}
+        return sorted(busy | {pod.metadata.labels["app"] for pod in leaving})
 
     def remove(self):
-        for resource in (*CONTROLLERS.values(), REPLICA_SETS, PODS):
+        for resource in (*CONTROLLERS.values(), resources.REPLICA_SETS, PODS, CLAIMS):
             query = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
+            if resource is CLAIMS:
+                for claim in self._stage.seen["Claim"][self.name]:
+                    with contextlib.suppress(NotFound):
+                        self._client.delete(resources.VOLUMES, f"pvc-{claim.metadata.uid}")
             self._client.request("DELETE", resource.path(self.name), query, timeout=120)
-        pool = {"labelSelector": f"pool={self.name}"}
-        self._client.request("DELETE", NODES.path(), query=pool, timeout=120)
+        for resource in (NODES, SPREAD_POLICIES):
+            pool = {"labelSelector": f"pool={self.name}"}
+            self._client.request("DELETE", resource.path(), query=pool, timeout=120)
         scheduling.delete_all(self._client, PODS, self.name)
 
     def _node(self, node):
         return f"{self.name}-{node}"
+
+    def _node_record(self, node):
+        health = records.LOST if node[0] in self.lost else records.READY
+        if health == records.READY and node in self.cordoned:
+            # Its age when a pod last moved, or a fault would be excused by waiting to look at it.
+            is_old = self.changed_at - self.cordoned[node] > timers.CORDON
+            health = records.LOST if is_old else records.CORDONED
+        return records.Node(node, self._cpus[node] * 1000, _domains(node) | {HOST: node}, health)
+
+    def _preempted(self):
+        return list(self._stage.seen["Pod"].preempted[self.name].values())
+
+    def _has_seen_filler_on(self, node):
+        pods = self.pods("filler") + self._preempted()
+        return any(pod.metadata.name == f"filler-{node}" for pod in pods)
 
     def _edit(self, app, spec):
         self._note(self._client.patch(CONTROLLERS[app.kind], app.name, {"spec": spec}, self.name))
@@ -180,30 +210,35 @@ class Twin:
             self._taint(node)
         return nodes
 
-    def _taint(self, node):
-        """As the node lifecycle controller would."""
+    def _taints(self, node):
+        """The pool's own, and those of the node lifecycle controller."""
         faults = {"unschedulable": node in self.cordoned, "unreachable": node[0] in self.lost}
-        keys = (f"node.kubernetes.io/{fault}" for fault, has_it in faults.items() if has_it)
-        taints = [{"key": key, "effect": "NoSchedule"} for key in keys]
-        spec = {"unschedulable": faults["unschedulable"], "taints": taints}
+        taints = [{"key": f"node.kubernetes.io/{fault}"} for fault, on in faults.items() if on]
+        taints.append({"key": "pool", "value": self.name})
+        return [taint | {"effect": "NoSchedule"} for taint in taints]
+
+    def _taint(self, node):
+        spec = {"unschedulable": node in self.cordoned, "taints": self._taints(node)}
         self._client.patch(NODES, self._node(node), {"spec": spec})
 
     def _remove_pods_on(self, nodes):
         for app in self.apps.values():
             for pod in [pod.metadata for pod in self.pods(app.name) if self.node_of(pod) in nodes]:
-                self._deleted.add(pod.uid)
-                with contextlib.suppress(NotFound):
-                    if app.kind == "Job":  # Or it counts a failure, and backs off for minutes.
+                if app.kind == "Job":  # Or it counts a failure, and backs off for minutes.
+                    with contextlib.suppress(NotFound):
                         untracked = {"metadata": {"finalizers": None}}
                         self._client.patch(PODS, pod.name, untracked, self.name)
-                    self._client.delete(PODS, pod.name, self.name)
+                self._delete(pod)
+
+    def _delete(self, pod):
+        self._deleted.add(pod.uid)
+        with contextlib.suppress(NotFound):
+            self._client.delete(PODS, pod.name, self.name)
 
     def _is_settled(self, app):
         pods = self.pods(app.name)
         waiting = [pod for pod in pods if pod.status.phase != "Running"]
-        if any(p.metadata.uid in self._deleted or p.metadata.deletion_timestamp for p in pods):
-            return False
-        if not all(map(is_refused, waiting)):
+        if any(pod.spec.node_name or not is_refused(pod) for pod in waiting):
             return False
         if app.kind == "Job":
             return len(pods) == app.replicas
