@@ -4,6 +4,7 @@
                                 [--at-once 4] [--best] [--shrink] [--rebalance] [-- SERVE FLAGS]
 
 Prints each fault, each suspicion that replays put down to chance, and the totals of each kind.
+A history that has a fault is not replayed, so its other suspicions stay suspect.
 Exits 1 if there is a fault.
 """
 
@@ -82,8 +83,7 @@ def _print_totals(outcomes, seconds):
         print(f"median time of a first play: {median(o.seconds for o in outcomes):.0f} s")
     totals = Counter((f.subject.kind, f.verdict) for o in outcomes for f in o.findings)
     for kind in Kind:
-        faults, chance = totals[kind, Verdict.FAULT], totals[kind, Verdict.CHANCE]
-        print(f"{kind}: {faults} faults, and {chance} suspicions that were chance")
+        print(f"{kind}: " + ", ".join(f"{totals[kind, each]} {each}" for each in Verdict))
     ballast, stock = Counter(), Counter()
     for outcome in outcomes:
         ballast.update(outcome.ballast)

@@ -47,7 +47,7 @@ class History(NamedTuple):
             if event[0] == "upgrade":
                 for node in (node for node in self.nodes if node[0] in event[1]):
                     steps += [(troubles, (("drain", node),)), ((), (("uncordon",),))]
-                    troubles = tuple(each for each in troubles if each[0] != "leader")
+                    troubles = tuple(each for each in troubles if each[0] in ("lag", "refuse"))
             else:
                 steps.append((troubles, event[1:] if event[0] == "together" else (event,)))
             troubles = ()

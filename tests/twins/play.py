@@ -48,13 +48,14 @@ class Outcome:
 
 
 def play(stage, history):
+    """One fault fails a history, so the suspicions that are open by then stay open."""
     outcome = _play_once(stage, history, history.steps)
     plays = [outcome]
     while True:
         findings = judge.judge(*(each.moments for each in plays))
         open_steps = [each.step for each in findings if each.verdict is Verdict.SUSPECT]
         stuck = [f._replace(play=n) for n, each in enumerate(plays) for f in each.findings]
-        if not open_steps or (stuck and stuck[-1].play):
+        if not open_steps or stuck or any(each.verdict is Verdict.FAULT for each in findings):
             outcome.findings, outcome.replays = findings + stuck[:1], plays[1:]
             return outcome
         steps = [history.steps[: max(open_steps) + 1]] * _REPLAYS_AT_ONCE
