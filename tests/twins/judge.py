@@ -11,8 +11,8 @@ hard       For each hard constraint on each key, the skew beyond maxSkew. The st
            gains pods beyond what the constraint admits, leaving out domains that are lost or full.
            A cordoned domain is neither. What was exceeded to pass such a domain is within maxSkew
            again once every domain can take a pod, if stock's is.
-pending    The replicas that do not run. The standard: no pod is Pending while a node meets
-           everything that its template asks.
+pending    The replicas that do not run, of each workload and of all. The standard: no pod is
+           Pending while a node meets everything that its template asks.
 preempted  The pods preempted so far. The standard: none makes way for pods that have no hard rule,
            and room on another node.
 volumes    The skew of a workload's volumes beyond maxSkew, over all zones, since a volume stays
@@ -75,6 +75,8 @@ class Finding(NamedTuple):
     play: int = 0  # The one that shows it.
 
 
+_ALL_PENDING = Subject(Kind.PENDING)
+
 OVERFILLED = "a domain gained pods that the constraint does not admit"
 LEFT_BENT = "it was exceeded to pass a domain, and not straightened"
 STRANDED = "a pod is Pending although a node would take it"
@@ -95,6 +97,8 @@ def judge(*plays):
     for finding in found:
         if finding.verdict is Verdict.FAULT:
             faults.setdefault(finding.subject, finding)
+    if any(subject.kind is Kind.PENDING and subject.workload for subject in faults):
+        found = [each for each in found if each.subject != _ALL_PENDING]
     return [each for each in found if faults.get(each.subject, each) is each]
 
 
@@ -127,6 +131,9 @@ def measures(play):
                 if rule.key == ZONE:
                     volumes = Measure(0, 0) if is_asked_for else _volumes(now, workload, rule)
                     step[Subject(Kind.VOLUMES, name, ZONE)] = volumes
+        # Among workloads that are alike, a different one may be left Pending in each play.
+        pending = [each for subject, each in step.items() if subject.kind is Kind.PENDING]
+        step[_ALL_PENDING] = Measure(sum(m.ballast for m in pending), sum(m.stock for m in pending))
         taken.append(step)
     return taken
 

@@ -138,8 +138,8 @@ def _at_rest(stage, twins, moments, was_blind):
 
     def rested():
         now = Moment(*(twin.state() for twin in twins), was_blind)
-        unsettled = [name for twin in twins for name in twin.unsettled()]
-        assert not unsettled, f"{unsettled} did not settle"
+        if any(twin.unsettled() for twin in twins):
+            return None
         doubts = judge.suspicions(judge.measures([*moments, now])[-1])
         new = (each for each in doubts.keys() - proved if doubts[each] != earlier.get(each))
         waits = [_wait_for(each.kind, doubts[each]) for each in new]
@@ -148,12 +148,19 @@ def _at_rest(stage, twins, moments, was_blind):
                 is_stranded = any(map(state.stranded, state.workloads.values()))
                 waits.append(timers.TO_RESCUE if is_stranded else _QUEUEING)
         wait = max(waits, default=0)
-        since = [began, stage.troubled_at(), *(twin.changed_at for twin in twins)]
-        since += [stage.led_since] if wait > timers.TO_REST else []
-        assert not wait or time.monotonic() - max(since) > wait, "pods kept coming and going"
-        return now
+        due = [max(began, *(twin.changed_at for twin in twins)) + wait]
+        due += [stage.scheduling_since() + min(wait, timers.TO_REST)] if wait else []
+        due += [stage.led_since + wait] if wait > timers.TO_REST else []
+        return now if time.monotonic() >= max(due) else None
 
-    return eventually(rested, timeout=PATIENCE)
+    # Other histories' troubles can prolong the wait, so only the twins' own unrest has a limit.
+    while not (now := rested()):
+        if time.monotonic() > began + PATIENCE:
+            for twin in twins:
+                assert twin.changed_at < began + PATIENCE, "pods kept coming and going"
+                assert not twin.unsettled(), f"{twin.unsettled()} did not settle"
+        time.sleep(0.2)
+    return now
 
 
 def _wait_for(kind, measure):

@@ -91,7 +91,7 @@ class Stage:
         self.sandbox, self.client, self.pair, self._network = sandbox, sandbox.client, pair, network
         self.seen = {kind: _Shelf() for kind in ("Pod", "Claim", *CONTROLLERS)}
         self.at_once, self.places = at_once, threading.Semaphore(at_once)
-        self._holding, self._troubled_at = threading.Lock(), 0.0
+        self._holding, self._resumed_at = threading.Lock(), 0.0
         self.led_since = 0.0  # A new leader begins every wait again.
         self._lags, self._restarting = [0.0], threading.Lock()
 
@@ -117,11 +117,10 @@ class Stage:
                 if how == "restart":
                     self.sandbox.restart_scheduler()
                 self.sandbox.scheduler.send_signal(signal.SIGCONT)
-                self._troubled_at = time.monotonic()
+                self._resumed_at = time.monotonic()
 
-    def troubled_at(self):
-        """When the scheduler was last held."""
-        return time.monotonic() if self._holding.locked() else self._troubled_at
+    def scheduling_since(self):
+        return time.monotonic() if self._holding.locked() else self._resumed_at
 
     def catch_up(self):
         with self._restarting:

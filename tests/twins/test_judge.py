@@ -210,7 +210,7 @@ SOUND = {
 
 
 def verdicts(*plays):
-    return [(each.subject.kind, each.verdict) for each in judge(*plays)]
+    return sorted({(each.subject.kind, each.verdict) for each in judge(*plays)})
 
 
 @pytest.mark.parametrize("name", BREACHES)
@@ -249,6 +249,16 @@ REPLAYS = {
 )
 def test_replays_tell_chance_from_harm(plays, verdict):
     assert verdicts(*map(REPLAYS.get, plays)) == [(Kind.SKEW, verdict)]
+
+
+def test_pending_pods_are_a_fault_though_they_belong_to_another_workload_each_time():
+    workloads = {name: Workload(name, 1) for name in ("web", "other")}
+    full = {"full": "a0 a1 b0 b1 c0 c1"}
+    empty, stock, *short = (
+        twin(p, **full)._replace(workloads=workloads) for p in ("", "a B", "a", "B")
+    )
+    plays = [[Moment(empty, empty), Moment(ballast, stock)] for ballast in short]
+    assert (Kind.PENDING, Verdict.FAULT) in verdicts(*plays * (PROOF // 2))
 
 
 def test_a_standard_that_only_a_replay_breaks_is_a_fault():
