@@ -27,8 +27,9 @@ plays. It is chance once stock has done worse in one, or ties are more than twic
 plays in which Ballast did worse. Equal systems are then convicted of under 1 suspicion in 100, and
 harm that shows in every second play is proved about 3 times in 4.
 
-What a policy asks for is no fault. Weights replace evenness on their key. Under fallbackAfter, the
-pods and volumes that passed a domain which could not take them may stay where they are.
+What a policy asks for is no fault. Weights replace evenness on their key, and outrank a soft rule
+on another key once a pair of domains, such as spot nodes in zone c, could take no pod. Under
+fallbackAfter, the pods and volumes that passed a domain which could not take them may stay.
 """
 
 from enum import StrEnum
@@ -115,7 +116,7 @@ def measures(play):
             step[Subject(Kind.PENDING, name)] = _pending(now, workload)
             for rule in workload.rules:
                 subject = Subject(Kind.HARD if _is_kept(rule) else Kind.SKEW, name, rule.key)
-                if rule.falls_back and now.ballast.lost_or_full(workload, rule, cordons_too=True):
+                if _gives_way(now.ballast, workload, rule):
                     given_up.add(subject)
                 if subject.kind is Kind.SKEW:
                     step[subject] = _skew(before.ballast, now, workload, rule)
@@ -153,6 +154,18 @@ def weigh(plays):
 
 def _is_kept(rule):
     return rule.is_hard and not rule.weights
+
+
+def _gives_way(state, workload, rule):
+    """Whether a policy asks, as things stand, for something that this rule would forbid."""
+    if rule.falls_back:
+        return bool(state.lost_or_full(workload, rule, cordons_too=True))
+    weighted = [each.key for each in workload.rules if each.weights]
+    if rule.is_hard or rule.weights or not weighted:
+        return False
+    cells = {n.name: tuple(n.domains[key] for key in (rule.key, *weighted)) for n in state.nodes}
+    usable = (n for n in state.nodes if n.health == READY and state.has_room(n, workload))
+    return {cells[node.name] for node in usable} != set(cells.values())
 
 
 def _hard(before, now, workload, rule, was_bent):

@@ -162,6 +162,10 @@ REPEATED = {
         play([RATIO], (twin("a b c1 a1"), twin("a b1 c1 a1"))),
         Kind.SKEW,
     ),
+    "a soft rule that a ratio gives no cause to break": (
+        play([SOFT, RATIO], (twin("a a b b1"), twin("a b b c1"))),
+        Kind.SKEW,
+    ),
     "a pod for which the others left no node": (
         play([HARD], (twin("a b -", **C_FULL), twin("a b c", full="a1 c1"))),
         Kind.PENDING,
@@ -201,6 +205,9 @@ SOUND = {
     ),
     "weights, in place of a hard constraint": play(
         [HARD._replace(weights={"a": 4, "b": 1, "c": 1})], (twin("a a a a b c"), twin(EVEN))
+    ),
+    "a ratio that outranks a soft rule, where c has no node of one tier": play(
+        [SOFT, RATIO], (twin("a a b b1", full="c0"), twin("a b b c1", full="c0"))
     ),
     "a ratio that is missed while Ballast is down": play(
         [RATIO], both("a b c1 a1"), was_blind=True
