@@ -11,13 +11,14 @@ Exits 1 if there is a fault.
 import argparse
 import sys
 from collections import Counter
+from itertools import chain
 from statistics import median
 from time import monotonic
 
 from tests.twins.directed import DIRECTED
 from tests.twins.history import history_of
 from tests.twins.judge import Kind, Verdict
-from tests.twins.play import play_all, shrink
+from tests.twins.play import play, play_all, shrink
 from tests.twins.stage import stage
 from webhook.sandbox import launcher
 from webhook.sandbox.control_plane import Sandbox
@@ -35,7 +36,7 @@ def main(argv=None):
     parser.add_argument("flags", nargs="*")
     args = parser.parse_args(argv)
 
-    histories, outcomes = _chosen(args), []
+    (directed, seeded), outcomes = _chosen(args), []
     with (
         Sandbox() as sandbox,
         stage(
@@ -43,7 +44,10 @@ def main(argv=None):
         ) as built,
     ):
         began = monotonic()
-        for name, outcome in zip(histories, play_all(built, histories.values()), strict=True):
+        # One at a time, or one case's frozen leader would leave another's pods unpinned.
+        alone = (play(built, history) for history in directed.values())
+        played = chain(alone, play_all(built, seeded.values()))
+        for name, outcome in zip(directed | seeded, played, strict=True):
             outcomes.append(outcome)
             _print_findings(name, outcome)
         seconds = monotonic() - began
@@ -57,10 +61,15 @@ def main(argv=None):
 def _chosen(args):
     is_directed = args.directed is not None
     count = (0 if is_directed else 200) if args.histories is None else args.histories
-    found = {name: DIRECTED[name] for name in args.directed or DIRECTED} if is_directed else {}
-    found |= {f"seed {n}": history_of(n) for n in range(args.first_seed, args.first_seed + count)}
-    found = {name: each._replace(rebalanced=args.rebalance) for name, each in found.items()}
-    return {name: each.at_stocks_best() if args.best else each for name, each in found.items()}
+    names = (args.directed or DIRECTED) if is_directed else ()
+    seeds = range(args.first_seed, args.first_seed + count)
+
+    def adjusted(history):
+        history = history._replace(rebalanced=args.rebalance)
+        return history.at_stocks_best() if args.best else history
+
+    directed = {name: adjusted(DIRECTED[name]) for name in names}
+    return directed, {f"seed {seed}": adjusted(history_of(seed)) for seed in seeds}
 
 
 def _print_findings(name, outcome):
