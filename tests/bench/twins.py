@@ -72,11 +72,19 @@ def _chosen(args):
     return directed, {f"seed {seed}": adjusted(history_of(seed)) for seed in seeds}
 
 
+def _firsts(outcome):
+    """A suspicion often lasts for many steps."""
+    firsts = {}
+    for finding in outcome.findings:
+        firsts.setdefault((finding.subject, finding.verdict), finding)
+    return firsts.values()
+
+
 def _print_findings(name, outcome):
     took = f"{outcome.seconds:.0f} s, {len(outcome.replays)} replays"
     pins = f"{outcome.ballast['pinned']} of {outcome.ballast['pods']} pods pinned"
     print(f"{name}: {len(outcome.faults)} faults, {took}, {pins}")
-    for finding in outcome.findings:
+    for finding in _firsts(outcome):
         print(f"  {finding.verdict}: {outcome.describe(finding)}")
     if broken := outcome.stock["standards broken"]:
         print(f"  stock broke {broken} of the judge's standards, so one of those may be wrong")
@@ -90,7 +98,7 @@ def _print_totals(outcomes, seconds):
     print(f"\n{len(outcomes)} histories, {failed} with a fault, in {seconds:.0f} s")
     if outcomes:
         print(f"median time of a first play: {median(o.seconds for o in outcomes):.0f} s")
-    totals = Counter((f.subject.kind, f.verdict) for o in outcomes for f in o.findings)
+    totals = Counter((f.subject.kind, f.verdict) for o in outcomes for f in _firsts(o))
     for kind in Kind:
         print(f"{kind}: " + ", ".join(f"{totals[kind, each]} {each}" for each in Verdict))
     ballast, stock = Counter(), Counter()

@@ -27,7 +27,7 @@ DIRECTED = {
     "claims-during-a-cordon": History(
         _ONE_EACH,
         (_hard(0, "StatefulSet", min_domains=3, extra="claim"),),
-        (("together", ("drain", "c0"), ("scale", "app0", 3)), ("uncordon",)),
+        (("drain", "c0"), ("scale", "app0", 3), ("uncordon",)),
     ),
     "mixed-sizes-12": _mixed_sizes(12, 2),
     "mixed-sizes-21": _mixed_sizes(21, 3),
@@ -51,7 +51,7 @@ DIRECTED = {
         sizes=_LARGE_B_AND_C,
     ),
     "made-up-reservations": History(
-        ZONES, (_hard(0),), (("together", ("make_up", "app0", 12, "bc"), ("scale", "app0", 6)),)
+        ZONES, (_hard(0),), (("make_up", "app0", 12, "bc"), ("scale", "app0", 6))
     ),
     "frozen-in-a-burst": History(
         ZONES, (_hard(0),), (("leader", "freeze"), ("scale", "app0", 200))

@@ -113,11 +113,12 @@ def _step(stage, twins, moments, troubles, events):
             for verb, *how in troubles:
                 stack = until_queued if verb == "scheduler" else until_rest
                 stack.enter_context(_trouble(stage, twins, verb, *how))
-            for verb, *arguments in events:
-                for twin in twins:
+            # Ballast's twin goes first, or Ballast would leave room for the other's queued pods.
+            for twin in twins:
+                for verb, *arguments in events:
                     getattr(twin, verb)(*arguments)
-                if len(events) > 1 or any(each[0] == "scheduler" for each in troubles):
-                    _await_queueing(twins)
+                    if any(each[0] == "scheduler" for each in troubles):
+                        _await_queueing(twin)
         eventually(lambda: ours.unsettled() + twins[1].unsettled(), [], timeout=PATIENCE)
     if events[-1][0] in ("regain", "recover"):
         stage.catch_up()  # Nobody can know that a zone is back before the news arrives.
@@ -126,9 +127,9 @@ def _step(stage, twins, moments, troubles, events):
     return _at_rest(stage, twins, moments, was_blind)
 
 
-def _await_queueing(twins):
+def _await_queueing(twin):
     began = time.monotonic()
-    eventually(lambda: time.monotonic() - max(began, *(t.changed_at for t in twins)) > _QUEUEING)
+    eventually(lambda: time.monotonic() - max(began, twin.changed_at) > _QUEUEING)
 
 
 def _at_rest(stage, twins, moments, was_blind):
