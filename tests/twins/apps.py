@@ -98,7 +98,8 @@ class App(NamedTuple):
             required = {"requiredDuringSchedulingIgnoredDuringExecution": terms}
             spec["affinity"] = {"podAntiAffinity": required}
         elif self.extra == "port":
-            port = 8000 + int(self.name.removeprefix("app"))
+            # Ballast takes a Pending pod with the same port for a rival, even in another pool.
+            port = 1024 + (10 * int(twin.removeprefix("twin-")) + int(self.name[-1])) % 60_000
             spec["containers"][0]["ports"] = [{"containerPort": port, "hostPort": port}]
         return template
 
