@@ -44,8 +44,8 @@ def main(argv=None):
         ) as built,
     ):
         began = monotonic()
-        # One at a time, or one case's frozen leader would leave another's pods unpinned.
-        alone = (play(built, history) for history in directed.values())
+        # One at a time, or one play's frozen leader or queued pods would cost another its pins.
+        alone = (play(built, history, replays_at_once=1) for history in directed.values())
         played = chain(alone, play_all(built, seeded.values()))
         for name, outcome in zip(directed | seeded, played, strict=True):
             outcomes.append(outcome)

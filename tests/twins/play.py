@@ -20,7 +20,6 @@ from webhook.api.annotations import PIN, REASON
 # For one step: a dead leader's Lease, and a few waits for a move.
 PATIENCE = 60 + 3 * timers.TO_STRAIGHTEN
 _QUEUEING = 0.8  # A pod is created within this of the last, even if its admission waits.
-_REPLAYS_AT_ONCE = 3
 
 
 @dataclass
@@ -47,7 +46,7 @@ class Outcome:
         return f"{subject} after step {finding.step} ({step}): {finding.grounds}\n{where}"
 
 
-def play(stage, history):
+def play(stage, history, replays_at_once=3):
     """One fault fails a history, so the suspicions that are open by then stay open."""
     outcome = _play_once(stage, history, history.steps)
     plays = [outcome]
@@ -58,7 +57,7 @@ def play(stage, history):
         if not open_steps or stuck or any(each.verdict is Verdict.FAULT for each in findings):
             outcome.findings, outcome.replays = findings + stuck[:1], plays[1:]
             return outcome
-        steps = [history.steps[: max(open_steps) + 1]] * _REPLAYS_AT_ONCE
+        steps = [history.steps[: max(open_steps) + 1]] * replays_at_once
         with ThreadPoolExecutor(len(steps)) as pool:
             plays += pool.map(lambda each: _play_once(stage, history, each), steps)
 

@@ -17,7 +17,7 @@ def twins(control_plane, installed):
 
 def test_ballast_is_never_worse(twins):
     """These seeds leave little to chance, and so need no replays, which take minutes."""
-    outcomes = play_all(twins, map(history_of, (2, 10, 12, 25)))
+    outcomes = play_all(twins, map(history_of, (2, 10, 25, 34)))
     assert [(each.history, each.faults) for each in outcomes if each.faults] == []
 
 
