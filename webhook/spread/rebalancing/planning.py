@@ -162,7 +162,7 @@ class _Rehearsal:
             total += np.where(np.isnan(own), 0, own)
         _, node_of, on_node = np.unique(self._rows, return_inverse=True, return_counts=True)
         # A pod that was let past a constraint would not have been running under stock.
-        is_within = [not pod.bends for pod in self._pods]
+        is_within = np.array([not pod.bends for pod in self._pods])
         order = np.lexsort((-on_node[node_of], is_within, -met, -unmet))
         return order[(helps & self._unmoved)[order]]
 
