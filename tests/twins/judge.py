@@ -9,8 +9,9 @@ catches a race which shows in one play of many.
 
 hard       For each hard constraint on each key, the skew beyond maxSkew. The standard: no domain
            gains pods beyond what the constraint admits, leaving out domains that are lost or full.
-           A cordoned domain is neither. What was exceeded to pass such a domain is within maxSkew
-           again once every domain can take a pod, if stock's is.
+           A cordoned domain is neither, and a pod may return to its volume. What was exceeded
+           to pass such a domain is within maxSkew again once every domain can take a pod, if
+           stock's is.
 pending    The replicas that do not run, of each workload and of all. The standard: no pod is
            Pending while a node meets everything that its template asks.
 preempted  The pods preempted so far. The standard: none makes way for pods that have no hard rule,
@@ -202,7 +203,8 @@ def _overfills(before, after, workload, rule, excuses=True):
             least = min(least, max(old[domain] for domain in drained) - 1)
     else:
         return False
-    return any(new[domain] > max(old[domain], least + rule.max_skew) for domain in new)
+    volumes = before.volumes.get(workload.name, ()) if rule.key == ZONE else ()
+    return any(new[d] > max(old[d], volumes.count(d), least + rule.max_skew) for d in new)
 
 
 def _replaced_from(before, after, names, key):

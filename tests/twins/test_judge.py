@@ -197,6 +197,12 @@ SOUND = {
     "a drain whose first replacement came early": play(
         [HARD], both("a b c c"), (twin("a a b -", **C_CORDONED), twin("a b - -", **C_CORDONED))
     ),
+    "pods that return to their volumes, where stock's wait": play(
+        [HONOR],
+        both("a a b b", volumes="aabb", **C_LOST),
+        both("b b - -", volumes="aabb"),
+        (twin("a a b b", volumes="aabb"), twin("a b b -", volumes="aabb")),
+    ),
     "a zone that the pod's own selector hides": play([HARD], both("a a a"), selector={ZONE: "a"}),
     "fallbackAfter, for pods and volumes": play(
         [FALLBACK],
