@@ -116,7 +116,7 @@ def test_a_takeover_in_the_middle_of_a_burst_keeps_it_even(cluster, pair):
     finally:
         cluster.sandbox.scheduler.send_signal(signal.SIGCONT)
     assert web.wait().pods_by_zone() == EVEN
-    assert web.pins()[None] == 44
+    assert web.pins()[None] == 24  # Only those that were created while nobody led.
     assert cluster.deploy("next", replicas=60, spread=by_zone()).pins() == EVEN
 
 

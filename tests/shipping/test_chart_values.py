@@ -162,8 +162,8 @@ def test_an_override_leaves_no_default_name_or_namespace(everything):
     assert "keel.default.svc" in everything["Certificate", "keel"]["spec"]["dnsNames"]
 
 
-def test_every_hook_has_the_test_pods_name_or_helm_test_with_logs_would_fail():
-    hooks = render().keys() - render(None, "--no-hooks").keys()
+def test_every_test_hook_has_the_test_pods_name_or_helm_test_with_logs_would_fail():
+    hooks = render().keys() - render(None, "--skip-tests").keys()
     assert hooks == {("List", "ballast-test"), ("Pod", "ballast-test")}
 
 

@@ -101,7 +101,8 @@ def test_a_policy_never_adds_to_a_pods_constraints_however_often_it_is_asked(clu
         pod["metadata"]["ownerReferences"] = [OWNER]
         once = mutated(pod)
         assert objects.ZONE in once["spec"]["nodeSelector"]
-        assert once["spec"].get(field) == given
+        checked = given and [each | {"nodeAffinityPolicy": "Ignore"} for each in given]
+        assert once["spec"].get(field) == checked
         assert mutated(once) == once
         stored = cluster.client.create(PODS, once, dry_run=True)
         assert len(stored["spec"].get(field, ())) == len(given or ())

@@ -35,7 +35,7 @@ OWN_DELETION_COST = "kubeballast.io/deletion-cost"
 Pairs = tuple[tuple[str, str], ...]
 
 
-class Check(NamedTuple):
+class CheckedConstraint(NamedTuple):
     """The scheduler is to go on checking a pinned pod's hard constraint on this key."""
 
     key: str

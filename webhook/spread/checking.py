@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from webhook.api.annotations import RELEASED, Check
+from webhook.api.annotations import RELEASED, CheckedConstraint
 from webhook.api.objects import Expression
 from webhook.cluster.columns import Mask, rows_in
 from webhook.cluster.placement import Constraint
@@ -25,7 +25,7 @@ from webhook.spread.leeway import Leeway
 
 
 class Checking(NamedTuple):
-    checks: tuple[Check, ...] = ()
+    checks: tuple[CheckedConstraint, ...] = ()
     bends: bool = False  # The pod may run where a hard constraint would have held it back.
 
 
@@ -80,14 +80,16 @@ def _goes_past_a_domain(stats: DomainStats, index: int, cell: int, leeway: Leewa
     return bool((full < most).any())
 
 
-def _check(evaluation: Evaluation, constraint: Constraint, group: PodGroup | None) -> Check | None:
+def _check(
+    evaluation: Evaluation, constraint: Constraint, group: PodGroup | None
+) -> CheckedConstraint | None:
     """None if the scheduler cannot be made to count what the decision counted."""
     if not _counts_the_same_without_affinity(evaluation, constraint):
         return None
     if group is None or group.revision is None:
-        return Check(constraint.key)
+        return CheckedConstraint(constraint.key)
     left_out = _other_revisions(evaluation, group)
-    return None if left_out is None else Check(constraint.key, left_out)
+    return None if left_out is None else CheckedConstraint(constraint.key, left_out)
 
 
 def _counts_the_same_without_affinity(evaluation: Evaluation, constraint: Constraint) -> bool:

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from msgspec import Struct
 
-from webhook.api.annotations import Check, Pairs
+from webhook.api.annotations import CheckedConstraint, Pairs
 from webhook.spread.domain_stats import DomainStats
 from webhook.spread.rules import SpreadRule
 
@@ -108,7 +108,9 @@ class Pin(Struct, frozen=True, gc=False):
     reason: Reason
     rules: tuple[SpreadRule, ...] = ()  # All that Ballast keeps for the pod, pinned or not.
     stats: DomainStats | None = None  # The figures behind the decision, if it came to any.
-    checks: tuple[Check, ...] = ()  # The hard constraints that the scheduler goes on checking.
+    checks: tuple[
+        CheckedConstraint, ...
+    ] = ()  # The hard constraints that the scheduler goes on checking.
     bends: bool = False  # The pod may run where a hard constraint would have held it back.
 
     def __str__(self) -> str:

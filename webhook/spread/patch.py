@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from webhook.api import annotations
-from webhook.api.annotations import Check, Original, PinNote
+from webhook.api.annotations import CheckedConstraint, Original, PinNote
 from webhook.api.objects import LabelSelector, Pod, TopologySpreadConstraint
 from webhook.spread.decisions import Decision, Pin
 from webhook.spread.submission import Submission
@@ -82,7 +82,7 @@ def _edit_spec(
 
 
 def _checked(
-    written: TopologySpreadConstraint, check: Check
+    written: TopologySpreadConstraint, check: CheckedConstraint
 ) -> tuple[TopologySpreadConstraint, Original]:
     """The constraint that has the scheduler compare the pinned domain with all the others."""
     selector = written.label_selector

@@ -11,7 +11,7 @@ from webhook.cli.doctor.findings import Doubt, Fault
 from webhook.cli.doctor.installation import Installation
 from webhook.cli.doctor.rights import Right, has_right, user_of
 from webhook.kube.client import NotFound
-from webhook.kube.resources import SPREAD_POLICIES
+from webhook.kube.resources import MUTATING_WEBHOOKS, SPREAD_POLICIES
 from webhook.spread.rebalancing.halts import HOW_TO_GRANT, RIGHTS
 from webhook.spread.rebalancing.writes import list_released
 
@@ -21,7 +21,8 @@ _GRACE = 90.0
 
 def check_rebalancing(ballast: Installation) -> str:
     running = probe.running_settings(ballast)
-    may_move = running.mode is Mode.ENFORCE and running.rebalance is not Mode.OFF
+    is_installed = ballast.find(MUTATING_WEBHOOKS) is not None
+    may_move = is_installed and running.mode is Mode.ENFORCE and running.rebalance is not Mode.OFF
     released = list_released(ballast.client)
     for pod in released:
         if not may_move or time.time() > annotations.read_move(pod).deadline + _GRACE:
@@ -29,6 +30,8 @@ def check_rebalancing(ballast: Installation) -> str:
                 f"{pod.namespace}/{pod.name} was left outside its ReplicaSet by a move",
                 "run `ballast release`, which ends every move",
             )
+    if not is_installed:
+        return "Ballast is not installed, and no move was left unfinished"
     if not may_move:
         if running.rebalance is not Mode.ENFORCE and not _some_policy_enforces(ballast):
             return f"no pod is moved in {running.mode} mode with --rebalance {running.rebalance}"
