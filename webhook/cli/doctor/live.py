@@ -89,16 +89,7 @@ def _await_scheduler(ballast: Installation, name: str, scheduler: str) -> str:
     while time.monotonic() < deadline:
         pod = ballast.client.get(PODS, name, ballast.namespace, into=Pod)
         if pod.spec.node_name:
-            if refused := recent_refusal(ballast, Caller.SCHEDULER, _EVENT_PATIENCE):
-                raise Fault(
-                    f"{scheduler} placed a pod without an answer from Ballast; {refused}",
-                    how_to_equip_a_scheduler(ballast),
-                )
-            raise Fault(
-                f"{scheduler} placed a pod without an answer from Ballast",
-                "give it the extender (docs/install.md); if it has that, give it the current CA "
-                "and restart it. If no CapacityPolicy needs the extender, pass --skip-scheduler",
-            )
+            raise _why_unanswered(ballast, scheduler)
         if refusal := find_condition(pod.status.conditions, "PodScheduled"):
             if PROBE_ANSWER in refusal.message:
                 return f"{scheduler} asked Ballast about a pod, and followed its answer"
@@ -117,3 +108,16 @@ def _topology_key(ballast: Installation) -> str:
     """The zone, or on a cluster without zones a label that every node has."""
     zoned = next(ballast.client.pages(NODES, labels=_ZONE)).items
     return _ZONE if zoned else _OS
+
+
+def _why_unanswered(ballast: Installation, scheduler: str) -> Fault:
+    problem = f"{scheduler} placed a pod without an answer from Ballast"
+    fix = (
+        "give it the extender (docs/install.md); if it has that, give it the current CA "
+        "and restart it. If no CapacityPolicy needs the extender, pass --skip-scheduler"
+    )
+    # Ballast knows only the address of a caller that it refused, which may have been any other.
+    if refused := recent_refusal(ballast, Caller.SCHEDULER, _EVENT_PATIENCE):
+        equip = how_to_equip_a_scheduler(ballast)
+        return Fault(f"{problem}; {refused}", f"if that was {scheduler}, {equip}. Otherwise {fix}")
+    return Fault(problem, fix)
