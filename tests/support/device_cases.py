@@ -168,10 +168,29 @@ def _let_the_scheduler_catch_up(client, namespace):
     eventually(lambda: client.get(PODS, "last", namespace)["spec"].get("nodeName"))
 
 
+def _create_with_their_claims(client, namespace, pods):
+    """A scheduler that tries a pod before its claims are made may not try again for minutes."""
+    gate = {"schedulingGates": [{"name": "example.com/claims"}]}
+    scheduling.create_all(client, PODS, [pod | {"spec": pod["spec"] | gate} for pod in pods])
+
+    def has_its_claims(name):
+        pod = client.get(PODS, name, namespace)
+        wanted = sum(
+            "resourceClaimTemplateName" in c for c in pod["spec"].get("resourceClaims", ())
+        )
+        return len(pod["status"].get("resourceClaimStatuses", ())) == wanted
+
+    names = [pod["metadata"]["name"] for pod in pods]
+    for name in names:
+        eventually(lambda name=name: has_its_claims(name))
+    for name in names:
+        client.patch(PODS, name, {"spec": {"schedulingGates": None}}, namespace)
+
+
 def _schedule(client, namespace, pods):
     """The node of each pod by name, or None."""
     names = {pod["metadata"]["name"] for pod in pods}
-    scheduling.create_all(client, PODS, pods)
+    _create_with_their_claims(client, namespace, pods)
 
     def undecided():
         found = (each for each in client.list(PODS, namespace) if each["metadata"]["name"] in names)
