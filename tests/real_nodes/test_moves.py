@@ -40,7 +40,12 @@ ONLY_IN_A = SERVER | {
     ],
     "env": [{"name": "NODE", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}],
 }
-CALL = """while :; do
+# A call that comes before kube-proxy's rule leaves a conntrack entry, which would fail a later call
+# from the same source port. So the client waits for the rule on another port.
+CALL = """until /busybox timeout 10 /busybox wget -qO- http://{address}:81/ >/dev/null 2>&1; do
+  /busybox usleep 50000
+done
+while :; do
   /busybox timeout 10 /busybox wget -qO- http://{address}/ || echo FAILED
   /busybox usleep 50000
 done"""
@@ -61,7 +66,8 @@ class CalledService:
             replicas=1, containers=[server], volumes=volumes, terminationGracePeriodSeconds=6
         )
         add_budget(cluster, maxUnavailable=0)
-        spec = {"selector": {"app": "web"}, "ports": [{"port": 80, "targetPort": 8080}]}
+        ports = [{"name": f"port-{port}", "port": port, "targetPort": 8080} for port in (80, 81)]
+        spec = {"selector": {"app": "web"}, "ports": ports}
         service = cluster.create(
             {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web"}, "spec": spec}
         )
