@@ -55,6 +55,7 @@ ANNOTATIONS = {
         "The pin, and what it [replaced](spread.md#what-ballast-changes-in-a-pod)",
     ),
     "reason": ("Pod", "serve", "[Why](#reasons) it was or was not pinned"),
+    "preference": ("Pod", "serve", "The domains that the pod [prefers](spread.md#preferences)"),
     "audit": ("Pod", "serve", "What Audit mode would have done"),
     "deletion-cost": ("Pod", "serve", "A copy of the deletion cost that Ballast set"),
     "retry": ("Pod", "serve", "Makes the scheduler try again a pod that a policy held back"),
@@ -173,7 +174,8 @@ def render():
         *resources(),
         "## Annotations and labels\n",
         table(("Key", "On", "Written by", "Meaning"), annotations),
-        "Ballast also writes `controller.kubernetes.io/pod-deletion-cost` on pods, and\n"
+        "Ballast also writes `controller.kubernetes.io/pod-deletion-cost` and\n"
+        "`cluster-autoscaler.kubernetes.io/pod-scale-up-delay` on pods, and\n"
         "`kubeflow-resource-stopped` and `notebooks.kubeflow.org/last-activity` on Notebooks.\n"
         "Workspaces have the same annotations as Notebooks, but are stopped by `spec.paused`.\n",
         "## Reasons\n",

@@ -4,15 +4,16 @@ import time
 
 import pytest
 
-from tests.support.builders import World, pin_of, replica
-from tests.support.cluster import by_zone
+from tests.support.builders import World, bare, pin_of, replica
+from tests.support.cluster import by_hostname, by_zone
 from tests.support.waiting import eventually
-from webhook.api.annotations import DELETION_COST
+from webhook.api.annotations import DELETION_COST, SCALE_UP_DELAY
 from webhook.api.timestamps import format_timestamp
 from webhook.cluster.sync import snapshot
 from webhook.spread.controllers.autoscalers import Autoscalers
 from webhook.spread.costs import corrections
 from webhook.spread.rules import rules_for
+from webhook.spread.scale_up import needs_a_node
 
 
 def costs_after_repair(world):
@@ -50,6 +51,51 @@ def test_a_capacity_buffers_dry_run_gets_no_pin():
     pod = replica(spread=by_zone())
     pod["metadata"]["generateName"] = "fake-pod-"
     assert pin_of(World(a=1, b=1).admit(pod, dry_run=True)) is None
+
+
+def delay_of(pod):
+    return pod["metadata"]["annotations"].get(SCALE_UP_DELAY)
+
+
+@pytest.mark.parametrize(
+    ("running", "details", "delay"),
+    [
+        ({}, {"spread": by_zone()}, "2m"),
+        ({"a": 2, "b": 1}, {"spread": by_zone()}, None),  # It has no sibling to wait for.
+        ({}, {"spread": by_zone(hard=False)}, None),
+        ({}, {"spread": by_zone(), "cpu": 17}, None),
+        ({}, {"spread": by_zone(), "annotations": {SCALE_UP_DELAY: "5s"}}, "5s"),
+    ],
+)
+def test_only_a_checked_pin_in_a_burst_delays_a_scale_up(running, details, delay):
+    world, web = World(a=1, b=1), replica(**details)
+    world.set_replicas(4)
+    world.place(web, **running)
+    admitted = world.admit(web)
+    assert delay_of(admitted) == delay
+    admitted["metadata"]["labels"]["kubeballast.io/ignore"] = "true"
+    assert delay_of(world.admit(admitted)) == (None if delay == "2m" else delay)
+
+
+def test_a_refused_pod_needs_a_node_only_if_its_turn_would_not_help():
+    world, web = World(a=2, b=1), replica(spread=[by_zone(), by_hostname()])
+    world.set_replicas(6)
+    world.place(web, b=1)
+    pod = world.see(world.admit(web), unschedulable=True)
+    world.place(web, a=1)
+    assert (dict(pod.pin).popitem()[1], needs_a_node(world.view, pod)) == ("a", False)
+    world.see(bare("filler", cpu=16), "a-1")  # The only node that the hostname constraint allows.
+    assert needs_a_node(world.view, pod)
+
+
+def test_a_pod_whose_zone_has_filled_gets_its_node_with_no_delay(cluster, ballast):
+    cluster.add_zones(a=1, b=1)
+    with cluster.scheduler_held():
+        web = cluster.deploy(replicas=2, spread=by_zone(), cpu=10, wait=False)
+        eventually(lambda: [delay_of(pod) for pod in web.pods()], ["2m", "2m"])
+        for node in ("a-0", "b-0"):
+            cluster.create_pod(f"filler-{node}", app="filler", cpu=10, nodeName=node)
+    eventually(lambda: [delay_of(pod) for pod in web.pods()], [None, None])
 
 
 def test_the_last_word_of_an_autoscaler_says_whether_a_node_is_coming(cluster):

@@ -222,10 +222,9 @@ def test_a_tie_goes_to_the_preferred_zone(world):
             "UnknownVolume",
         ),
         (replica(kind="Job", spread=by_zone(hard=False)), "NotRescuable"),
-        (replica(spread=[by_zone(), by_hostname(minDomains=4)]), "WouldBreakMinDomains"),
         (replica(spread=spread_by("rack")), "NoViableDomain"),
         (replica(spread=by_zone(), cpu=17), "NoRoom"),
-        (bare(spread=by_zone(minDomains=2)), "WouldBreakReapply"),
+        (bare(spread=by_zone(nodeAffinityPolicy="Honor")), "WouldBreakReapply"),
         (bare(spread=by_zone(), nodeSelector={"kubernetes.io/os": "linux"}), "WouldBreakReapply"),
     ],
 )

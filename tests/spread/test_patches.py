@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from tests.support.builders import World, pin_of, replica
+from tests.support.builders import World, bare, pin_of, preference_of, replica
 from webhook.api.selectors import HOSTNAME, ZONE
 from webhook.kube.resources import PODS
 from webhook.sandbox.objects import spread_by
@@ -21,6 +21,19 @@ FORGED = [
         for when in ("DoNotSchedule", "ScheduleAnyway")
         for field in ('"minDomains": -1', '"minDomains": 2', '"nodeAffinityPolicy": "Sometimes"')
     ),
+]
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+OWN_TERM = {
+    "weight": 5,
+    "preference": {"matchExpressions": [{"key": ZONE, "operator": "In", "values": ["a"]}]},
+}
+AFFINITIES = [
+    None,
+    {},
+    {"podAntiAffinity": {}},
+    {"nodeAffinity": {}},
+    {"nodeAffinity": {PREFERRED: []}},
+    {"nodeAffinity": {PREFERRED: [OWN_TERM]}},
 ]
 
 
@@ -45,8 +58,16 @@ def random_pod(rng):
             [None, {}, {"kubernetes.io/os": "linux"}, {ZONE: "a"}]
         )
     pod["metadata"]["annotations"] = rng.choice(
-        [None, {}, {"a": "b"}, {"kubeballast.io/pin": rng.choice(FORGED)}]
+        [
+            None,
+            {},
+            {"a": "b"},
+            {"kubeballast.io/pin": rng.choice(FORGED)},
+            {"kubeballast.io/preference": rng.choice(["", "=", f"{ZONE}=a"])},
+        ]
     )
+    if rng.random() < 0.6:
+        pod["spec"]["affinity"] = copy.deepcopy(rng.choice(AFFINITIES))
     if rng.random() < 0.2:
         del pod["metadata"]["annotations"]
     return pod
@@ -71,7 +92,10 @@ def without_ballasts_fields(pod):
         constraint.pop("nodeAffinityPolicy", None)
         for term in constraint["labelSelector"].pop("matchExpressions", ()):
             assert (term["key"], term["operator"]) == ("pod-template-hash", "NotIn")
-    return pod, notes.get("a"), selector.get("kubernetes.io/os")
+    affinity = pod["spec"].pop("affinity", None) or {}
+    nodes = affinity.pop("nodeAffinity", {})
+    own_terms = [term for term in nodes.pop(PREFERRED, ()) if term["weight"] != 100]
+    return pod, affinity, nodes, own_terms, notes.get("a"), selector.get("kubernetes.io/os")
 
 
 @pytest.fixture
@@ -79,19 +103,22 @@ def world():
     world = World()
     for index in range(12):
         world.add_node(f"n{index}", "abc"[index % 3], labels={RACK: f"r{index % 2}"})
+    world.see(bare("batch", cpu=8, priority=-10), "n2")  # So some pods only prefer zone c.
     return world
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_only_ballasts_fields_change_and_a_second_call_changes_none(world, seed):
-    rng, pinned = random.Random(seed), 0
+    rng, pinned, preferring = random.Random(seed), 0, 0
     for _ in range(150):
         pod = with_unknown_fields(random_pod(rng))
         admitted = world.admit(pod)
         assert without_ballasts_fields(admitted) == without_ballasts_fields(pod)
         assert world.admit(admitted) == admitted
         pinned += pin_of(admitted) is not None
+        preferring += preference_of(admitted) is not None
     assert pinned > 30
+    assert preferring > 5
 
 
 def test_the_api_server_accepts_every_patched_pod(world, cluster):

@@ -37,12 +37,21 @@ def delete(world, pod, rescue):
     world.view.remove_pod("default", pod.name)
 
 
-def test_a_soft_pin_whose_zone_filled_is_rescued_after_the_delay(world):
+def test_a_soft_pin_whose_zone_filled_is_rescued_at_once_and_waits_for_no_autoscaler(world):
+    pod = strand(world, replica(spread=by_zone(hard=False)), waited=1)
+    world.fill("a-0")
+    world.add_node("a-1", "a", ready=False)
+    assert cause(world, pod) is None
+    world.now += 1
+    rescue = assess(world.view, pod, world.settings)
+    assert (rescue.cause, rescue.could_use_a_node) == (RescueCause.FULL, False)
+
+
+def test_a_pod_waits_for_a_full_zone_where_a_policy_asks_it_to(world):
+    world.add_policy(fallbackAfter="2m")
     pod = strand(world, replica(spread=by_zone(hard=False)), waited=5)
     world.fill("a-0")
     assert cause(world, pod) is None
-    world.now += 60
-    assert cause(world, pod) is RescueCause.FULL
 
 
 def test_a_pod_is_left_waiting_while_no_node_could_take_it(world):

@@ -68,6 +68,16 @@ def pin_of(pod, key=ZONE):
     return (pod["spec"].get("nodeSelector") or {}).get(key)
 
 
+def preference_of(pod, key=ZONE):
+    """The domain that Ballast's preferred node affinity asks for."""
+    nodes = (pod["spec"].get("affinity") or {}).get("nodeAffinity", {})
+    terms = nodes.get("preferredDuringSchedulingIgnoredDuringExecution", ())
+    tests = (
+        t for term in terms if term["weight"] == 100 for t in term["preference"]["matchExpressions"]
+    )
+    return next((test["values"][0] for test in tests if test["key"] == key), None)
+
+
 def reason_of(pod):
     return (pod["metadata"].get("annotations") or {}).get("kubeballast.io/reason")
 

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import signal
 
 from tests.support.waiting import eventually
 from tests.support.workload import Workload, is_running, unschedulable
@@ -81,6 +82,15 @@ class Cluster:
         taints = self.client.get(NODES, node)["spec"].get("taints", [])
         taints.append({"key": key, "value": value, "effect": effect})
         self.client.patch(NODES, node, {"spec": {"taints": taints}})
+
+    @contextlib.contextmanager
+    def scheduler_held(self):
+        """New pods queue up meanwhile."""
+        self.sandbox.scheduler.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.sandbox.scheduler.send_signal(signal.SIGCONT)
 
     def deploy(self, name="web", *, replicas, wait=True, namespace=None, **details):
         """A Deployment, by default with all pods running. `details`: see `objects.pod_template`."""

@@ -50,6 +50,19 @@ DIRECTED = {
         ),
         sizes=_LARGE_B_AND_C,
     ),
+    "scheduler-restarts-hard": History(
+        _MANY_IN_A,
+        (
+            *(_hard(0, name=f"app{n}", cpu="3800m") for n in range(2)),
+            _SMALL._replace(priority="high"),
+        ),
+        (
+            ("fill", "a", "low", 4),
+            ("scheduler", "restart"),
+            ("together", ("scale", "app0", 2), ("scale", "app1", 2), ("scale", "small", 6)),
+        ),
+        sizes=_LARGE_B_AND_C,
+    ),
     "made-up-reservations": History(
         ZONES, (_hard(0),), (("make_up", "app0", 12, "bc"), ("scale", "app0", 6))
     ),

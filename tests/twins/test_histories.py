@@ -3,7 +3,7 @@
 import pytest
 
 from tests.twins.apps import App
-from tests.twins.directed import ZONES
+from tests.twins.directed import DIRECTED, ZONES
 from tests.twins.history import History, history_of
 from tests.twins.play import play, play_all
 from tests.twins.stage import stage
@@ -63,6 +63,12 @@ def test_rebalancing_mends_what_an_outage_leaves_with_stock(twins):
     # Three pods in two zones have a skew of 1, and so the outage itself counts twice.
     assert (outcome.faults, outcome.ballast["skew"]) == ([], 2)
     assert outcome.stock["skew"] >= 6
+
+
+@pytest.mark.parametrize("name", ["scheduler-restarts", "scheduler-restarts-hard"])
+def test_a_zone_that_fills_before_the_pods_are_bound_costs_no_pod_its_place(twins, name):
+    outcome = play(twins, DIRECTED[name])
+    assert (outcome.faults, outcome.ballast["preempted"]) == ([], 0)
 
 
 def test_a_pending_pod_that_a_drain_wakes_is_counted(twins):

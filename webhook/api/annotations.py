@@ -9,9 +9,19 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from webhook.api.objects import Expression, Fields, Metadata, Pod, TopologySpreadConstraint
+from webhook.api.objects import (
+    Expression,
+    Fields,
+    Metadata,
+    NodeSelectorTerm,
+    Pod,
+    PodSpec,
+    PreferredTerm,
+    TopologySpreadConstraint,
+)
 
 PIN = "kubeballast.io/pin"
+PREFERENCE = "kubeballast.io/preference"
 REASON = "kubeballast.io/reason"
 AUDIT = "kubeballast.io/audit"
 # A label or annotation, on a pod or a namespace.
@@ -31,6 +41,8 @@ PLACEHOLDER = "kubeballast.io/placeholder"
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 # A copy of the cost that Ballast wrote. A cost that differs from it is someone else's.
 OWN_DELETION_COST = "kubeballast.io/deletion-cost"
+# Cluster Autoscaler buys no node for a pod that is younger than this.
+SCALE_UP_DELAY = "cluster-autoscaler.kubernetes.io/pod-scale-up-delay"
 
 Pairs = tuple[tuple[str, str], ...]
 
@@ -66,6 +78,7 @@ class PinNote(Fields):
     node_selector: dict[str, str] = msgspec.field(default_factory=dict)
     constraints: tuple[Original, ...] = ()
     bends: bool = False  # The pod may run where a hard constraint would have held it back.
+    delays_scale_up: bool = False  # The pod's SCALE_UP_DELAY is Ballast's.
 
 
 class MoveNote(Fields):
@@ -109,6 +122,11 @@ def read_pin(pod: Pod) -> PinNote | None:
         return PinNote()
 
 
+def has_own_delay(pod: Pod, note: PinNote | None) -> bool:
+    is_noted = note is not None and note.delays_scale_up
+    return is_noted and SCALE_UP_DELAY in (pod.metadata.annotations or ())
+
+
 def pinned_pairs(pod: Pod, note: PinNote) -> Pairs:
     """The part of the note's pin that is really in the node selector."""
     selector = pod.spec.node_selector or {}
@@ -134,8 +152,31 @@ def restored(constraint: TopologySpreadConstraint, note: PinNote) -> TopologySpr
     return constraint
 
 
-def read_audit(text: str) -> Pairs:
-    """The pin that an AUDIT annotation describes, such as `zone=a,rack=3 (LeastLoaded)`."""
+def preferred_term(domains: Pairs) -> PreferredTerm:
+    """The preferred node affinity, of the highest weight, that asks for these domains."""
+    tests = tuple(Expression(key, "In", (name,)) for key, name in domains)
+    return PreferredTerm(100, NodeSelectorTerm(tests))
+
+
+def preferred_terms(spec: PodSpec) -> tuple[PreferredTerm, ...]:
+    nodes = spec.affinity and spec.affinity.node_affinity
+    return (nodes and nodes.preferred) or ()
+
+
+def read_preference(pod: Pod) -> Pairs:
+    """The domains in the PREFERENCE annotation, if the pod's affinity really asks for them."""
+    if (text := (pod.metadata.annotations or {}).get(PREFERENCE)) is None:
+        return ()
+    domains = read_pairs(text)
+    return domains if preferred_term(domains) in preferred_terms(pod.spec) else ()
+
+
+def format_pairs(pairs: Pairs) -> str:
+    return ",".join(f"{key}={value}" for key, value in pairs)
+
+
+def read_pairs(text: str) -> Pairs:
+    """The labels that an annotation begins with, as in `zone=a,rack=3 (LeastLoaded)`."""
     pairs = (each.partition("=") for each in text[:4096].partition(" ")[0].split(","))
     return tuple((key, value) for key, sign, value in pairs if sign)
 

@@ -61,6 +61,7 @@ class Constraint(NamedTuple):
     min_domains: int = 1
     honor_affinity: bool = True
     honor_taints: bool = False
+    states_honor: bool = False  # Its author wrote out the default nodeAffinityPolicy.
 
     def selector_for(self, labels: Labels) -> Selector | None:
         """The pods that count for a pod with these labels; None if none can.
@@ -172,6 +173,7 @@ def _constraint(written: TopologySpreadConstraint) -> Constraint:
         min_domains=_int32(written.min_domains or 1),
         honor_affinity=written.node_affinity_policy != "Ignore",
         honor_taints=written.node_taints_policy == "Honor",
+        states_honor=written.node_affinity_policy == "Honor",
     )
 
 

@@ -37,10 +37,11 @@ class Wait(NamedTuple):
     error: str = ""  # Why the scheduler's last attempt failed, if not for want of a node.
     # A refused pod's constraints as its pin has left them, which the scheduler goes by.
     constraints: tuple[Constraint, ...] | None = None
+    delays_scale_up: bool = False  # Ballast has asked that no node be bought for this refused pod.
 
 
 class PodRecord(msgspec.Struct, frozen=True, gc=False):
-    """`placement` is the pod as its author wrote it; `pin` is what Ballast added.
+    """`placement` is the pod as its author wrote it. `pin` and `preferred` are what Ballast added.
 
     A pod that the API server has not stored, such as a reservation, has no uid.
     """
@@ -52,6 +53,7 @@ class PodRecord(msgspec.Struct, frozen=True, gc=False):
     placement: Placement
     pin: Pairs = ()
     bends: bool = False  # The pin may let it run where a hard constraint would have held it back.
+    preferred: Pairs = ()  # Domains that it asks for by a preferred node affinity.
     audited_pin: Pairs = ()  # What Audit mode would have added.
     node: str = ""
     wait: Wait | None = None
@@ -80,6 +82,15 @@ class PodRecord(msgspec.Struct, frozen=True, gc=False):
     @property
     def node_selector(self) -> Pairs:
         return self.placement.rules.selector + self.pin
+
+    @property
+    def steered_to(self) -> Pairs:
+        return self.pin + self.preferred
+
+    @property
+    def likeness(self) -> tuple[object, ...]:
+        """It is the same for pods that every rule treats alike."""
+        return self.identity, self.placement, self.demand, self.pin, self.claims
 
     @property
     def has_volumes(self) -> bool:
@@ -132,6 +143,8 @@ def record_of(pod: Pod, note: PinNote | None = None) -> PodRecord:
     if note := note or annotations.read_pin(pod):
         pin = _shared_pin(annotations.pinned_pairs(pod, note))
         spec = _unpinned(spec, note, pin)
+    if preferred := annotations.read_preference(pod):
+        preferred, spec = _shared_pin(preferred), _without_preference(spec, preferred)
     identity = _identity(metadata)
     sources = [volume.persistent_volume_claim for volume in spec.volumes or ()]
     spec = _common_part(spec, identity)
@@ -147,9 +160,10 @@ def record_of(pod: Pod, note: PinNote | None = None) -> PodRecord:
         placement=placement,
         pin=pin,
         bends=bool(pin and note and note.bends),
-        audited_pin=_shared_pin(annotations.read_audit(audit)) if audit else (),
+        preferred=preferred,
+        audited_pin=_shared_pin(annotations.read_pairs(audit)) if audit else (),
         node=sys.intern(node),
-        wait=None if node or not metadata.name else _wait(pod, pin),
+        wait=None if node or not metadata.name else _wait(pod, note if pin else None),
         claims=tuple([source.claim_name for source in sources if source]),
         terminating=metadata.deletion_timestamp is not None,
         ready=ready is not None and ready.status == "True",
@@ -166,6 +180,15 @@ def _unpinned(spec: PodSpec, note: PinNote, pin: Pairs) -> PodSpec:
     if constraints and note.constraints:
         constraints = tuple(annotations.restored(each, note) for each in constraints)
     return replace(spec, node_selector=selector or None, topology_spread_constraints=constraints)
+
+
+def _without_preference(spec: PodSpec, preferred: Pairs) -> PodSpec:
+    assert spec.affinity
+    assert spec.affinity.node_affinity
+    terms = list(annotations.preferred_terms(spec))
+    terms.remove(annotations.preferred_term(preferred))
+    nodes = replace(spec.affinity.node_affinity, preferred=tuple(terms))
+    return replace(spec, affinity=replace(spec.affinity, node_affinity=nodes))
 
 
 def _common_part(spec: PodSpec, identity: PodIdentity) -> PodSpec:
@@ -223,7 +246,7 @@ def _digest(fields: object) -> tuple[bytes, int]:
     return blake2b(encoded, digest_size=16).digest(), len(encoded)
 
 
-def _wait(pod: Pod, pin: Pairs) -> Wait:
+def _wait(pod: Pod, pin: PinNote | None) -> Wait:
     created = parse_timestamp(pod.metadata.creation_timestamp) or 0.0
     reason = (pod.metadata.annotations or {}).get(annotations.REASON, "")[:64]
     scheduled = find_condition(pod.status.conditions, "PodScheduled")
@@ -232,11 +255,15 @@ def _wait(pod: Pod, pin: Pairs) -> Wait:
         error = scheduled.message if scheduled and scheduled.reason == "SchedulerError" else ""
         return Wait(created, reason=reason, gates=gates, error=error)
     since = parse_timestamp(scheduled.last_transition_time) or created
-    nominated, constraints = (
+    return Wait(
+        created,
+        since,
         pod.status.nominated_node_name,
-        constraints_of(pod.spec) if pin else None,
+        scheduled.message,
+        reason,
+        constraints=constraints_of(pod.spec) if pin else None,
+        delays_scale_up=annotations.has_own_delay(pod, pin),
     )
-    return Wait(created, since, nominated, scheduled.message, reason, constraints=constraints)
 
 
 def _integer(text: str | None) -> int | None:

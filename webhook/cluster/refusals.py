@@ -62,7 +62,7 @@ class Refusals:
         owner = pod.identity.owner
         if owner is None or (known := self._attempts.get(owner)) is None:
             return
-        if pod.pin:
+        if pod.steered_to:
             del self._attempts[owner]
         elif known.trial and not known.trial_passed:
             self._attempts[owner] = replace(known, pods=0, trial_passed=True)

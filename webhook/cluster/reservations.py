@@ -106,7 +106,7 @@ class Reservations:
 
     def add(self, token: str, reservation: Reservation, *, in_doubt: bool = False) -> None:
         pod = reservation.pod
-        if pin := pod.pin or pod.audited_pin:
+        if pin := pod.steered_to or pod.audited_pin:
             self.latest_pins.append(pin)
         self._by_token[token] = self._by_creator.edit(reservation.creator)[token] = reservation
         self._pods.add_reservation(token, pod)
@@ -129,7 +129,12 @@ class Reservations:
         """An unpinned pod carries no token, but that of any like it from its creator will do."""
         held = self.of(creator).items()
         for token, reservation in reversed(held) if newest else held:
-            if not reservation.pod.pin and reservation.pod.audited_pin == pod.audited_pin:
+            other = reservation.pod
+            if (other.pin, other.preferred, other.audited_pin) == (
+                (),
+                pod.preferred,
+                pod.audited_pin,
+            ):
                 return token
         return ""
 

@@ -119,7 +119,7 @@ class Tally:
 
     def __init__(self) -> None:
         self.on_row: dict[int, int] = {}
-        # Pods with no node yet, by what their author wrote and then by whole node selector.
+        # Pods with no node yet, by what their author wrote and then by the labels they ask for.
         self.waiting: dict[Placement, dict[Pairs, int]] = {}
         self.reserved: dict[Pairs, int] = {}  # Those of them not yet seen on the watch.
         self.stranded: dict[Pairs, int] = {}  # Those of them that the scheduler has refused.
@@ -138,10 +138,10 @@ class Tally:
         if row is not None:
             self._count_bound(row, sign)
         elif pod.pin:
-            self._count_waiting(pod, pod.node_selector, sign)
+            self._count_waiting(pod, pod.node_selector + pod.preferred, sign)
         elif pod.is_queued:  # One that is stuck on its author's own selector holds no place.
-            if pod.node_selector:
-                self._count_waiting(pod, pod.node_selector, sign)
+            if selector := pod.node_selector + pod.preferred:
+                self._count_waiting(pod, selector, sign)
             _file(self.loose, pod, sign)
         elif not pod.placement.gated:
             _file(self.refused, pod, sign)

@@ -208,11 +208,11 @@ class ClusterView:
     ) -> None:
         """`generate_name` is None unless this is the first sight of the pod."""
         reservations = self.reservations
-        if note:
-            if reservations.confirm(note.id) and pod.identity.owner:
-                self.turnover.add(pod, self.clock())
-        elif generate_name is not None:
-            reservations.confirm(reservations.unpinned_like(pod, creator_of(pod, generate_name)))
+        token = note.id if note else ""
+        if note is None and generate_name is not None:
+            token = reservations.unpinned_like(pod, creator_of(pod, generate_name))
+        if reservations.confirm(token) and pod.steered_to and pod.identity.owner:
+            self.turnover.add(pod, self.clock())
 
     def _note_deletion(self, pod: PodRecord) -> None:
         owner = pod.identity.owner

@@ -46,11 +46,6 @@ class Throttled(ApiError):
     """The API server asks for the request to be sent again later."""
 
 
-def is_denial(error: ApiError) -> bool:
-    """Whether an admission webhook or policy refused. Either may answer with any code, even 422."""
-    return " denied request" in str(error) or " denied the request" in str(error)
-
-
 class Status(Fields):
     code: int = 0
     message: str = ""
@@ -72,6 +67,8 @@ def refusal(body: bytes | msgspec.Raw, code: int | None = None) -> ApiError:
         hint = "; grant that right with a Role or ClusterRole" if " cannot " in message else ""
         return Forbidden(message + hint)
     kind = {404: NotFound, 409: Conflict, 410: Gone, 422: Invalid}.get(code)
+    if kind and (" denied request" in message or " denied the request" in message):
+        kind = Forbidden  # An admission webhook or policy may answer with any code.
     # A 500 is also what one namespace's broken admission webhook causes.
     is_down = code in (502, 503, 504) or (code == 500 and "etcdserver" in message)
     other = Throttled if code == 429 else Unavailable if is_down else ApiError

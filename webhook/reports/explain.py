@@ -46,6 +46,7 @@ class SpreadAnswer(_Camel):
     pinned_to: dict[str, str]  # The pin that the pod has.
     scheduler_says: str | None
     choice: dict[str, str]  # The pin that it would get if it were created now.
+    preference: dict[str, str]  # The domains that it would only prefer.
     reason: Reason
     meaning: str
     not_modelled: list[str]
@@ -87,10 +88,10 @@ def explain_spread(
 ) -> SpreadAnswer:
     """Decide afresh for a pod, or for a manifest, as `ballast serve` would by default."""
     view, new = without(view, pod), pod.replacement()
-    decision = decide(view, new, settings, keep=pod.pin, preview=True)
+    decision = decide(view, new, settings, keep=pod.steered_to, preview=True)
     if not settings.namespaces.matches(view.namespaces[pod.namespace].labels):
         decision = Abstain(Reason.NOT_SELECTED, decision.rules, decision.stats)
-    rules, choice, answers = decision.rules, dict(decision.labels), []
+    rules, choice, answers = decision.rules, dict(decision.steered_to), []
     if rules:
         cells = decision.stats or domain_stats(
             evaluate(view, new), RuleSet(new, rules), Leeway(view, new, settings), preview=True
@@ -104,7 +105,8 @@ def explain_spread(
         node=pod.node or None,
         pinned_to=dict(pod.pin),
         scheduler_says=(pod.wait and pod.wait.message) or None,
-        choice=choice,
+        choice=dict(decision.labels),
+        preference=dict(decision.preferred),
         reason=decision.reason,
         meaning=meaning,
         not_modelled=[str(each) for each in evaluate(view, pod).not_modelled()],

@@ -137,7 +137,7 @@ def _obstacle(view: ClusterView, surveyed: Surveyed, spread: Spread) -> str:
     """Why a new policy would not help, as the webhook itself would decide; or nothing."""
     sample = surveyed.samples[0]
     steering, decision = steering_of(view, sample), decide_again(view, sample)
-    domain = dict(decision.labels).get(spread.key)
+    domain = dict(decision.steered_to).get(spread.key)
     if steering.reason is Reason.NOT_SELECTED:
         return "Ballast leaves this namespace alone"
     if not steering.steered or steering.reason is Reason.VOLUME:

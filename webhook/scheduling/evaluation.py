@@ -108,6 +108,9 @@ class Evaluation:
         """The nodes that the scheduler could bind the pod to now."""
         return self._past(self.obstacles())
 
+    def passing_but_for_skew(self) -> Mask:
+        return self._past(self.closing_obstacles()) & (self.slots() > 0)
+
     def why_not(self) -> dict[str, int]:
         """How many nodes each rule refuses, as in the scheduler's Event. A node counts once."""
         left, counts = self.view.nodes.present.copy(), dict[str, int]()

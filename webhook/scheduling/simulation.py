@@ -32,7 +32,7 @@ def simulate(
     Those that find a node are added to the fork. Identical pods in a row are placed together,
     which is much faster. Without `explains`, `why_not` is left empty.
     """
-    groups = groupby(pods, _likeness)
+    groups = groupby(pods, lambda pod: pod.likeness)
     return [
         landing
         for _, alike in groups
@@ -50,10 +50,6 @@ def is_indifferent(evaluation: Evaluation, pinned: Collection[str] = ()) -> bool
     is_spread = any(each.hard and each.key not in pinned for each in placement.constraints)
     has_own_needs = pod.has_volumes or placement.affinity or placement.device_claims
     return not (is_spread or has_own_needs or evaluation.allowances())
-
-
-def _likeness(pod: PodRecord) -> tuple[object, ...]:
-    return pod.identity, pod.placement, pod.demand, pod.pin, pod.claims
 
 
 def simulate_alike(

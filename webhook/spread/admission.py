@@ -13,7 +13,7 @@ from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.reservations import Reservation
 from webhook.cluster.view import ClusterView
 from webhook.scheduling import evaluate, volumes
-from webhook.spread import certainty, earlier_calls, freshness
+from webhook.spread import certainty, earlier_calls, freshness, scale_up
 from webhook.spread.costs import cost_of_new
 from webhook.spread.deciding import decide, volumes_domain
 from webhook.spread.decisions import Abstain, Decision, Pin, Reason
@@ -76,7 +76,8 @@ class Admitter:
         if not (dry_run or held):
             decision = _unless_on_trial(call, decision)
         if not (decision.rules or audited):
-            undo = submission.note and (decision.reason is not Reason.HAS_NODE or held)
+            was_steered = submission.note or submission.record.preferred
+            undo = was_steered and (decision.reason is not Reason.HAS_NODE or held)
             return Admission(decision, patch_for(submission) if undo else b"")
 
         token = "dry-run" if dry_run else next(self._tokens)
@@ -84,7 +85,8 @@ class Admitter:
         if self._settings.deletion_costs:
             cost = cost_of_new(view, submission.record, decision)
         audit = str(audited) if audited else None
-        patch = patch_for(submission, decision, token, audit, cost)
+        delay = scale_up.delay_for(call.controller, decision)
+        patch = patch_for(submission, decision, token, audit, cost, delay)
         if not dry_run:
             _reserve(call, token, decision, audited, cost)
         return Admission(decision, patch, audited)
@@ -101,7 +103,7 @@ class Admitter:
         may_wait &= not (creation.dry_run or earlier.is_same_request)
         if controller is None and not creation.dry_run:
             self._await_owner(view, pod, may_wait)
-        unpinned = pod.replacement() if pod.pin and not pod.node else pod
+        unpinned = pod.replacement() if pod.steered_to and not pod.node else pod
         return _Call(view, creation, unpinned, controller, may_wait), earlier
 
     def _await_owner(self, view: ClusterView, pod: PodRecord, may_wait: bool) -> None:
@@ -151,24 +153,30 @@ class Admitter:
             return decision
 
         can_rescue = is_rescuable(pod, self._settings)
-        doubt = self._lasting_doubt(call, stats, can_rescue) if pin else None
+        doubt = self._lasting_doubt(call, decision, stats, can_rescue)
         if doubt is None and not call.creation.dry_run:
             doubt = _passing_doubt(call, decision, stats, can_rescue)
-            is_policys_own = any(rule.is_policys_own for rule in stats.rules)
-            if is_policys_own and (can_rescue or not stats.rule_set.kept):
+            if stats.rule_set.is_policys_own and (can_rescue or not stats.rule_set.kept):
                 return decision  # Unpinned, the pod would not be held to the policy at all.
         if doubt is None or not pin:
             return decision
         return volumes_domain(evaluate(view, pod), rules, stats) or Abstain(doubt, rules, stats)
 
-    def _lasting_doubt(self, call: _Call, stats: DomainStats, can_rescue: bool) -> Reason | None:
-        """A doubt that no wait for the watch would settle."""
+    def _lasting_doubt(
+        self, call: _Call, decision: Decision, stats: DomainStats, can_rescue: bool
+    ) -> Reason | None:
+        """A doubt about a pin that no wait for the watch would settle."""
+        if not isinstance(decision, Pin):
+            return None
         view, submission = call.view, call.creation.submission
         if refusal := freshness.coming_refusal(view, submission, call.controller, stats):
             return refusal
-        if not can_rescue and certainty.has_unknown_arrivals(view, stats, self._settings):
+        if can_rescue or not stats.rule_set.kept:
+            return None
+        if certainty.has_unknown_arrivals(view, stats, self._settings):
             return Reason.UNSETTLED
-        return None
+        is_unsure = certainty.could_be_refused(view, call.pod, decision, trusting=True)
+        return Reason.UNCONFIRMED if is_unsure else None
 
 
 def _passing_doubt(
@@ -178,8 +186,9 @@ def _passing_doubt(
     view, pod, doubt = call.view, call.pod, None
     if freshness.is_behind(view, pod, call.controller):
         doubt = Reason.BEHIND
-    elif decision.labels and not can_rescue and certainty.rests_on_a_guess(view, pod, decision):
-        doubt = Reason.UNCONFIRMED
+    elif isinstance(decision, Pin) and not can_rescue:
+        is_unsure = certainty.could_be_refused(view, pod, decision, trusting=False)
+        doubt = Reason.UNCONFIRMED if is_unsure else None
     # Some cell may be full only of other workloads' pods that will never exist.
     is_crowded = min(stats.room or [1]) <= 0
     if call.may_wait and (
@@ -195,7 +204,7 @@ def _is_a_buffer(creation: Creation) -> bool:
 
 def _unless_on_trial(call: _Call, decision: Decision) -> Decision:
     """Where pinned pods fail to appear, one goes without its pin, to see if it is refused too."""
-    if not decision.labels:
+    if not decision.steered_to:
         return decision
     view, submission = call.view, call.creation.submission
     was_on_trial = submission.noted_reason == Reason.FAILING  # In an earlier call.
@@ -216,6 +225,7 @@ def _reserve(
         wait=None,
         pin=decision.labels,
         bends=decision.bends,
+        preferred=decision.preferred,
         audited_pin=audited.labels if audited else (),
         deletion_cost=cost,
     )
@@ -230,5 +240,5 @@ def _needs_reserving(call: _Call, decision: Decision) -> bool:
         namesake = view.pods.get(pod.namespace, pod.name)
         if namesake and not namesake.terminating:
             return False  # With its name taken, the API server is about to refuse it.
-    is_needed = decision.labels or call.controller or decision.reason in _PINNED_LATER
+    is_needed = decision.steered_to or call.controller or decision.reason in _PINNED_LATER
     return bool(is_needed) and not view.reservations.is_full()

@@ -3,13 +3,10 @@
 from webhook.api.settings import Settings
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
-from webhook.scheduling import Evaluation, skew
+from webhook.scheduling import Evaluation
 from webhook.spread.decisions import Reason
-from webhook.spread.rules import RuleSet, SpreadRule, rules_for, unpinned_constraints
+from webhook.spread.rules import RuleSet, SpreadRule, rules_for
 from webhook.spread.scope import is_rescuable, out_of_scope
-
-# Rules to pin together, and why they cannot be if so.
-Attempt = tuple[RuleSet, Reason | None]
 
 
 class Brief:
@@ -24,18 +21,18 @@ class Brief:
         if not every:
             self.dismissal = self.dismissal or Reason.NOTHING_TO_SPREAD
         self.rules = tuple([rule for rule in every if preview or not rule.audited])
-        self._attempts: list[Attempt] = []
+        self._attempts: list[RuleSet] = []
         self._epoch = -1
 
-    def attempts(self, evaluation: Evaluation) -> list[Attempt]:
-        """The sets of rules to try, largest first."""
+    def attempts(self, evaluation: Evaluation) -> list[RuleSet]:
+        """The sets of rules to try to pin together, largest first."""
         view, pod = evaluation.view, evaluation.pod
         if self._epoch != view.nodes.epoch:
             # An operator's pod gets here only if it has asked for pins.
             owner = pod.identity.owner
             has_asked = owner is not None and not owner.tolerates_pins
             sets = _rule_sets(view, self.rules, has_asked or is_rescuable(pod, self.settings))
-            self._attempts = [(RuleSet(pod, each), objection(pod, each)) for each in sets]
+            self._attempts = [RuleSet(pod, each) for each in sets]
             self._epoch = view.nodes.epoch
         return self._attempts
 
@@ -48,21 +45,6 @@ def brief_for(view: ClusterView, pod: PodRecord, settings: Settings, preview: bo
         brief = Brief(view, pod, settings, preview)
         known.keep(key, brief)
     return brief
-
-
-def objection(pod: PodRecord, rules: tuple[SpreadRule, ...]) -> Reason | None:
-    """Why these keys cannot be pinned, whatever their domains."""
-    keys = tuple([rule.key for rule in rules])
-    for other in unpinned_constraints(pod, keys):
-        if other.min_domains > 1 and other.honor_affinity:
-            return Reason.NARROWS_MIN_DOMAINS
-    if pod.identity.owner is None:
-        # Applying the manifest again would set these fields back, and they are immutable.
-        constraints = pod.placement.constraints
-        rewrites = any(each.key in keys and skew.blocks_pin(each) for each in constraints)
-        if rewrites or pod.placement.rules.selector:
-            return Reason.BREAKS_REAPPLY
-    return None
 
 
 def _rule_sets(

@@ -1,7 +1,7 @@
-"""Whether the counts are certain, for a pod that could not be rescued from a wrong pin.
+"""Whether the scheduler is sure to accept the pin of a pod that could not be rescued.
 
-The scheduler does not check such a pod's pin, since a pin that it refused would strand the pod for
-good. But a pod that Ballast counts may have been refused, or may be about to land anywhere.
+A bare pod or a Job's whose pin is refused waits for good. So it is pinned only if the pin would be
+within maxSkew whatever has become of its siblings.
 """
 
 import numpy as np
@@ -12,8 +12,8 @@ from webhook.cluster.controllers import kind_of
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.tally import DomainMap, Tally
 from webhook.cluster.view import ClusterView
-from webhook.scheduling import evaluate
-from webhook.spread.decisions import Decision
+from webhook.scheduling import evaluate, skew
+from webhook.spread.decisions import Pin
 from webhook.spread.domain_stats import DomainStats, reserved_in
 
 # A pod that the scheduler has not even tried after this long is not about to be placed.
@@ -22,21 +22,16 @@ _NEW_FOR = 60.0
 
 def has_unknown_arrivals(view: ClusterView, stats: DomainStats, settings: Settings) -> bool:
     """Whether pods of the group may be landing where Ballast cannot tell."""
-    now, kept = view.clock(), stats.rule_set.kept
-    if kept and now < view.settles_at:
-        return True
     return any(
         other.placement.scheduler in settings.schedulers
         and stats.rules[index].key not in dict(other.node_selector)
-        for index in kept
-        for other in _about_to_land(view, stats.tallies[index], now)
+        for index in stats.rule_set.kept
+        for other in _about_to_land(view, stats.tallies[index], view.clock())
     )
 
 
 def _about_to_land(view: ClusterView, tally: Tally, now: float) -> list[PodRecord]:
-    """Unpinned pods that are new, or were refused and have a node again. The scheduler checks their
-    skew without the pinned pods that it has yet to bind.
-    """
+    """Unpinned pods that are new, or were refused and have a node again."""
     found = [
         pod
         for pod in tally.loose.values()
@@ -48,39 +43,53 @@ def _about_to_land(view: ClusterView, tally: Tally, now: float) -> list[PodRecor
     return found
 
 
-def rests_on_a_guess(view: ClusterView, pod: PodRecord, decision: Decision) -> bool:
-    """Whether a pin would exceed maxSkew if some pod that it counts were not there.
+def could_be_refused(view: ClusterView, pod: PodRecord, pin: Pin, *, trusting: bool) -> bool:
+    """Whether the pin would exceed maxSkew if some siblings in other domains were not there.
 
-    A ReplicaSet tells when its pods are refused, and its size tells when one is deleted. Other
-    owners tell less, so their pods get only a pin that is right either way.
+    Unless `trusting`, that includes the reservations, whose pods may never be created.
     """
-    owner, stats = pod.identity.owner, decision.stats
-    if stats is None or (owner and owner.reads_deletion_cost):
-        return False
-    kind, pin = owner and kind_of(owner), dict(decision.labels)
-    size_is_known = kind is not None and kind not in view.stale
-    for rule, axis, tally, pods in zip(
-        stats.rules, stats.layout.axes, stats.tallies, stats.counts, strict=True
+    stats, domain_of = pin.stats, dict(pin.labels)
+    assert stats
+    for rule, axis, tally, counts, minimum in zip(
+        stats.rules, stats.layout.axes, stats.tallies, stats.counts, stats.minimums, strict=True
     ):
         if not (rule.adds and rule.constraint.hard) or rule.declared:
             continue
-        counts, least = np.array(pods), np.array(pods)
-        if owner:
-            least -= reserved_in(tally, axis.domains)
-        if not size_is_known:
-            least -= _may_be_gone(view, tally, axis.domains, anywhere=owner is not None)
-        chosen = axis.domains.index_of[pin[rule.key]]
-        least[chosen] = counts[chosen]
-        others = axis.live & (least < counts)
-        if others.any() and counts[chosen] + 1 - least[others].min() > rule.constraint.max_skew:
+        unsure = _may_have_ended(view, pod, tally, axis.domains)
+        if not (trusting or _is_first_burst(pod, tally)):
+            unsure += reserved_in(tally, axis.domains)
+        chosen = axis.domains.index_of[domain_of[rule.key]]
+        unsure[chosen] = 0
+        least = (counts - unsure)[minimum.domains & (unsure > 0)]
+        if (least < counts[chosen] - skew.lead_allowed(rule.constraint, rule.adds)).any():
             return True
     return False
 
 
-def _may_be_gone(view: ClusterView, tally: Tally, domains: DomainMap, *, anywhere: bool) -> Counts:
-    """1 for each domain that may have lost a pod unseen. A bare pod, only in a drain."""
-    rows = rows_in(tally.on_row)
-    suspects = rows if anywhere else rows[view.nodes.cordoned[rows]]
+def _is_first_burst(pod: PodRecord, tally: Tally) -> bool:
+    """Whether the group is nothing but reservations of bare pods like this one.
+
+    Whatever refuses those refuses this pod too, and otherwise it will be the first of them to run.
+    """
+    return pod.identity.owner is None and (tally.on_row, tally.waiting) == (
+        {},
+        {pod.placement: tally.reserved},
+    )
+
+
+def _may_have_ended(view: ClusterView, pod: PodRecord, tally: Tally, domains: DomainMap) -> Counts:
+    """For each domain, the bound siblings that may be gone before the scheduler meets this pod.
+
+    A controller's size tells when one of its pods has been deleted. An operator tells nothing, and
+    a bare pod is expected to go only in a drain.
+    """
+    owner, rows = pod.identity.owner, rows_in(tally.on_row)
+    controller = view.controllers.get(pod.namespace, owner)
+    if controller and controller.runs_in_waves:
+        return tally.bound(domains)
     gone = np.zeros(len(domains.names) + 1, np.int64)
-    gone[domains.of_row[suspects]] = 1
+    if owner is None:
+        gone[domains.of_row[rows[view.nodes.cordoned[rows]]]] = 1
+    elif kind_of(owner) in (None, *view.stale):
+        gone[domains.of_row[rows]] = 1
     return gone[:-1]

@@ -4,8 +4,8 @@ A node selector leaves the scheduler one domain, and so no skew to check. Under
 `nodeAffinityPolicy: Ignore` it compares that domain with all the others again. A pin that was made
 from wrong counts then breaks nothing: its pod waits, and is rescued.
 
-A constraint goes unchecked only where a policy or volumes ask for the pin, where Ballast can move
-the pod back later, or where the pod could not be rescued and so is pinned only on certain counts.
+A constraint goes unchecked only where a policy or volumes ask for the pin, or where Ballast can
+move the pod back later.
 """
 
 from typing import NamedTuple
@@ -17,11 +17,13 @@ from webhook.api.objects import Expression
 from webhook.cluster.columns import Mask, rows_in
 from webhook.cluster.placement import Constraint
 from webhook.cluster.pod_identity import REVISION_LABELS
+from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.tally import DomainMap, PodGroup, add_selected
 from webhook.scheduling import Evaluation, skew
 from webhook.spread.decisions import Reason
 from webhook.spread.domain_stats import DomainStats
 from webhook.spread.leeway import Leeway
+from webhook.spread.rules import unpinned_constraints
 
 
 class Checking(NamedTuple):
@@ -34,13 +36,12 @@ def checking_for(
 ) -> Checking | Reason:
     """How the pod's hard constraints are kept under a pin to this cell, or why they cannot be."""
     checks, bends = [], False
-    is_asked_for = any(rule.is_policys_own for rule in stats.rules)
     for constraint in evaluation.pod.placement.constraints:
         if not constraint.hard:
             continue
         index = stats.index_of(constraint)
         if index is not None:
-            if stats.rules[index].is_policys_own or stats.counts_absent_pods:
+            if stats.rules[index].is_policys_own or _needs_absent_pods(stats, index, cell):
                 continue
             if _goes_past_a_domain(stats, index, cell, leeway):
                 if evaluation.storage and evaluation.storage.bound:
@@ -49,14 +50,52 @@ def checking_for(
                     return Reason.WOULD_BEND
                 bends = True
                 continue
-        if not leeway.can_rescue:
-            continue
         group = None if index is None else stats.rules[index].group
         if check := _check(evaluation, constraint, group):
             checks.append(check)
-        elif not is_asked_for:
+        elif not stats.rule_set.is_policys_own or (index is None and constraint.min_domains > 1):
             return Reason.UNCHECKABLE
-    return Checking(tuple(checks), bends)
+    return _if_reapplicable(evaluation.pod, stats.layout.keys, Checking(tuple(checks), bends))
+
+
+def checking_beside_a_volume(evaluation: Evaluation, keys: tuple[str, ...]) -> Checking | Reason:
+    """The same for a pin to the domains that the pod's volumes are in, on these keys."""
+    checks = []
+    for constraint in unpinned_constraints(evaluation.pod, keys):
+        if check := _check(evaluation, constraint, None):
+            checks.append(check)
+        elif constraint.min_domains > 1:  # Within the pin there may be too few domains.
+            return Reason.UNCHECKABLE
+    return _if_reapplicable(evaluation.pod, keys, Checking(tuple(checks)))
+
+
+def _if_reapplicable(
+    pod: PodRecord, keys: tuple[str, ...], checking: Checking
+) -> Checking | Reason:
+    """Applying a bare pod's manifest again would set back any field of its own that a pin has
+    changed, and the API server would refuse that.
+    """
+    if pod.identity.owner:
+        return checking
+    checked = {check.key for check in checking.checks}
+    is_changed = pod.placement.rules.selector or any(
+        each.states_honor if each.key in checked else each.key in keys and skew.blocks_pin(each)
+        for each in pod.placement.constraints
+        if each.hard
+    )
+    return Reason.BREAKS_REAPPLY if is_changed else checking
+
+
+def _needs_absent_pods(stats: DomainStats, index: int, cell: int) -> bool:
+    """Whether the pin is within maxSkew only once a StatefulSet's absent pods are back."""
+    if not stats.absent:
+        return False
+    rule, counts = stats.rules[index], stats.counts[index]
+    present = np.subtract(counts, stats.absent[index])[stats.minimums[index].domains]
+    most = counts[stats.layout.domain_of[index][cell]] - skew.lead_allowed(
+        rule.constraint, rule.adds
+    )
+    return bool((present < most).any())
 
 
 def _goes_past_a_domain(stats: DomainStats, index: int, cell: int, leeway: Leeway) -> bool:

@@ -6,16 +6,11 @@ from operator import neg
 import numpy as np
 
 from webhook.api.annotations import Pairs
-from webhook.cluster.columns import Mask
 from webhook.scheduling import Evaluation, preemption
 from webhook.spread.decisions import Reason
-from webhook.spread.domain_stats import DomainStats, domain_stats, needs_a_minimum_to_rise
+from webhook.spread.domain_stats import DomainStats, domain_stats
 from webhook.spread.leeway import Leeway
 from webhook.spread.rules import RuleSet, SpreadRule
-
-# A cell with room for fewer pods than this may be full by the time that the pod is scheduled.
-_SAFE_ROOM = 2
-
 
 # The cell if there is one, why, and the figures that it was chosen by.
 CellChoice = tuple[int | None, Reason, DomainStats]
@@ -29,15 +24,7 @@ def choose(
     if reason is Reason.DEMANDED and (
         other := _rather_than_wait(evaluation, stats, leeway, keep, preview)
     ):
-        cell, reason, stats = other
-    if cell is None or reason is not Reason.LEAST_LOADED:
-        return cell, reason, stats
-    if _might_evict_needlessly(evaluation, stats, cell):
-        return None, Reason.WOULD_PREEMPT, stats
-    if not leeway.can_rescue and _may_fill(evaluation, stats, cell):
-        return None, Reason.NOT_RESCUABLE, stats
-    if needs_a_minimum_to_rise(evaluation, stats, cell):
-        return None, Reason.UNSETTLED, stats
+        return other
     return cell, reason, stats
 
 
@@ -48,7 +35,7 @@ def _pick(
     layout, storage = stats.layout, evaluation.storage
     is_tied = storage is not None and bool(storage.bound) and layout.size == 1
     if viable := stats.viable():
-        kept = [cell for cell in viable if layout.labels(cell) == keep] if keep else None
+        kept = [cell for cell in viable if set(layout.labels(cell)) <= set(keep)] if keep else None
         cell = kept[0] if kept else _best(evaluation, stats, viable)
         return cell, Reason.VOLUME if is_tied else Reason.LEAST_LOADED
 
@@ -102,33 +89,8 @@ def _rather_than_wait(
         cell, reason = _pick(evaluation, as_stock, False, keep)
         if cell is not None:
             return cell, reason, as_stock
-    if stats.rule_set.is_all_kept and _could_preempt(
-        evaluation, stats, np.array(stats.within_skew)
-    ):
+    with_victims = preemption.could_preempt(evaluation.view.nodes, evaluation.pod)
+    cells = np.logical_and(stats.layout.any_node(with_victims), stats.within_skew)
+    if stats.rule_set.is_all_kept and cells.any():
         return None, Reason.WOULD_PREEMPT, stats
     return None
-
-
-def _may_fill(evaluation: Evaluation, stats: DomainStats, cell: int) -> bool:
-    """Whether the pods that already wait with no pin could take all the room in a cell."""
-    return stats.room[cell] <= stats.layout.room.taken_by_unpinned(evaluation)
-
-
-def _might_evict_needlessly(evaluation: Evaluation, stats: DomainStats, cell: int) -> bool:
-    """If its cell filled up first, a pinned pod would preempt there, where stock goes elsewhere."""
-    if not preemption.outranks_any(evaluation.view.nodes, evaluation.pod):
-        return False
-    if stats.free[cell] - stats.layout.room.taken_by_unpinned(evaluation) >= _SAFE_ROOM:
-        return False
-    if all(rule.constraint.hard for rule in stats.rules):
-        has_no_other_cell = len(stats.viable()) == 1
-        if has_no_other_cell or any(rule.is_policys_own for rule in stats.rules):
-            return False
-        if not evaluation.passing().any():  # A domain that is down leaves stock nowhere to go.
-            return False
-    return _could_preempt(evaluation, stats, np.arange(stats.layout.size) == cell)
-
-
-def _could_preempt(evaluation: Evaluation, stats: DomainStats, cells: Mask) -> bool:
-    rows = preemption.could_preempt(evaluation.view.nodes, evaluation.pod)
-    return bool((stats.layout.any_node(rows) & cells).any())

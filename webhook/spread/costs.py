@@ -34,7 +34,7 @@ _FIRST, _LEAVES_LAST = -1, 0
 
 def cost_of_new(view: ClusterView, pod: PodRecord, decision: Decision) -> int | None:
     """The cost of a pod about to be admitted, so that a scale-down can follow at once."""
-    owner, pin, stats = pod.identity.owner, decision.labels, decision.stats
+    owner, pin, stats = pod.identity.owner, decision.steered_to, decision.stats
     if owner is None or not owner.reads_deletion_cost or pod.foreign_cost is not None:
         return None
     if decision.reason is Reason.NO_ROOM:  # If it runs at all, it may be outside every domain.
@@ -85,7 +85,7 @@ def corrections(
             for counts, name in zip(ahead, cell, strict=True):
                 counts[name] -= 1
         # The controller deletes unbound pods first whatever they cost, but a pinned one will bind.
-        if (pod.node or pod.pin) and pod.foreign_cost is None:
+        if (pod.node or pod.steered_to) and pod.foreign_cost is None:
             cells[(None,) if None in cell else cell].append(pod)
 
     uncounted = cells.pop((None,), [])
@@ -132,7 +132,7 @@ def _roomier_domains(view: ClusterView, pod: PodRecord, domains: DomainMap) -> l
 def _domain(view: ClusterView, pod: PodRecord, domains: DomainMap) -> str | None:
     """None for a pod on a node that the rule does not count."""
     if not pod.node:
-        return dict(pod.pin).get(domains.key)
+        return dict(pod.steered_to).get(domains.key)
     index = domains.of_row[view.nodes.row_of[pod.node]]
     return domains.names[index] if index < len(domains.names) else None
 

@@ -8,12 +8,13 @@ from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.scheduling import Evaluation, evaluate, volumes
 from webhook.spread import stateful
-from webhook.spread.attempts import Brief, brief_for, objection
-from webhook.spread.checking import checking_for
+from webhook.spread.attempts import Brief, brief_for
+from webhook.spread.checking import checking_beside_a_volume, checking_for
 from webhook.spread.choice import choose
 from webhook.spread.decisions import Abstain, Decision, Pin, Reason
 from webhook.spread.domain_stats import DomainStats
 from webhook.spread.leeway import Leeway
+from webhook.spread.risks import risk_of_pin
 from webhook.spread.rules import SpreadRule
 from webhook.spread.scope import owner_objects
 
@@ -68,7 +69,7 @@ def decide_again(fork: ClusterView, pod: PodRecord, settings: Settings = DEFAULT
 def _decide(
     evaluation: Evaluation, brief: Brief, leeway: Leeway, keep: Pairs, preview: bool
 ) -> Decision:
-    """Pin every rule's key if the pod can run there, and otherwise only those that insist."""
+    """Pin every key if that is safe, or else those that insist. The rest may be preferred."""
     pod, storage, rules = evaluation.pod, evaluation.storage, brief.rules
     if pod.placement.unmodelled or (devices := evaluation.devices).unknown:
         return Abstain(Reason.UNMODELLED, rules)
@@ -77,19 +78,28 @@ def _decide(
     if storage is None or (storage.provisions and not leeway.can_rescue):
         return Abstain(Reason.UNKNOWN_VOLUME, rules)
 
-    reason, stats = Reason.NOT_RESCUABLE, None
-    for rule_set, obstacle in brief.attempts(evaluation):
-        if obstacle:
-            reason = obstacle
-            continue
+    reason, stats, preference = Reason.NOT_RESCUABLE, None, None
+    for rule_set in brief.attempts(evaluation):
         cell, reason, stats = choose(evaluation, rule_set, leeway, keep, preview)
         if cell is None:
             continue
-        checking = checking_for(evaluation, stats, cell, leeway)
-        if not isinstance(checking, Reason):
-            return Pin(stats.layout.labels(cell), reason, rules, stats, *checking)
-        reason = checking
-    return Abstain(reason, rules, stats)
+        labels, checking = stats.layout.labels(cell), checking_for(evaluation, stats, cell, leeway)
+        if isinstance(checking, Reason):
+            reason = checking
+        elif reason is Reason.LEAST_LOADED and (
+            risk := risk_of_pin(evaluation, stats, cell, leeway, bends=checking.bends)
+        ):
+            reason = risk
+            if pod.identity.owner and preference is None:  # A bare pod's manifest may be reapplied.
+                preference, keep = Abstain(risk, rules, stats, labels), labels
+        else:
+            rest = _on_other_keys(preference.preferred, labels) if preference else ()
+            return Pin(labels, reason, rules, stats, *checking, rest)
+    return preference or Abstain(reason, rules, stats)
+
+
+def _on_other_keys(preferred: Pairs, pinned: Pairs) -> Pairs:
+    return tuple(each for each in preferred if each[0] not in dict(pinned))
 
 
 def volumes_domain(
@@ -102,11 +112,12 @@ def volumes_domain(
     if evaluation.storage is None or not (bound := evaluation.storage.bound):
         return None
     names = {rule.key: stateful.domains_reached(evaluation.view, rule.key, bound) for rule in rules}
-    tied = tuple(rule for rule in rules if rule.constraint.hard and len(names[rule.key]) == 1)
-    if not tied or objection(evaluation.pod, tied):
+    hard = (rule.key for rule in rules if rule.constraint.hard)
+    if not (tied := {key: names[key][0] for key in hard if len(names[key]) == 1}):
         return None
-    labels = tuple({rule.key: names[rule.key][0] for rule in tied}.items())
-    return Pin(labels, Reason.VOLUME, rules, stats)
+    if isinstance(checking := checking_beside_a_volume(evaluation, tuple(tied)), Reason):
+        return None
+    return Pin(tuple(tied.items()), Reason.VOLUME, rules, stats, *checking)
 
 
 def _is_current_for(view: ClusterView, pod: PodRecord) -> bool:

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from msgspec import Struct
 
-from webhook.api.annotations import CheckedConstraint, Pairs
+from webhook.api.annotations import CheckedConstraint, Pairs, format_pairs
 from webhook.spread.domain_stats import DomainStats
 from webhook.spread.rules import SpreadRule
 
@@ -41,8 +41,8 @@ class Reason(StrEnum):
     UNKNOWN_VOLUME = "UnknownVolume"
     NOT_RESCUABLE = "NotRescuable"
     WOULD_PREEMPT = "WouldPreempt"
+    MAY_FILL = "DomainMayFill"
     BREAKS_REAPPLY = "WouldBreakReapply"
-    NARROWS_MIN_DOMAINS = "WouldBreakMinDomains"
     UNCHECKABLE = "SchedulerCannotCheck"
     WOULD_BEND = "CannotMoveBack"
     NO_DOMAIN = "NoViableDomain"
@@ -87,8 +87,8 @@ _MEANINGS = {
     Reason.UNKNOWN_VOLUME: "it is not yet known where one of the pod's volumes will be",
     Reason.NOT_RESCUABLE: "the pod could not be rescued from a wrong pin, so it gets no risky one",
     Reason.WOULD_PREEMPT: "the pod may preempt, and a pin could change whom it evicts, or stop it",
+    Reason.MAY_FILL: "pods that already wait could fill the domain, so the pod only prefers it",
     Reason.BREAKS_REAPPLY: "a pin would make applying this bare pod's manifest again fail",
-    Reason.NARROWS_MIN_DOMAINS: "a pin would hide domains from another constraint's minDomains",
     Reason.UNCHECKABLE: "the pod's own node rules would keep the scheduler from checking a pin",
     Reason.WOULD_BEND: "a pin could go past a full domain, and the pod could not be moved back",
     Reason.NO_DOMAIN: "no domain has a usable node that passes every hard constraint",
@@ -96,7 +96,7 @@ _MEANINGS = {
     Reason.QUOTA: "a ResourceQuota is about to refuse this pod or one of its siblings",
     Reason.UNSETTLED: "the scheduler is placing other pods of the group, so counts are uncertain",
     Reason.BEHIND: "the pod's controller has seen a change that Ballast's watch has yet to show",
-    Reason.UNCONFIRMED: "the pin would break maxSkew if a sibling had been refused or deleted",
+    Reason.UNCONFIRMED: "the pin would strand the pod if a sibling had been refused or had ended",
     Reason.FAILING: "the API server is refusing some of the controller's pods",
     Reason.RESCUED: "pins have stranded this workload's pods, so for now it gets none",
     Reason.OVERLOADED: "too many admitted pods have not reached the watch yet",
@@ -108,26 +108,36 @@ class Pin(Struct, frozen=True, gc=False):
     reason: Reason
     rules: tuple[SpreadRule, ...] = ()  # All that Ballast keeps for the pod, pinned or not.
     stats: DomainStats | None = None  # The figures behind the decision, if it came to any.
-    checks: tuple[
-        CheckedConstraint, ...
-    ] = ()  # The hard constraints that the scheduler goes on checking.
+    # The hard constraints that the scheduler goes on checking.
+    checks: tuple[CheckedConstraint, ...] = ()
     bends: bool = False  # The pod may run where a hard constraint would have held it back.
+    preferred: Pairs = ()  # The domains of its other keys, which the pod only prefers.
+
+    @property
+    def steered_to(self) -> Pairs:
+        return self.labels + self.preferred
 
     def __str__(self) -> str:
-        return ",".join(f"{key}={value}" for key, value in self.labels) + f" ({self.reason})"
+        return f"{format_pairs(self.labels)} ({self.reason})"
 
 
 class Abstain(Struct, frozen=True, gc=False):
-    """The pod is left to the scheduler."""
+    """The scheduler may put the pod anywhere. It may be asked to prefer some domains."""
 
     reason: Reason
     rules: tuple[SpreadRule, ...] = ()
     stats: DomainStats | None = None
+    preferred: Pairs = ()
     labels: ClassVar[Pairs] = ()
     bends: ClassVar[bool] = False
 
+    @property
+    def steered_to(self) -> Pairs:
+        return self.preferred
+
     def __str__(self) -> str:
-        return f"no pin ({self.reason})"
+        preference = f", but a preference for {format_pairs(self.preferred)}"
+        return f"no pin{preference if self.preferred else ''} ({self.reason})"
 
 
 Decision = Pin | Abstain

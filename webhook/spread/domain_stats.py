@@ -29,10 +29,10 @@ class DomainStats(Struct, frozen=True, gc=False):
     rule_set: RuleSet
     rules: tuple[SpreadRule, ...]
     layout: Layout
-    counts_absent_pods: bool  # Some are away, and their volumes hold their places.
     # For each rule:
     tallies: list[Tally]
     counts: list[list[int]]  # The group's pods in each domain: bound, pinned or reserved.
+    absent: list[list[int]]  # Those of them that are away from their volumes. Empty if none is.
     minimums: list[Minimum]
     # For each cell:
     free: list[int]  # Pods like this one that resources allow, after those on their way.
@@ -72,7 +72,7 @@ def domain_stats(
     layout = layout_of(evaluation, rule_set)
     free, room, is_open = _room(evaluation, layout, rule_set.unpinned, exactly=preview)
     absent = list(stateful.absent_volumes(view, pod)) if pod.claims else None
-    tallies, all_counts, minimums = [], [], []
+    tallies, all_counts, all_absent, minimums = [], [], [], []
     load: Sequence[float] = ()
     within_skew: Sequence[bool] = ()
     for index, rule in enumerate(rules):
@@ -83,11 +83,10 @@ def domain_stats(
             add_selected(counts, axis.domains, pods)
         if False in axis.is_live:  # Pods that wait for such a domain are not about to land.
             counts = np.where(axis.live, counts, tally.bound(axis.domains)).tolist()
+        if absent:
+            all_absent.append((stateful.held_in(view, axis.domains, absent) * rule.adds).tolist())
+            counts = list(map(add, counts, all_absent[-1]))
         if rule.adds:
-            if absent:
-                counts = list(
-                    map(add, counts, stateful.held_in(view, axis.domains, absent).tolist())
-                )
             loads = layout.by_cell(index, axis.load(counts))
             load = list(map(add, load, loads)) if load else loads
         tallies.append(tally)
@@ -119,9 +118,9 @@ def domain_stats(
         rule_set,
         rules,
         layout,
-        bool(absent),
         tallies,
         all_counts,
+        all_absent,
         minimums,
         free,
         room,
@@ -139,13 +138,13 @@ def reserved_in(tally: Tally, domains: DomainMap) -> list[int]:
 
 def needs_a_minimum_to_rise(evaluation: Evaluation, stats: DomainStats, cell: int) -> bool:
     """Whether a cell passes a constraint on another key only if the pods on their way fill that
-    key's emptiest domains. Under a maxSkew above 1, the scheduler need not put them there.
+    key's emptiest domains. The scheduler may put them elsewhere, or meet this pod first. Karpenter
+    would then buy a node for it.
     """
-    loose = [each for each in stats.rule_set.unpinned if each.max_skew > 1]
-    if not loose:
+    if not (others := stats.rule_set.unpinned):
         return False
     usable = stats.layout.usable & (evaluation.slots() > 0)
-    passing = _passing(evaluation, loose, usable, from_todays_minimum=True)
+    passing = _passing(evaluation, others, usable, from_todays_minimum=True)
     return not stats.layout.any_node(passing & usable)[cell]
 
 

@@ -30,13 +30,7 @@ def own_reservation(view: ClusterView, submission: Submission) -> Reservation | 
 
 
 def is_unchanged(pod: PodRecord, reserved: PodRecord) -> bool:
-    return not pod.node and (pod.identity, pod.demand, pod.placement, pod.pin, pod.claims) == (
-        reserved.identity,
-        reserved.demand,
-        reserved.placement,
-        reserved.pin,
-        reserved.claims,
-    )
+    return not pod.node and pod.likeness == reserved.likeness
 
 
 def forget(
@@ -48,15 +42,15 @@ def forget(
         return EarlierCall()
     if submission.note and submission.note.id in held:
         reservations.drop(submission.note.id)
-        return EarlierCall(pod.pin, is_same_request=True)
+        return EarlierCall(pod.steered_to, is_same_request=True)
     if submission.has_fixed_name:
         attempts = list(held.items())
         for token, _ in attempts:
             reservations.drop(token)
-        return EarlierCall(attempts[-1][1].pod.pin)
+        return EarlierCall(attempts[-1][1].pod.steered_to)
     if submission.noted_reason is not None and not pod.pin:
         reservations.drop(reservations.unpinned_like(pod, creator, newest=True))
-        return EarlierCall(is_same_request=True)
+        return EarlierCall(pod.preferred, is_same_request=True)
     if controller:
         freshness.forget_refused(view, submission, controller)
     return EarlierCall()

@@ -12,12 +12,22 @@ import msgspec
 from msgspec.structs import replace
 
 from webhook.api import annotations
-from webhook.api.annotations import CheckedConstraint, Original, PinNote
-from webhook.api.objects import LabelSelector, Pod, TopologySpreadConstraint
+from webhook.api.annotations import CheckedConstraint, Original, Pairs, PinNote
+from webhook.api.objects import (
+    Affinity,
+    LabelSelector,
+    NodeAffinity,
+    Pod,
+    PodSpec,
+    TopologySpreadConstraint,
+)
 from webhook.spread.decisions import Decision, Pin
 from webhook.spread.submission import Submission
 
 _Operations = list[dict[str, Any]]
+
+_AFFINITY = "/spec/affinity"
+_PREFERRED = f"{_AFFINITY}/nodeAffinity/preferredDuringSchedulingIgnoredDuringExecution"
 
 _encode = msgspec.json.Encoder().encode
 
@@ -28,20 +38,29 @@ def patch_for(
     token: str = "",
     audit: str | None = None,
     cost: int | None = None,
+    scale_up_delay: str | None = None,
 ) -> bytes:
-    """With no decision, it takes away the pod's pin and all of Ballast's annotations."""
+    """With no decision, it takes away all that Ballast has added to the pod."""
     pod, pin = submission.pod, decision if isinstance(decision, Pin) else None
     patch, originals = _edit_spec(pod, submission.note, pin)
-    note = pin and PinNote(token, dict(pin.labels), originals, pin.bends)
+    preferred = decision.preferred if decision else ()
+    patch += _edit_preference(pod.spec, submission.record.preferred, preferred)
     present = pod.metadata.annotations
+    had_delay = annotations.has_own_delay(pod, submission.note)
+    if not had_delay and annotations.SCALE_UP_DELAY in (present or ()):
+        scale_up_delay = None  # Its author has set one.
+    note = pin and PinNote(token, dict(pin.labels), originals, pin.bends, bool(scale_up_delay))
     wanted = {
         annotations.PIN: _encode(note).decode() if note else None,
+        annotations.PREFERENCE: annotations.format_pairs(preferred) if preferred else None,
         annotations.REASON: decision.reason if decision else None,
         annotations.AUDIT: audit,
         annotations.OWN_DELETION_COST: None if cost is None else str(cost),
     }
     if cost is not None or _has_our_cost(present or {}):
         wanted[annotations.DELETION_COST] = wanted[annotations.OWN_DELETION_COST]
+    if scale_up_delay or had_delay:
+        wanted[annotations.SCALE_UP_DELAY] = scale_up_delay
     patch += _edit_map("/metadata/annotations", present, wanted)
     return _encode(patch) if patch else b""
 
@@ -79,6 +98,29 @@ def _edit_spec(
                 f"{path}/labelSelector", received.label_selector, wanted.label_selector
             )
     return patch, tuple(originals)
+
+
+def _edit_preference(spec: PodSpec, old: Pairs, new: Pairs) -> _Operations:
+    """Take Ballast's old term out of the preferred node affinity, and put its new one last."""
+    if old == new:
+        return []
+    patch: _Operations = []
+    if old:
+        index = annotations.preferred_terms(spec).index(annotations.preferred_term(old))
+        patch.append({"op": "remove", "path": f"{_PREFERRED}/{index}"})
+    if not new:
+        return patch
+    term = annotations.preferred_term(new)
+    value: object
+    if spec.affinity is None:
+        path, value = _AFFINITY, Affinity(NodeAffinity(preferred=(term,)))
+    elif spec.affinity.node_affinity is None:
+        path, value = f"{_AFFINITY}/nodeAffinity", NodeAffinity(preferred=(term,))
+    elif spec.affinity.node_affinity.preferred is None:
+        path, value = _PREFERRED, (term,)
+    else:
+        path, value = f"{_PREFERRED}/-", term
+    return [*patch, {"op": "add", "path": path, "value": value}]
 
 
 def _checked(

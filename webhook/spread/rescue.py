@@ -26,8 +26,8 @@ from webhook.spread.scope import is_exempt, is_rescuable
 # Cluster Autoscaler gives up on a node after 15 minutes, and Karpenter after the same.
 PROVISIONING_TIME = 900.0
 MAX_ROUNDS = 3
-# No autoscaler helps a pod whose pin breaks maxSkew. This gives its siblings time to be bound.
-_SKEWED_AFTER = 1.0
+# For a pod that needs no new node, and so no time for an autoscaler. Its siblings get bound first.
+_AT_ONCE = 1.0
 # Reasons for no pin that say more about the moment of admission than about the pod.
 _PASSING = {Reason.NO_ROOM, Reason.NO_DOMAIN, Reason.BEHIND, Reason.UNSETTLED, Reason.UNCONFIRMED}
 
@@ -45,6 +45,7 @@ class Rescue(NamedTuple):
     cause: RescueCause
     lesson: Fallback  # To be kept before the pod is deleted, since its replacement follows at once.
     pauses_pins: bool = False
+    could_use_a_node: bool = True  # So the pod is left alone while an autoscaler brings one.
 
     def remember(self, view: ClusterView, pod: PodRecord) -> None:
         view.fallbacks.keep(pod, self.lesson, view.clock())
@@ -74,7 +75,15 @@ def is_due(view: ClusterView, pod: PodRecord, settings: Settings) -> bool:
         return False
     if waited >= settings.rescue_after or _expired(view, pod, waited):
         return True
-    return waited >= _SKEWED_AFTER and _is_held_by_skew(view, pod)
+    return waited >= _AT_ONCE and (_is_held_by_skew(view, pod) or _waits_needlessly(view, pod))
+
+
+def _waits_needlessly(view: ClusterView, pod: PodRecord) -> bool:
+    """Whether stock would run the pod now, and no policy has asked it to wait for its domain."""
+    rules = (rule for rule in rules_for(view, pod) if rule.key in dict(pod.pin))
+    if not pod.pin or any(rule.insists and rule.is_policys_own for rule in rules):
+        return False
+    return bool((evaluate(view, pod.replacement()).passing() & ~view.nodes.not_ready).any())
 
 
 def _is_held_by_skew(view: ClusterView, pod: PodRecord) -> bool:
@@ -105,7 +114,8 @@ def assess(view: ClusterView, pod: PodRecord, settings: Settings) -> Rescue | No
     pinned = node_selection.reached_by(nodes, pod.pin)
     if lesson.rounds > MAX_ROUNDS + 1 or _is_held_by_volumes(unpinned, pinned):
         return None
-    if _has_a_starting_node(unpinned, pinned):
+    is_needless = _waits_needlessly(fork, pod)
+    if not is_needless and _has_a_starting_node(unpinned, pinned):
         return None
 
     replacement = decide(fork, new, settings, keep=pod.pin)  # A tie goes to where the pod is.
@@ -114,20 +124,20 @@ def assess(view: ClusterView, pod: PodRecord, settings: Settings) -> Rescue | No
     is_same_pin = dict(replacement.labels) == dict(pod.pin)
     would_differ = not is_same_pin or (replacement.bends and not pod.bends)
     if replacement.labels and would_differ and not expired and _is_held_by_skew(view, pod):
-        return Rescue(RescueCause.SKEWED, lesson, is_last)
+        return Rescue(RescueCause.SKEWED, lesson, is_last, not is_needless)
     if is_same_pin:
         if replacement.reason is not Reason.LEAST_LOADED or waited < settings.rescue_after:
             return None
         # Ballast sees room where the scheduler sees none, so it would only make the same mistake.
         return Rescue(RescueCause.UNEXPLAINED, lesson, pauses_pins=True)
 
-    if waited < settings.rescue_after and not expired:
+    if waited < settings.rescue_after and not (expired or is_needless):
         return None
     usable = unpinned.eligible() & ~nodes.not_ready
     if expired and isinstance(replacement, Pin):
         return Rescue(RescueCause.FALLBACK, lesson, is_last)
     if pinned.any() and not (usable & pinned).any():
-        return Rescue(RescueCause.UNAVAILABLE, lesson, is_last)
+        return Rescue(RescueCause.UNAVAILABLE, lesson, is_last, not is_needless)
     if isinstance(replacement, Pin):
         runs_elsewhere = replacement.reason is not Reason.DEMANDED
     else:
@@ -136,7 +146,7 @@ def assess(view: ClusterView, pod: PodRecord, settings: Settings) -> Rescue | No
     if not runs_elsewhere:
         return None
     cause = RescueCause.FULL if pinned.any() else RescueCause.UNAVAILABLE
-    return Rescue(RescueCause.FALLBACK if expired else cause, lesson, is_last)
+    return Rescue(RescueCause.FALLBACK if expired else cause, lesson, is_last, not is_needless)
 
 
 def _runs_only_with_a_pin(view: ClusterView, pod: PodRecord, settings: Settings) -> bool:

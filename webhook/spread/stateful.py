@@ -33,9 +33,8 @@ def absent_volumes(view: ClusterView, pod: PodRecord) -> Iterator[tuple[Reach, .
     if not (templates and pod.identity.owner and (ordinals := ordinals_of(view, pod))):
         return
     owner, claims = pod.identity.owner, view.storage.claims.get(pod.namespace, {})
-    placed = {
-        each.name for each in view.pods.owned_by(pod.namespace, owner) if each.node or each.pin
-    }
+    siblings = view.pods.owned_by(pod.namespace, owner)
+    placed = {each.name for each in siblings if each.node or each.steered_to}
     for ordinal in ordinals[: len(claims)]:
         if (name := f"{owner.name}-{ordinal}") != pod.name and name not in placed:
             found = (claims.get(template + name) for template in templates)

@@ -30,7 +30,6 @@ _ADVICE = {
     Reason.NOT_RESCUABLE: "give it a DoNotSchedule constraint, and room in every domain",
     Reason.WOULD_PREEMPT: f"{_ADD_ROOM}, or set preemptionPolicy Never",
     Reason.BREAKS_REAPPLY: "run the pods from a Deployment or a StatefulSet",
-    Reason.NARROWS_MIN_DOMAINS: "remove minDomains from its constraint on the other key",
     Reason.UNCHECKABLE: "make the constraint ScheduleAnyway, or give a policy its `domains`",
     Reason.WOULD_BEND: _ADD_ROOM,
     Reason.NO_DOMAIN: "check the topology key and the domains; `ballast explain` lists each",
@@ -52,13 +51,13 @@ class Steering(NamedTuple):
 
 
 def steering_of(fork: ClusterView, pod: PodRecord, settings: Settings = DEFAULTS) -> Steering:
-    """Whether the replacement of this pod would be pinned. The fork ends as it began."""
+    """Whether the replacement of this pod would be steered. The fork ends as it began."""
     decision = decide_again(fork, pod, settings)
     if decision.reason is Reason.OPTED_OUT:
         return Steering(False, decision.reason)
     if not settings.namespaces.matches(fork.namespaces[pod.namespace].labels):
         return Steering(False, Reason.NOT_SELECTED)
-    if not decision.labels:
+    if not decision.steered_to:
         return Steering(False, decision.reason)
     if settings.mode is Mode.OFF:
         return Steering(False, Reason.OFF)

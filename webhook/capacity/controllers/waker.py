@@ -1,5 +1,7 @@
 """Sends pods that the filter refused back to the scheduler, once they would pass."""
 
+from contextlib import suppress
+
 from prometheus_client import Counter
 
 from webhook.api.timestamps import format_timestamp
@@ -7,7 +9,7 @@ from webhook.capacity.held import held_by_policy, lifted
 from webhook.cluster.live import LiveView
 from webhook.cluster.pod_record import PodRecord
 from webhook.kube.client import Client
-from webhook.kube.errors import Conflict, Invalid, NotFound, is_denial
+from webhook.kube.errors import Conflict, Invalid, NotFound
 from webhook.kube.isolation import Isolation
 from webhook.kube.resources import PODS
 
@@ -52,10 +54,7 @@ class Waker:
         # With the uid, the patch cannot land on a newer pod of the same name.
         note = {RETRY_ANNOTATION: format_timestamp(self._live.clock())}
         patch = {"metadata": {"uid": pod.uid, "annotations": note}}
-        with self._touches.confine(pod.object_name):
-            try:
-                self._client.patch(PODS, pod.name, patch, pod.namespace)
-                WOKEN.inc()
-            except (NotFound, Conflict, Invalid) as error:  # The pod has gone, or been replaced.
-                if is_denial(error):
-                    raise
+        has_gone = suppress(NotFound, Conflict, Invalid)
+        with self._touches.confine(pod.object_name), has_gone:
+            self._client.patch(PODS, pod.name, patch, pod.namespace)
+            WOKEN.inc()

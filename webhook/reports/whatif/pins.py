@@ -56,11 +56,15 @@ def one_by_one(
     view: ClusterView, pods: list[PodRecord], first: Decision, settings: Settings
 ) -> list[PodRecord]:
     """A controller creates its pods at once, so each is decided before any is bound."""
-    admitted = [_pinned(pods[0], first.labels)]
+    admitted = [_admitted(pods[0], first)]
     for pod in pods[1:]:
         view.add_pod(admitted[-1])
-        admitted.append(_pinned(pod, decide(view, pod, settings).labels))
+        admitted.append(_admitted(pod, decide(view, pod, settings)))
     return admitted
+
+
+def _admitted(pod: PodRecord, decision: Decision) -> PodRecord:
+    return replace(_pinned(pod, decision.labels), preferred=decision.preferred)
 
 
 def _pinned(pod: PodRecord, pin: Pairs) -> PodRecord:

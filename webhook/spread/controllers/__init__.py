@@ -10,7 +10,7 @@ from webhook.cluster.kinds import FOR_SPREAD, OPTIONAL, Kind
 from webhook.cluster.live import LiveView
 from webhook.kube.client import Client
 from webhook.runtime.supervisor import Supervisor
-from webhook.spread.controllers import costs, monitor, rescue, status
+from webhook.spread.controllers import costs, monitor, rescue, scale_up, status
 from webhook.spread.rebalancing import controller as rebalancing
 from webhook.spread.rescue import stranded_for
 
@@ -31,6 +31,9 @@ def start(
     watcher = monitor.Monitor(client, live, settings)
     supervisor.every_while(may_write(), "workloads", monitor.PERIOD, watcher.step, watcher.pause)
     supervisor.every_while(may_write(), "rebalance", rebalancing.PERIOD, mover.step, mover.pause)
+    if settings.mode is Mode.ENFORCE:
+        lifter = scale_up.DelayLifter(client, live)
+        supervisor.every_while(may_write(), "scale-up", scale_up.PERIOD, lifter.step)
     if settings.mode is Mode.ENFORCE and settings.rescue:
         rescuer = rescue.Rescuer(client, live, settings)
         supervisor.every_while(may_write(), "rescue", rescue.PERIOD, rescuer.step)

@@ -13,7 +13,6 @@ from webhook.cluster.pod_identity import Owner
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.kube.client import Client, Invalid, NotFound
-from webhook.kube.errors import is_denial
 from webhook.kube.isolation import Isolation, ObjectName
 from webhook.kube.resources import PODS
 from webhook.scheduling import evaluate
@@ -186,9 +185,7 @@ class CostKeeper:
         for patch in (among_others,) if known else (among_others, as_the_first):
             try:
                 self._client.patch(PODS, pod.name, [same_pod, *patch], pod.namespace)
-            except (Invalid, NotFound) as error:
-                if is_denial(error):
-                    raise
+            except (Invalid, NotFound):
                 continue
             WRITES.inc()
             return

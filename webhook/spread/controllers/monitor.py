@@ -79,8 +79,8 @@ class Monitor:
         once_steered = set()
         for namespace in fork.namespaces.matching(self._settings.namespaces):
             pods = [pod for pod in fork.pods.in_namespace(namespace) if not pod.terminating]
-            pinned = {pod.identity for pod in pods if pod.pin}
-            unpinned = {pod.identity: pod for pod in pods if not pod.pin}
+            pinned = {pod.identity for pod in pods if pod.steered_to}
+            unpinned = {pod.identity: pod for pod in pods if not pod.steered_to}
             for name, samples in by_workload(fork, namespace).items():
                 identities = {pod.identity for pod, _ in samples}
                 if name in self._once_steered or identities & pinned:

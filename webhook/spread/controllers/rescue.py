@@ -5,12 +5,12 @@ from collections.abc import Hashable
 
 from prometheus_client import Counter
 
+from webhook.api.annotations import format_pairs
 from webhook.api.objects import Metadata, Pod
 from webhook.api.settings import Settings
 from webhook.cluster.live import LiveView
 from webhook.cluster.pod_record import PodRecord, record_of
 from webhook.kube.client import Client, Conflict, NotFound
-from webhook.kube.errors import is_denial
 from webhook.kube.events import EventRecorder
 from webhook.kube.isolation import Isolation
 from webhook.kube.resources import PODS
@@ -68,13 +68,12 @@ class Rescuer:
         longest_first = sorted(self._stranded, key=lambda pod: -(stranded_for(pod, now) or 0))
         for pod in self._isolation.in_turn(longest_first, lambda pod: pod.object_name):
             # The longest waiting of some identical pods answers for them all.
-            likeness = pod.identity, pod.placement, pod.demand, pod.pin, pod.claims
-            paused = likeness in self._not_before or pod.uid in self._not_before
+            paused = pod.likeness in self._not_before or pod.uid in self._not_before
             if paused or pod.identity.owner in served:
                 continue
             with self._isolation.confine(pod.object_name):
                 if (rescue := self._assess(pod, now)) is None:
-                    self._not_before[likeness] = now + _LOOK_AGAIN
+                    self._not_before[pod.likeness] = now + _LOOK_AGAIN
                     continue
                 self._not_before[pod.uid] = now + _ASK_AGAIN
                 if self._try_rescue(pod, rescue):
@@ -100,13 +99,13 @@ class Rescuer:
     def _try_rescue(self, pod: PodRecord, rescue: Rescue) -> bool:
         try:
             return self._rescue(pod, rescue)
-        except (Conflict, NotFound) as error:
-            if is_denial(error):
-                raise
+        except (Conflict, NotFound):
             return False  # The pod has changed or gone.
 
     def _rescue(self, pod: PodRecord, rescue: Rescue) -> bool:
-        if self._autoscalers.are_providing_for(pod, self._stranded, self._live.clock()):
+        if rescue.could_use_a_node and self._autoscalers.are_providing_for(
+            pod, self._stranded, self._live.clock()
+        ):
             return False
         name = f"metadata.name={pod.name}"
         found = self._client.list(PODS, pod.namespace, into=Pod, fields=name)
@@ -119,7 +118,7 @@ class Rescuer:
         version = found[0].metadata.resource_version
         self._client.delete(PODS, pod.name, pod.namespace, uid=pod.uid, resource_version=version)
         RESCUES.labels(rescue.cause).inc()
-        pin = ",".join(f"{key}={value}" for key, value in pod.pin)
+        pin = format_pairs(pod.pin)
         message = f"Deleted for replacement: it {_EXPLANATIONS[rescue.cause].format(pin)}"
         log.info(message, extra={"namespace": pod.namespace, "pod": pod.name})
         about = Metadata(name=pod.name, namespace=pod.namespace, uid=pod.uid)

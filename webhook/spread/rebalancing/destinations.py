@@ -41,23 +41,24 @@ def destination_for(
     decision = decide(fork, new, settings)
     if decision.reason in _FULL:
         return Stay(StayReason.NO_ROOM)
-    if decision.reason not in (Reason.LEAST_LOADED, *_NEEDS_NO_PIN):
+    if not decision.preferred and decision.reason not in (Reason.LEAST_LOADED, *_NEEDS_NO_PIN):
         return Stay(StayReason.NOT_PINNED, decision.reason.meaning)
     if unknown := next(evaluate(fork, new).not_modelled(), None):
         return Stay(StayReason.NOT_PINNED, f"it does not evaluate {unknown}")
 
-    for pin in _pins(decision, standings) if steered else [decision.labels]:
+    for pin in _pins(decision, standings) if steered else [decision.steered_to]:
         rows = np.flatnonzero(evaluate(fork, replace(new, pin=pin)).passing())
         if len(rows) and is_closer(standings, [_at_worst(s, source, rows) for s in standings]):
-            is_sound = pin == decision.labels or decide(fork, new, settings, keep=pin).labels == pin
-            if is_sound:
-                return Destination(pin, rows)
+            is_first = pin == decision.steered_to
+            admitted = decision if is_first else decide(fork, new, settings, keep=pin)
+            if set(pin) <= set(admitted.steered_to):
+                return Destination(admitted.steered_to, rows)
     return Stay(StayReason.NO_GAIN if len(standings) > 1 else StayReason.NO_ROOM)
 
 
 def _pins(decision: Decision, standings: Sequence[Standing]) -> Iterator[Pairs]:
     """The cells that admission would accept, those that are furthest below their share first."""
-    if not decision.labels or (stats := decision.stats) is None:
+    if not decision.steered_to or (stats := decision.stats) is None:
         yield ()
         return
     cells = np.array(stats.viable(), np.int64)

@@ -16,6 +16,7 @@ from webhook.kube.isolation import Isolation
 from webhook.spread.rebalancing import eligibility, progress, writes
 from webhook.spread.rebalancing.pacing import Pacing
 from webhook.spread.rebalancing.planning import Move, WorkloadPlan, plan_workload
+from webhook.spread.rebalancing.steering import count_steered_to
 from webhook.spread.rebalancing.telling import MOVED, MOVES, Announcer, describe_pin, subject_of
 from webhook.spread.rebalancing.undo_right import UndoRight
 from webhook.spread.rebalancing.workloads import SpreadWorkload, replicas_of
@@ -134,7 +135,7 @@ class Starter:
                 started=int(now),
                 deadline=deadline,
                 to=move.to.pin,
-                pinned_there=sum(each.pin == move.to.pin for each in workload.pods),
+                pinned_there=count_steered_to(move.to.pin, workload.pods),
             )
             self._undo_right.take(until=now + _WATCH_LAG)
             writes.release(self._client, pod, subject, note)

@@ -1,5 +1,7 @@
 """Lets admission send a moved pod's replacement to the place that was planned for it."""
 
+from collections.abc import Iterable
+
 from webhook.api.annotations import Pairs
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
@@ -10,6 +12,10 @@ def planned_pin(view: ClusterView, pod: PodRecord) -> Pairs:
     owner = pod.identity.owner
     for released in view.pods.released.values():
         if owner and (note := released.move) and note.replica_set_uid == owner.uid:
-            there = sum(each.pin == note.to for each in view.pods.owned_by(pod.namespace, owner))
+            there = count_steered_to(note.to, view.pods.owned_by(pod.namespace, owner))
             return () if there > note.pinned_there else note.to
     return ()
+
+
+def count_steered_to(domains: Pairs, pods: Iterable[PodRecord]) -> int:
+    return sum(set(pod.steered_to) == set(domains) for pod in pods)

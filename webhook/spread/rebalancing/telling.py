@@ -4,7 +4,7 @@ import logging
 
 from prometheus_client import Counter, Gauge
 
-from webhook.api.annotations import Pairs
+from webhook.api.annotations import Pairs, format_pairs
 from webhook.api.objects import Metadata
 from webhook.cluster.pod_identity import Owner
 from webhook.cluster.view import ClusterView
@@ -68,4 +68,4 @@ def describe_counts(standing: Standing) -> str:
 
 
 def describe_pin(pin: Pairs) -> str:
-    return ",".join(f"{key}={value}" for key, value in pin) or "an emptier node"
+    return format_pairs(pin) or "an emptier node"

@@ -1,0 +1,112 @@
+"""Where a pin could make a pod preempt or wait, the pod only prefers its domain."""
+
+from collections import Counter
+
+import pytest
+
+from tests.support.builders import World, bare, pin_of, preference_of, reason_of, replica
+from tests.support.cluster import by_hostname, by_zone
+from webhook.api.annotations import DELETION_COST, PREFERENCE
+from webhook.cluster.kinds import Kind
+
+SOFT = replica(spread=by_zone(hard=False), cpu=2)
+TIER = "tier"
+
+
+@pytest.fixture
+def world():
+    """Half of each zone runs batch work that any other pod may preempt."""
+    world = World(a=1, b=1, c=1)
+    for zone in "abc":
+        world.see(bare("batch", cpu=8, priority=-10), f"{zone}-0")
+    return world
+
+
+def steering(world, pod, count):
+    admitted = [world.admit(pod) for _ in range(count)]
+    return Counter(map(pin_of, admitted)), Counter(map(preference_of, admitted))
+
+
+def test_a_soft_burst_beside_batch_work_is_spread_by_preferences_alone(world):
+    assert steering(world, SOFT, 6) == ({None: 6}, {"a": 2, "b": 2, "c": 2})
+
+
+@pytest.mark.parametrize(("victim", "pinned"), [("0", True), ("10m", True), ("4", False)])
+def test_victims_count_by_what_they_would_free(victim, pinned):
+    world = World(a=2, b=2)
+    for node in ("a-0", "b-0"):
+        world.see(bare("batch", cpu=victim, memory="0", priority=-10), node)
+    assert bool(pin_of(world.admit(replica(spread=by_zone(hard=False))))) == pinned
+
+
+@pytest.mark.parametrize(("replicas", "pinned"), [(2, 0), (3, 3), (6, 6), (7, 6), (8, 6)])
+def test_a_hard_constraint_pins_the_pods_that_it_would_send_there_anyway(world, replicas, pinned):
+    world.set_replicas(replicas)
+    pins, preferences = steering(world, replica(spread=by_zone()), replicas)
+    assert (pins[None], preferences[None]) == (replicas - pinned, pinned)
+
+
+def test_the_hard_key_is_pinned_and_the_soft_one_preferred():
+    world = World()
+    for zone in "ab":
+        for tier in ("spot", "on-demand"):
+            world.add_node(f"{zone}-{tier}", zone, labels={TIER: tier})
+            world.see(bare("batch", cpu=8, priority=-10), f"{zone}-{tier}")
+    weights = [{"name": "spot", "weight": 3}, {"name": "on-demand", "weight": 1}]
+    world.add_policy(topologyKey=TIER, domains=weights)
+    world.set_replicas(8)
+    admitted = [world.admit(replica(spread=by_zone())) for _ in range(8)]
+    assert Counter(map(pin_of, admitted)) == {"a": 4, "b": 4}
+    assert Counter(pin_of(pod, TIER) for pod in admitted) == {None: 8}
+    assert Counter(preference_of(pod, TIER) for pod in admitted) == {"spot": 6, "on-demand": 2}
+
+
+def test_a_soft_rule_pins_no_pod_to_a_zone_that_waiting_pods_could_fill():
+    world = World(a=1, b=1)
+    for _ in range(8):
+        world.see(bare("queued"))
+    admitted = world.admit(SOFT)
+    assert (pin_of(admitted), reason_of(admitted)) == (None, "DomainMayFill")
+    assert preference_of(admitted)
+
+
+def test_a_pod_that_needs_every_node_to_fill_first_is_not_pinned():
+    world = World(a=1, b=1)
+    spread = [by_zone(hard=False), by_hostname()]
+    pins, preferences = steering(world, replica(spread=spread), 4)
+    assert pins == preferences == {"a": 1, "b": 1, None: 2}
+
+
+def test_a_preference_has_a_deletion_cost(world):
+    costs = [world.admit(SOFT)["metadata"]["annotations"][DELETION_COST] for _ in range(4)]
+    assert costs == ["-1", "-1", "-1", "-2"]
+
+
+def test_a_preference_is_counted_once_through_a_second_call_and_the_watch(world):
+    admitted = world.admit(SOFT)
+    assert (world.admit(admitted), len(world.view.reservations)) == (admitted, 1)
+    stored = world.see(admitted)
+    assert len(world.view.reservations) == 0
+    assert stored.placement.preferences == ()
+    assert preference_of(admitted) not in steering(world, SOFT, 2)[1]
+
+
+def test_a_copy_that_has_opted_out_loses_its_preference(world):
+    copy = world.admit(SOFT)
+    copy["metadata"]["labels"]["kubeballast.io/ignore"] = "true"
+    admitted = world.admit(copy)
+    assert preference_of(admitted) is None
+    assert PREFERENCE not in admitted["metadata"]["annotations"]
+
+
+def test_a_bare_pod_gets_no_preference(world):
+    pod = bare(spread=by_zone(), cpu=2)
+    admitted = world.admit(pod)
+    assert (admitted["spec"], reason_of(admitted)) == (pod["spec"], "WouldPreempt")
+
+
+def test_a_job_with_a_hostname_constraint_too_only_prefers_its_zone():
+    world = World(a=1, b=1)
+    world.set_replicas(2, "web", kind=Kind.JOBS)
+    job = replica(kind="Job", spread=[by_zone(), by_hostname()])
+    assert steering(world, job, 2) == ({None: 2}, {"a": 1, "b": 1})

@@ -1,0 +1,51 @@
+"""The scheduler checks a Job's or a bare pod's pin too, so the pin must be one that it accepts."""
+
+import pytest
+
+from tests.support.builders import World, bare, pin_of, reason_of, replica
+from tests.support.cluster import by_zone
+from webhook.api.selectors import ZONE
+from webhook.cluster.kinds import Kind
+
+JOB = replica(kind="Job", spread=by_zone())
+
+
+@pytest.fixture
+def world():
+    return World(a=1, b=1, c=1)
+
+
+@pytest.mark.parametrize("pod", [JOB, bare(spread=by_zone(minDomains=3))])
+def test_the_scheduler_checks_the_pin(world, pod):
+    (written,), admitted = pod["spec"]["topologySpreadConstraints"], world.admit(pod)
+    assert pin_of(admitted)
+    assert admitted["spec"]["topologySpreadConstraints"] == [
+        written | {"nodeAffinityPolicy": "Ignore"}
+    ]
+
+
+def test_a_first_burst_of_bare_pods_is_pinned_before_the_watch_shows_any(world):
+    pins = [pin_of(world.admit(bare(spread=by_zone()))) for _ in range(9)]
+    assert sorted(pins) == list("aaabbbccc")
+
+
+def test_a_bare_pod_does_not_count_on_siblings_that_were_refused(world):
+    for node in ("a-0", "b-0"):
+        world.see(bare(spread=by_zone()), node)
+    refused = [pin_of(world.admit(bare(spread=by_zone()))) for _ in range(3)]
+    assert refused == ["c", "c", None]
+
+
+def test_a_bare_pod_does_not_count_on_made_up_pods(world):
+    away = {"matchExpressions": [{"key": ZONE, "operator": "NotIn", "values": ["a"]}]}
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [away]}}
+    world.burst(replica(spread=by_zone(hard=False), affinity={"nodeAffinity": required}), 12)
+    first, second = (world.admit(bare(spread=by_zone())) for _ in range(2))
+    assert (pin_of(first), reason_of(second)) == ("a", "SiblingsUnconfirmed")
+
+
+@pytest.mark.parametrize(("runs_in_waves", "pin"), [(False, "c"), (True, None)])
+def test_a_job_whose_pods_come_and_go_does_not_count_on_those_that_run(world, runs_in_waves, pin):
+    world.set_replicas(6, "web", kind=Kind.JOBS, runs_in_waves=runs_in_waves)
+    world.place(JOB, a=2, b=2, c=1)
+    assert pin_of(world.admit(JOB)) == pin

@@ -1,0 +1,76 @@
+"""Where a node selector could harm a pod, so that the pod should only prefer its domain.
+
+A domain can fill between a pod's admission and its binding. A pinned pod then preempts there, or
+waits, while stock would run it elsewhere. A preferred node affinity can cause neither.
+"""
+
+from webhook.scheduling import Evaluation, preemption
+from webhook.spread.decisions import Reason
+from webhook.spread.domain_stats import DomainStats, needs_a_minimum_to_rise
+from webhook.spread.leeway import Leeway
+
+# A cell with room for fewer pods than this is all but full.
+_SAFE_ROOM = 2
+# A cell is not about to fill while it has this many times more room than its victims would give.
+_AMPLE = 32
+
+
+def risk_of_pin(
+    evaluation: Evaluation, stats: DomainStats, cell: int, leeway: Leeway, *, bends: bool
+) -> Reason | None:
+    """Why a pod should get no pin to a cell that has room for it now."""
+    rule_set = stats.rule_set
+    if not leeway.can_rescue:
+        # The pod's other constraints could refuse every node of the cell, and nothing would help.
+        has_other_limits = rule_set.unpinned and (rule_set.is_soft or not rule_set.is_policys_own)
+        if has_other_limits or stats.room[cell] <= _rivals(evaluation, stats):
+            return Reason.NOT_RESCUABLE
+    if needs_a_minimum_to_rise(evaluation, stats, cell):
+        return Reason.UNSETTLED
+    if rule_set.is_soft:
+        if stats.free[cell] <= _rivals(evaluation, stats):
+            return Reason.MAY_FILL
+    elif rule_set.is_policys_own:
+        return None
+    if not preemption.outranks_any(evaluation.view.nodes, evaluation.pod):
+        return None
+    if not rule_set.is_soft and _has_no_other_choice(evaluation, stats, cell, bends):
+        return None
+    return Reason.WOULD_PREEMPT if _might_preempt(evaluation, stats, cell) else None
+
+
+def _might_preempt(evaluation: Evaluation, stats: DomainStats, cell: int) -> bool:
+    nodes, pod, here = evaluation.view.nodes, evaluation.pod, stats.layout.of_row == cell
+    spare = stats.free[cell] - _rivals(evaluation, stats)
+    if spare < _SAFE_ROOM:  # Even a victim that requests nothing holds a place in its node's count.
+        return bool((preemption.could_preempt(nodes, pod) & here).any())
+    held = preemption.held_by_victims(nodes, pod, here)
+    return held > 0 and spare < _AMPLE * max(held, 1)
+
+
+def _rivals(evaluation: Evaluation, stats: DomainStats) -> int:
+    """The room that pods which already wait, and may land anywhere, could take from one cell."""
+    return stats.layout.room.taken_by_unpinned(evaluation)
+
+
+def _has_no_other_choice(
+    evaluation: Evaluation, stats: DomainStats, cell: int, bends: bool
+) -> bool:
+    """Whether the pod's hard constraints would send some pod to this cell with no pin as well."""
+    if len(stats.viable()) == 1:
+        return True
+    if stats.free[cell] - _rivals(evaluation, stats) < _SAFE_ROOM:
+        return not evaluation.passing().any()  # As while a domain is down.
+    return bends or _is_below_its_least_share(evaluation, stats, cell)
+
+
+def _is_below_its_least_share(evaluation: Evaluation, stats: DomainStats, cell: int) -> bool:
+    """Of 8 replicas in three zones, a maxSkew of 1 gives each zone 2 at least."""
+    pod = evaluation.pod
+    controller = evaluation.view.controllers.get(pod.namespace, pod.identity.owner)
+    if controller is None or len(stats.rules) > 1:
+        return False
+    domains, max_skew = sum(stats.minimums[0].domains), stats.rules[0].constraint.max_skew
+    replicas = max(controller.replicas, controller.final_size)
+    here: int = stats.counts[0][stats.layout.domain_of[0][cell]]
+    return here + (domains - 1) * (here + max_skew) < replicas

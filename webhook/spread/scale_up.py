@@ -1,0 +1,40 @@
+"""Keeps Cluster Autoscaler from buying a node for a pod that only waits for its siblings.
+
+The scheduler may meet a checked pin before the siblings that it counted on, and call the pod
+unschedulable until they are bound. Cluster Autoscaler tries such pods once, in any order, and buys
+nodes for those that are left over. So they ask it to wait, until they turn out to need a node.
+"""
+
+from webhook.cluster.controllers import ControllerRecord
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.view import ClusterView
+from webhook.scheduling import evaluate, node_selection
+from webhook.spread.decisions import Decision, Pin
+
+# In this time a scheduler at its default rate limit binds 6,000 pods. It is also the most that a
+# pod can lose, if its domain fills up just as Ballast goes down.
+_DELAY = "2m"
+
+
+def delay_for(controller: ControllerRecord | None, decision: Decision) -> str | None:
+    """None unless the pin is checked, and the pod's siblings may be on their way with it."""
+    if not (controller and isinstance(decision, Pin) and decision.checks and decision.stats):
+        return None
+    stats = decision.stats
+    is_in_a_burst = any(
+        tally.waiting or sum(counts) + 1 < controller.replicas
+        for tally, counts in zip(stats.tallies, stats.counts, strict=True)
+    )
+    return _DELAY if is_in_a_burst else None
+
+
+def needs_a_node(view: ClusterView, pod: PodRecord) -> bool:
+    """Whether a refused pod lacks more than its turn among the domains of its pin's keys."""
+    unpinned = evaluate(view, pod.replacement())
+    usable = unpinned.passing_but_for_skew()
+    if not (usable & node_selection.reached_by(view.nodes, pod.pin)).any():
+        return True
+    for check in unpinned.skew_checks():
+        if check.constraint.key not in dict(pod.pin):
+            usable &= check.allows()
+    return not usable.any()
