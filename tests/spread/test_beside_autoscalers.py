@@ -102,6 +102,7 @@ def test_the_last_word_of_an_autoscaler_says_whether_a_node_is_coming(cluster):
     said = {
         "silent": [],
         "nominated": [("karpenter", "Nominated"), ("default-scheduler", "FailedScheduling")],
+        "on-an-old-node": [("karpenter", "Nominated")],
         "given-up": [("eks-auto-mode/compute", each) for each in ("Nominated", "FailedScheduling")],
         "triggered": [("cluster-autoscaler", "TriggeredScaleUp")],
         "backed-off": [("cluster-autoscaler", w) for w in ("TriggeredScaleUp", "FailedScaleUp")],
@@ -114,6 +115,7 @@ def test_the_last_word_of_an_autoscaler_says_whether_a_node_is_coming(cluster):
                 "involvedObject": {key: pod[key] for key in ("namespace", "name", "uid")},
                 "source": {"component": component},
                 "reason": reason,
+                "message": "Pod should schedule on: nodeclaim/x" + ", node/y" * ("old" in name),
                 "lastTimestamp": format_timestamp(time.time() - 10 + index),
             }
             cluster.create({"apiVersion": "v1", "kind": "Event"} | event)
@@ -125,7 +127,9 @@ def test_the_last_word_of_an_autoscaler_says_whether_a_node_is_coming(cluster):
 
     assert provided_for([]) == {"nominated", "triggered"}
     # Karpenter drops most of a burst's Events, so one pod's nomination speaks for its domain.
-    assert provided_for([pod for pod in pods if pod.name != "given-up"]) == {
+    assert provided_for(
+        [pod for pod in pods if pod.name not in ("given-up", "on-an-old-node")]
+    ) == {
         "nominated",
         "triggered",
         "silent",

@@ -51,7 +51,7 @@ def command(
         bool, typer.Option(help="Delete a stranded pod, if its controller replaces it.")
     ] = Settings.rescue,
     rescue_after: Annotated[
-        str, _option("DURATION", "How long a pod is unschedulable before its rescue.")
+        str, _option("DURATION", "How long an autoscaler has to claim a stranded pod.")
     ] = format_duration(Settings.rescue_after),
     deletion_costs: Annotated[
         bool, typer.Option(help="Annotate pods so that scaling down keeps the spread.")

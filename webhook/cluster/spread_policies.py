@@ -9,7 +9,7 @@ from webhook.api.spread_policy import SpreadPolicy
 from webhook.cluster.copy_on_write import shallow_fork
 from webhook.cluster.selector_index import SelectorIndex
 
-_DERIVED = 4000  # Two entries for each workload that is creating pods.
+_DERIVED = 2000  # Two entries for each workload that is creating pods.
 
 
 class SpreadPolicies:

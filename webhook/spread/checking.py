@@ -162,7 +162,8 @@ def _other_revisions(evaluation: Evaluation, group: PodGroup) -> tuple[Expressio
     """
     pod = evaluation.pod
     selected = evaluation.view.pods.identities(pod.namespace, group.selector)
-    if not (others := [each for each in selected if not group.includes(each)]):
+    unlike = (each for each in selected if each is not pod.identity)
+    if not (others := [each for each in unlike if not group.includes(each)]):
         return ()
     terms = [Expression(RELEASED, "DoesNotExist")] if any(each.released for each in others) else []
     if not (revisions := [each.labels for each in others if not each.released]):

@@ -124,7 +124,7 @@ def assess(view: ClusterView, pod: PodRecord, settings: Settings) -> Rescue | No
     is_same_pin = dict(replacement.labels) == dict(pod.pin)
     would_differ = not is_same_pin or (replacement.bends and not pod.bends)
     if replacement.labels and would_differ and not expired and _is_held_by_skew(view, pod):
-        return Rescue(RescueCause.SKEWED, lesson, is_last, not is_needless)
+        return Rescue(RescueCause.SKEWED, lesson, is_last, could_use_a_node=False)
     if is_same_pin:
         if replacement.reason is not Reason.LEAST_LOADED or waited < settings.rescue_after:
             return None

@@ -25,6 +25,7 @@ class _EventSource(Fields):
 class _PodEvent(Object):
     involved_object: Metadata = Metadata()
     reason: str = ""
+    message: str = ""
     source: _EventSource = _EventSource()
     reporting_component: str = ""
     last_timestamp: str | None = None
@@ -32,6 +33,11 @@ class _PodEvent(Object):
     @property
     def time(self) -> float:
         return parse_timestamp(self.last_timestamp or self.metadata.creation_timestamp) or 0.0
+
+    @property
+    def announces_a_node(self) -> bool:
+        """Karpenter also nominates pods for nodes that exist, where it sees room for them."""
+        return self.reason in _COMING and " node/" not in self.message
 
     @property
     def is_an_autoscalers(self) -> bool:
@@ -55,7 +61,7 @@ class Autoscalers:
         about = f"involvedObject.uid={pod.uid}"
         events = self._client.list(EVENTS, pod.namespace, into=_PodEvent, fields=about)
         if words := [
-            (each.time, each.reason in _COMING) for each in events if each.is_an_autoscalers
+            (each.time, each.announces_a_node) for each in events if each.is_an_autoscalers
         ]:
             said, is_coming = max(words)
             return is_coming and now - said < PROVISIONING_TIME
