@@ -136,7 +136,8 @@ def test_pods_refused_by_a_quota_skew_nothing(cluster):
     ("details", "pinned"),
     [
         ({"spread": by_zone()}, True),
-        ({"spread": by_zone(minDomains=2)}, False),
+        ({"spread": by_zone(minDomains=2)}, True),
+        ({"spread": by_zone(nodeAffinityPolicy="Honor")}, False),
         ({"spread": by_zone(), "nodeSelector": {"kubernetes.io/os": "linux"}}, False),
     ],
 )
