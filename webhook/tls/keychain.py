@@ -73,14 +73,14 @@ class Keychain:
         trusted = [leaf]
         if material.authorities is not None:
             trusted = read_certificates(material.authorities, "the CA file")
-        server, client = _contexts(material)
+        server, client = _server_context(material), _client_context(material)
         server_for_api_servers = server
         _trust(client, trusted)
         if material.client_authorities is not None:
             callers = read_certificates(material.client_authorities, "the client CA file")
             _trust(server, trusted + callers)
         elif self._invited:
-            server, _ = _contexts(material)
+            server = _server_context(material)
             _trust(server, trusted + list(map(x509.load_der_x509_certificate, self._invited)))
             server.verify_mode = ssl.CERT_OPTIONAL  # Other callers show a token.
         # During a rotation, the CA that matters is the one that signed what is being served.
@@ -127,29 +127,37 @@ class Keychain:
         return self._loaded
 
 
-def _contexts(material: Material) -> tuple[ssl.SSLContext, ssl.SSLContext]:
+def _server_context(material: Material) -> ssl.SSLContext:
     server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    server.minimum_version = ssl.TLSVersion.TLSv1_2
     server.num_tickets = 0  # Callers keep connections, and never resume sessions.
+    _show(server, material)
+    return server
+
+
+def _client_context(material: Material) -> ssl.SSLContext:
     client = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    client.minimum_version = ssl.TLSVersion.TLSv1_2
     client.check_hostname = False  # `connect` checks, since either of two names will do.
+    # A serving certificate need not allow client use, so it is shown only where required.
+    if material.client_authorities is not None:
+        _show(client, material)
+    return client
+
+
+def _show(context: ssl.SSLContext, material: Material) -> None:
     # The ssl module reads keys only from files. This one is private, and gone at once.
     with tempfile.NamedTemporaryFile() as file:
         file.write(material.certificate + b"\n" + material.key)
         file.flush()
-        for context in (server, client):
-            context.minimum_version = ssl.TLSVersion.TLSv1_2
-            # A serving certificate need not allow client use, so it is shown only where required.
-            if context is client and material.client_authorities is None:
-                continue
-            try:
-                context.load_cert_chain(file.name, password="")
-            except ssl.SSLError as error:
-                if "_TOO_" in (error.reason or ""):
-                    raise InvalidInput(f"it is too weak for TLS ({error.reason})") from None
-                raise InvalidInput(
-                    "the key is not the certificate's own key in unencrypted PEM"
-                ) from None
-    return server, client
+        try:
+            context.load_cert_chain(file.name, password="")
+        except ssl.SSLError as error:
+            if "_TOO_" in (error.reason or ""):
+                raise InvalidInput(f"it is too weak for TLS ({error.reason})") from None
+            raise InvalidInput(
+                "the key is not the certificate's own key in unencrypted PEM"
+            ) from None
 
 
 def _trust(context: ssl.SSLContext, certificates: list[x509.Certificate]) -> None:
