@@ -1,6 +1,7 @@
 # Generated from manifests/chart by `python -m tests.shipping.generate`.
 # Ballast refuses calls to the plain paths below. It adds a copy of each entry whose path ends in its
-# token, and keeps that copy equal to the entry: docs/security.md.
+# token, and keeps that copy equal to the entry: docs/security.md. The copy also gets the match condition
+# by which pods that Ballast could not steer skip the call: docs/serve.md.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:

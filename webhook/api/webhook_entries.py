@@ -5,20 +5,40 @@ of its path. A manifest cannot hold that secret, and each sync would put the man
 So Ballast leaves the path of the *declared* entry alone. It adds an *authenticated* copy of that
 entry, and switches the declared one off with a match condition. No manifest names the copy or the
 condition, so kubectl, Helm and GitOps tools keep both.
+
+The copy of the /mutate entry also has a *narrowing*, which follows the policies, and which no
+manifest could hold either.
 """
 
 import re
-from typing import Any
+from typing import Any, NamedTuple
+
+from webhook.api.probe import PROBE_ANNOTATION
 
 Entry = dict[str, Any]
 
-ROUTES = ("/mutate", "/validate-binding")
+NOTICE_POLICY = "/notice-policy"
+ROUTES = ("/mutate", "/validate-binding", NOTICE_POLICY)
 COPY_PREFIX = "authenticated."
 SUPERSEDED = {"name": "its-authenticated-copy-is-called", "expression": "false"}
+STEERABLE = "ballast-could-steer-the-pod"
 
+_SPEC_IS_NEW = {
+    "name": "its-spec-is-new",
+    "expression": 'request.operation == "CREATE" || object.spec != oldObject.spec',
+}
+_NOTICE_SECONDS = 4
 _ANY_ROUTE = "|".join(ROUTES)
 _ROUTE_AND_TOKEN = re.compile(rf"({_ANY_ROUTE})(?:/([^/]+))?$")
 _TOKEN_IN_TEXT = re.compile(rf"({_ANY_ROUTE})/[\w.-]+")
+
+
+class Narrowing(NamedTuple):
+    """Which pods the API server sends to /mutate, and what it sends to /notice-policy."""
+
+    expression: str = ""  # With none, it sends every pod.
+    notices_policies: bool = False
+    opening: str = ""  # If set, it also sends the Leases that have this value as their probe label.
 
 
 def with_token(entries: list[Entry], namespace: str, token: str) -> list[Entry]:
@@ -32,7 +52,34 @@ def with_token(entries: list[Entry], namespace: str, token: str) -> list[Entry]:
             wanted.append(with_condition(entry, SUPERSEDED, has_copy))
             if has_copy:
                 wanted.append(_authenticated(entry, token))
+    return with_narrowing(wanted, namespace, narrowing_of(entries))
+
+
+def narrowing_of(entries: list[Entry]) -> Narrowing:
+    conditions = [each for entry in entries for each in entry.get("matchConditions", ())]
+    notices = [entry for entry in entries if route_of(entry) == NOTICE_POLICY]
+    labels = [entry.get("objectSelector", {}).get("matchLabels", {}) for entry in notices]
+    return Narrowing(
+        next((each["expression"] for each in conditions if each["name"] == STEERABLE), ""),
+        bool(notices),
+        next((each[PROBE_ANNOTATION] for each in labels if PROBE_ANNOTATION in each), ""),
+    )
+
+
+def with_narrowing(entries: list[Entry], namespace: str, narrowing: Narrowing) -> list[Entry]:
+    wanted = []
+    for entry in entries:
+        is_copy = entry["name"].startswith(COPY_PREFIX) and is_addressed_to(entry, namespace)
+        if is_copy and route_of(entry) == "/mutate":
+            wanted += [*_notices(entry, namespace, narrowing), _narrowed(entry, narrowing)]
+        elif not (is_copy and route_of(entry) == NOTICE_POLICY):
+            wanted.append(entry)
     return wanted
+
+
+def declared_conditions(entry: Entry) -> list[dict[str, str]]:
+    """Those of a copy's match conditions that Ballast did not write."""
+    return [each for each in entry.get("matchConditions", ()) if each["name"] != STEERABLE]
 
 
 def is_addressed_to(entry: Entry, namespace: str) -> bool:
@@ -61,8 +108,7 @@ def with_condition(entry: Entry, condition: dict[str, str], present: bool) -> En
     if (condition in conditions) == present:
         return entry
     wanted = [*conditions, condition] if present else [c for c in conditions if c != condition]
-    others = {field: value for field, value in entry.items() if field != "matchConditions"}
-    return others | ({"matchConditions": wanted} if wanted else {})
+    return _with_conditions(entry, wanted)
 
 
 def replacing(configuration: dict[str, Any], entries: list[Entry]) -> dict[str, Any]:
@@ -77,17 +123,62 @@ def without_tokens(text: str) -> str:
 
 
 def _authenticated(entry: Entry, token: str) -> Entry:
-    config = dict(entry["clientConfig"])
-    address = _ROUTE_AND_TOKEN.sub(rf"\1/{token}", _address(entry))
-    config |= (
-        {"url": address} if "url" in config else {"service": config["service"] | {"path": address}}
-    )
     return with_condition(entry, SUPERSEDED, False) | {
         "name": COPY_PREFIX + entry["name"],
-        "clientConfig": config,
+        "clientConfig": _calling(entry, rf"\1/{token}"),
         # Under `Fail`, the API server would show the URL to whoever created the pod.
         "failurePolicy": "Ignore",
     }
+
+
+def _narrowed(copy: Entry, narrowing: Narrowing) -> Entry:
+    own = [{"name": STEERABLE, "expression": narrowing.expression}] if narrowing.expression else []
+    return _with_conditions(copy, declared_conditions(copy) + own)
+
+
+def _notices(copy: Entry, namespace: str, narrowing: Narrowing) -> list[Entry]:
+    """Each spells out the API server's defaults, so that it reads back as it was written."""
+
+    def notice(group: str, resource: str, operations: list[str], **fields: object) -> Entry:
+        rule = {"apiGroups": [group], "apiVersions": ["*"], "resources": [resource], "scope": "*"}
+        return _with_conditions(copy, []) | {
+            "name": f"{COPY_PREFIX}{resource}.{copy['name'].removeprefix(COPY_PREFIX)}",
+            "clientConfig": _calling(copy, rf"{NOTICE_POLICY}/\2"),
+            "rules": [rule | {"operations": operations}],
+            "namespaceSelector": {},
+            "objectSelector": {},
+            "reinvocationPolicy": "Never",
+            "timeoutSeconds": _NOTICE_SECONDS,
+            **fields,
+        }
+
+    policies = notice(
+        "kubeballast.io", "spreadpolicies", ["CREATE", "UPDATE"], matchConditions=[_SPEC_IS_NEW]
+    )
+    leases = notice(
+        "coordination.k8s.io",
+        "leases",
+        ["CREATE"],
+        namespaceSelector={"matchLabels": {"kubernetes.io/metadata.name": namespace}},
+        objectSelector={"matchLabels": {PROBE_ANNOTATION: narrowing.opening}},
+    )
+    if not narrowing.notices_policies:
+        return []
+    return [policies, leases] if narrowing.opening else [policies]
+
+
+def _with_conditions(entry: Entry, conditions: list[dict[str, str]]) -> Entry:
+    others = {field: value for field, value in entry.items() if field != "matchConditions"}
+    return others | ({"matchConditions": conditions} if conditions else {})
+
+
+def _calling(entry: Entry, route_and_token: str) -> dict[str, Any]:
+    """The entry's clientConfig with another end to its path, given as a template for `re.sub`."""
+    config: dict[str, Any] = entry["clientConfig"]
+    address = _ROUTE_AND_TOKEN.sub(route_and_token, _address(entry))
+    return config | (
+        {"url": address} if "url" in config else {"service": config["service"] | {"path": address}}
+    )
 
 
 def _address(entry: Entry) -> str:

@@ -3,6 +3,7 @@
 import logging
 import random
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from threading import Event
 from typing import Generic, Protocol, TypeVar
@@ -86,6 +87,8 @@ class Watch(Generic[T]):
         self._client = client
         self._decode = decoder_of(into)
         self._sink = sink
+        # Told of each object that is created while the watch runs, once the sink holds it.
+        self.on_created: Callable[[T], None] = lambda _: None
         self._optional = optional
         self._scope = (namespace, labels, fields)
         self._version: str | None = None
@@ -155,7 +158,7 @@ class Watch(Generic[T]):
         except msgspec.DecodeError:
             raise Gone("the watch sent something that is not an event") from None
         if event.type in ("ADDED", "MODIFIED"):
-            metadata = self._put(event.object)
+            metadata = self._put(event.object, is_new=event.type == "ADDED")
         elif event.type == "ERROR":
             raise refusal(event.object)
         else:
@@ -216,7 +219,7 @@ class Watch(Generic[T]):
                 pause = min(0.01 * 2**self._sightings, _ABSENT_RETRY)
         stop.wait(pause)
 
-    def _put(self, raw: msgspec.Raw) -> Metadata:
+    def _put(self, raw: msgspec.Raw, *, is_new: bool = False) -> Metadata:
         try:
             item = self._decode(raw)
             self._sink.put(item)
@@ -228,6 +231,8 @@ class Watch(Generic[T]):
             self._unreadable[failure.about] = failure
             self._isolation.note(failure)
             return metadata
+        if is_new:
+            self.on_created(item)
         if self._unreadable:
             self._unreadable.pop(self._name_of(item.metadata), None)
         return item.metadata

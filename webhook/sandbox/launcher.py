@@ -20,6 +20,7 @@ from prometheus_client.samples import Sample
 from webhook.api.errors import BallastError
 from webhook.api.names import Names
 from webhook.api.objects import Object
+from webhook.api.probe import PROBE_ANNOTATION
 from webhook.kube import resources
 from webhook.kube.client import NotFound
 from webhook.kube.secrets import StoredSecret
@@ -213,7 +214,8 @@ def _is_called(replica: Replica) -> bool:
     """The API server learns of a new CA bundle by watch, and until then fails open in silence."""
     calls = partial(replica.metric, "ballast_request_duration_seconds_count", route="/mutate")
     before = calls()
-    replica.sandbox.client.create(resources.PODS, objects.pod("default", "probe"), dry_run=True)
+    pod = objects.pod("default", "probe", annotations={PROBE_ANNOTATION: "true"})
+    replica.sandbox.client.create(resources.PODS, pod, dry_run=True)
     return calls() > before
 
 

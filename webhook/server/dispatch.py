@@ -41,6 +41,7 @@ class Route:
     max_bytes: int
     decide: Callable[[bytes], bytes]
     fail_open: Callable[[bytes], bytes]
+    needs_leader: bool = True
 
 
 class Dispatcher:
@@ -59,7 +60,7 @@ class Dispatcher:
         """`hops` is how many replicas have passed this request on."""
         election = self._election
         try:
-            if election is None:
+            if election is None or not route.needs_leader:
                 return route.decide(body)
             if (decided := self._decide_if_leading(election, route, body, hops)) is not None:
                 return decided

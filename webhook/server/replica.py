@@ -8,6 +8,7 @@ from prometheus_client import REGISTRY
 
 from webhook.api.names import Names
 from webhook.api.settings import Settings
+from webhook.api.webhook_entries import NOTICE_POLICY
 from webhook.capacity import controllers as capacity
 from webhook.capacity.controllers import guard_switch
 from webhook.cluster.kinds import ESSENTIAL, FOR_CAPACITY, Kind
@@ -22,7 +23,7 @@ from webhook.runtime.credentials import CallerCredentials
 from webhook.runtime.interpreter import tune_interpreter
 from webhook.runtime.leader import Election
 from webhook.runtime.supervisor import Supervisor
-from webhook.server import succession
+from webhook.server import narrowing, succession
 from webhook.server.address import Address
 from webhook.server.dispatch import Dispatcher, Route
 from webhook.server.extender import Extender, fail_open
@@ -50,7 +51,9 @@ class Candidacy:
     address: Address
 
 
-def application(live: LiveView, settings: Settings, dispatcher: Dispatcher, gate: OpenGate) -> App:
+def application(
+    live: LiveView, settings: Settings, dispatcher: Dispatcher, gate: OpenGate, *more: Route
+) -> App:
     mutator = Mutator(live, settings)
     extender = Extender(live, settings)
     routes = [Route("/mutate", REVIEW.size, mutator.handle, admit_unchanged)] + [
@@ -62,7 +65,7 @@ def application(live: LiveView, settings: Settings, dispatcher: Dispatcher, gate
             ("/preempt", PREEMPTION_ARGS, extender.preempt),
         )
     ]
-    return App(routes, dispatcher, extender.cluster_report, gate)
+    return App([*routes, *more], dispatcher, extender.cluster_report, gate)
 
 
 class ServeProcess:
@@ -87,6 +90,7 @@ class ServeProcess:
         self._election = self._stand(candidacy) if candidacy else None
         self._has_been_ready = False
         self._callers, home = callers, (settings.namespace, Names(settings.name))
+        self._edits_configurations = callers is not CallerCheck.NONE  # Not in a run on one machine.
         self._credentials = CallerCredentials(client, tls.keychain, *home)
         self._refusals = RefusedCallers(client, *home)
         gate = OpenGate(tls.keychain)
@@ -94,7 +98,16 @@ class ServeProcess:
             gate = Gate(tls.keychain, self._credentials, ReportAccess(client), self._refusals)
         forwarder = Forwarder(tls.keychain, lambda: self._credentials.token_in_use)
         self._dispatcher = Dispatcher(self._election, forwarder)
-        app = application(self._live, settings, self._dispatcher, gate)
+        self._condition = narrowing.Condition(client, settings)
+        notice = Route(
+            NOTICE_POLICY,
+            REVIEW.size,
+            self._condition.admit_policy,
+            admit_unchanged,
+            needs_leader=False,
+        )
+        more = [notice] if self._edits_configurations else []
+        app = application(self._live, settings, self._dispatcher, gate, *more)
         self._http = HttpServer(
             app,
             listen.listen(),
@@ -121,7 +134,12 @@ class ServeProcess:
             REGISTRY.register(loops.collector(self._live))
             loops.start(supervisor, self._client, self._live, self._settings, self._leads)
         guard = guard_switch.GuardSwitch(self._client, self._live, self._settings)
-        if self._callers is not CallerCheck.NONE:  # A run on one machine edits no configuration.
+        if self._edits_configurations:
+            narrower = narrowing.Narrower(self._condition, self._live, self._settings)
+            self._sync.watches[Kind.PODS].on_created = narrower.see_new
+            supervisor.every_while(
+                self._leads, "narrowing", narrowing.PERIOD, narrower.step, narrower.pause
+            )
             supervisor.every_while(
                 self._knows_policies, "guard", guard_switch.PERIOD, guard.step, guard.pause
             )
@@ -137,13 +155,17 @@ class ServeProcess:
             if self._election:
                 self._election.resign()
             guard.restore()
+            if self._edits_configurations:
+                self._condition.widen()
             if not succession.has_successor(self._election, self._live):
                 succession.end_moves(self._client, self._live, self._settings, supervisor)
         log.info("stopped")
 
     def _keep_secrets(self) -> None:
         """One after the other, since both write to the webhook configurations."""
-        if self._callers is not CallerCheck.NONE:
+        if self._edits_configurations:
+            if not self._credentials.ready:  # A policy may have been stored while nobody listened.
+                self._condition.widen()
             self._credentials.step()
         self._tls.step()
 

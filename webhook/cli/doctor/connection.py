@@ -4,6 +4,7 @@ import time
 from contextlib import suppress
 
 from webhook.api.probe import PROBE_ANNOTATION
+from webhook.api.webhook_entries import declared_conditions
 from webhook.cli.doctor import probe
 from webhook.cli.doctor.findings import Doubt, Fault
 from webhook.cli.doctor.installation import REAPPLY, Installation
@@ -120,7 +121,7 @@ def _await_error(ballast: Installation, hook: Json, pod: Json) -> Fault:
             if error := str(refusal).partition(f'"{_STRICT_WEBHOOK}": ')[2]:
                 return _explained(error.removeprefix("failed to call webhook: "))
             raise
-        if answered and (hook.get("objectSelector") or hook.get("matchConditions")):
+        if answered and (hook.get("objectSelector") or declared_conditions(hook)):
             return Doubt(
                 "the webhook answers, but its objectSelector or matchConditions leave pods out",
                 "check that they admit the pods that you want pinned",

@@ -13,7 +13,7 @@ from webhook.api.errors import InvalidInput
 from webhook.api.names import DEFAULT_NAME, DEFAULT_NAMESPACE, Names
 from webhook.api.probe import ProbeAnswer
 from webhook.api.settings import Mode, Settings
-from webhook.api.webhook_entries import is_superseded
+from webhook.api.webhook_entries import NOTICE_POLICY, is_superseded, route_of
 from webhook.cli.doctor.findings import Doubt, Fault
 from webhook.kube import resources
 from webhook.kube.client import Client, Forbidden, Json, NotFound
@@ -94,11 +94,12 @@ class Installation:
         )
 
     def webhook(self, resource: Resource) -> Json:
-        """The entry that the API server calls."""
+        """The entry that the API server calls about pods."""
         hooks: list[Json] = (self.find(resource) or {}).get("webhooks", [])
         if not hooks:
             raise Fault(f"there is no {resource.kind} called {self.names.base}", REAPPLY)
-        return next((hook for hook in hooks if not is_superseded(hook)), hooks[0])
+        for_pods = [hook for hook in hooks if route_of(hook) != NOTICE_POLICY]
+        return next((hook for hook in for_pods if not is_superseded(hook)), hooks[0])
 
     def check_crds(self) -> str:
         missing = []

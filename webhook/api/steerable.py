@@ -1,0 +1,84 @@
+"""The CEL expression by which the API server tells the pods that Ballast could steer.
+
+It may admit too many pods, and never too few. An error would skip the webhook, so every optional
+field is tested before it is read.
+"""
+
+import json
+import re
+from collections.abc import Iterable
+
+from webhook.api import annotations
+from webhook.api.probe import PROBE_ANNOTATION
+from webhook.api.selectors import EVERYTHING, Requirement, Selector
+
+# The API server evaluates the expression for every pod. Past this, a call is about as cheap.
+MAX_SELECTOR_CHARACTERS = 20_000
+
+_LABELS, _ANNOTATIONS = "object.metadata.labels", "object.metadata.annotations"
+_NAMESPACES = re.compile(r"request\.namespace in (\[[^\]]*\])$")
+
+
+def _literal(value: str | list[str]) -> str:
+    """CEL reads JSON's escapes, except for the surrogate pairs that ASCII output would need."""
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _has(field: str, key: str) -> str:
+    return f"has({field}) && {_literal(key)} in {field}"
+
+
+def _is_one_of(field: str, key: str, values: Iterable[str]) -> str:
+    return f"{_has(field, key)} && {field}[{_literal(key)}] in {_literal(list(values))}"
+
+
+def _any(terms: Iterable[str]) -> str:
+    return "(" + " || ".join(terms) + ")"
+
+
+# A copy of a pinned pod, a pod that Ballast was asked about a moment ago, or the doctor's.
+_IS_MARKED = f"has({_ANNOTATIONS}) && " + _any(
+    f"{_literal(key)} in {_ANNOTATIONS}"
+    for key in (annotations.PIN, annotations.REASON, PROBE_ANNOTATION)
+)
+# What `spread.scope.out_of_scope` can tell from the pod alone. A mirror pod has a node.
+_IS_OUT_OF_SCOPE = _any(
+    [
+        "has(object.spec.nodeName)",
+        "has(object.spec.schedulingGates)",
+        "has(object.metadata.ownerReferences) && object.metadata.ownerReferences.exists("
+        'o, o.kind == "DaemonSet" && has(o.controller) && o.controller)',
+        _is_one_of(_LABELS, annotations.IGNORE, ["true"]),
+        _is_one_of(_ANNOTATIONS, annotations.IGNORE, ["true"])
+        + f" && !({_has(_LABELS, annotations.IGNORE)})",
+    ]
+)
+
+
+def expression(selectors: Iterable[Selector], namespaces: Iterable[str]) -> str:
+    """For policies with these pod selectors. Every pod of these namespaces is admitted."""
+    selected = sorted(set(map(_selects, selectors)))
+    if _selects(EVERYTHING) in selected or sum(map(len, selected)) > MAX_SELECTOR_CHARACTERS:
+        selected = [_selects(EVERYTHING)]
+    has_rules = _any(["has(object.spec.topologySpreadConstraints)", *selected])
+    is_in_namespaces = f"request.namespace in {_literal(sorted(namespaces))}"
+    return f"{has_rules} && !{_IS_OUT_OF_SCOPE} || {_IS_MARKED} || {is_in_namespaces}"
+
+
+def namespaces_in(text: str) -> set[str]:
+    """Those that `expression` was given."""
+    found = _NAMESPACES.search(text)
+    return set(re.findall(r'"([^"]+)"', found[1])) if found else set()
+
+
+def _selects(selector: Selector) -> str:
+    return " && ".join(map(_accepts, selector.requirements)) or "true"
+
+
+def _accepts(requirement: Requirement) -> str:
+    match requirement.operator:
+        case "In":
+            return _is_one_of(_LABELS, requirement.key, requirement.values)
+        case "Exists":
+            return _has(_LABELS, requirement.key)
+    return f"!({_accepts(requirement.negated())})"

@@ -1,0 +1,178 @@
+"""Has the API server call /mutate only for the pods that Ballast could steer.
+
+The leader writes the condition from the policies that it has seen. A new policy must not be stored
+while the condition leaves its pods out, so the replica that hears of one first *opens* the
+condition to every pod that a policy could select. The leader narrows it again once that opening is
+so old that its watch must have shown the policy. Every write is on the version that was read, so
+no replica narrows over an opening that it has not seen.
+"""
+
+import json
+import logging
+import secrets
+import time
+from collections.abc import Callable
+from math import inf
+
+from webhook.api import annotations, steerable, webhook_entries
+from webhook.api.objects import Pod
+from webhook.api.probe import PROBE_ANNOTATION
+from webhook.api.selectors import EVERYTHING, Selector
+from webhook.api.settings import Mode, Settings
+from webhook.api.webhook_entries import Narrowing, without_tokens
+from webhook.cluster.kinds import Kind
+from webhook.cluster.live import LiveView
+from webhook.kube.client import ApiError, Client, Conflict, Json, NotFound
+from webhook.kube.resources import LEASES, MUTATING_WEBHOOKS
+from webhook.server import review
+from webhook.spread.rules import rules_for
+from webhook.spread.scope import out_of_scope, owner_objects
+
+log = logging.getLogger(__name__)
+
+PERIOD = 0.1
+# Longer than a watch can be silent and still count as current.
+HOLD = 15.0
+_REREAD = 2.0
+# How long a policy waits for proof of its opening. Its entry's time-out leaves room for this.
+_PATIENCE = 2.0
+_POLL = 0.01
+_ECHO = b'[{"op": "add", "path": "/spec", "value": {"holderIdentity": "echo"}}]'
+
+
+class Condition:
+    """The narrowing as the webhook configuration holds it. Any replica and thread may use this."""
+
+    def __init__(self, client: Client, settings: Settings) -> None:
+        self._client, self._name, self._namespace = client, settings.name, settings.namespace
+
+    def change(self, change: Callable[[Narrowing], Narrowing]) -> Narrowing:
+        """Returns what holds afterwards. With no authenticated entry, there is no narrowing."""
+        path = MUTATING_WEBHOOKS.path(name=self._name)
+        while True:
+            try:
+                found = json.loads(self._client.request("GET", path, timeout=_PATIENCE))
+                entries = found.get("webhooks", [])
+                wanted = change(webhook_entries.narrowing_of(entries))
+                changed = webhook_entries.with_narrowing(entries, self._namespace, wanted)
+                if changed != entries:
+                    patch = webhook_entries.replacing(found, changed)
+                    self._client.patch(MUTATING_WEBHOOKS, self._name, patch)
+                return webhook_entries.narrowing_of(changed)
+            except Conflict:
+                continue
+            except NotFound:
+                return Narrowing()
+            except ApiError as error:
+                raise ApiError(without_tokens(str(error))) from None
+
+    def widen(self) -> None:
+        """Make it right for any policy, with no need to hear of one. A leader narrows it again."""
+        try:
+            self.change(lambda old: Narrowing(_for_any_policy(old)) if old.expression else old)
+        except ApiError as error:
+            log.warning("cannot widen the match condition: %s", error)
+
+    def admit_policy(self, body: bytes) -> bytes:
+        """POST /notice-policy. It refuses no policy, and changes none."""
+        received = review.read_review(body)
+        request = received.request
+        if request.kind and request.kind.kind == LEASES.kind:
+            return review.allow(received.api_version, request.uid, _ECHO)
+        if not request.dry_run:
+            try:
+                self._open_and_wait()
+            except ApiError as error:
+                log.warning("a policy's first pods may get no pin: %s", error)
+        return review.admit(received)
+
+    def _open_and_wait(self) -> None:
+        deadline = time.monotonic() + _PATIENCE
+        current = self.change(_opened)
+        while current.opening and not self._is_in_effect(current.opening):
+            if time.monotonic() > deadline:
+                raise ApiError("the API server is slow to take up its webhook configuration")
+            time.sleep(_POLL)
+            current = self.change(lambda same: same)  # Another policy may have opened it anew.
+
+    def _is_in_effect(self, opening: str) -> bool:
+        """Ballast may create no pod, so the proof is a Lease that only this opening sends back."""
+        metadata: Json = {"generateName": f"{self._name}-", "namespace": self._namespace}
+        lease = {"metadata": metadata | {"labels": {PROBE_ANNOTATION: opening}}}
+        return bool(self._client.create(LEASES, lease, dry_run=True, timeout=_PATIENCE).get("spec"))
+
+
+class Narrower:
+    """The leader's part. Call `step` every PERIOD."""
+
+    def __init__(self, condition: Condition, live: LiveView, settings: Settings) -> None:
+        self._condition, self._live, self._settings = condition, live, settings
+        self._is_narrow = False
+        self._opening, self._held_until = "", -inf
+        self._missed: set[str] = set()  # Namespaces. The view's lock guards it.
+        self._inputs: object = None
+        self._due = -inf
+
+    def see_new(self, pod: Pod) -> None:
+        """Notice a pod that got its constraint or its label from a webhook after Ballast's.
+
+        The API server calls a webhook again only if it called that webhook the first time. So from
+        now on, every pod of that namespace is sent to Ballast.
+        """
+        metadata, settings = pod.metadata, self._settings
+        if not self._is_narrow or settings.mode is Mode.OFF:
+            return
+        if annotations.REASON in (metadata.annotations or ()):
+            return
+        with self._live as view:
+            record = view.pods.get(metadata.namespace, metadata.name)
+            if (
+                record
+                and settings.namespaces.matches(view.namespaces[record.namespace].labels)
+                and not (out_of_scope(view, record, settings) or owner_objects(view, record))
+                and rules_for(view, record)
+            ):
+                self._missed.add(record.namespace)
+
+    def step(self) -> None:
+        with self._live as view:
+            selectors = {policy.pods for policy in view.spread_policies.by_name.values()}
+            if Kind.SPREAD_POLICIES in view.stale:
+                selectors = {EVERYTHING}
+            missed = set(self._missed)
+        now = time.monotonic()
+        if now < self._due and (selectors, missed) == self._inputs:
+            return
+        self._inputs, self._due = (selectors, missed), now + _REREAD
+        current = self._condition.change(lambda old: self._wanted(old, selectors, missed, now))
+        self._is_narrow = current.notices_policies and not current.opening
+        with self._live:
+            self._missed -= steerable.namespaces_in(current.expression)
+
+    def pause(self) -> None:
+        self._is_narrow, self._due = False, -inf
+
+    def _wanted(
+        self, old: Narrowing, selectors: set[Selector], missed: set[str], seen_at: float
+    ) -> Narrowing:
+        if not old.notices_policies:  # One may be on its way to storage.
+            return _opened(old)
+        if old.opening != self._opening:
+            self._opening, self._held_until = old.opening, time.monotonic() + HOLD
+        if old.opening and seen_at < self._held_until:
+            return old
+        namespaces = steerable.namespaces_in(old.expression)
+        with self._live as view:
+            if Kind.NAMESPACES not in view.stale:
+                namespaces = {name for name in namespaces if name in view.namespaces.by_name}
+        return Narrowing(
+            steerable.expression(selectors, namespaces | missed), notices_policies=True
+        )
+
+
+def _opened(old: Narrowing) -> Narrowing:
+    return Narrowing(_for_any_policy(old), notices_policies=True, opening=secrets.token_hex(8))
+
+
+def _for_any_policy(old: Narrowing) -> str:
+    return steerable.expression([EVERYTHING], steerable.namespaces_in(old.expression))
