@@ -19,7 +19,7 @@ from webhook.api.spread_policy import SpreadPolicyObject, spread_policy_of
 from webhook.api.webhook_entries import route_of
 from webhook.kube.resources import MUTATING_WEBHOOKS, NAMESPACES, PODS, SPREAD_POLICIES
 from webhook.sandbox import launcher, objects
-from webhook.server.narrowing import Condition
+from webhook.server.narrowing import MatchCondition
 
 SPREAD = {"spread": by_zone()}
 GATES = {"schedulingGates": [{"name": "example.com/wait"}]}
@@ -27,7 +27,7 @@ IGNORED = {annotations.IGNORE: "true"}
 
 
 def narrowing(cluster, change=lambda same: same):
-    return Condition(cluster.client, Settings()).change(change)
+    return MatchCondition(cluster.client, Settings()).change(change)
 
 
 def is_sent(cluster, replicas, owner=None, **details):

@@ -40,7 +40,7 @@ _POLL = 0.01
 _ECHO = b'[{"op": "add", "path": "/spec", "value": {"holderIdentity": "echo"}}]'
 
 
-class Condition:
+class MatchCondition:
     """The narrowing as the webhook configuration holds it. Any replica and thread may use this."""
 
     def __init__(self, client: Client, settings: Settings) -> None:
@@ -105,7 +105,7 @@ class Condition:
 class Narrower:
     """The leader's part. Call `step` every PERIOD."""
 
-    def __init__(self, condition: Condition, live: LiveView, settings: Settings) -> None:
+    def __init__(self, condition: MatchCondition, live: LiveView, settings: Settings) -> None:
         self._condition, self._live, self._settings = condition, live, settings
         self._is_narrow = False
         self._opening, self._held_until = "", -inf

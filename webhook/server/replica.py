@@ -98,7 +98,7 @@ class ServeProcess:
             gate = Gate(tls.keychain, self._credentials, ReportAccess(client), self._refusals)
         forwarder = Forwarder(tls.keychain, lambda: self._credentials.token_in_use)
         self._dispatcher = Dispatcher(self._election, forwarder)
-        self._condition = narrowing.Condition(client, settings)
+        self._condition = narrowing.MatchCondition(client, settings)
         notice = Route(
             NOTICE_POLICY,
             REVIEW.size,
