@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-DEFAULT = ("admission", "soak", "extender", "scheduling")
+DEFAULT = ("admission", "creation", "soak", "extender", "scheduling")
 
 
 def main(argv):

@@ -1,12 +1,13 @@
 """Pods bound a second by the real scheduler, under 20% headroom and as stock, taking turns.
 
     python -m tests.bench.scheduling [--nodes 1000] [--pods 1500] [--rounds 5] [--shortcuts]
-                                     [--ways extender all-verbs placeholders]
+                                     [--ways extender all-verbs placeholders] [--unlimited]
 
 Each turn starts a scheduler in front of pods that already wait, and times the first binding to
 the last. Every side scores every node. `extender` leaves out the verb prioritize, as a policy with
 only headroom allows; `all-verbs` is the shipped configuration as it stands. Exits 1 if the median
-of the rounds' ratios is under 0.6 for `extender`, or under 0.9 for `placeholders`.
+of the rounds' ratios is under 0.95. `--unlimited` lifts the scheduler's rate limit, and then the
+bounds are 0.6 for `extender` and 0.9 for `placeholders`.
 """
 
 import argparse
@@ -23,7 +24,9 @@ from webhook.kube.resources import CAPACITY_POLICIES, NODES, PODS
 from webhook.sandbox import launcher, objects
 from webhook.sandbox.control_plane import Sandbox
 
-MUST = {"extender": 0.6, "all-verbs": 0, "placeholders": 0.9}
+MUST = 0.95
+MUST_IF_UNLIMITED = {"extender": 0.6, "all-verbs": 0, "placeholders": 0.9}
+DEFAULT_RATE_LIMIT = {"clientConnection": {"qps": 50, "burst": 100}}
 NAMESPACE = "default"
 EVERY_NODE = {"percentageOfNodesToScore": 100}
 
@@ -38,15 +41,15 @@ def cpu_seconds(process):
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
-def take_turn(sandbox, config, pods, replica=None):
-    client = sandbox.client
+def take_turn(sandbox, config, args, replica=None):
+    client, pods = sandbox.client, args.pods
     sandbox.scheduler.kill()
     manifests = (objects.pod(NAMESPACE, f"pod-{n}", app="web", cpu=1) for n in range(pods))
     scheduling.create_all(client, PODS, manifests)
     if replica:
         replica.catch_up()
     with scheduling.Outcomes(client, NAMESPACE) as outcomes:
-        sandbox.configure_scheduler(config)
+        sandbox.configure_scheduler(config if args.unlimited else config | DEFAULT_RATE_LIMIT)
         programs = {each.name: each for each in (sandbox.scheduler, sandbox.api_server)}
         programs |= {"etcd": sandbox.etcd} | ({"Ballast": replica.process} if replica else {})
         left = pods - eventually(lambda: len(outcomes.nodes))
@@ -59,19 +62,19 @@ def take_turn(sandbox, config, pods, replica=None):
     return Turn((pods - 1) / (outcomes.bound_at[-1] - outcomes.bound_at[0]), cpu)
 
 
-def stock_turn(replica, pods):
+def stock_turn(replica, args):
     with scheduling.without_ballast(replica):
-        return take_turn(replica.sandbox, EVERY_NODE, pods)
+        return take_turn(replica.sandbox, EVERY_NODE, args)
 
 
-def extender_turn(replica, pods, prioritize):
+def extender_turn(replica, args, prioritize):
     config = scheduling.with_ballast(replica)
     if not prioritize:
         del config["extenders"][0]["prioritizeVerb"]
-    turn = take_turn(replica.sandbox, config, pods, replica)
+    turn = take_turn(replica.sandbox, config, args, replica)
     # An extender that fails is skipped in silence, which would look like speed.
     for name in ("ballast_filter_total", "ballast_bindings_total"):
-        if replica.metric(name) < pods:
+        if replica.metric(name) < args.pods:
             sys.exit(f"{name} is {replica.metric(name):.0f}, so not every pod went through Ballast")
     return turn
 
@@ -105,7 +108,10 @@ def main(argv=None):
     parser.add_argument("--nodes", type=int, default=1000)
     parser.add_argument("--pods", type=int, default=1500)
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--ways", nargs="+", choices=MUST, default=list(MUST))
+    parser.add_argument(
+        "--ways", nargs="+", choices=MUST_IF_UNLIMITED, default=list(MUST_IF_UNLIMITED)
+    )
+    parser.add_argument("--unlimited", action="store_true", help="lift the scheduler's rate limit")
     parser.add_argument(
         "--closed", type=int, default=0, help="nodes that are too small for the headroom"
     )
@@ -121,10 +127,10 @@ def main(argv=None):
             holder = stack.enter_context(cluster(args, "Placeholders"))
             hold_headroom(holder, args.nodes)
         sides = {
-            "stock": lambda: stock_turn(replica, args.pods),
-            "extender": lambda: extender_turn(replica, args.pods, prioritize=False),
-            "all-verbs": lambda: extender_turn(replica, args.pods, prioritize=True),
-            "placeholders": lambda: take_turn(holder.sandbox, EVERY_NODE, args.pods, holder),
+            "stock": lambda: stock_turn(replica, args),
+            "extender": lambda: extender_turn(replica, args, prioritize=False),
+            "all-verbs": lambda: extender_turn(replica, args, prioritize=True),
+            "placeholders": lambda: take_turn(holder.sandbox, EVERY_NODE, args, holder),
         }
         turns = {side: [] for side in ("stock", *args.ways)}
         for number in range(1, args.rounds + 1):
@@ -133,19 +139,20 @@ def main(argv=None):
                 turns[side].append(sides[side]())
             rates = ", ".join(f"{side} {each[-1].rate:.0f}" for side, each in turns.items())
             print(f"round {number}, pods/s: {rates}; load {os.getloadavg()[0]:.1f}", flush=True)
-    verdicts = [report(side, each, turns["stock"]) for side, each in turns.items()]
-    return int(not all(verdicts))
+    ratios = {side: report(side, each, turns["stock"]) for side, each in turns.items()}
+    bounds = MUST_IF_UNLIMITED if args.unlimited else dict.fromkeys(args.ways, MUST)
+    return int(any(ratios[way] < bounds[way] for way in args.ways))
 
 
 def report(side, turns, stock):
-    """Returns whether the side is fast enough."""
+    """Returns the side's rate over stock's."""
     costs = (f"{name} {median(t.cpu[name] for t in turns):.1f}" for name in turns[0].cpu)
     ratios = [ours.rate / theirs.rate for ours, theirs in zip(turns, stock, strict=True)]
     print(
         f"{side}: {median(turn.rate for turn in turns):.0f} pods/s, {median(ratios):.2f} of stock "
         f"({min(ratios):.2f} to {max(ratios):.2f}); ms of CPU a pod: {', '.join(costs)}"
     )
-    return median(ratios) >= MUST.get(side, 0)
+    return median(ratios)
 
 
 if __name__ == "__main__":

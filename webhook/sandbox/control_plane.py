@@ -148,12 +148,13 @@ class Sandbox:
         )
         port = free_port()
         path = self.directory / f"scheduler-{port}.json"
+        limits = {"qps": _QPS, "burst": _QPS} | config.get("clientConnection", {})
         complete = {
             "apiVersion": "kubescheduler.config.k8s.io/v1",
             "kind": "KubeSchedulerConfiguration",
             "leaderElection": {"leaderElect": False},
             **config,
-            "clientConnection": {"kubeconfig": str(kubeconfig), "qps": _QPS, "burst": _QPS},
+            "clientConnection": limits | {"kubeconfig": str(kubeconfig)},
         }
         path.write_text(json.dumps(complete))
         scheduler = self._start("kube-scheduler", f"--config={path}", *self._serving_flags(port))
