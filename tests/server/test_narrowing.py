@@ -19,7 +19,7 @@ from webhook.api.spread_policy import SpreadPolicyObject, spread_policy_of
 from webhook.api.webhook_entries import route_of
 from webhook.kube.resources import MUTATING_WEBHOOKS, NAMESPACES, PODS, SPREAD_POLICIES
 from webhook.sandbox import launcher, objects
-from webhook.server.narrowing import MatchCondition
+from webhook.server.narrowing import REUSE_FOR_POLICY, MatchCondition
 
 SPREAD = {"spread": by_zone()}
 GATES = {"schedulingGates": [{"name": "example.com/wait"}]}
@@ -53,6 +53,12 @@ def narrow(cluster, *replicas):
     eventually(lambda: narrowing(cluster).notices_policies)
     narrowing(cluster, lambda old: old._replace(opening=""))
     eventually(lambda: not is_sent(cluster, replicas))
+
+
+def narrow_for_good(cluster, *replicas):
+    """A replica goes on trusting an opening that was ended early, so outlast that too."""
+    narrow(cluster, *replicas)
+    consistently(lambda: not is_sent(cluster, replicas), seconds=REUSE_FOR_POLICY)
 
 
 def policy(app):
@@ -127,11 +133,11 @@ def test_a_policy_is_stored_only_once_its_pods_are_sent(cluster, installed):
         pair.balancer.backends = [pair.follower().port]
         launcher.wait_until_called(pair.leader())
         for app in ("created", "updated"):
-            narrow(cluster, *pair.replicas)
+            narrow_for_good(cluster, *pair.replicas)
             assert pins_when_applied_with_its_policy(cluster, app) == {"a": 4, "b": 2}
 
         # With the leader stopped, only the follower's opening can have the pod sent.
-        narrow(cluster, *pair.replicas)
+        narrow_for_good(cluster, *pair.replicas)
         leader, follower = pair.leader(), pair.follower()
         leader.process.send_signal(signal.SIGSTOP)
         cluster.client.patch(SPREAD_POLICIES, "ratio", policy("unseen"))
@@ -140,8 +146,21 @@ def test_a_policy_is_stored_only_once_its_pods_are_sent(cluster, installed):
         assert "first pods" not in follower.process.output()
 
 
-def test_an_opening_outlasts_a_slow_policy_and_then_ends(cluster, ballast):
+def test_a_workloads_pods_are_sent_since_its_policy_may_come_next(cluster, ballast):
+    narrow_for_good(cluster, ballast)
+    web = cluster.deploy(replicas=0)
+    assert is_sent(cluster, [ballast], app="web")
+    opening = narrowing(cluster).opening
+
     narrow(cluster, ballast)
+    cluster.kubectl("scale", "deployment/web", "--replicas=2")
+    eventually(lambda: len(web.pods()), 2)
+    assert opening
+    assert not narrowing(cluster).opening
+
+
+def test_an_opening_outlasts_a_slow_policy_and_then_ends(cluster, ballast):
+    narrow_for_good(cluster, ballast)
     cluster.client.create(SPREAD_POLICIES, policy("web"))
     cluster.client.delete(SPREAD_POLICIES, "ratio")
     consistently(lambda: is_sent(cluster, [ballast]), seconds=3)
@@ -176,9 +195,10 @@ def test_a_namespace_where_a_later_webhook_adds_constraints_is_always_sent(
 
     cluster.add_zones(a=1, b=1)
     narrow(cluster, ballast)
-    cluster.deploy("plain", replicas=1)
-    cluster.deploy("opted-out", replicas=1, labels=IGNORED, **SPREAD)
-    cluster.deploy("pinned", replicas=2, **SPREAD)
+    cluster.create_pod("plain")
+    cluster.create_pod("opted-out", labels=IGNORED, **SPREAD)
+    cluster.create_pod("pinned", **SPREAD)
+    cluster.catch_up()
     assert not always_sent()
 
     constraint = by_zone(labelSelector={"matchLabels": {"app": "web"}})

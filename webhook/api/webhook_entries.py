@@ -23,11 +23,24 @@ COPY_PREFIX = "authenticated."
 SUPERSEDED = {"name": "its-authenticated-copy-is-called", "expression": "false"}
 STEERABLE = "ballast-could-steer-the-pod"
 
+
+def _rule(group: str, *resources: str) -> dict[str, Any]:
+    matched = {"apiGroups": [group], "apiVersions": ["*"], "resources": list(resources)}
+    return matched | {"operations": ["CREATE", "UPDATE"], "scope": "*"}
+
+
+# A workload's policy may come next in the same file, and its pods do not wait for that.
+_POLICIES_AND_WORKLOADS = [
+    _rule("kubeballast.io", "spreadpolicies"),
+    _rule("apps", "deployments", "statefulsets", "replicasets"),
+    _rule("batch", "jobs"),
+]
 _SPEC_IS_NEW = {
-    "name": "its-spec-is-new",
-    "expression": 'request.operation == "CREATE" || object.spec != oldObject.spec',
+    "name": "a-user-gives-it-a-new-spec",
+    "expression": '(request.kind.kind == "SpreadPolicy" || !has(object.metadata.ownerReferences))'
+    ' && (request.operation == "CREATE" || object.spec != oldObject.spec)',
 }
-_NOTICE_SECONDS = 4
+
 _ANY_ROUTE = "|".join(ROUTES)
 _ROUTE_AND_TOKEN = re.compile(rf"({_ANY_ROUTE})(?:/([^/]+))?$")
 _TOKEN_IN_TEXT = re.compile(rf"({_ANY_ROUTE})/[\w.-]+")
@@ -139,32 +152,26 @@ def _narrowed(copy: Entry, narrowing: Narrowing) -> Entry:
 def _notices(copy: Entry, namespace: str, narrowing: Narrowing) -> list[Entry]:
     """Each spells out the API server's defaults, so that it reads back as it was written."""
 
-    def notice(group: str, resource: str, operations: list[str], **fields: object) -> Entry:
-        rule = {"apiGroups": [group], "apiVersions": ["*"], "resources": [resource], "scope": "*"}
+    def notice(name: str, rules: list[dict[str, Any]], **fields: object) -> Entry:
         return _with_conditions(copy, []) | {
-            "name": f"{COPY_PREFIX}{resource}.{copy['name'].removeprefix(COPY_PREFIX)}",
+            "name": f"{COPY_PREFIX}{name}.{copy['name'].removeprefix(COPY_PREFIX)}",
             "clientConfig": _calling(copy, rf"{NOTICE_POLICY}/\2"),
-            "rules": [rule | {"operations": operations}],
-            "namespaceSelector": {},
+            "rules": rules,
             "objectSelector": {},
             "reinvocationPolicy": "Never",
-            "timeoutSeconds": _NOTICE_SECONDS,
             **fields,
         }
 
-    policies = notice(
-        "kubeballast.io", "spreadpolicies", ["CREATE", "UPDATE"], matchConditions=[_SPEC_IS_NEW]
-    )
-    leases = notice(
-        "coordination.k8s.io",
-        "leases",
-        ["CREATE"],
+    if not narrowing.notices_policies:
+        return []
+    policies = notice("policies", _POLICIES_AND_WORKLOADS, matchConditions=[_SPEC_IS_NEW])
+    proof = notice(
+        "proof",
+        [_rule("coordination.k8s.io", "leases")],
         namespaceSelector={"matchLabels": {"kubernetes.io/metadata.name": namespace}},
         objectSelector={"matchLabels": {PROBE_ANNOTATION: narrowing.opening}},
     )
-    if not narrowing.notices_policies:
-        return []
-    return [policies, leases] if narrowing.opening else [policies]
+    return [policies, proof] if narrowing.opening else [policies]
 
 
 def _with_conditions(entry: Entry, conditions: list[dict[str, str]]) -> Entry:

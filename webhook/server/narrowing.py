@@ -5,6 +5,9 @@ while the condition leaves its pods out, so the replica that hears of one first 
 condition to every pod that a policy could select. The leader narrows it again once that opening is
 so old that its watch must have shown the policy. Every write is on the version that was read, so
 no replica narrows over an opening that it has not seen.
+
+A workload that a user writes opens the condition too. Its policy may be the next object in the same
+file, and an opening takes longer than the workload's first pods do.
 """
 
 import json
@@ -23,7 +26,7 @@ from webhook.api.webhook_entries import Narrowing, without_tokens
 from webhook.cluster.kinds import Kind
 from webhook.cluster.live import LiveView
 from webhook.kube.client import ApiError, Client, Conflict, Json, NotFound
-from webhook.kube.resources import LEASES, MUTATING_WEBHOOKS
+from webhook.kube.resources import LEASES, MUTATING_WEBHOOKS, SPREAD_POLICIES
 from webhook.server import review
 from webhook.spread.rules import rules_for
 from webhook.spread.scope import out_of_scope, owner_objects
@@ -31,11 +34,13 @@ from webhook.spread.scope import out_of_scope, owner_objects
 log = logging.getLogger(__name__)
 
 PERIOD = 0.1
-# Longer than a watch can be silent and still count as current.
+# Longer than an opening is reused, plus the time that a silent watch still counts as current.
 HOLD = 15.0
 _REREAD = 2.0
-# How long a policy waits for proof of its opening. Its entry's time-out leaves room for this.
-_PATIENCE = 2.0
+# For this long, an opening serves the next workload too, and for longer the policy that follows.
+_REUSE_FOR_WORKLOAD, REUSE_FOR_POLICY = 1.0, 3.0
+# How long an object waits for proof of its opening, within the webhook's time-out of 2 s.
+_PATIENCE = 1.5
 _POLL = 0.01
 _ECHO = b'[{"op": "add", "path": "/spec", "value": {"holderIdentity": "echo"}}]'
 
@@ -45,6 +50,7 @@ class MatchCondition:
 
     def __init__(self, client: Client, settings: Settings) -> None:
         self._client, self._name, self._namespace = client, settings.name, settings.namespace
+        self._opened_at = -inf  # When this replica began its last opening that was proved.
 
     def change(self, change: Callable[[Narrowing], Narrowing]) -> Narrowing:
         """Returns what holds afterwards. With no authenticated entry, there is no narrowing."""
@@ -74,12 +80,14 @@ class MatchCondition:
             log.warning("cannot widen the match condition: %s", error)
 
     def admit_policy(self, body: bytes) -> bytes:
-        """POST /notice-policy. It refuses no policy, and changes none."""
+        """POST /notice-policy. It refuses no policy or workload, and changes none."""
         received = review.read_review(body)
         request = received.request
-        if request.kind and request.kind.kind == LEASES.kind:
+        kind = request.kind and request.kind.kind
+        if kind == LEASES.kind:
             return review.allow(received.api_version, request.uid, _ECHO)
-        if not request.dry_run:
+        reuse = REUSE_FOR_POLICY if kind == SPREAD_POLICIES.kind else _REUSE_FOR_WORKLOAD
+        if not request.dry_run and time.monotonic() > self._opened_at + reuse:
             try:
                 self._open_and_wait()
             except ApiError as error:
@@ -87,13 +95,14 @@ class MatchCondition:
         return review.admit(received)
 
     def _open_and_wait(self) -> None:
-        deadline = time.monotonic() + _PATIENCE
+        started = time.monotonic()
         current = self.change(_opened)
         while current.opening and not self._is_in_effect(current.opening):
-            if time.monotonic() > deadline:
+            if time.monotonic() > started + _PATIENCE:
                 raise ApiError("the API server is slow to take up its webhook configuration")
             time.sleep(_POLL)
             current = self.change(lambda same: same)  # Another policy may have opened it anew.
+        self._opened_at = started
 
     def _is_in_effect(self, opening: str) -> bool:
         """Ballast may create no pod, so the proof is a Lease that only this opening sends back."""
