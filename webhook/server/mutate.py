@@ -12,6 +12,7 @@ from webhook.api.probe import PROBE_ANNOTATION, ProbeAnswer
 from webhook.api.settings import Mode, Settings
 from webhook.cluster.live import LiveView
 from webhook.server import review
+from webhook.server.new_workloads import NewWorkloads
 from webhook.spread.admission import Admission, Admitter, Creation, NotYet
 from webhook.spread.decisions import Abstain, Reason
 from webhook.spread.submission import submission_of
@@ -57,6 +58,7 @@ class Mutator:
         self._settings = settings
         self._admitter = Admitter(settings)
         self._patience = patience
+        self.new_workloads = NewWorkloads()
 
     def handle(self, body: bytes) -> bytes:
         """Raises only for a body that is not an AdmissionReview."""
@@ -103,6 +105,8 @@ class Mutator:
                     admission = self._admitter.admit(
                         view, creation, may_wait=waited < self._patience
                     )
+                if waited < self._patience and self._awaits_policy(creation, admission):
+                    raise NotYet
             except NotYet:
                 time.sleep(_POLL + waited / 16)
                 waited = time.monotonic() - started
@@ -110,6 +114,15 @@ class Mutator:
                 if waited:
                     WAITS.observe(waited)
                 return admission
+
+    def _awaits_policy(self, creation: Creation, admission: Admission) -> bool:
+        """A pod with nothing to spread has no reservation, so it can be decided again."""
+        pod = creation.submission.record
+        return (
+            admission.decision.reason is Reason.NOTHING_TO_SPREAD
+            and pod.identity.owner is not None
+            and self.new_workloads.may_get_a_policy(pod.namespace)
+        )
 
     def _probe_patch(self) -> bytes:
         answer = ProbeAnswer(

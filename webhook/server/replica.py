@@ -12,7 +12,6 @@ from webhook.api.webhook_entries import NOTICE_POLICY
 from webhook.capacity import controllers as capacity
 from webhook.capacity.controllers import guard_switch
 from webhook.cluster.kinds import ESSENTIAL, FOR_CAPACITY, Kind
-from webhook.cluster.live import LiveView
 from webhook.cluster.sync import ClusterSync
 from webhook.kube.client import Client
 from webhook.kube.lease import Lease
@@ -23,7 +22,7 @@ from webhook.runtime.credentials import CallerCredentials
 from webhook.runtime.interpreter import tune_interpreter
 from webhook.runtime.leader import Election
 from webhook.runtime.supervisor import Supervisor
-from webhook.server import narrowing, succession
+from webhook.server import narrowing, new_workloads, succession
 from webhook.server.address import Address
 from webhook.server.dispatch import Dispatcher, Route
 from webhook.server.extender import Extender, fail_open
@@ -52,10 +51,8 @@ class Candidacy:
 
 
 def application(
-    live: LiveView, settings: Settings, dispatcher: Dispatcher, gate: OpenGate, *more: Route
+    mutator: Mutator, extender: Extender, dispatcher: Dispatcher, gate: OpenGate, *more: Route
 ) -> App:
-    mutator = Mutator(live, settings)
-    extender = Extender(live, settings)
     routes = [Route("/mutate", REVIEW.size, mutator.handle, admit_unchanged)] + [
         Route(path, limit.size, decide, partial(fail_open, path))
         for path, limit, decide in (
@@ -107,7 +104,10 @@ class ServeProcess:
             needs_leader=False,
         )
         more = [notice] if self._edits_configurations else []
-        app = application(self._live, settings, self._dispatcher, gate, *more)
+        mutator, extender = Mutator(self._live, settings), Extender(self._live, settings)
+        for kind in new_workloads.KINDS:
+            self._sync.watches[kind].on_created = mutator.new_workloads.see
+        app = application(mutator, extender, self._dispatcher, gate, *more)
         self._http = HttpServer(
             app,
             listen.listen(),

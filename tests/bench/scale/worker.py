@@ -28,8 +28,10 @@ from webhook.runtime.supervisor import Supervisor
 from webhook.server import replica
 from webhook.server.address import Address
 from webhook.server.dispatch import Dispatcher
+from webhook.server.extender import Extender
 from webhook.server.forward import Forwarder
 from webhook.server.gate import Gate
+from webhook.server.mutate import Mutator
 from webhook.server.ops import OpsServer
 from webhook.server.runner import HttpServer
 from webhook.spread import controllers as spread
@@ -107,7 +109,8 @@ def main(port, ops_port, certificate, key, inventory):
     credentials = CallerCredentials(None, keychain, "", Names())
     credentials.tokens.set(TOKEN.encode())
     gate = GateWithABypass(keychain, credentials, None, None)
-    app = replica.application(live, Settings(), Dispatcher(None, Forwarder(keychain)), gate)
+    handlers = Mutator(live, Settings()), Extender(live, Settings())
+    app = replica.application(*handlers, Dispatcher(None, Forwarder(keychain)), gate)
     app.add_url_rule("/empty", "empty", lambda: "{}", methods=["POST"])
 
     @app.post("/bench")
