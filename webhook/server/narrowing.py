@@ -155,8 +155,8 @@ class Narrower:
         self._inputs, self._due = (selectors, missed), now + _REREAD
         current = self._condition.change(lambda old: self._wanted(old, selectors, missed, now))
         self._is_narrow = current.notices_policies and not current.opening
-        with self._live:
-            self._missed -= steerable.namespaces_in(current.expression)
+        with self._live:  # During an opening, a pod was sent, and only came before its policy.
+            self._missed -= missed
 
     def pause(self) -> None:
         self._is_narrow, self._due = False, -inf
