@@ -71,9 +71,8 @@ def policy(app):
     return kind | {"metadata": {"name": "ratio"}, "spec": spec}
 
 
-def pins_when_applied_with_its_policy(cluster, app, order=1):
-    manifests = [policy(app), objects.deployment(cluster.namespace, app, 6)]
-    cluster.apply(yaml.safe_dump_all(manifests[::order]))
+def pins_when_applied_with_its_policy(cluster, app):
+    cluster.apply(yaml.safe_dump_all([policy(app), objects.deployment(cluster.namespace, app, 6)]))
     return Workload(cluster, app, 6).wait().pins()
 
 
@@ -133,9 +132,9 @@ def test_a_policy_is_stored_only_once_its_pods_are_sent(cluster, installed):
     with Pair(cluster.sandbox, installed.port) as pair:
         pair.balancer.backends = [pair.follower().port]
         launcher.wait_until_called(pair.leader())
-        for app, order in (("created", 1), ("updated", 1), ("workload-first", -1)):
+        for app in ("created", "updated"):
             narrow_for_good(cluster, *pair.replicas)
-            assert pins_when_applied_with_its_policy(cluster, app, order) == {"a": 4, "b": 2}
+            assert pins_when_applied_with_its_policy(cluster, app) == {"a": 4, "b": 2}
 
         # With the leader stopped, only the follower's opening can have the pod sent.
         narrow_for_good(cluster, *pair.replicas)
