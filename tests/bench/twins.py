@@ -46,10 +46,10 @@ def main(argv=None):
         began = monotonic()
         # One at a time, or one play's frozen leader or queued pods would cost another its pins.
         alone = (play(built, history, replays_at_once=1) for history in directed.values())
-        played = chain(alone, play_all(built, seeded.values()))
-        for name, outcome in zip(directed | seeded, played, strict=True):
+        names = {id(history): name for name, history in (directed | seeded).items()}
+        for outcome in chain(alone, play_all(built, seeded.values())):
             outcomes.append(outcome)
-            _print_findings(name, outcome)
+            _print_findings(names[id(outcome.history)], outcome)
         seconds = monotonic() - began
         for outcome in outcomes:
             if args.shrink and outcome.faults:

@@ -4,7 +4,7 @@ import contextlib
 import threading
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field
 
 from tests.support.waiting import eventually
@@ -63,8 +63,10 @@ def play(stage, history, replays_at_once=3):
 
 
 def play_all(stage, histories):
+    """Each outcome as soon as it is known. A history that is replayed takes many minutes."""
     with ThreadPoolExecutor(stage.at_once) as pool:
-        yield from pool.map(lambda history: play(stage, history), histories)
+        for done in as_completed([pool.submit(play, stage, each) for each in histories]):
+            yield done.result()
 
 
 def shrink(stage, history):
