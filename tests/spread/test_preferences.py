@@ -99,8 +99,22 @@ def test_a_copy_that_has_opted_out_loses_its_preference(world):
     assert PREFERENCE not in admitted["metadata"]["annotations"]
 
 
-def test_a_bare_pod_gets_no_preference(world):
-    pod = bare(spread=by_zone(), cpu=2)
+def test_a_constraint_that_counts_pods_of_lower_priority_gets_no_pin():
+    world, shared = World(a=1, b=1), by_zone(labelSelector={"matchLabels": {"group": "web"}})
+    world.set_replicas(4)
+    world.place(replica("low", labels={"group": "web"}, spread=shared), a=1, b=1)
+    high = replica(labels={"group": "web"}, spread=shared, priority=1000)
+    assert steering(world, high, 4) == ({None: 4}, {"a": 2, "b": 2})
+
+
+SPOT = {"weight": 1, "preference": {"matchExpressions": [{"key": "spot", "operator": "Exists"}]}}
+PREFERS_SPOT = {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [SPOT]}}
+
+
+@pytest.mark.parametrize(
+    "pod", [bare(spread=by_zone(), cpu=2), replica(spread=by_zone(), affinity=PREFERS_SPOT)]
+)
+def test_a_bare_pod_or_one_with_preferences_of_its_own_gets_none(world, pod):
     admitted = world.admit(pod)
     assert (admitted["spec"], reason_of(admitted)) == (pod["spec"], "WouldPreempt")
 

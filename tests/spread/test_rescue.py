@@ -40,11 +40,23 @@ def delete(world, pod, rescue):
 def test_a_soft_pin_whose_zone_filled_is_rescued_at_once_and_waits_for_no_autoscaler(world):
     pod = strand(world, replica(spread=by_zone(hard=False)), waited=1)
     world.fill("a-0")
-    world.add_node("a-1", "a", ready=False)
+    world.add_node(
+        "a-1",
+        "a",
+        ready=False,
+        taints=[{"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}],
+    )
     assert cause(world, pod) is None
     world.now += 1
     rescue = assess(world.view, pod, world.settings)
     assert (rescue.cause, rescue.could_use_a_node) == (RescueCause.FULL, False)
+
+
+def test_a_pod_whose_turn_has_come_is_left_to_the_scheduler(world):
+    web = replica(spread=by_zone(maxSkew=2))
+    pod = strand(world, web, waited=5)
+    world.place(web, a=1)
+    assert cause(world, pod) is None
 
 
 def test_a_pod_waits_for_a_full_zone_where_a_policy_asks_it_to(world):

@@ -151,7 +151,7 @@ def test_a_jobs_pods_are_left_to_the_scheduler_until_it_has_placed_the_unpinned_
     assert pin_of(world.admit(JOB)) == "c"
 
 
-@pytest.mark.parametrize(("cpu", "reason"), [(16, "UnpinnedPodsInFlight"), (17, "LeastLoaded")])
+@pytest.mark.parametrize(("cpu", "reason"), [(1, "UnpinnedPodsInFlight"), (17, "LeastLoaded")])
 def test_a_pending_pod_with_no_pin_is_in_flight_again_once_it_has_a_node(world, cpu, reason):
     world.see(replica(kind="Job", spread=by_zone(), cpu=cpu), unschedulable=True)
     assert reason_of(world.admit(JOB)) == reason

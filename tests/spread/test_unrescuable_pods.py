@@ -49,3 +49,12 @@ def test_a_job_whose_pods_come_and_go_does_not_count_on_those_that_run(world, ru
     world.set_replicas(6, "web", kind=Kind.JOBS, runs_in_waves=runs_in_waves)
     world.place(JOB, a=2, b=2, c=1)
     assert pin_of(world.admit(JOB)) == pin
+
+
+@pytest.mark.parametrize(("cpu", "pin"), [(15, None), (17, "a")])
+def test_a_refused_pod_that_has_a_node_again_may_take_the_room(cpu, pin):
+    world, job = World(a=1), replica(kind="Job", spread=by_zone(), cpu=2)
+    world.add_node("b-0", "b", cpu=4)
+    world.see(bare("large", cpu=cpu), unschedulable=True)
+    world.see(job, "b-0")
+    assert pin_of(world.admit(job)) == pin

@@ -3,6 +3,8 @@
 A bound pod's resources are in the node table.
 """
 
+from msgspec.structs import replace
+
 from webhook.api.annotations import Pairs
 from webhook.api.objects import PodClaim
 from webhook.api.requests import Demand
@@ -22,6 +24,8 @@ class Holdings:
         # What the pods that are about to be bound will take: requests by destination, and volumes.
         self.requests: CopyOnWrite[Pairs, dict[str, int]] = CopyOnWrite(dict)
         self.arriving = 0  # How many such pods there are.
+        # One pod of each kind that the scheduler has refused, and how many there are like it.
+        self.refused: dict[PodRecord, int] = {}
         self.volumes: dict[Arrival, int] = {}
         self.devices: dict[Arrival, int] = {}  # In pods.
         # How many pods, bound or not, claim devices: by namespace, claims and requests.
@@ -29,7 +33,7 @@ class Holdings:
         self._terms: SelectorIndex[AntiAffinityTerm] = SelectorIndex()
 
     def fork(self) -> "Holdings":
-        fork = shallow_fork(self, "volumes", "devices", "claimants", "_terms")
+        fork = shallow_fork(self, "refused", "volumes", "devices", "claimants", "_terms")
         fork.ports, fork.requests = self.ports.fork(), self.requests.fork()
         fork.anti_affinity = self.anti_affinity.fork()
         return fork
@@ -44,6 +48,8 @@ class Holdings:
             bump(self.claimants, (pod.namespace, placement.device_claims, pod.demand), sign)
         if row is None:
             if (destination := destination_of(pod)) is None:
+                if pod.is_unschedulable and not pod.terminating:
+                    bump(self.refused, replace(pod.replacement(), name="", pin=pod.pin), sign)
                 return
             self._count_arrival(pod, destination, sign)
         for port in placement.host_ports:

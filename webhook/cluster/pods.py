@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from copy import copy
+from itertools import islice
 
 from webhook.api.requests import Demand
 from webhook.api.selectors import EVERYTHING, Selector
@@ -88,6 +89,17 @@ class PodTable:
         index = self._namespaces.get(namespace)
         candidates = index.candidates(selector) if index else ()
         return [each for each in candidates if selector.matches(each.labels)]
+
+    def lowest_priority(self, namespace: str, selector: Selector) -> int | None:
+        """Among the pods and reservations that a selector matches."""
+        priorities = []
+        for identity in self.identities(namespace, selector):
+            pods = self._namespaces[namespace].by_identity[identity].values()
+            # One pod speaks for all of a controller's pods that have its labels.
+            priorities += [
+                pod.placement.priority for pod in islice(pods, 1 if identity.owner else None)
+            ]
+        return min(priorities, default=None)
 
     def samples(self, namespace: str | None = None) -> list[tuple[PodRecord, int]]:
         """One pod of each identity, and how many there are. Those on their way out aside."""

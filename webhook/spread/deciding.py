@@ -14,7 +14,7 @@ from webhook.spread.choice import choose
 from webhook.spread.decisions import Abstain, Decision, Pin, Reason
 from webhook.spread.domain_stats import DomainStats
 from webhook.spread.leeway import Leeway
-from webhook.spread.risks import risk_of_pin
+from webhook.spread.risks import risk_of_pin, takes_a_preference
 from webhook.spread.rules import SpreadRule
 from webhook.spread.scope import owner_objects
 
@@ -87,10 +87,10 @@ def _decide(
         if isinstance(checking, Reason):
             reason = checking
         elif reason is Reason.LEAST_LOADED and (
-            risk := risk_of_pin(evaluation, stats, cell, leeway, bends=checking.bends)
+            risk := risk_of_pin(evaluation, stats, cell, leeway, checking)
         ):
             reason = risk
-            if pod.identity.owner and preference is None:  # A bare pod's manifest may be reapplied.
+            if preference is None and takes_a_preference(pod):
                 preference, keep = Abstain(risk, rules, stats, labels), labels
         else:
             rest = _on_other_keys(preference.preferred, labels) if preference else ()

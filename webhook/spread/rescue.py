@@ -79,11 +79,14 @@ def is_due(view: ClusterView, pod: PodRecord, settings: Settings) -> bool:
 
 
 def _waits_needlessly(view: ClusterView, pod: PodRecord) -> bool:
-    """Whether stock would run the pod now, and no policy has asked it to wait for its domain."""
+    """Whether its domain cannot take a pod that stock would run now, and no policy has it wait."""
     rules = (rule for rule in rules_for(view, pod) if rule.key in dict(pod.pin))
     if not pod.pin or any(rule.insists and rule.is_policys_own for rule in rules):
         return False
-    return bool((evaluate(view, pod.replacement()).passing() & ~view.nodes.not_ready).any())
+    unpinned, nodes = evaluate(view, pod.replacement()), view.nodes
+    if (unpinned.passing_but_for_skew() & node_selection.reached_by(nodes, pod.pin)).any():
+        return False
+    return bool((unpinned.passing() & ~nodes.not_ready).any())
 
 
 def _is_held_by_skew(view: ClusterView, pod: PodRecord) -> bool:

@@ -4,7 +4,9 @@ A domain can fill between a pod's admission and its binding. A pinned pod then p
 waits, while stock would run it elsewhere. A preferred node affinity can cause neither.
 """
 
+from webhook.cluster.pod_record import PodRecord
 from webhook.scheduling import Evaluation, preemption
+from webhook.spread.checking import Checking
 from webhook.spread.decisions import Reason
 from webhook.spread.domain_stats import DomainStats, needs_a_minimum_to_rise
 from webhook.spread.leeway import Leeway
@@ -16,14 +18,15 @@ _AMPLE = 32
 
 
 def risk_of_pin(
-    evaluation: Evaluation, stats: DomainStats, cell: int, leeway: Leeway, *, bends: bool
+    evaluation: Evaluation, stats: DomainStats, cell: int, leeway: Leeway, checking: Checking
 ) -> Reason | None:
     """Why a pod should get no pin to a cell that has room for it now."""
     rule_set = stats.rule_set
     if not leeway.can_rescue:
         # The pod's other constraints could refuse every node of the cell, and nothing would help.
         has_other_limits = rule_set.unpinned and (rule_set.is_soft or not rule_set.is_policys_own)
-        if has_other_limits or stats.room[cell] <= _rivals(evaluation, stats):
+        woken = stats.layout.room.taken_by_refused(evaluation, cell)
+        if has_other_limits or stats.room[cell] <= _rivals(evaluation, stats) + woken:
             return Reason.NOT_RESCUABLE
     if needs_a_minimum_to_rise(evaluation, stats, cell):
         return Reason.UNSETTLED
@@ -34,9 +37,30 @@ def risk_of_pin(
         return None
     if not preemption.outranks_any(evaluation.view.nodes, evaluation.pod):
         return None
-    if not rule_set.is_soft and _has_no_other_choice(evaluation, stats, cell, bends):
+    if not checking.bends and _counts_a_victim(evaluation):
+        return Reason.WOULD_PREEMPT
+    if not rule_set.is_soft and _has_no_other_choice(evaluation, stats, cell, checking.bends):
         return None
     return Reason.WOULD_PREEMPT if _might_preempt(evaluation, stats, cell) else None
+
+
+def takes_a_preference(pod: PodRecord) -> bool:
+    """A bare pod's manifest may be applied again. And the scheduler scales preferences to their
+    sum, so one more would weaken those that the pod has.
+    """
+    return pod.identity.owner is not None and not pod.placement.preferences
+
+
+def _counts_a_victim(evaluation: Evaluation) -> bool:
+    """Whether a hard constraint counts a pod of lower priority.
+
+    If the scheduler met the pinned pod before its siblings, it would evict that pod to lower the
+    skew.
+    """
+    pod, pods = evaluation.pod, evaluation.view.pods
+    selectors = (c.selector_for(pod.identity.labels) for c in pod.placement.constraints if c.hard)
+    lowest = (pods.lowest_priority(pod.namespace, each) for each in selectors if each)
+    return any(each is not None and each < pod.placement.priority for each in lowest)
 
 
 def _might_preempt(evaluation: Evaluation, stats: DomainStats, cell: int) -> bool:

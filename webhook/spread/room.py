@@ -15,7 +15,7 @@ from webhook.api.requests import Amounts, Demand
 from webhook.cluster.columns import Counts, Mask
 from webhook.cluster.nodes import NodeTable
 from webhook.cluster.tally import NODE_NAME, Arrival
-from webhook.scheduling import Evaluation, node_selection
+from webhook.scheduling import Evaluation, evaluate, node_selection
 from webhook.scheduling.limits import PolicyLimits, limits_on
 from webhook.scheduling.verdicts import EACH_NODE, UNLIMITED, WHOLE_CLUSTER, Allowance, TakenNodes
 
@@ -106,6 +106,14 @@ class CellRoom:
         for destination, totals in evaluation.view.pods.holdings.requests.items():
             if self._aimed_at(nodes, destination) is None:
                 taken += _slots(requests, totals)
+        return taken
+
+    def taken_by_refused(self, evaluation: Evaluation, cell: int) -> int:
+        """The slots that refused pods could take from a cell, where they now have a node again."""
+        view, taken = evaluation.view, 0
+        for pod, count in view.pods.holdings.refused.items():
+            if (self._cell_of_row[evaluate(view, pod).passing()] == cell).any():
+                taken += count * _slots(evaluation.pod.demand.requests, pod.demand.requests)
         return taken
 
     def _recent(self, evaluation: Evaluation) -> tuple[list[int], int]:

@@ -11,7 +11,7 @@ from tests.support.cluster import by_hostname, by_zone
 from tests.support.rebalancing import apart_by_node
 from webhook.sandbox.objects import spread_by
 from webhook.spread.rebalancing.pacing import Pacing
-from webhook.spread.rebalancing.standing import excess_of
+from webhook.spread.rebalancing.standing import distance_of
 
 AFTER = 300
 
@@ -57,7 +57,9 @@ def next_plan(world):
 
 def excesses(world):
     return {
-        (each.workload.name, s.rule.key): s.excess for each in plans(world) for s in each.before
+        (each.workload.name, s.rule.key, s.rule.constraint.hard): s.excess
+        for each in plans(world)
+        for s in each.before
     }
 
 
@@ -69,9 +71,11 @@ def test_moves_end_and_raise_no_skew_whichever_node_the_scheduler_picks(seed, ca
         if (planned := next_plan(world)) is None:
             return
         before, move = excesses(world), planned.moves[0]
-        assert excess_of(planned.after) < excess_of(planned.before)
+        assert distance_of(planned.after) < distance_of(planned.before)
         carry_out(world, move, rng.choice(move.to.rows))
-        assert all(excess <= before.get(key, 0) for key, excess in excesses(world).items())
+        raised = [key for key, excess in excesses(world).items() if excess > before.get(key, 0)]
+        mends_a_hard_rule = distance_of(planned.before)[0] > 0
+        assert all(mends_a_hard_rule and not is_hard for _, _, is_hard in raised)
     pytest.fail("there were more moves than pods")
 
 

@@ -170,3 +170,12 @@ def test_a_released_pod_holds_its_room_and_steers_one_replacement(planned, other
     assert world.burst(pod, 1) == {planned: 1}
     world.set_replicas(4)
     assert world.burst(pod, 1) == {other: 1}
+
+
+def test_a_soft_rule_does_not_keep_a_hard_one_broken():
+    world, nodes = World(), ["a-0", "a-1", "a-2", "b-0", "b-1", "b-2", "c-0"]
+    for node in nodes:
+        world.add_node(node, node[0], labels={"rack": node})
+    spread = [by_zone(), spread_by("rack", hard=False)]
+    run(world, "a-0 a-0 a-1 a-1 a-2 b-0 b-0 b-1 b-2", spread=spread)
+    assert outcome(world)[:2] == (3, {"a": 3, "b": 3, "c": 3})

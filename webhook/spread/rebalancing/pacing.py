@@ -13,6 +13,7 @@ from webhook.cluster.nodes import NodeTable
 from webhook.cluster.pod_identity import Owner
 from webhook.scheduling.taints import is_blocking
 from webhook.spread.rebalancing.planning import WorkloadPlan
+from webhook.spread.rebalancing.standing import hard_of
 from webhook.spread.workloads import WorkloadName
 
 FIRST_BACKOFF = 60.0
@@ -24,13 +25,16 @@ _MAX_DOUBLINGS = 10
 _MEMORY = _MAX_DOUBLINGS * _HOUR  # Each quiet hour forgives one relapse.
 
 
+_Strain = tuple[float, float]  # Of the hard rules, and of all.
+
+
 @dataclass
 class _History:
     skewed_since: float | None = None
     starts: list[float] = field(default_factory=list)  # Of the moves of the last hour.
     last_start: float = -inf
     has_moved: bool = False  # Since it was last found skewed.
-    last_standing: tuple[int, float] | None = None  # Replicas and strain, before the last move.
+    last_standing: tuple[int, _Strain] | None = None  # With its replicas, before the last move.
     shape: tuple[Owner | None, int] | None = None  # Its revision and size, when last seen skewed.
     relapses: int = 0
     failures: int = 0
@@ -129,9 +133,10 @@ class Pacing:
             history.last_standing = None
 
 
-def _standing(planned: WorkloadPlan) -> tuple[int, float]:
-    unmet = (each for each in planned.before if each.is_steerable and each.excess)
-    return len(planned.workload.pods), sum(each.strain for each in unmet)
+def _standing(planned: WorkloadPlan) -> tuple[int, _Strain]:
+    unmet = [each for each in planned.before if each.is_steerable and each.excess]
+    hard, every = (sum(each.strain for each in some) for some in (hard_of(unmet), unmet))
+    return len(planned.workload.pods), (hard, every)
 
 
 def _health(node: NodeRecord) -> object:

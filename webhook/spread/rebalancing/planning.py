@@ -14,7 +14,7 @@ from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.spread.rebalancing import eligibility
 from webhook.spread.rebalancing.destinations import Destination, destination_for
-from webhook.spread.rebalancing.standing import Standing, excess_of, standings_of
+from webhook.spread.rebalancing.standing import Standing, distance_of, excess_of, standings_of
 from webhook.spread.rebalancing.stays import Stay, StayReason
 from webhook.spread.rebalancing.workloads import RebalanceTerms, SpreadWorkload, spread_workloads
 
@@ -124,7 +124,7 @@ class _Rehearsal:
                 stay = made
                 break
             unproven.append(made)
-            if excess_of(self.standings) < excess_of(proven):
+            if distance_of(self.standings) < distance_of(proven):
                 moves += [move for move, _ in unproven]
                 proven, unproven = self.standings, []
         for move, new in unproven:

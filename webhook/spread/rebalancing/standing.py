@@ -1,10 +1,12 @@
 """How far a workload is from its target, and whether a move brings it closer.
 
 This is why rebalancing cannot loop. A move may raise no rule's excess, so a rule that is met stays
-met. And it must lower the strain of those that are not, which can fall only so often.
+met. And it must lower the strain of those that are not, which can fall only so often. Hard rules
+come first: a move that helps them may cost a soft rule, but never the other way round.
 """
 
 from collections.abc import Sequence
+from math import inf
 
 import numpy as np
 
@@ -85,10 +87,24 @@ def standings_of(view: ClusterView, workload: SpreadWorkload) -> list[Standing]:
 
 
 def is_closer(before: Sequence[Standing], after: Sequence[Standing]) -> bool:
+    gain = _gain(hard_of(before), hard_of(after))
+    return (gain if abs(gain) > _ROUNDING else _gain(before, after)) > _ROUNDING
+
+
+def _gain(before: Sequence[Standing], after: Sequence[Standing]) -> float:
     pairs = list(zip(before, after, strict=True))
     if any(new.excess > old.excess for old, new in pairs):
-        return False
-    return sum(old.strain - new.strain for old, new in pairs if old.excess) > _ROUNDING
+        return -inf
+    return sum(old.strain - new.strain for old, new in pairs if old.excess)
+
+
+def hard_of(standings: Sequence[Standing]) -> list[Standing]:
+    return [each for each in standings if each.rule.constraint.hard]
+
+
+def distance_of(standings: Sequence[Standing]) -> tuple[int, int]:
+    """How far a workload is from its target, in an order that puts the hard rules first."""
+    return excess_of(hard_of(standings)), excess_of(standings)
 
 
 def excess_of(standings: Sequence[Standing]) -> int:
