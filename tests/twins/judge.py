@@ -125,7 +125,7 @@ def measures(play):
                     step[subject] = _hard(before.ballast, now, workload, rule, subject in bent)
                     if _overfills(before.ballast, now.ballast, workload, rule, excuses=False):
                         bent.add(subject)
-                    elif not excess(now.ballast.counts(workload, rule), rule):
+                    elif _is_even_for_the_scheduler(now.ballast, workload, rule):
                         bent.discard(subject)
                 is_asked_for = subject in given_up
                 if is_asked_for and step[subject].breach != OVERFILLED:
@@ -155,6 +155,13 @@ def weigh(plays):
 
 def _is_kept(rule):
     return rule.is_hard and not rule.weights
+
+
+def _is_even_for_the_scheduler(state, workload, rule):
+    """Under nodeTaintsPolicy: Honor, stock too leaves a lost zone empty, and for good."""
+    counts, eligible = state.counts(workload, rule), state.eligible(workload, rule)
+    left_out = counts.keys() - eligible if len(eligible) >= rule.min_domains else ()
+    return not excess(counts, rule, left_out)
 
 
 def _gives_way(state, workload, rule):

@@ -158,6 +158,15 @@ REPEATED = {
         play([HARD], both(EVEN), (twin("a " * 6, revision=1), twin(EVEN, revision=1))),
         Kind.HARD,
     ),
+    "bent, made even while a zone was lost, and then less lucky than stock": (
+        play(
+            [HONOR],
+            outage(C_FULL),
+            both("a a a b b b", **C_LOST),
+            (twin("a a a b b b"), twin(EVEN)),
+        ),
+        Kind.HARD,
+    ),
     "a ratio that is missed, if by less than stock": (
         play([RATIO], (twin("a b c1 a1"), twin("a b1 c1 a1"))),
         Kind.SKEW,
