@@ -21,7 +21,9 @@ volumes    The skew of a workload's volumes beyond maxSkew, over all zones, sinc
            for every zone.
 skew       For each soft constraint and policy, the skew beyond maxSkew. Stock promises nothing
            here, so only replays can prove a fault. Under weights, Ballast is held to the ratio
-           itself and not to stock, through any step in which every node could take a pod.
+           itself and not to stock, through any step in which every node could take a pod. A step
+           that takes a pod from stock's twin alone gives only that twin a chance to improve, so
+           Ballast's is no worse after it than it was before.
 
 Or by replays of the history on both sides. It is a fault once Ballast has done worse in PROOF
 plays. It is chance once stock has done worse in one, or ties are more than twice as many as the
@@ -33,6 +35,7 @@ on another key once a pair of domains, such as spot nodes in zone c, could take 
 fallbackAfter, the pods and volumes that passed a domain which could not take them may stay.
 """
 
+from collections import Counter
 from enum import StrEnum
 from itertools import pairwise
 from typing import NamedTuple
@@ -120,7 +123,8 @@ def measures(play):
                 if _gives_way(now.ballast, workload, rule):
                     given_up.add(subject)
                 if subject.kind is Kind.SKEW:
-                    step[subject] = _skew(before.ballast, now, workload, rule)
+                    earlier = taken[-1].get(subject) if taken else None
+                    step[subject] = _skew(before.ballast, now, workload, rule, earlier)
                 else:
                     step[subject] = _hard(before.ballast, now, workload, rule, subject in bent)
                     if _overfills(before.ballast, now.ballast, workload, rule, excuses=False):
@@ -263,8 +267,12 @@ def _volumes(now, workload, rule):
     return Measure(ballast, stock, MISPLACED if waits and ballast and not stock else "")
 
 
-def _skew(before, now, workload, rule):
+def _skew(before, now, workload, rule, earlier):
     ballast, stock = now.ballast.excess(workload, rule), now.stock.excess(workload, rule)
+    names = (workload.name, *workload.shares_with)
+    is_untouched = Counter(before.pods_of(*names)) == Counter(now.ballast.pods_of(*names))
+    if is_untouched and earlier and earlier.ballast <= earlier.stock:
+        stock = max(stock, min(ballast, earlier.ballast))
     has_every_node = all(
         node.health == READY and state.has_room(node, workload)
         for state in (before, now.ballast)

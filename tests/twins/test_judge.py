@@ -153,6 +153,10 @@ REPEATED = {
         play([SOFT], (SIX_IN_A[0], twin("a a b b c -"))),
         Kind.SKEW,
     ),
+    "a replacement that goes to a worse zone than stock's": (
+        play([SOFT], both("a a1 c c"), (twin("a a c c"), twin("a b c c"))),
+        Kind.SKEW,
+    ),
     "6/0/0 after a scale-down": (play([HARD], both("a b c " * 6), SIX_IN_A), Kind.HARD),
     "6/0/0 after a rollout": (
         play([HARD], both(EVEN), (twin("a " * 6, revision=1), twin(EVEN, revision=1))),
@@ -191,6 +195,9 @@ REPEATED = {
 
 SOUND = {
     "even, on other nodes": play([HARD], (twin("a a1 b1 c"), twin("a b b c1"))),
+    "a drain that finds only stock's pod": play(
+        [SOFT], (twin("a a c1 c1"), twin("a a1 c1 c1")), (twin("a a c1 c1"), twin("a b c1 c1"))
+    ),
     "better than stock": play([SOFT], SIX_IN_A[::-1]),
     "within a larger maxSkew": play([Rule(ZONE, True, 2)], (twin("a a b"), twin("a b c"))),
     "bent for a lost zone, and straightened": play([HARD], outage(C_LOST), both(EVEN)),
