@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from tests.spread.claims import DATA, claim
-from tests.support.builders import LOST, World, pin_of, reason_of, replica
+from tests.support.builders import LOST, World, bare, pin_of, reason_of, replica
 from tests.support.cluster import by_hostname, by_zone
 from webhook.api.annotations import PIN, REBALANCE, RELEASED
 from webhook.api.settings import Mode, Settings
@@ -148,6 +148,18 @@ def recreating(world):
     world.set_replicas(6, "web", kind=Kind.DEPLOYMENTS, strategy=UpdateStrategy(surges=False))
 
 
+def under_a_quota(world, pods=6):
+    world.set_replicas(6)
+    metadata = {"name": "pods", "namespace": "default"}
+    world.put(Kind.QUOTAS, {"metadata": metadata, "status": {"hard": {"pods": pods}}})
+
+
+def under_two_budgets(world):
+    for name in ("one", "two"):
+        metadata = {"name": name, "namespace": "default"}
+        world.put(Kind.BUDGETS, {"metadata": metadata, "spec": {"selector": {}}})
+
+
 def with_a_new_volume(world):
     claim(world, storage_class={"volumeBindingMode": "WaitForFirstConsumer"})
 
@@ -163,6 +175,8 @@ def with_a_new_volume(world):
         (replica(spread=by_zone(), volumes=[{"name": "x", "hostPath": {"path": "/x"}}]), None),
         (replica(spread=by_zone(), volumes=DATA), with_a_new_volume),
         (WEB, recreating),
+        (WEB, under_a_quota),
+        (WEB, under_two_budgets),
         (WEB, lambda world: world.add_policy(rebalance={"mode": "Off"})),
     ],
 )
@@ -171,6 +185,18 @@ def test_no_constraint_is_bent_for_a_pod_that_could_not_be_moved_back(world, pod
     if prepare:
         prepare(world)
     assert world.burst(pod, 6) == ONE_EACH
+
+
+def test_a_quota_with_room_for_one_more_pod_lets_a_constraint_be_bent(world):
+    world.add_node("c-0", "c", taints=LOST)
+    under_a_quota(world, pods=7)
+    assert world.burst(WEB, 6) == {"a": 3, "b": 3}
+
+
+def test_a_rollouts_first_pod_goes_where_all_revisions_together_have_fewest(world):
+    world.place(replica(revision="old", spread=by_zone()), a=2, b=2, c=1)
+    world.see(bare("busy", cpu=8), "c-0")
+    assert pin_of(world.admit(WEB)) == "c"
 
 
 def test_with_rebalancing_off_only_a_policy_bends_a_constraint():

@@ -1,5 +1,6 @@
 """ResourceQuotas, read to foresee that a pod will be refused after Ballast admits it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from webhook.api.objects import Fields, Object, PodSpec, ResourceList, Resources
@@ -37,17 +38,29 @@ class Quota(NamedTuple):
     scopes: Selector
     # What is left of each limited resource, and whether limits or requests are charged to it.
     left: tuple[tuple[str, bool, int], ...]
+    hard: tuple[int, ...]  # The limit of each, in the same order.
 
     def room_for(self, pod: PodRecord) -> int | None:
         """How many more such pods it lets in; None if it does not limit them."""
-        if self.scopes.requirements and not self.scopes.matches(_scopes_of(pod)):
+        if not self._covers(pod):
             return None
         rooms = (
             max(0, left) // charge
             for resource, on_limits, left in self.left
-            if (charge := (pod.demand.limits if on_limits else pod.demand.requests).get(resource))
+            if (charge := _charge(pod, resource, on_limits))
         )
         return min(rooms, default=None)
+
+    def holds(self, pods: Sequence[tuple[PodRecord, int]]) -> bool:
+        """Whether so many of each of these pods, and no others, are within every limit."""
+        covered = [(pod, count) for pod, count in pods if self._covers(pod)]
+        return all(
+            sum(count * _charge(pod, resource, on_limits) for pod, count in covered) <= hard
+            for (resource, on_limits, _), hard in zip(self.left, self.hard, strict=True)
+        )
+
+    def _covers(self, pod: PodRecord) -> bool:
+        return not self.scopes.requirements or self.scopes.matches(_scopes_of(pod))
 
     def unstated_by(self, pod: PodRecord, spec: PodSpec) -> list[str]:
         """A quota on CPU or memory refuses a pod if any container leaves that amount out."""
@@ -69,14 +82,19 @@ class Quota(NamedTuple):
 def quota_of(quota: ResourceQuota) -> Quota:
     scopes = [_QuotaScope(name) for name in quota.spec.scopes]
     scopes += quota.spec.scope_selector.match_expressions
-    left = []
+    left, limits = [], []
     for name, hard in (quota.status.hard or {}).items():
         resource = name.removeprefix("requests.").removeprefix("limits.").removeprefix("count/")
         used = (quota.status.used or {}).get(name)
-        amount = parse_amount(resource, hard) - parse_amount(resource, used)
+        limits.append(parse_amount(resource, hard))
+        amount = limits[-1] - parse_amount(resource, used)
         left.append((resource, name.startswith("limits."), amount))
     requirements = (Requirement(s.scope_name, s.operator, s.values) for s in scopes)
-    return Quota(Selector(tuple(requirements)), tuple(left))
+    return Quota(Selector(tuple(requirements)), tuple(left), tuple(limits))
+
+
+def _charge(pod: PodRecord, resource: str, on_limits: bool) -> int:
+    return (pod.demand.limits if on_limits else pod.demand.requests).get(resource, 0)
 
 
 def _scopes_of(pod: PodRecord) -> dict[str, str]:

@@ -8,7 +8,7 @@ import numpy as np
 from webhook.api.annotations import Pairs
 from webhook.scheduling import Evaluation, preemption
 from webhook.spread.decisions import Reason
-from webhook.spread.domain_stats import DomainStats, domain_stats
+from webhook.spread.domain_stats import DomainStats, domain_stats, of_all_revisions
 from webhook.spread.leeway import Leeway
 from webhook.spread.rules import RuleSet, SpreadRule
 
@@ -60,11 +60,13 @@ def _needs_a_pin_to_grow(rule: SpreadRule) -> bool:
 
 def _best(evaluation: Evaluation, stats: DomainStats, among: list[int]) -> int:
     """The lowest load. Then the most unconfirmed pods, which may never come to exist; then the
-    pod's own preferences. Ties go round in proportion to room, so that small workloads spread too.
+    fewest of other revisions, since a rollout may be held; then the pod's own preferences. Ties go
+    round in proportion to room, so that small workloads spread too.
     """
     if len(among) == 1:
         return among[0]
-    ranks = list(zip(stats.load, map(neg, stats.unconfirmed()), stats.layout.dislike, strict=True))
+    unconfirmed, others = map(neg, stats.unconfirmed()), of_all_revisions(evaluation, stats)
+    ranks = list(zip(stats.load, unconfirmed, others, stats.layout.dislike, strict=True))
     first = min(map(ranks.__getitem__, among))
     tied = [cell for cell in among if ranks[cell] == first]
     if len(tied) == 1:

@@ -136,6 +136,19 @@ def reserved_in(tally: Tally, domains: DomainMap) -> list[int]:
     return counts
 
 
+def of_all_revisions(evaluation: Evaluation, stats: DomainStats) -> Sequence[int]:
+    """Each cell's bound pods as a hard constraint's author counts them. Zeros for one revision."""
+    pod, pods, layout = evaluation.pod, evaluation.view.pods, stats.layout
+    for index, rule in enumerate(stats.rules):
+        group = rule.group
+        if not (rule.own and rule.constraint.hard and group.revision):
+            continue
+        if any(each is not pod.identity for each in pods.identities(pod.namespace, group.selector)):
+            tally = pods.tally(group._replace(revision=None))
+            return layout.by_cell(index, tally.bound_as_list(layout.axes[index].domains))
+    return [0] * layout.size
+
+
 def needs_a_minimum_to_rise(evaluation: Evaluation, stats: DomainStats, cell: int) -> bool:
     """Whether a cell passes a constraint on another key only if the pods on their way fill that
     key's emptiest domains. The scheduler may put them elsewhere, or meet this pod first. Karpenter

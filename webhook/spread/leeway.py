@@ -3,6 +3,8 @@
 from functools import cached_property
 
 from webhook.api.settings import Mode, Settings
+from webhook.cluster.budgets import budgets_covering
+from webhook.cluster.pod_identity import Owner
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.spread.rebalancing import eligibility
@@ -29,7 +31,22 @@ class Leeway:
         mode, _, evict_first = workload.terms(settings)
         if mode is Mode.OFF or eligibility.why_never(view, workload, settings):
             return False
-        if eligibility.why_pod_stays(view, pod):
+        is_covered_twice = len(budgets_covering(view.budgets, pod.identity)) > 1
+        if is_covered_twice or eligibility.why_pod_stays(view, pod):
             return False
         may_leave_a_gap = evict_first and mode is Mode.ENFORCE and not pod.claims
-        return may_leave_a_gap or not eligibility.why_no_surge(view, workload)
+        if eligibility.why_no_surge(view, workload):
+            return may_leave_a_gap
+        return self._has_quota_for_a_move(owner)
+
+    def _has_quota_for_a_move(self, owner: Owner) -> bool:
+        """Whether one more pod will be let in, once the controller has all that it wants."""
+        view, pod = self._view, self._pod
+        quotas = view.quotas.get(pod.namespace, {}).values()
+        if not (limiting := [each for each in quotas if each.room_for(pod) is not None]):
+            return True
+        controller = view.controllers.get(pod.namespace, owner)
+        wanted = controller.replicas if controller else 0
+        to_come = max(1, wanted - view.pods.size_of(pod.namespace, owner))
+        pods = [*view.pods.samples(pod.namespace), (pod, to_come + 1)]
+        return all(quota.holds(pods) for quota in limiting)
