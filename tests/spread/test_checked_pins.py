@@ -130,6 +130,22 @@ def test_a_zone_that_is_being_drained_is_waited_for_as_under_stock(world, taint,
     assert world.burst(replica(spread=by_zone(**fields)), 6) == ONE_EACH
 
 
+@pytest.mark.parametrize(
+    ("first", "others", "is_lost"),
+    [
+        ({"cordoned": True}, 0, False),
+        ({"ready": False}, 0, True),  # It was cordoned because it had failed.
+        ({"cordoned": True}, 1, True),
+    ],
+)
+def test_a_drained_zone_is_not_lost_when_its_nodes_reboot(world, first, others, is_lost):
+    for state in (first, {"cordoned": True, "ready": False, "taints": LOST}):
+        world.add_node("c-0", "c", **state)
+    for index in range(others):
+        world.add_node(f"c-{index + 1}", "c", ready=False, taints=LOST)
+    assert world.burst(WEB, 6) == ({"a": 3, "b": 3} if is_lost else ONE_EACH)
+
+
 def test_a_pin_past_a_lost_zone_is_unchecked_and_says_so(world):
     world.add_node("c-0", "c", taints=LOST)
     admitted = world.admit(replica(spread=by_zone(minDomains=3)))

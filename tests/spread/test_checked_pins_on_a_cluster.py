@@ -96,3 +96,24 @@ def test_a_zone_pin_keeps_a_hostname_constraint_on_nodes_of_mixed_sizes(
     counts = [by_node.get(node, 0) for node in nodes]
     assert max(counts) - min(counts) <= max_skew
     assert cluster.events(reason="Rescued") == []
+
+
+def test_a_pod_that_is_moved_back_may_preempt_as_stocks_pending_pod_would(cluster):
+    cluster.add_zones(a=1, b=1, c=1)
+    cluster.create(
+        {
+            "apiVersion": "scheduling.k8s.io/v1",
+            "kind": "PriorityClass",
+            "metadata": {"name": "pause"},
+            "value": -10,
+        }
+    )
+    cluster.create_pod("pause", app="pause", cpu=16, nodeName="c-0", priorityClassName="pause")
+    cluster.lose("c-0")
+    cluster.catch_up()
+    web = cluster.deploy(replicas=6, spread=by_zone())
+    assert web.pods_by_zone() == {"a": 3, "b": 3}
+    with Witness(cluster) as witness:
+        cluster.regain("c-0")
+        eventually(lambda: len(messages(cluster, "Moved")), 2)
+    assert (web.wait().pods_by_zone(), witness.fewest_ready) == ({"a": 2, "b": 2, "c": 2}, 6)

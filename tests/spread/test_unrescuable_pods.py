@@ -44,9 +44,9 @@ def test_a_bare_pod_does_not_count_on_made_up_pods(world):
     assert (pin_of(first), reason_of(second)) == ("a", "SiblingsUnconfirmed")
 
 
-@pytest.mark.parametrize(("runs_in_waves", "pin"), [(False, "c"), (True, None)])
-def test_a_job_whose_pods_come_and_go_does_not_count_on_those_that_run(world, runs_in_waves, pin):
-    world.set_replicas(6, "web", kind=Kind.JOBS, runs_in_waves=runs_in_waves)
+@pytest.mark.parametrize(("has_ending_pods", "pin"), [(False, "c"), (True, None)])
+def test_a_job_whose_pods_come_and_go_does_not_count_on_those_that_run(world, has_ending_pods, pin):
+    world.set_replicas(6, "web", kind=Kind.JOBS, has_ending_pods=has_ending_pods)
     world.place(JOB, a=2, b=2, c=1)
     assert pin_of(world.admit(JOB)) == pin
 
@@ -58,3 +58,10 @@ def test_a_refused_pod_that_has_a_node_again_may_take_the_room(cpu, pin):
     world.see(bare("large", cpu=cpu), unschedulable=True)
     world.see(job, "b-0")
     assert pin_of(world.admit(job)) == pin
+
+
+def test_a_job_does_not_count_on_the_pods_of_another_job(world):
+    world.place(
+        replica("other", kind="Job", spread=by_zone(), labels={"app": "web"}), a=1, b=1, c=1
+    )
+    assert reason_of(world.admit(JOB)) == "SiblingsUnconfirmed"

@@ -99,7 +99,7 @@ def _print(answer: "Explanation") -> None:
         ("Cause", answer.cause and answer.cause.text),
         ("Next step", answer.cause and answer.cause.next_step),
         ("Choice now", labels(answer.choice) or "no pin"),
-        ("Preference", labels(answer.preference)),
+        ("Would prefer", labels(answer.preference)),
         ("Reason", f"{answer.reason}: {answer.meaning}"),
         ("Not modelled", "; ".join(answer.not_modelled)),
     ):

@@ -89,7 +89,7 @@ class ControllerRecord(NamedTuple):
     first_ordinal: int = 0
     in_order: bool = False  # A StatefulSet that creates no pod until the one before is Ready.
     awaits_exit: bool = False  # A Job that replaces a pod only once it has stopped.
-    runs_in_waves: bool = False  # A Job that creates pods as others finish.
+    has_ending_pods: bool = False  # A Job that creates pods while others finish.
     retries: int | None = None  # How many more pods a Job may lose, if it counts each as failed.
     strategy: UpdateStrategy = UpdateStrategy()
     is_rolling: bool = False  # It is paused, has an edit to act on, or has pods of two revisions.
@@ -113,7 +113,8 @@ def controller_record_of(controller: Controller) -> ControllerRecord:
         first_ordinal=spec.ordinals.start,
         in_order=spec.pod_management_policy == "OrderedReady",
         awaits_exit=spec.pod_replacement_policy == "Failed",
-        runs_in_waves=(spec.completions or 0) > (spec.parallelism or 0),
+        has_ending_pods=(spec.completions or 0) > (spec.parallelism or 0)
+        or bool(controller.status.succeeded or controller.status.failed),
         retries=None if limit is None else limit - controller.status.failed,
         strategy=_shared_strategy(
             spec.strategy.type != "Recreate"

@@ -26,6 +26,7 @@ class NodeRecord(NamedTuple):
     cordoned: bool = False
     ready: bool | None = True  # None until the node has reported at all.
     starting_since: float | None = None  # Its creation, until it is first seen able to take pods.
+    is_rebooting: bool = False  # It stopped being Ready while it was cordoned, as in an upgrade.
 
 
 def node_record_of(node: Node) -> NodeRecord:

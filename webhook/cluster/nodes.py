@@ -100,6 +100,8 @@ class NodeTable:
         old = self.records[row]
         if old and old.starting_since is None:  # It has run, so it is failing and not starting.
             node = node._replace(starting_since=None)
+        if old and old.cordoned and node.cordoned and node.ready is False:
+            node = node._replace(is_rebooting=bool(old.ready) or old.is_rebooting)
         if node != old:  # Most node events are heartbeats.
             self._write(row, node)
 

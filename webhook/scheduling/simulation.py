@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from webhook.cluster.columns import Mask
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.scheduling import devices
@@ -75,12 +76,8 @@ def preempt(fork: ClusterView, pod: PodRecord) -> tuple[PodRecord, list[PodRecor
     Like the scheduler it prefers victims of the lowest priority. Budgets are left out.
     """
     nodes, own = fork.nodes, pod.placement.priority
-    if not (candidates := could_preempt(nodes, pod)).any():
+    if not (candidates := preemption_candidates(fork, pod)).any():
         return None
-    evaluation = evaluate(fork, pod)
-    candidates &= evaluation.eligible()
-    for check in evaluation.skew_checks():
-        candidates &= check.allows()
     lowest = np.full(nodes.size, own)
     for priority, resource in nodes.by_priority:
         if resource == "pods":
@@ -90,6 +87,15 @@ def preempt(fork: ClusterView, pod: PodRecord) -> tuple[PodRecord, list[PodRecor
         if victims := _evict(fork, pod, row):
             return _bind(fork, pod, row), victims
     return None
+
+
+def preemption_candidates(view: ClusterView, pod: PodRecord) -> Mask:
+    if (candidates := could_preempt(view.nodes, pod)).any():
+        evaluation = evaluate(view, pod)
+        candidates &= evaluation.eligible()
+        for check in evaluation.skew_checks():
+            candidates &= check.allows()
+    return candidates
 
 
 def _evict(fork: ClusterView, pod: PodRecord, row: int) -> list[PodRecord]:

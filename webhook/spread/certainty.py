@@ -10,7 +10,7 @@ from webhook.api.settings import Settings
 from webhook.cluster.columns import Counts, rows_in
 from webhook.cluster.controllers import kind_of
 from webhook.cluster.pod_record import PodRecord
-from webhook.cluster.tally import DomainMap, Tally
+from webhook.cluster.tally import DomainMap, PodGroup, Tally
 from webhook.cluster.view import ClusterView
 from webhook.scheduling import evaluate, skew
 from webhook.spread.decisions import Pin
@@ -55,7 +55,7 @@ def could_be_refused(view: ClusterView, pod: PodRecord, pin: Pin, *, trusting: b
     ):
         if not (rule.adds and rule.constraint.hard) or rule.declared:
             continue
-        unsure = _may_have_ended(view, pod, tally, axis.domains)
+        unsure = _may_have_ended(view, pod, rule.group, axis.domains)
         if not (trusting or _is_first_burst(pod, tally)):
             unsure += reserved_in(tally, axis.domains)
         chosen = axis.domains.index_of[domain_of[rule.key]]
@@ -77,15 +77,20 @@ def _is_first_burst(pod: PodRecord, tally: Tally) -> bool:
     )
 
 
-def _may_have_ended(view: ClusterView, pod: PodRecord, tally: Tally, domains: DomainMap) -> Counts:
+def _may_have_ended(
+    view: ClusterView, pod: PodRecord, group: PodGroup, domains: DomainMap
+) -> Counts:
     """For each domain, the bound siblings that may be gone before the scheduler meets this pod.
 
     A controller's size tells when one of its pods has been deleted. An operator tells nothing, and
     a bare pod is expected to go only in a drain.
     """
-    owner, rows = pod.identity.owner, rows_in(tally.on_row)
-    controller = view.controllers.get(pod.namespace, owner)
-    if controller and controller.runs_in_waves:
+    owner, tally = pod.identity.owner, view.pods.tally(group)
+    controller, rows = view.controllers.get(pod.namespace, owner), rows_in(tally.on_row)
+    counted = () if group.owner else view.pods.identities(pod.namespace, group.selector)
+    other_owners = {each.owner for each in counted} - {owner}
+    counts_another_job = any(each and each.kind == "Job" for each in other_owners)
+    if counts_another_job or (controller and controller.has_ending_pods):
         return tally.bound(domains)
     gone = np.zeros(len(domains.names) + 1, np.int64)
     if owner is None:

@@ -42,6 +42,7 @@ class Reason(StrEnum):
     NOT_RESCUABLE = "NotRescuable"
     WOULD_PREEMPT = "WouldPreempt"
     MAY_FILL = "DomainMayFill"
+    ORDER_MATTERS = "SiblingsMustBindFirst"
     BREAKS_REAPPLY = "WouldBreakReapply"
     UNCHECKABLE = "SchedulerCannotCheck"
     WOULD_BEND = "CannotMoveBack"
@@ -87,7 +88,8 @@ _MEANINGS = {
     Reason.UNKNOWN_VOLUME: "it is not yet known where one of the pod's volumes will be",
     Reason.NOT_RESCUABLE: "the pod could not be rescued from a wrong pin, so it gets no risky one",
     Reason.WOULD_PREEMPT: "the pod may preempt, and a pin could change whom it evicts, or stop it",
-    Reason.MAY_FILL: "pods that already wait could fill the domain, so the pod only prefers it",
+    Reason.MAY_FILL: "pods that already wait could fill the domain",
+    Reason.ORDER_MATTERS: "another hard constraint admits the pod only after its siblings",
     Reason.BREAKS_REAPPLY: "a pin would make applying this bare pod's manifest again fail",
     Reason.UNCHECKABLE: "the pod's own node rules would keep the scheduler from checking a pin",
     Reason.WOULD_BEND: "a pin could go past a full domain, and the pod could not be moved back",

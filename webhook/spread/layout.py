@@ -218,6 +218,8 @@ def _axis(
         # A node may be drained for good, and only a policy has Ballast pin pods to nodes.
         returning = healthy if key == HOSTNAME else healthy_or_drained
         lost = set(existing) - set(skew.domain_names(nodes, key, any_taint & returning))
+        if lost and key != HOSTNAME:
+            lost &= set(skew.domain_names(nodes, key, any_taint & ~_rebooting(nodes)))
         as_stock = minimum(seen, len(seen))
         if not tied:
             usual, in_an_outage = as_stock, minimum(seen - lost, len(seen | lost))
@@ -232,6 +234,15 @@ def _axis(
         weights=weights if rule.declared else None,
         minimums=minimums,
     )
+
+
+def _rebooting(nodes: NodeTable) -> Mask:
+    """A domain is in maintenance, and not lost, if these are all of its nodes."""
+    mask = nodes.cordoned & nodes.not_ready
+    for row in np.flatnonzero(mask):
+        node = nodes.records[row]
+        mask[row] = node is not None and node.is_rebooting
+    return mask
 
 
 def _distinct(columns: list[Counts]) -> tuple[Counts, Counts]:

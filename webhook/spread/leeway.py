@@ -7,6 +7,7 @@ from webhook.cluster.budgets import budgets_covering
 from webhook.cluster.pod_identity import Owner
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
+from webhook.scheduling import volumes
 from webhook.spread.rebalancing import eligibility
 from webhook.spread.rebalancing.workloads import SpreadWorkload
 from webhook.spread.rules import rules_for
@@ -25,6 +26,8 @@ class Leeway:
         view, pod, settings = self._view, self._pod, self._settings
         owner = pod.identity.owner
         if owner is None or pod.placement.ephemeral:
+            return False
+        if pod.claims and (storage := volumes.storage_of(view, pod)) and storage.provisions:
             return False
         name = WorkloadName(pod.namespace, *view.controllers.workload_of(pod.namespace, owner))
         workload = SpreadWorkload(name, owner, [pod], rules_for(view, pod))

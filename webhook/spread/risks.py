@@ -29,7 +29,7 @@ def risk_of_pin(
         if has_other_limits or stats.room[cell] <= _rivals(evaluation, stats) + woken:
             return Reason.NOT_RESCUABLE
     if needs_a_minimum_to_rise(evaluation, stats, cell):
-        return Reason.UNSETTLED
+        return Reason.ORDER_MATTERS
     if rule_set.is_soft:
         if stats.free[cell] <= _rivals(evaluation, stats):
             return Reason.MAY_FILL

@@ -12,6 +12,7 @@ from webhook.cluster.columns import Counts
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.scheduling import evaluate
+from webhook.scheduling.simulation import preemption_candidates
 from webhook.spread.deciding import decide
 from webhook.spread.decisions import Decision, Reason
 from webhook.spread.rebalancing.standing import Standing, is_closer
@@ -35,10 +36,15 @@ def destination_for(
     settings: Settings,
     *,
     steered: bool,
+    may_preempt: bool,
 ) -> Destination | Stay:
     """`standings` are from before the move. Unless it is `steered`, admission chooses alone."""
     new, source = pod.replacement(), fork.nodes.row_of[pod.node]
     decision = decide(fork, new, settings)
+    if may_preempt and decision.reason is Reason.WOULD_PREEMPT and not decision.preferred:
+        rows = _within_reach(fork, new)
+        if len(rows) and is_closer(standings, [_at_worst(s, source, rows) for s in standings]):
+            return Destination((), rows)
     if decision.reason in _FULL:
         return Stay(StayReason.NO_ROOM)
     if not decision.preferred and decision.reason not in (Reason.LEAST_LOADED, *_NEEDS_NO_PIN):
@@ -54,6 +60,13 @@ def destination_for(
             if set(pin) <= set(admitted.steered_to):
                 return Destination(admitted.steered_to, rows)
     return Stay(StayReason.NO_GAIN if len(standings) > 1 else StayReason.NO_ROOM)
+
+
+def _within_reach(fork: ClusterView, pod: PodRecord) -> Counts:
+    """The nodes that an unpinned pod would take, or failing any, those where it could preempt."""
+    evaluation = evaluate(fork, pod)
+    passing = evaluation.passing()
+    return np.flatnonzero(passing if passing.any() else preemption_candidates(fork, pod))
 
 
 def _pins(decision: Decision, standings: Sequence[Standing]) -> Iterator[Pairs]:

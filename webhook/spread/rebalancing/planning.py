@@ -185,7 +185,11 @@ class _Rehearsal:
             fork.add_pod(_released(pod))
         else:
             fork.remove_pod(pod.namespace, pod.name)
-        found = destination_for(fork, pod, self.standings, self._settings, steered=surges)
+        # Under stock, the pods that Ballast let past a domain would now preempt there.
+        may_preempt = self._workload.is_bent and distance_of(self.standings)[0] > 0
+        found = destination_for(
+            fork, pod, self.standings, self._settings, steered=surges, may_preempt=may_preempt
+        )
         if isinstance(found, Stay):
             fork.add_pod(pod)
             return found

@@ -92,7 +92,8 @@ def why_undo(
     is_overdue = now > note.started + _CREATION_TIME
     if len(pods) < replica_set.replicas and (replica_set.refused or is_overdue):
         return UndoCause.REFUSED
-    if any(_is_stuck(each, now) for each in pods):
+    may_preempt = pod.bends or any(each.bends for each in pods)
+    if any(_is_stuck(each, now, may_preempt) for each in pods):
         return UndoCause.UNSCHEDULABLE
     if workload and _has_opted_out(view, workload, pod, settings):
         return UndoCause.OFF
@@ -128,12 +129,14 @@ def has_helped(view: ClusterView, workload: SpreadWorkload, old_node: str, new_n
     return is_closer(before, now)
 
 
-def _is_stuck(pod: PodRecord, now: float) -> bool:
+def _is_stuck(pod: PodRecord, now: float, may_preempt: bool) -> bool:
     if pod.wait is None or pod.wait.unschedulable_since is None:
         return False
     if pod.placement.ephemeral or pod.placement.device_claims:
         return False  # It is called unschedulable while its claims are being made.
-    return bool(pod.wait.nominated) or now > pod.wait.unschedulable_since + _SCHEDULING_TIME
+    if pod.wait.nominated:
+        return not may_preempt
+    return now > pod.wait.unschedulable_since + _SCHEDULING_TIME
 
 
 def _has_opted_out(
