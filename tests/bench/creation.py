@@ -1,6 +1,7 @@
 """Creating pods through the real API server: with Ballast, an empty webhook, and no webhook.
 
     python -m tests.bench.creation [single] [burst] [--pods 300] [--replicas 450] [--rounds 5]
+                                   [--unlimited]
 
 Each side has a namespace of one control plane. `single` times one creation after another, for the
 sides in a shuffled order. `burst` times a Deployment from its creation to its last binding, on
@@ -192,10 +193,11 @@ def main(argv=None):
     parser.add_argument("--replicas", type=int, default=450)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--policies", type=int, default=5, help="that select none of the pods")
+    parser.add_argument("--unlimited", action="store_true", help="lift the clients' rate limits")
     args = parser.parse_args(argv)
     if unknown := set(args.parts) - set(parts):
         parser.error(f"there is no part called {unknown.pop()}")
-    with Sandbox(shortcuts=False) as sandbox:
+    with Sandbox(shortcuts=False, rate_limited=not args.unlimited) as sandbox:
         replica = set_up(sandbox, args.policies)
         verdicts = [parts[name](replica, args) for name in args.parts or parts]
     return int(not all(verdicts))

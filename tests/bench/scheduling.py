@@ -26,7 +26,6 @@ from webhook.sandbox.control_plane import Sandbox
 
 MUST = 0.95
 MUST_IF_UNLIMITED = {"extender": 0.6, "all-verbs": 0, "placeholders": 0.9}
-DEFAULT_RATE_LIMIT = {"clientConnection": {"qps": 50, "burst": 100}}
 NAMESPACE = "default"
 EVERY_NODE = {"percentageOfNodesToScore": 100}
 
@@ -49,7 +48,7 @@ def take_turn(sandbox, config, args, replica=None):
     if replica:
         replica.catch_up()
     with scheduling.Outcomes(client, NAMESPACE) as outcomes:
-        sandbox.configure_scheduler(config if args.unlimited else config | DEFAULT_RATE_LIMIT)
+        sandbox.configure_scheduler(config)
         programs = {each.name: each for each in (sandbox.scheduler, sandbox.api_server)}
         programs |= {"etcd": sandbox.etcd} | ({"Ballast": replica.process} if replica else {})
         left = pods - eventually(lambda: len(outcomes.nodes))
@@ -81,7 +80,7 @@ def extender_turn(replica, args, prioritize):
 
 @contextlib.contextmanager
 def cluster(args, enforcement):
-    with Sandbox(shortcuts=args.shortcuts) as sandbox:
+    with Sandbox(shortcuts=args.shortcuts, rate_limited=not args.unlimited) as sandbox:
         sandbox.kubelet.stop()
         replica, client = launcher.install(sandbox), sandbox.client
         nodes = (

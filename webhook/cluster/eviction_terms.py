@@ -42,12 +42,16 @@ class EvictionTerms(NamedTuple):
 
 
 NO_TERMS = EvictionTerms()
+_NOTES = {DO_NOT_DISRUPT, SAFE_TO_EVICT, DISPOSABLE_VOLUMES, PREFER_NO_EVICTION, EVICT}
 _SAFETY = {"true": True, "false": False, "on-completion": False}
 _shared_terms = lru_cache(maxsize=256)(EvictionTerms)
 
 
 def eviction_terms_of(pod: Pod) -> EvictionTerms:
-    notes, volumes = pod.metadata.annotations or {}, pod.spec.volumes or ()
+    notes = pod.metadata.annotations or {}
+    volumes = [each for each in pod.spec.volumes or () if each.empty_dir or each.host_path]
+    if not (volumes or annotations.declines_rebalancing(pod.metadata)) and _NOTES.isdisjoint(notes):
+        return NO_TERMS
     disposable = [name.strip() for name in notes.get(DISPOSABLE_VOLUMES, "").split(",")]
     kept = [volume for volume in volumes if volume.name not in disposable]
     return _shared_terms(

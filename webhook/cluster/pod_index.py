@@ -1,7 +1,6 @@
 """The pods of one namespace, filed so that a selector or a controller finds its own directly."""
 
-from collections.abc import Iterable, Iterator
-from itertools import chain
+from collections.abc import Collection, Iterable, Iterator
 
 from webhook.api.selectors import Selector
 from webhook.cluster.columns import bump
@@ -64,14 +63,14 @@ class PodIndex:
 
     def candidates(self, selector: Selector) -> Iterable[PodIdentity]:
         """The identities with the rarest label that a selector requires. Not all may match it."""
-        choices = [
-            [self._identities_with.get((each.key, value), []) for value in each.values]
-            for each in selector.requirements
-            if each.operator == "In"
-        ]
-        if not choices:
-            return self.by_identity
-        return chain.from_iterable(min(choices, key=lambda lists: sum(map(len, lists))))
+        fewest: Collection[PodIdentity] = self.by_identity
+        for key, operator, values in selector.requirements:
+            if operator == "In":
+                found: list[PodIdentity] = []
+                for value in values:
+                    found += self._identities_with.get((key, value), ())
+                fewest = min(fewest, found, key=len)
+        return fewest
 
 
 def _marks(identity: PodIdentity) -> Iterator[_Mark]:

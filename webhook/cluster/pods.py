@@ -90,6 +90,14 @@ class PodTable:
         candidates = index.candidates(selector) if index else ()
         return [each for each in candidates if selector.matches(each.labels)]
 
+    def has_others_than(self, pod: PodIdentity, selector: Selector) -> bool:
+        """Whether a selector matches a pod or a reservation of another identity."""
+        index = self._namespaces.get(pod.namespace)
+        for each in index.candidates(selector) if index else ():
+            if each is not pod and selector.matches(each.labels):
+                return True
+        return False
+
     def lowest_priority(self, namespace: str, selector: Selector) -> int | None:
         """Among the pods and reservations that a selector matches."""
         priorities = []

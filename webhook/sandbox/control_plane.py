@@ -42,8 +42,10 @@ class Sandbox:
         progress: programs.Progress = programs.silent,
         api_server_flags: Sequence[str] = (),
         shortcuts: bool = True,
+        rate_limited: bool = False,
     ) -> None:
-        self._shortcuts = shortcuts
+        """`rate_limited` leaves the scheduler and the controller manager their default limits."""
+        self._shortcuts, self._rate_limited = shortcuts, rate_limited
         self._progress = progress
         self._api_server_flags = api_server_flags
         self._cleanup = contextlib.ExitStack()
@@ -148,7 +150,7 @@ class Sandbox:
         )
         port = free_port()
         path = self.directory / f"scheduler-{port}.json"
-        limits = {"qps": _QPS, "burst": _QPS} | config.get("clientConnection", {})
+        limits = {} if self._rate_limited else {"qps": _QPS, "burst": _QPS}
         complete = {
             "apiVersion": "kubescheduler.config.k8s.io/v1",
             "kind": "KubeSchedulerConfiguration",
@@ -175,12 +177,14 @@ class Sandbox:
         self.etcd.wait_until(lambda: loopback.answers(self._etcd_port, "/health"))
 
     def _start_controller_manager(self) -> None:
+        limits = (
+            () if self._rate_limited else (f"--kube-api-qps={_QPS}", f"--kube-api-burst={_QPS}")
+        )
         self.controller_manager = self._start(
             "kube-controller-manager",
             f"--kubeconfig={self.kubeconfig}",
             f"--controllers={_CONTROLLERS}",
-            f"--kube-api-qps={_QPS}",
-            f"--kube-api-burst={_QPS}",
+            *limits,
             "--leader-elect=false",
             "--pvclaimbinder-sync-period=1s",  # How long a claim may wait for its volume.
             "--secure-port=0",

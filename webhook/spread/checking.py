@@ -160,11 +160,11 @@ def _other_revisions(evaluation: Evaluation, group: PodGroup) -> tuple[Expressio
 
     `matchLabelKeys` would also leave out the other workloads that share the selector.
     """
-    pod = evaluation.pod
-    selected = evaluation.view.pods.identities(pod.namespace, group.selector)
-    unlike = (each for each in selected if each is not pod.identity)
-    if not (others := [each for each in unlike if not group.includes(each)]):
+    pod, pods = evaluation.pod, evaluation.view.pods
+    if not pods.has_others_than(pod.identity, group.selector):
         return ()
+    selected = pods.identities(pod.namespace, group.selector)
+    others = [each for each in selected if not group.includes(each)]
     terms = [Expression(RELEASED, "DoesNotExist")] if any(each.released for each in others) else []
     if not (revisions := [each.labels for each in others if not each.released]):
         return tuple(terms)

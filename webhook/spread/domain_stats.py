@@ -143,7 +143,7 @@ def of_all_revisions(evaluation: Evaluation, stats: DomainStats) -> Sequence[int
         group = rule.group
         if not (rule.own and rule.constraint.hard and group.revision):
             continue
-        if any(each is not pod.identity for each in pods.identities(pod.namespace, group.selector)):
+        if pods.has_others_than(pod.identity, group.selector):
             tally = pods.tally(group._replace(revision=None))
             return layout.by_cell(index, tally.bound_as_list(layout.axes[index].domains))
     return [0] * layout.size
