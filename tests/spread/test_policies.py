@@ -233,3 +233,17 @@ def test_costs_keep_two_keys_even_at_once():
         assert sum(p.node[0] == "a" for p in pods[:size]) == size // 2
         assert sum(p.node[1] == "x" for p in pods[:size]) == size // 2
     assert repaired(world, pods)[1] == 0
+
+
+def test_two_keys_are_not_tied_to_each_other_when_the_watch_shows_pods_in_batches():
+    world, web = World(), replica(spread=by_zone())
+    for zone in "ab":
+        for tier in "xy":
+            world.add_node(f"{zone}-{tier}", zone, labels={"tier": tier})
+    world.add_policy(topologyKey="tier")
+    nodes = []
+    for batch in (1, 2, 1):
+        for pod in [world.admit(web) for _ in range(batch)]:
+            nodes.append(f"{pin_of(pod)}-{pin_of(pod, 'tier')}")
+            world.see(pod, nodes[-1])
+    assert sorted(nodes) == ["a-x", "a-y", "b-x", "b-y"]

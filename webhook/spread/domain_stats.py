@@ -54,12 +54,15 @@ class DomainStats(Struct, frozen=True, gc=False):
         return [cell for cell in compress(range(len(room)), self.within_skew) if room[cell] > 0]
 
     def unconfirmed(self) -> Sequence[int]:
-        """Each cell's reservations, any of which may turn out to have been refused."""
-        layout, total = self.layout, None
-        for index, tally in enumerate(self.tallies):
-            here = layout.by_cell(index, reserved_in(tally, layout.axes[index].domains))
-            total = here if total is None else list(map(add, total, here))
-        return total or ()
+        """Each cell's reservations, any of which may turn out to have been refused.
+
+        Zeros under several keys. To follow the reservations there would tie one key to another,
+        and put every on-demand pod in one zone.
+        """
+        layout = self.layout
+        if len(layout.keys) > 1:
+            return [0] * layout.size
+        return layout.by_cell(0, reserved_in(self.tallies[0], layout.axes[0].domains))
 
 
 def domain_stats(
