@@ -269,6 +269,8 @@ def _volumes(now, workload, rule):
 
 def _skew(before, now, workload, rule, earlier):
     ballast, stock = now.ballast.excess(workload, rule), now.stock.excess(workload, rule)
+    if now.ballast.counts(workload, rule) == now.stock.counts(workload, rule):
+        stock = max(stock, ballast)  # Only the domains that have room left differ.
     names = (workload.name, *workload.shares_with)
     is_untouched = Counter(before.pods_of(*names)) == Counter(now.ballast.pods_of(*names))
     if is_untouched and earlier and earlier.ballast <= earlier.stock:

@@ -198,6 +198,9 @@ SOUND = {
     "a drain that finds only stock's pod": play(
         [SOFT], (twin("a a c1 c1"), twin("a a1 c1 c1")), (twin("a a c1 c1"), twin("a b c1 c1"))
     ),
+    "the same counts, where only stock's empty zone is full": play(
+        [SOFT], (twin("a a b b"), twin("a a b b", **C_FULL))
+    ),
     "better than stock": play([SOFT], SIX_IN_A[::-1]),
     "within a larger maxSkew": play([Rule(ZONE, True, 2)], (twin("a a b"), twin("a b c"))),
     "bent for a lost zone, and straightened": play([HARD], outage(C_LOST), both(EVEN)),
