@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from tests.support.builders import World, bare, pin_of, preference_of, reason_of, replica
+from tests.support.builders import LOST, World, bare, pin_of, preference_of, reason_of, replica
 from tests.support.cluster import by_hostname, by_zone
 from webhook.api.annotations import DELETION_COST, PREFERENCE
 from webhook.cluster.kinds import Kind
@@ -75,6 +75,21 @@ def test_a_pod_that_needs_every_node_to_fill_first_is_not_pinned():
     spread = [by_zone(hard=False), by_hostname()]
     pins, preferences = steering(world, replica(spread=spread), 4)
     assert pins == preferences == {"a": 1, "b": 1, None: 2}
+
+
+@pytest.mark.parametrize("is_rolling", [False, True])
+def test_a_rollout_does_not_count_on_old_pods_to_hold_up_a_nodes_minimum(is_rolling):
+    world, spread = World(a=1, b=1), [by_zone(), by_hostname()]
+    world.set_replicas(4, "web", kind=Kind.DEPLOYMENTS, is_rolling=is_rolling)
+    world.place(replica(revision="old", spread=spread), a=1, b=1)
+    assert (pin_of(world.admit(replica(spread=spread))) is None) == is_rolling
+
+
+def test_pods_that_need_a_pin_to_pass_a_lost_zone_all_get_one():
+    world = World(a=1, b=1)
+    world.add_node("c-0", "c", taints=LOST)
+    web = replica(spread=[by_zone(), by_hostname(nodeTaintsPolicy="Honor")])
+    assert world.burst(web, 6) == {"a": 3, "b": 3}
 
 
 def test_a_preference_has_a_deletion_cost(world):

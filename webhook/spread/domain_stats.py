@@ -155,7 +155,7 @@ def of_all_revisions(evaluation: Evaluation, stats: DomainStats) -> Sequence[int
 def needs_a_minimum_to_rise(evaluation: Evaluation, stats: DomainStats, cell: int) -> bool:
     """Whether a cell passes a constraint on another key only if the pods on their way fill that
     key's emptiest domains. The scheduler may put them elsewhere, or meet this pod first. Karpenter
-    would then buy a node for it.
+    would then buy a node for it. In a rollout the minimum also falls, as old pods leave.
     """
     if not (others := stats.rule_set.unpinned):
         return False
@@ -218,10 +218,19 @@ def _passing(
     passing = evaluation.view.nodes.present
     for check in evaluation.skew_checks():
         if check.constraint in others:
-            today = check.minimum(check.counts)
+            today = 0 if _is_rolling(evaluation) else check.minimum(check.counts)
             _add_arrivals(evaluation, check, open_)
             passing = passing & check.allows(today if from_todays_minimum else None)
     return passing
+
+
+def _is_rolling(evaluation: Evaluation) -> bool:
+    pod, controllers = evaluation.pod, evaluation.view.controllers
+    owner = pod.identity.owner
+    workload = controllers.deployment_of(pod.namespace, owner) or controllers.get(
+        pod.namespace, owner
+    )
+    return workload is not None and workload.is_rolling
 
 
 def _add_arrivals(evaluation: Evaluation, check: skew.SkewCheck, open_: Mask) -> None:

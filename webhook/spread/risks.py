@@ -28,14 +28,12 @@ def risk_of_pin(
         woken = stats.layout.room.taken_by_refused(evaluation, cell)
         if has_other_limits or stats.room[cell] <= _rivals(evaluation, stats) + woken:
             return Reason.NOT_RESCUABLE
-    if needs_a_minimum_to_rise(evaluation, stats, cell):
+    is_asked_for = rule_set.is_policys_own and not rule_set.is_soft
+    if not (is_asked_for or checking.bends) and needs_a_minimum_to_rise(evaluation, stats, cell):
         return Reason.ORDER_MATTERS
-    if rule_set.is_soft:
-        if stats.free[cell] <= _rivals(evaluation, stats):
-            return Reason.MAY_FILL
-    elif rule_set.is_policys_own:
-        return None
-    if not preemption.outranks_any(evaluation.view.nodes, evaluation.pod):
+    if rule_set.is_soft and stats.free[cell] <= _rivals(evaluation, stats):
+        return Reason.MAY_FILL
+    if is_asked_for or not preemption.outranks_any(evaluation.view.nodes, evaluation.pod):
         return None
     if not checking.bends and _counts_a_victim(evaluation):
         return Reason.WOULD_PREEMPT
