@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.cluster import by_hostname, by_zone
 from tests.support.rebalancing import Witness, messages
-from tests.support.serving import review
+from tests.support.serving import made_up_review
 from tests.support.waiting import eventually
 from webhook.kube.resources import PODS
 from webhook.sandbox import objects
@@ -23,15 +23,9 @@ def delete_pods_on(workload, node):
 def test_made_up_reservations_break_no_constraint(cluster, ballast):
     cluster.add_zones(a=1, b=1, c=1)
     web = cluster.deploy(replicas=0, spread=by_zone())
-    elsewhere = {"matchExpressions": [{"key": objects.ZONE, "operator": "NotIn", "values": ["a"]}]}
-    required = {
-        "requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [elsewhere]}
-    }
-    details = {"app": "web", "spread": by_zone(), "affinity": {"nodeAffinity": required}}
     for index in range(12):
-        ballast.post(
-            "/mutate", review(objects.pod(cluster.namespace, f"made-up-{index}", **details))
-        )
+        pod = objects.pod(cluster.namespace, f"made-up-{index}", app="web", spread=by_zone())
+        ballast.post("/mutate", made_up_review(pod, objects.ZONE, "bc"))
     web.scale(6, wait=False)
     assert list(eventually(web.pins)) == ["a"]
 

@@ -8,7 +8,7 @@ import pytest
 from tests.support.builders import pin_of
 from tests.support.cluster import by_zone
 from tests.support.relay import Relay
-from tests.support.serving import kubeconfig_through, review
+from tests.support.serving import kubeconfig_through, made_up_review
 from tests.support.waiting import eventually
 from tests.support.workload import unschedulable
 from webhook.kube.resources import PODS
@@ -62,23 +62,14 @@ def bound_by_zone(cluster, kind, replicas):
 
 
 def test_made_up_reservations_and_a_late_watch_break_no_constraint(cluster, installed, trusting):
-    elsewhere = {"matchExpressions": [{"key": objects.ZONE, "operator": "NotIn", "values": ["a"]}]}
-    required = {
-        "requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [elsewhere]}
-    }
     trusting.delay = 1.0
     for kind in KINDS:
         app = kind.lower()
         for index in range(12):
-            details = {
-                "app": app,
-                "spread": by_zone(hard=False),
-                "affinity": {"nodeAffinity": required},
-            }
-            made_up = objects.pod(cluster.namespace, f"made-up-{app}-{index}", **details)
-            owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "none", "uid": "none"}
-            made_up["metadata"]["ownerReferences"] = [owner | {"controller": True}]
-            installed.post("/mutate", review(made_up))
+            pod = objects.pod(
+                cluster.namespace, f"made-up-{app}-{index}", app=app, spread=by_zone()
+            )
+            installed.post("/mutate", made_up_review(pod, objects.ZONE, "bc"))
         run(cluster, kind, 6)
         counts = eventually(lambda kind=kind: bound_by_zone(cluster, kind, 6))
         pins = Counter(map(pin_of, cluster.pods(f"app={app}")))

@@ -42,6 +42,18 @@ def review(pod=None, *, uid=None, dry_run=False):
     }
 
 
+def made_up_review(pod, key, domains):
+    """A review of a pod like this one that Ballast pins to one of these domains, and never sees."""
+    terms = [{"matchExpressions": [{"key": key, "operator": "In", "values": list(domains)}]}]
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
+    owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "none", "uid": "none"}
+    pod["metadata"]["ownerReferences"] = [owner | {"controller": True}]
+    pod["spec"]["affinity"] = {"nodeAffinity": required}
+    for constraint in pod["spec"]["topologySpreadConstraints"]:
+        constraint["whenUnsatisfiable"] = "ScheduleAnyway"
+    return review(pod)
+
+
 def exchange(connection, body=None, path="/mutate", headers=JSON):
     """One POST with no retry. Returns the response, with its body in `.data`."""
     connection.request("POST", path, json.dumps(review()) if body is None else body, headers)

@@ -41,7 +41,19 @@ def _are_in_order(twin, name):
         return False
     ranks = [(twin.node_of(pod)[:1], -int(_cost(pod)) or 1) for pod in pods]
     counts = Counter(zone for zone, _ in ranks)
-    return len(set(ranks)) == len(pods) and all(0 < n <= counts[zone] for zone, n in ranks)
+    is_ranked = len(set(ranks)) == len(pods) and all(0 < n <= counts[zone] for zone, n in ranks)
+    return is_ranked and _crowded_nodes_come_last(
+        sorted(zip(ranks, map(twin.node_of, pods), strict=True))
+    )
+
+
+def _crowded_nodes_come_last(ranked):
+    """Otherwise Ballast is about to swap some costs, and a scale-down could come between writes."""
+    on_node, layers = Counter(), []
+    for (zone, _), node in ranked:
+        on_node[node] += 1
+        layers.append((zone, on_node[node]))
+    return layers == sorted(layers)
 
 
 def _free_a_full_zone_first(twin, name):

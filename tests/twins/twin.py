@@ -5,7 +5,7 @@ import itertools
 import time
 
 from tests.support import scheduling
-from tests.support.serving import review
+from tests.support.serving import made_up_review
 from tests.support.waiting import eventually
 from tests.twins import records, timers
 from tests.twins.apps import REVISION, label, millicores
@@ -106,14 +106,12 @@ class Twin:
 
     def make_up(self, name, count, zones):
         """Ballast is asked about pods of this workload that are never created."""
-        test = {"key": label(self.name, ZONE), "operator": "In", "values": list(zones)}
-        terms = {"nodeSelectorTerms": [{"matchExpressions": [test]}]}
-        affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}
         for index in range(count if self._with_ballast else 0):
             pod = {"apiVersion": "v1", "kind": "Pod", **self.apps[name].template(self.name)}
             pod["metadata"] |= {"name": f"made-up-{index}", "namespace": self.name}
-            pod["spec"]["affinity"] = affinity
-            self._stage.post_to_leader("/mutate", review(pod))
+            self._stage.post_to_leader(
+                "/mutate", made_up_review(pod, label(self.name, ZONE), zones)
+            )
 
     def set_refusing(self, is_on):
         labels = {REFUSING: "yes" if is_on else None}
