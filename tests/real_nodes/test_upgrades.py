@@ -50,8 +50,7 @@ def stream_of_creations(cluster):
 
 def calls_that_failed_open(cluster):
     metrics = cluster.client.request("GET", "/metrics").decode()
-    counts = re.findall(r"^apiserver_admission_webhook_fail_open_count\S* (\d+)", metrics, re.M)
-    return sum(map(int, counts))
+    return re.findall(r"^apiserver_admission_webhook_fail_open_count(\S*) (\d+)", metrics, re.M)
 
 
 @contextmanager

@@ -153,8 +153,9 @@ def test_a_workloads_pods_are_sent_since_its_policy_may_come_next(cluster, balla
     opening = narrowing(cluster).opening
 
     narrow(cluster, ballast)
-    cluster.kubectl("scale", "deployment/web", "--replicas=2")
-    eventually(lambda: len(web.pods()), 2)
+    consistently(lambda: not narrowing(cluster).opening, seconds=REUSE_FOR_POLICY)
+    web.scale(2)
+    cluster.deploy("constrained", replicas=0, **SPREAD)
     assert opening
     assert not narrowing(cluster).opening
 

@@ -24,21 +24,23 @@ SUPERSEDED = {"name": "its-authenticated-copy-is-called", "expression": "false"}
 STEERABLE = "ballast-could-steer-the-pod"
 
 
-def _rule(group: str, *resources: str) -> dict[str, Any]:
+def _rule(group: str, *resources: str, updates: bool = False) -> dict[str, Any]:
     matched = {"apiGroups": [group], "apiVersions": ["*"], "resources": list(resources)}
-    return matched | {"operations": ["CREATE", "UPDATE"], "scope": "*"}
+    return matched | {"operations": ["CREATE", "UPDATE"] if updates else ["CREATE"], "scope": "*"}
 
 
-# A workload's policy may come next in the same file, and its pods do not wait for that.
+# A new workload's policy may come next in the same file, and its pods do not wait for that.
 _POLICIES_AND_WORKLOADS = [
-    _rule("kubeballast.io", "spreadpolicies"),
+    _rule("kubeballast.io", "spreadpolicies", updates=True),
     _rule("apps", "deployments", "statefulsets", "replicasets"),
     _rule("batch", "jobs"),
 ]
-_SPEC_IS_NEW = {
-    "name": "a-user-gives-it-a-new-spec",
-    "expression": '(request.kind.kind == "SpreadPolicy" || !has(object.metadata.ownerReferences))'
-    ' && (request.operation == "CREATE" || object.spec != oldObject.spec)',
+_MAY_NEED_MORE_PODS_SENT = {
+    "name": "a-policy-has-a-new-spec-or-a-user-creates-a-plain-workload",
+    "expression": 'request.kind.kind == "SpreadPolicy"'
+    ' ? request.operation == "CREATE" || object.spec != oldObject.spec'
+    " : !has(object.metadata.ownerReferences)"
+    " && !has(object.spec.template.spec.topologySpreadConstraints)",
 }
 
 _ANY_ROUTE = "|".join(ROUTES)
@@ -164,7 +166,9 @@ def _notices(copy: Entry, namespace: str, narrowing: Narrowing) -> list[Entry]:
 
     if not narrowing.notices_policies:
         return []
-    policies = notice("policies", _POLICIES_AND_WORKLOADS, matchConditions=[_SPEC_IS_NEW])
+    policies = notice(
+        "policies", _POLICIES_AND_WORKLOADS, matchConditions=[_MAY_NEED_MORE_PODS_SENT]
+    )
     proof = notice(
         "proof",
         [_rule("coordination.k8s.io", "leases")],

@@ -6,8 +6,8 @@ condition to every pod that a policy could select. The leader narrows it again o
 so old that its watch must have shown the policy. Every write is on the version that was read, so
 no replica narrows over an opening that it has not seen.
 
-A workload that a user writes opens the condition too. Its policy may be the next object in the same
-file, and an opening takes longer than the workload's first pods do.
+A new workload with no constraint opens the condition too. Its policy may be the next object in the
+same file, and an opening takes longer than the workload's first pods do.
 """
 
 import json
