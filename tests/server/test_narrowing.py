@@ -154,7 +154,7 @@ def test_a_workloads_pods_are_sent_since_its_policy_may_come_next(cluster, balla
 
     narrow(cluster, ballast)
     consistently(lambda: not narrowing(cluster).opening, seconds=REUSE_FOR_POLICY)
-    web.scale(2)
+    web.scale(2, wait=False)
     cluster.deploy("constrained", replicas=0, **SPREAD)
     assert opening
     assert not narrowing(cluster).opening
