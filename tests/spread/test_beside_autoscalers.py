@@ -77,6 +77,11 @@ def test_only_a_checked_pin_in_a_burst_delays_a_scale_up(running, details, delay
     assert delay_of(world.admit(admitted)) == (None if delay == "2m" else delay)
 
 
+def test_a_burst_delays_a_scale_up_before_the_watch_shows_its_controller():
+    world, web = World(a=1, b=1), replica(spread=by_zone())
+    assert [delay_of(world.admit(web)) for _ in range(3)] == [None, "2m", "2m"]
+
+
 def test_a_refused_pod_needs_a_node_only_if_its_turn_would_not_help():
     world, web = World(a=2, b=1), replica(spread=[by_zone(), by_hostname()])
     world.set_replicas(6)

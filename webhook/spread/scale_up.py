@@ -18,11 +18,11 @@ _DELAY = "2m"
 
 def delay_for(controller: ControllerRecord | None, decision: Decision) -> str | None:
     """None unless the pin is checked, and the pod's siblings may be on their way with it."""
-    if not (controller and isinstance(decision, Pin) and decision.checks and decision.stats):
+    if not (isinstance(decision, Pin) and decision.checks and decision.stats):
         return None
-    stats = decision.stats
+    stats, wanted = decision.stats, controller.replicas if controller else 0
     is_in_a_burst = any(
-        tally.waiting or sum(counts) + 1 < controller.replicas
+        tally.waiting or sum(counts) + 1 < wanted
         for tally, counts in zip(stats.tallies, stats.counts, strict=True)
     )
     return _DELAY if is_in_a_burst else None
