@@ -139,3 +139,25 @@ def test_a_job_with_a_hostname_constraint_too_only_prefers_its_zone():
     world.set_replicas(2, "web", kind=Kind.JOBS)
     job = replica(kind="Job", spread=[by_zone(), by_hostname()])
     assert steering(world, job, 2) == ({None: 2}, {"a": 1, "b": 1})
+
+
+def test_a_preference_that_rests_on_a_late_watch_is_dropped(world):
+    world.set_replicas(3)
+    world.place(SOFT, a=1, b=1, c=1)
+    admitted = world.admit(SOFT)
+    assert (preference_of(admitted), reason_of(admitted)) == (None, "WatchBehind")
+
+
+@pytest.mark.parametrize(("replicas", "pinned"), [(3, 0), (8, 6), (9, 6), (10, 9), (450, 447)])
+def test_a_soft_burst_leaves_room_for_a_sibling_that_may_land_anywhere(replicas, pinned):
+    world, web = World(a=9, b=9, c=9), replica(spread=by_zone(hard=False), cpu="10m")
+    world.set_replicas(replicas)
+    world.see(web)
+    pins = world.burst(web, replicas - 1)
+    assert [pins.get(zone, 0) for zone in "abc"] == [pinned // 3] * 3
+
+
+def test_an_extra_pod_goes_where_it_has_a_node_to_itself():
+    world = World(a=2, b=2)
+    world.add_node("c-0", "c", cpu=200)
+    assert world.burst(replica(spread=by_zone(hard=False)), 5) == {"a": 2, "b": 2, "c": 1}

@@ -102,6 +102,11 @@ class ClusterView:
         kind, name = self.controllers.workload_of(pod.namespace, owner)
         return ObjectName(kind, pod.namespace, name)
 
+    def yet_to_create(self, pod: PodRecord, controller: ControllerRecord) -> int:
+        """How many more pods the controller of this one wants than it has, reservations counted."""
+        assert pod.identity.owner is not None
+        return controller.replicas - self.pods.size_of(pod.namespace, pod.identity.owner)
+
     def lack(self, kind: Kind) -> None:
         """Note a kind that could not be listed. Devices matter only once some pod claims one."""
         if kind in FOR_DEVICES:

@@ -158,7 +158,7 @@ class Admitter:
             doubt = _passing_doubt(call, decision, stats, can_rescue)
             if stats.rule_set.is_policys_own and (can_rescue or not stats.rule_set.kept):
                 return decision  # Unpinned, the pod would not be held to the policy at all.
-        if doubt is None or not pin:
+        if doubt is None or not decision.steered_to:
             return decision
         return volumes_domain(evaluate(view, pod), rules, stats) or Abstain(doubt, rules, stats)
 
@@ -186,6 +186,8 @@ def _passing_doubt(
     view, pod, doubt = call.view, call.pod, None
     if freshness.is_behind(view, pod, call.controller):
         doubt = Reason.BEHIND
+    elif stats.rule_set.is_soft and _could_overfill(call, decision, stats):
+        doubt = Reason.UNSETTLED
     elif isinstance(decision, Pin) and not can_rescue:
         is_unsure = certainty.could_be_refused(view, pod, decision, trusting=False)
         doubt = Reason.UNCONFIRMED if is_unsure else None
@@ -196,6 +198,11 @@ def _passing_doubt(
     ):
         raise NotYet
     return doubt
+
+
+def _could_overfill(call: _Call, decision: Decision, stats: DomainStats) -> bool:
+    to_come = call.view.yet_to_create(call.pod, call.controller) if call.controller else 1
+    return certainty.could_overfill(call.view, decision, stats, to_come)
 
 
 def _is_a_buffer(creation: Creation) -> bool:

@@ -1,8 +1,11 @@
-"""Whether the scheduler is sure to accept the pin of a pod that could not be rescued.
+"""Whether a pin is right whatever becomes of the pod's siblings.
 
-A bare pod or a Job's whose pin is refused waits for good. So it is pinned only if the pin would be
-within maxSkew whatever has become of its siblings.
+Two kinds of pin need that. A bare pod or a Job's whose pin is refused waits for good. And the
+scheduler checks no pin that keeps a soft rule.
 """
+
+from itertools import compress
+from math import ceil
 
 import numpy as np
 
@@ -13,7 +16,7 @@ from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.tally import DomainMap, PodGroup, Tally
 from webhook.cluster.view import ClusterView
 from webhook.scheduling import evaluate, skew
-from webhook.spread.decisions import Pin
+from webhook.spread.decisions import Decision, Pin
 from webhook.spread.domain_stats import DomainStats, reserved_in
 
 # A pod that the scheduler has not even tried after this long is not about to be placed.
@@ -28,6 +31,31 @@ def has_unknown_arrivals(view: ClusterView, stats: DomainStats, settings: Settin
         for index in stats.rule_set.kept
         for other in _about_to_land(view, stats.tallies[index], view.clock())
     )
+
+
+def could_overfill(
+    view: ClusterView, decision: Decision, stats: DomainStats, yet_to_create: int
+) -> bool:
+    """Whether siblings that may land anywhere could take the domain past its share of a soft rule.
+
+    The scheduler sees where they land. So the last few pods of such a burst are left to it.
+    """
+    domain_of = dict(decision.steered_to)
+    for rule, axis, tally, counts in zip(
+        stats.rules, stats.layout.axes, stats.tallies, stats.counts, strict=True
+    ):
+        if not tally.loose or rule.constraint.hard or rule.declared or rule.key not in domain_of:
+            continue
+        index_of, live = axis.domains.index_of, set(compress(axis.domains.names, axis.is_live))
+        unknown = sum(
+            dict(other.node_selector + other.preferred).get(rule.key) not in live
+            for other in _about_to_land(view, tally, view.clock())
+        )
+        total = sum(compress(counts, axis.is_live)) + unknown + max(yet_to_create, 1)
+        most = ceil(total / len(live)) + rule.constraint.max_skew - 1
+        if unknown and counts[index_of[domain_of[rule.key]]] + 1 + unknown > most:
+            return True
+    return False
 
 
 def _about_to_land(view: ClusterView, tally: Tally, now: float) -> list[PodRecord]:

@@ -60,13 +60,15 @@ def _needs_a_pin_to_grow(rule: SpreadRule) -> bool:
 
 def _best(evaluation: Evaluation, stats: DomainStats, among: list[int]) -> int:
     """The lowest load. Then the most unconfirmed pods, which may never come to exist; then the
-    fewest of other revisions, since a rollout may be held; then the pod's own preferences. Ties go
-    round in proportion to room, so that small workloads spread too.
+    fewest of other revisions, since a rollout may be held; then the pod's own preferences; then
+    a node that has no sibling. Ties go round in proportion to room, so that small workloads
+    spread too.
     """
     if len(among) == 1:
         return among[0]
     unconfirmed, others = map(neg, stats.unconfirmed()), of_all_revisions(evaluation, stats)
-    ranks = list(zip(stats.load, unconfirmed, others, stats.layout.dislike, strict=True))
+    dislike, crowding = stats.layout.dislike, stats.shares_a_node()
+    ranks = list(zip(stats.load, unconfirmed, others, dislike, crowding, strict=True))
     first = min(map(ranks.__getitem__, among))
     tied = [cell for cell in among if ranks[cell] == first]
     if len(tied) == 1:

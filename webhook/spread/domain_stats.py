@@ -53,6 +53,11 @@ class DomainStats(Struct, frozen=True, gc=False):
         room = self.room
         return [cell for cell in compress(range(len(room)), self.within_skew) if room[cell] > 0]
 
+    def shares_a_node(self) -> Sequence[bool]:
+        """Whether each cell has no more nodes than the group has pods in its first domain."""
+        layout = self.layout
+        return list(map(le, layout.node_counts, layout.by_cell(0, self.counts[0])))
+
     def unconfirmed(self) -> Sequence[int]:
         """Each cell's reservations, any of which may turn out to have been refused.
 

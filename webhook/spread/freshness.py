@@ -21,7 +21,7 @@ def forget_refused(view: ClusterView, submission: Submission, controller: Contro
     There are three signs: it reports a failure, it asks for one too many, or the watch has shown a
     later pod. A slow watch or a slow webhook can cause any one, so it takes two.
     """
-    while signs := controller.refused + (_yet_to_create(view, submission.record, controller) <= 0):
+    while signs := controller.refused + (view.yet_to_create(submission.record, controller) <= 0):
         if not (held := view.reservations.of(submission.creator)):
             return
         token, oldest = next(iter(held.items()))
@@ -29,12 +29,6 @@ def forget_refused(view: ClusterView, submission: Submission, controller: Contro
         if signs + is_overtaken < 2:
             return
         view.reservations.drop(token)
-
-
-def _yet_to_create(view: ClusterView, pod: PodRecord, controller: ControllerRecord) -> int:
-    identity = pod.identity
-    assert identity.owner is not None
-    return controller.replicas - view.pods.size_of(identity.namespace, identity.owner)
 
 
 def coming_refusal(
@@ -58,12 +52,12 @@ def is_behind(view: ClusterView, pod: PodRecord, controller: ControllerRecord | 
     if controller is None:
         # A ReplicaSet that is too new for its watch wants no more pods than its Deployment does.
         deployment = view.controllers.deployment_of(pod.namespace, pod.identity.owner)
-        return deployment is not None and _yet_to_create(view, pod, deployment) <= 0
+        return deployment is not None and view.yet_to_create(pod, deployment) <= 0
     if (ordinals := ordinals_of(view, pod)) is not None:
         if (ordinal := pod.ordinal) is None:
             return False
         return ordinal not in ordinals or (controller.in_order and _overtakes(view, pod, ordinal))
-    return _yet_to_create(view, pod, controller) <= 0
+    return view.yet_to_create(pod, controller) <= 0
 
 
 def _overtakes(view: ClusterView, pod: PodRecord, ordinal: int) -> bool:
@@ -94,7 +88,7 @@ def _quota_is_short(
     if not rooms:
         return False
     if controller:
-        if _yet_to_create(view, pod, controller) <= min(rooms) and min(rooms) > 0:
+        if view.yet_to_create(pod, controller) <= min(rooms) and min(rooms) > 0:
             return False
         if for_siblings:
             return True

@@ -109,6 +109,7 @@ class Layout:
         ]
         self.of_row: Counts = np.full(nodes.size, self.size)
         self.of_row[self.usable] = cell_of_usable
+        self.node_counts: list[int] = np.bincount(cell_of_usable, minlength=self.size).tolist()
         # Among equals, cells whose domains are in few others go first. With nodes in a+x, a+y and
         # b+x, starting at a+x would leave the second pod no cell that is even on both keys.
         choices = sum(np.bincount(domain_of)[domain_of] for domain_of in self.domain_of)
