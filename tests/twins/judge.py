@@ -13,7 +13,8 @@ hard       For each hard constraint on each key, the skew beyond maxSkew. The st
            to pass such a domain is within maxSkew again once every domain can take a pod, if
            stock's is.
 pending    The replicas that do not run, of each workload and of all. The standard: no pod is
-           Pending while a node meets everything that its template asks.
+           Pending while a node meets everything that its template asks. Where Ballast's volumes
+           are within maxSkew, it is luck if fewer of stock's are in the zone that is down.
 preempted  The pods preempted so far. The standard: none makes way for pods that have no hard rule,
            and room on another node.
 volumes    The skew of a workload's volumes beyond maxSkew, over all zones, since a volume stays
@@ -231,7 +232,19 @@ def _replaced_from(before, after, names, key):
 def _pending(now, workload):
     ballast, stock = now.ballast.not_running(workload), now.stock.not_running(workload)
     is_stranded = ballast > stock and now.ballast.stranded(workload)
+    if _has_unlucky_volumes(now, workload):
+        stock = max(stock, ballast)
     return Measure(ballast, stock, STRANDED if is_stranded else "")
+
+
+def _has_unlucky_volumes(now, workload):
+    up = {node.domains[ZONE] for node in now.ballast.nodes if node.health == READY}
+    ballast, stock = (
+        sum(zone not in up for zone in state.volumes.get(workload.name, ()))
+        for state in (now.ballast, now.stock)
+    )
+    rules = [rule for rule in workload.rules if rule.key == ZONE]
+    return ballast > stock and not any(_volumes(now, workload, rule).ballast for rule in rules)
 
 
 def _preempted(before, now):

@@ -237,6 +237,9 @@ SOUND = {
     "a ratio that is missed while Ballast is down": play(
         [RATIO], both("a b c1 a1"), was_blind=True
     ),
+    "even volumes, of which stock's happen to miss the zone that is lost": play(
+        [SOFT], (twin("a b -", volumes="abc", **C_LOST), twin("a a b", volumes="aab", **C_LOST))
+    ),
     "as many preempted as under stock": play([SOFT], both("a b c", victims="c0")),
 }
 
@@ -291,6 +294,11 @@ def test_pending_pods_are_a_fault_though_they_belong_to_another_workload_each_ti
     )
     plays = [[Moment(empty, empty), Moment(ballast, stock)] for ballast in short]
     assert (Kind.PENDING, Verdict.FAULT) in verdicts(*plays * (PROOF // 2))
+
+
+def test_uneven_volumes_excuse_no_pod_that_waits_for_their_zone():
+    twins = twin("a - -", volumes="acc", **C_LOST), twin("a b -", volumes="abc", **C_LOST)
+    assert (Kind.PENDING, Verdict.FAULT) in verdicts(*[play([SOFT], twins)] * PROOF)
 
 
 def test_a_standard_that_only_a_replay_breaks_is_a_fault():
