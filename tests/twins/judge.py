@@ -16,7 +16,8 @@ pending    The replicas that do not run, of each workload and of all. The standa
            Pending while a node meets everything that its template asks. Where Ballast's volumes
            are within maxSkew, it is luck if fewer of stock's are in the zone that is down.
 preempted  The pods preempted so far. The standard: none makes way for pods that have no hard rule,
-           and room on another node.
+           and room on another node. Those that make way during an outage are left out, if Ballast
+           then runs more replicas than stock: their priority asks for that.
 volumes    The skew of a workload's volumes beyond maxSkew, over all zones, since a volume stays
            after an outage ends. The standard: there is none, under a hard constraint that waits
            for every zone.
@@ -41,7 +42,7 @@ from enum import StrEnum
 from itertools import pairwise
 from typing import NamedTuple
 
-from tests.twins.records import READY, ZONE, excess
+from tests.twins.records import LOST, READY, ZONE, excess
 
 PROOF = 8
 
@@ -114,9 +115,10 @@ def suspicions(taken):
 
 def measures(play):
     """For each step, the Measure of every Subject."""
-    taken, bent, given_up = [], set(), set()
+    taken, bent, given_up, made_way = [], set(), set(), 0
     for before, now in pairwise(play):
-        step = {Subject(Kind.PREEMPTED): _preempted(before.ballast, now)}
+        made_way += _preempted_to_recover(before, now)
+        step = {Subject(Kind.PREEMPTED): _preempted(before.ballast, now, made_way)}
         for name, workload in now.ballast.workloads.items():
             step[Subject(Kind.PENDING, name)] = _pending(now, workload)
             for rule in workload.rules:
@@ -247,9 +249,20 @@ def _has_unlucky_volumes(now, workload):
     return ballast > stock and not any(_volumes(now, workload, rule).ballast for rule in rules)
 
 
-def _preempted(before, now):
+def _preempted_to_recover(before, now):
+    """How many more victims Ballast's twin had in a step in which it recovered more replicas."""
+    ballast, stock = (
+        sum(map(state.not_running, state.workloads.values())) for state in (now.ballast, now.stock)
+    )
+    if ballast >= stock or all(node.health != LOST for node in now.ballast.nodes):
+        return 0
+    new = len(now.ballast.victims) - len(before.ballast.victims)
+    return max(0, new - (len(now.stock.victims) - len(before.stock.victims)))
+
+
+def _preempted(before, now, made_way):
     after = now.ballast
-    ballast, stock = len(after.victims), len(now.stock.victims)
+    ballast, stock = len(after.victims) - made_way, len(now.stock.victims)
     emptied = {victim.node for victim in after.victims[len(before.victims) :]}
     # Room that is free now was free all along, on a node that lost no pod.
     untouched = {node.name for node in after.nodes} - emptied

@@ -187,6 +187,10 @@ REPEATED = {
         play([HARD], (twin("a b c", victims="c0"), twin("a b c1", full="c0"))),
         Kind.PREEMPTED,
     ),
+    "a pod that preempts during an outage, and recovers nothing": (
+        play([HARD], (twin("a b", victims="a0", **C_LOST), twin("a1 b", **C_LOST))),
+        Kind.PREEMPTED,
+    ),
     "volumes under a soft constraint": (
         play([SOFT], (twin("a b", volumes="aab"), twin("a b", volumes="abc"))),
         Kind.VOLUMES,
@@ -239,6 +243,11 @@ SOUND = {
     ),
     "even volumes, of which stock's happen to miss the zone that is lost": play(
         [SOFT], (twin("a b -", volumes="abc", **C_LOST), twin("a a b", volumes="aab", **C_LOST))
+    ),
+    "a pod that preempts to recover from an outage, where stock's waits": play(
+        [HARD],
+        (twin("a a b", victims="a0", **C_LOST), twin("a b -", **C_LOST)),
+        (twin("a b c", victims="a0"), twin("a b c")),
     ),
     "as many preempted as under stock": play([SOFT], both("a b c", victims="c0")),
 }
