@@ -242,7 +242,7 @@ SOUND = {
         [RATIO], both("a b c1 a1"), was_blind=True
     ),
     "even volumes, of which stock's happen to miss the zone that is lost": play(
-        [SOFT], (twin("a b -", volumes="abc", **C_LOST), twin("a a b", volumes="aab", **C_LOST))
+        [HARD], (twin("a b -", volumes="abc", **C_LOST), twin("a a b", volumes="aab", **C_LOST))
     ),
     "a pod that preempts to recover from an outage, where stock's waits": play(
         [HARD],
@@ -306,8 +306,8 @@ def test_pending_pods_are_a_fault_though_they_belong_to_another_workload_each_ti
 
 
 def test_uneven_volumes_excuse_no_pod_that_waits_for_their_zone():
-    twins = twin("a - -", volumes="acc", **C_LOST), twin("a b -", volumes="abc", **C_LOST)
-    assert (Kind.PENDING, Verdict.FAULT) in verdicts(*[play([SOFT], twins)] * PROOF)
+    twins = twin("a b - - -", volumes="abccc", **C_LOST), twin("a a b b -", **C_LOST)
+    assert (Kind.PENDING, Verdict.FAULT) in verdicts(*[play([HARD], twins)] * PROOF)
 
 
 def test_a_standard_that_only_a_replay_breaks_is_a_fault():
