@@ -11,7 +11,6 @@ from tests.culling.servers import DAY, HOUR, CodeServer, Recorded
 from tests.support.commands import run_ballast
 from tests.support.waiting import eventually
 from webhook.culling.notebook import Key, Ref
-from webhook.culling.targets.tables import is_served
 from webhook.culling.targets.workspaces import (
     POD_LABEL,
     SERVICES,
@@ -73,7 +72,7 @@ def crds(control_plane):
     yield
     for resource in (WORKSPACES, WORKSPACE_KINDS):
         control_plane.client.delete(CRDS, f"{resource.plural}.kubeflow.org")
-        eventually(lambda resource=resource: not is_served(control_plane.client, resource))
+        eventually(lambda resource=resource: not control_plane.client.serves(resource))
 
 
 @pytest.fixture

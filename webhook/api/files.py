@@ -38,6 +38,10 @@ def read_text(path: str | Path, limit: int = MAX_BYTES) -> str:
         raise InvalidInput(f"cannot read {source}: {error.strerror}") from None
     if len(data) > limit:
         raise InvalidInput(f"{source} is larger than the limit of {limit >> 20} MiB")
+    return decode_text(data, source)
+
+
+def decode_text(data: bytes, source: str) -> str:
     decoded = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=inf).best()
     if decoded is None or "\0" in (text := str(decoded)):
         raise InvalidInput(f"{source} is not a text file; save it as plain text in UTF-8")

@@ -7,13 +7,14 @@ from urllib.parse import urlsplit
 import typer
 
 from webhook.api.errors import InvalidInput
-from webhook.cli.options import Context, Kubeconfig
+from webhook.cli.options import Context, Kubeconfig, SnapshotFile
 from webhook.cli.output import progress
 
 
 def command(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
+    snapshot_file: SnapshotFile = None,
     listen: Annotated[
         str,
         typer.Option(metavar="HOST:PORT", help="A loopback address. Port 0 picks a free one."),
@@ -25,9 +26,10 @@ def command(
 
     Example: ballast dashboard --context staging
     """
+    from webhook.cli.source import describe, open_cluster
     from webhook.dashboard.routes import create_app, is_loopback
-    from webhook.dashboard.source import ClusterSource
-    from webhook.kube.client import connect
+    from webhook.dashboard.source import ClusterSource, SavedSource
+    from webhook.kube.saved import SavedCluster
     from webhook.runtime.supervisor import Supervisor
     from webhook.server.address import Address
     from webhook.server.runner import HttpServer
@@ -40,11 +42,14 @@ def command(
         )
     # The page tells of an outage once. Here it would be told again by each of a dozen watches.
     logging.getLogger("webhook.kube.watch").addFilter(lambda log: "cannot watch" not in log.msg)
-    client, supervisor = connect(kubeconfig, context), Supervisor()
+    client, supervisor = open_cluster(kubeconfig, context, snapshot_file), Supervisor()
     with address.listen() as listener:
-        source = ClusterSource(client)
+        if isinstance(client, SavedCluster):
+            source: ClusterSource = SavedSource(client)
+            name = describe(client)
+        else:
+            source, name = ClusterSource(client), context or urlsplit(client.host).netloc
         source.start(supervisor)
-        name = context or urlsplit(client.host).netloc
         print(f"http://{address._replace(port=listener.getsockname()[1])}/", flush=True)
         progress(f"Showing {name}, read-only. Ctrl-C stops.")
         HttpServer(create_app(source, name), listener).run()

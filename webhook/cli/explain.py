@@ -1,13 +1,14 @@
 """`ballast explain`: why a pod goes where it goes, or nowhere."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from webhook.api.errors import BallastError
-from webhook.cli.options import Context, Kubeconfig, Namespace, ServerSide
+from webhook.cli.options import Context, Kubeconfig, Namespace, ServerSide, SnapshotFile
 from webhook.cli.output import Format, Output, print_data, print_skipped, print_table
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ def command(
     ] = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
+    snapshot_file: SnapshotFile = None,
     namespace: Namespace = None,
     server_side: ServerSide = False,
     output: Output = Format.TABLE,
@@ -44,21 +46,20 @@ def command(
     if (pod is None) == (filename is None):
         raise typer.BadParameter("give either a pod's name or a manifest", param_hint="POD")
 
+    from webhook.cli.source import open_cluster
     from webhook.cli.subject import is_file, load, reference_in
     from webhook.cluster.sync import snapshot
-    from webhook.kube.client import connect
     from webhook.kube.isolation import Unanswered
     from webhook.kube.resources import PODS
     from webhook.reports.explain import explain
 
+    connect = partial(open_cluster, kubeconfig, context, snapshot_file)
     reference = reference_in(pod) if pod else None
     source = filename or (Path(pod) if pod and is_file(pod) else None)
     if reference and reference.resource is PODS:
         pod, reference = reference.name, None
     if subject := source or reference:
-        view, chosen, admitted = load(
-            subject, workload, kubeconfig, context, namespace, server_side
-        )
+        view, chosen, admitted = load(subject, workload, connect, namespace, server_side)
         if chosen.kind == "Pod":  # One that runs already is not in its own way.
             view.remove_pod(chosen.namespace, chosen.name)
         answer = explain(view, admitted.record)
@@ -66,7 +67,7 @@ def command(
     elif "/" in str(pod):
         raise BallastError(f"{pod} is neither a file nor a workload such as deployment/web")
     else:
-        client = connect(kubeconfig, context)
+        client = connect()
         view, namespace = snapshot(client), namespace or client.namespace
         if (namespace, str(pod)) in view.placeholders.by_name:
             raise BallastError(f"{pod} is a placeholder; see `kubectl describe capacitypolicies`")

@@ -1,13 +1,14 @@
 """`ballast fit`: how many more of a pod the cluster takes."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from webhook.api.quantity import describe_amount
-from webhook.cli.options import Context, Kubeconfig, ServerSide
+from webhook.cli.options import Context, Kubeconfig, ServerSide, SnapshotFile
 from webhook.cli.output import Format, Output, print_data, print_skipped, print_table
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ def command(
     ],
     kubeconfig: Kubeconfig = None,
     context: Context = None,
+    snapshot_file: SnapshotFile = None,
     namespace: Annotated[
         str | None,
         typer.Option(
@@ -47,11 +49,13 @@ def command(
     """
     import msgspec
 
+    from webhook.cli.source import open_cluster
     from webhook.cli.subject import load, reference_in
     from webhook.reports.fit import fit
 
+    connect = partial(open_cluster, kubeconfig, context, snapshot_file)
     source = reference_in(str(file)) or file
-    view, chosen, admitted = load(source, workload, kubeconfig, context, namespace, server_side)
+    view, chosen, admitted = load(source, workload, connect, namespace, server_side)
     pod, subject = admitted.record, str(chosen)
     answer = fit(view, pod, admitted.refusals)
     answer.not_modelled = list(dict.fromkeys([*answer.not_modelled, *admitted.unknowns]))

@@ -33,6 +33,14 @@ Kubeconfig = Annotated[
 Context = Annotated[
     str | None, typer.Option("--context", metavar="NAME", help="The kubeconfig context to use.")
 ]
+SnapshotFile = Annotated[
+    Path | None,
+    typer.Option(
+        "--snapshot",
+        metavar="FILE",
+        help="Read this in place of a cluster: a snapshot, a kubectl list or a dump's folder.",
+    ),
+]
 Namespace = Annotated[
     str | None,
     typer.Option("--namespace", "-n", metavar="NS", help="Without it: the context's namespace."),

@@ -2,11 +2,15 @@
 
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import typer
+
+T = TypeVar("T")
+
+_MANY = 10
 
 
 class Format(StrEnum):
@@ -22,6 +26,17 @@ Output = Annotated[
 
 def progress(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
+
+
+def tracked(things: Iterable[T], title: str) -> Iterable[T]:
+    """The same things, with a progress bar if they are many and standard error is a terminal."""
+    if not sys.stderr.isatty() or (isinstance(things, Sized) and len(things) < _MANY):
+        return things
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import track
+
+    return track(things, escape(title), console=Console(stderr=True), transient=True)
 
 
 def print_data(data: object, format_: str) -> None:

@@ -1,6 +1,7 @@
 """The workload that `fit` or `explain` is about: in a file, or in the cluster as KIND/NAME."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from webhook.cluster.view import ClusterView
 from webhook.inputs.manifests import Document, read_documents
 from webhook.inputs.workloads import Workload, choose_workload
 from webhook.kube import resources
-from webhook.kube.client import Client, NotFound, connect
+from webhook.kube.client import Client, NotFound
 from webhook.kube.resources import Resource
 from webhook.reports.from_manifest import pod_from_manifest
 
@@ -59,15 +60,14 @@ def reference_in(text: str) -> Reference | None:
 def load(
     source: Path | Reference,
     wanted: str | None,
-    kubeconfig: Path | None,
-    context: str | None,
+    connect: Callable[[], Client],
     namespace: str | None,
     server_side: bool,
 ) -> Subject:
     if isinstance(source, Path):
         documents, name = read_documents([source]), source_name(source)
         choose_workload(documents, name, wanted)  # A bad file needs no cluster to be told so.
-    client = connect(kubeconfig, context)
+    client = connect()
     namespace = namespace or client.namespace
     if isinstance(source, Path):
         documents = [each.in_namespace(namespace) for each in documents]

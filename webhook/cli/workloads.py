@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from webhook.cli.options import AllNamespaces, Context, Kubeconfig, Namespace
+from webhook.cli.options import AllNamespaces, Context, Kubeconfig, Namespace, SnapshotFile
 from webhook.cli.output import Format, Output, print_data, print_skipped, print_table
 
 if TYPE_CHECKING:
@@ -16,6 +16,7 @@ _MAX_DOMAINS = 6
 def command(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
+    snapshot_file: SnapshotFile = None,
     namespace: Namespace = None,
     all_namespaces: AllNamespaces = False,
     output: Output = Format.TABLE,
@@ -29,12 +30,12 @@ def command(
     from webhook.api.errors import InvalidInput
     from webhook.api.settings import DEFAULTS
     from webhook.cli.doctor.settings import installed_settings
+    from webhook.cli.source import open_cluster
     from webhook.cluster.sync import snapshot
-    from webhook.kube.client import connect
     from webhook.reports.faults import ignored_policies
     from webhook.reports.steering import steered_workloads
 
-    client = connect(kubeconfig, context)
+    client = open_cluster(kubeconfig, context, snapshot_file)
     view, wanted = snapshot(client), None if all_namespaces else namespace or client.namespace
     if wanted and view.namespaces.by_name and wanted not in view.namespaces.by_name:
         raise InvalidInput(f"there is no namespace {wanted[:70]!r}; -A looks in all of them")

@@ -11,7 +11,8 @@ from webhook.cluster.live import LiveView
 from webhook.cluster.view import ClusterView
 from webhook.kube.client import Client, Forbidden
 from webhook.kube.isolation import Skipped
-from webhook.kube.resources import BALLAST_GROUP, DRA
+from webhook.kube.resources import BALLAST_GROUP, DRA, Resource
+from webhook.kube.saved import SavedCluster
 from webhook.kube.watch import Watch
 from webhook.runtime.supervisor import Supervisor
 
@@ -119,9 +120,13 @@ class ClusterSync:
             view.pods.tallies.drop_idle()
 
 
+def resources_of_view() -> dict[Kind, Resource]:
+    return {kind: feed.resource for kind, feed in feeds_of(ClusterView()).items()}
+
+
 def snapshot(client: Client, kinds: Iterable[Kind] = _FOR_PLACEMENT) -> ClusterView:
     """The cluster as it is now. Only the rights to list nodes and pods are essential."""
-    view = ClusterView()
+    view = ClusterView(client.clock)
     every = watches(client, live := LiveView(view))
     for kind in kinds:
         try:
@@ -130,5 +135,6 @@ def snapshot(client: Client, kinds: Iterable[Kind] = _FOR_PLACEMENT) -> ClusterV
             if kind in ESSENTIAL:
                 raise
             view.lack(kind)
-    view.skipped = Skipped(live.unreadable())
+    gaps = client.gaps if isinstance(client, SavedCluster) else []
+    view.skipped = Skipped(live.unreadable() + gaps)
     return view

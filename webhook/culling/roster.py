@@ -7,7 +7,7 @@ from webhook.culling.targets.custom import CustomObject
 from webhook.culling.targets.jupyterhub.ledger import StoredLedger, decode_ledgers
 from webhook.culling.targets.jupyterhub.stores import BARE_KEY, CONFIG_MAPS, LABEL, ClocksObject
 from webhook.culling.targets.notebooks import NOTEBOOKS, KubeflowNotebooks
-from webhook.culling.targets.tables import ObjectTable, is_served
+from webhook.culling.targets.tables import ObjectTable
 from webhook.culling.targets.workspaces import (
     WORKSPACE_KINDS,
     WORKSPACES,
@@ -48,7 +48,7 @@ class Roster:
             try:
                 watch.load()
             except Forbidden as error:
-                if is_served(self._client, resource):
+                if self._client.serves(resource):
                     refused[resource] = error
         return refused
 

@@ -41,6 +41,7 @@ class SourceStatus(msgspec.Struct, rename="camel"):
     problem: str | None
     stale_seconds: int
     lacks_ballast: bool
+    is_saved: bool
 
 
 class PageContent(msgspec.Struct, rename="camel"):
@@ -90,6 +91,7 @@ class Overviews:
             source.problem,
             source.stale_seconds,
             source.lacks_ballast,
+            source.is_saved,
         )
         # Once there is a view it stays, even if a right is granted and one more list begins.
         is_ready = self._survey is not None or not status.loading

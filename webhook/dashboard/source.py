@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from enum import Enum, auto
 from functools import partial
+from math import inf
 from threading import Event
 from typing import Any
 
@@ -24,6 +25,7 @@ from webhook.kube.resources import (
     SPREAD_POLICIES,
     Resource,
 )
+from webhook.kube.saved import SavedCluster
 from webhook.kube.watch import STALE_AFTER, Watch
 from webhook.reports.findings import summaries_of
 from webhook.runtime.supervisor import Supervisor
@@ -44,8 +46,10 @@ class _ReadRight(Enum):
 class ClusterSource:
     """Sends nothing but GET requests."""
 
+    is_saved = False
+
     def __init__(self, client: Client) -> None:
-        self.live = LiveView()
+        self.live = LiveView(ClusterView(client.clock))
         self._client = client
         self._roster = Roster(client)
         self._refused: set[Resource] = set()
@@ -152,6 +156,28 @@ class ClusterSource:
 
     def _try_list(self, resource: Resource) -> None:
         self._client.request("GET", resource.path(), query={"limit": 1})
+
+
+class SavedSource(ClusterSource):
+    """A snapshot, which is read once and never grows stale."""
+
+    is_saved = True
+    _client: SavedCluster
+
+    def start(self, supervisor: Supervisor) -> None:
+        for resource, watch in self._watches.items():
+            if not _is_allowed(watch.load):
+                self._refused.add(resource)
+            watch.fresh_until = inf
+
+    @property
+    def stale_seconds(self) -> int:
+        return 0
+
+    def view(self) -> ClusterView:
+        view = super().view()
+        view.skipped.include(self._client.gaps)
+        return view
 
 
 def _is_allowed(request: Callable[[], object]) -> bool:

@@ -86,8 +86,20 @@ class Client:
         self.host: str = re.sub("//[^/]*@", "//", access.configuration.host, count=1).rstrip("/")
         self.namespace = access.namespace
 
+    def clock(self) -> float:
+        """The moment that its answers are of, in seconds since the epoch."""
+        return time.time()
+
     def close(self) -> None:
         self._pool.clear()
+
+    def serves(self, resource: Resource) -> bool:
+        """Discovery needs no right, so it tells a missing CRD from a missing permission."""
+        try:
+            listed = self.get(Resource(resource.api_version, "", "", False), "")
+        except NotFound:
+            return False
+        return any(each["name"] == resource.plural for each in listed.get("resources", ()))
 
     def request(
         self,

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from webhook.api.errors import InvalidInput
-from webhook.cli.options import Context, Kubeconfig
+from webhook.cli.options import Context, Kubeconfig, SnapshotFile
 from webhook.cli.output import print_data, print_skipped, progress
 
 
@@ -23,6 +23,7 @@ class CapacityFormat(StrEnum):
 def command(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
+    snapshot_file: SnapshotFile = None,
     selector: Annotated[
         str,
         typer.Option("--selector", "-l", metavar="LABELS", help="Only nodes with these labels."),
@@ -55,8 +56,8 @@ def command(
 
     from webhook.cli.capacity import tables
     from webhook.cli.capacity.findings import gather, print_findings
+    from webhook.cli.source import open_cluster
     from webhook.cluster.sync import snapshot
-    from webhook.kube.client import connect
     from webhook.reports.report import Scope, build_report
     from webhook.reports.shared_storage import measure
 
@@ -65,7 +66,7 @@ def command(
     if storage and storage.error:
         raise InvalidInput(f"--shared-storage: cannot measure {storage.path}: {storage.error}")
 
-    client = connect(kubeconfig, context)
+    client = open_cluster(kubeconfig, context, snapshot_file)
     cluster = snapshot(client)
     report = build_report(cluster, scope)
     report.shared_storage = storage

@@ -1,6 +1,5 @@
 """`ballast notebooks`: see what the culler sees, and stop or start a notebook by hand."""
 
-import time
 from collections.abc import Sequence
 from enum import StrEnum
 from typing import Annotated
@@ -15,6 +14,7 @@ from webhook.cli.options import (
     Kubeconfig,
     LabelSelector,
     Namespace,
+    SnapshotFile,
     StateFile,
 )
 from webhook.cli.output import Format, Output, print_data, print_skipped, print_table, progress
@@ -44,6 +44,7 @@ def _group(
     invocation: typer.Context,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
+    snapshot_file: SnapshotFile = None,
     namespace: Namespace = None,
     all_namespaces: AllNamespaces = False,
     selector: LabelSelector = "",
@@ -59,6 +60,7 @@ def _group(
         list_(
             kubeconfig,
             context,
+            snapshot_file,
             namespace,
             all_namespaces,
             selector,
@@ -66,6 +68,8 @@ def _group(
             jupyterhub_url,
             state_file,
         )
+    elif snapshot_file and invocation.invoked_subcommand != "list":
+        raise typer.BadParameter("only `notebooks list` can read a snapshot")
     else:
         # As in kubectl, a flag may stand before the subcommand as well as after it.
         given = {name: value for name, value in invocation.params.items() if value}
@@ -76,6 +80,7 @@ def _group(
 def list_(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
+    snapshot_file: SnapshotFile = None,
     namespace: Namespace = None,
     all_namespaces: AllNamespaces = False,
     selector: LabelSelector = "",
@@ -93,10 +98,10 @@ def list_(
     from webhook.culling.summary import summarize
     from webhook.kube.isolation import ObjectName, Skipped
 
-    where = run.NotebookSources(kubeconfig, context, jupyterhub_url, state_file)
+    where = run.NotebookSources(kubeconfig, context, jupyterhub_url, state_file, snapshot_file)
     skipped = Skipped()
-    notebooks, scope = run.find(where, namespace, all_namespaces, selector, skipped)
-    now, rows = time.time(), []
+    notebooks, scope, now = run.find(where, namespace, all_namespaces, selector, skipped)
+    rows = []
     for notebook in notebooks:
         ref = notebook.ref
         with skipped.confine(ObjectName(ref.kind, ref.namespace, ref.name)):

@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar
 
 from webhook.api.errors import BallastError
 from webhook.cli.output import progress
+from webhook.cli.source import open_cluster
 from webhook.culling import changes
 from webhook.culling.notebook import Notebook, Ref
 from webhook.culling.reasons import StopRule
@@ -27,7 +28,6 @@ from webhook.culling.targets.jupyterhub.scopes import require_scopes
 from webhook.culling.targets.jupyterhub.servers import as_notebook
 from webhook.culling.targets.jupyterhub.stores import FileStore, key_for
 from webhook.culling.targets.notebooks import KubeflowNotebooks
-from webhook.culling.targets.tables import is_served
 from webhook.culling.targets.workspaces import KubeflowWorkspaces
 from webhook.culling.variables import read_settings
 from webhook.kube.client import Client, Conflict, NotFound, connect
@@ -45,17 +45,20 @@ class NotebookSources(NamedTuple):
     context: str | None
     jupyterhub_url: str | None = None
     state_file: Path | None = None
+    snapshot_file: Path | None = None
 
 
 def find(
     where: NotebookSources, namespace: str | None, everywhere: bool, labels: str, skipped: Skipped
-) -> tuple[list[Notebook], str | None]:
-    """The notebooks, and the one namespace that was looked in. Unreadable ones are `skipped`."""
+) -> tuple[list[Notebook], str | None, float]:
+    """The notebooks, the one namespace that was looked in, and when. `skipped` gets the rest."""
     hub, found, scope, ledgers = where.jupyterhub_url, [], None, []
     if where.state_file and not hub:
         progress("warning: --state-file has no effect without --jupyterhub-url")
-    if not hub or is_configured(where.kubeconfig, where.context):
-        client = connect(where.kubeconfig, where.context)
+    now = time.time()
+    if not hub or where.snapshot_file or is_configured(where.kubeconfig, where.context):
+        client = open_cluster(where.kubeconfig, where.context, where.snapshot_file)
+        now = client.clock()
         scope = None if everywhere else namespace or client.namespace
         roster = Roster(client, scope, labels, with_hub=bool(hub) or not (scope or labels))
         refused = roster.load()
@@ -70,10 +73,12 @@ def find(
             skipped.include(watch.unreadable)
         found, ledgers = roster.notebooks(), roster.hub_ledgers()
     if not hub or labels:
-        return found, scope
-    return [each for each in found if each.ref.kind != KIND] + _on_hub(
-        hub, where.state_file, ledgers
-    ), scope
+        return found, scope, now
+    return (
+        [each for each in found if each.ref.kind != KIND] + _on_hub(hub, where.state_file, ledgers),
+        scope,
+        now,
+    )
 
 
 def _on_hub(url: str, state_file: Path | None, in_cluster: list[StoredLedger]) -> list[Notebook]:
@@ -100,7 +105,7 @@ def switch(
         return
     client = connect(where.kubeconfig, where.context)
     kinds = [each for each in _KINDS if kind in (None, each.resource.kind.lower())]
-    served = [each for each in kinds if is_served(client, each.resource)]
+    served = [each for each in kinds if client.serves(each.resource)]
 
     def switch_one(target: str) -> None:
         prefix, _, name = target.rpartition("/")

@@ -24,6 +24,7 @@ def command(
     cluster: flags.FromCluster = False,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
+    snapshot_file: options.SnapshotFile = None,
     server_side: options.ServerSide = False,
     hpa: flags.Hpa = None,
     ignore_resource: flags.IgnoredResources = None,
@@ -54,7 +55,7 @@ def command(
 
     Example: ballast plan manifests/ --catalog eu-west-1.csv --arch amd64 --survive node
     """
-    if not (files or cluster or kubeconfig or context):
+    if not (files or cluster or kubeconfig or context or snapshot_file):
         raise typer.BadParameter("name a FILE of workloads, or pass --cluster")
     if server_side and not (files and cluster):
         raise typer.BadParameter("--server-side goes with a FILE and --cluster")
@@ -90,13 +91,14 @@ def command(
     priced = read_catalog(catalog or EXAMPLE)
     client = None
     if cluster or not files:
-        from webhook.kube.client import connect
+        from webhook.cli.source import open_cluster
 
-        client = connect(kubeconfig, context)
-        progress(f"Reading {client.host}")
+        client = open_cluster(kubeconfig, context, snapshot_file)
+        if not snapshot_file:
+            progress(f"Reading {client.host}")
     at_max = None if hpa is None else hpa is flags.Scale.MAX
     inputs = read_inputs(files or (), at_max, client, server_side=server_side)
-    if not client and (kubeconfig or context):
+    if not client and (kubeconfig or context or snapshot_file):
         inputs.warnings.append("only the files are planned for; --cluster adds the cluster's pods")
     if not catalog:
         inputs.warnings.append("prices are from the example catalogue; see `ballast catalog`")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from webhook.api.settings import DEFAULTS
-from webhook.cli.options import Context, Kubeconfig
+from webhook.cli.options import Context, Kubeconfig, SnapshotFile
 from webhook.cli.output import Format, Output, print_data, progress
 
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ def lose(
     ],
     kubeconfig: Kubeconfig = None,
     context: Context = None,
+    snapshot_file: SnapshotFile = None,
     stock: Stock = False,
     check: Check = False,
     output: Output = Format.TABLE,
@@ -40,7 +41,7 @@ def lose(
     from webhook.reports.whatif.assessment import assess
     from webhook.reports.whatif.disruptions import losses
 
-    view = _read(kubeconfig, context, is_drain=False, is_stock=stock)
+    view = _read(kubeconfig, context, snapshot_file, is_drain=False, is_stock=stock)
     disruptions = losses(view.nodes, domain)
     with progress_bar(len(disruptions)) as advance:
         answer = assess(view, disruptions, None if stock else DEFAULTS, advance)
@@ -59,6 +60,7 @@ def drain(
     ] = 0,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
+    snapshot_file: SnapshotFile = None,
     stock: Stock = False,
     check: Check = False,
     output: Output = Format.TABLE,
@@ -70,7 +72,7 @@ def drain(
     from webhook.reports.whatif import disruptions
     from webhook.reports.whatif.assessment import assess, assess_upgrade
 
-    view = _read(kubeconfig, context, is_drain=True, is_stock=stock)
+    view = _read(kubeconfig, context, snapshot_file, is_drain=True, is_stock=stock)
     whole, settings = disruptions.drain(view.nodes, selector), None if stock else DEFAULTS
     at_a_time = max_unavailable + max_surge
     steps = disruptions.in_steps(whole, at_a_time) if at_a_time else [whole]
@@ -94,15 +96,22 @@ def progress_bar(scenarios: int) -> Iterator[Callable[[float], None]]:
 
 
 def _read(
-    kubeconfig: Path | None, context: str | None, *, is_drain: bool, is_stock: bool
+    kubeconfig: Path | None,
+    context: str | None,
+    snapshot_file: Path | None,
+    *,
+    is_drain: bool,
+    is_stock: bool,
 ) -> "ClusterView":
+    from webhook.cli.source import open_cluster
     from webhook.cluster.kinds import Kind
     from webhook.cluster.sync import snapshot
-    from webhook.kube.client import connect
     from webhook.reports.whatif.assessment import kinds_read
 
     wanted = kinds_read(is_drain=is_drain, is_stock=is_stock)
-    view = snapshot(connect(kubeconfig, context), [kind for kind in Kind if kind in wanted])
+    view = snapshot(
+        open_cluster(kubeconfig, context, snapshot_file), [kind for kind in Kind if kind in wanted]
+    )
     if is_stock:
         view.placeholders.clear()
     gc.disable()  # Forks hold no cycles, and looking for some takes a sixth of the time.

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from webhook.cli.options import Context, Kubeconfig
+from webhook.cli.options import Context, Kubeconfig, SnapshotFile
 from webhook.cli.output import Format, Output, print_data, print_skipped, print_table
 
 if TYPE_CHECKING:
@@ -17,6 +17,7 @@ _DOMAINS_SHOWN = 6
 def command(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
+    snapshot_file: SnapshotFile = None,
     namespace: Annotated[
         str | None, typer.Option("--namespace", "-n", metavar="NS", help="Show only this one.")
     ] = None,
@@ -29,12 +30,12 @@ def command(
     from webhook.api.errors import BallastError, InvalidInput
     from webhook.api.settings import DEFAULTS, Mode
     from webhook.cli.doctor.settings import installed_settings
+    from webhook.cli.source import open_cluster
     from webhook.cluster.kinds import Kind
     from webhook.cluster.sync import snapshot
-    from webhook.kube.client import connect
     from webhook.reports.rebalance import rebalance_plan
 
-    client = connect(kubeconfig, context)
+    client = open_cluster(kubeconfig, context, snapshot_file)
     view = snapshot(client, Kind)
     if needed := [kind for kind in view.unseen if kind in (Kind.REPLICA_SETS, Kind.DEPLOYMENTS)]:
         raise BallastError(

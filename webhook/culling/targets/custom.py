@@ -22,7 +22,6 @@ from webhook.culling.targets.tables import (
     ObjectKey,
     ObjectTable,
     WatchGroup,
-    is_served,
 )
 from webhook.kube.client import Client, Conflict
 from webhook.kube.events import EventRecorder
@@ -117,7 +116,7 @@ class CustomResourceTarget(Target):
         return self._watch.unreadable
 
     def is_installed(self) -> bool:
-        return is_served(self._client, self.resource)
+        return self._client.serves(self.resource)
 
     async def get(self, ref: Ref, fresh: bool = False) -> Notebook | None:
         if (notebook := await self._current(ref)) is None or notebook.stopped:

@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 
 from webhook.api.objects import Metadata, Object
 from webhook.culling.notebook import culling_annotations
-from webhook.kube.client import Client, NotFound, Unreachable
+from webhook.kube.client import Client, Unreachable
 from webhook.kube.resources import NAMESPACES, Resource
 from webhook.kube.watch import Watch
 from webhook.runtime.supervisor import Supervisor
@@ -128,12 +128,3 @@ def _namespace_row(namespace: Object) -> dict[str, str]:
     # A Kubeflow profile names its owner there.
     owner = (namespace.metadata.annotations or {}).get("owner")
     return culling_annotations(namespace.metadata) | ({"owner": owner} if owner else {})
-
-
-def is_served(client: Client, resource: Resource) -> bool:
-    """Discovery needs no right, so it tells a missing CRD from a missing permission."""
-    try:
-        listed = client.get(Resource(resource.api_version, "", "", False), "")
-    except NotFound:
-        return False
-    return any(each["name"] == resource.plural for each in listed.get("resources", ()))

@@ -17,7 +17,7 @@ const WITHOUT = {
 
 /** `outage` is set while the dashboard's own process does not answer. */
 export function statusLine(status, view, outage) {
-  let state = badge("good", "Live");
+  let state = status?.isSaved ? badge("plain", "Snapshot") : badge("good", "Live");
   if (outage) state = badge("bad", "Disconnected");
   else if (status?.problem) state = badge("warn", "Stale");
   else if (!view) state = badge("plain", "Loading");
@@ -44,7 +44,7 @@ export function notices(status, view) {
   const failures = Object.entries(status.failing).map(([resource, cause]) => `Cannot list ${resource}: ${cause}`);
   return [
     status.unseen.length > 0 && h("p.notice", null,
-      h("strong", null, "A partial view. "), `You have no right to list ${status.unseen.join(", ")}.`,
+      h("strong", null, "A partial view. "), `${status.isSaved ? "The snapshot lacks" : "You have no right to list"} ${status.unseen.join(", ")}.`,
       effects.length > 0 && ` So ${effects.join("; ")}.`),
     [...failures, ...view.warnings].map((each) => h("p.notice", null, each)),
   ];

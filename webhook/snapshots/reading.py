@@ -1,0 +1,242 @@
+"""Opens a snapshot, the output of `kubectl get`, or the folder of `kubectl cluster-info dump`."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from webhook.api import files
+from webhook.api.documents import parse_documents
+from webhook.api.errors import InvalidInput
+from webhook.api.names import some_of
+from webhook.api.objects import Fields, Metadata, Object
+from webhook.api.timestamps import format_timestamp, parse_timestamp
+from webhook.inputs.manifests import files_at
+from webhook.kube.client import PAGE_SIZE, Page
+from webhook.kube.decoding import decoder_of
+from webhook.kube.isolation import Cause, Failure
+from webhook.kube.resources import NODES, PODS
+from webhook.kube.saved import Items, ListName, ListScope, Origin, SavedCluster, SavedList
+from webhook.snapshots import layout
+from webhook.snapshots.spool import Spool, cut_short, spooled
+
+# Shows how far a loop over these things has come, under a title.
+Track = Callable[[Sequence[Any], str], Iterable[Any]]
+
+_MOMENT = re.compile(rb'"(?:creationTimestamp|last(?:Heartbeat|Transition)Time)": ?"([^"]{20})"')
+_FORMAT = re.compile(rb'\{"kind":"Snapshot","format":(\d{1,9})\b')
+# Every cluster has this namespace, and kubectl dumps it only with --all-namespaces.
+_IN_A_WHOLE_DUMP = "kube-public"
+_WANTED = "a snapshot, the output of `kubectl get -o json` or `-o yaml`, or a dump's folder"
+
+
+class _Value(Fields):
+    """A snapshot, a list or an object."""
+
+    api_version: str = ""
+    kind: str = ""
+    metadata: Metadata | None = None
+    items: Items | msgspec.UnsetType | None = msgspec.UNSET
+
+
+class _FormatNumber(Fields):
+    format: int
+
+
+class _StoredList(Fields):
+    api_version: str
+    kind: str
+    items: Items
+    scope: ListScope = ListScope()
+    refused: str = ""
+    served: bool = True
+
+
+class _Snapshot(Fields):
+    origin: Origin
+    items: list[_StoredList]
+
+
+_decode_value, _decode_items = decoder_of(_Value), decoder_of(Items)
+_decode_objects, _decode_page = decoder_of(list[Object]), decoder_of(Page)
+
+
+def open_snapshot(path: Path, track: Track = lambda things, _: things) -> SavedCluster:
+    source, dump, room = files.source_name(path), _Dump(), layout.MAX_BYTES
+    paths = files_at(path)
+    for file in paths:
+        spool, size = spooled(file, room)
+        room -= size
+        try:
+            if saved := _read_file(spool, files.source_name(file), dump, track):
+                if len(paths) > 1:
+                    raise InvalidInput(f"{source} holds the snapshot {saved.source}; name that")
+                break
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise InvalidInput(f"{files.source_name(file)} is damaged: {error}") from None
+    else:
+        namespaces = {each.parent.name for each in paths if each.stem == PODS.plural}
+        is_dump = path not in paths and namespaces and path.name not in namespaces
+        saved = dump.as_cluster(source, not is_dump or _IN_A_WHOLE_DUMP in namespaces)
+
+    if lacking := [each.plural for each in (NODES, PODS) if not saved.holds(each)]:
+        raise InvalidInput(
+            f"{source} holds no {' and no '.join(lacking)}; save the cluster with "
+            "`ballast snapshot`, or name them in `kubectl get`"
+        )
+    if not saved.origin.has_every_namespace:
+        only = f"{source} holds only {some_of(saved.origin.namespaces)}; dump --all-namespaces"
+        saved.gaps.append(Failure("Namespaces", "", "not dumped", Cause.REFUSED, only))
+    return saved
+
+
+def _read_file(spool: Spool, source: str, dump: "_Dump", track: Track) -> SavedCluster | None:
+    """A snapshot is returned. Anything else is added to the dump."""
+    runs: list[tuple[int, int]] = []
+    if stored := _FORMAT.match(spool.read(0, 100)):
+        _require_known(int(stored[1]), source)
+        text = _outline(spool, runs)
+    else:
+        text = spool.read()
+    for each in _documents(text, source):
+        if _decode_value(each).kind == layout.KIND:
+            _require_known(decoder_of(_FormatNumber)(each).format, source)
+            return _as_cluster(decoder_of(_Snapshot)(each), source, spool, runs, track)
+        dump.add(each, source)
+    return None
+
+
+def _require_known(format_: int, source: str) -> None:
+    if format_ > layout.FORMAT:
+        raise InvalidInput(
+            f"{source} is a snapshot of the newer format {format_}, and this release reads "
+            f"up to format {layout.FORMAT}; upgrade Ballast"
+        )
+    if format_ < 1:
+        raise InvalidInput(f"{source} is damaged: there is no format {format_}")
+
+
+def _outline(spool: Spool, runs: list[tuple[int, int]]) -> bytes:
+    """The text, with a number in place of each run of objects. `runs` gets where each one is."""
+    kept: list[bytes] = []
+    position = length = 0
+    spool.file.seek(0)
+    for line in spool.file:
+        if line.startswith(layout.OBJECT_OPENING) and line.endswith((b"},\n", b"},\r\n")):
+            if length % PAGE_SIZE == 0:
+                kept.append(b"%d,\n" % len(runs))
+                runs.append((position, 0))
+            runs[-1], length = (runs[-1][0], runs[-1][1] + len(line)), length + 1
+        else:
+            kept.append(line)
+            length = 0
+        position += len(line)
+    return b"".join(kept)
+
+
+def _documents(text: bytes, source: str) -> Items:
+    """As JSON. Plain JSON is not parsed into Python's objects, and so may be far larger."""
+    is_truncated = False
+    try:
+        whole = decoder_of(msgspec.Raw)(text)
+        return _decode_items(whole) if text.lstrip().startswith(b"[") else [whole]
+    except msgspec.DecodeError as error:
+        is_truncated = "truncated" in str(error) and text.lstrip().startswith(b"{")
+    if is_truncated:
+        raise cut_short(source)
+    if len(text) > files.MAX_BYTES:
+        raise InvalidInput(
+            f"{source} is not one JSON document in UTF-8, and the limit for any other text is "
+            f"{files.MAX_BYTES >> 20} MiB; use `ballast snapshot` or `kubectl get -o json`"
+        )
+    values = parse_documents(files.decode_text(text, source), source)
+    if not values or not all(isinstance(each, dict) for each in values):
+        raise InvalidInput(f"{source} holds no Kubernetes objects; name {_WANTED}")
+    try:
+        return [msgspec.Raw(msgspec.json.encode(each)) for each in values]
+    except TypeError as error:
+        raise InvalidInput(f"{source} holds what no Kubernetes object can: {error}") from None
+
+
+def _as_cluster(
+    snapshot: _Snapshot, source: str, spool: Spool, runs: list[tuple[int, int]], track: Track
+) -> SavedCluster:
+    def text_of(item: msgspec.Raw) -> bytes:
+        if not (text := bytes(item)).isdigit():
+            return b"[%b]" % text
+        if int(text) >= len(runs):
+            raise msgspec.DecodeError("a list holds a number")
+        return b"[%b]" % spool.read(*runs[int(text)]).rstrip(b",\r\n")
+
+    def pages(items: Items, title: str) -> Iterator[Items]:
+        return (_decode_items(text_of(item)) for item in track(items, title))
+
+    if parse_timestamp(snapshot.origin.taken) is None:
+        raise msgspec.DecodeError("origin.taken is not a time")
+    lists = {}
+    for each in snapshot.items:
+        kind = each.kind.removesuffix("List")
+        for item in track(each.items, f"Checking {source}"):
+            if not all(one.metadata.name for one in _decode_objects(text_of(item))):
+                raise msgspec.DecodeError(f"a {kind} has no name")
+        lists[ListName.of(each.api_version, kind, each.scope)] = SavedList(
+            partial(pages, each.items, f"Reading each {kind}"), each.refused, each.served
+        )
+    return SavedCluster(source, snapshot.origin, lists)
+
+
+class _Dump:
+    """Objects that kubectl printed. A kind was read if it has an object, or a list of its own."""
+
+    def __init__(self) -> None:
+        self._objects = defaultdict[ListName, dict[str, msgspec.Raw]](dict)
+        self._newest = b""
+
+    def add(self, text: msgspec.Raw, source: str) -> None:
+        self._newest = max(self._newest, *_MOMENT.findall(memoryview(text)), b"")
+        value = _decode_value(text)
+        if not value.kind and value.items is not msgspec.UNSET:
+            raise cut_short(source)  # kubectl prints a list's kind after its items.
+        if value.items is msgspec.UNSET or not value.kind.endswith("List"):
+            if value.kind and "List".startswith(value.kind):
+                raise cut_short(source)
+            self._put(text, "", "", source)
+            return
+        if kind := value.kind.removesuffix("List"):
+            self._objects.setdefault(ListName.of(value.api_version, kind), {})
+        if _decode_page(text).metadata.token:
+            raise InvalidInput(f"{source} holds only one page of a longer list")
+        for item in value.items or ():
+            self._put(item, value.api_version, kind, source)
+
+    def _put(self, text: msgspec.Raw, api_version: str, kind: str, source: str) -> None:
+        """The items of a list such as a PodList do not repeat their kind."""
+        value = _decode_value(text)
+        kind, metadata = value.kind or kind, value.metadata
+        if not (kind and metadata and metadata.name):
+            raise InvalidInput(f"{source} holds an object with no kind or no name; name {_WANTED}")
+        if kind == PODS.kind and not (metadata.uid and metadata.namespace):
+            raise InvalidInput(
+                f"{source}: Pod {metadata.name} has no uid or no namespace, so it is not from a "
+                "cluster; `ballast check` takes manifests as its arguments"
+            )
+        name = ListName.of(value.api_version or api_version, kind)
+        self._objects[name][f"{metadata.namespace}/{metadata.name}"] = text
+
+    def as_cluster(self, source: str, has_every_namespace: bool) -> SavedCluster:
+        """A dump does not say when it was made, so the newest time in it stands for that."""
+        pods = self._objects.get(ListName.of(PODS.api_version, PODS.kind), ())
+        origin = Origin(
+            taken=format_timestamp(parse_timestamp(self._newest.decode(errors="replace")) or 0),
+            namespaces=tuple(sorted({key.partition("/")[0] for key in pods})),
+            has_every_namespace=has_every_namespace,
+        )
+        lists = {  # In the API server's order, by which ties are broken.
+            name: SavedList(partial(iter, [[objects[key] for key in sorted(objects)]]))
+            for name, objects in self._objects.items()
+        }
+        return SavedCluster(source, origin, lists)
