@@ -904,7 +904,38 @@ rules:
   - events
   verbs:
   - list
+  - watch
   - create
+- apiGroups:
+  - ""
+  resourceNames:
+  - cluster-autoscaler-status
+  resources:
+  - configmaps
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - karpenter.sh
+  resources:
+  - nodepools
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - karpenter.k8s.aws
+  resources:
+  - ec2nodeclasses
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - eks.amazonaws.com
+  resources:
+  - nodeclasses
+  verbs:
+  - list
+  - watch
 - apiGroups:
   - kubeballast.io
   resources:

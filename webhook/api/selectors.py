@@ -102,6 +102,11 @@ def selector_of(selector: LabelSelector | None) -> Selector:
     return _expressions(selector.match_expressions).requiring(selector.match_labels or {})
 
 
+def node_selector_of(expressions: Iterable[Expression]) -> Selector:
+    """Requirements on a node's labels, which may compare numbers too."""
+    return _expressions(expressions, numeric=True)
+
+
 def node_terms_of(terms: Iterable[NodeSelectorTerm] | None) -> tuple[NodeTerm, ...]:
     """The alternatives that can match. The scheduler lets an empty or broken term match no node."""
     alternatives = []

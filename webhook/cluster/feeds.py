@@ -10,7 +10,9 @@ from webhook.api.cluster_info import ClusterInfo, ClusterInfoObject, cluster_inf
 from webhook.api.objects import Claim, Node, Object, Pod
 from webhook.api.spread_policy import SpreadPolicyObject, spread_policy_of
 from webhook.cluster import device_records as devices
+from webhook.cluster import node_groups, node_pools
 from webhook.cluster import volume_records as volumes
+from webhook.cluster.autoscalers import Autoscalers
 from webhook.cluster.budgets import PodDisruptionBudget, budget_record_of
 from webhook.cluster.controllers import Controller, controller_record_of
 from webhook.cluster.devices import DeviceTable
@@ -37,6 +39,9 @@ class Feed(NamedTuple, Generic[T]):
     put: Callable[[T], object]
     remove: Callable[[str, str], object]  # By namespace and name.
     names: Callable[[], Names]
+    namespace: str | None = None  # These two narrow the watch.
+    fields: str = ""
+    read_ahead: Callable[[T], object] | None = None  # Slow work that `put` then finds done.
 
 
 def feeds_of(view: ClusterView) -> dict[Kind, Feed[Any]]:
@@ -125,6 +130,7 @@ def feeds_of(view: ClusterView) -> dict[Kind, Feed[Any]]:
             storage.attachments,
         ),
         *_device_feeds(view.devices),
+        *_autoscaler_feeds(view.autoscalers),
         _cluster_scoped(
             resources.SPREAD_POLICIES,
             SpreadPolicyObject,
@@ -180,6 +186,50 @@ def _device_feeds(table: DeviceTable) -> list[Feed[Any]]:
             table.templates.store,
             table.templates.names,
         ),
+    ]
+
+
+def _autoscaler_feeds(table: Autoscalers) -> list[Feed[Any]]:
+    def classes(resource: Resource) -> Feed[node_pools.NodeClassObject]:
+        return _namespaced(
+            resource,
+            node_pools.NodeClassObject,
+            node_pools.zones_of,
+            lambda _, name, zones: table.set_class(resource.kind, name, zones),
+            lambda: {"": {name for kind, name in table.class_zones if kind == resource.kind}},
+        )
+
+    def status_of(config_map: node_groups.StatusConfigMap) -> node_groups.AutoscalerStatus:
+        return node_groups.status_of(config_map.data.status)
+
+    statuses = _namespaced(
+        resources.CONFIG_MAPS,
+        node_groups.StatusConfigMap,
+        status_of,
+        lambda namespace, _, status: table.set_status(namespace, status),
+        lambda: {namespace: {node_groups.STATUS_NAME} for namespace in table.statuses},
+    )
+    shifts = _namespaced(
+        resources.EVENTS,
+        node_pools.PoolEvent,
+        node_pools.zonal_shift_of,
+        lambda _, name, shift: table.set_shift(name, shift),
+        lambda: {"default": set(table.shifts)},
+    )
+    return [
+        _cluster_scoped(
+            resources.NODE_POOLS,
+            node_pools.NodePoolObject,
+            node_pools.node_pool_of,
+            table.set_pool,
+            table.pools,
+        ),
+        classes(resources.EC2_NODE_CLASSES),
+        classes(resources.AUTO_MODE_NODE_CLASSES),
+        statuses._replace(fields=f"metadata.name={node_groups.STATUS_NAME}", read_ahead=status_of),
+        # Events about a cluster-scoped object are kept in `default`. The API server has no cache
+        # of Events, so a watch of every namespace would have it read them all from etcd.
+        shifts._replace(namespace="default", fields="involvedObject.kind=NodePool"),
     ]
 
 

@@ -28,6 +28,11 @@ class Kind(StrEnum):
     SPREAD_POLICIES = "spreadpolicies"
     CAPACITY_POLICIES = "capacitypolicies"
     CLUSTER_INFOS = "clusterinfos"
+    NODE_POOLS = "nodepools"
+    EC2_NODE_CLASSES = "ec2nodeclasses"
+    AUTO_MODE_NODE_CLASSES = "nodeclasses"
+    AUTOSCALER_STATUS = "configmaps"  # Only those named cluster-autoscaler-status.
+    POOL_EVENTS = "events"  # Only those about NodePools.
 
 
 Kinds = frozenset[Kind]
@@ -44,6 +49,11 @@ FOR_EVICTION: Kinds = frozenset({Kind.BUDGETS, Kind.SERVICES})
 FOR_DEVICES: Kinds = frozenset(
     {Kind.RESOURCE_SLICES, Kind.DEVICE_CLASSES, Kind.RESOURCE_CLAIMS, Kind.CLAIM_TEMPLATES}
 )
+# What node autoscalers publish. Most clusters have only some of these, or none.
+FOR_AUTOSCALERS: Kinds = frozenset(
+    {Kind.NODE_POOLS, Kind.EC2_NODE_CLASSES, Kind.AUTO_MODE_NODE_CLASSES}
+    | {Kind.AUTOSCALER_STATUS, Kind.POOL_EVENTS}
+)
 FOR_REBALANCING: Kinds = FOR_SPREAD.union(
     FOR_EVICTION,
     {Kind.REPLICA_SETS, Kind.DEPLOYMENTS, Kind.STATEFUL_SETS},
@@ -53,6 +63,7 @@ FOR_REBALANCING: Kinds = FOR_SPREAD.union(
 OPTIONAL: Kinds = (
     FOR_EVICTION
     | FOR_DEVICES
+    | FOR_AUTOSCALERS
     | {
         Kind.DEPLOYMENTS,
         Kind.JOBS,

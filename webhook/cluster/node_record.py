@@ -9,7 +9,7 @@ from webhook.api.requests import Amounts
 from webhook.api.selectors import Labels
 from webhook.api.timestamps import parse_timestamp
 
-_STARTUP_TAINTS = (
+STARTUP_TAINTS = (
     "node.kubernetes.io/not-ready",
     "node.cloudprovider.kubernetes.io/uninitialized",
     "karpenter.sh/unregistered",
@@ -52,6 +52,6 @@ def _is_starting(node: Node, ready: Condition | None) -> bool:
     return (
         ready is None
         or ready.status == "False"  # A node that is lost reports Unknown.
-        or any(taint.key.startswith(_STARTUP_TAINTS) for taint in node.spec.taints or ())
+        or any(taint.key.startswith(STARTUP_TAINTS) for taint in node.spec.taints or ())
         or ("karpenter.sh/registered" in labels and "karpenter.sh/initialized" not in labels)
     )

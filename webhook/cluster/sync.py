@@ -6,10 +6,10 @@ from typing import Any, Generic, TypeVar
 
 from webhook.api.objects import Metadata, Object
 from webhook.cluster.feeds import Feed, Names, feeds_of
-from webhook.cluster.kinds import ESSENTIAL, FOR_EVICTION, OPTIONAL, Kind, Kinds
+from webhook.cluster.kinds import ESSENTIAL, FOR_AUTOSCALERS, FOR_EVICTION, OPTIONAL, Kind, Kinds
 from webhook.cluster.live import LiveView
 from webhook.cluster.view import ClusterView
-from webhook.kube.client import Client, Forbidden
+from webhook.kube.client import ApiError, Client, Forbidden
 from webhook.kube.isolation import Skipped
 from webhook.kube.resources import BALLAST_GROUP, DRA, Resource
 from webhook.kube.saved import SavedCluster
@@ -39,6 +39,8 @@ class _ViewSink(Generic[T]):
     def put(self, item: T) -> None:
         if unlisted := self._unlisted.get(item.metadata.namespace):
             unlisted.discard(item.metadata.name)
+        if self._feed.read_ahead:
+            self._feed.read_ahead(item)
         with self._live:
             self._feed.put(item)
 
@@ -63,7 +65,10 @@ def watches(client: Client, live: LiveView) -> dict[Kind, Watch[Any]]:
             feed.resource,
             feed.decoded_as,
             _ViewSink(live, feed),
-            optional=feed.resource.api_version.startswith((BALLAST_GROUP, DRA)),
+            optional=kind in FOR_AUTOSCALERS
+            or feed.resource.api_version.startswith((BALLAST_GROUP, DRA)),
+            namespace=feed.namespace,
+            fields=feed.fields,
         )
         for kind, feed in feeds.items()
     }
@@ -90,7 +95,9 @@ class ClusterSync:
     def ready(self) -> bool:
         """Whether every kind has been listed, or refused. Nodes and pods cannot be done without."""
         return all(
-            watch.listed or (watch.forbidden and kind not in ESSENTIAL)
+            watch.listed
+            or (watch.forbidden and kind not in ESSENTIAL)
+            or (watch.problem and kind in FOR_AUTOSCALERS)
             for kind, watch in self.watches.items()
         )
 
@@ -131,10 +138,15 @@ def snapshot(client: Client, kinds: Iterable[Kind] = _FOR_PLACEMENT) -> ClusterV
     for kind in kinds:
         try:
             every[kind].load()
-        except Forbidden:
-            if kind in ESSENTIAL:
+        except ApiError as error:
+            if kind in FOR_AUTOSCALERS:
+                # The API server refuses a list before it looks for the CRD.
+                if client.serves(every[kind].resource):
+                    view.lack(kind)
+            elif isinstance(error, Forbidden) and kind not in ESSENTIAL:
+                view.lack(kind)
+            else:
                 raise
-            view.lack(kind)
     gaps = client.gaps if isinstance(client, SavedCluster) else []
     view.skipped = Skipped(live.unreadable() + gaps)
     return view

@@ -13,6 +13,7 @@ from webhook.api import annotations
 from webhook.api.cluster_info import ClusterInfo
 from webhook.api.objects import Pod, find_condition
 from webhook.api.selectors import Selector
+from webhook.cluster.autoscalers import Autoscalers
 from webhook.cluster.bindings import Bindings
 from webhook.cluster.budgets import BudgetRecord
 from webhook.cluster.capacity_policies import CapacityPolicies
@@ -20,7 +21,7 @@ from webhook.cluster.controllers import ControllerRecord, ControllerTable
 from webhook.cluster.copy_on_write import Filed
 from webhook.cluster.devices import DeviceTable
 from webhook.cluster.fallbacks import Fallbacks
-from webhook.cluster.kinds import FOR_DEVICES, Kind, Kinds
+from webhook.cluster.kinds import FOR_AUTOSCALERS, FOR_DEVICES, Kind, Kinds
 from webhook.cluster.namespaces import NamespaceRecord, NamespaceTable
 from webhook.cluster.node_record import NodeRecord
 from webhook.cluster.nodes import NodeTable
@@ -62,6 +63,7 @@ class ClusterView:
         self.spread_policies = SpreadPolicies()
         self.capacity_policies = CapacityPolicies()
         self.cluster_infos: dict[str, ClusterInfo] = {}
+        self.autoscalers = Autoscalers(clock)
 
         # What this process has decided or learnt, and the API server does not hold.
         self.reservations = Reservations(self.pods)
@@ -86,6 +88,7 @@ class ClusterView:
         fork.spread_policies = self.spread_policies.fork()
         fork.capacity_policies = self.capacity_policies.fork()
         fork.cluster_infos = self.cluster_infos.copy()
+        fork.autoscalers = self.autoscalers.fork()
         fork.reservations = self.reservations.fork(fork.pods)
         fork.bindings = self.bindings.fork(fork.nodes)
         fork.fallbacks, fork.turnover = self.fallbacks.copy(), self.turnover.copy()
@@ -109,6 +112,9 @@ class ClusterView:
 
     def lack(self, kind: Kind) -> None:
         """Note a kind that could not be listed. Devices matter only once some pod claims one."""
+        if kind in FOR_AUTOSCALERS:  # Few roles include these, and most clusters lack them.
+            self.autoscalers.refused |= {kind}
+            return
         if kind in FOR_DEVICES:
             self.devices.refused |= {kind}
         if kind not in FOR_DEVICES or self.pods.holdings.claimants:

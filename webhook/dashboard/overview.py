@@ -9,7 +9,7 @@ import msgspec
 
 from webhook.api.selectors import ZONE
 from webhook.capacity.inventory import DeviceCount
-from webhook.cluster.kinds import FOR_DEVICES
+from webhook.cluster.kinds import FOR_AUTOSCALERS, FOR_DEVICES
 from webhook.cluster.view import ClusterView
 from webhook.culling.summary import Summary
 from webhook.dashboard.node_map import Meter, NodeMap, draw, label_keys, usage_of
@@ -86,7 +86,7 @@ class Overviews:
             self._cluster_name,
             source.loading,
             # Where pods claim devices, the report's own warning names these.
-            [each for each in source.unseen if each not in FOR_DEVICES],
+            [each for each in source.unseen if each not in FOR_DEVICES | FOR_AUTOSCALERS],
             source.failing,
             source.problem,
             source.stale_seconds,

@@ -22,6 +22,7 @@ PODS = Resource("v1", "Pod", "pods", True)
 NODES = Resource("v1", "Node", "nodes", False)
 NAMESPACES = Resource("v1", "Namespace", "namespaces", False)
 EVENTS = Resource("v1", "Event", "events", True)
+CONFIG_MAPS = Resource("v1", "ConfigMap", "configmaps", True)
 SECRETS = Resource("v1", "Secret", "secrets", True)
 QUOTAS = Resource("v1", "ResourceQuota", "resourcequotas", True)
 CLAIMS = Resource("v1", "PersistentVolumeClaim", "persistentvolumeclaims", True)
@@ -59,6 +60,10 @@ RESOURCE_SLICES = Resource(DRA, "ResourceSlice", "resourceslices", False)
 DEVICE_CLASSES = Resource(DRA, "DeviceClass", "deviceclasses", False)
 RESOURCE_CLAIMS = Resource(DRA, "ResourceClaim", "resourceclaims", True)
 CLAIM_TEMPLATES = Resource(DRA, "ResourceClaimTemplate", "resourceclaimtemplates", True)
+
+NODE_POOLS = Resource("karpenter.sh/v1", "NodePool", "nodepools", False)
+EC2_NODE_CLASSES = Resource("karpenter.k8s.aws/v1", "EC2NodeClass", "ec2nodeclasses", False)
+AUTO_MODE_NODE_CLASSES = Resource("eks.amazonaws.com/v1", "NodeClass", "nodeclasses", False)
 
 BALLAST_GROUP = "kubeballast.io"
 _BALLAST = f"{BALLAST_GROUP}/v1alpha1"

@@ -13,9 +13,8 @@ from yarl import URL
 from webhook.api.errors import InvalidInput
 from webhook.api.objects import Object
 from webhook.kube.client import Client, Forbidden, NotFound
-from webhook.kube.resources import NAMESPACES, Resource
+from webhook.kube.resources import CONFIG_MAPS, NAMESPACES
 
-CONFIG_MAPS = Resource("v1", "ConfigMap", "configmaps", True)
 # How `ballast notebooks` and the dashboard find the ConfigMap, in whichever namespace it is.
 LABEL = "kubeballast.io/notebook-clocks"
 # Each hub's key is this, after a digest of its URL. Alone, it holds the clocks of an unnamed hub.

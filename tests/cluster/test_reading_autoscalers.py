@@ -1,0 +1,51 @@
+"""Each thing that an autoscaler publishes is optional, and is read with the shipped rights."""
+
+import threading
+
+from tests.support import published
+from tests.support.waiting import eventually
+from webhook.cluster.kinds import Kind
+from webhook.cluster.live import LiveView
+from webhook.cluster.sync import snapshot, watches
+from webhook.kube.client import connect
+from webhook.kube.resources import CONFIG_MAPS, EC2_NODE_CLASSES, EVENTS, NODE_POOLS
+
+
+def test_a_command_reads_every_source_and_names_what_it_cannot_parse(cluster, installed):
+    for resource in (NODE_POOLS, EC2_NODE_CLASSES):
+        published.define(cluster.client, resource)
+    cluster.create(published.node_pool("good"))
+    cluster.create(published.node_pool("bad", limits={"cpu": "plenty"}))
+    cluster.create(published.node_class("a", "b"))
+    cluster.create(published.autoscaler_status("ng-a", namespace=cluster.namespace))
+    broken = published.autoscaler_status(namespace=cluster.add_namespace())
+    cluster.create(broken | {"data": {"status": "nodeGroups: 7"}})
+    shift = cluster.create(published.zonal_shift("elsewhere"))
+    try:
+        view = snapshot(connect(installed.kubeconfig))
+    finally:
+        cluster.client.delete(EVENTS, shift["metadata"]["name"], "default")
+        for namespace in (cluster.namespace, broken["metadata"]["namespace"]):
+            cluster.client.delete(CONFIG_MAPS, broken["metadata"]["name"], namespace)
+    found = view.autoscalers
+    assert (list(found.pools), [group.name for group in found.groups]) == (["good"], ["ng-a"])
+    assert found.class_zones == {("EC2NodeClass", "default"): {"a": "id-a", "b": "id-b"}}
+    assert (found.shifted, found.refused, view.unseen) == ({"elsewhere"}, set(), [])
+    assert [(each.kind, each.name) for each in view.skipped.failures] == [
+        ("ConfigMap", "cluster-autoscaler-status"),
+        ("NodePool", "bad"),
+    ]
+
+
+def test_a_watch_follows_a_status_in_any_namespace(cluster, installed):
+    live, stop = LiveView(), threading.Event()
+    watch = watches(connect(installed.kubeconfig), live)[Kind.AUTOSCALER_STATUS]
+    threading.Thread(target=watch.run, args=(stop,), daemon=True).start()
+    try:
+        eventually(lambda: watch.listed)
+        status = cluster.create(published.autoscaler_status("ng-a", namespace=cluster.namespace))
+        eventually(lambda: live.fork().autoscalers.is_present)
+        cluster.client.delete(CONFIG_MAPS, status["metadata"]["name"], cluster.namespace)
+        eventually(lambda: not live.fork().autoscalers.is_present)
+    finally:
+        stop.set()

@@ -1,0 +1,117 @@
+"""What the cluster says of its node autoscalers. Every source of it is optional."""
+
+from collections.abc import Callable, Hashable
+from math import inf
+from typing import Any, NamedTuple
+
+from webhook.api.memo import Memo
+from webhook.cluster.copy_on_write import shallow_fork
+from webhook.cluster.kinds import Kinds
+from webhook.cluster.node_groups import AutoscalerStatus, NodeGroup
+from webhook.cluster.node_pools import NodePool, ZonalShift
+
+_DERIVED = 5000
+
+
+class GroupState(NamedTuple):
+    """The part of a group's status that decides where pods can go. It seldom changes."""
+
+    name: str
+    can_grow: bool  # False too while Cluster Autoscaler is halted.
+    has_nodes: bool
+
+
+class Autoscalers:
+    def __init__(self, clock: Callable[[], float]) -> None:
+        self._clock = clock
+        self.pools: dict[str, NodePool] = {}
+        self.class_zones: dict[tuple[str, str], dict[str, str]] = {}  # By kind and name.
+        self.statuses: dict[str, AutoscalerStatus] = {}  # By namespace, the stale ones included.
+        self.shifts: dict[str, ZonalShift] = {}  # By the name of the Event.
+        self.shifted: frozenset[str] = frozenset()  # The zones under a zonal shift.
+        self.refused: Kinds = frozenset()  # The cluster may have these, and would not list them.
+        # For what follows from all but the pools' usage, and from all of it.
+        self.derived: Memo[Hashable, Any] = Memo(_DERIVED)
+        self.answers: Memo[Hashable, Any] = Memo(_DERIVED)
+        self._pools_at_work = 0
+        self._current: tuple[AutoscalerStatus, ...] = ()
+        self._states: tuple[GroupState, ...] = ()
+        self._review_at = inf
+
+    def fork(self) -> "Autoscalers":
+        fork = shallow_fork(self, "pools", "class_zones", "statuses", "shifts")
+        fork.derived, fork.answers = Memo(_DERIVED), Memo(_DERIVED)
+        return fork
+
+    @property
+    def is_present(self) -> bool:
+        """Whether an autoscaler is at work, though it may be unable to add a node just now."""
+        return bool(self.current_statuses) or self._pools_at_work > 0
+
+    @property
+    def current_statuses(self) -> tuple[AutoscalerStatus, ...]:
+        """Those of the Cluster Autoscalers that still write theirs, and that have a group."""
+        if self._current and self._clock() >= self._review_at:
+            self._review_statuses()
+        return self._current
+
+    @property
+    def groups(self) -> list[NodeGroup]:
+        return [group for status in self.current_statuses for group in status.groups]
+
+    @property
+    def group_states(self) -> tuple[GroupState, ...]:
+        return self._states if self.current_statuses else ()
+
+    def set_pool(self, name: str, pool: NodePool | None) -> None:
+        old = self.pools.pop(name, None)
+        if pool:
+            self.pools[name] = pool
+        self._pools_at_work += bool(pool and pool.is_at_work) - bool(old and old.is_at_work)
+        if not (old and pool) or old._replace(usage=pool.usage) != pool:
+            self._forget()
+        elif any(old.usage.get(each) != pool.usage.get(each) for each in pool.limits):
+            self.answers.clear()
+
+    def set_class(self, kind: str, name: str, zones: dict[str, str] | None) -> None:
+        if zones != self.class_zones.pop((kind, name), None):
+            self._forget()
+        if zones is not None:
+            self.class_zones[kind, name] = zones
+
+    def set_status(self, namespace: str, status: AutoscalerStatus | None) -> None:
+        self.statuses.pop(namespace, None)
+        if status:
+            self.statuses[namespace] = status
+        self._review_statuses()
+
+    def set_shift(self, event: str, shift: ZonalShift | None) -> None:
+        if shift is None and event not in self.shifts:
+            return
+        self.shifts.pop(event, None)
+        if shift:
+            self.shifts[event] = shift
+        is_active = {each.zone: each.is_active for each in sorted(self.shifts.values())}
+        shifted = frozenset(zone for zone, active in is_active.items() if active)
+        if shifted != self.shifted:
+            self.shifted = shifted
+            self._forget()
+
+    def _review_statuses(self) -> None:
+        now = self._clock()
+        self._current = tuple(s for s in self.statuses.values() if s.groups and now < s.stale_at)
+        self._review_at = min((each.stale_at for each in self._current), default=inf)
+        states = tuple(
+            sorted(
+                GroupState(group.name, group.can_grow and not status.is_halted, group.target > 0)
+                for status in self._current
+                for group in status.groups
+            )
+        )
+        if states != self._states:  # Most updates are heartbeats, or change only a size.
+            self._states = states
+            self._forget()
+
+    def _forget(self) -> None:
+        self.derived.clear()
+        self.answers.clear()

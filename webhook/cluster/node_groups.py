@@ -1,0 +1,110 @@
+"""What Cluster Autoscaler publishes: a ConfigMap with the size and the health of each group."""
+
+from functools import lru_cache
+from math import inf
+from typing import NamedTuple
+
+import msgspec
+
+from webhook.api.documents import parse_documents
+from webhook.api.errors import InvalidInput
+from webhook.api.objects import Fields, Object
+from webhook.api.timestamps import parse_timestamp
+
+STATUS_NAME = "cluster-autoscaler-status"
+# Cluster Autoscaler rewrites its status after each scan, which is every 10 s by default.
+STALE_AFTER = 300.0
+
+
+class _StatusData(Fields):
+    status: str = ""
+
+
+class StatusConfigMap(Object):
+    data: _StatusData = _StatusData()
+
+
+class _Health(Fields):
+    status: str = ""
+    min_size: int = 0
+    max_size: int = 0
+    cloud_provider_target: int = 0
+    last_probe_time: str | None = None
+
+
+class _BackoffInfo(Fields):
+    error_code: str = ""
+
+
+class _ScaleUp(Fields):
+    status: str = ""
+    backoff_info: _BackoffInfo = _BackoffInfo()
+
+
+class _Part(Fields):
+    """One group, or the whole cluster."""
+
+    name: str = ""
+    health: _Health = _Health()
+    scale_up: _ScaleUp = _ScaleUp()
+
+
+class _Status(Fields):
+    time: str = ""
+    autoscaler_status: str = ""
+    cluster_wide: _Part = _Part()
+    node_groups: tuple[_Part, ...] | None = None
+
+
+class NodeGroup(NamedTuple):
+    name: str
+    min: int
+    max: int
+    target: int  # How many nodes the cloud has been asked for, the dead ones included.
+    backoff: str = ""  # Why Cluster Autoscaler leaves it alone after a failure, if it does.
+    is_healthy: bool = True
+
+    @property
+    def can_grow(self) -> bool:
+        return self.target < self.max and self.is_healthy and not self.backoff
+
+
+class AutoscalerStatus(NamedTuple):
+    groups: tuple[NodeGroup, ...]
+    is_halted: bool = False  # Too many nodes are unready, so it adds none.
+    stale_at: float = inf
+
+
+@lru_cache(maxsize=2)
+def status_of(text: str) -> AutoscalerStatus:
+    """The last answers are kept, so that a watch can parse the text before it takes the lock."""
+    documents = parse_documents(text, "data.status")
+    try:
+        status = msgspec.convert(documents[0] if documents else None, _Status)
+    except msgspec.ValidationError as error:
+        raise InvalidInput(f"data.status is not Cluster Autoscaler's status: {error}") from None
+    health = status.cluster_wide.health
+    if not (status.autoscaler_status or health.status or status.node_groups):
+        raise InvalidInput("data.status is not the YAML that Cluster Autoscaler writes since 1.30")
+    # Go writes "2027-01-02 12:57:03.4 +0000 UTC".
+    day, _, rest = status.time.partition(" ")
+    written = parse_timestamp(f"{day}T{''.join(rest.split()[:2])}")
+    written = written or parse_timestamp(health.last_probe_time)
+    return AutoscalerStatus(
+        groups=tuple(map(_group, status.node_groups or ())),
+        is_halted=health.status == "Unhealthy",
+        stale_at=written + STALE_AFTER if written else inf,
+    )
+
+
+def _group(group: _Part) -> NodeGroup:
+    health, scale_up = group.health, group.scale_up
+    is_backed_off = scale_up.status == "Backoff"
+    return NodeGroup(
+        name=group.name,
+        min=health.min_size,
+        max=health.max_size,
+        target=health.cloud_provider_target,
+        backoff=(scale_up.backoff_info.error_code or "Backoff") if is_backed_off else "",
+        is_healthy="Unhealthy" not in (health.status, scale_up.status),
+    )

@@ -1,0 +1,140 @@
+"""Where an autoscaler could add a node for a pod.
+
+This is permission and not stock: the cloud may still refuse, and a zone whose nodes are all dead is
+still named here. Whoever waits for such a node needs a deadline.
+"""
+
+from collections.abc import Iterable
+from itertools import product
+
+from webhook.api.annotations import Pairs
+from webhook.api.selectors import HOSTNAME, ZONE, Selector
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.view import ClusterView
+from webhook.cluster.volume_records import Reach
+from webhook.scheduling import node_selection, volumes
+from webhook.scheduling.growth import groups, pools
+from webhook.scheduling.growth.offers import CAPACITY_TYPE, Need, Offer, in_usual_keys
+
+# Cluster Autoscaler adds no node for a pod below this priority, unless it is told otherwise.
+_EXPENDABLE_BELOW = -10
+
+
+class Growth:
+    """The labels that a new node could have. It is false if no autoscaler could add one."""
+
+    __slots__ = ("_allowed", "_domains", "_offers", "_unsteered")
+
+    def __init__(self, offers: Iterable[Offer] = (), unsteered: Iterable[str] = ()) -> None:
+        self._offers, self._unsteered = frozenset(offers), frozenset(unsteered)
+        self._allowed: dict[Pairs, bool] = {}
+        self._domains: dict[str, frozenset[str]] = {}
+        for offer in self._offers:
+            for key, values in offer:
+                self._domains[key] = self.domains(key) | values
+
+    def __bool__(self) -> bool:
+        return bool(self._offers)
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Growth)
+            and self._offers == other._offers
+            and self._unsteered == other._unsteered
+        )
+
+    def __hash__(self) -> int:
+        return hash(self._offers)
+
+    def __repr__(self) -> str:
+        return f"Growth({ {key: sorted(values) for key, values in self._domains.items()} })"
+
+    def domains(self, key: str) -> frozenset[str]:
+        """Those with no node today included. No existing hostname is among them."""
+        return self._domains.get(key, frozenset())
+
+    def steers(self, key: str) -> bool:
+        """Whether a node selector on this key decides where the new node comes up.
+
+        It does not in a group of Cluster Autoscaler's that spans domains: there the cloud decides.
+        """
+        return key not in self._unsteered
+
+    def allows(self, labels: Pairs) -> bool:
+        """Whether one new node could have all these labels."""
+        if not all(value in self.domains(key) for key, value in labels):
+            return False
+        if labels not in self._allowed:
+            self._allowed[labels] = any(
+                all(value in offered.get(key, ()) for key, value in labels)
+                for offered in map(dict, self._offers)
+            )
+        return self._allowed[labels]
+
+
+NO_GROWTH = Growth()
+
+
+def growth_for(view: ClusterView, pod: PodRecord, *keys: str) -> Growth:
+    """The pod's pin is ignored.
+
+    The answer covers the zone, the capacity type, the keys of the pod's constraints and of every
+    SpreadPolicy, and any other `keys`.
+    """
+    autoscalers = view.autoscalers
+    if not autoscalers.is_present or pod.identity.is_daemon:
+        return NO_GROWTH
+    reaches: tuple[Reach, ...] = ()
+    if pod.has_volumes and (storage := volumes.storage_of(view, pod)):
+        reaches = storage.bound + storage.future
+    question = pod.placement, pod.demand, reaches, keys, _policy_keys(view)
+    known: tuple[int, Growth] | None = autoscalers.answers.get(question)
+    if known and known[0] == view.nodes.epoch:
+        return known[1]
+    growth = _growth(view, pod, need_of(view, pod, *keys))
+    if known and known[1] == growth:
+        growth = known[1]  # Callers' caches compare the same object faster.
+    autoscalers.answers.keep(question, (view.nodes.epoch, growth), 0 if known else 1)
+    return growth
+
+
+def need_of(view: ClusterView, pod: PodRecord, *keys: str) -> Need:
+    placement = pod.placement
+    storage = volumes.storage_of(view, pod) or volumes.NO_STORAGE
+    choices = product(node_selection.alternatives(placement.rules), *storage.bound, *storage.future)
+    selectors = (
+        in_usual_keys(Selector().narrowed(r for term in terms for r in term.labels.requirements))
+        for terms in choices
+        if not any(each.operator == "In" for term in terms for each in term.fields.requirements)
+    )
+    wanted = {ZONE, CAPACITY_TYPE, *keys, *_policy_keys(view)}
+    wanted.update(each.key for each in placement.constraints)
+    return Need(
+        selectors=tuple(dict.fromkeys(selectors)),
+        tolerations=placement.rules.tolerations,
+        keys=tuple(sorted(wanted - {HOSTNAME})),
+    )
+
+
+def _growth(view: ClusterView, pod: PodRecord, need: Need) -> Growth:
+    placement, requests = pod.placement, pod.demand.requests
+    # A new node has no pod to be near, and no object says which devices it would have.
+    if placement.device_claims or any(term.key == HOSTNAME for term in placement.affinity):
+        return NO_GROWTH
+    offers: set[Offer] = set()
+    for name, of_pool in pools.offers_by_pool(view, need).items():
+        if not of_pool <= offers and view.autoscalers.pools[name].is_within_limits(requests):
+            offers |= of_pool
+    if placement.priority < _EXPENDABLE_BELOW:
+        return Growth(offers)
+    offers.update(groups.offers(view, need, requests))
+    return Growth(offers, groups.unsteered_keys(view, need, requests))
+
+
+def _policy_keys(view: ClusterView) -> frozenset[str]:
+    policies = view.spread_policies
+    keys: frozenset[str] | None = policies.derived.get(_policy_keys)
+    if keys is None:
+        keys = frozenset(policy.key for policy in policies.by_name.values() if not policy.error)
+        policies.derived.keep(_policy_keys, keys)
+    return keys
