@@ -5,7 +5,7 @@ from typing import Any
 from webhook.culling.notebook import Notebook
 from webhook.culling.targets.custom import CustomObject
 from webhook.culling.targets.jupyterhub.ledger import StoredLedger, decode_ledgers
-from webhook.culling.targets.jupyterhub.stores import BARE_KEY, CONFIG_MAPS, LABEL, ClocksObject
+from webhook.culling.targets.jupyterhub.stores import BARE_KEY, LABEL, ClocksObject
 from webhook.culling.targets.notebooks import NOTEBOOKS, KubeflowNotebooks
 from webhook.culling.targets.tables import ObjectTable
 from webhook.culling.targets.workspaces import (
@@ -16,7 +16,7 @@ from webhook.culling.targets.workspaces import (
     with_requests,
 )
 from webhook.kube.client import Client, Forbidden
-from webhook.kube.resources import Resource
+from webhook.kube.resources import CONFIG_MAPS, Resource
 from webhook.kube.watch import Watch
 
 
