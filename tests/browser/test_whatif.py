@@ -17,6 +17,8 @@ def test_a_zone_or_a_node_can_be_taken_away(cluster, dashboard, page):
     panel, rows = page.locator("#whatif"), page.locator("#whatif tbody tr")
 
     page.get_by_label("Lose", exact=True).select_option("zone:c")
+    expect(panel).to_contain_text("2 Pending; 1 if Ballast enforced everywhere")
+    page.get_by_label("Assume").select_option("ballast")
     expect(rows).to_contain_text(["cache", "web"])
     expect(rows).to_contain_text(["Down", "Recovers"])
     expect(rows.first).to_contain_text("widen its nodeSelector")

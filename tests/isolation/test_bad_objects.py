@@ -220,6 +220,7 @@ def test_each_command_answers_for_the_others_and_names_the_workload_that_it_skip
     two_of_each, monkeypatch
 ):
     cluster, here = two_of_each, f"--namespace={two_of_each.namespace}"
+    cluster.kubectl("annotate", "namespace", cluster.namespace, "kubeballast.io/survive=Recovers")
     assert command(cluster, "whatif", "lose", f"{ZONE}=a", "--check")[0] == 0
     break_counting(monkeypatch)
 
@@ -229,9 +230,9 @@ def test_each_command_answers_for_the_others_and_names_the_workload_that_it_skip
     for arguments, served in (
         (("workloads", here), lambda found: named(found["workloads"])),
         (("whatif", "rebalance"), lambda found: named(found["workloads"])),
-        (("whatif", "lose", f"{ZONE}=a"), workloads),
-        (("whatif", "drain", f"-l{ZONE}=a"), workloads),
-        (("whatif", "drain", f"-l{ZONE}=a", "--max-surge=1"), workloads),
+        (("whatif", "lose", f"{ZONE}=a", "--with-ballast"), workloads),
+        (("whatif", "drain", f"-l{ZONE}=a", "--with-ballast"), workloads),
+        (("whatif", "drain", f"-l{ZONE}=a", "--max-surge=1", "--with-ballast"), workloads),
         (("capacity",), lambda found: named(found["findings"][0]["cases"])),
     ):
         found = answer(cluster, *arguments)
@@ -239,7 +240,7 @@ def test_each_command_answers_for_the_others_and_names_the_workload_that_it_skip
         assert named(found["skipped"]) == ["Deployment bad"], arguments
         line = f"Skipped Deployment {cluster.namespace}/bad: a bug in Ballast"
         assert line in command(cluster, *arguments)[1]
-    assert command(cluster, "whatif", "lose", f"{ZONE}=a", "--check")[0] == 1
+    assert command(cluster, "whatif", "lose", f"{ZONE}=a", "--check", "--with-ballast")[0] == 1
     for verb in ("explain", "fit"):
         assert answer(cluster, verb, "deployment/good", here)["skipped"] == []
         with pytest.raises(BallastError, match=r"cannot answer for Pod \S+/bad: a bug in Ballast"):
@@ -251,7 +252,7 @@ def test_each_command_answers_for_the_others_and_names_the_workload_that_it_skip
     assert [each.split(":")[0] for each in overview["warnings"]] == [
         f"Skipped Deployment {cluster.namespace}/bad"
     ]
-    lost = page.get("/api/whatif?zone=a").json["answer"]
+    lost = page.get("/api/whatif?zone=a&assume=ballast").json["answer"]
     assert (workloads(lost), named(lost["skipped"])) == (["Deployment good"], ["Deployment bad"])
     refusal = page.get(f"/api/explain?namespace={cluster.namespace}&name=bad-0")
     assert (refusal.status_code, refusal.text[:21]) == (500, "cannot answer for Pod")

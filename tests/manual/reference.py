@@ -45,6 +45,7 @@ ANNOTATIONS = {
     "ignore": ("Pod, Namespace", "you", "`true` opts out of [spreading](spread.md)"),
     "allow-pin": ("Pod, Namespace", "you", "`true` lets an [operator's pods](spread.md) be pinned"),
     "rebalance": ("Pod, workload, Namespace", "you", "`false` opts out of [moves](rebalancing.md)"),
+    "survive": ("Pod, workload, Namespace", "you", "Sets [what it must survive](whatif.md)"),
     "released": ("Pod", "serve", "The label that holds `pod-template-hash` during a move"),
     "move": ("Pod", "serve", "The record of that move"),
     "enabled": ("Namespace", "you", "The label that opts in, under that [overlay](install.md)"),

@@ -168,7 +168,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, zone: a}
             exp_annotations:
-              summary: "Some workloads would not recover from the loss of a."
+              summary: "Some workloads would miss their requirement after the loss of a."
 
   - name: a move that never ends is seen with no metric of Ballast's
     interval: 1m

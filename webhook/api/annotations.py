@@ -30,6 +30,8 @@ IGNORE = "kubeballast.io/ignore"
 ALLOW_PIN = "kubeballast.io/allow-pin"
 # Likewise, and on a workload too. "false" keeps its running pods where they are.
 REBALANCE = "kubeballast.io/rebalance"
+# In the same places. It says what a workload must come through a lost zone or a drain with.
+SURVIVE = "kubeballast.io/survive"
 
 # A pod that is being moved has RELEASED in place of TEMPLATE_HASH, with the same value.
 TEMPLATE_HASH = "pod-template-hash"
@@ -188,6 +190,12 @@ def is_set(switch: str, metadata: Metadata) -> bool:
 
 def declines_rebalancing(metadata: Metadata) -> bool:
     return _position(REBALANCE, metadata) in ("false", "off")
+
+
+def read_survive(metadata: Metadata) -> str | None:
+    """The value of SURVIVE as it is written, valid or not."""
+    value = (metadata.annotations or {}).get(SURVIVE, (metadata.labels or {}).get(SURVIVE))
+    return value and value[:64]
 
 
 def _position(switch: str, metadata: Metadata) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 DEFAULT_NAME = "ballast"
 DEFAULT_NAMESPACE = "ballast-system"
+SPREAD_WEBHOOK = "spread.kubeballast.io"
 
 
 @dataclass(frozen=True)

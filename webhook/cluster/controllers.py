@@ -5,9 +5,10 @@ from copy import copy
 from functools import lru_cache
 from typing import NamedTuple
 
-from webhook.api.annotations import declines_rebalancing
+from webhook.api.annotations import declines_rebalancing, read_survive
 from webhook.api.objects import Condition, Fields, Object, find_condition
 from webhook.cluster.copy_on_write import Filed
+from webhook.cluster.installation import PodTemplate, ServeFlags, serve_flags_of
 from webhook.cluster.kinds import Kind
 from webhook.cluster.pod_identity import Owner, owner_of
 
@@ -67,6 +68,16 @@ class Controller(Object):
     status: _ControllerStatus = _ControllerStatus()
 
 
+class _DeploymentSpec(_WantedPods):
+    template: PodTemplate = PodTemplate()
+
+
+class Deployment(Controller):
+    """It may be Ballast's own."""
+
+    spec: _DeploymentSpec = _DeploymentSpec()
+
+
 class UpdateStrategy(NamedTuple):
     """How a controller wants its pods replaced."""
 
@@ -93,6 +104,8 @@ class ControllerRecord(NamedTuple):
     retries: int | None = None  # How many more pods a Job may lose, if it counts each as failed.
     strategy: UpdateStrategy = UpdateStrategy()
     is_rolling: bool = False  # It is paused, has an edit to act on, or has pods of two revisions.
+    survive: str | None = None
+    serve_flags: ServeFlags | None = None  # Only for a Deployment that runs a command `serve`.
 
 
 def controller_record_of(controller: Controller) -> ControllerRecord:
@@ -124,6 +137,8 @@ def controller_record_of(controller: Controller) -> ControllerRecord:
             declines_rebalancing(metadata),
         ),
         is_rolling=_is_rolling(controller),
+        survive=read_survive(metadata),
+        serve_flags=serve_flags_of(spec.template) if isinstance(spec, _DeploymentSpec) else None,
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from webhook.api import dra
 from webhook.api.capacity_policy import CapacityPolicyObject, capacity_policy_of
-from webhook.api.cluster_info import ClusterInfo, ClusterInfoObject, cluster_info_of
+from webhook.api.cluster_info import ClusterInfoObject, cluster_info_of
 from webhook.api.objects import Claim, Node, Object, Pod
 from webhook.api.spread_policy import SpreadPolicyObject, spread_policy_of
 from webhook.cluster import device_records as devices
@@ -14,13 +14,14 @@ from webhook.cluster import node_groups, node_pools
 from webhook.cluster import volume_records as volumes
 from webhook.cluster.autoscalers import Autoscalers
 from webhook.cluster.budgets import PodDisruptionBudget, budget_record_of
-from webhook.cluster.controllers import Controller, controller_record_of
+from webhook.cluster.controllers import Controller, Deployment, controller_record_of
 from webhook.cluster.devices import DeviceTable
+from webhook.cluster.installation import WebhookConfiguration, spread_webhook_of
 from webhook.cluster.kinds import Kind
 from webhook.cluster.namespaces import namespace_record_of
 from webhook.cluster.node_record import node_record_of
 from webhook.cluster.quota import ResourceQuota, quota_of
-from webhook.cluster.services import Service, revision_selector_of
+from webhook.cluster.services import Service, is_external, revision_selector_of
 from webhook.cluster.view import ClusterView
 from webhook.kube import resources
 from webhook.kube.resources import Resource
@@ -47,15 +48,10 @@ class Feed(NamedTuple, Generic[T]):
 def feeds_of(view: ClusterView) -> dict[Kind, Feed[Any]]:
     storage, spread, capacity = view.storage, view.spread_policies, view.capacity_policies
 
-    def set_cluster_info(name: str, info: ClusterInfo | None) -> None:
-        view.cluster_infos.pop(name, None)
-        if info:
-            view.cluster_infos[name] = info
-
-    def controllers(resource: Resource) -> Feed[Controller]:
+    def controllers(resource: Resource, decoded_as: type[Controller] = Controller) -> Feed[Any]:
         kind = Kind(resource.plural)
         store, known = partial(view.set_controller, kind), view.controllers.by_kind[kind]
-        return _namespaced(resource, Controller, controller_record_of, store, known.names)
+        return _namespaced(resource, decoded_as, controller_record_of, store, known.names)
 
     feeds: list[Feed[Any]] = [
         Feed(
@@ -75,7 +71,7 @@ def feeds_of(view: ClusterView) -> dict[Kind, Feed[Any]]:
         ),
         controllers(resources.REPLICA_SETS),
         controllers(resources.STATEFUL_SETS),
-        controllers(resources.DEPLOYMENTS),
+        controllers(resources.DEPLOYMENTS, Deployment),
         controllers(resources.JOBS),
         _namespaced(
             resources.QUOTAS, ResourceQuota, quota_of, view.quotas.store, view.quotas.names
@@ -87,13 +83,7 @@ def feeds_of(view: ClusterView) -> dict[Kind, Feed[Any]]:
             view.budgets.store,
             view.budgets.names,
         ),
-        _namespaced(
-            resources.SERVICES,
-            Service,
-            revision_selector_of,
-            view.revision_services.store,
-            view.revision_services.names,
-        ),
+        _service_feed(view),
         _namespaced(
             resources.CLAIMS,
             Claim,
@@ -149,11 +139,40 @@ def feeds_of(view: ClusterView) -> dict[Kind, Feed[Any]]:
             resources.CLUSTER_INFOS,
             ClusterInfoObject,
             cluster_info_of,
-            set_cluster_info,
+            partial(_store_in, view.cluster_infos),
             view.cluster_infos,
+        ),
+        _cluster_scoped(
+            resources.MUTATING_WEBHOOKS,
+            WebhookConfiguration,
+            spread_webhook_of,
+            partial(_store_in, view.spread_webhooks),
+            view.spread_webhooks,
         ),
     ]
     return {Kind(feed.resource.plural): feed for feed in feeds}
+
+
+def _store_in(records: dict[str, R], name: str, record: R | None) -> None:
+    records.pop(name, None)
+    if record:
+        records[name] = record
+
+
+def _service_feed(view: ClusterView) -> Feed[Service]:
+    revisions, external = view.revision_services, view.external_services
+
+    def store(namespace: str, name: str, service: Service | None) -> None:
+        revisions.store(namespace, name, revision_selector_of(service) if service else None)
+        external.store(namespace, name, True if service and is_external(service) else None)
+
+    def names() -> Names:
+        return {
+            space: {*revisions.get(space, ()), *external.get(space, ())}
+            for space in revisions | external
+        }
+
+    return _namespaced(resources.SERVICES, Service, lambda service: service, store, names)
 
 
 def _device_feeds(table: DeviceTable) -> list[Feed[Any]]:

@@ -33,10 +33,13 @@ class Kind(StrEnum):
     AUTO_MODE_NODE_CLASSES = "nodeclasses"
     AUTOSCALER_STATUS = "configmaps"  # Only those named cluster-autoscaler-status.
     POOL_EVENTS = "events"  # Only those about NodePools.
+    WEBHOOKS = "mutatingwebhookconfigurations"
 
 
 Kinds = frozenset[Kind]
 
+# What `ballast serve` watches. It knows its own settings, and may not list webhooks.
+WATCHED = tuple(kind for kind in Kind if kind is not Kind.WEBHOOKS)
 # Without these there is no view at all.
 ESSENTIAL: Kinds = frozenset({Kind.NODES, Kind.PODS})
 # What it takes to say how much room a node has.
@@ -45,6 +48,8 @@ FOR_CAPACITY: Kinds = ESSENTIAL | {Kind.CAPACITY_POLICIES}
 FOR_SPREAD: Kinds = FOR_CAPACITY | {Kind.NAMESPACES, Kind.SPREAD_POLICIES}
 # No pin depends on these, but no pod is moved without them.
 FOR_EVICTION: Kinds = frozenset({Kind.BUDGETS, Kind.SERVICES})
+# These show whether Ballast is installed. Without them, an answer assumes that it is not.
+FOR_INSTALLATION: Kinds = frozenset({Kind.WEBHOOKS, Kind.SERVICES})
 # Only pods with resource claims depend on these. Before 1.34 no cluster serves them.
 FOR_DEVICES: Kinds = frozenset(
     {Kind.RESOURCE_SLICES, Kind.DEVICE_CLASSES, Kind.RESOURCE_CLAIMS, Kind.CLAIM_TEMPLATES}

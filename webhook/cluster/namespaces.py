@@ -16,6 +16,7 @@ class NamespaceRecord(NamedTuple):
     ignored: bool = False
     allows_pins: bool = False
     declines_rebalancing: bool = False
+    survive: str | None = None
 
 
 def namespace_record_of(namespace: Object) -> NamespaceRecord:
@@ -25,6 +26,7 @@ def namespace_record_of(namespace: Object) -> NamespaceRecord:
         annotations.is_set(annotations.IGNORE, metadata),
         annotations.is_set(annotations.ALLOW_PIN, metadata),
         annotations.declines_rebalancing(metadata),
+        annotations.read_survive(metadata),
     )
 
 

@@ -60,6 +60,7 @@ class PodIdentity(msgspec.Struct, frozen=True, eq=False, weakref=True):
     ignored: bool = False
     needs_opt_in: bool = False  # An operator owns the pod, and has not said that it accepts a pin.
     released: bool = False  # It is being moved, and runs only until its replacement is Ready.
+    survive: str | None = None
 
     @property
     def revision_hash(self) -> str | None:
@@ -83,6 +84,7 @@ def identity_of(metadata: Metadata) -> PodIdentity:
         ignored=annotations.is_set(annotations.IGNORE, metadata),
         needs_opt_in=not (is_tolerated or annotations.is_set(annotations.ALLOW_PIN, metadata)),
         released=annotations.is_released(metadata),
+        survive=annotations.read_survive(metadata),
     )
 
 
@@ -90,7 +92,8 @@ def identifying_fields(metadata: Metadata) -> tuple[object, ...]:
     """All that `identity_of` reads."""
     notes = metadata.annotations or {}
     switches = notes.get(annotations.IGNORE), notes.get(annotations.ALLOW_PIN), MIRROR in notes
-    return metadata.namespace, metadata.labels, metadata.owner_references, switches
+    survive = notes.get(annotations.SURVIVE)
+    return metadata.namespace, metadata.labels, metadata.owner_references, switches, survive
 
 
 def owner_of(metadata: Metadata) -> Owner | None:

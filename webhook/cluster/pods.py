@@ -1,6 +1,6 @@
 """Every pod that has not finished, and the totals that follow from them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, KeysView
 from copy import copy
 from itertools import islice
 
@@ -37,6 +37,10 @@ class PodTable:
 
     def __len__(self) -> int:
         return sum(len(index.by_name) for index in self._namespaces.values())
+
+    @property
+    def namespaces(self) -> KeysView[str]:
+        return self._namespaces.keys()
 
     def fork(self, nodes: NodeTable) -> "PodTable":
         fork = copy(self)

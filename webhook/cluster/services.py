@@ -1,4 +1,4 @@
-"""The Services that select one revision of a workload. No other Service matters to Ballast."""
+"""The Services that select one revision of a workload, and those that select no pods."""
 
 from webhook.api.annotations import TEMPLATE_HASH
 from webhook.api.objects import Fields, Object
@@ -16,3 +16,8 @@ class Service(Object):
 def revision_selector_of(service: Service) -> Selector | None:
     labels = service.spec.selector or {}
     return EVERYTHING.requiring(labels) if TEMPLATE_HASH in labels else None
+
+
+def is_external(service: Service) -> bool:
+    """Whether it leads to an ExternalName, or to endpoints that somebody keeps by hand."""
+    return not service.spec.selector

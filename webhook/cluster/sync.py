@@ -1,12 +1,20 @@
 """Fills a view from the API server: once for a command, for ever for a server."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Any, Generic, TypeVar
 
 from webhook.api.objects import Metadata, Object
 from webhook.cluster.feeds import Feed, Names, feeds_of
-from webhook.cluster.kinds import ESSENTIAL, FOR_AUTOSCALERS, FOR_EVICTION, OPTIONAL, Kind, Kinds
+from webhook.cluster.kinds import (
+    ESSENTIAL,
+    FOR_AUTOSCALERS,
+    FOR_EVICTION,
+    OPTIONAL,
+    WATCHED,
+    Kind,
+    Kinds,
+)
 from webhook.cluster.live import LiveView
 from webhook.cluster.view import ClusterView
 from webhook.kube.client import ApiError, Client, Forbidden
@@ -22,7 +30,7 @@ T = TypeVar("T", bound=Object)
 EXPIRY_PERIOD = 0.1
 _TALLY_LIFETIME = 300.0
 _NO_KINDS: Kinds = frozenset()
-_FOR_PLACEMENT = tuple(kind for kind in Kind if kind not in FOR_EVICTION)
+_FOR_PLACEMENT = tuple(kind for kind in WATCHED if kind not in FOR_EVICTION)
 
 
 class _ViewSink(Generic[T]):
@@ -55,8 +63,10 @@ class _ViewSink(Generic[T]):
                 self.remove(Metadata(name=name, namespace=namespace))
 
 
-def watches(client: Client, live: LiveView) -> dict[Kind, Watch[Any]]:
-    """A watch for everything that a view holds."""
+def watches(
+    client: Client, live: LiveView, kinds: Container[Kind] = WATCHED
+) -> dict[Kind, Watch[Any]]:
+    """A watch for each of these kinds."""
     with live as view:
         feeds = feeds_of(view)
     every = {
@@ -71,6 +81,7 @@ def watches(client: Client, live: LiveView) -> dict[Kind, Watch[Any]]:
             fields=feed.fields,
         )
         for kind, feed in feeds.items()
+        if kind in kinds
     }
     live.unreadable = lambda: [each for watch in every.values() for each in watch.unreadable]
     return every
@@ -134,7 +145,7 @@ def resources_of_view() -> dict[Kind, Resource]:
 def snapshot(client: Client, kinds: Iterable[Kind] = _FOR_PLACEMENT) -> ClusterView:
     """The cluster as it is now. Only the rights to list nodes and pods are essential."""
     view = ClusterView(client.clock)
-    every = watches(client, live := LiveView(view))
+    every = watches(client, live := LiveView(view), frozenset(Kind))
     for kind in kinds:
         try:
             every[kind].load()

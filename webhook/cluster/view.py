@@ -21,6 +21,7 @@ from webhook.cluster.controllers import ControllerRecord, ControllerTable
 from webhook.cluster.copy_on_write import Filed
 from webhook.cluster.devices import DeviceTable
 from webhook.cluster.fallbacks import Fallbacks
+from webhook.cluster.installation import SpreadWebhook
 from webhook.cluster.kinds import FOR_AUTOSCALERS, FOR_DEVICES, Kind, Kinds
 from webhook.cluster.namespaces import NamespaceRecord, NamespaceTable
 from webhook.cluster.node_record import NodeRecord
@@ -60,6 +61,8 @@ class ClusterView:
         self.quotas: Filed[Quota] = Filed()
         self.budgets: Filed[BudgetRecord] = Filed()
         self.revision_services: Filed[Selector] = Filed()
+        self.external_services: Filed[bool] = Filed()
+        self.spread_webhooks: dict[str, SpreadWebhook] = {}  # By their configuration's name.
         self.spread_policies = SpreadPolicies()
         self.capacity_policies = CapacityPolicies()
         self.cluster_infos: dict[str, ClusterInfo] = {}
@@ -85,6 +88,8 @@ class ClusterView:
         fork.controllers = self.controllers.fork()
         fork.quotas = self.quotas.fork()
         fork.budgets, fork.revision_services = self.budgets.fork(), self.revision_services.fork()
+        fork.external_services = self.external_services.fork()
+        fork.spread_webhooks = self.spread_webhooks.copy()
         fork.spread_policies = self.spread_policies.fork()
         fork.capacity_policies = self.capacity_policies.fork()
         fork.cluster_infos = self.cluster_infos.copy()

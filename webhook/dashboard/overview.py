@@ -9,7 +9,7 @@ import msgspec
 
 from webhook.api.selectors import ZONE
 from webhook.capacity.inventory import DeviceCount
-from webhook.cluster.kinds import FOR_AUTOSCALERS, FOR_DEVICES
+from webhook.cluster.kinds import FOR_AUTOSCALERS, FOR_DEVICES, FOR_INSTALLATION
 from webhook.cluster.view import ClusterView
 from webhook.culling.summary import Summary
 from webhook.dashboard.node_map import Meter, NodeMap, draw, label_keys, usage_of
@@ -86,7 +86,12 @@ class Overviews:
             self._cluster_name,
             source.loading,
             # Where pods claim devices, the report's own warning names these.
-            [each for each in source.unseen if each not in FOR_DEVICES | FOR_AUTOSCALERS],
+            # What-if says so if it cannot tell whether Ballast is installed.
+            [
+                each
+                for each in source.unseen
+                if each not in FOR_DEVICES | FOR_AUTOSCALERS | FOR_INSTALLATION
+            ],
             source.failing,
             source.problem,
             source.stale_seconds,

@@ -56,8 +56,8 @@ def create_app(source: ClusterSource, cluster_name: str) -> Flask:
 
     @app.get("/api/whatif")
     def whatif() -> Response:
-        zone, node, stock = (request.args.get(name, "") for name in ("zone", "node", "stock"))
-        return _json(losses.get(LossChoice(zone, node, stock == "true")))
+        choice = msgspec.convert(request.args.to_dict(), LossChoice)
+        return _json(losses.get(choice, request.args.get("search", "")))
 
     @app.get("/api/explain")
     def explanation() -> Response:

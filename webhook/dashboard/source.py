@@ -21,7 +21,6 @@ from webhook.kube.resources import (
     NODES,
     PODS,
     QUOTAS,
-    SERVICES,
     SPREAD_POLICIES,
     Resource,
 )
@@ -34,7 +33,7 @@ from webhook.runtime.supervisor import Supervisor
 _POLL_SECONDS = 10.0
 _ASK_AGAIN_SECONDS = 60.0
 _ESSENTIAL = (NODES, PODS)
-_NOT_SHOWN = (BUDGETS, SERVICES, CLUSTER_INFOS, QUOTAS)
+_NOT_SHOWN = (BUDGETS, CLUSTER_INFOS, QUOTAS)
 
 
 class _ReadRight(Enum):
@@ -56,7 +55,7 @@ class ClusterSource:
         self._current_at = time.monotonic()
         self._watches = {
             w.resource: w
-            for w in watches(client, self.live).values()
+            for w in watches(client, self.live, frozenset(Kind)).values()
             if w.resource not in _NOT_SHOWN
         }
         self._watches |= self._roster.watches

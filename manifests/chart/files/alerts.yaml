@@ -72,7 +72,7 @@ groups:
         for: 1h
         labels: {severity: warning}
         annotations:
-          summary: "Some workloads would not recover from the loss of {{ $labels.zone }}."
+          summary: "Some workloads would miss their requirement after the loss of {{ $labels.zone }}."
 
       # A 90-day certificate is renewed with 30 days left, so by now renewal has failed for 16.
       - alert: BallastCertificateExpiring

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from tests.support.builders import World, bare, replica
 from tests.support.volumes import bound_pair
+from webhook.api.annotations import SURVIVE
 from webhook.api.selectors import ZONE
 from webhook.api.settings import DEFAULTS
 from webhook.cluster.kinds import Kind
@@ -14,16 +15,18 @@ from webhook.reports.whatif.assessment import assess, assess_upgrade
 class Imagined(World):
     """Nodes have 16 CPUs, and are named a-0, a-1, b-0 and so on."""
 
-    def run(self, name, nodes, kind="ReplicaSet", **details):
+    def run(self, name, nodes, kind="ReplicaSet", survive=None, **details):
         """A Ready pod on each node that the text names."""
         for index, node in enumerate(nodes.split()):
             pod = replica(name, kind=kind, **details) if kind else bare(name, **details)
             pod["metadata"]["name"] = f"{name}-{index}"
+            if survive is not None:
+                pod["metadata"]["annotations"] = {SURVIVE: survive}
             self.view.add_pod(replace(self.see(pod, node), ready=True))
 
-    def run_on_disks(self, name, nodes, **details):
+    def run_on_disks(self, name, nodes, kind="StatefulSet", **details):
         """A StatefulSet whose volumes are each in their pod's zone."""
-        self.run(name, nodes, "StatefulSet", **details)
+        self.run(name, nodes, kind, **details)
         for index, node in enumerate(nodes.split()):
             pod = self.view.pods.get("default", f"{name}-{index}")
             disk, claim = bound_pair("default", f"data-{pod.name}", (ZONE, node[0]))
@@ -40,6 +43,10 @@ class Imagined(World):
         metadata = {"name": name, "namespace": "default"}
         self.put(Kind.BUDGETS, {"metadata": metadata, "spec": spec, "status": status})
 
+    def answer(self, label=f"{ZONE}=c", ballast=DEFAULTS, deleted=None, **options):
+        asked = disruptions.losses(self.view.nodes, label, deleted)
+        return assess(self.view, asked, ballast, **options)
+
     def lose(self, label=f"{ZONE}=c", *, stock=False):
         return self._ask(disruptions.losses(self.view.nodes, label), stock)
 
@@ -53,6 +60,11 @@ class Imagined(World):
 
     def _ask(self, asked, stock):
         return assess(self.view, asked, None if stock else DEFAULTS).scenarios[0]
+
+
+def tolerating(seconds):
+    key = "node.kubernetes.io/unreachable"
+    return [{"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": seconds}]
 
 
 def row_of(scenario, name="web"):

@@ -48,6 +48,7 @@ def test_a_stateful_set_that_keeps_serving_is_told_apart_from_one_that_is_down(j
     judge(world)
     found = [[sample("workloads", z, outcome=o) for o in ("down", "short", "held")] for z in "bc"]
     assert found == [[0, 0, 1], [1, 0, 1]]
+    assert [sample("survives", zone) for zone in "bc"] == [1, 0]
 
 
 def test_a_zone_that_is_gone_takes_its_series_along_and_a_last_zone_has_none(judge):
@@ -59,14 +60,15 @@ def test_a_zone_that_is_gone_takes_its_series_along_and_a_last_zone_has_none(jud
         assert [sample("survives", zone) for zone in "abc"] == left
 
 
-def test_a_cluster_that_outgrows_the_gauges_loses_them_with_one_warning(judge, monkeypatch, caplog):
+@pytest.mark.parametrize(
+    ("nodes", "survive", "survives"),
+    [("c-0 c-0 c-0", None, 0), ("c-0 c-0 c-0", "Ignore", 1), ("a-0 b-0", "Sometimes", 0)],
+)
+def test_the_gauge_has_the_verdict_of_the_command(judge, nodes, survive, survives):
     world = Imagined(a=1, b=1, c=1)
-    world.run("web", "a-0 b-0 c-0", spread=by_zone())
-    gauges = judge(world)
-    monkeypatch.setattr("webhook.reports.whatif.gauges.MAX_PODS", 2)
-    for _ in range(2):
-        gauges.step()
-    assert (sample("survives", "a"), caplog.text.count("past 2 pods")) == (None, 1)
+    world.run("web", nodes, survive=survive)
+    judge(world)
+    assert (sample("survives", "c"), world.answer().survives) == (survives, survives)
 
 
 def test_a_burst_of_new_pods_puts_the_verdict_off_but_not_for_good(judge):

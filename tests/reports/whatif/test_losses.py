@@ -63,14 +63,14 @@ def test_a_policy_that_falls_back_gets_past_a_full_zone(world):
     assert row_of(world.lose()).pending == 0
 
 
-def test_workloads_that_go_down_come_first_and_so_does_the_worst_zone(world):
+def test_workloads_that_fail_come_first_and_so_does_the_worst_zone(world):
     world.run("web", EVEN, spread=by_zone())
     world.run("zeta", "b-0")
     worst, *others = assess(world.view, disruptions.losses(world.view.nodes, ZONE), None).scenarios
     assert (worst.name, len(others)) == (f"{ZONE}=b", 2)
     assert [(each.name, each.goes_down, each.recovers) for each in worst.workloads] == [
-        ("zeta", True, True),
         ("web", False, False),
+        ("zeta", True, True),
     ]
 
 

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import pytest
 
-from tests.reports.whatif.imagined import Imagined
+from tests.reports.whatif.imagined import Imagined, tolerating
 from tests.shipping.releases import Release
 from tests.support.cluster import Cluster, by_zone
 from tests.support.commands import run_ballast
 from tests.support.helm import CHART
 from tests.support.waiting import eventually
-from webhook.api.settings import DEFAULTS
 from webhook.cli.whatif.tables import print_answer
+from webhook.reports.installation import installation_of
 from webhook.reports.whatif import disruptions
 from webhook.reports.whatif.assessment import assess
 from webhook.sandbox.control_plane import Sandbox
@@ -37,19 +37,19 @@ def missing(shown, printed):
 
 def test_the_examples_of_a_loss_and_a_drain(capsys):
     world = Imagined(a=1, b=1, c=1)
-    world.run("web", "a-0 a-0 b-0 b-0 c-0 c-0", cpu=1, spread=by_zone())
-    world.run("search", "a-0 b-0 c-0", cpu=8)
-    world.run_on_disks("db", "c-0")
+    usual = {"tolerations": tolerating(300)}
+    world.run("web", "a-0 a-0 b-0 b-0 c-0 c-0", cpu=1, spread=by_zone(), **usual)
+    world.run("search", "c-0 c-0 c-0", **usual)
+    world.run("admin", "c-0", **usual)
+    world.run_on_disks("nats", "a-0 b-0 c-0", **usual)
     world.budget("web", "web", pods=6, allowed=0, minAvailable=6)
-    nodes = world.view.nodes
+    nodes, found = world.view.nodes, installation_of(world.view)
     for command, shown in commands_of("whatif.md"):
         if (words := shlex.split(command))[2] == "lose":
-            print_answer(
-                assess(world.view, disruptions.losses(nodes, words[3]), DEFAULTS), "Losing"
-            )
+            print_answer(assess(world.view, disruptions.losses(nodes, words[3]), found), "Losing")
         else:
             print_answer(
-                assess(world.view, [disruptions.drain(nodes, words[4])], DEFAULTS), "Draining"
+                assess(world.view, [disruptions.drain(nodes, words[4])], found), "Draining"
             )
         printed = capsys.readouterr().out
         assert (bool(shown), missing(shown, printed)) == (True, []), printed

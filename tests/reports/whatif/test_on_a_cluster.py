@@ -37,8 +37,11 @@ def test_seeded_clusters_end_as_predicted_under_stock(cluster, seed):
 @pytest.mark.serve(*SERVE_FLAGS)
 def test_seeded_clusters_end_as_predicted_with_ballast(cluster, ballast, seed):
     rehearse(cluster, range(seed + 4, seed + 7), ballast)
-    cluster.add_zones(a=1, b=1)
+    cluster.add_zones(a=1, b=1, c=1)
+    cluster.deploy(replicas=3, spread=by_zone())
     eventually(lambda: ballast.metric("ballast_zone_loss_survives", zone="a"), 1)
+    done = whatif(cluster.kubeconfig, "lose", ZONE, "--check")
+    assert (done.returncode, done.stdout.startswith("Ballast enforces")) == (0, True)
 
 
 def test_a_stateful_pod_on_a_lost_node_waits_as_predicted(cluster):
@@ -95,4 +98,12 @@ def test_a_kind_that_may_not_be_read_is_named_and_fails_the_check(cluster):
     kubeconfig = cluster.sandbox.kubeconfig_for(cluster.namespace, "default")
     done = whatif(kubeconfig, "drain", "-l", f"{ZONE}=a", "--check")
     assert (done.returncode, "poddisruptionbudgets" in done.stderr) == (1, True)
-    assert "every workload recovers, as far as could be read" in done.stdout
+    assert "every workload meets its requirement, as far as could be read" in done.stdout
+
+
+def test_with_no_ballast_running_the_check_is_for_stock_unless_told(cluster):
+    cluster.add_zones(a=1, b=1, c=1)
+    cluster.deploy(replicas=9, spread=by_zone())
+    done = whatif(cluster.kubeconfig, "lose", f"{ZONE}=c", "--check", "-n", cluster.namespace)
+    assert (done.returncode, "3 today, 0 if Ballast enforced" in done.stdout) == (1, True)
+    assert whatif(cluster.kubeconfig, "lose", ZONE, "--check", "--with-ballast").returncode == 0

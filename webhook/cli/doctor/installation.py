@@ -10,7 +10,7 @@ from itertools import pairwise
 from cryptography import x509
 
 from webhook.api.errors import InvalidInput
-from webhook.api.names import DEFAULT_NAME, DEFAULT_NAMESPACE, Names
+from webhook.api.names import DEFAULT_NAME, DEFAULT_NAMESPACE, SPREAD_WEBHOOK, Names
 from webhook.api.probe import ProbeAnswer
 from webhook.api.settings import Mode, Settings
 from webhook.api.webhook_entries import NOTICE_POLICY, is_superseded, route_of
@@ -29,7 +29,6 @@ SERVICES = Resource("v1", "Service", "services", True)
 
 _CRDS = (resources.SPREAD_POLICIES, resources.CAPACITY_POLICIES, resources.CLUSTER_INFOS)
 WEBHOOKS = (resources.MUTATING_WEBHOOKS, resources.VALIDATING_WEBHOOKS)
-_SPREAD_WEBHOOK = "spread.kubeballast.io"
 
 
 def locate(client: Client, namespace: str | None, name: str | None) -> tuple[str, Names]:
@@ -39,7 +38,7 @@ def locate(client: Client, namespace: str | None, name: str | None) -> tuple[str
             for configuration in client.list(resources.MUTATING_WEBHOOKS):
                 found = configuration["metadata"]["name"]
                 for hook in configuration.get("webhooks", ()):
-                    if hook["name"] == _SPREAD_WEBHOOK and name in (None, found):
+                    if hook["name"] == SPREAD_WEBHOOK and name in (None, found):
                         home = hook["clientConfig"].get("service", {}).get("namespace")
                         return namespace or home or DEFAULT_NAMESPACE, Names(found)
     return namespace or DEFAULT_NAMESPACE, Names(name or DEFAULT_NAME)

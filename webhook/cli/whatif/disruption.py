@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from webhook.api.errors import InvalidInput
 from webhook.api.settings import DEFAULTS
 from webhook.cli.options import Context, Kubeconfig, SnapshotFile
 from webhook.cli.output import Format, Output, print_data, progress
@@ -16,22 +17,57 @@ from webhook.cli.output import Format, Output, print_data, progress
 if TYPE_CHECKING:
     from webhook.cluster.view import ClusterView
     from webhook.reports.whatif.answer import Answer
+    from webhook.reports.whatif.assessment import Ballast
+    from webhook.reports.whatif.requirements import VerdictScope
 
 Stock = Annotated[bool, typer.Option("--stock", help="Answer for a cluster with no Ballast.")]
-Check = Annotated[
-    bool, typer.Option("--check", help="Exit 1 unless all recovers and nothing blocks.")
+WithBallast = Annotated[
+    bool, typer.Option("--with-ballast", help="Answer for a cluster where Ballast enforces.")
 ]
+Check = Annotated[
+    bool,
+    typer.Option(
+        "--check", help="Exit 1 if a workload misses its requirement or a drain is blocked."
+    ),
+]
+# BALLAST_NAMESPACE says where Ballast runs, and must not narrow a check in silence.
+Namespaces = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--namespace",
+        "-n",
+        metavar="NS",
+        help="Judge only this namespace. Repeatable.",
+        envvar="BALLAST_WHATIF_NAMESPACE",
+    ),
+]
+Workloads = Annotated[
+    str, typer.Option(metavar="LABELS", help="Judge only the workloads whose pods match.")
+]
+AllRows = Annotated[bool, typer.Option("--all", help="Print every row of every table.")]
 
 
 def lose(
     domain: Annotated[
         str, typer.Argument(metavar="KEY[=VALUE]", help="A node label. Alone: each value in turn.")
     ],
+    deleted: Annotated[
+        bool | None,
+        typer.Option(
+            "--deleted/--tainted",
+            help="What becomes of the lost Nodes. Without it: deleted for a spot label.",
+            show_default=False,
+        ),
+    ] = None,
+    namespace: Namespaces = None,
+    workloads: Workloads = "",
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     snapshot_file: SnapshotFile = None,
     stock: Stock = False,
+    with_ballast: WithBallast = False,
     check: Check = False,
+    all_rows: AllRows = False,
     output: Output = Format.TABLE,
 ) -> None:
     """Say what goes down and what recovers if some nodes are lost.
@@ -41,11 +77,13 @@ def lose(
     from webhook.reports.whatif.assessment import assess
     from webhook.reports.whatif.disruptions import losses
 
+    _choose_one(stock, with_ballast)
     view = _read(kubeconfig, context, snapshot_file, is_drain=False, is_stock=stock)
-    disruptions = losses(view.nodes, domain)
+    ballast, scope = _ballast(view, stock, with_ballast), _scope(view, namespace, workloads)
+    disruptions = losses(view.nodes, domain, deleted)
     with progress_bar(len(disruptions)) as advance:
-        answer = assess(view, disruptions, None if stock else DEFAULTS, advance)
-    _finish(answer, "Losing", output, check)
+        answer = assess(view, disruptions, ballast, advance, scope=scope)
+    _finish(answer, "Losing", output, check, all_rows)
 
 
 def drain(
@@ -58,11 +96,15 @@ def drain(
     max_surge: Annotated[
         int, typer.Option(metavar="N", min=0, help="Upgrade: replace N at a time, new ones first.")
     ] = 0,
+    namespace: Namespaces = None,
+    workloads: Workloads = "",
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     snapshot_file: SnapshotFile = None,
     stock: Stock = False,
+    with_ballast: WithBallast = False,
     check: Check = False,
+    all_rows: AllRows = False,
     output: Output = Format.TABLE,
 ) -> None:
     """Say what would block a drain or an upgrade, and which pods would find no node.
@@ -72,16 +114,17 @@ def drain(
     from webhook.reports.whatif import disruptions
     from webhook.reports.whatif.assessment import assess, assess_upgrade
 
+    _choose_one(stock, with_ballast)
     view = _read(kubeconfig, context, snapshot_file, is_drain=True, is_stock=stock)
-    whole, settings = disruptions.drain(view.nodes, selector), None if stock else DEFAULTS
-    at_a_time = max_unavailable + max_surge
+    ballast, scope = _ballast(view, stock, with_ballast), _scope(view, namespace, workloads)
+    whole, at_a_time = disruptions.drain(view.nodes, selector), max_unavailable + max_surge
     steps = disruptions.in_steps(whole, at_a_time) if at_a_time else [whole]
     with progress_bar(len(steps)) as advance:
         if at_a_time:
-            answer = assess_upgrade(view, steps, max_surge, settings, advance)
+            answer = assess_upgrade(view, steps, max_surge, ballast, advance, scope=scope)
         else:
-            answer = assess(view, steps, settings, advance)
-    _finish(answer, "Draining", output, check)
+            answer = assess(view, steps, ballast, advance, scope=scope)
+    _finish(answer, "Draining", output, check, all_rows)
 
 
 @contextmanager
@@ -118,15 +161,37 @@ def _read(
     return view
 
 
-def _finish(answer: "Answer", verb: str, output: Format, check: bool) -> None:
+def _choose_one(stock: bool, with_ballast: bool) -> None:
+    if stock and with_ballast:
+        raise InvalidInput("--stock and --with-ballast ask opposite questions; pass one of them")
+
+
+def _ballast(view: "ClusterView", stock: bool, with_ballast: bool) -> "Ballast":
+    from webhook.reports.installation import installation_of
+
+    return None if stock else DEFAULTS if with_ballast else installation_of(view)
+
+
+def _scope(view: "ClusterView", namespaces: list[str] | None, workloads: str) -> "VerdictScope":
+    from webhook.api.selectors import parse_selector
+    from webhook.reports.whatif.requirements import VerdictScope
+
+    scope = VerdictScope(frozenset(namespaces or ()), parse_selector(workloads))
+    scope.check(view)
+    return scope
+
+
+def _finish(answer: "Answer", verb: str, output: Format, check: bool, all_rows: bool) -> None:
     from webhook.cli.whatif.tables import print_answer
 
     if output is Format.TABLE:
-        print_answer(answer, verb)
+        print_answer(answer, verb, all_rows)
     else:
         print_data(answer, output)
     if answer.unreadable:
         kinds = ", ".join(answer.unreadable)
         progress(f"warning: this answer may be wrong, for want of the right to list {kinds}")
+    for each in answer.invalid if output is not Format.TABLE else ():
+        progress(f"warning: {each}")
     if check and not answer.survives:
         raise typer.Exit(1)

@@ -31,12 +31,12 @@ def command(
     from webhook.api.settings import DEFAULTS, Mode
     from webhook.cli.doctor.settings import installed_settings
     from webhook.cli.source import open_cluster
-    from webhook.cluster.kinds import Kind
+    from webhook.cluster.kinds import WATCHED, Kind
     from webhook.cluster.sync import snapshot
     from webhook.reports.rebalance import rebalance_plan
 
     client = open_cluster(kubeconfig, context, snapshot_file)
-    view = snapshot(client, Kind)
+    view = snapshot(client, WATCHED)
     if needed := [kind for kind in view.unseen if kind in (Kind.REPLICA_SETS, Kind.DEPLOYMENTS)]:
         raise BallastError(
             f"a plan needs the right to list {' and '.join(needed)} in all namespaces"

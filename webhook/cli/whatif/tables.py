@@ -2,128 +2,165 @@
 
 from collections.abc import Sequence
 
+from webhook.api.duration import format_duration
+from webhook.api.names import some_of
 from webhook.cli.output import print_skipped, print_table
 from webhook.reports.whatif.answer import Answer, Blocker, LossTotals, Scenario, WorkloadOutcome
 
 _MAX_ROWS = 20
 _MAX_IN_FULL = 5
-_MAX_NAMES = 3
 
 
-def print_answer(answer: Answer, verb: str) -> None:
-    scenarios = answer.scenarios
+def print_answer(answer: Answer, verb: str, all_rows: bool = False) -> None:
+    scenarios, most = answer.scenarios, None if all_rows else _MAX_ROWS
+    print(answer.installation)
     in_full = scenarios
     if len(scenarios) > 1:
-        _print_overview(scenarios, verb)
-        in_full = _worth_a_look(scenarios)
-    for scenario in in_full[:_MAX_IN_FULL]:
-        _print_scenario(scenario, verb, is_complete=not (answer.unreadable or answer.skipped))
-    if len(in_full) > _MAX_IN_FULL:
-        print(f"{len(in_full) - _MAX_IN_FULL} more have findings, which -o json lists.\n")
+        _print_overview(scenarios, verb, most)
+        in_full = [each for each in scenarios if all_rows or not each.survives or each.totals.down]
+    shown = in_full if all_rows else in_full[:_MAX_IN_FULL]
+    for scenario in shown:
+        _print_scenario(scenario, verb, not (answer.unreadable or answer.skipped), most)
+    if len(in_full) > len(shown):
+        print(f"{len(in_full) - len(shown)} more have findings, which --all prints.\n")
+    if answer.waived:
+        rows = [[w.namespace, f"{w.kind.lower()}/{w.name}", w.source] for w in answer.waived]
+        _print_some(["namespace", "waived", "by"], rows, most)
+    for each in answer.invalid:
+        print(f"Invalid, so the check fails: {each}.")
     for unknown in dict.fromkeys(each for s in scenarios for each in s.not_modelled):
-        print(f"Not modelled: {unknown[:300]}.")
+        is_cut = len(unknown) > 300 and not all_rows
+        print(
+            f"Not modelled: {unknown[:300] + '... (--all prints the rest)' if is_cut else unknown}."
+        )
     if answer.unreadable:
         print(f"Not read, and so left out: {', '.join(answer.unreadable)}.")
     print_skipped(answer.skipped)
     print("Assumed:", *answer.assumptions, sep="\n  ")
 
 
-def _worth_a_look(scenarios: Sequence[Scenario]) -> list[Scenario]:
-    return [each for each in scenarios if not each.survives or each.totals.down]
-
-
-def _print_overview(scenarios: Sequence[Scenario], verb: str) -> None:
-    if len(scenarios) > _MAX_ROWS:  # What is cut off must be the harmless part.
+def _print_overview(scenarios: Sequence[Scenario], verb: str, most: int | None) -> None:
+    if most and len(scenarios) > most:  # What is cut off must be the harmless part.
         scenarios = sorted(scenarios, key=lambda each: each.survives)
-    header = [verb, "nodes", "lost", "pending", "down", "recovers"]
-    rows: list[list[object]] = [
-        [
-            each.name,
-            len(each.nodes),
-            each.totals.lost,
-            _pending(each.totals),
-            each.totals.down,
-            "blocked" if each.blockers else "yes" if each.survives else "no",
-            *([_pending(each.stock)] if each.stock else []),
-        ]
-        for each in scenarios
-    ]
-    _print_some(header + ["stock pending"] * bool(scenarios[0].stock), rows)
+    columns: dict[str, list[object]] = {
+        verb: [each.name for each in scenarios],
+        "nodes": [len(each.nodes) for each in scenarios],
+        "lost": [each.totals.lost for each in scenarios],
+        "pending": [_pending(each.totals) for each in scenarios],
+        "stock": [each.stock and _pending(each.stock) for each in scenarios],
+        "with ballast": [each.with_ballast and _pending(each.with_ballast) for each in scenarios],
+        "down": [each.totals.down for each in scenarios],
+        "failing": [each.totals.failing for each in scenarios],
+        "recovery": [_time(each) for each in scenarios],
+        "verdict": ["blocked" if s.blockers else _result(s.survives) for s in scenarios],
+    }
+    _print_columns(columns, most)
 
 
-def _print_scenario(scenario: Scenario, verb: str, is_complete: bool) -> None:
-    totals, stock = scenario.totals, scenario.stock
+def _print_scenario(scenario: Scenario, verb: str, is_complete: bool, most: int | None) -> None:
+    totals, stock, steered = scenario.totals, scenario.stock, scenario.with_ballast
     size = f"{_count(len(scenario.nodes), 'node')}, {_count(totals.lost, 'pod')}"
     print(f"{verb} {scenario.name} ({size}): {_verdict(scenario, is_complete)}.")
-    if stock and (stock.pending, stock.likely_pending) != (totals.pending, totals.likely_pending):
+    if stock and _pending(stock) != _pending(totals):
         print(f"Pending pods: {_pending(totals)} with Ballast, {_pending(stock)} without.")
-    elif stock:
+    if steered and _pending(steered) != _pending(totals):
+        pods = f"{_pending(totals)} today, {_pending(steered)} if Ballast enforced everywhere"
+        print(f"Pending pods: {pods}. Then {steered.failing} would fail.")
+    elif steered or (stock and _pending(stock) == _pending(totals)):
         print("Ballast makes no difference to the number of Pending pods.")
-    print()
-    if shown := [row for row in scenario.workloads if row.kind != "DaemonSet" or not row.recovers]:
-        header = ["namespace", "workload", "lost", "serving", "replaced", "pending"]
-        _print_some([*header, *["stock"] * bool(stock), "outcome"], list(map(_cells, shown)))
+    if scenario.recovery_seconds:
+        print(f"The last replacement is created within {_time(scenario)}.")
+    print(*scenario.caveats, "", sep="\n")
+    if shown := [row for row in scenario.workloads if row.is_worth_showing]:
+        _print_workloads(shown, most)
     if scenario.blockers:
         rows = [[b.namespace, _name(b), len(b.pods), b.message] for b in scenario.blockers]
-        _print_some(["namespace", "blocker", "pods", "why"], rows)
-    _print_remedies([*scenario.blockers, *scenario.workloads])
+        _print_some(["namespace", "blocker", "pods", "why"], rows, most)
+    _print_remedies([*scenario.blockers, *scenario.workloads], most)
 
 
 def _verdict(scenario: Scenario, is_complete: bool) -> str:
     totals, parts = scenario.totals, []
     if scenario.blockers:
         parts.append(_count(len(scenario.blockers), "blocker"))
-    if totals.down:
-        parts.append(f"{_count(totals.down, 'workload')} down")
-    is_sure = all(row.recovers or not row.depends_on_order for row in scenario.workloads)
-    if totals.not_recovering:
-        verb = "will" if is_sure else "may"
-        parts.append(f"{_count(totals.not_recovering, 'workload')} {verb} not recover")
+    if totals.failing:
+        verb = "misses its" if totals.failing == 1 else "miss their"
+        parts.append(f"{_count(totals.failing, 'workload')} {verb} requirement")
     elif not scenario.blockers:
-        parts.append("every workload recovers" + ", as far as could be read" * (not is_complete))
-    return ", ".join(parts)
+        caveat = "" if is_complete else ", as far as could be read"
+        parts.append(f"every workload meets its requirement{caveat}")
+    if totals.down:
+        parts.append(f"{totals.down} {'goes' if totals.down == 1 else 'go'} down")
+    return "; ".join(parts)
 
 
-def _cells(row: WorkloadOutcome) -> list[object]:
-    stock = [] if row.stock_pending is None else [row.stock_pending]
-    counts = f"{row.lost}/{row.replicas}", row.serving, row.replaced, _pending(row), *stock
-    return [row.namespace, _name(row), *counts, _outcome(row)]
+def _print_workloads(rows: Sequence[WorkloadOutcome], most: int | None) -> None:
+    columns: dict[str, list[object]] = {
+        "namespace": [row.namespace for row in rows],
+        "workload": [_name(row) for row in rows],
+        "lost": [f"{row.lost}/{row.replicas}" for row in rows],
+        "serving": [row.kept_serving for row in rows],
+        "needs": [row.needs for row in rows],
+        "pending": [_pending(row) for row in rows],
+        "stock": [row.stock_pending for row in rows],
+        "with ballast": [row.ballast_pending for row in rows],
+        "verdict": [_result(row.passes) for row in rows],
+        "outcome": [_outcome(row) for row in rows],
+    }
+    _print_columns(columns, most)
 
 
 def _outcome(row: WorkloadOutcome) -> str:
-    if row.recovers:
-        return "DOWN until replaced" if row.goes_down else "recovers"
-    order = " (depends on order)" if row.depends_on_order else ""
-    return f"{'DOWN' if row.goes_down else 'short'}: {', '.join(row.reasons)}{order}"
+    if not row.recovers:
+        order = " (depends on order)" if row.depends_on_order else ""
+        return f"{'DOWN' if row.goes_down else 'short'}: {', '.join(row.reasons)}{order}"
+    if row.goes_down:
+        return f"DOWN for up to {_time(row)}" if row.recovery_seconds else "DOWN until replaced"
+    return f"recovers within {_time(row)}" if row.recovery_seconds else "recovers"
 
 
-def _print_remedies(findings: Sequence[Blocker | WorkloadOutcome]) -> None:
+def _print_remedies(findings: Sequence[Blocker | WorkloadOutcome], most: int | None) -> None:
     subjects: dict[str, dict[str, None]] = {}
     for each in findings:
-        if each.remedy or isinstance(each, Blocker) or not each.recovers:
+        if each.remedy or isinstance(each, Blocker) or not each.passes:
             action = each.remedy.action if each.remedy else "no remedy that was tried is enough"
             subjects.setdefault(action, {})[f"{each.namespace}/{each.name}"] = None
     if not subjects:
         return
     print("Remedies:")
-    for action, names in list(subjects.items())[:_MAX_ROWS]:
-        more = f" and {len(names) - _MAX_NAMES} more" if len(names) > _MAX_NAMES else ""
-        print(f"  {', '.join(list(names)[:_MAX_NAMES])}{more}: {action}")
-    if len(subjects) > _MAX_ROWS:
-        print(f"  and {len(subjects) - _MAX_ROWS} more, which -o json lists")
+    shown = list(subjects.items())[:most]
+    for action, names in shown:
+        print(f"  {some_of(list(names)) if most else ', '.join(names)}: {action}")
+    if len(subjects) > len(shown):
+        print(f"  and {len(subjects) - len(shown)} more, which --all prints")
     print()
 
 
-def _print_some(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    print_table(header, rows[:_MAX_ROWS])
-    if len(rows) > _MAX_ROWS:
-        print(f"and {len(rows) - _MAX_ROWS} more, which -o json lists")
+def _print_columns(columns: dict[str, list[object]], most: int | None) -> None:
+    """A column with no value is left out."""
+    filled = {name: cells for name, cells in columns.items() if set(cells) != {None}}
+    rows = zip(*filled.values(), strict=True)
+    _print_some(list(filled), [["-" if c is None else c for c in row] for row in rows], most)
+
+
+def _print_some(header: Sequence[str], rows: Sequence[Sequence[object]], most: int | None) -> None:
+    print_table(header, rows[:most])
+    if most and len(rows) > most:
+        print(f"and {len(rows) - most} more, which --all prints")
     print()
 
 
 def _pending(counted: LossTotals | WorkloadOutcome) -> str:
     likely, worst = counted.likely_pending, counted.pending
     return str(worst) if likely == worst else f"{likely}-{worst}"
+
+
+def _time(each: Scenario | WorkloadOutcome) -> str | None:
+    return format_duration(each.recovery_seconds) if each.recovery_seconds else None
+
+
+def _result(passes: bool) -> str:
+    return "passes" if passes else "FAILS"
 
 
 def _name(each: Blocker | WorkloadOutcome) -> str:

@@ -40,7 +40,7 @@ function draw() {
     update($(id), section(view, ui, status));
   }
   // Thousands of squares are worth not building twice.
-  ui.lost = new Set(lostNodes(ui, status));
+  ui.lost = new Set(lostNodes(ui));
   const inputs = JSON.stringify([[...ui.lost], view.nodes, view.labelKeys, view.nodeCount, ui.fill, ui.groupBy, ui.search]);
   if (inputs !== drawnNodes) update($("nodes"), nodes(view, ui));
   if (!drawnNodes) restoreScroll();
@@ -71,7 +71,7 @@ async function poll() {
   pollIn(view || outage ? POLL_MS : LOADING_POLL_MS);
   draw();
   if (!outage) document.querySelectorAll("details.pod[open]").forEach(explain);
-  if (!outage && view) askWhatIf(ui, status).then(draw);
+  if (!outage && view) askWhatIf(ui).then(draw);
 }
 
 function pollIn(milliseconds) {

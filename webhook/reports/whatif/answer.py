@@ -4,7 +4,7 @@ from enum import StrEnum
 
 import msgspec
 
-from webhook.kube.isolation import Failure
+from webhook.kube.isolation import Failure, ObjectName
 
 
 class _AnswerPart(msgspec.Struct, rename="camel"):
@@ -42,12 +42,31 @@ class WorkloadOutcome(_AnswerPart, kw_only=True):
     recovers: bool
     depends_on_order: bool
     reasons: list[str]
+    requirement: str
+    must_serve: int
+    must_recover: bool
+    kept_serving: int  # The fewest that serve at any time, after budgets and preemption.
+    misses: list[str]  # How it falls short of its requirement.
+    passes: bool
+    recovery_seconds: int | None = None  # After an outage, until its last replacement is created.
     remedy: Remedy | None = None
     stock_pending: int | None = None  # Only in an answer for a cluster with Ballast.
+    ballast_pending: int | None = None  # Only beside a scenario's `with_ballast`.
 
     @property
     def key(self) -> tuple[str, str, str]:
         return self.namespace, self.kind, self.name
+
+    @property
+    def needs(self) -> str:
+        """Its requirement in a few words."""
+        serving = [f"{self.must_serve} serving"] if self.must_serve else []
+        return ", ".join(serving + ["to recover"] * self.must_recover) or "nothing"
+
+    @property
+    def is_worth_showing(self) -> bool:
+        """Every DaemonSet loses the pods of the lost nodes, which is no news."""
+        return self.kind != "DaemonSet" or not (self.recovers and self.passes)
 
 
 class BlockerKind(StrEnum):
@@ -77,6 +96,7 @@ class LossTotals(_AnswerPart, kw_only=True):
     likely_pending: int
     down: int
     not_recovering: int
+    failing: int  # They miss their requirement.
 
 
 class Scenario(_AnswerPart, kw_only=True):
@@ -87,13 +107,38 @@ class Scenario(_AnswerPart, kw_only=True):
     workloads: list[WorkloadOutcome]  # Those that lose a pod or may, worst first.
     blockers: list[Blocker] = []
     stock: LossTotals | None = None
+    with_ballast: LossTotals | None = None  # Only if pods wait that Ballast does not steer today.
+    recovery_seconds: int | None = None  # That of the slowest workload.
+    caveats: list[str] = []
     not_modelled: list[str] = []
 
 
+class Waiver(_AnswerPart, kw_only=True):
+    """A workload of which nothing is required."""
+
+    namespace: str
+    kind: str
+    name: str
+    source: str
+
+
+class InvalidRequirement(_AnswerPart, kw_only=True):
+    namespace: str
+    kind: str
+    name: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{ObjectName(self.kind, self.namespace, self.name)}: {self.message}"
+
+
 class Answer(_AnswerPart, kw_only=True):
-    survives: bool  # False as well if some kind could not be read, or some object was skipped.
+    survives: bool  # False as well if anything is unreadable, skipped or invalid.
     stock: bool
+    installation: str  # Why the answer is for a cluster with Ballast, or without.
     scenarios: list[Scenario]
+    waived: list[Waiver]
+    invalid: list[InvalidRequirement]
     unreadable: list[str]
     skipped: list[Failure]
     assumptions: list[str]

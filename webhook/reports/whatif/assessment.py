@@ -8,37 +8,44 @@ from msgspec.structs import replace
 from webhook.api.names import some_of
 from webhook.api.settings import DEFAULTS, Settings
 from webhook.cluster.controllers import kind_of
-from webhook.cluster.kinds import FOR_DEVICES, Kind, Kinds
+from webhook.cluster.kinds import FOR_DEVICES, FOR_INSTALLATION, Kind, Kinds
 from webhook.cluster.view import ClusterView
 from webhook.kube.isolation import ObjectName
 from webhook.reports.faults import despite_faults, ignored_policies
+from webhook.reports.installation import FoundInstallation
 from webhook.reports.whatif import new_nodes
-from webhook.reports.whatif.answer import Answer, Scenario
+from webhook.reports.whatif.answer import Answer, Scenario, WorkloadOutcome
 from webhook.reports.whatif.blockers import blockers
 from webhook.reports.whatif.displacement import Displacement
 from webhook.reports.whatif.disruptions import Disruption
-from webhook.reports.whatif.outcomes import Headcounts, Outcome
+from webhook.reports.whatif.headcounts import Headcounts
+from webhook.reports.whatif.outcomes import Outcome, totals_of
 from webhook.reports.whatif.remedies import add_remedies
+from webhook.reports.whatif.requirements import EVERY_WORKLOAD, Requirements, VerdictScope
 from webhook.scheduling import evaluate
 
 Advance = Callable[[float], None]  # Told each share of one scenario that gets done.
 
+# As it was found in the cluster, or one that enforces with these settings, or none.
+Ballast = FoundInstallation | Settings | None
+
 _POLICIES = {Kind.SPREAD_POLICIES, Kind.CAPACITY_POLICIES}
-_NEVER_READ = {Kind.SERVICES, Kind.CLUSTER_INFOS, Kind.QUOTAS}
+_NEVER_READ = {Kind.CLUSTER_INFOS, Kind.QUOTAS}
 _ASSUMPTIONS = (
     "No autoscaler adds a node.",
     "Pods may compete for room in any order, and the count of Pending pods is that of the worst.",
     "The likely count takes the highest priority first, and then the largest pod.",
 )
-_OUTAGE = (
-    "Lost nodes stay, tainted. Their pods are evicted after tolerationSeconds, 300 by default."
-)
+_TAINTED = "Lost nodes stay, tainted. The node controller has its default settings."
+_DELETED = "Lost {}nodes are deleted, and their pods follow in about a minute."
+_TIMES = "A time runs until the last replacement is created. It leaves out the pod's own start."
 _DRAIN = "Every node is cordoned first, and every pod is evicted, past any blocker."
 _UPGRADE = "Nodes go in order of name, and each step starts from the likely end of the one before."
+_BALLAST_IS_LOST = "Every replica of Ballast is lost too, so these replacements get no pin."
 
 
 def kinds_read(*, is_drain: bool, is_stock: bool) -> Kinds:
-    unread = _NEVER_READ | (_POLICIES if is_stock else set())
+    unread = _NEVER_READ | (_POLICIES | FOR_INSTALLATION if is_stock else set())
     return frozenset(Kind) - unread - (set() if is_drain else {Kind.BUDGETS})
 
 
@@ -53,47 +60,91 @@ def at_rest(fork: ClusterView) -> ClusterView:
 def assess(
     view: ClusterView,
     disruptions: Sequence[Disruption],
-    settings: Settings | None,
+    ballast: Ballast,
     advance: Advance = lambda _: None,
+    *,
+    scope: VerdictScope = EVERY_WORKLOAD,
+    remedies: bool = True,
 ) -> Answer:
-    """Each disruption by itself, worst first. With no settings, for a cluster with no Ballast."""
+    """Each disruption by itself, worst first."""
+    found, fuller = _installation(ballast), _fuller(view, ballast)
 
-    def play_all(view: ClusterView) -> list[Scenario]:
+    def play_all(view: ClusterView) -> Answer:
         census = Headcounts(view)
-        return sorted((play(census, each) for each in disruptions), key=_worst_first)
+        scenarios = sorted((play(census, each) for each in disruptions), key=_worst_first)
+        return _answer(Requirements(census, scope), scenarios, found, _premises(disruptions))
 
     def play(census: Headcounts, disruption: Disruption) -> Scenario:
+        is_lost = found.nodes and not disruption.is_drain and found.nodes <= {*disruption.nodes}
+        settings = None if is_lost else found.settings
         displacement = Displacement(census.view, disruption, {})
         outcome = Outcome(displacement, census, settings, lambda share: advance(share / 2))
-        stock = outcome if settings else None
+        stock, steered = outcome if settings else None, None
         if settings and not _is_as_stock(outcome):
             stock = Outcome(displacement, census, None, explains=False)
-        scenario = _scenario(outcome, stock, census, settings)
+        if fuller and outcome.totals.pending:
+            steered = Outcome(displacement, census, fuller, explains=False)
+        if remedies:
+            add_remedies(outcome, census, settings)
+        scenario = _scenario(outcome, stock, steered, census, scope)
+        scenario.caveats += [_BALLAST_IS_LOST] if is_lost else []
         advance(0.5 if displacement.batches else 1)
         return scenario
 
-    scenarios = despite_faults(view, name_of(disruptions), play_all)
-    return _answer(view, scenarios, settings, _DRAIN if disruptions[0].is_drain else _OUTAGE)
+    return _with_gaps(view, despite_faults(view, name_of(disruptions), play_all))
 
 
 def assess_upgrade(
     view: ClusterView,
     steps: Sequence[Disruption],
     surge: int,
-    settings: Settings | None,
+    ballast: Ballast,
     advance: Advance = lambda _: None,
+    *,
+    scope: VerdictScope = EVERY_WORKLOAD,
 ) -> Answer:
     """One scenario a step, in their order. The first `surge` nodes of each are replaced first."""
+    found, fuller = _installation(ballast), _fuller(view, ballast)
 
-    def play_all(view: ClusterView) -> list[Scenario]:
-        scenarios, as_stock = [], _upgrade(view, steps, surge, None)
-        for outcome, census in _upgrade(view, steps, surge, settings):
-            stock = next(as_stock)[0] if settings else None
-            scenarios.append(_scenario(outcome, stock, census, settings))
+    def play_all(view: ClusterView) -> Answer:
+        settings, scenarios = found.settings, []
+        as_stock = _upgrade(view, steps, surge, None)
+        as_steered = enumerate(_upgrade(view, steps, surge, fuller))
+        for index, (outcome, census) in enumerate(_upgrade(view, steps, surge, settings)):
+            stock, steered = next(as_stock)[0] if settings else None, None
+            if fuller and outcome.totals.pending:
+                steered = next(each for at, (each, _) in as_steered if at == index)
+            add_remedies(outcome, census, settings)
+            scenarios.append(_scenario(outcome, stock, steered, census, scope))
             advance(1)
-        return scenarios
+        return _answer(Requirements(Headcounts(view), scope), scenarios, found, [_UPGRADE])
 
-    return _answer(view, despite_faults(view, name_of(steps), play_all), settings, _UPGRADE)
+    return _with_gaps(view, despite_faults(view, name_of(steps), play_all))
+
+
+def _installation(ballast: Ballast) -> FoundInstallation:
+    if isinstance(ballast, FoundInstallation):
+        return ballast
+    assumed = "that Ballast enforces" if ballast else "stock Kubernetes, with no Ballast"
+    return FoundInstallation(ballast, f"This answer assumes {assumed}.")
+
+
+def _fuller(view: ClusterView, ballast: Ballast) -> Settings | None:
+    """The default settings, if they would steer pods that the installed Ballast leaves alone."""
+    if not isinstance(ballast, FoundInstallation):
+        return None
+    if ballast.settings is None:
+        return DEFAULTS
+    own, default = (view.namespaces.matching(s.namespaces) for s in (ballast.settings, DEFAULTS))
+    return DEFAULTS if default - own else None
+
+
+def _premises(disruptions: Sequence[Disruption]) -> list[str]:
+    if disruptions[0].is_drain:
+        return [_DRAIN]
+    fates = {each.is_deleted for each in disruptions}
+    deleted = _DELETED.format("spot " * (len(fates) > 1))
+    return [*(deleted if each else _TAINTED for each in sorted(fates)), _TIMES]
 
 
 def name_of(disruptions: Sequence[Disruption]) -> ObjectName:
@@ -135,25 +186,43 @@ def _is_as_stock(outcome: Outcome) -> bool:
 
 
 def _scenario(
-    outcome: Outcome, stock: Outcome | None, census: Headcounts, settings: Settings | None
+    outcome: Outcome,
+    stock: Outcome | None,
+    steered: Outcome | None,
+    census: Headcounts,
+    scope: VerdictScope,
 ) -> Scenario:
-    displacement, rows = outcome.displacement, outcome.workloads
-    add_remedies(outcome, census, settings)
-    for key, row in rows.items() if stock else ():
-        assert stock
-        row.stock_pending = (
-            stock.workloads[key].pending if key in stock.workloads else row.already_pending
-        )
-    is_drain = displacement.disruption.is_drain
-    found = blockers(census.view, displacement.losses, rows) if is_drain else []
+    displacement, covers = outcome.displacement, Requirements(census, scope).covers
+
+    def rows_of(played: Outcome) -> list[WorkloadOutcome]:
+        return [row for key, row in played.workloads.items() if covers(key)]
+
+    def pending(played: Outcome | None, row: WorkloadOutcome) -> int | None:
+        if played is None:
+            return None
+        return same.pending if (same := played.workloads.get(row.key)) else row.already_pending
+
+    rows, found = rows_of(outcome), []
+    for row in rows:
+        row.stock_pending, row.ballast_pending = pending(stock, row), pending(steered, row)
+    if displacement.disruption.is_drain:
+        own = {
+            (key[0], pod.name)
+            for key in filter(covers, displacement.losses)
+            for pod in displacement.lost_by(key)
+        }
+        every = blockers(census.view, displacement.losses, outcome.workloads)
+        found = [each for each in every if any((each.namespace, pod) in own for pod in each.pods)]
     return Scenario(
         name=displacement.disruption.name,
         nodes=sorted(displacement.disruption.nodes),
-        survives=not found and all(row.recovers for row in rows.values()),
-        totals=outcome.totals,
-        workloads=list(rows.values()),
+        survives=not found and all(row.passes for row in rows),
+        totals=totals_of(rows),
+        workloads=rows,
         blockers=found,
-        stock=stock.totals if stock else None,
+        stock=totals_of(rows_of(stock)) if stock else None,
+        with_ballast=totals_of(rows_of(steered)) if steered else None,
+        recovery_seconds=max(filter(None, (row.recovery_seconds for row in rows)), default=None),
         not_modelled=_not_modelled(displacement),
     )
 
@@ -174,23 +243,37 @@ def _not_modelled(displacement: Displacement) -> list[str]:
 
 
 def _answer(
-    view: ClusterView, scenarios: list[Scenario], settings: Settings | None, assumption: str
+    requirements: Requirements,
+    scenarios: list[Scenario],
+    found: FoundInstallation,
+    premises: list[str],
 ) -> Answer:
-    unseen = set(view.unseen)
+    invalid = requirements.invalid()
+    return Answer(
+        survives=not invalid and all(each.survives for each in scenarios),
+        stock=found.settings is None,
+        installation=found.note,
+        scenarios=scenarios,
+        waived=requirements.waived(),
+        invalid=invalid,
+        unreadable=[],
+        skipped=[],
+        assumptions=[*premises, *_ASSUMPTIONS],
+    )
+
+
+def _with_gaps(view: ClusterView, answer: Answer) -> Answer:
+    """Name what the answer has had to leave out."""
+    unseen = set(view.unseen) - FOR_INSTALLATION - (_POLICIES if answer.stock else set())
     if unseen & FOR_DEVICES and not any(pod.placement.device_claims for pod in view.pods):
         unseen -= FOR_DEVICES  # Few roles include them, and here they would change nothing.
-    skipped, ignored = view.skipped.failures, ignored_policies(view) if settings else []
-    return Answer(
-        survives=not (unseen or skipped) and all(each.survives for each in scenarios),
-        stock=settings is None,
-        scenarios=scenarios,
-        unreadable=sorted(unseen),
-        skipped=skipped,
-        assumptions=[assumption, *_ASSUMPTIONS, *ignored],
-    )
+    answer.unreadable, answer.skipped = sorted(unseen), view.skipped.failures
+    answer.survives &= not (unseen or answer.skipped)
+    answer.assumptions += [] if answer.stock else ignored_policies(view)
+    return answer
 
 
 def _worst_first(scenario: Scenario) -> tuple[object, ...]:
     totals = scenario.totals
-    counts = totals.down, totals.not_recovering, totals.pending, totals.lost
+    counts = totals.failing, totals.down, totals.not_recovering, totals.pending, totals.lost
     return scenario.survives, [-count for count in counts], scenario.name

@@ -7,7 +7,6 @@ from enum import StrEnum
 
 from msgspec.structs import replace
 
-from webhook.api.selectors import ZONE
 from webhook.api.settings import DEFAULTS
 from webhook.cluster.pod_identity import Owner
 from webhook.cluster.pod_record import PodRecord
@@ -100,12 +99,17 @@ class Displacement:
     def __init__(self, view: ClusterView, disruption: Disruption, edits: Edits) -> None:
         self.view, self.disruption = view.fork(), disruption
         self.losses: dict[WorkloadKey, LostPods] = {}
-        self.frozen_zones = (
-            set() if disruption.is_drain else outage.frozen_zones(view.nodes, disruption.nodes)
+        self._are_removed = disruption.is_drain or disruption.is_deleted  # The pods, at once.
+        self._tainted_after = (
+            {} if self._are_removed else outage.tainted_after(view.nodes, disruption.nodes)
         )
         self._edits, self._batches = edits, _PodBatches(self.view)
         for pods in self._close_nodes().values():
             self._displace(pods)
+        for name in disruption.nodes if disruption.is_deleted else ():
+            for pod in view.nodes.pods[view.nodes.row_of[name]]:
+                self.view.remove_pod(pod.namespace, pod.name)
+            self.view.remove_node(name)
         self.left_waiting = Counter[WorkloadKey]()  # Pending for a reason that is not modelled.
         for pod in list(view.pods.unbound.values()):
             if not pod.terminating:
@@ -114,6 +118,17 @@ class Displacement:
 
     def lost_by(self, workload: WorkloadKey) -> list[PodRecord]:
         return self.losses[workload].pods if workload in self.losses else []
+
+    def seconds_to_replace(self, workload: WorkloadKey) -> int | None:
+        """From the outage until the last lost pod is evicted. None for a drain, or for never."""
+        if self.disruption.is_drain or not (pods := self.lost_by(workload)):
+            return None
+        if self.losses[workload].holds or belongs_to_node(pods[0]):
+            return None
+        if self.disruption.is_deleted:
+            return outage.COLLECTED_AFTER
+        alike = {(self._tainted_after[pod.node] or 0, pod.placement) for pod in pods}
+        return max(delay + outage.tolerated_for(each.rules.tolerations) for delay, each in alike)
 
     def _close_nodes(self) -> dict[Owner | str, list[PodRecord]]:
         """Returns the pods that go, by controller."""
@@ -140,7 +155,7 @@ class Displacement:
         for index, old in enumerate(pods):
             pod = edit(old) if edit else old
             hold = None if edit else self._hold(pod, len(pods))
-            if self.disruption.is_drain:
+            if self._are_removed:
                 view.remove_pod(old.namespace, old.name)
             elif hold is not Hold.TOLERATES:  # No kubelet is left to finish the deletion.
                 view.add_pod(replace(old, terminating=True))
@@ -163,14 +178,12 @@ class Displacement:
         controller = self.view.controllers.get(pod.namespace, owner)
         if controller and controller.retries is not None and lost > controller.retries:
             return Hold.JOB_FAILS
-        if self.disruption.is_drain:
+        if self._are_removed:
             return None
         if outage.clings(pod.placement.rules.tolerations):
             return Hold.TOLERATES
-        if self.frozen_zones:
-            node = self.view.nodes.get(pod.node)
-            if node and node.labels.get(ZONE, "") in self.frozen_zones:
-                return Hold.FROZEN
+        if self._tainted_after[pod.node] is None:
+            return Hold.FROZEN
         is_patient = owner.kind == "StatefulSet" or (controller and controller.awaits_exit)
         return Hold.OLD_POD if is_patient else None
 

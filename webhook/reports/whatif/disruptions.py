@@ -9,6 +9,19 @@ from webhook.api.selectors import HOSTNAME, parse_selector
 from webhook.cluster.nodes import NodeTable
 
 _MAX_LISTED = 20
+# How the clouds, Karpenter and kOps label a machine that can be taken back.
+_SPOT = {
+    "karpenter.sh/capacity-type=spot",
+    "eks.amazonaws.com/capacityType=SPOT",
+    "cloud.google.com/gke-spot=true",
+    "cloud.google.com/gke-preemptible=true",
+    "cloud.google.com/gke-provisioning=spot",
+    "cloud.google.com/gke-provisioning=preemptible",
+    "kubernetes.azure.com/priority=spot",
+    "kubernetes.azure.com/scalesetpriority=spot",
+    "node.kubernetes.io/lifecycle=spot",
+    "node-role.kubernetes.io/spot-worker=true",
+}
 
 
 class Disruption(NamedTuple):
@@ -16,6 +29,7 @@ class Disruption(NamedTuple):
     nodes: tuple[str, ...]
     is_drain: bool = False
     key: str = ""  # The label whose domain is lost.
+    is_deleted: bool = False  # The cloud deletes the lost Nodes, so none is left to be tainted.
 
     @property
     def can_be_made_good(self) -> bool:
@@ -23,14 +37,18 @@ class Disruption(NamedTuple):
         return self.is_drain or self.key == HOSTNAME
 
 
-def losses(nodes: NodeTable, domain: str) -> list[Disruption]:
-    """The loss of KEY=VALUE, or for a KEY alone that of each of its values."""
+def losses(nodes: NodeTable, domain: str, deleted: bool | None = None) -> list[Disruption]:
+    """The loss of KEY=VALUE, or for a KEY alone that of each of its values.
+
+    Unless `deleted` says otherwise, spot nodes are deleted, and all others stay.
+    """
     key, has_value, value = (part.strip() for part in domain.partition("="))
     members = _members(nodes, key)
     if not members or (has_value and value not in members):
         raise InvalidInput(_no_such_label(nodes, key, value))
     values = [value] if has_value else sorted(members)
-    return [Disruption(f"{key}={each}", tuple(members[each]), key=key) for each in values]
+    found = (Disruption(f"{key}={each}", tuple(members[each]), key=key) for each in values)
+    return [d._replace(is_deleted=d.name in _SPOT if deleted is None else deleted) for d in found]
 
 
 def drain(nodes: NodeTable, text: str) -> Disruption:
@@ -43,6 +61,12 @@ def drain(nodes: NodeTable, text: str) -> Disruption:
         _values(nodes, each.key, next(iter(each.values), "")) for each in selector.requirements
     )
     raise InvalidInput(f"no node matches {selector}; {'; '.join(known)}")
+
+
+def each_drain(nodes: NodeTable) -> list[Disruption]:
+    """The drain of each node by itself."""
+    names = sorted(node.name for _, node in nodes)
+    return [Disruption(name, (name,), is_drain=True) for name in names]
 
 
 def in_steps(whole: Disruption, size: int) -> list[Disruption]:

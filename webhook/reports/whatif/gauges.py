@@ -1,6 +1,5 @@
 """The verdict for each zone as metrics. It is worked out on a fork, one zone at a time."""
 
-import logging
 from collections import Counter
 from collections.abc import Collection
 
@@ -8,35 +7,36 @@ from prometheus_client import Gauge
 
 from webhook.api.selectors import ZONE
 from webhook.api.settings import Mode, Settings
-from webhook.cluster.kinds import OPTIONAL
+from webhook.cluster.kinds import FOR_INSTALLATION, OPTIONAL
 from webhook.cluster.live import LiveView
 from webhook.cluster.view import ClusterView
 from webhook.kube.isolation import Isolation
 from webhook.reports.faults import despite_faults
+from webhook.reports.installation import nodes_of_replicas
 from webhook.reports.whatif.answer import WorkloadOutcome
 from webhook.reports.whatif.assessment import at_rest, kinds_read, name_of
 from webhook.reports.whatif.displacement import Displacement
 from webhook.reports.whatif.disruptions import Disruption, losses
-from webhook.reports.whatif.outcomes import Headcounts, Outcome
+from webhook.reports.whatif.headcounts import Headcounts
+from webhook.reports.whatif.outcomes import Outcome
+from webhook.reports.whatif.requirements import Requirements
 from webhook.runtime.pace import Pace
 
-log = logging.getLogger(__name__)
-
 PERIOD = 5.0
-# A loss is played in this process, at about 1 KiB for each pod of the cluster.
-MAX_PODS = 50_000
 _BURST, _LONGEST_BURST = 100, 120.0  # Pods that the scheduler has yet to try, and seconds.
-NEEDS = kinds_read(is_drain=False, is_stock=False) - OPTIONAL
+NEEDS = kinds_read(is_drain=False, is_stock=False) - OPTIONAL - FOR_INSTALLATION
 
 SURVIVES = Gauge(
-    "ballast_zone_loss_survives", "1 if every workload would recover from a zone's loss.", ["zone"]
+    "ballast_zone_loss_survives",
+    "1 if every workload would meet its requirement after a zone's loss.",
+    ["zone"],
 )
 PENDING = Gauge(
     "ballast_zone_loss_pending_pods", "Pods that the loss would leave Pending, at worst.", ["zone"]
 )
 WORKLOADS = Gauge(
     "ballast_zone_loss_workloads",
-    "Workloads that would stay down, run short of nodes, or have pods held back.",
+    "Workloads that would fail, down or short, and those that would pass with pods held back.",
     ["zone", "outcome"],
 )
 _OUTCOMES = ("down", "short", "held")
@@ -46,16 +46,16 @@ class ZoneLossGauges:
     def __init__(self, live: LiveView, settings: Settings) -> None:
         self._live = live
         self._settings = settings if settings.mode is Mode.ENFORCE else None
+        self._home = settings.namespace, settings.name
         self._pace, self._isolation = Pace(50), Isolation("whatif")
         self._shown: list[str] = []  # The one that has waited longest comes first.
-        self._was_too_large = False
         self._calm_at = live.clock()
 
     def pause(self) -> None:
         self._keep_only(set())
 
     def step(self) -> None:
-        if self._pace.is_resting or self._is_too_large() or self._is_mid_burst():
+        if self._pace.is_resting or self._is_mid_burst():
             return
         with self._pace.working():
             view = at_rest(self._live.fork(self._isolation))
@@ -74,29 +74,28 @@ class ZoneLossGauges:
             self._calm_at = now
         return queued >= _BURST and now < self._calm_at + _LONGEST_BURST
 
-    def _is_too_large(self) -> bool:
-        with self._live as view:
-            is_too_large = len(view.pods) > MAX_PODS
-        if is_too_large and not self._was_too_large:
-            log.warning("no zone-loss gauges past %d pods: run `ballast whatif lose`", MAX_PODS)
-            self.pause()
-        self._was_too_large = is_too_large
-        return is_too_large
-
     def _show(self, zone: str, view: ClusterView, loss: Disruption) -> None:
-        def play(view: ClusterView) -> Collection[WorkloadOutcome]:
+        def play(view: ClusterView) -> tuple[Collection[WorkloadOutcome], bool]:
             displacement, census = Displacement(view, loss, {}), Headcounts(view)
-            return Outcome(displacement, census, self._settings, explains=False).workloads.values()
+            settings = None if self._is_lost_with(view, loss) else self._settings
+            outcome = Outcome(displacement, census, settings, explains=False)
+            return outcome.workloads.values(), not Requirements(census).invalid()
 
         self._shown = [*(each for each in self._shown if each != zone), zone]
         rows: Collection[WorkloadOutcome] = ()
+        is_valid = False
         with view.skipped.confine(name_of([loss])):
-            rows = despite_faults(view, name_of([loss]), play)
-        failing = Counter(_outcome(row) for row in rows if not row.recovers)
-        SURVIVES.labels(zone).set(not (failing or view.skipped.failures))
+            rows, is_valid = despite_faults(view, name_of([loss]), play)
+        failing = Counter(map(_outcome, rows))
+        is_known = is_valid and not view.skipped.failures
+        SURVIVES.labels(zone).set(is_known and all(row.passes for row in rows))
         PENDING.labels(zone).set(sum(max(0, row.pending - row.already_pending) for row in rows))
         for outcome in _OUTCOMES:
             WORKLOADS.labels(zone, outcome).set(failing[outcome])
+
+    def _is_lost_with(self, view: ClusterView, loss: Disruption) -> bool:
+        own = nodes_of_replicas(view, *self._home)
+        return bool(own) and own <= set(loss.nodes)
 
     def _keep_only(self, zones: set[str]) -> None:
         for zone in set(self._shown) - zones:
@@ -107,8 +106,8 @@ class ZoneLossGauges:
                 WORKLOADS.remove(zone, outcome)
 
 
-def _outcome(row: WorkloadOutcome) -> str:
-    """A StatefulSet that keeps serving is only held: every zone's loss does that to it."""
-    if row.goes_down and not row.replaced:
-        return "down"
-    return "held" if row.pending - row.already_pending <= row.unreplaced else "short"
+def _outcome(row: WorkloadOutcome) -> str | None:
+    """One that passes without recovering, as a StatefulSet that keeps its quorum, is only held."""
+    if row.passes:
+        return None if row.recovers else "held"
+    return "down" if row.goes_down else "short"

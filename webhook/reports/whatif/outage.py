@@ -17,6 +17,10 @@ _UNHEALTHY_SHARE = 0.55
 _LARGE_ZONE = 50
 _FEWEST_UNHEALTHY = 3
 _LEFT_OUT = "node.kubernetes.io/exclude-disruption"
+# In seconds: --node-monitor-grace-period, and the inverses of the two eviction rates.
+_GRACE, _BETWEEN_NODES, _BETWEEN_NODES_IF_UNHEALTHY = 50, 10, 100
+# The pod garbage collector looks every 20 s, and acts once a node has been missing for 40 s.
+COLLECTED_AFTER = 80
 
 
 def unreachable(node: NodeRecord) -> NodeRecord:
@@ -31,26 +35,38 @@ def cordoned(node: NodeRecord) -> NodeRecord:
 
 def clings(tolerations: tuple[Toleration, ...]) -> bool:
     """Whether a pod is never evicted from a lost node, or its replacement may be bound to one."""
-    used = next((each for each in tolerations if taints.tolerates([each], _EVICTING)), None)
-    if used is None:
+    if (used := _toleration(tolerations)) is None:
         return False
     return used.toleration_seconds is None or taints.tolerates(tolerations, _CLOSED)
 
 
-def frozen_zones(nodes: NodeTable, lost: Collection[str]) -> set[str]:
-    """The zones in which the node controller would evict nothing.
+def tolerated_for(tolerations: tuple[Toleration, ...]) -> int:
+    """For how many seconds a pod that does not cling stays on a tainted node."""
+    used = _toleration(tolerations)
+    return max(0, used.toleration_seconds or 0) if used else 0
 
-    It takes the loss of most of a small zone, but not all of it, for a fault of the network.
+
+def _toleration(tolerations: tuple[Toleration, ...]) -> Toleration | None:
+    return next((each for each in tolerations if taints.tolerates([each], _EVICTING)), None)
+
+
+def tainted_after(nodes: NodeTable, lost: Collection[str]) -> dict[str, int | None]:
+    """For each lost node, the most seconds until the node controller has tainted it.
+
+    The controller takes a zone's nodes one at a time, in no set order. It takes the loss of most
+    of a zone, but not all of it, for a fault of the network. It then slows down, or in a small
+    zone it stops, which gives None.
     """
-    if not nodes.not_ready.any() and len(lost) < _FEWEST_UNHEALTHY:
-        return set()
-    sizes, down, gone = Counter[str](), Counter[str](), set(lost)
-    for _, node in nodes:
-        if _LEFT_OUT not in node.labels:
-            sizes[zone := node.labels.get(ZONE, "")] += 1
-            down[zone] += node.name in gone or not node.ready
-    return {
-        zone
-        for zone, size in sizes.items()
-        if max(_FEWEST_UNHEALTHY, _UNHEALTHY_SHARE * size) <= down[zone] < size <= _LARGE_ZONE
-    }
+    zones, rows = nodes.label(ZONE).codes, [nodes.row_of[name] for name in lost]
+    is_down = nodes.not_ready.copy()
+    is_down[rows] = True
+    counted = nodes.present & (nodes.label(_LEFT_OUT).codes == 0)
+    delays: dict[int, int | None] = {}
+    for zone, queued in Counter(zones[rows].tolist()).items():
+        members = counted & (zones == zone)
+        size, down = int(members.sum()), int((members & is_down).sum())
+        if not max(_FEWEST_UNHEALTHY, _UNHEALTHY_SHARE * size) <= down < size:
+            delays[zone] = _GRACE + queued * _BETWEEN_NODES
+        elif size > _LARGE_ZONE:
+            delays[zone] = _GRACE + queued * _BETWEEN_NODES_IF_UNHEALTHY
+    return {name: delays.get(zone) for name, zone in zip(lost, zones[rows].tolist(), strict=True)}

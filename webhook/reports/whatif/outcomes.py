@@ -1,14 +1,12 @@
 """Plays one disruption to its end, and counts what becomes of each workload."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 
 from webhook.api.settings import Settings
 from webhook.cluster.budgets import budgets_covering
-from webhook.cluster.pod_identity import PodIdentity
 from webhook.cluster.pod_record import PodRecord
-from webhook.cluster.view import ClusterView
 from webhook.reports.whatif.answer import LossTotals, WorkloadOutcome
 from webhook.reports.whatif.displacement import (
     Displacement,
@@ -18,48 +16,14 @@ from webhook.reports.whatif.displacement import (
     belongs_to_node,
     workload_of,
 )
+from webhook.reports.whatif.headcounts import Headcounts as Headcounts
 from webhook.reports.whatif.recovery import BatchResult, Recovery
+from webhook.reports.whatif.requirements import Requirements, SurvivalRequirement
 from webhook.reports.whatif.worst_case import Risk, worst_case
 from webhook.scheduling import Landing, evaluate
 
 CROWDED = "others may take its room"
 PREEMPTED = "preempted by pods of higher priority"
-
-
-@dataclass(slots=True)
-class Headcount:
-    pods: int = 0
-    ready: int = 0
-    unbound: int = 0
-
-
-class Headcounts:
-    """Each workload's pods before the disruption, counted a namespace at a time."""
-
-    def __init__(self, view: ClusterView) -> None:
-        self.view = view
-        self._namespaces: dict[str, dict[WorkloadKey, Headcount]] = {}
-
-    def __getitem__(self, key: WorkloadKey) -> Headcount:
-        if (counts := self._namespaces.get(key[0])) is None:
-            counts = self._namespaces[key[0]] = self._count(key[0])
-        return counts[key]
-
-    def _count(self, namespace: str) -> dict[WorkloadKey, Headcount]:
-        counts: dict[WorkloadKey, Headcount] = defaultdict(Headcount)
-        by_identity: dict[PodIdentity, Headcount] = {}
-        for pod in self.view.pods.in_namespace(namespace):
-            if pod.terminating or pod.identity.released:
-                continue
-            if (count := by_identity.get(pod.identity)) is None:
-                count = counts[workload_of(self.view, pod)]
-                if pod.identity.owner and not pod.identity.mirror:
-                    by_identity[pod.identity] = count
-            count.pods += 1
-            # A pod still reads as Ready for a while after its node has been deleted.
-            count.ready += pod.ready and self.view.nodes.get(pod.node) is not None
-            count.unbound += not pod.node
-        return counts
 
 
 @dataclass(slots=True)
@@ -80,6 +44,7 @@ class Outcome:
     ) -> None:
         """Without `explains`, the rules that refuse a pod are left out of its reasons."""
         self.displacement, self._before, self._explains = displacement, before, explains
+        self._requirements = Requirements(before)
         self.recovery = Recovery(
             displacement.view, displacement.batches, settings, advance, explains=explains
         )
@@ -97,20 +62,16 @@ class Outcome:
 
     @property
     def totals(self) -> LossTotals:
-        rows = self.workloads.values()
-        return LossTotals(
-            lost=sum(row.lost for row in rows),
-            pending=sum(row.pending for row in rows),
-            likely_pending=sum(row.likely_pending for row in rows),
-            down=sum(row.goes_down for row in rows),
-            not_recovering=sum(not row.recovers for row in rows),
-        )
+        return totals_of(self.workloads.values())
 
     def results_of(self, key: WorkloadKey) -> list[tuple[PodBatch, BatchResult]]:
         return self._accounts[key].results
 
     def recovers(self, key: WorkloadKey) -> bool:
         return key not in self.workloads or self.workloads[key].recovers
+
+    def passes(self, key: WorkloadKey) -> bool:
+        return key not in self.workloads or self.workloads[key].passes
 
     def _row(self, key: WorkloadKey, risk: Risk) -> WorkloadOutcome:
         displacement, account = self.displacement, self._accounts[key]
@@ -132,6 +93,9 @@ class Outcome:
             reasons.append(CROWDED)
         waiting = displacement.left_waiting[key]
         serving = before.ready - sum(pod.ready for pod in loss.pods)
+        recovers = worst + waiting <= before.unbound and not loss.holds
+        requirement, kept = self._requirements.of(key), self._kept_serving(key, preempted)
+        misses = _misses(requirement, kept, recovers)
         namespace, kind, name = key
         return WorkloadOutcome(
             namespace=namespace,
@@ -147,10 +111,35 @@ class Outcome:
             unreplaced=loss.holds.total(),
             preempted=preempted,
             goes_down=before.ready > 0 and not serving and self._is_outage(loss.pods),
-            recovers=worst + waiting <= before.unbound and not loss.holds,
+            recovers=recovers,
             depends_on_order=risk.depends_on_order or worst > likely or bool(account.victims),
             reasons=reasons,
+            requirement=requirement.name,
+            must_serve=requirement.must_serve,
+            must_recover=requirement.must_recover,
+            kept_serving=kept,
+            misses=misses,
+            passes=not misses,
+            recovery_seconds=displacement.seconds_to_replace(key) if recovers else None,
         )
+
+    def _kept_serving(self, key: WorkloadKey, preempted: int) -> int:
+        """A workload with no Ready pod today is judged by where its pods are."""
+        before, lost = self._before[key], self.displacement.lost_by(key)
+        if not before.ready:
+            return max(0, before.pods - before.unbound - len(lost) - preempted)
+        return max(0, before.ready - self._down_at_once(lost) - preempted)
+
+    def _down_at_once(self, lost: list[PodRecord]) -> int:
+        """How many Ready pods go together. A budget paces a drain, and not an outage."""
+        displacement, ready = self.displacement, [pod for pod in lost if pod.ready]
+        if not displacement.disruption.is_drain:
+            return len(ready)
+        guarded = Counter(
+            next(iter(budgets_covering(displacement.view.budgets, pod.identity)), None)
+            for pod in ready
+        )
+        return sum(min(n, by.disruptions_allowed) if by else n for by, n in guarded.items())
 
     def _reasons(self, refused: list[Landing]) -> Iterable[str]:
         """The rules that refuse the nodes which the pod could otherwise use."""
@@ -158,7 +147,7 @@ class Outcome:
         for landing in {id(each.why_not): each for each in refused}.values():
             pod, reasons = landing.pod, list(landing.why_not)
             fixed = {each.reason for each in evaluate(view, pod).fixed_obstacles()}
-            if view.nodes.present.sum() == len(self.displacement.disruption.nodes):
+            if self._before.view.nodes.present.sum() == len(self.displacement.disruption.nodes):
                 yield "no node is left"
                 continue
             within = "".join(f" in {value}" for _, value in pod.pin)
@@ -189,14 +178,32 @@ class Outcome:
 
     def _is_outage(self, pods: list[PodRecord]) -> bool:
         """Whether to lose all of these at once is to lose a service. A budget paces a drain."""
-        pod, view = pods[0], self.displacement.view
+        pod = pods[0]
         if belongs_to_node(pod) or (pod.identity.owner and pod.identity.owner.kind == "Job"):
             return False
-        budgets = budgets_covering(view.budgets, pod.identity)
-        is_paced = any(each.disruptions_allowed < len(pods) for each in budgets)
-        return not (self.displacement.disruption.is_drain and is_paced)
+        return self._down_at_once(pods) == sum(each.ready for each in pods)
+
+
+def totals_of(rows: Collection[WorkloadOutcome]) -> LossTotals:
+    return LossTotals(
+        lost=sum(row.lost for row in rows),
+        pending=sum(row.pending for row in rows),
+        likely_pending=sum(row.likely_pending for row in rows),
+        down=sum(row.goes_down for row in rows),
+        not_recovering=sum(not row.recovers for row in rows),
+        failing=sum(not row.passes for row in rows),
+    )
+
+
+def _misses(requirement: SurvivalRequirement, kept: int, recovers: bool) -> list[str]:
+    misses = [requirement.error] if requirement.error else []
+    if kept < requirement.must_serve:
+        misses.append(f"keeps {kept} serving and needs {requirement.must_serve}")
+    if requirement.must_recover and not recovers:
+        misses.append("does not recover")
+    return misses
 
 
 def _worst_first(row: WorkloadOutcome) -> tuple[object, ...]:
     short = row.pending - row.already_pending + row.unreplaced
-    return not row.goes_down, row.recovers, -short, -row.lost, row.key
+    return row.passes, not row.goes_down, row.recovers, -short, -row.lost, row.key

@@ -132,7 +132,9 @@ class _Bounds:
             return False
         is_rescued = len(batch.pods) > len(batch.came_from) and result.decision is not None
         evaluation, row_of = evaluate(self._view, batch.pods[0]), self._view.nodes.row_of
-        old = [row_of[name] for name in batch.came_from]
+        old = [row_of[name] for name in batch.came_from if name in row_of]
+        if not old:
+            return False
         for check in evaluation.skew_checks():
             homes = np.bincount(check.domains.of_row[old], minlength=len(check.counts) + 1)[:-1]
             early = check.counts + homes

@@ -6,7 +6,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from webhook.api.settings import Mode, Settings
-from webhook.cluster.kinds import FOR_SPREAD, OPTIONAL, Kind
+from webhook.cluster.kinds import FOR_SPREAD, OPTIONAL, WATCHED, Kind
 from webhook.cluster.live import LiveView
 from webhook.kube.client import Client
 from webhook.runtime.supervisor import Supervisor
@@ -69,7 +69,7 @@ class _StateCollector(Collector):
             "1 while a resource's watch is down or refused.",
             labels=["resource"],
         )
-        for kind in Kind:
+        for kind in WATCHED:
             by_kind.add_metric([kind], kind in stale)
         yield by_kind
 

@@ -1,0 +1,50 @@
+"""How many pods each workload has before a disruption."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from webhook.cluster.pod_identity import PodIdentity
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.view import ClusterView
+from webhook.reports.whatif.displacement import WorkloadKey, workload_of
+
+
+@dataclass(slots=True)
+class Headcount:
+    pods: int = 0
+    ready: int = 0
+    unbound: int = 0
+    sample: PodRecord | None = None
+
+
+class Headcounts:
+    """Each workload's pods before the disruption, counted a namespace at a time."""
+
+    def __init__(self, view: ClusterView) -> None:
+        self.view = view
+        self._namespaces: dict[str, dict[WorkloadKey, Headcount]] = {}
+
+    def __getitem__(self, key: WorkloadKey) -> Headcount:
+        return self.in_namespace(key[0])[key]
+
+    def in_namespace(self, namespace: str) -> dict[WorkloadKey, Headcount]:
+        if (counts := self._namespaces.get(namespace)) is None:
+            counts = self._namespaces[namespace] = self._count(namespace)
+        return counts
+
+    def _count(self, namespace: str) -> dict[WorkloadKey, Headcount]:
+        counts: dict[WorkloadKey, Headcount] = defaultdict(Headcount)
+        by_identity: dict[PodIdentity, Headcount] = {}
+        for pod in self.view.pods.in_namespace(namespace):
+            if pod.terminating or pod.identity.released:
+                continue
+            if (count := by_identity.get(pod.identity)) is None:
+                count = counts[workload_of(self.view, pod)]
+                count.sample = count.sample or pod
+                if pod.identity.owner and not pod.identity.mirror:
+                    by_identity[pod.identity] = count
+            count.pods += 1
+            # A pod still reads as Ready for a while after its node has been deleted.
+            count.ready += pod.ready and self.view.nodes.get(pod.node) is not None
+            count.unbound += not pod.node
+        return counts
