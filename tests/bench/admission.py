@@ -1,6 +1,6 @@
 """Latency, memory and growth of the webhook at Kubernetes' largest size, through gunicorn and TLS.
 
-python -m tests.bench.admission [latency] [credential] [opa] [load] [growth] [fork]
+python -m tests.bench.admission [latency] [credential] [opa] [load] [growth] [pools] [fork]
 """
 
 import base64
@@ -26,8 +26,15 @@ FULL = Inventory()
 TENTH = Inventory(nodes=500, pods=15_000, groups=500)
 CROWDED = Inventory(groups=10_000, policies=1000)
 APART = Inventory(apart=True)
+AUTOSCALED = Inventory(pools=200)
 WARM_GROUPS = 100
 REVIEWS = 10_000  # No two are the same bytes.
+_CALLS = (
+    ("/mutate, ms", "mutate", 2000),
+    ("first pod of a group, ms", "first_of_group", 300),
+    ("first pod after a node changes, ms", "first_after_a_change", 100),
+    ("/filter, ms", "filter", 100),
+)
 
 
 class Lab:
@@ -105,7 +112,11 @@ def pinned_zone(review):
 
 def latency(lab):
     print(f"A stored pod is {len(FULL.pod(10))} bytes, a review {len(FULL.review(0))}.")
-    for pod, inventory in (("a zone constraint", FULL), ("an anti-affinity too", APART)):
+    for pod, inventory in (
+        ("a zone constraint", FULL),
+        ("an anti-affinity too", APART),
+        ("a zone constraint, beside 200 NodePools", AUTOSCALED),
+    ):
         with lab.worker(inventory) as worker:
             for title, background in (("quiet", None), ("500 events a second", "trickle")):
                 worker.drive(background=background)
@@ -237,12 +248,7 @@ def growth(lab):
         workers = {name: stack.enter_context(lab.worker(each)) for name, each in sizes.items()}
         rows = {
             title: take_turns({name: getattr(w, call) for name, w in workers.items()}, rounds)
-            for title, call, rounds in (
-                ("/mutate, ms", "mutate", 2000),
-                ("first pod of a group, ms", "first_of_group", 300),
-                ("first pod after a node changes, ms", "first_after_a_change", 100),
-                ("/filter, ms", "filter", 100),
-            )
+            for title, call, rounds in _CALLS
         }
         states = {name: worker.drive() for name, worker in workers.items()}
     rows["time to ready, s"] = {name: each["seconds"] for name, each in states.items()}
@@ -252,6 +258,17 @@ def growth(lab):
             f"{name} {value:.3g} ({value / row['a tenth']:.2f}x)" for name, value in row.items()
         )
         print(f"Growth of {title}: {'; '.join(cells)}")
+
+
+def pools(lab):
+    with lab.worker(FULL) as plain, lab.worker(AUTOSCALED) as autoscaled:
+        for title, call, rounds in _CALLS[:-1]:
+            turns = {"none": getattr(plain, call), "200": getattr(autoscaled, call)}
+            ms = take_turns(turns, rounds)
+            print(
+                f"With 200 NodePools, {title}: {ms['200']:.3f}; with none {ms['none']:.3f}; "
+                f"{ms['200'] / ms['none']:.2f}x"
+            )
 
 
 def fork(lab):
@@ -264,7 +281,7 @@ def fork(lab):
 
 
 def main(argv):
-    parts = {part.__name__: part for part in (latency, credential, opa, load, growth, fork)}
+    parts = {part.__name__: part for part in (latency, credential, opa, load, growth, pools, fork)}
     with Processes() as processes:
         lab = Lab(processes)
         for name in argv or parts:

@@ -66,6 +66,9 @@ def test_a_held_pod_says_why_and_starts_soon_after_the_policy_is_relaxed(cluster
     reason = "3 node(s) must keep cpu free (CapacityPolicy headroom)"
     assert reason in cluster.why_pending("large")
     assert reason in eventually(lambda: cluster.events("large", "FailedScheduling"))[0]["message"]
+    (event,) = eventually(lambda: cluster.events("large", "HeldByPolicy"))
+    assert event["message"].startswith("CapacityPolicy policy keeps this pod off")
+    assert "will add no node" in event["message"]
 
     cluster.client.patch(CAPACITY_POLICIES, "policy", {"spec": {"headroom": {"cpu": 0.5}}})
     assert cluster.node_of("large")

@@ -17,13 +17,13 @@ def cloud(cluster):
     ("autoscaler", "expected"),
     [(ClusterAutoscaler, {"a": 6}), (Karpenter, {"a": 2, "b": 2, "c": 2})],
 )
-def test_only_karpenter_opens_zones_for_a_soft_rule_and_both_give_nodes_back(
+def test_only_karpenter_opens_zones_for_a_hard_rule_and_both_give_nodes_back(
     cluster, cloud, autoscaler, expected
 ):
-    with autoscaler(cloud, scan=0.2, unneeded=1):
-        cloud.add_nodes(a=1)
-        web = cluster.deploy(replicas=6, cpu=2, spread=by_zone(hard=False))
-        assert (web.pods_by_zone(), cloud.bought.total()) == (expected, 2)
+    cloud.add_nodes(a=1)
+    web = cluster.deploy(replicas=6, cpu=2, spread=by_zone(), wait=False).wait(running=2)
+    with autoscaler(cloud, scan=0.2, unneeded=2):
+        assert (web.wait().pods_by_zone(), cloud.bought.total()) == (expected, 2)
         web.scale(0)
         eventually(lambda: len(cloud.nodes()) < 3)
 

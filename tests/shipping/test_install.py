@@ -44,6 +44,9 @@ def test_two_replicas_pass_the_restricted_level_and_land_on_different_nodes(fres
     assert "pod-security.kubernetes.io/enforce=restricted" in namespace
 
 
+NEED_NO_BALLAST = {"rebalancing", "autoscalers", "scale-downs"}
+
+
 def doctor(sandbox):
     done = run_ballast("doctor", f"--kubeconfig={sandbox.kubeconfig}", "--output=json")
     checks = json.loads(done.stdout)["checks"]
@@ -54,7 +57,9 @@ def doctor(sandbox):
 def test_the_doctor_is_not_fooled_by_pods_that_are_ready_and_do_nothing(fresh):
     apply(fresh)
     fresh.kubectl("rollout", "status", "-n", shipped.NAMESPACE, "deployment/ballast")
-    assert doctor(fresh) == {"crds", "rights", "replicas", "webhooks", "schedulers", "rebalancing"}
+    assert (
+        doctor(fresh) == {"crds", "rights", "replicas", "webhooks", "schedulers"} | NEED_NO_BALLAST
+    )
 
 
 def test_applying_again_keeps_the_ca_bundle(fresh):
@@ -103,6 +108,6 @@ def test_uninstalling_with_the_pods_down_leaves_nothing_and_pods_go_on(fresh):
     kinds = "namespaces,crd,clusterroles,clusterrolebindings,rolebindings,priorityclasses"
     kinds += ",mutatingwebhookconfigurations,validatingwebhookconfigurations"
     assert "ballast" not in fresh.kubectl("get", kinds, "-A", "-o", "name")
-    assert doctor(fresh) == {"rebalancing"}  # It finds no move left half done.
+    assert doctor(fresh) == NEED_NO_BALLAST  # It finds no move left half done.
     fresh.client.create(PODS, objects.pod("default", "after"))
     eventually(lambda: sum(map(is_running, fresh.client.list(PODS, "default"))), 2)

@@ -8,14 +8,18 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from webhook.api.capacity_policy import CapacityPolicy, PolicyMode
 from webhook.api.requests import Demand
 from webhook.capacity.filter import closed_to
 from webhook.cluster.bindings import Refusal
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.kube.isolation import Isolation
+from webhook.scheduling import Evaluation, node_selection
 from webhook.scheduling.limits import PolicyLimits, limits_on
-from webhook.scheduling.resources import POLICY_MARK
+from webhook.scheduling.resources import POLICY_MARK, BoundKind
+
+NO_NODE_FIX = "give the policy `enforcement: Placeholders` if it is for headroom, or `mode: Score`"
 
 
 def held_by_policy(view: ClusterView) -> list[PodRecord]:
@@ -49,3 +53,30 @@ def lifted(
             if opened[key]:
                 found.append(refusal)
     return found
+
+
+def refusing_policies(evaluation: Evaluation) -> list[str]:
+    """The names of the enforced policies whose rules close a node that the pod could use."""
+    view, pod = evaluation.view, evaluation.pod
+    policies, exempt = view.capacity_policies, view.capacity_policies.exemptions(pod)
+    closed = {
+        (bound.rule, bound.resource): evaluation.eligible() & (bound.left < bound.need)
+        for bound in evaluation.bounds()
+    }
+
+    def refuses(policy: CapacityPolicy) -> bool:
+        rules = {
+            *((BoundKind.HEADROOM, resource) for resource in policy.headroom),
+            *((BoundKind.LIMIT_RATIO, resource) for resource in policy.max_limit_ratio),
+            *((BoundKind.KEEP_PER_FREE, resource) for _, resource in policy.keep_per_free),
+        }
+        selected = node_selection.labelled(view.nodes, policy.nodes)
+        return any((closed[rule] & selected).any() for rule in rules & closed.keys())
+
+    return sorted(
+        name
+        for name, policy in policies.by_name.items()
+        if policies.mode_of(policy) is PolicyMode.ENFORCE
+        and policy.exempt not in exempt
+        and refuses(policy)
+    )

@@ -33,7 +33,7 @@ def command(
     from webhook.cli.source import open_cluster
     from webhook.cluster.sync import snapshot
     from webhook.reports.faults import ignored_policies
-    from webhook.reports.steering import steered_workloads
+    from webhook.reports.steering import FOREIGN_COSTS_FIX, foreign_costs_note, steered_workloads
 
     client = open_cluster(kubeconfig, context, snapshot_file)
     view, wanted = snapshot(client), None if all_namespaces else namespace or client.namespace
@@ -42,8 +42,10 @@ def command(
     settings, caveat = installed_settings(client)
     workloads = steered_workloads(view, settings or DEFAULTS, wanted)
     notes, skipped = ([caveat] if caveat else []) + ignored_policies(view), view.skipped.failures
-    if view.unseen:
-        notes.append(f"You may not list {', '.join(view.unseen)}, so these answers leave them out.")
+    if unseen := ", ".join([*view.unseen, *sorted(view.autoscalers.refused)]):
+        notes.append(f"You may not list {unseen}, so these answers leave them out.")
+    if note := foreign_costs_note(view, wanted):
+        notes.append(f"{note[0].upper()}{note[1:]}.\n  To change: {FOREIGN_COSTS_FIX}.")
     if output is not Format.TABLE:
         answer = {"workloads": workloads, "installed": bool(settings), "notes": notes}
         print_data(answer | {"skipped": skipped}, output)
@@ -72,6 +74,8 @@ def _rows(workload: "SteeredWorkload") -> Iterator[tuple[object, ...]]:
     name = f"{workload.kind.lower()}/{workload.name}"
     pinned = f"{workload.pinned}/{workload.placed + workload.pending}"
     steered = "yes" if workload.steered else f"no: {workload.reason}"
+    if workload.steered and workload.foreign_costs:
+        steered = "not scale-downs"
     for spread in workload.spreads:
         shown = [f"{domain}={pods}" for domain, pods in spread.pods.items()][:_MAX_DOMAINS]
         if more := len(spread.pods) + spread.domains_left_out - len(shown):

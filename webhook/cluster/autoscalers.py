@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from webhook.api.memo import Memo
 from webhook.cluster.copy_on_write import shallow_fork
 from webhook.cluster.kinds import Kinds
-from webhook.cluster.node_groups import AutoscalerStatus, NodeGroup
+from webhook.cluster.node_groups import AutoscalerStatus, ScalingGroup
 from webhook.cluster.node_pools import NodePool, ZonalShift
 
 _DERIVED = 5000
@@ -21,7 +21,7 @@ class GroupState(NamedTuple):
     has_nodes: bool
 
 
-class Autoscalers:
+class AutoscalerTable:
     def __init__(self, clock: Callable[[], float]) -> None:
         self._clock = clock
         self.pools: dict[str, NodePool] = {}
@@ -38,7 +38,7 @@ class Autoscalers:
         self._states: tuple[GroupState, ...] = ()
         self._review_at = inf
 
-    def fork(self) -> "Autoscalers":
+    def fork(self) -> "AutoscalerTable":
         fork = shallow_fork(self, "pools", "class_zones", "statuses", "shifts")
         fork.derived, fork.answers = Memo(_DERIVED), Memo(_DERIVED)
         return fork
@@ -56,7 +56,7 @@ class Autoscalers:
         return self._current
 
     @property
-    def groups(self) -> list[NodeGroup]:
+    def groups(self) -> list[ScalingGroup]:
         return [group for status in self.current_statuses for group in status.groups]
 
     @property

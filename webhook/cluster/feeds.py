@@ -12,7 +12,7 @@ from webhook.api.spread_policy import SpreadPolicyObject, spread_policy_of
 from webhook.cluster import device_records as devices
 from webhook.cluster import node_groups, node_pools
 from webhook.cluster import volume_records as volumes
-from webhook.cluster.autoscalers import Autoscalers
+from webhook.cluster.autoscalers import AutoscalerTable
 from webhook.cluster.budgets import PodDisruptionBudget, budget_record_of
 from webhook.cluster.controllers import Controller, Deployment, controller_record_of
 from webhook.cluster.devices import DeviceTable
@@ -208,7 +208,7 @@ def _device_feeds(table: DeviceTable) -> list[Feed[Any]]:
     ]
 
 
-def _autoscaler_feeds(table: Autoscalers) -> list[Feed[Any]]:
+def _autoscaler_feeds(table: AutoscalerTable) -> list[Feed[Any]]:
     def classes(resource: Resource) -> Feed[node_pools.NodeClassObject]:
         return _namespaced(
             resource,

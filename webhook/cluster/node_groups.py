@@ -41,7 +41,7 @@ class _ScaleUp(Fields):
     backoff_info: _BackoffInfo = _BackoffInfo()
 
 
-class _Part(Fields):
+class _StatusEntry(Fields):
     """One group, or the whole cluster."""
 
     name: str = ""
@@ -49,14 +49,14 @@ class _Part(Fields):
     scale_up: _ScaleUp = _ScaleUp()
 
 
-class _Status(Fields):
+class _WrittenStatus(Fields):
     time: str = ""
     autoscaler_status: str = ""
-    cluster_wide: _Part = _Part()
-    node_groups: tuple[_Part, ...] | None = None
+    cluster_wide: _StatusEntry = _StatusEntry()
+    node_groups: tuple[_StatusEntry, ...] | None = None
 
 
-class NodeGroup(NamedTuple):
+class ScalingGroup(NamedTuple):
     name: str
     min: int
     max: int
@@ -70,7 +70,7 @@ class NodeGroup(NamedTuple):
 
 
 class AutoscalerStatus(NamedTuple):
-    groups: tuple[NodeGroup, ...]
+    groups: tuple[ScalingGroup, ...]
     is_halted: bool = False  # Too many nodes are unready, so it adds none.
     stale_at: float = inf
 
@@ -80,7 +80,7 @@ def status_of(text: str) -> AutoscalerStatus:
     """The last answers are kept, so that a watch can parse the text before it takes the lock."""
     documents = parse_documents(text, "data.status")
     try:
-        status = msgspec.convert(documents[0] if documents else None, _Status)
+        status = msgspec.convert(documents[0] if documents else None, _WrittenStatus)
     except msgspec.ValidationError as error:
         raise InvalidInput(f"data.status is not Cluster Autoscaler's status: {error}") from None
     health = status.cluster_wide.health
@@ -97,10 +97,10 @@ def status_of(text: str) -> AutoscalerStatus:
     )
 
 
-def _group(group: _Part) -> NodeGroup:
+def _group(group: _StatusEntry) -> ScalingGroup:
     health, scale_up = group.health, group.scale_up
     is_backed_off = scale_up.status == "Backoff"
-    return NodeGroup(
+    return ScalingGroup(
         name=group.name,
         min=health.min_size,
         max=health.max_size,

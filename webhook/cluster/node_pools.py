@@ -33,19 +33,19 @@ class _ClassReference(Fields):
     name: str = ""
 
 
-class _NodeSpec(Fields):
+class _PoolNodeSpec(Fields):
     requirements: tuple[Expression, ...] | None = None
     taints: tuple[Taint, ...] | None = None
     node_class_ref: _ClassReference = _ClassReference()
 
 
-class _Template(Fields):
+class _PoolTemplate(Fields):
     metadata: Metadata = Metadata()
-    spec: _NodeSpec = _NodeSpec()
+    spec: _PoolNodeSpec = _PoolNodeSpec()
 
 
 class _PoolSpec(Fields):
-    template: _Template = _Template()
+    template: _PoolTemplate = _PoolTemplate()
     limits: ResourceList | None = None
     weight: int = 0
     replicas: int | None = None

@@ -62,6 +62,7 @@ class PodRecord(msgspec.Struct, frozen=True, gc=False):
     ready: bool = False
     deletion_cost: int | None = None  # Only a cost that Ballast set.
     foreign_cost: int | None = None  # Anyone else's.
+    has_lost_cost: bool = False  # Something has removed the cost that Ballast set.
     eviction: EvictionTerms = NO_TERMS
     move: MoveNote | None = None  # Every released pod has one.
 
@@ -169,6 +170,7 @@ def record_of(pod: Pod, note: PinNote | None = None) -> PodRecord:
         ready=ready is not None and ready.status == "True",
         deletion_cost=own_cost,
         foreign_cost=(_integer(cost) or 0) if cost is not None and own_cost is None else None,
+        has_lost_cost=cost is None and annotations.OWN_DELETION_COST in notes,
         eviction=eviction_terms_of(pod),
         move=annotations.read_move(metadata) if identity.released else None,
     )

@@ -13,7 +13,7 @@ from webhook.api import annotations
 from webhook.api.cluster_info import ClusterInfo
 from webhook.api.objects import Pod, find_condition
 from webhook.api.selectors import Selector
-from webhook.cluster.autoscalers import Autoscalers
+from webhook.cluster.autoscalers import AutoscalerTable
 from webhook.cluster.bindings import Bindings
 from webhook.cluster.budgets import BudgetRecord
 from webhook.cluster.capacity_policies import CapacityPolicies
@@ -66,7 +66,7 @@ class ClusterView:
         self.spread_policies = SpreadPolicies()
         self.capacity_policies = CapacityPolicies()
         self.cluster_infos: dict[str, ClusterInfo] = {}
-        self.autoscalers = Autoscalers(clock)
+        self.autoscalers = AutoscalerTable(clock)
 
         # What this process has decided or learnt, and the API server does not hold.
         self.reservations = Reservations(self.pods)

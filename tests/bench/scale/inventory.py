@@ -10,6 +10,7 @@ from functools import cache
 
 import msgspec
 
+from tests.support.published import node_pool, one_of
 from webhook.kube.client import PAGE_SIZE, Page
 from webhook.sandbox import objects
 from webhook.sandbox.objects import ZONE
@@ -137,6 +138,7 @@ class Inventory:
     pods: int = 150_000
     groups: int = 5000
     policies: int = 0
+    pools: int = 0  # Karpenter's NodePools.
     apart: bool = False  # Every Deployment has a required anti-affinity to itself, by hostname.
 
     def node(self, index):
@@ -199,6 +201,7 @@ class Inventory:
             "pods": (self.pods, self.pod),
             "replicasets": (self.groups, self._replica_set),
             "spreadpolicies": (self.policies, self._policy),
+            "nodepools": (self.pools, self._pool),
         }.get(resource.plural, (0, None))
         for start in range(0, max(count, 1), PAGE_SIZE):
             items = b",".join(map(make, range(start, min(start + PAGE_SIZE, count))))
@@ -219,6 +222,24 @@ class Inventory:
         name = f"{values['app']}-{values['hash']}"
         metadata = {"name": name, "namespace": values["namespace"], "uid": f"uid-{name}"}
         return json.dumps({"metadata": metadata, "spec": {"replicas": 10_000}}).encode()
+
+    def _pool(self, index):
+        """Half are open to every pod, and half are a team's own. Each has limits."""
+        taints = [{"key": "team", "value": str(index), "effect": "NoSchedule"}] * (index % 2)
+        requirements = [
+            one_of("karpenter.sh/capacity-type", ("spot", "on-demand")[index // 2 % 2]),
+            one_of("karpenter.k8s.aws/instance-family", f"m{index % 9}", f"c{index % 7}"),
+        ]
+        pool = node_pool(
+            f"pool-{index}",
+            ZONES[: 3 - index % 3],
+            requirements=requirements,
+            labels={"pool": str(index)},
+            taints=taints,
+            limits={"cpu": 2000},
+            used={"cpu": 800},
+        )
+        return json.dumps(pool).encode()
 
     def _policy(self, index):
         spec = {"topologyKey": ZONE, "podSelector": {"matchLabels": {"app": f"service-{index}"}}}

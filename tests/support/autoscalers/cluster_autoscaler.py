@@ -69,7 +69,7 @@ class ClusterAutoscaler(Autoscaler):
         for tenant in left:
             if not any(tenant in helped for helped, _ in options.values()):
                 self._say(tenant, "NotTriggerScaleUp", "pod didn't trigger scale-up")
-        name = max(options, key=lambda each: len(options[each][0]), default=None)
+        name = max(self._shuffled(options), key=lambda each: len(options[each][0]), default=None)
         if name and options[name][1]:
             self._grow(name, *options[name])
 

@@ -34,7 +34,7 @@ class Karpenter(Autoscaler):
         hosts = self._hosts()
         packing, claims = self._packing(list(hosts)), {}
         room = len(tenants) if self._most is None else self._most - self._size()
-        zones = [zone for zone in self.cloud.zones if not self._is_backed_off(zone)]
+        zones = [zone for zone in self._shuffled(self.cloud.zones) if not self._is_backed_off(zone)]
         for tenant in sorted(tenants, key=lambda each: -each.requests.get("cpu", 0)):
             new = {self._candidate(zone): zone for zone in zones if len(claims) < room}
             among = [*packing.hosts, *new]

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import random
 import threading
 import time
 
@@ -25,13 +26,13 @@ class Autoscaler:
 
     def __init__(self, cloud, *, scan=0.5, backoff=60.0, unneeded=None):
         self.cloud, self.client = cloud, cloud.client
-        self.evicted = 0
+        self.evicted = self._waiting = self._looks_skipped = 0
         self._scan, self._backoff, self._unneeded = scan, backoff, unneeded
         self._failed_at, self._unneeded_since, self._said = {}, {}, set()
         self._draining, self._published, self._reviewed = None, None, None
         self._stop, self._error = threading.Event(), None
         self._thread = threading.Thread(target=self._run, daemon=True)
-        self._numbers = itertools.count()
+        self._numbers, self._random = itertools.count(), random.Random(0)
 
     def __enter__(self):
         self._publish()
@@ -58,7 +59,11 @@ class Autoscaler:
             self._error = error
 
     def _look(self):
-        if waiting := [pod for pod in self.cloud.pods() if self._is_waiting(pod)]:
+        waiting = [pod for pod in self.cloud.pods() if self._is_waiting(pod)]
+        # Both programs let a burst gather before they act, but not for ever.
+        is_gathering = len(waiting) > self._waiting and self._looks_skipped < 10
+        self._waiting, self._looks_skipped = len(waiting), (self._looks_skipped + 1) * is_gathering
+        if waiting and not is_gathering:
             self._scale_up([Tenant(pod).with_volumes(self.client) for pod in waiting])
         if self._draining:
             self._drain(self._draining)
@@ -81,6 +86,10 @@ class Autoscaler:
 
     def _candidate(self, zone):
         return Host.of(self.cloud.template(zone, f"new-{next(self._numbers)}"))
+
+    def _shuffled(self, items):
+        """Neither program has a favourite among equally good zones."""
+        return self._random.sample(list(items), len(items))
 
     def _is_backed_off(self, name):
         return name in self._failed_at and time.monotonic() < self._failed_at[name] + self._backoff

@@ -7,6 +7,7 @@ from prometheus_client.registry import Collector
 
 from webhook.api.settings import Mode, Settings
 from webhook.capacity.controllers.gauges import CapacityGauges
+from webhook.capacity.controllers.held_events import HeldPodEvents
 from webhook.capacity.controllers.status import PolicyStatuses
 from webhook.capacity.controllers.waker import Waker
 from webhook.capacity.placeholders.controller import Placeholders
@@ -31,6 +32,7 @@ def start(
     run("policy-status", _PERIOD, PolicyStatuses(client, live, placeholders).step)
     if settings.mode is Mode.ENFORCE:
         run("wake", _PERIOD, Waker(client, live).step)
+        run("held-events", _PERIOD, HeldPodEvents(client, live).step)
 
 
 def collector(live: LiveView) -> Collector:

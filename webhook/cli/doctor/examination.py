@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable
 
 from webhook.cli.doctor import live
+from webhook.cli.doctor.autoscalers import check_autoscalers, check_scale_downs
 from webhook.cli.doctor.connection import check_connection
 from webhook.cli.doctor.credentials import check_credentials
 from webhook.cli.doctor.findings import Check, Fault, Finding, Verdict
@@ -29,6 +30,8 @@ def examine(
         Check.PINNING: lambda: live.check_pinning(ballast),
         Check.REBALANCING: lambda: check_rebalancing(ballast),
         Check.SCHEDULERS: lambda: check_schedulers(ballast),
+        Check.AUTOSCALERS: lambda: check_autoscalers(ballast.client),
+        Check.SCALE_DOWNS: lambda: check_scale_downs(ballast.client),
         Check.EXTENDER: lambda: live.check_extender(ballast, scheduler),
     }
     deadline = time.monotonic() + patience

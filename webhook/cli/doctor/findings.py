@@ -18,6 +18,8 @@ class Check(StrEnum):
     PINNING = "pinning"
     REBALANCING = "rebalancing"
     SCHEDULERS = "schedulers"
+    AUTOSCALERS = "autoscalers"
+    SCALE_DOWNS = "scale-downs"
     EXTENDER = "extender"
 
 

@@ -14,7 +14,7 @@ from webhook.cluster.view import ClusterView
 from webhook.cluster.volume_records import Reach
 from webhook.scheduling import node_selection, volumes
 from webhook.scheduling.growth import groups, pools
-from webhook.scheduling.growth.offers import CAPACITY_TYPE, Need, Offer, in_usual_keys
+from webhook.scheduling.growth.offers import CAPACITY_TYPE, NodeNeed, Offer, in_usual_keys
 
 # Cluster Autoscaler adds no node for a pod below this priority, unless it is told otherwise.
 _EXPENDABLE_BELOW = -10
@@ -98,7 +98,7 @@ def growth_for(view: ClusterView, pod: PodRecord, *keys: str) -> Growth:
     return growth
 
 
-def need_of(view: ClusterView, pod: PodRecord, *keys: str) -> Need:
+def need_of(view: ClusterView, pod: PodRecord, *keys: str) -> NodeNeed:
     placement = pod.placement
     storage = volumes.storage_of(view, pod) or volumes.NO_STORAGE
     choices = product(node_selection.alternatives(placement.rules), *storage.bound, *storage.future)
@@ -109,14 +109,14 @@ def need_of(view: ClusterView, pod: PodRecord, *keys: str) -> Need:
     )
     wanted = {ZONE, CAPACITY_TYPE, *keys, *_policy_keys(view)}
     wanted.update(each.key for each in placement.constraints)
-    return Need(
+    return NodeNeed(
         selectors=tuple(dict.fromkeys(selectors)),
         tolerations=placement.rules.tolerations,
         keys=tuple(sorted(wanted - {HOSTNAME})),
     )
 
 
-def _growth(view: ClusterView, pod: PodRecord, need: Need) -> Growth:
+def _growth(view: ClusterView, pod: PodRecord, need: NodeNeed) -> Growth:
     placement, requests = pod.placement, pod.demand.requests
     # A new node has no pod to be near, and no object says which devices it would have.
     if placement.device_claims or any(term.key == HOSTNAME for term in placement.affinity):

@@ -21,7 +21,7 @@ from webhook.cluster.node_record import STARTUP_TAINTS
 from webhook.cluster.nodes import NodeTable
 from webhook.cluster.view import ClusterView
 from webhook.scheduling import node_selection, taints
-from webhook.scheduling.growth.offers import Need, Offer, offer_of, usual_key, values_on_nodes
+from webhook.scheduling.growth.offers import NodeNeed, Offer, offer_of, usual_key, values_on_nodes
 
 # On each provider, the value of one of these is part of the name of the node's group.
 _GROUP_LABELS = (
@@ -63,7 +63,7 @@ def nodes_by_group(view: ClusterView) -> dict[str, GroupNodes]:
     return nodes.derived((nodes_by_group, names), lambda: _nodes_by_group(view, names))
 
 
-def offers(view: ClusterView, need: Need, requests: Amounts) -> Iterator[Offer]:
+def offers(view: ClusterView, need: NodeNeed, requests: Amounts) -> Iterator[Offer]:
     if not view.autoscalers.group_states:
         return
     nodes, shifted = view.nodes, view.autoscalers.shifted
@@ -78,7 +78,7 @@ def offers(view: ClusterView, need: Need, requests: Amounts) -> Iterator[Offer]:
                 yield from _like(nodes, rows, need.keys, zone)
 
 
-def unsteered_keys(view: ClusterView, need: Need, requests: Amounts) -> frozenset[str]:
+def unsteered_keys(view: ClusterView, need: NodeNeed, requests: Amounts) -> frozenset[str]:
     """The keys on which a group that would take the pod spans domains, and so picks its own."""
     if not view.autoscalers.group_states:
         return frozenset()
@@ -105,7 +105,7 @@ def _in_wide_groups(view: ClusterView, key: str) -> Mask:
     return nodes.derived((_in_wide_groups, key, states), compute)
 
 
-def could_hold(nodes: NodeTable, need: Need, requests: Amounts) -> Mask:
+def could_hold(nodes: NodeTable, need: NodeNeed, requests: Amounts) -> Mask:
     """The nodes that would take the pod if they were new and empty, but for their labels."""
 
     def admits(on: tuple[Taint, ...]) -> bool:

@@ -28,7 +28,7 @@ _USUAL_KEYS = {
 Offer = tuple[tuple[str, frozenset[str]], ...]
 
 
-class Need(NamedTuple):
+class NodeNeed(NamedTuple):
     selectors: tuple[Selector, ...]  # The node must match one.
     tolerations: tuple[Toleration, ...]
     keys: tuple[str, ...]  # The labels that an offer is to tell of.

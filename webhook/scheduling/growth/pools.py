@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from webhook.api.selectors import HOSTNAME, INSTANCE_TYPE, ZONE, Requirement, Selector
-from webhook.cluster.autoscalers import Autoscalers
+from webhook.cluster.autoscalers import AutoscalerTable
 from webhook.cluster.node_pools import NodePool
 from webhook.cluster.view import ClusterView
 from webhook.scheduling import taints
 from webhook.scheduling.growth.offers import (
     REGION,
-    Need,
+    NodeNeed,
     Offer,
     in_usual_keys,
     offer_of,
@@ -31,14 +31,14 @@ _ByKey = Mapping[str, list[Requirement]]
 _Seen = Mapping[str, frozenset[str]]
 
 
-class _Template(NamedTuple):
+class _PoolOutline(NamedTuple):
     """What decides a pool's offers. Many pools have the same, but for their names."""
 
     requirements: Selector
     zones: tuple[tuple[str, str], ...]  # The name and ID of each, if the node class gives them.
 
 
-def offers_by_pool(view: ClusterView, need: Need) -> dict[str, frozenset[Offer]]:
+def offers_by_pool(view: ClusterView, need: NodeNeed) -> dict[str, frozenset[Offer]]:
     """For each pool that would launch a node for the pod, if its limits allowed."""
     autoscalers = view.autoscalers
     if not autoscalers.pools:
@@ -53,11 +53,11 @@ def offers_by_pool(view: ClusterView, need: Need) -> dict[str, frozenset[Offer]]
 
 
 def _offers_by_pool(
-    autoscalers: Autoscalers, need: Need, seen: _Seen
+    autoscalers: AutoscalerTable, need: NodeNeed, seen: _Seen
 ) -> Iterator[tuple[str, frozenset[Offer]]]:
     asked = {each.key for selector in need.selectors for each in selector.requirements}
     asked.update(seen, (_ZONE_ID,))
-    known: dict[_Template, frozenset[Offer]] = {}
+    known: dict[_PoolOutline, frozenset[Offer]] = {}
     for pool in autoscalers.pools.values():
         if pool.is_at_work and taints.admits(pool.taints, need.tolerations):
             template = _template(autoscalers, pool, asked)
@@ -67,14 +67,14 @@ def _offers_by_pool(
                 yield pool.name, known[template]
 
 
-def _template(autoscalers: Autoscalers, pool: NodePool, asked: set[str]) -> _Template:
+def _template(autoscalers: AutoscalerTable, pool: NodePool, asked: set[str]) -> _PoolOutline:
     relevant = (each for each in pool.requirements.requirements if usual_key(each.key) in asked)
     zones = autoscalers.class_zones.get(pool.node_class, {})
-    return _Template(Selector(tuple(relevant)), tuple(zones.items()))
+    return _PoolOutline(Selector(tuple(relevant)), tuple(zones.items()))
 
 
 def _offers(
-    template: _Template, need: Need, seen: _Seen, shifted: frozenset[str]
+    template: _PoolOutline, need: NodeNeed, seen: _Seen, shifted: frozenset[str]
 ) -> Iterator[Offer]:
     own = in_usual_keys(template.requirements)
     defined = {each.key for each in own.requirements}
@@ -91,7 +91,7 @@ def _offers(
                 )
 
 
-def _places(template: _Template) -> Iterator[list[Requirement]]:
+def _places(template: _PoolOutline) -> Iterator[list[Requirement]]:
     """A zone's name and its ID go together, so each zone of the node class is tried by itself."""
     for zone, zone_id in template.zones:
         labels = {ZONE: zone, _ZONE_ID: zone_id}

@@ -3,9 +3,11 @@
 import time
 from typing import NamedTuple
 
+from msgspec.structs import replace
 from prometheus_client import Counter
 
 from webhook.api.annotations import DELETION_COST, OWN_DELETION_COST
+from webhook.api.memo import Memo
 from webhook.api.settings import Settings
 from webhook.api.spread_policy import SpreadPolicy
 from webhook.cluster.live import LiveView
@@ -36,6 +38,7 @@ _MOST_REFUSALS = 3
 _BUDGET = 0.02
 # Nodes may change all day, so the workloads that depend on them join the queue a few at a time.
 _RECHECKS_PER_STEP = 10
+_MOST_RESTORED = 150_000
 
 
 class _Due(NamedTuple):
@@ -58,6 +61,7 @@ class CostKeeper:
         self._taking_nodes: dict[Owner, str] = {}
         self._to_recheck: list[tuple[Owner, str]] = []
         self._node_epoch = -1
+        self._restored: Memo[str, bool] = Memo(_MOST_RESTORED)  # By pod uid.
 
     def pause(self) -> None:
         """Stop following changes. The next step looks at every workload."""
@@ -120,7 +124,7 @@ class CostKeeper:
         self, view: ClusterView, namespace: str, owner: Owner
     ) -> list[tuple[PodRecord, int]]:
         pods = [pod for pod in view.pods.owned_by(namespace, owner) if pod.uid]
-        pods = [pod for pod in pods if not is_exempt(view, pod)]
+        pods = [self._yielding(pod) for pod in pods if not is_exempt(view, pod)]
         is_served = self._settings.namespaces.matches(view.namespaces[namespace].labels)
         rules = (
             decide(view, pods[0].replacement(), self._settings).rules if pods and is_served else ()
@@ -134,6 +138,14 @@ class CostKeeper:
             return [(pod, LOWEST) for pod in pods if (pod.deletion_cost or 0) < LOWEST]
         is_alone = len(pods) == 1 and pods[0].deletion_cost is None
         return [] if is_alone else corrections(view, pods, rules)
+
+    def _yielding(self, pod: PodRecord) -> PodRecord:
+        """A removed cost is put back once, since a user may have removed a cost of their own.
+
+        If it goes again, another controller wants the pod to have none.
+        """
+        is_contested = pod.has_lost_cost and pod.uid in self._restored
+        return replace(pod, foreign_cost=0) if is_contested else pod
 
     def _note_sharing(
         self, view: ClusterView, namespace: str, owner: Owner, rules: tuple[SpreadRule, ...]
@@ -188,4 +200,6 @@ class CostKeeper:
             except (Invalid, NotFound):
                 continue
             WRITES.inc()
+            if pod.has_lost_cost:
+                self._restored.keep(pod.uid, True)
             return
