@@ -118,7 +118,7 @@ def _print(answer: "Explanation") -> None:
             "; ".join(f"{o.reason} ({o.detail})".removesuffix(" ()") for o in each.objections)
             or "could take the pod",
         )
-        for each in sorted(answer.nodes, key=lambda each: len(each.objections))
+        for each in answer.nodes
     ]
     _print_some(("node", "room", "verdict"), rows)
 

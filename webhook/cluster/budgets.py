@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from webhook.api.objects import Fields, LabelSelector, Object
+from webhook.api.objects import Condition, Fields, LabelSelector, Object, find_condition
 from webhook.api.selectors import NOTHING, Selector, selector_of
 from webhook.cluster.copy_on_write import Filed
 from webhook.cluster.pod_identity import PodIdentity
@@ -20,6 +20,8 @@ class _BudgetStatus(Fields):
     current_healthy: int = 0
     desired_healthy: int = 0
     expected_pods: int = 0
+    observed_generation: int = 0
+    conditions: tuple[Condition, ...] | None = None
 
 
 class PodDisruptionBudget(Object):
@@ -37,10 +39,17 @@ class BudgetRecord(NamedTuple):
     current_healthy: int = 0
     desired_healthy: int = 0
     expected_pods: int = 0
+    # Why its controller cannot count for it. The counts are then those of its last success.
+    failure: str = ""
+    is_behind: bool = False  # It has been changed since it was counted.
 
 
 def budget_record_of(budget: PodDisruptionBudget) -> BudgetRecord:
+    """The Eviction API allows nothing by a budget that has failed or is behind."""
     spec, status = budget.spec, budget.status
+    allowing = find_condition(status.conditions, "DisruptionAllowed") or Condition()
+    failure = (allowing.message or allowing.reason) if allowing.reason == "SyncFailed" else ""
+    is_behind = status.observed_generation < budget.metadata.generation
     return BudgetRecord(
         name=budget.metadata.name,
         # An empty selector covers the whole namespace, and an absent one nothing.
@@ -48,11 +57,21 @@ def budget_record_of(budget: PodDisruptionBudget) -> BudgetRecord:
         min_available=spec.min_available,
         max_unavailable=spec.max_unavailable,
         always_evicts_unready=spec.unhealthy_pod_eviction_policy == "AlwaysAllow",
-        disruptions_allowed=status.disruptions_allowed,
+        disruptions_allowed=0 if failure or is_behind else status.disruptions_allowed,
         current_healthy=status.current_healthy,
         desired_healthy=status.desired_healthy,
         expected_pods=status.expected_pods,
+        failure=failure[:300],
+        is_behind=is_behind,
     )
+
+
+def scaled(amount: int | str, whole: int, *, round_up: bool) -> int:
+    """A number of pods, from one that may be a percentage."""
+    if isinstance(amount, int):
+        return amount
+    hundredths = whole * int(digits) if (digits := amount.removesuffix("%")).isdecimal() else 0
+    return -(-hundredths // 100) if round_up else hundredths // 100
 
 
 def budgets_covering(budgets: Filed[BudgetRecord], pod: PodIdentity) -> list[BudgetRecord]:

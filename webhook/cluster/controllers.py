@@ -28,11 +28,21 @@ class _Ordinals(Fields):
 
 class _RollingUpdate(Fields):
     max_surge: int | str = 1
+    max_unavailable: int | str = 1
+    partition: int = 0
 
 
 class _DeploymentStrategy(Fields):
     type: str = ""
     rolling_update: _RollingUpdate = _RollingUpdate()
+
+
+class _NamedNode(Fields):
+    node_name: str = ""
+
+
+class _Template(Fields):
+    spec: _NamedNode = _NamedNode()
 
 
 class _WantedPods(Fields):
@@ -45,6 +55,8 @@ class _WantedPods(Fields):
     backoff_limit: int | None = None
     pod_failure_policy: Fields | None = None
     strategy: _DeploymentStrategy = _DeploymentStrategy()
+    update_strategy: _DeploymentStrategy = _DeploymentStrategy()  # A StatefulSet's.
+    template: _Template = _Template()
     min_ready_seconds: int = 0
     progress_deadline_seconds: int = 600
     paused: bool = False
@@ -85,6 +97,10 @@ class UpdateStrategy(NamedTuple):
     min_ready: int = 0
     deadline: int = 600
     declines_rebalancing: bool = False
+    max_surge: int | str = "25%"
+    max_unavailable: int | str = "25%"
+    is_paused: bool = False
+    awaits_deletion: bool = False  # A StatefulSet under OnDelete, or with a partition.
 
 
 _shared_strategy = lru_cache(maxsize=64)(UpdateStrategy)
@@ -106,6 +122,7 @@ class ControllerRecord(NamedTuple):
     is_rolling: bool = False  # It is paused, has an edit to act on, or has pods of two revisions.
     survive: str | None = None
     serve_flags: ServeFlags | None = None  # Only for a Deployment that runs a command `serve`.
+    node_name: str = ""  # Its template names the node, so its pods never meet the scheduler.
 
 
 def controller_record_of(controller: Controller) -> ControllerRecord:
@@ -135,11 +152,20 @@ def controller_record_of(controller: Controller) -> ControllerRecord:
             spec.min_ready_seconds,
             spec.progress_deadline_seconds,
             declines_rebalancing(metadata),
+            *((0, "100%") if spec.strategy.type == "Recreate" else _pace(spec.strategy)),
+            spec.paused,
+            spec.update_strategy.type == "OnDelete"
+            or spec.update_strategy.rolling_update.partition > 0,
         ),
         is_rolling=_is_rolling(controller),
         survive=read_survive(metadata),
         serve_flags=serve_flags_of(spec.template) if isinstance(spec, _DeploymentSpec) else None,
+        node_name=spec.template.spec.node_name,
     )
+
+
+def _pace(strategy: _DeploymentStrategy) -> tuple[int | str, int | str]:
+    return strategy.rolling_update.max_surge, strategy.rolling_update.max_unavailable
 
 
 def _is_rolling(controller: Controller) -> bool:

@@ -1,12 +1,14 @@
 """ResourceQuotas, read to foresee that a pod will be refused after Ballast admits it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from webhook.api.objects import Fields, Object, PodSpec, ResourceList, Resources
 from webhook.api.quantity import parse_amount
 from webhook.api.selectors import Requirement, Selector
 from webhook.cluster.pod_record import PodRecord
+
+_ANY = 1 << 40
 
 
 class _QuotaScope(Fields):
@@ -40,12 +42,13 @@ class Quota(NamedTuple):
     left: tuple[tuple[str, bool, int], ...]
     hard: tuple[int, ...]  # The limit of each, in the same order.
 
-    def room_for(self, pod: PodRecord) -> int | None:
-        """How many more such pods it lets in; None if it does not limit them."""
+    def room_for(self, pod: PodRecord, gone: Sequence[PodRecord] = ()) -> int | None:
+        """How many more such pods it lets in once some have gone; None if it has no limit."""
         if not self._covers(pod):
             return None
+        gone = [each for each in gone if self._covers(each)]
         rooms = (
-            max(0, left) // charge
+            max(0, left + sum(_charge(each, resource, on_limits) for each in gone)) // charge
             for resource, on_limits, left in self.left
             if (charge := _charge(pod, resource, on_limits))
         )
@@ -77,6 +80,14 @@ class Quota(NamedTuple):
                 for each in stated
             )
         ]
+
+
+def admitted_by(
+    quotas: Mapping[str, Quota], pod: PodRecord, gone: Sequence[PodRecord] = ()
+) -> tuple[int, str]:
+    """The most such pods that every quota lets in, and the name of one that lets in no more."""
+    rooms = ((quota.room_for(pod, gone), name) for name, quota in quotas.items())
+    return min(((room, name) for room, name in rooms if room is not None), default=(_ANY, ""))
 
 
 def quota_of(quota: ResourceQuota) -> Quota:

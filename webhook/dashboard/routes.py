@@ -13,9 +13,7 @@ from webhook.dashboard.losses import LossAnswers, LossChoice
 from webhook.dashboard.overview import Choices, Overviews
 from webhook.dashboard.source import ClusterSource
 from webhook.kube.isolation import Unanswered
-from webhook.reports.explain import explain, without
-from webhook.reports.faults import despite_faults
-from webhook.reports.pending_causes import diagnose
+from webhook.reports.explain import explain
 
 _MAX_VERDICTS = 30  # The nodes that come closest to taking a pod.
 
@@ -65,17 +63,15 @@ def create_app(source: ClusterSource, cluster_name: str) -> Flask:
         pod = view.pods.get(query.get("namespace", ""), query.get("name", ""))
         if pod is None:
             raise NotFound("This pod has finished, or has been deleted.")
-        cause, nodes = despite_faults(
-            view, pod.object_name, lambda v: diagnose(without(v, pod), pod)
-        )
-        answer = msgspec.structs.replace(explain(view, pod), nodes=nodes[:_MAX_VERDICTS])
+        answer = explain(view, pod)
+        nodes, answer.nodes = answer.nodes, answer.nodes[:_MAX_VERDICTS]
         rest = Counter(
             ", ".join(each.reason for each in verdict.objections)
             for verdict in nodes[_MAX_VERDICTS:]
         )
         return _json(
             {
-                "cause": cause,
+                "cause": answer.cause,
                 "explanation": answer,
                 "nodesLeftOut": rest.total(),
                 "reasonsLeftOut": rest.most_common(),

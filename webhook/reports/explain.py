@@ -8,7 +8,7 @@ from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.kube.isolation import Failure
 from webhook.reports.faults import despite_faults, ignored_policies
-from webhook.reports.obstacles import NodeVerdict, node_verdicts
+from webhook.reports.obstacles import NodeVerdict
 from webhook.reports.pending_causes import PendingCause, diagnose
 from webhook.scheduling import evaluate, node_selection, skew, taints
 from webhook.spread import decide
@@ -54,7 +54,7 @@ class SpreadAnswer(_Camel):
 
 
 class Explanation(SpreadAnswer):
-    nodes: list[NodeVerdict]
+    nodes: list[NodeVerdict]  # Those that come closest to taking the pod first.
     cause: PendingCause | None  # Of a pod that is Pending.
     refused: list[str] = []  # Why the API server would not create a manifest's pod.
     skipped: list[Failure] = []
@@ -69,9 +69,8 @@ def explain(view: ClusterView, pod: PodRecord) -> Explanation:
 
 def _explain(view: ClusterView, pod: PodRecord) -> Explanation:
     spread = msgspec.structs.asdict(explain_spread(view, pod))
-    others = without(view, pod)
-    cause = diagnose(others, pod).cause if pod.wait else None
-    return Explanation(**spread, nodes=node_verdicts(evaluate(others, pod)), cause=cause)
+    cause, nodes = diagnose(without(view, pod), pod)
+    return Explanation(**spread, nodes=nodes, cause=cause)
 
 
 def without(view: ClusterView, pod: PodRecord) -> ClusterView:

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from webhook.api.settings import DEFAULTS
 from webhook.cluster.kinds import Kind
 from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.quota import admitted_by
 from webhook.cluster.view import ClusterView
 from webhook.kube.isolation import Failure
 from webhook.reports.faults import despite_faults
@@ -101,12 +102,8 @@ def _fit(view: ClusterView, pod: PodRecord, refusals: Sequence[str]) -> Fit:
 
 def _quota(view: ClusterView, pod: PodRecord) -> tuple[int, str]:
     """The most that every ResourceQuota lets in, and the one that lets in no more."""
-    rooms = (
-        (room, f"ResourceQuota {name}")
-        for name, quota in view.quotas.get(pod.namespace, {}).items()
-        if (room := quota.room_for(pod)) is not None
-    )
-    return min(rooms, default=(UNLIMITED, ""))
+    room, name = admitted_by(view.quotas.get(pod.namespace, {}), pod)
+    return room, f"ResourceQuota {name}"
 
 
 def _fill(

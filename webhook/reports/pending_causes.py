@@ -5,20 +5,22 @@ from enum import StrEnum
 from typing import NamedTuple
 
 import msgspec
-import numpy as np
 from msgspec.structs import replace
 
 from webhook.api.annotations import Pairs
 from webhook.api.capacity_policy import PolicyMode
+from webhook.api.settings import DEFAULTS
 from webhook.cluster.kinds import Kind
 from webhook.cluster.pod_record import PodRecord, Wait
 from webhook.cluster.view import ClusterView
 from webhook.cluster.volume_records import ClaimRecord
-from webhook.reports.obstacles import NodeVerdict, Objection, node_verdicts
-from webhook.scheduling import Evaluation, evaluate, node_selection, volumes
-from webhook.scheduling.devices.claims import NO_DEVICES
+from webhook.reports.obstacles import NodeVerdict, Objection
+from webhook.reports.pending_nodes import Candidates, Test, candidates
+from webhook.reports.pending_steps import next_steps, steps_on_nodes, unmet_need
+from webhook.scheduling import Evaluation, evaluate
 from webhook.scheduling.resources import POLICY_MARK, BoundKind
 from webhook.spread.rules import rules_for
+from webhook.spread.scope import is_rescuable
 
 
 class CauseKind(StrEnum):
@@ -45,62 +47,36 @@ class Diagnosis(NamedTuple):
     nodes: list[NodeVerdict]  # Those that come closest to taking it first.
 
 
-# By how the reason of an obstacle begins.
-_NEXT_STEPS = {
-    "not enough": "Lower the pod's requests, free that much on a node, or add a node.",
-    "cordoned": "Uncordon the node once its maintenance is over.",
-    "untolerated taint": "Give the pod a toleration, or remove the taint.",
-    "node selector": "Correct the pod's nodeSelector or node affinity, or add a node that matches.",
-    "volume out of reach": "Add a node where the pod's volume is.",
-    "no volume to bind": "Create a PersistentVolume of that class.",
-    "ReadWriteOncePod": "Stop the pod that has the volume.",
-    "pod anti-affinity": "Add a node or a domain, or make the anti-affinity a preference.",
-    "pod affinity": "Start the pods that it must run beside.",
-    "host port": "Add a node, or use another host port.",
-    "no DeviceClass": "Install the driver that provides that class, or correct the claim.",
-    NO_DEVICES: "Free such a device, or add a node that has one.",
-    "topology spread": "Add room in the emptiest domain, or use whenUnsatisfiable: ScheduleAnyway.",
+# What the scheduler says of rules that Ballast does not evaluate, or may not be allowed to read.
+_SCHEDULERS_OWN = {
+    "unbound immediate PersistentVolumeClaims": "Read the Events of its claims",
+    "did not have enough free storage": "Add storage for its StorageClass, or claim less",
+    "no available disk": "Stop the pod that has its disk",
 }
 
 
 def diagnose(view: ClusterView, pod: PodRecord) -> Diagnosis:
     """`view` should not hold the pod itself."""
     evaluation = evaluate(view, pod)
-    nodes = _closest_first(evaluation)
+    found = candidates(evaluation)
     if pod.wait is None:
-        return Diagnosis(None, nodes)
+        return Diagnosis(None, found.closest_first)
     cause = (
         _gated(pod, pod.wait)
         or next(_unbound_claims(view, pod), None)
         or next(_missing_device_claims(view, pod), None)
         or _not_refused(pod, pod.wait)
         or _preempting(pod.wait)
-        or _held_by_policy(evaluation, pod.wait, nodes)
-        or _pinned(view, pod, evaluation, nodes)
-        or _no_node(pod, pod.wait, nodes)
+        or _held_by_policy(evaluation, pod.wait, found)
+        or _beyond_the_model(evaluation, pod.wait)
+        or _pinned(pod, evaluation, found)
+        or _no_node(pod, evaluation, found)
     )
+    nodes = found.closest_first
+    if pod.is_unschedulable and cause.kind is not CauseKind.PREEMPTING:
+        refused = [Objection("refused by the scheduler", "")]
+        nodes = [each if each.objections else replace(each, objections=refused) for each in nodes]
     return Diagnosis(cause, nodes)
-
-
-def _closest_first(evaluation: Evaluation) -> list[NodeVerdict]:
-    """A node that the pod is meant for comes first, even if more rules object to it just now."""
-    view, pod = evaluation.view, evaluation.pod
-    nodes, storage = view.nodes, evaluation.storage or volumes.NO_STORAGE
-    unsuited = (
-        ~node_selection.selected(nodes, pod.placement.rules),
-        ~volumes.within(nodes, storage.bound + storage.future),
-        *(nodes.allocatable[name] == 0 for name in pod.demand.requests),
-    )
-    too_small = [nodes.allocatable[name] < need for name, need in pod.demand.requests.items()]
-    free_share = [nodes.usage.free(name) / need for name, need in pod.demand.requests.items()]
-    misfit, small, free = np.sum(unsuited, 0), np.sum(too_small, 0), np.min(free_share, 0)
-
-    def distance(verdict: NodeVerdict) -> tuple[int, int, int, float]:
-        row = nodes.row_of[verdict.node]
-        lacks_devices = any(each.reason == NO_DEVICES for each in verdict.objections)
-        return misfit[row], small[row] + lacks_devices, len(verdict.objections), -free[row]
-
-    return sorted(node_verdicts(evaluation), key=distance)
 
 
 def _gated(pod: PodRecord, wait: Wait) -> PendingCause | None:
@@ -127,6 +103,16 @@ def _trouble_with(view: ClusterView, claim: ClaimRecord | None) -> tuple[str, st
     """What is wrong, and the next step. A claim that only waits for its pod's node is sound."""
     if claim is None:
         return "does not exist", "Create the claim, or correct its name in the pod."
+    if claim.is_gone:
+        step = "Create the claim again once it is gone, from a backup if its data matters."
+        return "has lost its volume, or is being deleted", step
+    if (
+        claim.volume
+        and claim.volume not in view.storage.volumes
+        and Kind.VOLUMES not in view.unseen
+    ):
+        step = "Create that PersistentVolume, or make the claim again without it."
+        return f"names the PersistentVolume {claim.volume}, which does not exist", step
     if claim.volume or Kind.STORAGE_CLASSES in view.unseen:
         return None
     if not (name := view.storage.class_name(claim.request)):
@@ -179,10 +165,9 @@ def _preempting(wait: Wait) -> PendingCause | None:
     return PendingCause(CauseKind.PREEMPTING, text, "Wait for their grace period to end.")
 
 
-def _held_by_policy(
-    evaluation: Evaluation, wait: Wait, nodes: list[NodeVerdict]
-) -> PendingCause | None:
+def _held_by_policy(evaluation: Evaluation, wait: Wait, found: Candidates) -> PendingCause | None:
     """Only the scheduler's message tells whether it asks the extender at all."""
+    nodes = found.closest_first
     held = {f"{resource} {BoundKind.HEADROOM}" for resource in evaluation.view.nodes.usage.held}
     by_extender = POLICY_MARK in wait.message
     by_placeholder = any(n.objections and {o.reason for o in n.objections} <= held for n in nodes)
@@ -191,10 +176,12 @@ def _held_by_policy(
     unseen = " An autoscaler does not see the policy, and will add no node." * by_extender
     names = sorted(set(_refusing_policies(evaluation)))
     subject = f"CapacityPolicy {', '.join(names)}" if names else "A CapacityPolicy"
+    steps = [*steps_on_nodes(evaluation, found)] if nodes and not found.failed else []
+    more = next((each for each in steps if each.startswith("Add")), "Add a larger node")
     return PendingCause(
         CauseKind.POLICY,
         f"{subject} keeps it off the nodes that have room for it.",
-        f"Add a node, or relax the policy.{unseen}",
+        f"{more}, or relax the policy.{unseen}",
         f"kubectl get capacitypolicy {' '.join(names)}".strip() + " -o yaml",
     )
 
@@ -217,48 +204,73 @@ def _refusing_policies(evaluation: Evaluation) -> Iterator[str]:
                 yield policy.name
 
 
-def _pinned(
-    view: ClusterView, pod: PodRecord, evaluation: Evaluation, nodes: list[NodeVerdict]
-) -> PendingCause | None:
-    """Only if the pin is what holds it: some node outside the domain would take it."""
-    if not pod.pin or evaluation.passing().any():
+def _beyond_the_model(evaluation: Evaluation, wait: Wait) -> PendingCause | None:
+    """The scheduler knows rules and objects that Ballast does not, so its word comes first."""
+    step = next((v for k, v in _SCHEDULERS_OWN.items() if k in wait.message), None)
+    if not (step or evaluation.passing().any()):
         return None
-    unpinned = evaluate(view, replace(pod, pin=()))
-    if not (unpinned.eligible() & (unpinned.slots() > 0) & ~evaluation.eligible()).any():
-        return None
-    policies = sorted({rule.policy.name for rule in rules_for(view, pod) if rule.policy})
-    under = f" under SpreadPolicy {', '.join(policies)}" if policies else ""
-    has_node = node_selection.selected(view.nodes, evaluation.pod.placement.rules).any()
-    closest = f" {_closest(nodes[0])}" if has_node else ""
+    unknown = "".join(f" Ballast does not model {each}." for each in evaluation.not_modelled())
     return PendingCause(
-        CauseKind.PINNED,
-        f"Ballast pinned it to {_labels(pod.pin)}{under}, where no node can take it.{closest}",
-        "Add room in that domain, or let it fall back with fallbackAfter in a SpreadPolicy.",
+        CauseKind.UNKNOWN,
+        f"The scheduler last said: {wait.message or 'Unschedulable'}{unknown}",
+        f"{step}." if step else "If the scheduler's next attempt fails too, read the pod's Events.",
+        _describe(evaluation.pod),
     )
 
 
-def _no_node(pod: PodRecord, wait: Wait, nodes: list[NodeVerdict]) -> PendingCause:
-    if not nodes:
+def _pinned(pod: PodRecord, evaluation: Evaluation, found: Candidates) -> PendingCause | None:
+    """Only if the pin is what holds it: some node outside the domain would take it."""
+    view = evaluation.view
+    if not pod.pin:
+        return None
+    unpinned = evaluate(view, replace(pod, pin=()))
+    if not (unpinned.passing_but_for_skew() & ~evaluation.eligible()).any():
+        return None
+    policies = sorted({rule.policy.name for rule in rules_for(view, pod) if rule.policy})
+    under = f" under SpreadPolicy {', '.join(policies)}" if policies else ""
+    text = f"Ballast pinned it to {_labels(pod.pin)}{under}"
+    if found.failed is Test.SELECTED:
+        text += ", and no node that it may use has that label."
+        steps = ["Correct the policy's domains, if that one is a mistake"] * bool(policies)
+    else:
+        text += f", where no node can take it. {_closest(evaluation, found)}"
+        steps = steps_on_nodes(evaluation, found)
+    if is_rescuable(pod, DEFAULTS):
+        steps.append("Let it fall back to another domain, with fallbackAfter in a SpreadPolicy")
+    elif unpinned.passing().any():
+        steps.append("Create the pod again, so that its domain is chosen again")
+    return PendingCause(CauseKind.PINNED, text, _either(steps))
+
+
+def _no_node(pod: PodRecord, evaluation: Evaluation, found: Candidates) -> PendingCause:
+    if not found.closest_first:
         return PendingCause(CauseKind.NO_NODE, "The cluster has no nodes.", "Add a node.")
-    if any(not each.objections for each in nodes):
-        return PendingCause(
-            CauseKind.UNKNOWN,
-            f"Ballast finds no rule against it. The scheduler last said: {wait.message}",
-            "If the scheduler's next attempt fails too, read the pod's Events.",
-            _describe(pod),
-        )
-    steps = dict.fromkeys(filter(None, map(_next_step, nodes[0].objections)))
-    text = f"No node can take it. {_closest(nodes[0])}"
-    return PendingCause(CauseKind.NO_NODE, text, " ".join(steps) or "Add a node.")
+    text, steps = unmet_need(evaluation, found) or ("No node can take it.", [])
+    steps = [*next_steps(evaluation, found, pod), *steps]
+    return PendingCause(CauseKind.NO_NODE, f"{text} {_closest(evaluation, found)}", _either(steps))
 
 
-def _closest(verdict: NodeVerdict) -> str:
+def _closest(evaluation: Evaluation, found: Candidates) -> str:
+    verdict, nodes = found.closest_first[0], evaluation.view.nodes
     reasons = (f"{o.reason} ({o.detail})" if o.detail else o.reason for o in verdict.objections)
-    return f"The closest is {verdict.node}: {'; '.join(reasons)}."
+    text = f"The closest is {verdict.node}: {'; '.join(reasons)}."
+    if found.failed:
+        return text
+    row = nodes.row_of[verdict.node]
+    for check in evaluation.skew_checks():
+        if (allowed := check.allows())[row] and (found.meant & ~allowed).any():
+            text += f" Its {check.reason} rules out the nodes of the fuller domains."
+    if closed := int((found.meant & ~evaluation.eligible()).sum()):
+        text += (
+            f" Cordoned or in trouble: {closed} of the {found.meant.sum()} nodes that it may use."
+        )
+    return text
 
 
-def _next_step(objection: Objection) -> str | None:
-    return next((v for k, v in _NEXT_STEPS.items() if objection.reason.startswith(k)), None)
+def _either(steps: list[str]) -> str:
+    """Each step is enough by itself."""
+    first, *others = steps or ["No single step is enough: clear each objection of that node"]
+    return " ".join([f"{first}.", *(f"Or {each[0].lower()}{each[1:]}." for each in others)])
 
 
 def _labels(pairs: Pairs) -> str:

@@ -1,0 +1,90 @@
+"""Which nodes a pod was meant for. Its cause is looked for among those, and among no others.
+
+An empty control-plane or GPU node has the fewest objections to most pods, and is not where they
+should go.
+"""
+
+from collections.abc import Iterator
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from webhook.cluster.columns import Counts, Mask
+from webhook.cluster.nodes import NodeTable
+from webhook.reports.advice import taint_kinds
+from webhook.reports.advice.node_copies import belongs_to_node
+from webhook.reports.obstacles import NodeVerdict, node_verdicts
+from webhook.scheduling import Evaluation, devices, node_selection, taints, volumes
+from webhook.scheduling.pod_affinity import ANTI_AFFINITY
+
+
+class Test(Enum):
+    """What a node must pass for the pod to be meant for it, in the order of asking."""
+
+    SELECTED = auto()
+    REACHED = auto()  # By the pod's volumes.
+    EQUIPPED = auto()  # It has some of each resource and device that the pod asks for.
+    OPEN = auto()  # No taint keeps it for other pods.
+    LARGE = auto()  # Empty, it would hold the pod.
+
+
+class Candidates(NamedTuple):
+    meant: Mask  # Or, if some test leaves no node, the nodes that got as far as that test.
+    failed: Test | None
+    closest_first: list[NodeVerdict]  # Every node.
+
+
+def candidates(evaluation: Evaluation) -> Candidates:
+    nodes = evaluation.view.nodes
+    meant, failed, misfits = nodes.present.copy(), None, []
+    for test, passing in _tests(evaluation):
+        misfits.append(~passing)
+        if failed is None and (meant & passing).any():
+            meant &= passing
+        else:
+            failed = failed or test
+    # The nodes that its rules about other pods allow are where the pod has to go.
+    barred = [~check.allows() for check in evaluation.skew_checks()]
+    barred += (~each.open for each in evaluation.allowances() if each.reason == ANTI_AFFINITY)
+    if attraction := evaluation.attraction():
+        barred.append(~attraction.now)
+    bars = np.sum([np.zeros(nodes.size), *barred], axis=0)
+    requests = evaluation.pod.demand.requests.items()
+    free = np.min([nodes.usage.free(name) / need for name, need in requests], axis=0)
+    ailing = nodes.not_ready | nodes.taints.where(lambda on: any(map(taint_kinds.is_state, on)))
+    ranks = np.stack([*misfits, bars, ailing | nodes.cordoned], axis=1).tolist()
+
+    def distance(verdict: NodeVerdict) -> tuple[object, ...]:
+        row = nodes.row_of[verdict.node]
+        return bool(verdict.objections), ranks[row], len(verdict.objections), -free[row]
+
+    return Candidates(meant, failed, sorted(node_verdicts(evaluation), key=distance))
+
+
+def room_when_empty(nodes: NodeTable, resource: str) -> Counts:
+    """What each node has beside its DaemonSets' pods and static pods, which nobody can move."""
+    room = nodes.allocatable[resource].copy()
+    for row, _ in nodes:
+        fixed = filter(belongs_to_node, nodes.pods[row])
+        room[row] -= sum(pod.demand.requests.get(resource, 0) for pod in fixed)
+    return room
+
+
+def _tests(evaluation: Evaluation) -> Iterator[tuple[Test, Mask]]:
+    view, pod = evaluation.view, evaluation.pod
+    nodes, storage = view.nodes, evaluation.storage or volumes.NO_STORAGE
+    rules, requests = pod.placement.rules, pod.demand.requests
+    yield Test.SELECTED, node_selection.selected(nodes, rules)
+    yield Test.REACHED, volumes.within(nodes, storage.bound + storage.future)
+    equipped = np.all([nodes.allocatable[name] > 0 for name in requests], axis=0)
+    if pod.placement.device_claims:
+        equipped &= devices.slots_when_idle(view, pod) > 0
+    yield Test.EQUIPPED, equipped
+    yield (
+        Test.OPEN,
+        nodes.taints.where(
+            lambda on: taints.admits(taint_kinds.dedications(on), rules.tolerations)
+        ),
+    )
+    yield Test.LARGE, np.all([room_when_empty(nodes, r) >= n for r, n in requests.items()], axis=0)
