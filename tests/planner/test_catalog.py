@@ -109,3 +109,32 @@ def test_spot_prices_are_written_and_read_back(write):
 def test_an_unknown_architecture_gets_a_warning(write):
     catalog = read_catalog(write(format_catalog([machine("a", 1.0, 2, arch="Graviton")])))
     assert catalog.warnings == ["no node has the architecture graviton; write x86_64 or arm64"]
+
+
+def edited(write, column, *cells):
+    names = ("m6i.large", "m7g.large", "m6g.large")
+    rows = [f"{name},0.1,2,8192,{cell}" for name, cell in zip(names, cells, strict=True)]
+    header = f"instance_type,on_demand_usd_per_hour,vcpu,memory_mib,{column}"
+    return read_catalog(write("\n".join([header, *rows]), "edited.csv"))
+
+
+@pytest.mark.parametrize("cell", ["", " ", "N/A", "?"])
+def test_an_empty_arch_among_filled_ones_is_an_error(write, cell):
+    with pytest.raises(InvalidInput, match=r"line 4: the arch of m6g.large is empty"):
+        edited(write, "arch", "x86_64", "arm64", cell)
+
+
+def test_with_no_arch_at_all_a_graviton_type_is_known_by_its_name(write):
+    assert [t.arch for t in edited(write, "arch", "", "", "").types] == ["amd64", "arm64", "arm64"]
+
+
+@pytest.mark.parametrize(
+    ("column", "cells", "warnings"),
+    [
+        ("max_pods", (29, 29, ""), ["max_pods is empty, and taken as 110, for m6g.large"]),
+        ("burstable", (0, 1, ""), ["burstable is empty, and taken as 0, for m6g.large"]),
+        ("burstable", ("", "x", ""), []),
+    ],
+)
+def test_an_empty_cell_that_flatters_a_type_gets_a_warning(write, column, cells, warnings):
+    assert edited(write, column, *cells).warnings == warnings

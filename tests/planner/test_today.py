@@ -1,13 +1,16 @@
 """Today's nodes and pods: what a plan takes from them, and what it would save."""
 
 import itertools
+from fractions import Fraction
 
 import pytest
 
 from tests.support.planning import app, fleet_of, left_out, machine, resource
 from tests.support.random_cases import REQUIRED
 from webhook.planner.allocatable import INSTANCE_TYPE, Reserves
+from webhook.planner.candidates import Filters
 from webhook.planner.fleet import HOURS_A_MONTH
+from webhook.planner.terms import Loss
 from webhook.sandbox import objects
 
 LARGE = machine("large", 4.0, 8)
@@ -224,3 +227,32 @@ def test_a_node_and_a_pod_of_absurd_size_do_not_overflow_the_solver(today):
     pods = running("huge", "vast", cpu="9E", memory="8Ei"), running("web", "vast", cpu="100m")
     report = today([LARGE], vast, *pods)
     assert (report.pods, list(left_out(report))) == (1, ["StatefulSet default/huge"])
+
+
+@pytest.mark.parametrize(
+    ("options", "cost"),
+    [
+        ({}, 4),
+        ({"survive": Loss.ZONE}, 8),
+        ({"survive": Loss.NODE}, 8),
+        ({"min_nodes": 5}, 20),
+        ({"headroom": Fraction(1, 2)}, 8),
+        ({"reserves": Reserves(max_pods=2)}, 12),
+        ({"reserves": Reserves(flat=Fraction(1, 2))}, 8),
+        ({"filters": Filters(exclude=["large"])}, 5),
+    ],
+)
+def test_no_row_of_the_saving_is_cheaper_than_the_options_allow(today, options, cost):
+    hosts = [f"n{at}" for at in range(6)]
+    cluster = [*(node(host) for host in hosts), *(running("web", host) for host in hosts)]
+    zones = {"zones": ["a", "b"]} if options.get("survive") is Loss.ZONE else {}
+    report = today([LARGE, machine("other", 5.0, 8)], *cluster, **options, **zones)
+    assert {report.hourly_cost, report.saving.hourly_cost, *ladder(report).values()} == {cost}
+    assert bool(report.saving.assuming) == bool(options)
+
+
+def test_every_row_of_the_saving_has_an_autoscalers_maximum(planned):
+    target = {"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "web"}
+    scaler = resource("autoscaling/HorizontalPodAutoscaler", scaleTargetRef=target, maxReplicas=20)
+    report = planned([node("n0"), running("web", "n0"), scaler], [LARGE], hpa_at_max=True)
+    assert (report.saving.pods, report.saving.hourly_cost, report.saving.share) == (20, 12, -2)

@@ -273,9 +273,14 @@ class NodeSpec(Fields):
     taints: tuple[Taint, ...] | None = None
 
 
+class NodeInfo(Fields):
+    os_image: str = ""
+
+
 class NodeStatus(Fields):
     allocatable: ResourceList | None = None
     conditions: tuple[Condition, ...] | None = None
+    node_info: NodeInfo = NodeInfo()
 
 
 class Node(Object):

@@ -9,7 +9,7 @@ import typer
 
 from webhook.api.quantity import describe_amount
 from webhook.cli.options import Context, Kubeconfig, ServerSide, SnapshotFile
-from webhook.cli.output import Format, Output, print_data, print_skipped, print_table
+from webhook.cli.output import Format, Output, print_data, print_skipped, print_table, progress
 
 if TYPE_CHECKING:
     from webhook.inputs.workloads import Workload
@@ -51,12 +51,15 @@ def command(
 
     from webhook.cli.source import open_cluster
     from webhook.cli.subject import load, reference_in
+    from webhook.inputs.amounts import implausible_amounts
     from webhook.reports.fit import fit
 
     connect = partial(open_cluster, kubeconfig, context, snapshot_file)
     source = reference_in(str(file)) or file
     view, chosen, admitted = load(source, workload, connect, namespace, server_side)
     pod, subject = admitted.record, str(chosen)
+    for doubt in implausible_amounts(chosen.pod.spec):
+        progress(f"warning: {doubt}")
     answer = fit(view, pod, admitted.refusals)
     answer.not_modelled = list(dict.fromkeys([*answer.not_modelled, *admitted.unknowns]))
     if output is Format.TABLE:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from webhook.api.annotations import declines_rebalancing, read_survive
 from webhook.api.objects import Condition, Fields, Object, find_condition
 from webhook.cluster.copy_on_write import Filed
-from webhook.cluster.installation import PodTemplate, ServeFlags, serve_flags_of
+from webhook.cluster.installation import BareTemplate, PodTemplate, ServeFlags, serve_flags_of
 from webhook.cluster.kinds import Kind
 from webhook.cluster.pod_identity import Owner, owner_of
 
@@ -37,14 +37,6 @@ class _DeploymentStrategy(Fields):
     rolling_update: _RollingUpdate = _RollingUpdate()
 
 
-class _NamedNode(Fields):
-    node_name: str = ""
-
-
-class _Template(Fields):
-    spec: _NamedNode = _NamedNode()
-
-
 class _WantedPods(Fields):
     replicas: int = 1
     ordinals: _Ordinals = _Ordinals()
@@ -56,7 +48,7 @@ class _WantedPods(Fields):
     pod_failure_policy: Fields | None = None
     strategy: _DeploymentStrategy = _DeploymentStrategy()
     update_strategy: _DeploymentStrategy = _DeploymentStrategy()  # A StatefulSet's.
-    template: _Template = _Template()
+    template: BareTemplate = BareTemplate()
     min_ready_seconds: int = 0
     progress_deadline_seconds: int = 600
     paused: bool = False

@@ -79,11 +79,21 @@ class _ServeContainer(Fields):
         force_setattr(self, "env", env)
 
 
-class _ServePodSpec(Fields):
+class _NamedNode(Fields):
+    node_name: str = ""
+
+
+class BareTemplate(Fields):
+    """All that is read of most controllers' pod templates."""
+
+    spec: _NamedNode = _NamedNode()
+
+
+class _ServePodSpec(_NamedNode):
     containers: tuple[_ServeContainer, ...] = ()
 
 
-class PodTemplate(Fields):
+class PodTemplate(BareTemplate):
     spec: _ServePodSpec = _ServePodSpec()
 
 

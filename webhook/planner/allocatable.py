@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from math import ceil, floor
 
+from webhook.api.objects import Node
 from webhook.api.requests import Amounts
 from webhook.cluster.node_record import NodeRecord
 from webhook.planner.catalog import EC2_NAME, InstanceType
+from webhook.planner.terms import NodeImage
 
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 STORAGE = "ephemeral-storage"
@@ -24,7 +26,7 @@ _CPU_TIERS = (
 )
 # EKS's managed node groups allow no more pods than this, whatever addresses a type has.
 _FEW_CORES, _CAP_WITH_FEW, _CAP_WITH_MANY = 30, 110, 250
-_EVICTION_MIB = 100
+_EVICTION_MIB, _MIB_A_POD = 100, 11
 _ARM_FIRMWARE_MIB = 64
 # Karpenter's estimate of the memory that the hypervisor and the kernel keep. Real nodes differ.
 MEMORY_OVERHEAD = Fraction("0.075")
@@ -37,29 +39,38 @@ class Reserves:
     observed: Mapping[str, Amounts] = field(default_factory=dict)  # By lower-case type name.
     max_pods: int | None = None
     root_volume: int = 0  # Bytes.
+    image: NodeImage | None = None  # None is that of today's nodes, or else AL2023.
 
     def allocatable(self, instance: InstanceType) -> dict[str, int]:
-        observed = self.observed.get(instance.name.lower(), {})
+        observed, pods = self.observed.get(instance.name.lower(), {}), self._pods(instance)
         if self.flat is None:
             cpu = instance.millicores - _reserved_cpu(instance.millicores)
-            # EKS's images work out the reserve from a type's addresses, before any cap on pods.
-            memory = self._memory_mib(instance, self.max_pods or instance.max_pods) * _MIB
+            # Amazon Linux goes by a type's addresses, whatever the kubelet's limit on pods is.
+            by_pods = self.image in (NodeImage.BOTTLEROCKET, NodeImage.AUTO_MODE)
+            memory = self._memory_mib(instance, pods if by_pods else instance.max_pods) * _MIB
+            if by_pods and self.max_pods and {"memory", "pods"} <= observed.keys():
+                more = _MIB_A_POD * (pods - observed["pods"]) * _MIB
+                observed = {**observed, "memory": observed["memory"] - more}
         else:
             cpu = floor(instance.millicores * (1 - self.flat))
             memory = floor(instance.memory_mib * _MIB * (1 - self.flat))
             observed = {name: amount for name, amount in observed.items() if name not in _BASIC}
-        amounts = {"cpu": cpu, "memory": memory, "pods": self._pods(instance)}
+        amounts = {"cpu": cpu, "memory": memory, "pods": pods}
         if instance.gpus:
             amounts[instance.gpu_resource] = instance.gpus
         amounts |= observed
         if self.max_pods:
-            amounts["pods"] = self.max_pods
+            amounts["pods"] = pods
         if self.root_volume:
             # The kubelet reserves 1Gi, and evicts when less than a tenth is free.
             amounts[STORAGE] = self.root_volume * 9 // 10 - _GIB
         return {name: max(amount, 0) for name, amount in amounts.items()}
 
     def _pods(self, instance: InstanceType) -> int:
+        if self.image is NodeImage.AUTO_MODE:
+            return min(self.max_pods or instance.max_pods, _CAP_WITH_FEW)
+        if self.max_pods:
+            return self.max_pods
         if self.flat is not None and not EC2_NAME.fullmatch(instance.name):
             return instance.max_pods
         has_few = instance.millicores <= _FEW_CORES * 1000
@@ -67,7 +78,8 @@ class Reserves:
 
     def _memory_mib(self, instance: InstanceType, pods: int) -> int:
         installed = instance.memory_mib - (_ARM_FIRMWARE_MIB if instance.arch == "arm64" else 0)
-        return floor(installed * (1 - self.memory_overhead)) - (255 + 11 * pods) - _EVICTION_MIB
+        reserved = 255 + _MIB_A_POD * pods
+        return floor(installed * (1 - self.memory_overhead)) - reserved - _EVICTION_MIB
 
 
 def _reserved_cpu(millicores: int) -> int:
@@ -80,6 +92,13 @@ def _reserved_cpu(millicores: int) -> int:
 
 def instance_type_of(node: NodeRecord) -> str:
     return node.labels.get(INSTANCE_TYPE) or node.labels.get("beta.kubernetes.io/instance-type", "")
+
+
+def image_of(node: Node) -> NodeImage:
+    if (node.metadata.labels or {}).get("eks.amazonaws.com/compute-type") == "auto":
+        return NodeImage.AUTO_MODE
+    is_bottlerocket = node.status.node_info.os_image.startswith("Bottlerocket")
+    return NodeImage.BOTTLEROCKET if is_bottlerocket else NodeImage.AL2023
 
 
 def observed_on(nodes: Iterable[NodeRecord], requested: Collection[str]) -> dict[str, Amounts]:

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
@@ -34,6 +34,7 @@ COLUMNS = (
     "bare_metal",
     "current_generation",
     SPOT_PRICE,
+    "max_volumes",
 )
 _REQUIRED = ("instance_type", PRICE, "vcpu", "memory_mib")
 
@@ -49,6 +50,7 @@ _LARGEST = {
     "memory_mib": 2**28,
     "gpu_count": 10**4,
     "max_pods": 10**5,
+    "max_volumes": 10**5,
 }
 # With the limit above, prices span no more than the solver can tell apart.
 _SMALLEST_PRICE = Decimal("0.000001")
@@ -59,6 +61,7 @@ _FALSE = {"0", "false", "no", "n", "f", "falsch", "faux", "falso", "nein"}
 _TOTALS = {"total", "totals", "grand total", "subtotal", "sum", "summe", "gesamt", "average"}
 _ARCHITECTURES = {"x86_64": "amd64", "x86-64": "amd64", "x64": "amd64", "aarch64": "arm64"}
 _KNOWN_ARCHITECTURES = {"amd64", "arm64", "arm", "ppc64le", "s390x", "riscv64"}
+_GRAVITON = re.compile(r"([a-z]+\d+g[a-z]*(-flex)?|a1)\.")
 _GPU_RESOURCES = {"amd": "amd.com/gpu", "habana": "habana.ai/gaudi", "intel": "gpu.intel.com/i915"}
 
 
@@ -77,6 +80,7 @@ class InstanceType(NamedTuple):
     bare_metal: bool = False
     current_generation: bool = True
     spot_price: float = 0.0  # Zero if the catalogue has none.
+    max_volumes: int | None = None  # That pods can have attached, beside the root volume.
 
     def price_of(self, spot: bool) -> float:
         return (spot and self.spot_price) or self.price
@@ -90,10 +94,11 @@ class Catalog(NamedTuple):
     types: list[InstanceType]
     unpriced: list[str]  # Left out, since a missing price would win every plan.
     unknown_columns: Sequence[str] = ()
+    gaps: Sequence[str] = ()  # A sentence for each column in which only some cells are empty.
 
     @property
     def warnings(self) -> list[str]:
-        warnings = []
+        warnings = list(self.gaps)
         if self.unpriced:
             warnings.append(f"left out for lack of a price: {some_of(self.unpriced)}")
         if odd := sorted({each.arch[:40] for each in self.types} - _KNOWN_ARCHITECTURES):
@@ -102,15 +107,21 @@ class Catalog(NamedTuple):
             # `architecture` for `arch` would otherwise make every type x86 in silence.
             warnings.append(
                 f"ignored in the catalogue: {some_of(list(self.unknown_columns))}; "
-                f"`ballast catalog --example` shows the known columns, and {SPOT_PRICE} is one too"
+                f"the known columns are those of `ballast catalog --example`, {SPOT_PRICE} "
+                "and max_volumes"
             )
         return warnings
 
 
-def architecture(names: Iterable[str]) -> str:
-    """Kubernetes' name for the best of the architectures that a type supports."""
+def architecture(names: Iterable[str], instance: str = "") -> str:
+    """Kubernetes' name for the best of the architectures that a type supports.
+
+    With none given, the name of one of EC2's Graviton types still tells.
+    """
     known = [_ARCHITECTURES.get(name, name) for each in names if (name := each.strip().lower())]
-    return "amd64" if not known or "amd64" in known else known[-1]
+    if not known:
+        return "arm64" if _GRAVITON.match(instance.lower()) else "amd64"
+    return "amd64" if "amd64" in known else known[-1]
 
 
 def eni_max_pods(interfaces: int, addresses_each: int) -> int:
@@ -123,7 +134,7 @@ def read_catalog(path: str | Path) -> Catalog:
     rows = list(read_rows(read_text(path, _MAX_BYTES), source, COLUMNS, _REQUIRED))
     marks = decimal_marks(row.cells.get(name, "") for row in rows for name in _LARGEST)
     types: dict[tuple[str, str], InstanceType] = {}
-    unpriced = []
+    unpriced, priced = [], []
     for row in rows:
         if _is_remark(row):
             continue
@@ -133,16 +144,39 @@ def read_catalog(path: str | Path) -> Catalog:
             raise InvalidInput(f"{source}, line {row.line}: {error}") from None
         if found is None:
             unpriced.append(row.cells["instance_type"])
-        elif types.setdefault((found.name.lower(), found.region), found)[1:] != found[1:]:
+            continue
+        priced.append(_Cells(row, marks))
+        if types.setdefault((found.name.lower(), found.region), found)[1:] != found[1:]:
             raise InvalidInput(
                 f"{source}, line {row.line}: {found.name} is listed twice with different values"
             )
     if not types:
         raise InvalidInput(f"{source} lists no instance type with a price in {PRICE}")
+    for each in _left_empty(priced, "arch")[:1]:
+        raise InvalidInput(
+            f"{source}, line {each.row.line}: the arch of {each.text('instance_type')} is empty, "
+            "while other types have one; write x86_64 or arm64"
+        )
     unknown = {
         name[:40]: None for row in rows for name in row.cells if name and name not in COLUMNS
     }
-    return Catalog(list(types.values()), unpriced, tuple(unknown))
+    return Catalog(list(types.values()), unpriced, tuple(unknown), tuple(_gaps(priced)))
+
+
+def _left_empty(rows: "Sequence[_Cells]", column: str) -> "list[_Cells]":
+    """The rows with nothing in a column that other rows fill."""
+    empty = [each for each in rows if not each.text(column)]
+    return empty if len(empty) < len(rows) else []
+
+
+def _gaps(rows: "Sequence[_Cells]") -> Iterator[str]:
+    """The empty cells whose default could make a type look better than it is."""
+    defaults = {"max_pods": str(KUBELET_MAX_PODS)}
+    if any(each.text("burstable").lower() in _FALSE for each in rows):  # Or empty may mean no.
+        defaults["burstable"] = "0"
+    for column, default in defaults.items():
+        if names := [each.text("instance_type") for each in _left_empty(rows, column)]:
+            yield f"{column} is empty, and taken as {default}, for {some_of(names)}"
 
 
 def _is_remark(row: Row) -> bool:
@@ -159,7 +193,9 @@ def format_catalog(types: Iterable[InstanceType]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     types = sorted(types)
-    width = len(COLUMNS) - (not any(each.spot_price for each in types))
+    width = len(COLUMNS)
+    if all(each.max_volumes is None for each in types):
+        width -= 1 + (not any(each.spot_price for each in types))
     writer.writerow(COLUMNS[:width])
     for each in types:
         price, spot = (
@@ -170,7 +206,7 @@ def format_catalog(types: Iterable[InstanceType]) -> str:
         gpu = (each.gpus, _inert(each.gpu_manufacturer), _inert(each.gpu_model))
         flags = map(int, (each.burstable, each.bare_metal, each.current_generation))
         row = (_inert(each.name), each.region, price, *size, *gpu, each.max_pods, *flags, spot)
-        writer.writerow(row[:width])
+        writer.writerow((*row, each.max_volumes)[:width])
     return text.getvalue()
 
 
@@ -184,7 +220,7 @@ class _Cells(NamedTuple):
     marks: set[str]
 
     def instance_type(self) -> InstanceType | None:
-        name = self._text("instance_type")
+        name = self.text("instance_type")
         if not name:
             raise InvalidInput("instance_type is empty")
         if not (price := self._price(PRICE)):
@@ -192,22 +228,23 @@ class _Cells(NamedTuple):
         vcpu, memory = self._number("vcpu"), self._number("memory_mib")
         if not vcpu or not memory:
             raise InvalidInput(f"{name} has no {'memory_mib' if vcpu else 'vcpu'}")
-        max_pods = self._number("max_pods")
+        max_pods, max_volumes = self._number("max_pods"), self._number("max_volumes")
         return InstanceType(
             name,
-            self._text("region").lower(),
+            self.text("region").lower(),
             price,
             int(vcpu * 1000),
             int(memory),
-            architecture(self._text("arch").replace(",", "|").replace(";", "|").split("|")),
+            architecture(self.text("arch").replace(",", "|").replace(";", "|").split("|"), name),
             int(self._number("gpu_count") or 0),
-            self._text("gpu_manufacturer"),
-            self._text("gpu_model"),
+            self.text("gpu_manufacturer"),
+            self.text("gpu_model"),
             KUBELET_MAX_PODS if max_pods is None else int(max_pods),
             self._flag("burstable", default=False),
             self._flag("bare_metal", default=False),
             self._flag("current_generation", default=True),
             self._price(SPOT_PRICE),
+            None if max_volumes is None else int(max_volumes),
         )
 
     def _price(self, column: str) -> float:
@@ -215,12 +252,12 @@ class _Cells(NamedTuple):
             raise InvalidInput(f"{column}: {price:f} is below the limit of {_SMALLEST_PRICE}")
         return float(price or 0)
 
-    def _text(self, column: str) -> str:
+    def text(self, column: str) -> str:
         text = self.row.cells.get(column, "")
         return "" if text.lower() in _BLANK else text
 
     def _number(self, column: str) -> Decimal | None:
-        if not (text := self._text(column)):
+        if not (text := self.text(column)):
             return None
         try:
             value = parse_number(text, self.marks, whole=column not in (PRICE, SPOT_PRICE))
@@ -231,7 +268,7 @@ class _Cells(NamedTuple):
         return value
 
     def _flag(self, column: str, *, default: bool) -> bool:
-        text = self._text(column).lower().replace(",", ".").partition(".0")[0]
+        text = self.text(column).lower().replace(",", ".").partition(".0")[0]
         if text and text not in _TRUE | _FALSE:
             raise InvalidInput(f"{column}: {text[:40]!r} is neither 1 nor 0")
         return text in _TRUE if text else default

@@ -1,7 +1,6 @@
 """Gather the pods to plan for: from manifests, kubesurvival files and a cluster."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,13 +16,18 @@ from webhook.inputs.workloads import workload_of
 from webhook.kube.isolation import ObjectName
 from webhook.kube.resources import NODES, PODS, Resource
 from webhook.planner import today
+from webhook.planner.attachments import add_storage
 from webhook.planner.kubesurvival import add_configuration, is_configuration
-from webhook.planner.workload import Inputs, Omission, Replicas
+from webhook.planner.workload import Inputs, Omission, Replicas, autoscaled
 from webhook.planner.written import WrittenWorkloads, group_of
 
 if TYPE_CHECKING:
     from webhook.kube.client import Client
 
+_READ = (
+    *(Kind.SPREAD_POLICIES, Kind.CAPACITY_POLICIES),
+    *(Kind.CLAIMS, Kind.STORAGE_CLASSES, Kind.CSI_NODES),
+)
 _DAEMON_SETS = Resource("apps/v1", "DaemonSet", "daemonsets", True)
 _AUTOSCALERS = Resource(
     "autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers", True
@@ -41,16 +45,17 @@ def read_inputs(
 
     If `hpa_at_max` is None, the cluster's own workloads count as they run.
     """
-    inputs = Inputs()
+    inputs = Inputs(is_at_max=bool(hpa_at_max))
     documents = list(_read_files(inputs, paths))
     if client:
         from webhook.cluster.sync import snapshot  # It brings the Kubernetes client with it.
 
         documents = [each.in_namespace(client.namespace) for each in documents]
-        inputs.view = snapshot(client, (Kind.SPREAD_POLICIES, Kind.CAPACITY_POLICIES))
+        inputs.view = snapshot(client, _READ)
         inputs.note("for want of the right to list them", inputs.view.unseen)
     around = Surroundings(documents, client)
     around.add_policies_to(inputs.view)
+    add_storage(inputs.view.storage, documents)
 
     written = WrittenWorkloads(inputs, documents)
     nodes = [each.read(Node) for each in documents if (each.group, each.kind) == ("", "Node")]
@@ -73,7 +78,7 @@ def read_inputs(
             ranges.append(scale_range_of(document))
     for scale in filter(None, (*ranges, *map(scale_range_of, documents))):
         inputs.scales[scale.target] = scale.most if hpa_at_max else scale.least
-    inputs.groups = list(_that_need_nodes(inputs, _autoscaled(inputs)))
+    inputs.groups = list(_that_need_nodes(inputs, autoscaled(inputs.groups, inputs.scales)))
 
     for name in {
         each.record.namespace for each in (*inputs.groups, *inputs.daemons, *inputs.running)
@@ -125,17 +130,6 @@ def _add_daemon_sets(inputs: Inputs, client: "Client", around: Surroundings) -> 
                 known = running.get(group.name, group)
                 running[group.name] = today.with_larger_requests(group, known)
     inputs.running_daemons = list(running.values())
-
-
-def _autoscaled(inputs: Inputs) -> Iterator[Replicas]:
-    """In a rollout, the commonest shape stands for all."""
-    scaled = set()
-    for group in inputs.groups:
-        if group.name not in inputs.scales:
-            yield group
-        elif group.name not in scaled:
-            scaled.add(group.name)
-            yield replace(group, count=inputs.scales[group.name])
 
 
 def _that_need_nodes(inputs: Inputs, groups: Iterable[Replicas]) -> Iterator[Replicas]:

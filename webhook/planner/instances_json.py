@@ -98,7 +98,7 @@ def _instance_type(each: _Instance, region: str, limits: dict[str, int]) -> Inst
         price=_number(each.pricing[region].linux.ondemand),
         millicores=round(_number(each.vcpu) * 1000),
         memory_mib=round(_number(each.memory) * 1024),
-        arch=architecture(each.arch),
+        arch=architecture(each.arch, name),
         # The file counts AWS's own accelerators as GPUs, but they serve no request for one.
         gpus=0 if manufacturer == "AWS" else int(_number(each.gpus)),
         gpu_manufacturer=manufacturer,

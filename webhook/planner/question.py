@@ -9,6 +9,7 @@ from webhook.api.errors import InvalidInput
 from webhook.api.selectors import ZONE
 from webhook.planner import spot
 from webhook.planner.allocatable import STORAGE, Reserves, observed_on
+from webhook.planner.attachments import with_volume_limits
 from webhook.planner.candidates import Filters, candidates, in_region
 from webhook.planner.capacity_policies import keys_tested, under_policies
 from webhook.planner.catalog import Catalog, InstanceType
@@ -59,6 +60,7 @@ def ask(inputs: Inputs, catalog: Catalog, options: PlanOptions) -> Question:
     groups, daemons = (as_priced(each, inputs, options) for each in (groups, inputs.daemons))
     if free := [group.name for group in groups if not {"cpu", "memory"} & group.requests.keys()]:
         inputs.warnings.append(f"no CPU or memory is requested, or planned, for {some_of(free)}")
+    inputs.warnings += (f"{g.name}: {doubt}" for g in (*groups, *daemons) for doubt in g.doubts)
     known = {each.name for each in inputs.groups} | {each.name for each in inputs.left_out}
     if absent := sorted(inputs.scales.keys() - known):
         inputs.warnings.append(f"an autoscaler's target has no pods here: {some_of(absent)}")
@@ -82,9 +84,13 @@ def ask(inputs: Inputs, catalog: Catalog, options: PlanOptions) -> Question:
         or rules_of(groups, daemons, zones, inputs.view).zone_rules
     )
     requested = {name for group in (*groups, *daemons) for name in group.requests}
-    reserves = replace(options.reserves, observed=observed_on(nodes, requested))
+    image = options.reserves.image or max(
+        inputs.images, key=inputs.images.__getitem__, default=None
+    )
+    reserves = replace(options.reserves, observed=observed_on(nodes, requested), image=image)
     places = zones if zonal else ()
     offers = offers_for(types, groups, tested, nodes, places, reserves, options.hourly_volume_price)
+    groups, daemons, offers = with_volume_limits(groups, daemons, offers, inputs)
     ruled, limited = under_policies(groups, daemons, offers, inputs.view)
     rules = rules_of(ruled, daemons, zones, inputs.view)
     for what, names in rules.not_modelled.items():

@@ -14,6 +14,7 @@ from webhook.api.objects import Taint
 from webhook.api.selectors import HOSTNAME, ZONE
 from webhook.cluster.node_record import NodeRecord
 from webhook.planner.allocatable import instance_type_of
+from webhook.planner.attachments import with_volume_limits
 from webhook.planner.capacity_policies import keys_tested, under_policies
 from webhook.planner.catalog import InstanceType
 from webhook.planner.fleet import Offer, Question
@@ -80,7 +81,8 @@ def _repacked_pool(
         kinds[offer.instance.name, labels, frozenset(offer.allocatable.items())] = offer
     as_it_is = Counter(offers[name] for name in names)
 
-    ruled, limited = under_policies(groups, daemons, list(kinds.values()), today.view)
+    groups, daemons, shapes = with_volume_limits(groups, daemons, list(kinds.values()), today)
+    ruled, limited = under_policies(groups, daemons, shapes, today.view)
     zones = [nodes[0].labels.get(ZONE, "")]
     try:
         rules = replace(

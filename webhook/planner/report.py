@@ -64,7 +64,7 @@ class Assumption(Record):
 
 
 class Saving(Record):
-    """Today's priced nodes and the pods on them, packed tighter with nothing else changed."""
+    """The pods on today's priced nodes, under the options given and the fewest assumptions."""
 
     pods: int
     nodes: list[Count]
@@ -72,6 +72,7 @@ class Saving(Record):
     monthly_saving: float
     share: float
     assumptions: list[Assumption]  # The way from there to the plan.
+    assuming: str = ""  # Empty if the pods are only packed tighter, with nothing else changed.
 
 
 class LeftOut(Record):

@@ -226,6 +226,6 @@ def _beyond_the_model(group: Replicas) -> list[str]:
             or any(each.key == HOSTNAME for each in term.labels.requirements)
             for term in node_selection.alternatives(placement.rules)
         ),
-        "the zones and attachment limits of volumes": group.record.has_volumes,
+        "the zones of volumes": group.record.has_volumes,
     }
     return [*(what for what, present in found.items() if present), *placement.unmodelled]

@@ -12,6 +12,7 @@ from webhook.api.selectors import Selector
 from webhook.cluster.node_record import NodeRecord, node_record_of
 from webhook.cluster.pod_record import is_finished, record_of
 from webhook.kube.isolation import ObjectName
+from webhook.planner.allocatable import image_of
 from webhook.planner.workload import Inputs, Omission, Replicas, replicas_of
 
 # Labels of nodes that no catalogue of Linux machines can replace.
@@ -41,6 +42,7 @@ def add_today(inputs: Inputs, nodes: Iterable[Node], pods: Iterable[Pod]) -> Non
                 inputs.left_out.append(Omission(f"Node {node.name}", f"it runs on {place}"))
             else:
                 inputs.view.add_node(node)
+                inputs.images[image_of(each)] += 1
 
     groups: dict[object, Replicas] = {}
     hosts: defaultdict[object, Counter[str]] = defaultdict(Counter)
@@ -57,7 +59,7 @@ def add_today(inputs: Inputs, nodes: Iterable[Node], pods: Iterable[Pod]) -> Non
             if not (record.identity.is_daemon or record.identity.mirror):
                 inputs.left_out.append(Omission(group.name, f"it runs on {elsewhere[host]}"))
             continue
-        shape = record.identity, record.placement, record.demand, record.has_volumes
+        shape = record.identity, record.placement, record.demand, len(record.claims)
         key: object = (
             group.name
             if record.identity.is_daemon or record.identity.mirror

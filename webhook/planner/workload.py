@@ -1,6 +1,7 @@
 """The pods to plan for, wherever they were read from."""
 
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -13,6 +14,8 @@ from webhook.cluster.placement import Constraint, Placement
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.tally import PodGroup
 from webhook.cluster.view import ClusterView
+from webhook.inputs.amounts import implausible_amounts
+from webhook.planner.terms import NodeImage
 from webhook.scheduling import node_selection, skew
 
 # Kubernetes is tested to 150,000 pods. This leaves room for several clusters' worth.
@@ -30,6 +33,7 @@ class Replicas:
     wants: tuple[Selector, ...]  # A node must match one of these.
     spreads: tuple[tuple[Constraint, PodGroup | None], ...]  # Each with the pods that it counts.
     prefers_pods: bool = False  # It has pod affinity or anti-affinity that is only preferred.
+    doubts: tuple[str, ...] = ()  # Amounts that are valid, and can hardly have been meant.
     is_required: bool = False  # If it fits no node, that is an error and no partial plan.
     hosts: Mapping[str, int] = field(default_factory=dict)  # Its pods today, by node.
     policy_needs: Amounts = field(default_factory=dict)  # Of what CapacityPolicies leave.
@@ -77,7 +81,19 @@ def replicas_of(name: str, count: int, record: PodRecord, spec: PodSpec) -> Repl
     prefers_pods = affinity is not None and any(
         each and not each.required for each in (affinity.pod_affinity, affinity.pod_anti_affinity)
     )
-    return Replicas(name, count, record.demand.requests, record, wants, spreads, prefers_pods)
+    doubts, requests = implausible_amounts(spec), record.demand.requests
+    return Replicas(name, count, requests, record, wants, spreads, prefers_pods, doubts)
+
+
+def autoscaled(groups: Iterable[Replicas], scales: Mapping[str, int]) -> Iterator[Replicas]:
+    """In a rollout, the commonest shape stands for all."""
+    scaled = set()
+    for group in groups:
+        if group.name not in scales:
+            yield group
+        elif group.name not in scaled:
+            scaled.add(group.name)
+            yield replace(group, count=scales[group.name])
 
 
 class Omission(NamedTuple):
@@ -105,6 +121,8 @@ class Inputs:
     view: ClusterView = field(default_factory=ClusterView)  # Namespaces, policies and `nodes`.
     running: list[Replicas] = field(default_factory=list)  # Today's pods, as they are.
     running_daemons: list[Replicas] = field(default_factory=list)
+    images: Counter[NodeImage] = field(default_factory=Counter)  # Of today's nodes.
+    is_at_max: bool = False  # `scales` has each autoscaler's maximum.
     instance_types: list[str] = field(default_factory=list)  # A kubesurvival file's candidates.
     region: str = ""
     warnings: list[str] = field(default_factory=list)

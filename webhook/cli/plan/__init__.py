@@ -38,6 +38,7 @@ def command(
     reserve: flags.Reserve = None,
     memory_overhead: flags.MemoryOverhead = None,
     max_pods: flags.MaxPods = None,
+    node_image: flags.Image = None,
     root_volume: flags.RootVolume = None,
     volume_price: flags.VolumePrice = None,
     headroom: flags.Headroom = None,
@@ -61,6 +62,8 @@ def command(
         raise typer.BadParameter("--server-side goes with a FILE and --cluster")
     if volume_price is not None and not root_volume:
         raise typer.BadParameter("--volume-price goes with --root-volume")
+    if reserve is not None and node_image:
+        raise typer.BadParameter("--reserve replaces the reserves of --node-image; give only one")
     if reserve is not None and memory_overhead is not None:
         raise typer.BadParameter("--reserve replaces --memory-overhead; give only one")
     flags.require_extra("highspy")
@@ -78,7 +81,9 @@ def command(
     overhead = MEMORY_OVERHEAD if memory_overhead is None else memory_overhead
     chosen = PlanOptions(
         Filters(flags.split_names(types), flags.split_names(exclude), arch, not no_burstable),
-        Reserves(reserve, overhead, max_pods=max_pods, root_volume=root_volume or 0),
+        Reserves(
+            reserve, overhead, max_pods=max_pods, root_volume=root_volume or 0, image=node_image
+        ),
         region=region,
         zones=flags.read_zones(zones),
         volume_price=_GP3_PRICE if volume_price is None else volume_price,

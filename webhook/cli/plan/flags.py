@@ -12,7 +12,7 @@ import typer
 from webhook.api.duration import parse_duration
 from webhook.api.errors import BallastError, InvalidInput
 from webhook.api.quantity import parse_amount
-from webhook.planner.terms import MAX_ZONES
+from webhook.planner.terms import MAX_ZONES, NodeImage
 
 _LARGEST_VOLUME = 64 << 40  # That of EBS.
 
@@ -116,6 +116,13 @@ MemoryOverhead = Annotated[
 ]
 MaxPods = Annotated[
     int | None, _flag("N", "Pods on a node, in place of the catalogue's.", min=1, max=100_000)
+]
+Image = Annotated[
+    NodeImage | None,
+    typer.Option(
+        case_sensitive=False,
+        help="Sets the memory reserve. Without it: today's, or al2023.",
+    ),
 ]
 RootVolume = Annotated[
     int | None, _flag("SIZE", "Give each node a priced disk, such as 50Gi.", parser=_volume)

@@ -102,21 +102,25 @@ def _print_today(today: Today, saving: Saving | None) -> None:
     if saving is None:
         print("No saving is given, since none of the pods is known to run on these nodes.")
         return
-    _say(
-        f"Like for like, their {_some(saving.pods, 'pod')} would fit on {_fleet(saving.nodes)}, "
-        f"in the same zones and pools: ${saving.monthly_saving:,.2f} a month less, "
-        f"or {saving.share:.0%}."
-    )
+    change = f"${abs(saving.monthly_saving):,.2f} a month {'more' if saving.share < 0 else 'less'}"
+    fits = f"their {_some(saving.pods, 'pod')} would fit on {_fleet(saving.nodes)}"
+    if saving.assuming:
+        _say(f"Under the options given, {fits}: {change}, or {abs(saving.share):.0%}.")
+    else:
+        _say(
+            f"Like for like, {fits}, in the same zones and pools: {change}, or {saving.share:.0%}."
+        )
     print()
     rows = [
-        ("nothing changes", _prices(today.hourly_cost)[1], "-", "-"),
         (
-            "pods are packed tightly",
+            saving.assuming or "pods are packed tightly",
             _prices(saving.hourly_cost)[1],
             f"{saving.monthly_saving:.2f}",
             "-",
-        ),
+        )
     ]
+    if not saving.assuming:  # Today's fleet need not obey the options, so it is then no row.
+        rows.insert(0, ("nothing changes", _prices(today.hourly_cost)[1], "-", "-"))
     for each in saving.assumptions:
         gap = f"{max(each.hourly_cost / each.lower_bound - 1, 0):.1%}"
         rows.append(

@@ -28,7 +28,7 @@ _SHARED_MODES = {"ReadWriteMany", "ReadOnlyMany"}
 _RETRY = "delete any new pod that stays Pending once an old one has gone, to save a 5-minute wait"
 
 
-class _Pace(NamedTuple):
+class _RolloutPace(NamedTuple):
     surge: int
     unavailable: int
 
@@ -80,7 +80,7 @@ def unstalling(view: ClusterView, pods: Sequence[PodRecord], new: PodRecord) -> 
     for pod in (each for each in pods if not each.node):
         fork.remove_pod(pod.namespace, pod.name)
     wanted = deployment.replicas - len(begun)
-    looser = _Pace(0, max(0, wanted - sum(each.ready for each in old)) + 1)
+    looser = _RolloutPace(0, max(0, wanted - sum(each.ready for each in old)) + 1)
     if looser.unavailable > pace.unavailable and _rolls(
         fork, old, new.replacement(), wanted, looser
     ):
@@ -122,7 +122,7 @@ def _deploy(
     is_tight = _startable(fork, new, size) < size
     if is_tight and not _rolls(fork.fork(), pods, new, size, pace):
         # Pods that are not Ready are stopped first, and stopping those frees no node.
-        pace = _Pace(0, min(size, sum(not each.ready for each in pods) + 1))
+        pace = _RolloutPace(0, min(size, sum(not each.ready for each in pods) + 1))
         if not _rolls(fork.fork(), pods, new, size, pace):
             return None
         steps.append(_stop_first(pace.unavailable, size))
@@ -141,14 +141,14 @@ def _stop_first(unavailable: int, size: int) -> str:
     return f"set {fields} in its strategy so that the rollout can finish{price}"
 
 
-def _pace_of(strategy: UpdateStrategy, size: int) -> _Pace:
+def _pace_of(strategy: UpdateStrategy, size: int) -> _RolloutPace:
     surge = scaled(strategy.max_surge, size, round_up=True)
     unavailable = scaled(strategy.max_unavailable, size, round_up=False)
-    return _Pace(surge, unavailable if surge else max(unavailable, 1))
+    return _RolloutPace(surge, unavailable if surge else max(unavailable, 1))
 
 
 def _rolls(
-    fork: ClusterView, pods: Sequence[PodRecord], new: PodRecord, size: int, pace: _Pace
+    fork: ClusterView, pods: Sequence[PodRecord], new: PodRecord, size: int, pace: _RolloutPace
 ) -> bool:
     """Whether the Deployment controller gets all of the new pods to run."""
     old, started = sorted(pods, key=lambda pod: (pod.ready, bool(pod.node))), 0

@@ -3,6 +3,7 @@
 import time
 from typing import NamedTuple
 
+from webhook.planner.attachments import unchecked
 from webhook.planner.catalog import Catalog
 from webhook.planner.fleet import Fleet, Plan, Question
 from webhook.planner.planning import plan
@@ -42,6 +43,7 @@ def answer(
     follow_spread_policies(inputs, every_zone=options.survive is Loss.ZONE)
     own = budget.share(_FOR_THE_PLAN) if is_compared else budget
     question, best = _for_what_fits(inputs, catalog, options, own, progress)
+    inputs.left_out += unchecked(question, best.fleet, inputs)
     report = report_on(question, best, inputs, today)
     if is_compared:
         report.saving = saving_of(inputs, today, question, best, catalog, options, budget)

@@ -5,9 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import pairwise
 from math import inf
+from typing import NamedTuple
 
 from webhook.api.errors import InvalidInput
-from webhook.planner.allocatable import Reserves
+from webhook.planner.attachments import VOLUMES
+from webhook.planner.candidates import Filters
 from webhook.planner.catalog import Catalog, InstanceType
 from webhook.planner.fleet import HOURS_A_MONTH, Fleet, Offer, Plan, Question
 from webhook.planner.planning import plan
@@ -15,8 +17,18 @@ from webhook.planner.question import PlanOptions, as_priced, ask
 from webhook.planner.repacking import repacked
 from webhook.planner.report import Assumption, Saving, counts, dollars
 from webhook.planner.solver.budget import Budget
-from webhook.planner.workload import Inputs, Replicas
+from webhook.planner.terms import Loss
+from webhook.planner.workload import Inputs, Replicas, autoscaled
 from webhook.reports.planning.spread_policies import follow_spread_policies
+
+_OTHER_PODS = "pods that are new, resized, left out, Pending or on unpriced nodes"
+
+
+class _Rung(NamedTuple):
+    assumption: str
+    cost: float
+    bound: float
+    types: Mapping[str, int]
 
 
 def saving_of(
@@ -28,54 +40,75 @@ def saving_of(
     options: PlanOptions,
     budget: Budget,
 ) -> Saving:
-    """`offers` are today's priced nodes. Only the pods on them are compared."""
-    reserves = Reserves(
-        memory_overhead=options.reserves.memory_overhead, root_volume=options.reserves.root_volume
-    )
-    plain = PlanOptions(
-        reserves=reserves,
-        region=options.region,
-        volume_price=options.volume_price,
-        ignored_resources=options.ignored_resources,
-    )
-    today = Inputs(view=inputs.view)
-    today.groups = as_priced(_on_nodes(inputs.running, offers), today, plain)
-    today.daemons = as_priced(inputs.running_daemons, today, plain)
+    """`offers` are today's priced nodes. Only the pods on them are compared.
+
+    Every row obeys the options. Today's pods are repacked where they are only if no option asks
+    more of a fleet than to hold them.
+    """
+    today = Inputs(view=inputs.view, images=inputs.images)
+    running = as_priced(_on_nodes(inputs.running, offers), today, options)
+    today.groups = list(autoscaled(running, inputs.scales)) if inputs.is_at_max else running
+    today.daemons = as_priced(inputs.running_daemons, today, options)
     own = {each.instance for each in offers.values()}
     candidates = {each.instance for each in question.offers}
-    steps = list(_steps(own, candidates, best.fleet))
-    left = repacked(today, offers, budget.share(1 / (len(steps) + 1)))
-    now = sum(each.price for each in offers.values())
-    repacked_cost = sum(each.price for each in left.elements())
+    steps = [(why, types & candidates) for why, types in _steps(own, candidates, best.fleet)]
+    pods, rows = sum(group.count for group in today.groups), list[_Rung]()
+    is_scaled = pods != sum(group.count for group in running)
+    if own <= candidates and not (is_scaled or _asks_more(options)):
+        left = repacked(today, offers, budget.share(1 / (len(steps) + 1)))
+        types = Counter(each.instance.name for each in left.elements())
+        rows.append(_Rung("", sum(each.price for each in left.elements()), 0.0, types))
 
-    follow_spread_policies(today)
-    has_options = replace(options, filters=plain.filters) != plain or not own <= candidates
-    differences = list(_differences(today, question, has_options))
-    costs = [("", repacked_cost, 0.0)]
-    for at, (assumption, types) in enumerate(steps):
-        if at == len(steps) - 1 and not differences:
-            cost, bound = best.fleet.cost, best.bound
+    follow_spread_policies(today, every_zone=options.survive is Loss.ZONE)
+    differences = "" if _has_same_pods(today, question) else _OTHER_PODS
+    unfiltered, skipped = replace(options, filters=Filters()), list[str]()
+    for at, (assumption, allowed) in enumerate(steps):
+        found: Plan | None = best
+        if at < len(steps) - 1 or differences:
+            share = budget.share(1 / (len(steps) - at))
+            found = _cheapest(today, Catalog(sorted(allowed), []), unfiltered, share)
+        if rows and (found is None or rows[-1].cost <= found.fleet.cost):
+            # Whatever an assumption allows, the fleet from before it is still there to be had.
+            bound = min(rows[-1].cost, found.bound if found else inf)
+            rows.append(rows[-1]._replace(assumption=assumption, bound=bound))
+        elif found:
+            rows.append(_row("; ".join([*skipped, assumption]), found))
+            skipped.clear()
         else:
-            cost, bound = _cost(
-                today, Catalog(sorted(types), []), plain, budget.share(1 / (len(steps) - at))
-            )
-        # Whatever an assumption allows, the fleet from before it is still there to be had.
-        cost = min(cost, costs[-1][1])
-        costs.append((assumption, cost, min(bound, cost)))
-    if dollars(best.fleet.cost) != dollars(costs[-1][1]):
-        rest = " and ".join(differences) or "the plan's stricter rules, and its time limit"
-        costs.append((rest, best.fleet.cost, best.bound))
+            skipped.append(assumption)
+    if not rows or dollars(best.fleet.cost) != dollars(rows[-1].cost):
+        rest = differences or "the plan's stricter rules, and its time limit"
+        rows.append(_row("; ".join([*skipped, rest]), best))
+    now, first = sum(each.price for each in offers.values()), rows[0]
     return Saving(
-        pods=sum(group.count for group in today.groups),
-        nodes=counts(Counter(each.instance.name for each in left.elements())),
-        hourly_cost=dollars(repacked_cost),
-        monthly_saving=_monthly(now - repacked_cost),
-        share=round(1 - repacked_cost / now, 6),
+        pods=pods,
+        nodes=counts(first.types),
+        hourly_cost=dollars(first.cost),
+        monthly_saving=_monthly(now - first.cost),
+        share=round(1 - first.cost / now, 6),
         assumptions=[
-            Assumption(assumption, dollars(cost), dollars(bound), _monthly(before - cost))
-            for (_, before, _), (assumption, cost, bound) in pairwise(costs)
+            Assumption(
+                row.assumption,
+                dollars(row.cost),
+                dollars(row.bound),
+                _monthly(before.cost - row.cost),
+            )
+            for before, row in pairwise(rows)
         ],
+        assuming=first.assumption,
     )
+
+
+def _row(assumption: str, found: Plan) -> _Rung:
+    return _Rung(assumption, found.fleet.cost, found.bound, found.fleet.types)
+
+
+def _asks_more(options: PlanOptions) -> bool:
+    """Whether some option could rule out today's nodes, packed as they report themselves."""
+    reserves = options.reserves
+    of_nodes = options.headroom, reserves.flat is not None, reserves.max_pods
+    of_fleets = options.survive, options.min_nodes > 1, options.single_type, options.zones
+    return any((*of_nodes, *of_fleets))
 
 
 def _on_nodes(groups: Iterable[Replicas], nodes: Mapping[str, Offer]) -> Iterator[Replicas]:
@@ -103,28 +136,25 @@ def _steps(
         yield "burstable types sustain the load", own | every
 
 
-def _differences(today: Inputs, question: Question, has_options: bool) -> Iterator[str]:
+def _has_same_pods(today: Inputs, question: Question) -> bool:
     def census(*parts: Iterable[Replicas]) -> Counter[object]:
         pods = Counter[object]()
         for group in (each for part in parts for each in part):
-            pods[group.name, frozenset(group.requests.items())] += group.count
+            requests = frozenset(each for each in group.requests.items() if each[0] != VOLUMES)
+            pods[group.name, requests] += group.count
         return pods
 
-    if census(today.groups, today.daemons) != census(question.groups, question.daemons):
-        yield "pods that are new, resized, left out, Pending or on unpriced nodes"
-    if has_options:
-        yield "the options given"
+    return census(today.groups, today.daemons) == census(question.groups, question.daemons)
 
 
-def _cost(
-    today: Inputs, catalog: Catalog, options: PlanOptions, budget: Budget
-) -> tuple[float, float]:
-    """The cheapest fleet found, and the bound."""
+def _cheapest(today: Inputs, catalog: Catalog, options: PlanOptions, budget: Budget) -> Plan | None:
+    """None if the planner's rules allow no fleet of these types."""
+    if not catalog.types:
+        return None
     try:
-        found = plan(ask(today, catalog, options), budget.seconds, budget.gap)
-    except InvalidInput:  # The planner's rules allow no such fleet, so this gains nothing.
-        return inf, inf
-    return found.fleet.cost, found.bound
+        return plan(ask(today, catalog, options), budget.seconds, budget.gap)
+    except InvalidInput:
+        return None
 
 
 def _monthly(hourly: float) -> float:

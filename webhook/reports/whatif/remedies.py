@@ -24,7 +24,7 @@ from webhook.reports.whatif.displacement import (
 from webhook.reports.whatif.new_nodes import Order
 from webhook.reports.whatif.outcomes import Headcounts, Outcome
 from webhook.reports.whatif.staying_up import remedies_for_downtime
-from webhook.reports.whatif.template_changes import RELEASES, TemplateChange
+from webhook.reports.whatif.template_changes import RELEASES, PodEdit
 from webhook.scheduling import Evaluation, evaluate
 from webhook.spread.decisions import Reason
 
@@ -44,7 +44,7 @@ def add_remedies(outcome: Outcome, census: Headcounts, settings: Settings | None
 class _RemedySearch:
     def __init__(self, outcome: Outcome, census: Headcounts, settings: Settings | None) -> None:
         self._first, self._census, self._settings = outcome, census, settings
-        self._changes: dict[WorkloadKey, list[TemplateChange]] = {}
+        self._changes: dict[WorkloadKey, list[PodEdit]] = {}
         self._effort = _EFFORT
 
     def run(self) -> dict[WorkloadKey, Remedy]:
@@ -88,7 +88,7 @@ class _RemedySearch:
         pods = pods or [replacement_of(each) for each in displacement.lost_by(key)[:1]]
         return [evaluate(displacement.view, pod) for pod in pods]
 
-    def _needed(self, key: WorkloadKey) -> list[TemplateChange]:
+    def _needed(self, key: WorkloadKey) -> list[PodEdit]:
         first = self._first
         decisions = (result.decision for _, result in first.results_of(key) if result.decision)
         pinning = (each for each in decisions if each.labels or each.reason is Reason.NO_ROOM)
@@ -172,13 +172,13 @@ def _shortfall(outcome: Outcome, keys: Collection[WorkloadKey]) -> int:
     return sum(row.pending - row.already_pending for row in rows)
 
 
-def _apply(changes: list[TemplateChange], pod: PodRecord) -> PodRecord:
+def _apply(changes: list[PodEdit], pod: PodRecord) -> PodRecord:
     for change in changes:
         pod = change.edit(pod)
     return pod
 
 
-def _distinct(changes: Iterable[TemplateChange]) -> list[TemplateChange]:
+def _distinct(changes: Iterable[PodEdit]) -> list[PodEdit]:
     return list({change.action: change for change in changes}.values())
 
 

@@ -26,14 +26,14 @@ RELEASES = {
 }
 
 
-class TemplateChange(NamedTuple):
+class PodEdit(NamedTuple):
     action: str
     edit: Callable[[PodRecord], PodRecord]
 
 
 def needed(
     evaluation: Evaluation, pods: int, steered: Collection[str], lost: Disruption
-) -> Iterator[TemplateChange]:
+) -> Iterator[PodEdit]:
     """Those that cost nothing, or that no new node could stand in for.
 
     Ballast gets past a lost domain by itself on the `steered` keys.
@@ -48,7 +48,7 @@ def needed(
             yield from _past_lost_domains(nodes, evaluation.pod, check.constraint)
 
 
-def last_resorts(evaluation: Evaluation, reasons: Sequence[str]) -> Iterator[TemplateChange]:
+def last_resorts(evaluation: Evaluation, reasons: Sequence[str]) -> Iterator[PodEdit]:
     """Those that give up a rule."""
     placement = evaluation.pod.placement
     if untied := list(_untie(evaluation)):
@@ -63,23 +63,21 @@ def last_resorts(evaluation: Evaluation, reasons: Sequence[str]) -> Iterator[Tem
             yield _constraint(key, "set whenUnsatisfiable: ScheduleAnyway", hard=False)
 
 
-def _untie(evaluation: Evaluation) -> Iterator[TemplateChange]:
+def _untie(evaluation: Evaluation) -> Iterator[PodEdit]:
     """For a pod that can run only on the nodes that go."""
     nodes, storage = evaluation.view.nodes, evaluation.storage
     left = nodes.present & ~nodes.not_ready & ~nodes.cordoned
     if not left.any():
         return
     if storage and not (volumes.within(nodes, storage.bound + storage.future) & left).any():
-        yield TemplateChange(
-            "keep its data on storage that the other nodes reach", _without_volumes
-        )
+        yield PodEdit("keep its data on storage that the other nodes reach", _without_volumes)
     if not (node_selection.selected(nodes, evaluation.pod.placement.rules) & left).any():
         yield _placement("widen its nodeSelector or node affinity", _anywhere)
 
 
 def _past_lost_domains(
     nodes: NodeTable, pod: PodRecord, constraint: Constraint
-) -> Iterator[TemplateChange]:
+) -> Iterator[PodEdit]:
     counted = skew.domains_of(nodes, pod, constraint).names
     alive = skew.domains_of(nodes, pod, constraint._replace(honor_taints=True)).names
     if len(alive) < len(counted):
@@ -88,7 +86,7 @@ def _past_lost_domains(
         yield _constraint(constraint.key, f"set minDomains: {len(alive)}", min_domains=len(alive))
 
 
-def _constraint(key: str, action: str, **fields: Any) -> TemplateChange:
+def _constraint(key: str, action: str, **fields: Any) -> PodEdit:
     def edit(old: Placement) -> Placement:
         changed = (c._replace(**fields) if c.hard and c.key == key else c for c in old.constraints)
         return replace(old, constraints=tuple(changed))
@@ -96,9 +94,9 @@ def _constraint(key: str, action: str, **fields: Any) -> TemplateChange:
     return _placement(f"{action} on its {key} constraint", edit)
 
 
-def _placement(action: str, edit: Callable[[Placement], Placement]) -> TemplateChange:
+def _placement(action: str, edit: Callable[[Placement], Placement]) -> PodEdit:
     shared = cache(edit)  # Placements are compared by identity, so siblings must get the same one.
-    return TemplateChange(action, lambda pod: replace(pod, placement=shared(pod.placement)))
+    return PodEdit(action, lambda pod: replace(pod, placement=shared(pod.placement)))
 
 
 def _anywhere(old: Placement) -> Placement:

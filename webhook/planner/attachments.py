@@ -1,0 +1,119 @@
+"""How many volumes a node can attach. Where that is known, it is one more resource to pack.
+
+One limit stands for every CSI driver, and a claim that replicas share counts for each of them.
+Both can only make a plan larger than it has to be.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+from webhook.api.objects import Claim
+from webhook.cluster import volume_records as records
+from webhook.cluster.node_record import NodeRecord
+from webhook.cluster.storage import StorageTable
+from webhook.cluster.volume_records import ClaimRecord
+from webhook.inputs.manifests import Document
+from webhook.planner.allocatable import instance_type_of
+from webhook.planner.fleet import Fleet, Offer, Question
+from webhook.planner.workload import Inputs, Omission, Replicas, some_of
+
+# Named as an extended resource, so that the scheduler of --verify enforces it too.
+VOLUMES = "storage.k8s.io/volumes"
+# No cloud's machine attaches fewer: this is the limit of Azure's smallest.
+_ALWAYS_ATTACHED = 2
+_IN_TREE = "attachable-volumes-"  # A node reports these in its allocatable.
+_MOUNTED_MODES = {"ReadWriteMany", "ReadOnlyMany"}
+
+
+def add_storage(storage: StorageTable, documents: Iterable[Document]) -> None:
+    """The objects in the files that say which claims are disks, and how many a node takes."""
+    for each in documents:
+        name = each.metadata.name
+        match each.group, each.kind:
+            case "storage.k8s.io", "CSINode":
+                storage.set_attach_limits(
+                    name, records.attach_limits_of(each.read(records.CsiNode))
+                )
+            case "storage.k8s.io", "StorageClass":
+                storage.set_class(name, records.class_record_of(each.read(records.StorageClass)))
+            case "", "PersistentVolumeClaim":
+                claim = each.explaining(records.claim_record_of, each.read(Claim))
+                storage.set_claim(each.namespace, name, claim)
+
+
+def with_volume_limits(
+    groups: Sequence[Replicas], daemons: Sequence[Replicas], offers: Sequence[Offer], inputs: Inputs
+) -> tuple[list[Replicas], list[Replicas], list[Offer]]:
+    """A type whose limit is not known gets the lowest that is, so that no plan flees to it."""
+    observed, storage = _observed(inputs), inputs.view.storage
+    limits = [_limit(offer, observed) for offer in offers]
+    known = [each for each in (*limits, *observed.values()) if each is not None]
+    if not (known and any(_disks(storage, each) for each in (*groups, *daemons))):
+        return list(groups), list(daemons), list(offers)
+
+    def charged(group: Replicas) -> Replicas:
+        disks = _disks(storage, group)
+        return replace(group, requests={**group.requests, VOLUMES: disks}) if disks else group
+
+    lowest = max(min(known), _ALWAYS_ATTACHED)
+    limited = [
+        replace(offer, allocatable={**offer.allocatable, VOLUMES: lowest if most is None else most})
+        for offer, most in zip(offers, limits, strict=True)
+    ]
+    return list(map(charged, groups)), list(map(charged, daemons)), limited
+
+
+def unchecked(question: Question, fleet: Fleet, inputs: Inputs) -> Iterator[Omission]:
+    """The workloads whose volumes are planned onto nodes that may not attach so many."""
+    observed, disks = _observed(inputs), partial(_disks, inputs.view.storage)
+    crowded: dict[str, dict[str, int]] = {}
+    for batch in (each for each in fleet.batches if _limit(each.offer, observed) is None):
+        pods = {**batch.pods, **{each: 1 for each in question.daemons if batch.offer.runs(each)}}
+        if (total := sum(disks(group) * n for group, n in pods.items())) > _ALWAYS_ATTACHED:
+            for group in filter(disks, pods):
+                types = crowded.setdefault(group.name, {})
+                kind = batch.offer.instance.name
+                types[kind] = max(total, types.get(kind, 0))
+    for name, types in crowded.items():
+        yield Omission(
+            name,
+            f"its pods are counted, with up to {max(types.values())} volumes on a node, but the "
+            f"attachment limit of {some_of(sorted(types))} is not known; "
+            "give the catalogue a max_volumes column",
+        )
+
+
+def _limit(offer: Offer, observed: dict[str, int]) -> int | None:
+    return observed.get(offer.instance.name.lower(), offer.instance.max_volumes)
+
+
+def _observed(inputs: Inputs) -> dict[str, int]:
+    """For each instance type by its lower-case name, the least that one of its nodes reports."""
+    least: dict[str, int] = {}
+    for node in inputs.nodes:
+        if (kind := instance_type_of(node).lower()) and (limits := _reported(inputs, node)):
+            least[kind] = min(least.get(kind, limits[0]), *limits)
+    return least
+
+
+def _reported(inputs: Inputs, node: NodeRecord) -> list[int]:
+    by_driver = inputs.view.storage.attach_limits.get(node.name, {})
+    in_tree = [n for name, n in node.allocatable.items() if name.startswith(_IN_TREE) and n]
+    return list(by_driver.values()) or in_tree
+
+
+def _disks(storage: StorageTable, group: Replicas) -> int:
+    """Of one pod."""
+    claims = storage.claims_of(group.record) if group.record.has_volumes else ()
+    return sum(claim is None or _is_attached(storage, claim) for _, claim in claims)
+
+
+def _is_attached(storage: StorageTable, claim: ClaimRecord) -> bool:
+    """A local volume or a shared file system is only mounted. In doubt, a claim is a disk."""
+    kind = storage.classes.get(storage.class_name(claim.request))
+    if kind and not kind.driver:
+        return False
+    if kind and any(kind.driver in limits for limits in storage.attach_limits.values()):
+        return True
+    return claim.request.is_block or _MOUNTED_MODES.isdisjoint(claim.request.access_modes)
