@@ -1,5 +1,6 @@
 """One real control plane for each test process, and a clean share of it for each test."""
 
+import compileall
 import os
 
 import pytest
@@ -31,6 +32,10 @@ def seed(request):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "serve(*flags): flags for the `ballast` fixture's process")
+    # Under PYTHONDONTWRITEBYTECODE, as in many containers, each of the hundreds of `ballast`
+    # processes that the tests start would otherwise compile the package anew.
+    if not hasattr(config, "workerinput"):
+        compileall.compile_dir(config.rootpath / "webhook", quiet=2)
 
 
 @pytest.fixture(scope="session", autouse=True)
