@@ -127,8 +127,8 @@ def test_the_last_word_of_an_autoscaler_says_whether_a_node_is_coming(cluster):
     pods = eventually(lambda: snapshot(cluster.client).pods.in_namespace(cluster.namespace))
 
     def provided_for(waiting):
-        ask = Autoscalers(cluster.client).are_providing_for
-        return {pod.name for pod in pods if ask(pod, waiting, time.time())}
+        ask = Autoscalers(cluster.client).answer_to
+        return {pod.name for pod in pods if ask(pod, waiting, time.time()).announces_a_node}
 
     assert provided_for([]) == {"nominated", "triggered"}
     # Karpenter drops most of a burst's Events, so one pod's nomination speaks for its domain.

@@ -33,7 +33,7 @@ def cause(world, pod):
 
 
 def delete(world, pod, rescue):
-    rescue.remember(world.view, pod)
+    rescue.remember(world.view, pod, world.settings)
     world.view.remove_pod("default", pod.name)
 
 
@@ -207,7 +207,7 @@ def test_after_an_unexplained_refusal_the_replacement_gets_no_pin(world):
     pod = strand(world, web)
     rescue = assess(world.view, pod, world.settings)
     assert rescue.cause is RescueCause.UNEXPLAINED
-    rescue.remember(world.view, pod)
+    rescue.remember(world.view, pod, world.settings)
     replacement = world.admit(web)
     assert (pin_of(replacement), reason_of(replacement)) == (None, "RescuedTooOften")
 

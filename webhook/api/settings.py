@@ -41,6 +41,21 @@ class Settings:
     placeholder_pull_secrets: tuple[str, ...] = ()
 
     @property
+    def autoscaler_deadline(self) -> float:
+        """For an autoscaler to announce a node. Cluster Autoscaler grows one group in each scan."""
+        return 4 * self.rescue_after
+
+    @property
+    def node_deadline(self) -> float:
+        """For that node to take the pod. Karpenter too gives a launch five minutes."""
+        return 20 * self.rescue_after
+
+    @property
+    def stockout_pause(self) -> float:
+        """Before a domain that brought no node is asked again."""
+        return 40 * self.rescue_after
+
+    @property
     def may_move(self) -> bool:
         """Under `rebalance` Audit too, Ballast moves back the pods that it let past a rule."""
         return self.mode is Mode.ENFORCE and self.rebalance is not Mode.OFF

@@ -27,10 +27,12 @@ class NodeRecord(NamedTuple):
     ready: bool | None = True  # None until the node has reported at all.
     starting_since: float | None = None  # Its creation, until it is first seen able to take pods.
     is_rebooting: bool = False  # It stopped being Ready while it was cordoned, as in an upgrade.
+    created: float = 0.0
 
 
 def node_record_of(node: Node) -> NodeRecord:
     ready = find_condition(node.status.conditions, "Ready")
+    created = parse_timestamp(node.metadata.creation_timestamp)
     return NodeRecord(
         name=sys.intern(node.metadata.name),
         labels={sys.intern(k): sys.intern(v) for k, v in (node.metadata.labels or {}).items()},
@@ -41,9 +43,8 @@ def node_record_of(node: Node) -> NodeRecord:
         taints=node.spec.taints or (),
         cordoned=node.spec.unschedulable,
         ready=None if ready is None else ready.status == "True",
-        starting_since=(
-            parse_timestamp(node.metadata.creation_timestamp) if _is_starting(node, ready) else None
-        ),
+        starting_since=created if _is_starting(node, ready) else None,
+        created=created or 0.0,
     )
 
 

@@ -34,6 +34,7 @@ from webhook.cluster.quota import Quota
 from webhook.cluster.refusals import Refusals
 from webhook.cluster.reservations import Reservations, creator_of
 from webhook.cluster.spread_policies import SpreadPolicies
+from webhook.cluster.stockouts import Stockouts
 from webhook.cluster.storage import StorageTable
 from webhook.cluster.turnover import Replacements, Turnover
 from webhook.kube.isolation import ObjectName, Skipped
@@ -72,6 +73,7 @@ class ClusterView:
         self.reservations = Reservations(self.pods)
         self.bindings = Bindings(self.nodes)
         self.fallbacks = Fallbacks()
+        self.stockouts = Stockouts()
         self.turnover = Turnover()
         self.refusals = Refusals()
         self.paused = PausedOwners()
@@ -97,6 +99,7 @@ class ClusterView:
         fork.reservations = self.reservations.fork(fork.pods)
         fork.bindings = self.bindings.fork(fork.nodes)
         fork.fallbacks, fork.turnover = self.fallbacks.copy(), self.turnover.copy()
+        fork.stockouts = self.stockouts.copy()
         fork.refusals, fork.paused = self.refusals.copy(), self.paused.copy()
         return fork
 
@@ -127,6 +130,9 @@ class ClusterView:
 
     def add_node(self, node: NodeRecord) -> None:
         """Or replace the one of that name."""
+        old = self.nodes.get(node.name)
+        if node.starting_since is None and (old is None or old.starting_since):
+            self.stockouts.see_new_node(node)
         self.nodes.put(node)
 
     def remove_node(self, name: str) -> None:
@@ -198,7 +204,7 @@ class ClusterView:
             table.expire(self.clock())
 
     def forget_old_lessons(self) -> None:
-        for table in (self.fallbacks, self.turnover, self.refusals, self.paused):
+        for table in (self.fallbacks, self.stockouts, self.turnover, self.refusals, self.paused):
             table.expire(self.clock())
 
     def take_over(self, *, handed_over: bool = False) -> None:

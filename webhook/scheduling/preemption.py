@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from webhook.cluster.columns import Mask
+from webhook.cluster.columns import Counts, Mask
 from webhook.cluster.nodes import NodeTable
 from webhook.cluster.pod_record import PodRecord
 
@@ -26,11 +26,20 @@ def could_preempt(nodes: NodeTable, pod: PodRecord) -> Mask:
     """The nodes that have pods of lower priority, and room for this one without them."""
     if not outranks_any(nodes, pod):
         return np.zeros(nodes.size, np.bool_)
+    return (slots_without_victims(nodes, pod) > 0) & (_held(nodes, pod, "pods") > 0)
+
+
+def slots_without_victims(nodes: NodeTable, pod: PodRecord) -> Counts:
+    """How many such pods each node would take, once it had lost all pods of lower priority."""
+    slots = [
+        (nodes.usage.open(resource) + _held(nodes, pod, resource)) // need
+        for resource, need in pod.demand.requests.items()
+    ]
+    least: Counts = np.min(slots, axis=0)
+    return least
+
+
+def _held(nodes: NodeTable, pod: PodRecord, resource: str) -> Counts:
     lower = {priority for priority, _ in nodes.by_priority if priority < pod.placement.priority}
-    mask = np.ones(nodes.size, np.bool_)
-    for resource, need in pod.demand.requests.items():
-        freed = np.sum([nodes.by_priority[priority, resource] for priority in lower], axis=0)
-        mask &= nodes.usage.open(resource) + freed >= need
-        if resource == "pods":
-            mask &= freed > 0
-    return mask
+    held: Counts = np.sum([nodes.by_priority[priority, resource] for priority in lower], axis=0)
+    return held

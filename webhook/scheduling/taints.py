@@ -52,6 +52,15 @@ def open_but_for_a_drain(nodes: NodeTable, tolerations: tuple[Toleration, ...]) 
     return open_to(nodes, tolerations + _DURING_A_DRAIN)
 
 
+def of_trouble(nodes: NodeTable) -> Mask:
+    """The nodes that Kubernetes has tainted for a fault, or that are about to be drained."""
+
+    def is_trouble(taint: Taint) -> bool:
+        return taint.key.startswith("node.kubernetes.io/") or taint.key in DRAIN_TAINTS
+
+    return nodes.taints.where(lambda on: any(map(is_trouble, on)))
+
+
 def obstacles(nodes: NodeTable, tolerations: tuple[Toleration, ...]) -> Iterator[Obstacle]:
     def untolerated(row: int) -> str:
         return ", ".join(

@@ -39,7 +39,7 @@ WAITS = Histogram(
 PATIENCE = 0.7
 _POLL = 0.002
 
-_PINNED = {Reason.LEAST_LOADED, Reason.VOLUME, Reason.DEMANDED, Reason.KEPT}
+_PINNED = {Reason.LEAST_LOADED, Reason.VOLUME, Reason.NEW_NODE, Reason.DEMANDED, Reason.KEPT}
 _FAILURES = {Reason.STALE, Reason.UNREADABLE, Reason.ERROR, Reason.OVERLOADED}
 
 

@@ -135,8 +135,9 @@ class Admitter:
             return Abstain(Reason.BUFFER)
         if audited and self._settings.mode is Mode.AUDIT:
             return Abstain(Reason.AUDITED)
-        keep = keep or planned_pin(call.view, call.pod)
-        return self._if_safe(call, decide(call.view, call.pod, self._settings, keep=keep))
+        view, pod, planned = call.view, call.pod, planned_pin(call.view, call.pod)
+        decision = decide(view, pod, self._settings, keep=keep or planned, is_moving=bool(planned))
+        return self._if_safe(call, decision)
 
     def _if_safe(self, call: _Call, decision: Decision) -> Decision:
         """The decision, or the lack of a pin where that pin is likely to be wrong."""
@@ -192,7 +193,7 @@ def _passing_doubt(
         is_unsure = certainty.could_be_refused(view, pod, decision, trusting=False)
         doubt = Reason.UNCONFIRMED if is_unsure else None
     # Some cell may be full only of other workloads' pods that will never exist.
-    is_crowded = min(stats.room or [1]) <= 0
+    is_crowded = stats.layout.has_nodes.any() and stats.layout.room.least(stats.room) <= 0
     if call.may_wait and (
         doubt or (is_crowded and view.reservations.others_hold_room(pod, call.creation.arrived))
     ):
@@ -201,6 +202,8 @@ def _passing_doubt(
 
 
 def _could_overfill(call: _Call, decision: Decision, stats: DomainStats) -> bool:
+    if decision.reason is Reason.NEW_NODE:
+        return False  # With no pin, the pod would go wherever the autoscaler pleased.
     to_come = call.view.yet_to_create(call.pod, call.controller) if call.controller else 1
     return certainty.could_overfill(call.view, decision, stats, to_come)
 

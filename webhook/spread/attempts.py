@@ -22,18 +22,18 @@ class Brief:
             self.dismissal = self.dismissal or Reason.NOTHING_TO_SPREAD
         self.rules = tuple([rule for rule in every if preview or not rule.audited])
         self._attempts: list[RuleSet] = []
-        self._epoch = -1
+        self._epoch = -1, False
 
     def attempts(self, evaluation: Evaluation) -> list[RuleSet]:
         """The sets of rules to try to pin together, largest first."""
         view, pod = evaluation.view, evaluation.pod
-        if self._epoch != view.nodes.epoch:
+        if self._epoch != (epoch := (view.nodes.epoch, view.autoscalers.is_present)):
             # An operator's pod gets here only if it has asked for pins.
             owner = pod.identity.owner
             has_asked = owner is not None and not owner.tolerates_pins
             sets = _rule_sets(view, self.rules, has_asked or is_rescuable(pod, self.settings))
             self._attempts = [RuleSet(pod, each) for each in sets]
-            self._epoch = view.nodes.epoch
+            self._epoch = epoch
         return self._attempts
 
 
@@ -55,8 +55,14 @@ def _rule_sets(
         return [rules]
     sets = [hard]
     if pins_soft_rules:
-        # A soft key that no node has would only veto the other keys.
-        known = [rule for rule in rules if rule.insists or rule.key in view.nodes.label_keys]
+        # A soft key that no node has, or could come to have, would only veto the other keys.
+        known = [
+            rule
+            for rule in rules
+            if rule.insists
+            or rule.key in view.nodes.label_keys
+            or (rule.declared and view.autoscalers.is_present)
+        ]
         sets = [known or list(rules), [rule for rule in rules if rule.insists], hard]
     distinct: list[tuple[SpreadRule, ...]] = []
     for each in map(tuple, sets):

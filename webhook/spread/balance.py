@@ -1,5 +1,6 @@
 """How evenly a group is spread as it stands."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,9 @@ def balance_of(view: ClusterView, pod: PodRecord, rule: SpreadRule) -> Balance:
     """The balance of the group that a rule puts this pod in."""
     (axis,) = axes_of(view, pod, (rule,))
     counts = view.pods.tally(rule.group).placed(axis.domains)
+    # A domain that an autoscaler could open is no part of the skew until a pod asks for it.
+    unused = np.isin(axis.domains.names, axis.discovered) & (counts == 0)
+    axis = replace(axis, live=axis.live & ~unused) if unused.any() else axis
     shown = np.flatnonzero(axis.live | (counts > 0))
     pods = {axis.domains.names[index]: int(counts[index]) for index in shown}
     return Balance(pods, skew_of(axis, counts))

@@ -104,17 +104,18 @@ def _goes_past_a_domain(stats: DomainStats, index: int, cell: int, leeway: Leewa
     axis = layout.axes[index]
     if axis.has_outage and (layout.is_tied or leeway.can_move):
         return True
+    if stats.room[cell] <= 0:
+        # It asks for a node. Cluster Autoscaler grows one domain at a time, and so would buy few
+        # nodes in each scan for a burst of checked pins. A pod that cannot be moved accepts that.
+        return cell not in layout.growing or (leeway.can_move and not leeway.can_wait)
     if min(stats.room) > 0:
         return False
-    if stats.room[cell] <= 0:
-        # It asks an autoscaler for a node, which may know of domains that have none yet.
-        return True
     # Some pods that wait for a full domain will never land there.
     doomed = np.bincount(layout.domain_of[index], np.maximum(-np.array(stats.room), 0), len(counts))
     add_selected(doomed, axis.domains, stats.tallies[index].stranded)
     has_room = np.bincount(layout.domain_of[index], np.array(stats.room) > 0, len(counts)) > 0
     landed = np.maximum(counts - doomed, stats.tallies[index].bound(axis.domains))
-    full = landed[axis.live & ~has_room]
+    full = landed[axis.live & stats.minimums[index].domains & ~has_room]
     most = counts[layout.domain_of[index][cell]] - skew.lead_allowed(rule.constraint, rule.adds)
     return bool((full < most).any())
 

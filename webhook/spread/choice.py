@@ -6,7 +6,8 @@ from operator import neg
 import numpy as np
 
 from webhook.api.annotations import Pairs
-from webhook.scheduling import Evaluation, preemption
+from webhook.scheduling import Evaluation
+from webhook.spread import new_nodes
 from webhook.spread.decisions import Reason
 from webhook.spread.domain_stats import DomainStats, domain_stats, of_all_revisions
 from webhook.spread.leeway import Leeway
@@ -20,36 +21,66 @@ def choose(
     evaluation: Evaluation, rule_set: RuleSet, leeway: Leeway, keep: Pairs, preview: bool
 ) -> CellChoice:
     stats = domain_stats(evaluation, rule_set, leeway, preview=preview)
-    cell, reason = _pick(evaluation, stats, leeway.can_rescue, keep)
-    if reason is Reason.DEMANDED and (
-        other := _rather_than_wait(evaluation, stats, leeway, keep, preview)
-    ):
+    viable, storage = stats.viable(), evaluation.storage
+    is_tied = storage is not None and bool(storage.bound) and stats.layout.size == 1
+    cell = _worth_a_node(evaluation, stats, viable, leeway, keep) if stats.layout.growing else None
+    if cell is None and viable:
+        cell = _best(evaluation, stats, viable, keep)
+        return cell, Reason.VOLUME if is_tied else Reason.LEAST_LOADED, stats
+    if cell is None:
+        cell = _demanded(evaluation, stats, leeway, keep, is_tied)
+    if cell is None:
+        is_full = max(stats.room, default=0) <= 0 and stats.is_open.any()
+        return None, Reason.NO_ROOM if is_full else Reason.NO_DOMAIN, stats
+    if not leeway.can_rescue:
+        return None, Reason.NOT_RESCUABLE, stats
+    if is_tied:
+        return cell, Reason.VOLUME, stats
+    if not viable and (other := _rather_than_wait(evaluation, stats, leeway, keep, preview)):
         return other
-    return cell, reason, stats
+    return cell, Reason.NEW_NODE if cell in stats.layout.growing else Reason.DEMANDED, stats
 
 
-def _pick(
-    evaluation: Evaluation, stats: DomainStats, rescuable: bool, keep: Pairs
-) -> tuple[int | None, Reason]:
-    """Pick the allowed cell that is furthest below its share, with room if any has it."""
-    layout, storage = stats.layout, evaluation.storage
-    is_tied = storage is not None and bool(storage.bound) and layout.size == 1
-    if viable := stats.viable():
-        kept = [cell for cell in viable if set(layout.labels(cell)) <= set(keep)] if keep else None
-        cell = kept[0] if kept else _best(evaluation, stats, viable)
-        return cell, Reason.VOLUME if is_tied else Reason.LEAST_LOADED
+def _worth_a_node(
+    evaluation: Evaluation, stats: DomainStats, viable: list[int], leeway: Leeway, keep: Pairs
+) -> int | None:
+    """The full cell in which the pod should wait for an autoscaler's node, if there is one."""
+    if not (leeway.can_rescue and (growable := new_nodes.growable(evaluation, stats))):
+        return None
+    kept = new_nodes.matching(stats, growable, keep)
+    if kept and leeway.can_wait:
+        return None if kept[0] in new_nodes.cells_with_victims(evaluation, stats) else kept[0]
+    viable = [cell for cell in viable if cell not in growable]
+    if viable and not new_nodes.may_leave_room_unused(evaluation, stats, viable, bool(kept)):
+        return None
+    cell = _best(evaluation, stats, growable, keep)
+    if any(stats.load[other] <= stats.load[cell] for other in viable):
+        return None
+    return None if new_nodes.cells_with_victims(evaluation, stats) else cell
 
-    # An undeclared domain is asked for only while others have room. When all are full, a pin
-    # would stop an autoscaler from opening a zone that has no nodes yet.
-    room_elsewhere = max(stats.room, default=0) > 0
-    allowed = np.flatnonzero(np.logical_and(stats.within_skew, stats.is_open)).tolist()
-    is_wanted = room_elsewhere or is_tied or any(map(_needs_a_pin_to_grow, stats.rules))
-    if not (allowed and is_wanted and all(rule.insists for rule in stats.rules)):
-        is_full = not room_elsewhere and stats.is_open.any()
-        return None, Reason.NO_ROOM if is_full else Reason.NO_DOMAIN
-    if not rescuable:
-        return None, Reason.NOT_RESCUABLE
-    return _best(evaluation, stats, allowed), Reason.VOLUME if is_tied else Reason.DEMANDED
+
+def _demanded(
+    evaluation: Evaluation, stats: DomainStats, leeway: Leeway, keep: Pairs, is_tied: bool
+) -> int | None:
+    """The full cell that hard rules, or a policy's fallbackAfter, have the pod wait for."""
+    if not all(rule.insists for rule in stats.rules):
+        return None
+    # With nothing to gain, the pod stays free to take a node in any domain, even an unknown one.
+    is_wanted = (
+        max(stats.room, default=0) > 0
+        or is_tied
+        or stats.layout.growing
+        or (stats.has_outage and leeway.can_move)
+        or any(map(_needs_a_pin_to_grow, stats.rules))
+    )
+    allowed = np.logical_and(stats.within_skew, stats.is_open) & stats.layout.is_known
+    if not (is_wanted and allowed.any()):
+        return None
+    cells = np.flatnonzero(allowed).tolist()
+    with_victims = [
+        each for each in new_nodes.cells_with_victims(evaluation, stats) if allowed[each]
+    ]
+    return _best(evaluation, stats, with_victims or cells, keep)
 
 
 def _needs_a_pin_to_grow(rule: SpreadRule) -> bool:
@@ -58,12 +89,13 @@ def _needs_a_pin_to_grow(rule: SpreadRule) -> bool:
     return bool(rule.declared) or gives_way
 
 
-def _best(evaluation: Evaluation, stats: DomainStats, among: list[int]) -> int:
-    """The lowest load. Then the most unconfirmed pods, which may never come to exist; then the
-    fewest of other revisions, since a rollout may be held; then the pod's own preferences; then
-    a node that has no sibling. Ties go round in proportion to room, so that small workloads
-    spread too.
+def _best(evaluation: Evaluation, stats: DomainStats, among: list[int], keep: Pairs) -> int:
+    """An earlier choice, or else the lowest load. Then the most unconfirmed pods, which may never
+    come to exist; then the fewest of other revisions, since a rollout may be held; then the pod's
+    own preferences; then a node that has no sibling. Ties go round in proportion to room, so that
+    small workloads spread too.
     """
+    among = new_nodes.matching(stats, among, keep)[:1] or among
     if len(among) == 1:
         return among[0]
     unconfirmed, others = map(neg, stats.unconfirmed()), of_all_revisions(evaluation, stats)
@@ -90,11 +122,9 @@ def _rather_than_wait(
         rules = (replace(rule, group=rule.group._replace(revision=None)) for rule in stats.rules)
         rule_set = RuleSet(evaluation.pod, tuple(rules))
         as_stock = domain_stats(evaluation, rule_set, leeway, preview=preview)
-        cell, reason = _pick(evaluation, as_stock, False, keep)
-        if cell is not None:
-            return cell, reason, as_stock
-    with_victims = preemption.could_preempt(evaluation.view.nodes, evaluation.pod)
-    cells = np.logical_and(stats.layout.any_node(with_victims), stats.within_skew)
-    if stats.rule_set.is_all_kept and cells.any():
+        if viable := as_stock.viable():
+            return _best(evaluation, as_stock, viable, keep), Reason.LEAST_LOADED, as_stock
+    is_left_to_stock = stats.rule_set.is_all_kept and not (stats.has_outage and leeway.can_move)
+    if is_left_to_stock and new_nodes.cells_with_victims(evaluation, stats):
         return None, Reason.WOULD_PREEMPT, stats
     return None

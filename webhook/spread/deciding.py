@@ -25,13 +25,15 @@ def decide(
     settings: Settings = DEFAULTS,
     *,
     keep: Pairs = (),
+    is_moving: bool = False,
     preview: bool = False,
 ) -> Decision:
     """Decide for a new pod. The view is left as it is.
 
     To ask about a pod that exists, remove it from a fork and pass `pod.replacement()`. `keep` is an
-    earlier choice, which stands if it is still sound. With `preview`, audited policies count as
-    enforced, and audited pods as pinned.
+    earlier choice, which stands if it is still sound. The replacement of a pod that `is_moving` may
+    wait there for a node. With `preview`, audited policies count as enforced, and audited pods as
+    pinned.
     """
     if view.stale and not view.is_current(FOR_SPREAD):
         return Abstain(Reason.STALE)
@@ -46,7 +48,7 @@ def decide(
         return Abstain(Reason.AUDITED)
 
     evaluation = evaluate(view, pod)
-    decision = _decide(evaluation, brief, Leeway(view, pod, settings), keep, preview)
+    decision = _decide(evaluation, brief, Leeway(view, pod, settings, is_moving), keep, preview)
     if _buys_nothing(view, pod, rules, decision.stats):
         return Abstain(Reason.NO_GAIN, rules, decision.stats)
     if decision.labels:

@@ -15,6 +15,7 @@ class Reason(StrEnum):
 
     LEAST_LOADED = "LeastLoaded"
     VOLUME = "VolumeDomain"
+    NEW_NODE = "NodeRequested"
     DEMANDED = "DomainDemanded"
     KEPT = "AlreadyPinned"
 
@@ -64,6 +65,7 @@ class Reason(StrEnum):
 _MEANINGS = {
     Reason.LEAST_LOADED: "the viable domain that is furthest below its share",
     Reason.VOLUME: "the pod's volume is in this domain",
+    Reason.NEW_NODE: "the domain has no room, but an autoscaler can add a node there",
     Reason.DEMANDED: "the domain has no room, but a hard constraint or a policy demands it",
     Reason.KEPT: "a second call for a pod that has not changed",
     Reason.NOTHING_TO_SPREAD: "no constraint or policy names a key that Ballast could pin",
@@ -94,7 +96,7 @@ _MEANINGS = {
     Reason.UNCHECKABLE: "the pod's own node rules would keep the scheduler from checking a pin",
     Reason.WOULD_BEND: "a pin could go past a full domain, and the pod could not be moved back",
     Reason.NO_DOMAIN: "no domain has a usable node that passes every hard constraint",
-    Reason.NO_ROOM: "no node has room, so an autoscaler is left free to choose a domain",
+    Reason.NO_ROOM: "no node has room, and the pod may preempt or no domain is known to grow",
     Reason.QUOTA: "a ResourceQuota is about to refuse this pod or one of its siblings",
     Reason.UNSETTLED: "the scheduler is placing other pods of the group, so counts are uncertain",
     Reason.BEHIND: "the pod's controller has seen a change that Ballast's watch has yet to show",

@@ -12,9 +12,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 from msgspec import Struct
 
+from webhook.api.selectors import HOSTNAME
 from webhook.cluster.columns import Mask
 from webhook.cluster.placement import Constraint
+from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.tally import AuditTally, DomainMap, Tally, add_selected
+from webhook.cluster.view import ClusterView
 from webhook.scheduling import Evaluation, node_selection, skew
 from webhook.scheduling.verdicts import EACH_NODE
 from webhook.spread import stateful
@@ -47,6 +50,11 @@ class DomainStats(Struct, frozen=True, gc=False):
             i for i, rule in enumerate(self.rules) if rule.own and rule.constraint == constraint
         )
         return next(found, None)
+
+    @property
+    def has_outage(self) -> bool:
+        """Whether some domain that cannot take the pod would hold it back under stock."""
+        return any(axis.has_outage for axis in self.layout.axes)
 
     def viable(self) -> list[int]:
         """The cells that are within maxSkew and have room."""
@@ -101,9 +109,9 @@ def domain_stats(
         all_counts.append(counts)
         minimum = axis.minimum_in_an_outage if axis.has_outage and leeway.can_move else axis.minimum
         minimums.append(minimum)
-        if rule.fallback_after is not None and (fallback := view.fallbacks.of(pod)):
+        if rule.fallback_after is not None and (given_up := _given_up(view, pod)):
             # A domain that was given up leaves the minimum, and is used only where it has room.
-            wanted = [(rule.key, name) not in fallback.given_up for name in axis.domains.names]
+            wanted = [(rule.key, name) not in given_up for name in axis.domains.names]
             within = _within_skew(
                 rule,
                 axis,
@@ -136,6 +144,15 @@ def domain_stats(
         within_skew,
         load,
     )
+
+
+def _given_up(view: ClusterView, pod: PodRecord) -> set[tuple[str, str]]:
+    """The domains that the pod's workload has waited out, and those that could not grow."""
+    fallback, stockouts = view.fallbacks.of(pod), view.stockouts.for_pods_of(pod.demand)
+    return {
+        *(fallback.given_up if fallback else ()),
+        *(pin[0] for pin in stockouts if len(pin) == 1),
+    }
 
 
 def reserved_in(tally: Tally, domains: DomainMap) -> list[int]:
@@ -194,7 +211,8 @@ def _room(
     if others:
         passing = _passing(evaluation, others, layout.usable & usable)
         room = np.where(layout.any_node(passing & usable), room, 0).tolist()
-        lasting.append(passing)
+        if not (layout.growing and all(each.key == HOSTNAME for each in others)):
+            lasting.append(passing)
     if not lasting:
         return free, room, layout.everywhere
     return free, room, layout.any_node(np.logical_and.reduce(lasting)) | ~layout.has_nodes
@@ -223,13 +241,13 @@ def _passing(
     passing = evaluation.view.nodes.present
     for check in evaluation.skew_checks():
         if check.constraint in others:
-            today = 0 if _is_rolling(evaluation) else check.minimum(check.counts)
+            today = 0 if is_rolling(evaluation) else check.minimum(check.counts)
             _add_arrivals(evaluation, check, open_)
             passing = passing & check.allows(today if from_todays_minimum else None)
     return passing
 
 
-def _is_rolling(evaluation: Evaluation) -> bool:
+def is_rolling(evaluation: Evaluation) -> bool:
     pod, controllers = evaluation.pod, evaluation.view.controllers
     owner = pod.identity.owner
     workload = controllers.deployment_of(pod.namespace, owner) or controllers.get(

@@ -8,7 +8,7 @@ pod, and is shared by every workload that asks the same of them.
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice, product
+from itertools import compress, islice, product
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -28,6 +28,7 @@ from webhook.scheduling import Evaluation, evaluate, node_selection, skew, taint
 from webhook.scheduling.volumes import NO_STORAGE
 from webhook.spread.room import CellRoom
 from webhook.spread.rules import RuleSet, SpreadRule
+from webhook.spread.scale_up_options import ScaleUpOptions, options_for, starting_nodes
 
 Loads = NDArray[np.float64]
 
@@ -50,7 +51,8 @@ class Minimum(NamedTuple):
 class Axis:
     domains: DomainMap
     live: Mask  # The domains that can take the pod, or could on a new node.
-    empty: list[str]  # Declared domains that have no node for this pod yet.
+    empty: list[str]  # Those of them that have no node for this pod yet.
+    discovered: list[str]  # Those of the empty ones that only an autoscaler names.
     minimum: Minimum  # As the scheduler has it, unless a policy or a volume says otherwise.
     minimum_in_an_outage: Minimum  # The same without lost domains. A drained one is not lost.
     has_outage: bool  # Some domain that cannot take the pod would hold it back under stock.
@@ -60,6 +62,10 @@ class Axis:
     @cached_property
     def is_live(self) -> list[bool]:
         return list(self.live.tolist())
+
+    @cached_property
+    def declared_empty(self) -> list[str]:
+        return [name for name in self.empty if name not in self.discovered]
 
     def load(self, pods: list[int]) -> Sequence[float]:
         """How far ahead each domain would be with one more pod. The lowest is next in line."""
@@ -74,31 +80,37 @@ class Axis:
 
 
 class Layout:
-    def __init__(self, evaluation: Evaluation, rules: tuple[SpreadRule, ...]) -> None:
+    def __init__(
+        self, evaluation: Evaluation, rules: tuple[SpreadRule, ...], options: ScaleUpOptions
+    ) -> None:
         nodes, placement = evaluation.view.nodes, evaluation.pod.placement
         storage = evaluation.storage or NO_STORAGE
+        self._rules = rules
         self.keys = tuple(dict.fromkeys(rule.key for rule in rules))
         hard_keys = {each.key for each in placement.constraints if each.hard}
         reachable = volumes.within(nodes, storage.bound)
-        healthy = taints.open_to(nodes, placement.rules.tolerations) & ~nodes.not_ready & reachable
+        up, tolerations = options.nodes_up(nodes), placement.rules.tolerations
+        healthy = taints.open_to(nodes, tolerations) & up & reachable
         provisionable = healthy & volumes.within(nodes, storage.future)
-        drained = taints.open_but_for_a_drain(nodes, placement.rules.tolerations) & ~nodes.not_ready
+        drained = taints.open_but_for_a_drain(nodes, tolerations) & up
         self.is_tied = bool(storage.bound)
+        if self.is_tied or HOSTNAME in self.keys:
+            options = ScaleUpOptions()
         # A domain where the pod's volume cannot be made is never asked for, so it could not be
         # given up: under fallbackAfter it leaves the minimum at once.
         self.axes = [
-            _axis(nodes, placement.rules, rule, hard_keys, can_take, drained, self.is_tied)
+            _axis(nodes, placement.rules, rule, hard_keys, can_take, drained, self.is_tied, new)
             for rule in rules
             for can_take in [healthy if rule.fallback_after is None else provisionable]
+            for new in [_could_open(evaluation, rule, options)]
         ]
-        self.usable = (
-            evaluation.eligible() & ~nodes.not_ready & node_selection.having(nodes, hard_keys)
-        )
+        self.usable = evaluation.eligible() & up & node_selection.having(nodes, hard_keys)
         for axis in self.axes:
             self.usable &= axis.domains.of_row < len(axis.domains.names)
 
         found, cell_of_usable = _distinct([axis.domains.of_row[self.usable] for axis in self.axes])
-        cells = np.array(found.tolist() + self._empty_cells(), np.int64).reshape(-1, len(rules))
+        empty = self._empty_cells(found.tolist(), options)
+        cells = np.array(found.tolist() + empty, np.int64).reshape(-1, len(rules))
         self.size = len(cells)
         self.has_nodes: Mask = np.arange(self.size) < len(found)
         # For each axis, the index of each cell's domain.
@@ -119,6 +131,16 @@ class Layout:
         self.room = CellRoom(self.keys, self.of_row, self.size)
         self.everywhere: Mask = np.ones(self.size, np.bool_)
         self._labels: dict[int, Pairs] = {}
+        # The cells that have nodes or a declared domain. The rest are only an autoscaler's.
+        self.is_known: Mask = self.has_nodes.copy()
+        for axis, domain_of in zip(self.axes, self.domain_of, strict=True):
+            self.is_known |= np.isin(axis.domains.names, axis.declared_empty)[domain_of]
+        # The cells in which an autoscaler could add a node for the pod.
+        self.growing = [
+            cell
+            for cell in range(self.size if options.growth else 0)
+            if self._can_grow(self.labels(cell), options)
+        ]
 
     def labels(self, cell: int) -> Pairs:
         if (known := self._labels.get(cell)) is None:
@@ -137,21 +159,31 @@ class Layout:
     def any_node(self, among: Mask) -> Mask:
         return np.bincount(self.of_row[among], minlength=self.size + 1)[:-1] > 0
 
-    def _empty_cells(self) -> list[list[int]]:
-        """Cells for declared domains with no nodes, beside each live domain of the other keys."""
-        if not any(axis.empty for axis in self.axes):
+    def _can_grow(self, labels: Pairs, options: ScaleUpOptions) -> bool:
+        """A policy's domains are believed wherever the autoscaler's objects cannot tell."""
+        domain_of = dict(labels)
+        believed = [
+            rule.key
+            for rule, axis in zip(self._rules, self.axes, strict=True)
+            if rule.declared
+            and (domain_of[rule.key] in axis.empty if options.steers(rule.key) else rule.insists)
+        ]
+        return options.can_grow(labels, believed)
+
+    def _empty_cells(self, found: list[list[int]], options: ScaleUpOptions) -> list[list[int]]:
+        """The cells with no node that a policy declares, or that an autoscaler could open."""
+        if not (options.growth or any(axis.empty for axis in self.axes)):
             return []
         by_key = {axis.domains.key: axis for axis in self.axes}
-        choices = [
-            [name for name, live in zip(axis.domains.names, axis.live, strict=True) if live]
-            for axis in by_key.values()
-        ]
-        cells = []
+        choices = [list(compress(axis.domains.names, axis.is_live)) for axis in by_key.values()]
+        cells, taken = [], set(map(tuple, found))
         for names in islice(product(*choices), _MAX_EMPTY_CELLS):
             name_of = dict(zip(by_key, names, strict=True))
             indexes = [axis.domains.index_of.get(name_of[axis.domains.key]) for axis in self.axes]
-            is_empty = any(name_of[axis.domains.key] in axis.empty for axis in self.axes)
-            if is_empty and None not in indexes:
+            if None in indexes or tuple(indexes) in taken:
+                continue
+            is_declared = any(name_of[a.domains.key] in a.declared_empty for a in self.axes)
+            if is_declared or self._can_grow(tuple(name_of.items()), options):
                 cells.append([index or 0 for index in indexes])
         return cells
 
@@ -171,8 +203,9 @@ class Layout:
 
 def layout_of(evaluation: Evaluation, rule_set: RuleSet) -> Layout:
     storage = evaluation.storage or NO_STORAGE
-    key = rule_set.outline, storage.bound, storage.future
-    return evaluation.view.nodes.derived(key, lambda: Layout(evaluation, rule_set.rules))
+    options = options_for(evaluation.view, evaluation.pod)
+    key = rule_set.outline, storage.bound, storage.future, options
+    return evaluation.view.nodes.derived(key, lambda: Layout(evaluation, rule_set.rules, options))
 
 
 def axes_of(view: ClusterView, pod: PodRecord, rules: tuple[SpreadRule, ...]) -> list[Axis]:
@@ -189,6 +222,7 @@ def _axis(
     healthy: Mask,
     healthy_or_drained: Mask,
     tied: bool,
+    could_open: set[str],
 ) -> Axis:
     """`tied` says that a bound volume limits the pod, which then asks for no other domain."""
     constraint, key = rule.constraint, rule.key
@@ -196,15 +230,12 @@ def _axis(
     any_taint = skew.counted_nodes(nodes, wants, constraint._replace(honor_taints=False), hard_keys)
     existing = skew.domain_names(nodes, key, any_taint)
     live = set(skew.domain_names(nodes, key, counted & healthy))
-    names = [domain.name for domain in rule.declared] or existing
-
-    empty = []
+    opening = could_open - live
+    names = [domain.name for domain in rule.declared] or sorted({*existing, *opening})
+    discovered = set() if rule.declared else opening
     if rule.declared and rule.insists and key != HOSTNAME and not tied:
-        empty = [
-            name
-            for name in names
-            if name not in existing and node_selection.could_select(wants, key, name)
-        ]
+        opening = opening | (set(names) - set(existing))
+    empty = [n for n in names if n in opening and node_selection.could_select(wants, key, n)]
     weights = np.array([domain.weight for domain in rule.declared], np.float64)
     minimums = np.array([domain.min for domain in rule.declared], np.int64)
     live.update(empty)
@@ -212,13 +243,16 @@ def _axis(
     def minimum(of: Collection[str], existing: int) -> Minimum:
         return Minimum([name in of for name in names], existing < constraint.min_domains)
 
-    usual = in_an_outage = minimum(live, constraint.min_domains if tied else len(names))
+    # No pod waits for a domain that only an autoscaler names, unless the scheduler counts it.
+    known = len(rule.declared or existing)
+    usual = in_an_outage = minimum(live - discovered, constraint.min_domains if tied else known)
     has_outage = False
     if rule.kept_by_scheduler:
         seen = set(skew.domain_names(nodes, key, counted))
         # A node may be drained for good, and only a policy has Ballast pin pods to nodes.
         returning = healthy if key == HOSTNAME else healthy_or_drained
         lost = set(existing) - set(skew.domain_names(nodes, key, any_taint & returning))
+        lost -= set(empty)
         if lost and key != HOSTNAME:
             lost &= set(skew.domain_names(nodes, key, any_taint & ~_rebooting(nodes)))
         as_stock = minimum(seen, len(seen))
@@ -229,12 +263,31 @@ def _axis(
         domains=skew.map_domains(nodes, key, counted, names),
         live=np.array([name in live for name in names], np.bool_),
         empty=empty,
+        discovered=[name for name in empty if name in discovered],
         minimum=usual,
         minimum_in_an_outage=in_an_outage,
         has_outage=has_outage,
         weights=weights if rule.declared else None,
         minimums=minimums,
     )
+
+
+def _could_open(evaluation: Evaluation, rule: SpreadRule, options: ScaleUpOptions) -> set[str]:
+    """The domains that a new node would open to the pod, if they have none that takes it.
+
+    One with a node that is down or being drained is left to come back by itself.
+    """
+    if options.growth is None:
+        return set()
+    nodes, key = evaluation.view.nodes, rule.key
+    selected = node_selection.selected(nodes, evaluation.pod.placement.rules)
+    starting = starting_nodes(evaluation.view)
+    troubled = (nodes.not_ready | nodes.cordoned | taints.of_trouble(nodes)) & ~starting
+    names = {*options.domains(key), *skew.domain_names(nodes, key, selected & starting)}
+    if options.steers(key) and not (evaluation.storage and evaluation.storage.future):
+        names |= {domain.name for domain in rule.declared}
+    names -= set(skew.domain_names(nodes, key, selected & troubled))
+    return {name for name in names if not options.is_ruled_out(((key, name),))}
 
 
 def _rebooting(nodes: NodeTable) -> Mask:

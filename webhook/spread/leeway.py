@@ -16,9 +16,12 @@ from webhook.spread.workloads import WorkloadName
 
 
 class Leeway:
-    def __init__(self, view: ClusterView, pod: PodRecord, settings: Settings) -> None:
+    def __init__(
+        self, view: ClusterView, pod: PodRecord, settings: Settings, can_wait: bool = False
+    ) -> None:
         self._view, self._pod, self._settings = view, pod, settings
         self.can_rescue = is_rescuable(pod, settings)
+        self.can_wait = can_wait  # It replaces a pod that is being moved, and that still serves.
 
     @cached_property
     def can_move(self) -> bool:

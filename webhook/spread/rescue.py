@@ -9,8 +9,6 @@ from enum import StrEnum
 from math import floor
 from typing import NamedTuple
 
-import numpy as np
-
 from webhook.api.settings import Settings
 from webhook.cluster.columns import Mask
 from webhook.cluster.fallbacks import Fallback
@@ -18,13 +16,13 @@ from webhook.cluster.paused_owners import PauseCause
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.scheduling import Evaluation, evaluate, node_selection, preemption, volumes
+from webhook.spread import stockouts
 from webhook.spread.deciding import decide
 from webhook.spread.decisions import Pin, Reason
+from webhook.spread.rebalancing.steering import replaces_a_moving_pod
 from webhook.spread.rules import SpreadRule, rules_for
 from webhook.spread.scope import is_exempt, is_rescuable
 
-# Cluster Autoscaler gives up on a node after 15 minutes, and Karpenter after the same.
-PROVISIONING_TIME = 900.0
 MAX_ROUNDS = 3
 # For a pod that needs no new node, and so no time for an autoscaler. Its siblings get bound first.
 _AT_ONCE = 1.0
@@ -36,6 +34,7 @@ class RescueCause(StrEnum):
     FALLBACK = "FallbackExpired"
     UNAVAILABLE = "DomainUnavailable"
     FULL = "DomainFull"
+    NO_NODE = "DomainCannotGrow"
     SKEWED = "WouldExceedMaxSkew"
     UNEXPLAINED = "StillUnschedulable"
     MISSED = "MissedItsPin"
@@ -47,7 +46,9 @@ class Rescue(NamedTuple):
     pauses_pins: bool = False
     could_use_a_node: bool = True  # So the pod is left alone while an autoscaler brings one.
 
-    def remember(self, view: ClusterView, pod: PodRecord) -> None:
+    def remember(self, view: ClusterView, pod: PodRecord, settings: Settings) -> None:
+        if self.cause is RescueCause.FALLBACK and stockouts.has_asked_for_a_node(pod):
+            stockouts.remember(view, pod, settings)
         view.fallbacks.keep(pod, self.lesson, view.clock())
         if self.pauses_pins:
             view.paused.pause(pod, PauseCause.RESCUED, view.clock())
@@ -73,9 +74,16 @@ def is_due(view: ClusterView, pod: PodRecord, settings: Settings) -> bool:
     controller = view.controllers.get(pod.namespace, pod.identity.owner)
     if waited is None or not (controller and controller.replicas and is_rescuable(pod, settings)):
         return False
-    if waited >= settings.rescue_after or _expired(view, pod, waited):
+    if replaces_a_moving_pod(view, pod):
+        return False  # If it finds no node, the move is undone.
+    if waited >= settings.rescue_after or _expired(view, pod, waited) or _is_in_vain(view, pod):
         return True
     return waited >= _AT_ONCE and (_is_held_by_skew(view, pod) or _waits_needlessly(view, pod))
+
+
+def _is_in_vain(view: ClusterView, pod: PodRecord) -> bool:
+    """Whether the pod has asked for a node in a domain that has turned out not to grow."""
+    return stockouts.has_asked_for_a_node(pod) and view.stockouts.covers(pod.pin, pod.demand)
 
 
 def _waits_needlessly(view: ClusterView, pod: PodRecord) -> bool:
@@ -103,8 +111,8 @@ def assess(view: ClusterView, pod: PodRecord, settings: Settings) -> Rescue | No
     if not is_due(view, pod, settings):
         return None
     waited = stranded_for(pod, view.clock()) or 0.0
-    expired = _expired(view, pod, waited)
-    lesson = _next_lesson(view, pod, expired)
+    expired, is_in_vain = _expired(view, pod, waited), _is_in_vain(view, pod)
+    lesson = _next_lesson(view, pod, expired, is_in_vain)
     is_last = lesson.rounds >= MAX_ROUNDS
     fork, new = view.fork(), pod.replacement()
     fork.remove_pod(pod.namespace, pod.name)
@@ -118,7 +126,8 @@ def assess(view: ClusterView, pod: PodRecord, settings: Settings) -> Rescue | No
     if lesson.rounds > MAX_ROUNDS + 1 or _is_held_by_volumes(unpinned, pinned):
         return None
     is_needless = _waits_needlessly(fork, pod)
-    if not is_needless and _has_a_starting_node(unpinned, pinned):
+    could_use_a_node = not (is_needless or expired or is_in_vain)
+    if could_use_a_node and stockouts.has_a_starting_node(fork, pod):
         return None
 
     replacement = decide(fork, new, settings, keep=pod.pin)  # A tie goes to where the pod is.
@@ -134,13 +143,17 @@ def assess(view: ClusterView, pod: PodRecord, settings: Settings) -> Rescue | No
         # Ballast sees room where the scheduler sees none, so it would only make the same mistake.
         return Rescue(RescueCause.UNEXPLAINED, lesson, pauses_pins=True)
 
+    has_asked = stockouts.has_asked_for_a_node(pod)
+    if expired and (has_asked or isinstance(replacement, Pin)):
+        return Rescue(RescueCause.FALLBACK, lesson, is_last, could_use_a_node)
+    if is_in_vain:
+        is_no_better = replacement.reason is Reason.DEMANDED
+        return None if is_no_better else Rescue(RescueCause.NO_NODE, lesson, is_last, False)
     if waited < settings.rescue_after and not (expired or is_needless):
         return None
     usable = unpinned.eligible() & ~nodes.not_ready
-    if expired and isinstance(replacement, Pin):
-        return Rescue(RescueCause.FALLBACK, lesson, is_last)
-    if pinned.any() and not (usable & pinned).any():
-        return Rescue(RescueCause.UNAVAILABLE, lesson, is_last, not is_needless)
+    if pinned.any() and not ((usable & pinned).any() or has_asked):
+        return Rescue(RescueCause.UNAVAILABLE, lesson, is_last, could_use_a_node)
     if isinstance(replacement, Pin):
         runs_elsewhere = replacement.reason is not Reason.DEMANDED
     else:
@@ -148,14 +161,16 @@ def assess(view: ClusterView, pod: PodRecord, settings: Settings) -> Rescue | No
         runs_elsewhere = bool((takes_it & usable & ~pinned).any())
     if not runs_elsewhere:
         return None
-    cause = RescueCause.FULL if pinned.any() else RescueCause.UNAVAILABLE
-    return Rescue(RescueCause.FALLBACK if expired else cause, lesson, is_last, not is_needless)
+    cause = RescueCause.FULL if pinned.any() or has_asked else RescueCause.UNAVAILABLE
+    return Rescue(RescueCause.FALLBACK if expired else cause, lesson, is_last, could_use_a_node)
 
 
 def _runs_only_with_a_pin(view: ClusterView, pod: PodRecord, settings: Settings) -> bool:
     """As while a zone is down, and holds the minimum of the pod's hard constraint at 0."""
-    has_a_domain = decide(view, pod, settings).reason is Reason.LEAST_LOADED
-    return has_a_domain and not evaluate(view, pod).passing().any()
+    decision = decide(view, pod, settings)
+    is_past_an_outage = decision.bends and decision.stats and decision.stats.has_outage
+    has_a_domain = decision.reason is Reason.LEAST_LOADED or is_past_an_outage
+    return bool(has_a_domain) and not evaluate(view, pod).passing().any()
 
 
 def _expired(view: ClusterView, pod: PodRecord, waited: float) -> set[tuple[str, str]]:
@@ -173,23 +188,16 @@ def _is_held_by_volumes(unpinned: Evaluation, pinned: Mask) -> bool:
     return bool(storage.bound) and bool(reached.any()) and not (reached & ~pinned).any()
 
 
-def _has_a_starting_node(unpinned: Evaluation, pinned: Mask) -> bool:
-    """Karpenter rations its Events, so a new node may be the only sign that room is on its way."""
-    view = unpinned.view
-    wanted = pinned & node_selection.selected(view.nodes, unpinned.pod.placement.rules)
-    nodes = (view.nodes.records[row] for row in np.flatnonzero(wanted))
-    started = (node.starting_since for node in nodes if node and node.starting_since)
-    return any(view.clock() - since < PROVISIONING_TIME for since in started)
-
-
 def _has_waited_out(rules: tuple[SpreadRule, ...], key: str, waited: float) -> bool:
     limits = (rule.fallback_after for rule in rules if rule.key == key)
     return any(limit is not None and waited >= limit for limit in limits)
 
 
-def _next_lesson(view: ClusterView, pod: PodRecord, expired: set[tuple[str, str]]) -> Fallback:
+def _next_lesson(
+    view: ClusterView, pod: PodRecord, expired: set[tuple[str, str]], is_in_vain: bool
+) -> Fallback:
     lesson = view.fallbacks.of(pod) or Fallback()
     if pod.wait and pod.wait.created >= floor(lesson.round_began):
-        learnt_nothing = expired <= lesson.given_up
+        learnt_nothing = expired <= lesson.given_up and not is_in_vain
         lesson = lesson._replace(rounds=lesson.rounds + learnt_nothing, round_began=view.clock())
     return lesson._replace(given_up=lesson.given_up | expired)

@@ -73,7 +73,7 @@ class CellRoom:
             is_used_up |= allowance.is_used_up
         free, most = self._recent(evaluation)
         # Overdue pods are not all rivals, and they have been taken off `free` already.
-        if not free or (lost + overdue) * most >= _DRIFT * min(free):
+        if (lost + overdue) * most >= _DRIFT * self.least(free):
             return None
         free = [slots - lost * most for slots in free]
         return free, [slots // most - overdue for slots in free] if is_used_up else free
@@ -99,12 +99,17 @@ class CellRoom:
             np.minimum(room, places if allowance.is_used_up else places * UNLIMITED, out=room)
         return room
 
+    def least(self, room: list[int]) -> int:
+        """The room of the tightest cell that has nodes."""
+        return min(room[: len(self._starts)], default=0)
+
     def taken_by_unpinned(self, evaluation: Evaluation) -> int:
         """The slots that pods on their way to no particular cell could take from any one."""
         requests, nodes = evaluation.pod.demand.requests, evaluation.view.nodes
         taken = 0
         for destination, totals in evaluation.view.pods.holdings.requests.items():
-            if self._aimed_at(nodes, destination) is None:
+            is_aimed = self._aimed_at(nodes, destination) is not None
+            if not is_aimed and self._cells_near(nodes, EACH_NODE, destination):
                 taken += _slots(requests, totals)
         return taken
 
@@ -128,11 +133,11 @@ class CellRoom:
         if count := self._counts.get(key):
             free = self._less_arriving(evaluation, count.slots)
             doubt = (version - count.version) * count.most_on_a_node
-            if version == count.version or (free and doubt < _DRIFT * min(free)):
+            if version == count.version or doubt < _DRIFT * self.least(free):
                 return free, count.most_on_a_node
         per_node = evaluation.slots()
         slots, most = self._added_up(per_node).tolist(), int(per_node.max())
-        fresh = _SlotCount(version, slots, most, _DRIFT * min(slots, default=0) / max(most, 1))
+        fresh = _SlotCount(version, slots, most, _DRIFT * self.least(slots) / max(most, 1))
         self._counts.keep(key, fresh, 0 if count else self._cells + 1)
         return self._less_arriving(evaluation, fresh.slots), fresh.most_on_a_node
 

@@ -27,7 +27,7 @@ class Autoscaler:
     def __init__(self, cloud, *, scan=0.5, backoff=60.0, unneeded=None):
         self.cloud, self.client = cloud, cloud.client
         self.evicted = self._waiting = self._looks_skipped = 0
-        self._scan, self._backoff, self._unneeded = scan, backoff, unneeded
+        self._scan, self._backoff, self.unneeded = scan, backoff, unneeded
         self._failed_at, self._unneeded_since, self._said = {}, {}, set()
         self._draining, self._published, self._reviewed = None, None, None
         self._stop, self._error = threading.Event(), None
@@ -67,7 +67,7 @@ class Autoscaler:
             self._scale_up([Tenant(pod).with_volumes(self.client) for pod in waiting])
         if self._draining:
             self._drain(self._draining)
-        elif self._unneeded is not None:
+        elif self.unneeded is not None:
             self._scale_down()
         self._publish()
 
@@ -118,7 +118,7 @@ class Autoscaler:
             self._unneeded_since = {name: self._unneeded_since.get(name, now) for name in unneeded}
             self._reviewed = changes
         for name, since in self._unneeded_since.items():
-            if now - since >= self._unneeded:
+            if now - since >= self.unneeded:
                 self.cloud.retaint(name, add=[self.drain_taint])
                 self._draining, self._unneeded_since, self._reviewed = name, {}, None
                 return

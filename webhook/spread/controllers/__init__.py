@@ -10,7 +10,7 @@ from webhook.cluster.kinds import FOR_SPREAD, OPTIONAL, WATCHED, Kind
 from webhook.cluster.live import LiveView
 from webhook.kube.client import Client
 from webhook.runtime.supervisor import Supervisor
-from webhook.spread.controllers import costs, monitor, rescue, scale_up, status
+from webhook.spread.controllers import costs, monitor, rescue, scale_up, status, stockouts
 from webhook.spread.rebalancing import controller as rebalancing
 from webhook.spread.rescue import stranded_for
 
@@ -37,6 +37,8 @@ def start(
     if settings.mode is Mode.ENFORCE and settings.rescue:
         rescuer = rescue.Rescuer(client, live, settings)
         supervisor.every_while(may_write(), "rescue", rescue.PERIOD, rescuer.step)
+        waits = stockouts.StockoutWatcher(client, live, settings)
+        supervisor.every_while(may_write(), "stockouts", stockouts.PERIOD, waits.step)
     if settings.mode is Mode.ENFORCE and settings.deletion_costs:
         keeper, wanted = costs.CostKeeper(client, live, settings), may_write(Kind.REPLICA_SETS)
         supervisor.every_while(wanted, "deletion-costs", costs.PERIOD, keeper.step, keeper.pause)
@@ -50,6 +52,7 @@ class _StateCollector(Collector):
         with self._live as view:
             now, stale = view.clock(), view.stale
             pods, nodes = len(view.pods), int(view.nodes.present.sum())
+            is_autoscaled = view.autoscalers.is_present
             reserved, unbound = len(view.reservations), list(view.pods.unbound.values())
         stranded = sum(stranded_for(pod, now) is not None for pod in unbound if pod.pin)
         for name, meaning, value in (
@@ -61,6 +64,7 @@ class _StateCollector(Collector):
             ("cache_pods", "Unfinished pods in the cluster state.", pods),
             ("cache_nodes", "Nodes in the cluster state.", nodes),
             ("reservations", "Admitted pods that have not reached the watch.", reserved),
+            ("autoscaler_present", "1 while a node autoscaler is at work.", is_autoscaled),
             ("stranded_pods", "Pinned pods for which the scheduler finds no node.", stranded),
         ):
             yield GaugeMetricFamily(f"ballast_{name}", meaning, float(value))

@@ -1,4 +1,4 @@
-"""Whether a node autoscaler has said that it is bringing a node for a pod."""
+"""What a node autoscaler has said, in Events, of a pod that waits."""
 
 from collections.abc import Iterable
 from math import inf
@@ -8,11 +8,15 @@ from webhook.api.timestamps import parse_timestamp
 from webhook.cluster.pod_record import PodRecord
 from webhook.kube.client import Client
 from webhook.kube.resources import EVENTS
-from webhook.spread.rescue import PROVISIONING_TIME
+from webhook.spread.scale_up_options import PROVISIONING_TIME
+from webhook.spread.stockouts import ScaleUpAnswer
 
-_NOMINATED = "Nominated"  # Karpenter's word. The others are Cluster Autoscaler's.
-_COMING = {"TriggeredScaleUp", _NOMINATED}
-_NOT_COMING = {"NotTriggerScaleUp", "FailedScaleUp"}
+_NOMINATED = "Nominated"  # Karpenter's word.
+_CLUSTER_AUTOSCALERS = {
+    "TriggeredScaleUp": ScaleUpAnswer.NODE_GROUP_GROWS,
+    "NotTriggerScaleUp": ScaleUpAnswer.NO_NODE,
+    "FailedScaleUp": ScaleUpAnswer.NO_NODE,
+}
 # The scheduler says FailedScheduling too. The second is Karpenter's name under EKS Auto Mode.
 _KARPENTERS = {"karpenter", "eks-auto-mode/compute"}
 _LIST_AGAIN = 5.0
@@ -35,15 +39,20 @@ class _PodEvent(Object):
         return parse_timestamp(self.last_timestamp or self.metadata.creation_timestamp) or 0.0
 
     @property
-    def announces_a_node(self) -> bool:
-        """Karpenter also nominates pods for nodes that exist, where it sees room for them."""
-        return self.reason in _COMING and " node/" not in self.message
-
-    @property
-    def is_an_autoscalers(self) -> bool:
+    def answer(self) -> ScaleUpAnswer | None:
+        """None unless an autoscaler sent the Event."""
+        if self.reason == _NOMINATED:  # Karpenter also nominates pods for nodes that exist.
+            return ScaleUpAnswer.NOTHING if " node/" in self.message else ScaleUpAnswer.NODE_CLAIMED
         is_karpenters = {self.source.component, self.reporting_component} & _KARPENTERS
-        is_failure = self.reason == "FailedScheduling" and bool(is_karpenters)
-        return is_failure or self.reason in _COMING | _NOT_COMING
+        if self.reason == "FailedScheduling" and is_karpenters:
+            return ScaleUpAnswer.NO_NODE
+        return _CLUSTER_AUTOSCALERS.get(self.reason)
+
+
+def _in_order(event: _PodEvent) -> tuple[float, int, str]:
+    """A timestamp is cut to the second. Within one, the later write has the higher version."""
+    version = event.metadata.resource_version
+    return event.time, len(version), version
 
 
 class Autoscalers:
@@ -52,7 +61,7 @@ class Autoscalers:
         self._nominated: dict[str, float] = {}  # When, by pod uid.
         self._listed_at = -inf
 
-    def are_providing_for(self, pod: PodRecord, waiting: Iterable[PodRecord], now: float) -> bool:
+    def answer_to(self, pod: PodRecord, waiting: Iterable[PodRecord], now: float) -> ScaleUpAnswer:
         """`waiting` are the other stranded pods.
 
         Karpenter sends five nominations a second and drops the rest. So a pod of which it has said
@@ -60,11 +69,9 @@ class Autoscalers:
         """
         about = f"involvedObject.uid={pod.uid}"
         events = self._client.list(EVENTS, pod.namespace, into=_PodEvent, fields=about)
-        if words := [
-            (each.time, each.announces_a_node) for each in events if each.is_an_autoscalers
-        ]:
-            said, is_coming = max(words)
-            return is_coming and now - said < PROVISIONING_TIME
+        last = max((each for each in events if each.answer), key=_in_order, default=None)
+        if last and last.answer:
+            return last.answer if now - last.time < PROVISIONING_TIME else ScaleUpAnswer.NOTHING
         if now - self._listed_at > _LIST_AGAIN:
             events = self._client.list(EVENTS, into=_PodEvent, fields=f"reason={_NOMINATED}")
             self._nominated = {each.involved_object.uid: each.time for each in events}
@@ -73,4 +80,4 @@ class Autoscalers:
         witness = next(
             (other for other in nominated if other.pin == pod.pin and other != pod), None
         )
-        return witness is not None and self.are_providing_for(witness, (), now)
+        return self.answer_to(witness, (), now) if witness else ScaleUpAnswer.NOTHING

@@ -32,6 +32,7 @@ _EXPLANATIONS = {
     RescueCause.FALLBACK: "is pinned to {}, which did not take it within fallbackAfter",
     RescueCause.UNAVAILABLE: "is pinned to {}, which has no usable node left",
     RescueCause.FULL: "is pinned to {}, which has no room, while other nodes do",
+    RescueCause.NO_NODE: "is pinned to {}, where the autoscaler brings no node",
     RescueCause.SKEWED: "is pinned to {}, where it would exceed maxSkew",
     RescueCause.UNEXPLAINED: "is pinned to {}, where the scheduler finds no node for it",
     RescueCause.MISSED: "was created when Ballast could not pin it, and can run only with a pin",
@@ -103,17 +104,17 @@ class Rescuer:
             return False  # The pod has changed or gone.
 
     def _rescue(self, pod: PodRecord, rescue: Rescue) -> bool:
-        if rescue.could_use_a_node and self._autoscalers.are_providing_for(
-            pod, self._stranded, self._live.clock()
-        ):
-            return False
+        if rescue.could_use_a_node:
+            answer = self._autoscalers.answer_to(pod, self._stranded, self._live.clock())
+            if answer.announces_a_node:
+                return False
         name = f"metadata.name={pod.name}"
         found = self._client.list(PODS, pod.namespace, into=Pod, fields=name)
         now = self._live.clock()
         if not found or stranded_for(record_of(found[0]), now) is None:
             return False
         with self._live as view:
-            rescue.remember(view, pod)
+            rescue.remember(view, pod, self._settings)
         # The version as well as the uid: a pod that is bound in this instant must survive.
         version = found[0].metadata.resource_version
         self._client.delete(PODS, pod.name, pod.namespace, uid=pod.uid, resource_version=version)

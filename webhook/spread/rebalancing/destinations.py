@@ -7,26 +7,32 @@ import numpy as np
 from msgspec.structs import replace
 
 from webhook.api.annotations import Pairs
+from webhook.api.selectors import HOSTNAME
 from webhook.api.settings import Settings
 from webhook.cluster.columns import Counts
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.scheduling import evaluate
 from webhook.scheduling.simulation import preemption_candidates
+from webhook.spread import new_nodes
 from webhook.spread.deciding import decide
 from webhook.spread.decisions import Decision, Reason
+from webhook.spread.domain_stats import DomainStats
 from webhook.spread.rebalancing.standing import Standing, is_closer
 from webhook.spread.rebalancing.stays import Stay, StayReason
 
 # With these, admission adds no pin because the scheduler needs none.
 _NEEDS_NO_PIN = (Reason.NOTHING_TO_SPREAD, Reason.NO_GAIN)
-_FULL = (Reason.DEMANDED, Reason.NO_ROOM, Reason.NO_DOMAIN)
+_PLACES = (Reason.LEAST_LOADED, *_NEEDS_NO_PIN)
+_FULL = (Reason.NEW_NODE, Reason.DEMANDED, Reason.NO_ROOM, Reason.NO_DOMAIN)
 _CELLS_TRIED = 8
 
 
 class Destination(NamedTuple):
     pin: Pairs
-    rows: Counts  # The nodes that would take the replacement now. The scheduler picks one.
+    # The nodes that would take the replacement now, of which the scheduler picks one. With none,
+    # the replacement waits for an autoscaler's node.
+    rows: Counts
 
 
 def destination_for(
@@ -45,21 +51,41 @@ def destination_for(
         rows = _within_reach(fork, new)
         if len(rows) and is_closer(standings, [_at_worst(s, source, rows) for s in standings]):
             return Destination((), rows)
-    if decision.reason in _FULL:
-        return Stay(StayReason.NO_ROOM)
-    if not decision.preferred and decision.reason not in (Reason.LEAST_LOADED, *_NEEDS_NO_PIN):
+    is_full = decision.reason in _FULL
+    if not (is_full or decision.preferred or decision.reason in _PLACES):
         return Stay(StayReason.NOT_PINNED, decision.reason.meaning)
     if unknown := next(evaluate(fork, new).not_modelled(), None):
         return Stay(StayReason.NOT_PINNED, f"it does not evaluate {unknown}")
 
-    for pin in _pins(decision, standings) if steered else [decision.steered_to]:
+    pins = _pins(decision, standings) if steered else [decision.steered_to]
+    for pin in () if is_full else pins:
         rows = np.flatnonzero(evaluate(fork, replace(new, pin=pin)).passing())
         if len(rows) and is_closer(standings, [_at_worst(s, source, rows) for s in standings]):
             is_first = pin == decision.steered_to
             admitted = decision if is_first else decide(fork, new, settings, keep=pin)
             if set(pin) <= set(admitted.steered_to):
                 return Destination(admitted.steered_to, rows)
-    return Stay(StayReason.NO_GAIN if len(standings) > 1 else StayReason.NO_ROOM)
+    if steered and (stats := decision.stats):
+        growable = new_nodes.growable(evaluate(fork, new), stats)
+        for pin in _most_wanted(stats, growable, standings):
+            after = on_a_new_node(standings, source, pin)
+            if after and is_closer(standings, after):
+                admitted = decide(fork, new, settings, keep=pin, is_moving=True)
+                if (admitted.labels, admitted.reason) == (pin, Reason.NEW_NODE):
+                    return Destination(pin, np.zeros(0, np.int64))
+    return Stay(StayReason.NO_GAIN if len(standings) > 1 and not is_full else StayReason.NO_ROOM)
+
+
+def on_a_new_node(standings: Sequence[Standing], source: int, pin: Pairs) -> list[Standing] | None:
+    """The standings once a pod has gone to a new node. None if the pin leaves one of them open."""
+    domain_of, after = dict(pin), []
+    for standing in standings:
+        key = standing.rule.key
+        destination = standing.axis.domains.index_of.get(domain_of.get(key, ""))
+        if destination is None and key != HOSTNAME:
+            return None
+        after.append(standing.after(standing.domain_of(source), destination))
+    return after
 
 
 def _within_reach(fork: ClusterView, pod: PodRecord) -> Counts:
@@ -70,11 +96,17 @@ def _within_reach(fork: ClusterView, pod: PodRecord) -> Counts:
 
 
 def _pins(decision: Decision, standings: Sequence[Standing]) -> Iterator[Pairs]:
-    """The cells that admission would accept, those that are furthest below their share first."""
+    """The cells with room that admission would accept."""
     if not decision.steered_to or (stats := decision.stats) is None:
-        yield ()
-        return
-    cells = np.array(stats.viable(), np.int64)
+        return iter([()])
+    return _most_wanted(stats, stats.viable(), standings)
+
+
+def _most_wanted(
+    stats: DomainStats, among: list[int], standings: Sequence[Standing]
+) -> Iterator[Pairs]:
+    """The first few of some cells, by how far each is below its share."""
+    cells = np.array(among, np.int64)
     unmet, met = np.zeros(len(cells)), np.zeros(len(cells))
     for rule, domain_of in zip(stats.rules, stats.layout.domain_of, strict=True):
         for standing in (each for each in standings if each.rule == rule):

@@ -11,6 +11,7 @@ from webhook.cluster.view import ClusterView
 from webhook.scheduling import taints, volumes
 from webhook.spread.rebalancing.stays import Stay, StayReason
 from webhook.spread.rebalancing.workloads import SpreadWorkload
+from webhook.spread.scale_up_options import starting_nodes
 from webhook.spread.scope import is_exempt
 
 # One node down is routine. More, and a tenth of the cluster, may be an outage that is spreading.
@@ -26,7 +27,10 @@ _SHARED_ACCESS = {"ReadWriteMany", "ReadOnlyMany"}
 
 
 def why_cluster_waits(view: ClusterView) -> Stay | None:
-    unready, nodes = int(view.nodes.not_ready.sum()), int(view.nodes.present.sum())
+    failed = view.nodes.not_ready
+    if view.autoscalers.is_present:  # Moves themselves may have asked for the nodes that start.
+        failed = failed & ~starting_nodes(view)
+    unready, nodes = int(failed.sum()), int(view.nodes.present.sum())
     if unready > 1 and unready >= UNREADY_SHARE * nodes:
         return Stay(StayReason.NODES_UNREADY, f"{unready} of {nodes}")
     return None

@@ -97,8 +97,9 @@ class Pacing:
         history.starts = [start for start in history.starts if now < start + _HOUR]
         if len(history.starts) >= MOVES_FOR_EACH_REPLICA * len(planned.workload.pods):
             return False
-        known = (self._nodes.get(nodes.names[row]) for row in planned.moves[0].to.rows)
-        return any(now >= since + after for _, since in filter(None, known))
+        rows = planned.moves[0].to.rows  # There are none if the move asks for a node.
+        known = (self._nodes.get(nodes.names[row]) for row in rows)
+        return not len(rows) or any(now >= since + after for _, since in filter(None, known))
 
     def last_move_helped(self, planned: WorkloadPlan) -> bool:
         history, (replicas, strain) = self._histories[planned.workload.name], _standing(planned)

@@ -13,7 +13,7 @@ from webhook.cluster.columns import Counts, Mask
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.spread.rebalancing import eligibility
-from webhook.spread.rebalancing.destinations import Destination, destination_for
+from webhook.spread.rebalancing.destinations import Destination, destination_for, on_a_new_node
 from webhook.spread.rebalancing.standing import Standing, distance_of, excess_of, standings_of
 from webhook.spread.rebalancing.stays import Stay, StayReason
 from webhook.spread.rebalancing.workloads import RebalanceTerms, SpreadWorkload, spread_workloads
@@ -197,17 +197,17 @@ class _Rehearsal:
 
     def _complete(self, index: int, move: Move) -> PodRecord:
         """Bind the replacement where the scheduler is likely to: on the emptiest node."""
-        fork, pod, (pin, rows) = self._fork, move.pod, move.to
-        row = int(rows[fork.nodes.usage.free("cpu")[rows].argmax()])
-        name, node = f"{pod.name}+", fork.nodes.names[row]
-        new = replace(pod, name=name, uid=f"{pod.uid}+", pin=pin, bends=False, node=node)
+        fork, pod, (pin, rows), source = self._fork, move.pod, move.to, self._rows[index]
+        new = replace(pod, name=f"{pod.name}+", uid=f"{pod.uid}+", pin=pin, bends=False, node="")
+        if len(rows):
+            row = int(rows[fork.nodes.usage.free("cpu")[rows].argmax()])
+            new, self._rows[index] = replace(new, node=fork.nodes.names[row]), row
+            after = [s.after(s.domain_of(source), s.domain_of(row)) for s in self.standings]
+        else:
+            after = on_a_new_node(self.standings, source, pin) or self.standings
         fork.remove_pod(pod.namespace, pod.name)
         fork.add_pod(new)
-        self.standings = [
-            each.after(each.domain_of(self._rows[index]), each.domain_of(row))
-            for each in self.standings
-        ]
-        self._rows[index], self._unmoved[index] = row, False
+        self.standings, self._unmoved[index] = after, False
         return new
 
 

@@ -15,6 +15,7 @@ from webhook.cluster.view import ClusterView
 from webhook.spread.rebalancing import eligibility
 from webhook.spread.rebalancing.standing import is_closer, standings_of
 from webhook.spread.rebalancing.workloads import SpreadWorkload, replicas_of
+from webhook.spread.stockouts import has_asked_for_a_node
 from webhook.spread.workloads import WorkloadName
 
 # A ReplicaSet creates a pod at once, unless the controller manager is down.
@@ -30,6 +31,7 @@ class UndoCause(StrEnum):
     NODES_UNREADY = "NodesUnready"
     REFUSED = "ReplacementRefused"
     UNSCHEDULABLE = "ReplacementUnschedulable"
+    NO_NODE = "NoNodeCame"
     NOT_READY = "ReplacementNotReady"
     NO_GAIN = "ReplacementMisplaced"
     NOT_EVICTED = "EvictionRefused"
@@ -47,6 +49,7 @@ _MEANINGS = {
     UndoCause.NODES_UNREADY: "too many nodes are not Ready",
     UndoCause.REFUSED: "the ReplicaSet could not create a replacement; its Events say why",
     UndoCause.UNSCHEDULABLE: "the scheduler found no free node for the replacement",
+    UndoCause.NO_NODE: "the autoscaler brought no node for the replacement",
     UndoCause.NOT_READY: "the pods were not all Ready within progressDeadlineSeconds",
     UndoCause.NO_GAIN: "the replacement landed where it does not lower the skew",
     UndoCause.NOT_EVICTED: "the eviction was refused",
@@ -93,7 +96,10 @@ def why_undo(
     if len(pods) < replica_set.replicas and (replica_set.refused or is_overdue):
         return UndoCause.REFUSED
     may_preempt = pod.bends or any(each.bends for each in pods)
-    if any(_is_stuck(each, now, may_preempt) for each in pods):
+    asking = [each for each in pods if has_asked_for_a_node(each) and each.pin == note.to]
+    if any(view.stockouts.covers(each.pin, each.demand) for each in asking):
+        return UndoCause.NO_NODE
+    if any(_is_stuck(each, now, may_preempt) for each in pods if each not in asking):
         return UndoCause.UNSCHEDULABLE
     if workload and _has_opted_out(view, workload, pod, settings):
         return UndoCause.OFF

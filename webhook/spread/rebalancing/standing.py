@@ -65,10 +65,12 @@ class Standing:
     def domain_of(self, row: int) -> int:
         return int(self.axis.domains.of_row[row])
 
-    def after(self, source: int, destination: int) -> "Standing":
+    def after(self, source: int, destination: int | None) -> "Standing":
+        """With no destination, the pod goes to a domain of its own, as on a new node."""
         counts = self.counts.copy()
         counts[source] -= 1
-        counts[destination] += 1
+        if destination is not None:
+            counts[destination] += 1
         return Standing(self.rule, self.axis, counts)
 
 

@@ -126,6 +126,7 @@ class Starter:
         subject, strategy = subject_of(view, workload), controller.strategy
         deadline = ceil(now) + min(strategy.deadline, _LONGEST_MOVE) + strategy.min_ready
         what = f"{pod.name} from {move.pod.node} to {describe_pin(move.to.pin)}"
+        what += "" if len(move.to.rows) else ", on a node that an autoscaler has yet to add"
         if move.surges and subject:
             note = MoveNote(
                 pod_uid=pod.uid,

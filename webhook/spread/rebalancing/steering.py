@@ -17,5 +17,14 @@ def planned_pin(view: ClusterView, pod: PodRecord) -> Pairs:
     return ()
 
 
+def replaces_a_moving_pod(view: ClusterView, pod: PodRecord) -> bool:
+    owner = pod.identity.owner
+    notes = (each.move for each in view.pods.released.values() if not each.terminating)
+    return any(
+        owner and note and note.replica_set_uid == owner.uid and note.to == pod.pin != ()
+        for note in notes
+    )
+
+
 def count_steered_to(domains: Pairs, pods: Iterable[PodRecord]) -> int:
     return sum(set(pod.steered_to) == set(domains) for pod in pods)

@@ -1,0 +1,203 @@
+"""Every wait for a node ends, and one wait teaches all workloads. On virtual time."""
+
+from collections import Counter
+
+import msgspec
+import pytest
+
+from tests.spread.pools import autoscaled
+from tests.support.builders import LOST, bare, pin_of, replica
+from tests.support.cluster import by_zone
+from webhook.api import objects as api
+from webhook.api.annotations import REASON
+from webhook.api.selectors import ZONE
+from webhook.api.timestamps import format_timestamp
+from webhook.cluster.kinds import Kind
+from webhook.cluster.node_record import node_record_of
+from webhook.sandbox import objects
+from webhook.spread import stockouts
+from webhook.spread.rescue import RescueCause, assess
+from webhook.spread.stockouts import ScaleUpAnswer, StockoutCause
+
+SOFT, HARD = (replica(spread=by_zone(hard=hard), cpu=1) for hard in (False, True))
+OTHER = replica("other", spread=by_zone(hard=False), cpu="500m")
+IN_C = ((ZONE, "c"),)
+STARTING = [{"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}]
+
+
+def full(pod=SOFT):
+    """Zones a and b are full of the workload's own pods, so that the next one asks for zone c."""
+    world = autoscaled("ab", 9)
+    world.place(pod, a=4, b=4)
+    return world
+
+
+def ask(world, pod=SOFT):
+    record = world.see(world.admit(pod), unschedulable=True)
+    assert (record.pin, record.wait.reason) == (IN_C, "NodeRequested")
+    return record
+
+
+def boot(world, name, zone, **details):
+    node = objects.node(name, zone, **{"cpu": 4} | details)
+    node["metadata"]["creationTimestamp"] = format_timestamp(world.now)
+    node["status"]["conditions"] = [{"type": "Ready", "status": "True"}]
+    world.view.add_node(node_record_of(msgspec.convert(node, api.Node)))
+
+
+def verdict(world, pod, waited, answer):
+    return stockouts.why_no_node(world.view, pod, waited, answer, world.settings)
+
+
+def rescue_of(world, pod):
+    rescue = assess(world.view, pod, world.settings)
+    return rescue and (rescue.cause, rescue.could_use_a_node)
+
+
+@pytest.mark.parametrize(
+    ("answer", "waited", "cause"),
+    [
+        (ScaleUpAnswer.NO_NODE, 0, StockoutCause.REFUSED),
+        (ScaleUpAnswer.NOTHING, 59, None),
+        (ScaleUpAnswer.NOTHING, 60, StockoutCause.UNANSWERED),
+        (ScaleUpAnswer.NODE_CLAIMED, 299, None),
+        (ScaleUpAnswer.NODE_CLAIMED, 300, StockoutCause.OVERDUE),
+        (ScaleUpAnswer.NODE_GROUP_GROWS, 300, StockoutCause.OVERDUE),
+    ],
+)
+def test_a_wait_for_a_node_has_a_deadline_whatever_the_autoscaler_says(answer, waited, cause):
+    world = full()
+    assert verdict(world, ask(world), waited, answer) is cause
+
+
+def test_a_node_that_is_starting_is_waited_for_until_the_deadline():
+    world = full()
+    pod = ask(world)
+    boot(world, "c-0", "c", taints=STARTING)
+    world.now += 100
+    assert (verdict(world, pod, 100, ScaleUpAnswer.NO_NODE), rescue_of(world, pod)) == (None, None)
+    assert verdict(world, pod, 300, ScaleUpAnswer.NODE_CLAIMED) is StockoutCause.OVERDUE
+
+
+@pytest.mark.parametrize(
+    ("wanted_by", "answer", "cause"),
+    [
+        (None, ScaleUpAnswer.NODE_GROUP_GROWS, StockoutCause.ELSEWHERE),
+        (None, ScaleUpAnswer.NODE_CLAIMED, None),  # Karpenter puts no node in the wrong zone.
+        (bare("waiting"), ScaleUpAnswer.NODE_GROUP_GROWS, None),
+        (bare("waiting", nodeSelector={ZONE: "a"}), ScaleUpAnswer.NODE_GROUP_GROWS, None),
+        (
+            bare("waiting", nodeSelector={ZONE: "b"}),
+            ScaleUpAnswer.NODE_GROUP_GROWS,
+            "NodeCameUpElsewhere",
+        ),
+    ],
+)
+def test_a_node_that_nobody_wants_came_up_in_the_wrong_zone(wanted_by, answer, cause):
+    world = full()
+    pod = ask(world)
+    if wanted_by:
+        world.see(wanted_by, unschedulable=True)
+    boot(world, "a-1", "a", taints=STARTING)
+    assert verdict(world, pod, 5, answer) == cause
+
+
+def test_one_wait_frees_every_workload_until_the_zone_is_tried_again():
+    world = full()
+    pod = ask(world)
+    world.now += 2
+    assert rescue_of(world, pod) is None
+    stockouts.remember(world.view, pod, world.settings)
+    assert rescue_of(world, pod) == (RescueCause.NO_NODE, False)
+    assert world.burst(OTHER, 4) == {"a": 2, "b": 2}
+
+    world.view.stockouts.expire(world.now + 599)
+    assert world.view.stockouts.covers(IN_C, pod.demand)
+    world.view.stockouts.expire(world.now + 600)
+    assert pin_of(world.admit(OTHER)) == "c"
+    world.now += 600
+    assert verdict(world, pod, 602, ScaleUpAnswer.NODE_CLAIMED) is None
+
+
+def test_a_zone_that_fails_again_is_left_alone_for_twice_as_long():
+    world = full()
+    pod = ask(world)
+    for pause in (600, 1200, 2400):
+        stockouts.remember(world.view, pod, world.settings)
+        world.view.stockouts.expire(world.now + pause - 1)
+        assert world.view.stockouts
+        world.view.stockouts.expire(world.now + pause)
+        assert not world.view.stockouts
+
+
+def test_a_node_that_comes_after_all_clears_its_zone():
+    world = full()
+    stockouts.remember(world.view, ask(world), world.settings)
+    boot(world, "c-0", "c", taints=STARTING)
+    assert world.view.stockouts
+    boot(world, "c-0", "c")
+    assert not world.view.stockouts
+
+
+def test_a_pod_that_is_too_large_for_every_node_stops_no_other_from_asking():
+    world, huge = full(), replica(spread=by_zone(hard=False), cpu=64)
+    stockouts.remember(world.view, ask(world, huge), world.settings)
+    assert "c" in world.burst(OTHER, 3)
+
+
+def test_once_no_zone_grows_the_pod_is_left_to_the_autoscaler():
+    world, asked = full(), []
+    while pin_of(admitted := world.admit(SOFT)):
+        pod = world.see(admitted, unschedulable=True)
+        asked.append(pin_of(admitted))
+        world.now += 2
+        stockouts.remember(world.view, pod, world.settings)
+        rescue = assess(world.view, pod, world.settings)
+        rescue.remember(world.view, pod, world.settings)
+        assert (rescue.cause, rescue.pauses_pins) == (RescueCause.NO_NODE, False)
+        world.view.remove_pod("default", pod.name)
+    assert sorted(asked) == ["a", "b", "c"]
+
+
+def test_a_hard_constraint_goes_on_waiting_for_a_zone_that_has_nodes():
+    world = full(HARD)
+    world.add_node("c-0", "c", cpu="500m")
+    pod = ask(world, HARD)
+    stockouts.remember(world.view, pod, world.settings)
+    world.now += 1000
+    assert rescue_of(world, pod) is None
+
+
+def test_fallback_after_is_a_deadline_and_teaches_other_workloads():
+    world = full()
+    world.add_policy(fallbackAfter="20s", domains=[{"name": zone} for zone in "abc"])
+    pod = ask(world)
+    boot(world, "c-0", "c", taints=STARTING)
+    world.now += 20
+    assert rescue_of(world, pod) is None
+    world.now += 1
+    assert rescue_of(world, pod) == (RescueCause.FALLBACK, False)
+    assess(world.view, pod, world.settings).remember(world.view, pod, world.settings)
+    assert world.burst(OTHER, 4) == {"a": 2, "b": 2}
+
+
+@pytest.mark.parametrize(("nodes", "rescue"), [(1, None), (2, (RescueCause.FULL, False))])
+def test_a_pod_goes_on_waiting_beside_a_nodes_room_but_not_beside_more(nodes, rescue):
+    world = full()
+    pod = ask(world)
+    for index in range(nodes):
+        boot(world, f"a-{index + 1}", "a")
+    world.now += 30
+    assert rescue_of(world, pod) == rescue
+
+
+def test_pods_that_were_pending_before_an_outage_get_a_pin_that_passes_it():
+    world = autoscaled("abc", 12)
+    world.set_replicas(12, "web", kind=Kind.DEPLOYMENTS)
+    world.place(HARD, a=4, b=4)
+    world.add_node("c-0", "c", taints=LOST)
+    pod = world.see(HARD, unschedulable=True, annotations={REASON: "WatchBehind"})
+    world.now += 16
+    assert rescue_of(world, pod) == (RescueCause.MISSED, True)
+    world.view.remove_pod("default", pod.name)
+    assert Counter(pin_of(world.admit(HARD)) for _ in range(4)) == {"a": 2, "b": 2}

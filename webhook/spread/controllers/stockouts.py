@@ -1,0 +1,95 @@
+"""Watches the pods that have asked for a node, and notes the domains that bring none."""
+
+import logging
+from contextlib import suppress
+from math import ceil
+
+from prometheus_client import Counter
+
+from webhook.api.annotations import SCALE_UP_DELAY, Pairs, format_pairs
+from webhook.api.objects import Metadata
+from webhook.api.settings import Settings
+from webhook.cluster.live import LiveView
+from webhook.cluster.pod_record import PodRecord
+from webhook.kube.client import Client
+from webhook.kube.errors import Conflict, Invalid, NotFound
+from webhook.kube.events import EventRecorder
+from webhook.kube.isolation import Isolation
+from webhook.kube.resources import PODS
+from webhook.spread import stockouts
+from webhook.spread.controllers.autoscalers import Autoscalers
+from webhook.spread.rescue import stranded_for
+from webhook.spread.stockouts import StockoutCause
+
+log = logging.getLogger(__name__)
+
+STOCKOUTS = Counter(
+    "ballast_stockouts_total", "Times that a domain was found unable to grow.", ["cause"]
+)
+
+PERIOD = 0.25
+# A look costs a request for the pod's Events, so the looks get rarer as the wait goes on.
+_LOOKS_PER_STEP, _LONGEST_REST = 3, 5.0
+
+
+class StockoutWatcher:
+    def __init__(self, client: Client, live: LiveView, settings: Settings) -> None:
+        self._client, self._live, self._settings = client, live, settings
+        self._events, self._autoscalers = EventRecorder(client), Autoscalers(client)
+        self._isolation = Isolation("stockouts", live.clock)
+        self._next_look: dict[object, float] = {}  # By what identical pods share.
+        # The pins for which nodes come up elsewhere, and the pods that no longer ask for those.
+        self._astray: dict[Pairs, set[str]] = {}
+
+    def step(self) -> None:
+        now = self._live.clock()
+        with self._live as view:
+            waiting = list(view.pods.unbound.values())
+        stranded = [pod for pod in waiting if stranded_for(pod, now) is not None]
+        stranded.sort(key=lambda pod: stranded_for(pod, now) or 0)
+        # The longest waiting of some identical pods answers for them all.
+        oldest = {pod.likeness: pod for pod in stranded if pod.pin}
+        self._next_look = {each: self._next_look.get(each, 0.0) for each in oldest}
+        due = [pod for pod in oldest.values() if self._next_look[pod.likeness] <= now]
+        due.sort(key=lambda pod: self._next_look[pod.likeness])
+        for pod in due[:_LOOKS_PER_STEP]:
+            rest = min((stranded_for(pod, now) or 0) / 10, _LONGEST_REST)
+            self._next_look[pod.likeness] = now + rest
+            with self._isolation.confine(pod.object_name):
+                self._look_at(pod, stranded, now)
+        uids = {pod.uid for pod in stranded}
+        self._astray = {pin: told & uids for pin, told in self._astray.items()}
+        for pod in stranded:
+            if pod.pin in self._astray and pod.uid not in self._astray[pod.pin]:
+                with self._isolation.confine(pod.object_name):
+                    self._stop_asking(pod, now)
+
+    def _look_at(self, pod: PodRecord, stranded: list[PodRecord], now: float) -> None:
+        with self._live as view:
+            if not stockouts.is_witness(view, pod):
+                return
+        answer, waited = self._autoscalers.answer_to(pod, stranded, now), stranded_for(pod, now)
+        with self._live as view:
+            cause = stockouts.why_no_node(view, pod, waited or 0.0, answer, self._settings)
+            if cause is None or view.pods.get(pod.namespace, pod.name) is not pod:
+                return
+            stockouts.remember(view, pod, self._settings)
+        if cause is StockoutCause.ELSEWHERE:
+            self._astray[pod.pin] = set()
+        STOCKOUTS.labels(cause).inc()
+        message = f"For now no pod will wait for a node in {format_pairs(pod.pin)}: {cause.meaning}"
+        log.warning(message, extra={"namespace": pod.namespace, "pod": pod.name})
+        about = Metadata(name=pod.name, namespace=pod.namespace, uid=pod.uid)
+        self._events.record(PODS, about, "DomainCannotGrow", message, warning=True)
+
+    def _stop_asking(self, pod: PodRecord, now: float) -> None:
+        """Cluster Autoscaler would go on buying nodes for as long as the pod waits."""
+        with self._live as view:
+            until = view.stockouts.until(pod.pin, pod.demand)
+        if until <= now or pod.wait is None:
+            return
+        delay = f"{ceil(until - pod.wait.created)}s"
+        patch = {"metadata": {"uid": pod.uid, "annotations": {SCALE_UP_DELAY: delay}}}
+        with suppress(NotFound, Conflict, Invalid):
+            self._client.patch(PODS, pod.name, patch, pod.namespace)
+        self._astray[pod.pin].add(pod.uid)

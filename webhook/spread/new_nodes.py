@@ -1,0 +1,95 @@
+"""When a pod should ask an autoscaler for a node, and in which cells it may.
+
+A pod asks by being pinned to a cell that has no room. It does so only if some pod would have to
+wait for a node under stock Kubernetes too.
+"""
+
+from collections import Counter
+
+import numpy as np
+
+from webhook.api.annotations import Pairs
+from webhook.scheduling import Evaluation, preemption
+from webhook.scheduling.verdicts import EACH_NODE
+from webhook.spread.domain_stats import DomainStats, is_rolling
+
+
+def growable(evaluation: Evaluation, stats: DomainStats) -> list[int]:
+    """The full cells that are within maxSkew, and in which a new node would take the pod."""
+    room, rivals = stats.room, stats.layout.room.taken_by_unpinned(evaluation)
+    # Pods that may land anywhere, as those with a preference do, fill no cell in particular.
+    is_all_taken = rivals >= sum(max(each, 0) for each in room)
+    cells = [
+        cell
+        for cell in stats.layout.growing
+        if (is_all_taken or room[cell] <= 0) and stats.within_skew[cell] and stats.is_open[cell]
+    ]
+    # A new node brings no pod to join, and frees no zone that a rival has taken.
+    is_bound_to_others = cells and (
+        evaluation.attraction() or any(each.key != EACH_NODE for each in evaluation.allowances())
+    )
+    return [] if is_bound_to_others else cells
+
+
+def may_leave_room_unused(
+    evaluation: Evaluation, stats: DomainStats, viable: list[int], is_waiting: bool
+) -> bool:
+    """Whether a pod may wait for a node in an emptier cell, although these cells have room.
+
+    That takes a burst which needs new nodes anyway, or a pod that `is_waiting` for one already. No
+    more than one node's room is left unused in a cell, which bounds what evenness can cost. A
+    rollout frees room as it goes, and so leaves none unused.
+    """
+    view, pod = evaluation.view, evaluation.pod
+    if not is_waiting:
+        controller = view.controllers.get(pod.namespace, pod.identity.owner)
+        room = stats.free if stats.rule_set.unpinned else stats.room
+        if controller is None:
+            return False
+        if view.yet_to_create(pod, controller) + _waiting_beyond_room(stats) <= sum(room):
+            return False
+    most_room = max(stats.room[cell] for cell in viable)
+    return not is_rolling(evaluation) and most_room <= _room_of_a_node(evaluation, stats)
+
+
+def cells_with_victims(evaluation: Evaluation, stats: DomainStats) -> list[int]:
+    """The cells within maxSkew in which the pod could preempt, after the pods that already wait."""
+    nodes, pod, layout = evaluation.view.nodes, evaluation.pod, stats.layout
+    if not preemption.outranks_any(nodes, pod):
+        return []
+    gained = np.maximum(preemption.slots_without_victims(nodes, pod) - evaluation.slots(), 0)
+    gained = np.bincount(layout.of_row, gained, layout.size + 1)[:-1]
+    left = np.maximum(stats.free + gained, 0) * np.array(stats.within_skew)
+    is_taken = left.sum() <= layout.room.taken_by_unpinned(evaluation)
+    return [] if is_taken else np.flatnonzero(left * gained).tolist()
+
+
+def matching(stats: DomainStats, cells: list[int], labels: Pairs) -> list[int]:
+    """Those of the cells that agree with an earlier choice."""
+    if not labels:
+        return []
+    return [cell for cell in cells if set(stats.layout.labels(cell)) <= set(labels)]
+
+
+def _waiting_beyond_room(stats: DomainStats) -> int:
+    """The group's pinned pods that no cell's room counts: those that the scheduler has refused,
+    and those on their way to a cell with no node.
+    """
+    layout, tally = stats.layout, stats.tallies[0]
+    empty = [set(layout.labels(cell)) for cell in layout.growing if not layout.has_nodes[cell]]
+    waiting = sum(map(Counter, tally.waiting.values()), Counter[Pairs]())
+    return sum(
+        count
+        if any(labels <= set(selector) for labels in empty)
+        else tally.stranded.get(selector, 0)
+        for selector, count in waiting.items()
+    )
+
+
+def _room_of_a_node(evaluation: Evaluation, stats: DomainStats) -> int:
+    """How many such pods the largest of the layout's nodes would take, if it were empty."""
+    if any(each.is_whole_node for each in evaluation.allowances()):
+        return 1
+    allocatable, requests = evaluation.view.nodes.allocatable, evaluation.pod.demand.requests
+    slots = np.min([allocatable[name] // need for name, need in requests.items()], axis=0)
+    return int(slots.max(where=stats.layout.usable, initial=0))

@@ -1,0 +1,67 @@
+"""Where an autoscaler could bring a node for a pod, by what it publishes and what it has done."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from webhook.api.annotations import Pairs
+from webhook.api.selectors import ZONE
+from webhook.cluster.columns import Mask
+from webhook.cluster.nodes import NodeTable
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.view import ClusterView
+from webhook.scheduling.growth import Growth, growth_for
+
+# Cluster Autoscaler gives up on a node after 15 minutes, and Karpenter after the same.
+PROVISIONING_TIME = 900.0
+
+
+class ScaleUpOptions(NamedTuple):
+    growth: Growth | None = None  # None where no autoscaler is at work.
+    stockouts: frozenset[Pairs] = frozenset()
+    shifted: frozenset[str] = frozenset()  # Zones under a zonal shift.
+
+    def steers(self, key: str) -> bool:
+        """Whether the pod could get a new node, and a node selector on this key says where."""
+        return bool(self.growth and self.growth.steers(key))
+
+    def domains(self, key: str) -> frozenset[str]:
+        return self.growth.domains(key) if self.growth and self.steers(key) else frozenset()
+
+    def is_ruled_out(self, labels: Pairs) -> bool:
+        is_shifted = dict(labels).get(ZONE) in self.shifted
+        return is_shifted or any(set(each) <= set(labels) for each in self.stockouts)
+
+    def can_grow(self, labels: Pairs, believed: Collection[str]) -> bool:
+        """On the keys that are `believed`, the autoscaler's objects are not asked."""
+        if not self.growth or self.is_ruled_out(labels):
+            return False
+        asked = tuple(each for each in labels if each[0] not in believed)
+        return all(self.steers(key) for key, _ in asked) and self.growth.allows(asked)
+
+    def nodes_up(self, nodes: NodeTable) -> Mask:
+        """A zone under a zonal shift counts as lost, though its nodes may look healthy."""
+        up = ~nodes.not_ready
+        return up & ~nodes.label(ZONE).among(tuple(self.shifted)) if self.shifted else up
+
+
+_NONE = ScaleUpOptions()
+
+
+def options_for(view: ClusterView, pod: PodRecord) -> ScaleUpOptions:
+    autoscalers = view.autoscalers
+    if not (autoscalers.is_present or autoscalers.shifted):
+        return _NONE
+    stockouts = view.stockouts.for_pods_of(pod.demand)
+    return ScaleUpOptions(growth_for(view, pod), stockouts, autoscalers.shifted)
+
+
+def starting_nodes(view: ClusterView) -> Mask:
+    """The nodes that have yet to take a pod, and that an autoscaler has not given up on."""
+    nodes = view.nodes
+
+    def since() -> np.ndarray[tuple[int], np.dtype[np.float64]]:
+        return np.array([(node and node.starting_since) or -np.inf for node in nodes.records])
+
+    return nodes.derived(starting_nodes, since) > view.clock() - PROVISIONING_TIME
