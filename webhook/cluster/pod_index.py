@@ -1,17 +1,21 @@
 """The pods of one namespace, filed so that a selector or a controller finds its own directly."""
 
 from collections.abc import Collection, Iterable, Iterator
+from typing import TypeVar
 
 from webhook.api.selectors import Selector
 from webhook.cluster.columns import bump
+from webhook.cluster.copy_on_write import Copyable
 from webhook.cluster.pod_identity import Owner, PodIdentity
 from webhook.cluster.pod_record import PodRecord
 
 _Mark = tuple[str, str] | Owner  # A label with its value, or a controller.
+K = TypeVar("K", bound=PodIdentity | _Mark)
+V = TypeVar("V", bound=Copyable)
 
 
 class PodIndex:
-    __slots__ = ("_identities_with", "by_identity", "by_name", "sizes")
+    __slots__ = ("_identities_with", "_unshared", "by_identity", "by_name", "sizes")
 
     def __init__(self) -> None:
         self.by_name: dict[str, PodRecord] = {}
@@ -19,15 +23,18 @@ class PodIndex:
         self.by_identity: dict[PodIdentity, dict[str, PodRecord]] = {}
         self.sizes: dict[Owner, int] = {}  # Pods that are not terminating, and reservations.
         self._identities_with: dict[_Mark, list[PodIdentity]] = {}
+        # In a copy, the entries of those two tables that it has made its own.
+        self._unshared: set[PodIdentity | _Mark] | None = None
 
     def __bool__(self) -> bool:
         return bool(self.by_identity)
 
     def copy(self) -> "PodIndex":
+        """The original must not change afterwards, since the copy shares its entries."""
         copy = PodIndex()
         copy.by_name, copy.sizes = self.by_name.copy(), self.sizes.copy()
-        copy.by_identity = {key: pods.copy() for key, pods in self.by_identity.items()}
-        copy._identities_with = {key: found.copy() for key, found in self._identities_with.items()}
+        copy.by_identity = self.by_identity.copy()
+        copy._identities_with, copy._unshared = self._identities_with.copy(), set()
         return copy
 
     def add(self, key: str, pod: PodRecord) -> bool:
@@ -36,14 +43,15 @@ class PodIndex:
         if is_first := identity not in self.by_identity:
             self.by_identity[identity] = {}
             for mark in _marks(identity):
-                self._identities_with.setdefault(mark, []).append(identity)
-        self.by_identity[identity][key] = pod
+                self._identities_with.setdefault(mark, [])
+                self._own(self._identities_with, mark).append(identity)
+        self._own(self.by_identity, identity)[key] = pod
         if identity.owner and not pod.terminating:
             bump(self.sizes, identity.owner, +1)
         return is_first
 
     def remove(self, key: str, pod: PodRecord) -> None:
-        del self.by_identity[pod.identity][key]
+        del self._own(self.by_identity, pod.identity)[key]
         if pod.identity.owner and not pod.terminating:
             bump(self.sizes, pod.identity.owner, -1)
 
@@ -51,11 +59,11 @@ class PodIndex:
         """Forget an identity if it has no pods left, and say whether it had none."""
         if self.by_identity[identity]:
             return False
-        del self.by_identity[identity]
+        self._drop(self.by_identity, identity)
         for mark in _marks(identity):
-            self._identities_with[mark].remove(identity)
+            self._own(self._identities_with, mark).remove(identity)
             if not self._identities_with[mark]:
-                del self._identities_with[mark]
+                self._drop(self._identities_with, mark)
         return True
 
     def owned_by(self, owner: Owner) -> Iterable[PodIdentity]:
@@ -71,6 +79,17 @@ class PodIndex:
                     found += self._identities_with.get((key, value), ())
                 fewest = min(fewest, found, key=len)
         return fewest
+
+    def _own(self, table: dict[K, V], key: K) -> V:
+        if self._unshared is not None and key not in self._unshared:
+            self._unshared.add(key)
+            table[key] = table[key].copy()
+        return table[key]
+
+    def _drop(self, table: dict[K, V], key: K) -> None:
+        del table[key]
+        if self._unshared:
+            self._unshared.discard(key)
 
 
 def _marks(identity: PodIdentity) -> Iterator[_Mark]:

@@ -104,14 +104,15 @@ class StorageTable:
 
     def attached(self, driver: str) -> Counts:
         """How many of a driver's disks each node has: its pods', and those yet to be detached."""
-        self._recount()
+        self.recount()
         return self._counts[driver]
 
     def rows_using(self, disk: Disk) -> list[int]:
-        self._recount()
+        self.recount()
         return [row for row, disks in self._disks.items() if disk in disks]
 
-    def _recount(self) -> None:
+    def recount(self) -> None:
+        """Done on demand. To do it before forking spares each fork the same work."""
         nodes = self._nodes
         if self._rows < nodes.size:
             self._counts.grow(nodes.size - self._rows)

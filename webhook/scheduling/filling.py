@@ -63,6 +63,8 @@ def fill(evaluation: Evaluation, most: int = UNLIMITED) -> Filling:
     is_cut_short = False
     if not moving:
         placed = _deal(most, room)
+    elif most == 1:
+        placed = _under_several(room, moving, most)
     elif len(moving) == 1:
         placed = _under_one(room, moving[0], most)
     else:
@@ -129,6 +131,9 @@ def _deal(pods: int, room: Counts) -> Counts:
     if pods >= room.sum():
         return room.copy()
     dealt = np.zeros_like(room)
+    if pods == 1:
+        dealt[room.argmax()] = 1
+        return dealt
     while pods:
         able = np.flatnonzero(dealt < room)
         if pods < len(able):
@@ -140,7 +145,7 @@ def _deal(pods: int, room: Counts) -> Counts:
 
 
 def _under_several(room: Counts, checks: list[SkewCheck], most: int) -> Counts:
-    """Each pod goes to the emptiest domains that every constraint allows."""
+    """Each pod goes to the emptiest domains that every constraint allows, and the roomiest node."""
     placed = np.zeros_like(room)
     for _ in range(most):
         allowed = placed < room
@@ -148,7 +153,9 @@ def _under_several(room: Counts, checks: list[SkewCheck], most: int) -> Counts:
             allowed &= check.allows()
         if not (rows := np.flatnonzero(allowed)).size:
             break
-        row = rows[np.argmin(sum(each.counts[each.domains.of_row[rows]] for each in checks))]
+        loads = sum(each.counts[each.domains.of_row[rows]] for each in checks)
+        rows = rows[loads == np.min(loads)]
+        row = rows[(room - placed)[rows].argmax()]
         placed[row] += 1
         for check in checks:
             check.counts[check.domains.of_row[row]] += 1

@@ -1,6 +1,6 @@
 """Plays the scheduler on a fork: each pod is bound in turn, and takes its room from the next."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby, zip_longest
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from webhook.cluster.columns import Mask
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.scheduling import devices
-from webhook.scheduling.evaluation import Evaluation, evaluate
+from webhook.scheduling.evaluation import evaluate
 from webhook.scheduling.filling import fill
 from webhook.scheduling.preemption import could_preempt
 
@@ -34,28 +34,10 @@ def simulate(
     which is much faster. Without `explains`, `why_not` is left empty.
     """
     groups = groupby(pods, lambda pod: pod.likeness)
-    return [
-        landing
-        for _, alike in groups
-        for landing in simulate_alike(fork, [*alike], explains=explains)
-    ]
+    return [landing for _, alike in groups for landing in _simulate_alike(fork, [*alike], explains)]
 
 
-def is_indifferent(evaluation: Evaluation, pinned: Collection[str] = ()) -> bool:
-    """Whether only resources and the nodes themselves decide where a pod may go.
-
-    A hard constraint on a pinned key has one domain left, and so nothing to say.
-    """
-    pod = evaluation.pod
-    placement = pod.placement
-    is_spread = any(each.hard and each.key not in pinned for each in placement.constraints)
-    has_own_needs = pod.has_volumes or placement.affinity or placement.device_claims
-    return not (is_spread or has_own_needs or evaluation.allowances())
-
-
-def simulate_alike(
-    fork: ClusterView, pods: list[PodRecord], *, explains: bool = True
-) -> Iterator[Landing]:
+def _simulate_alike(fork: ClusterView, pods: list[PodRecord], explains: bool) -> Iterator[Landing]:
     """For pods that every rule treats as it treats the first."""
     for pod in pods:
         fork.remove_pod(pod.namespace, pod.name)

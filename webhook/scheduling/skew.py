@@ -137,8 +137,22 @@ class SkewCheck(NamedTuple):
 
         In any order, domains rise together until the first is full, and then by maxSkew more.
         """
+        return np.minimum(self.open_in_each(room), room)
+
+    def open_in_each(self, room: Counts | int = 0) -> Counts:
+        """How many more pods the constraint lets into each domain, once they all fill this room."""
         ceiling = self.minimum(self.counts + room) + self.constraint.max_skew
-        return np.clip(ceiling - self.counts, 0, room)
+        return np.maximum(ceiling - self.counts, 0)
+
+    def share_of(self, domain: int, among: Mask, pods: int) -> tuple[float, float]:
+        """Of some pods that land `among` the domains, how many go to one: evenly, and at most."""
+        counts = [n for n, is_open in zip(self.counts.tolist(), among, strict=True) if is_open]
+        if not among[domain]:
+            return 0, 0
+        total, own = sum(counts) + pods, int(self.counts[domain])
+        most = (total + (len(counts) - 1) * self.constraint.max_skew) // len(counts) - own
+        even = min(max(total / len(counts) - own, 0), pods)
+        return even, max(most, 0) if self.constraint.hard else pods
 
     @property
     def obstacle(self) -> Obstacle:
@@ -156,11 +170,13 @@ class SkewCheck(NamedTuple):
 
 def checks(view: ClusterView, pod: PodRecord) -> Iterator[SkewCheck]:
     """One for each hard constraint, over bound pods. The counts are the caller's own."""
-    for constraint in pod.placement.constraints:
-        if constraint.hard:
-            domains = domains_of(view.nodes, pod, constraint)
-            tally, adds = tally_of(view, pod, constraint)
-            yield SkewCheck(constraint, domains, tally.bound(domains), adds)
+    return (check_of(view, pod, each) for each in pod.placement.constraints if each.hard)
+
+
+def check_of(view: ClusterView, pod: PodRecord, constraint: Constraint) -> SkewCheck:
+    domains = domains_of(view.nodes, pod, constraint)
+    tally, adds = tally_of(view, pod, constraint)
+    return SkewCheck(constraint, domains, tally.bound(domains), adds)
 
 
 def blocks_pin(constraint: Constraint) -> bool:

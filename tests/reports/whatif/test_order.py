@@ -13,11 +13,12 @@ from tests.support.builders import replica
 from tests.support.cluster import by_hostname, by_zone
 from webhook.api.selectors import HOSTNAME, ZONE
 from webhook.api.settings import DEFAULTS
-from webhook.reports.whatif import disruptions, pins
+from webhook.reports.whatif import disruptions
 from webhook.reports.whatif.displacement import Displacement
+from webhook.reports.whatif.forecast import Forecast
 from webhook.reports.whatif.outcomes import Headcounts, Outcome
+from webhook.reports.whatif.recovery import Recovery
 from webhook.scheduling import evaluate
-from webhook.spread import decide
 
 HONOR = {"nodeTaintsPolicy": "Honor"}
 
@@ -89,16 +90,17 @@ def test_a_cluster_that_is_sized_for_the_loss_gets_no_false_alarm():
     assert world.lose().survives
 
 
-def random_world(draw):
+def random_world(draw, cpus=(4, 6, 8)):
     world = Imagined()
     names = [f"{zone}-{index}" for zone in "abc" for index in range(draw.randint(1, 3))]
     for name in names:
-        world.add_node(name, name[0], cpu=draw.choice([4, 6, 8]), memory="12Gi")
+        world.add_node(name, name[0], cpu=draw.choice(cpus), memory=f"{2 * cpus[1]}Gi")
     for name in ("w0", "w1", "w2", "w3")[: draw.randint(1, 4)]:
         rules = [
             {},
             {"spread": by_zone(**HONOR, maxSkew=draw.choice([1, 2]))},
             {"spread": by_zone(**HONOR, labelSelector={"matchLabels": {"team": "x"}})},
+            {"spread": by_zone(minDomains=draw.choice([1, 3]))},
             {"spread": by_hostname(**draw.choice([{}, HONOR]))},
             {"spread": [by_zone(**HONOR), by_hostname(**HONOR)]},
             {"affinity": {"podAntiAffinity": term(draw.choice([HOSTNAME, ZONE]), "w0")}},
@@ -144,18 +146,6 @@ def test_no_order_is_worse_than_the_answer_and_none_differs_from_an_exact_one(se
     assert bounded
 
 
-@pytest.mark.parametrize("placed", ["a-0", "a-0 a-0 a-0 a-0 b-0", "a-0 b-0 c-0 c-0"])
-def test_pins_made_at_once_are_those_of_one_decision_a_pod(placed):
-    world = Imagined(a=1, b=1, c=1)
-    world.run("web", placed, spread=by_zone())
-    pod = world.view.pods.get("default", "web-0").replacement()
-    pods = [replace(pod, name=f"new-{index}") for index in range(12 - len(placed.split()))]
-    first = decide(world.view, pod)
-    together = pins.at_once(pods, first)
-    singly = pins.one_by_one(world.view, pods, first, DEFAULTS)
-    assert sorted(pod.pin for pod in together) == sorted(pod.pin for pod in singly)
-
-
 def test_a_pod_that_waits_in_a_full_zone_may_let_a_sibling_take_another_workloads_room():
     world = Imagined(a=1, b=1, c=1)
     world.run("web", "a-0 b-0 b-0 c-0 c-0", cpu=1, spread=by_zone(nodeTaintsPolicy="Honor"))
@@ -167,12 +157,36 @@ def test_a_pod_that_waits_in_a_full_zone_may_let_a_sibling_take_another_workload
     assert [(row.pending, row.depends_on_order) for row in rows] == [(2, True), (1, True)]
 
 
-def test_an_urgent_pod_that_needs_its_pin_cannot_count_on_preempting():
-    world = Imagined(a=1, c=1)
-    world.run("web", "a-0 c-0", cpu=4, priority=10, spread=by_zone())
-    world.run("humble", "a-0 a-0 c-0", cpu=4)
-    row = row_of(world.lose())
-    assert (row.likely_pending, row.pending, row.depends_on_order) == (0, 1, True)
+def test_while_a_zone_is_lost_a_pod_is_pinned_where_it_can_preempt():
+    world = Imagined(a=1, b=1, c=1)
+    world.set_replicas(12)
+    world.run("web", "a-0 b-0 c-0 " * 4, cpu=2, spread=by_zone())
+    world.run("pause", "a-0 b-0 c-0 " * 4, cpu=2, priority=-10)
+    row = row_of(scenario := world.lose())
+    assert (row.pending, row.stock_pending, scenario.survives) == (0, 4, True)
+
+
+@pytest.mark.parametrize("stock", [False, True])
+def test_what_the_bound_settles_unplayed_is_what_a_play_gives(seed, stock):
+    unplayed = 0
+    for case in range(seed, seed + 30):
+        world, settings = (
+            random_world(random.Random(case), cpus=[16, 64]),
+            None if stock else DEFAULTS,
+        )
+        displacement = Displacement(world.view, disruptions.losses(world.view.nodes, ZONE)[2], {})
+        view, batches = displacement.view, displacement.batches
+        before = set(view.pods), dict(view.pods.holdings.requests)
+        forecast = Forecast(view, batches, settings, explains=False)
+        assert (set(view.pods), view.pods.holdings.requests) == before
+        if "recovery" not in vars(forecast):
+            unplayed += 1
+            played = Recovery(view, batches, settings, explains=False).results
+            counts = [
+                [len(each[b].pending) for b in batches] for each in (forecast.results, played)
+            ]
+            assert counts[0] == counts[1], case
+    assert unplayed
 
 
 def test_a_pending_pod_may_be_rescued_before_the_lost_ones_are_evicted():

@@ -24,7 +24,7 @@ from webhook.reports.whatif.remedies import add_remedies
 from webhook.reports.whatif.requirements import EVERY_WORKLOAD, Requirements, VerdictScope
 from webhook.scheduling import evaluate
 
-Advance = Callable[[float], None]  # Told each share of one scenario that gets done.
+Advance = Callable[[float], None]  # Told how many more scenarios are done.
 
 # As it was found in the cluster, or one that enforces with these settings, or none.
 Ballast = FoundInstallation | Settings | None
@@ -78,9 +78,9 @@ def assess(
         is_lost = found.nodes and not disruption.is_drain and found.nodes <= {*disruption.nodes}
         settings = None if is_lost else found.settings
         displacement = Displacement(census.view, disruption, {})
-        outcome = Outcome(displacement, census, settings, lambda share: advance(share / 2))
+        outcome = Outcome(displacement, census, settings)
         stock, steered = outcome if settings else None, None
-        if settings and not _is_as_stock(outcome):
+        if settings and not outcome.forecast.is_as_stock:
             stock = Outcome(displacement, census, None, explains=False)
         if fuller and outcome.totals.pending:
             steered = Outcome(displacement, census, fuller, explains=False)
@@ -88,7 +88,7 @@ def assess(
             add_remedies(outcome, census, settings)
         scenario = _scenario(outcome, stock, steered, census, scope)
         scenario.caveats += [_BALLAST_IS_LOST] if is_lost else []
-        advance(0.5 if displacement.batches else 1)
+        advance(1)
         return scenario
 
     return _with_gaps(view, despite_faults(view, name_of(disruptions), play_all))
@@ -107,11 +107,14 @@ def assess_upgrade(
     found, fuller = _installation(ballast), _fuller(view, ballast)
 
     def play_all(view: ClusterView) -> Answer:
-        settings, scenarios = found.settings, []
-        as_stock = _upgrade(view, steps, surge, None)
+        settings, scenarios, differs = found.settings, [], False
+        as_stock = enumerate(_upgrade(view, steps, surge, None))
         as_steered = enumerate(_upgrade(view, steps, surge, fuller))
         for index, (outcome, census) in enumerate(_upgrade(view, steps, surge, settings)):
-            stock, steered = next(as_stock)[0] if settings else None, None
+            # Another side is played only as far as some step needs it.
+            stock, steered = outcome if settings else None, None
+            if differs := differs or bool(settings and not outcome.forecast.is_as_stock):
+                stock = next(each for at, (each, _) in as_stock if at == index)
             if fuller and outcome.totals.pending:
                 steered = next(each for at, (each, _) in as_steered if at == index)
             add_remedies(outcome, census, settings)
@@ -154,11 +157,11 @@ def name_of(disruptions: Sequence[Disruption]) -> ObjectName:
 def _upgrade(
     view: ClusterView, steps: Sequence[Disruption], surge: int, settings: Settings | None
 ) -> Iterator[tuple[Outcome, Headcounts]]:
+    census = Headcounts(view.fork())
     for step in steps:
-        before = view.fork()
+        before = census.view
         for name in step.nodes[:surge]:
             new_nodes.add_copy(before, name, f"{name}+new")
-        census = Headcounts(before)
         outcome = Outcome(Displacement(before, step, {}), census, settings)
         yield outcome, census
 
@@ -177,12 +180,10 @@ def _upgrade(
                     view.add_pod(replace(pod, ready=True))
             for pod, *_ in result.pending:
                 view.add_pod(replace(pod, uid=f"pending/{pod.namespace}/{pod.name}"))
-
-
-def _is_as_stock(outcome: Outcome) -> bool:
-    decisions = (result.decision for result in outcome.recovery.results.values())
-    has_policies = outcome.recovery.view.capacity_policies.by_name
-    return not (has_policies or any(each and each.rules for each in decisions))
+        view.autoscalers = before.autoscalers
+        changed = {batch.workload for batch in outcome.recovery.results}
+        changed.update(outcome.displacement.losses, outcome.workloads)
+        census = census.after(view, changed)
 
 
 def _scenario(

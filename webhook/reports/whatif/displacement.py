@@ -8,6 +8,7 @@ from enum import StrEnum
 from msgspec.structs import replace
 
 from webhook.api.settings import DEFAULTS
+from webhook.cluster.autoscalers import AutoscalerTable
 from webhook.cluster.pod_identity import Owner
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
@@ -97,7 +98,10 @@ class Displacement:
     """The cluster once the nodes are gone or cordoned, before any replacement has a node."""
 
     def __init__(self, view: ClusterView, disruption: Disruption, edits: Edits) -> None:
+        view.storage.recount()
         self.view, self.disruption = view.fork(), disruption
+        # Whether the pods find a node is first asked of today's nodes alone.
+        self.view.autoscalers = AutoscalerTable(view.clock)
         self.losses: dict[WorkloadKey, LostPods] = {}
         self._are_removed = disruption.is_drain or disruption.is_deleted  # The pods, at once.
         self._tainted_after = (

@@ -4,7 +4,6 @@ A pod stays Pending only if each node is full or closed to it by a rule. So the 
 the room that is sure, and from how many pods each rule lets into each domain.
 """
 
-from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
 from math import prod
@@ -14,48 +13,48 @@ import numpy as np
 
 from webhook.cluster.columns import Counts, Mask
 from webhook.reports.whatif.displacement import PodBatch
-from webhook.reports.whatif.recovery import BatchResult
+from webhook.reports.whatif.prospects import Prospect
 from webhook.reports.whatif.rivals import Rivals
 from webhook.reports.whatif.sure_room import Cell, SureRoom, Terms
 from webhook.scheduling import evaluate, node_selection, skew
 from webhook.scheduling.pod_affinity import Attraction
 from webhook.scheduling.skew import SkewCheck
 from webhook.scheduling.verdicts import EACH_NODE, UNLIMITED, WHOLE_CLUSTER, Allowance
-from webhook.spread.decisions import Pin, Reason
 
 
 class _Ration(NamedTuple):
     """One rule's limit on how many pods a domain takes."""
 
     key: str
-    of_row: Counts  # Each row's index into `fixed`.
-    fixed: Counts  # Before any pod has landed.
-    check: SkewCheck | None = None  # The limit of a spread constraint rises with its minimum.
+    of_row: Counts  # Each row's index into the limits.
+    limits: Counts | SkewCheck  # The limits of a spread constraint rise with its minimum.
 
     def caps(self, cells: list[Cell], is_only_rule: bool) -> list[int]:
-        homes, caps = [self.of_row[cell.rows[0]] for cell in cells], self.fixed
-        if self.check and is_only_rule:
-            sure = np.bincount(homes, [cell.sure for cell in cells], len(caps)).astype(np.int64)
-            caps = _open_in_each(self.check, sure[:-1])
-        return [int(caps[home]) for home in homes]
+        homes, limits = [self.of_row.item(cell.rows.item(0)) for cell in cells], self.limits
+        if isinstance(limits, SkewCheck):
+            sure = [0] * (len(limits.counts) + 1)
+            for home, cell in zip(homes, cells, strict=True):
+                sure[home] += cell.sure * is_only_rule
+            limits = limits.open_in_each(np.array(sure[:-1], np.int64))
+        return [limits.item(home) if home < len(limits) else 0 for home in homes]
 
 
-def _open_in_each(check: SkewCheck, sure: Counts | int = 0) -> Counts:
-    """How many pods each domain may take if it has the room, and last 0 for nodes in none."""
-    ceiling = check.minimum(check.counts + sure) + check.constraint.max_skew
-    return np.append((ceiling - check.counts).clip(0), 0)
+def _by_node(check: SkewCheck, room: Counts | None = None) -> Counts:
+    """What the constraint lets into each node's domain, once the nodes have filled this room."""
+    of_row, size = check.domains.of_row, len(check.counts) + 1
+    by_domain = 0 if room is None else np.bincount(of_row, room, size)[:-1].astype(np.int64)
+    return np.append(check.open_in_each(by_domain), 0)[of_row]
 
 
 class Guarantee:
-    def __init__(
-        self, batch: PodBatch, result: BatchResult, rivals: Rivals, room: SureRoom, terms: Terms
-    ) -> None:
-        self._batch, self._result, self._rivals = batch, result, rivals
-        self._room, self._terms, self._size = room, terms, len(batch.pods)
-        self._evaluation = evaluation = evaluate(rivals.view, batch.pods[0])
-        self._slots = room.slots(batch, evaluation, terms)
+    def __init__(self, prospect: Prospect, rivals: Rivals, room: SureRoom, terms: Terms) -> None:
+        self._prospect, self._batch, self._rivals = prospect, prospect.batch, rivals
+        self._room, self._terms, self._size = room, terms, prospect.size
+        self._evaluation = evaluation = evaluate(rivals.view, self._batch.pods[0])
+        self._slots = room.slots(self._batch, evaluation, terms)
         self._rations: list[_Ration] = []
         self._nodes_taken = 0  # By rivals that keep this batch off their node.
+        self._slots_taken = 0  # By rivals that need the same volume slots or devices.
         self._places_taken = 0  # By rivals that each use up one of its places.
         self._is_tangled = False  # Its own pods' order, or another batch's, changes the count.
         self._may_be_shut_out = False
@@ -66,7 +65,7 @@ class Guarantee:
             self._allow(allowance)
         if evaluation.devices.first_picks and self._size > 1:  # The first pod chooses for all.
             self._may_be_shut_out = self._is_tangled = True
-        if result.found_no_room and self._slots.any():
+        if prospect.result.found_no_room and self._slots.any():
             self._is_tangled = True
         self._spread()
         self.beside_leaders = 0  # How many land once one of the leaders has.
@@ -112,13 +111,15 @@ class Guarantee:
     def _cells(self, slots: Counts | None = None, keys: tuple[str, ...] = ()) -> list[Cell]:
         if slots is None:
             slots, keys = self._slots, self._keys
-        closed = self._nodes_taken * int(slots.max()) if self._nodes_taken else 0
+        closed = self._slots_taken + (self._nodes_taken and self._nodes_taken * int(slots.max()))
         enough = self._size + closed + self._places_taken
         cells = self._room.cells(self._batch, self._evaluation, self._terms, slots, keys, enough)
         if not closed:
             return cells
-        best = (int(np.sort(slots[cell.rows])[-self._nodes_taken :].sum()) for cell in cells)
-        return [c._replace(sure=max(c.sure - n, 0)) for c, n in zip(cells, best, strict=True)]
+        return [c._replace(sure=max(c.sure - self._lost_of(slots[c.rows]), 0)) for c in cells]
+
+    def _lost_of(self, slots: Counts) -> int:
+        return self._slots_taken + int(np.sort(slots)[::-1][: self._nodes_taken].sum())
 
     def _sure_in(self, cells: list[Cell]) -> int:
         """Rivals cannot be in every cell at once, so this is more than the cells' sum."""
@@ -143,8 +144,11 @@ class Guarantee:
         left, key, nodes = allowance.left, allowance.key, self._rivals.view.nodes
         if left.dtype != np.bool_:  # Volumes or devices.
             others = self._rivals.places_taken(allowance, self._batch)
-            is_ample = bool((left - others >= np.minimum(self._slots, self._size)).all())
-            self._lose_places(0 if is_ample else others)
+            is_ample = bool(((left - others).clip(0) >= np.minimum(self._slots, self._size)).all())
+            if key == EACH_NODE:
+                self._slots_taken += 0 if is_ample else others
+            else:
+                self._lose_places(0 if is_ample else others)
         elif others := self._pods_near(self._rivals.arriving_as(allowance.rivals), key):
             self._nodes_taken += others * (key == EACH_NODE)
             self._may_be_shut_out |= key != EACH_NODE
@@ -174,73 +178,37 @@ class Guarantee:
         return sum(len(each.pods) for each in others if (rivals.reach(each) & near).any())
 
     def _spread(self) -> None:
-        view, pod = self._rivals.view, self._evaluation.pod
-        pinned = self._follow_pins()
-        if all(each.key in pinned for each in pod.placement.constraints if each.hard):
-            return
+        view, pod, prospect = self._rivals.view, self._evaluation.pod, self._prospect
+        self._rations += (_Ration(d.key, d.of_row, pods) for d, pods in prospect.allotments)
+        self._rations += (_Ration(c.domains.key, c.domains.of_row, c) for c in prospect.kept)
         by_node = []
-        for check in self._evaluation.skew_checks():
-            if (key := check.constraint.key) in pinned:
-                continue
-            tally, _ = skew.tally_of(view, pod, check.constraint)
-            kin = self._rivals.arriving_like(tally.loose.values()) - {self._batch}
+        for check in prospect.checks:
+            key, (tally, _) = check.constraint.key, skew.tally_of(view, pod, check.constraint)
+            kin = self._rivals.arriving_as(tally.loose.values()) - {self._batch}
             self.kin |= kin
             others = self._pods_near(kin, key)
             if not check.adds:
-                room = _open_in_each(check) + 1 - others
-                self._limit((check.allows() & (room[check.domains.of_row] > 0)) * UNLIMITED)
+                self._limit((check.allows() & (_by_node(check) >= others)) * UNLIMITED)
                 self._is_tangled |= bool(kin)
                 continue
             self._lose_places(others)
             if node_selection.names_each_node(view.nodes, key):
                 by_node.append(check)
             else:
-                self._limit((check.domains.of_row < len(check.counts)) * UNLIMITED)
-                self._rations.append(
-                    _Ration(key, check.domains.of_row, _open_in_each(check), check)
-                )
+                self._rations.append(_Ration(key, check.domains.of_row, check))
         for check in by_node:
             self._spread_by_node(check, is_only_rule=len(by_node) == 1 and not self._rations)
-            self._is_tangled |= bool(pinned)  # Within a pin the scheduler sees another minimum.
+            self._is_tangled |= prospect.result.is_pinned  # A pin changes the scheduler's minimum.
 
     def _spread_by_node(self, check: SkewCheck, is_only_rule: bool) -> None:
         """Take the constraint for a fixed limit on each node, at the lowest that it could be."""
-
-        def caps(slots: Counts) -> Counts:
-            sure = np.bincount(check.domains.of_row, slots, len(check.counts) + 1)[:-1]
-            return _open_in_each(check, sure.astype(np.int64))[check.domains.of_row]
-
-        lowest, highest = _open_in_each(check)[check.domains.of_row], caps(self._slots)
-        if is_only_rule and not self._nodes_taken and (lowest < highest).any():
+        lowest, highest = _by_node(check), _by_node(check, self._slots)
+        is_alone = is_only_rule and not (self._nodes_taken or self._slots_taken)
+        if is_alone and (lowest < highest).any():
             arguments = self._batch, self._evaluation, self._terms, self._slots
-            lowest = caps(self._room.on_each_node(*arguments))
+            lowest = _by_node(check, self._room.on_each_node(*arguments))
         self._is_tangled |= bool((lowest < np.minimum(highest, self._slots)).any())
         self._limit(lowest)
-
-    def _follow_pins(self) -> set[str]:
-        """A pin keeps a hard constraint in the scheduler's place. Returns the pinned keys."""
-        decision = self._result.decision
-        if not isinstance(decision, Pin) or self._terms.preempting:
-            return set()
-        keys, stats = {key for key, _ in decision.labels}, decision.stats
-        if stats is None or decision.reason is Reason.VOLUME:
-            return keys
-        for rule, axis, counts, minimum in zip(
-            stats.rules, stats.layout.axes, stats.counts, stats.minimums, strict=True
-        ):
-            if not (rule.key in keys and rule.constraint.hard and rule.fallback_after is None):
-                continue
-            if rule.declared or not rule.adds:
-                pods = (*self._result.landed, *(each.pod for each in self._result.pending))
-                pins = Counter(dict(pod.pin).get(rule.key) for pod in pods)
-                caps = np.array([*(pins[name] for name in axis.domains.names), 0])
-                self._rations.append(_Ration(rule.key, axis.domains.of_row, caps))
-            else:
-                left_out = ~np.array(minimum.domains) * UNLIMITED
-                check = SkewCheck(rule.constraint, axis.domains, left_out + counts, 1)
-                ration = _Ration(rule.key, axis.domains.of_row, _open_in_each(check), check)
-                self._rations.append(ration)
-        return keys
 
     def _attract(self, attraction: Attraction) -> None:
         """Pods that follow others can count on no more than the tightest place where those go."""
@@ -261,7 +229,9 @@ class Guarantee:
         if any(node_selection.names_each_node(nodes, key) for key in keys):
             arguments = self._batch, self._evaluation, self._terms, self._slots
             return (
-                0 if self._nodes_taken else int(self._room.on_each_node(*arguments)[chosen].min())
+                0
+                if self._nodes_taken or self._slots_taken
+                else int(self._room.on_each_node(*arguments)[chosen].min())
             )
         sure = np.zeros(nodes.size, np.int64)
         for cell in self._cells(self._slots, keys):

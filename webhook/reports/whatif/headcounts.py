@@ -1,9 +1,10 @@
 """How many pods each workload has before a disruption."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from webhook.cluster.pod_identity import PodIdentity
+from webhook.cluster.pod_identity import Owner, PodIdentity
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.reports.whatif.displacement import WorkloadKey, workload_of
@@ -15,6 +16,7 @@ class Headcount:
     ready: int = 0
     unbound: int = 0
     sample: PodRecord | None = None
+    owners: tuple[Owner, ...] = ()
 
 
 class Headcounts:
@@ -29,20 +31,33 @@ class Headcounts:
 
     def in_namespace(self, namespace: str) -> dict[WorkloadKey, Headcount]:
         if (counts := self._namespaces.get(namespace)) is None:
-            counts = self._namespaces[namespace] = self._count(namespace)
+            counts = self._count(self.view.pods.in_namespace(namespace))
+            self._namespaces[namespace] = counts
         return counts
 
-    def _count(self, namespace: str) -> dict[WorkloadKey, Headcount]:
+    def after(self, view: ClusterView, changed: Iterable[WorkloadKey]) -> "Headcounts":
+        """Those of a later view, in which only these workloads differ."""
+        later = Headcounts(view)
+        later._namespaces = {name: counts.copy() for name, counts in self._namespaces.items()}
+        for key in changed:
+            (namespace, _, name), owners = key, self[key].owners
+            pods = [pod for owner in owners for pod in view.pods.owned_by(namespace, owner)]
+            bare = None if owners else view.pods.get(namespace, name)
+            later.in_namespace(namespace)[key] = later._count([bare] if bare else pods)[key]
+        return later
+
+    def _count(self, pods: Iterable[PodRecord]) -> dict[WorkloadKey, Headcount]:
         counts: dict[WorkloadKey, Headcount] = defaultdict(Headcount)
         by_identity: dict[PodIdentity, Headcount] = {}
-        for pod in self.view.pods.in_namespace(namespace):
+        for pod in pods:
             if pod.terminating or pod.identity.released:
                 continue
             if (count := by_identity.get(pod.identity)) is None:
                 count = counts[workload_of(self.view, pod)]
                 count.sample = count.sample or pod
-                if pod.identity.owner and not pod.identity.mirror:
+                if (owner := pod.identity.owner) and not pod.identity.mirror:
                     by_identity[pod.identity] = count
+                    count.owners += () if owner in count.owners else (owner,)
             count.pods += 1
             # A pod still reads as Ready for a while after its node has been deleted.
             count.ready += pod.ready and self.view.nodes.get(pod.node) is not None

@@ -1,7 +1,7 @@
 """Plays one disruption to its end, and counts what becomes of each workload."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from webhook.api.settings import Settings
@@ -16,10 +16,11 @@ from webhook.reports.whatif.displacement import (
     belongs_to_node,
     workload_of,
 )
+from webhook.reports.whatif.forecast import Forecast
 from webhook.reports.whatif.headcounts import Headcounts as Headcounts
 from webhook.reports.whatif.recovery import BatchResult, Recovery
 from webhook.reports.whatif.requirements import Requirements, SurvivalRequirement
-from webhook.reports.whatif.worst_case import Risk, worst_case
+from webhook.reports.whatif.worst_case import Risk
 from webhook.scheduling import Landing, evaluate
 
 CROWDED = "others may take its room"
@@ -38,27 +39,30 @@ class Outcome:
         displacement: Displacement,
         before: Headcounts,
         settings: Settings | None,
-        advance: Callable[[float], None] = lambda _: None,
         *,
         explains: bool = True,
     ) -> None:
         """Without `explains`, the rules that refuse a pod are left out of its reasons."""
         self.displacement, self._before, self._explains = displacement, before, explains
         self._requirements = Requirements(before)
-        self.recovery = Recovery(
-            displacement.view, displacement.batches, settings, advance, explains=explains
+        self.forecast = Forecast(
+            displacement.view, displacement.batches, settings, explains=explains
         )
-        risks = worst_case(displacement, self.recovery)
+        risks = self.forecast.risks
         self._accounts: dict[WorkloadKey, _Account] = defaultdict(_Account)
-        for batch, result in self.recovery.results.items():
+        for batch, result in self.forecast.results.items():
             self._accounts[batch.workload].results.append((batch, result))
-        for pod in self.recovery.victims:
+        for pod in self.forecast.victims:
             self._accounts[workload_of(displacement.view, pod)].victims.append(pod)
 
         keys = dict.fromkeys([*displacement.losses, *self._accounts, *risks])
         rows = (self._row(key, risks.get(key) or Risk()) for key in keys)
         affected = (row for row in rows if row.lost or row.preempted or not row.recovers)
         self.workloads = {row.key: row for row in sorted(affected, key=_worst_first)}
+
+    @property
+    def recovery(self) -> Recovery:
+        return self.forecast.recovery
 
     @property
     def totals(self) -> LossTotals:

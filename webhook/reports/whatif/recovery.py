@@ -4,37 +4,41 @@ Each goes the way of a real pod: `spread.decide` may pin it, `scheduling.simulat
 and with none it may preempt.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Container
 from dataclasses import dataclass, field
 from itertools import groupby
 
 from msgspec.structs import replace
 
-from webhook.api.selectors import HOSTNAME
 from webhook.api.settings import Settings
 from webhook.cluster.capacity_policies import CapacityPolicies
 from webhook.cluster.fallbacks import Fallback
 from webhook.cluster.pod_record import PodRecord, Wait
 from webhook.cluster.spread_policies import SpreadPolicies
 from webhook.cluster.view import ClusterView
-from webhook.reports.whatif import pins
 from webhook.reports.whatif.displacement import PodBatch, batched, belongs_to_node
-from webhook.scheduling import Landing, evaluate, simulate, skew
-from webhook.scheduling.limits import limits_on
+from webhook.scheduling import Landing, simulate, skew
 from webhook.scheduling.pod_affinity import matching_all
 from webhook.scheduling.preemption import outranks_any
-from webhook.scheduling.simulation import is_indifferent, preempt, simulate_alike
+from webhook.scheduling.simulation import preempt
+from webhook.spread import decide
 from webhook.spread.decisions import Decision, Pin, Reason
 from webhook.spread.scope import is_rescuable
+
+_REFUSED = Wait(created=0.0, unschedulable_since=0.0)
 
 
 @dataclass(slots=True)
 class BatchResult:
     """What became of one batch."""
 
-    landed: list[PodRecord] = field(default_factory=list)
+    landed: list[PodRecord] = field(default_factory=list)  # With their nodes, if it was played.
     pending: list[Landing] = field(default_factory=list)
     decision: Decision | None = None  # For its first pod, if Ballast was asked.
+
+    @property
+    def pods(self) -> list[PodRecord]:
+        return [*self.landed, *(each.pod for each in self.pending)]
 
     @property
     def is_pinned(self) -> bool:
@@ -46,13 +50,49 @@ class BatchResult:
         return self.decision is not None and self.decision.reason is Reason.NO_ROOM
 
 
-def fork_for(view: ClusterView, settings: Settings | None) -> ClusterView:
-    """With no settings there is no Ballast, and so no policy and no placeholder."""
+def as_seen_by(view: ClusterView, settings: Settings | None) -> ClusterView:
+    """With no settings there is no Ballast, and so no policy. It may be the same view."""
+    if settings or not (view.spread_policies.by_name or view.capacity_policies.by_name):
+        return view
     fork = view.fork()
-    if settings is None:
-        fork.spread_policies, fork.capacity_policies = SpreadPolicies(), CapacityPolicies()
-        fork.placeholders.clear()
+    fork.spread_policies, fork.capacity_policies = SpreadPolicies(), CapacityPolicies()
+    fork.placeholders.clear()
     return fork
+
+
+def ask_ballast(view: ClusterView, pod: PodRecord, settings: Settings | None) -> Decision | None:
+    """None if the API server would not call it."""
+    if settings and settings.namespaces.matches(view.namespaces[pod.namespace].labels):
+        return decide(view, pod, settings)
+    return None
+
+
+def admit(
+    view: ClusterView, pods: list[PodRecord], first: Decision | None, settings: Settings | None
+) -> list[PodRecord]:
+    """The pods as Ballast leaves them, from its `first` decision on. The view ends as it began.
+
+    A controller creates its pods at once, so each is decided before any is bound.
+    """
+    if not (first and first.rules and settings):
+        return pods
+    admitted = [_steered(pods[0], first)]
+    for pod in pods[1:]:
+        view.pods.add_reservation(_token(admitted[-1]), admitted[-1])
+        view.pods.holdings.count(admitted[-1], None, +1)
+        admitted.append(_steered(pod, decide(view, pod, settings)))
+    for pod in admitted[:-1]:
+        view.pods.remove_reservation(_token(pod), pod)
+        view.pods.holdings.count(pod, None, -1)
+    return admitted
+
+
+def _token(pod: PodRecord) -> str:
+    return f"new/{pod.namespace}/{pod.name}"
+
+
+def _steered(pod: PodRecord, decision: Decision) -> PodRecord:
+    return replace(pod, uid=_token(pod), pin=decision.labels, preferred=decision.preferred)
 
 
 class Recovery:
@@ -61,32 +101,28 @@ class Recovery:
         view: ClusterView,
         batches: list[PodBatch],
         settings: Settings | None,
-        advance: Callable[[float], None],
         *,
         explains: bool,
+        unsteered: Container[PodBatch] = (),
     ) -> None:
-        """`advance` is told each share of the work that gets done."""
-        self.view, self.settings = fork_for(view, settings), settings
-        self._explains = explains
+        """Ballast is not asked about the `unsteered` batches, which run with it or without."""
+        self.view, self.settings = view.fork(), settings
+        self._explains, self._unsteered = explains, unsteered
         self.results: dict[PodBatch, BatchResult] = {}
         self.victims: list[PodRecord] = []
         self._company_then: dict[PodBatch, list[int]] = {}  # When it was last refused.
         for is_held in (False, True):
-            queue = [batch for batch in batches if batch.is_held is is_held]
-            self._settle(queue, lambda: advance(1 / len(batches)))
+            self._settle([batch for batch in batches if batch.is_held is is_held])
 
-    def _settle(self, queue: list[PodBatch], tick: Callable[[], None]) -> None:
+    def _settle(self, queue: list[PodBatch]) -> None:
         """Go on until nothing moves: one pod's landing may be what another has waited for."""
         while queue:
             known = len(self.victims)
-            for _, peers in groupby(sorted(queue, key=_rank), _size):
-                for batch in self._place_together(peers, tick):
-                    self._try(batch)
-                    tick()
+            for batch in sorted(queue, key=_rank):
+                self._try(batch)
             evicted = (pod for pod in self.victims[known:] if pod.identity.owner)
             queue = batched(self.view, (pod for pod in evicted if not belongs_to_node(pod)))
             queue += filter(self._may_fit_now, self.results)
-            tick = _nothing
 
     def _may_fit_now(self, batch: PodBatch) -> bool:
         is_waiting = bool(self.results[batch].pending)
@@ -100,45 +136,6 @@ class Recovery:
             rows.append(view.pods.whereabouts(matching_all(view, placement.affinity)).on_row)
         return [sum(each.values()) for each in rows]
 
-    def _place_together(
-        self, batches: Iterable[PodBatch], tick: Callable[[], None]
-    ) -> list[PodBatch]:
-        """Most pods mind no other, so that those of many workloads can be placed in one go.
-
-        Returns the batches that are left to try.
-        """
-        view, left, taken = self.view, [], 0
-        alike: dict[tuple[object, ...], list[tuple[PodBatch, PodRecord]]] = {}
-        for batch in batches:
-            pod = batch.pods[0]
-            is_new = not (batch in self.results or batch.is_admitted or batch.is_held)
-            keys = {each.key for each in pod.placement.constraints if each.hard}
-            can_be_pinned = keys - {HOSTNAME} if self.settings else ()
-            if is_new and is_indifferent(evaluate(view, pod), can_be_pinned):
-                decision = pins.first_decision(view, pod, self.settings)
-                is_free = keys <= dict(decision.labels if decision else ()).keys()
-                if is_free and (admitted := pins.at_once(batch.pods, decision, taken)):
-                    self.results[batch] = BatchResult(decision=decision)
-                    self._note_pin(decision)
-                    taken += len(admitted)
-                    likeness = pod.demand, pod.placement.rules, limits_on(view, pod)
-                    for each in admitted:
-                        alike.setdefault((likeness, each.pin), []).append((batch, each))
-                    tick()
-                    continue
-            left.append(batch)
-
-        refused: dict[PodBatch, list[PodRecord]] = {}
-        for _, members in sorted(alike.items(), key=lambda each: not each[0][1]):
-            landings = simulate_alike(view, [pod for _, pod in members], explains=False)
-            for (batch, _), (pod, *_) in zip(members, landings, strict=True):
-                landed = self.results[batch].landed
-                (landed if pod.node else refused.setdefault(batch, [])).append(pod)
-        for batch, pods in refused.items():
-            self._schedule(pods, self.results[batch])
-            self._company_then[batch] = self._company(batch.pods[0])
-        return left
-
     def _try(self, batch: PodBatch) -> None:
         if result := self.results.get(batch):
             pods = [each.pod for each in result.pending]
@@ -146,7 +143,8 @@ class Recovery:
             result = self.results[batch] = BatchResult()
             for pod in batch.pods if batch.is_held else ():
                 self.view.remove_pod(pod.namespace, pod.name)  # A namesake that is terminating.
-            pods = batch.pods if batch.is_admitted else self._admit(batch.pods, result)
+            is_left_alone = batch.is_admitted or batch in self._unsteered
+            pods = batch.pods if is_left_alone else self._admit(batch.pods, result)
         self._schedule(pods, result)
         while stranded := self._fall_back(result):
             kept = [each.pod for each in result.pending if not each.pod.pin]
@@ -155,18 +153,12 @@ class Recovery:
             self._company_then[batch] = self._company(batch.pods[0])
 
     def _admit(self, pods: list[PodRecord], result: BatchResult) -> list[PodRecord]:
-        first = pins.first_decision(self.view, pods[0], self.settings)
+        first = ask_ballast(self.view, pods[0], self.settings)
+        admitted = admit(self.view, pods, first, self.settings)
         result.decision = result.decision or first
-        if (admitted := pins.at_once(pods, first)) is None:
-            assert first
-            assert self.settings
-            admitted = pins.one_by_one(self.view, pods, first, self.settings)
-        self._note_pin(first)
+        if first and first.labels:
+            self.view.reservations.latest_pins.append(first.labels)
         return sorted(admitted, key=lambda pod: (not pod.pin, pod.pin))
-
-    def _note_pin(self, decision: Decision | None) -> None:
-        if decision and decision.labels:
-            self.view.reservations.latest_pins.append(decision.labels)
 
     def _schedule(self, pods: list[PodRecord], result: BatchResult) -> None:
         view, result.pending = self.view, []
@@ -222,18 +214,7 @@ class Recovery:
         return [pod.replacement() for pod in stranded]
 
 
-_REFUSED = Wait(created=0.0, unschedulable_since=0.0)
-
-
-def _nothing() -> None:
-    """Later rounds are short, and are not reported."""
-
-
-def _size(batch: PodBatch) -> tuple[int, int, int]:
-    pod = batch.pods[0]
-    requests = pod.demand.requests
-    return -pod.placement.priority, -requests.get("cpu", 0), -requests.get("memory", 0)
-
-
 def _rank(batch: PodBatch) -> tuple[object, ...]:
-    return _size(batch), batch.workload, batch.pods[0].name
+    pod = batch.pods[0]
+    size = (-pod.demand.requests.get(each, 0) for each in ("cpu", "memory"))
+    return -pod.placement.priority, *size, batch.workload, pod.name

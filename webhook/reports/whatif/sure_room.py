@@ -1,6 +1,7 @@
 """The room that is left for a batch, wherever its rivals land."""
 
 from collections.abc import Collection
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from webhook.reports.whatif.rivals import Rivals
 from webhook.scheduling import Evaluation
 from webhook.scheduling.limits import limits_on
 from webhook.scheduling.resources import Bound, BoundKind
+from webhook.scheduling.verdicts import UNLIMITED
 
 # In rows, each of about 50 bytes.
 _REMEMBERED = 1_000_000
@@ -39,6 +41,7 @@ class _Shape(NamedTuple):
 
     bounds: list[Bound]
     slots: Counts
+    at_risk: int  # A quick count of the slots that all the rivals together could take.
     cells: dict[tuple[tuple[str, ...], int], list[Cell]]
 
 
@@ -79,7 +82,8 @@ class SureRoom:
                 cell = Cell(cell.rows, own, max(cell.sure - (cell.slots - own), 0))
             if cell.sure < min(enough, cell.slots):
                 alone = terms._replace(spared=(batch, *terms.spared))
-                cell = self._cell(batch, shape, alone, slots, cell.rows, keys)
+                precise = shape._replace(at_risk=UNLIMITED)
+                cell = self._cell(batch, precise, alone, slots, cell.rows, keys)
             if cell.slots:
                 cells.append(cell)
         return cells
@@ -106,7 +110,9 @@ class SureRoom:
     ) -> Cell:
         rows = rows[slots[rows] > 0]
         total = int(slots[rows].sum())
-        taken = self._taken(batch, shape, terms, slots, rows, keys)[0] if total else 0
+        taken = shape.at_risk
+        if 2 * taken > total:  # The quick count is too coarse.
+            taken = self._taken(batch, shape, terms, slots, rows, keys)[0] if total else 0
         return Cell(rows, total, total - taken)
 
     def _taken(
@@ -136,7 +142,9 @@ class SureRoom:
         if shape := self._shapes.get(key):
             return shape
         bounds = [self._freed(each, priority) for each in evaluation.bounds()]
-        return self._shapes.keep(key, _Shape(bounds, _slots(bounds, reach), {}), len(reach))
+        worth = reduce(np.maximum, (-(-self._rivals.asked(each) // each.need) for each in bounds))
+        shape = _Shape(bounds, _slots(bounds, reach), int(self._rivals.most @ worth), {})
+        return self._shapes.keep(key, shape, len(reach))
 
     def _freed(self, bound: Bound, priority: int | None) -> Bound:
         if priority is None or bound.rule is BoundKind.LIMIT_RATIO:
@@ -157,5 +165,5 @@ class SureRoom:
 
 
 def _slots(bounds: list[Bound], reach: Mask) -> Counts:
-    slots: Counts = np.min([each.left // each.need for each in bounds], axis=0).clip(0) * reach
+    slots: Counts = np.maximum(reduce(np.minimum, (b.left // b.need for b in bounds)), 0) * reach
     return slots

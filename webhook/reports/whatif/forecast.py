@@ -1,0 +1,119 @@
+"""What becomes of every batch: in the likely order, and at worst.
+
+In most disruptions each pod either has room whatever the others do, or is kept out by a rule. The
+bound shows that at little cost, and then no order needs to be played.
+"""
+
+from functools import cached_property
+
+from webhook.api.settings import Settings
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.view import ClusterView
+from webhook.reports.whatif.displacement import PodBatch, WorkloadKey
+from webhook.reports.whatif.prospects import Prospect
+from webhook.reports.whatif.recovery import BatchResult, Recovery, admit, as_seen_by, ask_ballast
+from webhook.reports.whatif.rivals import Rivals
+from webhook.reports.whatif.worst_case import Bounds, Risk, worst_case
+from webhook.scheduling import Landing, evaluate
+from webhook.spread.decisions import Decision, Pin
+from webhook.spread.rules import rules_for
+
+
+class Forecast:
+    def __init__(
+        self,
+        view: ClusterView,
+        batches: list[PodBatch],
+        settings: Settings | None,
+        *,
+        explains: bool,
+    ) -> None:
+        self._view, self._batches = as_seen_by(view, settings), batches
+        self._settings, self._explains = settings, explains
+        self._unsteered: set[PodBatch] = set()
+        self.results: dict[PodBatch, BatchResult] = {}
+        self.risks: dict[WorkloadKey, Risk] = {}
+        self.victims: list[PodRecord] = []
+        if batches and not self._settle_by_the_bound():
+            self._unsteered.clear()
+            self.results, self.victims = self.recovery.results, self.recovery.victims
+            self.risks = worst_case(self._view, {each: self.results[each] for each in batches})
+
+    @cached_property
+    def recovery(self) -> Recovery:
+        """The likely order, played in full."""
+        return self._play(self._batches)
+
+    @property
+    def is_as_stock(self) -> bool:
+        """Whether Ballast makes no difference to any count."""
+        decisions = (result.decision for result in self.results.values())
+        is_steered = any(each and each.rules for each in decisions)
+        return not (is_steered or self._view.capacity_policies.by_name)
+
+    def _play(self, batches: list[PodBatch]) -> Recovery:
+        return Recovery(
+            self._view, batches, self._settings, explains=self._explains, unsteered=self._unsteered
+        )
+
+    def _settle_by_the_bound(self) -> bool:
+        """Returns False if some batch's count depends on the others."""
+        prospects = {batch: self._admitted(batch) for batch in self._batches}
+        rivals = Rivals(self._view, prospects)
+        with rivals.arriving():
+            bounds = Bounds(rivals)
+        short = [
+            b for b, each in prospects.items() if bounds.sure(b) < each.size or _is_mixed(each)
+        ]
+        if bounds.may_preempt or not all(map(bounds.is_independent, short)):
+            return False
+
+        self.results = {batch: each.result for batch, each in prospects.items()}
+        if partial := [batch for batch in short if not prospects[batch].is_shut_out]:
+            self.results |= self._play(partial).results
+        for batch in short:
+            if prospects[batch].is_shut_out:
+                self.results[batch] = self._refused(prospects[batch].result)
+            if pending := len(self.results[batch].pending):
+                risk = self.risks.setdefault(batch.workload, Risk())
+                risk.pending += pending
+                risk.depends_on_order |= self._explains and prospects[batch].may_land_early()
+        return True
+
+    def _admitted(self, batch: PodBatch) -> Prospect:
+        """Without a policy, Ballast leaves no pod worse off. So it is asked only if it may help."""
+        view, prospect = self._view, Prospect(self._view, batch)
+        has_policy = bool(view.spread_policies.by_name) and any(
+            rule.is_policys_own for rule in rules_for(view, batch.pods[0])
+        )
+        if batch.is_admitted or not (prospect.can_reach and (prospect.is_held_back or has_policy)):
+            self._unsteered.add(batch)
+            prospect.follow(BatchResult(batch.pods))
+        else:
+            first = ask_ballast(view, batch.pods[0], self._settings)
+            is_told = _speaks_for_all(first, prospect)
+            pods = batch.pods if is_told else admit(view, batch.pods, first, self._settings)
+            prospect.follow(BatchResult(pods, decision=first))
+        return prospect
+
+    def _refused(self, result: BatchResult) -> BatchResult:
+        why_not = evaluate(self._view, result.landed[0]).why_not() if self._explains else {}
+        return BatchResult(
+            [], [Landing(pod, why_not, False) for pod in result.landed], result.decision
+        )
+
+
+def _speaks_for_all(first: Decision | None, prospect: Prospect) -> bool:
+    """A decision tells which constraints its pin keeps. That settles the count if the pod has no
+    other hard constraint, and no policy gives the domains weights.
+    """
+    if not isinstance(first, Pin):
+        return True
+    is_plain = all(rule.adds and not rule.declared for rule in first.rules)
+    return is_plain and all(each.constraint.key in dict(first.labels) for each in prospect.checks)
+
+
+def _is_mixed(prospect: Prospect) -> bool:
+    """The bound takes the first pod's decision for that of all its siblings."""
+    pods = prospect.result.landed
+    return prospect.result.is_pinned and any(len(pod.pin) != len(pods[0].pin) for pod in pods)
