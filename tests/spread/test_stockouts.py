@@ -201,3 +201,13 @@ def test_pods_that_were_pending_before_an_outage_get_a_pin_that_passes_it():
     assert rescue_of(world, pod) == (RescueCause.MISSED, True)
     world.view.remove_pod("default", pod.name)
     assert Counter(pin_of(world.admit(HARD)) for _ in range(4)) == {"a": 2, "b": 2}
+
+
+def test_a_pod_whose_zone_filled_under_it_has_the_same_deadlines():
+    world = autoscaled("ab", 3, zones="ab")
+    world.place(OTHER, b=8)
+    pod = world.see(world.admit(SOFT), unschedulable=True)
+    world.place(OTHER, a=8)
+    assert (pod.wait.reason, stockouts.is_witness(world.view, pod)) == ("LeastLoaded", True)
+    stockouts.remember(world.view, pod, world.settings)
+    assert rescue_of(world, pod) == (RescueCause.NO_NODE, False)

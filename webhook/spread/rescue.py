@@ -47,7 +47,7 @@ class Rescue(NamedTuple):
     could_use_a_node: bool = True  # So the pod is left alone while an autoscaler brings one.
 
     def remember(self, view: ClusterView, pod: PodRecord, settings: Settings) -> None:
-        if self.cause is RescueCause.FALLBACK and stockouts.has_asked_for_a_node(pod):
+        if self.cause is RescueCause.FALLBACK and stockouts.asks_for_a_node(view, pod):
             stockouts.remember(view, pod, settings)
         view.fallbacks.keep(pod, self.lesson, view.clock())
         if self.pauses_pins:
@@ -83,7 +83,7 @@ def is_due(view: ClusterView, pod: PodRecord, settings: Settings) -> bool:
 
 def _is_in_vain(view: ClusterView, pod: PodRecord) -> bool:
     """Whether the pod has asked for a node in a domain that has turned out not to grow."""
-    return stockouts.has_asked_for_a_node(pod) and view.stockouts.covers(pod.pin, pod.demand)
+    return view.stockouts.covers(pod.pin, pod.demand) and stockouts.asks_for_a_node(view, pod)
 
 
 def _waits_needlessly(view: ClusterView, pod: PodRecord) -> bool:
@@ -143,7 +143,7 @@ def assess(view: ClusterView, pod: PodRecord, settings: Settings) -> Rescue | No
         # Ballast sees room where the scheduler sees none, so it would only make the same mistake.
         return Rescue(RescueCause.UNEXPLAINED, lesson, pauses_pins=True)
 
-    has_asked = stockouts.has_asked_for_a_node(pod)
+    has_asked = stockouts.asks_for_a_node(view, pod)
     if expired and (has_asked or isinstance(replacement, Pin)):
         return Rescue(RescueCause.FALLBACK, lesson, is_last, could_use_a_node)
     if is_in_vain:
@@ -152,7 +152,7 @@ def assess(view: ClusterView, pod: PodRecord, settings: Settings) -> Rescue | No
     if waited < settings.rescue_after and not (expired or is_needless):
         return None
     usable = unpinned.eligible() & ~nodes.not_ready
-    if pinned.any() and not ((usable & pinned).any() or has_asked):
+    if pinned.any() and not ((usable & pinned).any() or stockouts.was_pinned_for_a_node(pod)):
         return Rescue(RescueCause.UNAVAILABLE, lesson, is_last, could_use_a_node)
     if isinstance(replacement, Pin):
         runs_elsewhere = replacement.reason is not Reason.DEMANDED

@@ -53,18 +53,26 @@ _MEANINGS = {
 }
 
 
-def has_asked_for_a_node(pod: PodRecord) -> bool:
-    return bool(pod.pin) and pod.wait is not None and pod.wait.reason == Reason.NEW_NODE
+def was_pinned_for_a_node(pod: PodRecord) -> bool:
+    return bool(pod.pin) and _reason(pod) == Reason.NEW_NODE
+
+
+def asks_for_a_node(view: ClusterView, pod: PodRecord) -> bool:
+    """Whether a Pending pod was pinned for a node, or to a domain that has filled up since."""
+    if _reason(pod) == Reason.LEAST_LOADED and view.autoscalers.is_present:
+        evaluation = evaluate(view, pod)
+        usable = evaluation.eligible()
+        return bool(usable.any()) and not evaluation.slots()[usable].any()
+    return was_pinned_for_a_node(pod)
 
 
 def is_witness(view: ClusterView, pod: PodRecord) -> bool:
     """Whether the pod's wait can tell something new of its domain."""
-    is_news = not view.stockouts.covers(pod.pin, pod.demand)
-    return (
-        is_news
-        and (has_asked_for_a_node(pod) or _asks_again(view, pod))
-        and needs_a_node(view, pod)
-    )
+    if view.stockouts.covers(pod.pin, pod.demand):
+        return False
+    # A hard rule pins pods to a domain during its pause too. They ask once the pause is over.
+    asks_again = _reason(pod) == Reason.DEMANDED and view.stockouts.until(pod.pin, pod.demand) > 0
+    return (asks_again or asks_for_a_node(view, pod)) and needs_a_node(view, pod)
 
 
 def why_no_node(
@@ -107,18 +115,18 @@ def has_a_starting_node(view: ClusterView, pod: PodRecord) -> bool:
     return bool((selected & pinned & starting_nodes(view)).any())
 
 
-def _asks_again(view: ClusterView, pod: PodRecord) -> bool:
-    """Whether a hard rule pinned the pod to a domain during a pause, which has since ended."""
-    is_demanded = pod.wait is not None and pod.wait.reason == Reason.DEMANDED
-    return is_demanded and view.stockouts.until(pod.pin, pod.demand) > 0
+def _reason(pod: PodRecord) -> str:
+    return pod.wait.reason if pod.wait else ""
 
 
 def _only_for(view: ClusterView, pod: PodRecord) -> Demand | None:
-    """A pod that wants a GPU, or more than any node has, says nothing of other pods' chances."""
+    """Some pods say nothing of others' chances: one that wants a GPU, or more than any node has,
+    and one for which the domain was never expected to grow.
+    """
     nodes, requests = view.nodes, pod.demand.requests
     fits = np.all([nodes.allocatable[name] >= need for name, need in requests.items()], axis=0)
     is_ordinary = fits.any() and not any("/" in name for name in requests)
-    return None if is_ordinary else pod.demand
+    return None if is_ordinary and _reason(pod) != Reason.LEAST_LOADED else pod.demand
 
 
 def _new_nodes_elsewhere(view: ClusterView, pod: PodRecord, since: float) -> Mask:

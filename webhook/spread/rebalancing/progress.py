@@ -15,7 +15,7 @@ from webhook.cluster.view import ClusterView
 from webhook.spread.rebalancing import eligibility
 from webhook.spread.rebalancing.standing import is_closer, standings_of
 from webhook.spread.rebalancing.workloads import SpreadWorkload, replicas_of
-from webhook.spread.stockouts import has_asked_for_a_node
+from webhook.spread.stockouts import was_pinned_for_a_node
 from webhook.spread.workloads import WorkloadName
 
 # A ReplicaSet creates a pod at once, unless the controller manager is down.
@@ -96,7 +96,7 @@ def why_undo(
     if len(pods) < replica_set.replicas and (replica_set.refused or is_overdue):
         return UndoCause.REFUSED
     may_preempt = pod.bends or any(each.bends for each in pods)
-    asking = [each for each in pods if has_asked_for_a_node(each) and each.pin == note.to]
+    asking = [each for each in pods if was_pinned_for_a_node(each) and each.pin == note.to]
     if any(view.stockouts.covers(each.pin, each.demand) for each in asking):
         return UndoCause.NO_NODE
     if any(_is_stuck(each, now, may_preempt) for each in pods if each not in asking):
