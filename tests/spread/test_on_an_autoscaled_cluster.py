@@ -1,7 +1,5 @@
 """A full cluster on the real control plane, beside a stand-in for each autoscaler."""
 
-import contextlib
-
 import pytest
 
 from tests.support.autoscalers import Cloud, ClusterAutoscaler, Karpenter
@@ -9,28 +7,14 @@ from tests.support.builders import pin_of
 from tests.support.cluster import by_zone
 from tests.support.rebalancing import Witness, messages
 from tests.support.waiting import eventually
+from tests.twins.autoscaled import autoscaled
 from webhook.api.annotations import SCALE_UP_DELAY
+from webhook.api.selectors import ZONE
 from webhook.kube.resources import PRIORITY_CLASSES
 
 pytestmark = pytest.mark.serve("--rebalance-after=0s")
 either = pytest.mark.parametrize("autoscaler", [ClusterAutoscaler, Karpenter])
 DECLARED = [{"name": zone} for zone in "abc"]
-
-
-@contextlib.contextmanager
-def autoscaled(cluster, ballast, autoscaler, nodes, cpu=4, scan=0.3, **details):
-    with (
-        Cloud(cluster.client, cluster.namespace, cpu=cpu, boot=0.5) as cloud,
-        autoscaler(cloud, scan=scan, **details) as cloud.autoscaler,
-    ):
-        # A node that comes up makes Ballast forget what earlier tests taught it about that zone.
-        cloud.add_nodes(a=1, b=1, c=1)
-        eventually(lambda: ballast.metric("ballast_autoscaler_present"), 1)
-        cluster.catch_up()
-        for node in cloud.nodes():
-            if cloud.zone_of(node) not in nodes:
-                cloud.terminate(node.metadata.name)
-        yield cloud
 
 
 def asks_for_a_node_in_c(pod):
@@ -94,7 +78,7 @@ def test_one_group_that_cannot_grow_in_a_zone_buys_no_fleet(cluster, ballast, te
     group = {"template_zone": "c", "scan": 1}
     with autoscaled(cluster, ballast, ClusterAutoscaler, "abc", **group) as cloud:
         cloud.out_of_stock.add("c")
-        cluster.spread_policy(topologyKey="topology.kubernetes.io/zone", domains=DECLARED, **terms)
+        cluster.spread_policy(topologyKey=ZONE, domains=DECLARED, **terms)
         web = cluster.deploy(replicas=24, cpu=1, wait=False)
         eventually(lambda: len(web.running()) >= running)
         eventually(lambda: not any(map(asks_for_a_node_in_c, web.pending())))
@@ -107,9 +91,7 @@ def test_a_move_asks_for_a_node_and_is_undone_if_none_comes(cluster, ballast, au
         cloud.out_of_stock.add("c")
         web = cluster.deploy(replicas=4, cpu=1, spread=by_zone(hard=False))
         with Witness(cluster) as witness:
-            cluster.spread_policy(
-                topologyKey="topology.kubernetes.io/zone", rebalance={"mode": "Enforce"}
-            )
+            cluster.spread_policy(topologyKey=ZONE, rebalance={"mode": "Enforce"})
             (undone,) = eventually(lambda: messages(cluster, "MoveUndone"))
             assert "the autoscaler brought no node" in undone
             web.wait()
@@ -122,12 +104,10 @@ def test_a_move_gets_its_node_and_consolidation_leaves_it_there(cluster, ballast
         web = cluster.deploy(replicas=4, cpu=1, spread=by_zone(hard=False))
         cloud.autoscaler.unneeded = 1
         with Witness(cluster) as witness:
-            cluster.spread_policy(
-                topologyKey="topology.kubernetes.io/zone", rebalance={"mode": "Enforce"}
-            )
+            cluster.spread_policy(topologyKey=ZONE, rebalance={"mode": "Enforce"})
             eventually(lambda: sorted(web.pods_by_zone().values()), [1, 1, 2])
             # Consolidation has had its turn once it has removed a node that was added later.
             cloud.add_nodes(a=1)
             eventually(cloud.nodes_by_zone, {"a": 1, "b": 1, "c": 1})
-        assert (witness.fewest_ready, cloud.bought) == (4, {"c": 1})
+        assert (witness.fewest_ready, cloud.bought, cloud.autoscaler.evicted) == (4, {"c": 1}, 0)
         assert len(messages(cluster, "MoveStarted")) == 1

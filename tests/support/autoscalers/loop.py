@@ -114,7 +114,11 @@ class Autoscaler:
         now = time.monotonic()
         if self._reviewed != (changes := self.cloud.changes):
             names = [n.metadata.name for n in self.cloud.nodes() if readiness(n) == "True"]
-            unneeded = filter(self._can_do_without, names)
+            unneeded = list(filter(self._can_do_without, names))
+            used = {pod.spec.node_name for pod in self.cloud.pods()}
+            unneeded = [
+                name for name in unneeded if name not in used
+            ] or unneeded  # Empty ones first.
             self._unneeded_since = {name: self._unneeded_since.get(name, now) for name in unneeded}
             self._reviewed = changes
         for name, since in self._unneeded_since.items():
