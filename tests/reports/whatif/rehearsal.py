@@ -6,7 +6,7 @@ The sandbox has no node controller, so this taints the nodes and deletes their p
 import contextlib
 import itertools
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from tests.reports.whatif.seeded import CLASSES
@@ -40,11 +40,14 @@ class Comparison(NamedTuple):
     predicted: int
     depends_on_order: bool
     observed: int
+    passes: bool
+    passed: bool
 
     @property
     def agrees(self):
-        is_covered = self.depends_on_order and self.predicted > self.observed
-        return is_covered or self.predicted == self.observed
+        if self.depends_on_order:
+            return self.predicted >= self.observed and self.passes <= self.passed
+        return (self.predicted, self.passes) == (self.observed, self.passed)
 
 
 def take_down(client, nodes, *, is_drain=False):
@@ -164,7 +167,9 @@ class Rehearsal:
         return [pod for pod in self._client.list(PODS) if pod["metadata"]["namespace"] in names]
 
     def _settle(self):
-        """Each workload's running pods, once a new scheduler has tried the rest in vain."""
+        """The uid and the node of each workload's running pods, once a new scheduler has tried the
+        rest in vain.
+        """
         last, pause = None, len(self._clusters) / 20  # To list every pod is much of the work.
         while last != (state := eventually(self._state, timeout=240, interval=pause)):
             last, began = state, time.monotonic()
@@ -172,7 +177,10 @@ class Rehearsal:
             let_the_scheduler_catch_up(self._client)
             if self._replica:  # Rescue gives no sign of having looked at a pod and left it.
                 time.sleep(max(0, began + RESCUE_AFTER + 3 - time.monotonic()))
-        return Counter(workload for workload, _, node in state if node)
+        running = defaultdict(dict)
+        for workload, uid, node in state:
+            running[workload] |= {uid: node} if node else {}
+        return running
 
     def _state(self):
         """None while some pod is yet to be made, tried, started or removed."""
@@ -197,12 +205,26 @@ class Rehearsal:
     def _compare(self, cluster, name, before, after):
         rows = self.scenarios[cluster.name].workloads
         row = next((r for r in rows if (r.namespace, r.name) == (cluster.name, name)), None)
-        observed = before[cluster.name, name] - after[cluster.name, name]
-        about = cluster.seed, name, cluster.styles[name]
+        was, now = before[cluster.name, name], after[cluster.name, name]
+        observed, about = len(was) - len(now), (cluster.seed, name, cluster.styles[name])
+        passed = _met_its_requirement(cluster, name, was, now, self.scenarios[cluster.name].nodes)
         if row is None:  # Unlisted, it loses nothing. A pod that was Pending may yet find a node.
-            return Comparison(*about, 0, 0, 0, False, max(observed, 0))
+            return Comparison(*about, 0, 0, 0, False, max(observed, 0), True, passed)
         counts = row.lost, row.likely_pending, row.pending, row.depends_on_order
-        return Comparison(*about, *counts, observed + row.already_pending)
+        return Comparison(*about, *counts, observed + row.already_pending, row.passes, passed)
+
+
+def _met_its_requirement(cluster, name, was, now, lost_nodes):
+    """The manual's default requirements, applied to the pods that really ran."""
+    kept = len(was.keys() & now.keys())
+    if kept == len(was):
+        return True
+    [workload] = (each for each in cluster.workloads if each["metadata"]["name"] == name)
+    replicas, is_stateful = workload["spec"]["replicas"], workload["kind"] == "StatefulSet"
+    if is_stateful and replicas >= 3:
+        return 2 * kept > replicas
+    was_let_go = is_stateful and not cluster.is_drain and set(was.values()) & set(lost_nodes)
+    return len(now) >= len(was) and not was_let_go and (kept > 0 or replicas == 1)
 
 
 def _loss(nodes, label):

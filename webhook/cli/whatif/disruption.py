@@ -24,6 +24,9 @@ Stock = Annotated[bool, typer.Option("--stock", help="Answer for a cluster with 
 WithBallast = Annotated[
     bool, typer.Option("--with-ballast", help="Answer for a cluster where Ballast enforces.")
 ]
+NoNewNodes = Annotated[
+    bool, typer.Option("--no-new-nodes", help="Count on no autoscaler: pass only on today's nodes.")
+]
 Check = Annotated[
     bool,
     typer.Option(
@@ -66,6 +69,7 @@ def lose(
     snapshot_file: SnapshotFile = None,
     stock: Stock = False,
     with_ballast: WithBallast = False,
+    no_new_nodes: NoNewNodes = False,
     check: Check = False,
     all_rows: AllRows = False,
     output: Output = Format.TABLE,
@@ -79,6 +83,8 @@ def lose(
 
     _choose_one(stock, with_ballast)
     view = _read(kubeconfig, context, snapshot_file, is_drain=False, is_stock=stock)
+    if no_new_nodes:
+        _forget_autoscalers(view)
     ballast, scope = _ballast(view, stock, with_ballast), _scope(view, namespace, workloads)
     disruptions = losses(view.nodes, domain, deleted)
     with progress_bar(len(disruptions)) as advance:
@@ -103,6 +109,7 @@ def drain(
     snapshot_file: SnapshotFile = None,
     stock: Stock = False,
     with_ballast: WithBallast = False,
+    no_new_nodes: NoNewNodes = False,
     check: Check = False,
     all_rows: AllRows = False,
     output: Output = Format.TABLE,
@@ -116,6 +123,8 @@ def drain(
 
     _choose_one(stock, with_ballast)
     view = _read(kubeconfig, context, snapshot_file, is_drain=True, is_stock=stock)
+    if no_new_nodes:
+        _forget_autoscalers(view)
     ballast, scope = _ballast(view, stock, with_ballast), _scope(view, namespace, workloads)
     whole, at_a_time = disruptions.drain(view.nodes, selector), max_unavailable + max_surge
     steps = disruptions.in_steps(whole, at_a_time) if at_a_time else [whole]
@@ -159,6 +168,12 @@ def _read(
         view.placeholders.clear()
     gc.disable()  # Forks hold no cycles, and looking for some takes a sixth of the time.
     return view
+
+
+def _forget_autoscalers(view: "ClusterView") -> None:
+    from webhook.cluster.autoscalers import AutoscalerTable
+
+    view.autoscalers = AutoscalerTable(view.clock)
 
 
 def _choose_one(stock: bool, with_ballast: bool) -> None:

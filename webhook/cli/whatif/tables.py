@@ -5,7 +5,14 @@ from collections.abc import Sequence
 from webhook.api.duration import format_duration
 from webhook.api.names import some_of
 from webhook.cli.output import print_skipped, print_table
-from webhook.reports.whatif.answer import Answer, Blocker, LossTotals, Scenario, WorkloadOutcome
+from webhook.reports.whatif.answer import (
+    Answer,
+    Blocker,
+    LossTotals,
+    RecoveryKind,
+    Scenario,
+    WorkloadOutcome,
+)
 
 _MAX_ROWS = 20
 _MAX_IN_FULL = 5
@@ -17,7 +24,7 @@ def print_answer(answer: Answer, verb: str, all_rows: bool = False) -> None:
     in_full = scenarios
     if len(scenarios) > 1:
         _print_overview(scenarios, verb, most)
-        in_full = [each for each in scenarios if all_rows or not each.survives or each.totals.down]
+        in_full = [each for each in scenarios if all_rows or _has_findings(each)]
     shown = in_full if all_rows else in_full[:_MAX_IN_FULL]
     for scenario in shown:
         _print_scenario(scenario, verb, not (answer.unreadable or answer.skipped), most)
@@ -39,6 +46,10 @@ def print_answer(answer: Answer, verb: str, all_rows: bool = False) -> None:
     print("Assumed:", *answer.assumptions, sep="\n  ")
 
 
+def _has_findings(scenario: Scenario) -> bool:
+    return bool(not scenario.survives or scenario.totals.down or scenario.new_nodes)
+
+
 def _print_overview(scenarios: Sequence[Scenario], verb: str, most: int | None) -> None:
     if most and len(scenarios) > most:  # What is cut off must be the harmless part.
         scenarios = sorted(scenarios, key=lambda each: each.survives)
@@ -51,6 +62,7 @@ def _print_overview(scenarios: Sequence[Scenario], verb: str, most: int | None) 
         "with ballast": [each.with_ballast and _pending(each.with_ballast) for each in scenarios],
         "down": [each.totals.down for each in scenarios],
         "failing": [each.totals.failing for each in scenarios],
+        "new nodes": [sum(n.count for n in each.new_nodes) or None for each in scenarios],
         "recovery": [_time(each) for each in scenarios],
         "verdict": ["blocked" if s.blockers else _result(s.survives) for s in scenarios],
     }
@@ -68,6 +80,8 @@ def _print_scenario(scenario: Scenario, verb: str, is_complete: bool, most: int 
         print(f"Pending pods: {pods}. Then {steered.failing} would fail.")
     elif steered or (stock and _pending(stock) == _pending(totals)):
         print("Ballast makes no difference to the number of Pending pods.")
+    if scenario.new_nodes:
+        print(f"An autoscaler must add up to {', and '.join(map(str, scenario.new_nodes))}.")
     if scenario.recovery_seconds:
         print(f"The last replacement is created within {_time(scenario)}.")
     print(*scenario.caveats, "", sep="\n")
@@ -89,6 +103,8 @@ def _verdict(scenario: Scenario, is_complete: bool) -> str:
     elif not scenario.blockers:
         caveat = "" if is_complete else ", as far as could be read"
         parts.append(f"every workload meets its requirement{caveat}")
+    if needing := totals.needing_nodes:
+        parts.append(f"{needing} recover{'s' * (needing == 1)} only if the cloud has capacity")
     if totals.down:
         parts.append(f"{totals.down} {'goes' if totals.down == 1 else 'go'} down")
     return "; ".join(parts)
@@ -111,9 +127,11 @@ def _print_workloads(rows: Sequence[WorkloadOutcome], most: int | None) -> None:
 
 
 def _outcome(row: WorkloadOutcome) -> str:
+    if row.recovery is RecoveryKind.NEW_NODES:
+        return f"{'DOWN, and ' * row.goes_down}recovers if the cloud has capacity"
     if not row.recovers:
         order = " (depends on order)" if row.depends_on_order else ""
-        return f"{'DOWN' if row.goes_down else 'short'}: {', '.join(row.reasons)}{order}"
+        return f"{'DOWN, and ' * row.goes_down}cannot recover: {', '.join(row.reasons)}{order}"
     if row.goes_down:
         return f"DOWN for up to {_time(row)}" if row.recovery_seconds else "DOWN until replaced"
     return f"recovers within {_time(row)}" if row.recovery_seconds else "recovers"

@@ -58,6 +58,7 @@ function body(reply, { kind, name }, ui) {
       stock && `; ${pending(stock)} under stock Kubernetes`,
       withBallast && `; ${pending(withBallast)} if Ballast enforced everywhere`,
       recoverySeconds ? `. The last replacement is created within ${minutes(recoverySeconds)}.` : "."),
+    scenario.newNodes.length > 0 && h("p.notice", { "data-key": "nodes" }, `An autoscaler must add up to ${scenario.newNodes.map(newNodes).join(", and ")}.`),
     invalid.length > 0 && h("p.notice", { "data-key": "invalid" }, invalid.map((each) => `${each.kind} ${fullNameOf(each)}: ${each.message}. `)),
     unreadable.length > 0 && h("p.notice", { "data-key": "unreadable" }, `This may be wrong, for want of the right to list ${unreadable.join(", ")}.`),
     skipped.length > 0 && h("p.notice", { "data-key": "skipped" }, `This leaves out ${skipped.map((each) => `${each.kind} ${fullNameOf(each)}: ${each.message}`).join("; ")}.`),
@@ -71,12 +72,15 @@ const fullNameOf = ({ namespace, name }) => (namespace ? `${namespace}/${name}` 
 
 const waivers = (waived) => (waived.length ? [`Waived: ${waived.map(fullNameOf).join(", ")}.`] : []);
 
+const newNodes = ({ count: nodes, shape, zone, source }) => `${count(nodes, "node")} (${shape})${zone && ` in ${zone}`} from ${source}`;
+
 const minutes = (seconds) => `${number(Math.ceil(seconds / 60))} min`;
 
 function verdict({ totals }, invalid, gaps) {
   if (totals.failing) return badge("bad", `Fails for ${count(totals.failing, "workload")}`);
   if (invalid) return badge("bad", "Fails for an invalid annotation");
   if (gaps) return badge("warn", "Not known");
+  if (totals.needingNodes) return badge("warn", "Passes if the cloud has capacity");
   return totals.down ? badge("warn", `Passes, with ${count(totals.down, "workload")} down for a time`) : badge("good", "Passes");
 }
 
@@ -99,13 +103,14 @@ function row(workload) {
   };
 }
 
-function tone({ passes, goesDown }) {
+function tone({ passes, goesDown, recovery }) {
   if (!passes) return "bad";
-  return goesDown ? "warn" : "good";
+  return goesDown || recovery === "IfCloudHasCapacity" ? "warn" : "good";
 }
 
-function outcome({ goesDown, recovers, recoverySeconds, reasons, dependsOnOrder }) {
-  if (!recovers) return `${goesDown ? "Down" : "Short of pods"}: ${[...reasons, dependsOnOrder && "depends on order"].filter(Boolean).join("; ")}`;
+function outcome({ goesDown, recovers, recovery, recoverySeconds, reasons, dependsOnOrder }) {
+  if (recovery === "IfCloudHasCapacity") return `${goesDown ? "Down. " : ""}Recovers if the cloud has capacity`;
+  if (!recovers) return `${goesDown ? "Down, and cannot recover" : "Cannot recover"}: ${[...reasons, dependsOnOrder && "depends on order"].filter(Boolean).join("; ")}`;
   if (goesDown) return recoverySeconds ? `Down for up to ${minutes(recoverySeconds)}` : "Down until replaced";
   return recoverySeconds ? `Recovers within ${minutes(recoverySeconds)}` : "Recovers";
 }

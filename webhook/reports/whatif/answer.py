@@ -4,6 +4,9 @@ from enum import StrEnum
 
 import msgspec
 
+from webhook.api.quantity import describe_amount
+from webhook.api.selectors import INSTANCE_TYPE, ZONE
+from webhook.cluster.node_record import NodeRecord
 from webhook.kube.isolation import Failure, ObjectName
 
 
@@ -16,6 +19,19 @@ class NewNodes(_AnswerPart, kw_only=True):
     like: str  # A node of the shape.
     shape: str  # Its instance type, or its size.
     zone: str
+    source: str | None = None  # The NodePool or the node group, if an autoscaler adds them.
+
+    @classmethod
+    def like_node(cls, node: NodeRecord, count: int) -> "NewNodes":
+        size = (describe_amount(each, node.allocatable.get(each, 0)) for each in ("cpu", "memory"))
+        shape = node.labels.get(INSTANCE_TYPE) or "{} CPU, {}".format(*size)
+        like = node.name.partition("+")[0]  # It may be a copy itself.
+        return cls(count=count, like=like, shape=shape, zone=node.labels.get(ZONE, ""))
+
+    def __str__(self) -> str:
+        where = f" in {self.zone}" if self.zone else ""
+        nodes = f"{self.count} node{'s' * (self.count > 1)} like {self.like} ({self.shape}){where}"
+        return f"{nodes} from {self.source}" if self.source else nodes
 
 
 class Remedy(_AnswerPart, kw_only=True):
@@ -23,6 +39,12 @@ class Remedy(_AnswerPart, kw_only=True):
 
     action: str
     nodes: list[NewNodes] = []
+
+
+class RecoveryKind(StrEnum):
+    TODAYS_NODES = "OnTodaysNodes"
+    NEW_NODES = "IfCloudHasCapacity"
+    NONE = "Cannot"
 
 
 class WorkloadOutcome(_AnswerPart, kw_only=True):
@@ -39,7 +61,8 @@ class WorkloadOutcome(_AnswerPart, kw_only=True):
     unreplaced: int  # Lost pods that get no replacement until somebody steps in.
     preempted: int  # Running pods that may be evicted for others, at worst.
     goes_down: bool
-    recovers: bool
+    recovers: bool  # On today's nodes, as the counts of pods are.
+    recovery: RecoveryKind
     depends_on_order: bool
     reasons: list[str]
     requirement: str
@@ -96,6 +119,7 @@ class LossTotals(_AnswerPart, kw_only=True):
     likely_pending: int
     down: int
     not_recovering: int
+    needing_nodes: int  # Of those, the ones that recover if the cloud has capacity.
     failing: int  # They miss their requirement.
 
 
@@ -109,6 +133,7 @@ class Scenario(_AnswerPart, kw_only=True):
     stock: LossTotals | None = None
     with_ballast: LossTotals | None = None  # Only if pods wait that Ballast does not steer today.
     recovery_seconds: int | None = None  # That of the slowest workload.
+    new_nodes: list[NewNodes] = []  # The most that an autoscaler would have to add.
     caveats: list[str] = []
     not_modelled: list[str] = []
 

@@ -14,7 +14,7 @@ from webhook.kube.isolation import ObjectName
 from webhook.reports.faults import despite_faults, ignored_policies
 from webhook.reports.installation import FoundInstallation
 from webhook.reports.whatif import new_nodes
-from webhook.reports.whatif.answer import Answer, Scenario, WorkloadOutcome
+from webhook.reports.whatif.answer import Answer, RecoveryKind, Scenario, WorkloadOutcome
 from webhook.reports.whatif.blockers import blockers
 from webhook.reports.whatif.displacement import Displacement
 from webhook.reports.whatif.disruptions import Disruption
@@ -32,8 +32,8 @@ Ballast = FoundInstallation | Settings | None
 _POLICIES = {Kind.SPREAD_POLICIES, Kind.CAPACITY_POLICIES}
 _NEVER_READ = {Kind.CLUSTER_INFOS, Kind.QUOTAS}
 _ASSUMPTIONS = (
-    "No autoscaler adds a node.",
-    "Pods may compete for room in any order, and the count of Pending pods is that of the worst.",
+    "Worst means that the scheduler takes the pods in any order, and picks any node that passes.",
+    "Even then, dozens of pods with a free choice of zone do not all pick the same one.",
     "The likely count takes the highest priority first, and then the largest pod.",
 )
 _TAINTED = "Lost nodes stay, tainted. The node controller has its default settings."
@@ -41,6 +41,10 @@ _DELETED = "Lost {}nodes are deleted, and their pods follow in about a minute."
 _TIMES = "A time runs until the last replacement is created. It leaves out the pod's own start."
 _DRAIN = "Every node is cordoned first, and every pod is evicted, past any blocker."
 _UPGRADE = "Nodes go in order of name, and each step starts from the likely end of the one before."
+_NO_AUTOSCALER = "No autoscaler adds a node."
+_AUTOSCALER = (
+    "Counts are for today's nodes. An autoscaler may add nodes of the sizes that the cluster has."
+)
 _BALLAST_IS_LOST = "Every replica of Ballast is lost too, so these replacements get no pin."
 
 
@@ -165,6 +169,9 @@ def _upgrade(
         outcome = Outcome(Displacement(before, step, {}), census, settings)
         yield outcome, census
 
+        autoscalers = before.autoscalers
+        if scale_up := outcome.scale_up:  # Its nodes stay for the next step.
+            outcome, autoscalers = scale_up.outcome, scale_up.sources.autoscalers
         view = outcome.recovery.view
         for index, name in enumerate(step.nodes):
             node = before.nodes.get(name)
@@ -180,7 +187,7 @@ def _upgrade(
                     view.add_pod(replace(pod, ready=True))
             for pod, *_ in result.pending:
                 view.add_pod(replace(pod, uid=f"pending/{pod.namespace}/{pod.name}"))
-        view.autoscalers = before.autoscalers
+        view.autoscalers = autoscalers
         changed = {batch.workload for batch in outcome.recovery.results}
         changed.update(outcome.displacement.losses, outcome.workloads)
         census = census.after(view, changed)
@@ -214,6 +221,7 @@ def _scenario(
         }
         every = blockers(census.view, displacement.losses, outcome.workloads)
         found = [each for each in every if any((each.namespace, pod) in own for pod in each.pods)]
+    needs_nodes = any(row.recovery is RecoveryKind.NEW_NODES for row in rows)
     return Scenario(
         name=displacement.disruption.name,
         nodes=sorted(displacement.disruption.nodes),
@@ -223,6 +231,7 @@ def _scenario(
         blockers=found,
         stock=totals_of(rows_of(stock)) if stock else None,
         with_ballast=totals_of(rows_of(steered)) if steered else None,
+        new_nodes=outcome.scale_up.new_nodes() if outcome.scale_up and needs_nodes else [],
         recovery_seconds=max(filter(None, (row.recovery_seconds for row in rows)), default=None),
         not_modelled=_not_modelled(displacement),
     )
@@ -270,6 +279,9 @@ def _with_gaps(view: ClusterView, answer: Answer) -> Answer:
         unseen -= FOR_DEVICES  # Few roles include them, and here they would change nothing.
     answer.unreadable, answer.skipped = sorted(unseen), view.skipped.failures
     answer.survives &= not (unseen or answer.skipped)
+    answer.assumptions.append(_AUTOSCALER if view.autoscalers.is_present else _NO_AUTOSCALER)
+    if refused := ", ".join(sorted(view.autoscalers.refused)):
+        answer.assumptions.append(f"An autoscaler may have been missed: {refused} were not listed.")
     answer.assumptions += [] if answer.stock else ignored_policies(view)
     return answer
 

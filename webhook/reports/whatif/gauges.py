@@ -13,7 +13,7 @@ from webhook.cluster.view import ClusterView
 from webhook.kube.isolation import Isolation
 from webhook.reports.faults import despite_faults
 from webhook.reports.installation import nodes_of_replicas
-from webhook.reports.whatif.answer import WorkloadOutcome
+from webhook.reports.whatif.answer import RecoveryKind, WorkloadOutcome
 from webhook.reports.whatif.assessment import at_rest, kinds_read, name_of
 from webhook.reports.whatif.displacement import Displacement
 from webhook.reports.whatif.disruptions import Disruption, losses
@@ -36,10 +36,10 @@ PENDING = Gauge(
 )
 WORKLOADS = Gauge(
     "ballast_zone_loss_workloads",
-    "Workloads that would fail, down or short, and those that would pass with pods held back.",
+    "Workloads that would fail (down, short), or pass and not be whole (held, needs_nodes).",
     ["zone", "outcome"],
 )
-_OUTCOMES = ("down", "short", "held")
+_OUTCOMES = ("down", "short", "held", "needs_nodes")
 
 
 class ZoneLossGauges:
@@ -109,5 +109,5 @@ class ZoneLossGauges:
 def _outcome(row: WorkloadOutcome) -> str | None:
     """One that passes without recovering, as a StatefulSet that keeps its quorum, is only held."""
     if row.passes:
-        return None if row.recovers else "held"
+        return {RecoveryKind.NEW_NODES: "needs_nodes", RecoveryKind.NONE: "held"}.get(row.recovery)
     return "down" if row.goes_down else "short"

@@ -5,9 +5,11 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from webhook.api.settings import Settings
+from webhook.cluster.autoscalers import AutoscalerTable
 from webhook.cluster.budgets import budgets_covering
 from webhook.cluster.pod_record import PodRecord
-from webhook.reports.whatif.answer import LossTotals, WorkloadOutcome
+from webhook.cluster.view import ClusterView
+from webhook.reports.whatif.answer import LossTotals, RecoveryKind, WorkloadOutcome
 from webhook.reports.whatif.displacement import (
     Displacement,
     LostPods,
@@ -20,6 +22,7 @@ from webhook.reports.whatif.forecast import Forecast
 from webhook.reports.whatif.headcounts import Headcounts as Headcounts
 from webhook.reports.whatif.recovery import BatchResult, Recovery
 from webhook.reports.whatif.requirements import Requirements, SurvivalRequirement
+from webhook.reports.whatif.scale_up import ScaleUp
 from webhook.reports.whatif.worst_case import Risk
 from webhook.scheduling import Landing, evaluate
 
@@ -58,7 +61,12 @@ class Outcome:
         keys = dict.fromkeys([*displacement.losses, *self._accounts, *risks])
         rows = (self._row(key, risks.get(key) or Risk()) for key in keys)
         affected = (row for row in rows if row.lost or row.preempted or not row.recovers)
-        self.workloads = {row.key: row for row in sorted(affected, key=_worst_first)}
+        self.workloads = {row.key: row for row in affected}
+        self.scale_up: ScaleUp[Outcome] | None = None
+        is_short = any(row.pending > row.already_pending for row in self.workloads.values())
+        if is_short and before.view.autoscalers.is_present:
+            self._ask_autoscalers(settings)
+        self.workloads = {r.key: r for r in sorted(self.workloads.values(), key=_worst_first)}
 
     @property
     def recovery(self) -> Recovery:
@@ -76,6 +84,25 @@ class Outcome:
 
     def passes(self, key: WorkloadKey) -> bool:
         return key not in self.workloads or self.workloads[key].passes
+
+    def _ask_autoscalers(self, settings: Settings | None) -> None:
+        def play(larger: ClusterView) -> Outcome:
+            view = larger.fork()
+            view.autoscalers = AutoscalerTable(view.clock)
+            displacement = Displacement(view, self.displacement.disruption, {})
+            return Outcome(displacement, Headcounts(view), settings, explains=False)
+
+        scale_up = ScaleUp(self._before, self, play)
+        for key, row in self.workloads.items():
+            if row.recovers:
+                continue
+            if scale_up.outcome.recovers(key):
+                self.scale_up, row.recovery = scale_up, RecoveryKind.NEW_NODES
+                row.misses = _misses(self._requirements.of(key), row.kept_serving, recovers=True)
+                row.passes = not row.misses
+                row.recovery_seconds = self.displacement.seconds_to_replace(key)
+            else:
+                row.reasons += scale_up.refusals[key]
 
     def _row(self, key: WorkloadKey, risk: Risk) -> WorkloadOutcome:
         displacement, account = self.displacement, self._accounts[key]
@@ -116,6 +143,7 @@ class Outcome:
             preempted=preempted,
             goes_down=before.ready > 0 and not serving and self._is_outage(loss.pods),
             recovers=recovers,
+            recovery=RecoveryKind.TODAYS_NODES if recovers else RecoveryKind.NONE,
             depends_on_order=risk.depends_on_order or worst > likely or bool(account.victims),
             reasons=reasons,
             requirement=requirement.name,
@@ -195,6 +223,7 @@ def totals_of(rows: Collection[WorkloadOutcome]) -> LossTotals:
         likely_pending=sum(row.likely_pending for row in rows),
         down=sum(row.goes_down for row in rows),
         not_recovering=sum(not row.recovers for row in rows),
+        needing_nodes=sum(row.recovery is RecoveryKind.NEW_NODES for row in rows),
         failing=sum(not row.passes for row in rows),
     )
 

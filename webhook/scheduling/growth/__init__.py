@@ -17,7 +17,7 @@ from webhook.scheduling.growth import groups, pools
 from webhook.scheduling.growth.offers import CAPACITY_TYPE, NodeNeed, Offer, in_usual_keys
 
 # Cluster Autoscaler adds no node for a pod below this priority, unless it is told otherwise.
-_EXPENDABLE_BELOW = -10
+EXPENDABLE_BELOW = -10
 
 
 class Growth:
@@ -125,7 +125,7 @@ def _growth(view: ClusterView, pod: PodRecord, need: NodeNeed) -> Growth:
     for name, of_pool in pools.offers_by_pool(view, need).items():
         if not of_pool <= offers and view.autoscalers.pools[name].is_within_limits(requests):
             offers |= of_pool
-    if placement.priority < _EXPENDABLE_BELOW:
+    if placement.priority < EXPENDABLE_BELOW:
         return Growth(offers)
     offers.update(groups.offers(view, need, requests))
     return Growth(offers, groups.unsteered_keys(view, need, requests))
