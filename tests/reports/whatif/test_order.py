@@ -179,9 +179,9 @@ def test_what_the_bound_settles_unplayed_is_what_a_play_gives(seed, stock):
         before = set(view.pods), dict(view.pods.holdings.requests)
         forecast = Forecast(view, batches, settings, explains=False)
         assert (set(view.pods), view.pods.holdings.requests) == before
-        if "recovery" not in vars(forecast):
+        if forecast._recovery is None:
             unplayed += 1
-            played = Recovery(view, batches, settings, explains=False).results
+            played = Recovery(view.fork(), batches, settings, explains=False).results
             counts = [
                 [len(each[b].pending) for b in batches] for each in (forecast.results, played)
             ]

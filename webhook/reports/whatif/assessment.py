@@ -172,7 +172,8 @@ def _upgrade(
         autoscalers = before.autoscalers
         if scale_up := outcome.scale_up:  # Its nodes stay for the next step.
             outcome, autoscalers = scale_up.outcome, scale_up.sources.autoscalers
-        view = outcome.recovery.view
+        recovery = outcome.forecast.carry_out()
+        view = recovery.view
         for index, name in enumerate(step.nodes):
             node = before.nodes.get(name)
             assert node
@@ -181,14 +182,14 @@ def _upgrade(
                 for pod in view.nodes.pods[view.nodes.row_of[name]]:
                     view.remove_pod(pod.namespace, pod.name)
                 view.remove_node(name)
-        for result in outcome.recovery.results.values():
+        for result in recovery.results.values():
             for pod in result.landed:
                 if view.pods.get(pod.namespace, pod.name) is pod:
                     view.add_pod(replace(pod, ready=True))
             for pod, *_ in result.pending:
                 view.add_pod(replace(pod, uid=f"pending/{pod.namespace}/{pod.name}"))
         view.autoscalers = autoscalers
-        changed = {batch.workload for batch in outcome.recovery.results}
+        changed = {batch.workload for batch in recovery.results}
         changed.update(outcome.displacement.losses, outcome.workloads)
         census = census.after(view, changed)
 

@@ -4,8 +4,6 @@ In most disruptions each pod either has room whatever the others do, or is kept 
 bound shows that at little cost, and then no order needs to be played.
 """
 
-from functools import cached_property
-
 from webhook.api.settings import Settings
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
@@ -31,6 +29,7 @@ class Forecast:
         self._view, self._batches = as_seen_by(view, settings), batches
         self._settings, self._explains = settings, explains
         self._unsteered: set[PodBatch] = set()
+        self._recovery: Recovery | None = None
         self.results: dict[PodBatch, BatchResult] = {}
         self.risks: dict[WorkloadKey, Risk] = {}
         self.victims: list[PodRecord] = []
@@ -39,10 +38,15 @@ class Forecast:
             self.results, self.victims = self.recovery.results, self.recovery.victims
             self.risks = worst_case(self._view, {each: self.results[each] for each in batches})
 
-    @cached_property
+    @property
     def recovery(self) -> Recovery:
-        """The likely order, played in full."""
-        return self._play(self._batches)
+        """The likely order, played in full on first use."""
+        self._recovery = self._recovery or self._play(self._view.fork(), self._batches)
+        return self._recovery
+
+    def carry_out(self) -> Recovery:
+        """The same, but quicker, for a caller that has no more use for the view that it gave."""
+        return self._recovery or self._play(self._view, self._batches)
 
     @property
     def is_as_stock(self) -> bool:
@@ -51,10 +55,9 @@ class Forecast:
         is_steered = any(each and each.rules for each in decisions)
         return not (is_steered or self._view.capacity_policies.by_name)
 
-    def _play(self, batches: list[PodBatch]) -> Recovery:
-        return Recovery(
-            self._view, batches, self._settings, explains=self._explains, unsteered=self._unsteered
-        )
+    def _play(self, fork: ClusterView, batches: list[PodBatch]) -> Recovery:
+        settings, unsteered = self._settings, self._unsteered
+        return Recovery(fork, batches, settings, explains=self._explains, unsteered=unsteered)
 
     def _settle_by_the_bound(self) -> bool:
         """Returns False if some batch's count depends on the others."""
@@ -70,7 +73,7 @@ class Forecast:
 
         self.results = {batch: each.result for batch, each in prospects.items()}
         if partial := [batch for batch in short if not prospects[batch].is_shut_out]:
-            self.results |= self._play(partial).results
+            self.results |= self._play(self._view.fork(), partial).results
         for batch in short:
             if prospects[batch].is_shut_out:
                 self.results[batch] = self._refused(prospects[batch].result)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from webhook.cluster.budgets import BudgetRecord, budgets_covering
 from webhook.cluster.pod_identity import Owner, PodIdentity
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
@@ -25,6 +26,7 @@ class Headcounts:
     def __init__(self, view: ClusterView) -> None:
         self.view = view
         self._namespaces: dict[str, dict[WorkloadKey, Headcount]] = {}
+        self._budgets: dict[PodIdentity, list[BudgetRecord]] = {}
 
     def __getitem__(self, key: WorkloadKey) -> Headcount:
         return self.in_namespace(key[0])[key]
@@ -35,10 +37,16 @@ class Headcounts:
             self._namespaces[namespace] = counts
         return counts
 
+    def budgets_of(self, pod: PodIdentity) -> list[BudgetRecord]:
+        if (found := self._budgets.get(pod)) is None:
+            found = self._budgets[pod] = budgets_covering(self.view.budgets, pod)
+        return found
+
     def after(self, view: ClusterView, changed: Iterable[WorkloadKey]) -> "Headcounts":
         """Those of a later view, in which only these workloads differ."""
         later = Headcounts(view)
         later._namespaces = {name: counts.copy() for name, counts in self._namespaces.items()}
+        later._budgets = self._budgets
         for key in changed:
             (namespace, _, name), owners = key, self[key].owners
             pods = [pod for owner in owners for pod in view.pods.owned_by(namespace, owner)]

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 from webhook.api.settings import Settings
 from webhook.cluster.autoscalers import AutoscalerTable
-from webhook.cluster.budgets import budgets_covering
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.reports.whatif.answer import LossTotals, RecoveryKind, WorkloadOutcome
@@ -167,10 +166,7 @@ class Outcome:
         displacement, ready = self.displacement, [pod for pod in lost if pod.ready]
         if not displacement.disruption.is_drain:
             return len(ready)
-        guarded = Counter(
-            next(iter(budgets_covering(displacement.view.budgets, pod.identity)), None)
-            for pod in ready
-        )
+        guarded = Counter(next(iter(self._before.budgets_of(pod.identity)), None) for pod in ready)
         return sum(min(n, by.disruptions_allowed) if by else n for by, n in guarded.items())
 
     def _reasons(self, refused: list[Landing]) -> Iterable[str]:

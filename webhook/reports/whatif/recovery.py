@@ -98,15 +98,18 @@ def _steered(pod: PodRecord, decision: Decision) -> PodRecord:
 class Recovery:
     def __init__(
         self,
-        view: ClusterView,
+        fork: ClusterView,
         batches: list[PodBatch],
         settings: Settings | None,
         *,
         explains: bool,
         unsteered: Container[PodBatch] = (),
     ) -> None:
-        """Ballast is not asked about the `unsteered` batches, which run with it or without."""
-        self.view, self.settings = view.fork(), settings
+        """It plays on the fork that it is given.
+
+        Ballast is not asked about the `unsteered` batches, which run with it or without.
+        """
+        self.view, self.settings = fork, settings
         self._explains, self._unsteered = explains, unsteered
         self.results: dict[PodBatch, BatchResult] = {}
         self.victims: list[PodRecord] = []
