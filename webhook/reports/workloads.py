@@ -14,8 +14,9 @@ from webhook.cluster.tally import DomainMap, PodGroup, add_selected
 from webhook.cluster.view import ClusterView
 from webhook.kube.isolation import ObjectName
 from webhook.scheduling.skew import all_domains
+from webhook.spread.axes import Axis
 from webhook.spread.balance import skew_of
-from webhook.spread.layout import Axis, axes_of
+from webhook.spread.layout import axes_of
 from webhook.spread.rules import SpreadRule, rules_for, siblings
 from webhook.spread.workloads import Samples, WorkloadName, bare_group, by_workload
 

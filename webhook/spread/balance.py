@@ -8,7 +8,8 @@ import numpy as np
 from webhook.cluster.columns import Counts
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
-from webhook.spread.layout import Axis, Loads, axes_of
+from webhook.spread.axes import Axis, Loads
+from webhook.spread.layout import axes_of
 from webhook.spread.rules import SpreadRule
 
 

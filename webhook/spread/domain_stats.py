@@ -21,7 +21,8 @@ from webhook.cluster.view import ClusterView
 from webhook.scheduling import Evaluation, node_selection, skew
 from webhook.scheduling.verdicts import EACH_NODE
 from webhook.spread import stateful
-from webhook.spread.layout import Axis, Layout, Minimum, layout_of
+from webhook.spread.axes import Axis, Minimum
+from webhook.spread.layout import Layout, layout_of
 from webhook.spread.rules import RuleSet, SpreadRule
 
 if TYPE_CHECKING:

@@ -1,82 +1,37 @@
 """The places that a pod could be pinned to.
 
-An axis is one rule's domains. A cell is one domain on every axis at once, such as spot nodes in
-zone a, so that several rules are solved together. A layout depends on the nodes but on no other
-pod, and is shared by every workload that asks the same of them.
+A cell is one domain on every rule's axis at once, such as spot nodes in zone a, so that several
+rules are solved together. A layout depends on the nodes and the autoscalers but on no other pod,
+and is shared by every workload that asks the same of them.
 """
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Sequence
 from itertools import compress, islice, product
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from msgspec.structs import replace
-from numpy.typing import NDArray
 
 from webhook.api.annotations import Pairs
 from webhook.api.objects import Taint
 from webhook.api.selectors import HOSTNAME
 from webhook.cluster.columns import Counts, Mask
 from webhook.cluster.nodes import NodeTable
-from webhook.cluster.placement import NodeRules, Placement
+from webhook.cluster.placement import Placement
 from webhook.cluster.pod_record import PodRecord
-from webhook.cluster.tally import DomainMap
 from webhook.cluster.view import ClusterView
-from webhook.scheduling import Evaluation, evaluate, node_selection, skew, taints, volumes
+from webhook.scheduling import Evaluation, evaluate, node_selection, taints
 from webhook.scheduling.volumes import NO_STORAGE
+from webhook.spread.axes import Axis, axis_of
 from webhook.spread.room import CellRoom
 from webhook.spread.rules import RuleSet, SpreadRule
-from webhook.spread.scale_up_options import ScaleUpOptions, options_for, starting_nodes
-
-Loads = NDArray[np.float64]
+from webhook.spread.scale_up_options import ScaleUpOptions, options_for
 
 V = TypeVar("V")
 
 _MAX_EMPTY_CELLS = 1000
 # More than any sum of preferred affinity weights, as the scheduler ranks a taint above them.
 _TAINT_PENALTY = 100_000
-_LAST_RESORT = 1e9
-
-
-class Minimum(NamedTuple):
-    """What a rule's skew is measured from."""
-
-    domains: list[bool]  # The emptiest of these.
-    is_zero: bool  # There are fewer domains than minDomains.
-
-
-@dataclass(frozen=True)
-class Axis:
-    domains: DomainMap
-    live: Mask  # The domains that can take the pod, or could on a new node.
-    empty: list[str]  # Those of them that have no node for this pod yet.
-    discovered: list[str]  # Those of the empty ones that only an autoscaler names.
-    minimum: Minimum  # As the scheduler has it, unless a policy or a volume says otherwise.
-    minimum_in_an_outage: Minimum  # The same without lost domains. A drained one is not lost.
-    has_outage: bool  # Some domain that cannot take the pod would hold it back under stock.
-    weights: Loads | None
-    minimums: Counts
-
-    @cached_property
-    def is_live(self) -> list[bool]:
-        return list(self.live.tolist())
-
-    @cached_property
-    def declared_empty(self) -> list[str]:
-        return [name for name in self.empty if name not in self.discovered]
-
-    def load(self, pods: list[int]) -> Sequence[float]:
-        """How far ahead each domain would be with one more pod. The lowest is next in line."""
-        if self.weights is None:
-            return pods
-        # Webster's method, which gives each domain exactly its share whenever that is whole.
-        weights = np.maximum(self.weights / self.weights.mean(), 1 / _LAST_RESORT)
-        counts = np.array(pods)
-        short = counts < self.minimums
-        loads = np.where(short, (counts - self.minimums) * _LAST_RESORT, (counts + 0.5) / weights)
-        return list(loads.tolist())
 
 
 class Layout:
@@ -88,23 +43,12 @@ class Layout:
         self._rules = rules
         self.keys = tuple(dict.fromkeys(rule.key for rule in rules))
         hard_keys = {each.key for each in placement.constraints if each.hard}
-        reachable = volumes.within(nodes, storage.bound)
-        up, tolerations = options.nodes_up(nodes), placement.rules.tolerations
-        healthy = taints.open_to(nodes, tolerations) & up & reachable
-        provisionable = healthy & volumes.within(nodes, storage.future)
-        drained = taints.open_but_for_a_drain(nodes, tolerations) & up
         self.is_tied = bool(storage.bound)
-        if self.is_tied or HOSTNAME in self.keys:
-            options = ScaleUpOptions()
-        # A domain where the pod's volume cannot be made is never asked for, so it could not be
-        # given up: under fallbackAfter it leaves the minimum at once.
-        self.axes = [
-            _axis(nodes, placement.rules, rule, hard_keys, can_take, drained, self.is_tied, new)
-            for rule in rules
-            for can_take in [healthy if rule.fallback_after is None else provisionable]
-            for new in [_could_open(evaluation, rule, options)]
-        ]
-        self.usable = evaluation.eligible() & up & node_selection.having(nodes, hard_keys)
+        if self.is_tied or HOSTNAME in self.keys:  # No new node changes where such a pod can go.
+            options = ScaleUpOptions(shifted=options.shifted)
+        self.axes = [axis_of(evaluation, rule, options) for rule in rules]
+        self.usable = evaluation.eligible() & options.nodes_up(nodes)
+        self.usable &= node_selection.having(nodes, hard_keys)
         for axis in self.axes:
             self.usable &= axis.domains.of_row < len(axis.domains.names)
 
@@ -212,91 +156,6 @@ def axes_of(view: ClusterView, pod: PodRecord, rules: tuple[SpreadRule, ...]) ->
     """The domains of a pod's whole workload, without its own pin or volumes."""
     sibling = replace(pod, pin=(), claims=(), uid="")
     return layout_of(evaluate(view, sibling), RuleSet(sibling, rules)).axes
-
-
-def _axis(
-    nodes: NodeTable,
-    wants: NodeRules,
-    rule: SpreadRule,
-    hard_keys: set[str],
-    healthy: Mask,
-    healthy_or_drained: Mask,
-    tied: bool,
-    could_open: set[str],
-) -> Axis:
-    """`tied` says that a bound volume limits the pod, which then asks for no other domain."""
-    constraint, key = rule.constraint, rule.key
-    counted = skew.counted_nodes(nodes, wants, constraint, hard_keys)
-    any_taint = skew.counted_nodes(nodes, wants, constraint._replace(honor_taints=False), hard_keys)
-    existing = skew.domain_names(nodes, key, any_taint)
-    live = set(skew.domain_names(nodes, key, counted & healthy))
-    opening = could_open - live
-    names = [domain.name for domain in rule.declared] or sorted({*existing, *opening})
-    discovered = set() if rule.declared else opening
-    if rule.declared and rule.insists and key != HOSTNAME and not tied:
-        opening = opening | (set(names) - set(existing))
-    empty = [n for n in names if n in opening and node_selection.could_select(wants, key, n)]
-    weights = np.array([domain.weight for domain in rule.declared], np.float64)
-    minimums = np.array([domain.min for domain in rule.declared], np.int64)
-    live.update(empty)
-
-    def minimum(of: Collection[str], existing: int) -> Minimum:
-        return Minimum([name in of for name in names], existing < constraint.min_domains)
-
-    # No pod waits for a domain that only an autoscaler names, unless the scheduler counts it.
-    known = len(rule.declared or existing)
-    usual = in_an_outage = minimum(live - discovered, constraint.min_domains if tied else known)
-    has_outage = False
-    if rule.kept_by_scheduler:
-        seen = set(skew.domain_names(nodes, key, counted))
-        # A node may be drained for good, and only a policy has Ballast pin pods to nodes.
-        returning = healthy if key == HOSTNAME else healthy_or_drained
-        lost = set(existing) - set(skew.domain_names(nodes, key, any_taint & returning))
-        lost -= set(empty)
-        if lost and key != HOSTNAME:
-            lost &= set(skew.domain_names(nodes, key, any_taint & ~_rebooting(nodes)))
-        as_stock = minimum(seen, len(seen))
-        if not tied:
-            usual, in_an_outage = as_stock, minimum(seen - lost, len(seen | lost))
-        has_outage = in_an_outage != as_stock
-    return Axis(
-        domains=skew.map_domains(nodes, key, counted, names),
-        live=np.array([name in live for name in names], np.bool_),
-        empty=empty,
-        discovered=[name for name in empty if name in discovered],
-        minimum=usual,
-        minimum_in_an_outage=in_an_outage,
-        has_outage=has_outage,
-        weights=weights if rule.declared else None,
-        minimums=minimums,
-    )
-
-
-def _could_open(evaluation: Evaluation, rule: SpreadRule, options: ScaleUpOptions) -> set[str]:
-    """The domains that a new node would open to the pod, if they have none that takes it.
-
-    One with a node that is down or being drained is left to come back by itself.
-    """
-    if options.growth is None:
-        return set()
-    nodes, key = evaluation.view.nodes, rule.key
-    selected = node_selection.selected(nodes, evaluation.pod.placement.rules)
-    starting = starting_nodes(evaluation.view)
-    troubled = (nodes.not_ready | nodes.cordoned | taints.of_trouble(nodes)) & ~starting
-    names = {*options.domains(key), *skew.domain_names(nodes, key, selected & starting)}
-    if options.steers(key) and not (evaluation.storage and evaluation.storage.future):
-        names |= {domain.name for domain in rule.declared}
-    names -= set(skew.domain_names(nodes, key, selected & troubled))
-    return {name for name in names if not options.is_ruled_out(((key, name),))}
-
-
-def _rebooting(nodes: NodeTable) -> Mask:
-    """A domain is in maintenance, and not lost, if these are all of its nodes."""
-    mask = nodes.cordoned & nodes.not_ready
-    for row in np.flatnonzero(mask):
-        node = nodes.records[row]
-        mask[row] = node is not None and node.is_rebooting
-    return mask
 
 
 def _distinct(columns: list[Counts]) -> tuple[Counts, Counts]:

@@ -10,7 +10,8 @@ from webhook.api.settings import DEFAULTS
 from webhook.cluster.columns import Counts
 from webhook.planner.terms import MAX_ZONES
 from webhook.planner.workload import MAX_PODS, Inputs, Replicas
-from webhook.spread.layout import Axis, axes_of
+from webhook.spread.axes import Axis
+from webhook.spread.layout import axes_of
 from webhook.spread.rules import SpreadRule, rules_for
 from webhook.spread.scope import out_of_scope, owner_objects
 

@@ -13,8 +13,9 @@ import numpy as np
 from webhook.api.selectors import HOSTNAME
 from webhook.cluster.columns import Counts
 from webhook.cluster.view import ClusterView
+from webhook.spread.axes import Axis, Loads
 from webhook.spread.balance import shares_of, skew_of
-from webhook.spread.layout import Axis, Loads, axes_of
+from webhook.spread.layout import axes_of
 from webhook.spread.rebalancing.workloads import SpreadWorkload
 from webhook.spread.rules import SpreadRule, revision_group
 

@@ -1,0 +1,145 @@
+"""An axis is the domains of one rule: which of them can take a pod, and which hold the minimum."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from webhook.api.selectors import HOSTNAME
+from webhook.cluster.columns import Counts, Mask
+from webhook.cluster.nodes import NodeTable
+from webhook.cluster.tally import DomainMap
+from webhook.scheduling import Evaluation, node_selection, skew, taints, volumes
+from webhook.spread.rules import SpreadRule
+from webhook.spread.scale_up_options import ScaleUpOptions, starting_nodes
+
+Loads = NDArray[np.float64]
+
+_LAST_RESORT = 1e9
+
+
+class Minimum(NamedTuple):
+    """What a rule's skew is measured from."""
+
+    domains: list[bool]  # The emptiest of these.
+    is_zero: bool  # There are fewer domains than minDomains.
+
+
+@dataclass(frozen=True)
+class Axis:
+    domains: DomainMap
+    live: Mask  # The domains that can take the pod, or could on a new node.
+    empty: list[str]  # Those of them that have no node for this pod yet.
+    discovered: list[str]  # Those of the empty ones that only an autoscaler names.
+    minimum: Minimum  # As the scheduler has it, unless a policy or a volume says otherwise.
+    minimum_in_an_outage: Minimum  # The same without lost domains. A drained one is not lost.
+    has_outage: bool  # Some domain that cannot take the pod would hold it back under stock.
+    weights: Loads | None
+    minimums: Counts
+
+    @cached_property
+    def is_live(self) -> list[bool]:
+        return list(self.live.tolist())
+
+    @cached_property
+    def declared_empty(self) -> list[str]:
+        return [name for name in self.empty if name not in self.discovered]
+
+    def load(self, pods: list[int]) -> Sequence[float]:
+        """How far ahead each domain would be with one more pod. The lowest is next in line."""
+        if self.weights is None:
+            return pods
+        # Webster's method, which gives each domain exactly its share whenever that is whole.
+        weights = np.maximum(self.weights / self.weights.mean(), 1 / _LAST_RESORT)
+        counts = np.array(pods)
+        short = counts < self.minimums
+        loads = np.where(short, (counts - self.minimums) * _LAST_RESORT, (counts + 0.5) / weights)
+        return list(loads.tolist())
+
+
+def axis_of(evaluation: Evaluation, rule: SpreadRule, options: ScaleUpOptions) -> Axis:
+    nodes, placement = evaluation.view.nodes, evaluation.pod.placement
+    constraint, key, wants = rule.constraint, rule.key, placement.rules
+    storage, up = evaluation.storage or volumes.NO_STORAGE, options.nodes_up(nodes)
+    is_tied = bool(storage.bound)  # A pod with a bound volume asks for no other domain.
+    healthy = taints.open_to(nodes, wants.tolerations) & up & volumes.within(nodes, storage.bound)
+    if rule.fallback_after is not None:
+        # A domain where the pod's volume cannot be made is never asked for, so it could not be
+        # given up. It leaves the minimum at once.
+        healthy &= volumes.within(nodes, storage.future)
+
+    hard_keys = {each.key for each in placement.constraints if each.hard}
+    counted = skew.counted_nodes(nodes, wants, constraint, hard_keys)
+    any_taint = skew.counted_nodes(nodes, wants, constraint._replace(honor_taints=False), hard_keys)
+    existing = skew.domain_names(nodes, key, any_taint)
+    live = set(skew.domain_names(nodes, key, counted & healthy))
+    opening = _could_open(evaluation, rule, options) - live
+    names = [domain.name for domain in rule.declared] or sorted({*existing, *opening})
+    if rule.declared and rule.insists and key != HOSTNAME and not is_tied:
+        opening |= set(names) - set(existing)
+    empty = [n for n in names if n in opening and node_selection.could_select(wants, key, n)]
+    discovered = [] if rule.declared else empty
+    live.update(empty)
+
+    def minimum(of: Collection[str], existing: int) -> Minimum:
+        return Minimum([name in of for name in names], existing < constraint.min_domains)
+
+    # No pod waits for a domain that only an autoscaler names, unless the scheduler counts it.
+    known = constraint.min_domains if is_tied else len(rule.declared or existing)
+    usual = in_an_outage = minimum(live.difference(discovered), known)
+    has_outage = False
+    if rule.kept_by_scheduler:
+        seen = set(skew.domain_names(nodes, key, counted))
+        # A node may be drained for good, and only a policy has Ballast pin pods to nodes.
+        returning = healthy
+        if key != HOSTNAME:
+            returning = taints.open_but_for_a_drain(nodes, wants.tolerations) & up
+        lost = set(existing) - {*skew.domain_names(nodes, key, any_taint & returning), *empty}
+        if lost and key != HOSTNAME:
+            lost &= set(skew.domain_names(nodes, key, any_taint & ~_rebooting(nodes)))
+        as_stock = minimum(seen, len(seen))
+        if not is_tied:
+            usual, in_an_outage = as_stock, minimum(seen - lost, len(seen | lost))
+        has_outage = in_an_outage != as_stock
+    weights = np.array([domain.weight for domain in rule.declared], np.float64)
+    return Axis(
+        domains=skew.map_domains(nodes, key, counted, names),
+        live=np.array([name in live for name in names], np.bool_),
+        empty=empty,
+        discovered=discovered,
+        minimum=usual,
+        minimum_in_an_outage=in_an_outage,
+        has_outage=has_outage,
+        weights=weights if rule.declared else None,
+        minimums=np.array([domain.min for domain in rule.declared], np.int64),
+    )
+
+
+def _could_open(evaluation: Evaluation, rule: SpreadRule, options: ScaleUpOptions) -> set[str]:
+    """The domains that a new node would open to the pod, if they have none that takes it.
+
+    One with a node that is down or being drained is left to come back by itself.
+    """
+    if options.growth is None:
+        return set()
+    nodes, key = evaluation.view.nodes, rule.key
+    selected = node_selection.selected(nodes, evaluation.pod.placement.rules)
+    starting = starting_nodes(evaluation.view)
+    troubled = (nodes.not_ready | nodes.cordoned | taints.of_trouble(nodes)) & ~starting
+    names = {*options.domains(key), *skew.domain_names(nodes, key, selected & starting)}
+    if options.steers(key) and not (evaluation.storage and evaluation.storage.future):
+        names |= {domain.name for domain in rule.declared}
+    names -= set(skew.domain_names(nodes, key, selected & troubled))
+    return {name for name in names if not options.is_ruled_out(((key, name),))}
+
+
+def _rebooting(nodes: NodeTable) -> Mask:
+    """A domain is in maintenance, and not lost, if these are all of its nodes."""
+    mask = nodes.cordoned & nodes.not_ready
+    for row in np.flatnonzero(mask):
+        node = nodes.records[row]
+        mask[row] = node is not None and node.is_rebooting
+    return mask
