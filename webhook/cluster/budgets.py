@@ -66,6 +66,22 @@ def budget_record_of(budget: PodDisruptionBudget) -> BudgetRecord:
     )
 
 
+def recounted(budget: BudgetRecord, healthy: int, expected: int) -> BudgetRecord:
+    """As its controller would count it, with so many pods Ready of so many."""
+    if budget.max_unavailable is None:
+        desired = scaled(budget.min_available or 0, expected, round_up=True)
+    else:
+        desired = max(0, expected - scaled(budget.max_unavailable, expected, round_up=True))
+    return budget._replace(
+        disruptions_allowed=max(0, healthy - desired) if expected else 0,
+        current_healthy=healthy,
+        desired_healthy=desired,
+        expected_pods=expected,
+        failure="",
+        is_behind=False,
+    )
+
+
 def scaled(amount: int | str, whole: int, *, round_up: bool) -> int:
     """A number of pods, from one that may be a percentage."""
     if isinstance(amount, int):

@@ -31,17 +31,22 @@ class EvictionTerms(NamedTuple):
     kept_empty_dirs: tuple[str, ...] = ()
     kept_host_paths: tuple[str, ...] = ()
     lists_disposable_volumes: bool = False
+    is_starting: bool = False  # It has a node and is still Pending, so no budget protects it.
+
+    def opt_outs(self, now: float) -> list[str]:
+        """The annotations by which the pod asks other tools to leave it running."""
+        asking = {
+            DO_NOT_DISRUPT: now < self.undisrupted_until,
+            SAFE_TO_EVICT: self.safe_to_evict is False,
+            PREFER_NO_EVICTION: self.prefers_to_stay and not self.invites_eviction,
+        }
+        return [annotation for annotation, asks in asking.items() if asks]
 
     def opt_out(self, now: float) -> str | None:
-        """The annotation by which the pod asks another tool to leave it running, if any."""
-        if now < self.undisrupted_until:
-            return DO_NOT_DISRUPT
-        if self.safe_to_evict is False:
-            return SAFE_TO_EVICT
-        return PREFER_NO_EVICTION if self.prefers_to_stay and not self.invites_eviction else None
+        return next(iter(self.opt_outs(now)), None)
 
 
-NO_TERMS = EvictionTerms()
+NO_TERMS, _STARTING = EvictionTerms(), EvictionTerms(is_starting=True)
 _NOTES = {DO_NOT_DISRUPT, SAFE_TO_EVICT, DISPOSABLE_VOLUMES, PREFER_NO_EVICTION, EVICT}
 _SAFETY = {"true": True, "false": False, "on-completion": False}
 _shared_terms = lru_cache(maxsize=256)(EvictionTerms)
@@ -49,9 +54,10 @@ _shared_terms = lru_cache(maxsize=256)(EvictionTerms)
 
 def eviction_terms_of(pod: Pod) -> EvictionTerms:
     notes = pod.metadata.annotations or {}
+    is_starting = pod.status.phase == "Pending" and bool(pod.spec.node_name)
     volumes = [each for each in pod.spec.volumes or () if each.empty_dir or each.host_path]
     if not (volumes or annotations.declines_rebalancing(pod.metadata)) and _NOTES.isdisjoint(notes):
-        return NO_TERMS
+        return _STARTING if is_starting else NO_TERMS
     disposable = [name.strip() for name in notes.get(DISPOSABLE_VOLUMES, "").split(",")]
     kept = [volume for volume in volumes if volume.name not in disposable]
     return _shared_terms(
@@ -64,6 +70,7 @@ def eviction_terms_of(pod: Pod) -> EvictionTerms:
         tuple([each.name for each in kept if each.empty_dir and each.empty_dir.medium != "Memory"]),
         tuple([each.name for each in kept if each.host_path]),
         DISPOSABLE_VOLUMES in notes,
+        is_starting,
     )
 
 

@@ -41,12 +41,13 @@ class Quota(NamedTuple):
     # What is left of each limited resource, and whether limits or requests are charged to it.
     left: tuple[tuple[str, bool, int], ...]
     hard: tuple[int, ...]  # The limit of each, in the same order.
+    names: tuple[str, ...] = ()  # Of each, as it is written.
 
     def room_for(self, pod: PodRecord, gone: Sequence[PodRecord] = ()) -> int | None:
         """How many more such pods it lets in once some have gone; None if it has no limit."""
-        if not self._covers(pod):
+        if not self.covers(pod):
             return None
-        gone = [each for each in gone if self._covers(each)]
+        gone = [each for each in gone if self.covers(each)]
         rooms = (
             max(0, left + sum(_charge(each, resource, on_limits) for each in gone)) // charge
             for resource, on_limits, left in self.left
@@ -56,13 +57,23 @@ class Quota(NamedTuple):
 
     def holds(self, pods: Sequence[tuple[PodRecord, int]]) -> bool:
         """Whether so many of each of these pods, and no others, are within every limit."""
-        covered = [(pod, count) for pod, count in pods if self._covers(pod)]
+        covered = [(pod, count) for pod, count in pods if self.covers(pod)]
         return all(
             sum(count * _charge(pod, resource, on_limits) for pod, count in covered) <= hard
             for (resource, on_limits, _), hard in zip(self.left, self.hard, strict=True)
         )
 
-    def _covers(self, pod: PodRecord) -> bool:
+    def charge(self, pod: PodRecord, entry: int) -> int:
+        """What a pod takes of one of its limits."""
+        return _charge(pod, *self.left[entry][:2])
+
+    def with_limit(self, entry: int, limit: int) -> "Quota":
+        left, hard = list(self.left), list(self.hard)
+        resource, on_limits, amount = left[entry]
+        left[entry], hard[entry] = (resource, on_limits, amount + limit - hard[entry]), limit
+        return self._replace(left=tuple(left), hard=tuple(hard))
+
+    def covers(self, pod: PodRecord) -> bool:
         return not self.scopes.requirements or self.scopes.matches(_scopes_of(pod))
 
     def unstated_by(self, pod: PodRecord, spec: PodSpec) -> list[str]:
@@ -101,7 +112,9 @@ def quota_of(quota: ResourceQuota) -> Quota:
         amount = limits[-1] - parse_amount(resource, used)
         left.append((resource, name.startswith("limits."), amount))
     requirements = (Requirement(s.scope_name, s.operator, s.values) for s in scopes)
-    return Quota(Selector(tuple(requirements)), tuple(left), tuple(limits))
+    return Quota(
+        Selector(tuple(requirements)), tuple(left), tuple(limits), tuple(quota.status.hard or ())
+    )
 
 
 def _charge(pod: PodRecord, resource: str, on_limits: bool) -> int:

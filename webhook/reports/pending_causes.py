@@ -8,8 +8,8 @@ import msgspec
 from msgspec.structs import replace
 
 from webhook.api.annotations import Pairs
-from webhook.api.capacity_policy import PolicyMode
 from webhook.api.settings import DEFAULTS
+from webhook.capacity.held import refusing_policies
 from webhook.cluster.kinds import Kind
 from webhook.cluster.pod_record import PodRecord, Wait
 from webhook.cluster.view import ClusterView
@@ -174,7 +174,7 @@ def _held_by_policy(evaluation: Evaluation, wait: Wait, found: Candidates) -> Pe
     if not (by_extender or by_placeholder):
         return None
     unseen = " An autoscaler does not see the policy, and will add no node." * by_extender
-    names = sorted(set(_refusing_policies(evaluation)))
+    names = refusing_policies(evaluation)
     subject = f"CapacityPolicy {', '.join(names)}" if names else "A CapacityPolicy"
     steps = [*steps_on_nodes(evaluation, found)] if nodes and not found.failed else []
     more = next((each for each in steps if each.startswith("Add")), "Add a larger node")
@@ -184,24 +184,6 @@ def _held_by_policy(evaluation: Evaluation, wait: Wait, found: Candidates) -> Pe
         f"{more}, or relax the policy.{unseen}",
         f"kubectl get capacitypolicy {' '.join(names)}".strip() + " -o yaml",
     )
-
-
-def _refusing_policies(evaluation: Evaluation) -> Iterator[str]:
-    view, pod = evaluation.view, evaluation.pod
-    policies, exempt = view.capacity_policies, view.capacity_policies.exemptions(pod)
-    bounds = [each for each in evaluation.bounds() if each.rule is not BoundKind.REQUESTS]
-    open_rows = evaluation.eligible()
-    for row, node in view.nodes:
-        broken = {(b.rule, b.resource) for b in bounds if open_rows[row] and b.left[row] < b.need}
-        for policy in policies.selecting(node.labels) if broken else ():
-            rules = {
-                *((BoundKind.HEADROOM, resource) for resource in policy.headroom),
-                *((BoundKind.LIMIT_RATIO, resource) for resource in policy.max_limit_ratio),
-                *((BoundKind.KEEP_PER_FREE, resource) for _, resource in policy.keep_per_free),
-            }
-            applies = policies.mode_of(policy) is PolicyMode.ENFORCE and policy.exempt not in exempt
-            if applies and rules & broken:
-                yield policy.name
 
 
 def _beyond_the_model(evaluation: Evaluation, wait: Wait) -> PendingCause | None:

@@ -1,10 +1,12 @@
 """What stops a drain, what only slows it, and an upgrade step by step."""
 
 import pytest
+from msgspec.structs import replace
 
 from tests.reports.whatif.imagined import Imagined, row_of
 from tests.support.builders import replica
 from tests.support.cluster import by_zone
+from webhook.cluster.kinds import Kind
 
 ALL = "kubernetes.io/os=linux"
 
@@ -15,7 +17,9 @@ def world():
 
 
 def found(scenario):
-    return [(each.reason, each.name, each.remedy.action) for each in scenario.blockers]
+    return [
+        (each.reason, each.name, each.remedy and each.remedy.action) for each in scenario.blockers
+    ]
 
 
 def test_a_budget_that_only_slows_the_drain_is_no_blocker(world):
@@ -34,7 +38,9 @@ def test_a_budget_that_only_slows_the_drain_is_no_blocker(world):
     ],
 )
 def test_a_budget_that_allows_nothing_blocks_only_where_its_pods_are(world, spec, action):
-    world.run("web", "a-0 a-0 c-0")
+    world.run("web", "c-0 a-0 a-0")
+    if "ready" in spec:
+        world.view.add_pod(replace(world.view.pods.get("default", "web-2"), ready=False))
     world.budget("guard", "web", pods=3, allowed=0, **spec)
     assert found(world.drain()) == [("BudgetAllowsNothing", "guard", action)]
     assert world.drain("kubernetes.io/hostname=b-0").survives
@@ -61,7 +67,9 @@ def test_two_budgets_block_however_much_each_allows(world):
     world.run("web", "a-0 c-0")
     for name in ("one", "two"):
         world.budget(name, "web", pods=2, allowed=2, maxUnavailable=2)
-    assert found(world.drain()) == [("OverlappingBudgets", "web", "leave them only the budget one")]
+    assert found(world.drain()) == [
+        ("OverlappingBudgets", "web", "take them out of the budget two")
+    ]
 
 
 @pytest.mark.parametrize(
@@ -105,3 +113,56 @@ def test_a_full_pool_needs_a_surge_node(world):
         ("b-0", True),
         ("c-0", True),
     ]
+
+
+def test_an_empty_dir_is_a_note_in_an_upgrade(world):
+    world.run("web", "c-0", volumes=[{"name": "cache", "emptyDir": {}}])
+    for steps in (world.upgrade(ALL, surge=1), world.upgrade(ALL, unavailable=1)):
+        assert all(step.survives for step in steps)
+        assert [(n.reason, n.remedy) for n in steps[2].notes] == [("LocalData", None)]
+
+
+def test_a_budget_is_not_loosened_at_the_cost_of_a_quorum(world):
+    world.run("db", "c-0 a-0 b-0", "StatefulSet")
+    world.view.add_pod(replace(world.view.pods.get("default", "db-2"), ready=False))
+    world.budget("db", "db", pods=3, ready=2, allowed=0, maxUnavailable=1)
+    assert found(world.drain()) == [
+        ("BudgetAllowsNothing", "db", "first get all 3 of its pods Ready")
+    ]
+
+
+def test_a_budget_that_is_behind_its_own_change_allows_nothing(world):
+    world.run("web", "a-0 c-0")
+    metadata = {"name": "web", "namespace": "default", "generation": 2}
+    spec = {"selector": {}, "maxUnavailable": 0}
+    status = {"observedGeneration": 1, "disruptionsAllowed": 1, "expectedPods": 2}
+    world.put(Kind.BUDGETS, {"metadata": metadata, "spec": spec, "status": status})
+    assert found(world.drain()) == [("BudgetAllowsNothing", "web", None)]
+
+
+def test_a_pod_that_tolerates_the_cordon_is_no_blocker_if_it_cannot_come_back(world):
+    everything = [{"operator": "Exists"}]
+    world.run("web", "c-0", tolerations=everything)
+    world.run("api", "c-0", tolerations=everything, nodeSelector={"kubernetes.io/hostname": "a-0"})
+    assert [each[:2] for each in found(world.drain())] == [("ComesBack", "web")]
+
+
+@pytest.mark.parametrize(("hard", "used", "recovers"), [(2, 2, True), (1, 2, False)])
+def test_a_full_quota_takes_a_replacement_and_an_overdrawn_one_does_not(
+    world, hard, used, recovers
+):
+    world.run("web", "a-0 c-0")
+    world.set_replicas(3, refused=True)
+    status = {"hard": {"pods": hard}, "used": {"pods": used}}
+    world.put(Kind.QUOTAS, {"metadata": {"name": "q", "namespace": "default"}, "status": status})
+    assert row_of(world.drain()).recovers == recovers
+
+
+def test_a_controller_that_reports_refused_pods_replaces_none(world):
+    world.run("web", "a-0 c-0")
+    world.set_replicas(3, refused=True)
+    row = row_of(world.drain())
+    assert (row.reasons, row.remedy) == (
+        ["its controller reports that it cannot create pods"],
+        None,
+    )

@@ -135,7 +135,7 @@ def test_no_order_is_worse_than_the_answer_and_none_differs_from_an_exact_one(se
     for case in range(seed, seed + 40):
         world = random_world(draw := random.Random(case))
         asked = disruptions.drain(world.view.nodes, f"{ZONE}=c")
-        displacement = Displacement(world.view, asked, {})
+        displacement = Displacement(world.view, asked)
         rows = Outcome(displacement, Headcounts(world.view), None).workloads.values()
         bounded += sum(row.depends_on_order for row in rows)
         for _ in range(6):
@@ -174,7 +174,7 @@ def test_what_the_bound_settles_unplayed_is_what_a_play_gives(seed, stock):
             random_world(random.Random(case), cpus=[16, 64]),
             None if stock else DEFAULTS,
         )
-        displacement = Displacement(world.view, disruptions.losses(world.view.nodes, ZONE)[2], {})
+        displacement = Displacement(world.view, disruptions.losses(world.view.nodes, ZONE)[2])
         view, batches = displacement.view, displacement.batches
         before = set(view.pods), dict(view.pods.holdings.requests)
         forecast = Forecast(view, batches, settings, explains=False)

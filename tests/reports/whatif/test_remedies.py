@@ -6,34 +6,27 @@ from tests.reports.whatif.imagined import Imagined, row_of
 from tests.reports.whatif.seeded import term
 from tests.support.cluster import by_zone
 from webhook.api.selectors import HOSTNAME, ZONE
-from webhook.reports.whatif import remedies
 
 EVEN = "a-0 a-0 b-0 b-0 c-0 c-0"
 HONOR = f"set nodeTaintsPolicy: Honor on its {ZONE} constraint"
+EACH_REVISION = f"set matchLabelKeys: [pod-template-hash] on its {ZONE} constraint"
 
 
-@pytest.mark.parametrize("is_large", [False, True])
 @pytest.mark.parametrize(
     ("details", "action"),
     [
-        ({"spread": by_zone()}, HONOR),
+        ({"spread": by_zone()}, f"{HONOR}, and {EACH_REVISION}"),
         (
-            {"spread": by_zone(minDomains=3)},
+            {"spread": by_zone(minDomains=3, matchLabelKeys=["pod-template-hash"])},
             f"{HONOR}, and set minDomains: 2 on its {ZONE} constraint",
         ),
-        ({"nodeSelector": {ZONE: "c"}}, "widen its nodeSelector or node affinity"),
         (
-            {"affinity": {"podAntiAffinity": term(ZONE, "web")}},
-            "make its pod anti-affinity preferred",
-        ),
-        (
-            {"kind": "StatefulSet"},
-            "in the outage, taint the lost nodes node.kubernetes.io/out-of-service",
+            {"nodeSelector": {ZONE: "c", "kubernetes.io/os": "linux"}},
+            f"remove {ZONE} from its nodeSelector and node affinity",
         ),
     ],
 )
-def test_the_field_to_change_is_named(details, action, is_large, monkeypatch):
-    monkeypatch.setattr(remedies, "_MANY_PODS", 0 if is_large else 100)
+def test_the_field_to_change_is_named(details, action):
     world = Imagined(a=1, b=1, c=1)
     world.run("web", EVEN, **details)
     remedy = row_of(world.lose(stock=True)).remedy
@@ -59,7 +52,8 @@ def test_a_field_and_nodes_are_offered_together_where_neither_is_enough():
     world = Imagined(a=1, b=1, c=1)
     world.run("web", EVEN, cpu=8, spread=by_zone())
     remedy = row_of(world.lose(stock=True)).remedy
-    assert remedy.action.startswith(f"{HONOR}, and add 1 node like a-0 (16 CPU, 64Gi) in a and 1")
+    assert remedy.action.startswith("add 1 node like a-0 (16 CPU, 64Gi) in a and 1")
+    assert HONOR in remedy.action
 
 
 def test_a_workload_that_might_be_preempted_is_offered_room_for_the_others():
@@ -84,7 +78,7 @@ def test_a_drained_pool_is_replaced_by_nodes_of_its_own_shape():
     world.add_node("gpu-0", "a", allocatable={"nvidia.com/gpu": 1}, labels={"pool": "gpu"})
     world.run("web", "gpu-0", requests={"nvidia.com/gpu": 1}, nodeSelector={"pool": "gpu"})
     remedy = row_of(world.drain("pool=gpu")).remedy
-    assert remedy.action == "add 1 node like gpu-0 (16 CPU, 64Gi) in a"
+    assert remedy.action == "add 1 node like gpu-0 (16 CPU, 64Gi) in a, outside the drain"
 
 
 def test_nothing_is_offered_where_nothing_that_was_tried_works():
@@ -95,20 +89,38 @@ def test_nothing_is_offered_where_nothing_that_was_tried_works():
     assert (row.reasons, row.remedy) == (["not enough nvidia.com/gpu"], None)
 
 
-def test_a_workload_that_is_down_for_a_while_is_told_how_to_stay_up():
-    world = Imagined(a=1, c=2)
-    world.run("web", "c-0 c-1")
+def test_a_workload_that_meets_its_requirement_is_left_as_it_is():
+    world = Imagined(a=1, b=1, c=1)
     world.run("single", "c-0")
-    spread = f"spread it over {ZONE}, with DoNotSchedule and nodeTaintsPolicy: Honor"
-    assert [row.remedy.action for row in world.lose().workloads] == [
-        spread,
-        f"run a second replica, and {spread}",
-    ]
-    assert row_of(world.drain()).remedy.action == "add a PodDisruptionBudget with maxUnavailable: 1"
+    world.run_on_disks("db", "a-0 b-0 c-0")
+    assert [(row.passes, row.remedy) for row in world.lose().workloads] == [(True, None)] * 2
 
 
-def test_a_second_replica_is_not_offered_where_it_would_not_recover():
+def test_a_workload_is_not_told_to_spread_where_there_is_nowhere_to_go():
+    world = Imagined(c=2)
+    world.add_node("a-0", "a", taints=[{"key": "gpu", "effect": "NoSchedule"}])
+    world.run("web", "c-0 c-1")
+    assert row_of(world.lose()).remedy is None
+
+
+def test_a_workload_gets_the_room_that_it_needs_to_spread():
+    world = Imagined(a=1, c=2)
+    world.fill("a-0")
+    world.run("web", "c-0 c-1", cpu=4)
+    action = row_of(world.lose()).remedy.action
+    assert action.startswith("add 1 node like a-0 (16 CPU, 64Gi) in a, and spread it over")
+
+
+def test_no_change_is_offered_whose_rollout_cannot_finish():
+    """The nodes of a and b were tainted later, and would take no new pod."""
+    world = Imagined(c=1)
+    for zone in "ab":
+        world.add_node(f"{zone}-0", zone, taints=[{"key": "gpu", "effect": "NoSchedule"}])
+    world.run("web", EVEN, cpu=8, spread=by_zone())
+    assert row_of(world.lose(f"{ZONE}=a", stock=True)).remedy is None
+
+
+def test_an_invalid_requirement_is_to_be_corrected():
     world = Imagined(a=1, c=1)
-    world.run("web", "c-0", cpu=9)
-    row = row_of(world.lose())
-    assert (row.goes_down, row.recovers, row.remedy) == (True, True, None)
+    world.run("web", "a-0 c-0", survive="Quorom")
+    assert row_of(world.lose()).remedy.action == "correct its kubeballast.io/survive annotation"

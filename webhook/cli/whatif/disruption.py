@@ -102,6 +102,9 @@ def drain(
     max_surge: Annotated[
         int, typer.Option(metavar="N", min=0, help="Upgrade: replace N at a time, new ones first.")
     ] = 0,
+    delete_emptydir_data: Annotated[
+        bool, typer.Option("--delete-emptydir-data", help="As for kubectl: an emptyDir may go.")
+    ] = False,
     namespace: Namespaces = None,
     workloads: Workloads = "",
     kubeconfig: Kubeconfig = None,
@@ -127,6 +130,7 @@ def drain(
         _forget_autoscalers(view)
     ballast, scope = _ballast(view, stock, with_ballast), _scope(view, namespace, workloads)
     whole, at_a_time = disruptions.drain(view.nodes, selector), max_unavailable + max_surge
+    whole = whole._replace(deletes_empty_dirs=delete_emptydir_data)
     steps = disruptions.in_steps(whole, at_a_time) if at_a_time else [whole]
     with progress_bar(len(steps)) as advance:
         if at_a_time:

@@ -30,6 +30,9 @@ def print_answer(answer: Answer, verb: str, all_rows: bool = False) -> None:
         _print_scenario(scenario, verb, not (answer.unreadable or answer.skipped), most)
     if len(in_full) > len(shown):
         print(f"{len(in_full) - len(shown)} more have findings, which --all prints.\n")
+    noted = {(n.namespace, _name(n), n.message): None for s in scenarios for n in s.notes}
+    if noted:
+        _print_some(["namespace", "note", "why"], list(noted), most)
     if answer.waived:
         rows = [[w.namespace, f"{w.kind.lower()}/{w.name}", w.source] for w in answer.waived]
         _print_some(["namespace", "waived", "by"], rows, most)

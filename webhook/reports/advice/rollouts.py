@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from webhook.api.annotations import TEMPLATE_HASH
-from webhook.api.selectors import EVERYTHING, NodeTerm, Selector
+from webhook.api.selectors import EVERYTHING, ZONE, NodeTerm, Selector
 from webhook.cluster.budgets import scaled
 from webhook.cluster.controllers import UpdateStrategy
 from webhook.cluster.pod_record import PodRecord
@@ -23,12 +23,13 @@ from webhook.scheduling.filling import fill
 
 # A rollout that has got through this many rounds reuses the room that each round frees.
 _ROUNDS = 12
+CREATE_AGAIN = "create the pod again"
 _SHARED_MODES = {"ReadWriteMany", "ReadOnlyMany"}
 # The scheduler of 1.34 does not wake a pod when the pod whose anti-affinity repelled it has gone.
 _RETRY = "delete any new pod that stays Pending once an old one has gone, to save a 5-minute wait"
 
 
-class _RolloutPace(NamedTuple):
+class _Pace(NamedTuple):
     surge: int
     unavailable: int
 
@@ -80,7 +81,7 @@ def unstalling(view: ClusterView, pods: Sequence[PodRecord], new: PodRecord) -> 
     for pod in (each for each in pods if not each.node):
         fork.remove_pod(pod.namespace, pod.name)
     wanted = deployment.replicas - len(begun)
-    looser = _RolloutPace(0, max(0, wanted - sum(each.ready for each in old)) + 1)
+    looser = _Pace(0, max(0, wanted - sum(each.ready for each in old)) + 1)
     if looser.unavailable > pace.unavailable and _rolls(
         fork, old, new.replacement(), wanted, looser
     ):
@@ -92,7 +93,7 @@ def _by_hand(view: ClusterView, pods: Sequence[PodRecord], kind: str) -> list[st
     """What makes the change reach the pods, where the controller does not see to that."""
     namespace, owner = pods[0].namespace, pods[0].identity.owner
     if owner is None:
-        return ["create the pod again"]
+        return [CREATE_AGAIN]
     known = view.controllers.deployment_of(namespace, owner)
     known = known or view.controllers.get(namespace, owner)
     parent = known and known.parent
@@ -122,10 +123,12 @@ def _deploy(
     is_tight = _startable(fork, new, size) < size
     if is_tight and not _rolls(fork.fork(), pods, new, size, pace):
         # Pods that are not Ready are stopped first, and stopping those frees no node.
-        pace = _RolloutPace(0, min(size, sum(not each.ready for each in pods) + 1))
-        if not _rolls(fork.fork(), pods, new, size, pace):
+        least = min(size, sum(not each.ready for each in pods) + 1)
+        counts = dict.fromkeys([least, *(n for n in (2, size // 2, size - 1) if least < n < size)])
+        works = (n for n in counts if _rolls(fork.fork(), pods, new, size, _Pace(0, n)))
+        if (unavailable := next(works, None)) is None:
             return None
-        steps.append(_stop_first(pace.unavailable, size))
+        steps.append(_stop_first(unavailable, size))
     if is_tight and len(new.placement.anti_affinity) < len(pods[0].placement.anti_affinity):
         steps.append(_RETRY)
     if any(each.moves for each in changes):
@@ -141,19 +144,28 @@ def _stop_first(unavailable: int, size: int) -> str:
     return f"set {fields} in its strategy so that the rollout can finish{price}"
 
 
-def _pace_of(strategy: UpdateStrategy, size: int) -> _RolloutPace:
+def _pace_of(strategy: UpdateStrategy, size: int) -> _Pace:
     surge = scaled(strategy.max_surge, size, round_up=True)
     unavailable = scaled(strategy.max_unavailable, size, round_up=False)
-    return _RolloutPace(surge, unavailable if surge else max(unavailable, 1))
+    return _Pace(surge, unavailable if surge else max(unavailable, 1))
 
 
 def _rolls(
-    fork: ClusterView, pods: Sequence[PodRecord], new: PodRecord, size: int, pace: _RolloutPace
+    fork: ClusterView, pods: Sequence[PodRecord], new: PodRecord, size: int, pace: _Pace
 ) -> bool:
-    """Whether the Deployment controller gets all of the new pods to run."""
-    old, started = sorted(pods, key=lambda pod: (pod.ready, bool(pod.node))), 0
+    """Whether the Deployment controller gets all of the new pods to run.
+
+    Which Ready pod it stops next cannot be foreseen, so this takes the worst: one zone at a time.
+    """
+
+    def turn(pod: PodRecord) -> tuple[bool, bool, str, str]:
+        node = fork.nodes.get(pod.node)
+        return pod.ready, bool(node), node.labels.get(ZONE, "") if node else "", pod.node
+
+    order = sorted(pods, key=turn)
+    old, started = list(order), 0
     for _ in range(_ROUNDS):
-        stopped = [] if len(old) == len(pods) else [each for each in pods if each not in old]
+        stopped = order[: len(order) - len(old)]
         wanted = min(size, size + pace.surge - len(old)) - started
         count = _startable(fork, new, wanted, started, stopped) if wanted > 0 else 0
         names = (f"{new.name}/{started + index}" for index in range(count))

@@ -16,6 +16,7 @@ from webhook.api.requests import Amounts, Demand
 from webhook.api.selectors import EVERYTHING, HOSTNAME, Selector
 from webhook.cluster.nodes import NodeTable
 from webhook.cluster.placement import Constraint, Placement
+from webhook.cluster.pod_identity import REVISION_LABELS
 from webhook.cluster.pod_record import PodRecord
 from webhook.reports.advice import taint_kinds
 from webhook.scheduling import node_selection, skew, taints
@@ -83,9 +84,7 @@ def soften_spread(pod: PodRecord, key: str) -> TemplateChange:
 
 def spread_over(pods: Sequence[PodRecord], key: str) -> TemplateChange:
     """One constraint that keeps a workload's pods even, and lets them past a lost domain."""
-    first, *others = (pod.identity.labels for pod in pods)
-    shared = {k: v for k, v in first.items() if all(each.get(k) == v for each in others)}
-    shared.pop(TEMPLATE_HASH, None)
+    first, shared = pods[0].identity.labels, shared_labels(pods)
     keys = (TEMPLATE_HASH,) * (TEMPLATE_HASH in first)
     added = Constraint(key, 1, True, EVERYTHING.requiring(shared), keys, honor_taints=True)
     fields = ["maxSkew: 1", "whenUnsatisfiable: DoNotSchedule", "nodeTaintsPolicy: Honor"]
@@ -102,6 +101,13 @@ def spread_over(pods: Sequence[PodRecord], key: str) -> TemplateChange:
         return replace(old, constraints=(*(c for c in old.constraints if c.key != key), added))
 
     return _placement(action, edit)._replace(constraint=key, is_whole=True, moves=True)
+
+
+def shared_labels(pods: Sequence[PodRecord]) -> dict[str, str]:
+    """Those by which a selector would find a workload's pods, of every revision."""
+    first, *others = (pod.identity.labels for pod in pods)
+    shared = {k: v for k, v in first.items() if all(each.get(k) == v for each in others)}
+    return {key: value for key, value in shared.items() if key not in REVISION_LABELS}
 
 
 def prefer_apart(pod: PodRecord) -> Iterator[TemplateChange]:

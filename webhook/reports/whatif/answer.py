@@ -81,6 +81,12 @@ class WorkloadOutcome(_AnswerPart, kw_only=True):
         return self.namespace, self.kind, self.name
 
     @property
+    def stranded(self) -> int:
+        """The pods that the disruption leaves with no node, even once an autoscaler has acted."""
+        is_helped = self.recovery is RecoveryKind.NEW_NODES
+        return 0 if is_helped else max(0, self.pending - self.already_pending)
+
+    @property
     def needs(self) -> str:
         """Its requirement in a few words."""
         serving = [f"{self.must_serve} serving"] if self.must_serve else []
@@ -96,6 +102,7 @@ class BlockerKind(StrEnum):
     BUDGET = "BudgetAllowsNothing"
     EXHAUSTED = "BudgetRunsOut"
     OVERLAP = "OverlappingBudgets"
+    RETURNS = "ComesBack"
     BARE = "BarePod"
     LOCAL_DATA = "LocalData"
     OPT_OUT = "OptOut"
@@ -130,6 +137,7 @@ class Scenario(_AnswerPart, kw_only=True):
     totals: LossTotals
     workloads: list[WorkloadOutcome]  # Those that lose a pod or may, worst first.
     blockers: list[Blocker] = []
+    notes: list[Blocker] = []  # What would block another kind of drain, and not this one.
     stock: LossTotals | None = None
     with_ballast: LossTotals | None = None  # Only if pods wait that Ballast does not steer today.
     recovery_seconds: int | None = None  # That of the slowest workload.

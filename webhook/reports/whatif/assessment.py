@@ -11,10 +11,16 @@ from webhook.cluster.controllers import kind_of
 from webhook.cluster.kinds import FOR_DEVICES, FOR_INSTALLATION, Kind, Kinds
 from webhook.cluster.view import ClusterView
 from webhook.kube.isolation import ObjectName
+from webhook.reports.advice.node_copies import add_copy
 from webhook.reports.faults import despite_faults, ignored_policies
 from webhook.reports.installation import FoundInstallation
-from webhook.reports.whatif import new_nodes
-from webhook.reports.whatif.answer import Answer, RecoveryKind, Scenario, WorkloadOutcome
+from webhook.reports.whatif.answer import (
+    Answer,
+    BlockerKind,
+    RecoveryKind,
+    Scenario,
+    WorkloadOutcome,
+)
 from webhook.reports.whatif.blockers import blockers
 from webhook.reports.whatif.displacement import Displacement
 from webhook.reports.whatif.disruptions import Disruption
@@ -30,7 +36,7 @@ Advance = Callable[[float], None]  # Told how many more scenarios are done.
 Ballast = FoundInstallation | Settings | None
 
 _POLICIES = {Kind.SPREAD_POLICIES, Kind.CAPACITY_POLICIES}
-_NEVER_READ = {Kind.CLUSTER_INFOS, Kind.QUOTAS}
+_NEVER_READ = {Kind.CLUSTER_INFOS}
 _ASSUMPTIONS = (
     "Worst means that the scheduler takes the pods in any order, and picks any node that passes.",
     "Even then, dozens of pods with a free choice of zone do not all pick the same one.",
@@ -81,16 +87,16 @@ def assess(
     def play(census: Headcounts, disruption: Disruption) -> Scenario:
         is_lost = found.nodes and not disruption.is_drain and found.nodes <= {*disruption.nodes}
         settings = None if is_lost else found.settings
-        displacement = Displacement(census.view, disruption, {})
+        displacement = Displacement(census.view, disruption)
         outcome = Outcome(displacement, census, settings)
         stock, steered = outcome if settings else None, None
         if settings and not outcome.forecast.is_as_stock:
             stock = Outcome(displacement, census, None, explains=False)
         if fuller and outcome.totals.pending:
             steered = Outcome(displacement, census, fuller, explains=False)
-        if remedies:
-            add_remedies(outcome, census, settings)
         scenario = _scenario(outcome, stock, steered, census, scope)
+        if remedies:
+            add_remedies(scenario, outcome, census, settings)
         scenario.caveats += [_BALLAST_IS_LOST] if is_lost else []
         advance(1)
         return scenario
@@ -121,8 +127,8 @@ def assess_upgrade(
                 stock = next(each for at, (each, _) in as_stock if at == index)
             if fuller and outcome.totals.pending:
                 steered = next(each for at, (each, _) in as_steered if at == index)
-            add_remedies(outcome, census, settings)
             scenarios.append(_scenario(outcome, stock, steered, census, scope))
+            add_remedies(scenarios[-1], outcome, census, settings)
             advance(1)
         return _answer(Requirements(Headcounts(view), scope), scenarios, found, [_UPGRADE])
 
@@ -165,8 +171,8 @@ def _upgrade(
     for step in steps:
         before = census.view
         for name in step.nodes[:surge]:
-            new_nodes.add_copy(before, name, f"{name}+new")
-        outcome = Outcome(Displacement(before, step, {}), census, settings)
+            add_copy(before, name, f"{name}+new")
+        outcome = Outcome(Displacement(before, step), census, settings)
         yield outcome, census
 
         autoscalers = before.autoscalers
@@ -220,9 +226,12 @@ def _scenario(
             for key in filter(covers, displacement.losses)
             for pod in displacement.lost_by(key)
         }
-        every = blockers(census.view, displacement.losses, outcome.workloads)
+        every = blockers(census, displacement, outcome.workloads)
         found = [each for each in every if any((each.namespace, pod) in own for pod in each.pods)]
     needs_nodes = any(row.recovery is RecoveryKind.NEW_NODES for row in rows)
+    deletes = displacement.disruption.deletes_empty_dirs
+    notes = [each for each in found if deletes and each.reason is BlockerKind.LOCAL_DATA]
+    found = [each for each in found if not (deletes and each.reason is BlockerKind.LOCAL_DATA)]
     return Scenario(
         name=displacement.disruption.name,
         nodes=sorted(displacement.disruption.nodes),
@@ -230,6 +239,7 @@ def _scenario(
         totals=totals_of(rows),
         workloads=rows,
         blockers=found,
+        notes=notes,
         stock=totals_of(rows_of(stock)) if stock else None,
         with_ballast=totals_of(rows_of(steered)) if steered else None,
         new_nodes=outcome.scale_up.new_nodes() if outcome.scale_up and needs_nodes else [],

@@ -1,7 +1,7 @@
 """Takes the pods off some nodes, and says which of them a controller would create again."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -11,16 +11,17 @@ from webhook.api.settings import DEFAULTS
 from webhook.cluster.autoscalers import AutoscalerTable
 from webhook.cluster.pod_identity import Owner
 from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.quota import admitted_by
 from webhook.cluster.view import ClusterView
+from webhook.reports.advice.node_copies import belongs_to_node as belongs_to_node
 from webhook.reports.whatif import outage
 from webhook.reports.whatif.disruptions import Disruption
+from webhook.reports.whatif.refusals import quota_refusals
 from webhook.scheduling import evaluate, volumes
 from webhook.spread.rescue import is_steered
 from webhook.spread.scope import is_rescuable
 
 WorkloadKey = tuple[str, str, str]  # Namespace, kind and name.
-# A change to a workload's template. It also lifts whatever would hold its pods back.
-Edits = Mapping[WorkloadKey, Callable[[PodRecord], PodRecord]]
 
 
 class Hold(StrEnum):
@@ -29,6 +30,9 @@ class Hold(StrEnum):
     BARE = "no controller"
     TOLERATES = "tolerates an unreachable node"
     JOB_FAILS = "the Job reaches its backoffLimit"
+    NAMES_NODE = "its template names the node"
+    QUOTA = "a ResourceQuota refuses its replacement"
+    REFUSED = "its controller reports that it cannot create pods"
     OLD_POD = "waits for the old pod to be gone"
     FROZEN = "evictions stop in a zone that is mostly down"
 
@@ -58,11 +62,6 @@ class LostPods:
 def workload_of(view: ClusterView, pod: PodRecord) -> WorkloadKey:
     kind, namespace, name = view.workload_of(pod)
     return namespace, kind, name
-
-
-def belongs_to_node(pod: PodRecord) -> bool:
-    """Whether the pod is there for its node's sake, so that nothing is missing without the two."""
-    return pod.identity.is_daemon or pod.identity.mirror
 
 
 def replacement_of(pod: PodRecord) -> PodRecord:
@@ -97,7 +96,7 @@ class _PodBatches:
 class Displacement:
     """The cluster once the nodes are gone or cordoned, before any replacement has a node."""
 
-    def __init__(self, view: ClusterView, disruption: Disruption, edits: Edits) -> None:
+    def __init__(self, view: ClusterView, disruption: Disruption) -> None:
         view.storage.recount()
         self.view, self.disruption = view.fork(), disruption
         # Whether the pods find a node is first asked of today's nodes alone.
@@ -107,8 +106,9 @@ class Displacement:
         self._tainted_after = (
             {} if self._are_removed else outage.tainted_after(view.nodes, disruption.nodes)
         )
-        self._edits, self._batches = edits, _PodBatches(self.view)
-        for pods in self._close_nodes().values():
+        self._batches, families = _PodBatches(self.view), self._close_nodes().values()
+        self.refusals = quota_refusals(view, families, linger=not self._are_removed)
+        for pods in families:
             self._displace(pods)
         for name in disruption.nodes if disruption.is_deleted else ():
             for pod in view.nodes.pods[view.nodes.row_of[name]]:
@@ -122,6 +122,9 @@ class Displacement:
 
     def lost_by(self, workload: WorkloadKey) -> list[PodRecord]:
         return self.losses[workload].pods if workload in self.losses else []
+
+    def clings(self, pod: PodRecord) -> bool:
+        return not self._are_removed and outage.clings(pod.placement.rules.tolerations)
 
     def seconds_to_replace(self, workload: WorkloadKey) -> int | None:
         """From the outage until the last lost pod is evicted. None for a drain, or for never."""
@@ -155,10 +158,9 @@ class Displacement:
         loss.pods += pods
         if belongs_to_node(pods[0]):
             return
-        edit, wanted = self._edits.get(workload), self._wanted(pods)
+        wanted = self._wanted(pods)
         for index, old in enumerate(pods):
-            pod = edit(old) if edit else old
-            hold = None if edit else self._hold(pod, len(pods))
+            hold = self._hold(old, len(pods))
             if self._are_removed:
                 view.remove_pod(old.namespace, old.name)
             elif hold is not Hold.TOLERATES:  # No kubelet is left to finish the deletion.
@@ -167,7 +169,7 @@ class Displacement:
                 if hold:
                     loss.holds[hold] += 1
                 if not (hold and hold.is_final):
-                    self._batches.add(workload, replacement_of(pod), old.node, hold is not None)
+                    self._batches.add(workload, replacement_of(old), old.node, hold is not None)
 
     def _wanted(self, pods: list[PodRecord]) -> int:
         """How many of them their controller still wants. It may be scaling down."""
@@ -182,10 +184,18 @@ class Displacement:
         controller = self.view.controllers.get(pod.namespace, owner)
         if controller and controller.retries is not None and lost > controller.retries:
             return Hold.JOB_FAILS
+        if self.clings(pod):
+            return Hold.TOLERATES
+        if controller and controller.node_name:
+            return Hold.NAMES_NODE
+        if pod.uid in self.refusals:
+            return Hold.QUOTA
+        # Where a full quota explains the refusals, the lost pod makes room for its replacement.
+        quotas = self.view.quotas.get(pod.namespace, {})
+        if controller and controller.refused and admitted_by(quotas, pod)[0]:
+            return Hold.REFUSED
         if self._are_removed:
             return None
-        if outage.clings(pod.placement.rules.tolerations):
-            return Hold.TOLERATES
         if self._tainted_after[pod.node] is None:
             return Hold.FROZEN
         is_patient = owner.kind == "StatefulSet" or (controller and controller.awaits_exit)
@@ -199,9 +209,8 @@ class Displacement:
             self.left_waiting[workload] += 1
             return
         self.view.remove_pod(pod.namespace, pod.name)
-        edit = self._edits.get(workload)
-        if edit or (is_steered(pod) and is_rescuable(pod, DEFAULTS)):
-            pod = (edit(pod) if edit else pod).replacement()
+        if is_steered(pod) and is_rescuable(pod, DEFAULTS):
+            pod = pod.replacement()
         self._batches.add(workload, replace(pod, wait=None), "")
 
     def _is_unmodelled(self, pod: PodRecord) -> bool:

@@ -30,6 +30,7 @@ class Disruption(NamedTuple):
     is_drain: bool = False
     key: str = ""  # The label whose domain is lost.
     is_deleted: bool = False  # The cloud deletes the lost Nodes, so none is left to be tainted.
+    deletes_empty_dirs: bool = False  # The drain is one that an emptyDir does not stop.
 
     @property
     def can_be_made_good(self) -> bool:
@@ -70,7 +71,8 @@ def each_drain(nodes: NodeTable) -> list[Disruption]:
 
 
 def in_steps(whole: Disruption, size: int) -> list[Disruption]:
-    """A drain that takes so many nodes at a time."""
+    """A drain that takes so many nodes at a time. An upgrade's stops for no emptyDir."""
+    whole = whole._replace(deletes_empty_dirs=True)
     parts = (whole.nodes[start : start + size] for start in range(0, len(whole.nodes), size))
     return [whole._replace(name=",".join(part), nodes=part) for part in parts]
 

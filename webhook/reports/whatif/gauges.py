@@ -76,7 +76,7 @@ class ZoneLossGauges:
 
     def _show(self, zone: str, view: ClusterView, loss: Disruption) -> None:
         def play(view: ClusterView) -> tuple[Collection[WorkloadOutcome], bool]:
-            displacement, census = Displacement(view, loss, {}), Headcounts(view)
+            displacement, census = Displacement(view, loss), Headcounts(view)
             settings = None if self._is_lost_with(view, loss) else self._settings
             outcome = Outcome(displacement, census, settings, explains=False)
             return outcome.workloads.values(), not Requirements(census).invalid()

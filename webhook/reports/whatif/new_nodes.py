@@ -9,47 +9,36 @@ from math import ceil
 import numpy as np
 from msgspec.structs import replace
 
-from webhook.api.quantity import describe_amount
-from webhook.api.selectors import HOSTNAME, INSTANCE_TYPE, ZONE
+from webhook.api.selectors import HOSTNAME, ZONE
 from webhook.cluster.columns import Counts, Mask
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
+from webhook.reports.advice.node_copies import add_copy
 from webhook.reports.whatif.answer import NewNodes
-from webhook.reports.whatif.displacement import WorkloadKey, belongs_to_node
+from webhook.reports.whatif.displacement import WorkloadKey
+from webhook.reports.whatif.disruptions import Disruption
 from webhook.reports.whatif.outcomes import Outcome
 from webhook.scheduling import devices, evaluate
 
 Order = Mapping[str, int]  # How many to add, by the name of the node that they copy.
 
 
-def add_copy(fork: ClusterView, original: str, name: str) -> None:
-    """An empty node of the same shape, with the same DaemonSets' pods and placeholders."""
-    nodes = fork.nodes
-    node = nodes.get(original)
-    assert node
-    own = {key: name for key, value in node.labels.items() if key == HOSTNAME or value == original}
-    fork.add_node(node._replace(name=name, labels={**node.labels, **own}))
-    fork.storage.set_attach_limits(name, fork.storage.attach_limits.get(original))
-    fork.devices.copy_node(original, name)
-    for pod in filter(belongs_to_node, nodes.pods[nodes.row_of[original]]):
-        fork.add_pod(replace(pod, name=f"{pod.name}/{name}", uid=f"{pod.uid}/{name}", node=name))
-    for (namespace, _), placeholder in list(fork.placeholders.by_name.items()):
-        if placeholder.node == original:
-            held = placeholder._replace(node=name, is_bound=True)
-            fork.placeholders.set(namespace, f"{held.daemon_set}/{name}", held)
-
-
 def with_nodes(view: ClusterView, order: Order) -> ClusterView:
     fork = view.fork()
     for original, count in order.items():
-        for index in range(count):
-            add_copy(fork, original, f"{original}+{index}")
+        for _ in range(count):
+            add_copy(fork, original, f"{original}+{len(fork.nodes.row_of)}")
     return fork
 
 
 def estimate(view: ClusterView, outcome: Outcome, short: Collection[WorkloadKey]) -> Order:
     """A first guess: each workload's Pending pods, shared among the domains that it may use."""
-    shapes, shares, apart = _Shapes(view, outcome), defaultdict[str, float](float), Counter[str]()
+    disruption = outcome.displacement.disruption
+    shapes, shares, apart = (
+        _Shapes(view, disruption),
+        defaultdict[str, float](float),
+        Counter[str](),
+    )
     for key in short:
         row = outcome.workloads[key]
         # One that only might be preempted needs room for those that would do it.
@@ -65,6 +54,19 @@ def estimate(view: ClusterView, outcome: Outcome, short: Collection[WorkloadKey]
                 shares[name] += wanted / slots
                 apart[name] = max(apart[name], wanted if is_apart else 0)
     return {name: max(ceil(share), apart[name]) for name, share in sorted(shares.items())}
+
+
+def for_spreading(view: ClusterView, disruption: Disruption, pod: PodRecord, size: int) -> Order:
+    """What the domains that stay lack, for each to hold its share of a workload."""
+    pod = replace(pod, claims=())
+    evaluation, domains = evaluate(view, pod), view.nodes.label(disruption.key).codes
+    room = evaluation.slots() * evaluation.eligible()
+    homes = _Shapes(view, disruption).best_for(pod, frozenset([disruption.key]))
+    share, order = ceil(size / (len(homes) + 1)), {}
+    for name, slots in homes.items():
+        if (lacking := share - room[domains == domains[view.nodes.row_of[name]]].sum()) > 0:
+            order[name] = ceil(lacking / slots)
+    return order
 
 
 def trimmed(order: Order, is_enough: Callable[[Order], bool]) -> Order:
@@ -91,21 +93,17 @@ def trimmed(order: Order, is_enough: Callable[[Order], bool]) -> Order:
 
 def describe(view: ClusterView, order: Order) -> list[NewNodes]:
     described = []
-    for name, count in order.items():
+    for name, count in sorted(order.items()):
         node = view.nodes.get(name)
         assert node
-        size = (describe_amount(each, node.allocatable.get(each, 0)) for each in ("cpu", "memory"))
-        shape = node.labels.get(INSTANCE_TYPE) or "{} CPU, {}".format(*size)
-        described.append(
-            NewNodes(count=count, like=name, shape=shape, zone=node.labels.get(ZONE, ""))
-        )
+        original = node._replace(name=name.partition("+")[0])  # It may be a copy itself.
+        described.append(NewNodes.like_node(original, count))
     return described
 
 
 class _Shapes:
-    def __init__(self, view: ClusterView, outcome: Outcome) -> None:
-        disruption, nodes = outcome.displacement.disruption, view.nodes
-        self._view = view
+    def __init__(self, view: ClusterView, disruption: Disruption) -> None:
+        self._view, nodes = view, view.nodes
         self._leaving = np.zeros(nodes.size, np.bool_)
         self._leaving[[nodes.row_of[name] for name in disruption.nodes]] = True
         self._usable: Mask = nodes.present & ~nodes.not_ready
@@ -127,6 +125,8 @@ class _Shapes:
         if claims:
             slots = np.minimum(slots, devices.slots_when_idle(self._view, evaluation.pod))
         rows = np.flatnonzero(evaluation.eligible() & self._usable & (slots > 0))
+        if not (keys or self._leaving[rows].all()):  # Only a spread asks for a domain that goes.
+            rows = rows[~self._leaving[rows]]
         # One that another workload asks for already, then one that stays, then the largest.
         rows = rows[np.lexsort((-slots[rows], self._leaving[rows], ~self._chosen[rows]))]
         domains = np.stack([nodes.label(each).codes[rows] for each in {ZONE, *keys}], axis=1)

@@ -88,7 +88,7 @@ class Outcome:
         def play(larger: ClusterView) -> Outcome:
             view = larger.fork()
             view.autoscalers = AutoscalerTable(view.clock)
-            displacement = Displacement(view, self.displacement.disruption, {})
+            displacement = Displacement(view, self.displacement.disruption)
             return Outcome(displacement, Headcounts(view), settings, explains=False)
 
         scale_up = ScaleUp(self._before, self, play)

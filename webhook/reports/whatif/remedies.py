@@ -1,187 +1,232 @@
-"""A remedy for each workload that does not recover. Each is played through before it is offered.
+"""A remedy for each workload that misses its requirement, or stops a drain.
 
-They are tried all together, as they would be applied: the changes that no node can stand in for,
-then more nodes, and last the changes that give up a rule.
+Each remedy is made on a fork of the cluster as it is today, a change of template through its
+rollout, and then the question is asked again. They are tried all together, as they would be
+applied: the changes that no node can stand in for, then more nodes, and last the changes that
+give up a rule.
 """
 
-from collections.abc import Collection, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Collection
 from functools import partial
-from itertools import chain
 
-from msgspec.structs import replace
-
+from webhook.api.annotations import SURVIVE
 from webhook.api.settings import Settings
 from webhook.cluster.pod_record import PodRecord
-from webhook.cluster.view import ClusterView
-from webhook.reports.whatif import new_nodes, template_changes
-from webhook.reports.whatif.answer import NewNodes, Remedy
-from webhook.reports.whatif.displacement import (
-    Displacement,
-    WorkloadKey,
-    replacement_of,
-    workload_of,
-)
+from webhook.reports.advice import rollouts
+from webhook.reports.advice.template_changes import edited
+from webhook.reports.whatif import new_nodes, prescriptions, staying_up
+from webhook.reports.whatif.answer import Blocker, BlockerKind, RecoveryKind, Remedy, Scenario
+from webhook.reports.whatif.displacement import Displacement, WorkloadKey, workload_of
+from webhook.reports.whatif.headcounts import Headcounts
 from webhook.reports.whatif.new_nodes import Order
-from webhook.reports.whatif.outcomes import Headcounts, Outcome
-from webhook.reports.whatif.staying_up import remedies_for_downtime
-from webhook.reports.whatif.template_changes import RELEASES, PodEdit
-from webhook.scheduling import Evaluation, evaluate
-from webhook.spread.decisions import Reason
+from webhook.reports.whatif.outcomes import Outcome
+from webhook.reports.whatif.prescriptions import Prescription
+from webhook.reports.whatif.requirements import QUORUM
 
 # In pods and nodes played. Past it, a number of nodes that is enough is not cut down any further.
 _EFFORT = 20_000
-_MANY_PODS = 2000
 _GROWTH = (1, 3, 9)
+_MOST_RULES_GIVEN_UP = 3
+_TAKE_A_ROLLOUT = (BlockerKind.RETURNS, BlockerKind.BARE, BlockerKind.OPT_OUT)
+_OUT_OF_SERVICE = (
+    "in the outage, once the lost nodes are known to be off, "
+    "taint them node.kubernetes.io/out-of-service=nodeshutdown:NoExecute"
+)
 
 
-def add_remedies(outcome: Outcome, census: Headcounts, settings: Settings | None) -> None:
-    remedies = _RemedySearch(outcome, census, settings).run()
-    remedies |= remedies_for_downtime(outcome, census.view, settings)
-    for key, row in outcome.workloads.items():
-        row.remedy = remedies.get(key)
+def add_remedies(
+    scenario: Scenario, outcome: Outcome, census: Headcounts, settings: Settings | None
+) -> None:
+    blocked: dict[WorkloadKey, set[BlockerKind]] = defaultdict(set)
+    for blocker in scenario.blockers:
+        for key in _to_be_changed(blocker, outcome):
+            blocked[key].add(blocker.reason)
+    failing = [row.key for row in scenario.workloads if not row.passes]
+    if not (failing or blocked):
+        return
+    remedies = _RemedySearch(outcome, census, settings, failing, blocked).run()
+    for row in (each for each in scenario.workloads if not each.passes):
+        row.remedy = remedies.get(row.key)
+    for blocker in scenario.blockers:
+        keys = _to_be_changed(blocker, outcome)
+        if keys and all(key in remedies for key in keys):
+            actions = dict.fromkeys(remedies[key].action for key in keys)
+            nodes = next(filter(None, (remedies[key].nodes for key in keys)), [])
+            blocker.remedy = Remedy(action="; ".join(actions), nodes=nodes)
+
+
+def _to_be_changed(blocker: Blocker, outcome: Outcome) -> list[WorkloadKey]:
+    """A budget that runs out is freed by whatever gives the replacements a node."""
+    if blocker.reason in _TAKE_A_ROLLOUT:
+        return [(blocker.namespace, blocker.kind, blocker.name)]
+    if blocker.reason is not BlockerKind.EXHAUSTED:
+        return []
+    return [
+        key
+        for key, loss in outcome.displacement.losses.items()
+        if key[0] == blocker.namespace and outcome.workloads[key].recovery is RecoveryKind.NONE
+        if any(pod.name in blocker.pods for pod in loss.pods)
+    ]
 
 
 class _RemedySearch:
-    def __init__(self, outcome: Outcome, census: Headcounts, settings: Settings | None) -> None:
-        self._first, self._census, self._settings = outcome, census, settings
-        self._changes: dict[WorkloadKey, list[PodEdit]] = {}
-        self._effort = _EFFORT
+    def __init__(
+        self,
+        outcome: Outcome,
+        census: Headcounts,
+        settings: Settings | None,
+        failing: Collection[WorkloadKey],
+        blocked: dict[WorkloadKey, set[BlockerKind]],
+    ) -> None:
+        self._first, self._view, self._settings = outcome, census.view, settings
+        self._disruption, self._effort = outcome.displacement.disruption, _EFFORT
+        self._pods: dict[WorkloadKey, list[PodRecord]] = defaultdict(list)
+        keys = dict.fromkeys([*failing, *blocked])
+        for namespace in {key[0] for key in keys}:
+            for pod in self._view.pods.in_namespace(namespace):
+                if not (pod.terminating or pod.identity.released):
+                    self._pods[workload_of(self._view, pod)].append(pod)
+        # A drain that a budget paces goes on only as the replacements come up.
+        is_drain, rows = self._disruption.is_drain, outcome.workloads
+        self._must_recover = {key for key in keys if is_drain or rows[key].must_recover}
+        self._plans = {key: self._prescribe(key, blocked.get(key, ())) for key in keys}
+        self._steps: dict[WorkloadKey, list[str]] = {}  # Of those whose changes can be made.
+        self._for_rollouts: dict[WorkloadKey, Order] = {}
+        self._changed = self._view
 
     def run(self) -> dict[WorkloadKey, Remedy]:
-        first = self._first
-        failing = [key for key, row in first.workloads.items() if not row.recovers]
-        # For these, the answer has played what happens once they are released.
-        short = [key for key in failing if not self._only_waits(key)]
-        fixed: set[WorkloadKey] = set(failing) - set(short)
-        order: Order = {}
-        if not short:
-            return {key: self._remedy(key, []) for key in fixed}
-        for key in failing:
-            self._changes[key] = self._needed(key) if key in short else []
-        is_edited = any(self._changes[key] or first.workloads[key].unreplaced for key in short)
-        if is_edited and first.totals.lost > _MANY_PODS and self._fit_in_last(failing):
-            return {key: self._remedy(key, []) for key in failing}
-        unaided = self._play({}) if is_edited else first
-        order, best = self._grow(unaided, short)
-        if self._give_up_rules(best, short):
-            unaided = self._play({})
-            order, best = self._grow(unaided, short)
-
-        helped = [key for key in short if best.recovers(key)]
+        for _ in range(1 + _MOST_RULES_GIVEN_UP):
+            unaided = self._make_changes()
+            order, best = self._grow(unaided)
+            short = [key for key in self._steps if self._shortfall(best, key)]
+            plans = self._plans
+            if not sum(prescriptions.give_up_a_rule(self._first, k, plans[k]) for k in short):
+                break
+        helped = [key for key in self._steps if self._is_met(best, key)]
+        if not any(self._shortfall(unaided, key) for key in helped):
+            order = {}
         if order:
-            order = new_nodes.trimmed(order, partial(self._is_enough, best))
-        nodes = new_nodes.describe(self._census.view, order)
+            order = new_nodes.trimmed(order, partial(self._is_enough, best, helped))
         return {
-            key: self._remedy(key, [] if key in fixed or unaided.recovers(key) else nodes)
-            for key in (*fixed, *helped)
+            key: self._remedy(key, best, {} if self._is_met(unaided, key) else order)
+            for key in helped
         }
 
-    def _only_waits(self, key: WorkloadKey) -> bool:
-        row, loss = self._first.workloads[key], self._first.displacement.losses.get(key)
-        is_played = loss is not None and not any(hold.is_final for hold in loss.holds)
-        return is_played and row.pending <= row.already_pending
+    def _prescribe(self, key: WorkloadKey, blockers: Collection[BlockerKind]) -> Prescription:
+        first, plan, row = self._first, Prescription(), self._first.workloads[key]
+        prescriptions.against_blockers(first, key, blockers, plan)
+        if key in self._must_recover:
+            prescriptions.against_holds(first, key, plan)
+            if plan.changes or plan.adjustments or row.stranded:
+                prescriptions.against_rules(first, key, plan)
+        if row.kept_serving + row.preempted < row.must_serve and self._pods[key]:
+            staying_up.against_downtime(self._view, self._disruption, row, self._pods[key], plan)
+        return plan
 
-    def _evaluations(self, key: WorkloadKey) -> list[Evaluation]:
-        """Of one replacement of each kind."""
-        displacement = self._first.displacement
-        pods = [batch.pods[0] for batch, _ in self._first.results_of(key)]
-        pods = pods or [replacement_of(each) for each in displacement.lost_by(key)[:1]]
-        return [evaluate(displacement.view, pod) for pod in pods]
+    def _make_changes(self) -> Outcome:
+        """On a new fork. Returns the answer with those changes alone."""
+        self._changed, self._steps, self._for_rollouts = self._view.fork(), {}, {}
+        for key, plan in self._plans.items():
+            for adjustment in plan.adjustments:
+                adjustment.make(self._changed)
+            if (steps := self._roll_out(key, plan)) is not None:
+                self._steps[key] = [each.action for each in plan.adjustments if each.action] + steps
+        return self._play({}) if any(self._steps.values()) else self._first
 
-    def _needed(self, key: WorkloadKey) -> list[PodEdit]:
-        first = self._first
-        decisions = (result.decision for _, result in first.results_of(key) if result.decision)
-        pinning = (each for each in decisions if each.labels or each.reason is Reason.NO_ROOM)
-        steered = {rule.key for each in pinning for rule in each.rules}
-        facts = first.workloads[key].lost, steered, first.displacement.disruption
-        found = (template_changes.needed(each, *facts) for each in self._evaluations(key))
-        return _distinct(chain.from_iterable(found))
+    def _roll_out(self, key: WorkloadKey, plan: Prescription) -> list[str] | None:
+        pods, steps = self._pods[key], list[str]()
+        if plan.changes:
+            prescriptions.keep_even(pods, self._disruption.key, plan)
+            # A workload that can do without a member can also give one a new, empty volume.
+            may_renew = self._first.workloads[key].requirement == QUORUM
+            roll_out = partial(rollouts.roll_out, may_renew_volumes=may_renew)
+            found = roll_out(self._changed, pods, plan.changes)
+            if found is None and (order := self._room_to_spread(pods, plan)):
+                larger = new_nodes.with_nodes(self._changed, order)
+                if (found := roll_out(larger, pods, plan.changes)) is not None:
+                    self._changed, self._for_rollouts[key] = larger, order
+            if found is None:
+                return None
+            is_adopted = prescriptions.UNDER_A_DEPLOYMENT in found
+            steps += (each for each in found if not (is_adopted and each == rollouts.CREATE_AGAIN))
+        if plan.replicas:
+            sample = self._changed.pods.get(pods[0].namespace, pods[0].name)
+            if not (
+                sample and staying_up.scale_up(self._changed, sample, len(pods), plan.replicas)
+            ):
+                return None
+            steps.append(f"run {plan.replicas} replicas")
+        return steps
 
-    def _give_up_rules(self, best: Outcome, short: Collection[WorkloadKey]) -> bool:
-        is_changed = False
-        for key in (each for each in short if not best.recovers(each)):
-            reasons, known = best.workloads[key].reasons, self._changes[key]
-            found = (template_changes.last_resorts(e, reasons) for e in self._evaluations(key))
-            self._changes[key] = _distinct(chain(known, *found))
-            is_changed |= len(self._changes[key]) > len(known)
-        return is_changed
+    def _room_to_spread(self, pods: list[PodRecord], plan: Prescription) -> Order:
+        if not any(each.moves for each in plan.changes):
+            return {}
+        new = edited(pods[0].replacement(), plan.changes)
+        return new_nodes.for_spreading(self._changed, self._disruption, new, len(pods))
 
-    def _grow(self, unaided: Outcome, short: Collection[WorkloadKey]) -> tuple[Order, Outcome]:
+    def _grow(self, unaided: Outcome) -> tuple[Order, Outcome]:
         """Add nodes for as long as that helps."""
+
+        def total(outcome: Outcome) -> int:
+            return sum(self._shortfall(outcome, key) for key in left)
+
         order: Order = {}
-        best, left = unaided, [key for key in short if not unaided.recovers(key)]
-        guess = new_nodes.estimate(self._census.view, unaided, left) if left else {}
+        best, left = unaided, [key for key in self._steps if self._shortfall(unaided, key)]
+        guess = new_nodes.estimate(self._changed, unaided, left) if left else {}
         for times in _GROWTH if guess else ():
             larger = {name: count * times for name, count in guess.items()}
             outcome = self._play(larger)
-            if _shortfall(outcome, left) < _shortfall(best, left):
+            if total(outcome) < total(best):
                 order, best = larger, outcome
             elif times > 1:
                 break
-            if not _shortfall(best, left):
+            if not total(best):
                 break
         return order, best
 
-    def _is_enough(self, best: Outcome, order: Order) -> bool:
+    def _shortfall(self, outcome: Outcome, key: WorkloadKey) -> int:
+        """The pods that more nodes could save: those that find none, and those preempted."""
+        if (row := outcome.workloads.get(key)) is None:
+            return 0
+        waiting = row.stranded if key in self._must_recover else 0
+        return waiting + min(row.preempted, max(0, row.must_serve - row.kept_serving))
+
+    def _is_met(self, outcome: Outcome, key: WorkloadKey) -> bool:
+        """A pod that only waits for its node to be declared off has been played as released."""
+        if (row := outcome.workloads.get(key)) is None:
+            return True
+        loss = outcome.displacement.losses.get(key)
+        is_held = key in self._must_recover and loss and any(h.is_final for h in loss.holds)
+        return not (is_held or self._shortfall(outcome, key) or row.kept_serving < row.must_serve)
+
+    def _is_enough(self, best: Outcome, helped: Collection[WorkloadKey], order: Order) -> bool:
         if self._effort <= 0:
             return False
         outcome = self._play(order)
-        return all(outcome.recovers(key) for key in outcome.workloads if best.recovers(key))
-
-    def _fit_in_last(self, failing: list[WorkloadKey]) -> bool:
-        """Whether they recover in the room that all the others leave, which is quicker to play."""
-        first = self._first
-        rows = (first.workloads[key] for key in failing)
-        if any(row.pending > row.likely_pending or row.preempted for row in rows):
-            return False
-        view = first.recovery.view.fork()
-        for key in failing:
-            for _, result in first.results_of(key):
-                for pod in (*result.landed, *(each.pod for each in result.pending)):
-                    view.remove_pod(pod.namespace, pod.name)
-            for pod in first.displacement.lost_by(key):
-                view.add_pod(pod)
-        return not self._play_on(view).totals.not_recovering
+        return all(self._is_met(outcome, key) for key in helped) and all(
+            outcome.passes(key) for key in outcome.workloads if best.passes(key)
+        )
 
     def _play(self, order: Order) -> Outcome:
-        return self._play_on(new_nodes.with_nodes(self._census.view, order))
-
-    def _play_on(self, view: ClusterView) -> Outcome:
-        edits = {key: partial(_apply, changes) for key, changes in self._changes.items()}
-        # A change reaches the pods that stay as well, and their anti-affinity binds the new ones.
-        for namespace in {key[0] for key, changes in self._changes.items() if changes}:
-            for pod in view.pods.in_namespace(namespace):
-                if pod.placement.anti_affinity and (edit := edits.get(workload_of(view, pod))):
-                    view.add_pod(replace(pod, placement=edit(pod).placement))
-        displacement = Displacement(view, self._first.displacement.disruption, edits)
+        view = new_nodes.with_nodes(self._changed, order)
+        displacement = Displacement(view, self._disruption)
         self._effort -= view.nodes.size + sum(len(each.pods) for each in displacement.batches)
-        return Outcome(displacement, self._census, self._settings)
+        return Outcome(displacement, Headcounts(view), self._settings, explains=False)
 
-    def _remedy(self, key: WorkloadKey, nodes: list[NewNodes]) -> Remedy:
-        loss = self._first.displacement.losses.get(key)
-        actions = [change.action for change in self._changes.get(key, ())]
-        if nodes:
-            actions.append("add " + " and ".join(map(_in_words, nodes)))
-        actions += (RELEASES[hold] for hold in (loss.holds if loss else ()))
+    def _remedy(self, key: WorkloadKey, best: Outcome, order: Order) -> Remedy:
+        every = Counter(order) + Counter(self._for_rollouts.get(key, {}))
+        nodes, actions = new_nodes.describe(self._changed, every), list(self._steps[key])
+        if nodes:  # They come first, so that a rollout can use them.
+            is_drained = self._disruption.is_drain and not every.keys().isdisjoint(
+                self._disruption.nodes
+            )
+            added = "add " + " and ".join(map(str, nodes))
+            actions.insert(0, added + ", outside the drain" * is_drained)
+        loss = best.displacement.losses.get(key)
+        if key in self._must_recover and loss and loss.holds:
+            actions.append(_OUT_OF_SERVICE)
+        if any(SURVIVE in each for each in self._first.workloads[key].misses):
+            actions.append(f"correct its {SURVIVE} annotation")
         action = ", and ".join(dict.fromkeys(actions)) or "apply the other workloads' remedies"
         return Remedy(action=action, nodes=nodes)
-
-
-def _shortfall(outcome: Outcome, keys: Collection[WorkloadKey]) -> int:
-    rows = (outcome.workloads[key] for key in keys if not outcome.recovers(key))
-    return sum(row.pending - row.already_pending for row in rows)
-
-
-def _apply(changes: list[PodEdit], pod: PodRecord) -> PodRecord:
-    for change in changes:
-        pod = change.edit(pod)
-    return pod
-
-
-def _distinct(changes: Iterable[PodEdit]) -> list[PodEdit]:
-    return list({change.action: change for change in changes}.values())
-
-
-def _in_words(nodes: NewNodes) -> str:
-    where = f" in {nodes.zone}" if nodes.zone else ""
-    return f"{nodes.count} node{'s' * (nodes.count > 1)} like {nodes.like} ({nodes.shape}){where}"

@@ -1,80 +1,81 @@
-"""Remedies for workloads that recover, but are down until they have.
+"""What to try for a workload that keeps too few pods serving."""
 
-Each is made on a fork before the disruption, which is then played again.
-"""
+from collections.abc import Sequence
+from functools import partial
+from math import ceil
 
+import numpy as np
 from msgspec.structs import replace
 
 from webhook.api.selectors import EVERYTHING
-from webhook.api.settings import Settings
 from webhook.cluster.budgets import BudgetRecord, budgets_covering
-from webhook.cluster.controllers import kind_of
-from webhook.cluster.placement import Constraint
+from webhook.cluster.kinds import Kind
 from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.quota import admitted_by
 from webhook.cluster.view import ClusterView
-from webhook.reports.whatif.answer import Remedy
-from webhook.reports.whatif.displacement import Displacement, WorkloadKey
-from webhook.reports.whatif.outcomes import Headcounts, Outcome
-from webhook.scheduling import simulate
+from webhook.reports.advice import template_changes
+from webhook.reports.whatif.answer import WorkloadOutcome
+from webhook.reports.whatif.budget_blockers import allowing
+from webhook.reports.whatif.disruptions import Disruption
+from webhook.reports.whatif.prescriptions import Adjustment, Prescription, unselecting
+from webhook.scheduling import evaluate, simulate
 
 
-def remedies_for_downtime(
-    outcome: Outcome, view: ClusterView, settings: Settings | None
-) -> dict[WorkloadKey, Remedy]:
-    disruption, actions = outcome.displacement.disruption, dict[WorkloadKey, str]()
-    down = [row for row in outcome.workloads.values() if row.goes_down and row.recovers]
-    if not down:
-        return {}
-    fork = view.fork()
-    for row in down:
-        old = outcome.displacement.lost_by(row.key)
-        more = ["run a second replica"] * (row.replicas == 1)
-        pod, size = old[0].replacement(), len(old) + len(more)
-        if disruption.is_drain:
-            more.append(_add_budget(fork, pod))
-        else:
-            pod, action = _spread_over(pod, disruption.key)
-            more.append(action)
-        if not pod.claims and _roll_out(fork, old, pod, size):  # A volume would not be copied.
-            actions[row.key] = ", and ".join(more)
-    if not actions:
-        return {}
-    played = Outcome(Displacement(fork, disruption, {}), Headcounts(fork), settings, explains=False)
-    rows = played.workloads
-    return {
-        key: Remedy(action=action)
-        for key, action in actions.items()
-        if played.recovers(key) and not (key in rows and rows[key].goes_down)
-    }
-
-
-def _add_budget(fork: ClusterView, pod: PodRecord) -> str:
-    if known := budgets_covering(fork.budgets, pod.identity):
-        budget, action = known[0], f"set maxUnavailable: 1 in the budget {known[0].name}"
+def against_downtime(
+    view: ClusterView,
+    disruption: Disruption,
+    row: WorkloadOutcome,
+    pods: Sequence[PodRecord],
+    into: Prescription,
+) -> None:
+    """`view` is the cluster before the disruption, and `pods` are all of the workload's."""
+    if disruption.is_drain:
+        replicas = row.must_serve + 1
+        _pace(pods, view, into)
     else:
-        budget = BudgetRecord(f"{pod.name}+", EVERYTHING.requiring(pod.identity.labels))
-        action = "add a PodDisruptionBudget with maxUnavailable: 1"
-    fork.budgets.store(pod.namespace, budget.name, budget._replace(disruptions_allowed=1))
-    return action
+        nodes, key = view.nodes, disruption.key
+        left = nodes.present.copy()
+        left[[nodes.row_of[name] for name in disruption.nodes]] = False
+        into.add(*unselecting(view, template_changes.edited(pods[0], into.changes), left))
+        new = template_changes.edited(pods[0].replacement(), into.changes)
+        codes = nodes.label(key).codes[evaluate(view, replace(new, claims=())).eligible()]
+        if (domains := np.count_nonzero(np.unique(codes))) < 2:
+            return
+        into.add(template_changes.spread_over(pods, key))
+        replicas = ceil(row.must_serve * domains / (domains - 1))
+    if row.kind == "Deployment" and replicas > len(pods):
+        into.replicas = replicas
 
 
-def _spread_over(pod: PodRecord, key: str) -> tuple[PodRecord, str]:
-    constraints = pod.placement.constraints
-    if any(each.hard and each.key == key for each in constraints):
-        return pod, "restart its rollout, so that its pods spread again"
-    added = Constraint(key, selector=EVERYTHING.requiring(pod.identity.labels), honor_taints=True)
-    placement = replace(pod.placement, constraints=(*constraints, added))
-    action = f"spread it over {key}, with DoNotSchedule and nodeTaintsPolicy: Honor"
-    return replace(pod, placement=placement), action
+def scale_up(fork: ClusterView, pod: PodRecord, now: int, replicas: int) -> bool:
+    """Returns whether the new pods of a Deployment are admitted, and find nodes."""
+    owner, namespace = pod.identity.owner, pod.namespace
+    new = (
+        replace(pod.replacement(), name=f"{pod.name}/{n}", ready=True) for n in range(now, replicas)
+    )
+    if not owner or admitted_by(fork.quotas.get(namespace, {}), pod)[0] < replicas - now:
+        return False
+    for kind, name in ((Kind.REPLICA_SETS, owner.name), (Kind.DEPLOYMENTS, owner.workload[1])):
+        if known := fork.controllers.by_kind[kind].find(namespace, name):
+            grown = known._replace(replicas=known.replicas + replicas - now)
+            fork.set_controller(kind, namespace, name, grown)
+    return all(landing.pod.node for landing in simulate(fork, new, explains=False))
 
 
-def _roll_out(fork: ClusterView, old: list[PodRecord], new: PodRecord, size: int) -> bool:
-    """Returns whether every new pod finds a node."""
-    for pod in old:
-        fork.remove_pod(pod.namespace, pod.name)
-    owner = new.identity.owner
-    if owner and (kind := kind_of(owner)) and (was := fork.controllers.get(new.namespace, owner)):
-        grown = was._replace(replicas=max(was.replicas, size))
-        fork.set_controller(kind, new.namespace, owner.name, grown)
-    pods = (replace(new, name=f"{new.name}/{index}", ready=True) for index in range(size))
-    return all(landing.pod.node for landing in simulate(fork, pods))
+def _pace(pods: Sequence[PodRecord], view: ClusterView, into: Prescription) -> None:
+    """A second budget on the same pods would stop every eviction."""
+    pod = pods[0]
+    known = budgets_covering(view.budgets, pod.identity)
+    if len(known) > 1:
+        return
+    labels = template_changes.shared_labels(pods)
+    budget = known[0] if known else BudgetRecord(f"{pod.name}+", EVERYTHING.requiring(labels))
+    setting, changed = allowing(view, pod.namespace, budget, 1)
+    action = f"add a PodDisruptionBudget with {setting}"
+    if known:
+        action = f"set {setting} in the budget {budget.name}"
+    into.adjustments.append(Adjustment(action, partial(_store, pod.namespace, changed)))
+
+
+def _store(namespace: str, budget: BudgetRecord, fork: ClusterView) -> None:
+    fork.budgets.store(namespace, budget.name, budget)
