@@ -10,6 +10,7 @@ from tests.support.waiting import eventually
 from webhook.api.annotations import DELETION_COST, SCALE_UP_DELAY
 from webhook.api.timestamps import format_timestamp
 from webhook.cluster.sync import snapshot
+from webhook.kube.resources import EVENTS
 from webhook.spread.controllers.autoscalers import Autoscalers
 from webhook.spread.costs import corrections
 from webhook.spread.rules import rules_for
@@ -108,6 +109,7 @@ def test_the_last_word_of_an_autoscaler_says_whether_a_node_is_coming(cluster):
         "silent": [],
         "nominated": [("karpenter", "Nominated"), ("default-scheduler", "FailedScheduling")],
         "on-an-old-node": [("karpenter", "Nominated")],
+        "out-of-stock": [("karpenter", "Nominated")],
         "given-up": [("eks-auto-mode/compute", each) for each in ("Nominated", "FailedScheduling")],
         "triggered": [("cluster-autoscaler", "TriggeredScaleUp")],
         "backed-off": [("cluster-autoscaler", w) for w in ("TriggeredScaleUp", "FailedScaleUp")],
@@ -120,10 +122,13 @@ def test_the_last_word_of_an_autoscaler_says_whether_a_node_is_coming(cluster):
                 "involvedObject": {key: pod[key] for key in ("namespace", "name", "uid")},
                 "source": {"component": component},
                 "reason": reason,
-                "message": "Pod should schedule on: nodeclaim/x" + ", node/y" * ("old" in name),
+                "message": f"Should schedule on: nodeclaim/{name}" + ", node/y" * ("old" in name),
                 "lastTimestamp": format_timestamp(time.time() - 10 + index),
             }
             cluster.create({"apiVersion": "v1", "kind": "Event"} | event)
+    claim = {"kind": "NodeClaim", "name": "out-of-stock"}
+    failure = {"involvedObject": claim, "reason": "InsufficientCapacityError"}
+    cluster.client.create(EVENTS, {"metadata": {"name": "ice", "namespace": "default"}} | failure)
     pods = eventually(lambda: snapshot(cluster.client).pods.in_namespace(cluster.namespace))
 
     def provided_for(waiting):
@@ -133,7 +138,7 @@ def test_the_last_word_of_an_autoscaler_says_whether_a_node_is_coming(cluster):
     assert provided_for([]) == {"nominated", "triggered"}
     # Karpenter drops most of a burst's Events, so one pod's nomination speaks for its domain.
     assert provided_for(
-        [pod for pod in pods if pod.name not in ("given-up", "on-an-old-node")]
+        [pod for pod in pods if pod.name not in ("given-up", "on-an-old-node", "out-of-stock")]
     ) == {
         "nominated",
         "triggered",

@@ -5,7 +5,7 @@ from collections import Counter
 import msgspec
 import pytest
 
-from tests.spread.pools import autoscaled
+from tests.spread.pools import add_pool, autoscaled
 from tests.support.builders import LOST, bare, pin_of, replica
 from tests.support.cluster import by_zone
 from webhook.api import objects as api
@@ -181,14 +181,23 @@ def test_fallback_after_is_a_deadline_and_teaches_other_workloads():
     assert world.burst(OTHER, 4) == {"a": 2, "b": 2}
 
 
-@pytest.mark.parametrize(("nodes", "rescue"), [(1, None), (2, (RescueCause.FULL, False))])
-def test_a_pod_goes_on_waiting_beside_a_nodes_room_but_not_beside_more(nodes, rescue):
+@pytest.mark.parametrize(("zone", "rescue"), [("a", None), ("d", (RescueCause.FULL, False))])
+def test_a_pod_gives_up_its_node_only_for_room_that_keeps_the_spread(zone, rescue):
     world = full()
     pod = ask(world)
-    for index in range(nodes):
-        boot(world, f"a-{index + 1}", "a")
+    for index in (1, 2):
+        boot(world, f"{zone}-{index}", zone)
     world.now += 30
     assert rescue_of(world, pod) == rescue
+
+
+def test_a_pod_whose_own_node_took_the_pool_to_its_limit_waits_for_that_node():
+    world = full()
+    pod = ask(world)
+    boot(world, "a-1", "a")
+    add_pool(world, limits={"cpu": 16}, used={"cpu": "16"})
+    world.now += 30
+    assert rescue_of(world, pod) == (RescueCause.FULL, True)
 
 
 def test_pods_that_were_pending_before_an_outage_get_a_pin_that_passes_it():

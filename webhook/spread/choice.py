@@ -9,7 +9,7 @@ from webhook.api.annotations import Pairs
 from webhook.scheduling import Evaluation
 from webhook.spread import new_nodes
 from webhook.spread.decisions import Reason
-from webhook.spread.domain_stats import DomainStats, domain_stats, of_all_revisions
+from webhook.spread.domain_stats import DomainStats, domain_stats, is_rolling, of_all_revisions
 from webhook.spread.leeway import Leeway
 from webhook.spread.rules import RuleSet, SpreadRule
 
@@ -51,7 +51,9 @@ def _worth_a_node(
     if kept and leeway.can_wait:
         return None if kept[0] in new_nodes.cells_with_victims(evaluation, stats) else kept[0]
     viable = [cell for cell in viable if cell not in growable]
-    if viable and not new_nodes.may_leave_room_unused(evaluation, stats, viable, bool(kept)):
+    if viable and not (kept or new_nodes.may_leave_room_unused(evaluation, stats, viable)):
+        return None
+    if viable and is_rolling(evaluation):  # A rollout frees room as it goes, and is to use it.
         return None
     cell = _best(evaluation, stats, growable, keep)
     if any(stats.load[other] <= stats.load[cell] for other in viable):

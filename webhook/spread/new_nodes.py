@@ -11,7 +11,7 @@ import numpy as np
 from webhook.api.annotations import Pairs
 from webhook.scheduling import Evaluation, preemption
 from webhook.scheduling.verdicts import EACH_NODE
-from webhook.spread.domain_stats import DomainStats, is_rolling
+from webhook.spread.domain_stats import DomainStats
 
 
 def growable(evaluation: Evaluation, stats: DomainStats) -> list[int]:
@@ -31,25 +31,19 @@ def growable(evaluation: Evaluation, stats: DomainStats) -> list[int]:
     return [] if is_bound_to_others else cells
 
 
-def may_leave_room_unused(
-    evaluation: Evaluation, stats: DomainStats, viable: list[int], is_waiting: bool
-) -> bool:
-    """Whether a pod may wait for a node in an emptier cell, although these cells have room.
+def may_leave_room_unused(evaluation: Evaluation, stats: DomainStats, viable: list[int]) -> bool:
+    """Whether a new pod may wait for a node in an emptier cell, although these cells have room.
 
-    That takes a burst which needs new nodes anyway, or a pod that `is_waiting` for one already. No
-    more than one node's room is left unused in a cell, which bounds what evenness can cost. A
-    rollout frees room as it goes, and so leaves none unused.
+    That takes a burst which needs new nodes anyway. No more than one node's room is left unused in
+    a cell, which bounds what evenness can cost.
     """
     view, pod = evaluation.view, evaluation.pod
-    if not is_waiting:
-        controller = view.controllers.get(pod.namespace, pod.identity.owner)
-        room = stats.free if stats.rule_set.unpinned else stats.room
-        if controller is None:
-            return False
-        if view.yet_to_create(pod, controller) + _waiting_beyond_room(stats) <= sum(room):
-            return False
-    most_room = max(stats.room[cell] for cell in viable)
-    return not is_rolling(evaluation) and most_room <= _room_of_a_node(evaluation, stats)
+    if (controller := view.controllers.get(pod.namespace, pod.identity.owner)) is None:
+        return False
+    room = stats.free if stats.rule_set.unpinned else stats.room
+    if view.yet_to_create(pod, controller) + _waiting_beyond_room(stats) <= sum(room):
+        return False
+    return max(stats.room[cell] for cell in viable) <= _room_of_a_node(evaluation, stats)
 
 
 def cells_with_victims(evaluation: Evaluation, stats: DomainStats) -> list[int]:

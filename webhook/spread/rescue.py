@@ -18,7 +18,7 @@ from webhook.cluster.view import ClusterView
 from webhook.scheduling import Evaluation, evaluate, node_selection, preemption, volumes
 from webhook.spread import stockouts
 from webhook.spread.deciding import decide
-from webhook.spread.decisions import Pin, Reason
+from webhook.spread.decisions import Decision, Pin, Reason
 from webhook.spread.rebalancing.steering import replaces_a_moving_pod
 from webhook.spread.rules import SpreadRule, rules_for
 from webhook.spread.scope import is_exempt, is_rescuable
@@ -125,14 +125,14 @@ def assess(view: ClusterView, pod: PodRecord, settings: Settings) -> Rescue | No
     pinned = node_selection.reached_by(nodes, pod.pin)
     if lesson.rounds > MAX_ROUNDS + 1 or _is_held_by_volumes(unpinned, pinned):
         return None
-    is_needless = _waits_needlessly(fork, pod)
+    replacement = decide(fork, new, settings, keep=pod.pin)  # A tie goes to where the pod is.
+    is_needless = _waits_needlessly(fork, pod) and not _may_have_used_up_its_pool(pod, replacement)
     could_use_a_node = not (is_needless or expired or is_in_vain)
-    if could_use_a_node and stockouts.has_a_starting_node(fork, pod):
+    if replacement.reason is Reason.STALE or (
+        could_use_a_node and stockouts.has_a_starting_node(fork, pod)
+    ):
         return None
 
-    replacement = decide(fork, new, settings, keep=pod.pin)  # A tie goes to where the pod is.
-    if replacement.reason is Reason.STALE:
-        return None
     is_same_pin = dict(replacement.labels) == dict(pod.pin)
     would_differ = not is_same_pin or (replacement.bends and not pod.bends)
     if replacement.labels and would_differ and not expired and _is_held_by_skew(view, pod):
@@ -163,6 +163,14 @@ def assess(view: ClusterView, pod: PodRecord, settings: Settings) -> Rescue | No
         return None
     cause = RescueCause.FULL if pinned.any() or has_asked else RescueCause.UNAVAILABLE
     return Rescue(RescueCause.FALLBACK if expired else cause, lesson, is_last, could_use_a_node)
+
+
+def _may_have_used_up_its_pool(pod: PodRecord, replacement: Decision) -> bool:
+    """Whether the pod's domain can grow no further, as when its own node has reached a limit."""
+    if not (stockouts.was_pinned_for_a_node(pod) and replacement.stats):
+        return False
+    layout = replacement.stats.layout
+    return all(dict(layout.labels(cell)) != dict(pod.pin) for cell in layout.growing)
 
 
 def _runs_only_with_a_pin(view: ClusterView, pod: PodRecord, settings: Settings) -> bool:

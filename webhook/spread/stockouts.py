@@ -88,14 +88,13 @@ def why_no_node(
     )
     if waited >= settings.node_deadline and not has_own_deadline:
         return StockoutCause.OVERDUE
-    if has_a_starting_node(view, pod):
-        return None
-    if answer is ScaleUpAnswer.NODE_GROUP_GROWS:
+    is_starting = has_a_starting_node(view, pod)
+    if answer is ScaleUpAnswer.NODE_GROUP_GROWS and not (is_steered and is_starting):
         new = _new_nodes_elsewhere(view, pod, since=view.clock() - waited - 2)
         # Where each domain has a group, the node may well have been bought for other pods.
         is_astray = _has_an_unwanted_node(view, new) if is_steered else new.any()
         return StockoutCause.ELSEWHERE if is_astray else None
-    if has_own_deadline:
+    if is_starting or has_own_deadline:
         return None
     if answer is ScaleUpAnswer.NO_NODE:
         return StockoutCause.REFUSED

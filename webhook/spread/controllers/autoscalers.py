@@ -1,5 +1,6 @@
 """What a node autoscaler has said, in Events, of a pod that waits."""
 
+import re
 from collections.abc import Iterable
 from math import inf
 
@@ -19,6 +20,7 @@ _CLUSTER_AUTOSCALERS = {
 }
 # The scheduler says FailedScheduling too. The second is Karpenter's name under EKS Auto Mode.
 _KARPENTERS = {"karpenter", "eks-auto-mode/compute"}
+_CLAIM = re.compile(r"nodeclaim/([a-z0-9.-]+)")
 _LIST_AGAIN = 5.0
 
 
@@ -70,6 +72,8 @@ class Autoscalers:
         about = f"involvedObject.uid={pod.uid}"
         events = self._client.list(EVENTS, pod.namespace, into=_PodEvent, fields=about)
         last = max((each for each in events if each.answer), key=_in_order, default=None)
+        if last and last.answer is ScaleUpAnswer.NODE_CLAIMED and self._has_failed(last):
+            return ScaleUpAnswer.NO_NODE
         if last and last.answer:
             return last.answer if now - last.time < PROVISIONING_TIME else ScaleUpAnswer.NOTHING
         if now - self._listed_at > _LIST_AGAIN:
@@ -81,3 +85,10 @@ class Autoscalers:
             (other for other in nominated if other.pin == pod.pin and other != pod), None
         )
         return self.answer_to(witness, (), now) if witness else ScaleUpAnswer.NOTHING
+
+    def _has_failed(self, nomination: _PodEvent) -> bool:
+        """Karpenter reports a stock-out on the NodeClaim at once, and on the pod much later."""
+        if not (claim := _CLAIM.search(nomination.message)):
+            return False
+        about = f"involvedObject.name={claim[1]},reason=InsufficientCapacityError"
+        return bool(self._client.list(EVENTS, "default", into=_PodEvent, fields=about))
