@@ -53,7 +53,7 @@ def test_evenness_leaves_no_more_than_a_node_unused():
 
 def test_a_rollout_uses_the_room_that_it_frees():
     world = autoscaled("a", 6)
-    world.set_replicas(6, "web", kind=Kind.DEPLOYMENTS, is_rolling=True)
+    world.set_replicas(6, "web", kind=Kind.DEPLOYMENTS, is_mixed=True)
     assert zones(burst(world, SOFT, 6)) == {"a": 4, "b": 1, "c": 1}
 
 
@@ -118,7 +118,7 @@ def test_pods_that_only_prefer_their_zone_use_up_the_room_too():
     for _ in range(4):
         world.see(bare("queued", cpu=1))
     admitted = burst(world, SOFT, 24)
-    assert Counter(map(reason_of, admitted)) == {"DomainMayFill": 8, "NodeRequested": 16}
+    assert Counter(map(reason_of, admitted)) == {"DomainMayFill": 12, "NodeRequested": 12}
     assert zones(admitted) == {"a": 8, "b": 8, "c": 8}
 
 
@@ -142,6 +142,46 @@ def test_a_zone_that_could_be_opened_is_no_part_of_the_skew():
     world.place(SOFT, a=2, b=2)
     pod = next(iter(world.view.pods))
     assert balance_of(world.view, pod, rules_for(world.view, pod)[0]) == ({"a": 2, "b": 2}, 0)
+
+
+def test_a_soft_rule_uses_nodes_that_lack_its_key_before_it_asks_for_more():
+    web = replica(spread=by_zone(hard=False) | {"topologyKey": TIER}, cpu=1)
+    reasons = map(reason_of, burst(autoscaled("a", 6), web, 6))
+    assert [each == "NodeRequested" for each in reasons] == [False] * 4 + [True] * 2
+
+
+def cut_short_by_a_quota(world):
+    limit = {"hard": {"pods": "4"}}
+    status = limit | {"used": {"pods": "0"}}
+    metadata = {"name": "pods", "namespace": "default"}
+    world.put(Kind.QUOTAS, {"metadata": metadata, "spec": limit, "status": status})
+
+
+def lose_and_delete_a_zone(world):
+    world.add_node("c-0", "c", ready=False)
+    world.view.remove_node("c-0")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        cut_short_by_a_quota,
+        lose_and_delete_a_zone,
+        lambda world: world.set_replicas(12, in_order=True),
+        lambda world: (world.set_replicas(4), world.see(bare("too-large", cpu=32))),
+    ],
+    ids=["quota", "outage", "one at a time", "another pod fits nowhere"],
+)
+def test_room_is_used_first_where_waiting_might_buy_nothing(change):
+    world = autoscaled("a", 12)
+    change(world)
+    assert zones(burst(world, SOFT, 4)) == {"a": 4}
+
+
+def test_a_scale_up_is_no_rollout():
+    world = autoscaled("aa", 12)
+    world.set_replicas(12, "web", kind=Kind.DEPLOYMENTS, is_rolling=True)
+    assert zones(burst(world, SOFT, 12)) == {"a": 4, "b": 4, "c": 4}
 
 
 @pytest.fixture

@@ -6,8 +6,9 @@ import msgspec
 import pytest
 
 from tests.spread.pools import add_pool, autoscaled
-from tests.support.builders import LOST, bare, pin_of, replica
-from tests.support.cluster import by_zone
+from tests.support.builders import LOST, World, bare, pin_of, replica
+from tests.support.cluster import by_hostname, by_zone
+from tests.support.published import autoscaler_status, node_group, node_pool
 from webhook.api import objects as api
 from webhook.api.annotations import REASON
 from webhook.api.selectors import ZONE
@@ -47,6 +48,10 @@ def boot(world, name, zone, **details):
 
 def verdict(world, pod, waited, answer):
     return stockouts.why_no_node(world.view, pod, waited, answer, world.settings)
+
+
+def refuse(world, pod, cause=StockoutCause.REFUSED):
+    stockouts.remember(world.view, pod, world.settings, cause)
 
 
 def rescue_of(world, pod):
@@ -107,12 +112,12 @@ def test_one_wait_frees_every_workload_until_the_zone_is_tried_again():
     pod = ask(world)
     world.now += 2
     assert rescue_of(world, pod) is None
-    stockouts.remember(world.view, pod, world.settings)
+    refuse(world, pod)
     assert rescue_of(world, pod) == (RescueCause.NO_NODE, False)
     assert world.burst(OTHER, 4) == {"a": 2, "b": 2}
 
     world.view.stockouts.expire(world.now + 599)
-    assert world.view.stockouts.covers(IN_C, pod.demand)
+    assert stockouts.waits_in_vain(world.view, pod)
     world.view.stockouts.expire(world.now + 600)
     assert pin_of(world.admit(OTHER)) == "c"
     world.now += 600
@@ -123,7 +128,7 @@ def test_a_zone_that_fails_again_is_left_alone_for_twice_as_long():
     world = full()
     pod = ask(world)
     for pause in (600, 1200, 2400):
-        stockouts.remember(world.view, pod, world.settings)
+        refuse(world, pod)
         world.view.stockouts.expire(world.now + pause - 1)
         assert world.view.stockouts
         world.view.stockouts.expire(world.now + pause)
@@ -132,7 +137,7 @@ def test_a_zone_that_fails_again_is_left_alone_for_twice_as_long():
 
 def test_a_node_that_comes_after_all_clears_its_zone():
     world = full()
-    stockouts.remember(world.view, ask(world), world.settings)
+    refuse(world, ask(world))
     boot(world, "c-0", "c", taints=STARTING)
     assert world.view.stockouts
     boot(world, "c-0", "c")
@@ -141,7 +146,7 @@ def test_a_node_that_comes_after_all_clears_its_zone():
 
 def test_a_pod_that_is_too_large_for_every_node_stops_no_other_from_asking():
     world, huge = full(), replica(spread=by_zone(hard=False), cpu=64)
-    stockouts.remember(world.view, ask(world, huge), world.settings)
+    refuse(world, ask(world, huge))
     assert "c" in world.burst(OTHER, 3)
 
 
@@ -151,7 +156,7 @@ def test_once_no_zone_grows_the_pod_is_left_to_the_autoscaler():
         pod = world.see(admitted, unschedulable=True)
         asked.append(pin_of(admitted))
         world.now += 2
-        stockouts.remember(world.view, pod, world.settings)
+        refuse(world, pod)
         rescue = assess(world.view, pod, world.settings)
         rescue.remember(world.view, pod, world.settings)
         assert (rescue.cause, rescue.pauses_pins) == (RescueCause.NO_NODE, False)
@@ -163,7 +168,7 @@ def test_a_hard_constraint_goes_on_waiting_for_a_zone_that_has_nodes():
     world = full(HARD)
     world.add_node("c-0", "c", cpu="500m")
     pod = ask(world, HARD)
-    stockouts.remember(world.view, pod, world.settings)
+    refuse(world, pod)
     world.now += 1000
     assert rescue_of(world, pod) is None
 
@@ -218,5 +223,47 @@ def test_a_pod_whose_zone_filled_under_it_has_the_same_deadlines():
     pod = world.see(world.admit(SOFT), unschedulable=True)
     world.place(OTHER, a=8)
     assert (pod.wait.reason, stockouts.is_witness(world.view, pod)) == ("LeastLoaded", True)
-    stockouts.remember(world.view, pod, world.settings)
+    refuse(world, pod)
     assert rescue_of(world, pod) == (RescueCause.NO_NODE, False)
+
+
+def test_one_pools_refusal_teaches_nothing_to_a_workload_that_has_another_pool():
+    world = full()
+    world.put(Kind.NODE_POOLS, node_pool("arm", labels={"arch": "arm"}))
+    arm = replica("arm", spread=by_zone(hard=False), nodeSelector={"arch": "arm"})
+    for _ in range(3):
+        refuse(world, world.see(world.admit(arm), unschedulable=True))
+    assert (pin_of(world.admit(arm)), pin_of(world.admit(SOFT))) == (None, "c")
+
+
+def test_a_short_fallback_after_takes_no_other_workload_from_its_starting_node():
+    world = full()
+    patient = ask(world)
+    boot(world, "c-0", "c", taints=STARTING)
+    refuse(world, patient, cause=None)
+    world.now += 22
+    assert (rescue_of(world, patient), stockouts.is_witness(world.view, patient)) == (None, True)
+
+
+@pytest.mark.parametrize("terms", [{"whenUnsatisfiable": "DoNotSchedule"}, {"fallbackAfter": "9m"}])
+def test_a_pod_that_a_policy_holds_to_a_zone_stops_a_wide_group_from_buying_in_vain(terms):
+    world, web = World(a=1, b=1), replica(cpu=1)
+    world.add_node("c-0", "c", cpu="500m")
+    world.put(Kind.AUTOSCALER_STATUS, autoscaler_status(node_group("workers", 3), at=world.now))
+    world.add_policy(**terms)
+    world.place(web, a=1, b=1)
+    pod = world.see(world.admit(web), unschedulable=True)
+    assert (pod.pin, stockouts.is_witness(world.view, pod)) == (IN_C, True)
+    boot(world, "a-1", "a")
+    refuse(world, pod, verdict(world, pod, 5, ScaleUpAnswer.NODE_GROUP_GROWS))
+    assert stockouts.buys_elsewhere_until(world.view, pod) == world.now + 600
+    boot(world, "c-1", "c")
+    assert stockouts.buys_elsewhere_until(world.view, pod) is None
+
+
+def test_a_hostname_constraint_does_not_hide_a_wait_for_a_node():
+    world, web = autoscaled("aaab", 4, zones="ab"), replica(spread=[by_zone(), by_hostname()])
+    for node in ("a-0", "a-1", "b-0"):
+        world.see(web, node)
+    pod = world.see(world.admit(web), unschedulable=True)
+    assert (pod.pin, stockouts.is_witness(world.view, pod)) == (((ZONE, "b"),), True)

@@ -112,6 +112,7 @@ class ControllerRecord(NamedTuple):
     retries: int | None = None  # How many more pods a Job may lose, if it counts each as failed.
     strategy: UpdateStrategy = UpdateStrategy()
     is_rolling: bool = False  # It is paused, has an edit to act on, or has pods of two revisions.
+    is_mixed: bool = False  # Its status shows pods of two revisions.
     survive: str | None = None
     serve_flags: ServeFlags | None = None  # Only for a Deployment that runs a command `serve`.
     node_name: str = ""  # Its template names the node, so its pods never meet the scheduler.
@@ -125,6 +126,8 @@ def controller_record_of(controller: Controller) -> ControllerRecord:
     failure = find_condition(controller.status.conditions, "ReplicaFailure")
     desired = ((metadata.annotations or {}).get(key, "")[:9] for key in _DESIRED)
     limit = spec.backoff_limit if spec.pod_failure_policy is None else None
+    is_mixed = _is_mixed(controller)
+    is_edited = 0 < controller.status.observed_generation < metadata.generation
     return ControllerRecord(
         uid=sys.intern(metadata.uid),
         replicas=0 if metadata.deletion_timestamp else replicas,
@@ -149,7 +152,8 @@ def controller_record_of(controller: Controller) -> ControllerRecord:
             spec.update_strategy.type == "OnDelete"
             or spec.update_strategy.rolling_update.partition > 0,
         ),
-        is_rolling=_is_rolling(controller),
+        is_rolling=spec.paused or is_mixed or is_edited,
+        is_mixed=is_mixed,
         survive=read_survive(metadata),
         serve_flags=serve_flags_of(spec.template) if isinstance(spec, _DeploymentSpec) else None,
         node_name=spec.template.spec.node_name,
@@ -160,14 +164,12 @@ def _pace(strategy: _DeploymentStrategy) -> tuple[int | str, int | str]:
     return strategy.rolling_update.max_surge, strategy.rolling_update.max_unavailable
 
 
-def _is_rolling(controller: Controller) -> bool:
+def _is_mixed(controller: Controller) -> bool:
     status = controller.status
     # A Deployment, which alone has a strategy, leaves the field out until a new pod exists.
     updated = status.updated_replicas or (0 if controller.spec.strategy.type else None)
-    is_mixed = updated not in (None, status.replicas)
-    is_mixed |= status.current_revision != status.update_revision
-    is_edited = 0 < status.observed_generation < controller.metadata.generation
-    return controller.spec.paused or is_mixed or is_edited
+    is_updating = status.current_revision != status.update_revision
+    return is_updating or updated not in (None, status.replicas)
 
 
 def kind_of(owner: Owner) -> Kind | None:

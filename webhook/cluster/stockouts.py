@@ -16,57 +16,51 @@ from webhook.cluster.node_record import NodeRecord
 _MAX_DOUBLINGS = 5
 _MEMORY = 86_400.0
 
-# The domains of a pin, and the only pods to which the lesson applies, if not to all.
-_Key = tuple[Pairs, Demand | None]
+
+class Shortage(NamedTuple):
+    """What could not be had."""
+
+    domains: Pairs
+    sources: frozenset[str] | None = None  # From these NodePools and node groups, or from any.
+    demand: Demand | None = None  # For pods with these requests, or for any.
 
 
-class _Stockout(NamedTuple):
-    until: float
-    repeats: int
+class Stockout(NamedTuple):
+    until: float = inf
+    is_certain: bool = True  # Otherwise a node may yet come, and only new pods stop asking.
+    buys_elsewhere: bool = False  # A pod that goes on asking gets nodes in other domains.
+    repeats: int = 0
 
 
 class Stockouts:
     def __init__(self) -> None:
-        self._known: dict[_Key, _Stockout] = {}
-        self._current: frozenset[_Key] = frozenset()
+        self.known: dict[Shortage, Stockout] = {}  # The ended ones too, for a day.
+        self.current: dict[Shortage, Stockout] = {}
+        self.node_died_at = -inf  # When a node that was down was last deleted.
 
     def __bool__(self) -> bool:
-        return bool(self._current)
+        return bool(self.current)
 
     def copy(self) -> "Stockouts":
-        return shallow_fork(self, "_known")
+        return shallow_fork(self, "known", "current")
 
-    def note(
-        self, domains: Pairs, now: float, pause: float = inf, only_for: Demand | None = None
-    ) -> None:
-        """No pod asks for a node in these domains for `pause` seconds, or longer after a repeat."""
-        key = domains, only_for
-        repeats = self._known[key].repeats + 1 if key in self._known else 0
-        until = now + pause * 2 ** min(repeats, _MAX_DOUBLINGS)
-        self._known[key] = _Stockout(until, repeats)
-        self._current |= {key}
-
-    def for_pods_of(self, demand: Demand) -> frozenset[Pairs]:
-        return frozenset(domains for domains, only in self._current if only in (None, demand))
-
-    def covers(self, labels: Pairs, demand: Demand) -> bool:
-        return any(set(each) <= set(labels) for each in self.for_pods_of(demand))
-
-    def until(self, domains: Pairs, demand: Demand) -> float:
-        """When the last pause for these very domains ends, or ended."""
-        known = (self._known.get((domains, only_for)) for only_for in (None, demand))
-        return max((each.until for each in known if each), default=-inf)
+    def note(self, shortage: Shortage, stockout: Stockout, now: float) -> None:
+        """The pause is longer if this shortage has ended before, with no node in between."""
+        last = self.known.get(shortage)
+        repeats = last.repeats + (shortage not in self.current) if last else 0
+        until = now + (stockout.until - now) * 2 ** min(repeats, _MAX_DOUBLINGS)
+        stockout = stockout._replace(until=until, repeats=repeats)
+        self.known[shortage] = self.current[shortage] = stockout
 
     def see_new_node(self, node: NodeRecord) -> None:
         """A node has come up, so its domains can grow after all."""
-        for key, known in self._known.items():
-            domains, only_for = key
-            needed = only_for.requests.items() if only_for else ()
+        for shortage, known in self.known.items():
+            needed = shortage.demand.requests.items() if shortage.demand else ()
             is_large_enough = all(node.allocatable.get(name, 0) >= n for name, n in needed)
-            if is_large_enough and set(domains) <= node.labels.items():
-                self._known[key] = _Stockout(min(known.until, node.created), repeats=-1)
-                self._current -= {key}
+            if is_large_enough and set(shortage.domains) <= node.labels.items():
+                self.known[shortage] = Stockout(min(known.until, node.created), repeats=-1)
+                self.current.pop(shortage, None)
 
     def expire(self, now: float) -> None:
-        self._known = {key: each for key, each in self._known.items() if now < each.until + _MEMORY}
-        self._current = frozenset(key for key, each in self._known.items() if now < each.until)
+        self.known = {key: each for key, each in self.known.items() if now < each.until + _MEMORY}
+        self.current = {key: each for key, each in self.current.items() if now < each.until}

@@ -137,6 +137,8 @@ class ClusterView:
 
     def remove_node(self, name: str) -> None:
         """Its pods stay until they are removed too, as in Kubernetes."""
+        if (node := self.nodes.get(name)) and node.ready is False and not node.cordoned:
+            self.stockouts.node_died_at = self.clock()
         self.nodes.remove(name)
 
     def add_pod(self, pod: PodRecord) -> None:

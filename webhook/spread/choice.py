@@ -9,7 +9,7 @@ from webhook.api.annotations import Pairs
 from webhook.scheduling import Evaluation
 from webhook.spread import new_nodes
 from webhook.spread.decisions import Reason
-from webhook.spread.domain_stats import DomainStats, domain_stats, is_rolling, of_all_revisions
+from webhook.spread.domain_stats import DomainStats, domain_stats, of_all_revisions
 from webhook.spread.leeway import Leeway
 from webhook.spread.rules import RuleSet, SpreadRule
 
@@ -53,10 +53,12 @@ def _worth_a_node(
     viable = [cell for cell in viable if cell not in growable]
     if viable and not (kept or new_nodes.may_leave_room_unused(evaluation, stats, viable)):
         return None
-    if viable and is_rolling(evaluation):  # A rollout frees room as it goes, and is to use it.
+    if viable and new_nodes.is_rolling_out(evaluation):
         return None
     cell = _best(evaluation, stats, growable, keep)
     if any(stats.load[other] <= stats.load[cell] for other in viable):
+        return None
+    if new_nodes.has_room_outside(evaluation, stats):
         return None
     return None if new_nodes.cells_with_victims(evaluation, stats) else cell
 

@@ -24,6 +24,7 @@ from webhook.spread import stateful
 from webhook.spread.axes import Axis, Minimum
 from webhook.spread.layout import Layout, layout_of
 from webhook.spread.rules import RuleSet, SpreadRule
+from webhook.spread.scale_up_options import paused_for
 
 if TYPE_CHECKING:
     from webhook.spread.leeway import Leeway
@@ -149,7 +150,7 @@ def domain_stats(
 
 def _given_up(view: ClusterView, pod: PodRecord) -> set[tuple[str, str]]:
     """The domains that the pod's workload has waited out, and those that could not grow."""
-    fallback, stockouts = view.fallbacks.of(pod), view.stockouts.for_pods_of(pod.demand)
+    fallback, stockouts = view.fallbacks.of(pod), paused_for(view, pod)
     return {
         *(fallback.given_up if fallback else ()),
         *(pin[0] for pin in stockouts if len(pin) == 1),
@@ -242,13 +243,13 @@ def _passing(
     passing = evaluation.view.nodes.present
     for check in evaluation.skew_checks():
         if check.constraint in others:
-            today = 0 if is_rolling(evaluation) else check.minimum(check.counts)
+            today = 0 if _is_rolling(evaluation) else check.minimum(check.counts)
             _add_arrivals(evaluation, check, open_)
             passing = passing & check.allows(today if from_todays_minimum else None)
     return passing
 
 
-def is_rolling(evaluation: Evaluation) -> bool:
+def _is_rolling(evaluation: Evaluation) -> bool:
     pod, controllers = evaluation.pod, evaluation.view.controllers
     owner = pod.identity.owner
     workload = controllers.deployment_of(pod.namespace, owner) or controllers.get(

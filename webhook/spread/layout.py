@@ -47,10 +47,11 @@ class Layout:
         if self.is_tied or HOSTNAME in self.keys:  # No new node changes where such a pod can go.
             options = ScaleUpOptions(shifted=options.shifted)
         self.axes = [axis_of(evaluation, rule, options) for rule in rules]
-        self.usable = evaluation.eligible() & options.nodes_up(nodes)
-        self.usable &= node_selection.having(nodes, hard_keys)
+        eligible = evaluation.eligible() & options.nodes_up(nodes)
+        self.usable = eligible & node_selection.having(nodes, hard_keys)
         for axis in self.axes:
             self.usable &= axis.domains.of_row < len(axis.domains.names)
+        self.outside = eligible & ~self.usable  # The pod could use these, but they are in no cell.
 
         found, cell_of_usable = _distinct([axis.domains.of_row[self.usable] for axis in self.axes])
         empty = self._empty_cells(found.tolist(), options)

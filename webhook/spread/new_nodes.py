@@ -12,13 +12,14 @@ from webhook.api.annotations import Pairs
 from webhook.scheduling import Evaluation, preemption
 from webhook.scheduling.verdicts import EACH_NODE
 from webhook.spread.domain_stats import DomainStats
+from webhook.spread.scale_up_options import PROVISIONING_TIME
 
 
 def growable(evaluation: Evaluation, stats: DomainStats) -> list[int]:
     """The full cells that are within maxSkew, and in which a new node would take the pod."""
-    room, rivals = stats.room, stats.layout.room.taken_by_unpinned(evaluation)
-    # Pods that may land anywhere, as those with a preference do, fill no cell in particular.
-    is_all_taken = rivals >= sum(max(each, 0) for each in room)
+    # Siblings that may land anywhere, as those with a preference do, fill no cell in particular.
+    room = stats.room
+    is_all_taken = len(stats.tallies[0].loose) >= sum(max(each, 0) for each in room)
     cells = [
         cell
         for cell in stats.layout.growing
@@ -38,12 +39,36 @@ def may_leave_room_unused(evaluation: Evaluation, stats: DomainStats, viable: li
     a cell, which bounds what evenness can cost.
     """
     view, pod = evaluation.view, evaluation.pod
-    if (controller := view.controllers.get(pod.namespace, pod.identity.owner)) is None:
+    controller = view.controllers.get(pod.namespace, pod.identity.owner)
+    if controller is None or controller.in_order:  # Its pods would wait for one node after another.
         return False
+    to_come = view.yet_to_create(pod, controller)
     room = stats.free if stats.rule_set.unpinned else stats.room
-    if view.yet_to_create(pod, controller) + _waiting_beyond_room(stats) <= sum(room):
+    if to_come + _waiting_beyond_room(stats) <= sum(room):
         return False
+    quotas = (each.room_for(pod) for each in view.quotas.get(pod.namespace, {}).values())
+    if any(allowed is not None and allowed < to_come for allowed in quotas):
+        return False
+    if view.clock() < view.stockouts.node_died_at + PROVISIONING_TIME:
+        return False  # A zone may be empty because it is down.
     return max(stats.room[cell] for cell in viable) <= _room_of_a_node(evaluation, stats)
+
+
+def is_rolling_out(evaluation: Evaluation) -> bool:
+    """A rollout frees room as it goes, and its pods are to use that room."""
+    pod, controllers = evaluation.pod, evaluation.view.controllers
+    own = controllers.get(pod.namespace, pod.identity.owner)
+    workload = controllers.deployment_of(pod.namespace, pod.identity.owner) or own
+    return bool(own and own.final_size > own.replicas) or bool(workload and workload.is_mixed)
+
+
+def has_room_outside(evaluation: Evaluation, stats: DomainStats) -> bool:
+    """Whether stock would run the pod on a node that is in none of a soft rule's domains."""
+    outside = stats.layout.outside
+    if not (stats.rule_set.is_soft and outside.any()):
+        return False
+    slots = evaluation.slots()[outside & evaluation.passing()].sum()
+    return bool(slots > len(stats.tallies[0].loose))
 
 
 def cells_with_victims(evaluation: Evaluation, stats: DomainStats) -> list[int]:

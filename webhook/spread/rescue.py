@@ -9,6 +9,8 @@ from enum import StrEnum
 from math import floor
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from webhook.api.settings import Settings
 from webhook.cluster.columns import Mask
 from webhook.cluster.fallbacks import Fallback
@@ -21,6 +23,7 @@ from webhook.spread.deciding import decide
 from webhook.spread.decisions import Decision, Pin, Reason
 from webhook.spread.rebalancing.steering import replaces_a_moving_pod
 from webhook.spread.rules import SpreadRule, rules_for
+from webhook.spread.scale_up import needs_a_node
 from webhook.spread.scope import is_exempt, is_rescuable
 
 MAX_ROUNDS = 3
@@ -48,7 +51,7 @@ class Rescue(NamedTuple):
 
     def remember(self, view: ClusterView, pod: PodRecord, settings: Settings) -> None:
         if self.cause is RescueCause.FALLBACK and stockouts.asks_for_a_node(view, pod):
-            stockouts.remember(view, pod, settings)
+            stockouts.remember(view, pod, settings, None)
         view.fallbacks.keep(pod, self.lesson, view.clock())
         if self.pauses_pins:
             view.paused.pause(pod, PauseCause.RESCUED, view.clock())
@@ -82,8 +85,8 @@ def is_due(view: ClusterView, pod: PodRecord, settings: Settings) -> bool:
 
 
 def _is_in_vain(view: ClusterView, pod: PodRecord) -> bool:
-    """Whether the pod has asked for a node in a domain that has turned out not to grow."""
-    return view.stockouts.covers(pod.pin, pod.demand) and stockouts.asks_for_a_node(view, pod)
+    """Whether the pod waits for a node in a domain that has turned out not to grow."""
+    return bool(pod.pin) and stockouts.waits_in_vain(view, pod) and needs_a_node(view, pod)
 
 
 def _waits_needlessly(view: ClusterView, pod: PodRecord) -> bool:
@@ -147,7 +150,7 @@ def assess(view: ClusterView, pod: PodRecord, settings: Settings) -> Rescue | No
     if expired and (has_asked or isinstance(replacement, Pin)):
         return Rescue(RescueCause.FALLBACK, lesson, is_last, could_use_a_node)
     if is_in_vain:
-        is_no_better = replacement.reason is Reason.DEMANDED
+        is_no_better = stockouts.waits_in_vain(view, replace(new, pin=replacement.labels))
         return None if is_no_better else Rescue(RescueCause.NO_NODE, lesson, is_last, False)
     if waited < settings.rescue_after and not (expired or is_needless):
         return None

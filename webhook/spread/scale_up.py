@@ -9,16 +9,19 @@ from webhook.cluster.controllers import ControllerRecord
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.scheduling import evaluate, node_selection
-from webhook.spread.decisions import Decision, Pin
+from webhook.spread.decisions import Decision, Pin, Reason
 
 # In this time a scheduler at its default rate limit binds 6,000 pods. It is also the most that a
 # pod can lose, if its domain fills up just as Ballast goes down.
 _DELAY = "2m"
+_NO_ROOM = (Reason.NEW_NODE, Reason.DEMANDED)
 
 
 def delay_for(controller: ControllerRecord | None, decision: Decision) -> str | None:
     """None unless the pin is checked, and the pod's siblings may be on their way with it."""
     if not (isinstance(decision, Pin) and decision.checks and decision.stats):
+        return None
+    if decision.reason in _NO_ROOM:
         return None
     stats, wanted = decision.stats, controller.replicas if controller else 0
     is_in_a_burst = any(
@@ -32,8 +35,11 @@ def needs_a_node(view: ClusterView, pod: PodRecord) -> bool:
     """Whether a refused pod lacks more than its turn among the domains of its pin's keys."""
     unpinned = evaluate(view, pod.replacement())
     usable = unpinned.passing_but_for_skew()
-    if not (usable & node_selection.reached_by(view.nodes, pod.pin)).any():
+    pinned = node_selection.reached_by(view.nodes, pod.pin)
+    if not (usable & pinned).any():
         return True
+    if pod.wait and pod.wait.reason in _NO_ROOM:  # No sibling on its way will make room for it.
+        usable &= pinned
     for check in unpinned.skew_checks():
         if check.constraint.key not in dict(pod.pin):
             usable &= check.allows()

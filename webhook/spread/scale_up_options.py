@@ -10,8 +10,9 @@ from webhook.api.selectors import ZONE
 from webhook.cluster.columns import Mask
 from webhook.cluster.nodes import NodeTable
 from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.stockouts import Shortage
 from webhook.cluster.view import ClusterView
-from webhook.scheduling.growth import Growth, growth_for
+from webhook.scheduling.growth import Growth, growth_for, sources_for
 
 # Cluster Autoscaler gives up on a node after 15 minutes, and Karpenter after the same.
 PROVISIONING_TIME = 900.0
@@ -53,8 +54,19 @@ def options_for(view: ClusterView, pod: PodRecord) -> ScaleUpOptions:
     autoscalers = view.autoscalers
     if not (autoscalers.is_present or autoscalers.shifted):
         return _NONE
-    stockouts = view.stockouts.for_pods_of(pod.demand)
-    return ScaleUpOptions(growth_for(view, pod), stockouts, autoscalers.shifted)
+    return ScaleUpOptions(growth_for(view, pod), paused_for(view, pod), autoscalers.shifted)
+
+
+def paused_for(view: ClusterView, pod: PodRecord) -> frozenset[Pairs]:
+    """The domains that the pod should not ask for a node, because another pod got none."""
+    return frozenset(each.domains for each in view.stockouts.current if concerns(view, each, pod))
+
+
+def concerns(view: ClusterView, shortage: Shortage, pod: PodRecord) -> bool:
+    """Whether the pod has no source of nodes that the pod which got none did not have."""
+    return shortage.demand in (None, pod.demand) and (
+        shortage.sources is None or sources_for(view, pod) <= shortage.sources
+    )
 
 
 def starting_nodes(view: ClusterView) -> Mask:

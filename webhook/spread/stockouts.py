@@ -12,13 +12,15 @@ from webhook.api.requests import Demand
 from webhook.api.settings import Settings
 from webhook.cluster.columns import Mask
 from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.stockouts import Shortage, Stockout
 from webhook.cluster.view import ClusterView
 from webhook.scheduling import evaluate, node_selection
-from webhook.scheduling.growth import growth_for
+from webhook.scheduling.growth import growth_for, sources_for
 from webhook.spread.decisions import Reason
+from webhook.spread.rebalancing.steering import replaces_a_moving_pod
 from webhook.spread.rules import rules_for
 from webhook.spread.scale_up import needs_a_node
-from webhook.spread.scale_up_options import starting_nodes
+from webhook.spread.scale_up_options import concerns, starting_nodes
 
 
 class ScaleUpAnswer(Enum):
@@ -68,31 +70,47 @@ def asks_for_a_node(view: ClusterView, pod: PodRecord) -> bool:
 
 def is_witness(view: ClusterView, pod: PodRecord) -> bool:
     """Whether the pod's wait can tell something new of its domain."""
-    if view.stockouts.covers(pod.pin, pod.demand):
+    is_demanded = _reason(pod) == Reason.DEMANDED and view.autoscalers.is_present
+    if not (is_demanded or asks_for_a_node(view, pod)) or waits_in_vain(view, pod):
         return False
-    # A hard rule pins pods to a domain during its pause too. They ask once the pause is over.
-    asks_again = _reason(pod) == Reason.DEMANDED and view.stockouts.until(pod.pin, pod.demand) > 0
-    return (asks_again or asks_for_a_node(view, pod)) and needs_a_node(view, pod)
+    return needs_a_node(view, pod)
+
+
+def waits_in_vain(view: ClusterView, pod: PodRecord) -> bool:
+    """Whether the pod's domain has turned out not to grow."""
+    return any(each.is_certain for _, each in _stockouts_of(view, pod, view.stockouts.current))
+
+
+def buys_elsewhere_until(view: ClusterView, pod: PodRecord) -> float | None:
+    """The end of the pause, if the pod must wait where its nodes would come up in other domains."""
+    if _reason(pod) not in (Reason.NEW_NODE, Reason.DEMANDED):
+        return None
+    found = _stockouts_of(view, pod, view.stockouts.current)
+    ends = (e.until for s, e in found if e.buys_elsewhere and s.sources == sources_for(view, pod))
+    return max(ends, default=None)
 
 
 def why_no_node(
     view: ClusterView, pod: PodRecord, waited: float, answer: ScaleUpAnswer, settings: Settings
 ) -> StockoutCause | None:
     """None while there is still hope. A wait from before the domain's last pause does not count."""
-    waited = min(waited, view.clock() - view.stockouts.until(pod.pin, pod.demand))
+    now, past = view.clock(), _stockouts_of(view, pod, view.stockouts.known)
+    waited = min([waited, *(now - each.until for _, each in past if each.until <= now)])
     is_steered = all(growth_for(view, pod).steers(key) for key, _ in pod.pin)
-    # Where a policy sets the deadline, waiting stops early only if it buys nodes or can get none.
-    has_own_deadline = is_steered and any(
+    falls_back = not replaces_a_moving_pod(view, pod) and any(
         rule.fallback_after is not None and rule.key in dict(pod.pin)
         for rule in rules_for(view, pod)
     )
+    # Where a policy sets the deadline, or a hard rule allows none, only wasted nodes end the wait.
+    has_own_deadline = (falls_back and is_steered) or _reason(pod) == Reason.DEMANDED
     if waited >= settings.node_deadline and not has_own_deadline:
         return StockoutCause.OVERDUE
     is_starting = has_a_starting_node(view, pod)
     if answer is ScaleUpAnswer.NODE_GROUP_GROWS and not (is_steered and is_starting):
-        new = _new_nodes_elsewhere(view, pod, since=view.clock() - waited - 2)
-        # Where each domain has a group, the node may well have been bought for other pods.
-        is_astray = _has_an_unwanted_node(view, new) if is_steered else new.any()
+        new = _new_nodes_elsewhere(view, pod, since=now - waited - 2)
+        # A node that other pods want was not bought in vain. But a pod that is free to fall back
+        # need not wait for proof, where one group spans the domains.
+        is_astray = new.any() if falls_back and not is_steered else _has_an_unwanted_node(view, new)
         return StockoutCause.ELSEWHERE if is_astray else None
     if is_starting or has_own_deadline:
         return None
@@ -102,9 +120,18 @@ def why_no_node(
     return StockoutCause.UNANSWERED if is_unanswered else None
 
 
-def remember(view: ClusterView, pod: PodRecord, settings: Settings) -> None:
-    if not view.stockouts.covers(pod.pin, pod.demand):
-        view.stockouts.note(pod.pin, view.clock(), settings.stockout_pause, _only_for(view, pod))
+def remember(
+    view: ClusterView, pod: PodRecord, settings: Settings, cause: StockoutCause | None
+) -> None:
+    """With no `cause`, the pod's fallbackAfter has passed, and its node may still be coming."""
+    if not waits_in_vain(view, pod):
+        now, shortage = (
+            view.clock(),
+            Shortage(pod.pin, sources_for(view, pod), _only_for(view, pod)),
+        )
+        is_astray = cause is StockoutCause.ELSEWHERE
+        stockout = Stockout(now + settings.stockout_pause, cause is not None, is_astray)
+        view.stockouts.note(shortage, stockout, now)
 
 
 def has_a_starting_node(view: ClusterView, pod: PodRecord) -> bool:
@@ -112,6 +139,16 @@ def has_a_starting_node(view: ClusterView, pod: PodRecord) -> bool:
     selected = node_selection.selected(view.nodes, pod.placement.rules)
     pinned = node_selection.reached_by(view.nodes, pod.pin)
     return bool((selected & pinned & starting_nodes(view)).any())
+
+
+def _stockouts_of(
+    view: ClusterView, pod: PodRecord, among: dict[Shortage, Stockout]
+) -> list[tuple[Shortage, Stockout]]:
+    return [
+        (shortage, stockout)
+        for shortage, stockout in among.items()
+        if set(shortage.domains) <= set(pod.pin) and concerns(view, shortage, pod)
+    ]
 
 
 def _reason(pod: PodRecord) -> str:

@@ -7,6 +7,7 @@ from tests.spread.rebalancing.worlds import outcome, plans, run
 from tests.support.builders import bare
 from tests.support.cluster import by_hostname, by_zone
 from webhook.api.selectors import ZONE
+from webhook.cluster.stockouts import Shortage, Stockout
 from webhook.spread.rebalancing.stays import StayReason
 
 SKEWED = "a-0 a-0 a-0 b-0 b-0 b-0"
@@ -34,7 +35,7 @@ def test_no_move_asks_a_zone_that_could_not_grow():
     world = autoscaled("abc", 0)
     world.see(bare("filler", cpu=4), "c-0")
     run(world, SKEWED, cpu=1)
-    world.view.stockouts.note(((ZONE, "c"),), world.now)
+    world.view.stockouts.note(Shortage(((ZONE, "c"),)), Stockout(), world.now)
     assert outcome(world) == (0, {"a": 3, "b": 3, "c": 0}, StayReason.NO_ROOM)
 
 

@@ -98,6 +98,24 @@ def growth_for(view: ClusterView, pod: PodRecord, *keys: str) -> Growth:
     return growth
 
 
+def sources_for(view: ClusterView, pod: PodRecord) -> frozenset[str]:
+    """The NodePools and node groups whose nodes would suit the pod, whatever their limits."""
+    nodes, answers = view.nodes, view.autoscalers.answers
+    question = sources_for, pod.placement, pod.demand, pod.claims
+    known: tuple[int, frozenset[str]] | None = answers.get(question)
+    if known and known[0] == nodes.epoch:
+        return known[1]
+    need = need_of(view, pod)
+    sources = {name for name, offers in pools.offers_by_pool(view, need).items() if offers}
+    if view.autoscalers.group_states:
+        suitable = groups.could_hold(nodes, need, pod.demand.requests)
+        suitable = suitable & node_selection.selected(nodes, pod.placement.rules)
+        by_group = groups.nodes_by_group(view).items()
+        sources.update(name for name, group in by_group if (group.models & suitable).any())
+    answers.keep(question, (nodes.epoch, frozenset(sources)), 0 if known else 1)
+    return frozenset(sources)
+
+
 def need_of(view: ClusterView, pod: PodRecord, *keys: str) -> NodeNeed:
     placement = pod.placement
     storage = volumes.storage_of(view, pod) or volumes.NO_STORAGE

@@ -6,7 +6,7 @@ from math import ceil
 
 from prometheus_client import Counter
 
-from webhook.api.annotations import SCALE_UP_DELAY, Pairs, format_pairs
+from webhook.api.annotations import SCALE_UP_DELAY, format_pairs
 from webhook.api.objects import Metadata
 from webhook.api.settings import Settings
 from webhook.cluster.live import LiveView
@@ -19,7 +19,6 @@ from webhook.kube.resources import PODS
 from webhook.spread import stockouts
 from webhook.spread.controllers.autoscalers import Autoscalers
 from webhook.spread.rescue import stranded_for
-from webhook.spread.stockouts import StockoutCause
 
 log = logging.getLogger(__name__)
 
@@ -38,13 +37,13 @@ class StockoutWatcher:
         self._events, self._autoscalers = EventRecorder(client), Autoscalers(client)
         self._isolation = Isolation("stockouts", live.clock)
         self._next_look: dict[object, float] = {}  # By what identical pods share.
-        # The pins for which nodes come up elsewhere, and the pods that no longer ask for those.
-        self._astray: dict[Pairs, set[str]] = {}
+        self._delayed_until: dict[str, float] = {}  # By the uid of each pod with a scale-up delay.
 
     def step(self) -> None:
         now = self._live.clock()
         with self._live as view:
             waiting = list(view.pods.unbound.values())
+            has_stockouts = any(each.buys_elsewhere for each in view.stockouts.current.values())
         stranded = [pod for pod in waiting if stranded_for(pod, now) is not None]
         stranded.sort(key=lambda pod: stranded_for(pod, now) or 0)
         # The longest waiting of some identical pods answers for them all.
@@ -57,12 +56,12 @@ class StockoutWatcher:
             self._next_look[pod.likeness] = now + rest
             with self._isolation.confine(pod.object_name):
                 self._look_at(pod, stranded, now)
-        uids = {pod.uid for pod in stranded}
-        self._astray = {pin: told & uids for pin, told in self._astray.items()}
-        for pod in stranded:
-            if pod.pin in self._astray and pod.uid not in self._astray[pod.pin]:
-                with self._isolation.confine(pod.object_name):
-                    self._stop_asking(pod, now)
+        self._delayed_until = {
+            pod.uid: until for pod in stranded if (until := self._delayed_until.get(pod.uid))
+        }
+        for pod in stranded if has_stockouts or self._delayed_until else ():
+            with self._isolation.confine(pod.object_name):
+                self._set_delay(pod)
 
     def _look_at(self, pod: PodRecord, stranded: list[PodRecord], now: float) -> None:
         with self._live as view:
@@ -73,23 +72,21 @@ class StockoutWatcher:
             cause = stockouts.why_no_node(view, pod, waited or 0.0, answer, self._settings)
             if cause is None or view.pods.get(pod.namespace, pod.name) is not pod:
                 return
-            stockouts.remember(view, pod, self._settings)
-        if cause is StockoutCause.ELSEWHERE:
-            self._astray[pod.pin] = set()
+            stockouts.remember(view, pod, self._settings, cause)
         STOCKOUTS.labels(cause).inc()
         message = f"For now no pod will wait for a node in {format_pairs(pod.pin)}: {cause.meaning}"
         log.warning(message, extra={"namespace": pod.namespace, "pod": pod.name})
         about = Metadata(name=pod.name, namespace=pod.namespace, uid=pod.uid)
         self._events.record(PODS, about, "DomainCannotGrow", message, warning=True)
 
-    def _stop_asking(self, pod: PodRecord, now: float) -> None:
-        """Cluster Autoscaler would go on buying nodes for as long as the pod waits."""
+    def _set_delay(self, pod: PodRecord) -> None:
+        """Keep Cluster Autoscaler from buying nodes that the pod cannot use, during a pause."""
         with self._live as view:
-            until = view.stockouts.until(pod.pin, pod.demand)
-        if until <= now or pod.wait is None:
+            until = stockouts.buys_elsewhere_until(view, pod)
+        if until == self._delayed_until.get(pod.uid) or pod.wait is None:
             return
-        delay = f"{ceil(until - pod.wait.created)}s"
+        delay = until and f"{ceil(until - pod.wait.created)}s"
         patch = {"metadata": {"uid": pod.uid, "annotations": {SCALE_UP_DELAY: delay}}}
         with suppress(NotFound, Conflict, Invalid):
             self._client.patch(PODS, pod.name, patch, pod.namespace)
-        self._astray[pod.pin].add(pod.uid)
+        self._delayed_until[pod.uid] = until or 0.0

@@ -15,7 +15,7 @@ from webhook.cluster.view import ClusterView
 from webhook.spread.rebalancing import eligibility
 from webhook.spread.rebalancing.standing import is_closer, standings_of
 from webhook.spread.rebalancing.workloads import SpreadWorkload, replicas_of
-from webhook.spread.stockouts import was_pinned_for_a_node
+from webhook.spread.stockouts import waits_in_vain, was_pinned_for_a_node
 from webhook.spread.workloads import WorkloadName
 
 # A ReplicaSet creates a pod at once, unless the controller manager is down.
@@ -97,7 +97,7 @@ def why_undo(
         return UndoCause.REFUSED
     may_preempt = pod.bends or any(each.bends for each in pods)
     asking = [each for each in pods if was_pinned_for_a_node(each) and each.pin == note.to]
-    if any(view.stockouts.covers(each.pin, each.demand) for each in asking):
+    if any(waits_in_vain(view, each) for each in asking):
         return UndoCause.NO_NODE
     if any(_is_stuck(each, now, may_preempt) for each in pods if each not in asking):
         return UndoCause.UNSCHEDULABLE
