@@ -4,6 +4,7 @@ Under one rule between pods the count does not depend on the scheduler's order. 
 may, and then this is one likely order: emptiest domains first, and in those the roomiest nodes.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,10 +28,15 @@ class Filling(NamedTuple):
     is_cut_short: bool  # It stopped at MAX_ONE_BY_ONE, and more would fit.
 
 
-def fill(evaluation: Evaluation, most: int = UNLIMITED) -> Filling:
-    """Place up to `most` copies of a pod, with no preemption. The view is left as it is."""
+def fill(evaluation: Evaluation, most: int = UNLIMITED, closed: Sequence[int] = ()) -> Filling:
+    """Place up to `most` copies of a pod, off the `closed` rows and with no preemption.
+
+    The view is left as it is.
+    """
     nodes, checks = evaluation.view.nodes, evaluation.skew_checks()
     room = evaluation.slots().copy()
+    for row in closed:
+        room[row] = 0
     for obstacle in evaluation.closing_obstacles():
         room[obstacle.rows] = 0
     moving = [check for check in checks if check.adds]

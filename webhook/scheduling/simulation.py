@@ -17,6 +17,7 @@ from webhook.scheduling.preemption import could_preempt
 
 # The scheduler, too, looks at only a sample of a large cluster's nodes for victims.
 _MAX_CANDIDATES = 20
+_FEW_SIBLINGS = 8
 
 
 class Landing(NamedTuple):
@@ -41,7 +42,11 @@ def _simulate_alike(fork: ClusterView, pods: list[PodRecord], explains: bool) ->
     """For pods that every rule treats as it treats the first."""
     for pod in pods:
         fork.remove_pod(pod.namespace, pod.name)
-    filling = fill(evaluate(fork, pods[0]), len(pods))
+    evaluation, siblings = evaluate(fork, pods[0]), _rows_of_siblings(fork, pods[0])
+    filling = fill(evaluation, len(pods))
+    if siblings and filling.placed[siblings].any():
+        apart = fill(evaluation, len(pods), closed=siblings)
+        filling = apart if apart.placed.sum() == len(pods) else filling
     rows = np.flatnonzero(filling.placed)
     why_not: dict[str, int] | None = None if explains else {}
     for pod, row in zip_longest(pods, np.repeat(rows, filling.placed[rows]).tolist()):
@@ -50,6 +55,15 @@ def _simulate_alike(fork: ClusterView, pods: list[PodRecord], explains: bool) ->
             yield Landing(pod, why_not, filling.order_matters)
         else:
             yield Landing(_bind(fork, pod, row), {}, filling.order_matters)
+
+
+def _rows_of_siblings(view: ClusterView, pod: PodRecord) -> list[int]:
+    """By default the scheduler prefers a node with no sibling. That matters to a small workload."""
+    owner = pod.identity.owner
+    if owner is None or view.pods.size_of(pod.namespace, owner) > _FEW_SIBLINGS:
+        return []
+    siblings = view.pods.owned_by(pod.namespace, owner)
+    return [view.nodes.row_of[each.node] for each in siblings if each.node]
 
 
 def preempt(fork: ClusterView, pod: PodRecord) -> tuple[PodRecord, list[PodRecord]] | None:

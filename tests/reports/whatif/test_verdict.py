@@ -191,3 +191,9 @@ def test_a_domain_whose_nodes_are_deleted_holds_no_minimum(world):
     world.run("web", "a-0 b-0 c-0", spread=by_zone())
     fates = (world.answer(f"{ZONE}=c", None, deleted) for deleted in (False, True))
     assert [each.scenarios[0].totals.pending for each in fates] == [1, 0]
+
+
+def test_an_upgrade_does_not_put_a_replica_beside_its_only_sibling(world):
+    world.run("web", "a-0 b-0")
+    world.run("filler", "c-0", cpu=4)
+    assert [step.survives for step in world.upgrade(ZONE, unavailable=1)] == [True] * 3
