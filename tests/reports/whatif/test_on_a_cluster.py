@@ -6,10 +6,12 @@ import pytest
 
 from tests.reports.whatif.rehearsal import SERVE_FLAGS, Rehearsal, evict, take_down
 from tests.reports.whatif.seeded import SeededCluster, stateful_set
+from tests.support.autoscalers import ClusterAutoscaler, Karpenter
 from tests.support.cluster import by_zone
 from tests.support.commands import run_ballast
 from tests.support.waiting import eventually
 from tests.support.workload import Workload
+from tests.twins.autoscaled import autoscaled
 from webhook.api.errors import BallastError
 from webhook.api.selectors import ZONE
 from webhook.kube.resources import BUDGETS, STATEFUL_SETS
@@ -107,3 +109,15 @@ def test_with_no_ballast_running_the_check_is_for_stock_unless_told(cluster):
     done = whatif(cluster.kubeconfig, "lose", f"{ZONE}=c", "--check", "-n", cluster.namespace)
     assert (done.returncode, "3 today, 0 if Ballast enforced" in done.stdout) == (1, True)
     assert whatif(cluster.kubeconfig, "lose", ZONE, "--check", "--with-ballast").returncode == 0
+
+
+@pytest.mark.parametrize("autoscaler", [ClusterAutoscaler, Karpenter])
+def test_an_autoscaler_buys_the_nodes_that_were_predicted(cluster, ballast, autoscaler):
+    with autoscaled(cluster, ballast, autoscaler, "abc", cpu=2) as cloud:
+        web = cluster.deploy(replicas=6, cpu=1, spread=by_zone())
+        done = whatif(cluster.kubeconfig, "lose", f"{ZONE}=c", "--check", "-o", "json")
+        [scenario] = json.loads(done.stdout)["scenarios"]
+        assert (done.returncode, scenario["workloads"][0]["recovery"]) == (0, "IfCloudHasCapacity")
+        cloud.lose("c")
+        eventually(web.pods_by_zone, {"a": 3, "b": 3})
+        assert cloud.bought == {each["zone"]: each["count"] for each in scenario["newNodes"]}
