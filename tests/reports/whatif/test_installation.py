@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from tests.reports.whatif.imagined import Imagined, row_of
 from tests.support.builders import replica
 from tests.support.cluster import by_zone
+from webhook.api.annotations import PLACEHOLDER
 from webhook.api.names import SPREAD_WEBHOOK
 from webhook.cluster.controllers import Deployment
 from webhook.cluster.kinds import Kind
@@ -109,3 +110,13 @@ def test_no_other_argument_or_variable_of_a_deployment_is_kept():
     manifest = deployment("--key=s3cret", "--mode=Off", env=[{"name": "KEY", "value": "s3cret"}])
     kept = msgspec.json.encode(msgspec.convert(manifest, Deployment))
     assert (b"s3cret" in kept, b"--mode=Off" in kept) == (False, True)
+
+
+def test_placeholders_keep_their_room_even_where_ballast_is_not_counted_on(world):
+    world.run("large", "c-0", cpu=12)
+    world.put(Kind.CAPACITY_POLICIES, {"metadata": {"name": "p"}, "spec": {"headroom": {"cpu": 8}}})
+    for node in ("a-0", "b-0"):
+        world.see(replica("held", kind="DaemonSet", cpu=8, labels={PLACEHOLDER: "p"}), node)
+    answers = as_it_is(world), world.answer(ballast=None), world.answer()
+    rows = [row_of(each.scenarios[0], "large") for each in answers]
+    assert [(row.pending, row.stock_pending) for row in rows] == [(1, None), (0, None), (1, 0)]

@@ -168,8 +168,6 @@ def _read(
     view = snapshot(
         open_cluster(kubeconfig, context, snapshot_file), [kind for kind in Kind if kind in wanted]
     )
-    if is_stock:
-        view.placeholders.clear()
     gc.disable()  # Forks hold no cycles, and looking for some takes a sixth of the time.
     return view
 

@@ -80,7 +80,7 @@ def assess(
     found, fuller = _installation(ballast), _fuller(view, ballast)
 
     def play_all(view: ClusterView) -> Answer:
-        census = Headcounts(view)
+        census = Headcounts(view if ballast else _without_placeholders(view))
         scenarios = sorted((play(census, each) for each in disruptions), key=_worst_first)
         return _answer(Requirements(census, scope), scenarios, found, _premises(disruptions))
 
@@ -91,7 +91,11 @@ def assess(
         outcome = Outcome(displacement, census, settings)
         stock, steered = outcome if settings else None, None
         if settings and not outcome.forecast.is_as_stock:
-            stock = Outcome(displacement, census, None, explains=False)
+            bare = _without_placeholders(census.view)
+            start = displacement if bare is census.view else Displacement(bare, disruption)
+            stock = Outcome(
+                start, census if bare is census.view else Headcounts(bare), None, explains=False
+            )
         if fuller and outcome.totals.pending:
             steered = Outcome(displacement, census, fuller, explains=False)
         scenario = _scenario(outcome, stock, steered, census, scope)
@@ -118,7 +122,9 @@ def assess_upgrade(
 
     def play_all(view: ClusterView) -> Answer:
         settings, scenarios, differs = found.settings, [], False
-        as_stock = enumerate(_upgrade(view, steps, surge, None))
+        bare = _without_placeholders(view)
+        view = view if ballast else bare
+        as_stock = enumerate(_upgrade(bare, steps, surge, None))
         as_steered = enumerate(_upgrade(view, steps, surge, fuller))
         for index, (outcome, census) in enumerate(_upgrade(view, steps, surge, settings)):
             # Another side is played only as far as some step needs it.
@@ -140,6 +146,14 @@ def _installation(ballast: Ballast) -> FoundInstallation:
         return ballast
     assumed = "that Ballast enforces" if ballast else "stock Kubernetes, with no Ballast"
     return FoundInstallation(ballast, f"This answer assumes {assumed}.")
+
+
+def _without_placeholders(view: ClusterView) -> ClusterView:
+    """They hold their room while Ballast is down, too. Only a cluster with no Ballast has none."""
+    if view.placeholders.by_name:
+        view = view.fork()
+        view.placeholders.clear()
+    return view
 
 
 def _fuller(view: ClusterView, ballast: Ballast) -> Settings | None:

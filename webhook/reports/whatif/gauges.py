@@ -79,6 +79,7 @@ class ZoneLossGauges:
             displacement, census = Displacement(view, loss), Headcounts(view)
             settings = None if self._is_lost_with(view, loss) else self._settings
             outcome = Outcome(displacement, census, settings, explains=False)
+            displacement.view.pods.dismantle()
             return outcome.workloads.values(), not Requirements(census).invalid()
 
         self._shown = [*(each for each in self._shown if each != zone), zone]

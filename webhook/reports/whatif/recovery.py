@@ -56,7 +56,6 @@ def as_seen_by(view: ClusterView, settings: Settings | None) -> ClusterView:
         return view
     fork = view.fork()
     fork.spread_policies, fork.capacity_policies = SpreadPolicies(), CapacityPolicies()
-    fork.placeholders.clear()
     return fork
 
 
