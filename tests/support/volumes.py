@@ -78,7 +78,7 @@ def bound_pair(namespace, name, home):
 
 
 @contextlib.contextmanager
-def provisioner(client, key=None):
+def provisioner(client, key=None, period=0.2):
     """Makes a volume for each claim whose pod has been given a node, tied to that node's `key`."""
     stop, served = threading.Event(), set()
 
@@ -95,7 +95,7 @@ def provisioner(client, key=None):
             served.add(metadata["uid"])
 
     def run():
-        while not stop.wait(0.2):
+        while not stop.wait(period):
             with contextlib.suppress(ApiError):
                 for claim in client.list(CLAIMS):
                     provision(claim)

@@ -28,7 +28,9 @@ _NOT_ELSEWHERE = {
     "windows": [Requirement("kubernetes.io/os", "NotIn", ("linux",))],
 }
 _DEFAULT_TOLERATIONS = tuple(
-    Toleration(f"node.kubernetes.io/{condition}", "Exists", effect="NoExecute")
+    Toleration(
+        f"node.kubernetes.io/{condition}", "Exists", effect="NoExecute", toleration_seconds=300
+    )
     for condition in ("not-ready", "unreachable")
 )
 
@@ -81,7 +83,7 @@ def _through_plugins(
     for found in around.all(LIMIT_RANGES, namespace).values():
         spec = limit_ranges.with_defaults(spec, found.read_strictly(LimitRange))
         found.explaining(demand_of, spec)
-    spec = replace(spec, tolerations=(*(spec.tolerations or ()), *_DEFAULT_TOLERATIONS))
+    spec = _with_default_tolerations(spec)
 
     runtime = document.explaining(written.at("runtimeClassName").text)
     plugins: list[Callable[..., PodSpec]] = [
@@ -102,6 +104,14 @@ def _through_plugins(
     elif workload.pods.is_whole:  # Otherwise the operator may put right whatever is wrong here.
         refusals += document.explaining(refusals_of, pod, written, around)
     return pod, refusals, unknowns
+
+
+def _with_default_tolerations(spec: PodSpec) -> PodSpec:
+    """Each is added unless the pod has its own for that key, or for every key."""
+    own = spec.tolerations or ()
+    keys = {each.key for each in own if each.effect in ("", "NoExecute")}
+    added = (each for each in _DEFAULT_TOLERATIONS if keys.isdisjoint(("", each.key)))
+    return replace(spec, tolerations=(*own, *added))
 
 
 def _with_pod_requests(spec: PodSpec) -> PodSpec:

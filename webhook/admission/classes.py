@@ -24,7 +24,7 @@ class NotGiven(Exception):
     """The class that the pod names may exist in a cluster, but Ballast cannot see it."""
 
 
-class _PriorityClass(Object):
+class PriorityClass(Object):
     value: int = 0
     global_default: bool = False
     preemption_policy: str = "PreemptLowerPriority"
@@ -39,13 +39,13 @@ class _Scheduling(Fields):
     tolerations: tuple[Toleration, ...] = ()
 
 
-class _RuntimeClass(Object):
+class RuntimeClass(Object):
     overhead: _Overhead = _Overhead()
     scheduling: _Scheduling = _Scheduling()
 
 
 def with_priority(spec: PodSpec, around: Surroundings) -> PodSpec:
-    known = {name: each.read(_PriorityClass) for name, each in around.all(PRIORITY_CLASSES).items()}
+    known = {name: each.read(PriorityClass) for name, each in around.all(PRIORITY_CLASSES).items()}
     if not (name := spec.priority_class_name):
         defaults = [name for name in known if known[name].global_default]
         if not (name := min(defaults, key=lambda name: known[name].value, default="")):
@@ -72,7 +72,7 @@ def with_runtime(spec: PodSpec, name: str, around: Surroundings) -> PodSpec:
         return spec
     if (document := around.all(RUNTIME_CLASSES).get(name)) is None:
         raise _absent(RUNTIME_CLASSES, name, around)
-    runtime, own = document.read(_RuntimeClass), spec.node_selector or {}
+    runtime, own = document.read(RuntimeClass), spec.node_selector or {}
     selector, overhead = runtime.scheduling.node_selector or {}, runtime.overhead.pod_fixed
     if clash := next((key for key in selector if own.get(key, selector[key]) != selector[key]), ""):
         raise NotAdmitted(f"it and RuntimeClass {name} select different values of {clash}")

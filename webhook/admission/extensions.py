@@ -20,11 +20,11 @@ from webhook.kube.resources import (
 if TYPE_CHECKING:
     from webhook.kube.client import Client
 
-_POLICIES = Resource(
+ADMISSION_POLICIES = Resource(
     MUTATING_WEBHOOKS.api_version, "ValidatingAdmissionPolicy", "validatingadmissionpolicies", False
 )
 # Labels and annotations, on a pod or its namespace, that ask for a sidecar.
-_INJECTORS = {
+INJECTORS = {
     "istio-injection": "Istio",
     "istio.io/rev": "Istio",
     "sidecar.istio.io/inject": "Istio",
@@ -34,7 +34,7 @@ _INJECTORS = {
     "sidecar.opentelemetry.io/inject": "OpenTelemetry",
 }
 # A namespace's annotations for plugins that are off unless the cluster's operator turned them on.
-_PLUGINS = {
+NAMESPACE_PLUGINS = {
     "scheduler.alpha.kubernetes.io/node-selector": "PodNodeSelector",
     "scheduler.alpha.kubernetes.io/defaultTolerations": "PodTolerationRestriction",
     "openshift.io/node-selector": "OpenShift",
@@ -46,7 +46,7 @@ class _Rule(Fields):
     resources: tuple[str, ...] = ()
 
 
-class _Hook(Fields):
+class Hook(Fields):
     """A webhook, or the matchConstraints of a policy."""
 
     name: str = ""
@@ -66,8 +66,8 @@ class _Hook(Fields):
         )
 
 
-class _Configuration(Object):
-    webhooks: tuple[_Hook, ...] = ()
+class HookConfiguration(Object):
+    webhooks: tuple[Hook, ...] = ()
 
 
 def not_run(pod: Metadata, namespace: Metadata, around: Surroundings) -> Iterator[str]:
@@ -80,23 +80,23 @@ def not_run(pod: Metadata, namespace: Metadata, around: Surroundings) -> Iterato
     asked = {**labels[0], **notes, **labels[1], **(pod.annotations or {})}
     for injector in dict.fromkeys(
         name
-        for key, name in _INJECTORS.items()
+        for key, name in INJECTORS.items()
         if asked.get(key, "false") not in ("false", "disabled")
     ):
         yield f"the sidecar that {injector} injects{hint}"
-    for key, plugin in _PLUGINS.items():
+    for key, plugin in NAMESPACE_PLUGINS.items():
         if notes.get(key):
             yield f"what {plugin} adds for its namespace{hint}"
 
 
-def _hooks(around: Surroundings) -> Iterator[tuple[str, _Hook]]:
+def _hooks(around: Surroundings) -> Iterator[tuple[str, Hook]]:
     for resource in (MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS):
         for name, document in around.all(resource).items():
-            for hook in document.read(_Configuration).webhooks:
+            for hook in document.read(HookConfiguration).webhooks:
                 if not hook.name.endswith(BALLAST_GROUP):
                     yield f"the webhook {name}", hook
-    for name, document in around.all(_POLICIES).items():
-        yield f"the admission policy {name}", document.read(_Hook, "spec", "matchConstraints")
+    for name, document in around.all(ADMISSION_POLICIES).items():
+        yield f"the admission policy {name}", document.read(Hook, "spec", "matchConstraints")
 
 
 def dry_run(client: "Client", pod: Json) -> Pod | str:

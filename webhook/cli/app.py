@@ -22,6 +22,8 @@ COMMANDS = (
     "fit",
     "explain",
     "whatif",
+    "check",
+    "snapshot",
     "dashboard",
     "plan",
     "catalog",

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from webhook.admission import AdmittedPod, Surroundings
 from webhook.api.errors import BallastError
 from webhook.api.files import STDIN, source_name
-from webhook.cluster.sync import snapshot
+from webhook.cluster.sync import need_storage, snapshot
 from webhook.cluster.view import ClusterView
 from webhook.inputs.manifests import Document, read_documents
 from webhook.inputs.workloads import Workload, choose_workload
@@ -24,10 +24,10 @@ _KINDS = {
     "sts": resources.STATEFUL_SETS,
     "rs": resources.REPLICA_SETS,
     "job": resources.JOBS,
-    "ds": Resource("apps/v1", "DaemonSet", "daemonsets", True),
-    "cj": Resource("batch/v1", "CronJob", "cronjobs", True),
-    "rc": Resource("v1", "ReplicationController", "replicationcontrollers", True),
-    "ro": Resource("argoproj.io/v1alpha1", "Rollout", "rollouts", True),
+    "ds": resources.DAEMON_SETS,
+    "cj": resources.CRON_JOBS,
+    "rc": resources.REPLICATION_CONTROLLERS,
+    "ro": resources.ROLLOUTS,
 }
 
 
@@ -76,9 +76,10 @@ def load(
         wanted = f"{source.resource.kind}/{source.name}"
     workload, view = choose_workload(documents, name, wanted), snapshot(client)
     around = Surroundings(documents, client)
-    return Subject(
-        view, workload, pod_from_manifest(view, workload, around, server_side=server_side)
-    )
+    pod = pod_from_manifest(view, workload, around, server_side=server_side)
+    if pod.record.has_volumes:
+        need_storage(client, view)
+    return Subject(view, workload, pod)
 
 
 def _fetch(client: Client, reference: Reference, namespace: str) -> list[Document]:
@@ -90,7 +91,7 @@ def _fetch(client: Client, reference: Reference, namespace: str) -> list[Documen
         raise BallastError(
             f"no {resource.kind} {name} in namespace {namespace}; check the name and -n"
         ) from None
-    borrowed = body["spec"].get("workloadRef")
+    borrowed = body.get("spec", {}).get("workloadRef")
     lender = borrowed and reference_in(f"{borrowed.get('kind')}/{borrowed.get('name')}")
     found = [Document("the cluster", body)]
     if lender and lender.resource is not resource:

@@ -73,6 +73,15 @@ class Quota(NamedTuple):
         left[entry], hard[entry] = (resource, on_limits, amount + limit - hard[entry]), limit
         return self._replace(left=tuple(left), hard=tuple(hard))
 
+    def charged(self, pods: Sequence[PodRecord], sign: int) -> "Quota":
+        """Once these pods have been created, or with a sign of -1 deleted."""
+        covered = [pod for pod in pods if self.covers(pod)]
+        left = (
+            (name, on_limits, amount - sign * sum(_charge(p, name, on_limits) for p in covered))
+            for name, on_limits, amount in self.left
+        )
+        return self._replace(left=tuple(left))
+
     def covers(self, pod: PodRecord) -> bool:
         return not self.scopes.requirements or self.scopes.matches(_scopes_of(pod))
 

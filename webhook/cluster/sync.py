@@ -20,7 +20,7 @@ from webhook.cluster.view import ClusterView
 from webhook.kube.client import ApiError, Client, Forbidden
 from webhook.kube.isolation import Skipped
 from webhook.kube.resources import BALLAST_GROUP, DRA, Resource
-from webhook.kube.saved import SavedCluster
+from webhook.kube.saved import NotSaved, SavedCluster
 from webhook.kube.watch import Watch
 from webhook.runtime.supervisor import Supervisor
 
@@ -29,6 +29,11 @@ T = TypeVar("T", bound=Object)
 # A reservation must turn overdue while an admission is still willing to wait for that.
 EXPIRY_PERIOD = 0.1
 _TALLY_LIFETIME = 300.0
+_FOR_STORAGE = (
+    *(Kind.CLAIMS, Kind.VOLUMES, Kind.STORAGE_CLASSES, Kind.CSI_NODES, Kind.VOLUME_ATTACHMENTS),
+)
+_OWNERS = {Kind.JOBS: "Job", Kind.STATEFUL_SETS: "StatefulSet"}
+_OWNERS |= dict.fromkeys((Kind.REPLICA_SETS, Kind.DEPLOYMENTS), "ReplicaSet")
 _NO_KINDS: Kinds = frozenset()
 _FOR_PLACEMENT = tuple(kind for kind in WATCHED if kind not in FOR_EVICTION)
 
@@ -149,6 +154,11 @@ def snapshot(client: Client, kinds: Iterable[Kind] = _FOR_PLACEMENT) -> ClusterV
     for kind in kinds:
         try:
             every[kind].load()
+        except NotSaved:
+            if kind in ESSENTIAL:
+                raise
+            if _could_matter(kind, view):
+                view.lack(kind)
         except ApiError as error:
             if kind in FOR_AUTOSCALERS:
                 # The API server refuses a list before it looks for the CRD.
@@ -158,6 +168,23 @@ def snapshot(client: Client, kinds: Iterable[Kind] = _FOR_PLACEMENT) -> ClusterV
                 view.lack(kind)
             else:
                 raise
-    gaps = client.gaps if isinstance(client, SavedCluster) else []
+    read = (watch.resource for watch in every.values() if watch.listed)
+    gaps = client.gaps(read) if isinstance(client, SavedCluster) else []
     view.skipped = Skipped(live.unreadable() + gaps)
     return view
+
+
+def need_storage(client: Client, view: ClusterView) -> None:
+    """For a question about a new pod with volumes, which a dump may have had no need to answer."""
+    if isinstance(client, SavedCluster):
+        for kind, resource in resources_of_view().items():
+            if kind in _FOR_STORAGE and kind not in view.unseen and not client.holds(resource):
+                view.lack(kind)
+
+
+def _could_matter(kind: Kind, view: ClusterView) -> bool:
+    """`kubectl get` prints nothing for an empty kind. Some kinds matter only to certain pods."""
+    if kind in _FOR_STORAGE:
+        return any(pod.has_volumes for pod in view.pods)
+    owners = (pod.identity.owner for pod in view.pods)
+    return kind not in _OWNERS or any(each and each.kind == _OWNERS[kind] for each in owners)

@@ -175,7 +175,7 @@ class SavedSource(ClusterSource):
 
     def view(self) -> ClusterView:
         view = super().view()
-        view.skipped.include(self._client.gaps)
+        view.skipped.include(self._client.gaps(self._watches))
         return view
 
 

@@ -93,6 +93,13 @@ class Client:
     def close(self) -> None:
         self._pool.clear()
 
+    def server_version(self) -> str:
+        """Empty if the cluster does not say."""
+        try:
+            return str(self._decode(self.request("GET", "/version"), Json).get("gitVersion", ""))
+        except (Forbidden, NotFound):
+            return ""
+
     def serves(self, resource: Resource) -> bool:
         """Discovery needs no right, so it tells a missing CRD from a missing permission."""
         try:

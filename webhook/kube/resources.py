@@ -34,6 +34,13 @@ STATEFUL_SETS = Resource("apps/v1", "StatefulSet", "statefulsets", True)
 DAEMON_SETS = Resource("apps/v1", "DaemonSet", "daemonsets", True)
 PRIORITY_CLASSES = Resource("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", False)
 JOBS = Resource("batch/v1", "Job", "jobs", True)
+CRON_JOBS = Resource("batch/v1", "CronJob", "cronjobs", True)
+REPLICATION_CONTROLLERS = Resource("v1", "ReplicationController", "replicationcontrollers", True)
+ROLLOUTS = Resource("argoproj.io/v1alpha1", "Rollout", "rollouts", True)
+AUTOSCALERS = Resource(
+    "autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers", True
+)
+SCALED_OBJECTS = Resource("keda.sh/v1alpha1", "ScaledObject", "scaledobjects", True)
 BUDGETS = Resource("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", True)
 SERVICES = Resource("v1", "Service", "services", True)
 CSI_NODES = Resource("storage.k8s.io/v1", "CSINode", "csinodes", False)

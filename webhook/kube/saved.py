@@ -10,17 +10,18 @@ from typing import Any, NamedTuple, NoReturn
 import msgspec
 
 from webhook.api.errors import InvalidInput
+from webhook.api.names import some_of
 from webhook.api.objects import Fields, Object
 from webhook.api.selectors import parse_selector
 from webhook.api.timestamps import parse_timestamp
 from webhook.kube.client import Client, Page
 from webhook.kube.decoding import decoder_of
 from webhook.kube.errors import Forbidden, NotFound
-from webhook.kube.isolation import Failure
+from webhook.kube.isolation import Cause, Failure
 from webhook.kube.resources import Resource
 
 Items = list[msgspec.Raw]
-_decode_object = decoder_of(Object)
+_decode_object, _decode_json = decoder_of(Object), decoder_of(dict[str, Any])
 
 
 class NotSaved(Forbidden):
@@ -47,9 +48,11 @@ class Origin(Fields):
     default_namespace: str = "default"
     namespaces: tuple[str, ...] = ()
     has_every_namespace: bool = True
+    unreadable: tuple[Failure, ...] = ()  # Objects that did not decode, and so were not saved.
 
 
 class SavedList(NamedTuple):
+    api_version: str
     pages: Callable[[], Iterable[Items]] = tuple
     refused: str = ""  # What the API server said, if it would not list them.
     is_served: bool = True
@@ -67,10 +70,9 @@ class ListName(NamedTuple):
 
 class SavedCluster(Client):
     def __init__(self, source: str, origin: Origin, lists: Mapping[ListName, SavedList]) -> None:
-        self.source, self.origin, self._lists = source, origin, lists
+        self.source, self.origin, self.lists = source, origin, lists
         self.host, self.namespace = origin.cluster or source, origin.default_namespace
         self._taken = parse_timestamp(origin.taken) or 0.0
-        self.gaps: builtins.list[Failure] = []  # What every answer from it must say that it lacks.
 
     def clock(self) -> float:
         return self._taken
@@ -78,19 +80,30 @@ class SavedCluster(Client):
     def close(self) -> None:
         """It holds no connection."""
 
+    def server_version(self) -> str:
+        return self.origin.kubernetes_version
+
     def holds(self, resource: Resource) -> bool:
-        return ListName.of(resource.api_version, resource.kind) in self._lists
+        return bool(self._lists_of(resource))
 
     def serves(self, resource: Resource) -> bool:
-        found = self._lists.get(ListName.of(resource.api_version, resource.kind))
-        return found is None or found.is_served
+        return all(each.is_served for each in self._lists_of(resource))
+
+    def gaps(self, resources: Iterable[Resource]) -> builtins.list[Failure]:
+        """What an answer from these kinds must say that it lacks."""
+        kinds = {each.kind for each in resources}
+        found = [each for each in self.origin.unreadable if each.kind in kinds]
+        if not self.origin.has_every_namespace:
+            only = f"the dump has only {some_of(self.origin.namespaces)}; add --all-namespaces"
+            found.append(Failure("Pods", "", "of other namespaces", Cause.REFUSED, only))
+        return found
 
     def pages(
         self, resource: Resource, namespace: str | None = None, labels: str = "", fields: str = ""
     ) -> Iterator[Page]:
         scope = ListScope((resource.namespaced and namespace) or "", labels, fields)
         name = ListName.of(resource.api_version, resource.kind, scope)
-        found = self._lists.get(name) or self._lists.get(name._replace(scope=ListScope()))
+        found = self.lists.get(name) or self.lists.get(name._replace(scope=ListScope()))
         if found is None:
             raise NotSaved(f"{self.source} holds no list of {resource.plural}")
         if found.refused:
@@ -98,7 +111,7 @@ class SavedCluster(Client):
         if not found.is_served:
             raise NotFound(f"the cluster did not serve {resource.plural}")
         yield Page()  # As from the API server, even an empty list has a page.
-        is_wanted = None if name in self._lists else _test_of(scope)
+        is_wanted = None if name in self.lists else _test_of(scope)
         for items in found.pages():
             yield Page(items=[*filter(is_wanted, items)] if is_wanted else [*items])
 
@@ -116,20 +129,30 @@ class SavedCluster(Client):
             return msgspec.convert(named | item, into)
         raise NotFound(f"{self.source} holds no {resource.kind} {name}")
 
+    def _lists_of(self, resource: Resource) -> builtins.list[SavedList]:
+        wanted = ListName.of(resource.api_version, resource.kind)[:2]
+        return [each for name, each in self.lists.items() if name[:2] == wanted]
+
     def _open(self, *request: Any) -> NoReturn:
         raise InvalidInput(f"this needs a live cluster, and {self.source} is a snapshot")
 
 
 def _test_of(scope: ListScope) -> Callable[[msgspec.Raw], bool]:
-    """Of field selectors, Ballast uses only the one for a name."""
-    labels, name = parse_selector(scope.labels), scope.fields.removeprefix("metadata.name=")
+    labels = parse_selector(scope.labels)
+    fields = [each.split("=", 1) for each in scope.fields.split(",") if each]
 
     def is_wanted(item: msgspec.Raw) -> bool:
         metadata = _decode_object(item).metadata
         return (
             scope.namespace in ("", metadata.namespace)
-            and name in ("", metadata.name)
+            and all(_field(_decode_json(item), path) == value for path, value in fields)
             and labels.matches(metadata.labels or {})
         )
 
     return is_wanted
+
+
+def _field(value: Any, path: str) -> Any:
+    for key in path.split("."):
+        value = value.get(key) if isinstance(value, dict) else None
+    return value

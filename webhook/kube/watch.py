@@ -83,14 +83,14 @@ class Watch(Generic[T]):
         labels: str = "",
         fields: str = "",
     ) -> None:
-        self.resource = resource
+        self.resource, self.decoded_as = resource, into
         self._client = client
         self._decode = decoder_of(into)
         self._sink = sink
         # Told of each object that is created while the watch runs, once the sink holds it.
         self.on_created: Callable[[T], None] = lambda _: None
         self._optional = optional
-        self._scope = (namespace, labels, fields)
+        self.scope = (namespace, labels, fields)
         self._version: str | None = None
         self._progress = VERSION.labels(resource.plural)
         self.fresh_until = 0.0  # On the monotonic clock.
@@ -118,7 +118,7 @@ class Watch(Generic[T]):
         unlisted = set(self._unreadable)
         version, started = None, time.monotonic()
         try:
-            for page in self._client.pages(self.resource, *self._scope):
+            for page in self._client.pages(self.resource, *self.scope):
                 while page.items:  # Any one item would keep the page's text while the next is read.
                     metadata = self._put(page.items.pop(0))
                     if unlisted:
@@ -179,7 +179,7 @@ class Watch(Generic[T]):
         if self.absent:
             self._await_definition(stop)
             return
-        namespace, labels, fields = self._scope
+        namespace, labels, fields = self.scope
         is_working = self.fresh and self.problem is None
         query: Query = {
             "watch": "true",

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,20 +12,18 @@ import msgspec
 from webhook.api import files
 from webhook.api.documents import parse_documents
 from webhook.api.errors import InvalidInput
-from webhook.api.names import some_of
 from webhook.api.objects import Fields, Metadata, Object
 from webhook.api.timestamps import format_timestamp, parse_timestamp
 from webhook.inputs.manifests import files_at
 from webhook.kube.client import PAGE_SIZE, Page
 from webhook.kube.decoding import decoder_of
-from webhook.kube.isolation import Cause, Failure
 from webhook.kube.resources import NODES, PODS
 from webhook.kube.saved import Items, ListName, ListScope, Origin, SavedCluster, SavedList
 from webhook.snapshots import layout
 from webhook.snapshots.spool import Spool, cut_short, spooled
 
 # Shows how far a loop over these things has come, under a title.
-Track = Callable[[Sequence[Any], str], Iterable[Any]]
+Track = Callable[[Iterable[Any], str], Iterable[Any]]
 
 _MOMENT = re.compile(rb'"(?:creationTimestamp|last(?:Heartbeat|Transition)Time)": ?"([^"]{20})"')
 _FORMAT = re.compile(rb'\{"kind":"Snapshot","format":(\d{1,9})\b')
@@ -88,9 +86,6 @@ def open_snapshot(path: Path, track: Track = lambda things, _: things) -> SavedC
             f"{source} holds no {' and no '.join(lacking)}; save the cluster with "
             "`ballast snapshot`, or name them in `kubectl get`"
         )
-    if not saved.origin.has_every_namespace:
-        only = f"{source} holds only {some_of(saved.origin.namespaces)}; dump --all-namespaces"
-        saved.gaps.append(Failure("Namespaces", "", "not dumped", Cause.REFUSED, only))
     return saved
 
 
@@ -184,7 +179,10 @@ def _as_cluster(
             if not all(one.metadata.name for one in _decode_objects(text_of(item))):
                 raise msgspec.DecodeError(f"a {kind} has no name")
         lists[ListName.of(each.api_version, kind, each.scope)] = SavedList(
-            partial(pages, each.items, f"Reading each {kind}"), each.refused, each.served
+            each.api_version,
+            partial(pages, each.items, f"Reading each {kind}"),
+            each.refused,
+            each.served,
         )
     return SavedCluster(source, snapshot.origin, lists)
 
@@ -194,6 +192,7 @@ class _Dump:
 
     def __init__(self) -> None:
         self._objects = defaultdict[ListName, dict[str, msgspec.Raw]](dict)
+        self._versions: dict[ListName, str] = {}
         self._newest = b""
 
     def add(self, text: msgspec.Raw, source: str) -> None:
@@ -207,7 +206,7 @@ class _Dump:
             self._put(text, "", "", source)
             return
         if kind := value.kind.removesuffix("List"):
-            self._objects.setdefault(ListName.of(value.api_version, kind), {})
+            self._objects_of(value.api_version, kind)
         if _decode_page(text).metadata.token:
             raise InvalidInput(f"{source} holds only one page of a longer list")
         for item in value.items or ():
@@ -224,8 +223,13 @@ class _Dump:
                 f"{source}: Pod {metadata.name} has no uid or no namespace, so it is not from a "
                 "cluster; `ballast check` takes manifests as its arguments"
             )
-        name = ListName.of(value.api_version or api_version, kind)
-        self._objects[name][f"{metadata.namespace}/{metadata.name}"] = text
+        objects = self._objects_of(value.api_version or api_version, kind)
+        objects[f"{metadata.namespace}/{metadata.name}"] = text
+
+    def _objects_of(self, api_version: str, kind: str) -> dict[str, msgspec.Raw]:
+        name = ListName.of(api_version, kind)
+        self._versions[name] = api_version
+        return self._objects[name]
 
     def as_cluster(self, source: str, has_every_namespace: bool) -> SavedCluster:
         """A dump does not say when it was made, so the newest time in it stands for that."""
@@ -236,7 +240,9 @@ class _Dump:
             has_every_namespace=has_every_namespace,
         )
         lists = {  # In the API server's order, by which ties are broken.
-            name: SavedList(partial(iter, [[objects[key] for key in sorted(objects)]]))
+            name: SavedList(
+                self._versions[name], partial(iter, [[objects[key] for key in sorted(objects)]])
+            )
             for name, objects in self._objects.items()
         }
         return SavedCluster(source, origin, lists)

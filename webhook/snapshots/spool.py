@@ -15,12 +15,12 @@ from webhook.api.errors import InvalidInput
 from webhook.api.files import STDIN, source_name
 from webhook.snapshots.layout import MAX_BYTES
 
-_GZIP = b"\x1f\x8b"
+GZIP = b"\x1f\x8b"
 _IN_MEMORY = 32 << 20
 
 
 class Spool:
-    """Threads may share `read`."""
+    """Threads may share it, but for `file`."""
 
     def __init__(self) -> None:
         self.file: IO[bytes] = SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
@@ -28,6 +28,11 @@ class Spool:
 
     def __del__(self) -> None:
         self.file.close()
+
+    def append(self, text: bytes) -> tuple[int, int]:
+        """Returns what to pass to `read`."""
+        with self._lock:
+            return self.file.seek(0, os.SEEK_END), self.file.write(text)
 
     def read(self, start: int = 0, size: int = -1) -> bytes:
         with self._lock:
@@ -46,7 +51,7 @@ def spooled(path: Path, room: int = MAX_BYTES) -> tuple[Spool, int]:
         with stdin if str(path) == STDIN else path.open("rb") as file:
             if os.fstat(file.fileno()).st_size > room:
                 raise too_large
-            text = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP) else file
+            text = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP) else file
             while chunk := text.read(1 << 20):
                 if spool.file.tell() + len(chunk) > room:
                     raise too_large

@@ -39,7 +39,7 @@ class _NotebookTemplate(Fields):
     spec: PodSpec = PodSpec()
 
 
-class _NotebookSpec(Fields):
+class NotebookSpec(Fields):
     template: _NotebookTemplate = _NotebookTemplate()
 
 
@@ -51,7 +51,7 @@ class _ContainerState(Fields):
     running: _Running | None = None
 
 
-class _NotebookStatus(Fields):
+class NotebookStatus(Fields):
     container_state: _ContainerState = _ContainerState()
 
 
@@ -71,11 +71,11 @@ class KubeflowNotebooks(CustomResourceTarget):
             bare_notebook(NOTEBOOKS, item.metadata),
             item.metadata.annotations or {},
         )
-        running = read_part(item.status, _NotebookStatus).container_state.running
+        running = read_part(item.status, NotebookStatus).container_state.running
         return replace(
             notebook,
             stopped=Key.STOPPED in annotations,
-            requests=_requests(read_part(item.spec, _NotebookSpec)),
+            requests=_requests(read_part(item.spec, NotebookSpec)),
             started=parse_timestamp(running.started_at) if running else None,
             owner=next((annotations[key] for key in _OWNERS if key in annotations), ""),
             # Open Data Hub generates another name for a notebook whose own is too long.
@@ -97,7 +97,7 @@ class KubeflowNotebooks(CustomResourceTarget):
         return replace(notebook, address=address)
 
 
-def _requests(spec: _NotebookSpec) -> Amounts:
+def _requests(spec: NotebookSpec) -> Amounts:
     try:
         return demand_of(spec.template.spec).requests
     except InvalidInput:

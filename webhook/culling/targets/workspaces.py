@@ -40,7 +40,7 @@ class _WorkspaceTemplate(Fields):
     options: _ChosenOptions = _ChosenOptions()
 
 
-class _WorkspaceSpec(Fields):
+class WorkspaceSpec(Fields):
     paused: bool = False
     kind: str = ""
     pod_template: _WorkspaceTemplate = _WorkspaceTemplate()
@@ -54,7 +54,7 @@ class _WorkspaceActivity(Fields):
     rules: dict[str, dict[str, Any]] = {}  # noqa: RUF012
 
 
-class _WorkspaceStatus(Fields):
+class WorkspaceStatus(Fields):
     # Milliseconds since the epoch, and 0 until it first runs.
     last_running_time: int = 0
     pod_template_pod: _WorkspacePod = _WorkspacePod()
@@ -87,6 +87,21 @@ class _OptionValues(Fields):
 
     def named(self, name: str) -> _OptionSpec:
         return next((each.spec for each in self.values if each.id == name), _OptionSpec())
+
+
+class _PodConfig(Fields):
+    resources: Resources | None = None
+
+
+class _NamedPodConfig(Fields):
+    id: str = ""
+    spec: _PodConfig = _PodConfig()
+
+
+class PodConfigs(Fields):
+    """The part of a kind's options that says what a Workspace requests. It names no image."""
+
+    values: tuple[_NamedPodConfig, ...] = ()
 
 
 class _KindOptions(Fields):
@@ -146,8 +161,8 @@ class KubeflowWorkspaces(CustomResourceTarget):
     def read(item: CustomObject) -> Notebook:
         bare, metadata = bare_notebook(WORKSPACES, item.metadata), item.metadata
         spec, status = (
-            read_part(item.spec, _WorkspaceSpec),
-            read_part(item.status, _WorkspaceStatus),
+            read_part(item.spec, WorkspaceSpec),
+            read_part(item.status, WorkspaceStatus),
         )
         pod, chosen = status.pod_template_pod.name, spec.pod_template.options
         has_own_rule = status.activity.rules.get("pauseWorkspace", {}).get("eligibleAfter")

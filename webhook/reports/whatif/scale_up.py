@@ -107,7 +107,7 @@ class ScaleUp(Generic[P]):
 
     def _add_for(self, view: ClusterView, key: WorkloadKey, pod: PodRecord, cpu: int) -> bool:
         """Add the smallest node that has the CPU still wanted, or else the largest."""
-        if _waits_for_a_policy(view, pod):
+        if waits_for_a_policy(view, pod):
             self.refusals[key][UNSEEN_POLICY] = None
             return False
         options = self._options(view, pod)
@@ -182,7 +182,7 @@ def _cpu(pod: PodRecord) -> int:
     return pod.demand.requests.get("cpu", 0)
 
 
-def _waits_for_a_policy(view: ClusterView, pod: PodRecord) -> bool:
+def waits_for_a_policy(view: ClusterView, pod: PodRecord) -> bool:
     """Whether the pod would have a node but for a rule that only Ballast's extender knows."""
     if not view.capacity_policies.by_name:
         return False

@@ -1,0 +1,241 @@
+"""What is new and what is old, what each controller does, and a check with no cluster."""
+
+import json
+
+import pytest
+import yaml
+
+from tests.reports.check.shop import EXAMPLE, POOL, ZONES, Shop, apart, by_zone, ids_in, verdict_on
+from tests.support.in_process import call_ballast, json_from
+from tests.support.published import node_pool
+from webhook.cluster.node_pools import POOL_LABEL
+from webhook.reports.check import checking
+from webhook.reports.check.flaws import Gravity
+from webhook.sandbox.objects import HOSTNAME, ZONE
+
+SHOP = Shop()
+WEB_BUDGET = "drain-blocked/shop/PodDisruptionBudget/web"
+
+
+@pytest.fixture
+def edited(tmp_path):
+    """The example snapshot, after a function has changed its lists, which it gets by kind."""
+
+    def write(edit):
+        whole = json.loads(EXAMPLE.read_text())
+        edit({each["kind"].removesuffix("List"): each["items"] for each in whole["items"]})
+        for each in whole["items"]:
+            each.pop("served", None)
+        (path := tmp_path / "edited.json").write_text(json.dumps(whole))
+        return path
+
+    return write
+
+
+def named(items, name):
+    return [each for each in items if each["metadata"]["name"].startswith(name)]
+
+
+def block_web(lists):
+    [budget] = named(lists["PodDisruptionBudget"], "web")
+    budget["spec"]["maxUnavailable"] = 0
+    budget["status"] |= {"disruptionsAllowed": 0, "desiredHealthy": 6}
+
+
+def pods_of(verdict, name):
+    return next([*each["pods"].values()] for each in verdict["workloads"] if each["name"] == name)
+
+
+def test_an_old_finding_fails_the_cluster_but_not_a_change(edited):
+    path = edited(block_web)
+    assert ids_in(json_from("check", "--snapshot", path)) == [WEB_BUDGET]
+    verdict = verdict_on([SHOP.web(9)], snapshot=path)
+    assert (verdict["passes"], ids_in(verdict, "oldFindings")) == (True, [WEB_BUDGET])
+    fixed = verdict_on([SHOP.budget("web", maxUnavailable=1)], snapshot=path)
+    assert (fixed["passes"], fixed["oldFindings"]) == (True, [])
+
+
+@pytest.mark.parametrize(
+    ("after", "is_worse"),
+    [
+        (Gravity(0, 2, 4, 3), False),
+        (Gravity(0, 3, 6, 3), False),  # More replicas.
+        (Gravity(0, 1, 2, 3), False),  # Fewer.
+        (Gravity(0, 3, 3, 3), True),
+        (Gravity(1, 2, 4, 3), True),
+        (Gravity(0, 2, 4, 4), True),
+    ],
+)
+def test_what_counts_as_worse(after, is_worse):
+    assert after.exceeds(Gravity(0, 2, 4, 3)) is is_worse
+
+
+def test_a_workload_whose_room_is_taken_points_to_the_change_that_took_it():
+    batch = SHOP.app("batch", 6, cpu="5500m", survive="Ignore")
+    verdict = verdict_on([SHOP.budget("web", maxUnavailable=1), batch])
+    [api] = (each for each in verdict["findings"] if each["id"] == "zone-loss/shop/Deployment/api")
+    assert api["line"] == yaml.safe_dump(SHOP.budget("web", maxUnavailable=1)).count("\n") + 2
+    assert [each["name"] for each in verdict["waived"]] == ["batch"]
+
+
+def test_pods_that_a_change_preempts_are_found():
+    urgent = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "value": 9}
+    batch = SHOP.app("batch", 6, cpu="7500m", priorityClassName="urgent", survive="Ignore")
+    verdict = verdict_on([urgent | {"metadata": {"name": "urgent"}}, batch])
+    assert "pods-pending/shop/Deployment/api" in ids_in(verdict)
+
+
+def test_a_manifest_with_no_replicas_keeps_the_clusters():
+    web = SHOP.web(cpu=1)
+    del web["spec"]["replicas"]
+    assert pods_of(verdict_on([web]), "web") == [2, 2, 2]
+
+
+def test_a_sidecar_that_running_pods_have_is_counted_in_new_ones(edited):
+    def inject(lists):
+        for pod in named(lists["Pod"], "web"):
+            pod["spec"]["containers"].append({"resources": {"requests": {"cpu": "1"}}})
+
+    verdict = verdict_on([SHOP.web(cpu="7500m")], snapshot=edited(inject))
+    assert "needs 8.5" in verdict["findings"][0]["message"]
+
+
+def test_a_change_that_leaves_no_room_to_surge_fails_and_its_remedy_works():
+    [finding] = verdict_on([SHOP.quota("11500m"), SHOP.api()])["findings"][:1]
+    assert finding["id"] == "rollout-stalls/shop/Deployment/api"
+    assert "maxSurge: 0 and maxUnavailable: 1" in finding["remedy"]
+    gentle = {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}
+    verdict = verdict_on([SHOP.quota("11500m"), SHOP.api(image="pause:2", strategy=gentle)])
+    assert finding["id"] not in ids_in(verdict)
+
+
+@pytest.mark.parametrize(("limit", "is_pending"), [("200", False), ("48", True)])
+def test_an_autoscaler_adds_nodes_for_new_pods_within_its_limit(edited, limit, is_pending):
+    def add_karpenter(lists):
+        lists["NodePool"].append(
+            node_pool(zones=ZONES, labels={POOL: "shop"}, limits={"cpu": limit}, used={"cpu": "48"})
+        )
+        for node in lists["Node"]:
+            node["metadata"]["labels"][POOL_LABEL] = "default"
+
+    verdict = verdict_on(
+        [SHOP.app("batch", 8, cpu=5, survive="Ignore")], snapshot=edited(add_karpenter)
+    )
+    pending = [each for each in verdict["findings"] if each["rule"] == "pods-pending"]
+    assert ["limit of 48" in each["message"] for each in pending] == [True] * is_pending
+
+
+def test_a_scale_down_may_empty_zones_unless_ballast_steers_it():
+    assert "zone-loss/shop/Deployment/web" in ids_in(verdict_on([SHOP.web(2)]))
+    assert pods_of(verdict_on([SHOP.web(2)], "--with-ballast"), "web") == [1, 1]
+
+
+def test_ballast_gets_pods_past_a_lost_zone():
+    change = [SHOP.web(spread=by_zone(nodeTaintsPolicy="Ignore"))]
+    assert (verdict_on(change)["passes"], verdict_on(change, "--with-ballast")["passes"]) == (
+        False,
+        True,
+    )
+
+
+@pytest.mark.parametrize(
+    ("manifest", "expected"),
+    [
+        (SHOP.web(priorityClassName="absent"), "refused/shop/Deployment/web"),
+        (SHOP.web(labels={"app": "other"}), "refused/shop/Deployment/web"),
+        (SHOP.web(survive="Mostly"), "invalid-requirement/shop/Deployment/web"),
+        (SHOP.web(survive="5"), "zone-loss/shop/Deployment/web"),
+        (SHOP.db(cpu=9), "rollout-stalls/shop/StatefulSet/db"),
+        (
+            SHOP.app(
+                "new", 1, volumes=[{"name": "v", "persistentVolumeClaim": {"claimName": "no"}}]
+            ),
+            "pods-pending/shop/Deployment/new",
+        ),
+        (SHOP.budget("agent", maxUnavailable=1), None),
+    ],
+)
+def test_other_changes(manifest, expected):
+    assert ids_in(verdict_on([manifest]))[:1] == [expected] * bool(expected)
+
+
+def test_what_passes_by_luck_or_is_not_judged_is_named():
+    other = SHOP.other("example.com/v1", "Database", "orders", {"replicas": 3})
+    test = SHOP.app("probe", 2, cpu=99)
+    test["metadata"]["annotations"] = {"helm.sh/hook": "test"}
+    verdict = verdict_on([SHOP.app("cart", 3), SHOP.budget("crat", minAvailable=1), other, test])
+    assert verdict["passes"]
+    assert ids_in(verdict, "warnings") == [
+        "no-spread/shop/Deployment/cart",
+        "budget-selects-nothing/shop/PodDisruptionBudget/crat",
+    ]
+    assert verdict["notModelled"] == ["what Database shop/orders does to pods"]
+
+
+def test_in_a_roomy_cluster_few_drains_are_played_and_the_findings_are_the_same(
+    edited, monkeypatch
+):
+    def grow(lists):
+        for index in range(30):
+            node = json.loads(json.dumps(lists["Node"][index % 6]))
+            node["metadata"]["name"] = node["metadata"]["labels"][HOSTNAME] = f"spare-{index}"
+            lists["Node"].append(node)
+
+    path, reached, real = edited(grow), [], checking.nodes_in_reach
+    change = [SHOP.api(2), SHOP.budget("web", "second", minAvailable=1)]
+    monkeypatch.setattr(
+        checking, "nodes_in_reach", lambda *a: reached.append(real(*a)) or reached[-1]
+    )
+    few = ids_in(verdict_on(change, snapshot=path))
+    monkeypatch.setattr(checking, "nodes_in_reach", lambda *_: None)
+    assert (few, len(few)) == (ids_in(verdict_on(change, snapshot=path)), 2)
+    assert len(reached[0]) <= 2
+
+
+@pytest.mark.parametrize(
+    ("manifests", "expected"),
+    [
+        (SHOP.manifests(), []),
+        (
+            [
+                SHOP.app(
+                    "big",
+                    20,
+                    cpu=500,
+                    requests={"nvidia.com/gpu": 8},
+                    affinity=apart("big", HOSTNAME),
+                )
+            ],
+            [],
+        ),
+        ([SHOP.web(), SHOP.budget("web", minAvailable=6)], [WEB_BUDGET]),
+        ([SHOP.web(nodeSelector={ZONE: ZONES[0]})], ["zone-loss/shop/Deployment/web"]),
+        (
+            [SHOP.api(affinity=apart("api", ZONE), survive="1")],
+            ["rollout-stalls/shop/Deployment/api"],
+        ),
+        ([SHOP.db(4)], ["zone-loss/shop/StatefulSet/db"]),
+    ],
+)
+def test_with_no_cluster_it_assumes_three_zones_and_says_so(manifests, expected):
+    verdict = verdict_on(manifests, snapshot=None)
+    assert (ids_in(verdict), verdict["passes"]) == (expected, not expected)
+    assert "ample nodes in three zones" in verdict["assumptions"][0]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("# helm printed nothing\n", "no object in standard input"),
+        ("replicaCount: 3\n", "has no `kind`"),
+        (json.dumps(SHOP.budget("web", minAvailable="2")), "no quotes"),
+        (json.dumps(SHOP.budget("web", minAvailable=1, maxUnavailable=1)), "not both"),
+        (json.dumps(SHOP.web(strategy={"type": "Rolling"})), "there is no 'Rolling'"),
+        (json.dumps(SHOP.web(2**31 - 1)), "at most 150,000"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_bad_manifest_never_passes(text, words):
+    done = call_ballast("check", "-", "--snapshot", EXAMPLE, stdin=text)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert words in done.stderr

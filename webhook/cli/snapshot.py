@@ -1,0 +1,51 @@
+"""`ballast snapshot`: save what scheduling reads, for other commands to answer from."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from webhook.cli.options import Context, Kubeconfig, SnapshotFile
+from webhook.cli.output import progress, tracked
+
+
+def command(
+    file: Annotated[
+        Path,
+        typer.Argument(metavar="FILE", help="A name ending in .gz is compressed. - is the output."),
+    ],
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    snapshot_file: SnapshotFile = None,
+    anonymise: Annotated[
+        bool,
+        typer.Option("--anonymise", "--anonymize", help="Replace names and label values."),
+    ] = False,
+) -> None:
+    """Save what scheduling reads of a cluster, for --snapshot to answer from.
+
+    It only reads the cluster. The file has no images, variables, arguments or Secrets.
+
+    Example: ballast snapshot staging.json.gz --context staging
+    """
+    from msgspec.structs import replace
+
+    from webhook.cli.source import open_cluster
+    from webhook.cluster.kinds import Kind
+    from webhook.cluster.sync import snapshot
+    from webhook.reports.installation import installation_of
+    from webhook.snapshots.anonymising import anonymised
+    from webhook.snapshots.capturing import capture
+    from webhook.snapshots.writing import require_replaceable, write_snapshot
+
+    require_replaceable(file)
+    saved = capture(open_cluster(kubeconfig, context, snapshot_file), context or "", tracked)
+    view = snapshot(saved, Kind)
+    saved.origin = replace(saved.origin, ballast_enforced=bool(installation_of(view).settings))
+    write_snapshot(anonymised(saved, tracked) if anonymise else saved, file)
+
+    pods = sum(map(len, view.pod_names().values()))
+    progress(f"Saved {int(view.nodes.present.sum()):,} nodes and {pods:,} pods of {saved.host}.")
+    refused = (name.kind for name, each in saved.lists.items() if each.refused and each.is_served)
+    if kinds := ", ".join(dict.fromkeys(refused)):
+        progress(f"warning: you may not list {kinds}, so answers from the snapshot lack them too")

@@ -1,0 +1,69 @@
+"""How a controller replaces its pods when their template changes, and what tells that it has."""
+
+import re
+from hashlib import sha256
+
+import msgspec
+
+from webhook.api.objects import Fields, LabelSelector
+from webhook.inputs.fields import Field
+from webhook.inputs.manifests import Document
+
+# In a snapshot, which holds no image, this field of a workload stands for its images.
+IMAGES_DIGEST = "imagesDigest"
+
+
+class RollingLimits(Fields):
+    max_surge: int | str | None = None
+    max_unavailable: int | str | None = None
+    partition: int = 0
+
+
+class Strategy(Fields):
+    type: str = "RollingUpdate"
+    rolling_update: RollingLimits = RollingLimits()
+
+
+class RolloutSpec(Fields):
+    """Of a Deployment, a StatefulSet or a DaemonSet."""
+
+    replicas: int | None = None
+    selector: LabelSelector | None = None
+    strategy: Strategy = Strategy()
+    update_strategy: Strategy = Strategy()
+    paused: bool = False
+
+
+def images_digest(workload: Document) -> str:
+    """It covers the images and the names of the variables. A value could be guessed from it."""
+    body = Field(workload.body)
+    if IMAGES_DIGEST in workload.body:
+        return body.at(IMAGES_DIGEST).text()
+    spec = body.at("spec", "template", "spec")
+    named = [
+        (each.at("image").text(), [one.at("name").text() for one in each.at("env").each()])
+        for key in ("initContainers", "containers")
+        for each in spec.at(key).each()
+    ]
+    return sha256(msgspec.json.encode(named)).hexdigest()[:12]
+
+
+def read_rollout(workload: Document) -> RolloutSpec:
+    """A limit that the API server would refuse is an error."""
+    spec = workload.read_strictly(RolloutSpec, "spec")
+    for field, strategy in (("strategy", spec.strategy), ("updateStrategy", spec.update_strategy)):
+        if strategy.type not in ("RollingUpdate", "Recreate", "OnDelete"):
+            raise workload.error(f"spec.{field}.type: there is no {strategy.type[:40]!r}")
+        limits = strategy.rolling_update.max_surge, strategy.rolling_update.max_unavailable
+        for limit in limits:
+            require_amount(workload, f"spec.{field}.rollingUpdate", limit)
+        if all(limit in (0, "0%") for limit in limits):
+            raise workload.error(f"spec.{field}: maxSurge and maxUnavailable cannot both be 0")
+    return spec
+
+
+def require_amount(document: Document, field: str, amount: int | str | None) -> None:
+    is_percentage = isinstance(amount, str) and re.fullmatch("[0-9]{1,9}%", amount)
+    if not (amount is None or is_percentage or (isinstance(amount, int) and amount >= 0)):
+        problem = f"{str(amount)[:40]!r} must be a whole number with no quotes, or like 25%"
+        raise document.error(f"{field}: {problem}")

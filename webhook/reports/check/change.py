@@ -1,0 +1,94 @@
+"""The manifests to apply, sorted by what each does to a cluster's pods."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from webhook.api.errors import InvalidInput
+from webhook.api.files import read_text, source_name
+from webhook.inputs.autoscalers import ScaleRange, scale_range_of
+from webhook.inputs.fields import Field
+from webhook.inputs.manifests import Document, documents_in, files_at
+from webhook.inputs.podless import runs_no_pods
+from webhook.inputs.positions import Position, positions_in
+from webhook.inputs.workloads import Workload, workloads_in
+from webhook.kube.isolation import ObjectName
+
+_HOOK = "helm.sh/hook"
+_NOT_APPLIED_BY_HELM = {"test", "test-success", "pre-delete", "post-delete"}
+_CLUSTER_SCOPED = (
+    *("Namespace", "PriorityClass", "RuntimeClass", "StorageClass", "PersistentVolume", "Node"),
+    *("SpreadPolicy", "CapacityPolicy"),
+)
+
+
+def name_of(document: Document) -> ObjectName:
+    namespace = "" if document.kind in _CLUSTER_SCOPED else document.namespace
+    return ObjectName(document.kind, namespace, document.metadata.name)
+
+
+def is_hook(document: Document) -> bool:
+    return _HOOK in (document.metadata.annotations or ())
+
+
+class Change:
+    """Reading it needs no cluster, so that a bad file is told so at once."""
+
+    def __init__(self, paths: Iterable[str | Path] = ()) -> None:
+        self.files: list[str] = []
+        self._written: list[tuple[Document, Position]] = []
+        for file in dict.fromkeys(file for path in paths for file in files_at(path)):
+            self._read(read_text(file), source_name(file))
+        if self.files and not self._written:
+            # A renderer that failed prints nothing, and that must not pass.
+            raise InvalidInput(f"there is no object in {', '.join(self.files[:5])}")
+        self.set_namespace("default")
+
+    def set_namespace(self, namespace: str) -> None:
+        """For the objects that name none. Of two with one name, the later is what stays applied."""
+        placed = [(each.in_namespace(namespace), at) for each, at in self._written]
+        latest = {(each.group, name_of(each)): each for each, _ in placed}
+        self.documents = list(latest.values())
+        self.positions = {name_of(each): at for each, at in placed}
+        self.workloads: list[Workload] = []
+        self.scale_ranges: list[tuple[Document, ScaleRange]] = []
+        self.not_modelled: list[str] = []
+        for each in self.documents:
+            if scale := scale_range_of(each):
+                self.scale_ranges.append((each, scale))
+            elif (workloads := workloads_in(each, self.documents)) is not None:
+                self.workloads += workloads
+                self.positions |= {
+                    name_of_workload(w): self.positions[name_of(each)] for w in workloads
+                }
+            elif each.kind == "Node" or not runs_no_pods(each):
+                self.not_modelled.append(f"what {name_of(each)} does to pods")
+
+    @property
+    def has_volumes(self) -> bool:
+        claims = (
+            Field(each.body).at("spec", "volumeClaimTemplates")
+            for each in self.documents
+            if each.kind == "StatefulSet"
+        )
+        volumes = (volume for each in self.workloads for volume in each.pod.spec.volumes or ())
+        return any(claims) or any(v.persistent_volume_claim or v.ephemeral for v in volumes)
+
+    def _read(self, text: str, source: str) -> None:
+        self.files.append(source)
+        documents, positions = documents_in(text, source), positions_in(text, source)
+        for each in documents:
+            if each.kind == "Kustomization" and each.group.startswith("kustomize.config"):
+                raise each.error("render it first: kustomize build DIR | ballast check -")
+            if not each.kind:
+                raise each.error("an object has no `kind`; render a chart with `helm template`")
+            metadata = each.metadata
+            if not (metadata.name or metadata.generate_name):
+                raise each.error("metadata.name is missing")
+            hooks = (metadata.annotations or {}).get(_HOOK, "").replace(",", " ").split()
+            if not (hooks and _NOT_APPLIED_BY_HELM.issuperset(hooks)):
+                key = each.kind, metadata.namespace, metadata.name
+                self._written.append((each, positions.get(key, Position(source))))
+
+
+def name_of_workload(workload: Workload) -> ObjectName:
+    return ObjectName(workload.kind, workload.namespace, workload.name)

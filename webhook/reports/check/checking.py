@@ -1,0 +1,182 @@
+"""Compares the cluster with a change to the cluster without it, and gives the verdict."""
+
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from webhook.admission import Surroundings
+from webhook.admission.limit_ranges import LIMIT_RANGES
+from webhook.api.errors import InvalidInput
+from webhook.api.selectors import ZONE
+from webhook.cluster.view import ClusterView
+from webhook.inputs.positions import Position
+from webhook.kube import resources
+from webhook.kube.isolation import ObjectName
+from webhook.reports.check import overview
+from webhook.reports.check.applying import with_objects
+from webhook.reports.check.assumed import ASSUMPTION
+from webhook.reports.check.budget_counts import selected
+from webhook.reports.check.cautions import cautions
+from webhook.reports.check.change import Change, name_of
+from webhook.reports.check.flaws import Flaw
+from webhook.reports.check.inspection import Inspection
+from webhook.reports.check.questions import drains_behind
+from webhook.reports.check.reach import nodes_in_reach
+from webhook.reports.check.targets import WORKLOAD_KINDS, CheckTarget, End, targets_of
+from webhook.reports.check.verdict import CheckedCluster, CheckFinding, CheckRule, CheckVerdict
+from webhook.reports.installation import FoundInstallation
+
+if TYPE_CHECKING:
+    from webhook.kube.client import Client
+
+# Without these a changed workload's pods, or their number, could be wrong.
+_NEEDED = {LIMIT_RANGES, resources.AUTOSCALERS, *WORKLOAD_KINDS.values()}
+_OF_ZONES = (CheckRule.ZONE_LOSS, CheckRule.DOWNTIME, CheckRule.INVALID)
+_NO_REMEDY = (
+    "none of the changes that Ballast tried puts it right; `ballast whatif` shows the details"
+)
+_ASSUMPTIONS = (
+    "Each new pod lands on the node that the scheduler is likeliest to pick, and becomes Ready.",
+    "A scale-down that Ballast does not steer removes pods in the order that is worst for zones.",
+    "Nothing is deleted: an object that is in no file stays as it is.",
+    "Only the drains that the change could affect are played, so there may be more old findings.",
+)
+
+
+def check(
+    view: ClusterView,
+    change: Change,
+    client: "Client | None",
+    ballast: FoundInstallation,
+    cluster: CheckedCluster,
+) -> CheckVerdict:
+    """With no client, the view is an assumed one."""
+    before, after = Surroundings((), client), Surroundings(change.documents, client)
+    if faults := list(after.misplaced()):
+        raise InvalidInput(faults[0])
+    changed = with_objects(view, change, after)
+    targets, unknown = targets_of(view, change, before, after)
+    namespaces = sorted({name.namespace for name in change.positions} - {""})
+    touched = {*change.positions, *(each.name for each in targets)}
+    blame = _Blame(change, targets, changed)
+
+    groups: dict[str, dict[str, CheckFinding]] = {"new": {}, "old": {}, "warnings": {}}
+    inspections = []
+    for end in _ends(targets):
+        now = Inspection(changed, ballast, targets, end, namespaces, is_changed=True)
+        inspections.append(now)
+        drained = nodes_in_reach(now.view, touched) if change.files else None
+        flaws = [
+            e for e in now.flaws(drained).values() if e.fails or not touched or e.about in touched
+        ]
+        old: dict[str, Flaw] = {}
+        if change.files and flaws:
+            then = Inspection(view, ballast, targets, end, namespaces, is_changed=False)
+            is_zonal = any(each.rule in _OF_ZONES for each in flaws)
+            old = then.flaws(drains_behind(then.view, flaws), loses_zones=is_zonal)
+        if end is End.NOW:
+            failing = {each.about for each in flaws if each.rule is CheckRule.ZONE_LOSS}
+            found = cautions(now.played, now.requirements, change.positions)
+            flaws += (each for each in found if each.about not in failing)
+        places = {each.id: _group_of(each, old, change) for each in flaws}
+        fresh = [e for e in flaws if (group := places[e.id]) and e.id not in groups[group]]
+        for flaw in now.with_remedies(fresh):
+            group = places[flaw.id]
+            position = blame.own(flaw.about) if group == "old" else blame.cause(flaw)
+            groups[group][flaw.id] = _finding(flaw, end, position)
+
+    first = inspections[0]
+    missing = overview.missing(inspections, view)
+    unseen = [*before.unseen, *after.unseen]
+    missing += sorted({each.plural for each in unseen if each in _NEEDED} - {*missing})
+    if ZONE not in view.nodes.label_keys:
+        missing.append(f"zones, since no node has the label {ZONE}")
+    unknown += (
+        f"{each.plural}, which could not be listed" for each in unseen if each not in _NEEDED
+    )
+    unknown += overview.unknowns(targets)
+    premises = [each for answer in first.answers for each in answer.assumptions]
+    unknown += (e for answer in first.answers for s in answer.scenarios for e in s.not_modelled)
+    cluster.nodes, cluster.pods = int(view.nodes.present.sum()), len(view.pods)
+    cluster.ballast = ballast.note
+    new = groups["new"]
+    return CheckVerdict(
+        passes=not (new or missing),
+        cluster=cluster,
+        manifests=change.files,
+        findings=_in_order(new),
+        old_findings=[each for each in _in_order(groups["old"]) if each.id not in new],
+        warnings=[each for each in _in_order(groups["warnings"]) if each.id not in new],
+        missing=missing,
+        zones=overview.zones(inspections),
+        workloads=overview.whereabouts(first, {each.name for each in targets}),
+        waived=first.requirements.waived(),
+        not_modelled=list(dict.fromkeys([*change.not_modelled, *unknown])),
+        assumptions=list(
+            dict.fromkeys(
+                [*[ASSUMPTION] * (client is None), *_ASSUMPTIONS * bool(change.files), *premises]
+            )
+        ),
+    )
+
+
+def _ends(targets: list[CheckTarget]) -> list[End]:
+    """Those that differ in some workload's size."""
+    sizes = {tuple(each.size(end, True) for each in targets): end for end in reversed(End)}
+    return [end for end in End if end in sizes.values()]
+
+
+def _group_of(flaw: Flaw, old: dict[str, Flaw], change: Change) -> str:
+    """Empty for a warning that is no news."""
+    before = old.get(flaw.id)
+    is_new = flaw.is_certainly_new or before is None or flaw.gravity.exceeds(before.gravity)
+    # Pods are Pending in a sound cluster too, while a node starts.
+    if flaw.fails and (change.files or flaw.rule is not CheckRule.PENDING):
+        return "new" if is_new or (before and not before.fails) else "old"
+    return "warnings" if is_new else ""
+
+
+def _finding(flaw: Flaw, end: End, position: Position | None) -> CheckFinding:
+    def sentence(text: str) -> str:
+        return f"{text[:1].upper()}{text[1:].rstrip('.')}."
+
+    message = f"{end}, {flaw.message[:1].lower()}{flaw.message[1:]}" if end else flaw.message
+    return CheckFinding(
+        id=flaw.id,
+        rule=flaw.rule,
+        namespace=flaw.about.namespace,
+        kind=flaw.about.kind,
+        name=flaw.about.name,
+        message=sentence(message),
+        remedy=sentence(flaw.remedy or _NO_REMEDY),
+        file=position and position.file,
+        line=position and position.line,
+        template=(position and position.template) or None,
+    )
+
+
+def _in_order(findings: dict[str, CheckFinding]) -> list[CheckFinding]:
+    return sorted(findings.values(), key=lambda each: (list(CheckRule).index(each.rule), each.id))
+
+
+class _Blame:
+    """Finds the manifest that a finding points to."""
+
+    def __init__(self, change: Change, targets: list[CheckTarget], view: ClusterView) -> None:
+        self._change, self._targets, self._view = change, targets, view
+        self._scalers = {scale.target: name_of(each) for each, scale in change.scale_ranges}
+
+    def own(self, name: ObjectName) -> Position | None:
+        positions = self._change.positions
+        return positions.get(name) or positions.get(self._scalers.get(str(name), name))
+
+    def cause(self, flaw: Flaw) -> Position | None:
+        """The object itself, or a workload under its budget, or the one that grows the most."""
+        kind, namespace, name = flaw.about
+        budget = self._view.budgets.find(namespace, name) if kind == "PodDisruptionBudget" else None
+        covered = Counter(
+            map(self._view.workload_of, selected(self._view, namespace, budget) if budget else ())
+        )
+        by_growth = sorted(self._targets, key=lambda each: (each.name not in covered, -each.growth))
+        suspects = [flaw.about, *(each.name for each in by_growth)]
+        suspects += sorted(self._change.positions, key=lambda each: each.namespace != namespace)
+        return next(filter(None, map(self.own, suspects)), None)

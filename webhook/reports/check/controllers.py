@@ -1,0 +1,239 @@
+"""What each controller does to reach a new size or a new template.
+
+Each `advance` goes as far as it can now. Another workload may then free the room that it waits for.
+"""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from webhook.api.selectors import HOSTNAME, ZONE
+from webhook.cluster.budgets import scaled
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.volume_records import ClaimRecord
+from webhook.inputs.rollouts import Strategy
+from webhook.kube.isolation import ObjectName
+from webhook.reports.check.stage import Setback, Stage
+from webhook.reports.check.templates import PodMould
+from webhook.scheduling import evaluate
+
+
+class Goal(NamedTuple):
+    """The state that a workload's manifest asks for."""
+
+    name: ObjectName
+    size: int
+    running: list[PodRecord]  # Its pods before the change, Pending ones included.
+    current: PodMould  # Makes more pods like those.
+    next: PodMould | None = None  # None if the template stays.
+    strategy: Strategy = Strategy()
+    in_order: bool = False
+    first_ordinal: int = 0
+
+
+class Reconciler(ABC):
+    def __init__(self, stage: Stage, goal: Goal) -> None:
+        self.stage, self.goal = stage, goal
+        self.old = [each for each in goal.running if each.node]
+        self.new: list[PodRecord] = []
+        self.setback: Setback | None = None  # What it is waiting for.
+        for pod in goal.running:
+            if not pod.node:  # It is made again, so that it meets the cluster as changed.
+                stage.stop(pod)
+
+    @abstractmethod
+    def advance(self) -> None: ...
+
+    @property
+    def size(self) -> int:
+        return self.goal.size
+
+    @property
+    def is_stalled(self) -> bool:
+        """Whether pods of the old template stay, or none of the new one can run."""
+        return bool(self.goal.next and self.goal.running and self.setback and self._is_unfinished)
+
+    @property
+    def _is_unfinished(self) -> bool:
+        return bool(self.old) or not self.new
+
+    @property
+    def short(self) -> int:
+        return max(0, self.size - len(self.old) - len(self.new))
+
+    def _start(self, pod: PodRecord, among: list[PodRecord]) -> bool:
+        result = self.stage.start(pod, among)
+        if isinstance(result, Setback):
+            self.setback = result
+            return False
+        among.append(result)
+        return True
+
+
+class Replicated(Reconciler):
+    """A Deployment, and whatever else keeps a number of interchangeable pods."""
+
+    def __init__(self, stage: Stage, goal: Goal) -> None:
+        super().__init__(stage, goal)
+        limits, size = goal.strategy.rolling_update, goal.size
+        surge, unavailable = (
+            "25%" if each is None else each for each in (limits.max_surge, limits.max_unavailable)
+        )
+        self._surge = scaled(surge, size, round_up=True)
+        self._unavailable = max(scaled(unavailable, size, round_up=False), not self._surge)
+        if goal.strategy.type == "Recreate":
+            self._surge, self._unavailable = 0, size
+        self._made = 0
+        self._stop_old(len(self.old) - size)
+
+    def advance(self) -> None:
+        goal, self.setback = self.goal, None
+        if goal.next is None:
+            self._grow(goal.current, self.old, goal.size)
+            return
+        while True:
+            before = len(self.old)
+            self.setback = None
+            self._grow(goal.next, self.new, min(goal.size, goal.size + self._surge - before))
+            self._stop_old(before + len(self.new) - max(0, goal.size - self._unavailable))
+            if len(self.old) == before:
+                return
+
+    def _grow(self, mould: PodMould, pods: list[PodRecord], size: int) -> None:
+        name = self.goal.name
+        while len(pods) < size:
+            self._made += 1
+            own = name.name if name.kind == "Pod" else f"{name.name}-new{self._made}"
+            if not self._start(mould.make(own), pods):
+                return
+
+    def _stop_old(self, count: int) -> None:
+        if count > 0 and self.old:
+            self.old.sort(key=self._order_of_leaving().__getitem__)
+            for pod in self.old[:count]:
+                self.stage.stop(pod)
+            del self.old[:count]
+
+    def _order_of_leaving(self) -> dict[PodRecord, tuple[object, ...]]:
+        """The ReplicaSet's order. It ignores zones, so its ties go the way that empties one."""
+        nodes, pods = self.stage.view.nodes, self.old
+        zone = {p: node.labels.get(ZONE, "") if (node := nodes.get(p.node)) else "" for p in pods}
+        on_node, in_zone = Counter(pod.node for pod in pods), Counter(zone.values())
+        decision = self.stage.decision(pods[0].replacement())
+        is_kept_even = decision is not None and any(rule.key == ZONE for rule in decision.rules)
+        order: dict[PodRecord, tuple[object, ...]] = {}
+        seen = Counter[str]()
+        for pod in pods:
+            seen[zone[pod]] += 1
+            own = -seen[zone[pod]] if is_kept_even else 0
+            cost = next(e for e in (pod.foreign_cost, pod.deletion_cost, own) if e is not None)
+            order[pod] = pod.ready, cost, -on_node[pod.node], in_zone[zone[pod]], zone[pod]
+        return order
+
+
+class Stateful(Reconciler):
+    """It makes the missing ordinals, and then replaces the others from the highest down."""
+
+    def __init__(self, stage: Stage, goal: Goal) -> None:
+        super().__init__(stage, goal)
+        self._ordinals = range(goal.first_ordinal, goal.first_ordinal + goal.size)
+        self._partition = goal.first_ordinal + goal.strategy.rolling_update.partition
+        self._is_replacing = False
+        for pod in [each for each in self.old if (each.ordinal or 0) not in self._ordinals]:
+            stage.stop(pod)
+            self.old.remove(pod)
+
+    @property
+    def _is_unfinished(self) -> bool:
+        return self._is_replacing or bool(self._outdated())
+
+    def advance(self) -> None:
+        self.setback = None
+        while self._fill_gaps() and (outdated := self._outdated()):
+            self._is_replacing = True
+            pod = max(outdated, key=lambda each: each.ordinal or 0)
+            self.stage.stop(pod)
+            self.old.remove(pod)
+
+    def _outdated(self) -> list[PodRecord]:
+        return [e for e in self.old if self.goal.next and (e.ordinal or 0) >= self._partition]
+
+    def _fill_gaps(self) -> bool:
+        """Returns whether every ordinal then runs."""
+        goal, storage = self.goal, self.stage.view.storage
+        present = {each.ordinal for each in (*self.old, *self.new)}
+        for ordinal in (each for each in self._ordinals if each not in present):
+            is_next = goal.next is not None and ordinal >= self._partition
+            mould = goal.next if goal.next and is_next else goal.current
+            pod = mould.make(f"{goal.name.name}-{ordinal}")
+            fresh = [
+                (name, request)
+                for name, (_, request) in zip(pod.claims, mould.claims, strict=False)
+                if storage.claims.find(pod.namespace, name) is None
+            ]
+            for name, request in fresh:
+                storage.set_claim(pod.namespace, name, ClaimRecord("", request))
+            among = [*self.old, *self.new]
+            if self._start(pod, among):
+                (self.new if is_next else self.old).append(among[-1])
+            elif goal.in_order or len(fresh) == len(mould.claims):  # The rest would fare no better.
+                break
+        return self.setback is None
+
+
+class Daemon(Reconciler):
+    """One pod on each node that the template allows. Nodes do not compete, so all go at once."""
+
+    def __init__(self, stage: Stage, goal: Goal) -> None:
+        super().__init__(stage, goal)
+        self._mould = goal.next or goal.current
+        # With no owner, it is not kept off the nodes that have a pod of the old template.
+        pod = self._mould.pod
+        self._stranger = replace(pod, identity=replace(pod.identity, owner=None))
+        self._wanted = evaluate(stage.view, self._stranger).eligible()
+        self._surges = goal.strategy.rolling_update.max_surge not in (None, 0, "0", "0%")
+
+    @property
+    def size(self) -> int:
+        return int(self._wanted.sum())
+
+    @property
+    def _is_unfinished(self) -> bool:
+        return True
+
+    def advance(self) -> None:
+        stage, nodes, self.setback = self.stage, self.stage.view.nodes, None
+        if self.goal.next and not self._surges:
+            self._stop(self.old)
+        done = {pod.node for pod in (self.new if self.goal.next else self.old + self.new)}
+        passing = evaluate(stage.view, self._stranger).passing()
+        for row in (each for each in np.flatnonzero(self._wanted) if nodes.names[each] not in done):
+            node = nodes.records[row]
+            assert node
+            pod = self._mould.make(f"{self.goal.name.name}-{node.name}")
+            pod = replace(pod, pin=((HOSTNAME, node.labels.get(HOSTNAME, "")),))
+            result = stage.refusal(pod) or (
+                stage.bind(pod, row) if passing[row] else stage.force(pod)
+            )
+            if isinstance(result, Setback):
+                self.setback = result
+            else:
+                self.new.append(result)
+        if self.goal.next:
+            waiting = {nodes.names[row] for row in np.flatnonzero(self._wanted)}
+            waiting -= {pod.node for pod in self.new}
+            self._stop([pod for pod in self.old if pod.node not in waiting])
+
+    def _stop(self, pods: list[PodRecord]) -> None:
+        for pod in pods:
+            self.stage.stop(pod)
+        gone = {pod.name for pod in pods}
+        self.old = [pod for pod in self.old if pod.name not in gone]
+
+
+def reconciler_of(stage: Stage, goal: Goal) -> Reconciler:
+    kinds: dict[str, type[Reconciler]] = {"StatefulSet": Stateful, "DaemonSet": Daemon}
+    return kinds.get(goal.name.kind, Replicated)(stage, goal)

@@ -1,0 +1,122 @@
+"""Every flaw of the cluster with a change, or without it, at one end of the autoscalers' ranges."""
+
+from collections.abc import Container, Iterator, Sequence
+from functools import cached_property
+
+from webhook.api.selectors import ZONE
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.view import ClusterView
+from webhook.inputs.manifests import Document
+from webhook.reports.check import rollout_flaws
+from webhook.reports.check.applying import play
+from webhook.reports.check.controllers import Goal, Reconciler
+from webhook.reports.check.flaws import Flaw, by_id
+from webhook.reports.check.questions import ask
+from webhook.reports.check.targets import CheckTarget, End
+from webhook.reports.check.verdict import CheckRule
+from webhook.reports.installation import FoundInstallation
+from webhook.reports.whatif.answer import Answer
+from webhook.reports.whatif.displacement import workload_of
+from webhook.reports.whatif.disruptions import each_drain, losses
+from webhook.reports.whatif.headcounts import Headcounts
+from webhook.reports.whatif.requirements import Requirements
+
+
+class Inspection:
+    def __init__(
+        self,
+        view: ClusterView,
+        ballast: FoundInstallation,
+        targets: Sequence[CheckTarget],
+        end: End,
+        namespaces: Sequence[str],
+        *,
+        is_changed: bool,
+    ) -> None:
+        self._start, self._ballast, self._is_changed = view, ballast, is_changed
+        self._targets = {each.name: each for each in targets if is_changed or each.live}
+        self._goals = {name: each.goal(end, is_changed) for name, each in self._targets.items()}
+        lasting = [
+            (goal, self._document(goal))
+            for name, goal in self._goals.items()
+            if not (self._targets[name].is_transient or self._refusals(goal))
+        ]
+        self.played = play(view, ballast.settings, lasting, namespaces)
+        self.view = self.played.stage.view
+        self.answers: list[Answer] = []
+
+    @cached_property
+    def requirements(self) -> Requirements:
+        return Requirements(Headcounts(self.view))
+
+    def flaws(self, drained: Container[str] | None, *, loses_zones: bool = True) -> dict[str, Flaw]:
+        """`drained` are the nodes to drain, each by itself. None stands for all."""
+        view, nodes = self.view, self.view.nodes
+        zones = losses(nodes, ZONE) if loses_zones and ZONE in nodes.label_keys else []
+        drains = [
+            each
+            for each in each_drain(nodes)
+            if nodes.pods[nodes.row_of[each.name]] and (drained is None or each.name in drained)
+        ]
+        found = [*self._of_targets(), *rollout_flaws.pending_flaws(self.played, self._is_waived)]
+        for disruptions in (zones, drains):
+            answer, flaws = ask(view, disruptions, self._ballast)
+            self.answers += [answer] if answer else []
+            found += flaws
+        return by_id(found)
+
+    def with_remedies(self, flaws: Sequence[Flaw]) -> list[Flaw]:
+        """What-if tries each remedy, which is slow. So it is asked once for each flaw."""
+        asked = dict.fromkeys(e.disruption for e in flaws if e.disruption and not e.remedy)
+        remedies: dict[str, str] = {}
+        for is_drain in (False, True):
+            alike = [each for each in asked if each.is_drain is is_drain]
+            _, found = ask(self.view, alike, self._ballast, remedies=True)
+            remedies |= {each.id: each.remedy for each in found if each.remedy}
+        return [each._replace(remedy=remedies.get(each.id, each.remedy)) for each in flaws]
+
+    def _of_targets(self) -> Iterator[Flaw]:
+        stage = self.played.stage
+        for name, goal in self._goals.items():
+            target = self._targets[name]
+            if refusals := self._refusals(goal):
+                message = f"the API server would refuse it: {'; '.join(refusals)}"
+                remedy = "correct the manifest, or the object that refuses it"
+                is_new = self._is_changed and refusals != target.refusals(False)
+                yield Flaw(CheckRule.REFUSED, name, message, remedy, is_certainly_new=is_new)
+            elif target.is_transient:
+                yield from filter(None, [rollout_flaws.cannot_start(stage, goal, goal.current)])
+        for each in self.played.reconcilers:
+            if each.is_stalled:
+                flaw = rollout_flaws.stall_of(self._start, each, self._document(each.goal))
+                yield flaw._replace(is_certainly_new=True)
+            elif not each.setback:
+                yield from self._next_rollout(each)
+
+    def _next_rollout(self, reconciler: Reconciler) -> Iterator[Flaw]:
+        """A rollout that changes no rule is only tried, and the pods are left where they are."""
+        goal, target = reconciler.goal, self._targets[reconciler.goal.name]
+        running = [*reconciler.old, *reconciler.new]
+        running = [pod for pod in running if self.view.pods.get(pod.namespace, pod.name)]
+        if not (running and target.has_rollouts) or target.name.kind == "StatefulSet":
+            return  # A StatefulSet stops each pod first, so its successor has the same room.
+        trial = goal._replace(running=running, next=target.later_revision(self._is_changed))
+        flaw = rollout_flaws.stall(self.view, self._ballast.settings, trial, self._document(goal))
+        if flaw is None:
+            return
+        if self._is_changed and target.is_edited and goal.next is None:
+            yield flaw._replace(is_certainly_new=True)
+        else:
+            # It is known that none starts now only if this one has just ended, or the pods are new.
+            fails = goal.next is None and target.may_exist
+            message = flaw.message.replace("its rollout stops", "its next rollout would stop", 1)
+            yield flaw._replace(message=message, fails=fails)
+
+    def _refusals(self, goal: Goal) -> list[str]:
+        return self._targets[goal.name].refusals(self._is_changed)
+
+    def _document(self, goal: Goal) -> Document:
+        return self._targets[goal.name].version(self._is_changed).document
+
+    def _is_waived(self, pod: PodRecord) -> bool:
+        return self.requirements.of(workload_of(self.view, pod)).is_waived

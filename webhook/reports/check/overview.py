@@ -1,0 +1,71 @@
+"""The parts of a verdict that are no findings: each zone's result, where pods run, and the gaps."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
+
+from webhook.api.names import some_of
+from webhook.api.selectors import ZONE
+from webhook.cluster.kinds import Kind
+from webhook.cluster.view import ClusterView
+from webhook.kube.isolation import ObjectName
+from webhook.reports.check.inspection import Inspection
+from webhook.reports.check.targets import CheckTarget
+from webhook.reports.check.verdict import Whereabout, ZoneVerdict
+
+
+def zones(inspections: Sequence[Inspection]) -> list[ZoneVerdict]:
+    """A zone is survived only if it is at each end of the autoscalers' ranges."""
+    found = dict[str, ZoneVerdict]()
+    played = ((i.view.nodes, s) for i in inspections for a in i.answers for s in a.scenarios)
+    for nodes, scenario in (each for each in played if each[1].name.startswith(f"{ZONE}=")):
+        name = scenario.name.partition("=")[2]
+        pods = sum(len(nodes.pods[nodes.row_of[node]]) for node in scenario.nodes)
+        zone = ZoneVerdict(
+            name=name, nodes=len(scenario.nodes), pods=pods, survives=True, failing=[]
+        )
+        zone = found.setdefault(name, zone)
+        rows = (row for row in scenario.workloads if not row.passes)
+        failing = {str(ObjectName(row.kind, row.namespace, row.name)) for row in rows}
+        zone.failing = sorted(failing.union(zone.failing))
+        zone.survives &= scenario.survives
+    return [found[name] for name in sorted(found)]
+
+
+def whereabouts(inspection: Inspection, changed: Collection[ObjectName]) -> list[Whereabout]:
+    view = inspection.view
+    zone_of = {node.name: node.labels.get(ZONE, "") for _, node in view.nodes}
+    counts = defaultdict[ObjectName, Counter[str | None]](Counter)
+    for pod in view.pods:
+        if not pod.terminating:
+            counts[view.workload_of(pod)][zone_of.get(pod.node, "") if pod.node else None] += 1
+    return [
+        Whereabout(
+            namespace=name.namespace,
+            kind=name.kind,
+            name=name.name,
+            requirement=inspection.requirements.of((name.namespace, name.kind, name.name)).name,
+            is_changed=name in changed,
+            pods={zone: pods[zone] for zone in sorted(each for each in pods if each is not None)},
+            pending=pods[None],
+        )
+        for name, pods in sorted(counts.items(), key=lambda each: (each[0].namespace, each[0]))
+    ]
+
+
+def missing(inspections: Sequence[Inspection], view: ClusterView) -> list[str]:
+    kinds = {kind for each in inspections for answer in each.answers for kind in answer.unreadable}
+    kinds |= {Kind.BUDGETS, Kind.QUOTAS} & {*view.unseen}  # Even if no drain was played.
+    return [
+        *sorted(map(str, kinds)),
+        *map(str, view.skipped.failures),
+    ]
+
+
+def unknowns(targets: Sequence[CheckTarget]) -> Iterator[str]:
+    subjects = defaultdict[str, list[str]](list)
+    for target in targets:
+        for unknown in target.next.unknowns:
+            # That flag is one of `ballast fit`.
+            what = unknown.removesuffix("; see --server-side")
+            subjects[what].append(f"{target.name.namespace}/{target.name.name}")
+    return (f"{what}, for {some_of(names)}" for what, names in subjects.items())

@@ -1,0 +1,58 @@
+"""Gives a new pod's claims the volumes that they would get, which then tie it to its zone."""
+
+from webhook.api.selectors import EVERYTHING, ZONE, NodeTerm
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.view import ClusterView
+from webhook.cluster.volume_records import ClaimRecord, VolumeRecord, VolumeRequest
+
+_SHARED = {"ReadWriteMany", "ReadOnlyMany"}
+
+
+def unobtainable(view: ClusterView, pod: PodRecord) -> str:
+    """Why one of the pod's claims would never be bound, if so."""
+    storage = view.storage
+    for name, claim in storage.claims_of(pod):
+        if claim is None:
+            return f"there is no PersistentVolumeClaim {name}"
+        kind = storage.classes.get(wanted := storage.class_name(claim.request))
+        if not (claim.volume or (kind and kind.driver) or _spares(view, claim.request)):
+            if kind:
+                return f"no free PersistentVolume of class {wanted} suits the claim {name}"
+            return f"there is no {f'StorageClass {wanted}' if wanted else 'default StorageClass'}"
+    return ""
+
+
+def provision(fork: ClusterView, pod: PodRecord) -> None:
+    """The pod has just been given a node."""
+    storage, node = fork.storage, fork.nodes.get(pod.node)
+    assert node
+    for name, claim in storage.claims_of(pod):
+        if claim is None or claim.volume or name not in pod.claims:
+            continue
+        volume = f"new/{pod.namespace}/{name}"
+        here = {key: node.labels[key] for key in _ties(fork, claim) if key in node.labels}
+        reaches = ((NodeTerm(EVERYTHING.requiring(here)),),) if here else ()
+        record = VolumeRecord(reaches, storage.disk_of(pod.namespace, name, claim))
+        for spare, found in _spares(fork, claim.request).items():
+            if all(any(t.matches(node.name, node.labels) for t in each) for each in found.reaches):
+                volume, record = spare, found._replace(spare=None)
+                break
+        storage.set_volume(volume, record)
+        storage.set_claim(pod.namespace, name, ClaimRecord(volume, claim.request))
+
+
+def _spares(view: ClusterView, request: VolumeRequest) -> dict[str, VolumeRecord]:
+    of_class = view.storage.spares.get(view.storage.class_name(request), {})
+    return {name: v for name, v in of_class.items() if v.spare and v.spare.serves(request)}
+
+
+def _ties(view: ClusterView, claim: ClaimRecord) -> set[str]:
+    """The node labels that tie its class's volumes. With none to go by, a disk is zonal."""
+    storage = view.storage
+    wanted = storage.class_name(claim.request)
+    for other in (each for claims in storage.claims.values() for each in claims.values()):
+        volume = storage.volumes.get(other.volume)
+        if volume and storage.class_name(other.request) == wanted:
+            terms = (term for reach in volume.reaches for term in reach)
+            return {each.key for term in terms for each in term.labels.requirements}
+    return set() if _SHARED & claim.request.access_modes else {ZONE}

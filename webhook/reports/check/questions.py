@@ -1,0 +1,137 @@
+"""Asks what-if about each zone and each node, and gathers its answers by the object at fault."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+
+from webhook.api.names import some_of
+from webhook.cluster.view import ClusterView
+from webhook.kube.isolation import ObjectName
+from webhook.reports.check.budget_counts import selected
+from webhook.reports.check.flaws import Flaw, Gravity
+from webhook.reports.check.verdict import CheckRule
+from webhook.reports.whatif.answer import (
+    Answer,
+    Blocker,
+    BlockerKind,
+    RecoveryKind,
+    Scenario,
+    WorkloadOutcome,
+)
+from webhook.reports.whatif.assessment import Ballast, assess
+from webhook.reports.whatif.disruptions import Disruption
+
+# A drain gets past these with a flag, or with kubectl in place of an autoscaler.
+_ONLY_WARNINGS = (BlockerKind.LOCAL_DATA, BlockerKind.OPT_OUT)
+_BUDGET = "PodDisruptionBudget"
+
+
+def ask(
+    view: ClusterView, disruptions: list[Disruption], ballast: Ballast, *, remedies: bool = False
+) -> tuple[Answer | None, list[Flaw]]:
+    """The disruptions are all losses or all drains. Each flaw is told by its worst one."""
+    if not disruptions:
+        return None, []
+    answer = assess(view, disruptions, ballast, remedies=remedies)
+    named = {each.name: each for each in disruptions}
+    cases = defaultdict[str, list[Flaw]](list)
+    for scenario in sorted(answer.scenarios, key=lambda each: each.name):
+        for flaw in _flaws_in(scenario, named[scenario.name]):
+            cases[flaw.id].append(flaw)
+    invalid = (
+        Flaw(
+            CheckRule.INVALID,
+            ObjectName(each.kind, each.namespace, each.name),
+            each.message,
+            "correct the annotation, or remove it",
+        )
+        for each in answer.invalid
+    )
+    return answer, [*invalid, *map(_summary, cases.values())]
+
+
+def drains_behind(view: ClusterView, flaws: Iterable[Flaw]) -> set[str]:
+    """The nodes whose drain could show the same flaws in this view."""
+    nodes, objects = set[str](), defaultdict[str, set[ObjectName]](set)
+    for flaw in flaws:
+        if flaw.disruption and flaw.disruption.is_drain:
+            nodes.update(flaw.disruption.nodes)
+            objects[flaw.about.namespace].add(flaw.about)
+    for namespace, names in objects.items():
+        pods = [pod for pod in view.pods.in_namespace(namespace) if view.workload_of(pod) in names]
+        for name, budget in view.budgets.get(namespace, {}).items():
+            if (_BUDGET, namespace, name) in names:
+                pods += selected(view, namespace, budget)
+        nodes.update(pod.node for pod in pods)
+    return nodes
+
+
+def _flaws_in(scenario: Scenario, disruption: Disruption) -> Iterator[Flaw]:
+    yield from (_of_blocker(each, disruption) for each in scenario.blockers)
+    for row in scenario.workloads:
+        if gravity := _gravity(row):
+            yield _of_row(row, disruption, gravity)
+        elif row.goes_down and row.must_recover and not disruption.is_drain:
+            remedy = "run two or more replicas, if it must keep serving"
+            message = "it is down until its replacement starts"
+            yield Flaw(
+                CheckRule.DOWNTIME, _name(row), message, remedy, fails=False, disruption=disruption
+            )
+
+
+def _gravity(row: WorkloadOutcome) -> Gravity | None:
+    """None if it meets its requirement. An invalid annotation is a flaw of its own."""
+    short = max(0, row.must_serve - row.kept_serving)
+    waiting = max(1, row.pending - row.already_pending + row.unreplaced)
+    recovers = row.recovers or row.recovery is RecoveryKind.NEW_NODES
+    unrecovered = waiting if row.must_recover and not recovers else 0
+    recovered = row.replicas - row.already_pending - unrecovered
+    return (
+        Gravity(short, unrecovered, recovered) if not row.passes and short + unrecovered else None
+    )
+
+
+def _of_row(row: WorkloadOutcome, disruption: Disruption, gravity: Gravity) -> Flaw:
+    parts = []
+    if gravity.short:
+        parts.append(
+            f"it keeps {row.kept_serving} of {row.replicas} serving and needs {row.must_serve}"
+        )
+    if count := gravity.unrecovered:
+        why = f" ({'; '.join(row.reasons)})" if row.reasons else ""
+        parts.append(f"{count} of its {row.replicas} pods would not come back{why}")
+    rule = CheckRule.DRAIN_STRANDS if disruption.is_drain else CheckRule.ZONE_LOSS
+    remedy = row.remedy.action if row.remedy else ""
+    return Flaw(rule, _name(row), ", and ".join(parts), remedy, gravity, disruption=disruption)
+
+
+def _of_blocker(blocker: Blocker, disruption: Disruption) -> Flaw:
+    return Flaw(
+        CheckRule.DRAIN_BLOCKED,
+        _name(blocker),
+        blocker.message,
+        blocker.remedy.action if blocker.remedy else "",
+        Gravity(1 + (blocker.reason is BlockerKind.BUDGET)),
+        fails=blocker.reason not in _ONLY_WARNINGS,
+        variant="" if blocker.kind == _BUDGET else blocker.reason,
+        disruption=disruption,
+    )
+
+
+def _summary(cases: Collection[Flaw]) -> Flaw:
+    worst = max(cases, key=lambda each: each.gravity[:2])
+    assert worst.disruption
+    others = [each.disruption for each in cases if each.disruption and each is not worst]
+    is_drain = worst.disruption.is_drain
+    own, *rest = (each.name.rpartition("=")[2] for each in (worst.disruption, *others))
+    event = f"If node {own} is drained" if is_drain else f"If zone {own} is lost"
+    also = f"; likewise for {some_of(rest)}" if rest else ""
+    gravity = worst.gravity._replace(
+        unrecovered=max(each.gravity.unrecovered for each in cases),
+        recovered=min(each.gravity.recovered for each in cases),
+        zones=0 if is_drain else len(cases),
+    )
+    return worst._replace(message=f"{event}, {worst.message}{also}", gravity=gravity)
+
+
+def _name(of: WorkloadOutcome | Blocker) -> ObjectName:
+    return ObjectName(of.kind, of.namespace, of.name)

@@ -1,0 +1,65 @@
+"""The nodes whose drain a change could affect. To play every drain of a large cluster is slow."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection
+
+import numpy as np
+
+from webhook.api.selectors import ZONE
+from webhook.cluster.budgets import budgets_covering
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.view import ClusterView
+from webhook.kube.isolation import ObjectName
+from webhook.reports.whatif.displacement import belongs_to_node
+from webhook.scheduling import evaluate
+
+
+def nodes_in_reach(view: ClusterView, written: Collection[ObjectName]) -> set[str]:
+    """`view` has the change applied, and `written` names its objects.
+
+    A pod with more nodes to go to in each zone than any drain has pods cannot lack room. For a
+    workload of such pods, only its own rules matter, and its fullest node shows what they do.
+    """
+    nodes = view.nodes
+    if any(each.kind == "SpreadPolicy" for each in written):
+        return set(nodes.names)
+    rivals = max(map(len, nodes.pods), default=0) + len(view.pods.unbound)
+    spaces = {each.namespace for each in written}
+    whole = {name for name in spaces if view.quotas.get(name)}
+    whole |= {each.name for each in written if each.kind == "Namespace"}
+
+    groups = defaultdict[tuple[object, ...], list[PodRecord]](list)
+    for pod in view.pods:
+        if pod.node and not belongs_to_node(pod):
+            groups[pod.identity.owner or pod.uid, pod.placement, pod.demand, pod.claims].append(pod)
+    found, spare = set[str](), dict[tuple[object, ...], int]()
+    for pods in groups.values():
+        pod = pods[0]
+        if pod.namespace in whole or _spare_nodes(view, pod, spare) <= rivals:
+            found.update(each.node for each in pods)
+            continue
+        budgets = budgets_covering(view.budgets, pod.identity)
+        is_written = pod.namespace in spaces and (
+            view.workload_of(pod) in written
+            or any(("PodDisruptionBudget", pod.namespace, each.name) in written for each in budgets)
+        )
+        if is_written or len(budgets) > 1 or any(not e.disruptions_allowed for e in budgets):
+            counts = Counter(each.node for each in pods)
+            found.add(max(sorted(counts), key=counts.__getitem__))
+    return found
+
+
+def _spare_nodes(view: ClusterView, pod: PodRecord, known: dict[tuple[object, ...], int]) -> int:
+    """How many nodes could take its replacement, in the zone that has fewest."""
+    placement = pod.placement
+    if placement.affinity or any(each.hard and each.key != ZONE for each in placement.constraints):
+        return 0
+    evaluation = evaluate(view, pod.replacement())
+    is_plain = not (evaluation.allowances() or view.capacity_policies.by_name)
+    key = (placement.rules, pod.demand, evaluation.storage) if is_plain else (pod.uid,)
+    if key not in known:
+        zones = view.nodes.label(ZONE).codes
+        passing = np.bincount(zones, evaluation.passing_but_for_skew())
+        eligible = np.bincount(zones, evaluation.eligible()) > 0
+        known[key] = int(passing[eligible].min()) if eligible.any() else 0
+    return known[key]

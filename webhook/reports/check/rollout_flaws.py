@@ -1,0 +1,93 @@
+"""What goes wrong before any zone is lost: Pending pods, and rollouts that stall."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+from msgspec.structs import replace
+
+from webhook.api.settings import Settings
+from webhook.cluster.pod_record import PodRecord, Wait
+from webhook.cluster.view import ClusterView
+from webhook.inputs.manifests import Document
+from webhook.inputs.rollouts import RollingLimits, Strategy
+from webhook.reports.check.applying import Played, play
+from webhook.reports.check.controllers import Goal, Reconciler
+from webhook.reports.check.flaws import Flaw, Gravity
+from webhook.reports.check.stage import Setback, Stage
+from webhook.reports.check.templates import PodMould
+from webhook.reports.check.verdict import CheckRule
+from webhook.reports.pending_causes import diagnose
+
+_STOP_FIRST = Strategy(rolling_update=RollingLimits(max_surge=0, max_unavailable=1))
+
+
+def pending_flaws(played: Played, is_waived: Callable[[PodRecord], bool]) -> Iterator[Flaw]:
+    """A workload that is stalled has that flaw alone."""
+    view, reported = played.stage.view, set()
+    for each in played.reconcilers:
+        reported.add(each.goal.name)
+        if each.setback and each.short and not each.is_stalled:
+            message = f"{each.short} of its {each.size} pods would not run"
+            flaw = Flaw(CheckRule.PENDING, each.goal.name, message, gravity=Gravity(each.short))
+            is_filler = each.setback.pod.placement.priority < 0
+            yield _explained(view, flaw._replace(fails=not is_filler), each.setback)
+
+    waiting = [Setback(pod) for pod in view.pods.unbound.values() if _is_left_waiting(pod)]
+    waiting += (each for each in played.evicted if not each.is_created)
+    counts = Counter(view.workload_of(each.pod) for each in waiting)
+    evicted = {view.workload_of(each.pod) for each in played.evicted}
+    for name, setback in {view.workload_of(each.pod): each for each in waiting}.items():
+        if name not in reported and not is_waived(setback.pod):
+            state = "would be preempted, and not run" if name in evicted else "cannot run"
+            message = f"{counts[name]} of its pods {state}"
+            flaw = Flaw(CheckRule.PENDING, name, message, gravity=Gravity(counts[name]))
+            yield _explained(view, flaw, setback)
+
+
+def stall(
+    view: ClusterView, settings: Settings | None, goal: Goal, document: Document
+) -> Flaw | None:
+    """Try a rollout by itself."""
+    [reconciler] = play(view, settings, [(goal, document)]).reconcilers
+    return stall_of(view, reconciler, document) if reconciler.setback else None
+
+
+def stall_of(before: ClusterView, reconciler: Reconciler, document: Document) -> Flaw:
+    goal, stage = reconciler.goal, reconciler.stage
+    assert reconciler.setback
+    message = f"its rollout stops with {len(reconciler.new)} of {reconciler.size} pods replaced"
+    flaw = _explained(stage.view, Flaw(CheckRule.ROLLOUT, goal.name, message), reconciler.setback)
+    if goal.name.kind == "StatefulSet":
+        return flaw
+    gentler = goal._replace(strategy=_STOP_FIRST)
+    if play(before, stage.settings, [(gentler, document)]).reconcilers[0].setback:
+        return flaw
+    price = ", though it is then down for a moment" * (reconciler.size == 1)
+    remedy = f"set maxSurge: 0 and maxUnavailable: 1, so that an old pod stops first{price}"
+    return flaw._replace(remedy=remedy)
+
+
+def cannot_start(stage: Stage, goal: Goal, mould: PodMould) -> Flaw | None:
+    """For pods that come and go, such as a CronJob's."""
+    result = Stage(stage.view, stage.settings).start(mould.make(goal.name.name))
+    if not isinstance(result, Setback):
+        return None
+    return _explained(
+        stage.view, Flaw(CheckRule.PENDING, goal.name, "its pod would not run"), result
+    )
+
+
+def _is_left_waiting(pod: PodRecord) -> bool:
+    return pod.is_unschedulable and not pod.terminating
+
+
+def _explained(view: ClusterView, flaw: Flaw, setback: Setback) -> Flaw:
+    cause, remedy = setback.cause, setback.remedy
+    if not cause:
+        pod, fork = setback.pod, view.fork()
+        fork.remove_pod(pod.namespace, pod.name)
+        refused = pod.wait if pod.uid and pod.wait else Wait(view.clock(), view.clock())
+        found = diagnose(fork, replace(pod, wait=refused, ready=False)).cause
+        assert found
+        cause, remedy = found.text, found.next_step
+    return flaw._replace(message=f"{flaw.message}. {cause[:1].upper()}{cause[1:]}", remedy=remedy)

@@ -1,0 +1,249 @@
+"""The workloads that a change touches: each as the files have it, and as the cluster does."""
+
+from collections import Counter
+from enum import StrEnum
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from webhook.admission import Surroundings
+from webhook.api.errors import InvalidInput
+from webhook.api.requests import Demand
+from webhook.api.selectors import selector_of
+from webhook.cluster.kinds import Kind
+from webhook.cluster.pod_identity import REVISION_LABELS, Owner, PodIdentity
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.view import ClusterView
+from webhook.inputs.autoscalers import ScaleRange, scale_range_of
+from webhook.inputs.fields import Field
+from webhook.inputs.manifests import Document
+from webhook.inputs.rollouts import RolloutSpec, images_digest, read_rollout
+from webhook.inputs.workloads import Workload, workloads_in
+from webhook.kube import resources
+from webhook.kube.isolation import ObjectName
+from webhook.reports.check.change import Change, is_hook, name_of_workload
+from webhook.reports.check.controllers import Goal
+from webhook.reports.check.templates import PodMould, injected, mould_of
+
+_ROLLED_OUT = (resources.DEPLOYMENTS, resources.STATEFUL_SETS, resources.DAEMON_SETS)
+_SCALED = (resources.REPLICA_SETS, resources.REPLICATION_CONTROLLERS, resources.ROLLOUTS)
+WORKLOAD_KINDS = {each.kind: each for each in (*_ROLLED_OUT, *_SCALED, resources.CRON_JOBS)}
+_ROLLING_KINDS = {"Deployment", "StatefulSet", "DaemonSet", "Rollout"}
+# Kubernetes supports no more pods than this in a cluster.
+_MOST_PODS = 150_000
+
+
+class End(StrEnum):
+    """Where the autoscalers of replicas stand."""
+
+    NOW = ""
+    LEAST = "at the autoscaler's minimum"
+    MOST = "at the autoscaler's maximum"
+
+
+class CheckTarget:
+    def __init__(
+        self,
+        view: ClusterView,
+        workload: Workload,
+        live: Workload | None,
+        surroundings: tuple[Surroundings, Surroundings],
+        ranges: tuple[ScaleRange | None, ScaleRange | None],
+    ) -> None:
+        """Each pair is from before the change, and after it."""
+        self.name, self.workload, self.live = name_of_workload(workload), workload, live
+        self._view, (self._before, self._after) = view, surroundings
+        self._old_range, self.scale_range = ranges
+        self.running = _pods_of(view, workload)
+        self.spec = self._spec_of(workload)
+        if max(workload.replicas, ranges[1].most if ranges[1] else 0) > _MOST_PODS:
+            raise workload.document.error(f"a cluster can hold at most {_MOST_PODS:,} pods")
+
+    @property
+    def is_transient(self) -> bool:
+        """Its pods must be able to run, but are not there to stay."""
+        return self.name.kind == "CronJob" or is_hook(self.workload.document)
+
+    @property
+    def has_rollouts(self) -> bool:
+        return self.name.kind in _ROLLING_KINDS
+
+    @cached_property
+    def is_edited(self) -> bool:
+        """Whether the template is known to change, so that applying it starts a rollout."""
+        if not (self.live and self.has_rollouts):
+            return False
+        if images_digest(self.live.document) not in ("", images_digest(self.workload.document)):
+            return True
+        return self._new.shape != self._mould(self.live, self._after, is_next=True).shape
+
+    @property
+    def may_exist(self) -> bool:
+        """With no cluster to ask, any workload may."""
+        return self.live is not None or self._before.client is None
+
+    @cached_property
+    def next(self) -> PodMould:
+        return self._new.with_more(self._sidecars)
+
+    @property
+    def growth(self) -> int:
+        """In millicores, at its largest."""
+        wanted = self.size(End.MOST, True) * self.next.pod.demand.requests.get("cpu", 0)
+        return wanted - sum(pod.demand.requests.get("cpu", 0) for pod in self.running)
+
+    def version(self, is_changed: bool) -> Workload:
+        return self.workload if is_changed or self.live is None else self.live
+
+    def refusals(self, is_changed: bool) -> list[str]:
+        """Why the API server would turn away the object, or its pods."""
+        if not is_changed:
+            return self._old.refusals if self.live else []
+        selector, live = self.spec.selector, self.live and self._spec_of(self.live).selector
+        labels = self.workload.pod.metadata.labels or {}
+        if selector and not selector_of(selector).matches(labels):
+            return ["its selector does not match its template's labels"]
+        if selector and live and selector_of(selector) != selector_of(live):
+            return ["its selector cannot be changed"]
+        return self._new.refusals
+
+    def size(self, end: End, is_changed: bool) -> int:
+        workload = self.version(is_changed)
+        size, scale = workload.replicas, self.scale_range if is_changed else self._old_range
+        if self.live and not Field(workload.document.body).at("spec", "replicas"):
+            size = self.live.replicas
+        if scale is None or (size == 0 and scale.least):  # At zero, an autoscaler is switched off.
+            return size
+        within = min(max(size, scale.least), scale.most)
+        return {End.NOW: within, End.LEAST: scale.least, End.MOST: scale.most}[end]
+
+    def goal(self, end: End, is_changed: bool) -> Goal:
+        """Its pods are replaced only if the scheduler would treat the next ones differently."""
+        workload, size = self.version(is_changed), self.size(end, is_changed)
+        if self.live is None or (is_changed and not self.running):
+            return self._goal(workload, size, self.next, None)
+        same = (self._mould(self.live, self._after) if is_changed else self._old).with_more(
+            self._sidecars
+        )
+        if self._sample and self.name.kind != "DaemonSet":  # A DaemonSet's pod names its node.
+            same = same.placed_like(self._sample)
+        unchanged = self._mould(self.live, self._before, is_next=True)
+        moves = is_changed and self.is_edited and self._new.shape != unchanged.shape
+        return self._goal(workload, size, same, self.next if moves else None)
+
+    def later_revision(self, is_changed: bool) -> PodMould:
+        """The same template, as a revision that no pod has yet."""
+        name, workload = f"{self.name.name}-later", self.version(is_changed)
+        sibling = self._sample.identity if self._sample else None
+        if workload.pods.controller == "ReplicaSet":
+            owner = Owner("apps/v1", "ReplicaSet", name, f"later/{self.name}")
+            sibling = PodIdentity(
+                self.name.namespace, dict.fromkeys(REVISION_LABELS, "later"), owner
+            )
+        around = self._after if is_changed else self._before
+        return mould_of(self._view, workload, around, sibling).with_more(self._sidecars)
+
+    def _goal(self, workload: Workload, size: int, same: PodMould, new: PodMould | None) -> Goal:
+        spec, written = self._spec_of(workload), Field(workload.document.body).at("spec")
+        strategy = spec.strategy if self.name.kind == "Deployment" else spec.update_strategy
+        in_order = written.at("podManagementPolicy").text() != "Parallel"
+        first = written.at("ordinals", "start").number(0)
+        return Goal(self.name, size, self.running, same, new, strategy, in_order, first)
+
+    @cached_property
+    def _new(self) -> PodMould:
+        return self._mould(self.workload, self._after, is_next=True)
+
+    @cached_property
+    def _old(self) -> PodMould:
+        assert self.live
+        return self._mould(self.live, self._before)
+
+    @cached_property
+    def _sample(self) -> PodRecord | None:
+        """A pod of the revision that most of its pods have."""
+        kinds = Counter((each.identity.owner, each.demand) for each in self.running)
+        return max(self.running, key=lambda p: kinds[p.identity.owner, p.demand], default=None)
+
+    @cached_property
+    def _sidecars(self) -> Demand | None:
+        return injected(self._sample, self._old) if self._sample and self.live else None
+
+    def _mould(self, of: Workload, around: Surroundings, *, is_next: bool = False) -> PodMould:
+        sibling = self._sample.identity if self._sample else None
+        if sibling and is_next:  # A new revision of a Deployment has a ReplicaSet of its own.
+            is_own = sibling.owner is not None and sibling.owner.kind == self.name.kind
+            sibling = replace(sibling, labels={}) if is_own else None
+        return mould_of(self._view, of, around, sibling)
+
+    @staticmethod
+    def _spec_of(workload: Workload) -> RolloutSpec:
+        is_built_in = workload.kind in {each.kind for each in _ROLLED_OUT}
+        return read_rollout(workload.document) if is_built_in else RolloutSpec()
+
+
+def targets_of(
+    view: ClusterView, change: Change, before: Surroundings, after: Surroundings
+) -> tuple[list[CheckTarget], list[str]]:
+    """And what cannot be modelled. A workload is touched if it or its autoscaler is in a file."""
+    written = {name_of_workload(each): each for each in change.workloads}
+    scaled = [_named(scale.target) for _, scale in change.scale_ranges]
+    targets, unknown = [], []
+    for name in dict.fromkeys([*written, *scaled]):
+        live = _live(name, before)
+        if (workload := written.get(name, live)) is None:
+            unknown.append(f"the autoscaler of {name}, which is in no file and no cluster")
+            continue
+        ranges = _range_of(name, before), _range_of(name, after)
+        if most := workload.pods.most:
+            ranges = None, ScaleRange(str(name), workload.replicas, most)
+        target = CheckTarget(view, workload, live, (before, after), ranges)
+        jobs = view.controllers.by_kind[Kind.JOBS]
+        exists = target.running or (name.kind == "Job" and jobs.find(name.namespace, name.name))
+        if exists and live is None and not target.is_transient:
+            unknown.append(f"any change to {name}, which exists already")
+        else:
+            targets.append(target)
+    return targets, unknown
+
+
+def _named(target: str) -> ObjectName:
+    kind, _, rest = target.partition(" ")
+    namespace, _, name = rest.partition("/")
+    return ObjectName(kind, namespace, name)
+
+
+def _live(name: ObjectName, around: Surroundings) -> Workload | None:
+    if (resource := WORKLOAD_KINDS.get(name.kind)) is None:
+        return None
+    if (document := around.live(resource, name.namespace).get(name.name)) is None:
+        return None
+    lenders = around.live(resources.DEPLOYMENTS, name.namespace) if name.kind == "Rollout" else {}
+    return next(iter(workloads_in(document, [*lenders.values()]) or ()), None)
+
+
+def _range_of(name: ObjectName, around: Surroundings) -> ScaleRange | None:
+    """A ScaledObject comes before the autoscaler that KEDA makes of it, and a file before both."""
+    kinds = resources.SCALED_OBJECTS, resources.AUTOSCALERS
+    documents: list[Document] = []
+    for read in (around.written, around.all):
+        documents += (each for kind in kinds for each in read(kind, name.namespace).values())
+    for document in documents:
+        if Field(document.body).at("spec", "scaleTargetRef", "name").value == name.name:
+            try:
+                scale = scale_range_of(document)
+            except InvalidInput:  # One in a file has been read already.
+                continue
+            if scale and scale.target == str(name):
+                return scale
+    return None
+
+
+def _pods_of(view: ClusterView, workload: Workload) -> list[PodRecord]:
+    name = name_of_workload(workload)
+    return [
+        pod
+        for pod in view.pods.in_namespace(name.namespace)
+        if not (pod.terminating or pod.identity.released)
+        and (view.workload_of(pod) == name or workload.has_made(pod.namespace, pod.identity.labels))
+    ]

@@ -1,0 +1,108 @@
+"""The verdict, as `-o json` prints it and every other format reads it."""
+
+from enum import StrEnum
+
+import msgspec
+
+from webhook.kube.isolation import ObjectName
+from webhook.reports.whatif.answer import Waiver
+
+
+class CheckRule(StrEnum):
+    """The values begin each finding's id, so they never change."""
+
+    REFUSED = "refused"
+    ROLLOUT = "rollout-stalls"
+    PENDING = "pods-pending"
+    ZONE_LOSS = "zone-loss"
+    DRAIN_BLOCKED = "drain-blocked"
+    DRAIN_STRANDS = "drain-strands"
+    INVALID = "invalid-requirement"
+    NO_SPREAD = "no-spread"
+    DOWNTIME = "downtime"
+    IDLE_BUDGET = "budget-selects-nothing"
+
+
+class _VerdictPart(msgspec.Struct, rename="camel"):
+    """Base of every part."""
+
+
+class CheckFinding(_VerdictPart, kw_only=True):
+    id: str  # The same in every run that finds this fault in this object.
+    rule: CheckRule
+    namespace: str
+    kind: str
+    name: str
+    message: str
+    remedy: str
+    file: str | None = None  # Of the object, or of the change that took its room.
+    line: int | None = None
+    template: str | None = None
+
+    @property
+    def about(self) -> ObjectName:
+        return ObjectName(self.kind, self.namespace, self.name)
+
+    @property
+    def place(self) -> str:
+        made_from = f" (from {self.template})" if self.template else ""
+        return f"{self.file}:{self.line}{made_from}" if self.file else ""
+
+
+class ZoneVerdict(_VerdictPart, kw_only=True):
+    """After the change."""
+
+    name: str
+    nodes: int
+    pods: int
+    survives: bool
+    failing: list[str]  # The workloads that miss their requirement, old findings included.
+
+
+class Whereabout(_VerdictPart, kw_only=True):
+    """Where a workload's pods run after the change."""
+
+    namespace: str
+    kind: str
+    name: str
+    requirement: str
+    is_changed: bool
+    pods: dict[str, int]  # By zone, which is empty for a node with none.
+    pending: int
+
+
+class CheckedCluster(_VerdictPart, kw_only=True):
+    name: str
+    source: str  # "cluster", "snapshot" or "assumed".
+    taken: str | None = None
+    kubernetes_version: str = ""
+    nodes: int = 0
+    pods: int = 0
+    ballast: str = ""  # Whether it enforces, in a sentence.
+
+
+class CheckVerdict(_VerdictPart, kw_only=True):
+    passes: bool  # No finding is new, and nothing that the verdict needs is missing.
+    cluster: CheckedCluster
+    manifests: list[str]
+    findings: list[CheckFinding]  # What the change makes worse. With no change, all that fails.
+    old_findings: list[CheckFinding]
+    warnings: list[CheckFinding]  # These fail nothing.
+    missing: list[str]
+    zones: list[ZoneVerdict]
+    workloads: list[Whereabout]
+    waived: list[Waiver]
+    not_modelled: list[str]
+    assumptions: list[str]
+
+    @property
+    def headline(self) -> str:
+        count = len(self.findings)
+        found = f"{count} {'new ' * bool(self.manifests)}finding{'s' * (count != 1)}"
+        if count:
+            return f"Fails, with {found}."
+        if self.missing:
+            return "Fails, because some of the cluster could not be read."
+        if self.manifests:
+            return "Passes: the change makes nothing worse."
+        return "Passes: every workload meets its requirement, and every node can be drained."
