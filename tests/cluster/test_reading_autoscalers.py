@@ -4,6 +4,7 @@ import threading
 
 from tests.support import published
 from tests.support.waiting import eventually
+from webhook.cluster.autoscalers import could_hide_a_failure
 from webhook.cluster.kinds import Kind
 from webhook.cluster.live import LiveView
 from webhook.cluster.sync import snapshot, watches
@@ -35,6 +36,14 @@ def test_a_command_reads_every_source_and_names_what_it_cannot_parse(cluster, in
         ("ConfigMap", "cluster-autoscaler-status"),
         ("NodePool", "bad"),
     ]
+    assert not could_hide_a_failure(view.skipped.failures)
+
+
+def test_a_reader_is_told_only_of_refused_kinds_that_the_cluster_has(cluster):
+    published.define(cluster.client, NODE_POOLS)
+    nobody = connect(cluster.sandbox.kubeconfig_for(cluster.namespace, "default"))
+    view = snapshot(nobody, (Kind.NODE_POOLS, Kind.AUTO_MODE_NODE_CLASSES))
+    assert (view.autoscalers.refused, view.unseen) == ({Kind.NODE_POOLS}, [])
 
 
 def test_a_watch_follows_a_status_in_any_namespace(cluster, installed):

@@ -201,6 +201,25 @@ def test_a_halted_autoscaler_is_present_and_a_silent_one_is_not():
     assert (world.view.autoscalers.is_present, zones(world)) == (False, "")
 
 
+def test_the_plain_status_of_older_releases_is_read():
+    def group(name, target, scale_up):
+        sizes = f"registered=1 cloudProviderTarget={target} (minSize=0, maxSize=5)"
+        return f"  Name:  {name}\n  Health:  Healthy ({sizes})\n  ScaleUp:  {scale_up} (ready=1)\n"
+
+    world, status = World(a=1, b=1, c=1), autoscaler_status()
+    status["data"]["status"] = (
+        "Cluster-autoscaler status at 2027-01-15 08:00:00.5 +0000 UTC:\n"
+        "Cluster-wide:\n  Health:  Healthy (ready=3 unready=0)\n\nNodeGroups:\n"
+        + group("ng-a", 1, "NoActivity")
+        + group("ng-b", 5, "InProgress")
+        + group("ng-c", 1, "Backoff")
+    )
+    world.put(Kind.AUTOSCALER_STATUS, status)
+    assert zones(world) == "a"
+    world.now += 301
+    assert not world.view.autoscalers.is_present
+
+
 def test_heartbeats_and_counters_keep_the_answers():
     world = with_groups(with_pools(node_pool(used={"cpu": "4"})), "ng-a")
     before = growth(world)

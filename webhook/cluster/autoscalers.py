@@ -1,6 +1,6 @@
 """What the cluster says of its node autoscalers. Every source of it is optional."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from math import inf
 from typing import Any, NamedTuple
 
@@ -9,8 +9,15 @@ from webhook.cluster.copy_on_write import shallow_fork
 from webhook.cluster.kinds import Kinds
 from webhook.cluster.node_groups import AutoscalerStatus, ScalingGroup
 from webhook.cluster.node_pools import NodePool, ZonalShift
+from webhook.kube.isolation import Failure
 
 _DERIVED = 5000
+_PUBLISHED = {"NodePool", "EC2NodeClass", "NodeClass", "ConfigMap", "Event"}
+
+
+def could_hide_a_failure(skipped: Iterable[Failure]) -> bool:
+    """False if only autoscalers' objects were skipped. Without one, fewer nodes can be added."""
+    return any(each.kind not in _PUBLISHED for each in skipped)
 
 
 class GroupState(NamedTuple):

@@ -1,5 +1,6 @@
 """What Cluster Autoscaler publishes: a ConfigMap with the size and the health of each group."""
 
+import re
 from functools import lru_cache
 from math import inf
 from typing import NamedTuple
@@ -14,6 +15,11 @@ from webhook.api.timestamps import parse_timestamp
 STATUS_NAME = "cluster-autoscaler-status"
 # Cluster Autoscaler rewrites its status after each scan, which is every 10 s by default.
 STALE_AFTER = 300.0
+
+_PLAIN_HEADING = "Cluster-autoscaler status at "
+_PLAIN_NAME = re.compile(r"\bName: +(\S+)")
+_PLAIN_CONDITION = re.compile(r"\b(Health|ScaleUp): +(\w+)")
+_PLAIN_SIZE = re.compile(r"\b(cloudProviderTarget|minSize|maxSize)=(\d+)")
 
 
 class _StatusData(Fields):
@@ -78,14 +84,8 @@ class AutoscalerStatus(NamedTuple):
 @lru_cache(maxsize=2)
 def status_of(text: str) -> AutoscalerStatus:
     """The last answers are kept, so that a watch can parse the text before it takes the lock."""
-    documents = parse_documents(text, "data.status")
-    try:
-        status = msgspec.convert(documents[0] if documents else None, _WrittenStatus)
-    except msgspec.ValidationError as error:
-        raise InvalidInput(f"data.status is not Cluster Autoscaler's status: {error}") from None
+    status = _from_plain_text(text) if text.startswith(_PLAIN_HEADING) else _from_yaml(text)
     health = status.cluster_wide.health
-    if not (status.autoscaler_status or health.status or status.node_groups):
-        raise InvalidInput("data.status is not the YAML that Cluster Autoscaler writes since 1.30")
     # Go writes "2027-01-02 12:57:03.4 +0000 UTC".
     day, _, rest = status.time.partition(" ")
     written = parse_timestamp(f"{day}T{''.join(rest.split()[:2])}")
@@ -94,6 +94,33 @@ def status_of(text: str) -> AutoscalerStatus:
         groups=tuple(map(_group, status.node_groups or ())),
         is_halted=health.status == "Unhealthy",
         stale_at=written + STALE_AFTER if written else inf,
+    )
+
+
+def _from_yaml(text: str) -> _WrittenStatus:
+    documents, fault = parse_documents(text, "data.status"), "it has none of its fields"
+    try:
+        status = msgspec.convert(documents[0] if documents else None, _WrittenStatus)
+        if status.autoscaler_status or status.cluster_wide.health.status or status.node_groups:
+            return status
+    except msgspec.ValidationError as error:
+        fault = str(error)
+    raise InvalidInput(f"data.status is not Cluster Autoscaler's status: {fault}")
+
+
+def _from_plain_text(text: str) -> _WrittenStatus:
+    """As Cluster Autoscaler wrote it until 1.29."""
+
+    def entry(part: str, name: str = "") -> _StatusEntry:
+        words, sizes = dict(_PLAIN_CONDITION.findall(part)), dict(_PLAIN_SIZE.findall(part))
+        health = msgspec.convert(sizes | {"status": words.get("Health", "")}, _Health, strict=False)
+        return _StatusEntry(name, health, _ScaleUp(words.get("ScaleUp", "")))
+
+    whole, *rest = _PLAIN_NAME.split(text)
+    return _WrittenStatus(
+        time=whole.removeprefix(_PLAIN_HEADING),
+        cluster_wide=entry(whole),
+        node_groups=tuple(map(entry, rest[1::2], rest[::2])),
     )
 
 
