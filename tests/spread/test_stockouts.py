@@ -98,12 +98,14 @@ def test_a_node_that_is_starting_is_waited_for_until_the_deadline():
         ),
     ],
 )
-def test_a_node_that_nobody_wants_came_up_in_the_wrong_zone(wanted_by, answer, cause):
+def test_two_nodes_that_nobody_wants_came_up_in_the_wrong_zone(wanted_by, answer, cause):
     world = full()
     pod = ask(world)
     if wanted_by:
         world.see(wanted_by, unschedulable=True)
     boot(world, "a-1", "a", taints=STARTING)
+    assert verdict(world, pod, 5, answer) is None
+    boot(world, "a-2", "a", taints=STARTING)
     assert verdict(world, pod, 5, answer) == cause
 
 

@@ -4,6 +4,7 @@ Every such wait ends here, whatever Events arrive. `view.stockouts` then keeps a
 asking that domain, and the pods that wait for it are rescued.
 """
 
+from collections import Counter
 from enum import Enum, StrEnum, auto
 
 import numpy as np
@@ -108,10 +109,10 @@ def why_no_node(
     is_starting = has_a_starting_node(view, pod)
     if answer is ScaleUpAnswer.NODE_GROUP_GROWS and not (is_steered and is_starting):
         new = _new_nodes_elsewhere(view, pod, since=now - waited - 2)
-        # A node that other pods want was not bought in vain. But a pod that is free to fall back
-        # need not wait for proof, where one group spans the domains.
-        is_astray = new.any() if falls_back and not is_steered else _has_an_unwanted_node(view, new)
-        return StockoutCause.ELSEWHERE if is_astray else None
+        # A pod that is free to fall back need not wait until a node has been wasted. And where each
+        # domain has its own group, one spare node may have been bought for other pods.
+        astray = new.sum() if falls_back and not is_steered else _count_spare(view, pod, new)
+        return StockoutCause.ELSEWHERE if astray >= (2 if is_steered else 1) else None
     if is_starting or has_own_deadline:
         return None
     if answer is ScaleUpAnswer.NO_NODE:
@@ -179,11 +180,19 @@ def _new_nodes_elsewhere(view: ClusterView, pod: PodRecord, since: float) -> Mas
     return new
 
 
-def _has_an_unwanted_node(view: ClusterView, among: Mask) -> bool:
-    """Whether one of these nodes runs only its daemons, and no pod waits that could use it."""
-    for selector in {pod.node_selector for pod in view.pods.unbound.values()}:
-        among = among & ~node_selection.reached_by(view.nodes, selector)
-    return any(
-        all(pod.identity.is_daemon or pod.identity.mirror for pod in view.nodes.pods[row])
-        for row in np.flatnonzero(among)
-    )
+def _count_spare(view: ClusterView, pod: PodRecord, new: Mask) -> int:
+    """How many of these nodes run only daemons, and are not needed by the pods that wait for them.
+
+    Those pods are taken to be of this one's size.
+    """
+    nodes, unpinned = view.nodes, evaluate(view, pod.replacement())
+    slots = unpinned.slots() * (unpinned.eligible() | new)
+    waiting = Counter(each.node_selector for each in view.pods.unbound.values())
+    reaches = [(node_selection.reached_by(nodes, each), count) for each, count in waiting.items()]
+    spare = 0
+    for row in np.flatnonzero(new):
+        is_empty = all(each.identity.is_daemon or each.identity.mirror for each in nodes.pods[row])
+        needs = (slots[rows].sum() - slots[row] < count for rows, count in reaches if rows[row])
+        if is_empty and not any(needs):
+            spare, slots[row] = spare + 1, 0
+    return spare

@@ -37,12 +37,15 @@ class StockoutWatcher:
         self._events, self._autoscalers = EventRecorder(client), Autoscalers(client)
         self._isolation = Isolation("stockouts", live.clock)
         self._next_look: dict[object, float] = {}  # By what identical pods share.
+        self._epoch = -1
         self._delayed_until: dict[str, float] = {}  # By the uid of each pod with a scale-up delay.
 
     def step(self) -> None:
         now = self._live.clock()
         with self._live as view:
             waiting = list(view.pods.unbound.values())
+            if self._epoch != view.nodes.epoch:  # A node may have come up in the wrong domain.
+                self._epoch, self._next_look = view.nodes.epoch, {}
             has_stockouts = any(each.buys_elsewhere for each in view.stockouts.current.values())
         stranded = [pod for pod in waiting if stranded_for(pod, now) is not None]
         stranded.sort(key=lambda pod: stranded_for(pod, now) or 0)
