@@ -27,6 +27,8 @@ CROWD = 200  # Far more than a thread pool would have.
 
 @pytest.fixture(autouse=True)
 def _no_connections_left_over(alone):
+    # A crowd that leaves at once can keep a starved process busy past one request's time-out.
+    eventually(lambda: loopback.answers(alone.ops_port, "/healthz"))
     eventually(lambda: alone.metric("ballast_connections"), 0)
 
 

@@ -87,10 +87,16 @@ def kubeconfig_through(relay, kubeconfig):
 
 
 def unreachable_kubeconfig(directory):
+    """With a CA, as in a pod. Without one, every attempt of every watch reads the system's."""
+    authority, _ = new_authority().write(directory, "down")
+    cluster = {
+        "server": f"https://127.0.0.1:{free_port()}",
+        "certificate-authority": str(authority),
+    }
     config = {
         "current-context": "down",
         "contexts": [{"name": "down", "context": {"cluster": "down", "user": "nobody"}}],
-        "clusters": [{"name": "down", "cluster": {"server": f"https://127.0.0.1:{free_port()}"}}],
+        "clusters": [{"name": "down", "cluster": cluster}],
         "users": [{"name": "nobody", "user": {"token": "none"}}],
     }
     path = directory / "down.kubeconfig"
