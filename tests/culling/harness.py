@@ -1,12 +1,11 @@
 """The real `ballast cull`, with the shipped rights, between a real cluster and loopback servers."""
 
 import json
-import os
-import subprocess
 import time
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.support.commands import run_ballast
 from tests.support.waiting import eventually
 from webhook.culling.notebook import Key
 from webhook.culling.variables import VARIABLES
@@ -23,10 +22,7 @@ DEFAULTS = UNSET | {"ENABLE_CULLING": "true", "IDLENESS_CHECK_PERIOD": "200ms", 
 
 
 def cull_once(*flags, **env):
-    argv = [*COMMAND, "cull", "--once", *flags]
-    done = subprocess.run(argv, env=os.environ | DEFAULTS | env, capture_output=True, text=True)
-    assert "Traceback" not in done.stderr, done.stderr
-    return done
+    return run_ballast("cull", "--once", *flags, timeout=280, **DEFAULTS | env)
 
 
 def rows_of(done):
