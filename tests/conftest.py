@@ -2,6 +2,7 @@
 
 import compileall
 import os
+import sys
 
 import pytest
 
@@ -11,6 +12,13 @@ from webhook.sandbox.control_plane import Sandbox
 
 # They need root, and have a command of their own: `make test-cluster`.
 collect_ignore = ["real_nodes"]
+# These start first, so that no test process is left alone with one at the end.
+LONGEST_FILES = (
+    *("test_server_tokens.py", "test_histories.py", "test_jupyterhub.py", "test_narrowing.py"),
+    *("test_replicas.py", "test_wheel.py", "test_chart_moves.py", "test_remedies_applied.py"),
+)
+# NumPy's other threads would only spin, in every process that the tests start.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def pytest_addoption(parser):
@@ -19,10 +27,15 @@ def pytest_addoption(parser):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Marks the tests that `make test-unit` leaves out, before `-m` picks among them."""
+    """Marks the tests that `make test-unit` leaves out, before `-m` picks among them.
+
+    The quick files go last, where they even out the test processes.
+    """
     for item in items:
         if "control_plane" in item.fixturenames:
             item.add_marker(pytest.mark.slow)
+    slow = {item.path for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda item: (item.path.name not in LONGEST_FILES, item.path not in slow))
 
 
 @pytest.fixture
@@ -34,6 +47,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "serve(*flags): flags for the `ballast` fixture's process")
     # Under PYTHONDONTWRITEBYTECODE, as in many containers, each of the hundreds of `ballast`
     # processes that the tests start would otherwise compile the package anew.
+    sys.dont_write_bytecode = False  # The same goes for pytest's own rewriting of the tests.
     if not hasattr(config, "workerinput"):
         compileall.compile_dir(config.rootpath / "webhook", quiet=2)
 
