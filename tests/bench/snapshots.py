@@ -40,6 +40,7 @@ from webhook.snapshots.reading import open_snapshot
 from webhook.snapshots.writing import write_snapshot
 
 CHECK_TIMES, MOST_COMPRESSED_MIB, MOST_MEMORY_MIB = 3, 20, 400
+_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
 _PACE = {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": "25%", "maxUnavailable": "25%"}}
 
 
@@ -51,7 +52,8 @@ class MadeUpCluster:
     """
 
     def __init__(self, nodes, pods):
-        self._draw, self._nodes = random.Random(0), nodes
+        self._draw = random.Random(0)
+        self._turns = [cycle(range(zone, nodes, 3)) for zone in range(3)]
         self.objects = {each: [] for each in (resources.NODES, resources.DEPLOYMENTS)}
         self._plans = []
         for index in range(nodes):
@@ -70,73 +72,78 @@ class MadeUpCluster:
         for name in sorted({each["metadata"]["namespace"] for each, *_ in self._plans}):
             self._add(resources.NAMESPACES, {"metadata": {"name": name}})
 
-    def pods(self):
-        turns, draw = [cycle(range(zone, self._nodes, 3)) for zone in range(3)], self._draw
-        for workload, owner, size in self._plans:
-            kind, template = owner["kind"], workload["spec"]["template"]
-            namespace, first = workload["metadata"]["namespace"], draw.randrange(3)
-            for index in range(size):
-                node = index if kind == "DaemonSet" else next(turns[(first + index) % 3])
-                suffix, token = (
-                    "".join(draw.choices("bcdfghjklmnpqrstvwxz2456789", k=5)) for _ in "ab"
+    def pods(self, moulds):
+        """The text of each pod, from that of its workload's mould."""
+        for mould, (*_, blanks) in zip(moulds, self._plans, strict=True):
+            parts = bytes(mould).split(b"@")
+            for values in blanks:
+                filled = parts.copy()
+                filled[1::2] = [values[name] for name in parts[1::2]]
+                yield b"".join(filled)
+
+    def moulds(self):
+        """A pod of each workload, with blanks for what differs among its pods."""
+        stored = inventory.Inventory().pod(5).replace(inventory.STAMP.encode(), b"@born@")
+        for workload, owner, _ in self._plans:
+            pod, template = json.loads(stored), workload["spec"]["template"]
+            pod["metadata"] = template["metadata"] | {
+                "name": "@name@",
+                "generateName": f"{owner['name']}-",
+                "namespace": workload["metadata"]["namespace"],
+                "uid": "@uid@",
+                "creationTimestamp": "@born@",
+                "ownerReferences": [owner],
+            }
+            mounts = [{"name": "kube-api-access-@token@", "projected": {}}]
+            if owner["kind"] == "StatefulSet":
+                mounts.append(
+                    {"name": "data", "persistentVolumeClaim": {"claimName": "data-@name@"}}
                 )
-                name = f"{owner['name']}-{index if kind == 'StatefulSet' else suffix}"
-                born = 1_770_000_000 + draw.randrange(3_000_000)
-                pod = json.loads(
-                    inventory.Inventory()
-                    .pod(5)
-                    .replace(inventory.STAMP.encode(), format_timestamp(born).encode())
-                )
-                pod["metadata"] |= template["metadata"] | {
-                    "name": name,
-                    "namespace": namespace,
-                    "uid": self._uid(),
-                }
-                pod["metadata"] |= {"generateName": f"{owner['name']}-", "ownerReferences": [owner]}
-                mounts = [{"name": f"kube-api-access-{token}", "projected": {}}]
-                if kind == "StatefulSet":
-                    mounts.append(
-                        {"name": "data", "persistentVolumeClaim": {"claimName": f"data-{name}"}}
-                    )
-                    pair = volumes.bound_pair(
-                        namespace, f"data-{name}", (ZONE, inventory.ZONES[node % 3])
-                    )
-                    for resource, each in zip(
-                        (resources.VOLUMES, resources.CLAIMS), pair, strict=True
-                    ):
-                        self._add(resource, each)
-                tolerations = [
-                    each | {"tolerationSeconds": 300} for each in pod["spec"]["tolerations"]
-                ]
-                pod["spec"] = template["spec"] | {
-                    "nodeName": f"node-{node}",
-                    "volumes": mounts,
-                    "tolerations": tolerations,
-                }
-                for status, container in zip(
-                    pod["status"]["containerStatuses"], pod["spec"]["containers"], strict=True
-                ):
-                    status |= {
-                        "resources": container["resources"],
-                        "allocatedResources": container["resources"]["requests"],
-                    }
-                yield pod
+            tolerations = [each | {"tolerationSeconds": 300} for each in pod["spec"]["tolerations"]]
+            pod["spec"] = template["spec"] | {
+                "nodeName": "@node@",
+                "volumes": mounts,
+                "tolerations": tolerations,
+            }
+            statuses = pod["status"]["containerStatuses"]
+            for status, container in zip(statuses, pod["spec"]["containers"], strict=True):
+                status["resources"] = container["resources"]
+                status["allocatedResources"] = container["resources"]["requests"]
+            yield msgspec.json.encode(pod)
 
     def save(self, path):
-        def pages(made):
-            texts = (msgspec.Raw(msgspec.json.encode(each)) for each in made())
-            return iter(lambda: list(islice(texts, PAGE_SIZE)), [])
+        """Only the moulds go through `capture`, which would keep the same fields of each pod."""
 
-        lists = {}
+        def pages(texts):
+            raw = map(msgspec.Raw, texts)
+            return iter(lambda: list(islice(raw, PAGE_SIZE)), [])
+
+        lists, of_pods = {}, ListName.of("v1", "Pod")
         for resource, scope, *_ in wanted_lists(SavedCluster("", Origin(""), {})):
-            made = (
-                self.pods if resource is resources.PODS else partial(self.objects.get, resource, ())
-            )
+            texts = [*map(msgspec.json.encode, self.objects.get(resource, ()))]
             name = ListName.of(resource.api_version, resource.kind, scope)
-            lists[name] = SavedList(resource.api_version, partial(pages, made))
-        write_snapshot(
-            capture(SavedCluster("", Origin(format_timestamp(time.time()), "made-up"), lists)), path
-        )
+            lists[name] = SavedList(resource.api_version, partial(pages, texts))
+        lists[of_pods] = SavedList("v1", partial(pages, self.moulds()))
+        saved = capture(SavedCluster("", Origin(format_timestamp(time.time()), "made-up"), lists))
+        moulds = [each for page in saved.lists[of_pods].pages() for each in page]
+        saved.lists[of_pods] = SavedList("v1", partial(pages, self.pods(moulds)))
+        write_snapshot(saved, path)
+
+    def _blanks(self, namespace, owner, size):
+        draw, kind = self._draw, owner["kind"]
+        first = draw.randrange(3)
+        for index in range(size):
+            node = index if kind == "DaemonSet" else next(self._turns[(first + index) % 3])
+            suffix, token = ("".join(draw.choices(_ALPHABET, k=5)) for _ in range(2))
+            name = f"{owner['name']}-{index if kind == 'StatefulSet' else suffix}"
+            if kind == "StatefulSet":
+                home = ZONE, inventory.ZONES[node % 3]
+                volume, claim = volumes.bound_pair(namespace, f"data-{name}", home)
+                self._add(resources.VOLUMES, volume)
+                self._add(resources.CLAIMS, claim)
+            born = format_timestamp(1_770_000_000 + draw.randrange(3_000_000))
+            values = {b"name": name, b"uid": self._uid(), b"token": token, b"born": born}
+            yield {key: text.encode() for key, text in (values | {b"node": f"node-{node}"}).items()}
 
     def _workload(self, resource, namespace, name, size, rules):
         made = objects.deployment(namespace, name, size, **rules) | {"kind": resource.kind}
@@ -163,7 +170,7 @@ class MadeUpCluster:
             }
             metadata = {"name": name, "namespace": namespace}
             self._add(resources.BUDGETS, {"metadata": metadata, "spec": spec, "status": status})
-        self._plans.append((made, owner, size))
+        self._plans.append((made, owner, [*self._blanks(namespace, owner, size)]))
 
     def _add(self, resource, made):
         made["metadata"]["uid"] = self._uid()
@@ -205,11 +212,8 @@ def beside_the_api(folder):
         sandbox.scheduler.kill()
         sandbox.controller_manager.kill()
         scheduling.create_all(sandbox.client, resources.NODES, cluster.objects[resources.NODES])
-        pods = list(cluster.pods())
-        for pod in pods:
-            del pod["metadata"]["resourceVersion"], pod["metadata"]["managedFields"]
+        pods = map(json.loads, cluster.pods(cluster.moulds()))
         scheduling.create_all(sandbox.client, resources.PODS, pods)
-        del pods
         write_snapshot(capture(sandbox.client), path)
         live, saved = cpu_of(lambda: snapshot(sandbox.client, Kind)), cpu_of(lambda: load(path))
     print(

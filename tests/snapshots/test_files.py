@@ -85,6 +85,7 @@ def test_another_layout_holds_the_same_cluster(file, content):
         (json.dumps(WHOLE | {"origin": {"taken": "lately"}}), "is damaged"),
         (json.dumps(LISTED | {"items": OBJECTS[6:]}), "holds no nodes"),
         (json.dumps(WHOLE["items"][0] | {"metadata": {"continue": "x"}}), "only one page"),
+        (json.dumps(LISTED).replace('"Node"', '"NODE"', 1), "write the kind 'NODE' as Node"),
         ("", "holds no Kubernetes objects"),
         ("NAME STATUS\na1 Ready\n", "holds no Kubernetes objects"),
         (bytes(range(256)), "not a text file"),

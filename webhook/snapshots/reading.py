@@ -1,9 +1,10 @@
 """Opens a snapshot, the output of `kubectl get`, or the folder of `kubectl cluster-info dump`."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from webhook.api.documents import parse_documents
 from webhook.api.errors import InvalidInput
 from webhook.api.objects import Fields, Metadata, Object
 from webhook.api.timestamps import format_timestamp, parse_timestamp
+from webhook.cluster.sync import resources_of_view
 from webhook.inputs.manifests import files_at
 from webhook.kube.client import PAGE_SIZE, Page
 from webhook.kube.decoding import decoder_of
@@ -187,6 +189,14 @@ def _as_cluster(
     return SavedCluster(source, snapshot.origin, lists)
 
 
+@lru_cache(maxsize=256)
+def _misspelt(kind: str) -> str | None:
+    """The kind of the view that this one is, but for case and punctuation."""
+    plain = re.sub(r"\W", "", unicodedata.normalize("NFKC", kind)).lower()
+    known = (each.kind for each in resources_of_view().values())
+    return next((each for each in known if each.lower() == plain and each != kind), None)
+
+
 class _Dump:
     """Objects that kubectl printed. A kind was read if it has an object, or a list of its own."""
 
@@ -218,6 +228,8 @@ class _Dump:
         kind, metadata = value.kind or kind, value.metadata
         if not (kind and metadata and metadata.name):
             raise InvalidInput(f"{source} holds an object with no kind or no name; name {_WANTED}")
+        if meant := _misspelt(kind):  # Its object would else be left out in silence.
+            raise InvalidInput(f"{source}: write the kind {kind[:40]!r} as {meant}")
         if kind == PODS.kind and not (metadata.uid and metadata.namespace):
             raise InvalidInput(
                 f"{source}: Pod {metadata.name} has no uid or no namespace, so it is not from a "
