@@ -1,6 +1,6 @@
 """Asks `ballast check` about 40 changes, and then settles each on the real control plane.
 
-    python -m tests.bench.check_proof [--only WORD] [--write DIR] [--example FILE]
+    python -m tests.bench.check_proof [--only PATTERN] [--write DIR] [--example FILE]
 
 Each change is applied to a fresh shop before the loss of each zone, and before a drain of each node
 in turn, until it has done harm. Exits 1 if any verdict differs from what happened.
@@ -56,6 +56,8 @@ def settle(names, folder):
             if not found:
                 save(sandbox, path := folder / "shops.json")
                 found = {name: predict(path, shops[name], changes[name]) for name in names}
+                failed = [name for name in names if found[name]]
+                print(f"Of {len(names)} changes, check fails: {failed}", file=sys.stderr)
             reality.change([m for each in changes.values() for m in each], at_most=turn % 2 == 0)
             reality.lose(zone) if zone else reality.drain_in_turn()
             for name, shop in shops.items():
@@ -83,14 +85,14 @@ def write_example(path):
 
 def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--only", default="", help="the changes whose names have this")
+    parser.add_argument("--only", default="", help="the changes whose names match this")
     parser.add_argument("--write", type=Path, help="only write each change's manifests here")
     parser.add_argument("--example", type=Path, help="only save a snapshot of one shop here")
     args = parser.parse_args(argv)
     if args.write or args.example:
         return write_manifests(args.write) if args.write else write_example(args.example)
 
-    names = [name for name in CHANGES if args.only in name]
+    names = [name for name in CHANGES if re.search(args.only, name)]
     with tempfile.TemporaryDirectory() as folder:
         found, harm = settle(names, Path(folder))
     wrong = [n for n in names if not bool(found[n]) == bool(harm[n]) == (n in HARMFUL)]

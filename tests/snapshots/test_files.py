@@ -11,9 +11,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.in_process import call_ballast, json_from
+from tests.support.published import autoscaler_status, node_group, zonal_shift
+from webhook.cluster.kinds import Kind
+from webhook.cluster.sync import snapshot
 from webhook.sandbox.objects import ZONE
 from webhook.snapshots import layout
 from webhook.snapshots.pseudonyms import pseudonyms
+from webhook.snapshots.reading import open_snapshot
 
 # Never write this file again. It stands for the snapshots that users have kept.
 FORMAT_1 = Path(__file__).with_name("format-1.json.gz")
@@ -144,6 +148,29 @@ def test_anonymising_hides_names_and_keeps_the_verdict(tmp_path):
     before, after = (json_from("check", "--snapshot", each) for each in (FORMAT_1, hidden))
     spreads = ([[*w["pods"].values()] for w in each["workloads"]] for each in (before, after))
     assert (next(spreads), before["passes"]) == (next(spreads), after["passes"])
+
+
+PLAIN_STATUS = """Cluster-autoscaler status at 2027-01-02 16:18:40 +0000 UTC:
+Cluster-wide:
+  Health:      Healthy (ready=6)
+NodeGroups:
+  Name:        shop-zone-a
+  Health:      Healthy (ready=2 cloudProviderTarget=2 (minSize=0, maxSize=9))
+"""
+
+
+@pytest.mark.parametrize("status", [None, PLAIN_STATUS], ids=["YAML", "plain"])
+def test_what_autoscalers_publish_survives_anonymising(file, tmp_path, status):
+    published = autoscaler_status(node_group("shop-zone-a", 2, 9))
+    published["data"]["status"] = status or published["data"]["status"]
+    listed = LISTED | {"items": [*OBJECTS, published, zonal_shift("zone-a")]}
+    path, hidden = file(json.dumps(listed)), tmp_path / "hidden.json"
+    call_ballast("snapshot", hidden, "--anonymise", "--snapshot", path)
+    view = snapshot(open_snapshot(hidden), Kind)
+    [[group]] = (each.groups for each in view.autoscalers.statuses.values())
+    zone = view.nodes.records[0].labels[ZONE]
+    assert (group.max, group.name.endswith(zone), [*view.autoscalers.shifted]) == (9, True, [zone])
+    assert "shop" not in hidden.read_text()
 
 
 WORDS = st.sets(st.text("019abzAZ_", min_size=1, max_size=4), max_size=15)

@@ -23,6 +23,9 @@ from webhook.snapshots.reading import Track
 
 _NUMBER = re.compile(r"-?(\d{1,9})")
 _ORDINAL = re.compile(r".*-(\d{1,5})")
+_ZONE_IN_EVENT = re.compile(r"\bzone (\S+)")
+# Until 1.29, Cluster Autoscaler's status was plain text, with no name but those of its groups.
+_PLAIN_STATUS, _GROUP_IN_STATUS = "Cluster-autoscaler status at", re.compile(r"(\bName: +)(\S+)")
 _HAVE_ORDINALS = ("Pod", "PersistentVolumeClaim")
 _REFUSED = "the snapshot's author had no right to list them"
 
@@ -130,6 +133,8 @@ class Renamer:
 
     def _text(self, text: str, path: tuple[str, ...]) -> str:
         rewrite: Callable[[str], str] = self.rename
+        if path == ("message",):  # An Event's. Only the zone that it names is read.
+            return " ".join(f"zone {self.rename(each)}" for each in _ZONE_IN_EVENT.findall(text))
         match meaning_of(path):
             case Meaning.FIXED:
                 rewrite = str
@@ -155,6 +160,8 @@ class Renamer:
         return WORD.sub(word, text)
 
     def _document(self, text: str) -> str:
+        if text.lstrip().startswith(_PLAIN_STATUS):
+            return _GROUP_IN_STATUS.sub(lambda found: found[1] + self.rename(found[2]), text)
         try:
             [document] = parse_documents(text, "")
             if isinstance(document, dict):

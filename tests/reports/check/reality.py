@@ -98,7 +98,12 @@ class Reality:
 
     def _apply(self, manifests):
         for each in manifests:
-            self._client.apply(_RESOURCES[each["kind"]], each)
+            resource, metadata = _RESOURCES[each["kind"]], each["metadata"]
+            if each["spec"].get("strategy") == {"type": "Recreate"}:
+                # `kubectl apply` drops the defaulted limits, and a server-side apply does not.
+                patch = {"spec": {"strategy": {"type": "Recreate", "rollingUpdate": None}}}
+                self._client.patch(resource, metadata["name"], patch, metadata["namespace"])
+            self._client.apply(resource, each)
 
     def _cordon(self, nodes, is_cordoned):
         taints = [{"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}] * is_cordoned

@@ -23,7 +23,8 @@ def edited(tmp_path):
 
     def write(edit):
         whole = json.loads(EXAMPLE.read_text())
-        edit({each["kind"].removesuffix("List"): each["items"] for each in whole["items"]})
+        lists = reversed(whole["items"])  # Of two lists of ConfigMaps, the first is the view's.
+        edit({each["kind"].removesuffix("List"): each["items"] for each in lists})
         for each in whole["items"]:
             each.pop("served", None)
         (path := tmp_path / "edited.json").write_text(json.dumps(whole))
@@ -123,6 +124,17 @@ def test_an_autoscaler_adds_nodes_for_new_pods_within_its_limit(edited, limit, i
     )
     pending = [each for each in verdict["findings"] if each["rule"] == "pods-pending"]
     assert ["limit of 48" in each["message"] for each in pending] == [True] * is_pending
+
+
+def test_an_unreadable_pod_fails_the_check_but_a_tenants_junk_status_does_not(edited):
+    def add_junk(lists):
+        metadata = {"name": "cluster-autoscaler-status", "namespace": "shop"}
+        lists["ConfigMap"].append({"metadata": metadata, "data": {"status": "junk"}})
+
+    verdict = json_from("check", "--snapshot", edited(add_junk))
+    assert (verdict["passes"], "ConfigMap shop/" in verdict["notModelled"][0]) == (True, True)
+    verdict = json_from("check", "--snapshot", edited(lambda lists: lists["Pod"][0].update(spec=1)))
+    assert (verdict["passes"], verdict["missing"][0][:14]) == (False, "Pod shop/admin")
 
 
 def test_a_scale_down_may_empty_zones_unless_ballast_steers_it():

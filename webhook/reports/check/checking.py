@@ -94,6 +94,7 @@ def check(
         f"{each.plural}, which could not be listed" for each in unseen if each not in _NEEDED
     )
     unknown += overview.unknowns(targets)
+    unknown += (str(each) for each in view.skipped.failures if str(each) not in missing)
     premises = [each for answer in first.answers for each in answer.assumptions]
     unknown += (e for answer in first.answers for s in answer.scenarios for e in s.not_modelled)
     cluster.nodes, cluster.pods = int(view.nodes.present.sum()), len(view.pods)

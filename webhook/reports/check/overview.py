@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from webhook.api.names import some_of
 from webhook.api.selectors import ZONE
+from webhook.cluster.autoscalers import could_hide_a_failure
 from webhook.cluster.kinds import Kind
 from webhook.cluster.view import ClusterView
 from webhook.kube.isolation import ObjectName
@@ -54,10 +55,11 @@ def whereabouts(inspection: Inspection, changed: Collection[ObjectName]) -> list
 
 def missing(inspections: Sequence[Inspection], view: ClusterView) -> list[str]:
     kinds = {kind for each in inspections for answer in each.answers for kind in answer.unreadable}
+    grave = (each for each in view.skipped.failures if could_hide_a_failure([each]))
     kinds |= {Kind.BUDGETS, Kind.QUOTAS} & {*view.unseen}  # Even if no drain was played.
     return [
         *sorted(map(str, kinds)),
-        *map(str, view.skipped.failures),
+        *map(str, grave),
     ]
 
 
