@@ -10,6 +10,8 @@ than predicted or under half as long, or if the verdict on whether it comes at a
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -94,14 +96,16 @@ def observed(client, case, old, began):
     return round(max(times)) if len(times) == case.lost else None
 
 
-def play(sandbox, stop):
+def play(sandbox, cleanup):
     client, nodes = sandbox.client, {case: set_up(sandbox.client, case) for case in CASES}
     view = snapshot(client, Kind)
     said = {case: predicted(view, case) for case in CASES}
     old = {pod["metadata"]["uid"] for pod in client.list(PODS, "default")}
     alive = [name for staying, _ in nodes.values() for name in staying]
     renew(client, alive)
-    threading.Thread(target=keep_alive, args=(client, alive, stop), daemon=True).start()
+    stop = threading.Event()
+    cleanup.enter_context(ThreadPoolExecutor(1)).submit(keep_alive, client, alive, stop)
+    cleanup.callback(stop.set)
 
     controllers = "--controllers=node-lifecycle-controller,taint-eviction-controller"
     flags = f"--kubeconfig={sandbox.kubeconfig}", "--leader-elect=false", "--secure-port=0"
@@ -121,9 +125,8 @@ def play(sandbox, stop):
 
 
 def main(argv=None):
-    with Sandbox() as sandbox:
-        found = play(sandbox, stop := threading.Event())
-        stop.set()
+    with Sandbox() as sandbox, ExitStack() as cleanup:
+        found = play(sandbox, cleanup)
     for case, times in found.items():
         print(
             "{}: predicted {}, took {}".format(

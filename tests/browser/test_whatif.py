@@ -21,7 +21,7 @@ def test_a_zone_or_a_node_can_be_taken_away(cluster, dashboard, page):
     page.get_by_label("Assume").select_option("ballast")
     expect(rows).to_contain_text(["cache", "web"])
     expect(rows).to_contain_text(["Down", "Recovers"])
-    expect(rows.first).to_contain_text("widen its nodeSelector")
+    expect(rows.first).to_contain_text("from its nodeSelector")
     expect(panel).to_contain_text("1 Pending; 2 under stock Kubernetes")
     expect(page.locator("[data-lost]")).to_have_attribute("data-node", "c-0")
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
