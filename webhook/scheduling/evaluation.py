@@ -118,6 +118,8 @@ class Evaluation:
             if refused := int((left & rows).sum()):
                 counts[reason] = counts.get(reason, 0) + refused
                 left &= ~rows
+                if not left.any():  # The later rules are the dearer ones to work out.
+                    break
         return counts
 
     def not_modelled(self) -> Iterator[str]:

@@ -5,10 +5,12 @@ import pytest
 from tests.reports.whatif.imagined import Imagined, row_of
 from tests.support.cluster import by_zone
 from tests.support.published import autoscaler_status, node_group, node_pool, one_of, zonal_shift
+from webhook.api.errors import InvalidInput
 from webhook.api.selectors import ZONE
 from webhook.cli.whatif.tables import print_answer
 from webhook.cluster.kinds import Kind
 from webhook.cluster.node_pools import POOL_LABEL
+from webhook.kube.isolation import ObjectName, failure_of
 from webhook.reports.whatif.answer import RecoveryKind
 
 CAPACITY_TYPE = "karpenter.sh/capacity-type"
@@ -149,3 +151,11 @@ def test_an_autoscaler_that_could_not_be_read_is_mentioned():
     world = full()
     world.view.lack(Kind.NODE_POOLS)
     assert "nodepools were not listed" in world.answer().assumptions[-1]
+
+
+def test_a_status_that_cannot_be_parsed_is_named_and_fails_nothing():
+    world = Imagined(a=1, c=1)
+    name = ObjectName("ConfigMap", "tenant", "cluster-autoscaler-status")
+    world.view.skipped.note(failure_of(name, InvalidInput("it is not a status")))
+    answer = world.answer()
+    assert (answer.survives, len(answer.skipped)) == (True, 1)

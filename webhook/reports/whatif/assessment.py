@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from webhook.api.names import some_of
 from webhook.api.settings import DEFAULTS, Settings
+from webhook.cluster.autoscalers import could_hide_a_failure
 from webhook.cluster.controllers import kind_of
 from webhook.cluster.kinds import FOR_DEVICES, FOR_INSTALLATION, Kind, Kinds
 from webhook.cluster.view import ClusterView
@@ -303,7 +304,7 @@ def _with_gaps(view: ClusterView, answer: Answer) -> Answer:
     if unseen & FOR_DEVICES and not any(pod.placement.device_claims for pod in view.pods):
         unseen -= FOR_DEVICES  # Few roles include them, and here they would change nothing.
     answer.unreadable, answer.skipped = sorted(unseen), view.skipped.failures
-    answer.survives &= not (unseen or answer.skipped)
+    answer.survives &= not (unseen or could_hide_a_failure(answer.skipped))
     answer.assumptions.append(_AUTOSCALER if view.autoscalers.is_present else _NO_AUTOSCALER)
     if refused := ", ".join(sorted(view.autoscalers.refused)):
         answer.assumptions.append(f"An autoscaler may have been missed: {refused} were not listed.")

@@ -7,6 +7,7 @@ from prometheus_client import Gauge
 
 from webhook.api.selectors import ZONE
 from webhook.api.settings import Mode, Settings
+from webhook.cluster.autoscalers import could_hide_a_failure
 from webhook.cluster.kinds import FOR_INSTALLATION, OPTIONAL
 from webhook.cluster.live import LiveView
 from webhook.cluster.view import ClusterView
@@ -88,7 +89,7 @@ class ZoneLossGauges:
         with view.skipped.confine(name_of([loss])):
             rows, is_valid = despite_faults(view, name_of([loss]), play)
         failing = Counter(map(_outcome, rows))
-        is_known = is_valid and not view.skipped.failures
+        is_known = is_valid and not could_hide_a_failure(view.skipped.failures)
         SURVIVES.labels(zone).set(is_known and all(row.passes for row in rows))
         PENDING.labels(zone).set(sum(max(0, row.pending - row.already_pending) for row in rows))
         for outcome in _OUTCOMES:

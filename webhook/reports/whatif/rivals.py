@@ -51,7 +51,8 @@ class Rivals:
     def arriving(self) -> Iterator[None]:
         """One pod of each batch is in the view meanwhile, for the rules between pods to find."""
         table = self.view.pods
-        pods = [replace(pod, uid="rival", pin=(), wait=None) for pod in self._pods]
+        coming = (each.batch.pods[0] for each in self.prospects.values() if each.can_reach)
+        pods = [replace(pod, uid="rival", pin=(), wait=None) for pod in coming]
         for index, pod in enumerate(pods):
             table.add_reservation(f"rival/{index}", pod)
             table.holdings.count(pod, None, +1)
