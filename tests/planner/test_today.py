@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.planning import app, fleet_of, left_out, machine, resource
 from tests.support.random_cases import REQUIRED
+from webhook.cli.plan.table import print_report
 from webhook.planner.allocatable import INSTANCE_TYPE, Reserves
 from webhook.planner.candidates import Filters
 from webhook.planner.fleet import HOURS_A_MONTH
@@ -256,3 +257,11 @@ def test_every_row_of_the_saving_has_an_autoscalers_maximum(planned):
     scaler = resource("autoscaling/HorizontalPodAutoscaler", scaleTargetRef=target, maxReplicas=20)
     report = planned([node("n0"), running("web", "n0"), scaler], [LARGE], hpa_at_max=True)
     assert (report.saving.pods, report.saving.hourly_cost, report.saving.share) == (20, 12, -2)
+
+
+def test_the_table_has_no_row_for_a_fleet_that_the_options_rule_out(today, capsys):
+    cluster = [each for z in "abc" for each in (node(z, z), running("web", z, cpu=7))]
+    print_report(today([LARGE], *cluster, survive=Loss.ZONE))
+    text = capsys.readouterr().out
+    assert "Under the options given, their 3 pods would fit on 5 large" in text
+    assert ("a month more" in text, "nothing changes" in text) == (True, False)

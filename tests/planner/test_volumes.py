@@ -5,6 +5,7 @@ import pytest
 from tests.planner.test_today import node, running
 from tests.support import volumes
 from tests.support.planning import app, fleet_of, left_out, machine
+from webhook.planner import aws
 from webhook.planner.catalog import format_catalog, read_catalog
 
 LARGE = machine("large", 4.0, 8)
@@ -70,3 +71,15 @@ def test_todays_pods_are_not_repacked_past_the_limit(planned):
 def test_the_limit_survives_being_written_and_read(write):
     types = [LIMITED, machine("unknown", 3.0, 8)]
     assert read_catalog(write(format_catalog(types), "c.csv")).types == types
+
+
+@pytest.mark.parametrize(
+    ("ebs", "most"),
+    [
+        ({"MaximumEbsAttachments": 27, "AttachmentLimitType": "shared"}, 24),
+        ({"MaximumEbsAttachments": 32, "AttachmentLimitType": "dedicated"}, 31),
+        ({}, None),
+    ],
+)
+def test_ec2s_limit_is_taken_less_the_root_volume_and_the_interfaces(ebs, most):
+    assert aws.max_volumes({"EbsInfo": ebs, "NetworkInfo": {"MaximumNetworkInterfaces": 3}}) == most

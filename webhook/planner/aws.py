@@ -124,11 +124,11 @@ def _instance_type(
         bare_metal=shape.get("BareMetal", False),
         current_generation=shape.get("CurrentGeneration", True),
         spot_price=spot.get(shape["InstanceType"], 0.0),
-        max_volumes=_max_volumes(shape),
+        max_volumes=max_volumes(shape),
     )
 
 
-def _max_volumes(shape: Json) -> int | None:
+def max_volumes(shape: Json) -> int | None:
     """Less the root volume. A shared limit also counts the interfaces that the CNI may add."""
     ebs = shape.get("EbsInfo", {})
     if (most := ebs.get("MaximumEbsAttachments")) is None:

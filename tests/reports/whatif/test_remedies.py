@@ -124,3 +124,9 @@ def test_an_invalid_requirement_is_to_be_corrected():
     world = Imagined(a=1, c=1)
     world.run("web", "a-0 c-0", survive="Quorom")
     assert row_of(world.lose()).remedy.action == "correct its kubeballast.io/survive annotation"
+
+
+def test_a_quorum_is_not_told_to_spread_over_two_zones():
+    world = Imagined(a=1, c=1)
+    world.run("db", "c-0 c-0 c-0", "StatefulSet")
+    assert row_of(world.lose(), "db").remedy is None

@@ -41,8 +41,10 @@ def against_downtime(
         codes = nodes.label(key).codes[evaluate(view, replace(new, claims=())).eligible()]
         if (domains := np.count_nonzero(np.unique(codes))) < 2:
             return
-        into.add(template_changes.spread_over(pods, key))
         replicas = ceil(row.must_serve * domains / (domains - 1))
+        if replicas > len(pods) and row.kind != "Deployment":
+            return  # To spread too few pods would only move the weak spot to another domain.
+        into.add(template_changes.spread_over(pods, key))
     if row.kind == "Deployment" and replicas > len(pods):
         into.replicas = replicas
 
