@@ -4,6 +4,7 @@ Whatever takes a `Client` therefore answers from a file too, with the code that 
 """
 
 import builtins
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, NoReturn
 
@@ -72,6 +73,7 @@ class SavedCluster(Client):
     def __init__(self, source: str, origin: Origin, lists: Mapping[ListName, SavedList]) -> None:
         self.source, self.origin, self.lists = source, origin, lists
         self.host, self.namespace = origin.cluster or source, origin.default_namespace
+        self._split: dict[tuple[str, str], dict[str, Items]] = {}
         self._taken = parse_timestamp(origin.taken) or 0.0
 
     def clock(self) -> float:
@@ -111,6 +113,9 @@ class SavedCluster(Client):
         if not found.is_served:
             raise NotFound(f"the cluster did not serve {resource.plural}")
         yield Page()  # As from the API server, even an empty list has a page.
+        if name not in self.lists and scope == ListScope(scope.namespace):
+            yield Page(items=[*self._by_namespace(name, found).get(scope.namespace, ())])
+            return
         is_wanted = None if name in self.lists else _test_of(scope)
         for items in found.pages():
             yield Page(items=[*filter(is_wanted, items)] if is_wanted else [*items])
@@ -128,6 +133,15 @@ class SavedCluster(Client):
             named = {"apiVersion": resource.api_version, "kind": resource.kind}
             return msgspec.convert(named | item, into)
         raise NotFound(f"{self.source} holds no {resource.kind} {name}")
+
+    def _by_namespace(self, name: ListName, found: SavedList) -> dict[str, Items]:
+        """Kept, since a command that asks for one namespace goes on to ask for others."""
+        if (key := name[:2]) not in self._split:
+            split = defaultdict[str, Items](builtins.list)
+            for item in (item for page in found.pages() for item in page):
+                split[_decode_object(item).metadata.namespace].append(item)
+            self._split[key] = split
+        return self._split[key]
 
     def _lists_of(self, resource: Resource) -> builtins.list[SavedList]:
         wanted = ListName.of(resource.api_version, resource.kind)[:2]

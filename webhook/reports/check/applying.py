@@ -16,7 +16,6 @@ from webhook.cluster.view import ClusterView
 from webhook.inputs.manifests import Document
 from webhook.inputs.rollouts import require_amount
 from webhook.kube import resources
-from webhook.reports.check.budget_counts import recount_budgets
 from webhook.reports.check.change import Change
 from webhook.reports.check.controllers import Goal, Reconciler, reconciler_of
 from webhook.reports.check.stage import Setback, Stage
@@ -73,9 +72,8 @@ def play(
     view: ClusterView,
     settings: Settings | None,
     goals: Iterable[tuple[Goal, Document]],
-    namespaces: Iterable[str] = (),
 ) -> Played:
-    """Each goal comes with its manifest. The budgets of `namespaces` are counted again too."""
+    """Each goal comes with its manifest."""
     stage, reconcilers = Stage(view, settings), []
     for goal, document in goals:
         _set_controllers(stage.view, goal, document)
@@ -101,9 +99,6 @@ def play(
             copies = min(each.short, _MOST_PENDING) if each.goal.name.kind != "StatefulSet" else 1
             for index in range(copies):
                 stage.leave_pending(replace(pod, name=pod.name + f"-{index}" * bool(index)))
-    touched = {each.goal.name.namespace for each in reconcilers}
-    for namespace in touched.union(namespaces, (each.pod.namespace for each in evicted)):
-        recount_budgets(stage.view, namespace)
     return Played(stage, reconcilers, evicted)
 
 

@@ -110,7 +110,7 @@ def check(
         missing=missing,
         zones=overview.zones(inspections),
         workloads=overview.whereabouts(first, {each.name for each in targets}),
-        waived=first.requirements.waived(),
+        waived=first.answers[0].waived if first.answers else [],
         not_modelled=list(dict.fromkeys([*change.not_modelled, *unknown])),
         assumptions=list(
             dict.fromkeys(

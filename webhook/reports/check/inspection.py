@@ -9,6 +9,7 @@ from webhook.cluster.view import ClusterView
 from webhook.inputs.manifests import Document
 from webhook.reports.check import rollout_flaws
 from webhook.reports.check.applying import play
+from webhook.reports.check.budget_counts import recount_budgets
 from webhook.reports.check.controllers import Goal, Reconciler
 from webhook.reports.check.flaws import Flaw, by_id
 from webhook.reports.check.questions import ask
@@ -41,8 +42,10 @@ class Inspection:
             for name, goal in self._goals.items()
             if not (self._targets[name].is_transient or self._refusals(goal))
         ]
-        self.played = play(view, ballast.settings, lasting, namespaces)
+        self.played = play(view, ballast.settings, lasting)
         self.view = self.played.stage.view
+        for namespace in {*namespaces, *(each.pod.namespace for each in self.played.evicted)}:
+            recount_budgets(self.view, namespace)
         self.answers: list[Answer] = []
 
     @cached_property

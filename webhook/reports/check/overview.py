@@ -7,6 +7,7 @@ from webhook.api.names import some_of
 from webhook.api.selectors import ZONE
 from webhook.cluster.autoscalers import could_hide_a_failure
 from webhook.cluster.kinds import Kind
+from webhook.cluster.pod_identity import PodIdentity
 from webhook.cluster.view import ClusterView
 from webhook.kube.isolation import ObjectName
 from webhook.reports.check.inspection import Inspection
@@ -36,9 +37,13 @@ def whereabouts(inspection: Inspection, changed: Collection[ObjectName]) -> list
     view = inspection.view
     zone_of = {node.name: node.labels.get(ZONE, "") for _, node in view.nodes}
     counts = defaultdict[ObjectName, Counter[str | None]](Counter)
-    for pod in view.pods:
-        if not pod.terminating:
-            counts[view.workload_of(pod)][zone_of.get(pod.node, "") if pod.node else None] += 1
+    known: dict[PodIdentity, Counter[str | None]] = {}
+    for pod in (each for each in view.pods if not each.terminating):
+        if (own := known.get(pod.identity)) is None:
+            own = counts[view.workload_of(pod)]
+            if pod.identity.owner and not pod.identity.mirror:
+                known[pod.identity] = own
+        own[zone_of.get(pod.node, "") if pod.node else None] += 1
     return [
         Whereabout(
             namespace=name.namespace,

@@ -11,7 +11,7 @@ from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.kube.isolation import ObjectName
 from webhook.reports.whatif.displacement import belongs_to_node
-from webhook.scheduling import evaluate
+from webhook.scheduling import evaluate, volumes
 
 
 def nodes_in_reach(view: ClusterView, written: Collection[ObjectName]) -> set[str]:
@@ -31,7 +31,8 @@ def nodes_in_reach(view: ClusterView, written: Collection[ObjectName]) -> set[st
     groups = defaultdict[tuple[object, ...], list[PodRecord]](list)
     for pod in view.pods:
         if pod.node and not belongs_to_node(pod):
-            groups[pod.identity.owner or pod.uid, pod.placement, pod.demand, pod.claims].append(pod)
+            storage = volumes.storage_of(view, pod) if pod.claims else None
+            groups[pod.identity.owner or pod.uid, pod.placement, pod.demand, storage].append(pod)
     found, spare = set[str](), dict[tuple[object, ...], int]()
     for pods in groups.values():
         pod = pods[0]
