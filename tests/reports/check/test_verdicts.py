@@ -5,9 +5,20 @@ import json
 import pytest
 import yaml
 
-from tests.reports.check.shop import EXAMPLE, POOL, ZONES, Shop, apart, by_zone, ids_in, verdict_on
+from tests.reports.check.shop import (
+    EXAMPLE,
+    POOL,
+    ZONES,
+    Shop,
+    apart,
+    by_zone,
+    ids_in,
+    near,
+    verdict_on,
+)
 from tests.support.in_process import call_ballast, json_from
 from tests.support.published import node_pool
+from tests.support.volumes import storage_class
 from webhook.cluster.node_pools import POOL_LABEL
 from webhook.reports.check import checking
 from webhook.reports.check.flaws import Gravity
@@ -15,6 +26,24 @@ from webhook.sandbox.objects import HOSTNAME, ZONE
 
 SHOP = Shop()
 WEB_BUDGET = "drain-blocked/shop/PodDisruptionBudget/web"
+SMALL_PODS_ONLY = SHOP.other(
+    "v1", "LimitRange", "small", {"limits": [{"type": "Container", "max": {"cpu": "100m"}}]}
+)
+RESTRICTED = {"apiVersion": "v1", "kind": "Namespace"}
+RESTRICTED["metadata"] = {
+    "name": "shop",
+    "labels": {"pod-security.kubernetes.io/enforce": "restricted"},
+}
+EBS_ZONE = "topology.ebs.csi.aws.com/zone"
+
+
+def with_spec(manifest, **fields):
+    return manifest | {"spec": manifest["spec"] | fields}
+
+
+def as_hook(manifest):
+    manifest["metadata"]["annotations"] = {"helm.sh/hook": "pre-install"}
+    return manifest
 
 
 @pytest.fixture
@@ -137,6 +166,13 @@ def test_an_unreadable_pod_fails_the_check_but_a_tenants_junk_status_does_not(ed
     assert (verdict["passes"], verdict["missing"][0][:14]) == (False, "Pod shop/admin")
 
 
+def test_a_gate_a_wide_skew_and_a_lone_stateful_pod_are_told_truly():
+    verdict = verdict_on([SHOP.web(schedulingGates=[{"name": "a"}], spread=by_zone(maxSkew=6))])
+    assert "schedulingGates" in verdict["notModelled"][0]
+    assert ids_in(verdict, "warnings") == ["no-spread/shop/Deployment/web"]
+    assert "1 of its 1 pods" in verdict_on([SHOP.db(1)], snapshot=None)["findings"][0]["message"]
+
+
 def test_a_scale_down_may_empty_zones_unless_ballast_steers_it():
     assert "zone-loss/shop/Deployment/web" in ids_in(verdict_on([SHOP.web(2)]))
     assert pods_of(verdict_on([SHOP.web(2)], "--with-ballast"), "web") == [1, 1]
@@ -165,6 +201,15 @@ def test_ballast_gets_pods_past_a_lost_zone():
             "pods-pending/shop/Deployment/new",
         ),
         (SHOP.budget("agent", maxUnavailable=1), None),
+        (SMALL_PODS_ONLY, "refused/shop/Deployment/admin"),
+        (RESTRICTED, "refused/shop/DaemonSet/agent"),
+        (with_spec(SHOP.db(), podManagementPolicy="Parallel"), "refused/shop/StatefulSet/db"),
+        (with_spec(SHOP.db(), volumeClaimTemplates=[]), "refused/shop/StatefulSet/db"),
+        (
+            SHOP.web(strategy={"type": "Recreate", "rollingUpdate": {}}),
+            "refused/shop/Deployment/web",
+        ),
+        (as_hook(SHOP.web(cpu="4100m")), "zone-loss/shop/Deployment/web"),
     ],
 )
 def test_other_changes(manifest, expected):
@@ -227,6 +272,9 @@ def test_in_a_roomy_cluster_few_drains_are_played_and_the_findings_are_the_same(
             ["rollout-stalls/shop/Deployment/api"],
         ),
         ([SHOP.db(4)], ["zone-loss/shop/StatefulSet/db"]),
+        ([SHOP.app("web", 3, nodeSelector={EBS_ZONE: "x"})], ["zone-loss/shop/Deployment/web"]),
+        ([SHOP.db(), storage_class("zonal", allowed=(EBS_ZONE, ["x", "y", "z"]))], []),
+        ([SHOP.web(affinity=near("elsewhere", HOSTNAME))], []),
     ],
 )
 def test_with_no_cluster_it_assumes_three_zones_and_says_so(manifests, expected):

@@ -1,15 +1,25 @@
 """The cluster that is assumed when there is none: ample nodes in three zones."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import count, islice
 
 from webhook.admission import Surroundings, admit
+from webhook.api.objects import Metadata, OwnerReference, Pod, PodSpec
 from webhook.api.selectors import HOSTNAME, ZONE, Requirement
 from webhook.cluster.node_record import NodeRecord
-from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.pod_record import PodRecord, record_of
 from webhook.cluster.view import ClusterView
-from webhook.cluster.volume_records import ClaimRecord, ClassRecord, VolumeRequest
+from webhook.cluster.volume_records import (
+    ClaimRecord,
+    ClassRecord,
+    PersistentVolume,
+    Reach,
+    StorageClass,
+    VolumeRequest,
+    class_record_of,
+    volume_record_of,
+)
 from webhook.inputs.fields import Field
 from webhook.kube import resources
 from webhook.reports.check.change import Change
@@ -17,7 +27,7 @@ from webhook.scheduling.node_selection import alternatives
 
 ASSUMPTION = (
     "There is no cluster, so it assumes ample nodes in three zones, with the labels, the storage "
-    "classes and the claims that the manifests ask for."
+    "classes, the claims and the neighbours that the manifests ask for."
 )
 _ZONES, _AMPLE, _MOST_IN_A_ZONE = 3, 1 << 50, 1600
 _ZONAL_CLASS = ClassRecord(waits_for_pod=True, driver="assumed", reaches=())
@@ -26,7 +36,9 @@ _ZONAL_CLASS = ClassRecord(waits_for_pod=True, driver="assumed", reaches=())
 def assumed_view(change: Change) -> ClusterView:
     view, around = ClusterView(clock=lambda: 0.0), Surroundings(change.documents)
     pods = [admit(each, around).record for each in change.workloads]
-    zones, keys = _zone_names(pods), {key for pod in pods for key in _topology_keys(pod)}
+    zonal = _zonal_tests(pods, change)
+    zones, keys = _zone_names(zonal), {key for pod in pods for key in _topology_keys(pod)}
+    keys.update(each.key for each in zonal)
     offered = {"cpu", "memory", "pods"}.union(*(pod.demand.requests for pod in pods))
 
     pools = dict.fromkeys([(), *map(_labels_for, pods)])
@@ -46,6 +58,7 @@ def assumed_view(change: Change) -> ClusterView:
         at = {ZONE: zones[0], HOSTNAME: host}
         view.add_node(NodeRecord(host, at, dict.fromkeys(offered, _AMPLE)))
     _add_storage(view, pods, around)
+    _add_companions(view, pods)
     return view
 
 
@@ -59,10 +72,40 @@ def _named(pod: PodRecord, *keys: str) -> list[str]:
     return [value for each in asked for value in each.values]
 
 
-def _zone_names(pods: list[PodRecord]) -> list[str]:
-    named = sorted({zone for pod in pods for zone in _named(pod, ZONE)})
+def _zonal_tests(pods: list[PodRecord], change: Change) -> list[Requirement]:
+    """What pods, volumes and storage classes ask of a zone's label, in any of its spellings."""
+    tests = [each for pod in pods for each in _requirements(pod)]
+    for document in change.documents:
+        reaches: tuple[Reach, ...] = ()
+        if document.kind == "StorageClass":
+            reaches = document.explaining(class_record_of, document.read(StorageClass)).reaches
+        elif document.kind == "PersistentVolume":
+            reaches = document.explaining(volume_record_of, document.read(PersistentVolume)).reaches
+        tests += (each for reach in reaches for term in reach for each in term.labels.requirements)
+    return [each for each in tests if _is_zonal(each.key)]
+
+
+def _is_zonal(key: str) -> bool:
+    return "zone" in key.lower()
+
+
+def _zone_names(tests: list[Requirement]) -> list[str]:
+    named = sorted({zone for each in tests if each.operator == "In" for zone in each.values})
     others = (name for number in count(1) if (name := f"zone-{number}") not in named)
     return [*named, *islice(others, max(0, _ZONES - len(named)))]
+
+
+def _add_companions(view: ClusterView, pods: list[PodRecord]) -> None:
+    """Pods that a pod affinity asks for, and that no file has, are taken to run on every node."""
+    terms = dict.fromkeys(term for pod in pods for term in pod.placement.affinity)
+    for number, term in enumerate(terms):
+        if not any(term.selector.matches(pod.identity.labels) for pod in pods):
+            name, labels = f"assumed-{number}", dict(_labels_meeting(term.selector.requirements))
+            owners = (OwnerReference("apps/v1", "DaemonSet", name, name, controller=True),)
+            for _, node in [*view.nodes]:
+                own, namespace = f"{name}-{node.name}", next(iter(term.namespaces), "default")
+                metadata = Metadata(own, "", namespace, own, labels=labels, owner_references=owners)
+                view.add_pod(record_of(Pod(metadata, PodSpec(node_name=node.name))))
 
 
 def _topology_keys(pod: PodRecord) -> list[str]:
@@ -73,7 +116,7 @@ def _topology_keys(pod: PodRecord) -> list[str]:
 
 def _domain(key: str, zone: str, node: str) -> str:
     """Of a key that Ballast does not know, each node is a domain."""
-    return zone if "zone" in key.lower() else "region" if "region" in key.lower() else node
+    return zone if _is_zonal(key) else "region" if "region" in key.lower() else node
 
 
 def _minds_its_node(pod: PodRecord) -> bool:
@@ -84,8 +127,12 @@ def _minds_its_node(pod: PodRecord) -> bool:
 def _labels_for(pod: PodRecord) -> tuple[tuple[str, str], ...]:
     """Those of a node that the pod's first alternative accepts, if any could be."""
     tests = [e for term in alternatives(pod.placement.rules)[:1] for e in term.labels.requirements]
+    return _labels_meeting([e for e in tests if not (_is_zonal(e.key) or e.key == HOSTNAME)])
+
+
+def _labels_meeting(tests: Sequence[Requirement]) -> tuple[tuple[str, str], ...]:
     labels = {}
-    for key in sorted({each.key for each in tests} - {ZONE, HOSTNAME}):
+    for key in sorted({each.key for each in tests}):
         own = [each for each in tests if each.key == key]
         candidates = [None, *(value for each in own for value in each.values), "true"]
         for each in own:

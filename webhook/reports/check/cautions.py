@@ -18,12 +18,14 @@ def cautions(
     view = played.stage.view
     for each in played.reconcilers:
         (kind, namespace, name), pod = each.goal.name, (each.goal.next or each.goal.current).pod
-        if requirements.of((namespace, kind, name)).must_serve and _is_loose(played.stage, pod):
+        if requirements.of((namespace, kind, name)).must_serve and _is_loose(
+            played.stage, pod, each.size
+        ):
             yield Flaw(
                 CheckRule.NO_SPREAD,
                 each.goal.name,
                 "no rule keeps its pods in several zones, so they may come to run in one",
-                f"add a topology spread constraint on {ZONE} that selects its own labels",
+                f"add a topology spread constraint on {ZONE} with maxSkew: 1 and its own labels",
                 fails=False,
             )
     for about in (each for each in written if each.kind == "PodDisruptionBudget"):
@@ -33,9 +35,10 @@ def cautions(
             yield Flaw(CheckRule.IDLE_BUDGET, about, message, remedy, fails=False)
 
 
-def _is_loose(stage: Stage, pod: PodRecord) -> bool:
+def _is_loose(stage: Stage, pod: PodRecord, size: int) -> bool:
     placement, labels = pod.placement, pod.identity.labels
-    selectors = [each.selector_for(labels) for each in placement.constraints if each.key == ZONE]
+    binding = (each for each in placement.constraints if each.key == ZONE and each.max_skew < size)
+    selectors = [each.selector_for(labels) for each in binding]
     selectors += (each.selector for each in placement.anti_affinity if each.key == ZONE)
     if any(each and each.matches(labels) for each in selectors):
         return False

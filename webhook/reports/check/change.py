@@ -27,7 +27,8 @@ def name_of(document: Document) -> ObjectName:
 
 
 def is_hook(document: Document) -> bool:
-    return _HOOK in (document.metadata.annotations or ())
+    """Helm waits for such a pod to end. A hook of any other kind stays."""
+    return document.kind in ("Job", "Pod") and _HOOK in (document.metadata.annotations or ())
 
 
 class Change:

@@ -31,9 +31,7 @@ if TYPE_CHECKING:
 # Without these a changed workload's pods, or their number, could be wrong.
 _NEEDED = {LIMIT_RANGES, resources.AUTOSCALERS, *WORKLOAD_KINDS.values()}
 _OF_ZONES = (CheckRule.ZONE_LOSS, CheckRule.DOWNTIME, CheckRule.INVALID)
-_NO_REMEDY = (
-    "none of the changes that Ballast tried puts it right; `ballast whatif` shows the details"
-)
+_NO_REMEDY = "none of the changes that Ballast tried puts it right"
 _ASSUMPTIONS = (
     "Each new pod lands on the node that the scheduler is likeliest to pick, and becomes Ready.",
     "A scale-down that Ballast does not steer removes pods in the order that is worst for zones.",
@@ -138,7 +136,8 @@ def _group_of(flaw: Flaw, old: dict[str, Flaw], change: Change) -> str:
 
 def _finding(flaw: Flaw, end: End, position: Position | None) -> CheckFinding:
     def sentence(text: str) -> str:
-        return f"{text[:1].upper()}{text[1:].rstrip('.')}."
+        is_a_key = "/" in text.partition(" ")[0]
+        return f"{text[:1] if is_a_key else text[:1].upper()}{text[1:].rstrip('.')}."
 
     message = f"{end}, {flaw.message[:1].lower()}{flaw.message[1:]}" if end else flaw.message
     return CheckFinding(

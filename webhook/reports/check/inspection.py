@@ -70,7 +70,11 @@ class Inspection:
 
     def with_remedies(self, flaws: Sequence[Flaw]) -> list[Flaw]:
         """What-if tries each remedy, which is slow. So it is asked once for each flaw."""
-        asked = dict.fromkeys(e.disruption for e in flaws if e.disruption and not e.remedy)
+        asked = dict.fromkeys(
+            e.disruption
+            for e in flaws
+            if e.disruption and (not e.remedy or e.rule is CheckRule.ZONE_LOSS)
+        )
         remedies: dict[str, str] = {}
         for is_drain in (False, True):
             alike = [each for each in asked if each.is_drain is is_drain]

@@ -19,6 +19,7 @@ from webhook.reports.whatif.answer import (
 )
 from webhook.reports.whatif.assessment import Ballast, assess
 from webhook.reports.whatif.disruptions import Disruption
+from webhook.reports.whatif.requirements import QUORUM
 
 # A drain gets past these with a flag, or with kubectl in place of an autoscaler.
 _ONLY_WARNINGS = (BlockerKind.LOCAL_DATA, BlockerKind.OPT_OUT)
@@ -81,7 +82,9 @@ def _flaws_in(scenario: Scenario, disruption: Disruption) -> Iterator[Flaw]:
 def _gravity(row: WorkloadOutcome) -> Gravity | None:
     """None if it meets its requirement. An invalid annotation is a flaw of its own."""
     short = max(0, row.must_serve - row.kept_serving)
-    waiting = max(1, row.pending - row.already_pending + row.unreplaced)
+    # A StatefulSet's pod may be counted both as not replaced and as Pending.
+    waiting = row.pending - row.already_pending + row.unreplaced
+    waiting = max(1, min(waiting, row.lost + row.preempted))
     recovers = row.recovers or row.recovery is RecoveryKind.NEW_NODES
     unrecovered = waiting if row.must_recover and not recovers else 0
     recovered = row.replicas - row.already_pending - unrecovered
@@ -101,6 +104,10 @@ def _of_row(row: WorkloadOutcome, disruption: Disruption, gravity: Gravity) -> F
         parts.append(f"{count} of its {row.replicas} pods would not come back{why}")
     rule = CheckRule.DRAIN_STRANDS if disruption.is_drain else CheckRule.ZONE_LOSS
     remedy = row.remedy.action if row.remedy else ""
+    if not remedy and row.requirement == QUORUM and row.replicas % 2 == 0:
+        remedy = (
+            f"an even number needs a larger majority, so check it with {row.replicas + 1} replicas"
+        )
     return Flaw(rule, _name(row), ", and ".join(parts), remedy, gravity, disruption=disruption)
 
 

@@ -16,7 +16,8 @@ from webhook.reports.check.flaws import Flaw, Gravity
 from webhook.reports.check.stage import Setback, Stage
 from webhook.reports.check.templates import PodMould
 from webhook.reports.check.verdict import CheckRule
-from webhook.reports.pending_causes import diagnose
+from webhook.reports.pending_causes import CauseKind, diagnose
+from webhook.scheduling import evaluate
 
 _STOP_FIRST = Strategy(rolling_update=RollingLimits(max_surge=0, max_unavailable=1))
 
@@ -90,4 +91,8 @@ def _explained(view: ClusterView, flaw: Flaw, setback: Setback) -> Flaw:
         found = diagnose(fork, replace(pod, wait=refused, ready=False)).cause
         assert found
         cause, remedy = found.text, found.next_step
+        if found.kind is CauseKind.UNKNOWN and (rules := evaluate(fork, pod).why_not()):
+            cause, remedy = f"no node can take it ({'; '.join(rules)})", "loosen one of those rules"
+        elif (count := flaw.gravity.short) > 1:  # The step is for one pod.
+            remedy = f"make room for all {count}, or ask for fewer or smaller pods. For the first: {remedy}"
     return flaw._replace(message=f"{flaw.message}. {cause[:1].upper()}{cause[1:]}", remedy=remedy)

@@ -77,6 +77,12 @@ class CheckTarget:
             return True
         return self._new.shape != self._mould(self.live, self._after, is_next=True).shape
 
+    @cached_property
+    def is_reshaped(self) -> bool:
+        """Whether its next pods differ from today's, by its template or by their defaults."""
+        today = self.live and self._mould(self.live, self._before, is_next=True)
+        return today is not None and self._new.shape != today.shape
+
     @property
     def may_exist(self) -> bool:
         """With no cluster to ask, any workload may."""
@@ -105,6 +111,14 @@ class CheckTarget:
             return ["its selector does not match its template's labels"]
         if selector and live and selector_of(selector) != selector_of(live):
             return ["its selector cannot be changed"]
+        written = Field(self.workload.document.body).at("spec", "strategy")
+        if self.spec.strategy.type == "Recreate" and written.at("rollingUpdate"):
+            return ["a strategy of Recreate cannot have a rollingUpdate"]
+        if self.live and self.name.kind == "StatefulSet":
+            if self._new.claims != self._old.claims:
+                return ["its volumeClaimTemplates cannot be changed"]
+            if _is_in_order(self.workload) != _is_in_order(self.live):
+                return ["its podManagementPolicy cannot be changed"]
         return self._new.refusals
 
     def size(self, end: End, is_changed: bool) -> int:
@@ -127,8 +141,7 @@ class CheckTarget:
         )
         if self._sample and self.name.kind != "DaemonSet":  # A DaemonSet's pod names its node.
             same = same.placed_like(self._sample)
-        unchanged = self._mould(self.live, self._before, is_next=True)
-        moves = is_changed and self.is_edited and self._new.shape != unchanged.shape
+        moves = is_changed and self.has_rollouts and self.is_reshaped
         return self._goal(workload, size, same, self.next if moves else None)
 
     def later_revision(self, is_changed: bool) -> PodMould:
@@ -146,7 +159,7 @@ class CheckTarget:
     def _goal(self, workload: Workload, size: int, same: PodMould, new: PodMould | None) -> Goal:
         spec, written = self._spec_of(workload), Field(workload.document.body).at("spec")
         strategy = spec.strategy if self.name.kind == "Deployment" else spec.update_strategy
-        in_order = written.at("podManagementPolicy").text() != "Parallel"
+        in_order = _is_in_order(workload)
         first = written.at("ordinals", "start").number(0)
         return Goal(self.name, size, self.running, same, new, strategy, in_order, first)
 
@@ -185,11 +198,11 @@ class CheckTarget:
 def targets_of(
     view: ClusterView, change: Change, before: Surroundings, after: Surroundings
 ) -> tuple[list[CheckTarget], list[str]]:
-    """And what cannot be modelled. A workload is touched if it or its autoscaler is in a file."""
+    """And what cannot be modelled. A file may touch a workload through its autoscaler too."""
     written = {name_of_workload(each): each for each in change.workloads}
     scaled = [_named(scale.target) for _, scale in change.scale_ranges]
     targets, unknown = [], []
-    for name in dict.fromkeys([*written, *scaled]):
+    for name in dict.fromkeys([*written, *scaled, *_under_new_rules(change, before)]):
         live = _live(name, before)
         if (workload := written.get(name, live)) is None:
             unknown.append(f"the autoscaler of {name}, which is in no file and no cluster")
@@ -198,6 +211,9 @@ def targets_of(
         if most := workload.pods.most:
             ranges = None, ScaleRange(str(name), workload.replicas, most)
         target = CheckTarget(view, workload, live, (before, after), ranges)
+        is_affected = target.is_reshaped or target.refusals(True) != target.refusals(False)
+        if not (name in written or name in scaled or is_affected):
+            continue
         jobs = view.controllers.by_kind[Kind.JOBS]
         exists = target.running or (name.kind == "Job" and jobs.find(name.namespace, name.name))
         if exists and live is None and not target.is_transient:
@@ -205,6 +221,22 @@ def targets_of(
         else:
             targets.append(target)
     return targets, unknown
+
+
+def _is_in_order(workload: Workload) -> bool:
+    return Field(workload.document.body).at("spec", "podManagementPolicy").text() != "Parallel"
+
+
+def _under_new_rules(change: Change, around: Surroundings) -> list[ObjectName]:
+    """The cluster's workloads in each namespace whose labels or LimitRanges are in the files."""
+    spaces = {each.name for each in change.positions if each.kind == "Namespace"}
+    spaces |= {each.namespace for each in change.positions if each.kind == "LimitRange"}
+    return [
+        ObjectName(resource.kind, namespace, name)
+        for namespace in sorted(spaces)
+        for resource in _ROLLED_OUT
+        for name in around.live(resource, namespace)
+    ]
 
 
 def _named(target: str) -> ObjectName:
