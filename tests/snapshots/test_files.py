@@ -135,6 +135,12 @@ def test_saving_is_repeatable_and_replaces_only_a_snapshot(file, tmp_path):
     assert manifest.read_text() == "kind: Deployment\n"
 
 
+def test_a_volumes_handle_is_not_saved(file, tmp_path):
+    dump = file(TEXT.replace(b'"volumeHandle":"', b'"volumeHandle":"smb://user:hunter2@'))
+    call_ballast("snapshot", tmp_path / "clean.json", "--snapshot", dump)
+    assert "hunter2" not in (tmp_path / "clean.json").read_text()
+
+
 def test_a_dry_run_needs_a_cluster():
     done = call_ballast("fit", "deploy/web", "-n", "shop", "--server-side", "--snapshot", FORMAT_1)
     assert (done.returncode, "needs a live cluster" in done.stderr) == (1, True)

@@ -113,6 +113,8 @@ def _reducer(wanted: WantedList, installations: Collection[str]) -> Callable[[ms
     """
     decode, parts = decoder_of(wanted.read_as), [decoder_of(each) for each in wanted.parts]
 
+    handles: dict[str, str] = {}
+
     def reduce(item: msgspec.Raw) -> Json:
         kept: Json = msgspec.to_builtins(decode(item))
         for part in parts:
@@ -120,6 +122,10 @@ def _reducer(wanted: WantedList, installations: Collection[str]) -> Callable[[ms
                 kept = _merged(kept, msgspec.to_builtins(part(item)))
         if wanted.resource is not resources.EVENTS:  # It orders Events. Elsewhere it spoils a diff.
             kept["metadata"].pop("resourceVersion", None)
+        if wanted.resource is resources.VOLUMES and (csi := kept.get("spec", {}).get("csi")):
+            # A handle may be a URL. It only tells which volumes are one disk, as a name does too.
+            name = kept["metadata"].get("name", "")
+            csi["volumeHandle"] = handles.setdefault(csi.get("volumeHandle", ""), name)
         if wanted.resource in _ROLLED_OUT:
             with suppress(InvalidInput):
                 kept[IMAGES_DIGEST] = images_digest(Document("", _decode_json(item)))

@@ -92,6 +92,7 @@ def test_an_old_finding_fails_the_cluster_but_not_a_change(edited):
         (Gravity(0, 3, 6, 3), False),  # More replicas.
         (Gravity(0, 1, 2, 3), False),  # Fewer.
         (Gravity(0, 3, 3, 3), True),
+        (Gravity(0, 1, 0, 1), True),  # One replica, which never comes back.
         (Gravity(1, 2, 4, 3), True),
         (Gravity(0, 2, 4, 4), True),
     ],
@@ -143,14 +144,14 @@ def test_a_change_that_leaves_no_room_to_surge_fails_and_its_remedy_works():
 def test_an_autoscaler_adds_nodes_for_new_pods_within_its_limit(edited, limit, is_pending):
     def add_karpenter(lists):
         lists["NodePool"].append(
-            node_pool(zones=ZONES, labels={POOL: "shop"}, limits={"cpu": limit}, used={"cpu": "48"})
+            node_pool(zones=ZONES, labels={POOL: "shop"}, limits={"cpu": "200"}, used={"cpu": "48"})
         )
         for node in lists["Node"]:
             node["metadata"]["labels"][POOL_LABEL] = "default"
 
-    verdict = verdict_on(
-        [SHOP.app("batch", 8, cpu=5, survive="Ignore")], snapshot=edited(add_karpenter)
-    )
+    change = [SHOP.app("batch", 8, cpu=5, survive="Ignore")]
+    change.append(node_pool(zones=ZONES, labels={POOL: "shop"}, limits={"cpu": limit}))
+    verdict = verdict_on(change, snapshot=edited(add_karpenter))
     pending = [each for each in verdict["findings"] if each["rule"] == "pods-pending"]
     assert ["limit of 48" in each["message"] for each in pending] == [True] * is_pending
 
@@ -171,6 +172,18 @@ def test_a_gate_a_wide_skew_and_a_lone_stateful_pod_are_told_truly():
     assert "schedulingGates" in verdict["notModelled"][0]
     assert ids_in(verdict, "warnings") == ["no-spread/shop/Deployment/web"]
     assert "1 of its 1 pods" in verdict_on([SHOP.db(1)], snapshot=None)["findings"][0]["message"]
+
+
+def test_a_remedy_covers_every_zone_of_its_finding():
+    remedy = verdict_on([SHOP.web(cpu="4100m")])["findings"][0]["remedy"].lower()
+    assert all(f"for {zone}, add" in remedy for zone in ZONES)
+    assert "the largest has 8" in verdict_on([SHOP.web(cpu=9)])["findings"][0]["remedy"]
+
+
+def test_a_workload_that_scales_to_zero_is_tried_with_one_pod():
+    spec = {"scaleTargetRef": {"name": "web"}, "maxReplicaCount": 6}
+    scaler = SHOP.other("keda.sh/v1alpha1", "ScaledObject", "web", spec)
+    assert WEB_BUDGET in ids_in(verdict_on([scaler, SHOP.budget("web", minAvailable=1)]))
 
 
 def test_a_scale_down_may_empty_zones_unless_ballast_steers_it():

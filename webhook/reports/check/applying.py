@@ -40,6 +40,12 @@ def with_objects(view: ClusterView, change: Change, around: Surroundings) -> Clu
         for name, document in around.written(feed.resource).items():
             if kind is Kind.STORAGE_CLASSES or name not in fork.storage.volumes:
                 document.explaining(feed.put, document.read(feed.decoded_as))
+    pools = feeds[Kind.NODE_POOLS]
+    for name, document in around.written(resources.NODE_POOLS).items():
+        running = around.live(resources.NODE_POOLS)
+        status = running[name].body.get("status") if name in running else None
+        whole = document._replace(body=document.body | {"status": status})
+        whole.explaining(pools.put, whole.read(pools.decoded_as))
     namespaces = {name.namespace for name in change.positions if name.namespace}
     for namespace in sorted(namespaces | around.written(resources.NAMESPACES).keys()):
         fork.set_namespace(namespace, around.namespace_record(namespace))

@@ -17,7 +17,7 @@ _HOOK = "helm.sh/hook"
 _NOT_APPLIED_BY_HELM = {"test", "test-success", "pre-delete", "post-delete"}
 _CLUSTER_SCOPED = (
     *("Namespace", "PriorityClass", "RuntimeClass", "StorageClass", "PersistentVolume", "Node"),
-    *("SpreadPolicy", "CapacityPolicy"),
+    *("SpreadPolicy", "CapacityPolicy", "NodePool"),
 )
 
 
@@ -61,7 +61,7 @@ class Change:
                 self.positions |= {
                     name_of_workload(w): self.positions[name_of(each)] for w in workloads
                 }
-            elif each.kind == "Node" or not runs_no_pods(each):
+            elif each.kind in ("Node", "EC2NodeClass") or not runs_no_pods(each):
                 self.not_modelled.append(f"what {name_of(each)} does to pods")
 
     @property

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from webhook.admission import Surroundings
 from webhook.admission.limit_ranges import LIMIT_RANGES
 from webhook.api.errors import InvalidInput
+from webhook.api.names import some_of
 from webhook.api.selectors import ZONE
 from webhook.cluster.view import ClusterView
 from webhook.inputs.positions import Position
@@ -92,6 +93,8 @@ def check(
         f"{each.plural}, which could not be listed" for each in unseen if each not in _NEEDED
     )
     unknown += overview.unknowns(targets)
+    if zoneless := [node.name for _, node in view.nodes if ZONE not in node.labels]:
+        unknown.append(f"the loss of nodes with no zone label: {some_of(sorted(zoneless))}")
     unknown += (str(each) for each in view.skipped.failures if str(each) not in missing)
     premises = [each for answer in first.answers for each in answer.assumptions]
     unknown += (e for answer in first.answers for s in answer.scenarios for e in s.not_modelled)
@@ -139,6 +142,8 @@ def _finding(flaw: Flaw, end: End, position: Position | None) -> CheckFinding:
         is_a_key = "/" in text.partition(" ")[0]
         return f"{text[:1] if is_a_key else text[:1].upper()}{text[1:].rstrip('.')}."
 
+    if end is End.LEAST and "restart its rollout" in flaw.remedy:  # The next scale-down undoes it.
+        flaw = flaw._replace(remedy="raise the autoscaler's minimum, or let Ballast steer its pods")
     message = f"{end}, {flaw.message[:1].lower()}{flaw.message[1:]}" if end else flaw.message
     return CheckFinding(
         id=flaw.id,

@@ -15,9 +15,10 @@ class Gravity(NamedTuple):
     zones: int = 0  # How many would each cause this.
 
     def exceeds(self, before: "Gravity") -> bool:
-        """More replicas may leave more pods Pending. That is worse only if fewer run."""
-        is_emptier = not before.unrecovered or self.recovered < before.recovered
-        if self.short > before.short or (self.unrecovered > before.unrecovered and is_emptier):
+        """Another size changes each count. It is worse if fewer run, and a smaller share too."""
+        is_smaller_share = self.unrecovered * before.recovered > before.unrecovered * self.recovered
+        is_emptier = self.recovered < before.recovered and is_smaller_share
+        if self.short > before.short or is_emptier or (self.unrecovered and not before.unrecovered):
             return True
         return self[:2] == before[:2] and self.zones > before.zones
 
@@ -32,6 +33,7 @@ class Flaw(NamedTuple):
     is_certainly_new: bool = False
     variant: str = ""  # Tells apart several flaws of one rule in one object.
     disruption: Disruption | None = None  # In which what-if can look for a remedy.
+    likewise: tuple[Disruption, ...] = ()  # Others that cause it.
 
     @property
     def id(self) -> str:

@@ -22,6 +22,8 @@ from webhook.reports.whatif.disruptions import each_drain, losses
 from webhook.reports.whatif.headcounts import Headcounts
 from webhook.reports.whatif.requirements import Requirements
 
+_MOST_CASES = 6  # Each zone of any region.
+
 
 class Inspection:
     def __init__(
@@ -69,12 +71,10 @@ class Inspection:
         return by_id(found)
 
     def with_remedies(self, flaws: Sequence[Flaw]) -> list[Flaw]:
-        """What-if tries each remedy, which is slow. So it is asked once for each flaw."""
-        asked = dict.fromkeys(
-            e.disruption
-            for e in flaws
-            if e.disruption and (not e.remedy or e.rule is CheckRule.ZONE_LOSS)
-        )
+        """What-if tries each remedy, which is slow. So it is asked only about these."""
+        lacking = (e for e in flaws if not e.remedy or e.rule is CheckRule.ZONE_LOSS)
+        cases = ((e.disruption, *e.likewise)[:_MOST_CASES] for e in lacking if e.disruption)
+        asked = dict.fromkeys(each for own in cases for each in own)
         remedies: dict[str, str] = {}
         for is_drain in (False, True):
             alike = [each for each in asked if each.is_drain is is_drain]

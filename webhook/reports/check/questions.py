@@ -137,7 +137,12 @@ def _summary(cases: Collection[Flaw]) -> Flaw:
         recovered=min(each.gravity.recovered for each in cases),
         zones=0 if is_drain else len(cases),
     )
-    return worst._replace(message=f"{event}, {worst.message}{also}", gravity=gravity)
+    remedy = worst.remedy
+    if len({each.remedy for each in cases}) > 1:  # New nodes, say, make up for one zone alone.
+        each_own = ((e.disruption.name, e.remedy) for e in cases if e.disruption and e.remedy)
+        remedy = "; ".join(f"for {name.rpartition('=')[2]}, {text}" for name, text in each_own)
+    message = f"{event}, {worst.message}{also}"
+    return worst._replace(message=message, remedy=remedy, gravity=gravity, likewise=tuple(others))
 
 
 def _name(of: WorkloadOutcome | Blocker) -> ObjectName:

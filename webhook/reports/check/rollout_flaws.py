@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
+from webhook.api.quantity import describe_amount
 from webhook.api.settings import Settings
 from webhook.cluster.pod_record import PodRecord, Wait
 from webhook.cluster.view import ClusterView
@@ -91,8 +92,15 @@ def _explained(view: ClusterView, flaw: Flaw, setback: Setback) -> Flaw:
         found = diagnose(fork, replace(pod, wait=refused, ready=False)).cause
         assert found
         cause, remedy = found.text, found.next_step
-        if found.kind is CauseKind.UNKNOWN and (rules := evaluate(fork, pod).why_not()):
+        most = {
+            name: int(view.nodes.allocatable[name].max(initial=0)) for name in pod.demand.requests
+        }
+        if large := [name for name, n in pod.demand.requests.items() if 0 < most[name] < n]:
+            size = describe_amount(large[0], most[large[0]])
+            remedy = f"request less {large[0]}, or add larger nodes: the largest has {size}"
+        elif found.kind is CauseKind.UNKNOWN and (rules := evaluate(fork, pod).why_not()):
             cause, remedy = f"no node can take it ({'; '.join(rules)})", "loosen one of those rules"
         elif (count := flaw.gravity.short) > 1:  # The step is for one pod.
-            remedy = f"make room for all {count}, or ask for fewer or smaller pods. For the first: {remedy}"
+            whole = f"make room for all {count}, or ask for fewer or smaller pods"
+            remedy = f"{whole}. For the first: {remedy}"
     return flaw._replace(message=f"{flaw.message}. {cause[:1].upper()}{cause[1:]}", remedy=remedy)

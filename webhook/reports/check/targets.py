@@ -1,5 +1,6 @@
 """The workloads that a change touches: each as the files have it, and as the cluster does."""
 
+import re
 from collections import Counter
 from enum import StrEnum
 from functools import cached_property
@@ -31,6 +32,7 @@ WORKLOAD_KINDS = {each.kind: each for each in (*_ROLLED_OUT, *_SCALED, resources
 _ROLLING_KINDS = {"Deployment", "StatefulSet", "DaemonSet", "Rollout"}
 # Kubernetes supports no more pods than this in a cluster.
 _MOST_PODS = 150_000
+_STORAGE = re.compile("'(storage|volumeClaimTemplates?)':")  # A key, at any depth.
 
 
 class End(StrEnum):
@@ -128,8 +130,9 @@ class CheckTarget:
             size = self.live.replicas
         if scale is None or (size == 0 and scale.least):  # At zero, an autoscaler is switched off.
             return size
+        least = min(max(1, scale.least), scale.most)  # With no pod there is nothing to find.
         within = min(max(size, scale.least), scale.most)
-        return {End.NOW: within, End.LEAST: scale.least, End.MOST: scale.most}[end]
+        return {End.NOW: within, End.LEAST: least, End.MOST: scale.most}[end]
 
     def goal(self, end: End, is_changed: bool) -> Goal:
         """Its pods are replaced only if the scheduler would treat the next ones differently."""
@@ -218,6 +221,8 @@ def targets_of(
         exists = target.running or (name.kind == "Job" and jobs.find(name.namespace, name.name))
         if exists and live is None and not target.is_transient:
             unknown.append(f"any change to {name}, which exists already")
+        elif not workload.pods.is_whole and _STORAGE.search(str(workload.document.body)):
+            unknown.append(f"{name}, whose operator gives its pods volumes")
         else:
             targets.append(target)
     return targets, unknown
