@@ -131,6 +131,16 @@ def test_the_scheduler_checks_the_new_nodes_of_pods_that_cannot_be_moved():
     assert {each["nodeAffinityPolicy"] for each in constraints} == {"Ignore"}
 
 
+def test_no_unchecked_pin_joins_siblings_that_the_scheduler_places():
+    too_few_zones = burst(autoscaled("a", 9), replica(spread=by_zone(minDomains=3), cpu=1), 9)
+    assert zones(too_few_zones) == {"a": 1, None: 8}
+
+    world = autoscaled("a", 12)
+    world.see(HARD, unschedulable=True)
+    constraints = (each["spec"]["topologySpreadConstraints"][0] for each in burst(world, HARD, 11))
+    assert {each.get("nodeAffinityPolicy") for each in constraints} == {"Ignore"}
+
+
 def test_a_job_asks_for_no_node_since_it_could_not_be_rescued():
     world = autoscaled("ab", 0)
     fill(world, 4, "a-0", "b-0")

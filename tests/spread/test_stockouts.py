@@ -103,6 +103,7 @@ def test_two_nodes_that_nobody_wants_came_up_in_the_wrong_zone(wanted_by, answer
     pod = ask(world)
     if wanted_by:
         world.see(wanted_by, unschedulable=True)
+    boot(world, "next", "c", taints=STARTING)
     boot(world, "a-1", "a", taints=STARTING)
     assert verdict(world, pod, 5, answer) is None
     boot(world, "a-2", "a", taints=STARTING)

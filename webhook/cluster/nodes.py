@@ -8,7 +8,7 @@ import numpy as np
 from webhook.api.memo import Memo
 from webhook.api.objects import Taint
 from webhook.api.requests import Amounts, Demand
-from webhook.cluster.columns import Categories, Mask, Sums, bump
+from webhook.cluster.columns import Categories, Counts, Mask, Sums, bump
 from webhook.cluster.copy_on_write import shallow_fork
 from webhook.cluster.node_record import NodeRecord
 from webhook.cluster.pod_record import PodRecord
@@ -34,6 +34,7 @@ class NodeTable:
         self.present: Mask = np.zeros(0, np.bool_)
         self.not_ready: Mask = np.zeros(0, np.bool_)
         self.cordoned: Mask = np.zeros(0, np.bool_)
+        self.starting_since: Counts = np.zeros(0, np.int64)  # 0 for a node that is not starting.
         self.taints: Categories[tuple[Taint, ...]] = Categories(0, ())
         self.usage = Usage(*(Sums(0) for _ in Usage._fields))
         self.by_priority: Sums[tuple[int, str]] = Sums(0)  # Requests, by priority and resource.
@@ -65,7 +66,7 @@ class NodeTable:
         fork = shallow_fork(
             self,
             *("row_of", "names", "records", "pods", "present", "not_ready", "cordoned", "taints"),
-            *("by_priority", "volumes_changed", "_label_keys", "_spare_rows"),
+            *("starting_since", "by_priority", "volumes_changed", "_label_keys", "_spare_rows"),
         )
         fork.usage = self.usage.without()
         fork._labels = {key: column.copy() for key, column in self._labels.items()}
@@ -157,6 +158,7 @@ class NodeTable:
         self.present[row] = node is not None
         self.not_ready[row] = new.ready is False
         self.cordoned[row] = new.cordoned
+        self.starting_since[row] = new.starting_since or 0
         self.taints.set(row, new.taints)
         for sign, record in ((-1, old), (+1, new)):
             for resource, amount in record.allocatable.items():
@@ -208,6 +210,7 @@ class NodeTable:
         self.present, self.not_ready, self.cordoned = (
             np.pad(mask, (0, extra)) for mask in (self.present, self.not_ready, self.cordoned)
         )
+        self.starting_since = np.pad(self.starting_since, (0, extra))
         self.taints.codes = np.pad(self.taints.codes, (0, extra))
         for column in self._labels.values():
             column.codes = np.pad(column.codes, (0, extra))

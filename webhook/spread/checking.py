@@ -106,8 +106,11 @@ def _goes_past_a_domain(stats: DomainStats, index: int, cell: int, leeway: Leewa
         return True
     if stats.room[cell] <= 0:
         # It asks for a node. Cluster Autoscaler grows one domain at a time, and so would buy few
-        # nodes in each scan for a burst of checked pins. A pod that cannot be moved accepts that.
-        return cell not in layout.growing or (leeway.can_move and not leeway.can_wait)
+        # nodes in each scan for a burst of checked pins. A pod accepts that if it cannot be moved,
+        # or if a sibling with no pin may take its place.
+        tally = stats.tallies[index]
+        is_checked = leeway.can_wait or tally.loose or tally.refused or not leeway.can_move
+        return not (cell in layout.growing and is_checked)
     if min(stats.room) > 0:
         return False
     # Some pods that wait for a full domain will never land there.

@@ -3,8 +3,6 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-import numpy as np
-
 from webhook.api.annotations import Pairs
 from webhook.api.selectors import ZONE
 from webhook.cluster.columns import Mask
@@ -71,9 +69,4 @@ def concerns(view: ClusterView, shortage: Shortage, pod: PodRecord) -> bool:
 
 def starting_nodes(view: ClusterView) -> Mask:
     """The nodes that have yet to take a pod, and that an autoscaler has not given up on."""
-    nodes = view.nodes
-
-    def since() -> np.ndarray[tuple[int], np.dtype[np.float64]]:
-        return np.array([(node and node.starting_since) or -np.inf for node in nodes.records])
-
-    return nodes.derived(starting_nodes, since) > view.clock() - PROVISIONING_TIME
+    return view.nodes.starting_since > view.clock() - PROVISIONING_TIME

@@ -106,14 +106,14 @@ def why_no_node(
     has_own_deadline = (falls_back and is_steered) or _reason(pod) == Reason.DEMANDED
     if waited >= settings.node_deadline and not has_own_deadline:
         return StockoutCause.OVERDUE
-    is_starting = has_a_starting_node(view, pod)
-    if answer is ScaleUpAnswer.NODE_GROUP_GROWS and not (is_steered and is_starting):
+    # A node that is starting proves nothing here: it may bear its template's zone for now.
+    if answer is ScaleUpAnswer.NODE_GROUP_GROWS:
         new = _new_nodes_elsewhere(view, pod, since=now - waited - 2)
         # A pod that is free to fall back need not wait until a node has been wasted. And where each
         # domain has its own group, one spare node may have been bought for other pods.
         astray = new.sum() if falls_back and not is_steered else _count_spare(view, pod, new)
         return StockoutCause.ELSEWHERE if astray >= (2 if is_steered else 1) else None
-    if is_starting or has_own_deadline:
+    if has_own_deadline or has_a_starting_node(view, pod):
         return None
     if answer is ScaleUpAnswer.NO_NODE:
         return StockoutCause.REFUSED

@@ -101,7 +101,9 @@ class Rescuer:
         try:
             return self._rescue(pod, rescue)
         except (Conflict, NotFound):
-            return False  # The pod has changed or gone.
+            # The pod has gone or changed. The scheduler rewrites its status with every new node.
+            self._not_before.pop(pod.uid, None)
+            return False
 
     def _rescue(self, pod: PodRecord, rescue: Rescue) -> bool:
         if rescue.could_use_a_node:
