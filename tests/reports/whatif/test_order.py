@@ -196,3 +196,12 @@ def test_a_pending_pod_may_be_rescued_before_the_lost_ones_are_evicted():
     world.see(replica(spread=rules), unschedulable=True, annotations=reason)
     row = row_of(world.lose())
     assert (row.pending, row.depends_on_order) == (2, True)
+
+
+def test_under_weights_every_replacement_may_wait_for_a_full_zone():
+    world = Imagined(a=1, b=1, c=1)
+    world.add_policy(domains=[{"name": z} for z in "abc"], whenUnsatisfiable="DoNotSchedule")
+    world.run("web", "a-0 b-0 c-0 c-0", cpu=1)
+    world.run("filler", "a-0", cpu=15)
+    row = row_of(world.lose())
+    assert (row.likely_pending, row.pending, row.depends_on_order) == (1, 2, True)

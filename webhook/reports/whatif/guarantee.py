@@ -78,6 +78,9 @@ class Guarantee:
         # Every order then gives what the likely one gave.
         self.is_exact = is_undisturbed and not (self._is_tangled or self._has_dead_ends(cells))
         self._known_cells = cells
+        if prospect.allotments and 0 < self.pods < self._size:
+            # Under weights, a domain that lacks room may be sent more pods than in this order.
+            self.pods, self.is_exact = 0, False
 
     @cached_property
     def pods(self) -> int:
