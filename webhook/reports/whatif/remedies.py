@@ -136,6 +136,8 @@ class _RemedySearch:
 
     def _roll_out(self, key: WorkloadKey, plan: Prescription) -> list[str] | None:
         pods, steps = self._pods[key], list[str]()
+        if not pods and (plan.changes or plan.replicas):
+            return None  # Its only pods are terminating, so there is nothing to change.
         if plan.changes:
             prescriptions.keep_even(pods, self._disruption.key, plan)
             # A workload that can do without a member can also give one a new, empty volume.
