@@ -29,6 +29,7 @@ from webhook.kube.client import ApiError
 from webhook.planner import today
 from webhook.sandbox import objects
 from webhook.sandbox.objects import ZONE
+from webhook.scheduling import Evaluation
 
 ADMISSION = "admissionregistration.k8s.io/v1"
 HELD = "1 node(s) must keep cpu free (CapacityPolicy headroom)"
@@ -80,7 +81,8 @@ def raising(monkeypatch, holder, function, is_bad):
 
 
 def break_counting(monkeypatch):
-    """Nearly every decision about a workload counts its pods."""
+    """Every decision about a workload counts its pods, or else looks for their nodes."""
+    raising(monkeypatch, Evaluation, "__init__", lambda *it: "bad" in repr(it[2].identity.labels))
     raising(monkeypatch, Tallies, "get", lambda _, kind, group: "bad" in repr(group))
 
 
@@ -118,7 +120,7 @@ def test_each_loop_serves_the_workload_after_one_that_makes_it_raise(
     Loops(cluster).run()
 
     loops = {"spread-status", "workloads", "rebalance", "rescue", "deletion-costs", "whatif"}
-    assert loops_that_failed(before, "Bug") == loops
+    assert loops_that_failed(before, "Bug") == {*loops, "held-events"}
     assert len(set(caplog.messages)) == len(caplog.messages)
     assert all("bad" in line for line in caplog.messages if "skipping" in line)
     assert annotated(cluster, DELETION_COST) == [f"good-{n}" for n in range(4)]
