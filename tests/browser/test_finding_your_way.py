@@ -99,7 +99,7 @@ def test_on_a_phone_with_nothing_installed(page):
         with Dashboard(sandbox) as dashboard:
             page.goto(f"{dashboard.url}?opened={cluster.namespace}/huge&node={nodes[1]}")
             expect(page.locator("#findings")).to_contain_text("Install Ballast first")
-            expect(page.locator(".cause")).to_contain_text("Lower the pod's requests")
+            expect(page.locator(".cause")).to_contain_text("Lower its requests to cpu: 16")
             page.locator("details").evaluate_all("all => all.forEach((each) => each.open = true)")
             expect(page.locator("[data-node] .name")).to_have_text(nodes)
             expect(page.get_by_role("button", name="Skew")).to_be_visible()
