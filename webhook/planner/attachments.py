@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
+from webhook.api.names import some_of
 from webhook.api.objects import Claim
 from webhook.cluster import volume_records as records
 from webhook.cluster.node_record import NodeRecord
@@ -16,7 +17,7 @@ from webhook.cluster.volume_records import ClaimRecord
 from webhook.inputs.manifests import Document
 from webhook.planner.allocatable import instance_type_of
 from webhook.planner.fleet import Fleet, Offer, Question
-from webhook.planner.workload import Inputs, Omission, Replicas, some_of
+from webhook.planner.workload import Inputs, Omission, Replicas
 
 # Named as an extended resource, so that the scheduler of --verify enforces it too.
 VOLUMES = "storage.k8s.io/volumes"

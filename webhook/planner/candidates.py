@@ -6,8 +6,8 @@ from difflib import get_close_matches
 from fnmatch import fnmatchcase
 
 from webhook.api.errors import InvalidInput
+from webhook.api.names import some_of
 from webhook.planner.catalog import Catalog, InstanceType, architecture
-from webhook.planner.workload import some_of
 
 # Looking for near names takes some 10 ms a name over the whole of EC2.
 _MAX_EXPLAINED = 10

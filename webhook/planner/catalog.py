@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from webhook.api.errors import InvalidInput
 from webhook.api.files import read_text, source_name
+from webhook.api.names import some_of
 from webhook.planner.spreadsheet import Row, decimal_marks, parse_number, read_rows
-from webhook.planner.workload import some_of
 
 EXAMPLE = Path(__file__).with_name("example-catalog.csv")
 

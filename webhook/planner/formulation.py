@@ -8,6 +8,7 @@ from math import floor, inf
 import numpy as np
 
 from webhook.api.errors import InvalidInput
+from webhook.api.names import some_of
 from webhook.api.quantity import describe_amount
 from webhook.api.selectors import ZONE, Selector
 from webhook.cluster.usage import MAX_CHARGE
@@ -15,7 +16,7 @@ from webhook.planner.fleet import Batch, Offer, Question
 from webhook.planner.quotas import Item, zone_quotas
 from webhook.planner.solver.problem import Mask, Packing, Problem, how_many
 from webhook.planner.solver.program import Ints
-from webhook.planner.workload import Replicas, Unplaceable, some_of
+from webhook.planner.workload import Replicas, Unplaceable
 
 # The arrays hold offers times shapes: at this many, some 100 MB over the whole of EC2's catalogue.
 MAX_SHAPES = 3_000

@@ -7,6 +7,7 @@ import msgspec
 
 from webhook.api.errors import InvalidInput
 from webhook.api.files import read_text, source_name
+from webhook.api.names import some_of
 from webhook.planner.catalog import (
     KUBELET_MAX_PODS,
     Catalog,
@@ -14,7 +15,6 @@ from webhook.planner.catalog import (
     architecture,
     eni_max_pods,
 )
-from webhook.planner.workload import some_of
 
 # The file holds every reserved price in every region, and runs to hundreds of megabytes.
 _MAX_BYTES = 1 << 30

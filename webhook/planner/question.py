@@ -6,6 +6,7 @@ from fractions import Fraction
 from string import ascii_lowercase
 
 from webhook.api.errors import InvalidInput
+from webhook.api.names import some_of
 from webhook.api.selectors import ZONE
 from webhook.planner import spot
 from webhook.planner.allocatable import STORAGE, Reserves, observed_on
@@ -17,7 +18,7 @@ from webhook.planner.fleet import HOURS_A_MONTH, Question
 from webhook.planner.offers import REGION, offers_for
 from webhook.planner.rules import rules_of
 from webhook.planner.terms import MAX_ZONES, Loss
-from webhook.planner.workload import MAX_PODS, Inputs, Replicas, some_of
+from webhook.planner.workload import MAX_PODS, Inputs, Replicas
 from webhook.scheduling.taints import is_blocking
 
 _USUAL_ZONES = 3

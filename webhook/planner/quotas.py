@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from webhook.api.errors import InvalidInput
+from webhook.api.names import some_of
 from webhook.api.requests import Amounts
 from webhook.api.selectors import ZONE
 from webhook.planner.rules import Rules
 from webhook.planner.solver.problem import CountLimit, Mask
 from webhook.planner.solver.program import Ints, Program
-from webhook.planner.workload import Replicas, Unplaceable, some_of
+from webhook.planner.workload import Replicas, Unplaceable
 
 # The program below has a few variables for each workload and no hard choices.
 _SECONDS = 20

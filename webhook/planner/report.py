@@ -6,6 +6,7 @@ from math import ceil
 
 import msgspec
 
+from webhook.api.names import some_of
 from webhook.api.requests import Amounts
 from webhook.planner.allocatable import instance_type_of
 from webhook.planner.capacity_policies import without_effect
@@ -13,7 +14,7 @@ from webhook.planner.catalog import SPOT_PRICE
 from webhook.planner.fleet import HOURS_A_MONTH, Batch, Fleet, Offer, Plan, Question
 from webhook.planner.spot import CAPACITY_TYPES, means_spot
 from webhook.planner.terms import Loss
-from webhook.planner.workload import Inputs, some_of
+from webhook.planner.workload import Inputs
 
 # Prices have at most eight decimals. What lies past them is the noise of adding floats.
 _DECIMALS = 8

@@ -139,9 +139,3 @@ class Inputs:
         """Say that something about these is not modelled."""
         for name in names:
             self.not_modelled.setdefault(what, {})[name] = None
-
-
-def some_of(names: list[str], shown: int = 3) -> str:
-    """A list for a one-line message."""
-    more = f" and {len(names) - shown:,} more" if len(names) > shown else ""
-    return ", ".join(names[:shown]) + more

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 
 import msgspec
 
+from webhook.api.names import some_of
 from webhook.api.settings import Settings
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
@@ -71,8 +72,8 @@ def with_foreign_costs(view: ClusterView, namespace: str | None = None) -> list[
 def foreign_costs_note(view: ClusterView, namespace: str | None = None) -> str | None:
     if not (names := with_foreign_costs(view, namespace)):
         return None
-    more = f" and {len(names) - _SHOWN} more" if len(names) > _SHOWN else ""
+    listed = some_of([str(name) for name in names], _SHOWN)
     return (
-        f"something else sets the pod deletion costs of {', '.join(map(str, names[:_SHOWN]))}"
-        f"{more}, so their scale-downs are no longer steered"
+        f"something else sets the pod deletion costs of {listed}, "
+        "so their scale-downs are no longer steered"
     )

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from webhook.api.capacity_policy import CapacityPolicy, Enforcement, PolicyMode
+from webhook.api.names import some_of
 from webhook.api.objects import Metadata, Pod, PodSpec, Toleration
 from webhook.api.selectors import ZONE
 from webhook.capacity.held import NO_NODE_FIX
@@ -66,7 +67,7 @@ def doubts_about(view: ClusterView) -> Iterator[tuple[str, str]]:
         if policies.mode_of(policy) is PolicyMode.ENFORCE and _refuses_by_extender(policy)
     )
     if autoscalers.is_present and refusing:
-        held = f"a pod that only CapacityPolicy {_some(refusing)} keeps Pending"
+        held = f"a pod that only CapacityPolicy {some_of(refusing, _SHOWN)} keeps Pending"
         yield f"no node is added for {held}", NO_NODE_FIX
     for failure in view.skipped.failures[:_SHOWN]:
         if failure.kind not in ("Node", "CapacityPolicy"):
@@ -90,7 +91,7 @@ def doubts_about(view: ClusterView) -> Iterator[tuple[str, str]]:
     ]
     if stuck:
         yield (
-            f"at a limit, unhealthy or backed off: {_some(sorted(stuck))}",
+            f"at a limit, unhealthy or backed off: {some_of(sorted(stuck), _SHOWN)}",
             "raise the limit if pods need more nodes there",
         )
 
@@ -98,8 +99,3 @@ def doubts_about(view: ClusterView) -> Iterator[tuple[str, str]]:
 def _refuses_by_extender(policy: CapacityPolicy) -> bool:
     has_rules = bool(policy.headroom or policy.max_limit_ratio or policy.keep_per_free)
     return has_rules and policy.enforcement is Enforcement.EXTENDER
-
-
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - _SHOWN} more" if len(names) > _SHOWN else ""
-    return ", ".join(names[:_SHOWN]) + more

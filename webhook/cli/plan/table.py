@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from webhook.api.names import some_of
 from webhook.api.quantity import describe_amount
 from webhook.cli.output import print_table
 from webhook.planner.fleet import HOURS_A_MONTH
 from webhook.planner.report import Choice, Count, NodeGroup, PlanReport, Saving, Today, Verification
-from webhook.planner.workload import some_of
 
 _NODES_NAMED = 10
 
