@@ -119,6 +119,11 @@ class VolumeRequest(NamedTuple):
     is_block: bool = False
     selector: Selector = EVERYTHING
 
+    @property
+    def is_shared(self) -> bool:
+        """Whether several nodes may use the volume at once."""
+        return not self.access_modes.isdisjoint(("ReadWriteMany", "ReadOnlyMany"))
+
 
 class ClaimRecord(NamedTuple):
     volume: str

@@ -24,7 +24,6 @@ VOLUMES = "storage.k8s.io/volumes"
 # No cloud's machine attaches fewer: this is the limit of Azure's smallest.
 _ALWAYS_ATTACHED = 2
 _IN_TREE = "attachable-volumes-"  # A node reports these in its allocatable.
-_MOUNTED_MODES = {"ReadWriteMany", "ReadOnlyMany"}
 
 
 def add_storage(storage: StorageTable, documents: Iterable[Document]) -> None:
@@ -117,4 +116,4 @@ def _is_attached(storage: StorageTable, claim: ClaimRecord) -> bool:
         return False
     if kind and any(kind.driver in limits for limits in storage.attach_limits.values()):
         return True
-    return claim.request.is_block or _MOUNTED_MODES.isdisjoint(claim.request.access_modes)
+    return claim.request.is_block or not claim.request.is_shared

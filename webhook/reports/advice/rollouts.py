@@ -24,7 +24,6 @@ from webhook.scheduling.filling import fill
 # A rollout that has got through this many rounds reuses the room that each round frees.
 _ROUNDS = 12
 CREATE_AGAIN = "create the pod again"
-_SHARED_MODES = {"ReadWriteMany", "ReadOnlyMany"}
 # The scheduler of 1.34 does not wake a pod when the pod whose anti-affinity repelled it has gone.
 _RETRY = "delete any new pod that stays Pending once an old one has gone, to save a 5-minute wait"
 
@@ -195,7 +194,7 @@ def _startable(
 def _has_single_writer(view: ClusterView, pod: PodRecord) -> bool:
     """The scheduler may give the new pod another node, where such a volume cannot be attached."""
     claims = (view.storage.claims.find(pod.namespace, name) for name in pod.claims)
-    return any(each and _SHARED_MODES.isdisjoint(each.request.access_modes) for each in claims)
+    return any(each and not each.request.is_shared for each in claims)
 
 
 def _next_revision(pod: PodRecord) -> PodRecord:

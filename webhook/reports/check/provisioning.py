@@ -5,8 +5,6 @@ from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.cluster.volume_records import ClaimRecord, VolumeRecord, VolumeRequest
 
-_SHARED = {"ReadWriteMany", "ReadOnlyMany"}
-
 
 def unobtainable(view: ClusterView, pod: PodRecord) -> str:
     """Why one of the pod's claims would never be bound, if so."""
@@ -55,4 +53,4 @@ def _ties(view: ClusterView, claim: ClaimRecord) -> set[str]:
         if volume and storage.class_name(other.request) == wanted:
             terms = (term for reach in volume.reaches for term in reach)
             return {each.key for term in terms for each in term.labels.requirements}
-    return set() if _SHARED & claim.request.access_modes else {ZONE}
+    return set() if claim.request.is_shared else {ZONE}

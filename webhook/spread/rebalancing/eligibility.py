@@ -23,7 +23,6 @@ _NOTEBOOK_LABELS = {
     "notebooks.kubeflow.org/workspace-name",
     "hub.jupyter.org/username",
 }
-_SHARED_ACCESS = {"ReadWriteMany", "ReadOnlyMany"}
 
 
 def why_cluster_waits(view: ClusterView) -> Stay | None:
@@ -154,6 +153,6 @@ def _is_leaving(node: NodeRecord | None) -> bool:
 def _exclusive_claim(view: ClusterView, pod: PodRecord) -> str | None:
     for name in pod.claims:
         claim = view.storage.claims.find(pod.namespace, name)
-        if claim is None or not claim.request.access_modes & _SHARED_ACCESS:
+        if claim is None or not claim.request.is_shared:
             return name
     return None
