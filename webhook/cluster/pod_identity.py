@@ -72,6 +72,11 @@ class PodIdentity(msgspec.Struct, frozen=True, eq=False, weakref=True):
     def is_daemon(self) -> bool:
         return self.owner is not None and self.owner.kind == "DaemonSet"
 
+    @property
+    def belongs_to_node(self) -> bool:
+        """Whether the pod is there for its node's sake, so nothing is missing without the two."""
+        return self.is_daemon or self.mirror
+
 
 def identity_of(metadata: Metadata) -> PodIdentity:
     owner = owner_of(metadata)

@@ -56,15 +56,11 @@ def add_today(inputs: Inputs, nodes: Iterable[Node], pods: Iterable[Pod]) -> Non
             continue
         record = group.record
         if host in elsewhere:
-            if not (record.identity.is_daemon or record.identity.mirror):
+            if not record.identity.belongs_to_node:
                 inputs.left_out.append(Omission(group.name, f"it runs on {elsewhere[host]}"))
             continue
         shape = record.identity, record.placement, record.demand, len(record.claims)
-        key: object = (
-            group.name
-            if record.identity.is_daemon or record.identity.mirror
-            else (group.name, shape)
-        )
+        key: object = group.name if record.identity.belongs_to_node else (group.name, shape)
         known = groups.setdefault(key, group)
         if known.requests != group.requests:
             groups[key] = with_larger_requests(known, group)
@@ -74,7 +70,7 @@ def add_today(inputs: Inputs, nodes: Iterable[Node], pods: Iterable[Pod]) -> Non
         group = replace(groups[key], hosts=hosts[key])
         if group.record.identity.mirror and 2 * len(group.hosts) < len(inputs.nodes):
             inputs.left_out.append(Omission(group.name, "only some nodes have this static pod"))
-        elif group.record.identity.mirror or group.record.identity.is_daemon:
+        elif group.record.identity.belongs_to_node:
             inputs.running_daemons.append(group)
         else:
             inputs.running.append(replace(group, count=hosts[key].total()))

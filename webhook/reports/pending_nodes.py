@@ -13,7 +13,6 @@ import numpy as np
 from webhook.cluster.columns import Counts, Mask
 from webhook.cluster.nodes import NodeTable
 from webhook.reports.advice import taint_kinds
-from webhook.reports.advice.node_copies import belongs_to_node
 from webhook.reports.obstacles import NodeVerdict, node_verdicts
 from webhook.scheduling import Evaluation, devices, node_selection, taints, volumes
 from webhook.scheduling.pod_affinity import ANTI_AFFINITY
@@ -66,7 +65,7 @@ def room_when_empty(nodes: NodeTable, resource: str) -> Counts:
     """What each node has beside its DaemonSets' pods and static pods, which nobody can move."""
     room = nodes.allocatable[resource].copy()
     for row, _ in nodes:
-        fixed = filter(belongs_to_node, nodes.pods[row])
+        fixed = (each for each in nodes.pods[row] if each.identity.belongs_to_node)
         room[row] -= sum(pod.demand.requests.get(resource, 0) for pod in fixed)
     return room
 

@@ -10,7 +10,7 @@ from webhook.api.selectors import HOSTNAME, ZONE
 from webhook.cluster.node_record import NodeRecord
 from webhook.cluster.pod_record import PodRecord
 from webhook.reports.advice import rollouts, taint_kinds, template_changes
-from webhook.reports.advice.node_copies import add_copy, belongs_to_node
+from webhook.reports.advice.node_copies import add_copy
 from webhook.reports.advice.taint_kinds import UNREACHABLE
 from webhook.reports.advice.template_changes import TemplateChange, listed
 from webhook.reports.obstacles import NodeVerdict, Objection
@@ -161,7 +161,7 @@ def _clearing(evaluation: Evaluation, node: NodeRecord, objection: Objection) ->
         return steps if all(steps) else []
     row = nodes.row_of[node.name]
     if reason == HOST_PORT and any(
-        belongs_to_node(other) or other.identity.owner == pod.identity.owner is not None
+        other.identity.belongs_to_node or other.identity.owner == pod.identity.owner is not None
         for other in nodes.pods[row]
         if objection.detail.startswith(f"{other.namespace}/{other.name} ")
     ):
@@ -187,7 +187,7 @@ def _change(
     for changes in _changes(evaluation, found, node, pod):
         fork = evaluation.view.fork()
         fork.add_pod(pod)
-        pods = [pod] if belongs_to_node(pod) else rollouts.pods_of_workload(fork, pod)
+        pods = [pod] if pod.identity.belongs_to_node else rollouts.pods_of_workload(fork, pod)
         if changes and pods and (steps := rollouts.roll_out(fork, pods, changes)):
             yield _sentence(steps)
             return

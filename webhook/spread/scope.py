@@ -10,7 +10,7 @@ _RESTORED_BY_VELERO = "velero.io/restore-name"
 
 def out_of_scope(view: ClusterView, pod: PodRecord, settings: Settings) -> Reason | None:
     """Why a pod is none of Ballast's business, whatever it asks for."""
-    if pod.node or pod.identity.mirror or pod.identity.is_daemon:
+    if pod.node or pod.identity.belongs_to_node:
         return Reason.HAS_NODE
     if pod.placement.gated:
         return Reason.GATED

@@ -191,7 +191,7 @@ def _count_spare(view: ClusterView, pod: PodRecord, new: Mask) -> int:
     reaches = [(node_selection.reached_by(nodes, each), count) for each, count in waiting.items()]
     spare = 0
     for row in np.flatnonzero(new):
-        is_empty = all(each.identity.is_daemon or each.identity.mirror for each in nodes.pods[row])
+        is_empty = all(each.identity.belongs_to_node for each in nodes.pods[row])
         needs = (slots[rows].sum() - slots[row] < count for rows, count in reaches if rows[row])
         if is_empty and not any(needs):
             spare, slots[row] = spare + 1, 0

@@ -27,7 +27,7 @@ def by_workload(view: ClusterView, namespace: str | None = None) -> dict[Workloa
     workloads: dict[WorkloadName, Samples] = defaultdict(list)
     for pod, size in sorted(view.pods.samples(namespace), key=lambda sample: -sample[1]):
         identity = pod.identity
-        if identity.mirror or identity.is_daemon:
+        if identity.belongs_to_node:
             continue
         if identity.owner:
             known_as = view.controllers.workload_of(pod.namespace, identity.owner)

@@ -10,7 +10,6 @@ from webhook.cluster.budgets import budgets_covering
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.kube.isolation import ObjectName
-from webhook.reports.whatif.displacement import belongs_to_node
 from webhook.scheduling import evaluate, volumes
 
 
@@ -30,7 +29,7 @@ def nodes_in_reach(view: ClusterView, written: Collection[ObjectName]) -> set[st
 
     groups = defaultdict[tuple[object, ...], list[PodRecord]](list)
     for pod in view.pods:
-        if pod.node and not belongs_to_node(pod):
+        if pod.node and not pod.identity.belongs_to_node:
             storage = volumes.storage_of(view, pod) if pod.claims else None
             groups[pod.identity.owner or pod.uid, pod.placement, pod.demand, storage].append(pod)
     found, spare = set[str](), dict[tuple[object, ...], int]()

@@ -10,7 +10,7 @@ from webhook.api.settings import Settings
 from webhook.cluster.pod_record import PodRecord, Wait
 from webhook.cluster.view import ClusterView
 from webhook.reports.check.provisioning import provision, unobtainable
-from webhook.reports.whatif.displacement import belongs_to_node, replacement_of
+from webhook.reports.whatif.displacement import replacement_of
 from webhook.reports.whatif.disruptions import Disruption
 from webhook.reports.whatif.node_sources import NodeSources
 from webhook.reports.whatif.recovery import as_seen_by
@@ -98,7 +98,7 @@ class Stage:
         while self.victims:
             victim = self.victims.pop()
             pod = replace(replacement_of(victim), ready=victim.ready)
-            if (owner := pod.identity.owner) is None or belongs_to_node(pod):
+            if (owner := pod.identity.owner) is None or pod.identity.belongs_to_node:
                 cause = f"{victim.name} is preempted, and cannot run elsewhere"
                 lost.append(Setback(pod, cause, "lower the new pods' priority", is_created=False))
                 continue

@@ -13,7 +13,6 @@ from webhook.cluster.pod_identity import Owner
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.quota import admitted_by
 from webhook.cluster.view import ClusterView
-from webhook.reports.advice.node_copies import belongs_to_node as belongs_to_node
 from webhook.reports.whatif import outage
 from webhook.reports.whatif.disruptions import Disruption
 from webhook.reports.whatif.refusals import quota_refusals
@@ -130,7 +129,7 @@ class Displacement:
         """From the outage until the last lost pod is evicted. None for a drain, or for never."""
         if self.disruption.is_drain or not (pods := self.lost_by(workload)):
             return None
-        if self.losses[workload].holds or belongs_to_node(pods[0]):
+        if self.losses[workload].holds or pods[0].identity.belongs_to_node:
             return None
         if self.disruption.is_deleted:
             return outage.COLLECTED_AFTER
@@ -146,7 +145,11 @@ class Displacement:
             is_drain = self.disruption.is_drain
             nodes.put(outage.cordoned(node) if is_drain else outage.unreachable(node))
             for pod in nodes.pods[nodes.row_of[name]]:
-                if pod.terminating or pod.identity.released or (is_drain and belongs_to_node(pod)):
+                if (
+                    pod.terminating
+                    or pod.identity.released
+                    or (is_drain and pod.identity.belongs_to_node)
+                ):
                     continue
                 owner = None if pod.identity.mirror else pod.identity.owner
                 found.setdefault(owner or pod.uid, []).append(pod)
@@ -156,7 +159,7 @@ class Displacement:
         view, workload = self.view, workload_of(self.view, pods[0])
         loss = self.losses.setdefault(workload, LostPods())
         loss.pods += pods
-        if belongs_to_node(pods[0]):
+        if pods[0].identity.belongs_to_node:
             return
         wanted = self._wanted(pods)
         for index, old in enumerate(pods):
@@ -205,7 +208,12 @@ class Displacement:
         """A pod that is Pending already competes with the replacements."""
         workload, placement = workload_of(self.view, pod), pod.placement
         is_foreign = placement.scheduler not in DEFAULTS.schedulers
-        if placement.gated or is_foreign or belongs_to_node(pod) or self._is_unmodelled(pod):
+        if (
+            placement.gated
+            or is_foreign
+            or pod.identity.belongs_to_node
+            or self._is_unmodelled(pod)
+        ):
             self.left_waiting[workload] += 1
             return
         self.view.remove_pod(pod.namespace, pod.name)

@@ -14,7 +14,6 @@ from webhook.reports.whatif.displacement import (
     LostPods,
     PodBatch,
     WorkloadKey,
-    belongs_to_node,
     workload_of,
 )
 from webhook.reports.whatif.forecast import Forecast
@@ -108,7 +107,7 @@ class Outcome:
         loss, before = displacement.losses.get(key) or LostPods(), self._before[key]
         refused = [each for _, result in account.results for each in result.pending]
         stranded = sum(
-            pod.identity.owner is None or belongs_to_node(pod) for pod in account.victims
+            pod.identity.owner is None or pod.identity.belongs_to_node for pod in account.victims
         )
         likely, worst = len(refused) + stranded, max(len(refused) + stranded, risk.pending)
         created = sum(len(batch.came_from) for batch, _ in account.results if not batch.is_held)
@@ -207,7 +206,9 @@ class Outcome:
     def _is_outage(self, pods: list[PodRecord]) -> bool:
         """Whether to lose all of these at once is to lose a service. A budget paces a drain."""
         pod = pods[0]
-        if belongs_to_node(pod) or (pod.identity.owner and pod.identity.owner.kind == "Job"):
+        if pod.identity.belongs_to_node or (
+            pod.identity.owner and pod.identity.owner.kind == "Job"
+        ):
             return False
         return self._down_at_once(pods) == sum(each.ready for each in pods)
 

@@ -16,7 +16,7 @@ from webhook.cluster.fallbacks import Fallback
 from webhook.cluster.pod_record import PodRecord, Wait
 from webhook.cluster.spread_policies import SpreadPolicies
 from webhook.cluster.view import ClusterView
-from webhook.reports.whatif.displacement import PodBatch, batched, belongs_to_node
+from webhook.reports.whatif.displacement import PodBatch, batched
 from webhook.scheduling import Landing, simulate, skew
 from webhook.scheduling.pod_affinity import matching_all
 from webhook.scheduling.preemption import outranks_any
@@ -123,7 +123,7 @@ class Recovery:
             for batch in sorted(queue, key=_rank):
                 self._try(batch)
             evicted = (pod for pod in self.victims[known:] if pod.identity.owner)
-            queue = batched(self.view, (pod for pod in evicted if not belongs_to_node(pod)))
+            queue = batched(self.view, (pod for pod in evicted if not pod.identity.belongs_to_node))
             queue += filter(self._may_fit_now, self.results)
 
     def _may_fit_now(self, batch: PodBatch) -> bool:

@@ -13,7 +13,7 @@ from webhook.cluster.pod_identity import PodIdentity
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.reports.whatif.answer import InvalidRequirement, Waiver
-from webhook.reports.whatif.displacement import WorkloadKey, belongs_to_node
+from webhook.reports.whatif.displacement import WorkloadKey
 from webhook.reports.whatif.headcounts import Headcounts
 
 QUORUM, RECOVERS, IGNORE = "Quorum", "Recovers", "Ignore"
@@ -142,7 +142,7 @@ class Requirements:
 def _serves(pod: PodRecord) -> bool:
     """A Job's pods only have to finish, and a DaemonSet's matter only to their node."""
     owner = pod.identity.owner
-    return not (belongs_to_node(pod) or (owner and owner.kind == "Job"))
+    return not (pod.identity.belongs_to_node or (owner and owner.kind == "Job"))
 
 
 def _default(pod: PodRecord, replicas: int) -> SurvivalRequirement:

@@ -11,7 +11,7 @@ from webhook.api.requests import Demand
 from webhook.cluster.columns import Mask
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
-from webhook.reports.whatif.displacement import PodBatch, WorkloadKey, batched, belongs_to_node
+from webhook.reports.whatif.displacement import PodBatch, WorkloadKey, batched
 from webhook.reports.whatif.guarantee import Guarantee
 from webhook.reports.whatif.prospects import Prospect
 from webhook.reports.whatif.recovery import BatchResult
@@ -182,4 +182,4 @@ def _is_replaced_anywhere(pod: PodRecord) -> bool:
     """A victim's replacement is judged only if its own eviction changes no rule for it."""
     placement = pod.placement
     has_rules = placement.affinity or any(each.hard for each in placement.constraints)
-    return not (has_rules or pod.identity.owner is None or belongs_to_node(pod))
+    return not (has_rules or pod.identity.owner is None or pod.identity.belongs_to_node)

@@ -66,7 +66,7 @@ def spread_workloads(view: ClusterView) -> Iterator[SpreadWorkload]:
     seen = set()
     for pod, _ in view.pods.samples():
         identity, workload = pod.identity, None
-        if identity.is_daemon or identity.mirror or identity.owner in seen:
+        if identity.belongs_to_node or identity.owner in seen:
             continue
         with view.skipped.confine(view.workload_of(pod)):
             workload = _spread_workload_of(view, pod)
