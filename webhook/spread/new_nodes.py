@@ -9,6 +9,7 @@ from collections import Counter
 import numpy as np
 
 from webhook.api.annotations import Pairs
+from webhook.cluster.quota import admitted_by
 from webhook.scheduling import Evaluation, preemption
 from webhook.scheduling.verdicts import EACH_NODE
 from webhook.spread.domain_stats import DomainStats
@@ -46,8 +47,8 @@ def may_leave_room_unused(evaluation: Evaluation, stats: DomainStats, viable: li
     room = stats.free if stats.rule_set.unpinned else stats.room
     if to_come + _waiting_beyond_room(stats) <= sum(room):
         return False
-    quotas = (each.room_for(pod) for each in view.quotas.get(pod.namespace, {}).values())
-    if any(allowed is not None and allowed < to_come for allowed in quotas):
+    allowed, _ = admitted_by(view.quotas.get(pod.namespace, {}), pod)
+    if allowed < to_come:
         return False
     if view.clock() < view.stockouts.node_died_at + PROVISIONING_TIME:
         return False  # A zone may be empty because it is down.

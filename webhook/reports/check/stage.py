@@ -7,21 +7,18 @@ import numpy as np
 from msgspec.structs import replace
 
 from webhook.api.settings import Settings
-from webhook.cluster.pod_record import PodRecord, Wait
+from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.reports.check.provisioning import provision, unobtainable
 from webhook.reports.whatif.displacement import replacement_of
 from webhook.reports.whatif.disruptions import Disruption
 from webhook.reports.whatif.node_sources import NodeSources
-from webhook.reports.whatif.recovery import as_seen_by
+from webhook.reports.whatif.recovery import REFUSED, as_seen_by, ask_ballast, uid_for
 from webhook.reports.whatif.scale_up import waits_for_a_policy
 from webhook.scheduling import devices, evaluate
 from webhook.scheduling.scoring import likeliest_row
 from webhook.scheduling.simulation import preempt
-from webhook.spread import decide
 from webhook.spread.decisions import Decision
-
-_REFUSED = Wait(created=0.0, unschedulable_since=0.0)
 
 
 class Setback(NamedTuple):
@@ -40,10 +37,7 @@ class Stage:
 
     def decision(self, pod: PodRecord) -> Decision | None:
         """None if Ballast would not be asked."""
-        labels = self.view.namespaces[pod.namespace].labels
-        if self.settings and self.settings.namespaces.matches(labels):
-            return decide(self.view, pod, self.settings)
-        return None
+        return ask_ballast(self.view, pod, self.settings)
 
     def start(self, pod: PodRecord, siblings: Sequence[PodRecord] = ()) -> PodRecord | Setback:
         """The pod on its node. One that cannot run is not added to the view."""
@@ -69,7 +63,7 @@ class Stage:
         return None
 
     def bind(self, pod: PodRecord, row: int | np.intp) -> PodRecord:
-        bound = replace(pod, uid=_uid(pod), node=self.view.nodes.names[row])
+        bound = replace(pod, uid=uid_for(pod), node=self.view.nodes.names[row])
         self.view.add_pod(bound)
         devices.allocate(self.view, bound)
         return self._settle(bound)
@@ -89,7 +83,7 @@ class Stage:
             self._charge(pod, -1)
 
     def leave_pending(self, pod: PodRecord) -> None:
-        self.view.add_pod(replace(pod, uid=_uid(pod), ready=False, wait=_REFUSED))
+        self.view.add_pod(replace(pod, uid=uid_for(pod), ready=False, wait=REFUSED))
         self._charge(pod, +1)
 
     def replace_victims(self) -> list[Setback]:
@@ -133,7 +127,3 @@ class Stage:
         quotas = self.view.quotas
         for name, quota in [*quotas.get(pod.namespace, {}).items()]:
             quotas.store(pod.namespace, name, quota.charged([pod], sign))
-
-
-def _uid(pod: PodRecord) -> str:
-    return f"new/{pod.namespace}/{pod.name}"

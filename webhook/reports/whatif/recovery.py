@@ -25,7 +25,7 @@ from webhook.spread import decide
 from webhook.spread.decisions import Decision, Pin, Reason
 from webhook.spread.scope import is_rescuable
 
-_REFUSED = Wait(created=0.0, unschedulable_since=0.0)
+REFUSED = Wait(created=0.0, unschedulable_since=0.0)
 
 
 @dataclass(slots=True)
@@ -77,21 +77,22 @@ def admit(
         return pods
     admitted = [_steered(pods[0], first)]
     for pod in pods[1:]:
-        view.pods.add_reservation(_token(admitted[-1]), admitted[-1])
+        view.pods.add_reservation(uid_for(admitted[-1]), admitted[-1])
         view.pods.holdings.count(admitted[-1], None, +1)
         admitted.append(_steered(pod, decide(view, pod, settings)))
     for pod in admitted[:-1]:
-        view.pods.remove_reservation(_token(pod), pod)
+        view.pods.remove_reservation(uid_for(pod), pod)
         view.pods.holdings.count(pod, None, -1)
     return admitted
 
 
-def _token(pod: PodRecord) -> str:
+def uid_for(pod: PodRecord) -> str:
+    """A uid for a pod that exists only on a fork."""
     return f"new/{pod.namespace}/{pod.name}"
 
 
 def _steered(pod: PodRecord, decision: Decision) -> PodRecord:
-    return replace(pod, uid=_token(pod), pin=decision.labels, preferred=decision.preferred)
+    return replace(pod, uid=uid_for(pod), pin=decision.labels, preferred=decision.preferred)
 
 
 class Recovery:
@@ -175,7 +176,7 @@ class Recovery:
                 may_preempt = may_preempt and bool(landing.pod.pin)  # Nor could the next.
         for landing in result.pending:
             if landing.pod.pin:  # It holds its place in the counts, but no room.
-                view.add_pod(replace(landing.pod, wait=_REFUSED))
+                view.add_pod(replace(landing.pod, wait=REFUSED))
 
     def _simulate(self, pods: list[PodRecord]) -> list[Landing]:
         """A StatefulSet's pods differ, and go singly. But after one fails, so would the rest."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from webhook.api.annotations import SURVIVE
 from webhook.api.errors import InvalidInput
 from webhook.api.selectors import EVERYTHING, Selector
+from webhook.cluster.budgets import scaled
 from webhook.cluster.controllers import ControllerRecord
 from webhook.cluster.kinds import Kind
 from webhook.cluster.pod_identity import PodIdentity
@@ -160,9 +161,8 @@ def _parsed(text: str, replicas: int) -> SurvivalRequirement:
         return SurvivalRequirement(text, must_recover=text == RECOVERS)
     if text == QUORUM:
         return SurvivalRequirement(text, replicas // 2 + 1)
-    return SurvivalRequirement(
-        text, -(-replicas * int(text[:-1]) // 100) if "%" in text else int(text)
-    )
+    amount = text if "%" in text else int(text)
+    return SurvivalRequirement(text, scaled(amount, replicas, round_up=True))
 
 
 def _error_in(text: str | None) -> str:
