@@ -80,12 +80,12 @@ class Layout:
         self.is_known: Mask = self.has_nodes.copy()
         for axis, domain_of in zip(self.axes, self.domain_of, strict=True):
             self.is_known |= np.isin(axis.domains.names, axis.declared_empty)[domain_of]
-        # The cells in which an autoscaler could add a node for the pod.
         # With fewer domains than minDomains, the pod's own constraint has it open more of them.
         is_short = any(
             rule.constraint.min_domains > 1 and axis.minimum_in_an_outage.is_zero
             for rule, axis in zip(rules, self.axes, strict=True)
         )
+        # The cells in which an autoscaler could add a node for the pod.
         self.growing = [
             cell
             for cell in range(self.size if options.growth and not is_short else 0)

@@ -126,10 +126,8 @@ def remember(
 ) -> None:
     """With no `cause`, the pod's fallbackAfter has passed, and its node may still be coming."""
     if not waits_in_vain(view, pod):
-        now, shortage = (
-            view.clock(),
-            Shortage(pod.pin, sources_for(view, pod), _only_for(view, pod)),
-        )
+        now = view.clock()
+        shortage = Shortage(pod.pin, sources_for(view, pod), _only_for(view, pod))
         is_astray = cause is StockoutCause.ELSEWHERE
         stockout = Stockout(now + settings.stockout_pause, cause is not None, is_astray)
         view.stockouts.note(shortage, stockout, now)

@@ -75,11 +75,11 @@ class Growth:
 NO_GROWTH = Growth()
 
 
-def growth_for(view: ClusterView, pod: PodRecord, *keys: str) -> Growth:
+def growth_for(view: ClusterView, pod: PodRecord) -> Growth:
     """The pod's pin is ignored.
 
-    The answer covers the zone, the capacity type, the keys of the pod's constraints and of every
-    SpreadPolicy, and any other `keys`.
+    The answer covers the zone, the capacity type, and the keys of the pod's constraints and of
+    every SpreadPolicy.
     """
     autoscalers = view.autoscalers
     if not autoscalers.is_present or pod.identity.is_daemon:
@@ -87,11 +87,11 @@ def growth_for(view: ClusterView, pod: PodRecord, *keys: str) -> Growth:
     reaches: tuple[Reach, ...] = ()
     if pod.has_volumes and (storage := volumes.storage_of(view, pod)):
         reaches = storage.bound + storage.future
-    question = pod.placement, pod.demand, reaches, keys, _policy_keys(view)
+    question = pod.placement, pod.demand, reaches, _policy_keys(view)
     known: tuple[int, Growth] | None = autoscalers.answers.get(question)
     if known and known[0] == view.nodes.epoch:
         return known[1]
-    growth = _growth(view, pod, need_of(view, pod, *keys))
+    growth = _growth(view, pod, need_of(view, pod))
     if known and known[1] == growth:
         growth = known[1]  # Callers' caches compare the same object faster.
     autoscalers.answers.keep(question, (view.nodes.epoch, growth), 0 if known else 1)
@@ -116,7 +116,7 @@ def sources_for(view: ClusterView, pod: PodRecord) -> frozenset[str]:
     return frozenset(sources)
 
 
-def need_of(view: ClusterView, pod: PodRecord, *keys: str) -> NodeNeed:
+def need_of(view: ClusterView, pod: PodRecord) -> NodeNeed:
     placement = pod.placement
     storage = volumes.storage_of(view, pod) or volumes.NO_STORAGE
     choices = product(node_selection.alternatives(placement.rules), *storage.bound, *storage.future)
@@ -125,7 +125,7 @@ def need_of(view: ClusterView, pod: PodRecord, *keys: str) -> NodeNeed:
         for terms in choices
         if not any(each.operator == "In" for term in terms for each in term.fields.requirements)
     )
-    wanted = {ZONE, CAPACITY_TYPE, *keys, *_policy_keys(view)}
+    wanted = {ZONE, CAPACITY_TYPE, *_policy_keys(view)}
     wanted.update(each.key for each in placement.constraints)
     return NodeNeed(
         selectors=tuple(dict.fromkeys(selectors)),
