@@ -15,7 +15,12 @@ collect_ignore = ["real_nodes"]
 # These start first, so that no test process is left alone with one at the end.
 LONGEST_FILES = (
     *("test_server_tokens.py", "test_histories.py", "test_jupyterhub.py", "test_narrowing.py"),
-    *("test_replicas.py", "test_wheel.py", "test_chart_moves.py", "test_remedies_applied.py"),
+    *(
+        "test_replicas.py",
+        "test_wheel.py",
+        "test_chart_moves.py",
+    ),
+    *("test_outage_remedies.py", "test_drain_remedies.py"),
 )
 # NumPy's other threads would only spin, in every process that the tests start.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
