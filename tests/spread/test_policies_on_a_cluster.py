@@ -102,7 +102,7 @@ def test_a_full_zone_is_given_up_and_used_again_once_it_has_room(cluster):
     assert web.scale(12).pods_by_zone()["c"] == 3
 
 
-def test_a_zone_that_is_out_of_stock_is_asked_for_and_waited_on_while_a_node_is_coming(cluster):
+def test_a_zone_is_given_up_at_fallback_after_although_a_node_is_announced(cluster):
     cluster.add_zones(a=1, b=1)
     cluster.spread_policy(topologyKey=ZONE, domains=ABC, fallbackAfter="1h")
     web = cluster.deploy(replicas=6, spread=by_zone(), wait=False).wait(running=4)
@@ -117,10 +117,6 @@ def test_a_zone_that_is_out_of_stock_is_asked_for_and_waited_on_while_a_node_is_
     }
     cluster.client.create(EVENTS, event)
     cluster.client.patch(SPREAD_POLICIES, "policy", {"spec": {"fallbackAfter": "1s"}})
-    web.wait(running=5)
-    assert [pod["metadata"]["name"] for pod in web.pending()] == [claimed["name"]]
-
-    cluster.client.delete(EVENTS, "scale-up", cluster.namespace)
     assert web.wait().pods_by_zone() == {"a": 3, "b": 3}
 
 
