@@ -25,7 +25,8 @@ skew       For each soft constraint and policy, the skew beyond maxSkew. Stock p
            here, so only replays can prove a fault. Under weights, Ballast is held to the ratio
            itself and not to stock, through any step in which every node could take a pod. A step
            that takes a pod from stock's twin alone gives only that twin a chance to improve, so
-           Ballast's is no worse after it than it was before.
+           Ballast's is no worse after it than it was before. Pods that run only in Ballast's twin
+           are left out, since a pod in the wrong domain is better off than a Pending one.
 
 Or by replays of the history on both sides. It is a fault once Ballast has done worse in PROOF
 plays. It is chance once stock has done worse in one, or ties are more than twice as many as the
@@ -39,7 +40,8 @@ fallbackAfter, the pods and volumes that passed a domain which could not take th
 
 from collections import Counter
 from enum import StrEnum
-from itertools import pairwise
+from itertools import combinations_with_replacement, pairwise
+from math import inf
 from typing import NamedTuple
 
 from tests.twins.records import LOST, READY, ZONE, excess
@@ -293,10 +295,23 @@ def _volumes(now, workload, rule):
     return Measure(ballast, stock, MISPLACED if waits and ballast and not stock else "")
 
 
+def _excess_of_as_many(now, workload, rule):
+    """The least excess of Ballast's twin, without the pods that stock's leaves Pending."""
+    state = now.ballast
+    counts, closed = state.counts(workload, rule), state.lost_or_full(workload, rule, True)
+    extra = max(0, now.stock.not_running(workload) - state.not_running(workload))
+    own = Counter(state.counts(workload._replace(shares_with=()), rule))
+    left_out = map(Counter, combinations_with_replacement(+own, extra))
+    fewer = ({name: counts[name] - out[name] for name in counts} for out in left_out if out <= own)
+    return min((excess(each, rule, closed) for each in fewer), default=inf)
+
+
 def _skew(before, now, workload, rule, earlier):
     ballast, stock = now.ballast.excess(workload, rule), now.stock.excess(workload, rule)
     if now.ballast.counts(workload, rule) == now.stock.counts(workload, rule):
         stock = max(stock, ballast)  # Only the domains that have room left differ.
+    if _excess_of_as_many(now, workload, rule) <= stock:
+        stock = max(stock, ballast)
     names = (workload.name, *workload.shares_with)
     is_untouched = Counter(before.pods_of(*names)) == Counter(now.ballast.pods_of(*names))
     if is_untouched and earlier and earlier.ballast <= earlier.stock:

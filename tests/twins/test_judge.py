@@ -205,6 +205,9 @@ SOUND = {
     "the same counts, where only stock's empty zone is full": play(
         [SOFT], (twin("a a b b"), twin("a a b b", **C_FULL))
     ),
+    "off the ratio only by pods that stock leaves Pending": play(
+        [HARD, RATIO], (twin("a a a1 b1 b1 b1", **C_LOST), twin("a b1 - - - -", **C_LOST))
+    ),
     "better than stock": play([SOFT], SIX_IN_A[::-1]),
     "within a larger maxSkew": play([Rule(ZONE, True, 2)], (twin("a a b"), twin("a b c"))),
     "bent for a lost zone, and straightened": play([HARD], outage(C_LOST), both(EVEN)),
