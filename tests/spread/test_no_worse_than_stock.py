@@ -4,8 +4,8 @@ import msgspec
 import pytest
 
 from tests.spread.claims import DATA, IN_A, claim
-from tests.support.builders import World, bare, pin_of, reason_of, replica
-from tests.support.cluster import by_zone
+from tests.support.builders import LOST, World, bare, pin_of, preference_of, reason_of, replica
+from tests.support.cluster import by_hostname, by_zone
 from webhook.api.objects import Pod
 from webhook.api.selectors import HOSTNAME, ZONE
 from webhook.cluster.kinds import Kind
@@ -85,3 +85,25 @@ def test_a_new_volume_follows_the_pod_only_where_its_class_allows(mode, fallback
     if fallback:
         world.add_policy(fallbackAfter="1m")
     assert world.burst(replica(spread=by_zone(), volumes=DATA), 4) == expected
+
+
+@pytest.mark.parametrize(
+    ("taints", "max_skew", "zone"),
+    [
+        ([{"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}], 2, "a"),
+        (LOST, 2, "a"),
+        (LOST, 3, "b"),  # A third pod on b-1 stays within this limit.
+        ([{"key": "gpu", "effect": "NoSchedule"}], 2, "b"),  # This node is not coming back.
+    ],
+)
+def test_a_pin_crowds_no_node_past_what_is_allowed_once_an_absent_one_is_back(
+    taints, max_skew, zone
+):
+    world = World(a=3, b=2)
+    world.add_node("b-0", "b", taints=taints)
+    hosts = by_hostname(maxSkew=max_skew, nodeTaintsPolicy="Honor")
+    web = replica(spread=[by_zone(hard=False), hosts])
+    for node in ("a-0", "a-1", "a-2", "b-1", "b-1"):
+        world.see(web, node)
+    admitted = world.admit(web)
+    assert (pin_of(admitted) or preference_of(admitted)) == zone

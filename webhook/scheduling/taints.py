@@ -1,6 +1,7 @@
 """Taints, tolerations and cordons."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import filterfalse
 
 from webhook.api.objects import Taint, Toleration
 from webhook.cluster.columns import Mask
@@ -54,11 +55,16 @@ def open_but_for_a_drain(nodes: NodeTable, tolerations: tuple[Toleration, ...]) 
 
 def of_trouble(nodes: NodeTable) -> Mask:
     """The nodes that Kubernetes has tainted for a fault, or that are about to be drained."""
+    return nodes.taints.where(lambda on: any(map(_is_trouble, on)))
 
-    def is_trouble(taint: Taint) -> bool:
-        return taint.key.startswith("node.kubernetes.io/") or taint.key in DRAIN_TAINTS
 
-    return nodes.taints.where(lambda on: any(map(is_trouble, on)))
+def tolerated_but_for_trouble(nodes: NodeTable, tolerations: tuple[Toleration, ...]) -> Mask:
+    """The nodes whose taints will let the pod in once every fault and every drain is over."""
+    return nodes.taints.where(lambda on: admits(filterfalse(_is_trouble, on), tolerations))
+
+
+def _is_trouble(taint: Taint) -> bool:
+    return taint.key.startswith("node.kubernetes.io/") or taint.key in DRAIN_TAINTS
 
 
 def obstacles(nodes: NodeTable, tolerations: tuple[Toleration, ...]) -> Iterator[Obstacle]:

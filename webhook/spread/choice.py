@@ -7,7 +7,7 @@ import numpy as np
 
 from webhook.api.annotations import Pairs
 from webhook.scheduling import Evaluation
-from webhook.spread import new_nodes
+from webhook.spread import absent_nodes, new_nodes
 from webhook.spread.decisions import Reason
 from webhook.spread.domain_stats import DomainStats, domain_stats, of_all_revisions
 from webhook.spread.leeway import Leeway
@@ -25,7 +25,7 @@ def choose(
     is_tied = storage is not None and bool(storage.bound) and stats.layout.size == 1
     cell = _worth_a_node(evaluation, stats, viable, leeway, keep) if stats.layout.growing else None
     if cell is None and viable:
-        cell = _best(evaluation, stats, viable, keep)
+        cell = _best(evaluation, stats, absent_nodes.uncrowded(evaluation, stats, viable), keep)
         return cell, Reason.VOLUME if is_tied else Reason.LEAST_LOADED, stats
     if cell is None:
         cell = _demanded(evaluation, stats, leeway, keep, is_tied)
@@ -89,8 +89,7 @@ def _demanded(
 
 def _needs_a_pin_to_grow(rule: SpreadRule) -> bool:
     """Unpinned, a pod would miss a declared domain, or wait for good under its own maxSkew."""
-    gives_way = rule.fallback_after is not None and rule.own and rule.constraint.hard
-    return bool(rule.declared) or gives_way
+    return bool(rule.declared) or (rule.is_own_limit and rule.fallback_after is not None)
 
 
 def _best(evaluation: Evaluation, stats: DomainStats, among: list[int], keep: Pairs) -> int:

@@ -244,7 +244,7 @@ def _passing(
     for check in evaluation.skew_checks():
         if check.constraint in others:
             today = 0 if _is_rolling(evaluation) else check.minimum(check.counts)
-            _add_arrivals(evaluation, check, open_)
+            add_arrivals(evaluation, check, open_)
             passing = passing & check.allows(today if from_todays_minimum else None)
     return passing
 
@@ -258,7 +258,7 @@ def _is_rolling(evaluation: Evaluation) -> bool:
     return workload is not None and workload.is_rolling
 
 
-def _add_arrivals(evaluation: Evaluation, check: skew.SkewCheck, open_: Mask) -> None:
+def add_arrivals(evaluation: Evaluation, check: skew.SkewCheck, open_: Mask) -> None:
     """Count pods that are pinned on other keys as gone to the emptiest domains in their reach."""
     view, pod, (constraint, domains, counts, _) = evaluation.view, evaluation.pod, check
     tally, _ = skew.tally_of(view, pod, constraint)

@@ -41,10 +41,14 @@ class SpreadRule:
         return self.constraint.hard or self.fallback_after is not None
 
     @cached_property
+    def is_own_limit(self) -> bool:
+        """Whether this is the pod's own hard constraint, and no policy's domains replace it."""
+        return self.own and self.constraint.hard and not self.declared
+
+    @cached_property
     def kept_by_scheduler(self) -> bool:
         """Whether the scheduler would keep this spread for a pod that has no pin."""
-        is_plain = not self.declared and self.fallback_after is None
-        return self.own and self.constraint.hard and is_plain
+        return self.is_own_limit and self.fallback_after is None
 
     @cached_property
     def is_policys_own(self) -> bool:
