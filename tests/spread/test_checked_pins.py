@@ -223,6 +223,26 @@ def test_with_rebalancing_off_only_a_policy_bends_a_constraint():
     assert world.burst(replica("db", kind="StatefulSet", spread=by_zone()), 6) == PAST_C
 
 
+@pytest.mark.parametrize(
+    ("state", "pod", "is_bent"),
+    [
+        ({}, WEB, False),
+        ({"taints": LOST}, WEB, True),
+        ({"cordoned": True}, WEB, True),
+        ({"taints": LOST}, replica(spread=by_zone(nodeTaintsPolicy="Honor")), False),
+        ({"taints": LOST}, replica(spread=by_zone(nodeTaintsPolicy="Honor", minDomains=3)), True),
+        ({"taints": LOST}, replica(spread=by_zone(hard=False)), False),
+        ({"taints": LOST}, replica(kind="StatefulSet", spread=by_zone()), False),
+    ],
+)
+def test_a_pod_that_falls_back_past_its_own_constraint_is_to_be_moved_back(
+    world, state, pod, is_bent
+):
+    world.add_policy(fallbackAfter="1m")
+    world.add_node("c-0", "c", **state)
+    assert bends(world.admit(pod)) == is_bent
+
+
 def test_only_the_pins_that_go_past_a_full_zone_or_wait_for_it_are_unchecked(world):
     world.fill("c-0")
     pods = [world.admit(WEB) for _ in range(6)]

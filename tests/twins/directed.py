@@ -75,6 +75,16 @@ DIRECTED = {
         (_hard(0),),
         (("fill", "c", "equal"), ("scale", "app0", 9), ("recover",)),
     ),
+    "shared-selector-rolled-out-in-an-outage": History(
+        {"a": 2, "b": 2, "c": 2},
+        (_hard(5, group="shared"), _hard(6, name="app1", group="shared")),
+        (("lose", "b"), ("roll", "app1"), ("regain", "b")),
+    ),
+    "soft-zones-beside-a-drained-node": History(
+        {"a": 3, "b": 2},
+        (App("app0", "Deployment", 7, "policy", "500m", "hostname", host_skew=2),),
+        (("drain", "b0"), ("uncordon",)),
+    ),
     "ratio-through-a-new-leader": History(
         ZONES, (_hard(0, extra="weights"),), (("leader", "stop"), ("scale", "app0", 60))
     ),

@@ -41,7 +41,10 @@ def checking_for(
             continue
         index = stats.index_of(constraint)
         if index is not None:
-            if stats.rules[index].is_policys_own or _needs_absent_pods(stats, index, cell):
+            if stats.rules[index].is_policys_own:
+                bends |= _falls_back(evaluation, stats, index, cell, leeway) and leeway.can_move
+                continue
+            if _needs_absent_pods(stats, index, cell):
                 continue
             if _goes_past_a_domain(stats, index, cell, leeway):
                 if evaluation.storage and evaluation.storage.bound:
@@ -96,6 +99,20 @@ def _needs_absent_pods(stats: DomainStats, index: int, cell: int) -> bool:
         rule.constraint, rule.adds
     )
     return bool((present < most).any())
+
+
+def _falls_back(
+    evaluation: Evaluation, stats: DomainStats, index: int, cell: int, leeway: Leeway
+) -> bool:
+    """Whether only a policy's fallbackAfter may be letting the pod past its own constraint."""
+    rule, axis = stats.rules[index], stats.layout.axes[index]
+    if not rule.is_own_limit:
+        return False
+    counted = skew.domains_of(evaluation.view.nodes, evaluation.pod, rule.constraint).names
+    is_one_out = sum(axis.is_live) - len(axis.empty) < max(
+        len(counted), rule.constraint.min_domains
+    )
+    return is_one_out or _goes_past_a_domain(stats, index, cell, leeway)
 
 
 def _goes_past_a_domain(stats: DomainStats, index: int, cell: int, leeway: Leeway) -> bool:

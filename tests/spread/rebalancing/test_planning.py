@@ -1,11 +1,13 @@
 """Which moves are planned."""
 
 import pytest
+from msgspec.structs import replace
 
 from tests.spread.rebalancing.worlds import outcome, plans, run
 from tests.support.builders import World, replica
 from tests.support.cluster import by_hostname, by_zone
 from tests.support.rebalancing import apart_by_node
+from webhook.api.settings import Mode
 from webhook.sandbox.objects import ZONE, spread_by
 
 TYPE = "karpenter.sh/capacity-type"
@@ -179,3 +181,39 @@ def test_a_soft_rule_does_not_keep_a_hard_one_broken():
     spread = [by_zone(), spread_by("rack", hard=False)]
     run(world, "a-0 a-0 a-1 a-1 a-2 b-0 b-0 b-1 b-2", spread=spread)
     assert outcome(world)[:2] == (3, {"a": 3, "b": 3, "c": 3})
+
+
+def mark_as_bent(world, pods):
+    for pod in pods:
+        world.view.add_pod(replace(pod, bends=True))
+
+
+def enforced_moves(world):
+    enforced = (each for each in plans(world) if each.terms(world.settings).mode is Mode.ENFORCE)
+    return {each.workload.name.name: len(each.moves) for each in enforced}
+
+
+@pytest.mark.parametrize("bent", ["first", "second"])
+def test_moves_that_are_only_reported_take_no_skew_from_a_bent_workload(world, bent):
+    shared = {"labels": {"group": "shop"}}
+    spread = by_zone(labelSelector={"matchLabels": shared["labels"]})
+    for app in ("first", "second"):
+        pods = run(world, "a-0 a-1 b-0", app, spread=spread, **shared)
+        mark_as_bent(world, pods if app == bent else ())
+    assert enforced_moves(world) == {bent: 2}
+
+
+@pytest.mark.parametrize("bent", ["first", "second"])
+def test_moves_that_are_only_reported_take_no_room_from_a_bent_workload(bent):
+    world = World(a=4, b=2)
+    world.add_node("c-0", "c", cpu=4)
+    for app in ("first", "second"):
+        pods = run(world, "a-0 a-1 b-0", app, cpu=4)
+        mark_as_bent(world, pods if app == bent else ())
+    assert enforced_moves(world) == {bent: 1}
+
+
+def test_a_constraint_that_gave_way_to_fallback_after_is_straightened_by_default(world):
+    world.add_policy(fallbackAfter="1m")
+    mark_as_bent(world, run(world, FIVE_FOUR_NONE))
+    assert enforced_moves(world) == {"web": 3}

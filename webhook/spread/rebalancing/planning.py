@@ -36,18 +36,50 @@ class WorkloadPlan(NamedTuple):
     stay: Stay | None  # Why it is still skewed after them, if it is.
 
     def terms(self, settings: Settings) -> RebalanceTerms:
-        is_broken = any(each.excess and each.rule.kept_by_scheduler for each in self.before)
-        return self.workload.terms(settings, straightening=is_broken and self.workload.is_bent)
+        is_bent = self.workload.is_bent and _breaks_a_constraint(self.before)
+        return self.workload.terms(settings, straightening=is_bent)
 
 
 def plan(fork: ClusterView, settings: Settings) -> Iterator[WorkloadPlan]:
     """One for each skewed workload. The fork is left as the moves would leave the cluster."""
+    return filter(None, plan_in_steps(fork, settings))
+
+
+def plan_in_steps(fork: ClusterView, settings: Settings) -> Iterator[WorkloadPlan | None]:
+    """The same, with a None for each workload that has no plan yet, so that a caller can pause.
+
+    Moves that Audit only reports are planned last. In the fork they would otherwise take the room,
+    or the skew of a shared selector, from moves that are really made.
+    """
+    audited = []
     for workload in spread_workloads(fork):
-        planned = None
+        if _is_audited(fork, workload, settings):
+            audited.append(workload)
+            yield None
+        else:
+            yield _plan_or_skip(fork, workload, settings)
+    for workload in audited:
+        yield _plan_or_skip(fork, workload, settings)
+
+
+def _is_audited(fork: ClusterView, workload: SpreadWorkload, settings: Settings) -> bool:
+    is_bent = False
+    if workload.is_bent:
         with fork.skipped.confine(workload.name.object_name):
-            planned = plan_workload(fork, workload, settings)
-        if planned:
-            yield planned
+            is_bent = _breaks_a_constraint(standings_of(fork, workload))
+    return workload.terms(settings, straightening=is_bent).mode is Mode.AUDIT
+
+
+def _plan_or_skip(
+    fork: ClusterView, workload: SpreadWorkload, settings: Settings
+) -> WorkloadPlan | None:
+    with fork.skipped.confine(workload.name.object_name):
+        return plan_workload(fork, workload, settings)
+    return None
+
+
+def _breaks_a_constraint(standings: Sequence[Standing]) -> bool:
+    return any(each.excess and each.rule.is_own_limit for each in standings)
 
 
 def plan_workload(

@@ -11,7 +11,7 @@ from webhook.cluster.view import ClusterView
 from webhook.kube.isolation import Isolation
 from webhook.spread.rebalancing.halts import Halt, HaltReason
 from webhook.spread.rebalancing.pacing import Pacing
-from webhook.spread.rebalancing.planning import WorkloadPlan, plan_workload
+from webhook.spread.rebalancing.planning import WorkloadPlan, plan_in_steps
 from webhook.spread.rebalancing.stays import StayReason
 from webhook.spread.rebalancing.telling import (
     PLANNED,
@@ -20,7 +20,6 @@ from webhook.spread.rebalancing.telling import (
     describe_plan,
     subject_of,
 )
-from webhook.spread.rebalancing.workloads import spread_workloads
 from webhook.spread.workloads import WorkloadName
 
 # Time for thinking in each step, so that admissions keep most of the CPU.
@@ -64,11 +63,11 @@ class SkewSurvey:
 
     def _go_over(self, fork: ClusterView) -> Iterator[None]:
         skewed, moves, staying = set(), Counter[Mode](), Counter[StayReason]()
-        for workload in spread_workloads(fork):
-            with self._isolation.confine(workload.name.object_name):
-                if planned := plan_workload(fork, workload, self._settings):
-                    skewed.add(workload.name)
-                    self._pacing.see_skewed(workload.name, fork.clock())
+        for planned in plan_in_steps(fork, self._settings):
+            if planned:
+                skewed.add(name := planned.workload.name)
+                with self._isolation.confine(name.object_name):
+                    self._pacing.see_skewed(name, fork.clock())
                     if planned.moves:
                         moves[planned.terms(self._settings).mode] += len(planned.moves)
                         self._offer(fork, planned)
