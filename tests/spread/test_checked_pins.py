@@ -243,6 +243,16 @@ def test_a_pod_that_falls_back_past_its_own_constraint_is_to_be_moved_back(
     assert bends(world.admit(pod)) == is_bent
 
 
+@pytest.mark.parametrize("kind", ["ReplicaSet", "StatefulSet", "Job"])
+def test_under_fallback_after_a_pin_is_checked_until_it_has_to_pass_a_domain(world, kind):
+    world.add_policy(fallbackAfter="1m")
+    pod = replica(kind=kind, spread=by_zone())
+    assert policies_of(world.admit(pod)) == ["Ignore"]
+    world.add_node("c-0", "c", taints=LOST)
+    admitted = world.admit(pod)
+    assert (pin_of(admitted) in "ab", policies_of(admitted)) == (True, [None])
+
+
 def test_only_the_pins_that_go_past_a_full_zone_or_wait_for_it_are_unchecked(world):
     world.fill("c-0")
     pods = [world.admit(WEB) for _ in range(6)]

@@ -71,7 +71,7 @@ def test_a_fallback_policy_pins_even_during_a_takeover(world):
 
 
 def test_what_a_pin_rewrites_is_recorded(world):
-    world.add_policy(fallbackAfter="1m")
+    world.add_policy(domains=[{"name": zone} for zone in "abc"])
     admitted = world.admit(replica(spread=by_zone(minDomains=3, nodeAffinityPolicy="Ignore")))
     (constraint,) = admitted["spec"]["topologySpreadConstraints"]
     assert (constraint.get("minDomains"), constraint["nodeAffinityPolicy"]) == (None, "Honor")

@@ -157,7 +157,7 @@ class Admitter:
         doubt = self._lasting_doubt(call, decision, stats, can_rescue)
         if doubt is None and not call.creation.dry_run:
             doubt = _passing_doubt(call, decision, stats, can_rescue)
-            if stats.rule_set.is_policys_own and (can_rescue or not stats.rule_set.kept):
+            if stats.rule_set.is_policys_own and (can_rescue or not certainty.is_checked(decision)):
                 return decision  # Unpinned, the pod would not be held to the policy at all.
         if doubt is None or not decision.steered_to:
             return decision
@@ -172,7 +172,7 @@ class Admitter:
         view, submission = call.view, call.creation.submission
         if refusal := freshness.coming_refusal(view, submission, call.controller, stats):
             return refusal
-        if can_rescue or not stats.rule_set.kept:
+        if can_rescue or not certainty.is_checked(decision):
             return None
         if certainty.has_unknown_arrivals(view, stats, self._settings):
             return Reason.UNSETTLED

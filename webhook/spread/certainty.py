@@ -23,13 +23,20 @@ from webhook.spread.domain_stats import DomainStats, reserved_in
 _NEW_FOR = 60.0
 
 
+def is_checked(decision: Decision) -> bool:
+    """Whether the scheduler checks a constraint on a pinned key, and so could refuse the pin."""
+    pinned = dict(decision.labels)
+    return isinstance(decision, Pin) and any(check.key in pinned for check in decision.checks)
+
+
 def has_unknown_arrivals(view: ClusterView, stats: DomainStats, settings: Settings) -> bool:
     """Whether pods of the group may be landing where Ballast cannot tell."""
     return any(
         other.placement.scheduler in settings.schedulers
-        and stats.rules[index].key not in dict(other.node_selector)
-        for index in stats.rule_set.kept
-        for other in _about_to_land(view, stats.tallies[index], view.clock())
+        and rule.key not in dict(other.node_selector)
+        for rule, tally in zip(stats.rules, stats.tallies, strict=True)
+        if rule.is_own_limit
+        for other in _about_to_land(view, tally, view.clock())
     )
 
 

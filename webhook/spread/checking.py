@@ -41,17 +41,17 @@ def checking_for(
             continue
         index = stats.index_of(constraint)
         if index is not None:
-            if stats.rules[index].is_policys_own:
-                bends |= _falls_back(evaluation, stats, index, cell, leeway) and leeway.can_move
+            rule = stats.rules[index]
+            if rule.declared or _needs_absent_pods(stats, index, cell):
                 continue
-            if _needs_absent_pods(stats, index, cell):
-                continue
-            if _goes_past_a_domain(stats, index, cell, leeway):
+            if _falls_back(evaluation, stats, index) or _goes_past_a_domain(
+                stats, index, cell, leeway
+            ):
                 if evaluation.storage and evaluation.storage.bound:
                     continue
-                if not leeway.can_move:
+                if not leeway.can_move and rule.fallback_after is None:
                     return Reason.WOULD_BEND
-                bends = True
+                bends |= leeway.can_move
                 continue
         group = None if index is None else stats.rules[index].group
         if check := _check(evaluation, constraint, group):
@@ -101,18 +101,13 @@ def _needs_absent_pods(stats: DomainStats, index: int, cell: int) -> bool:
     return bool((present < most).any())
 
 
-def _falls_back(
-    evaluation: Evaluation, stats: DomainStats, index: int, cell: int, leeway: Leeway
-) -> bool:
-    """Whether only a policy's fallbackAfter may be letting the pod past its own constraint."""
+def _falls_back(evaluation: Evaluation, stats: DomainStats, index: int) -> bool:
+    """Whether fallbackAfter has Ballast leave out a domain that the scheduler would wait for."""
     rule, axis = stats.rules[index], stats.layout.axes[index]
-    if not rule.is_own_limit:
+    if rule.fallback_after is None:
         return False
     counted = skew.domains_of(evaluation.view.nodes, evaluation.pod, rule.constraint).names
-    is_one_out = sum(axis.is_live) - len(axis.empty) < max(
-        len(counted), rule.constraint.min_domains
-    )
-    return is_one_out or _goes_past_a_domain(stats, index, cell, leeway)
+    return sum(axis.is_live) - len(axis.empty) < max(len(counted), rule.constraint.min_domains)
 
 
 def _goes_past_a_domain(stats: DomainStats, index: int, cell: int, leeway: Leeway) -> bool:

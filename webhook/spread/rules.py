@@ -60,14 +60,12 @@ class SpreadRule:
 class RuleSet:
     """Rules that are pinned together, for the pods of one spec."""
 
-    __slots__ = ("is_all_kept", "is_policys_own", "is_soft", "kept", "outline", "rules", "unpinned")
+    __slots__ = ("is_all_kept", "is_policys_own", "is_soft", "outline", "rules", "unpinned")
 
     def __init__(self, pod: PodRecord, rules: tuple[SpreadRule, ...]) -> None:
         placement = pod.placement
         self.rules = rules
-        # The positions of the rules that the scheduler would keep with no pin.
-        self.kept = [index for index, rule in enumerate(rules) if rule.kept_by_scheduler]
-        self.is_all_kept = len(self.kept) == len(rules)
+        self.is_all_kept = all(rule.kept_by_scheduler for rule in rules)
         self.is_policys_own = any(rule.is_policys_own for rule in rules)
         self.is_soft = not all(rule.insists for rule in rules)  # Some rule is only a wish.
         self.unpinned = unpinned_constraints(pod, tuple([rule.key for rule in rules]))
