@@ -148,13 +148,21 @@ class Reality:
             left, pods = look()
             state = {(p["metadata"]["uid"], p["spec"].get("nodeName"), is_running(p)) for p in pods}
             is_busy = any(not (is_running(pod) or unschedulable(pod)) for pod in pods)
-            if state != last or is_busy:
+            if state != last or is_busy or self._awaits_deletions():
                 last, since = state, time.monotonic()
             return not left or time.monotonic() > since + self._quiet
 
         left = []
         eventually(is_still, timeout=900, interval=len(self.shops) / 8)
         return left
+
+    def _awaits_deletions(self):
+        """A budget's controller may miss the moment in which a StatefulSet's evicted pod is gone.
+
+        It then takes the new pod of that name for the evicted one, for two minutes.
+        """
+        budgets = self._client.list(resources.BUDGETS)
+        return any(each["status"].get("disruptedPods") for each in budgets)
 
     def _pods(self):
         return [
