@@ -1,5 +1,6 @@
 """ResourceQuotas, read to foresee that a pod will be refused after Ballast admits it."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -80,6 +81,16 @@ class Quota(NamedTuple):
             (name, on_limits, amount - sign * sum(_charge(p, name, on_limits) for p in covered))
             for name, on_limits, amount in self.left
         )
+        return self._replace(left=tuple(left))
+
+    def charged_for_claims(self, claims: Sequence[tuple[str, int]]) -> "Quota":
+        """Once claims of these storage classes and sizes have been created."""
+        used = Counter[str]()
+        for storage_class, size in claims:
+            own = f"{storage_class}.storageclass.storage.k8s.io"
+            used.update({"persistentvolumeclaims": 1, f"{own}/persistentvolumeclaims": 1})
+            used.update({"storage": size, f"{own}/requests.storage": size})
+        left = ((name, on_limits, amount - used[name]) for name, on_limits, amount in self.left)
         return self._replace(left=tuple(left))
 
     def covers(self, pod: PodRecord) -> bool:

@@ -77,3 +77,6 @@ _BALLAST = f"{BALLAST_GROUP}/v1alpha1"
 SPREAD_POLICIES = Resource(_BALLAST, "SpreadPolicy", "spreadpolicies", False)
 CAPACITY_POLICIES = Resource(_BALLAST, "CapacityPolicy", "capacitypolicies", False)
 CLUSTER_INFOS = Resource(_BALLAST, "ClusterInfo", "clusterinfos", False)
+
+# The kinds whose controllers replace their pods when the template changes.
+ROLLED_OUT = (DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS)

@@ -34,7 +34,6 @@ from webhook.snapshots.spool import Spool
 
 _OWN = f"{resources.BALLAST_GROUP}/"
 _FLAGS = ("args", "env", "envFrom")
-_ROLLED_OUT = (resources.DEPLOYMENTS, resources.STATEFUL_SETS, resources.DAEMON_SETS)
 _decode_object, _decode_json = decoder_of(Object), decoder_of(Json)
 _decode_items = decoder_of(Items)
 
@@ -126,7 +125,7 @@ def _reducer(wanted: WantedList, installations: Collection[str]) -> Callable[[ms
             # A handle may be a URL. It only tells which volumes are one disk, as a name does too.
             name = kept["metadata"].get("name", "")
             csi["volumeHandle"] = handles.setdefault(csi.get("volumeHandle", ""), name)
-        if wanted.resource in _ROLLED_OUT:
+        if wanted.resource in resources.ROLLED_OUT:
             with suppress(InvalidInput):
                 kept[IMAGES_DIGEST] = images_digest(Document("", _decode_json(item)))
         _drop_free_text(kept, keeps_flags=kept["metadata"].get("name") in installations)

@@ -1,23 +1,26 @@
-"""Plays the rollout that a change to a template starts, and says what else it takes to finish.
+"""What else it takes to finish the rollout that a change to a template starts.
 
 The old pods keep the old rules until they are gone. A Deployment of up to three replicas stops no
 pod before a new one runs, so a change that is right in the end may never get there.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from webhook.api.annotations import TEMPLATE_HASH
-from webhook.api.selectors import EVERYTHING, ZONE, NodeTerm, Selector
-from webhook.cluster.budgets import scaled
+from webhook.api.selectors import Selector
 from webhook.cluster.controllers import UpdateStrategy
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.quota import admitted_by
 from webhook.cluster.view import ClusterView
-from webhook.cluster.volume_records import ClaimRecord, VolumeRecord
+from webhook.cluster.volume_records import ClaimRecord
+from webhook.inputs.rollouts import RollingLimits, Strategy
 from webhook.reports.advice.template_changes import TemplateChange, edited, listed
+from webhook.reports.rollouts.controllers import Goal, Replicated, RolloutPace, Stateful
+from webhook.reports.rollouts.moulds import PodMould
+from webhook.reports.rollouts.provisioning import attached_elsewhere
+from webhook.reports.rollouts.stage import Stage
 from webhook.scheduling import evaluate, simulate
 from webhook.scheduling.filling import fill
 
@@ -26,11 +29,6 @@ _ROUNDS = 12
 CREATE_AGAIN = "create the pod again"
 # The scheduler of 1.34 does not wake a pod when the pod whose anti-affinity repelled it has gone.
 _RETRY = "delete any new pod that stays Pending once an old one has gone, to save a 5-minute wait"
-
-
-class _Pace(NamedTuple):
-    surge: int
-    unavailable: int
 
 
 def pods_of_workload(view: ClusterView, pod: PodRecord) -> list[PodRecord]:
@@ -80,11 +78,11 @@ def unstalling(view: ClusterView, pods: Sequence[PodRecord], new: PodRecord) -> 
     for pod in (each for each in pods if not each.node):
         fork.remove_pod(pod.namespace, pod.name)
     wanted = deployment.replicas - len(begun)
-    looser = _Pace(0, max(0, wanted - sum(each.ready for each in old)) + 1)
-    if looser.unavailable > pace.unavailable and _rolls(
-        fork, old, new.replacement(), wanted, looser
+    unavailable = max(0, wanted - sum(each.ready for each in old)) + 1
+    if unavailable > pace.unavailable and _rolls(
+        fork, old, new.replacement(), wanted, RolloutPace(0, unavailable)
     ):
-        return _stop_first(looser.unavailable, deployment.replicas)
+        return _stop_first(unavailable, deployment.replicas)
     return None
 
 
@@ -119,12 +117,12 @@ def _deploy(
     size, new = len(pods), _next_revision(edited(pods[0].replacement(), changes))
     known = fork.controllers.deployment_of(new.namespace, new.identity.owner)
     pace, steps = _pace_of(known.strategy if known else UpdateStrategy(), size), []
-    is_tight = _startable(fork, new, size) < size
-    if is_tight and not _rolls(fork.fork(), pods, new, size, pace):
+    is_tight = not _could_all_start(fork, new, size)
+    if is_tight and not _rolls(fork, pods, new, size, pace):
         # Pods that are not Ready are stopped first, and stopping those frees no node.
         least = min(size, sum(not each.ready for each in pods) + 1)
         counts = dict.fromkeys([least, *(n for n in (2, size // 2, size - 1) if least < n < size)])
-        works = (n for n in counts if _rolls(fork.fork(), pods, new, size, _Pace(0, n)))
+        works = (n for n in counts if _rolls(fork, pods, new, size, RolloutPace(0, n)))
         if (unavailable := next(works, None)) is None:
             return None
         steps.append(_stop_first(unavailable, size))
@@ -143,58 +141,27 @@ def _stop_first(unavailable: int, size: int) -> str:
     return f"set {fields} in its strategy so that the rollout can finish{price}"
 
 
-def _pace_of(strategy: UpdateStrategy, size: int) -> _Pace:
-    surge = scaled(strategy.max_surge, size, round_up=True)
-    unavailable = scaled(strategy.max_unavailable, size, round_up=False)
-    return _Pace(surge, unavailable if surge else max(unavailable, 1))
+def _pace_of(strategy: UpdateStrategy, size: int) -> RolloutPace:
+    limits = RollingLimits(strategy.max_surge, strategy.max_unavailable)
+    return RolloutPace.of(Strategy(rolling_update=limits), size)
 
 
 def _rolls(
-    fork: ClusterView, pods: Sequence[PodRecord], new: PodRecord, size: int, pace: _Pace
+    view: ClusterView, pods: Sequence[PodRecord], new: PodRecord, size: int, pace: RolloutPace
 ) -> bool:
-    """Whether the Deployment controller gets all of the new pods to run.
-
-    Which Ready pod it stops next cannot be foreseen, so this takes the worst: one zone at a time.
-    """
-
-    def turn(pod: PodRecord) -> tuple[bool, bool, str, str]:
-        node = fork.nodes.get(pod.node)
-        return pod.ready, bool(node), node.labels.get(ZONE, "") if node else "", pod.node
-
-    order = sorted(pods, key=turn)
-    old, started = list(order), 0
-    for _ in range(_ROUNDS):
-        stopped = order[: len(order) - len(old)]
-        wanted = min(size, size + pace.surge - len(old)) - started
-        count = _startable(fork, new, wanted, started, stopped) if wanted > 0 else 0
-        names = (f"{new.name}/{started + index}" for index in range(count))
-        simulate(fork, (replace(new, name=name) for name in names), explains=False)
-        if (started := started + count) >= size:
-            return True
-        spare = max(0, len(old) + started - (size - pace.unavailable))
-        if not (count or old[:spare]):
-            return False
-        for pod in old[:spare]:
-            fork.remove_pod(pod.namespace, pod.name)
-        del old[:spare]
-    return True
+    """Whether the Deployment controller gets all of the new pods to run."""
+    mould, strategy = PodMould(new), Strategy(rolling_update=RollingLimits(*pace))
+    goal = Goal(view.workload_of(new), size, [*pods], mould, mould, strategy)
+    deployment = Replicated(Stage(view), goal)
+    return all(deployment.step() for _ in range(_ROUNDS)) or deployment.setback is None
 
 
-def _startable(
-    view: ClusterView, new: PodRecord, most: int, started: int = 0, gone: Sequence[PodRecord] = ()
-) -> int:
-    """How many more new pods could run now. Quotas are as they were before any pod came or went."""
-    if not gone and _has_single_writer(view, new):
-        return 0
-    quotas = view.quotas.get(new.namespace, {})
-    most = min(most, admitted_by(quotas, new, gone)[0] - started)
-    return int(fill(evaluate(view, new), most).placed.sum()) if most > 0 else 0
-
-
-def _has_single_writer(view: ClusterView, pod: PodRecord) -> bool:
-    """The scheduler may give the new pod another node, where such a volume cannot be attached."""
-    claims = (view.storage.claims.find(pod.namespace, name) for name in pod.claims)
-    return any(each and not each.request.is_shared for each in claims)
+def _could_all_start(view: ClusterView, new: PodRecord, size: int) -> bool:
+    """With every old pod still running. The rollout then needs no playing."""
+    evaluation, quotas = evaluate(view, new), view.quotas.get(new.namespace, {})
+    if admitted_by(quotas, new)[0] < size or attached_elsewhere(view, new, evaluation.passing()):
+        return False
+    return int(fill(evaluation, size).placed.sum()) >= size
 
 
 def _next_revision(pod: PodRecord) -> PodRecord:
@@ -235,27 +202,32 @@ def _replace_in_turn(
 ) -> list[str] | None:
     """Each old pod is stopped before its successor starts, the highest ordinal first."""
     moves = any(each.moves for each in changes)
-    trial, landed, renewed = fork.fork(), list[PodRecord](), list[PodRecord]()
-    running = sorted((p for p in pods if p.node), key=lambda pod: -(pod.ordinal or 0))
-    waiting = [each for each in pods if not each.node]
+    stage, landed, renewed = Stage(fork), list[PodRecord](), list[PodRecord]()
+    ordered = sorted(pods, key=lambda pod: pod.ordinal or 0)
+    running, waiting = [e for e in ordered if e.node], [e for e in ordered if not e.node]
     for pod in waiting:
-        trial.remove_pod(pod.namespace, pod.name)
-    # A StatefulSet replaces no pod while another is Pending, so those must find a node first.
+        stage.stop(pod)
+    # A StatefulSet replaces no pod while another is Pending. Any other's pods are deleted by hand.
     owner = pods[0].identity.owner
-    order = waiting + running if owner and owner.kind == "StatefulSet" else running + waiting
-    for old in order if moves or waiting else order[:_ROUNDS]:
-        new = replace(edited(old.replacement(), changes), ready=True)
-        bound = simulate(trial, [new], explains=False)[0].pod
-        if not bound.node and may_renew_volumes and _forget_volumes(trial, new):
-            renewed.append(bound := simulate(trial, [new], explains=False)[0].pod)
-        if not bound.node:
-            return None
-        landed.append(bound)
+    groups = [ordered] if owner and owner.kind == "StatefulSet" else [running, waiting]
+    for group in filter(None, groups if moves or waiting else [running[-_ROUNDS:]]):
+        new = [replace(edited(each.replacement(), changes), ready=True) for each in group]
+        mould = PodMould(new[0])
+        goal = Goal(fork.workload_of(new[0]), len(new), group, mould, mould, successors=new)
+        controller = Stateful(stage, goal)
+        controller.advance()
+        while controller.setback:
+            pod = controller.setback.pod
+            if pod in renewed or not (may_renew_volumes and _forget_volumes(stage.view, pod)):
+                return None
+            renewed.append(pod)
+            controller.advance()
+        landed += controller.new
     for pod in landed if moves else ():
         fork.remove_pod(pod.namespace, pod.name)
         fork.add_pod(pod)
     for pod in renewed:
-        _move_volumes(fork, pod)
+        _copy_volumes(stage.view, fork, pod)
     return [
         f"once the other pods hold all of the data of {pod.name}, delete that pod with its claim "
         f"{listed(pod.claims)}, so that it gets a new volume"
@@ -271,13 +243,8 @@ def _forget_volumes(fork: ClusterView, pod: PodRecord) -> bool:
     return bool(pod.claims) and evaluate(fork, pod).storage is not None
 
 
-def _move_volumes(fork: ClusterView, pod: PodRecord) -> None:
-    """Each new volume is tied to the pod's node by the labels that tied the old one."""
-    node = fork.nodes.get(pod.node)
-    assert node
-    for _, claim in fork.storage.claims_of(pod):
-        if claim and (volume := fork.storage.volumes.get(claim.volume)):
-            terms = (term for reach in volume.reaches for term in reach)
-            keys = {each.key for term in terms for each in term.labels.requirements}
-            here = EVERYTHING.requiring({k: v for k, v in node.labels.items() if k in keys})
-            fork.storage.set_volume(claim.volume, VolumeRecord(((NodeTerm(here),),), volume.disk))
+def _copy_volumes(source: ClusterView, fork: ClusterView, pod: PodRecord) -> None:
+    for name, claim in source.storage.claims_of(pod):
+        if claim and (volume := source.storage.volumes.get(claim.volume)):
+            fork.storage.set_volume(claim.volume, volume)
+            fork.storage.set_claim(pod.namespace, name, claim)

@@ -17,15 +17,16 @@ from webhook.inputs.manifests import Document
 from webhook.inputs.rollouts import require_amount
 from webhook.kube import resources
 from webhook.reports.check.change import Change
-from webhook.reports.check.controllers import Goal, Reconciler, reconciler_of
-from webhook.reports.check.stage import Setback, Stage
+from webhook.reports.check.stage import FullStage
+from webhook.reports.rollouts.controllers import Goal, Reconciler, reconciler_of
+from webhook.reports.rollouts.stage import Setback
 
 # Enough to compete for every place that the loss of a zone could open.
 _MOST_PENDING = 100
 
 
 class Played(NamedTuple):
-    stage: Stage
+    stage: FullStage
     reconcilers: list[Reconciler]
     evicted: list[Setback]  # Preempted pods that do not come back.
 
@@ -56,8 +57,11 @@ def with_objects(view: ClusterView, change: Change, around: Surroundings) -> Clu
                 document.explaining(claims.put, document.read(claims.decoded_as))
         if written := around.written(resources.QUOTAS, namespace):
             unused, pods = around.quotas(namespace, unused=True), fork.pods.in_namespace(namespace)
+            requests = (each.request for each in fork.storage.claims.get(namespace, {}).values())
+            sizes = [(fork.storage.class_name(each), each.size) for each in requests]
             for name in written:
-                fork.quotas.store(namespace, name, unused[name].charged(pods, +1))
+                quota = unused[name].charged(pods, +1).charged_for_claims(sizes)
+                fork.quotas.store(namespace, name, quota)
         for name, document in around.written(resources.BUDGETS, namespace).items():
             budget = document.explaining(budget_record_of, _budget_in(document))
             fork.budgets.store(namespace, name, budget._replace(failure="", is_behind=False))
@@ -80,7 +84,7 @@ def play(
     goals: Iterable[tuple[Goal, Document]],
 ) -> Played:
     """Each goal comes with its manifest."""
-    stage, reconcilers = Stage(view, settings), []
+    stage, reconcilers = FullStage(view, settings), []
     for goal, document in goals:
         _set_controllers(stage.view, goal, document)
         reconcilers.append(reconciler_of(stage, goal))
@@ -102,7 +106,7 @@ def play(
         _record_sizes(stage.view, each)
         if each.setback and each.setback.is_created:
             pod = each.setback.pod
-            copies = min(each.short, _MOST_PENDING) if each.goal.name.kind != "StatefulSet" else 1
+            copies = 1 if each.goal.replaces_in_turn else min(each.short, _MOST_PENDING)
             for index in range(copies):
                 stage.leave_pending(replace(pod, name=pod.name + f"-{index}" * bool(index)))
     return Played(stage, reconcilers, evicted)

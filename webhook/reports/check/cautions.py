@@ -7,8 +7,8 @@ from webhook.cluster.pod_record import PodRecord
 from webhook.kube.isolation import ObjectName
 from webhook.reports.check.applying import Played
 from webhook.reports.check.flaws import Flaw
-from webhook.reports.check.stage import Stage
 from webhook.reports.check.verdict import CheckRule
+from webhook.reports.rollouts.stage import Stage
 from webhook.reports.whatif.requirements import Requirements
 
 

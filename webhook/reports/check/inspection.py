@@ -10,12 +10,12 @@ from webhook.inputs.manifests import Document
 from webhook.reports.check import rollout_flaws
 from webhook.reports.check.applying import play
 from webhook.reports.check.budget_counts import recount_budgets
-from webhook.reports.check.controllers import Goal, Reconciler
 from webhook.reports.check.flaws import Flaw, by_id
 from webhook.reports.check.questions import ask
 from webhook.reports.check.targets import CheckTarget, End
 from webhook.reports.check.verdict import CheckRule
 from webhook.reports.installation import FoundInstallation
+from webhook.reports.rollouts.controllers import Goal, Reconciler
 from webhook.reports.whatif.answer import Answer
 from webhook.reports.whatif.displacement import workload_of
 from webhook.reports.whatif.disruptions import each_drain, losses
@@ -95,7 +95,9 @@ class Inspection:
                 yield from filter(None, [rollout_flaws.cannot_start(stage, goal, goal.current)])
         for each in self.played.reconcilers:
             if each.is_stalled:
-                flaw = rollout_flaws.stall_of(self._start, each, self._document(each.goal))
+                flaw = rollout_flaws.stall_of(
+                    self._start, stage.settings, each, self._document(each.goal)
+                )
                 yield flaw._replace(is_certainly_new=True)
             elif not each.setback:
                 yield from self._next_rollout(each)
@@ -119,7 +121,7 @@ class Inspection:
             message = flaw.message.replace("its rollout stops", "its next rollout would stop", 1)
             yield flaw._replace(message=message, fails=fails)
 
-    def _refusals(self, goal: Goal) -> list[str]:
+    def _refusals(self, goal: Goal) -> Sequence[str]:
         return self._targets[goal.name].refusals(self._is_changed)
 
     def _document(self, goal: Goal) -> Document:

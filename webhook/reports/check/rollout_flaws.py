@@ -12,12 +12,13 @@ from webhook.cluster.view import ClusterView
 from webhook.inputs.manifests import Document
 from webhook.inputs.rollouts import RollingLimits, Strategy
 from webhook.reports.check.applying import Played, play
-from webhook.reports.check.controllers import Goal, Reconciler
 from webhook.reports.check.flaws import Flaw, Gravity
-from webhook.reports.check.stage import Setback, Stage
-from webhook.reports.check.templates import PodMould
+from webhook.reports.check.stage import FullStage
 from webhook.reports.check.verdict import CheckRule
 from webhook.reports.pending_causes import CauseKind, diagnose
+from webhook.reports.rollouts.controllers import Goal, Reconciler
+from webhook.reports.rollouts.moulds import PodMould
+from webhook.reports.rollouts.stage import Setback
 from webhook.scheduling import evaluate
 
 _STOP_FIRST = Strategy(rolling_update=RollingLimits(max_surge=0, max_unavailable=1))
@@ -51,27 +52,29 @@ def stall(
 ) -> Flaw | None:
     """Try a rollout by itself."""
     [reconciler] = play(view, settings, [(goal, document)]).reconcilers
-    return stall_of(view, reconciler, document) if reconciler.setback else None
+    return stall_of(view, settings, reconciler, document) if reconciler.setback else None
 
 
-def stall_of(before: ClusterView, reconciler: Reconciler, document: Document) -> Flaw:
+def stall_of(
+    before: ClusterView, settings: Settings | None, reconciler: Reconciler, document: Document
+) -> Flaw:
     goal, stage = reconciler.goal, reconciler.stage
     assert reconciler.setback
     message = f"its rollout stops with {len(reconciler.new)} of {reconciler.size} pods replaced"
     flaw = _explained(stage.view, Flaw(CheckRule.ROLLOUT, goal.name, message), reconciler.setback)
-    if goal.name.kind == "StatefulSet":
+    if goal.replaces_in_turn:
         return flaw
     gentler = goal._replace(strategy=_STOP_FIRST)
-    if play(before, stage.settings, [(gentler, document)]).reconcilers[0].setback:
+    if play(before, settings, [(gentler, document)]).reconcilers[0].setback:
         return flaw
     price = ", though it is then down for a moment" * (reconciler.size == 1)
     remedy = f"set maxSurge: 0 and maxUnavailable: 1, so that an old pod stops first{price}"
     return flaw._replace(remedy=remedy)
 
 
-def cannot_start(stage: Stage, goal: Goal, mould: PodMould) -> Flaw | None:
+def cannot_start(stage: FullStage, goal: Goal, mould: PodMould) -> Flaw | None:
     """For pods that come and go, such as a CronJob's."""
-    result = Stage(stage.view, stage.settings).start(mould.make(goal.name.name))
+    result = FullStage(stage.view, stage.settings).start(mould.make(goal.name.name))
     if not isinstance(result, Setback):
         return None
     return _explained(

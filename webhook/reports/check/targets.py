@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from enum import StrEnum
 from functools import cached_property
 
@@ -23,12 +24,14 @@ from webhook.inputs.workloads import Workload, workloads_in
 from webhook.kube import resources
 from webhook.kube.isolation import ObjectName
 from webhook.reports.check.change import Change, is_hook, name_of_workload
-from webhook.reports.check.controllers import Goal
-from webhook.reports.check.templates import PodMould, injected, mould_of
+from webhook.reports.check.templates import injected, mould_of, with_more
+from webhook.reports.rollouts.controllers import Goal
+from webhook.reports.rollouts.moulds import PodMould
 
-_ROLLED_OUT = (resources.DEPLOYMENTS, resources.STATEFUL_SETS, resources.DAEMON_SETS)
 _SCALED = (resources.REPLICA_SETS, resources.REPLICATION_CONTROLLERS, resources.ROLLOUTS)
-WORKLOAD_KINDS = {each.kind: each for each in (*_ROLLED_OUT, *_SCALED, resources.CRON_JOBS)}
+WORKLOAD_KINDS = {
+    each.kind: each for each in (*resources.ROLLED_OUT, *_SCALED, resources.CRON_JOBS)
+}
 _ROLLING_KINDS = {"Deployment", "StatefulSet", "DaemonSet", "Rollout"}
 # Kubernetes supports no more pods than this in a cluster.
 _MOST_PODS = 150_000
@@ -92,7 +95,7 @@ class CheckTarget:
 
     @cached_property
     def next(self) -> PodMould:
-        return self._new.with_more(self._sidecars)
+        return with_more(self._new, self._sidecars)
 
     @property
     def growth(self) -> int:
@@ -103,7 +106,7 @@ class CheckTarget:
     def version(self, is_changed: bool) -> Workload:
         return self.workload if is_changed or self.live is None else self.live
 
-    def refusals(self, is_changed: bool) -> list[str]:
+    def refusals(self, is_changed: bool) -> Sequence[str]:
         """Why the API server would turn away the object, or its pods."""
         if not is_changed:
             return self._old.refusals if self.live else []
@@ -139,9 +142,8 @@ class CheckTarget:
         workload, size = self.version(is_changed), self.size(end, is_changed)
         if self.live is None or (is_changed and not self.running):
             return self._goal(workload, size, self.next, None)
-        same = (self._mould(self.live, self._after) if is_changed else self._old).with_more(
-            self._sidecars
-        )
+        same = self._mould(self.live, self._after) if is_changed else self._old
+        same = with_more(same, self._sidecars)
         if self._sample and self.name.kind != "DaemonSet":  # A DaemonSet's pod names its node.
             same = same.placed_like(self._sample)
         moves = is_changed and self.has_rollouts and self.is_reshaped
@@ -157,7 +159,7 @@ class CheckTarget:
                 self.name.namespace, dict.fromkeys(REVISION_LABELS, "later"), owner
             )
         around = self._after if is_changed else self._before
-        return mould_of(self._view, workload, around, sibling).with_more(self._sidecars)
+        return with_more(mould_of(self._view, workload, around, sibling), self._sidecars)
 
     def _goal(self, workload: Workload, size: int, same: PodMould, new: PodMould | None) -> Goal:
         spec, written = self._spec_of(workload), Field(workload.document.body).at("spec")
@@ -194,7 +196,7 @@ class CheckTarget:
 
     @staticmethod
     def _spec_of(workload: Workload) -> RolloutSpec:
-        is_built_in = workload.kind in {each.kind for each in _ROLLED_OUT}
+        is_built_in = workload.kind in {each.kind for each in resources.ROLLED_OUT}
         return read_rollout(workload.document) if is_built_in else RolloutSpec()
 
 
@@ -239,7 +241,7 @@ def _under_new_rules(change: Change, around: Surroundings) -> list[ObjectName]:
     return [
         ObjectName(resource.kind, namespace, name)
         for namespace in sorted(spaces)
-        for resource in _ROLLED_OUT
+        for resource in resources.ROLLED_OUT
         for name in around.live(resource, namespace)
     ]
 

@@ -1,7 +1,6 @@
 """A workload's template as the pods that it would make, and how it differs from the cluster's."""
 
 from collections import Counter
-from typing import NamedTuple
 
 from msgspec.structs import astuple, replace
 
@@ -10,43 +9,9 @@ from webhook.api.requests import Amounts, Demand
 from webhook.cluster.pod_identity import PodIdentity
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
-from webhook.cluster.volume_records import VolumeRequest
 from webhook.inputs.fields import Field
 from webhook.inputs.workloads import Workload
-
-
-class PodMould(NamedTuple):
-    """Makes the pods of one revision."""
-
-    pod: PodRecord
-    claims: tuple[tuple[str, VolumeRequest], ...]  # A StatefulSet's templates, by name.
-    refusals: list[str]
-    unknowns: list[str]
-
-    @property
-    def shape(self) -> tuple[object, ...]:
-        """All that decides where its pods run, and how they may be moved."""
-        pod = self.pod
-        return (
-            *(astuple(pod.placement), astuple(pod.demand), pod.claims, pod.eviction),
-            *(pod.identity.labels, pod.identity.ignored, pod.identity.survive),
-        )
-
-    def make(self, name: str) -> PodRecord:
-        claims = (*(f"{template}-{name}" for template, _ in self.claims), *self.pod.claims)
-        return replace(self.pod, name=name, claims=claims, ready=True)
-
-    def placed_like(self, running: PodRecord) -> "PodMould":
-        """What-if tells by these two that pods are alike. Only a running pod shows all of them."""
-        is_same = astuple(running.demand) == astuple(self.pod.demand)
-        demand = running.demand if is_same else self.pod.demand
-        return self._replace(pod=replace(self.pod, placement=running.placement, demand=demand))
-
-    def with_more(self, extra: Demand | None) -> "PodMould":
-        if extra is None:
-            return self
-        sums = (dict(Counter(a) + Counter(b)) for a, b in _parts(self.pod.demand, extra))
-        return self._replace(pod=replace(self.pod, demand=Demand(*sums)))
+from webhook.reports.rollouts.moulds import PodMould
 
 
 def mould_of(
@@ -69,6 +34,13 @@ def injected(running: PodRecord, template: PodMould) -> Demand | None:
     parts = _parts(running.demand, template.pod.demand)
     extra = [dict(Counter(pod) - Counter(written)) for pod, written in parts]
     return Demand(*extra) if any(extra) else None
+
+
+def with_more(mould: PodMould, extra: Demand | None) -> PodMould:
+    if extra is None:
+        return mould
+    sums = (dict(Counter(a) + Counter(b)) for a, b in _parts(mould.pod.demand, extra))
+    return mould._replace(pod=replace(mould.pod, demand=Demand(*sums)))
 
 
 def _parts(first: Demand, second: Demand) -> "zip[tuple[Amounts, Amounts]]":

@@ -1,6 +1,7 @@
 """Gives a new pod's claims the volumes that they would get, which then tie it to its zone."""
 
 from webhook.api.selectors import EVERYTHING, ZONE, NodeTerm
+from webhook.cluster.columns import Mask
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.cluster.volume_records import ClaimRecord, VolumeRecord, VolumeRequest
@@ -17,6 +18,24 @@ def unobtainable(view: ClusterView, pod: PodRecord) -> str:
             if kind:
                 return f"no free PersistentVolume of class {wanted} suits the claim {name}"
             return f"there is no {f'StorageClass {wanted}' if wanted else 'default StorageClass'}"
+    return ""
+
+
+def attached_elsewhere(view: ClusterView, pod: PodRecord, passing: Mask) -> str:
+    """The scheduler may pick any `passing` node, even if a disk is attached to another."""
+    for name in pod.claims:
+        claim = view.storage.claims.find(pod.namespace, name)
+        volume = claim and view.storage.volumes.get(claim.volume)
+        if claim and volume and (volume.disk or volume.reaches) and not claim.request.is_shared:
+            pods = view.pods.in_namespace(pod.namespace)
+            homes = {each.node for each in pods if name in each.claims and not each.terminating}
+            homes.intersection_update(view.nodes.row_of)
+            # A volume that is in use on several nodes can be shared, whatever its mode says.
+            if len(homes) == 1 and passing.sum() > passing[view.nodes.row_of[home := homes.pop()]]:
+                return (
+                    f"the claim {name} is ReadWriteOnce and attached to {home}, "
+                    "so a pod that lands on another node cannot start"
+                )
     return ""
 
 

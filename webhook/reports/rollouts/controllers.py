@@ -5,6 +5,8 @@ Each `advance` goes as far as it can now. Another workload may then free the roo
 
 from abc import ABC, abstractmethod
 from collections import Counter
+from collections.abc import Sequence
+from itertools import chain, count, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +15,10 @@ from msgspec.structs import replace
 from webhook.api.selectors import HOSTNAME, ZONE
 from webhook.cluster.budgets import scaled
 from webhook.cluster.pod_record import PodRecord
-from webhook.cluster.volume_records import ClaimRecord
 from webhook.inputs.rollouts import Strategy
 from webhook.kube.isolation import ObjectName
-from webhook.reports.check.stage import Setback, Stage
-from webhook.reports.check.templates import PodMould
+from webhook.reports.rollouts.moulds import PodMould
+from webhook.reports.rollouts.stage import Setback, Stage
 from webhook.scheduling import evaluate
 
 
@@ -32,6 +33,26 @@ class Goal(NamedTuple):
     strategy: Strategy = Strategy()
     in_order: bool = False
     first_ordinal: int = 0
+    # For pods that keep their names and volumes, whatever those are: what each becomes.
+    successors: Sequence[PodRecord] = ()
+
+    @property
+    def replaces_in_turn(self) -> bool:
+        return bool(self.name.kind == "StatefulSet" or self.current.claims or self.successors)
+
+
+class RolloutPace(NamedTuple):
+    surge: int
+    unavailable: int
+
+    @classmethod
+    def of(cls, strategy: Strategy, size: int) -> "RolloutPace":
+        if strategy.type == "Recreate":
+            return cls(0, size)
+        limits = strategy.rolling_update.max_surge, strategy.rolling_update.max_unavailable
+        surge, unavailable = ("25%" if each is None else each for each in limits)
+        surge = scaled(surge, size, round_up=True)
+        return cls(surge, max(scaled(unavailable, size, round_up=False), int(not surge)))
 
 
 class Reconciler(ABC):
@@ -78,29 +99,22 @@ class Replicated(Reconciler):
 
     def __init__(self, stage: Stage, goal: Goal) -> None:
         super().__init__(stage, goal)
-        limits, size = goal.strategy.rolling_update, goal.size
-        surge, unavailable = (
-            "25%" if each is None else each for each in (limits.max_surge, limits.max_unavailable)
-        )
-        self._surge = scaled(surge, size, round_up=True)
-        self._unavailable = max(scaled(unavailable, size, round_up=False), not self._surge)
-        if goal.strategy.type == "Recreate":
-            self._surge, self._unavailable = 0, size
-        self._made = 0
-        self._stop_old(len(self.old) - size)
+        self._pace, self._made = RolloutPace.of(goal.strategy, goal.size), 0
+        self._stop_old(len(self.old) - goal.size)
 
     def advance(self) -> None:
-        goal, self.setback = self.goal, None
+        while self.step():
+            pass
+
+    def step(self) -> bool:
+        """Start what pods it may, and then stop what it may. Returns whether it stopped any."""
+        goal, pace, before, self.setback = self.goal, self._pace, len(self.old), None
         if goal.next is None:
             self._grow(goal.current, self.old, goal.size)
-            return
-        while True:
-            before = len(self.old)
-            self.setback = None
-            self._grow(goal.next, self.new, min(goal.size, goal.size + self._surge - before))
-            self._stop_old(before + len(self.new) - max(0, goal.size - self._unavailable))
-            if len(self.old) == before:
-                return
+            return False
+        self._grow(goal.next, self.new, min(goal.size, goal.size + pace.surge - before))
+        self._stop_old(before + len(self.new) - max(0, goal.size - pace.unavailable))
+        return len(self.old) < before
 
     def _grow(self, mould: PodMould, pods: list[PodRecord], size: int) -> None:
         name = self.goal.name
@@ -110,12 +124,12 @@ class Replicated(Reconciler):
             if not self._start(mould.make(own), pods):
                 return
 
-    def _stop_old(self, count: int) -> None:
-        if count > 0 and self.old:
+    def _stop_old(self, surplus: int) -> None:
+        if surplus > 0 and self.old:
             self.old.sort(key=self._order_of_leaving().__getitem__)
-            for pod in self.old[:count]:
+            for pod in self.old[:surplus]:
                 self.stage.stop(pod)
-            del self.old[:count]
+            del self.old[:surplus]
 
     def _order_of_leaving(self) -> dict[PodRecord, tuple[object, ...]]:
         """The ReplicaSet's order. It ignores zones, so its ties go the way that empties one."""
@@ -135,14 +149,19 @@ class Replicated(Reconciler):
 
 
 class Stateful(Reconciler):
-    """It makes the missing ordinals, and then replaces the others from the highest down."""
+    """A StatefulSet, or an operator that does as one does.
+
+    It makes the missing pods, and then replaces the others one at a time, from the last down.
+    """
 
     def __init__(self, stage: Stage, goal: Goal) -> None:
         super().__init__(stage, goal)
-        self._ordinals = range(goal.first_ordinal, goal.first_ordinal + goal.size)
-        self._partition = goal.first_ordinal + goal.strategy.rolling_update.partition
+        self._successors = {each.name: each for each in goal.successors}
+        numbered = (f"{goal.name.name}-{each}" for each in count(goal.first_ordinal))
+        names = chain(self._successors, (each for each in numbered if each not in self._successors))
+        self._places = {name: place for place, name in enumerate(islice(names, goal.size))}
         self._is_replacing = False
-        for pod in [each for each in self.old if (each.ordinal or 0) not in self._ordinals]:
+        for pod in [each for each in self.old if each.name not in self._places]:
             stage.stop(pod)
             self.old.remove(pod)
 
@@ -154,31 +173,35 @@ class Stateful(Reconciler):
         self.setback = None
         while self._fill_gaps() and (outdated := self._outdated()):
             self._is_replacing = True
-            pod = max(outdated, key=lambda each: each.ordinal or 0)
+            pod = max(outdated, key=lambda each: self._places[each.name])
             self.stage.stop(pod)
             self.old.remove(pod)
 
+    def _next_for(self, name: str) -> PodMould | None:
+        is_held_back = self._places[name] < self.goal.strategy.rolling_update.partition
+        return None if is_held_back else self.goal.next
+
     def _outdated(self) -> list[PodRecord]:
-        return [e for e in self.old if self.goal.next and (e.ordinal or 0) >= self._partition]
+        return [each for each in self.old if self._next_for(each.name)]
 
     def _fill_gaps(self) -> bool:
-        """Returns whether every ordinal then runs."""
-        goal, storage = self.goal, self.stage.view.storage
-        present = {each.ordinal for each in (*self.old, *self.new)}
-        for ordinal in (each for each in self._ordinals if each not in present):
-            is_next = goal.next is not None and ordinal >= self._partition
-            mould = goal.next if goal.next and is_next else goal.current
-            pod = mould.make(f"{goal.name.name}-{ordinal}")
+        """Returns whether every pod then runs."""
+        goal, claims = self.goal, self.stage.view.storage.claims
+        present = {each.name for each in (*self.old, *self.new)}
+        for name in (each for each in self._places if each not in present):
+            mould = self._next_for(name) or goal.current
+            pod = self._successors.get(name) or mould.make(name)
             fresh = [
-                (name, request)
-                for name, (_, request) in zip(pod.claims, mould.claims, strict=False)
-                if storage.claims.find(pod.namespace, name) is None
+                (claim, request)
+                for claim, (_, request) in zip(pod.claims, mould.claims, strict=False)
+                if claims.find(pod.namespace, claim) is None
             ]
-            for name, request in fresh:
-                storage.set_claim(pod.namespace, name, ClaimRecord("", request))
+            if refused := next(filter(None, (self.stage.add_claim(pod, *e) for e in fresh)), None):
+                self.setback = refused
+                break
             among = [*self.old, *self.new]
             if self._start(pod, among):
-                (self.new if is_next else self.old).append(among[-1])
+                (self.new if self._next_for(name) else self.old).append(among[-1])
             elif goal.in_order or len(fresh) == len(mould.claims):  # The rest would fare no better.
                 break
         return self.setback is None
@@ -235,5 +258,6 @@ class Daemon(Reconciler):
 
 
 def reconciler_of(stage: Stage, goal: Goal) -> Reconciler:
-    kinds: dict[str, type[Reconciler]] = {"StatefulSet": Stateful, "DaemonSet": Daemon}
-    return kinds.get(goal.name.kind, Replicated)(stage, goal)
+    if goal.replaces_in_turn:
+        return Stateful(stage, goal)
+    return Daemon(stage, goal) if goal.name.kind == "DaemonSet" else Replicated(stage, goal)
