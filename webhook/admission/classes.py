@@ -10,7 +10,7 @@ from webhook.kube.resources import Resource
 PRIORITY_CLASSES = Resource("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", False)
 RUNTIME_CLASSES = Resource("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", False)
 
-_SYSTEM_PRIORITIES = {
+SYSTEM_PRIORITIES = {
     "system-cluster-critical": 2_000_000_000,
     "system-node-critical": 2_000_001_000,
 }
@@ -52,8 +52,8 @@ def with_priority(spec: PodSpec, around: Surroundings) -> PodSpec:
             if spec.priority and around.lacks(PRIORITY_CLASSES, name):
                 raise NotAdmitted("it has a priority, which only a PriorityClass may set")
             return spec
-    if name in _SYSTEM_PRIORITIES:
-        return replace(spec, priority=_SYSTEM_PRIORITIES[name])
+    if name in SYSTEM_PRIORITIES:
+        return replace(spec, priority=SYSTEM_PRIORITIES[name])
     if name not in known:
         raise _absent(PRIORITY_CLASSES, name, around)
     found = known[name]

@@ -78,5 +78,5 @@ def _claims(workload: Workload) -> list[Json]:
             "name": each.at("metadata", "name").text("data"),
             "ephemeral": {"volumeClaimTemplate": each.only("spec")},
         }
-        for each in Field(workload.document.body).at("spec", "volumeClaimTemplates").each()
+        for each in workload.claim_templates
     ]

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from webhook.inputs.fields import Field
 
 ENFORCE = "pod-security.kubernetes.io/enforce"
+STRICT_LEVELS = ("baseline", "restricted")
 
 _BASELINE_CAPABILITIES = {
     *("AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "MKNOD", "SETFCAP"),
@@ -19,12 +20,14 @@ _RESTRICTED_VOLUMES = {
 }
 
 
-def violations(spec: Field, level: str) -> list[str]:
+def refusal(spec: Field, level: str) -> str:
+    """Empty if the level allows the pod."""
     containers = [*spec.at("containers").each(), *spec.at("initContainers").each()]
-    found = list(_baseline(spec, containers)) if level in ("baseline", "restricted") else []
+    found = list(_baseline(spec, containers)) if level in STRICT_LEVELS else []
     if level == "restricted":
         found += _restricted(spec, containers)
-    return list(dict.fromkeys(found))
+    faults = ", ".join(dict.fromkeys(found))
+    return faults and f"PodSecurity level {level} forbids {faults}"
 
 
 def _baseline(spec: Field, containers: list[Field]) -> Iterator[str]:

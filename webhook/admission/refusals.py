@@ -48,8 +48,8 @@ def _forbidden(pod: Pod, written: Field, around: Surroundings) -> Iterator[str]:
         for fault in limit_ranges.violations(pod.spec, found.read(LimitRange)):
             yield f"LimitRange {name}: {fault}"
     level = (document.metadata.labels or {}).get(pod_security.ENFORCE, "")
-    if faults := pod_security.violations(written, level):
-        yield f"PodSecurity level {level} forbids {', '.join(faults)}"
+    if fault := pod_security.refusal(written, level):
+        yield fault
     for name, quota in around.quotas(namespace).items():
         if unstated := quota.unstated_by(record_of(pod), pod.spec):
             yield f"ResourceQuota {name} needs every container to state {', '.join(unstated)}"

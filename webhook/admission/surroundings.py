@@ -42,6 +42,7 @@ class Surroundings:
         self._written: defaultdict[str, list[Document]] = defaultdict(list)
         self._filed: dict[Resource, defaultdict[str, _ByName]] = {}  # By namespace.
         self._listed: dict[tuple[Resource, str], _ByName] = {}
+        self._listed_at_once: set[Resource] = set()
         for document in documents:
             self._written[document.kind].append(document)
 
@@ -58,9 +59,16 @@ class Surroundings:
 
     def live(self, resource: Resource, namespace: str = "") -> _ByName:
         key = resource, namespace if resource.namespaced else ""
-        if key not in self._listed:
+        if key not in self._listed and resource not in self._listed_at_once:
             self._listed[key] = {each.metadata.name: each for each in self._list(*key)}
-        return self._listed[key]
+        return self._listed.get(key, {})
+
+    def list_at_once(self, resource: Resource) -> None:
+        """With one request, for a caller that will ask about every namespace."""
+        if resource not in self._listed_at_once:
+            self._listed_at_once.add(resource)
+            for each in self._list(resource, ""):
+                self._listed.setdefault((resource, each.namespace), {})[each.metadata.name] = each
 
     def lacks(self, resource: Resource, name: str, namespace: str = "") -> bool:
         """Whether an object is certain not to exist, which it takes a cluster to know."""

@@ -8,7 +8,13 @@ from typing import NamedTuple
 from webhook.api.annotations import declines_rebalancing, read_survive
 from webhook.api.objects import Condition, Fields, Object, find_condition
 from webhook.cluster.copy_on_write import Filed
-from webhook.cluster.installation import BareTemplate, PodTemplate, ServeFlags, serve_flags_of
+from webhook.cluster.installation import (
+    BareTemplate,
+    NamedObjects,
+    PodTemplate,
+    ServeFlags,
+    serve_flags_of,
+)
 from webhook.cluster.kinds import Kind
 from webhook.cluster.pod_identity import Owner, owner_of
 
@@ -96,6 +102,7 @@ class UpdateStrategy(NamedTuple):
 
 
 _shared_strategy = lru_cache(maxsize=64)(UpdateStrategy)
+_shared_names = lru_cache(maxsize=256)(NamedObjects)
 
 
 class ControllerRecord(NamedTuple):
@@ -116,6 +123,7 @@ class ControllerRecord(NamedTuple):
     survive: str | None = None
     serve_flags: ServeFlags | None = None  # Only for a Deployment that runs a command `serve`.
     node_name: str = ""  # Its template names the node, so its pods never meet the scheduler.
+    named: NamedObjects = NamedObjects()  # By its template.
 
 
 def controller_record_of(controller: Controller) -> ControllerRecord:
@@ -126,7 +134,7 @@ def controller_record_of(controller: Controller) -> ControllerRecord:
     failure = find_condition(controller.status.conditions, "ReplicaFailure")
     desired = ((metadata.annotations or {}).get(key, "")[:9] for key in _DESIRED)
     limit = spec.backoff_limit if spec.pod_failure_policy is None else None
-    is_mixed = _is_mixed(controller)
+    is_mixed, pod = _is_mixed(controller), spec.template.spec
     is_edited = 0 < controller.status.observed_generation < metadata.generation
     return ControllerRecord(
         uid=sys.intern(metadata.uid),
@@ -156,7 +164,10 @@ def controller_record_of(controller: Controller) -> ControllerRecord:
         is_mixed=is_mixed,
         survive=read_survive(metadata),
         serve_flags=serve_flags_of(spec.template) if isinstance(spec, _DeploymentSpec) else None,
-        node_name=spec.template.spec.node_name,
+        node_name=pod.node_name,
+        named=_shared_names(
+            pod.service_account_name, pod.priority_class_name, pod.runtime_class_name
+        ),
     )
 
 

@@ -79,17 +79,30 @@ class _ServeContainer(Fields):
         force_setattr(self, "env", env)
 
 
-class _NamedNode(Fields):
+class NamedObjects(Fields):
+    """What a pod's spec names, and cannot be created without."""
+
+    service_account_name: str = ""
+    priority_class_name: str = ""
+    runtime_class_name: str = ""
+
+    @property
+    def has_account(self) -> bool:
+        """Other than the one that every namespace has."""
+        return self.service_account_name not in ("", "default")
+
+
+class _BareSpec(NamedObjects):
     node_name: str = ""
 
 
 class BareTemplate(Fields):
     """All that is read of most controllers' pod templates."""
 
-    spec: _NamedNode = _NamedNode()
+    spec: _BareSpec = _BareSpec()
 
 
-class _ServePodSpec(_NamedNode):
+class _ServePodSpec(_BareSpec):
     containers: tuple[_ServeContainer, ...] = ()
 
 

@@ -21,6 +21,7 @@ from webhook.cluster.controllers import ControllerRecord, ControllerTable
 from webhook.cluster.copy_on_write import Filed
 from webhook.cluster.devices import DeviceTable
 from webhook.cluster.fallbacks import Fallbacks
+from webhook.cluster.inadmissible import Inadmissible
 from webhook.cluster.installation import SpreadWebhook
 from webhook.cluster.kinds import FOR_AUTOSCALERS, FOR_DEVICES, Kind, Kinds
 from webhook.cluster.namespaces import NamespaceRecord, NamespaceTable
@@ -68,6 +69,7 @@ class ClusterView:
         self.capacity_policies = CapacityPolicies()
         self.cluster_infos: dict[str, ClusterInfo] = {}
         self.autoscalers = AutoscalerTable(clock)
+        self.inadmissible = Inadmissible()
 
         # What this process has decided or learnt, and the API server does not hold.
         self.reservations = Reservations(self.pods)

@@ -40,20 +40,22 @@ class LossAnswers:
         with self._lock:
             if not (self._last and self._last[0] == choice and self._pace.is_resting):
                 with self._pace.working():
-                    self._last = choice, _answer(at_rest(self._source.view()), choice)
+                    self._last = choice, _answer(self._source, choice)
             answer = self._last[1]
         if isinstance(answer, str):
             return {"zones": zones, "error": answer}
         return {"zones": zones, **_first_rows(answer, search.strip().lower())}
 
 
-def _answer(view: ClusterView, choice: LossChoice) -> Answer | str:
+def _answer(source: ClusterSource, choice: LossChoice) -> Answer | str:
     """Or why there is none."""
+    view = at_rest(source.view())
     wanted = kinds_read(is_drain=False, is_stock=choice.assume == "stock")
     view.unseen = [kind for kind in view.unseen if kind in wanted]
     assumed = {"stock": None, "ballast": DEFAULTS}
     ballast = assumed[choice.assume] if choice.assume in assumed else installation_of(view)
     try:
+        view.inadmissible = source.inadmissible(view)
         return assess(view, [_loss(view, choice)], ballast)
     except BallastError as error:
         return str(error)

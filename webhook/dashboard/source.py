@@ -8,6 +8,9 @@ from math import inf
 from threading import Event
 from typing import Any
 
+from webhook.admission import Surroundings
+from webhook.admission.replacements import inadmissible
+from webhook.cluster.inadmissible import Inadmissible
 from webhook.cluster.kinds import Kind
 from webhook.cluster.live import LiveView
 from webhook.cluster.sync import watches
@@ -111,6 +114,10 @@ class ClusterSource:
         for kind in filter(missing.__contains__, Kind):
             view.lack(kind)
         return view
+
+    def inadmissible(self, view: ClusterView) -> Inadmissible:
+        """It is read afresh, since no watch keeps it."""
+        return inadmissible(view, Surroundings((), self._client))
 
     def notebooks(self, view: ClusterView) -> list[Summary] | None:
         """None if the cluster has no platform for them, or none that can be listed."""

@@ -24,6 +24,9 @@ class Strategy(Fields):
     rolling_update: RollingLimits = RollingLimits()
 
 
+STOP_FIRST = Strategy(rolling_update=RollingLimits(max_surge=0, max_unavailable=1))
+
+
 class RolloutSpec(Fields):
     """Of a Deployment, a StatefulSet or a DaemonSet."""
 
@@ -51,8 +54,11 @@ def images_digest(workload: Document) -> str:
 def read_rollout(workload: Document) -> RolloutSpec:
     """A limit that the API server would refuse is an error."""
     spec = workload.read_strictly(RolloutSpec, "spec")
-    for field, strategy in (("strategy", spec.strategy), ("updateStrategy", spec.update_strategy)):
-        if strategy.type not in ("RollingUpdate", "Recreate", "OnDelete"):
+    for field, strategy, other in (
+        ("strategy", spec.strategy, "Recreate"),
+        ("updateStrategy", spec.update_strategy, "OnDelete"),
+    ):
+        if strategy.type not in ("RollingUpdate", other):
             raise workload.error(f"spec.{field}.type: there is no {strategy.type[:40]!r}")
         limits = strategy.rolling_update.max_surge, strategy.rolling_update.max_unavailable
         for limit in limits:

@@ -64,6 +64,12 @@ class Workload(NamedTuple):
         """The pods that run at once; for a DaemonSet, on each node."""
         return self.pods.replicas
 
+    @property
+    def claim_templates(self) -> list[Field]:
+        """Each pod gets a claim of its own from each."""
+        written = Field(self.document.body).at("spec", "volumeClaimTemplates").each()
+        return [*written, *map(Field, self.pods.claims)]
+
     def has_made(self, namespace: str, labels: Labels) -> bool:
         """Whether a pod bears the labels that this workload's operator gives its own."""
         marks = self.pods.marks

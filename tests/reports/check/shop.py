@@ -113,3 +113,15 @@ def verdict_on(manifests, *flags, snapshot=EXAMPLE):
 
 def ids_in(verdict, group="findings"):
     return [each["id"] for each in verdict[group]]
+
+
+def named(items, name):
+    return [each for each in items if each["metadata"]["name"].startswith(name)]
+
+
+def with_spec(manifest, **fields):
+    return manifest | {"spec": manifest["spec"] | fields}
+
+
+def pods_of(verdict, name):
+    return next([*each["pods"].values()] for each in verdict["workloads"] if each["name"] == name)

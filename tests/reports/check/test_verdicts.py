@@ -13,8 +13,11 @@ from tests.reports.check.shop import (
     apart,
     by_zone,
     ids_in,
+    named,
     near,
+    pods_of,
     verdict_on,
+    with_spec,
 )
 from tests.support.in_process import call_ballast, json_from
 from tests.support.published import node_pool
@@ -37,43 +40,15 @@ RESTRICTED["metadata"] = {
 EBS_ZONE = "topology.ebs.csi.aws.com/zone"
 
 
-def with_spec(manifest, **fields):
-    return manifest | {"spec": manifest["spec"] | fields}
-
-
 def as_hook(manifest):
     manifest["metadata"]["annotations"] = {"helm.sh/hook": "pre-install"}
     return manifest
-
-
-@pytest.fixture
-def edited(tmp_path):
-    """The example snapshot, after a function has changed its lists, which it gets by kind."""
-
-    def write(edit):
-        whole = json.loads(EXAMPLE.read_text())
-        lists = reversed(whole["items"])  # Of two lists of ConfigMaps, the first is the view's.
-        edit({each["kind"].removesuffix("List"): each["items"] for each in lists})
-        for each in whole["items"]:
-            each.pop("served", None)
-        (path := tmp_path / "edited.json").write_text(json.dumps(whole))
-        return path
-
-    return write
-
-
-def named(items, name):
-    return [each for each in items if each["metadata"]["name"].startswith(name)]
 
 
 def block_web(lists):
     [budget] = named(lists["PodDisruptionBudget"], "web")
     budget["spec"]["maxUnavailable"] = 0
     budget["status"] |= {"disruptionsAllowed": 0, "desiredHealthy": 6}
-
-
-def pods_of(verdict, name):
-    return next([*each["pods"].values()] for each in verdict["workloads"] if each["name"] == name)
 
 
 def test_an_old_finding_fails_the_cluster_but_not_a_change(edited):
@@ -169,8 +144,8 @@ def test_an_unreadable_pod_fails_the_check_but_a_tenants_junk_status_does_not(ed
 
 def test_a_gate_a_wide_skew_and_a_lone_stateful_pod_are_told_truly():
     verdict = verdict_on([SHOP.web(schedulingGates=[{"name": "a"}], spread=by_zone(maxSkew=6))])
-    assert "schedulingGates" in verdict["notModelled"][0]
-    assert ids_in(verdict, "warnings") == ["no-spread/shop/Deployment/web"]
+    assert [each["rule"] for each in verdict["warnings"]] == ["no-spread", "not-judged"]
+    assert "schedulingGates" in verdict["warnings"][1]["message"]
     assert "1 of its 1 pods" in verdict_on([SHOP.db(1)], snapshot=None)["findings"][0]["message"]
 
 
@@ -222,6 +197,7 @@ def test_ballast_gets_pods_past_a_lost_zone():
             SHOP.web(strategy={"type": "Recreate", "rollingUpdate": {}}),
             "refused/shop/Deployment/web",
         ),
+        (with_spec(SHOP.app("new", 1), selector=None), "refused/shop/Deployment/new"),
         (as_hook(SHOP.web(cpu="4100m")), "zone-loss/shop/Deployment/web"),
     ],
 )
@@ -238,8 +214,73 @@ def test_what_passes_by_luck_or_is_not_judged_is_named():
     assert ids_in(verdict, "warnings") == [
         "no-spread/shop/Deployment/cart",
         "budget-selects-nothing/shop/PodDisruptionBudget/crat",
+        "not-judged/shop/Database/orders",
     ]
-    assert verdict["notModelled"] == ["what Database shop/orders does to pods"]
+    done = call_ballast("check", "-", "--snapshot", EXAMPLE, stdin=json.dumps(other))
+    assert done.stdout.startswith("Passes, but 1 object could not be judged.")
+
+
+@pytest.mark.parametrize(
+    ("manifest", "rule"),
+    [
+        (SHOP.web(0), "downtime"),
+        (SHOP.web(strategy={"type": "Recreate"}), "downtime"),
+        (SHOP.web(schedulerName="other"), "not-judged"),
+        (SHOP.autoscaler("wbe", 1, 3), "not-judged"),
+    ],
+)
+def test_changes_that_pass_with_a_warning(manifest, rule):
+    verdict = verdict_on([manifest])
+    assert (verdict["passes"], [each["rule"] for each in verdict["warnings"]]) == (True, [rule])
+
+
+def test_what_a_controller_in_the_files_made_is_not_counted_again():
+    lists = json.loads(EXAMPLE.read_text())["items"]
+    made = [
+        item | {"apiVersion": each["apiVersion"], "kind": each["kind"].removesuffix("List")}
+        for each in lists
+        if each["kind"] in ("ReplicaSetList", "PodList")
+        for item in named(each["items"], "web")
+    ]
+    verdict = verdict_on([SHOP.web(), *made])
+    assert (verdict["passes"], verdict["warnings"], pods_of(verdict, "web")) == (True, [], [2] * 3)
+
+
+def test_a_class_in_the_files_is_tried_on_the_workloads_that_name_it(edited):
+    runtime = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "vm"}}
+
+    def use_it(lists):
+        lists["RuntimeClass"].append(runtime)
+        for each in named(lists["Deployment"] + lists["ReplicaSet"], "web"):
+            each["spec"]["template"]["spec"]["runtimeClassName"] = "vm"
+
+    narrowed = runtime | {"scheduling": {"nodeSelector": {ZONE: ZONES[0]}}}
+    assert verdict_on([runtime], snapshot=edited(use_it))["passes"]
+    assert "zone-loss/shop/Deployment/web" in ids_in(
+        verdict_on([narrowed], snapshot=edited(use_it))
+    )
+
+
+def test_a_missing_account_is_an_old_finding_until_the_files_mend_it(edited):
+    def use_it(lists):
+        for each in named(lists["Deployment"] + lists["ReplicaSet"], "web"):
+            each["spec"]["template"]["spec"]["serviceAccountName"] = "gone"
+
+    path, account = edited(use_it), SHOP.other("v1", "ServiceAccount", "gone", {})
+    old = verdict_on([SHOP.api()], snapshot=path)["oldFindings"]
+    assert (old[0]["id"], old[0]["remedy"]) == (
+        "zone-loss/shop/Deployment/web",
+        "Create ServiceAccount gone.",
+    )
+    for cure in (account, SHOP.web()):
+        verdict = verdict_on([cure], snapshot=path)
+        assert (verdict["passes"], verdict["oldFindings"]) == (True, [])
+
+    whole = json.loads(path.read_text())
+    whole["items"] = [each for each in whole["items"] if each["kind"] != "ServiceAccountList"]
+    path.write_text(json.dumps(whole))
+    assumed = json_from("whatif", "lose", ZONE, "--snapshot", path)["assumptions"]
+    assert "A replacement may be refused: serviceaccounts were not listed." in assumed
 
 
 def test_in_a_roomy_cluster_few_drains_are_played_and_the_findings_are_the_same(

@@ -159,15 +159,17 @@ def _read(
     is_drain: bool,
     is_stock: bool,
 ) -> "ClusterView":
+    from webhook.admission import Surroundings
+    from webhook.admission.replacements import inadmissible
     from webhook.cli.source import open_cluster
     from webhook.cluster.kinds import Kind
     from webhook.cluster.sync import snapshot
     from webhook.reports.whatif.assessment import kinds_read
 
     wanted = kinds_read(is_drain=is_drain, is_stock=is_stock)
-    view = snapshot(
-        open_cluster(kubeconfig, context, snapshot_file), [kind for kind in Kind if kind in wanted]
-    )
+    client = open_cluster(kubeconfig, context, snapshot_file)
+    view = snapshot(client, [kind for kind in Kind if kind in wanted])
+    view.inadmissible = inadmissible(view, Surroundings((), client))
     gc.disable()  # Forks hold no cycles, and looking for some takes a sixth of the time.
     return view
 

@@ -44,6 +44,10 @@ _READERS: dict[tuple[str, str], Callable[[Written], Iterable[PodSet]]] = {
 }
 
 
+def is_known(document: Document) -> bool:
+    return (document.group, document.kind) in _READERS
+
+
 def pod_sets_of(document: Document, others: Sequence[Document]) -> list[PodSet] | None:
     """None if it is not known what pods the resource makes."""
     body = Field(document.body)

@@ -3,13 +3,22 @@
 from collections.abc import Iterator
 
 from webhook.api.errors import InvalidInput
+from webhook.api.quantity import parse_amount
 from webhook.api.selectors import HOSTNAME, Labels
 from webhook.inputs.fields import Field, Json
-from webhook.inputs.operators.pod_sets import PodSet, Written, flat_template, labelled, template_of
+from webhook.inputs.operators.pod_sets import (
+    PodSet,
+    Written,
+    claim_template,
+    flat_template,
+    labelled,
+    template_of,
+)
 
 # The memory that ECK gives each kind's main container, if the resource gives it no resources.
 ELASTIC = {"Elasticsearch": "2Gi", "Kibana": "1Gi", "Logstash": "2Gi"}
 
+_ELASTIC_DATA = "elasticsearch-data"
 _KAFKA_CLUSTER = "strimzi.io/cluster"
 _KAFKA_CLIENTS = {
     "KafkaConnect": "connect",
@@ -64,7 +73,13 @@ def _strimzi(component: Field, cluster: str, role: str) -> PodSet:
     template = flat_template(Field(pod.json() | component.only("resources"), pod.path), role)
     template = labelled(template, pod.at("metadata", "labels").json())
     marks = {_KAFKA_CLUSTER: cluster, "strimzi.io/name": f"{cluster}-{role}"}
-    return PodSet(role, component.at("replicas").number(1), template, marks)
+    storage = component.at("storage")
+    claims = [
+        claim_template(f"data-{index}", each.at("class"), _size(each.at("size")))
+        for index, each in enumerate([storage, *storage.at("volumes").each()])
+        if each.at("type").text() == "persistent-claim"
+    ]
+    return PodSet(role, component.at("replicas").number(1), template, marks, claims=claims)
 
 
 def elastic(written: Written) -> Iterator[PodSet]:
@@ -79,7 +94,18 @@ def elastic(written: Written) -> Iterator[PodSet]:
             each.at("name").text(),
             "ReplicaSet" if kind == "Kibana" else "StatefulSet",
         )
-        yield PodSet(role, each.at("count").number(0), template, marks, controller=controller)
+        pods = PodSet(role, each.at("count").number(0), template, marks, controller=controller)
+        yield _node_set(pods, each, written.name) if is_cluster else pods
+
+
+def _node_set(pods: PodSet, written: Field, cluster: str) -> PodSet:
+    """ECK adds a claim for the data, unless the set has a claim or a volume of that name."""
+    claims = [each.json() for each in written.at("volumeClaimTemplates").each()]
+    volumes = written.at("podTemplate", "spec", "volumes").each()
+    if not claims and all(each.at("name").text() != _ELASTIC_DATA for each in volumes):
+        claims.append(claim_template(_ELASTIC_DATA, Field(None), "1Gi"))
+    own = {"elasticsearch.k8s.elastic.co/statefulset-name": f"{cluster}-es-{pods.role}"}
+    return pods._replace(marks={**pods.marks, **own}, claims=claims)
 
 
 def prometheus(written: Written) -> Iterator[PodSet]:
@@ -89,7 +115,11 @@ def prometheus(written: Written) -> Iterator[PodSet]:
     default = None if kind == "Prometheus" else {"memory": "200Mi"}
     template = labelled(flat_template(spec, product, default), labels)
     pods = spec.at("replicas").number(1) * max(spec.at("shards").number(1), 1)
-    yield PodSet("", pods, template, {product: written.name}, controller="StatefulSet")
+    claim = spec.at("storage", "volumeClaimTemplate")
+    claims = (
+        [claim.json()] if claim and not spec.at("storage").only("emptyDir", "ephemeral") else []
+    )
+    yield PodSet("", pods, template, {product: written.name}, None, "StatefulSet", claims=claims)
 
 
 def cloud_native_pg(written: Written) -> Iterator[PodSet]:
@@ -102,7 +132,16 @@ def cloud_native_pg(written: Written) -> Iterator[PodSet]:
         affinity["podAntiAffinity"] = _avoiding(marks, wishes.at("topologyKey").text() or HOSTNAME)
     pod = spec.json() | wishes.only("nodeSelector", "tolerations") | {"affinity": affinity}
     template = flat_template(Field(pod, "spec"), "postgres")
-    yield PodSet("", spec.at("instances").number(1), template, marks)
+    claims = [
+        claim_template(
+            key.lower(),
+            each.at("storageClass") or each.at("pvcTemplate", "storageClassName"),
+            _size(each.at("size") or each.at("pvcTemplate", "resources", "requests", "storage")),
+        )
+        for key in ("storage", "walStorage")
+        if (each := spec.at(key))
+    ]
+    yield PodSet("", spec.at("instances").number(1), template, marks, claims=claims)
 
 
 def rabbitmq(written: Written) -> Iterator[PodSet]:
@@ -111,7 +150,17 @@ def rabbitmq(written: Written) -> Iterator[PodSet]:
     pod = Field(spec.json() | override, "spec")
     template = flat_template(pod, "rabbitmq", {"cpu": "1", "memory": "2Gi"})
     marks = {"app.kubernetes.io/name": written.name, "app.kubernetes.io/component": "rabbitmq"}
-    yield PodSet("", spec.at("replicas").number(1), template, marks, controller="StatefulSet")
+    size = _size(spec.at("persistence", "storage"), "10Gi")
+    claim = claim_template("persistence", spec.at("persistence", "storageClassName"), size)
+    claims = [claim] if parse_amount("storage", size) else []
+    yield PodSet(
+        "", spec.at("replicas").number(1), template, marks, None, "StatefulSet", claims=claims
+    )
+
+
+def _size(written: Field, default: str = "0") -> str:
+    """A quantity may be written as a number."""
+    return str(written.value) if written else default
 
 
 def _avoiding(labels: Labels, key: str) -> Json:

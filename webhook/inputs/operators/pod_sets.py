@@ -39,6 +39,13 @@ class PodSet(NamedTuple):
     most: int | None = None  # If the resource scales itself. `replicas` is then its minimum.
     controller: str = ""  # The built-in kind that owns the pods, if the operator does not.
     is_whole: bool = False  # Whether the operator adds nothing to the template but labels.
+    claims: Sequence[Json] = ()  # Like a StatefulSet's volumeClaimTemplates.
+
+
+def claim_template(name: str, storage_class: Field, size: str) -> Json:
+    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}}
+    named = {"storageClassName": storage_class.text()} if storage_class else {}
+    return {"metadata": {"name": name}, "spec": spec | named}
 
 
 def template_of(

@@ -137,6 +137,9 @@ def _set_controllers(fork: ClusterView, goal: Goal, document: Document) -> None:
                 replicas=goal.size, refused=False
             )
             fork.set_controller(kind, name.namespace, owner.name, record)
+            if parent := fork.controllers.deployment_of(name.namespace, owner):  # An operator's.
+                resized = parent._replace(replicas=goal.size)
+                fork.set_controller(Kind.DEPLOYMENTS, name.namespace, owner.workload[1], resized)
 
 
 def _record_sizes(fork: ClusterView, reconciler: Reconciler) -> None:

@@ -1,6 +1,7 @@
 """Warnings about manifests that pass today, but by luck or to no purpose."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 from webhook.api.selectors import ZONE
 from webhook.cluster.pod_record import PodRecord
@@ -8,6 +9,7 @@ from webhook.kube.isolation import ObjectName
 from webhook.reports.check.applying import Played
 from webhook.reports.check.flaws import Flaw
 from webhook.reports.check.verdict import CheckRule
+from webhook.reports.rollouts.controllers import Reconciler, RolloutPace
 from webhook.reports.rollouts.stage import Stage
 from webhook.reports.whatif.requirements import Requirements
 
@@ -17,10 +19,11 @@ def cautions(
 ) -> Iterator[Flaw]:
     view = played.stage.view
     for each in played.reconcilers:
-        (kind, namespace, name), pod = each.goal.name, (each.goal.next or each.goal.current).pod
-        if requirements.of((namespace, kind, name)).must_serve and _is_loose(
-            played.stage, pod, each.size
-        ):
+        pod = (each.goal.next or each.goal.current).pod
+        kind, namespace, name = view.workload_of(pod) if pod.identity.owner else each.goal.name
+        must_serve = requirements.of((namespace, kind, name)).must_serve
+        yield from _downtime(each, must_serve)
+        if must_serve and _is_loose(played.stage, pod, each.size):
             yield Flaw(
                 CheckRule.NO_SPREAD,
                 each.goal.name,
@@ -33,6 +36,19 @@ def cautions(
         if budget and not view.pods.identities(about.namespace, budget.selector):
             message, remedy = "its selector matches no pod", "give it its workload's selector"
             yield Flaw(CheckRule.IDLE_BUDGET, about, message, remedy, fails=False)
+
+
+def _downtime(reconciler: Reconciler, must_serve: int) -> Iterator[Flaw]:
+    goal, warning = reconciler.goal, partial(Flaw, CheckRule.DOWNTIME, fails=False)
+    if goal.running and not reconciler.size:
+        yield warning(goal.name, "all of its pods would stop", "keep some, if it must keep serving")
+    elif must_serve and goal.name.kind == "Deployment":
+        left = max(0, goal.size - RolloutPace.of(goal.strategy, goal.size).unavailable)
+        if left < must_serve:
+            message = (
+                f"during a rollout it keeps {left} of {goal.size} serving and needs {must_serve}"
+            )
+            yield warning(goal.name, message, "use RollingUpdate, with a lower maxUnavailable")
 
 
 def _is_loose(stage: Stage, pod: PodRecord, size: int) -> bool:

@@ -6,7 +6,6 @@ from pathlib import Path
 from webhook.api.errors import InvalidInput
 from webhook.api.files import read_text, source_name
 from webhook.inputs.autoscalers import ScaleRange, scale_range_of
-from webhook.inputs.fields import Field
 from webhook.inputs.manifests import Document, documents_in, files_at
 from webhook.inputs.podless import runs_no_pods
 from webhook.inputs.positions import Position, positions_in
@@ -23,7 +22,8 @@ _CLUSTER_SCOPED = (
 
 def name_of(document: Document) -> ObjectName:
     namespace = "" if document.kind in _CLUSTER_SCOPED else document.namespace
-    return ObjectName(document.kind, namespace, document.metadata.name)
+    metadata = document.metadata
+    return ObjectName(document.kind, namespace, metadata.name or metadata.generate_name)
 
 
 def is_hook(document: Document) -> bool:
@@ -48,11 +48,11 @@ class Change:
         """For the objects that name none. Of two with one name, the later is what stays applied."""
         placed = [(each.in_namespace(namespace), at) for each, at in self._written]
         latest = {(each.group, name_of(each)): each for each, _ in placed}
-        self.documents = list(latest.values())
         self.positions = {name_of(each): at for each, at in placed}
+        self.documents = [each for each in latest.values() if not self._is_made_by_another(each)]
         self.workloads: list[Workload] = []
         self.scale_ranges: list[tuple[Document, ScaleRange]] = []
-        self.not_modelled: list[str] = []
+        self.unknown: list[ObjectName] = []  # These may make pods or move them.
         for each in self.documents:
             if scale := scale_range_of(each):
                 self.scale_ranges.append((each, scale))
@@ -62,17 +62,18 @@ class Change:
                     name_of_workload(w): self.positions[name_of(each)] for w in workloads
                 }
             elif each.kind in ("Node", "EC2NodeClass") or not runs_no_pods(each):
-                self.not_modelled.append(f"what {name_of(each)} does to pods")
+                self.unknown.append(name_of(each))
 
     @property
     def has_volumes(self) -> bool:
-        claims = (
-            Field(each.body).at("spec", "volumeClaimTemplates")
-            for each in self.documents
-            if each.kind == "StatefulSet"
-        )
+        claims = (each.claim_templates for each in self.workloads)
         volumes = (volume for each in self.workloads for volume in each.pod.spec.volumes or ())
         return any(claims) or any(v.persistent_volume_claim or v.ephemeral for v in volumes)
+
+    def _is_made_by_another(self, document: Document) -> bool:
+        """`kubectl get all` prints the ReplicaSets and the pods of a Deployment beside it."""
+        owner = document.metadata.controller
+        return owner is not None and (owner.kind, document.namespace, owner.name) in self.positions
 
     def _read(self, text: str, source: str) -> None:
         self.files.append(source)

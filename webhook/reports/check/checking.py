@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from webhook.admission import Surroundings
 from webhook.admission.limit_ranges import LIMIT_RANGES
+from webhook.admission.replacements import inadmissible
 from webhook.api.errors import InvalidInput
 from webhook.api.names import some_of
 from webhook.api.selectors import ZONE
@@ -22,7 +23,9 @@ from webhook.reports.check.flaws import Flaw
 from webhook.reports.check.inspection import Inspection
 from webhook.reports.check.questions import drains_behind
 from webhook.reports.check.reach import nodes_in_reach
-from webhook.reports.check.targets import WORKLOAD_KINDS, CheckTarget, End, targets_of
+from webhook.reports.check.targets import CheckTarget, End
+from webhook.reports.check.touched import WORKLOAD_KINDS, targets_of
+from webhook.reports.check.unjudged import unjudged
 from webhook.reports.check.verdict import CheckedCluster, CheckFinding, CheckRule, CheckVerdict
 from webhook.reports.installation import FoundInstallation
 
@@ -53,9 +56,15 @@ def check(
     if faults := list(after.misplaced()):
         raise InvalidInput(faults[0])
     changed = with_objects(view, change, after)
-    targets, unknown = targets_of(view, change, before, after)
+    targets, left_out = targets_of(view, change, before, after)
+    view.inadmissible = inadmissible(view, before)
+    mended = (each for each in targets if each.refusals(False) and not each.refusals(True))
+    changed.inadmissible = inadmissible(changed, after).without(
+        p for e in mended for p in e.running
+    )
     namespaces = sorted({name.namespace for name in change.positions} - {""})
-    touched = {*change.positions, *(each.name for each in targets)}
+    workloads = {name for each in targets for name in (each.name, each.known_as)}
+    touched = {*change.positions, *workloads}
     blame = _Blame(change, targets, changed)
 
     groups: dict[str, dict[str, CheckFinding]] = {"new": {}, "old": {}, "warnings": {}}
@@ -76,6 +85,7 @@ def check(
             failing = {each.about for each in flaws if each.rule is CheckRule.ZONE_LOSS}
             found = cautions(now.played, now.requirements, change.positions)
             flaws += (each for each in found if each.about not in failing)
+            flaws += unjudged(left_out, targets, changed, now.played)
         places = {each.id: _group_of(each, old, change) for each in flaws}
         fresh = [e for e in flaws if (group := places[e.id]) and e.id not in groups[group]]
         for flaw in now.with_remedies(fresh):
@@ -89,9 +99,7 @@ def check(
     missing += sorted({each.plural for each in unseen if each in _NEEDED} - {*missing})
     if ZONE not in view.nodes.label_keys:
         missing.append(f"zones, since no node has the label {ZONE}")
-    unknown += (
-        f"{each.plural}, which could not be listed" for each in unseen if each not in _NEEDED
-    )
+    unknown = [f"{e.plural}, which could not be listed" for e in unseen if e not in _NEEDED]
     unknown += overview.unknowns(targets)
     if zoneless := [node.name for _, node in view.nodes if ZONE not in node.labels]:
         unknown.append(f"the loss of nodes with no zone label: {some_of(sorted(zoneless))}")
@@ -110,9 +118,9 @@ def check(
         warnings=[each for each in _in_order(groups["warnings"]) if each.id not in new],
         missing=missing,
         zones=overview.zones(inspections),
-        workloads=overview.whereabouts(first, {each.name for each in targets}),
+        workloads=overview.whereabouts(first, workloads),
         waived=first.answers[0].waived if first.answers else [],
-        not_modelled=list(dict.fromkeys([*change.not_modelled, *unknown])),
+        not_modelled=list(dict.fromkeys(unknown)),
         assumptions=list(
             dict.fromkeys(
                 [*[ASSUMPTION] * (client is None), *_ASSUMPTIONS * bool(change.files), *premises]
@@ -169,9 +177,10 @@ class _Blame:
     def __init__(self, change: Change, targets: list[CheckTarget], view: ClusterView) -> None:
         self._change, self._targets, self._view = change, targets, view
         self._scalers = {scale.target: name_of(each) for each, scale in change.scale_ranges}
+        self._operated = {each.known_as: each.name for each in targets}
 
     def own(self, name: ObjectName) -> Position | None:
-        positions = self._change.positions
+        positions, name = self._change.positions, self._operated.get(name, name)
         return positions.get(name) or positions.get(self._scalers.get(str(name), name))
 
     def cause(self, flaw: Flaw) -> Position | None:

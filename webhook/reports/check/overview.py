@@ -71,8 +71,7 @@ def missing(inspections: Sequence[Inspection], view: ClusterView) -> list[str]:
 def unknowns(targets: Sequence[CheckTarget]) -> Iterator[str]:
     subjects = defaultdict[str, list[str]](list)
     for target in targets:
-        gates = ["when its schedulingGates are lifted"] * target.next.pod.placement.gated
-        for unknown in (*target.next.unknowns, *gates):
+        for unknown in target.next.unknowns:
             # That flag is one of `ballast fit`.
             what = unknown.removesuffix("; see --server-side")
             subjects[what].append(f"{target.name.namespace}/{target.name.name}")

@@ -10,7 +10,7 @@ from webhook.api.settings import Settings
 from webhook.cluster.pod_record import PodRecord, Wait
 from webhook.cluster.view import ClusterView
 from webhook.inputs.manifests import Document
-from webhook.inputs.rollouts import RollingLimits, Strategy
+from webhook.inputs.rollouts import STOP_FIRST
 from webhook.reports.check.applying import Played, play
 from webhook.reports.check.flaws import Flaw, Gravity
 from webhook.reports.check.stage import FullStage
@@ -20,8 +20,6 @@ from webhook.reports.rollouts.controllers import Goal, Reconciler
 from webhook.reports.rollouts.moulds import PodMould
 from webhook.reports.rollouts.stage import Setback
 from webhook.scheduling import evaluate
-
-_STOP_FIRST = Strategy(rolling_update=RollingLimits(max_surge=0, max_unavailable=1))
 
 
 def pending_flaws(played: Played, is_waived: Callable[[PodRecord], bool]) -> Iterator[Flaw]:
@@ -64,7 +62,7 @@ def stall_of(
     flaw = _explained(stage.view, Flaw(CheckRule.ROLLOUT, goal.name, message), reconciler.setback)
     if goal.replaces_in_turn:
         return flaw
-    gentler = goal._replace(strategy=_STOP_FIRST)
+    gentler = goal._replace(strategy=STOP_FIRST)
     if play(before, settings, [(gentler, document)]).reconcilers[0].setback:
         return flaw
     price = ", though it is then down for a moment" * (reconciler.size == 1)

@@ -1,6 +1,5 @@
-"""The workloads that a change touches: each as the files have it, and as the cluster does."""
+"""A workload that a change touches, as the files have it and as the cluster does."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from enum import StrEnum
@@ -9,33 +8,25 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from webhook.admission import Surroundings
-from webhook.api.errors import InvalidInput
 from webhook.api.requests import Demand
 from webhook.api.selectors import selector_of
-from webhook.cluster.kinds import Kind
 from webhook.cluster.pod_identity import REVISION_LABELS, Owner, PodIdentity
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
-from webhook.inputs.autoscalers import ScaleRange, scale_range_of
+from webhook.inputs.autoscalers import ScaleRange
 from webhook.inputs.fields import Field
-from webhook.inputs.manifests import Document
 from webhook.inputs.rollouts import RolloutSpec, images_digest, read_rollout
-from webhook.inputs.workloads import Workload, workloads_in
+from webhook.inputs.workloads import Workload, is_built_in
 from webhook.kube import resources
 from webhook.kube.isolation import ObjectName
-from webhook.reports.check.change import Change, is_hook, name_of_workload
+from webhook.reports.check.change import is_hook, name_of_workload
 from webhook.reports.check.templates import injected, mould_of, with_more
 from webhook.reports.rollouts.controllers import Goal
 from webhook.reports.rollouts.moulds import PodMould
 
-_SCALED = (resources.REPLICA_SETS, resources.REPLICATION_CONTROLLERS, resources.ROLLOUTS)
-WORKLOAD_KINDS = {
-    each.kind: each for each in (*resources.ROLLED_OUT, *_SCALED, resources.CRON_JOBS)
-}
 _ROLLING_KINDS = {"Deployment", "StatefulSet", "DaemonSet", "Rollout"}
 # Kubernetes supports no more pods than this in a cluster.
 _MOST_PODS = 150_000
-_STORAGE = re.compile("'(storage|volumeClaimTemplates?)':")  # A key, at any depth.
 
 
 class End(StrEnum):
@@ -89,6 +80,18 @@ class CheckTarget:
         return today is not None and self._new.shape != today.shape
 
     @property
+    def is_affected(self) -> bool:
+        """Whether other objects in the files bear on its next pods."""
+        is_refused_anew = self.refusals(True) != self.refusals(False)
+        return self.is_reshaped or is_refused_anew or self._new.unknowns != self._old.unknowns
+
+    @property
+    def known_as(self) -> ObjectName:
+        """What-if knows an operator's pods by the StatefulSet or the Deployment that it makes."""
+        pod = self._sample or self.next.pod
+        return self._view.workload_of(pod) if pod.identity.owner else self.name
+
+    @property
     def may_exist(self) -> bool:
         """With no cluster to ask, any workload may."""
         return self.live is not None or self._before.client is None
@@ -112,6 +115,8 @@ class CheckTarget:
             return self._old.refusals if self.live else []
         selector, live = self.spec.selector, self.live and self._spec_of(self.live).selector
         labels = self.workload.pod.metadata.labels or {}
+        if selector is None and _is_rolled_out(self.workload):
+            return ["it has no selector"]
         if selector and not selector_of(selector).matches(labels):
             return ["its selector does not match its template's labels"]
         if selector and live and selector_of(selector) != selector_of(live):
@@ -196,86 +201,16 @@ class CheckTarget:
 
     @staticmethod
     def _spec_of(workload: Workload) -> RolloutSpec:
-        is_built_in = workload.kind in {each.kind for each in resources.ROLLED_OUT}
-        return read_rollout(workload.document) if is_built_in else RolloutSpec()
+        return read_rollout(workload.document) if _is_rolled_out(workload) else RolloutSpec()
 
 
-def targets_of(
-    view: ClusterView, change: Change, before: Surroundings, after: Surroundings
-) -> tuple[list[CheckTarget], list[str]]:
-    """And what cannot be modelled. A file may touch a workload through its autoscaler too."""
-    written = {name_of_workload(each): each for each in change.workloads}
-    scaled = [_named(scale.target) for _, scale in change.scale_ranges]
-    targets, unknown = [], []
-    for name in dict.fromkeys([*written, *scaled, *_under_new_rules(change, before)]):
-        live = _live(name, before)
-        if (workload := written.get(name, live)) is None:
-            unknown.append(f"the autoscaler of {name}, which is in no file and no cluster")
-            continue
-        ranges = _range_of(name, before), _range_of(name, after)
-        if most := workload.pods.most:
-            ranges = None, ScaleRange(str(name), workload.replicas, most)
-        target = CheckTarget(view, workload, live, (before, after), ranges)
-        is_affected = target.is_reshaped or target.refusals(True) != target.refusals(False)
-        if not (name in written or name in scaled or is_affected):
-            continue
-        jobs = view.controllers.by_kind[Kind.JOBS]
-        exists = target.running or (name.kind == "Job" and jobs.find(name.namespace, name.name))
-        if exists and live is None and not target.is_transient:
-            unknown.append(f"any change to {name}, which exists already")
-        elif not workload.pods.is_whole and _STORAGE.search(str(workload.document.body)):
-            unknown.append(f"{name}, whose operator gives its pods volumes")
-        else:
-            targets.append(target)
-    return targets, unknown
+def _is_rolled_out(workload: Workload) -> bool:
+    kinds = (each.kind for each in resources.ROLLED_OUT)
+    return is_built_in(workload.document) and workload.kind in kinds
 
 
 def _is_in_order(workload: Workload) -> bool:
     return Field(workload.document.body).at("spec", "podManagementPolicy").text() != "Parallel"
-
-
-def _under_new_rules(change: Change, around: Surroundings) -> list[ObjectName]:
-    """The cluster's workloads in each namespace whose labels or LimitRanges are in the files."""
-    spaces = {each.name for each in change.positions if each.kind == "Namespace"}
-    spaces |= {each.namespace for each in change.positions if each.kind == "LimitRange"}
-    return [
-        ObjectName(resource.kind, namespace, name)
-        for namespace in sorted(spaces)
-        for resource in resources.ROLLED_OUT
-        for name in around.live(resource, namespace)
-    ]
-
-
-def _named(target: str) -> ObjectName:
-    kind, _, rest = target.partition(" ")
-    namespace, _, name = rest.partition("/")
-    return ObjectName(kind, namespace, name)
-
-
-def _live(name: ObjectName, around: Surroundings) -> Workload | None:
-    if (resource := WORKLOAD_KINDS.get(name.kind)) is None:
-        return None
-    if (document := around.live(resource, name.namespace).get(name.name)) is None:
-        return None
-    lenders = around.live(resources.DEPLOYMENTS, name.namespace) if name.kind == "Rollout" else {}
-    return next(iter(workloads_in(document, [*lenders.values()]) or ()), None)
-
-
-def _range_of(name: ObjectName, around: Surroundings) -> ScaleRange | None:
-    """A ScaledObject comes before the autoscaler that KEDA makes of it, and a file before both."""
-    kinds = resources.SCALED_OBJECTS, resources.AUTOSCALERS
-    documents: list[Document] = []
-    for read in (around.written, around.all):
-        documents += (each for kind in kinds for each in read(kind, name.namespace).values())
-    for document in documents:
-        if Field(document.body).at("spec", "scaleTargetRef", "name").value == name.name:
-            try:
-                scale = scale_range_of(document)
-            except InvalidInput:  # One in a file has been read already.
-                continue
-            if scale and scale.target == str(name):
-                return scale
-    return None
 
 
 def _pods_of(view: ClusterView, workload: Workload) -> list[PodRecord]:

@@ -5,12 +5,12 @@ from collections import Counter
 from msgspec.structs import astuple, replace
 
 from webhook.admission import Surroundings, admit
+from webhook.api.annotations import read_survive
 from webhook.api.requests import Amounts, Demand
 from webhook.cluster.pod_identity import PodIdentity
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
-from webhook.inputs.fields import Field
-from webhook.inputs.workloads import Workload
+from webhook.inputs.workloads import Workload, is_built_in
 from webhook.reports.rollouts.moulds import PodMould
 
 
@@ -20,8 +20,10 @@ def mould_of(
     """With a sibling, its pods have the sibling's owner and revision."""
     nodes = [node for _, node in view.nodes] if _asks_for_devices(workload) else []
     pod, refusals, unknowns = admit(workload, around, sibling, nodes)
-    written = Field(workload.document.body).at("spec", "volumeClaimTemplates").each()
-    names = {each.at("metadata", "name").text("data") for each in written}
+    if not is_built_in(workload.document) and pod.identity.survive is None:
+        survive = read_survive(workload.document.metadata)
+        pod = replace(pod, identity=replace(pod.identity, survive=survive))
+    names = {each.at("metadata", "name").text("data") for each in workload.claim_templates}
     claims = tuple(each for each in pod.placement.ephemeral if each[0] in names)
     if claims:
         rest = tuple(each for each in pod.placement.ephemeral if each[0] not in names)

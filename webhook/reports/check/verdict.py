@@ -21,6 +21,7 @@ class CheckRule(StrEnum):
     NO_SPREAD = "no-spread"
     DOWNTIME = "downtime"
     IDLE_BUDGET = "budget-selects-nothing"
+    NOT_JUDGED = "not-judged"
 
 
 class _VerdictPart(msgspec.Struct, rename="camel"):
@@ -103,6 +104,9 @@ class CheckVerdict(_VerdictPart, kw_only=True):
             return f"Fails, with {found}."
         if self.missing:
             return "Fails, because some of the cluster could not be read."
+        if count := sum(each.rule is CheckRule.NOT_JUDGED for each in self.warnings):
+            objects = f"{count} object{'s' * (count > 1)}"
+            return f"Passes, but {objects} could not be judged. The rest makes nothing worse."
         if self.manifests:
             return "Passes: the change makes nothing worse."
         return "Passes: every workload meets its requirement, and every node can be drained."

@@ -308,6 +308,8 @@ def _with_gaps(view: ClusterView, answer: Answer) -> Answer:
     answer.assumptions.append(_AUTOSCALER if view.autoscalers.is_present else _NO_AUTOSCALER)
     if refused := ", ".join(sorted(view.autoscalers.refused)):
         answer.assumptions.append(f"An autoscaler may have been missed: {refused} were not listed.")
+    if unlisted := ", ".join(view.inadmissible.unlisted):
+        answer.assumptions.append(f"A replacement may be refused: {unlisted} were not listed.")
     answer.assumptions += [] if answer.stock else ignored_policies(view)
     return answer
 

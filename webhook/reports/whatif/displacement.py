@@ -31,6 +31,7 @@ class Hold(StrEnum):
     JOB_FAILS = "the Job reaches its backoffLimit"
     NAMES_NODE = "its template names the node"
     QUOTA = "a ResourceQuota refuses its replacement"
+    INADMISSIBLE = "the API server would refuse its replacement"
     REFUSED = "its controller reports that it cannot create pods"
     OLD_POD = "waits for the old pod to be gone"
     FROZEN = "evictions stop in a zone that is mostly down"
@@ -193,6 +194,8 @@ class Displacement:
             return Hold.NAMES_NODE
         if pod.uid in self.refusals:
             return Hold.QUOTA
+        if self.view.inadmissible.of(pod):
+            return Hold.INADMISSIBLE
         # Where a full quota explains the refusals, the lost pod makes room for its replacement.
         quotas = self.view.quotas.get(pod.namespace, {})
         if controller and controller.refused and admitted_by(quotas, pod)[0]:

@@ -112,6 +112,8 @@ class Outcome:
         likely, worst = len(refused) + stranded, max(len(refused) + stranded, risk.pending)
         created = sum(len(batch.came_from) for batch, _ in account.results if not batch.is_held)
         reasons = [str(hold) for hold in loss.holds]
+        refusals = map(displacement.view.inadmissible.of, loss.pods) if loss.holds else ()
+        reasons += dict.fromkeys(each.cause for each in refusals if each)
         reasons += dict.fromkeys(self._reasons(refused)) if self._explains else ()
         if (behind := self._held_in_line(account, worst, likely)) > (worst, likely):
             worst, likely = behind

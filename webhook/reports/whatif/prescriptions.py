@@ -85,6 +85,8 @@ def against_holds(outcome: Outcome, key: WorkloadKey, into: Prescription) -> Non
         into.add(TemplateChange("remove nodeName from its template", lambda each: each))
     if displacement.clings(pod):
         into.add(template_changes.stop_tolerating(view.nodes, pod, _LOST))
+    for refused in dict.fromkeys(filter(None, map(view.inadmissible.of, loss.pods))):
+        into.adjustments.append(Adjustment(refused.remedy, partial(_admit, loss.pods)))
     refusals = (each for old in loss.pods for each in displacement.refusals.get(old.uid, ()))
     for refusal in dict.fromkeys(refusals):
         _against_quota(view, pod.namespace, refusal, into)
@@ -210,6 +212,10 @@ def _adopted(pod: PodRecord) -> PodRecord:
     """It is still known as the same workload."""
     owner = Owner("apps/v1", "ReplicaSet", pod.name, f"adopting/{pod.name}", ("Pod", pod.name))
     return replace(pod, identity=replace(pod.identity, owner=owner))
+
+
+def _admit(pods: Sequence[PodRecord], fork: ClusterView) -> None:
+    fork.inadmissible = fork.inadmissible.without(pods)
 
 
 def _set_controller(pod: PodRecord, fork: ClusterView, **fields: str | int) -> None:

@@ -1,0 +1,80 @@
+"""An operator's resource that has pods already.
+
+Ballast reads no such resource from a cluster. So its running pods stand for it, and the file is
+compared with them.
+"""
+
+from functools import cached_property
+
+from msgspec.structs import astuple, replace
+
+from webhook.api.requests import Amounts, Demand
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.volume_records import VolumeRequest
+from webhook.inputs.rollouts import STOP_FIRST
+from webhook.reports.check.targets import CheckTarget, End
+from webhook.reports.rollouts.controllers import Goal
+from webhook.reports.rollouts.moulds import PodMould
+
+
+class OperatedTarget(CheckTarget):
+    @property
+    def has_rollouts(self) -> bool:
+        """How an operator surges is not known, so each pod is stopped before it is made again."""
+        return False
+
+    def size(self, end: End, is_changed: bool) -> int:
+        if (scale := self.scale_range) is None:
+            return self.workload.replicas
+        return min(max(len(self.running), scale.least), scale.most)
+
+    @cached_property
+    def next(self) -> PodMould:
+        """What a pod requests beyond the file may be the operator's, so it stays."""
+        written, pod = self._new.pod, self._model
+        pairs = zip(astuple(written.demand), astuple(pod.demand), strict=True)
+        demand = Demand(*(_larger(*each) for each in pairs))
+        if astuple(demand) != astuple(pod.demand) or _rules(written) != _rules(pod):
+            placement = replace(written.placement, ephemeral=pod.placement.ephemeral)
+            identity = replace(
+                pod.identity, labels={**written.identity.labels, **pod.identity.labels}
+            )
+            pod = replace(pod, identity=identity, demand=demand, placement=placement)
+        return self._new._replace(pod=pod, claims=self._own_claims or self._new.claims)
+
+    def goal(self, end: End, is_changed: bool) -> Goal:
+        current = self.next._replace(pod=self._model)
+        new = None if self.next.pod is self._model else self.next
+        goal = Goal(self.name, self.size(end, True), self.running, current, new, STOP_FIRST)
+        if not current.claims:
+            return goal
+        pods = sorted(self.running, key=lambda each: (each.ordinal or 0, each.name))
+        again = [replace(self.next.pod, name=e.name, claims=e.claims, ready=True) for e in pods]
+        return goal._replace(successors=again)
+
+    @cached_property
+    def _model(self) -> PodRecord:
+        """A pod like those that run, with only the claims that they share."""
+        assert self._sample
+        shared = () if self._own_claims else self._sample.claims
+        return replace(self._sample.replacement(), claims=shared)
+
+    @cached_property
+    def _own_claims(self) -> tuple[tuple[str, VolumeRequest], ...]:
+        """A further pod would get claims like these."""
+        assert self._sample
+        if not (self._new.claims or len({each.claims for each in self.running}) > 1):
+            return ()
+        claims = self._view.storage.claims_of(self._sample)
+        return tuple((name, claim.request) for name, claim in claims if claim)
+
+
+def _larger(first: Amounts, second: Amounts) -> Amounts:
+    return {name: max(first.get(name, 0), second.get(name, 0)) for name in {**second, **first}}
+
+
+def _rules(pod: PodRecord) -> tuple[object, ...]:
+    """Those that can keep it off a node."""
+    placement = pod.placement
+    hard = [each for each in placement.constraints if each.hard]
+    return placement.rules, hard, placement.affinity, placement.anti_affinity, placement.priority

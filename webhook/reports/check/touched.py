@@ -1,0 +1,122 @@
+"""Finds the workloads that a change touches, through their manifests or through other objects."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from webhook.admission import Surroundings
+from webhook.api.errors import InvalidInput
+from webhook.cluster.kinds import Kind
+from webhook.cluster.view import ClusterView
+from webhook.inputs import operators
+from webhook.inputs.autoscalers import ScaleRange, scale_range_of
+from webhook.inputs.fields import Field
+from webhook.inputs.manifests import Document
+from webhook.inputs.workloads import Workload, is_built_in, workloads_in
+from webhook.kube import resources
+from webhook.kube.isolation import ObjectName
+from webhook.reports.check.change import Change, name_of, name_of_workload
+from webhook.reports.check.operated import OperatedTarget
+from webhook.reports.check.targets import CheckTarget
+
+_SCALED = (resources.REPLICA_SETS, resources.REPLICATION_CONTROLLERS, resources.ROLLOUTS)
+WORKLOAD_KINDS = {e.kind: e for e in (*resources.ROLLED_OUT, *_SCALED, resources.CRON_JOBS)}
+_STORAGE = re.compile("'(storage|persistence|volumeClaimTemplate)':")  # A key, at any depth.
+
+
+def targets_of(
+    view: ClusterView, change: Change, before: Surroundings, after: Surroundings
+) -> tuple[list[CheckTarget], dict[ObjectName, str]]:
+    """And why each of the other objects that may make pods cannot be judged."""
+    written = {name_of_workload(each): each for each in change.workloads}
+    scalers = {_named(scale.target): each for each, scale in change.scale_ranges}
+    targets = []
+    unjudged = dict.fromkeys(change.unknown, "Ballast does not know what it does to pods")
+    for name in dict.fromkeys([*written, *scalers, *_under_new_rules(view, change, before)]):
+        live = _live(name, before)
+        if (workload := written.get(name, live)) is None:
+            unjudged[name_of(scalers[name])] = f"Ballast found no {name} to scale"
+            continue
+        ranges = _range_of(name, before), _range_of(name, after)
+        if most := workload.pods.most:
+            ranges = None, ScaleRange(str(name), workload.replicas, most)
+        target = CheckTarget(view, workload, live, (before, after), ranges)
+        if live is None and target.running and not is_built_in(workload.document):
+            target = OperatedTarget(view, workload, live, (before, after), ranges)
+        if name in written or name in scalers or target.is_affected:
+            targets.append(target)
+    claimed = Counter(pod.uid for each in targets for pod in each.running)
+    obstacles = {each.name: why for each in targets if (why := _obstacle(view, each, claimed))}
+    return [each for each in targets if each.name not in obstacles], unjudged | obstacles
+
+
+def _obstacle(view: ClusterView, target: CheckTarget, claimed: Counter[str]) -> str:
+    """What keeps a change to it from being played. `claimed` counts each pod's targets."""
+    name, document = target.name, target.workload.document
+    if isinstance(target, OperatedTarget):
+        kinds = [kind for kind, *_ in set(map(view.workload_of, target.running))]
+        if len(kinds) > 1 or "Job" in kinds or any(claimed[e.uid] > 1 for e in target.running):
+            return "it exists, and Ballast cannot tell which of its pods a change would replace"
+    elif target.live is None and not target.is_transient:
+        jobs = view.controllers.by_kind[Kind.JOBS]
+        if target.running or (name.kind == "Job" and jobs.find(name.namespace, name.name)):
+            return "it exists, and Ballast cannot tell what the file would change in it"
+        is_a_guess = not (is_built_in(document) or operators.is_known(document))
+        if (
+            is_a_guess
+            and not target.workload.claim_templates
+            and _STORAGE.search(str(document.body))
+        ):
+            return "Ballast does not know what volumes its operator gives its pods"
+    return ""
+
+
+def _under_new_rules(
+    view: ClusterView, change: Change, around: Surroundings
+) -> Iterator[ObjectName]:
+    """The workloads of each namespace whose labels, LimitRanges or classes are in the files."""
+    spaces = {each.name for each in change.positions if each.kind == "Namespace"}
+    spaces |= {each.namespace for each in change.positions if each.kind == "LimitRange"}
+    classes = {e.name for e in change.positions if e.kind in ("PriorityClass", "RuntimeClass")}
+    for kind in (Kind.DEPLOYMENTS, Kind.STATEFUL_SETS) if classes else ():
+        for namespace, records in view.controllers.by_kind[kind].items():
+            named = (each.named for each in records.values())
+            if any(classes & {e.priority_class_name, e.runtime_class_name} for e in named):
+                spaces.add(namespace)
+    for namespace in sorted(spaces):
+        for resource in resources.ROLLED_OUT:
+            yield from (
+                ObjectName(resource.kind, namespace, e) for e in around.live(resource, namespace)
+            )
+
+
+def _named(target: str) -> ObjectName:
+    kind, _, rest = target.partition(" ")
+    namespace, _, name = rest.partition("/")
+    return ObjectName(kind, namespace, name)
+
+
+def _live(name: ObjectName, around: Surroundings) -> Workload | None:
+    if (resource := WORKLOAD_KINDS.get(name.kind)) is None:
+        return None
+    if (document := around.live(resource, name.namespace).get(name.name)) is None:
+        return None
+    lenders = around.live(resources.DEPLOYMENTS, name.namespace) if name.kind == "Rollout" else {}
+    return next(iter(workloads_in(document, [*lenders.values()]) or ()), None)
+
+
+def _range_of(name: ObjectName, around: Surroundings) -> ScaleRange | None:
+    """A ScaledObject comes before the autoscaler that KEDA makes of it, and a file before both."""
+    kinds = resources.SCALED_OBJECTS, resources.AUTOSCALERS
+    documents: list[Document] = []
+    for read in (around.written, around.all):
+        documents += (each for kind in kinds for each in read(kind, name.namespace).values())
+    for document in documents:
+        if Field(document.body).at("spec", "scaleTargetRef", "name").value == name.name:
+            try:
+                scale = scale_range_of(document)
+            except InvalidInput:  # One in a file has been read already.
+                continue
+            if scale and scale.target == str(name):
+                return scale
+    return None

@@ -1,0 +1,57 @@
+"""Warns of each object in the files whose effect Ballast cannot foresee."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from webhook.api.settings import DEFAULTS
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.view import ClusterView
+from webhook.kube.isolation import ObjectName
+from webhook.reports.check.applying import Played
+from webhook.reports.check.flaws import Flaw
+from webhook.reports.check.operated import OperatedTarget
+from webhook.reports.check.targets import CheckTarget
+from webhook.reports.check.verdict import CheckRule
+
+_TRY_IT = "apply it to a test cluster, and run `ballast check` on that cluster"
+
+
+def unjudged(
+    left_out: Mapping[ObjectName, str],
+    targets: Sequence[CheckTarget],
+    before: ClusterView,
+    played: Played,
+) -> Iterator[Flaw]:
+    doubts = {name: [why] for name, why in left_out.items()}
+    doubts |= {each.name: [*_of_template(each)] for each in targets}
+    for each in played.reconcilers:
+        pods = (*each.old, *each.new)
+        for kind in sorted(
+            {k for pod in pods for k in _bound_early(before, played.stage.view, pod)}
+        ):
+            doubts[each.goal.name].append(
+                f"StorageClass {kind} makes a volume before its pod has a node, in a zone that "
+                "only its driver knows"
+            )
+    for name, reasons in doubts.items():
+        if reasons:
+            yield Flaw(CheckRule.NOT_JUDGED, name, ", and ".join(reasons), _TRY_IT, fails=False)
+
+
+def _of_template(target: CheckTarget) -> Iterator[str]:
+    placement = target.next.pod.placement
+    if placement.gated:
+        yield "its pods run only once something lifts their schedulingGates"
+    if placement.scheduler not in DEFAULTS.schedulers:
+        yield f"the scheduler {placement.scheduler} places its pods, by rules of its own"
+    if isinstance(target, OperatedTarget) and target.scale_range:
+        yield "it scales itself, and was tried only at the size that is nearest to today's"
+
+
+def _bound_early(before: ClusterView, after: ClusterView, pod: PodRecord) -> Iterator[str]:
+    """The classes of its new zonal volumes that do not wait for a pod."""
+    storage = after.storage
+    for _, claim in storage.claims_of(pod):
+        if claim and claim.volume and claim.volume not in before.storage.volumes:
+            kind = storage.classes.get(name := storage.class_name(claim.request))
+            if kind and not kind.waits_for_pod and storage.volumes[claim.volume].reaches:
+                yield name
