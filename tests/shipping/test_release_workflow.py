@@ -38,9 +38,10 @@ def step(tmp_path):
     return step
 
 
-def test_actionlint_finds_nothing():
+@pytest.mark.parametrize("workflow", [WORKFLOW, CHECKOUT / "examples/check/github-actions.yaml"])
+def test_actionlint_finds_nothing(workflow):
     folder = programs.install(("actionlint", "shellcheck"))
-    run(folder / "actionlint", f"-shellcheck={folder / 'shellcheck'}", WORKFLOW, cwd=CHECKOUT)
+    run(folder / "actionlint", f"-shellcheck={folder / 'shellcheck'}", workflow, cwd=CHECKOUT)
 
 
 def test_only_the_projects_own_version_is_published(step, tmp_path):

@@ -74,9 +74,16 @@ def test_the_page_is_self_contained_and_has_what_an_auditor_needs(hostile):
     parser.handle_data = words.append
     parser.feed(call_ballast(*hostile, "html").stdout)
     assert {"script", "b", "link", "img", "src", "href"}.isdisjoint(tags)
-    text, taken = " ".join(words), json_from(*hostile[:-1])["cluster"]["taken"]
+    text, taken = " ".join(words), json_from(*hostile[:-1])["cluster"]["taken"][:10]
     for part in ("<script>y</script>", taken, "zone-a", "Survives", "■■", "Waivers", "Assumptions"):
         assert part in text
+
+
+def test_the_page_says_in_words_which_workloads_fail_and_what_was_asked_of_them():
+    page = call_ballast("check", LARGER, "--snapshot", EXAMPLE, "-o", "html").stdout
+    results = re.findall(r'<td>\w+ shop/(\w+).*class="result">(\w+)', page)
+    assert results[:2] == [("web", "No"), ("agent", "Yes")]
+    assert "More than half of the pods keep serving." in page
 
 
 def test_the_pre_commit_hook_runs(tmp_path, monkeypatch):

@@ -28,6 +28,7 @@ from webhook.reports.check.touched import WORKLOAD_KINDS, targets_of
 from webhook.reports.check.unjudged import unjudged
 from webhook.reports.check.verdict import CheckedCluster, CheckFinding, CheckRule, CheckVerdict
 from webhook.reports.installation import FoundInstallation
+from webhook.reports.whatif.assessment import NOTES_ON_FIGURES
 
 if TYPE_CHECKING:
     from webhook.kube.client import Client
@@ -104,7 +105,9 @@ def check(
     if zoneless := [node.name for _, node in view.nodes if ZONE not in node.labels]:
         unknown.append(f"the loss of nodes with no zone label: {some_of(sorted(zoneless))}")
     unknown += (str(each) for each in view.skipped.failures if str(each) not in missing)
-    premises = [each for answer in first.answers for each in answer.assumptions]
+    premises = [
+        e for answer in first.answers for e in answer.assumptions if e not in NOTES_ON_FIGURES
+    ]
     unknown += (e for answer in first.answers for s in answer.scenarios for e in s.not_modelled)
     cluster.nodes, cluster.pods = int(view.nodes.present.sum()), len(view.pods)
     cluster.ballast = ballast.note

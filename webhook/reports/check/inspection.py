@@ -22,7 +22,8 @@ from webhook.reports.whatif.disruptions import each_drain, losses
 from webhook.reports.whatif.headcounts import Headcounts
 from webhook.reports.whatif.requirements import Requirements
 
-_MOST_CASES = 6  # Each zone of any region.
+# A remedy is sought for each zone of any region. Two drains show whether it depends on the node.
+_MOST_LOSSES, _MOST_DRAINS = 6, 2
 
 
 class Inspection:
@@ -73,7 +74,11 @@ class Inspection:
     def with_remedies(self, flaws: Sequence[Flaw]) -> list[Flaw]:
         """What-if tries each remedy, which is slow. So it is asked only about these."""
         lacking = (e for e in flaws if not e.remedy or e.rule is CheckRule.ZONE_LOSS)
-        cases = ((e.disruption, *e.likewise)[:_MOST_CASES] for e in lacking if e.disruption)
+        cases = (
+            (e.disruption, *e.likewise)[: _MOST_DRAINS if e.disruption.is_drain else _MOST_LOSSES]
+            for e in lacking
+            if e.disruption
+        )
         asked = dict.fromkeys(each for own in cases for each in own)
         remedies: dict[str, str] = {}
         for is_drain in (False, True):

@@ -31,7 +31,7 @@ def targets_of(
     written = {name_of_workload(each): each for each in change.workloads}
     scalers = {_named(scale.target): each for each, scale in change.scale_ranges}
     targets = []
-    unjudged = dict.fromkeys(change.unknown, "Ballast does not know what it does to pods")
+    unjudged = dict.fromkeys(change.unknown, "Ballast cannot tell how it would affect pods")
     for name in dict.fromkeys([*written, *scalers, *_under_new_rules(view, change, before)]):
         live = _live(name, before)
         if (workload := written.get(name, live)) is None:

@@ -12,7 +12,7 @@ from webhook.reports.check.operated import OperatedTarget
 from webhook.reports.check.targets import CheckTarget
 from webhook.reports.check.verdict import CheckRule
 
-_TRY_IT = "apply it to a test cluster, and run `ballast check` on that cluster"
+_TRY_IT = "apply it to a test cluster, and check that cluster"
 
 
 def unjudged(

@@ -38,14 +38,17 @@ Ballast = FoundInstallation | Settings | None
 
 _POLICIES = {Kind.SPREAD_POLICIES, Kind.CAPACITY_POLICIES}
 _NEVER_READ = {Kind.CLUSTER_INFOS}
+_LIKELY = "The likely count takes the highest priority first, and then the largest pod."
 _ASSUMPTIONS = (
     "Worst means that the scheduler takes the pods in any order, and picks any node that passes.",
     "Even then, dozens of pods with a free choice of zone do not all pick the same one.",
-    "The likely count takes the highest priority first, and then the largest pod.",
+    _LIKELY,
 )
 _TAINTED = "Lost nodes stay, tainted. The node controller has its default settings."
 _DELETED = "Lost {}nodes are deleted, and their pods follow in about a minute."
 _TIMES = "A time runs until the last replacement is created. It leaves out the pod's own start."
+# These explain figures that only what-if prints.
+NOTES_ON_FIGURES = (_LIKELY, _TIMES)
 _DRAIN = "Every node is cordoned first, and every pod is evicted, past any blocker."
 _UPGRADE = "Nodes go in order of name, and each step starts from the likely end of the one before."
 _NO_AUTOSCALER = "No autoscaler adds a node."
