@@ -10,12 +10,17 @@ mode: Enforce
 rebalance:
   # Enforce: move the pods of any skewed workload.
   # Audit: only report those moves, but move back the pods that Ballast let past a hard constraint.
-  # Off: move no pod, let none past a hard constraint, and grant no right to evict.
+  # Off: move no pod, let none past a hard constraint, and grant no right to evict
+  # unless surgeEvictions needs it.
   mode: Audit
   # How long a workload must have been skewed, and its destination healthy.
   after: 5m
   # The most moves in progress in the cluster.
   atOnce: 5
+
+# Hold an eviction that would leave a Deployment short, or that a budget would block, until the pod's
+# replacement is Ready. It has no effect outside Enforce mode. See docs/drains.md.
+surgeEvictions: false
 
 image:
   # Put before the repository, if that does not name a registry itself.

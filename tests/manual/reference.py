@@ -17,6 +17,7 @@ from webhook.capacity import controllers as capacity
 from webhook.cli.app import build
 from webhook.spread import controllers as spread
 from webhook.spread.decisions import Reason
+from webhook.spread.drains.verdicts import EvictionReason
 
 ROOT = Path(__file__).parents[2]
 PAGE = ROOT / "docs/reference.md"
@@ -45,6 +46,11 @@ ANNOTATIONS = {
     "ignore": ("Pod, Namespace", "you", "`true` opts out of [spreading](spread.md)"),
     "allow-pin": ("Pod, Namespace", "you", "`true` lets an [operator's pods](spread.md) be pinned"),
     "rebalance": ("Pod, workload, Namespace", "you", "`false` opts out of [moves](rebalancing.md)"),
+    "surge-evictions": (
+        "Pod, Deployment, Namespace",
+        "you",
+        "`false` has its evictions [never held](drains.md)",
+    ),
     "survive": ("Pod, workload, Namespace", "you", "Sets [what it must survive](whatif.md)"),
     "released": ("Pod", "serve", "The label that holds `pod-template-hash` during a move"),
     "move": ("Pod", "serve", "The record of that move"),
@@ -176,12 +182,16 @@ def render():
         "## Annotations and labels\n",
         table(("Key", "On", "Written by", "Meaning"), annotations),
         "Ballast also writes `controller.kubernetes.io/pod-deletion-cost` and\n"
-        "`cluster-autoscaler.kubernetes.io/pod-scale-up-delay` on pods, and\n"
+        "`cluster-autoscaler.kubernetes.io/pod-scale-up-delay` on pods,\n"
+        "`karpenter.sh/do-not-disrupt` on a pod whose eviction it holds, and\n"
         "`kubeflow-resource-stopped` and `notebooks.kubeflow.org/last-activity` on Notebooks.\n"
         "Workspaces have the same annotations as Notebooks, but are stopped by `spec.paused`.\n",
         "## Reasons\n",
         "The first four come with a pin. `ballast_admissions_total` counts each.\n",
         table(("Reason", "Meaning"), ((code(each), each.meaning) for each in Reason)),
+        "## Reasons for evictions\n",
+        "The first two [hold an eviction](drains.md). `ballast_evictions_total` counts each.\n",
+        table(("Reason", "Meaning"), ((code(each), each.meaning) for each in EvictionReason)),
         "## Metrics\n",
         "On `--ops-listen`, at `/metrics`. Those about notebooks come from `ballast cull`.\n",
         table(("Name", "Type", "Labels", "Meaning"), metrics()),

@@ -87,6 +87,14 @@ def _cert_manager():
     yield "certs/component/cert-manager.yaml", _file(chart, "cert-manager")
 
 
+def _surge_evictions():
+    chart = _documents({"surgeEvictions": True})
+    found = _file(chart, "webhooks", kinds="ValidatingWebhookConfiguration")
+    patch = [{"op": "add", "path": "/webhooks/0", "value": yaml.safe_load(found)["webhooks"][0]}]
+    text = _file(chart) + yaml.safe_dump(patch, sort_keys=False, default_flow_style=None)
+    yield "manifests/components/surge-evictions/webhook.yaml", text
+
+
 def _chart_files():
     for path in sorted(MANIFESTS.glob("crds/*.yaml")):
         yield f"manifests/chart/files/crds/{path.name}", path.read_text()
@@ -105,7 +113,8 @@ def _example():
 
 def files():
     """Each path and its text. Lazy, since later ones are made from earlier ones."""
-    for part in (_chart_files, _base, _second_scheduler, _culler_alone, _cert_manager, _example):
+    parts = (_base, _second_scheduler, _culler_alone, _cert_manager, _surge_evictions)
+    for part in (_chart_files, *parts, _example):
         yield from part()
 
 

@@ -30,6 +30,8 @@ IGNORE = "kubeballast.io/ignore"
 ALLOW_PIN = "kubeballast.io/allow-pin"
 # Likewise, and on a workload too. "false" keeps its running pods where they are.
 REBALANCE = "kubeballast.io/rebalance"
+# In the same places. "false" has its evictions answered as under stock Kubernetes.
+SURGE_EVICTIONS = "kubeballast.io/surge-evictions"
 # In the same places. It says what a workload must come through a lost zone or a drain with.
 SURVIVE = "kubeballast.io/survive"
 
@@ -45,6 +47,7 @@ DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 OWN_DELETION_COST = "kubeballast.io/deletion-cost"
 # Cluster Autoscaler buys no node for a pod that is younger than this.
 SCALE_UP_DELAY = "cluster-autoscaler.kubernetes.io/pod-scale-up-delay"
+DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 
 Pairs = tuple[tuple[str, str], ...]
 
@@ -83,6 +86,21 @@ class PinNote(Fields):
     delays_scale_up: bool = False  # The pod's SCALE_UP_DELAY is Ballast's.
 
 
+class Annotation(Fields):
+    key: str = ""
+    value: str | None = None  # None if the pod lacks it.
+
+
+class DrainNote(Fields):
+    """What a move records besides, if an eviction began it."""
+
+    held_until: int = 0  # From then on, the eviction gets the stock answer.
+    node_was_draining: bool = False
+    grace_seconds: int | None = None  # As the eviction asked.
+    excess: int | None = None  # By how many pods the workload broke its hard constraints before.
+    replaced: Annotation | None = None  # One that Ballast has set for an autoscaler, as it was.
+
+
 class MoveNote(Fields):
     """The value of the MOVE annotation: all that it takes to finish a move, or to undo it."""
 
@@ -94,6 +112,7 @@ class MoveNote(Fields):
     deadline: int = 0
     to: Pairs = ()  # The replacement's pin.
     pinned_there: int = 0  # How many of the ReplicaSet's pods had that pin before.
+    drain: DrainNote | None = None
 
 
 _decode_note = msgspec.json.Decoder(PinNote).decode
@@ -190,6 +209,10 @@ def is_set(switch: str, metadata: Metadata) -> bool:
 
 def declines_rebalancing(metadata: Metadata) -> bool:
     return _position(REBALANCE, metadata) in ("false", "off")
+
+
+def declines_surge(metadata: Metadata) -> bool:
+    return _position(SURGE_EVICTIONS, metadata) in ("false", "off")
 
 
 def read_survive(metadata: Metadata) -> str | None:

@@ -1,8 +1,9 @@
 """How `ballast doctor` learns that Ballast is called, since both callers skip it in silence.
 
 The extender refuses every node to a pod with this annotation, giving this answer. The webhook, in
-any mode, writes a ProbeAnswer into that annotation of a dry-run pod. A caller that Ballast turns
-away is named in an Event.
+any mode, writes a ProbeAnswer into that annotation of a dry-run pod. The eviction webhook refuses
+a dry-run eviction that has the annotation, with the same answer as the extender. A caller that
+Ballast turns away is named in an Event.
 """
 
 from enum import StrEnum

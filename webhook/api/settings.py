@@ -34,6 +34,9 @@ class Settings:
     rebalance: Mode = Mode.AUDIT
     rebalance_after: float = 300.0
     rebalance_at_once: int = 5  # In the whole cluster. A workload has one move at a time.
+    surge_evictions: bool = False
+    # Cluster Autoscaler tries an eviction every 10 s, and gives up on the node after two minutes.
+    surge_timeout: float = 90.0
     shared_storage: Path | None = None  # A mounted file system for the capacity report to measure.
     name: str = DEFAULT_NAME
     namespace: str = DEFAULT_NAMESPACE
@@ -58,7 +61,13 @@ class Settings:
     @property
     def may_move(self) -> bool:
         """Under `rebalance` Audit too, Ballast moves back the pods that it let past a rule."""
-        return self.mode is Mode.ENFORCE and self.rebalance is not Mode.OFF
+        return self.mode is Mode.ENFORCE and (
+            self.rebalance is not Mode.OFF or self.surge_evictions
+        )
+
+    @property
+    def holds_evictions(self) -> bool:
+        return self.surge_evictions and self.mode is Mode.ENFORCE
 
 
 DEFAULTS = Settings()

@@ -18,7 +18,8 @@ from webhook.api.probe import PROBE_ANNOTATION
 Entry = dict[str, Any]
 
 NOTICE_POLICY = "/notice-policy"
-ROUTES = ("/mutate", "/validate-binding", NOTICE_POLICY)
+VALIDATE_EVICTION = "/validate-eviction"
+ROUTES = ("/mutate", "/validate-binding", VALIDATE_EVICTION, NOTICE_POLICY)
 COPY_PREFIX = "authenticated."
 SUPERSEDED = {"name": "its-authenticated-copy-is-called", "expression": "false"}
 STEERABLE = "ballast-could-steer-the-pod"

@@ -70,6 +70,13 @@ def command(
     rebalance_at_once: Annotated[
         int, typer.Option(min=1, metavar="N", help="The most moves in progress in the cluster.")
     ] = Settings.rebalance_at_once,
+    surge_evictions: Annotated[
+        bool,
+        typer.Option(help="Hold an eviction that would cause a gap until the pod is replaced."),
+    ] = Settings.surge_evictions,
+    surge_timeout: Annotated[
+        str, _option("DURATION", "The longest that an eviction is held.")
+    ] = format_duration(Settings.surge_timeout),
     binding_guard: Annotated[
         bool, typer.Option(help="Refuse bindings that would break a CapacityPolicy.")
     ] = Settings.binding_guard,
@@ -149,6 +156,8 @@ def command(
         rebalance=rebalance,
         rebalance_after=parsed("--rebalance-after", parse_duration, rebalance_after),
         rebalance_at_once=rebalance_at_once,
+        surge_evictions=surge_evictions,
+        surge_timeout=parsed("--surge-timeout", parse_duration, surge_timeout),
         shared_storage=shared_storage,
         name=name,
         placeholder_image=placeholder_image,

@@ -5,7 +5,7 @@ from copy import copy
 from functools import lru_cache
 from typing import NamedTuple
 
-from webhook.api.annotations import declines_rebalancing, read_survive
+from webhook.api.annotations import declines_rebalancing, declines_surge, read_survive
 from webhook.api.objects import Condition, Fields, Object, find_condition
 from webhook.cluster.copy_on_write import Filed
 from webhook.cluster.installation import (
@@ -99,6 +99,7 @@ class UpdateStrategy(NamedTuple):
     max_unavailable: int | str = "25%"
     is_paused: bool = False
     awaits_deletion: bool = False  # A StatefulSet under OnDelete, or with a partition.
+    declines_surge: bool = False
 
 
 _shared_strategy = lru_cache(maxsize=64)(UpdateStrategy)
@@ -159,6 +160,7 @@ def controller_record_of(controller: Controller) -> ControllerRecord:
             spec.paused,
             spec.update_strategy.type == "OnDelete"
             or spec.update_strategy.rolling_update.partition > 0,
+            declines_surge(metadata),
         ),
         is_rolling=spec.paused or is_mixed or is_edited,
         is_mixed=is_mixed,
@@ -224,6 +226,14 @@ class ControllerTable:
         if owner is None or owner.revision_of is None or owner.revision_of[0] != "Deployment":
             return None
         return self.by_kind[Kind.DEPLOYMENTS].find(namespace, owner.revision_of[1])
+
+    def replica_sets_of(self, namespace: str, deployment: Owner) -> list[Owner]:
+        """Each as its pods name it."""
+        return [
+            Owner("apps/v1", "ReplicaSet", name, each.uid, deployment.workload)
+            for name, each in self.by_kind[Kind.REPLICA_SETS].get(namespace, {}).items()
+            if each.parent and each.parent.uid == deployment.uid
+        ]
 
     def other_revisions(self, namespace: str, owner: Owner) -> frozenset[str]:
         """The uids of the other ReplicaSets of a ReplicaSet's Deployment, Rollout or the like."""

@@ -13,7 +13,7 @@ from webhook.api.errors import InvalidInput
 from webhook.api.objects import Pod
 from webhook.api.timestamps import parse_timestamp
 
-DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
+DO_NOT_DISRUPT = annotations.DO_NOT_DISRUPT
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 DISPOSABLE_VOLUMES = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
 PREFER_NO_EVICTION = "descheduler.alpha.kubernetes.io/prefer-no-eviction"
@@ -32,6 +32,7 @@ class EvictionTerms(NamedTuple):
     kept_host_paths: tuple[str, ...] = ()
     lists_disposable_volumes: bool = False
     is_starting: bool = False  # It has a node and is still Pending, so no budget protects it.
+    declines_surge: bool = False
 
     def opt_outs(self, now: float) -> list[str]:
         """The annotations by which the pod asks other tools to leave it running."""
@@ -56,7 +57,9 @@ def eviction_terms_of(pod: Pod) -> EvictionTerms:
     notes = pod.metadata.annotations or {}
     is_starting = pod.status.phase == "Pending" and bool(pod.spec.node_name)
     volumes = [each for each in pod.spec.volumes or () if each.empty_dir or each.host_path]
-    if not (volumes or annotations.declines_rebalancing(pod.metadata)) and _NOTES.isdisjoint(notes):
+    declines_rebalancing = annotations.declines_rebalancing(pod.metadata)
+    declines_surge = annotations.declines_surge(pod.metadata)
+    if not (volumes or declines_rebalancing or declines_surge) and _NOTES.isdisjoint(notes):
         return _STARTING if is_starting else NO_TERMS
     disposable = [name.strip() for name in notes.get(DISPOSABLE_VOLUMES, "").split(",")]
     kept = [volume for volume in volumes if volume.name not in disposable]
@@ -65,12 +68,13 @@ def eviction_terms_of(pod: Pod) -> EvictionTerms:
         _SAFETY.get(notes.get(SAFE_TO_EVICT, "").lower()),
         PREFER_NO_EVICTION in notes,
         EVICT in notes,
-        annotations.declines_rebalancing(pod.metadata),
+        declines_rebalancing,
         any(volume.empty_dir for volume in volumes),
         tuple([each.name for each in kept if each.empty_dir and each.empty_dir.medium != "Memory"]),
         tuple([each.name for each in kept if each.host_path]),
         DISPOSABLE_VOLUMES in notes,
         is_starting,
+        declines_surge,
     )
 
 

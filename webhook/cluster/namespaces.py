@@ -17,6 +17,7 @@ class NamespaceRecord(NamedTuple):
     allows_pins: bool = False
     declines_rebalancing: bool = False
     survive: str | None = None
+    declines_surge: bool = False
 
 
 def namespace_record_of(namespace: Object) -> NamespaceRecord:
@@ -27,6 +28,7 @@ def namespace_record_of(namespace: Object) -> NamespaceRecord:
         annotations.is_set(annotations.ALLOW_PIN, metadata),
         annotations.declines_rebalancing(metadata),
         annotations.read_survive(metadata),
+        annotations.declines_surge(metadata),
     )
 
 

@@ -20,6 +20,7 @@ from webhook.cluster.capacity_policies import CapacityPolicies
 from webhook.cluster.controllers import ControllerRecord, ControllerTable
 from webhook.cluster.copy_on_write import Filed
 from webhook.cluster.devices import DeviceTable
+from webhook.cluster.evictions import Evictions
 from webhook.cluster.fallbacks import Fallbacks
 from webhook.cluster.inadmissible import Inadmissible
 from webhook.cluster.installation import SpreadWebhook
@@ -79,6 +80,7 @@ class ClusterView:
         self.turnover = Turnover()
         self.refusals = Refusals()
         self.paused = PausedOwners()
+        self.evictions = Evictions()
 
     def fork(self) -> "ClusterView":
         """A copy to ask "what if?" of. No later change to either shows in the other."""
@@ -103,6 +105,7 @@ class ClusterView:
         fork.fallbacks, fork.turnover = self.fallbacks.copy(), self.turnover.copy()
         fork.stockouts = self.stockouts.copy()
         fork.refusals, fork.paused = self.refusals.copy(), self.paused.copy()
+        fork.evictions = self.evictions.fork()
         return fork
 
     def is_current(self, kinds: Kinds) -> bool:
@@ -210,11 +213,13 @@ class ClusterView:
     def forget_old_lessons(self) -> None:
         for table in (self.fallbacks, self.stockouts, self.turnover, self.refusals, self.paused):
             table.expire(self.clock())
+        self.evictions.expire(self.clock())
 
     def take_over(self, *, handed_over: bool = False) -> None:
         """Decide after another process. Unless it handed over, its last pods are unknown."""
         self.reservations.expire(now=inf)
         self.bindings.expire(now=inf)
+        self.evictions.expire(now=inf)
         self.settles_at = self.clock() + (0 if handed_over else SETTLING_TIME)
 
     def awaits_watch(self) -> bool:

@@ -9,7 +9,7 @@ import socket
 import ssl
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ from webhook.api.objects import Object
 from webhook.api.probe import PROBE_ANNOTATION
 from webhook.kube import resources
 from webhook.kube.client import NotFound
+from webhook.kube.evictions import answers_eviction_probe
 from webhook.kube.secrets import StoredSecret
 from webhook.sandbox import loopback, objects, shipped
 from webhook.sandbox.control_plane import Sandbox
@@ -208,6 +209,24 @@ def connect(replica: Replica) -> None:
     """Return once the API server and the scheduler both call a started replica."""
     wait_until_called(replica)
     replica.sandbox.configure_scheduler(replica.scheduler_config())
+
+
+@contextlib.contextmanager
+def evictions_sent_to(replica: Replica) -> Iterator[None]:
+    """Have the API server ask a replica, started with --surge-evictions, about each eviction."""
+    sandbox = replica.sandbox
+    shipped.install_validating_webhooks(sandbox, replica.port, "overlays/surge-evictions")
+    try:
+        if replica.running:
+            wait_until_evictions_are_held(replica)
+        yield
+    finally:
+        shipped.install_validating_webhooks(sandbox, replica.port)
+
+
+def wait_until_evictions_are_held(replica: Replica) -> None:
+    is_answered = partial(answers_eviction_probe, replica.sandbox.client, "default")
+    replica.process.wait_until(is_answered, "get an eviction from the API server")
 
 
 def _is_called(replica: Replica) -> bool:

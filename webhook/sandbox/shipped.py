@@ -38,6 +38,12 @@ def install(sandbox: Sandbox, port: int, folder: str = ".") -> None:
         sandbox.api_server.wait_until(lambda: _established(sandbox, crds), "serve the CRDs")
 
 
+def install_validating_webhooks(sandbox: Sandbox, port: int, folder: str = ".") -> None:
+    """Switch an installation to the validating webhooks of another overlay."""
+    (item,) = (i for i in render(sandbox, folder) if i["kind"] == "ValidatingWebhookConfiguration")
+    sandbox.kubectl("apply", "-f", "-", stdin=json.dumps(on_loopback(item, port)))
+
+
 def _established(sandbox: Sandbox, crds: list[str]) -> bool:
     """`kubectl wait` fails outright on a CRD that has no conditions yet."""
     found = (sandbox.client.get(CRDS, name)["status"].get("conditions") or () for name in crds)

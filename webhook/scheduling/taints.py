@@ -11,7 +11,9 @@ from webhook.scheduling.verdicts import Obstacle
 # The scheduler treats `spec.unschedulable` as this taint, whether or not the node carries it.
 CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
 # Autoscalers mark a node that they are about to drain with these.
-DRAIN_TAINTS = ("karpenter.sh/disrupted", "ToBeDeletedByClusterAutoscaler")
+KARPENTER_DRAIN = "karpenter.sh/disrupted"
+CLUSTER_AUTOSCALER_DRAIN = "ToBeDeletedByClusterAutoscaler"
+DRAIN_TAINTS = (KARPENTER_DRAIN, CLUSTER_AUTOSCALER_DRAIN)
 _DURING_A_DRAIN = tuple(Toleration(key, "Exists") for key in (CORDON.key, *DRAIN_TAINTS))
 
 
@@ -51,6 +53,10 @@ def open_to(nodes: NodeTable, tolerations: tuple[Toleration, ...]) -> Mask:
 
 def open_but_for_a_drain(nodes: NodeTable, tolerations: tuple[Toleration, ...]) -> Mask:
     return open_to(nodes, tolerations + _DURING_A_DRAIN)
+
+
+def draining(nodes: NodeTable) -> Mask:
+    return nodes.cordoned | nodes.taints.where(lambda on: any(t.key in DRAIN_TAINTS for t in on))
 
 
 def of_trouble(nodes: NodeTable) -> Mask:

@@ -8,7 +8,7 @@ from prometheus_client import REGISTRY
 
 from webhook.api.names import Names
 from webhook.api.settings import Settings
-from webhook.api.webhook_entries import NOTICE_POLICY
+from webhook.api.webhook_entries import NOTICE_POLICY, VALIDATE_EVICTION
 from webhook.capacity import controllers as capacity
 from webhook.capacity.controllers import guard_switch
 from webhook.cluster.kinds import ESSENTIAL, FOR_CAPACITY, Kind
@@ -25,6 +25,7 @@ from webhook.runtime.supervisor import Supervisor
 from webhook.server import narrowing, new_workloads, succession
 from webhook.server.address import Address
 from webhook.server.dispatch import Dispatcher, Route
+from webhook.server.evictions import EvictionGuard
 from webhook.server.extender import Extender, fail_open
 from webhook.server.forward import Forwarder
 from webhook.server.gate import CallerCheck, Gate, OpenGate
@@ -103,7 +104,9 @@ class ServeProcess:
             admit_unchanged,
             needs_leader=False,
         )
-        more = [notice] if self._edits_configurations else []
+        guard = EvictionGuard(self._live, settings)
+        more = [Route(VALIDATE_EVICTION, REVIEW.size, guard.handle, guard.handle_without_a_leader)]
+        more += [notice] if self._edits_configurations else []
         mutator, extender = Mutator(self._live, settings), Extender(self._live, settings)
         for kind in new_workloads.KINDS:
             self._sync.watches[kind].on_created = mutator.new_workloads.see

@@ -57,6 +57,7 @@ FIELDS = (
 
 _SWITCHES = (
     *(annotations.IGNORE, annotations.ALLOW_PIN, annotations.REBALANCE, "kubeballast.io/survive"),
+    annotations.SURGE_EVICTIONS,
     *("istio-injection", "sidecar.istio.io/inject", "linkerd.io/inject", "dapr.io/enabled"),
     "vault.hashicorp.com/agent-inject",
 )
@@ -87,6 +88,7 @@ KNOWN_NAMES = " ".join(
     (
         "default kube-system kube-public kube-node-lease system-cluster-critical true false 0",
         "disabled virtual-kubelet cluster-autoscaler-status authenticated.spread.kubeballast.io",
+        "eviction.kubeballast.io",
         "serve --mode --rebalance --scheduler-name",
         *(DEFAULT_NAMESPACE, *DEFAULTS.schedulers, *Mode, *map(str.lower, Mode)),
     )

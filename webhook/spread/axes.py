@@ -94,11 +94,11 @@ def axis_of(evaluation: Evaluation, rule: SpreadRule, options: ScaleUpOptions) -
     if rule.kept_by_scheduler:
         seen = set(skew.domain_names(nodes, key, counted))
         # A node may be drained for good, and only a policy has Ballast pin pods to nodes.
-        returning = healthy
-        if key != HOSTNAME:
+        returning, awaits_drains = healthy, key != HOSTNAME and not options.is_evicted
+        if awaits_drains:
             returning = taints.open_but_for_a_drain(nodes, wants.tolerations) & up
         lost = set(existing) - {*skew.domain_names(nodes, key, any_taint & returning), *empty}
-        if lost and key != HOSTNAME:
+        if lost and awaits_drains:
             lost &= set(skew.domain_names(nodes, key, any_taint & ~_rebooting(nodes)))
         as_stock = minimum(seen, len(seen))
         if not is_tied:

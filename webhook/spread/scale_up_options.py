@@ -20,6 +20,8 @@ class ScaleUpOptions(NamedTuple):
     growth: Growth | None = None  # None where no autoscaler is at work.
     stockouts: frozenset[Pairs] = frozenset()
     shifted: frozenset[str] = frozenset()  # Zones under a zonal shift.
+    # The pod replaces one that is being evicted, so a domain that is being drained counts as lost.
+    is_evicted: bool = False
 
     def steers(self, key: str) -> bool:
         """Whether the pod could get a new node, and a node selector on this key says where."""
@@ -50,9 +52,11 @@ _NONE = ScaleUpOptions()
 
 def options_for(view: ClusterView, pod: PodRecord) -> ScaleUpOptions:
     autoscalers = view.autoscalers
+    is_evicted = view.evictions.is_replacing(pod.identity.owner, view.clock())
     if not (autoscalers.is_present or autoscalers.shifted):
-        return _NONE
-    return ScaleUpOptions(growth_for(view, pod), paused_for(view, pod), autoscalers.shifted)
+        return ScaleUpOptions(is_evicted=True) if is_evicted else _NONE
+    growth, stockouts = growth_for(view, pod), paused_for(view, pod)
+    return ScaleUpOptions(growth, stockouts, autoscalers.shifted, is_evicted)
 
 
 def paused_for(view: ClusterView, pod: PodRecord) -> frozenset[Pairs]:

@@ -3,9 +3,14 @@
 {{ .Values.mode | default "Off" }}
 {{- end }}
 
+{{/* Not empty if evictions may be held. */}}
+{{- define "ballast.holdsEvictions" -}}
+{{- if and (eq (include "ballast.mode" .) "Enforce") .Values.surgeEvictions }}true{{ end }}
+{{- end }}
+
 {{/* Not empty if pods may be moved. Audit too moves the pods that Ballast let past a constraint. */}}
 {{- define "ballast.mayMove" -}}
-{{- if and (eq (include "ballast.mode" .) "Enforce") (ne (.Values.rebalance.mode | default "Off") "Off") }}true{{ end }}
+{{- if and (eq (include "ballast.mode" .) "Enforce") (or .Values.surgeEvictions (ne (.Values.rebalance.mode | default "Off") "Off")) }}true{{ end }}
 {{- end }}
 
 {{/* Not empty if the culler may write to notebooks. */}}

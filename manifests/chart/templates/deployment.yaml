@@ -54,6 +54,9 @@ spec:
             - --rebalance-at-once={{ .atOnce }}
             {{- end }}
             {{- end }}
+            {{- if .Values.surgeEvictions }}
+            - --surge-evictions
+            {{- end }}
             {{- if ne $name "ballast" }}
             - --name={{ $name }}
             {{- end }}

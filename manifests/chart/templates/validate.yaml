@@ -58,6 +58,7 @@
 {{- $owned := dict
   "mode" "mode"
   "dry-run" "culler.dryRun"
+  "surge-evictions" "surgeEvictions"
   "listen" "port"
   "advertise" "port"
   "ops-listen" "opsPort or culler.opsPort"

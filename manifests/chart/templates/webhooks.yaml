@@ -37,6 +37,23 @@ kind: ValidatingWebhookConfiguration
 metadata:
   {{- $metadata | nindent 2 }}
 webhooks:
+  {{- if include "ballast.holdsEvictions" . }}
+  - name: eviction.kubeballast.io
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service: {namespace: {{ quote $namespace }}, name: {{ quote $name }}, path: /validate-eviction, port: 443}
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources: [pods/eviction]
+        scope: Namespaced
+    namespaceSelector:
+      {{- include "ballast.namespaceSelector" . | nindent 6 }}
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    sideEffects: NoneOnDryRun
+  {{- end }}
   - name: binding.kubeballast.io
     admissionReviewVersions: [v1]
     clientConfig:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 
 from webhook.api.names import some_of
+from webhook.cluster.survival import QUORUM
 from webhook.cluster.view import ClusterView
 from webhook.kube.isolation import ObjectName
 from webhook.reports.check.budget_counts import selected
@@ -19,7 +20,6 @@ from webhook.reports.whatif.answer import (
 )
 from webhook.reports.whatif.assessment import Ballast, assess
 from webhook.reports.whatif.disruptions import Disruption
-from webhook.reports.whatif.requirements import QUORUM
 
 # A drain gets past these with a flag, or with kubectl in place of an autoscaler.
 _ONLY_WARNINGS = (BlockerKind.LOCAL_DATA, BlockerKind.OPT_OUT)

@@ -13,6 +13,7 @@ from functools import partial
 from webhook.api.annotations import SURVIVE
 from webhook.api.settings import Settings
 from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.survival import QUORUM
 from webhook.reports.advice import rollouts
 from webhook.reports.advice.template_changes import edited
 from webhook.reports.whatif import new_nodes, prescriptions, staying_up
@@ -22,7 +23,6 @@ from webhook.reports.whatif.headcounts import Headcounts
 from webhook.reports.whatif.new_nodes import Order
 from webhook.reports.whatif.outcomes import Outcome
 from webhook.reports.whatif.prescriptions import Prescription
-from webhook.reports.whatif.requirements import QUORUM
 
 # In pods and nodes played. Past it, a number of nodes that is enough is not cut down any further.
 _EFFORT = 20_000

@@ -1,25 +1,29 @@
 """What each workload must come through a disruption with, and which workloads a verdict covers."""
 
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from webhook.api.annotations import SURVIVE
 from webhook.api.errors import InvalidInput
 from webhook.api.selectors import EVERYTHING, Selector
-from webhook.cluster.budgets import scaled
 from webhook.cluster.controllers import ControllerRecord
 from webhook.cluster.kinds import Kind
 from webhook.cluster.pod_identity import PodIdentity
 from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.survival import (
+    IGNORE,
+    QUORUM,
+    RECOVERS,
+    error_in,
+    is_expendable,
+    must_serve,
+    nearest_annotation,
+)
 from webhook.cluster.view import ClusterView
 from webhook.reports.whatif.answer import InvalidRequirement, Waiver
 from webhook.reports.whatif.displacement import WorkloadKey
 from webhook.reports.whatif.headcounts import Headcounts
 
-QUORUM, RECOVERS, IGNORE = "Quorum", "Recovers", "Ignore"
 SERVES_AND_RECOVERS = "ServesAndRecovers"  # The default for several replicas.
-_AMOUNT = re.compile(r"[0-9]{1,9}|([0-9]{1,2}|100)%")
 _SMALLEST_QUORUM = 3
 _WATCHED = {
     "Deployment": Kind.DEPLOYMENTS,
@@ -75,11 +79,11 @@ class Requirements:
         controller = self._controller(key)
         replicas = controller.replicas if controller else self._before[key].pods
         default = _default(pod, replicas)
-        text, source = self._annotation(pod, controller)
-        if error := _error_in(text):
+        text, source = nearest_annotation(self._view, pod, controller)
+        if error := error_in(text):
             return default._replace(source=source, error=error)
         is_inherited = source.startswith("Namespace")
-        if pod.placement.priority < 0 and (text is None or is_inherited):
+        if is_expendable(pod, text, source):
             return SurvivalRequirement(IGNORE, source="negative priority")
         if text is None or (is_inherited and not _serves(pod) and text != IGNORE):
             return default
@@ -99,13 +103,13 @@ class Requirements:
     def invalid(self) -> list[InvalidRequirement]:
         """Whether or not a disruption reaches the workload, and even if it has no pod."""
         found = {
-            ("", "Namespace", name): _error_in(each.survive)
+            ("", "Namespace", name): error_in(each.survive)
             for name, each in self._view.namespaces.by_name.items()
             if self._scope.has_namespace(name)
         }
         for kind, listed in _WATCHED.items() if self._scope.pods == EVERYTHING else ():
             found |= {
-                (namespace, kind, name): _error_in(each.survive)
+                (namespace, kind, name): error_in(each.survive)
                 for namespace, records in self._view.controllers.by_kind[listed].items()
                 for name, each in records.items()
                 if self._scope.has_namespace(namespace) and not each.parent
@@ -127,18 +131,6 @@ class Requirements:
         watched = _WATCHED.get(kind)
         return self._view.controllers.by_kind[watched].find(namespace, name) if watched else None
 
-    def _annotation(
-        self, pod: PodRecord, controller: ControllerRecord | None
-    ) -> tuple[str | None, str]:
-        """The nearest one, and where it is. An Argo Rollout copies its own to its ReplicaSets."""
-        controller = controller or self._view.controllers.get(pod.namespace, pod.identity.owner)
-        places = (
-            (controller.survive if controller else None, "its annotation"),
-            (pod.identity.survive, "its pods' annotation"),
-            (self._view.namespaces[pod.namespace].survive, f"Namespace {pod.namespace}"),
-        )
-        return next((each for each in places if each[0] is not None), (None, ""))
-
 
 def _serves(pod: PodRecord) -> bool:
     """A Job's pods only have to finish, and a DaemonSet's matter only to their node."""
@@ -157,16 +149,4 @@ def _default(pod: PodRecord, replicas: int) -> SurvivalRequirement:
 
 
 def _parsed(text: str, replicas: int) -> SurvivalRequirement:
-    if text in (RECOVERS, IGNORE):
-        return SurvivalRequirement(text, must_recover=text == RECOVERS)
-    if text == QUORUM:
-        return SurvivalRequirement(text, replicas // 2 + 1)
-    amount = text if "%" in text else int(text)
-    return SurvivalRequirement(text, scaled(amount, replicas, round_up=True))
-
-
-def _error_in(text: str | None) -> str:
-    if text is None or text in (QUORUM, RECOVERS, IGNORE) or _AMOUNT.fullmatch(text):
-        return ""
-    choices = f"{QUORUM}, {RECOVERS}, {IGNORE}, a number, or a percentage up to 100%"
-    return f"{SURVIVE} is {text!r}, and must be {choices}"
+    return SurvivalRequirement(text, must_serve(text, replicas), must_recover=text == RECOVERS)

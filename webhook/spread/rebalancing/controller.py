@@ -1,9 +1,11 @@
-"""The one loop that rebalances, while this replica leads."""
+"""The one loop that moves pods, for balance and for drains, while this replica leads."""
 
 from webhook.api.settings import Mode, Settings
 from webhook.cluster.kinds import FOR_REBALANCING
 from webhook.cluster.live import LiveView
 from webhook.kube.client import Client
+from webhook.spread.drains.following import DrainFollower
+from webhook.spread.drains.starting import DrainStarter
 from webhook.spread.rebalancing import telling
 from webhook.spread.rebalancing.finishing import Finisher
 from webhook.spread.rebalancing.halts import HaltCheck
@@ -23,6 +25,8 @@ class Rebalancer:
         self._survey = SkewSurvey(live, settings, self._pacing, announcer)
         self._undo_right = UndoRight(client, settings)
         self._starter = Starter(client, live, settings, self._pacing, announcer, self._undo_right)
+        self._drain_follower = DrainFollower(live, settings, announcer)
+        self._drain_starter = DrainStarter(client, live, announcer, self._undo_right)
         self.halts = HaltCheck(client, live, settings)
 
     def pause(self) -> None:
@@ -32,8 +36,12 @@ class Rebalancer:
         self.halts.pause()
         self._undo_right.forget()
         telling.RELEASED.set(0)
+        telling.HELD.set(0)
 
     def step(self) -> None:
+        if self._settings.holds_evictions:
+            self._drain_follower.step()
+            self._drain_starter.step()
         self._finisher.step()
         with self._live as view:
             has_moves = any(not pod.terminating for pod in view.pods.released.values())

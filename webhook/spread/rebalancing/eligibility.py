@@ -102,6 +102,8 @@ def why_no_surge(view: ClusterView, workload: SpreadWorkload) -> Stay | None:
         detail = f"only one node can mount {claim}"
     elif service := next((name for name, each in services if each.matches(labels)), None):
         detail = f"the Service {service} selects on {annotations.TEMPLATE_HASH}"
+    elif budget := _budget_of_the_revision(view, pod):
+        detail = f"the PodDisruptionBudget {budget} selects on {annotations.TEMPLATE_HASH}"
     else:
         return None
     return Stay(StayReason.NO_SURGE, detail)
@@ -148,6 +150,15 @@ def _is_leaving(node: NodeRecord | None) -> bool:
     if node is None or node.cordoned or node.ready is False:
         return True
     return any(taint.key in taints.DRAIN_TAINTS for taint in node.taints)
+
+
+def _budget_of_the_revision(view: ClusterView, pod: PodRecord) -> str | None:
+    """A budget that would stop covering the pod when the pod is released."""
+    for budget in budgets_covering(view.budgets, pod.identity):
+        labels = {k: v for k, v in pod.identity.labels.items() if k != annotations.TEMPLATE_HASH}
+        if not budget.selector.matches(labels):
+            return budget.name
+    return None
 
 
 def _exclusive_claim(view: ClusterView, pod: PodRecord) -> str | None:

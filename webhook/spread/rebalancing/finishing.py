@@ -4,9 +4,10 @@ It runs in every mode, so that a move outlives neither a crash nor a switch to O
 """
 
 from contextlib import suppress
+from math import inf
 
 from webhook.api import annotations
-from webhook.api.annotations import MoveNote
+from webhook.api.annotations import DrainNote, MoveNote
 from webhook.api.duration import format_duration
 from webhook.api.objects import Pod
 from webhook.api.settings import Settings
@@ -15,15 +16,23 @@ from webhook.cluster.live import LiveView
 from webhook.cluster.pod_record import PodRecord
 from webhook.kube.client import ApiError, Client, Conflict, NotFound
 from webhook.kube.isolation import Isolation
+from webhook.spread.drains import needs
+from webhook.spread.drains import progress as drain_progress
 from webhook.spread.rebalancing import progress, undoing, writes
+from webhook.spread.rebalancing.batches import in_parallel
 from webhook.spread.rebalancing.pacing import Pacing
 from webhook.spread.rebalancing.progress import UndoCause
-from webhook.spread.rebalancing.telling import MOVED, MOVES, RELEASED, Announcer
-from webhook.spread.rebalancing.workloads import SpreadWorkload
+from webhook.spread.rebalancing.telling import DRAIN_MOVES, MOVED, MOVES, RELEASED, Announcer
+from webhook.spread.rebalancing.workloads import SpreadWorkload, replicas_of
 
 # A budget's status lags a moment behind the replacement's readiness. Longer, and it is a refusal.
 _ASK_AGAIN, _EVICTION_TIME = 0.5, 60.0
-_BLAMELESS = (UndoCause.OFF, UndoCause.CHANGED, UndoCause.NODES_UNREADY)
+# At a pod whose eviction is held, of which there may be hundreds.
+_LOOK_AGAIN = 0.25
+_BLAMELESS = (
+    *(UndoCause.OFF, UndoCause.CHANGED, UndoCause.NODES_UNREADY),
+    *(UndoCause.SURGE_OFF, UndoCause.CALLED_OFF),
+)
 
 
 class Finisher:
@@ -48,11 +57,56 @@ class Finisher:
         now = self._live.clock()
         self._not_before = {u: at for u, at in self._not_before.items() if at > now}
         self._refused_since = {u: at for u, at in self._refused_since.items() if u in released}
-        for pod in self._isolation.in_turn(released.values(), lambda each: each.object_name):
-            # After a conflict the pod has changed, and the watch will say how.
-            if pod.move and pod.uid not in self._not_before:
-                with self._isolation.confine(pod.object_name), suppress(Conflict, NotFound):
-                    self._advance(pod, pod.move, now)
+        due = (pod for pod in released.values() if pod.uid not in self._not_before)
+        in_parallel(self._see_to, self._isolation.in_turn(due, lambda each: each.object_name))
+
+    def _see_to(self, pod: PodRecord) -> None:
+        note, now = pod.move, self._live.clock()
+        # After a conflict the pod has changed, and the watch will say how.
+        with self._isolation.confine(pod.object_name), suppress(Conflict, NotFound):
+            if note and note.drain:
+                self._advance_drain(pod, note, note.drain, now)
+            elif note:
+                self._advance(pod, note, now)
+
+    def _advance_drain(self, pod: PodRecord, note: MoveNote, drain: DrainNote, now: float) -> None:
+        """The drainer may be the first to evict the pod. But Karpenter stops asking, and a
+        descheduler asks only once.
+        """
+        self._not_before[pod.uid] = now + _LOOK_AGAIN
+        with self._live as view:
+            cause = drain_progress.why_undo(view, pod, note, drain, self._settings)
+            subject = needs.with_deployment(view, pod) if view.is_current(FOR_REBALANCING) else None
+            is_spare = subject is not None and needs.why_needed(view, subject) is None
+        if cause:
+            self._undo(pod, cause)
+        elif subject and is_spare and self._has_enough_available(subject):
+            self._evict(pod, now, drain.grace_seconds)
+        elif now > note.deadline:
+            self._undo(pod, UndoCause.NOT_READY)
+        else:
+            self._refused_since.pop(pod.uid, None)  # Other pods may have used up the budget.
+
+    def _has_enough_available(self, subject: needs.DeploymentPod) -> bool:
+        """By the API server itself, and counting minReadySeconds."""
+        with self._live as view:
+            needed, serving = (
+                needs.pods_needed(view, subject),
+                [*needs.serving_beside(view, subject)],
+            )
+            owners = filter(None, {pod.identity.owner for pod in serving})
+            revisions = [replicas_of(view, subject.pod.namespace, owner) for owner in owners]
+        uids, min_ready = {pod.uid for pod in serving}, subject.deployment.strategy.min_ready
+        times = sorted(
+            progress.available_at([pod], min_ready)
+            for revision in filter(None, revisions)
+            for pod in writes.read_siblings(self._client, revision)
+            if pod.metadata.uid in uids
+        )
+        enough_at = max(times[:needed], default=0.0) if len(times) >= needed else inf
+        now = self._live.clock()
+        self._not_before[subject.pod.uid] = min(max(enough_at, now + _LOOK_AGAIN), now + 2)
+        return now >= enough_at
 
     def _advance(self, pod: PodRecord, note: MoveNote, now: float) -> None:
         with self._live as view:
@@ -82,16 +136,7 @@ class Finisher:
         if not progress.has_helped(self._live.fork(), workload, pod.node, new.spec.node_name):
             self._undo(pod, UndoCause.NO_GAIN)
             return
-        if (old := writes.read_released(self._client, pod.namespace, pod.name, pod.uid)) is None:
-            return
-        try:
-            writes.evict(self._client, old)
-        except (Conflict, NotFound):
-            raise
-        except ApiError as error:
-            self._not_before[pod.uid] = now + _ASK_AGAIN
-            if now > self._refused_since.setdefault(pod.uid, now) + _EVICTION_TIME:
-                self._undo(pod, UndoCause.NOT_EVICTED, f" ({error})")
+        if not self._evict(pod, now):
             return
         MOVES.labels(MOVED).inc()
         message = (
@@ -99,15 +144,30 @@ class Finisher:
         )
         self._announcer.say(pod.namespace, pod.identity.owner, "Moved", message)
 
+    def _evict(self, pod: PodRecord, now: float, grace_seconds: int | None = None) -> bool:
+        if (old := writes.read_released(self._client, pod.namespace, pod.name, pod.uid)) is None:
+            return False
+        try:
+            writes.evict(self._client, old, grace_seconds)
+        except (Conflict, NotFound):
+            raise
+        except ApiError as error:
+            self._not_before[pod.uid] = now + _ASK_AGAIN
+            if now > self._refused_since.setdefault(pod.uid, now) + _EVICTION_TIME:
+                self._undo(pod, UndoCause.NOT_EVICTED, f" ({error})")
+            return False
+        return True
+
     def _undo(self, pod: PodRecord, cause: UndoCause, detail: str = "") -> None:
         if (old := writes.read_released(self._client, pod.namespace, pod.name, pod.uid)) is None:
             return
         # After a scale-down, the deletion costs say best which pod is spare.
         undoing.undo(self._client, old, keep_old=cause is not UndoCause.CHANGED)
-        MOVES.labels(cause).inc()
+        is_drain = pod.move is not None and pod.move.drain is not None
+        (DRAIN_MOVES if is_drain else MOVES).labels(cause).inc()
         name, is_failure = progress.workload_name_of(pod), cause not in _BLAMELESS
         message = f"{pod.name} stays on {pod.node}: {cause.meaning}{detail}"
-        if is_failure:
+        if is_failure and not is_drain:
             wait = self._pacing.back_off(name, self._live.clock())
             message += f". No move for {format_duration(wait)}"
         else:

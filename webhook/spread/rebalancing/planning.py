@@ -214,7 +214,7 @@ class _Rehearsal:
         if refusal := eligibility.why_refused(fork, self._workload, pod, surges):
             return refusal
         if surges:
-            fork.add_pod(_released(pod))
+            fork.add_pod(as_released(pod))
         else:
             fork.remove_pod(pod.namespace, pod.name)
         # Under stock, the pods that Ballast let past a domain would now preempt there.
@@ -243,6 +243,6 @@ class _Rehearsal:
         return new
 
 
-def _released(pod: PodRecord) -> PodRecord:
+def as_released(pod: PodRecord) -> PodRecord:
     labels = {key: value for key, value in pod.identity.labels.items() if key != TEMPLATE_HASH}
     return replace(pod, identity=replace(pod.identity, labels=labels, owner=None, released=True))

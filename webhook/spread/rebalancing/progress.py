@@ -36,6 +36,10 @@ class UndoCause(StrEnum):
     NO_GAIN = "ReplacementMisplaced"
     NOT_EVICTED = "EvictionRefused"
     DAMAGED = "RecordDamaged"
+    SURGE_OFF = "SurgeTurnedOff"
+    CALLED_OFF = "DrainCalledOff"
+    ABANDONED = "DrainAbandoned"
+    BREAKS_SPREAD = "ReplacementBreaksSpread"
 
     @property
     def meaning(self) -> str:
@@ -54,6 +58,10 @@ _MEANINGS = {
     UndoCause.NO_GAIN: "the replacement landed where it does not lower the skew",
     UndoCause.NOT_EVICTED: "the eviction was refused",
     UndoCause.DAMAGED: "the record of the move cannot be read",
+    UndoCause.SURGE_OFF: "surge evictions were turned off for it",
+    UndoCause.CALLED_OFF: "its node is no longer being drained",
+    UndoCause.ABANDONED: "the replacement is not Ready, and nobody asks for the eviction any more",
+    UndoCause.BREAKS_SPREAD: "the replacement landed where it would break a hard constraint",
 }
 
 
@@ -64,9 +72,12 @@ def workload_name_of(released: PodRecord) -> WorkloadName:
 
 def replica_set_of(view: ClusterView, pod: PodRecord, note: MoveNote) -> SpreadWorkload | None:
     """The pods that a released pod's ReplicaSet has now, if it has any."""
+    return replicas_of(view, pod.namespace, replica_set_named_in(pod, note))
+
+
+def replica_set_named_in(pod: PodRecord, note: MoveNote) -> Owner:
     parent = pod.identity.owner.workload if pod.identity.owner else None
-    owner = Owner("apps/v1", "ReplicaSet", note.replica_set, note.replica_set_uid, parent)
-    return replicas_of(view, pod.namespace, owner)
+    return Owner("apps/v1", "ReplicaSet", note.replica_set, note.replica_set_uid, parent)
 
 
 def why_undo(
@@ -99,7 +110,7 @@ def why_undo(
     asking = [each for each in pods if was_pinned_for_a_node(each) and each.pin == note.to]
     if any(waits_in_vain(view, each) for each in asking):
         return UndoCause.NO_NODE
-    if any(_is_stuck(each, now, may_preempt) for each in pods if each not in asking):
+    if any(finds_no_node(each, now, may_preempt) for each in pods if each not in asking):
         return UndoCause.UNSCHEDULABLE
     if workload and _has_opted_out(view, workload, pod, settings):
         return UndoCause.OFF
@@ -135,7 +146,7 @@ def has_helped(view: ClusterView, workload: SpreadWorkload, old_node: str, new_n
     return is_closer(before, now)
 
 
-def _is_stuck(pod: PodRecord, now: float, may_preempt: bool) -> bool:
+def finds_no_node(pod: PodRecord, now: float, may_preempt: bool) -> bool:
     if pod.wait is None or pod.wait.unschedulable_since is None:
         return False
     if pod.placement.ephemeral or pod.placement.device_claims:

@@ -3,10 +3,13 @@
 from math import ceil
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from webhook.api.annotations import MoveNote
 from webhook.api.duration import format_duration
 from webhook.api.objects import Metadata
 from webhook.api.settings import Mode, Settings
+from webhook.cluster.controllers import ControllerRecord
 from webhook.cluster.live import LiveView
 from webhook.cluster.pod_identity import Owner
 from webhook.cluster.pod_record import PodRecord
@@ -25,7 +28,7 @@ from webhook.spread.workloads import WorkloadName
 # A Deployment turns its progress deadline off by setting it to 68 years.
 _LONGEST_MOVE = 3600
 # By then the watch has shown a released pod, or is known to be stale.
-_WATCH_LAG = 30.0
+WATCH_LAG = 30.0
 
 
 class _Begun(NamedTuple):
@@ -123,22 +126,13 @@ class Starter:
     def _begin(self, view: ClusterView, planned: WorkloadPlan, owner: Owner, pod: Metadata) -> None:
         workload, move, now = planned.workload, planned.moves[0], view.clock()
         controller = eligibility.controllers_of(view, workload)[-1]
-        subject, strategy = subject_of(view, workload), controller.strategy
-        deadline = ceil(now) + min(strategy.deadline, _LONGEST_MOVE) + strategy.min_ready
+        subject, note = subject_of(view, workload), note_for(pod.uid, owner, controller, now)
         what = f"{pod.name} from {move.pod.node} to {describe_pin(move.to.pin)}"
         what += "" if len(move.to.rows) else ", on a node that an autoscaler has yet to add"
         if move.surges and subject:
-            note = MoveNote(
-                pod_uid=pod.uid,
-                replica_set=owner.name,
-                replica_set_uid=owner.uid,
-                generation=controller.generation,
-                started=int(now),
-                deadline=deadline,
-                to=move.to.pin,
-                pinned_there=count_steered_to(move.to.pin, workload.pods),
-            )
-            self._undo_right.take(until=now + _WATCH_LAG)
+            there = count_steered_to(move.to.pin, workload.pods)
+            note = replace(note, to=move.to.pin, pinned_there=there)
+            self._undo_right.take(until=now + WATCH_LAG)
             writes.release(self._client, pod, subject, note)
             self._announcer.say(pod.namespace, subject, "MoveStarted", f"Moving {what}")
         else:
@@ -147,7 +141,7 @@ class Starter:
             writes.evict(self._client, pod)
             MOVES.labels(MOVED).inc()
         self._begun[workload.name] = _Begun(
-            owner, move, now + _WATCH_LAG if move.surges else deadline
+            owner, move, now + WATCH_LAG if move.surges else note.deadline
         )
         self._pacing.start(planned, now)
 
@@ -155,6 +149,19 @@ class Starter:
         wait = format_duration(self._pacing.back_off(workload.name, view.clock()))
         message, subject = f"{problem}. No move for {wait}", subject_of(view, workload)
         self._announcer.say(workload.namespace, subject, "MoveFailed", message, warning=True)
+
+
+def note_for(pod_uid: str, owner: Owner, controller: ControllerRecord, now: float) -> MoveNote:
+    """The record of a move that starts now. `controller` is the Deployment, if there is one."""
+    strategy = controller.strategy
+    return MoveNote(
+        pod_uid=pod_uid,
+        replica_set=owner.name,
+        replica_set_uid=owner.uid,
+        generation=controller.generation,
+        started=int(now),
+        deadline=ceil(now) + min(strategy.deadline, _LONGEST_MOVE) + strategy.min_ready,
+    )
 
 
 def _is_back(view: ClusterView, released: PodRecord) -> bool:

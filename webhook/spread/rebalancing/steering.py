@@ -11,7 +11,7 @@ def planned_pin(view: ClusterView, pod: PodRecord) -> Pairs:
     """The destination of a move that still lacks its replacement, if this pod could be it."""
     owner = pod.identity.owner
     for released in view.pods.released.values():
-        if owner and (note := released.move) and note.replica_set_uid == owner.uid:
+        if owner and (note := released.move) and note.to and note.replica_set_uid == owner.uid:
             there = count_steered_to(note.to, view.pods.owned_by(pod.namespace, owner))
             return () if there > note.pinned_there else note.to
     return ()

@@ -24,6 +24,12 @@ PLANNED = Gauge("ballast_rebalance_planned_moves", "Moves that are still needed.
 STAYING = Gauge("ballast_rebalance_stuck_workloads", "Skewed, and left so for now.", ["reason"])
 RELEASED = Gauge("ballast_rebalance_moves_in_progress", "Pods that await their replacements.")
 HALTED = Gauge("ballast_rebalance_halted", "1 while no move may start.", ["reason"])
+DRAIN_MOVES = Counter(
+    "ballast_drain_moves_total",
+    "Moves that an eviction began: Moved, EvictedFirst, NotStarted, or why it was undone.",
+    ["outcome"],
+)
+HELD = Gauge("ballast_drain_moves_in_progress", "Evicted pods that await their replacements.")
 
 MOVED = "Moved"
 _DOMAINS_SHOWN = 12

@@ -16,6 +16,7 @@ from webhook.kube.client import ApiError, Client, Conflict, NotFound
 from webhook.kube.isolation import Failure, ObjectName, failure_of
 from webhook.kube.resources import PODS, REPLICA_SETS
 from webhook.spread.rebalancing import writes
+from webhook.spread.rebalancing.batches import in_parallel
 from webhook.spread.rebalancing.progress import UndoCause
 from webhook.spread.rebalancing.telling import Announcer
 
@@ -46,13 +47,16 @@ def undo_all(client: Client, pods: list[Metadata]) -> dict[str, Failure]:
     It goes on even after a time-out, which may come from a webhook that hangs on one pod.
     """
     failures, announcer = {}, Announcer(client)
-    for pod in pods:
+
+    def end_move(pod: Metadata) -> None:
         try:
             if _undo_latest(client, pod):
                 message = f"The move of {pod.name} was undone: {UndoCause.STOPPED.meaning}"
                 announcer.say(pod.namespace, owner_of(pod), "MoveUndone", message)
         except Exception as error:
             failures[pod.uid] = failure_of(ObjectName(PODS.kind, pod.namespace, pod.name), error)
+
+    in_parallel(end_move, pods)
     return failures
 
 

@@ -3,6 +3,8 @@
 Each write is one request, and names the version or the uid of the pod that it was decided for.
 """
 
+from collections.abc import Mapping
+
 import msgspec
 
 from webhook.api import annotations
@@ -11,15 +13,23 @@ from webhook.api.objects import Metadata, Object, OwnerReference, Pod
 from webhook.cluster.controllers import Controller, ControllerRecord, controller_record_of
 from webhook.cluster.pod_identity import Owner, owner_of
 from webhook.cluster.pod_record import is_finished
+from webhook.kube import evictions
 from webhook.kube.client import Client, Json
 from webhook.kube.resources import DEPLOYMENTS, PODS, REPLICA_SETS, STATEFUL_SETS
 from webhook.spread.costs import LOWEST
 from webhook.spread.rebalancing.workloads import SpreadWorkload
 
 _CONTROLLERS = {each.kind: each for each in (DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS)}
+_FOR_AUTOSCALERS = (annotations.DO_NOT_DISRUPT, annotations.SCALE_UP_DELAY)
 
 
-def release(client: Client, pod: Metadata, deployment: Owner, note: MoveNote) -> None:
+def release(
+    client: Client,
+    pod: Metadata,
+    deployment: Owner,
+    note: MoveNote,
+    more_annotations: Mapping[str, str] | None = None,
+) -> None:
     """Record the move, and hand the pod from its ReplicaSet to its Deployment, which ignores it.
 
     So it always has a controller: it is deleted with the Deployment, a drain may evict it, and no
@@ -27,25 +37,31 @@ def release(client: Client, pod: Metadata, deployment: Owner, note: MoveNote) ->
     """
     owner = OwnerReference(*deployment[:4], controller=True)
     labels = {TEMPLATE_HASH: None, RELEASED: (pod.labels or {})[TEMPLATE_HASH]}
-    _patch(client, pod, labels, msgspec.json.encode(note).decode(), [owner])
+    notes = {MOVE: msgspec.json.encode(note).decode(), **(more_annotations or {})}
+    _patch(client, pod, labels, notes, [owner])
 
 
 def restore(client: Client, pod: Metadata, replica_set: Owner | None) -> None:
     """The ReplicaSet adopts the pod again. If it is gone, the reference has the pod deleted too."""
     labels = {TEMPLATE_HASH: (pod.labels or {})[RELEASED], RELEASED: None}
-    _patch(client, pod, labels, None, [OwnerReference(*replica_set[:4])] if replica_set else [])
+    drain = annotations.read_move(pod).drain
+    notes: dict[str, str | None] = {MOVE: None}
+    if drain and drain.replaced and drain.replaced.key in _FOR_AUTOSCALERS:
+        notes[drain.replaced.key] = drain.replaced.value
+    _patch(
+        client,
+        pod,
+        labels,
+        notes,
+        [OwnerReference(*replica_set[:4])] if replica_set else [],
+    )
 
 
-def evict(client: Client, pod: Metadata) -> None:
+def evict(client: Client, pod: Metadata, grace_seconds: int | None = None) -> None:
     """It names the version, or a pod whose move was just undone could go with its replacement."""
     preconditions = {"uid": pod.uid, "resourceVersion": pod.resource_version}
-    eviction = {
-        "apiVersion": "policy/v1",
-        "kind": "Eviction",
-        "metadata": {"name": pod.name, "namespace": pod.namespace},
-        "deleteOptions": {"preconditions": preconditions},
-    }
-    client.request("POST", PODS.path(pod.namespace, pod.name, "eviction"), eviction)
+    options = {"preconditions": preconditions, "gracePeriodSeconds": grace_seconds}
+    evictions.evict(client, pod.namespace, pod.name, options)
 
 
 def mark_as_surplus(client: Client, pod: Metadata) -> None:
@@ -64,6 +80,12 @@ def read_siblings(client: Client, workload: SpreadWorkload) -> list[Pod]:
         for pod in client.list(PODS, workload.namespace, into=Pod, labels=labels)
         if owner_of(pod.metadata) == workload.owner and not _is_going(pod)
     ]
+
+
+def read_pod(client: Client, namespace: str, name: str, uid: str) -> Pod | None:
+    """None if it has gone, or is going. Ballast has no right to get a pod, so it lists by name."""
+    found = client.list(PODS, namespace, into=Pod, fields=f"metadata.name={name}")
+    return next((pod for pod in found if pod.metadata.uid == uid and not _is_going(pod)), None)
 
 
 def read_controller(
@@ -106,14 +128,14 @@ def _patch(
     client: Client,
     pod: Metadata,
     labels: dict[str, str | None],
-    note: str | None,
+    notes: Mapping[str, str | None],
     owners: list[OwnerReference],
 ) -> None:
     others = [each for each in pod.owner_references or () if not each.controller]
     metadata: Json = {
         "resourceVersion": pod.resource_version,
         "labels": labels,
-        "annotations": {MOVE: note},
+        "annotations": notes,
         "ownerReferences": others + owners,
     }
     client.patch(PODS, pod.name, {"metadata": metadata}, pod.namespace)

@@ -1,0 +1,142 @@
+"""Answers one eviction: let it through, or hold it and ask for the pod to be moved.
+
+An answer calls no API server. It leaves a request in the view, on which `starting.py` acts.
+"""
+
+from math import inf
+from typing import NamedTuple
+
+from webhook.api.duration import format_duration
+from webhook.api.settings import Settings
+from webhook.cluster.evictions import EvictionRequest, MoveStage
+from webhook.cluster.kinds import FOR_REBALANCING
+from webhook.cluster.live import LiveView
+from webhook.cluster.view import ClusterView
+from webhook.spread.drains import needs, progress, surging
+from webhook.spread.drains.needs import DeploymentPod
+from webhook.spread.drains.verdicts import EvictionReason, Verdict
+from webhook.spread.rebalancing.pacing import FIRST_BACKOFF
+
+
+class Eviction(NamedTuple):
+    namespace: str
+    name: str
+    uid: str | None = None  # From its preconditions.
+    grace_seconds: int | None = None
+
+
+class Answer(NamedTuple):
+    verdict: Verdict
+    refusal: str = ""  # What the caller is told, if the eviction is held.
+
+
+class _Ask(NamedTuple):
+    """What the steps of one answer share."""
+
+    subject: DeploymentPod
+    request: EvictionRequest
+
+
+def answer(live: LiveView, eviction: Eviction, settings: Settings) -> Answer:
+    with live as view:
+        ask = _look_up(view, eviction, settings)
+        if isinstance(ask, Verdict):
+            return Answer(ask)
+        # From here on the pod counts as leaving, whatever the answer is.
+        view.evictions.keep(ask.request)
+        if ask.subject.pod.move or ask.request.is_moving:
+            return _answer_during_a_move(view, ask)
+        if not needs.is_serving(view, ask.subject.pod):
+            return Answer(Verdict(EvictionReason.NOT_SERVING))
+        if (need := needs.why_needed(view, ask.subject)) is None:
+            return Answer(Verdict(EvictionReason.SPARE))
+        if obstacle := _why_no_move(view, ask, need):
+            return _let_through(view, ask, obstacle)
+        fork = view.fork()
+    obstacle = surging.why_no_place(fork, ask.subject.pod, settings)
+    with live as view:
+        # Other evictions were answered meanwhile, and may have started moves.
+        ask = ask._replace(
+            request=view.evictions.get(ask.subject.replica_set, ask.subject.pod) or ask.request
+        )
+        if ask.request.is_moving:
+            return _answer_during_a_move(view, ask)
+        if obstacle := obstacle or _why_no_move(view, ask, need):
+            return _let_through(view, ask, obstacle)
+        now = view.clock()
+        request = ask.request.at(MoveStage.WANTED, now)._replace(
+            held_until=now + settings.surge_timeout,
+            node_was_draining=needs.is_draining(view, ask.subject.pod.node),
+        )
+        view.evictions.keep(request)
+        return _hold(view, ask.subject, need, request.held_until)
+
+
+def answer_without_a_leader(live: LiveView, eviction: Eviction, settings: Settings) -> Answer:
+    """Any replica can go on holding a pod whose move has begun, since the pod has the record."""
+    with live as view:
+        ask = _look_up(view, eviction, settings)
+        if isinstance(ask, Verdict):
+            return Answer(ask)
+        if ask.subject.pod.move and ask.subject.pod.move.drain:
+            return _answer_during_a_move(view, ask)
+    return Answer(Verdict(EvictionReason.STALE))
+
+
+def _look_up(view: ClusterView, eviction: Eviction, settings: Settings) -> _Ask | Verdict:
+    if not view.is_current(FOR_REBALANCING):
+        return Verdict(EvictionReason.STALE)
+    pod = view.pods.get(eviction.namespace, eviction.name)
+    if pod is None or eviction.uid not in (None, pod.uid):
+        return Verdict(EvictionReason.UNKNOWN_POD)
+    if pod.terminating:
+        return Verdict(EvictionReason.NOT_SERVING)
+    if (subject := needs.with_deployment(view, pod)) is None:
+        return Verdict(EvictionReason.NO_SURGE, "it is not a Deployment's")
+    if opt_out := needs.opt_out_of(view, subject, settings):
+        return opt_out
+    now = view.clock()
+    request = view.evictions.get(subject.replica_set, pod)
+    request = request or EvictionRequest(pod, subject.replica_set, now)
+    if pod.move and not request.is_moving:  # Another leader, or rebalancing, began the move.
+        request = progress.request_for(view, subject, pod.move, settings)
+    return _Ask(subject, request._replace(last_asked=now, grace_seconds=eviction.grace_seconds))
+
+
+def _why_no_move(view: ClusterView, ask: _Ask, need: Verdict) -> Verdict | None:
+    subject, request = ask
+    if request.stage is MoveStage.FAILED:
+        # A second hold delays no eviction that a budget refuses anyway.
+        is_blocked = needs.blocking_budget(view, subject.pod) is not None
+        if view.clock() < request.stage_since + (FIRST_BACKOFF if is_blocked else inf):
+            return Verdict(EvictionReason.FAILED)
+    if need.reason is EvictionReason.BUDGET and surging.is_at_max_surge(view, subject):
+        return Verdict(EvictionReason.LEFT_TO_BUDGET, "the Deployment is at its maxSurge")
+    return surging.why_cannot_surge(view, subject)
+
+
+def _answer_during_a_move(view: ClusterView, ask: _Ask) -> Answer:
+    subject, request = ask
+    if not needs.is_serving(view, subject.pod):
+        return Answer(Verdict(EvictionReason.NOT_SERVING))
+    need = needs.why_needed(view, subject)
+    if need is None and not progress.must_stay_ready_first(view, subject):
+        return Answer(Verdict(EvictionReason.REPLACED))
+    if view.clock() >= request.held_until:
+        return Answer(Verdict(EvictionReason.DEADLINE))
+    if need and subject.pod.move and progress.is_stuck(view, subject):
+        return Answer(Verdict(EvictionReason.STUCK))
+    need = need or Verdict(EvictionReason.TOO_FEW, "counting minReadySeconds")
+    return _hold(view, subject, need, request.held_until)
+
+
+def _hold(view: ClusterView, subject: DeploymentPod, need: Verdict, until: float) -> Answer:
+    awaited, left = progress.describe_wait(view, subject), format_duration(until - view.clock())
+    return Answer(need, f"Ballast is waiting for {awaited}, because {need}. {left} at most remain")
+
+
+def _let_through(view: ClusterView, ask: _Ask, obstacle: Verdict) -> Answer:
+    is_told = obstacle.reason in (EvictionReason.FAILED, EvictionReason.LEFT_TO_BUDGET)
+    if not (is_told or ask.request.why_not_held):
+        view.evictions.keep(ask.request._replace(why_not_held=str(obstacle)))
+    return Answer(obstacle)

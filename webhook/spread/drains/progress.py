@@ -1,0 +1,123 @@
+"""What a move that an eviction began needs next.
+
+Unlike a move that repairs a skew, it has no destination, and outlasts edits to the Deployment. Nor
+is it undone when its replacement is stuck: the eviction is let through, and the Pending replacement
+is then the very pod that stock Kubernetes would have.
+"""
+
+from webhook.api.annotations import DrainNote, MoveNote
+from webhook.api.settings import Settings
+from webhook.cluster.evictions import EvictionRequest, MoveStage
+from webhook.cluster.kinds import FOR_REBALANCING
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.view import ClusterView
+from webhook.scheduling import evaluate
+from webhook.spread.drains import needs, surging
+from webhook.spread.drains.needs import DeploymentPod
+from webhook.spread.rebalancing.progress import UndoCause, finds_no_node, replica_set_of
+from webhook.spread.rebalancing.standing import excess_of, hard_of, standings_of
+
+# kubectl asks again after 5 s, and both autoscalers after at most 10 s.
+_SILENCE = 30.0
+
+
+def request_for(
+    view: ClusterView, subject: DeploymentPod, note: MoveNote, settings: Settings
+) -> EvictionRequest:
+    """For a move of which this process knows only the record. The deadline does not start again."""
+    now, drain = view.clock(), note.drain
+    latest = now + settings.surge_timeout
+    return EvictionRequest(
+        subject.pod,
+        subject.replica_set,
+        last_asked=now,
+        stage=MoveStage.UNDER_WAY,
+        stage_since=now,
+        held_until=min(drain.held_until, latest) if drain else latest,
+        node_was_draining=bool(drain and drain.node_was_draining),
+    )
+
+
+def why_undo(
+    view: ClusterView, pod: PodRecord, note: MoveNote, drain: DrainNote, settings: Settings
+) -> UndoCause | None:
+    if not settings.holds_evictions:
+        return UndoCause.SURGE_OFF
+    if not view.is_current(FOR_REBALANCING):
+        return None
+    subject = needs.with_deployment(view, pod)
+    replica_set = subject and view.controllers.get(pod.namespace, subject.replica_set)
+    if not (subject and replica_set and replica_set.replicas):
+        return UndoCause.CHANGED
+    if needs.opt_out_of(view, subject, settings):
+        return UndoCause.SURGE_OFF
+    if _is_misplaced(view, pod, note, drain):
+        return UndoCause.BREAKS_SPREAD
+    request = view.evictions.get(subject.replica_set, pod)
+    if request is None or needs.why_needed(view, subject) is None:
+        return None
+    if request.is_called_off:
+        return UndoCause.CALLED_OFF
+    # An autoscaler that gives up takes its taint off. Karpenter may not ask meanwhile.
+    is_silent = view.clock() > max(request.held_until, request.last_asked + _SILENCE)
+    return UndoCause.ABANDONED if is_silent and not needs.drain_taint_on(view, pod.node) else None
+
+
+def hard_excess(view: ClusterView, pod: PodRecord, note: MoveNote) -> int | None:
+    """By how many pods the ReplicaSet breaks its hard constraints. None if that says nothing."""
+    if not any(each.hard for each in pod.placement.constraints):
+        return None
+    workload = replica_set_of(view, pod, note)
+    if workload is None or workload.is_bent or not all(each.node for each in workload.pods):
+        return None
+    standings = hard_of(standings_of(view, workload))
+    return excess_of([each for each in standings if each.rule.kept_by_scheduler])
+
+
+def is_stuck(view: ClusterView, subject: DeploymentPod) -> bool:
+    """Whether no pod is on its way that could take the old pod's place."""
+    namespace = subject.pod.namespace
+    replica_set = view.controllers.get(namespace, subject.replica_set)
+    pods = [pod for pod in view.pods.owned_by(namespace, subject.replica_set) if pod.uid]
+    coming = [pod for pod in pods if not pod.ready]
+    if not all(_waits_in_vain(view, pod) for pod in coming):
+        return False
+    if replica_set and len(pods) < replica_set.replicas:
+        return replica_set.refused
+    return bool(coming)
+
+
+def must_stay_ready_first(view: ClusterView, subject: DeploymentPod) -> bool:
+    """The view does not show since when a pod is Ready, so Ballast must end such a move itself."""
+    return bool(subject.deployment.strategy.min_ready and needs.pods_needed(view, subject))
+
+
+def describe_wait(view: ClusterView, subject: DeploymentPod) -> str:
+    pods = [p for p in view.pods.owned_by(subject.pod.namespace, subject.replica_set) if p.uid]
+    replica_set = view.controllers.get(subject.pod.namespace, subject.replica_set)
+    new = next((pod for pod in reversed(pods) if not pod.ready), None)
+    if new and subject.pod.move:
+        return f"{new.name} to be Ready on {new.node}" if new.node else f"{new.name} to get a node"
+    if not subject.pod.move or (replica_set and len(pods) < replica_set.replicas):
+        return "a replacement to be created"
+    return "the replacement to count as available"
+
+
+def _waits_in_vain(view: ClusterView, pod: PodRecord) -> bool:
+    if not finds_no_node(pod, view.clock(), may_preempt=True):
+        return False
+    is_rescued_soon = bool(pod.pin) and bool(evaluate(view, pod.replacement()).passing().any())
+    return not (is_rescued_soon or surging.could_get_a_node(view, pod))
+
+
+def _is_misplaced(view: ClusterView, pod: PodRecord, note: MoveNote, drain: DrainNote) -> bool:
+    """A replacement that has missed its pin is placed by counts that include the old pod."""
+    if drain.excess is None:
+        return False
+    workload = replica_set_of(view, pod, note)
+    replica_set = view.controllers.get(pod.namespace, workload.owner) if workload else None
+    if not (workload and replica_set and len(workload.pods) == replica_set.replicas):
+        return False
+    if all(each.pin for each in workload.pods):
+        return False
+    return (hard_excess(view, pod, note) or 0) > drain.excess

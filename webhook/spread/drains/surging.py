@@ -1,0 +1,90 @@
+"""Whether a pod's replacement could start while the pod runs. If not, its eviction must pass."""
+
+from msgspec.structs import replace
+
+from webhook.api.settings import Settings
+from webhook.cluster.budgets import budgets_covering, scaled
+from webhook.cluster.columns import Mask
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.view import ClusterView
+from webhook.scheduling import evaluate
+from webhook.scheduling.simulation import preemption_candidates
+from webhook.scheduling.taints import draining
+from webhook.scheduling.verdicts import EACH_NODE
+from webhook.spread.deciding import decide
+from webhook.spread.decisions import Reason
+from webhook.spread.drains.needs import DeploymentPod, is_draining
+from webhook.spread.drains.verdicts import EvictionReason, Verdict
+from webhook.spread.rebalancing import eligibility
+from webhook.spread.rebalancing.planning import as_released
+from webhook.spread.rebalancing.stays import StayReason
+from webhook.spread.rebalancing.workloads import SpreadWorkload
+from webhook.spread.scale_up_options import options_for, starting_nodes
+from webhook.spread.workloads import WorkloadName
+
+
+def why_cannot_surge(view: ClusterView, subject: DeploymentPod) -> Verdict | None:
+    """What stands in the way, whichever nodes there are."""
+    pod = subject.pod
+    name = WorkloadName(pod.namespace, subject.owner.kind, subject.owner.name)
+    workload = SpreadWorkload(name, subject.replica_set, [pod], ())
+    if stay := eligibility.why_no_surge(view, workload):
+        return Verdict(EvictionReason.NO_SURGE, stay.detail)
+    if subject.deployment.node_name:
+        return Verdict(EvictionReason.NO_SURGE, "its template has a nodeName")
+    if stay := eligibility.why_refused(view, workload, pod, surges=True):
+        is_quota = stay.reason is StayReason.QUOTA
+        reason = EvictionReason.QUOTA if is_quota else EvictionReason.LEFT_TO_BUDGET
+        return Verdict(reason, stay.detail)
+    broken = next((b for b in budgets_covering(view.budgets, pod.identity) if b.failure), None)
+    return Verdict(EvictionReason.LEFT_TO_BUDGET, broken.name) if broken else None
+
+
+def is_at_max_surge(view: ClusterView, subject: DeploymentPod) -> bool:
+    deployment = subject.deployment
+    most = scaled(deployment.strategy.max_surge, deployment.replicas, round_up=True)
+    return view.evictions.moves_of(subject.replica_set) >= most
+
+
+def why_no_place(fork: ClusterView, pod: PodRecord, settings: Settings) -> Verdict | None:
+    """Plays the start of the move in the fork, and asks where the replacement could go."""
+    fork.add_pod(as_released(pod))
+    decision = decide(fork, pod.replacement(), settings)
+    new = replace(pod.replacement(), pin=decision.labels)
+    evaluation = evaluate(fork, new)
+    if unknown := next(evaluation.not_modelled(), None):
+        return Verdict(EvictionReason.NO_SURGE, f"Ballast does not evaluate {unknown}")
+    passing = evaluation.passing()
+    if (passing & draining(fork.nodes)).any():
+        return Verdict(EvictionReason.MISPLACED, "it tolerates a node that is being drained")
+    if (passing & ~fork.nodes.not_ready).any():
+        return _why_miscounted(fork, pod, new, passing)
+    # On any other node, the replacement would have had the old pod's room at no cost.
+    if is_draining(fork, pod.node):
+        may_ask = not decision.labels or decision.reason is Reason.NEW_NODE
+        if preemption_candidates(fork, new).any() or (may_ask and could_get_a_node(fork, new)):
+            return None
+    return Verdict(EvictionReason.NO_ROOM)
+
+
+def could_get_a_node(view: ClusterView, pod: PodRecord) -> bool:
+    """Whether a node is starting, or an autoscaler could add one, that would help the pod."""
+    evaluation = evaluate(view, pod)
+    if evaluation.attraction() or any(each.key != EACH_NODE for each in evaluation.allowances()):
+        return False  # A new node brings no pod to join, and frees no zone that a rival has taken.
+    options = options_for(view, pod)
+    if options.growth and not options.is_ruled_out(pod.pin):
+        return True
+    return bool((starting_nodes(view) & view.nodes.present).any())
+
+
+def _why_miscounted(
+    fork: ClusterView, old: PodRecord, new: PodRecord, passing: Mask
+) -> Verdict | None:
+    """The scheduler counts the old pod, and may then allow a node that breaks a hard constraint."""
+    if not any(each.hard for each in new.placement.constraints):
+        return None
+    fork.remove_pod(old.namespace, old.name)
+    if (passing & ~evaluate(fork, new).passing()).any():
+        return Verdict(EvictionReason.MISPLACED, "it could break a hard spread constraint")
+    return None
