@@ -14,6 +14,7 @@ from tests.support.in_process import call_ballast, json_from
 from tests.support.published import autoscaler_status, node_group, zonal_shift
 from webhook.cluster.kinds import Kind
 from webhook.cluster.sync import snapshot
+from webhook.sandbox import objects
 from webhook.sandbox.objects import ZONE
 from webhook.snapshots import layout
 from webhook.snapshots.pseudonyms import pseudonyms
@@ -189,3 +190,27 @@ def test_pseudonyms_sort_as_their_words_do(words, kept):
     renamed = [new.get(each, each) for each in sorted(words | kept)]
     assert renamed == sorted(set(renamed))
     assert new.keys() == words - kept
+
+
+def test_a_real_clusters_list_of_one_namespace_is_not_taken_for_all_of_them(file):
+    def gaps(*namespaces):
+        node = objects.node("a1", "a") | {"status": {"images": [{"names": ["pause"]}]}}
+        pods = [objects.pod(each, "web") for each in namespaces]
+        for pod in pods:
+            pod["metadata"]["uid"] = pod["metadata"]["namespace"]
+        path = file(json.dumps({"kind": "List", "items": [node, *pods]}).encode())
+        return [
+            each for each in json_from("check", "--snapshot", path)["missing"] if "Pods" in each
+        ]
+
+    assert gaps("shop") == [
+        "Pods of other namespaces: the dump has only shop; add --all-namespaces"
+    ]
+    assert gaps("shop", "kube-system") == []
+
+
+def test_a_dump_that_went_to_standard_output_is_told_to_use_a_folder(file):
+    text = json.dumps({"kind": "NodeList", "items": []}, indent=1) + "\n"
+    assert (
+        "--output-directory" in call_ballast("check", "--snapshot", file(text.encode() * 2)).stderr
+    )

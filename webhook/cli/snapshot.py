@@ -39,13 +39,14 @@ def command(
     from webhook.snapshots.writing import require_replaceable, write_snapshot
 
     require_replaceable(file)
-    saved = capture(open_cluster(kubeconfig, context, snapshot_file), context or "", tracked)
+    client = open_cluster(kubeconfig, context, snapshot_file)
+    saved = capture(client, context or "", tracked)
     view = snapshot(saved, Kind)
     saved.origin = replace(saved.origin, ballast_enforced=bool(installation_of(view).settings))
     write_snapshot(anonymised(saved, tracked) if anonymise else saved, file)
 
-    pods = sum(map(len, view.pod_names().values()))
-    progress(f"Saved {int(view.nodes.present.sum()):,} nodes and {pods:,} pods of {saved.host}.")
+    nodes, pods = int(view.nodes.present.sum()), sum(map(len, view.pod_names().values()))
+    progress(f"Saved {nodes:,} nodes and {pods:,} pods of {context or client.host}.")
     refused = (name.kind for name, each in saved.lists.items() if each.refused and each.is_served)
     if kinds := ", ".join(dict.fromkeys(refused)):
         progress(f"warning: you may not list {kinds}, so answers from the snapshot lack them too")

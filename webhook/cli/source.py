@@ -31,6 +31,7 @@ def open_cluster(kubeconfig: Path | None, context: str | None, snapshot: Path | 
     ]
     if lacking:
         progress(f"warning: {saved.source} does not say whether there are {', '.join(lacking)}")
+        progress("Unlike kubectl, `ballast snapshot` also records the kinds with no objects.")
     return saved
 
 

@@ -96,7 +96,8 @@ class SavedCluster(Client):
         kinds = {each.kind for each in resources}
         found = [each for each in self.origin.unreadable if each.kind in kinds]
         if not self.origin.has_every_namespace:
-            only = f"the dump has only {some_of(self.origin.namespaces)}; add --all-namespaces"
+            names = some_of(self.origin.namespaces) or "namespaces with no pod"
+            only = f"the dump has only {names}; add --all-namespaces"
             found.append(Failure("Pods", "", "of other namespaces", Cause.REFUSED, only))
         return found
 

@@ -31,6 +31,7 @@ _MOMENT = re.compile(rb'"(?:creationTimestamp|last(?:Heartbeat|Transition)Time)"
 _FORMAT = re.compile(rb'\{"kind":"Snapshot","format":(\d{1,9})\b')
 # Every cluster has this namespace, and kubectl dumps it only with --all-namespaces.
 _IN_A_WHOLE_DUMP = "kube-public"
+_RUN_TOGETHER = re.compile(rb"^}\r?\n{|^==== START logs for ", re.MULTILINE)
 _WANTED = "a snapshot, the output of `kubectl get -o json` or `-o yaml`, or a dump's folder"
 
 
@@ -61,6 +62,15 @@ class _Snapshot(Fields):
     items: list[_StoredList]
 
 
+class _NodeStatus(Fields):
+    images: Items | None = None
+
+
+class _Node(Fields):
+    status: _NodeStatus = _NodeStatus()
+
+
+_decode_node = decoder_of(_Node)
 _decode_value, _decode_items = decoder_of(_Value), decoder_of(Items)
 _decode_objects, _decode_page = decoder_of(list[Object]), decoder_of(Page)
 
@@ -81,7 +91,8 @@ def open_snapshot(path: Path, track: Track = lambda things, _: things) -> SavedC
     else:
         namespaces = {each.parent.name for each in paths if each.stem == PODS.plural}
         is_dump = path not in paths and namespaces and path.name not in namespaces
-        saved = dump.as_cluster(source, not is_dump or _IN_A_WHOLE_DUMP in namespaces)
+        is_whole = _IN_A_WHOLE_DUMP in namespaces if is_dump else not dump.is_of_one_namespace
+        saved = dump.as_cluster(source, is_whole)
 
     if lacking := [each.plural for each in (NODES, PODS) if not saved.holds(each)]:
         raise InvalidInput(
@@ -143,6 +154,11 @@ def _documents(text: bytes, source: str) -> Items:
         return _decode_items(whole) if text.lstrip().startswith(b"[") else [whole]
     except msgspec.DecodeError as error:
         is_truncated = "truncated" in str(error) and text.lstrip().startswith(b"{")
+        if _RUN_TOGETHER.search(text):
+            raise InvalidInput(
+                f"{source} holds several documents or logs; save each list in a file of one "
+                "folder, as `kubectl cluster-info dump --output-directory` does"
+            ) from None
     if is_truncated:
         raise cut_short(source)
     if len(text) > files.MAX_BYTES:
@@ -242,6 +258,13 @@ class _Dump:
         name = ListName.of(api_version, kind)
         self._versions[name] = api_version
         return self._objects[name]
+
+    @property
+    def is_of_one_namespace(self) -> bool:
+        """Whether `kubectl get` lacked -A. Real kubelets, which report images, run system pods."""
+        spaces = {key.partition("/")[0] for objects in self._objects.values() for key in objects}
+        nodes = self._objects.get(ListName.of(NODES.api_version, NODES.kind), {}).values()
+        return len(spaces - {""}) == 1 and any(_decode_node(each).status.images for each in nodes)
 
     def as_cluster(self, source: str, has_every_namespace: bool) -> SavedCluster:
         """A dump does not say when it was made, so the newest time in it stands for that."""

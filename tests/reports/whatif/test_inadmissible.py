@@ -9,6 +9,7 @@ from webhook.admission.classes import PRIORITY_CLASSES, RUNTIME_CLASSES
 from webhook.admission.limit_ranges import LIMIT_RANGES
 from webhook.admission.pod_security import ENFORCE
 from webhook.admission.refusals import SERVICE_ACCOUNTS
+from webhook.api.selectors import ZONE
 from webhook.kube.resources import EVENTS, NAMESPACES, NODES, PODS
 
 
@@ -58,6 +59,8 @@ def test_a_pod_that_cannot_be_created_again_does_not_recover(cluster, case, tmp_
         [row] = answer["scenarios"][0]["workloads"]
         assert (answer["survives"], row["unreplaced"]) == (False, 1)
         assert (cause in row["reasons"][1], remedy in row["remedy"]["action"]) == (True, True)
+    call_ballast("snapshot", hidden := tmp_path / "hidden.json", "--snapshot", saved, "--anonymise")
+    assert not json_from("whatif", "lose", ZONE, "--snapshot", hidden)["survives"]
     [finding, _] = json_from("check", "--snapshot", saved)["findings"]
     assert (finding["rule"], cause in finding["message"]) == ("zone-loss", True)
 

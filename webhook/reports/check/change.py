@@ -81,6 +81,8 @@ class Change:
         for each in documents:
             if each.kind == "Kustomization" and each.group.startswith("kustomize.config"):
                 raise each.error("render it first: kustomize build DIR | ballast check -")
+            if each.kind == "Snapshot" and not each.api_version:
+                raise each.error("this is no manifest; give it as --snapshot")
             if not each.kind:
                 raise each.error("an object has no `kind`; render a chart with `helm template`")
             metadata = each.metadata

@@ -23,6 +23,8 @@ from webhook.reports.whatif.disruptions import Disruption
 
 # A drain gets past these with a flag, or with kubectl in place of an autoscaler.
 _ONLY_WARNINGS = (BlockerKind.LOCAL_DATA, BlockerKind.OPT_OUT)
+# What-if's own remedy names a flag that check does not have.
+_DELETE_DATA = "pass --delete-emptydir-data to kubectl drain, if the data may go"
 _BUDGET = "PodDisruptionBudget"
 
 
@@ -32,7 +34,7 @@ def ask(
     """The disruptions are all losses or all drains. Each flaw is told by its worst one."""
     if not disruptions:
         return None, []
-    answer = assess(view, disruptions, ballast, remedies=remedies)
+    answer = assess(view, disruptions, ballast, remedies=remedies, compares=False)
     named = {each.name: each for each in disruptions}
     cases = defaultdict[str, list[Flaw]](list)
     for scenario in sorted(answer.scenarios, key=lambda each: each.name):
@@ -112,11 +114,12 @@ def _of_row(row: WorkloadOutcome, disruption: Disruption, gravity: Gravity) -> F
 
 
 def _of_blocker(blocker: Blocker, disruption: Disruption) -> Flaw:
+    remedy = blocker.remedy.action if blocker.remedy else ""
     return Flaw(
         CheckRule.DRAIN_BLOCKED,
         _name(blocker),
         blocker.message,
-        blocker.remedy.action if blocker.remedy else "",
+        _DELETE_DATA if blocker.reason is BlockerKind.LOCAL_DATA else remedy,
         Gravity(1 + (blocker.reason is BlockerKind.BUDGET)),
         fails=blocker.reason not in _ONLY_WARNINGS,
         variant="" if blocker.kind == _BUDGET else blocker.reason,

@@ -79,9 +79,10 @@ def assess(
     *,
     scope: VerdictScope = EVERY_WORKLOAD,
     remedies: bool = True,
+    compares: bool = True,
 ) -> Answer:
-    """Each disruption by itself, worst first."""
-    found, fuller = _installation(ballast), _fuller(view, ballast)
+    """Each disruption by itself, worst first. `compares` plays it with and without Ballast."""
+    found, fuller = _installation(ballast), _fuller(view, ballast) if compares else None
 
     def play_all(view: ClusterView) -> Answer:
         census = Headcounts(view if ballast else _without_placeholders(view))
@@ -93,8 +94,8 @@ def assess(
         settings = None if is_lost else found.settings
         displacement = Displacement(census.view, disruption)
         outcome = Outcome(displacement, census, settings)
-        stock, steered = outcome if settings else None, None
-        if settings and not outcome.forecast.is_as_stock:
+        stock, steered = outcome if settings and compares else None, None
+        if stock and not outcome.forecast.is_as_stock:
             bare = _without_placeholders(census.view)
             start = displacement if bare is census.view else Displacement(bare, disruption)
             stock = Outcome(
