@@ -225,6 +225,7 @@ def test_what_passes_by_luck_or_is_not_judged_is_named():
     [
         (SHOP.web(0), "downtime"),
         (SHOP.web(strategy={"type": "Recreate"}), "downtime"),
+        (with_spec(SHOP.api(), replicas=None), "not-judged"),
         (SHOP.web(schedulerName="other"), "not-judged"),
         (SHOP.autoscaler("wbe", 1, 3), "not-judged"),
     ],

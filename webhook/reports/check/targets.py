@@ -92,6 +92,12 @@ class CheckTarget:
         return self._view.workload_of(pod) if pod.identity.owner else self.name
 
     @property
+    def omits_size(self) -> bool:
+        """Whether the file leaves `replicas` to the cluster."""
+        written = Field(self.workload.document.body).at("spec", "replicas")
+        return self.live is not None and not written
+
+    @property
     def may_exist(self) -> bool:
         """With no cluster to ask, any workload may."""
         return self.live is not None or self._before.client is None
@@ -134,7 +140,7 @@ class CheckTarget:
     def size(self, end: End, is_changed: bool) -> int:
         workload = self.version(is_changed)
         size, scale = workload.replicas, self.scale_range if is_changed else self._old_range
-        if self.live and not Field(workload.document.body).at("spec", "replicas"):
+        if self.live and self.omits_size:
             size = self.live.replicas
         if scale is None or (size == 0 and scale.least):  # At zero, an autoscaler is switched off.
             return size

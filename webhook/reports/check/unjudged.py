@@ -9,7 +9,7 @@ from webhook.kube.isolation import ObjectName
 from webhook.reports.check.applying import Played
 from webhook.reports.check.flaws import Flaw
 from webhook.reports.check.operated import OperatedTarget
-from webhook.reports.check.targets import CheckTarget
+from webhook.reports.check.targets import CheckTarget, End
 from webhook.reports.check.verdict import CheckRule
 
 _TRY_IT = "apply it to a test cluster, and check that cluster"
@@ -43,6 +43,8 @@ def _of_template(target: CheckTarget) -> Iterator[str]:
         yield "its pods run only once something lifts their schedulingGates"
     if placement.scheduler not in DEFAULTS.schedulers:
         yield f"the scheduler {placement.scheduler} places its pods, by rules of its own"
+    if target.has_rollouts and target.omits_size and target.size(End.NOW, True) > 1 and not target.scale_range:
+        yield "it has no replicas, so it drops to one pod if its last manifest had that field"
     if isinstance(target, OperatedTarget) and target.scale_range:
         yield "it scales itself, and was tried only at the size that is nearest to today's"
 
