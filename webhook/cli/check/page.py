@@ -6,9 +6,10 @@ from importlib.resources import files
 from jinja2 import Environment, StrictUndefined
 
 from webhook.cli.check.formats import listed_parts, printable
+from webhook.cluster.survival import IGNORE, QUORUM, RECOVERS
 from webhook.kube.isolation import ObjectName
 from webhook.reports.check.verdict import CheckRule, CheckVerdict, Whereabout
-from webhook.reports.whatif.requirements import IGNORE, QUORUM, RECOVERS, SERVES_AND_RECOVERS
+from webhook.reports.whatif.requirements import SERVES_AND_RECOVERS
 
 _MOST_DOTS = 40
 _SOURCES = {

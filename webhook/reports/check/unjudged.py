@@ -43,7 +43,12 @@ def _of_template(target: CheckTarget) -> Iterator[str]:
         yield "its pods run only once something lifts their schedulingGates"
     if placement.scheduler not in DEFAULTS.schedulers:
         yield f"the scheduler {placement.scheduler} places its pods, by rules of its own"
-    if target.has_rollouts and target.omits_size and target.size(End.NOW, True) > 1 and not target.scale_range:
+    if (
+        target.has_rollouts
+        and target.omits_size
+        and target.size(End.NOW, True) > 1
+        and not target.scale_range
+    ):
         yield "it has no replicas, so it drops to one pod if its last manifest had that field"
     if isinstance(target, OperatedTarget) and target.scale_range:
         yield "it scales itself, and was tried only at the size that is nearest to today's"
