@@ -3,11 +3,12 @@
 import contextlib
 import subprocess
 
+from tests.support.rebalancing import deploy
 from tests.support.waiting import eventually
 from webhook.kube import evictions
 from webhook.kube.errors import NotFound, Throttled
 
-SURGE = ("--surge-evictions",)
+SURGE = ("--surge-evictions", "--rebalance-after=0s")
 # A single replica under each of these blocks a stock drain, or goes down.
 BUDGETS = {
     "plain": None,
@@ -15,6 +16,17 @@ BUDGETS = {
     "max-zero": {"maxUnavailable": 0},
     "min-all": {"minAvailable": "100%"},
 }
+
+
+def on_the_old_node(cluster, *names, replicas=1, **details):
+    """Running Deployments on the node `old`, and an empty node `new`."""
+    cluster.add_node("old", "a")
+    apps = [deploy(cluster, name, replicas=replicas, spread=(), **details) for name in names]
+    for app in apps:
+        app.wait()
+    cluster.add_node("new", "a")
+    cluster.catch_up()
+    return apps
 
 
 @contextlib.contextmanager

@@ -28,6 +28,11 @@ def assert_demo_outcome(output):
     assert ["stock", "30", "10", "10", "10", "0"] in table, output
     assert ["Ballast", "c", "is", "back", "3", "3", "3", "3"] in table, output
 
+    assert ["stock", "api", "none", "0", "moved"] in table, output
+    assert ["stock", "queue", "maxUnavailable:", "0", "1", "blocks", "the", "drain"] in table, output
+    assert ["Ballast", "api", "none", "1", "moved"] in table, output
+    assert ["Ballast", "queue", "maxUnavailable:", "0", "1", "moved"] in table, output
+
     assert ["primary", "5", "database-0", "Scheduled"] in table, output
     assert ["report", "2", "none", "FailedScheduling"] in table, output
     assert "headroom" in output.partition("Event on report:")[2].splitlines()[0].lower()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 DEFAULT_NAME = "ballast"
 DEFAULT_NAMESPACE = "ballast-system"
 SPREAD_WEBHOOK = "spread.kubeballast.io"
+EVICTION_WEBHOOK = "eviction.kubeballast.io"
 
 
 @dataclass(frozen=True)

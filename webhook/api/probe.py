@@ -34,3 +34,4 @@ class ProbeAnswer(Fields):
     mode: Mode
     schedulers: list[str]
     rebalance: Mode = Mode.AUDIT
+    surge_evictions: bool = False

@@ -1,6 +1,7 @@
 """`ballast workloads`: how each workload is spread, and whether Ballast steers it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from webhook.cli.options import AllNamespaces, Context, Kubeconfig, Namespace, SnapshotFile
@@ -31,12 +32,18 @@ def command(
     from webhook.api.settings import DEFAULTS
     from webhook.cli.doctor.settings import installed_settings
     from webhook.cli.source import open_cluster
+    from webhook.cluster.kinds import FOR_EVICTION, WATCHED, Kind
     from webhook.cluster.sync import snapshot
     from webhook.reports.faults import ignored_policies
+    from webhook.reports.lone_budgets import describe_lone_budgets, lone_budgets
     from webhook.reports.steering import FOREIGN_COSTS_FIX, foreign_costs_note, steered_workloads
 
     client = open_cluster(kubeconfig, context, snapshot_file)
-    view, wanted = snapshot(client), None if all_namespaces else namespace or client.namespace
+    # Only the advice on budgets needs the last few kinds, and it is left out without them.
+    view = snapshot(client, [*WATCHED, Kind.VALIDATING_WEBHOOKS])
+    lacking = [kind for kind in view.unseen if kind in (*FOR_EVICTION, Kind.VALIDATING_WEBHOOKS)]
+    view.unseen = [kind for kind in view.unseen if kind not in lacking]
+    wanted = None if all_namespaces else namespace or client.namespace
     if wanted and view.namespaces.by_name and wanted not in view.namespaces.by_name:
         raise InvalidInput(f"there is no namespace {wanted[:70]!r}; -A looks in all of them")
     settings, caveat = installed_settings(client)
@@ -46,9 +53,12 @@ def command(
         notes.append(f"You may not list {unseen}, so these answers leave them out.")
     if note := foreign_costs_note(view, wanted):
         notes.append(f"{note[0].upper()}{note[1:]}.\n  To change: {FOREIGN_COSTS_FIX}.")
+    surging = replace(settings or DEFAULTS, surge_evictions=bool(view.eviction_webhooks))
+    if budgets := [] if FOR_EVICTION & {*lacking} else lone_budgets(view, surging, wanted):
+        notes.append(describe_lone_budgets(budgets))
     if output is not Format.TABLE:
         answer = {"workloads": workloads, "installed": bool(settings), "notes": notes}
-        print_data(answer | {"skipped": skipped}, output)
+        print_data(answer | {"singleReplicaBudgets": budgets, "skipped": skipped}, output)
         return
     if workloads:
         _print(workloads, with_namespace=wanted is None)

@@ -16,7 +16,7 @@ from webhook.cluster.autoscalers import AutoscalerTable
 from webhook.cluster.budgets import PodDisruptionBudget, budget_record_of
 from webhook.cluster.controllers import Controller, Deployment, controller_record_of
 from webhook.cluster.devices import DeviceTable
-from webhook.cluster.installation import WebhookConfiguration, spread_webhook_of
+from webhook.cluster.installation import WebhookConfiguration, sends_evictions, spread_webhook_of
 from webhook.cluster.kinds import Kind
 from webhook.cluster.namespaces import namespace_record_of
 from webhook.cluster.node_record import node_record_of
@@ -148,6 +148,13 @@ def feeds_of(view: ClusterView) -> dict[Kind, Feed[Any]]:
             spread_webhook_of,
             partial(_store_in, view.spread_webhooks),
             view.spread_webhooks,
+        ),
+        _cluster_scoped(
+            resources.VALIDATING_WEBHOOKS,
+            WebhookConfiguration,
+            sends_evictions,
+            partial(_store_in, view.eviction_webhooks),
+            view.eviction_webhooks,
         ),
     ]
     return {Kind(feed.resource.plural): feed for feed in feeds}

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import force_setattr
 
-from webhook.api.names import SPREAD_WEBHOOK
+from webhook.api.names import EVICTION_WEBHOOK, SPREAD_WEBHOOK
 from webhook.api.objects import Fields, LabelSelector, Object
 from webhook.api.selectors import Selector, selector_of
 
@@ -55,6 +55,11 @@ def spread_webhook_of(configuration: WebhookConfiguration) -> SpreadWebhook | No
                 selector_of(entry.object_selector),
             )
     return None
+
+
+def sends_evictions(configuration: WebhookConfiguration) -> bool | None:
+    """None unless it is Ballast's, and has the entry for evictions."""
+    return any(entry.name == EVICTION_WEBHOOK for entry in configuration.webhooks or ()) or None
 
 
 class _EnvVar(Fields):

@@ -34,12 +34,13 @@ class Kind(StrEnum):
     AUTOSCALER_STATUS = "configmaps"  # Only those named cluster-autoscaler-status.
     POOL_EVENTS = "events"  # Only those about NodePools.
     WEBHOOKS = "mutatingwebhookconfigurations"
+    VALIDATING_WEBHOOKS = "validatingwebhookconfigurations"
 
 
 Kinds = frozenset[Kind]
 
 # What `ballast serve` watches. It knows its own settings, and may not list webhooks.
-WATCHED = tuple(kind for kind in Kind if kind is not Kind.WEBHOOKS)
+WATCHED = tuple(kind for kind in Kind if kind not in (Kind.WEBHOOKS, Kind.VALIDATING_WEBHOOKS))
 # Without these there is no view at all.
 ESSENTIAL: Kinds = frozenset({Kind.NODES, Kind.PODS})
 # What it takes to say how much room a node has.
@@ -49,7 +50,7 @@ FOR_SPREAD: Kinds = FOR_CAPACITY | {Kind.NAMESPACES, Kind.SPREAD_POLICIES}
 # No pin depends on these, but no pod is moved without them.
 FOR_EVICTION: Kinds = frozenset({Kind.BUDGETS, Kind.SERVICES})
 # These show whether Ballast is installed. Without them, an answer assumes that it is not.
-FOR_INSTALLATION: Kinds = frozenset({Kind.WEBHOOKS, Kind.SERVICES})
+FOR_INSTALLATION: Kinds = frozenset({Kind.WEBHOOKS, Kind.VALIDATING_WEBHOOKS, Kind.SERVICES})
 # Only pods with resource claims depend on these. Before 1.34 no cluster serves them.
 FOR_DEVICES: Kinds = frozenset(
     {Kind.RESOURCE_SLICES, Kind.DEVICE_CLASSES, Kind.RESOURCE_CLAIMS, Kind.CLAIM_TEMPLATES}

@@ -66,6 +66,7 @@ class ClusterView:
         self.revision_services: Filed[Selector] = Filed()
         self.external_services: Filed[bool] = Filed()
         self.spread_webhooks: dict[str, SpreadWebhook] = {}  # By their configuration's name.
+        self.eviction_webhooks: dict[str, bool] = {}  # Likewise.
         self.spread_policies = SpreadPolicies()
         self.capacity_policies = CapacityPolicies()
         self.cluster_infos: dict[str, ClusterInfo] = {}
@@ -96,6 +97,7 @@ class ClusterView:
         fork.budgets, fork.revision_services = self.budgets.fork(), self.revision_services.fork()
         fork.external_services = self.external_services.fork()
         fork.spread_webhooks = self.spread_webhooks.copy()
+        fork.eviction_webhooks = self.eviction_webhooks.copy()
         fork.spread_policies = self.spread_policies.fork()
         fork.capacity_policies = self.capacity_policies.fork()
         fork.cluster_infos = self.cluster_infos.copy()

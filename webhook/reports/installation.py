@@ -58,9 +58,14 @@ def _behind(view: ClusterView, name: str, webhook: SpreadWebhook) -> FoundInstal
         namespaces=webhook.namespaces,
         schedulers=schedulers or Settings.schedulers,
         rebalance=_mode(flags.rebalance, Settings.rebalance) or Mode.OFF,
+        surge_evictions=name in view.eviction_webhooks,
     )
     where = f"the namespaces that match {webhook.namespaces}"
     note = f"Ballast enforces in {where if webhook.namespaces.requirements else 'every namespace'}."
+    if settings.surge_evictions:
+        note += " It starts replacements first in a drain."
+    elif Kind.VALIDATING_WEBHOOKS in view.unseen:
+        note += f" Surge evictions count as off, since {Kind.VALIDATING_WEBHOOKS} were not listed."
     return FoundInstallation(settings, note, nodes)
 
 

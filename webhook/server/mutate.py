@@ -129,6 +129,7 @@ class Mutator:
             mode=self._settings.mode,
             schedulers=sorted(self._settings.schedulers),
             rebalance=self._settings.rebalance,
+            surge_evictions=self._settings.surge_evictions,
         )
         text = msgspec.json.encode(answer).decode()
         return msgspec.json.encode([{"op": "add", "path": _PROBE_PATH, "value": text}])

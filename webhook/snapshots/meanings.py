@@ -8,7 +8,7 @@ import re
 from enum import Enum, auto
 
 from webhook.api import annotations
-from webhook.api.names import DEFAULT_NAMESPACE
+from webhook.api.names import DEFAULT_NAMESPACE, EVICTION_WEBHOOK
 from webhook.api.settings import DEFAULTS, Mode
 from webhook.cluster import eviction_terms
 from webhook.culling.notebook import Key
@@ -88,7 +88,7 @@ KNOWN_NAMES = " ".join(
     (
         "default kube-system kube-public kube-node-lease system-cluster-critical true false 0",
         "disabled virtual-kubelet cluster-autoscaler-status authenticated.spread.kubeballast.io",
-        "eviction.kubeballast.io",
+        EVICTION_WEBHOOK,
         "serve --mode --rebalance --scheduler-name",
         *(DEFAULT_NAMESPACE, *DEFAULTS.schedulers, *Mode, *map(str.lower, Mode)),
     )

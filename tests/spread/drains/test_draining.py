@@ -1,10 +1,15 @@
 """What a drain does to workloads, on the real control plane."""
 
 import contextlib
+import json
+import re
+import shlex
 
 import pytest
 
-from tests.support.drains import BUDGETS, SURGE, draining, evict, wait_for_budgets
+from tests.support.commands import run_ballast
+from tests.support.drains import BUDGETS, SURGE, draining, evict, on_the_old_node, wait_for_budgets
+from tests.support.installs import CHECKOUT
 from tests.support.rebalancing import (
     Witness,
     add_budget,
@@ -17,19 +22,9 @@ from tests.support.rebalancing import (
 from tests.support.waiting import eventually
 from webhook.api.annotations import DO_NOT_DISRUPT, SCALE_UP_DELAY
 from webhook.kube.resources import DEPLOYMENTS, PODS
+from webhook.sandbox.objects import ZONE
 
-pytestmark = pytest.mark.serve(*SURGE, "--rebalance-after=0s")
-
-
-def on_the_old_node(cluster, *names, replicas=1, **details):
-    """Running Deployments on the node `old`, and an empty node `new`."""
-    cluster.add_node("old", "a")
-    apps = [deploy(cluster, name, replicas=replicas, spread=(), **details) for name in names]
-    for app in apps:
-        app.wait()
-    cluster.add_node("new", "a")
-    cluster.catch_up()
-    return apps
+pytestmark = pytest.mark.serve(*SURGE)
 
 
 def test_kubectl_moves_single_replicas_under_any_budget_with_no_gap(cluster, surging):
@@ -141,16 +136,59 @@ def test_ballast_finishes_for_a_caller_that_asks_once_and_keeps_its_grace_period
     eventually(lambda: cluster.pod(name)["metadata"].get("deletionGracePeriodSeconds"), 7)
 
 
-def test_replacements_leave_a_drained_zone_and_come_back(cluster, surging):
+def test_the_game_day_of_the_manual(cluster, surging):
+    """Predict, drain a zone, compare, uncordon, and watch it heal."""
     cluster.add_zones(a=1, b=1, c=1)
-    web, guarded = deploy(cluster, replicas=6).wait(), deploy(cluster, "guarded").wait()
-    add_budget(cluster, "guarded", maxUnavailable=0)
+    in_c = {"preference": {"matchExpressions": [{"key": ZONE, "operator": "In", "values": ["c"]}]}}
+    liking = {"preferredDuringSchedulingIgnoredDuringExecution": [in_c | {"weight": 100}]}
+    apps = {
+        "web": deploy(cluster, replicas=6).wait(),
+        "cart": deploy(cluster, "cart").wait(),
+        "mail": deploy(cluster, "mail", replicas=1, spread=(), affinity={"nodeAffinity": liking}),
+    }
+    assert apps["mail"].wait().pods_by_zone() == {"c": 1}
+    add_budget(cluster, "cart", maxUnavailable=0)
     wait_for_budgets(cluster)
-    with Witness(cluster, "guarded") as witness:
-        cluster.kubectl("drain", "c-0", "--timeout=60s")
-        eventually(web.pods_by_zone, {"a": 3, "b": 3})
-        assert sorted(guarded.pods_by_zone().values()) == [1, 2]
-        cluster.uncordon("c-0")
-        eventually(web.pods_by_zone, dict.fromkeys("abc", 2))
-        eventually(guarded.pods_by_zone, dict.fromkeys("abc", 1))
-    assert witness.fewest_ready == 3
+    predict, drain, uncordon = game_day_commands()
+
+    (scenario,) = ballast_json(cluster, *predict[1:], "--check")["scenarios"]
+    predicted = {row["name"]: (row["keptServing"], row["pending"]) for row in scenario["workloads"]}
+    assert predicted == {"web": (4, 0), "cart": (3, 0), "mail": (1, 0)}
+
+    with contextlib.ExitStack() as stack:
+        witnesses = {name: stack.enter_context(Witness(cluster, name)) for name in apps}
+        cluster.kubectl(*drain[1:])
+        assert all("c" not in app.wait().pods_by_zone() for app in apps.values())
+        seen = {name: (witnesses[name].fewest_ready, len(apps[name].pending())) for name in apps}
+        assert seen == predicted
+
+        cluster.kubectl(*uncordon[1:])
+        eventually(apps["web"].pods_by_zone, dict.fromkeys("abc", 2))
+        eventually(apps["cart"].pods_by_zone, dict.fromkeys("abc", 1))
+    assert {name: each.fewest_ready for name, each in witnesses.items()} == {
+        name: kept for name, (kept, _) in predicted.items()
+    }
+
+
+def game_day_commands():
+    page = (CHECKOUT / "docs" / "drains.md").read_text().partition("## Rehearse")[2]
+    lines = re.findall(r"^\$ (.*)", page.partition("\n## ")[0], re.MULTILINE)
+    return [shlex.split(line) for line in lines][:3]
+
+
+def test_doctor_and_workloads_know_that_it_is_on(cluster, surging):
+    on_the_old_node(cluster, "web")
+    add_budget(cluster, minAvailable=1)
+    (check,) = ballast_json(cluster, "doctor", "--only=drains")["checks"]
+    assert (check["verdict"], check["detail"][:23]) == ("ok", "evictions reach Ballast")
+    answer = ballast_json(cluster, "workloads", "-n", cluster.namespace)
+    assert [(each["name"], each["canGo"]) for each in answer["singleReplicaBudgets"]] == [
+        ("web", True)
+    ]
+    assert "They can now go" in answer["notes"][-1]
+
+
+def ballast_json(cluster, *arguments):
+    done = run_ballast(*arguments, f"--kubeconfig={cluster.kubeconfig}", "-o", "json")
+    assert done.returncode == 0, done.stdout + done.stderr
+    return json.loads(done.stdout)

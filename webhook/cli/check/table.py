@@ -43,6 +43,8 @@ def print_verdict(verdict: CheckVerdict) -> None:
         )
     waived = [f"{each.namespace}/{each.name} ({each.source})" for each in verdict.waived]
     notes = [f"Waived: {', '.join(waived)}."] if waived else []
+    if verdict.surge_would_remove:
+        notes.append(f"With --surge-evictions, Ballast would remove {verdict.surge_would_remove}.")
     notes += (f"Not modelled: {each}." for each in verdict.not_modelled)
     if notes:
         line()

@@ -1,4 +1,4 @@
-"""Scene four: of three notebooks that nobody has open, only the one proved idle is stopped."""
+"""Scene five: of three notebooks that nobody has open, only the one proved idle is stopped."""
 
 from webhook.cli.output import print_table
 from webhook.culling.notebook import Key
@@ -29,7 +29,7 @@ class Scene:
         self._servers["training"].wait().start_cell()
         idle = self._servers["forgotten"].wait()
         idle.process.wait_until(self._cull, "get culled")
-        print(f"\n4. Real Jupyter servers, with an idle limit of {_IDLE_SECONDS} s\n")
+        print(f"\n5. Real Jupyter servers, with an idle limit of {_IDLE_SECONDS} s\n")
         print_table(
             ("notebook", "kernels", "state", Key.STOPPED),
             (

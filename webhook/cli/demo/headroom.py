@@ -1,4 +1,4 @@
-"""Scene three: a pod that fits is kept off a node, because a policy wants that room left free."""
+"""Scene four: a pod that fits is kept off a node, because a policy wants that room left free."""
 
 from webhook.api.objects import Pod
 from webhook.cli.output import print_table
@@ -22,7 +22,7 @@ def show(sandbox: Sandbox, ballast: Replica) -> None:
     ballast.catch_up()
 
     cores = client.get(NODES, _NODE)["status"]["allocatable"]["cpu"]
-    print(f"\n3. Node {_NODE} has {cores} CPUs, and a CapacityPolicy keeps {_HEADROOM} free\n")
+    print(f"\n4. Node {_NODE} has {cores} CPUs, and a CapacityPolicy keeps {_HEADROOM} free\n")
     rows = [_schedule(sandbox, name, cpu) for name, cpu in (("primary", 5), ("report", 2))]
     print_table(("pod", "cpu", "node", "event"), (row[:4] for row in rows))
     for name, *_, message in rows:

@@ -7,7 +7,7 @@ import time
 from importlib.util import find_spec
 
 from webhook.api.errors import BallastError
-from webhook.cli.demo import culling, headroom, healing, spread
+from webhook.cli.demo import culling, draining, headroom, healing, spread
 from webhook.cli.output import progress
 from webhook.sandbox import launcher, loopback
 from webhook.sandbox.control_plane import Sandbox
@@ -29,11 +29,12 @@ def run(keep: bool) -> None:
 
         progress("Installing the manifests and starting Ballast")
         ballast = launcher.install(sandbox)
-        ballast.start(*healing.FLAGS)
+        ballast.start(*healing.FLAGS, *draining.FLAGS)
         launcher.connect(ballast)
 
         spread.show(stock, spread.scale_down(sandbox, "shop", with_ballast=True))
         healing.show(sandbox)
+        draining.show(sandbox, ballast)
         headroom.show(sandbox, ballast)
         notebooks.show()
         if keep:

@@ -7,6 +7,7 @@ from webhook.cli.doctor import live
 from webhook.cli.doctor.autoscalers import check_autoscalers, check_scale_downs
 from webhook.cli.doctor.connection import check_connection
 from webhook.cli.doctor.credentials import check_credentials
+from webhook.cli.doctor.drains import check_drains
 from webhook.cli.doctor.findings import Check, Fault, Finding, Verdict
 from webhook.cli.doctor.installation import Installation
 from webhook.cli.doctor.rebalancing import check_rebalancing
@@ -29,6 +30,7 @@ def examine(
         Check.CONNECTION: lambda: check_connection(ballast),
         Check.PINNING: lambda: live.check_pinning(ballast),
         Check.REBALANCING: lambda: check_rebalancing(ballast),
+        Check.DRAINS: lambda: check_drains(ballast),
         Check.SCHEDULERS: lambda: check_schedulers(ballast),
         Check.AUTOSCALERS: lambda: check_autoscalers(ballast.client),
         Check.SCALE_DOWNS: lambda: check_scale_downs(ballast.client),

@@ -17,6 +17,7 @@ class Check(StrEnum):
     CONNECTION = "connection"
     PINNING = "pinning"
     REBALANCING = "rebalancing"
+    DRAINS = "drains"
     SCHEDULERS = "schedulers"
     AUTOSCALERS = "autoscalers"
     SCALE_DOWNS = "scale-downs"

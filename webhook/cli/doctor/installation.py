@@ -13,7 +13,7 @@ from webhook.api.errors import InvalidInput
 from webhook.api.names import DEFAULT_NAME, DEFAULT_NAMESPACE, SPREAD_WEBHOOK, Names
 from webhook.api.probe import ProbeAnswer
 from webhook.api.settings import Mode, Settings
-from webhook.api.webhook_entries import NOTICE_POLICY, is_superseded, route_of
+from webhook.api.webhook_entries import NOTICE_POLICY, VALIDATE_EVICTION, is_superseded, route_of
 from webhook.cli.doctor.findings import Doubt, Fault
 from webhook.kube import resources
 from webhook.kube.client import Client, Forbidden, Json, NotFound
@@ -58,6 +58,13 @@ def _mode(container: Json, flag: str, default: Mode) -> Mode:
     return next((each for each in Mode if each == given), default)
 
 
+def _is_on(container: Json, flag: str) -> bool:
+    given = [each for each in container.get("args", ()) if each in (f"--{flag}", f"--no-{flag}")]
+    if given:
+        return bool(given[-1] == f"--{flag}")
+    return "".join(flag_values(container, flag)).lower() in ("1", "true", "t", "yes", "y", "on")
+
+
 @dataclass(frozen=True)
 class Installation:
     client: Client
@@ -90,6 +97,7 @@ class Installation:
             mode=_mode(serve, "mode", Settings.mode),
             rebalance=_mode(serve, "rebalance", Settings.rebalance),
             schedulers=sorted(schedulers or Settings.schedulers),
+            surge_evictions=_is_on(serve, "surge-evictions"),
         )
 
     def webhook(self, resource: Resource) -> Json:
@@ -97,8 +105,16 @@ class Installation:
         hooks: list[Json] = (self.find(resource) or {}).get("webhooks", [])
         if not hooks:
             raise Fault(f"there is no {resource.kind} called {self.names.base}", REAPPLY)
-        for_pods = [hook for hook in hooks if route_of(hook) != NOTICE_POLICY]
+        for_pods = [
+            hook for hook in hooks if route_of(hook) not in (NOTICE_POLICY, VALIDATE_EVICTION)
+        ]
         return next((hook for hook in for_pods if not is_superseded(hook)), hooks[0])
+
+    def eviction_webhook(self) -> Json | None:
+        """The entry that the API server calls about evictions, if there is one."""
+        hooks: list[Json] = (self.find(resources.VALIDATING_WEBHOOKS) or {}).get("webhooks", [])
+        own = [hook for hook in hooks if route_of(hook) == VALIDATE_EVICTION and hook.get("rules")]
+        return next((hook for hook in own if not is_superseded(hook)), own[0] if own else None)
 
     def check_crds(self) -> str:
         missing = []

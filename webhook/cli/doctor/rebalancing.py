@@ -23,9 +23,13 @@ def check_rebalancing(ballast: Installation) -> str:
     running = probe.running_settings(ballast)
     is_installed = ballast.find(MUTATING_WEBHOOKS) is not None
     may_move = is_installed and running.mode is Mode.ENFORCE and running.rebalance is not Mode.OFF
+    holds_evictions = is_installed and running.mode is Mode.ENFORCE and running.surge_evictions
     released = list_released(ballast.client)
     for pod in released:
-        if not may_move or time.time() > annotations.read_move(pod).deadline + _GRACE:
+        if (
+            not (may_move or holds_evictions)
+            or time.time() > annotations.read_move(pod).deadline + _GRACE
+        ):
             raise Fault(
                 f"{pod.namespace}/{pod.name} was left outside its ReplicaSet by a move",
                 "run `ballast release`, which ends every move",
@@ -39,7 +43,7 @@ def check_rebalancing(ballast: Installation) -> str:
             "moves are asked for, but Ballast's mode or --rebalance rules them out",
             "set Ballast's mode to Enforce, and --rebalance to Audit or Enforce",
         )
-    if missing := _missing_rights(ballast):
+    if missing := missing_rights_to_move(ballast):
         raise Fault(
             f"no pod will be moved: {user_of(ballast)} cannot {', '.join(missing)}", HOW_TO_GRANT
         )
@@ -55,7 +59,7 @@ def _some_policy_enforces(ballast: Installation) -> bool:
     return False
 
 
-def _missing_rights(ballast: Installation) -> list[str]:
+def missing_rights_to_move(ballast: Installation) -> list[str]:
     user, missing = user_of(ballast), []
     for verb, resource, part in RIGHTS:
         group, name = (

@@ -12,6 +12,7 @@ from webhook.reports.whatif.answer import (
     RecoveryKind,
     Scenario,
     WorkloadOutcome,
+    describe_curable,
 )
 
 _MAX_ROWS = 20
@@ -87,6 +88,8 @@ def _print_scenario(scenario: Scenario, verb: str, is_complete: bool, most: int 
         print(f"An autoscaler must add up to {', and '.join(map(str, scenario.new_nodes))}.")
     if scenario.recovery_seconds:
         print(f"The last replacement is created within {_time(scenario)}.")
+    if curable := describe_curable([scenario]):
+        print(f"With --surge-evictions, Ballast would remove {curable}.")
     print(*scenario.caveats, "", sep="\n")
     if shown := [row for row in scenario.workloads if row.is_worth_showing]:
         _print_workloads(shown, most)
@@ -137,6 +140,8 @@ def _outcome(row: WorkloadOutcome) -> str:
         return f"{'DOWN, and ' * row.goes_down}cannot recover: {', '.join(row.reasons)}{order}"
     if row.goes_down:
         return f"DOWN for up to {_time(row)}" if row.recovery_seconds else "DOWN until replaced"
+    if row.surges:
+        return "its replacement starts first"
     return f"recovers within {_time(row)}" if row.recovery_seconds else "recovers"
 
 

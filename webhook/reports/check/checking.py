@@ -28,6 +28,7 @@ from webhook.reports.check.touched import WORKLOAD_KINDS, targets_of
 from webhook.reports.check.unjudged import unjudged
 from webhook.reports.check.verdict import CheckedCluster, CheckFinding, CheckRule, CheckVerdict
 from webhook.reports.installation import FoundInstallation
+from webhook.reports.whatif.answer import describe_curable
 from webhook.reports.whatif.assessment import NOTES_ON_FIGURES
 
 if TYPE_CHECKING:
@@ -120,6 +121,7 @@ def check(
         old_findings=[each for each in _in_order(groups["old"]) if each.id not in new],
         warnings=[each for each in _in_order(groups["warnings"]) if each.id not in new],
         missing=missing,
+        surge_would_remove=describe_curable([s for each in first.answers for s in each.scenarios]),
         zones=overview.zones(inspections),
         workloads=overview.whereabouts(first, workloads),
         waived=first.answers[0].waived if first.answers else [],

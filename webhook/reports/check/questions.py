@@ -25,6 +25,7 @@ from webhook.reports.whatif.disruptions import Disruption
 _ONLY_WARNINGS = (BlockerKind.LOCAL_DATA, BlockerKind.OPT_OUT)
 # What-if's own remedy names a flag that check does not have.
 _DELETE_DATA = "pass --delete-emptydir-data to kubectl drain, if the data may go"
+_SURGE = "run Ballast with --surge-evictions"
 _BUDGET = "PodDisruptionBudget"
 
 
@@ -110,6 +111,7 @@ def _of_row(row: WorkloadOutcome, disruption: Disruption, gravity: Gravity) -> F
         remedy = (
             f"an even number needs a larger majority, so check it with {row.replicas + 1} replicas"
         )
+    remedy = _or_surge(remedy, row)
     return Flaw(rule, _name(row), ", and ".join(parts), remedy, gravity, disruption=disruption)
 
 
@@ -119,12 +121,16 @@ def _of_blocker(blocker: Blocker, disruption: Disruption) -> Flaw:
         CheckRule.DRAIN_BLOCKED,
         _name(blocker),
         blocker.message,
-        _DELETE_DATA if blocker.reason is BlockerKind.LOCAL_DATA else remedy,
+        _DELETE_DATA if blocker.reason is BlockerKind.LOCAL_DATA else _or_surge(remedy, blocker),
         Gravity(1 + (blocker.reason is BlockerKind.BUDGET)),
         fails=blocker.reason not in _ONLY_WARNINGS,
         variant="" if blocker.kind == _BUDGET else blocker.reason,
         disruption=disruption,
     )
+
+
+def _or_surge(remedy: str, finding: WorkloadOutcome | Blocker) -> str:
+    return "; or ".join(filter(None, (remedy, _SURGE * finding.surge_would_help)))
 
 
 def _summary(cases: Collection[Flaw]) -> Flaw:

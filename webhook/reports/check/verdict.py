@@ -95,6 +95,7 @@ class CheckVerdict(_VerdictPart, kw_only=True):
     waived: list[Waiver]
     not_modelled: list[str]
     assumptions: list[str]
+    surge_would_remove: str = ""  # The drains' blockers and gaps that --surge-evictions would.
 
     @property
     def headline(self) -> str:

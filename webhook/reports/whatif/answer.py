@@ -1,9 +1,11 @@
 """The answer, as `-o json` prints it and the dashboard reads it."""
 
+from collections.abc import Sequence
 from enum import StrEnum
 
 import msgspec
 
+from webhook.api.names import some_of
 from webhook.api.quantity import describe_amount
 from webhook.api.selectors import INSTANCE_TYPE, ZONE
 from webhook.cluster.node_record import NodeRecord
@@ -75,6 +77,8 @@ class WorkloadOutcome(_AnswerPart, kw_only=True):
     remedy: Remedy | None = None
     stock_pending: int | None = None  # Only in an answer for a cluster with Ballast.
     ballast_pending: int | None = None  # Only beside a scenario's `with_ballast`.
+    surges: bool = False  # In a drain, Ballast holds an eviction until the pod is replaced.
+    surge_would_help: bool = False  # It has a gap that --surge-evictions would remove.
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -116,6 +120,7 @@ class Blocker(_AnswerPart, kw_only=True):
     pods: list[str]
     message: str
     remedy: Remedy | None = None
+    surge_would_help: bool = False  # --surge-evictions would remove it.
 
 
 class LossTotals(_AnswerPart, kw_only=True):
@@ -144,6 +149,18 @@ class Scenario(_AnswerPart, kw_only=True):
     new_nodes: list[NewNodes] = []  # The most that an autoscaler would have to add.
     caveats: list[str] = []
     not_modelled: list[str] = []
+
+
+def describe_curable(scenarios: Sequence[Scenario]) -> str:
+    """The blockers and the gaps that --surge-evictions would remove. Empty if there are none."""
+    parts = []
+    for what, findings in (
+        ("blocker", [each for scenario in scenarios for each in scenario.blockers]),
+        ("gap", [each for scenario in scenarios for each in scenario.workloads]),
+    ):
+        if names := sorted({f"{e.namespace}/{e.name}" for e in findings if e.surge_would_help}):
+            parts.append(f"{len(names)} {what}{'s' * (len(names) > 1)} ({some_of(names)})")
+    return " and ".join(parts)
 
 
 class Waiver(_AnswerPart, kw_only=True):

@@ -50,6 +50,7 @@ _TIMES = "A time runs until the last replacement is created. It leaves out the p
 # These explain figures that only what-if prints.
 NOTES_ON_FIGURES = (_LIKELY, _TIMES)
 _DRAIN = "Every node is cordoned first, and every pod is evicted, past any blocker."
+_HELD = "Where an eviction is held, the replacement is Ready within --surge-timeout."
 _UPGRADE = "Nodes go in order of name, and each step starts from the likely end of the one before."
 _NO_AUTOSCALER = "No autoscaler adds a node."
 _AUTOSCALER = (
@@ -245,7 +246,7 @@ def _scenario(
             for key in filter(covers, displacement.losses)
             for pod in displacement.lost_by(key)
         }
-        every = blockers(census, displacement, outcome.workloads)
+        every = blockers(census, outcome)
         found = [each for each in every if any((each.namespace, pod) in own for pod in each.pods)]
     needs_nodes = any(row.recovery is RecoveryKind.NEW_NODES for row in rows)
     deletes = displacement.disruption.deletes_empty_dirs
@@ -289,6 +290,7 @@ def _answer(
     premises: list[str],
 ) -> Answer:
     invalid = requirements.invalid()
+    premises += [_HELD] * any(row.surges for each in scenarios for row in each.workloads)
     return Answer(
         survives=not invalid and all(each.survives for each in scenarios),
         stock=found.settings is None,

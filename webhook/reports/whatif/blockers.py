@@ -1,24 +1,24 @@
 """What would stop a drain. A budget that only slows it is no blocker."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from webhook.cluster.budgets import BudgetRecord
 from webhook.cluster.eviction_terms import DO_NOT_DISRUPT, SAFE_TO_EVICT
 from webhook.cluster.pod_record import PodRecord
-from webhook.reports.whatif.answer import Blocker, BlockerKind, Remedy, WorkloadOutcome
+from webhook.reports.whatif.answer import Blocker, BlockerKind, Remedy
 from webhook.reports.whatif.budget_blockers import BudgetTrial, Guarded
 from webhook.reports.whatif.displacement import Displacement, Hold, WorkloadKey
 from webhook.reports.whatif.headcounts import Headcounts
+from webhook.reports.whatif.outcomes import Outcome
 from webhook.scheduling import evaluate, taints
 
 _BUDGET = "PodDisruptionBudget"
 _HONOURED_BY = {DO_NOT_DISRUPT: "Karpenter", SAFE_TO_EVICT: "Cluster Autoscaler"}
 
 
-def blockers(
-    before: Headcounts, drain: Displacement, outcomes: Mapping[WorkloadKey, WorkloadOutcome]
-) -> list[Blocker]:
+def blockers(before: Headcounts, outcome: Outcome) -> list[Blocker]:
     """A remedy that takes a rollout is added later."""
+    drain, outcomes = outcome.displacement, outcome.workloads
     found: list[Blocker] = []
     guarded: dict[tuple[str, tuple[BudgetRecord, ...]], Guarded] = {}
     for key, loss in sorted(drain.losses.items()):
@@ -37,8 +37,12 @@ def blockers(
             action = trial.disentangling(budgets)
             found += (_blocker(BlockerKind.OVERLAP, *e, message, action) for e in pods.items())
         elif refusal := trial.refusal(budgets[0]):
+            is_curable = trial.yields_to_a_surge(budgets[0]) and all(map(outcome.could_surge, pods))
+            if is_curable and outcome.holds_evictions:
+                continue
             key, every = (namespace, _BUDGET, budgets[0].name), trial.pods
             found.append(_blocker(refusal[0], key, every, refusal[1], trial.loosening(budgets[0])))
+            found[-1].surge_would_help = is_curable
     return sorted(found, key=lambda each: list(BlockerKind).index(each.reason))
 
 

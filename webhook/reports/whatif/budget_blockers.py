@@ -73,6 +73,12 @@ class BudgetTrial:
             return BlockerKind.EXHAUSTED, f"it lets {allowed} go, and {short} may not come back"
         return None
 
+    def yields_to_a_surge(self, budget: BudgetRecord) -> bool:
+        """Whether it would let the drain through if each pod's replacement were Ready first."""
+        allowed = budget.current_healthy + 1 - budget.desired_healthy
+        is_counted = not (budget.failure or budget.is_behind)
+        return is_counted and not self.refusal(budget._replace(disruptions_allowed=max(0, allowed)))
+
     def loosening(self, budget: BudgetRecord, where: str = "") -> str | None:
         for action, changed in self._changes(budget):
             if not self.refusal(changed) and self._is_safe(changed):

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
-from webhook.api.settings import Settings
+from webhook.api.settings import DEFAULTS, Settings
 from webhook.cluster.autoscalers import AutoscalerTable
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
@@ -21,6 +21,7 @@ from webhook.reports.whatif.headcounts import Headcounts as Headcounts
 from webhook.reports.whatif.recovery import BatchResult, Recovery
 from webhook.reports.whatif.requirements import Requirements, SurvivalRequirement
 from webhook.reports.whatif.scale_up import ScaleUp
+from webhook.reports.whatif.surges import Surges
 from webhook.reports.whatif.worst_case import Risk
 from webhook.scheduling import Landing, evaluate
 
@@ -46,9 +47,12 @@ class Outcome:
         """Without `explains`, the rules that refuse a pod are left out of its reasons."""
         self.displacement, self._before, self._explains = displacement, before, explains
         self._requirements = Requirements(before)
-        self.forecast = Forecast(
-            displacement.view, displacement.batches, settings, explains=explains
-        )
+        is_drain, view = displacement.disruption.is_drain, displacement.view
+        self.holds_evictions = is_drain and settings is not None and settings.holds_evictions
+        self._surges = Surges(before.view, displacement, settings or DEFAULTS)
+        if self.holds_evictions:
+            view = self._surges.as_admission_sees(view)
+        self.forecast = Forecast(view, displacement.batches, settings, explains=explains)
         risks = self.forecast.risks
         self._accounts: dict[WorkloadKey, _Account] = defaultdict(_Account)
         for batch, result in self.forecast.results.items():
@@ -64,6 +68,9 @@ class Outcome:
         is_short = any(row.pending > row.already_pending for row in self.workloads.values())
         if is_short and before.view.autoscalers.is_present:
             self._ask_autoscalers(settings)
+        if self.holds_evictions or (is_drain and explains):
+            for key in displacement.losses:
+                self._count_on_surges(self.workloads[key])
         self.workloads = {r.key: r for r in sorted(self.workloads.values(), key=_worst_first)}
 
     @property
@@ -82,6 +89,29 @@ class Outcome:
 
     def passes(self, key: WorkloadKey) -> bool:
         return key not in self.workloads or self.workloads[key].passes
+
+    def could_surge(self, key: WorkloadKey) -> bool:
+        """Whether a drain's replacements for this workload could all start before their pods go."""
+        row = self.workloads[key]
+        return not (row.stranded or row.unreplaced) and self._surges.is_possible(key)
+
+    def _count_on_surges(self, row: WorkloadOutcome) -> None:
+        key = row.key
+        kept = min(self._surges.pods_kept(key), self._before[key].ready) - row.preempted
+        has_gap = row.kept_serving < kept
+        if not self.holds_evictions:
+            row.surge_would_help = has_gap and self.could_surge(key)
+            return
+        ready = (pod.identity for pod in self.displacement.lost_by(key) if pod.ready)
+        is_blocked = any(
+            not b.disruptions_allowed for e in ready for b in self._before.budgets_of(e)
+        )
+        row.surges = (has_gap or is_blocked) and self.could_surge(key)
+        if row.surges and has_gap:
+            row.kept_serving, row.goes_down = kept, False
+            recovers = row.recovery is not RecoveryKind.NONE
+            row.misses = _misses(self._requirements.of(key), kept, recovers)
+            row.passes = not row.misses
 
     def _ask_autoscalers(self, settings: Settings | None) -> None:
         def play(larger: ClusterView) -> Outcome:

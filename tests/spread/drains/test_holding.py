@@ -1,0 +1,310 @@
+"""Which evictions are held, and for how long."""
+
+import random
+
+import pytest
+from msgspec.structs import replace
+
+from tests.spread.drains.worlds import SURGING, Draining, review_of
+from tests.spread.rebalancing.worlds import READY, put
+from tests.support.builders import pin_of, replica
+from tests.support.cluster import by_hostname, by_zone
+from webhook.api.annotations import IGNORE, SURGE_EVICTIONS, SURVIVE
+from webhook.api.settings import Mode, Settings
+from webhook.cluster.evictions import MoveStage
+from webhook.cluster.kinds import Kind
+from webhook.sandbox.objects import ZONE
+from webhook.server.evictions import EVICTIONS
+from webhook.spread.drains import holding, progress
+from webhook.spread.drains.following import DrainFollower
+from webhook.spread.drains.verdicts import EvictionReason as Why
+from webhook.spread.rebalancing.progress import UndoCause
+
+OFF = {SURGE_EVICTIONS: "false"}
+APART_BY_ZONE = {
+    "podAntiAffinity": {
+        "requiredDuringSchedulingIgnoredDuringExecution": [
+            {"topologyKey": ZONE, "labelSelector": {"matchLabels": {"app": "web"}}}
+        ]
+    }
+}
+
+
+@pytest.fixture
+def world():
+    return Draining()
+
+
+class Heard(list):
+    def say(self, namespace, about, reason, message, warning=False):
+        self.append(reason)
+
+
+def follow(world):
+    """One look by the leader's loop. Returns the reasons of its Events."""
+    DrainFollower(world.live, world.settings, heard := Heard()).step()
+    return heard
+
+
+def why_undo(world, released, settings=SURGING):
+    follow(world)
+    return progress.why_undo(world.view, released, released.move, released.move.drain, settings)
+
+
+@pytest.mark.parametrize(
+    ("details", "reason"),
+    [
+        ({}, Why.TOO_FEW),
+        ({"annotations": {SURVIVE: "Recovers"}}, Why.TOO_FEW),
+        ({"annotations": {SURVIVE: "nonsense"}}, Why.TOO_FEW),
+        ({"annotations": {SURVIVE: "5"}}, Why.TOO_FEW),
+        ({"annotations": {SURVIVE: "Ignore"}}, Why.SPARE),
+        ({"priority": -10}, Why.SPARE),
+        ({"annotations": OFF}, Why.OPTED_OUT),
+        ({"labels": OFF}, Why.OPTED_OUT),
+        ({"metadata": {"annotations": OFF}}, Why.OPTED_OUT),
+        ({"labels": {IGNORE: "true"}}, Why.OPTED_OUT),
+        ({"kind": "StatefulSet"}, Why.NO_SURGE),
+        ({"kind": "Job"}, Why.NO_SURGE),
+        ({"spec": {"strategy": {"type": "Recreate"}}}, Why.NO_SURGE),
+        ({"spec": {"strategy": {"rollingUpdate": {"maxSurge": 0}}}}, Why.NO_SURGE),
+        ({"spec": {"template": {"spec": {"nodeName": "a-0"}}}}, Why.NO_SURGE),
+        ({"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "v"}}]}, Why.NO_SURGE),
+        ({"nodeSelector": {"kubernetes.io/hostname": "a-0"}}, Why.NO_ROOM),
+        ({"affinity": APART_BY_ZONE}, Why.NO_ROOM),
+        ({"tolerations": [{"operator": "Exists"}]}, Why.MISPLACED),
+    ],
+)
+def test_a_single_replica(world, details, reason):
+    (pod,) = world.run(**details)
+    assert world.ask(pod) is reason
+    assert any(each.is_moving for each in world.view.evictions) == reason.holds
+
+
+def test_a_namespace_can_opt_out(world):
+    (pod,) = world.run()
+    world.put(Kind.NAMESPACES, {"metadata": {"name": "default", "labels": OFF}})
+    assert world.ask(pod) is Why.OPTED_OUT
+
+
+def test_a_pod_that_does_not_serve_goes_at_once(world):
+    (unready,), (lost,) = world.run(app="unready"), world.run("a-1", "lost")
+    world.view.add_pod(replace(unready, ready=False))
+    world.add_node("a-1", "a", ready=False)
+    assert [world.ask(unready), world.ask(lost)] == [Why.NOT_SERVING] * 2
+
+
+def test_with_no_room_it_is_held_only_if_a_node_is_coming_and_its_own_is_being_drained(world):
+    (pod,) = world.run(cpu=9)
+    world.fill("a-1")
+    assert world.ask(pod) is Why.NO_ROOM
+    assert follow(world) == ["EvictionNotHeld"]
+
+    new = world.view.nodes.get("a-1")._replace(name="new", ready=False, starting_since=world.now)
+    world.view.add_node(new._replace(cordoned=True))
+    world.add_node("a-0", "a")
+    assert world.ask(pod) is Why.NO_ROOM
+    world.add_node("a-0", "a", cordoned=True)
+    assert world.ask(pod) is Why.TOO_FEW
+
+
+def test_a_full_quota_lets_it_through(world):
+    (pod,) = world.run()
+    status = {"hard": {"pods": "1"}, "used": {"pods": "1"}}
+    put(world, Kind.QUOTAS, "full", spec={"hard": {"pods": "1"}}, status=status)
+    assert world.ask(pod) is Why.QUOTA
+
+
+def test_the_old_pod_may_not_make_the_scheduler_accept_a_wrong_node(world):
+    """Beside the old pod the other node looks even. Without it, that node has two of two."""
+    old, _ = world.run("a-0 a-1", spread=by_hostname(), annotations={SURVIVE: "2"})
+    assert world.ask(old) is Why.MISPLACED
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_evictions_in_any_order_leave_what_the_workload_needs_and_hold_no_more(seed):
+    chance, world = random.Random(seed), Draining()
+    drained, elsewhere = chance.randint(1, 8), chance.randint(0, 3)
+    needed = chance.randint(1, drained + elsewhere)
+    pods = world.run("a-0 " * drained + "a-1 " * elsewhere, annotations={SURVIVE: str(needed)})
+    answers = [world.ask(pod) for pod in chance.sample(pods[:drained], drained)]
+    assert sum(each.holds for each in answers) == max(0, needed - elsewhere)
+
+
+def test_an_eviction_that_did_not_happen_stops_counting(world):
+    first, second = world.run("a-0 a-0")
+    assert world.ask(first) is Why.SPARE
+    world.now += 20
+    assert world.ask(second) is Why.SPARE
+
+
+def test_a_ready_pod_of_another_revision_counts(world):
+    (old,) = world.run(spec={"paused": True})
+    parent = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "uid": "web"}
+    own = {"name": "web-new", "uid": "web-new", "namespace": "default"}
+    world.put(
+        Kind.REPLICA_SETS, {"metadata": own | {"ownerReferences": [parent | {"controller": True}]}}
+    )
+    world.see(replica(revision="new") | {"status": READY}, "a-1")
+    assert world.ask(old) is Why.SPARE
+
+
+def test_a_budget_has_no_more_pods_started_for_it_than_max_surge(world):
+    pods = world.run("a-0 a-0 a-0 a-1", spec={"strategy": {"rollingUpdate": {"maxSurge": 2}}})
+    world.budget(healthy=4, desired=4)
+    assert [world.ask(pod) for pod in pods[:3]] == [Why.BUDGET, Why.BUDGET, Why.LEFT_TO_BUDGET]
+
+
+@pytest.mark.parametrize(
+    ("budgets", "reason"),
+    [
+        ([{"desired": 2}], Why.LEFT_TO_BUDGET),
+        ([{}, {"name": "second"}], Why.LEFT_TO_BUDGET),
+        ([{"selector": {"pod-template-hash": "abc"}}], Why.NO_SURGE),
+    ],
+)
+def test_no_move_starts_that_a_budget_would_refuse_or_lose_sight_of(world, budgets, reason):
+    (pod,) = world.run()
+    for budget in budgets:
+        world.budget(**budget)
+    assert world.ask(pod) is reason
+
+
+def test_it_is_held_until_the_replacement_is_ready(world):
+    (pod,) = world.run()
+    assert world.ask(pod) is Why.TOO_FEW
+    world.release(pod)
+    new = world.see(replica(), "a-1")
+    assert (follow(world), world.ask(pod)) == ([], Why.TOO_FEW)
+    world.view.add_pod(replace(new, ready=True))
+    assert world.ask(pod) is Why.REPLACED
+    world.view.remove_pod(pod.namespace, pod.name)
+    assert [follow(world), follow(world)] == [["Moved"], []]
+
+
+@pytest.mark.parametrize("answer", [holding.answer, holding.answer_without_a_leader])
+def test_the_deadline_outlasts_the_leader(world, answer):
+    (pod,) = world.run()
+    world.release(pod)
+    world.see(replica(), "a-1")
+    world.now += 89
+    assert world.ask(pod, answer) is Why.TOO_FEW
+    world.now += 1
+    assert world.ask(pod, answer) is Why.DEADLINE
+
+
+def test_an_edited_record_cannot_put_the_deadline_off(world):
+    (pod,) = world.run()
+    world.release(pod, held_until=int(world.now) + 10**6)
+    assert world.ask(pod) is Why.TOO_FEW
+    world.now += 90
+    assert world.ask(pod) is Why.DEADLINE
+
+
+def test_with_no_leader_no_move_begins(world):
+    (pod,) = world.run()
+    assert (world.ask(pod, holding.answer_without_a_leader), [*world.view.evictions]) == (
+        Why.STALE,
+        [],
+    )
+
+
+def test_a_replacement_that_finds_no_node_ends_the_hold(world):
+    (pod,) = world.run()
+    world.release(pod)
+    world.see(replica(), unschedulable=True)
+    assert world.ask(pod) is Why.TOO_FEW
+    world.now += 6
+    assert world.ask(pod) is Why.STUCK
+    world.view.remove_pod(pod.namespace, pod.name)
+    assert follow(world) == ["EvictedFirst"]
+
+
+def test_a_move_goes_on_past_the_deadline_only_while_somebody_asks(world):
+    (pod,) = world.run()
+    released = world.release(pod)
+    assert why_undo(world, released) is None
+    world.now += 100
+    assert (world.ask(pod), why_undo(world, released)) == (Why.DEADLINE, None)
+    world.now += 31
+    assert why_undo(world, released) is UndoCause.ABANDONED
+
+
+def test_a_move_is_undone_once_the_feature_is_off(world):
+    released = world.release(*world.run())
+    assert why_undo(world, released, Settings()) is UndoCause.SURGE_OFF
+
+
+def test_a_replacement_that_missed_its_pin_and_broke_the_spread_is_undone(world):
+    for zone in "bc":
+        world.add_node(f"{zone}-0", zone)
+    old, *_ = world.run("a-0 b-0 c-0", spread=by_zone())
+    released = world.release(old, excess=0)
+    assert why_undo(world, released) is None
+    world.see(replica(spread=by_zone()), "b-0")
+    assert why_undo(world, released) is UndoCause.BREAKS_SPREAD
+
+
+def test_after_a_failed_move_it_is_held_again_only_where_a_budget_blocks_it_anyway(world):
+    (pod,) = world.run()
+    world.release(pod)
+    follow(world)
+    world.view.add_pod(pod)
+    follow(world)
+    assert [each.stage for each in world.view.evictions] == [MoveStage.FAILED]
+    world.now += 120
+    assert world.ask(pod) is Why.FAILED
+    world.budget()
+    assert world.ask(pod) is Why.TOO_FEW
+
+
+def test_only_an_evicted_pods_replacement_leaves_a_cordoned_zone():
+    world = Draining()
+    world.add_node("a-1", "b")
+    old, _ = world.run("a-0 a-1", spread=by_zone())
+    world.view.remove_pod(old.namespace, old.name)
+    assert pin_of(world.admit(replica(spread=by_zone()), dry_run=True)) is None
+    world.view.add_pod(old)
+    assert world.ask(old) is Why.SPARE
+    world.view.remove_pod(old.namespace, old.name)
+    assert pin_of(world.admit(replica(spread=by_zone()))) == "b"
+
+
+def test_a_hold_is_a_429(world):
+    (pod,) = world.run()
+    response = world.respond(review_of(pod.name))
+    assert (response["allowed"], response["status"]["code"]) == (False, 429)
+    assert response["status"]["message"].endswith("(web needs 1). 1m30s at most remain")
+
+
+@pytest.mark.parametrize(
+    ("eviction", "reason"),
+    [
+        ({"request": {"dryRun": True}}, Why.DRY_RUN),
+        ({"deleteOptions": {"dryRun": ["All"]}}, Why.DRY_RUN),
+        ({"deleteOptions": {"preconditions": {"resourceVersion": "1"}}}, Why.PRECONDITION),
+        ({"deleteOptions": {"preconditions": {"uid": "a-namesake"}}}, Why.UNKNOWN_POD),
+        ({"request": {"name": "unseen"}}, Why.UNKNOWN_POD),
+        ({"request": {"object": None}}, Why.UNREADABLE),
+        ({"request": {"object": [1]}}, Why.UNREADABLE),
+        ({"request": {"operation": "DELETE"}}, Why.UNREADABLE),
+        ({"deleteOptions": {"gracePeriodSeconds": "soon"}}, Why.UNREADABLE),
+    ],
+)
+def test_these_pass_are_counted_and_move_nothing(world, eviction, reason):
+    (pod,), counter = world.run(), EVICTIONS.labels("passed", reason)
+    before = counter.collect()[0].samples[0].value
+    assert world.respond(review_of(pod.name, **eviction))["allowed"]
+    assert (counter.collect()[0].samples[0].value, [*world.view.evictions]) == (before + 1, [])
+
+
+@pytest.mark.parametrize("settings", [Settings(), Settings(Mode.AUDIT, surge_evictions=True)])
+def test_it_is_off_unless_asked_for_in_enforce_mode(settings):
+    world = Draining(settings)
+    assert world.respond(review_of(world.run()[0].name))["allowed"]
+
+
+def test_with_a_stale_view_it_passes(world):
+    (pod,) = world.run()
+    world.stall(Kind.BUDGETS)
+    assert world.ask(pod) is Why.STALE
