@@ -18,14 +18,14 @@ from webhook.tls.authority import issue_server, new_authority
 from webhook.tls.keychain import Keychain, Material
 
 
-def install(sandbox, selector):
-    """Start it, and register it as Ballast's shipped entry is. Ballast must not have run yet."""
+def install(sandbox, selector, resource=MUTATING_WEBHOOKS):
+    """Start it, and register it as Ballast's first entry is. Ballast must not have run yet."""
     port, authority = free_port(), new_authority()
     files = issue_server(authority, ["127.0.0.1"]).write(sandbox.directory, "empty")
     process = sandbox.processes.start("empty", [sys.executable, "-m", __name__, str(port), *files])
     tls = ssl.create_default_context(cadata=authority.certificate_pem.decode())
     process.wait_until(lambda: loopback.answers(port, "/healthz", tls))
-    (entry,) = sandbox.client.get(MUTATING_WEBHOOKS, shipped.NAME)["webhooks"]
+    entry, *_ = sandbox.client.get(resource, shipped.NAME)["webhooks"]
     bundle = base64.b64encode(authority.certificate_pem).decode()
     entry |= {
         "name": "empty.example.com",
@@ -34,7 +34,7 @@ def install(sandbox, selector):
         "failurePolicy": "Fail",  # A skipped call would look like speed.
         "timeoutSeconds": 30,
     }
-    sandbox.client.create(MUTATING_WEBHOOKS, {"metadata": {"name": "empty"}, "webhooks": [entry]})
+    sandbox.client.create(resource, {"metadata": {"name": "empty"}, "webhooks": [entry]})
 
 
 def serve(port, certificate, key):

@@ -21,7 +21,11 @@ class DrainedNode:
         self.cluster, self._old, self._new = cluster, f"{name}-old", f"{name}-new"
         pool = {"labels": {"pool": name}, "taints": [{"key": "pool", "effect": "NoSchedule"}]}
         cluster.add_node(self._old, **pool)
-        details = {"nodeSelector": {"pool": name}, "tolerations": [{"key": "pool", "operator": "Exists"}], "cpu": cpu}
+        details = {
+            "nodeSelector": {"pool": name},
+            "tolerations": [{"key": "pool", "operator": "Exists"}],
+            "cpu": cpu,
+        }
         details |= {"replicas": 1, "spread": (), "spec": {"minReadySeconds": _MIN_READY}}
         self._apps = [deploy(cluster, f"{name}-{n}", **details) for n in range(REPLICAS)]
         self._guarded = {app.name for app in self._apps[::2]}
@@ -73,6 +77,8 @@ class DrainedNode:
             client.delete(DEPLOYMENTS, app.name, namespace)
         for name in self._guarded:
             client.delete(BUDGETS, name, namespace)
-        eventually(lambda: [p for app in self._apps for p in self.cluster.pods(f"app={app.name}")], [])
+        eventually(
+            lambda: [p for app in self._apps for p in self.cluster.pods(f"app={app.name}")], []
+        )
         for node in (self._old, self._new):
             client.delete(NODES, node)

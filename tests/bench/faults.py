@@ -3,8 +3,9 @@
     python -m tests.bench.faults [--pods 5000] [--seed 1]
 
 Pods come in waves: a Deployment that grows in bursts, and bare pods created one by one. One fault
-strikes each wave while an earlier wave is being deleted, and another Deployment is in the middle of
-a move. After each, every pod must run, that Deployment must end even without having run short, and
+strikes each wave while an earlier wave is being deleted, another Deployment is in the middle of a
+move, and a node of single replicas is being drained. After each, every pod must run, that
+Deployment must end even without having run short, the drain must end with no budget broken, and
 both replicas must report what a fresh list says. Exits 1 if anything failed.
 """
 
@@ -18,6 +19,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
+from tests.bench.faulted_drains import DrainedNode
 from tests.bench.faulted_moves import MovingWorkload
 from tests.support.cluster import Cluster, by_zone
 from tests.support.relay import Relay
@@ -46,6 +48,7 @@ class Wave:
     unpinned: Counter = field(default_factory=Counter)  # By reason.
     skew: int = 0
     undone: int = 0
+    gaps: int = 0  # Of the drained replicas that have no budget.
     failures: list[str] = field(default_factory=list)
 
 
@@ -135,6 +138,7 @@ class Run:
         spread = by_zone(hard=wave.hard)
         self.cluster.deploy(name, replicas=0, spread=spread, cpu=f"{MILLICORES}m", wait=False)
         moving = self.moves and MovingWorkload(self.cluster, f"{name}-moving", f"{MILLICORES}m")
+        drained = self.moves and DrainedNode(self.cluster, f"drained-{number}", f"{MILLICORES}m")
         # From 2, since the only pod of a Deployment gets no pin.
         sizes = sorted(self.rng.sample(range(2, pods - bare), min(12, pods - bare - 2)))
         with ThreadPoolExecutor() as pool:
@@ -146,12 +150,14 @@ class Run:
             self._delete(f"wave-{number - WAVES_KEPT}")
             if moving:
                 moving.start_moving()
+                drained.start_draining()
             fault(self.faults)
             for job in jobs:
                 job.result()
         if moving:
             wave.undone, failures = moving.judge()
-            wave.failures += failures
+            wave.gaps, of_the_drain = drained.judge()
+            wave.failures += failures + of_the_drain
         self._judge(wave, name, {name: pods - bare, f"{name}-bare": bare})
         return wave
 
@@ -242,7 +248,7 @@ def run(cluster, port, *, pods, faults, seed, moves=False, report=lambda wave: N
     for zone, nodes in ZONES.items():
         cluster.add_zone(zone, nodes, pods=1000, memory="1Ti")
     with Relay([sandbox.port]) as network:
-        pair = Pair(sandbox, port, "--certificate-lifetime=90s")
+        pair = Pair(sandbox, port, "--certificate-lifetime=90s", *["--surge-evictions"] * moves)
         for replica in pair.replicas:
             replica.kubeconfig = kubeconfig_through(network, replica.kubeconfig)
         with pair:
@@ -267,13 +273,13 @@ def main(argv):
     def report(wave):
         kind = "hard" if wave.hard else "soft"
         row = f"{wave.fault:<28}{kind:<6}{wave.pods:>5}{wave.unpinned.total():>10}{wave.skew:>6}"
-        print(
-            f"{row}{wave.undone:>8}  {dict(wave.unpinned)}", *wave.failures, sep="\n  ", flush=True
-        )
+        row += f"{wave.undone:>8}{wave.gaps:>6}"
+        print(f"{row}  {dict(wave.unpinned)}", *wave.failures, sep="\n  ", flush=True)
 
-    print(f"{'FAULT':<28}{'KIND':<6}{'PODS':>5}{'UNPINNED':>10}{'SKEW':>6}{'UNDONE':>8}")
+    print(f"{'FAULT':<28}{'KIND':<6}{'PODS':>5}{'UNPINNED':>10}{'SKEW':>6}{'UNDONE':>8}  GAPS")
     with Sandbox() as sandbox:
         port = launcher.install(sandbox).port
+        shipped.install_validating_webhooks(sandbox, port, "overlays/surge-evictions")
         waves = run(
             Cluster(sandbox),
             port,

@@ -1,7 +1,8 @@
 """Histories, each played with and without Ballast on the real control plane.
 
     python -m tests.bench.twins [--histories 200] [--first-seed 0] [--directed [NAME ...]]
-                                [--at-once 4] [--best] [--shrink] [--rebalance] [-- SERVE FLAGS]
+                                [--at-once 4] [--best] [--shrink] [--rebalance] [--surge]
+                                [-- SERVE FLAGS]
 
 Prints each fault, each suspicion that replays put down to chance, and the totals of each kind.
 A history that has a fault is not replayed, so its other suspicions stay suspect.
@@ -15,6 +16,7 @@ from itertools import chain
 from statistics import median
 from time import monotonic
 
+from tests.twins import timers
 from tests.twins.directed import DIRECTED
 from tests.twins.history import history_of
 from tests.twins.judge import Kind, Verdict
@@ -33,10 +35,12 @@ def main(argv=None):
     parser.add_argument("--best", action="store_true", help="all at stock's best settings")
     parser.add_argument("--shrink", action="store_true")
     parser.add_argument("--rebalance", action="store_true", help="move running pods too")
+    parser.add_argument("--surge", action="store_true", help="drain by evictions, which are held")
     parser.add_argument("flags", nargs="*")
     args = parser.parse_args(argv)
 
     (directed, seeded), outcomes = _chosen(args), []
+    args.flags += timers.SURGE_FLAGS if args.surge else ()
     with (
         Sandbox() as sandbox,
         stage(
@@ -65,7 +69,7 @@ def _chosen(args):
     seeds = range(args.first_seed, args.first_seed + count)
 
     def adjusted(history):
-        history = history._replace(rebalanced=args.rebalance)
+        history = history._replace(rebalanced=args.rebalance, evicts=args.surge)
         return history.at_stocks_best() if args.best else history
 
     directed = {name: adjusted(DIRECTED[name]) for name in names}

@@ -194,7 +194,7 @@ def test_a_user_without_rights_is_told_so_check_by_check(cluster):
     nobody = cluster.sandbox.kubeconfig_for(cluster.namespace, "default")
     done = run_ballast("doctor", f"--kubeconfig={nobody}")
     assert done.returncode == 1
-    assert done.stdout.count("run this as a cluster administrator") == 14
+    assert done.stdout.count("run this as a cluster administrator") == 15
 
 
 def test_an_unreachable_cluster_is_one_line(cluster, tmp_path):

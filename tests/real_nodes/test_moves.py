@@ -54,18 +54,19 @@ MOVES = ("--set=rebalance.mode=Enforce", "--set=rebalance.after=1s")
 
 
 class CalledService:
-    """One pod in zone a, behind a Service that a client calls."""
+    """One pod behind a Service that a client calls. If guarded, it is in zone a, under a budget."""
 
-    def __init__(self, cluster, server=SERVER):
+    def __init__(self, cluster, server=SERVER, *, is_guarded=True):
         self.cluster = cluster
-        selector = {"matchLabels": {"app": "web"}}
-        cluster.spread_policy(topologyKey=ZONE, podSelector=selector, domains=[{"name": "a"}])
-        cluster.kubectl("wait", "spreadpolicy/policy", "--for=condition=Valid", "--timeout=120s")
+        if is_guarded:
+            selector = {"matchLabels": {"app": "web"}}
+            cluster.spread_policy(topologyKey=ZONE, podSelector=selector, domains=[{"name": "a"}])
+            cluster.kubectl("wait", "spreadpolicy/policy", "--for=condition=Valid", "--timeout=2m")
+            add_budget(cluster, maxUnavailable=0)
         volumes = [{"name": "www", "emptyDir": {}}]
         self.web = cluster.deploy(
             replicas=1, containers=[server], volumes=volumes, terminationGracePeriodSeconds=6
         )
-        add_budget(cluster, maxUnavailable=0)
         ports = [{"name": f"port-{port}", "port": port, "targetPort": 8080} for port in (80, 81)]
         spec = {"selector": {"app": "web"}, "ports": ports}
         service = cluster.create(

@@ -23,6 +23,7 @@ EVERYTHING = {
     "image": {"registry": "example.com:5000", "digest": "sha256:" + "a" * 64},
     "imagePullSecrets": [{"name": "login"}],
     "port": 10250,
+    "surgeEvictions": True,
     "rebalance": {"mode": False, "after": "1h30m", "atOnce": 20},
     "webhook": {
         "excludedNamespaces": ["123", "no"],
@@ -77,6 +78,7 @@ def test_the_generated_manifests_are_current():
         (".", {}),
         ("overlays/audit", {"mode": "Audit"}),
         ("overlays/rebalance", {"rebalance": {"mode": "Enforce"}}),
+        ("overlays/surge-evictions", {"surgeEvictions": True}),
     ],
 )
 def test_kustomize_gives_what_the_chart_gives(control_plane, folder, values):
@@ -90,6 +92,12 @@ def test_kustomize_gives_what_the_chart_gives(control_plane, folder, values):
     kustomized = helm.by_name(control_plane.kubectl("kustomize", generate.MANIFESTS / folder))
     del kustomized["Namespace", "ballast-system"]
     assert essence(kustomized) == essence(render(values, "--no-hooks"))
+
+
+def test_surge_evictions_bring_the_right_to_evict_and_the_hook_that_ends_moves():
+    objects = render({"surgeEvictions": True, "rebalance": {"mode": "Off"}})
+    assert objects["ClusterRole", "ballast-rebalance"]["rules"][0]["resources"] == ["pods/eviction"]
+    assert ("Job", "ballast-release") in objects
 
 
 @pytest.mark.parametrize("mode", ["Audit", "Off"])

@@ -2,11 +2,17 @@
 
 import contextlib
 import subprocess
+import threading
+import time
 
 from tests.support.rebalancing import deploy
 from tests.support.waiting import eventually
+from webhook.api.objects import Metadata, Pod
 from webhook.kube import evictions
 from webhook.kube.errors import NotFound, Throttled
+from webhook.kube.resources import PODS
+from webhook.kube.watch import Watch
+from webhook.sandbox import kubelet
 
 SURGE = ("--surge-evictions", "--rebalance-after=0s")
 # A single replica under each of these blocks a stock drain, or goes down.
@@ -40,6 +46,71 @@ def draining(sandbox, *arguments):
             yield process
         finally:
             process.kill()
+
+
+@contextlib.contextmanager
+def slow_starts(sandbox, seconds):
+    """Meanwhile, a pod becomes Ready this long after it is bound."""
+
+    class SlowRun(kubelet._Run):
+        def put(self, item):
+            if item.metadata.deletion_timestamp or item.status.phase != "Pending":
+                super().put(item)
+                return
+            due = bound.setdefault(item.metadata.uid, time.monotonic()) + seconds
+            timer = threading.Timer(due - time.monotonic(), super().put, [item])
+            timer.daemon = True
+            timer.start()
+
+    bound = {}
+    sandbox.kubelet.stop()
+    run = SlowRun(sandbox.client)
+    try:
+        yield
+    finally:
+        run.stop.set()
+        sandbox.kubelet.start()
+
+
+class Gaps:
+    """Follows every event of some pods. `apps` are those that have lost their last Ready pod."""
+
+    def __init__(self, cluster, labels=""):
+        self.apps, self.ready, self._unlisted = set(), {}, set()
+        self._stop = threading.Event()
+        scope = {"namespace": cluster.namespace, "labels": labels}
+        self._watch = Watch(cluster.client, PODS, Pod, self, **scope)
+
+    def __enter__(self):
+        threading.Thread(target=self._watch.run, args=(self._stop,), daemon=True).start()
+        eventually(lambda: self._watch.listed)
+        return self
+
+    def __exit__(self, *_):
+        self._stop.set()
+
+    def serving(self):
+        """How many apps have a Ready pod."""
+        return len(set(self.ready.copy().values()))
+
+    def put(self, pod):
+        self._unlisted.discard(pod.metadata.uid)
+        if pod.status.phase == "Running" and not pod.metadata.deletion_timestamp:
+            self.ready[pod.metadata.uid] = pod.metadata.labels["app"]
+        else:
+            self.remove(pod.metadata)
+
+    def remove(self, metadata):
+        app = self.ready.pop(metadata.uid, None)
+        if app and app not in self.ready.values():
+            self.apps.add(app)
+
+    def begin_list(self):
+        self._unlisted = set(self.ready)
+
+    def end_list(self):
+        for uid in self._unlisted:
+            self.remove(Metadata(uid=uid))
 
 
 def evict(cluster, pod, **options):

@@ -29,7 +29,9 @@ def assert_demo_outcome(output):
     assert ["Ballast", "c", "is", "back", "3", "3", "3", "3"] in table, output
 
     assert ["stock", "api", "none", "0", "moved"] in table, output
-    assert ["stock", "queue", "maxUnavailable:", "0", "1", "blocks", "the", "drain"] in table, output
+    assert ["stock", "queue", "maxUnavailable:", "0", "1", "blocks", "the", "drain"] in table, (
+        output
+    )
     assert ["Ballast", "api", "none", "1", "moved"] in table, output
     assert ["Ballast", "queue", "maxUnavailable:", "0", "1", "moved"] in table, output
 

@@ -85,6 +85,15 @@ DIRECTED = {
         (App("app0", "Deployment", 7, "policy", "500m", "hostname", host_skew=2),),
         (("drain", "b0"), ("uncordon",)),
     ),
+    "single-replicas-drained-through-new-leaders": History(
+        _ONE_EACH,
+        (*(App(f"app{n}", "Deployment", 1, None) for n in range(3)), _hard(3, name="app3")),
+        (
+            *(("leader", "stop"), ("drain", "a0"), ("uncordon",)),
+            *(("leader", "kill"), ("drain", "b0"), ("uncordon",)),
+            *(("lag", 0.3), ("drain", "c0"), ("uncordon",)),
+        ),
+    ),
     "ratio-through-a-new-leader": History(
         ZONES, (_hard(0, extra="weights"),), (("leader", "stop"), ("scale", "app0", 60))
     ),

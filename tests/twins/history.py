@@ -31,6 +31,7 @@ class History(NamedTuple):
     events: tuple[tuple, ...]
     rebalanced: bool = False  # Ballast also moves running pods.
     sizes: tuple[tuple[str, int], ...] = ()  # The nodes that do not have NODE_CPU.
+    evicts: bool = False  # Drains use the Eviction API, and Ballast may hold an eviction.
 
     @property
     def nodes(self):

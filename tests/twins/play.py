@@ -99,6 +99,8 @@ def _play_once(stage, history, steps):
                 outcome.places.append("\n".join(map(_describe, ("Ballast", "stock"), twins)))
             assert not has_any_cost(theirs), "Ballast has touched the twin that is without it"
             _add_figures(outcome, ours)
+        if history.evicts:
+            outcome.ballast["gaps"], outcome.stock["gaps"] = ours.gaps, theirs.gaps
         outcome.seconds = time.monotonic() - began
     return outcome
 

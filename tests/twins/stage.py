@@ -20,9 +20,10 @@ from tests.twins import timers
 from tests.twins.apps import STORAGE_CLASS
 from webhook.api.objects import Condition, Fields, Object, find_condition
 from webhook.kube import resources
+from webhook.kube.evictions import answers_eviction_probe
 from webhook.kube.resources import Resource
 from webhook.kube.watch import Watch
-from webhook.sandbox import objects, shipped
+from webhook.sandbox import launcher, objects, shipped
 
 WITH_BALLAST = "with-ballast"  # Labels of a twin's namespace.
 REFUSING = "refusing"
@@ -171,6 +172,8 @@ def stage(sandbox, installed, *flags, at_once=4, makes_moves=False):
         for resource, manifest in _props():
             client.create(resource, manifest)
             stack.callback(client.delete, resource, manifest["metadata"]["name"])
+        if holds_evictions := "--surge-evictions" in flags:
+            stack.enter_context(launcher.evictions_sent_to(installed))
         for resource in (resources.MUTATING_WEBHOOKS, resources.VALIDATING_WEBHOOKS):
             stack.enter_context(_called_only_with_ballast(client, resource))
         stack.callback(client.request, "DELETE", resources.NODES.path(), {"labelSelector": "idle"})
@@ -188,6 +191,8 @@ def stage(sandbox, installed, *flags, at_once=4, makes_moves=False):
             threading.Thread(target=watch.run, args=(stop,), daemon=True).start()
             eventually(lambda watch=watch: watch.listed)
         pair.wait_until_called()
+        if holds_evictions:
+            eventually(lambda: answers_eviction_probe(client, "default"))
         yield built
 
 

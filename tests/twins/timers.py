@@ -8,6 +8,7 @@ from webhook.spread.rescue import MAX_ROUNDS
 SPEEDUP = 15
 SCALED = {name: at / SPEEDUP for name, at in asdict(DEFAULTS).items() if name.endswith("_after")}
 FLAGS = tuple(f"--{name.replace('_', '-')}={seconds:.3f}s" for name, seconds in SCALED.items())
+SURGE_FLAGS = ("--surge-evictions", f"--surge-timeout={DEFAULTS.surge_timeout / SPEEDUP:.3f}s")
 FALLBACK_AFTER = 120 / SPEEDUP  # As in the manual's example.
 # For this long at least, a cordon is not an outage.
 CORDON = 120 / SPEEDUP

@@ -3,8 +3,12 @@
 import contextlib
 import itertools
 import time
+from types import SimpleNamespace
+
+from msgspec import to_builtins
 
 from tests.support import scheduling
+from tests.support.drains import Gaps, evict
 from tests.support.serving import made_up_review
 from tests.support.waiting import eventually
 from tests.twins import records, timers
@@ -42,6 +46,7 @@ class Twin:
         self.lost, self.cordoned = set(), {}  # Zones; and nodes, with the time of their cordon.
         self._with_ballast, self._generations, self._deleted = with_ballast, {}, set()
         self._cpus = dict.fromkeys(history.nodes, NODE_CPU) | dict(history.sizes)
+        self.gaps = 0  # Times that an eviction took a Deployment's last running pod.
         self._fillers = {}  # The CPU of each, by node.
         stage.sandbox.add_namespace(self.name, {WITH_BALLAST: "yes" if with_ballast else "no"})
         for node, cpu in self._cpus.items():
@@ -71,6 +76,8 @@ class Twin:
         self.cordoned.setdefault(node, time.monotonic())
         self._taint(node)
         self.uncordon(but=node)
+        if self.history.evicts:
+            self._evict_deployments_from(node)
         self._remove_pods_on({node})
 
     def uncordon(self, but=None):
@@ -183,8 +190,9 @@ class Twin:
         health = records.LOST if node[0] in self.lost else records.READY
         if health == records.READY and node in self.cordoned:
             # Its age when a pod last moved, or a fault would be excused by waiting to look at it.
+            # Where evictions are held, a replacement may leave a cordoned zone at once.
             is_old = self.changed_at - self.cordoned[node] > timers.CORDON
-            health = records.LOST if is_old else records.CORDONED
+            health = records.LOST if is_old or self.history.evicts else records.CORDONED
         return records.Node(node, self._cpus[node] * 1000, _domains(node) | {HOST: node}, health)
 
     def _preempted(self):
@@ -227,6 +235,22 @@ class Twin:
                         untracked = {"metadata": {"finalizers": None}}
                         self._client.patch(PODS, pod.name, untracked, self.name)
                 self._delete(pod)
+
+    def _evict_deployments_from(self, node):
+        """Every hold has a deadline, so each eviction must pass in the end."""
+        names = [app.name for app in self.apps.values() if app.kind == "Deployment"]
+        left = [pod.metadata for pod in self.pods(*names) if self.node_of(pod) == node]
+        scope = SimpleNamespace(client=self._client, namespace=self.name)
+
+        def still_held():
+            left[:] = [pod for pod in left if evict(scope, {"metadata": to_builtins(pod)})]
+            return [pod.name for pod in left]
+
+        uids = {pod.uid for pod in left}
+        with Gaps(scope) as gaps:
+            eventually(still_held, [], interval=0.2)
+            eventually(lambda: uids.isdisjoint(gaps.ready))
+        self.gaps += len(gaps.apps.intersection(names))
 
     def _delete(self, pod):
         self._deleted.add(pod.uid)
