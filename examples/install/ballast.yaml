@@ -466,6 +466,279 @@ kind: CustomResourceDefinition
 metadata:
   labels:
     app.kubernetes.io/part-of: ballast
+  name: namespacedspreadpolicies.kubeballast.io
+spec:
+  group: kubeballast.io
+  names:
+    categories:
+    - ballast
+    kind: NamespacedSpreadPolicy
+    plural: namespacedspreadpolicies
+    singular: namespacedspreadpolicy
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.topologyKey
+      name: Key
+      type: string
+    - jsonPath: .spec.mode
+      name: Mode
+      type: string
+    - jsonPath: .status.matchedPods
+      name: Pods
+      type: integer
+    - jsonPath: .status.skew
+      name: Skew
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Valid")].status
+      name: Valid
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="DomainsFound")].status
+      name: Found
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Applies")].reason
+      name: Applies
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A SpreadPolicy for the pods of its own namespace.
+        properties:
+          spec:
+            properties:
+              domains:
+                description: The domains to use. Absent, those found on nodes, each
+                  with weight 1.
+                items:
+                  properties:
+                    min:
+                      description: Pods that the domain gets before any weight applies.
+                      maximum: 1000000
+                      minimum: 0
+                      type: integer
+                    name:
+                      description: A value of the label.
+                      maxLength: 63
+                      pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                      type: string
+                    weight:
+                      default: 1
+                      description: The domain's share of the pods. With 0 it is a
+                        last resort.
+                      maximum: 1000000
+                      minimum: 0
+                      type: integer
+                  required:
+                  - name
+                  type: object
+                maxItems: 100
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+                x-kubernetes-validations:
+                - message: at least one weight must be above 0
+                  rule: size(self) == 0 || self.exists(d, !has(d.weight) || d.weight
+                    != 0)
+              fallbackAfter:
+                description: How long a pod waits for its domain before that is given
+                  up, such as 2m.
+                maxLength: 64
+                pattern: ^([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d)){1,5}$
+                type: string
+              maxSkew:
+                default: 1
+                description: For pods with no constraint of their own on the key.
+                maximum: 1000000
+                minimum: 1
+                type: integer
+              mode:
+                default: Enforce
+                description: Audit records each decision in an annotation, and changes
+                  no placement.
+                enum:
+                - Enforce
+                - Audit
+                type: string
+              podSelector:
+                description: The pods that are selected. Absent, all of them.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          maxLength: 317
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          items:
+                            maxLength: 63
+                            type: string
+                          maxItems: 64
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: values must be given for In and NotIn, and only for
+                          them
+                        rule: (self.operator in ['In', 'NotIn']) == (has(self.values)
+                          && size(self.values) > 0)
+                    maxItems: 16
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      maxLength: 63
+                      type: string
+                    maxProperties: 16
+                    type: object
+                type: object
+              rebalance:
+                description: How running pods are moved back into balance.
+                properties:
+                  after:
+                    description: It applies only if it is longer than the cluster's,
+                      such as 10m.
+                    maxLength: 64
+                    pattern: ^([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d)){1,5}$
+                    type: string
+                  evictFirst:
+                    description: If false, no pod is evicted first, although a SpreadPolicy
+                      allows that.
+                    type: boolean
+                  mode:
+                    description: It applies only if it is more cautious than the cluster's.
+                      Quote "Off" in YAML.
+                    enum:
+                    - "Off"
+                    - Audit
+                    - Enforce
+                    type: string
+                type: object
+              topologyKey:
+                description: The node label whose values are the domains.
+                maxLength: 317
+                pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                type: string
+              whenUnsatisfiable:
+                default: ScheduleAnyway
+                description: For pods with no constraint of their own on the key.
+                enum:
+                - DoNotSchedule
+                - ScheduleAnyway
+                type: string
+            required:
+            - topologyKey
+            type: object
+          status:
+            properties:
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    reason:
+                      type: string
+                    status:
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - type
+                  - status
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              domains:
+                additionalProperties:
+                  type: integer
+                description: The governed pods in each domain, bound or pinned.
+                type: object
+              matchedPods:
+                description: Pods that the selectors match.
+                type: integer
+              observedGeneration:
+                type: integer
+              overriddenBy:
+                description: The first ten of the policies that govern those pods.
+                items:
+                  type: string
+                type: array
+              overriddenPods:
+                description: Those of them that another policy on the same key governs.
+                type: integer
+              overrides:
+                description: The first ten of the policies that select a pod which
+                  this one governs.
+                items:
+                  type: string
+                type: array
+              placements:
+                description: Where the pods of the first 20 workloads that it governs
+                  run, and why.
+                items:
+                  properties:
+                    domains:
+                      additionalProperties:
+                        type: integer
+                      description: Its pods in each domain, bound or pinned.
+                      type: object
+                    message:
+                      description: What the reason means.
+                      type: string
+                    reason:
+                      description: The reason for that.
+                      type: string
+                    rebalance:
+                      description: The mode in which its running pods are moved.
+                      type: string
+                    skew:
+                      description: Its skew.
+                      type: integer
+                    steered:
+                      description: Whether its next pod would get a pin or a preference.
+                      type: boolean
+                    workload:
+                      description: Its kind and name.
+                      type: string
+                  type: object
+                type: array
+              skew:
+                description: The worst skew among the workloads, measured against
+                  their shares.
+                type: integer
+              workloads:
+                description: Workloads that this policy governs.
+                type: integer
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/part-of: ballast
   name: spreadpolicies.kubeballast.io
 spec:
   group: kubeballast.io
@@ -506,6 +779,11 @@ spec:
         properties:
           spec:
             properties:
+              allowOverride:
+                default: true
+                description: If false, no NamespacedSpreadPolicy on this key applies
+                  to the selected pods.
+                type: boolean
               domains:
                 description: The domains to use. Absent, those found on nodes, each
                   with weight 1.
@@ -701,9 +979,20 @@ spec:
                 type: integer
               observedGeneration:
                 type: integer
+              overriddenBy:
+                description: The first ten of the policies that govern those pods.
+                items:
+                  type: string
+                type: array
               overriddenPods:
                 description: Those of them that another policy on the same key governs.
                 type: integer
+              overrides:
+                description: The first ten of the policies that select a pod which
+                  this one governs.
+                items:
+                  type: string
+                type: array
               skew:
                 description: The worst skew among the workloads, measured against
                   their shares.
@@ -883,6 +1172,7 @@ rules:
   - apiextensions.k8s.io
   resourceNames:
   - spreadpolicies.kubeballast.io
+  - namespacedspreadpolicies.kubeballast.io
   - capacitypolicies.kubeballast.io
   - clusterinfos.kubeballast.io
   resources:
@@ -893,6 +1183,7 @@ rules:
   - kubeballast.io
   resources:
   - spreadpolicies
+  - namespacedspreadpolicies
   - capacitypolicies
   - clusterinfos
   verbs:
@@ -940,6 +1231,7 @@ rules:
   - kubeballast.io
   resources:
   - spreadpolicies/status
+  - namespacedspreadpolicies/status
   - capacitypolicies/status
   - clusterinfos/status
   verbs:
@@ -1031,6 +1323,26 @@ kind: ClusterRole
 metadata:
   labels:
     app.kubernetes.io/part-of: ballast
+    rbac.authorization.k8s.io/aggregate-to-admin: "true"
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+  name: ballast-edit
+rules:
+- apiGroups:
+  - kubeballast.io
+  resources:
+  - namespacedspreadpolicies
+  verbs:
+  - create
+  - update
+  - patch
+  - delete
+  - deletecollection
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/part-of: ballast
   name: ballast-enforce
 rules: []
 ---
@@ -1062,6 +1374,23 @@ metadata:
   labels:
     app.kubernetes.io/part-of: ballast
   name: ballast-undo
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/part-of: ballast
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+  name: ballast-view
+rules:
+- apiGroups:
+  - kubeballast.io
+  resources:
+  - namespacedspreadpolicies
+  verbs:
+  - get
+  - list
+  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

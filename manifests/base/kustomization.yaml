@@ -4,6 +4,7 @@ resources:
   - ../crds
   - namespace.yaml
   - rbac.yaml
+  - team-roles.yaml
   - deployment.yaml
   - service.yaml
   - availability.yaml

@@ -149,8 +149,9 @@ def resources():
         (version,) = spec["versions"]
         schema = version["schema"]["openAPIV3Schema"]
         yield f"### {spec['names']['kind']}\n"
+        scope = "namespaced" if spec["scope"] == "Namespaced" else "cluster-scoped"
         about = schema["description"].strip()
-        yield f"`{spec['group']}/{version['name']}`, cluster-scoped. {about}\n"
+        yield f"`{spec['group']}/{version['name']}`, {scope}. {about}\n"
         yield table(("Field", "Type", "Default", "Meaning"), fields(schema, ""))
 
 

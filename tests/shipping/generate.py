@@ -9,6 +9,7 @@ import subprocess
 
 import yaml
 
+from tests.shipping import team_crd
 from tests.support import helm
 from tests.support.installs import CHECKOUT
 from webhook.sandbox import programs
@@ -24,12 +25,18 @@ _HELM_ONLY = re.compile(
 )
 
 
+def _aggregation_labels(found):
+    """The only labels that mean something to Kubernetes."""
+    kept = re.findall(r"^    rbac\.authorization\.k8s\.io/.*\n", found[0], re.MULTILINE)
+    return "".join(["  labels:\n", *kept]) if kept else ""
+
+
 def _documents(values, namespace="ballast-system"):
     """The chart's objects as text, so that comments survive, each with its template's name."""
     text = helm.template(values, "--no-hooks", namespace=namespace)
     parts = re.split(r"^---\n# Source: ballast/templates/(.*)\.yaml\n", text, flags=re.MULTILINE)
     return [
-        (source, _HELM_ONLY.sub("", body).strip() + "\n")
+        (source, _HELM_ONLY.sub(_aggregation_labels, body).strip() + "\n")
         for source, body in zip(parts[1::2], parts[2::2], strict=True)
     ]
 
@@ -46,7 +53,14 @@ def _file(documents, *sources, kinds=r"\w+"):
 def _base():
     chart = _documents({})
     yield "manifests/base/rbac.yaml", _file(chart, "rbac", "culler/rbac", "moves/rbac")
-    for name in ("deployment", "service", "availability", "network-policy", "webhooks"):
+    for name in (
+        "team-roles",
+        "deployment",
+        "service",
+        "availability",
+        "network-policy",
+        "webhooks",
+    ):
         yield f"manifests/base/{name}.yaml", _file(chart, name)
 
 
@@ -95,6 +109,10 @@ def _surge_evictions():
     yield "manifests/components/surge-evictions/webhook.yaml", text
 
 
+def _team_crd():
+    yield "manifests/crds/namespacedspreadpolicies.yaml", team_crd.text(COMMAND)
+
+
 def _chart_files():
     for path in sorted(MANIFESTS.glob("crds/*.yaml")):
         yield f"manifests/chart/files/crds/{path.name}", path.read_text()
@@ -114,6 +132,7 @@ def _example():
 def files():
     """Each path and its text. Lazy, since later ones are made from earlier ones."""
     parts = (_base, _second_scheduler, _culler_alone, _cert_manager, _surge_evictions)
+    yield from _team_crd()
     for part in (_chart_files, *parts, _example):
         yield from part()
 

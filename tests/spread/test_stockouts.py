@@ -189,6 +189,17 @@ def test_fallback_after_is_a_deadline_and_teaches_other_workloads():
     assert world.burst(OTHER, 4) == {"a": 2, "b": 2}
 
 
+def test_a_teams_fallback_after_teaches_no_other_workload():
+    world = full()
+    world.add_policy(team="default", fallbackAfter="1ms", domains=[{"name": z} for z in "abc"])
+    pod = ask(world)
+    world.now += 20
+    rescue = assess(world.view, pod, world.settings)
+    rescue.remember(world.view, pod, world.settings)
+    assert rescue.cause is RescueCause.FALLBACK
+    assert "c" in world.burst(OTHER, 4)
+
+
 @pytest.mark.parametrize(("zone", "rescue"), [("a", None), ("d", (RescueCause.FULL, False))])
 def test_a_pod_gives_up_its_node_only_for_room_that_keeps_the_spread(zone, rescue):
     world = full()

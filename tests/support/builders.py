@@ -100,10 +100,11 @@ class World:
         node["status"]["conditions"] = [{"type": "Ready", "status": str(ready)}]
         self.view.nodes.put(node_record_of(msgspec.convert(node, api.Node)))
 
-    def add_policy(self, name="policy", **spec):
+    def add_policy(self, name="policy", team="", **spec):
+        """With `team`, it is a NamespacedSpreadPolicy of that namespace."""
         policy = {"metadata": {"name": name}, "spec": {"topologyKey": ZONE, **spec}}
-        parsed = spread_policy_of(msgspec.convert(policy, SpreadPolicyObject))
-        self.view.spread_policies.set(name, parsed)
+        parsed = spread_policy_of(msgspec.convert(policy, SpreadPolicyObject), team)
+        self.view.spread_policies.set(parsed.name, parsed)
         return parsed
 
     def set_replicas(

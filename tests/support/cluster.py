@@ -19,6 +19,7 @@ _NAMESPACED = (
     resources.DEPLOYMENTS,
     resources.STATEFUL_SETS,
     resources.REPLICA_SETS,
+    resources.TEAM_POLICIES,
     Resource("kubeflow.org/v1", "Notebook", "notebooks", True),
 )
 
@@ -128,6 +129,9 @@ class Cluster:
 
     def spread_policy(self, name="policy", **spec):
         return self._policy("SpreadPolicy", name, spec)
+
+    def team_policy(self, name="policy", **spec):
+        return self._policy("NamespacedSpreadPolicy", name, spec)
 
     def capacity_policy(self, name="policy", **spec):
         return self._policy("CapacityPolicy", name, spec)

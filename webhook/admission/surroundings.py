@@ -10,7 +10,12 @@ import msgspec
 from webhook.api import dra
 from webhook.api.capacity_policy import CapacityPolicyObject, CapacityPolicySpec, capacity_policy_of
 from webhook.api.objects import Object
-from webhook.api.spread_policy import SpreadPolicyObject, SpreadPolicySpec, spread_policy_of
+from webhook.api.spread_policy import (
+    NamespacedSpreadPolicySpec,
+    SpreadPolicyObject,
+    SpreadPolicySpec,
+    spread_policy_of,
+)
 from webhook.cluster.device_records import ResourceClaimRecord
 from webhook.cluster.namespaces import NamespaceRecord, namespace_record_of
 from webhook.cluster.quota import Quota, ResourceQuota, quota_of
@@ -25,6 +30,7 @@ from webhook.kube.resources import (
     NAMESPACES,
     QUOTAS,
     RESOURCE_CLAIMS,
+    TEAM_POLICIES,
     Resource,
 )
 
@@ -112,9 +118,11 @@ class Surroundings:
 
     def add_policies_to(self, view: ClusterView) -> None:
         """Those in the files. The cluster would refuse an invalid one, and so does this."""
-        for document in self._written["SpreadPolicy"]:
+        for document in self._written["SpreadPolicy"] + self._written[TEAM_POLICIES.kind]:
+            is_teams = document.kind == TEAM_POLICIES.kind
+            spec = _spec(document, NamespacedSpreadPolicySpec if is_teams else SpreadPolicySpec)
             spread = spread_policy_of(
-                SpreadPolicyObject(document.metadata, _spec(document, SpreadPolicySpec))
+                SpreadPolicyObject(document.metadata, spec), document.namespace if is_teams else ""
             )
             if spread.error:
                 raise document.error(spread.error)

@@ -1,4 +1,7 @@
-"""SpreadPolicy: what a pod's own constraints cannot say."""
+"""SpreadPolicy: what a pod's own constraints cannot say.
+
+A NamespacedSpreadPolicy is a team's policy for its own namespace. Both are read into one record.
+"""
 
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -20,6 +23,9 @@ _LabelKey = Annotated[
     msgspec.Meta(pattern=rf"\A((?=[^/]{{1,253}}/){_DNS_LABEL}(\.{_DNS_LABEL})*/)?{_NAME}\Z"),
 ]
 _Count = Annotated[int, msgspec.Meta(ge=0, le=1_000_000)]
+# Ballast holds each team's policy in memory, and tries its selector under a lock that all share.
+_MAX_TEAM_SELECTOR = 4096  # Characters.
+_MAX_ERROR = 500
 
 
 class Domain(Fields):
@@ -42,9 +48,8 @@ class RebalancePolicy(NamedTuple):
     evict_first: bool | None = None
 
 
-class SpreadPolicySpec(Fields):
+class NamespacedSpreadPolicySpec(Fields):
     topology_key: _LabelKey
-    namespace_selector: LabelSelector | None = None
     pod_selector: LabelSelector | None = None
     domains: Annotated[tuple[Domain, ...], msgspec.Meta(max_length=100)] = ()
     max_skew: Annotated[int, msgspec.Meta(ge=1, le=1_000_000)] = 1
@@ -54,6 +59,23 @@ class SpreadPolicySpec(Fields):
     rebalance: _RebalanceSpec = _RebalanceSpec()
 
 
+class SpreadPolicySpec(NamespacedSpreadPolicySpec):
+    namespace_selector: LabelSelector | None = None
+    allow_override: bool = True
+
+
+class WorkloadPlacement(Fields):
+    """In the status of a team's policy: where one workload's pods run, and why."""
+
+    workload: str = ""  # As in "deployment/web".
+    domains: dict[str, int] = {}  # noqa: RUF012 (msgspec copies it)
+    skew: int = 0
+    steered: bool = False
+    reason: str = ""
+    message: str = ""
+    rebalance: str = ""
+
+
 class SpreadPolicyObject(Object):
     """The spec stays untyped here, so that a bad one reaches the policy's status."""
 
@@ -61,7 +83,7 @@ class SpreadPolicyObject(Object):
 
 
 class SpreadPolicy(NamedTuple):
-    name: str
+    name: str  # That of a team's policy is "namespace/name".
     key: str
     namespaces: Selector = EVERYTHING
     pods: Selector = EVERYTHING
@@ -74,22 +96,47 @@ class SpreadPolicy(NamedTuple):
     generation: int = 0
     uid: str = ""
     error: str = ""  # A policy with an error selects nothing.
+    allows_override: bool = True
+    overridden: "SpreadPolicy | None" = None  # For one pod, the cluster's policy that it replaces.
 
     @property
-    def precedence(self) -> tuple[bool, int, int, str]:
-        """Lowest wins among policies on one key: enforced, then more specific, then by name."""
+    def namespace(self) -> str:
+        """Empty for a cluster's policy."""
+        return self.name.rpartition("/")[0]
+
+    @property
+    def own_name(self) -> str:
+        return self.name.rpartition("/")[2]
+
+    @property
+    def title(self) -> str:
+        return title_of(self.name)
+
+    @property
+    def precedence(self) -> tuple[bool, bool, int, int, str]:
+        """Lowest wins on one key: enforced, then a team's, then more specific, then by name."""
         return (
             self.audit,
+            not self.namespace,
             -len(self.pods.requirements),
             -len(self.namespaces.requirements),
             self.name,
         )
 
 
-def spread_policy_of(policy: SpreadPolicyObject) -> SpreadPolicy:
+def title_of(name: str) -> str:
+    """A policy's kind and name, for a sentence."""
+    return f"{'Namespaced' * ('/' in name)}SpreadPolicy {name}"
+
+
+def spread_policy_of(policy: SpreadPolicyObject, namespace: str = "") -> SpreadPolicy:
+    """With a `namespace`, it is a NamespacedSpreadPolicy of that namespace."""
     name, generation = policy.metadata.name, policy.metadata.generation
+    name = f"{namespace}/{name}" if namespace else name
     try:
         spec = msgspec.convert(policy.spec, SpreadPolicySpec)
+        if namespace:
+            spec = _confined(spec)
         return SpreadPolicy(
             name=name,
             key=spec.topology_key,
@@ -107,12 +154,22 @@ def spread_policy_of(policy: SpreadPolicyObject) -> SpreadPolicy:
             ),
             generation=generation,
             uid=policy.metadata.uid,
+            allows_override=spec.allow_override,
         )
     except msgspec.ValidationError as error:
         message = str(error).replace("`$", "`spec")
     except InvalidInput as error:
         message = str(error)
-    return SpreadPolicy(name, "", generation=generation, error=message)
+    uid = policy.metadata.uid
+    return SpreadPolicy(name, "", generation=generation, uid=uid, error=message[:_MAX_ERROR])
+
+
+def _confined(spec: SpreadPolicySpec) -> SpreadPolicySpec:
+    if spec.namespace_selector or not spec.allow_override:
+        raise InvalidInput("spec: only a SpreadPolicy has namespaceSelector and allowOverride")
+    if len(str(_selector("podSelector", spec.pod_selector))) > _MAX_TEAM_SELECTOR:
+        raise InvalidInput(f"spec.podSelector: it is longer than {_MAX_TEAM_SELECTOR} characters")
+    return spec
 
 
 def _selector(field: str, selector: LabelSelector | None) -> Selector:

@@ -6,7 +6,7 @@ field is tested before it is read.
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from webhook.api import annotations
 from webhook.api.probe import PROBE_ANNOTATION
@@ -55,9 +55,17 @@ _IS_OUT_OF_SCOPE = _any(
 )
 
 
-def expression(selectors: Iterable[Selector], namespaces: Iterable[str]) -> str:
-    """For policies with these pod selectors. Every pod of these namespaces is admitted."""
+def expression(
+    selectors: Iterable[Selector], namespaces: Iterable[str], teams: Collection[str] = ()
+) -> str:
+    """For SpreadPolicies with these pod selectors. Every pod of these namespaces is admitted.
+
+    `teams` are the namespaces that have policies of their own. Their selectors stay out of the
+    expression, so that no team decides what the API server evaluates for another team's pods.
+    """
     selected = sorted(set(map(_selects, selectors)))
+    if teams:
+        selected.append(f"request.namespace in {_literal(sorted(teams))}")
     if _selects(EVERYTHING) in selected or sum(map(len, selected)) > MAX_SELECTOR_CHARACTERS:
         selected = [_selects(EVERYTHING)]
     has_rules = _any(["has(object.spec.topologySpreadConstraints)", *selected])

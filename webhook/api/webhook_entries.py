@@ -32,13 +32,13 @@ def _rule(group: str, *resources: str, updates: bool = False) -> dict[str, Any]:
 
 # A new workload's policy may come next in the same file, and its pods do not wait for that.
 _POLICIES_AND_WORKLOADS = [
-    _rule("kubeballast.io", "spreadpolicies", updates=True),
+    _rule("kubeballast.io", "spreadpolicies", "namespacedspreadpolicies", updates=True),
     _rule("apps", "deployments", "statefulsets", "replicasets"),
     _rule("batch", "jobs"),
 ]
 _MAY_NEED_MORE_PODS_SENT = {
     "name": "a-policy-has-a-new-spec-or-a-user-creates-a-plain-workload",
-    "expression": 'request.kind.kind == "SpreadPolicy"'
+    "expression": 'request.kind.kind.endsWith("SpreadPolicy")'
     ' ? request.operation == "CREATE" || object.spec != oldObject.spec'
     " : !has(object.metadata.ownerReferences)"
     " && !has(object.spec.template.spec.topologySpreadConstraints)",

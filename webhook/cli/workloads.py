@@ -48,7 +48,10 @@ def command(
         raise InvalidInput(f"there is no namespace {wanted[:70]!r}; -A looks in all of them")
     settings, caveat = installed_settings(client)
     workloads = steered_workloads(view, settings or DEFAULTS, wanted)
-    notes, skipped = ([caveat] if caveat else []) + ignored_policies(view), view.skipped.failures
+    notes, skipped = (
+        ([caveat] if caveat else []) + ignored_policies(view, wanted),
+        view.skipped.failures,
+    )
     if unseen := ", ".join([*view.unseen, *sorted(view.autoscalers.refused)]):
         notes.append(f"You may not list {unseen}, so these answers leave them out.")
     if note := foreign_costs_note(view, wanted):

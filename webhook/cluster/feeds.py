@@ -22,6 +22,7 @@ from webhook.cluster.namespaces import namespace_record_of
 from webhook.cluster.node_record import node_record_of
 from webhook.cluster.quota import ResourceQuota, quota_of
 from webhook.cluster.services import Service, is_external, revision_selector_of
+from webhook.cluster.spread_policies import SpreadPolicies
 from webhook.cluster.view import ClusterView
 from webhook.kube import resources
 from webhook.kube.resources import Resource
@@ -46,7 +47,7 @@ class Feed(NamedTuple, Generic[T]):
 
 
 def feeds_of(view: ClusterView) -> dict[Kind, Feed[Any]]:
-    storage, spread, capacity = view.storage, view.spread_policies, view.capacity_policies
+    storage, capacity = view.storage, view.capacity_policies
 
     def controllers(resource: Resource, decoded_as: type[Controller] = Controller) -> Feed[Any]:
         kind = Kind(resource.plural)
@@ -121,13 +122,8 @@ def feeds_of(view: ClusterView) -> dict[Kind, Feed[Any]]:
         ),
         *_device_feeds(view.devices),
         *_autoscaler_feeds(view.autoscalers),
-        _cluster_scoped(
-            resources.SPREAD_POLICIES,
-            SpreadPolicyObject,
-            spread_policy_of,
-            spread.set,
-            spread.by_name,
-        ),
+        _spread_policy_feed(view.spread_policies, resources.SPREAD_POLICIES),
+        _spread_policy_feed(view.spread_policies, resources.TEAM_POLICIES),
         _cluster_scoped(
             resources.CAPACITY_POLICIES,
             CapacityPolicyObject,
@@ -164,6 +160,24 @@ def _store_in(records: dict[str, R], name: str, record: R | None) -> None:
     records.pop(name, None)
     if record:
         records[name] = record
+
+
+def _spread_policy_feed(table: SpreadPolicies, resource: Resource) -> Feed[SpreadPolicyObject]:
+    def put(item: SpreadPolicyObject) -> None:
+        policy = spread_policy_of(item, item.metadata.namespace)
+        table.set(policy.name, policy)
+
+    def remove(namespace: str, name: str) -> None:
+        table.set(f"{namespace}/{name}" if namespace else name, None)
+
+    def names() -> Names:
+        found: Names = {}
+        for policy in table.by_name.values():
+            if bool(policy.namespace) == resource.namespaced:
+                found.setdefault(policy.namespace, set()).add(policy.own_name)
+        return found
+
+    return Feed(resource, SpreadPolicyObject, put, remove, names)
 
 
 def _service_feed(view: ClusterView) -> Feed[Service]:

@@ -26,6 +26,7 @@ class Kind(StrEnum):
     RESOURCE_CLAIMS = "resourceclaims"
     CLAIM_TEMPLATES = "resourceclaimtemplates"
     SPREAD_POLICIES = "spreadpolicies"
+    TEAM_POLICIES = "namespacedspreadpolicies"
     CAPACITY_POLICIES = "capacitypolicies"
     CLUSTER_INFOS = "clusterinfos"
     NODE_POOLS = "nodepools"
@@ -45,7 +46,9 @@ WATCHED = tuple(kind for kind in Kind if kind not in (Kind.WEBHOOKS, Kind.VALIDA
 ESSENTIAL: Kinds = frozenset({Kind.NODES, Kind.PODS})
 # What it takes to say how much room a node has.
 FOR_CAPACITY: Kinds = ESSENTIAL | {Kind.CAPACITY_POLICIES}
-# What it takes to say how any pod should be spread. Its volumes and its owner may need more.
+BOTH_SPREAD_POLICIES: Kinds = frozenset({Kind.SPREAD_POLICIES, Kind.TEAM_POLICIES})
+# What it takes to say how any pod should be spread. Its volumes, its owner and its team's policies
+# may need more.
 FOR_SPREAD: Kinds = FOR_CAPACITY | {Kind.NAMESPACES, Kind.SPREAD_POLICIES}
 # No pin depends on these, but no pod is moved without them.
 FOR_EVICTION: Kinds = frozenset({Kind.BUDGETS, Kind.SERVICES})
@@ -73,6 +76,7 @@ OPTIONAL: Kinds = (
     | {
         Kind.DEPLOYMENTS,
         Kind.JOBS,
+        Kind.TEAM_POLICIES,
         Kind.CSI_NODES,
         Kind.VOLUME_ATTACHMENTS,
     }

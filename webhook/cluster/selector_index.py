@@ -1,6 +1,6 @@
 """Finding the few selectors, among thousands, that might match a pod."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from itertools import chain
 from typing import Generic, TypeVar
 
@@ -18,6 +18,9 @@ class SelectorIndex(Generic[T]):
 
     def __bool__(self) -> bool:
         return bool(self._homes)
+
+    def __iter__(self) -> Iterator[T]:
+        return iter(self._homes)
 
     def copy(self) -> "SelectorIndex[T]":
         copy = SelectorIndex[T]()

@@ -1,15 +1,17 @@
-"""The SpreadPolicies of the cluster, and which of them govern a pod."""
+"""The SpreadPolicies and NamespacedSpreadPolicies of the cluster, and which govern a pod."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 from webhook.api.memo import Memo
 from webhook.api.selectors import Labels
 from webhook.api.spread_policy import SpreadPolicy
-from webhook.cluster.copy_on_write import shallow_fork
+from webhook.cluster.copy_on_write import CopyOnWrite, shallow_fork
 from webhook.cluster.selector_index import SelectorIndex
 
 _DERIVED = 2000  # Two entries for each workload that is creating pods.
+# A pod's keys are solved together under the view's lock, where every namespace's pods wait.
+MAX_TEAM_KEYS = 4
 
 
 class SpreadPolicies:
@@ -17,29 +19,66 @@ class SpreadPolicies:
         self.by_name: dict[str, SpreadPolicy] = {}
         # For what follows from the policies, the namespaces and the revisions of each workload.
         self.derived: Memo[Hashable, Any] = Memo(_DERIVED)
-        self._index: SelectorIndex[str] = SelectorIndex()
+        # The valid policies by namespace, so that no pod is tried on another team's. "" has the
+        # cluster's.
+        self._indexes = CopyOnWrite[str, SelectorIndex[str]](SelectorIndex)
+        self.version = 0  # It rises with each change.
 
     def fork(self) -> "SpreadPolicies":
-        fork = shallow_fork(self, "by_name", "_index")
-        fork.derived = Memo(_DERIVED)
+        fork = shallow_fork(self, "by_name")
+        fork.derived, fork._indexes = Memo(_DERIVED), self._indexes.fork()
         return fork
 
     def set(self, name: str, policy: SpreadPolicy | None) -> None:
         if policy == self.by_name.get(name):  # A status update changes nothing.
             return
         self.derived.clear()
+        self.version += 1
         old = self.by_name.pop(name, None)
         if old and not old.error:
-            self._index.remove(name)
+            self._indexes.edit(old.namespace).remove(name)
+            self._indexes.drop_if_empty(old.namespace)
         if policy:
             self.by_name[name] = policy
             if not policy.error:
-                self._index.add(name, policy.pods)
+                self._indexes.edit(policy.namespace).add(name, policy.pods)
 
-    def matching(self, namespace: Labels, pod: Labels) -> list[SpreadPolicy]:
-        """Every valid policy that selects the pod, the one that takes precedence first."""
-        candidates = (self.by_name[name] for name in self._index.candidates(pod))
+    def changed_since(self, earlier: "SpreadPolicies") -> frozenset[str]:
+        """The namespaces whose policies differ from a fork's, with "" for the cluster's."""
+        old, new = earlier.by_name, self.by_name
+        every = (*old.values(), *new.values())
+        return frozenset(p.namespace for p in every if old.get(p.name) is not new.get(p.name))
+
+    def valid_in(self, namespace: str) -> Iterator[SpreadPolicy]:
+        """A namespace's own policies, or for "" the cluster's."""
+        return (self.by_name[name] for name in self._indexes.get(namespace, ()))
+
+    def team_namespaces(self) -> frozenset[str]:
+        """Those that have a valid policy of their own."""
+        return frozenset(filter(None, self._indexes))
+
+    def matching(self, namespace: str, of_namespace: Labels, pod: Labels) -> list[SpreadPolicy]:
+        """Every valid policy that selects the pod, in the order of their precedence."""
+        indexes = filter(None, map(self._indexes.get, {"", namespace}))
+        candidates = (self.by_name[name] for index in indexes for name in index.candidates(pod))
         return sorted(
-            (p for p in candidates if p.pods.matches(pod) and p.namespaces.matches(namespace)),
+            (p for p in candidates if p.pods.matches(pod) and p.namespaces.matches(of_namespace)),
             key=lambda policy: policy.precedence,
         )
+
+
+def governing(matching: list[SpreadPolicy]) -> dict[str, SpreadPolicy]:
+    """By topology key, the one that applies among the policies that select a pod."""
+    clusters = {each.key: each for each in reversed(matching) if not each.namespace}
+    reserved = {each.key for each in matching if not each.allows_override}
+    chosen: dict[str, SpreadPolicy] = {}
+    team_keys = 0
+    for policy in matching:
+        if policy.key in chosen:
+            continue
+        if not policy.namespace:
+            chosen[policy.key] = policy
+        elif policy.key not in reserved and team_keys < MAX_TEAM_KEYS:
+            chosen[policy.key] = policy._replace(overridden=clusters.get(policy.key))
+            team_keys += 1
+    return chosen

@@ -19,7 +19,7 @@ from webhook.cluster.live import LiveView
 from webhook.cluster.view import ClusterView
 from webhook.kube.client import ApiError, Client, Forbidden
 from webhook.kube.isolation import Skipped
-from webhook.kube.resources import BALLAST_GROUP, DRA, Resource
+from webhook.kube.resources import BALLAST_GROUP, DRA, SPREAD_POLICIES, Resource
 from webhook.kube.saved import NotSaved, SavedCluster
 from webhook.kube.watch import Watch
 from webhook.runtime.supervisor import Supervisor
@@ -157,10 +157,10 @@ def snapshot(client: Client, kinds: Iterable[Kind] = _FOR_PLACEMENT) -> ClusterV
         except NotSaved:
             if kind in ESSENTIAL:
                 raise
-            if _could_matter(kind, view):
+            if _could_matter(client, kind, view):
                 view.lack(kind)
         except ApiError as error:
-            if kind in FOR_AUTOSCALERS:
+            if kind in FOR_AUTOSCALERS or (kind is Kind.TEAM_POLICIES and type(error) is Forbidden):
                 # The API server refuses a list before it looks for the CRD.
                 if client.serves(every[kind].resource):
                     view.lack(kind)
@@ -182,9 +182,11 @@ def need_storage(client: Client, view: ClusterView) -> None:
                 view.lack(kind)
 
 
-def _could_matter(kind: Kind, view: ClusterView) -> bool:
+def _could_matter(client: Client, kind: Kind, view: ClusterView) -> bool:
     """`kubectl get` prints nothing for an empty kind. Some kinds matter only to certain pods."""
     if kind in _FOR_STORAGE:
         return any(pod.has_volumes for pod in view.pods)
+    if kind is Kind.TEAM_POLICIES:
+        return client.serves(SPREAD_POLICIES)
     owners = (pod.identity.owner for pod in view.pods)
     return kind not in _OWNERS or any(each and each.kind == _OWNERS[kind] for each in owners)

@@ -31,7 +31,7 @@ _CONTROLLERS = {
 }
 _ALSO_READ = (
     *("Node", "Namespace", "LimitRange", "ResourceQuota", "PriorityClass", "RuntimeClass"),
-    *("HorizontalPodAutoscaler", "SpreadPolicy", "CapacityPolicy"),
+    *("HorizontalPodAutoscaler", "SpreadPolicy", "NamespacedSpreadPolicy", "CapacityPolicy"),
 )
 # Custom resources reuse these names: Volcano has a Job of another shape.
 _BUILT_IN_GROUPS = (

@@ -75,6 +75,7 @@ AUTO_MODE_NODE_CLASSES = Resource("eks.amazonaws.com/v1", "NodeClass", "nodeclas
 BALLAST_GROUP = "kubeballast.io"
 _BALLAST = f"{BALLAST_GROUP}/v1alpha1"
 SPREAD_POLICIES = Resource(_BALLAST, "SpreadPolicy", "spreadpolicies", False)
+TEAM_POLICIES = Resource(_BALLAST, "NamespacedSpreadPolicy", "namespacedspreadpolicies", True)
 CAPACITY_POLICIES = Resource(_BALLAST, "CapacityPolicy", "capacitypolicies", False)
 CLUSTER_INFOS = Resource(_BALLAST, "ClusterInfo", "clusterinfos", False)
 

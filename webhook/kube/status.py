@@ -23,8 +23,10 @@ def validity(generation: int, error: str, now: float) -> Json:
     return {"observedGeneration": generation, "conditions": [valid]}
 
 
-def write_status(client: Client, resource: Resource, name: str, status: Json) -> None:
+def write_status(
+    client: Client, resource: Resource, name: str, status: Json, namespace: str | None = None
+) -> None:
     """Replace the whole status. A merge would keep the keys that are gone from its maps."""
     with suppress(NotFound):
         patch = [{"op": "add", "path": "/status", "value": status}]
-        client.patch(resource, name, patch, subresource="status")
+        client.patch(resource, name, patch, namespace, subresource="status")

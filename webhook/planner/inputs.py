@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from webhook.kube.client import Client
 
 _READ = (
-    *(Kind.SPREAD_POLICIES, Kind.CAPACITY_POLICIES),
+    *(Kind.SPREAD_POLICIES, Kind.TEAM_POLICIES, Kind.CAPACITY_POLICIES),
     *(Kind.CLAIMS, Kind.STORAGE_CLASSES, Kind.CSI_NODES),
 )
 _DAEMON_SETS = Resource("apps/v1", "DaemonSet", "daemonsets", True)

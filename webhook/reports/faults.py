@@ -12,15 +12,19 @@ from webhook.kube.isolation import ObjectName, Unanswered, failure_of
 T = TypeVar("T")
 
 
-def ignored_policies(view: ClusterView) -> list[str]:
-    """A sentence for each invalid policy. `ballast serve` ignores it too, so the answer holds."""
-    spread = sorted(view.spread_policies.by_name.items())
+def ignored_policies(view: ClusterView, namespace: str | None = None) -> list[str]:
+    """A sentence for each invalid policy. `ballast serve` ignores it too, so the answer holds.
+
+    An answer about one `namespace` says nothing of other teams' policies.
+    """
+    invalid = (each for _, each in sorted(view.spread_policies.by_name.items()) if each.error)
+    spread = (each for each in invalid if namespace is None or each.namespace in ("", namespace))
     return [
         *(
             f"CapacityPolicy {name} is ignored: {why}"
             for name, why in view.capacity_policies.errors()
         ),
-        *(f"SpreadPolicy {name} is ignored: {each.error}" for name, each in spread if each.error),
+        *(f"{each.title} is ignored: {each.error}" for each in spread),
     ]
 
 

@@ -11,7 +11,7 @@ from webhook.api.duration import format_duration
 from webhook.api.quantity import describe_amount
 from webhook.api.requests import Amounts
 from webhook.api.selectors import ZONE
-from webhook.api.spread_policy import SpreadPolicy
+from webhook.api.spread_policy import SpreadPolicy, title_of
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.culling.roster import Roster
@@ -149,14 +149,14 @@ def _obstacle(view: ClusterView, surveyed: Surveyed, spread: Spread) -> str:
     elif spread.policy:
         is_recorded = any(rule.audited for rule in decision.rules if rule.key == spread.key)
         does = "only audits it" if is_recorded else "covers it already"
-        return f"SpreadPolicy {spread.policy} {does}"
+        return f"{title_of(spread.policy)} {does}"
     else:
         return (
             ""
             if policies.identity(surveyed.samples)
             else "its pods share no label for a policy to select"
         )
-    return f"SpreadPolicy {spread.policy} selects it, but {why}" if spread.policy else why
+    return f"{title_of(spread.policy)} selects it, but {why}" if spread.policy else why
 
 
 def _unusable(view: ClusterView, nodes: Sequence[NodeFigures]) -> Opportunity | None:

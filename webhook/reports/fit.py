@@ -120,7 +120,7 @@ def _fill(
         pinned = replace(pod, name=f"{pod.name}/{number}", pin=decide(fork, pod).labels)
         if not (node := simulate(fork, [pinned])[0].pod.node):
             rest = fill(evaluate(fork, pod), 1).stopped_by
-            held_back = (f"SpreadPolicy {policy.name}", evaluate(fork, pod).slots() > 0)
+            held_back = (policy.title, evaluate(fork, pod).slots() > 0)
             return Filling(placed, [held_back, *rest], False, False)
         placed[fork.nodes.row_of[node]] += 1
     return Filling(placed, [], False, most > MAX_DECISIONS)
@@ -133,12 +133,17 @@ def _not_modelled(view: ClusterView, pod: PodRecord, rules: list[SpreadRule]) ->
         yield f"the rules of the scheduler {pod.placement.scheduler}"
     for rule in rules:
         if rule.policy and rule.own and rule.constraint.hard and rule.fallback_after is not None:
-            yield f"the pods that SpreadPolicy {rule.policy.name} lets past maxSkew after a wait"
+            yield f"the pods that {rule.policy.title} lets past maxSkew after a wait"
     for policy_name, error in view.capacity_policies.errors():
         yield f"CapacityPolicy {policy_name}, which is invalid: {error}"
-    for name, policy in sorted(view.spread_policies.by_name.items()):
-        if policy.error:
-            yield f"SpreadPolicy {name}, which is invalid: {policy.error}"
+    for _, policy in sorted(view.spread_policies.by_name.items()):
+        if policy.error and policy.namespace in ("", pod.namespace):
+            yield f"{policy.title}, which is invalid: {policy.error}"
     for resource in view.unseen:
-        if resource in (Kind.CAPACITY_POLICIES, Kind.SPREAD_POLICIES, Kind.QUOTAS):
+        if resource in (
+            Kind.CAPACITY_POLICIES,
+            Kind.SPREAD_POLICIES,
+            Kind.TEAM_POLICIES,
+            Kind.QUOTAS,
+        ):
             yield f"{resource}, for want of the right to list them"

@@ -208,8 +208,8 @@ def _pinned(pod: PodRecord, evaluation: Evaluation, found: Candidates) -> Pendin
     unpinned = evaluate(view, replace(pod, pin=()))
     if not (unpinned.passing_but_for_skew() & ~evaluation.eligible()).any():
         return None
-    policies = sorted({rule.policy.name for rule in rules_for(view, pod) if rule.policy})
-    under = f" under SpreadPolicy {', '.join(policies)}" if policies else ""
+    policies = sorted({rule.policy.title for rule in rules_for(view, pod) if rule.policy})
+    under = f" under {', '.join(policies)}" if policies else ""
     text = f"Ballast pinned it to {_labels(pod.pin)}{under}"
     if found.failed is Test.SELECTED:
         text += ", and no node that it may use has that label."

@@ -50,6 +50,7 @@ _WATCHED = (
     resources.RESOURCE_CLAIMS,
     resources.CLAIM_TEMPLATES,
     resources.SPREAD_POLICIES,
+    resources.TEAM_POLICIES,
     resources.CAPACITY_POLICIES,
 )
 # Longer than a watch's back-off, and than its wait between looks for a new CRD.

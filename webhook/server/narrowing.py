@@ -16,6 +16,7 @@ import secrets
 import time
 from collections.abc import Callable
 from math import inf
+from typing import NamedTuple
 
 from webhook.api import annotations, steerable, webhook_entries
 from webhook.api.objects import Pod
@@ -23,10 +24,10 @@ from webhook.api.probe import PROBE_ANNOTATION
 from webhook.api.selectors import EVERYTHING, Selector
 from webhook.api.settings import Mode, Settings
 from webhook.api.webhook_entries import Narrowing, without_tokens
-from webhook.cluster.kinds import Kind
+from webhook.cluster.kinds import BOTH_SPREAD_POLICIES, Kind
 from webhook.cluster.live import LiveView
 from webhook.kube.client import ApiError, Client, Conflict, Json, NotFound
-from webhook.kube.resources import LEASES, MUTATING_WEBHOOKS, SPREAD_POLICIES
+from webhook.kube.resources import LEASES, MUTATING_WEBHOOKS, SPREAD_POLICIES, TEAM_POLICIES
 from webhook.server import review
 from webhook.spread.rules import rules_for
 from webhook.spread.scope import out_of_scope, owner_objects
@@ -42,7 +43,13 @@ _REUSE_FOR_WORKLOAD, REUSE_FOR_POLICY = 1.0, 3.0
 # How long an object waits for proof of its opening, within the webhook's time-out of 2 s.
 _PATIENCE = 1.5
 _POLL = 0.01
+_POLICY_KINDS = (SPREAD_POLICIES.kind, TEAM_POLICIES.kind)
 _ECHO = b'[{"op": "add", "path": "/spec", "value": {"holderIdentity": "echo"}}]'
+
+
+class _Selected(NamedTuple):
+    pods: frozenset[Selector] = frozenset()  # By the cluster's policies.
+    teams: frozenset[str] = frozenset()  # The namespaces that have policies of their own.
 
 
 class MatchCondition:
@@ -86,7 +93,7 @@ class MatchCondition:
         kind = request.kind and request.kind.kind
         if kind == LEASES.kind:
             return review.allow(received.api_version, request.uid, _ECHO)
-        reuse = REUSE_FOR_POLICY if kind == SPREAD_POLICIES.kind else _REUSE_FOR_WORKLOAD
+        reuse = REUSE_FOR_POLICY if kind in _POLICY_KINDS else _REUSE_FOR_WORKLOAD
         if not request.dry_run and time.monotonic() > self._opened_at + reuse:
             try:
                 self._open_and_wait()
@@ -119,6 +126,7 @@ class Narrower:
         self._is_narrow = False
         self._opening, self._held_until = "", -inf
         self._missed: set[str] = set()  # Namespaces. The view's lock guards it.
+        self._selected, self._version = _Selected(), -1  # As of this version of the policies.
         self._inputs: object = None
         self._due = -inf
 
@@ -145,15 +153,19 @@ class Narrower:
 
     def step(self) -> None:
         with self._live as view:
-            selectors = {policy.pods for policy in view.spread_policies.by_name.values()}
-            if Kind.SPREAD_POLICIES in view.stale:
-                selectors = {EVERYTHING}
+            policies = view.spread_policies
+            if self._version != policies.version:
+                selectors = frozenset(policy.pods for policy in policies.valid_in(""))
+                self._selected = _Selected(selectors, policies.team_namespaces())
+                self._version = policies.version
+            is_current = view.is_current(BOTH_SPREAD_POLICIES)
+            selected = self._selected if is_current else _Selected(frozenset({EVERYTHING}))
             missed = set(self._missed)
         now = time.monotonic()
-        if now < self._due and (selectors, missed) == self._inputs:
+        if now < self._due and (selected, missed) == self._inputs:
             return
-        self._inputs, self._due = (selectors, missed), now + _REREAD
-        current = self._condition.change(lambda old: self._wanted(old, selectors, missed, now))
+        self._inputs, self._due = (selected, missed), now + _REREAD
+        current = self._condition.change(lambda old: self._wanted(old, selected, missed, now))
         self._is_narrow = current.notices_policies and not current.opening
         with self._live:  # During an opening, a pod was sent, and only came before its policy.
             self._missed -= missed
@@ -162,7 +174,7 @@ class Narrower:
         self._is_narrow, self._due = False, -inf
 
     def _wanted(
-        self, old: Narrowing, selectors: set[Selector], missed: set[str], seen_at: float
+        self, old: Narrowing, selected: _Selected, missed: set[str], seen_at: float
     ) -> Narrowing:
         if not old.notices_policies:  # One may be on its way to storage.
             return _opened(old)
@@ -174,9 +186,8 @@ class Narrower:
         with self._live as view:
             if Kind.NAMESPACES not in view.stale:
                 namespaces = {name for name in namespaces if name in view.namespaces.by_name}
-        return Narrowing(
-            steerable.expression(selectors, namespaces | missed), notices_policies=True
-        )
+        expression = steerable.expression(selected.pods, namespaces | missed, selected.teams)
+        return Narrowing(expression, notices_policies=True)
 
 
 def _opened(old: Narrowing) -> Narrowing:

@@ -3,7 +3,7 @@
 from webhook.api.annotations import Pairs
 from webhook.api.settings import DEFAULTS, Settings
 from webhook.cluster.controllers import kind_of
-from webhook.cluster.kinds import FOR_SPREAD, OPTIONAL
+from webhook.cluster.kinds import FOR_SPREAD, OPTIONAL, Kind
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.scheduling import Evaluation, evaluate, volumes
@@ -123,6 +123,8 @@ def volumes_domain(
 
 
 def _is_current_for(view: ClusterView, pod: PodRecord) -> bool:
+    if Kind.TEAM_POLICIES in view.stale and any(view.spread_policies.valid_in(pod.namespace)):
+        return False
     kind = pod.identity.owner and kind_of(pod.identity.owner)
     needed = volumes.kinds_read(view, pod) | ({kind} if kind else set())
     return view.is_current(needed - OPTIONAL)

@@ -50,7 +50,7 @@ class Rescue(NamedTuple):
     could_use_a_node: bool = True  # So the pod is left alone while an autoscaler brings one.
 
     def remember(self, view: ClusterView, pod: PodRecord, settings: Settings) -> None:
-        if self.cause is RescueCause.FALLBACK and stockouts.asks_for_a_node(view, pod):
+        if self.cause is RescueCause.FALLBACK and stockouts.deadline_speaks_for_all(view, pod):
             stockouts.remember(view, pod, settings, None)
         view.fallbacks.keep(pod, self.lesson, view.clock())
         if self.pauses_pins:

@@ -7,6 +7,7 @@ from webhook.api.selectors import EVERYTHING, HOSTNAME, Selector
 from webhook.api.spread_policy import Domain, SpreadPolicy
 from webhook.cluster.placement import Constraint
 from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.spread_policies import governing
 from webhook.cluster.tally import PodGroup, Revision
 from webhook.cluster.view import ClusterView
 
@@ -99,21 +100,20 @@ def rules_for(view: ClusterView, pod: PodRecord) -> tuple[SpreadRule, ...]:
 
 def _rules_for(view: ClusterView, pod: PodRecord) -> tuple[SpreadRule, ...]:
     identity, namespace = pod.identity, pod.namespace
-    policies: dict[str, SpreadPolicy] = {}
-    for policy in view.spread_policies.matching(view.namespaces[namespace].labels, identity.labels):
-        policies.setdefault(policy.key, policy)
+    of_namespace = view.namespaces[namespace].labels
+    policies = governing(view.spread_policies.matching(namespace, of_namespace, identity.labels))
 
     rules = []
     for constraint in pod.placement.constraints:
-        selector, governing = constraint.selector_for(identity.labels), policies.get(constraint.key)
-        if selector is None or (constraint.key == HOSTNAME and not governing):
+        selector, policy = constraint.selector_for(identity.labels), policies.get(constraint.key)
+        if selector is None or (constraint.key == HOSTNAME and not policy):
             continue
         if selector.matches(identity.labels):
             group = revision_group(view, pod, selector)
-            rules.append(SpreadRule(constraint, group, 1, True, governing))
-        elif governing and constraint.hard:
+            rules.append(SpreadRule(constraint, group, 1, True, policy))
+        elif policy and constraint.hard:
             # The pod changes nothing for this constraint, but a pin on its key must still obey it.
-            bound_by = governing._replace(domains=(), fallback_after=None)
+            bound_by = policy._replace(domains=(), fallback_after=None)
             rules.append(SpreadRule(constraint, PodGroup(namespace, selector), 0, True, bound_by))
 
     for key in sorted(policies.keys() - {rule.key for rule in rules if rule.adds}):

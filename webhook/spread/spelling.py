@@ -4,11 +4,15 @@ from collections.abc import Collection
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
+from webhook.api.selectors import INSTANCE_TYPE, ZONE
 from webhook.api.spread_policy import SpreadPolicy
 from webhook.cluster.nodes import NodeTable
+from webhook.scheduling.growth.offers import CAPACITY_TYPE, REGION
 from webhook.scheduling.skew import all_domains
 
 _MAX_NAMED = 5
+# A team is told what the nodes have under these labels alone, since it may not read nodes.
+COMMON_KEYS = frozenset({ZONE, REGION, CAPACITY_TYPE, INSTANCE_TYPE, "kubernetes.io/arch"})
 
 
 class Mismatch(NamedTuple):
@@ -22,14 +26,16 @@ def mismatch_of(nodes: NodeTable, policy: SpreadPolicy) -> Mismatch | None:
         return None
     key, declared = policy.key, [domain.name for domain in policy.domains]
     if not (real := all_domains(nodes, key).names):
-        hint = f" The nearest is {_nearest(key, nodes.label_keys)}." if nodes.label_keys else ""
+        keys = nodes.label_keys & COMMON_KEYS if policy.namespace else nodes.label_keys
+        hint = f" The nearest is {_nearest(key, keys)}." if keys else ""
         return Mismatch("UnknownTopologyKey", f"No node has the label {key}.{hint}")
     if not (missing := [name for name in declared if name not in real]):
         return None
     # A name that the policy also lists is not the one that its author meant.
     candidates = set(real) - set(declared) or real
+    has_hints = key in COMMON_KEYS or not policy.namespace
     named = [
-        f"{key}={name} (the nearest is {_nearest(name, candidates)})"
+        f"{key}={name}" + (f" (the nearest is {_nearest(name, candidates)})" if has_hints else "")
         for name in missing[:_MAX_NAMED]
     ]
     more = f", or {len(missing) - _MAX_NAMED} more" if len(missing) > _MAX_NAMED else ""

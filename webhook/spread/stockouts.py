@@ -69,6 +69,15 @@ def asks_for_a_node(view: ClusterView, pod: PodRecord) -> bool:
     return was_pinned_for_a_node(pod)
 
 
+def deadline_speaks_for_all(view: ClusterView, pod: PodRecord) -> bool:
+    """Whether other workloads should stop asking for a domain once this pod's fallbackAfter passes.
+
+    A team can set any deadline, so its policy says nothing of what other teams could get.
+    """
+    deadlines = (rule.policy for rule in rules_for(view, pod) if rule.fallback_after is not None)
+    return not any(each and each.namespace for each in deadlines) and asks_for_a_node(view, pod)
+
+
 def is_witness(view: ClusterView, pod: PodRecord) -> bool:
     """Whether the pod's wait can tell something new of its domain."""
     is_demanded = _reason(pod) == Reason.DEMANDED and view.autoscalers.is_present

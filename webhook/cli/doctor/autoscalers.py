@@ -8,7 +8,7 @@ from webhook.api.objects import Metadata, Pod, PodSpec, Toleration
 from webhook.api.selectors import ZONE
 from webhook.capacity.held import NO_NODE_FIX
 from webhook.cli.doctor.findings import Doubt
-from webhook.cluster.kinds import FOR_AUTOSCALERS, Kind
+from webhook.cluster.kinds import BOTH_SPREAD_POLICIES, FOR_AUTOSCALERS, Kind
 from webhook.cluster.pod_record import record_of
 from webhook.cluster.sync import snapshot
 from webhook.cluster.view import ClusterView
@@ -29,7 +29,7 @@ def check_autoscalers(client: Client) -> str:
 
 
 def check_scale_downs(client: Client) -> str:
-    kinds = Kind.NODES, Kind.PODS, Kind.NAMESPACES, Kind.REPLICA_SETS, Kind.SPREAD_POLICIES
+    kinds = Kind.NODES, Kind.PODS, Kind.NAMESPACES, Kind.REPLICA_SETS, *BOTH_SPREAD_POLICIES
     if note := foreign_costs_note(snapshot(client, kinds)):
         raise Doubt(note, FOREIGN_COSTS_FIX)
     return "nothing else sets the deletion costs of a workload that is spread"

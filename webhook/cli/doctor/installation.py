@@ -27,7 +27,12 @@ REAPPLY = "run `helm upgrade` with your values, or apply your kustomization agai
 SECOND_SCHEDULER = "ballast-scheduler"
 SERVICES = Resource("v1", "Service", "services", True)
 
-_CRDS = (resources.SPREAD_POLICIES, resources.CAPACITY_POLICIES, resources.CLUSTER_INFOS)
+_CRDS = (
+    resources.SPREAD_POLICIES,
+    resources.TEAM_POLICIES,
+    resources.CAPACITY_POLICIES,
+    resources.CLUSTER_INFOS,
+)
 WEBHOOKS = (resources.MUTATING_WEBHOOKS, resources.VALIDATING_WEBHOOKS)
 
 

@@ -27,3 +27,6 @@ export function duration(seconds) {
 }
 
 export const pairs = (labels) => Object.entries(labels).map((pair) => pair.join("=")).join(", ");
+
+/** A team's policy is named "namespace/name". */
+export const policyTitle = (name) => `${name.includes("/") ? "Namespaced" : ""}SpreadPolicy ${name}`;

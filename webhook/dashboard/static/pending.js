@@ -1,7 +1,7 @@
 // Pods that have no node, each of which opens into the answer of `ballast explain`.
 
 import { h } from "./dom.js";
-import { count, duration, number, pairs } from "./format.js";
+import { count, duration, number, pairs, policyTitle } from "./format.js";
 import { badge, fullName, heading, listing, table } from "./parts.js";
 
 const MAX_DOMAINS = 30;
@@ -59,7 +59,7 @@ function verdict({ node, room, objections }) {
 }
 
 const rule = ({ topologyKey, maxSkew, whenUnsatisfiable, counts, policy, domains }) => [
-  h("p.muted", null, `${topologyKey}: maxSkew ${maxSkew}, ${whenUnsatisfiable}, counting ${counts}`, policy && `, under SpreadPolicy ${policy}`),
+  h("p.muted", null, `${topologyKey}: maxSkew ${maxSkew}, ${whenUnsatisfiable}, counting ${counts}`, policy && `, under ${policyTitle(policy)}`),
   table(["Domain", "Pods", "Room", "Verdict"], domains.slice(0, MAX_DOMAINS).map(({ name, pods, room, chosen, why }) => ({
     key: name,
     cells: [name, pods ?? "–", number(room), [why, " ", chosen && badge("good", "chosen")]],

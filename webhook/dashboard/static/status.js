@@ -6,6 +6,7 @@ import { badge, empty, gauge } from "./parts.js";
 
 const WITHOUT = {
   spreadpolicies: "workloads are judged by their own constraints alone",
+  namespacedspreadpolicies: "teams' own policies are left out",
   capacitypolicies: "no headroom is drawn",
   namespaces: "namespace labels and opt-outs are unknown",
   notebooks: "idle Notebooks are not counted",

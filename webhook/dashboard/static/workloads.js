@@ -1,7 +1,7 @@
 // Each workload's pods by domain, worst first.
 
 import { h } from "./dom.js";
-import { count, number, percent, ZONE } from "./format.js";
+import { count, number, percent, ZONE, policyTitle } from "./format.js";
 import { badge, fullName, heading, listing, table } from "./parts.js";
 
 const COLUMNS = [
@@ -45,7 +45,7 @@ function domains({ key, pods, pending, domainsLeftOut }) {
 }
 
 function skew({ skew: actual, maxSkew, hard, policy, skewed, others }) {
-  const source = policy ? `SpreadPolicy ${policy}` : hard ? "hard constraint" : "soft constraint";
+  const source = policy ? policyTitle(policy) : hard ? "hard constraint" : "soft constraint";
   return h("div.spread", null,
     skewed ? badge("warn", `Skewed by ${actual}`) : h("span", null, actual),
     h("p.muted", null, maxSkew === null ? "no spread asked for" : `at most ${maxSkew}: ${source}`),

@@ -25,6 +25,7 @@ def nodes_in_reach(view: ClusterView, written: Collection[ObjectName]) -> set[st
     rivals = max(map(len, nodes.pods), default=0) + len(view.pods.unbound)
     spaces = {each.namespace for each in written}
     whole = {name for name in spaces if view.quotas.get(name)}
+    whole |= {each.namespace for each in written if each.kind == "NamespacedSpreadPolicy"}
     whole |= {each.name for each in written if each.kind == "Namespace"}
 
     groups = defaultdict[tuple[object, ...], list[PodRecord]](list)

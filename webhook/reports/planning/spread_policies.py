@@ -31,7 +31,7 @@ def follow_spread_policies(inputs: Inputs, every_zone: bool = False) -> None:
             if rule.policy is None or not rule.adds:
                 continue
             if why := _why_not(inputs, group, rule, every_zone):
-                inputs.note(f"SpreadPolicy {rule.policy.name}, {why}", [group.name])
+                inputs.note(f"{rule.policy.title}, {why}", [group.name])
             elif rule.key == HOSTNAME or (rule.key == ZONE and not rule.declared):
                 parts = [_spread(part, rule, group.count) for part in parts]
             else:

@@ -36,7 +36,7 @@ Advance = Callable[[float], None]  # Told how many more scenarios are done.
 # As it was found in the cluster, or one that enforces with these settings, or none.
 Ballast = FoundInstallation | Settings | None
 
-_POLICIES = {Kind.SPREAD_POLICIES, Kind.CAPACITY_POLICIES}
+_POLICIES = {Kind.SPREAD_POLICIES, Kind.TEAM_POLICIES, Kind.CAPACITY_POLICIES}
 _NEVER_READ = {Kind.CLUSTER_INFOS}
 _LIKELY = "The likely count takes the highest priority first, and then the largest pod."
 _ASSUMPTIONS = (

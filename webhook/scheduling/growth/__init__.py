@@ -10,6 +10,7 @@ from itertools import product
 from webhook.api.annotations import Pairs
 from webhook.api.selectors import HOSTNAME, ZONE, Selector
 from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.spread_policies import governing
 from webhook.cluster.view import ClusterView
 from webhook.cluster.volume_records import Reach
 from webhook.scheduling import node_selection, volumes
@@ -79,7 +80,7 @@ def growth_for(view: ClusterView, pod: PodRecord) -> Growth:
     """The pod's pin is ignored.
 
     The answer covers the zone, the capacity type, and the keys of the pod's constraints and of
-    every SpreadPolicy.
+    every policy that could select it.
     """
     autoscalers = view.autoscalers
     if not autoscalers.is_present or pod.identity.is_daemon:
@@ -87,7 +88,7 @@ def growth_for(view: ClusterView, pod: PodRecord) -> Growth:
     reaches: tuple[Reach, ...] = ()
     if pod.has_volumes and (storage := volumes.storage_of(view, pod)):
         reaches = storage.bound + storage.future
-    question = pod.placement, pod.demand, reaches, _policy_keys(view)
+    question = pod.placement, pod.demand, reaches, _policy_keys(view, pod)
     known: tuple[int, Growth] | None = autoscalers.answers.get(question)
     if known and known[0] == view.nodes.epoch:
         return known[1]
@@ -125,7 +126,7 @@ def need_of(view: ClusterView, pod: PodRecord) -> NodeNeed:
         for terms in choices
         if not any(each.operator == "In" for term in terms for each in term.fields.requirements)
     )
-    wanted = {ZONE, CAPACITY_TYPE, *_policy_keys(view)}
+    wanted = {ZONE, CAPACITY_TYPE, *_policy_keys(view, pod)}
     wanted.update(each.key for each in placement.constraints)
     return NodeNeed(
         selectors=tuple(dict.fromkeys(selectors)),
@@ -149,10 +150,18 @@ def _growth(view: ClusterView, pod: PodRecord, need: NodeNeed) -> Growth:
     return Growth(offers, groups.unsteered_keys(view, need, requests))
 
 
-def _policy_keys(view: ClusterView) -> frozenset[str]:
-    policies = view.spread_policies
+def _policy_keys(view: ClusterView, pod: PodRecord) -> frozenset[str]:
+    """Of all the cluster's policies, and of the team's policies that govern this pod."""
+    policies, identity = view.spread_policies, pod.identity
     keys: frozenset[str] | None = policies.derived.get(_policy_keys)
     if keys is None:
-        keys = frozenset(policy.key for policy in policies.by_name.values() if not policy.error)
+        keys = frozenset(policy.key for policy in policies.valid_in(""))
         policies.derived.keep(_policy_keys, keys)
-    return keys
+    if not any(policies.valid_in(pod.namespace)):
+        return keys
+    own: frozenset[str] | None = policies.derived.get((_policy_keys, identity))
+    if own is None:
+        labels = view.namespaces[pod.namespace].labels
+        own = keys.union(governing(policies.matching(pod.namespace, labels, identity.labels)))
+        policies.derived.keep((_policy_keys, identity), own)
+    return own

@@ -26,7 +26,7 @@ def start(
         return lambda: leads() and live.is_current(FOR_SPREAD.union(further))
 
     mover = rebalancing.Rebalancer(client, live, settings)
-    writer = status.StatusWriter(client, live, lambda: mover.halts.conditions)
+    writer = status.StatusWriter(client, live, settings, lambda: mover.halts.conditions)
     supervisor.every_while(may_write(), "spread-status", status.PERIOD, writer.step, writer.pause)
     watcher = monitor.Monitor(client, live, settings)
     supervisor.every_while(may_write(), "workloads", monitor.PERIOD, watcher.step, watcher.pause)

@@ -1,6 +1,7 @@
 """Repairs deletion costs once a ReplicaSet's pods have landed, and after random deletions."""
 
 import time
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -9,10 +10,10 @@ from prometheus_client import Counter
 from webhook.api.annotations import DELETION_COST, OWN_DELETION_COST
 from webhook.api.memo import Memo
 from webhook.api.settings import Settings
-from webhook.api.spread_policy import SpreadPolicy
 from webhook.cluster.live import LiveView
 from webhook.cluster.pod_identity import Owner
 from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.spread_policies import SpreadPolicies
 from webhook.cluster.view import ClusterView
 from webhook.kube.client import Client, Invalid, NotFound
 from webhook.kube.isolation import Isolation, ObjectName
@@ -54,7 +55,7 @@ class CostKeeper:
         self._settings = settings
         self._isolation = Isolation("deletion-costs", live.clock)
         self._due: dict[Owner, _Due] = {}
-        self._policies: dict[str, SpreadPolicy] | None = None
+        self._policies: SpreadPolicies | None = None
         # By namespace, the ReplicaSets whose constraints count other workloads' pods too.
         self._sharing: dict[str, set[Owner]] = {}
         # The ReplicaSets whose pods take a node each, and those to look at since a node changed.
@@ -97,19 +98,27 @@ class CostKeeper:
                 return
 
     def _collect(self, now: float) -> None:
-        everything = None
+        fork = None
         with self._live as view:
             touched, view.pods.touched = view.pods.touched or {}, {}
-            if self._policies != view.spread_policies.by_name:
-                self._policies, everything = dict(view.spread_policies.by_name), view.fork()
-        for pod, _ in everything.pods.samples() if everything else ():
-            if pod.identity.owner and pod.identity.owner.reads_deletion_cost:
-                touched[pod.identity.owner] = pod.namespace
+            if self._policies is None or self._policies.version != view.spread_policies.version:
+                fork = view.fork()
+        if fork:
+            touched |= self._under_changed_policies(fork)
         for namespace in self._sharing.keys() & touched.values():
             touched |= dict.fromkeys(self._sharing[namespace], namespace)
         for owner, namespace in touched.items():
             known = self._due.get(owner)
             self._due[owner] = _Due(namespace, known.first_changed if known else now, now)
+
+    def _under_changed_policies(self, fork: ClusterView) -> dict[Owner, str]:
+        """A change to a team's policy puts no other namespace's workloads in the queue."""
+        known, self._policies = self._policies, fork.spread_policies
+        changed = self._policies.changed_since(known) if known else {""}
+        scopes: Iterable[str | None] = [None] if "" in changed else changed
+        pods = (pod for scope in scopes for pod, _ in fork.pods.samples(scope))
+        owned = ((pod.identity.owner, pod.namespace) for pod in pods)
+        return {owner: at for owner, at in owned if owner and owner.reads_deletion_cost}
 
     def _follow_nodes(self, now: float) -> None:
         with self._live as view:

@@ -1,60 +1,58 @@
-"""Writes what each SpreadPolicy matches, and any error in it, to its status."""
+"""Writes what each spread policy matches, and any error in it, to its status."""
 
 import time
-from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
 from itertools import islice
-from typing import Any
+from typing import NamedTuple
 
+import msgspec
 from prometheus_client import Gauge
 
 from webhook.api.objects import Metadata
+from webhook.api.settings import Settings
 from webhook.api.spread_policy import SpreadPolicy
 from webhook.cluster.live import LiveView
-from webhook.cluster.pod_record import PodRecord
-from webhook.cluster.tally import PodGroup
+from webhook.cluster.spread_policies import SpreadPolicies
 from webhook.cluster.view import ClusterView
 from webhook.kube.client import Client, Json
 from webhook.kube.events import EventRecorder
 from webhook.kube.isolation import Isolation, ObjectName
-from webhook.kube.resources import PODS, SPREAD_POLICIES
-from webhook.kube.status import condition, validity, write_status
+from webhook.kube.resources import PODS, SPREAD_POLICIES, TEAM_POLICIES, Resource
+from webhook.kube.status import write_status
 from webhook.runtime.pace import Pace
 from webhook.scheduling.node_selection import reached_by
-from webhook.spread.balance import balance_of
+from webhook.spread.policy_reach import Reach, add_pods
+from webhook.spread.policy_status import status_of
 from webhook.spread.rules import rules_for
-from webhook.spread.scope import is_exempt
 from webhook.spread.spelling import Mismatch, mismatch_of
 
-SKEW = Gauge("ballast_spread_skew", "The worst skew among a policy's workloads.", ["policy"])
+SKEW = Gauge("ballast_spread_skew", "The worst skew among a SpreadPolicy's workloads.", ["policy"])
 
 PERIOD = 1.0
 _EVENTS_PER_STEP = 20
-_MAX_DOMAINS_SHOWN = 100
 
 
-@dataclass
-class _Reach:
-    matched: int = 0
-    overridden: int = 0
-    skew: int = 0
-    groups: set[PodGroup] = field(default_factory=set)
-    domains: Counter[str] = field(default_factory=Counter)
+class _Written(NamedTuple):
+    """Hashes stand for the texts, since there may be thousands of policies."""
+
+    status: int = 0
+    conditions: tuple[tuple[int, str], ...] = ()  # Each with its lastTransitionTime.
 
 
 class StatusWriter:
-    def __init__(self, client: Client, live: LiveView, further: Callable[[], list[Json]]) -> None:
+    def __init__(
+        self, client: Client, live: LiveView, settings: Settings, further: Callable[[], list[Json]]
+    ) -> None:
         """`further` gives conditions that hold for every policy."""
-        self._further = further
-        self._client = client
-        self._live = live
+        self._client, self._live, self._settings, self._further = client, live, settings, further
         self._events = EventRecorder(client)
-        self._pace, self._isolation = Pace(50), Isolation("spread-status", live.clock)
+        self._pace, self._pace_of_edits = Pace(50), Pace(50)
+        self._isolation = Isolation("spread-status", live.clock)
         # Writes are kept apart, or each pass would clear the record of a refused one.
         self._writes = Isolation("spread-status", live.clock)
+        self._seen = SpreadPolicies()
         self._shown: set[str] = set()  # The policies that have a gauge.
-        self._written: dict[str, tuple[SpreadPolicy, dict[str, Any]]] = {}
+        self._written: dict[str, _Written] = {}
         self._told: set[str] = set()  # The uids of Pending pods that have had their Event.
 
     def pause(self) -> None:
@@ -63,79 +61,76 @@ class StatusWriter:
         SKEW.clear()
 
     def step(self) -> None:
-        if self._pace.is_resting:
-            return
-        with self._pace.working():
-            view = self._live.fork()
-            policies = view.spread_policies.by_name
-            reaches = {name: _Reach() for name in policies}
-            for pod, size in view.pods.samples() if policies else ():
-                with self._isolation.confine(view.workload_of(pod)):
-                    self._add(view, reaches, pod, size)
+        if not self._pace.is_resting:
+            self._go_over(self._pace, edits_only=False)
+        elif not self._pace_of_edits.is_resting and self._has_edits():
+            # A large cluster takes minutes to go over, and a policy's author is waiting.
+            self._go_over(self._pace_of_edits, edits_only=True)
+
+    def _has_edits(self) -> bool:
+        with self._live as view:
+            return view.spread_policies.version != self._seen.version
+
+    def _go_over(self, pace: Pace, *, edits_only: bool) -> None:
+        with pace.working():
+            fork = self._live.fork()
+            policies, seen = fork.spread_policies.by_name, self._seen
+            self._seen = fork.spread_policies
+            for name in [n for n in self._written if _is_gone(seen.by_name.get(n), policies)]:
+                del self._written[name]
+            edited = self._seen.changed_since(seen) if edits_only else {""}
+            names = [n for n, each in policies.items() if "" in edited or each.namespace in edited]
+            reaches = self._reaches(fork, names, [None] if "" in edited else edited)
             mismatches: dict[str, Mismatch | None] = {}
-            for name, policy in policies.items():
-                with self._isolation.confine(_name_of(name)):
-                    mismatches[name] = mismatch_of(view.nodes, policy)
+            for name in sorted(names, key=lambda name: "/" in name):  # The cluster's come first.
+                with self._isolation.confine(_name_of(policies[name])):
+                    mismatches[name] = mismatch_of(fork.nodes, policies[name])
 
-        self._show(reaches)
-        self._written = {name: each for name, each in self._written.items() if name in policies}
-        for name in self._writes.in_turn(mismatches, _name_of):
-            with self._writes.confine(_name_of(name)):
-                self._write(policies[name], reaches[name], mismatches[name])
-        self._tell_waiting_pods(view, mismatches)
+        if "" in edited:
+            self._show({name: each for name, each in reaches.items() if "/" not in name})
+        for policy in self._writes.in_turn(map(policies.__getitem__, mismatches), _name_of):
+            with self._writes.confine(_name_of(policy)):
+                self._write(policy, reaches[policy.name], mismatches[policy.name])
+        if "" in edited:
+            self._tell_waiting_pods(fork, mismatches)
 
-    def _show(self, reaches: dict[str, _Reach]) -> None:
+    def _reaches(
+        self, fork: ClusterView, policies: list[str], namespaces: Iterable[str | None]
+    ) -> dict[str, Reach]:
+        reaches = {name: Reach() for name in policies}
+        for namespace in namespaces if policies else ():
+            for pod, size in list(fork.pods.samples(namespace)):
+                with self._isolation.confine(fork.workload_of(pod)):
+                    add_pods(reaches, fork, pod, size, self._settings)
+        return reaches
+
+    def _show(self, reaches: dict[str, Reach]) -> None:
+        """Teams' policies have no series, since a team could then make any number of them."""
         for name in self._shown - reaches.keys():
             SKEW.remove(name)
         for name, reach in reaches.items():
             SKEW.labels(name).set(reach.skew)
         self._shown = set(reaches)
 
-    def _add(
-        self, view: ClusterView, reaches: dict[str, _Reach], pod: PodRecord, size: int
-    ) -> None:
-        namespace = view.namespaces[pod.namespace].labels
-        matching = view.spread_policies.matching(namespace, pod.identity.labels)
-        if not matching or pod.identity.is_daemon or is_exempt(view, pod):
-            return
-        keys = set()
-        for policy in matching:
-            reach = reaches.setdefault(policy.name, _Reach())
-            reach.matched += size
-            reach.overridden += size * (policy.key in keys)
-            keys.add(policy.key)
-        for rule in rules_for(view, pod):
-            if (
-                rule.policy
-                and rule.adds
-                and rule.group not in (reach := reaches[rule.policy.name]).groups
-            ):
-                balance = balance_of(view, pod, rule)
-                reach.groups.add(rule.group)
-                reach.domains.update(balance.pods)
-                reach.skew = max(reach.skew, balance.skew)
-
-    def _write(self, policy: SpreadPolicy, reach: _Reach, mismatch: Mismatch | None) -> None:
-        before, written = self._written.get(policy.name, (None, {}))
-        found = condition("DomainsFound", not mismatch, *(mismatch or ("OnNodes", "")), time.time())
-        valid = validity(policy.generation, policy.error, time.time())
-        if before is policy:
-            valid["conditions"], known = written["conditions"][:1], written["conditions"][-1]
-            found = known if known["message"] == found["message"] else found
-        status = valid | {
-            "conditions": valid["conditions"] + ([] if policy.error else [*self._further(), found]),
-            "matchedPods": reach.matched,
-            "overriddenPods": reach.overridden,
-            "workloads": len(reach.groups),
-            "domains": dict(reach.domains.most_common(_MAX_DOMAINS_SHOWN)),
-            "skew": reach.skew,
-        }
-        if status != written:
-            write_status(self._client, SPREAD_POLICIES, policy.name, status)
-        if mismatch and found not in written.get("conditions", ()):
-            about = Metadata(name=policy.name, uid=policy.uid)
-            self._events.record(SPREAD_POLICIES, about, *mismatch, warning=True)
-        self._written[policy.name] = policy, status
+    def _write(self, policy: SpreadPolicy, reach: Reach, mismatch: Mismatch | None) -> None:
+        written, resource = self._written.get(policy.name, _Written()), _resource_of(policy)
+        status = status_of(policy, reach, mismatch, self._further(), time.time())
+        since, conditions, news = dict(written.conditions), [], []
+        for each in status["conditions"]:
+            said = hash((each["type"], each["status"], each["message"]))
+            conditions.append((said, since.get(said, each["lastTransitionTime"])))
+            news += [each["type"]] * (said not in since)
+        status["conditions"] = [
+            each | {"lastTransitionTime": at}
+            for each, (_, at) in zip(status["conditions"], conditions, strict=True)
+        ]
+        digest = hash(msgspec.json.encode(status, order="sorted"))
+        if digest != written.status:
+            write_status(self._client, resource, policy.own_name, status, policy.namespace)
+        if mismatch and "DomainsFound" in news:
+            about = Metadata(name=policy.own_name, namespace=policy.namespace, uid=policy.uid)
+            self._events.record(resource, about, *mismatch, warning=True)
+        self._written[policy.name] = _Written(digest, tuple(conditions))
 
     def _tell_waiting_pods(self, view: ClusterView, mismatches: dict[str, Mismatch | None]) -> None:
         """A pin to a domain with no nodes stays, since it is what makes an autoscaler add one."""
@@ -148,10 +143,19 @@ class StatusWriter:
             with self._isolation.confine(pod.object_name):
                 for rule in rules_for(view, pod):
                     if rule.policy and (mismatch := mismatches.get(rule.policy.name)):
-                        message = f"SpreadPolicy {rule.policy.name} pinned it. {mismatch.message}"
+                        message = f"{rule.policy.title} pinned it. {mismatch.message}"
                         about = Metadata(name=pod.name, namespace=pod.namespace, uid=pod.uid)
                         self._events.record(PODS, about, mismatch.reason, message, warning=True)
 
 
-def _name_of(policy: str) -> ObjectName:
-    return ObjectName(SPREAD_POLICIES.kind, "", policy)
+def _is_gone(old: SpreadPolicy | None, policies: dict[str, SpreadPolicy]) -> bool:
+    """A policy that is created again under its name has no status."""
+    return old is None or old.name not in policies or policies[old.name].uid != old.uid
+
+
+def _resource_of(policy: SpreadPolicy) -> Resource:
+    return TEAM_POLICIES if policy.namespace else SPREAD_POLICIES
+
+
+def _name_of(policy: SpreadPolicy) -> ObjectName:
+    return ObjectName(_resource_of(policy).kind, policy.namespace, policy.own_name)

@@ -121,7 +121,7 @@ def _why_no_plan(view: ClusterView, workload: SpreadWorkload, settings: Settings
 def _why_unsteered(standings: Sequence[Standing]) -> Stay:
     policy = next(each.rule.policy for each in standings if each.excess)
     if policy:
-        return Stay(StayReason.NOT_PINNED, f"the SpreadPolicy {policy.name} is in Audit mode")
+        return Stay(StayReason.NOT_PINNED, f"the {policy.title} is in Audit mode")
     return Stay(StayReason.NOT_PINNED, "a soft hostname constraint needs a SpreadPolicy on its key")
 
 

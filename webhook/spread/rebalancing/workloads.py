@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from webhook.api.settings import Mode, Settings
+from webhook.api.spread_policy import RebalancePolicy
 from webhook.cluster.pod_identity import Owner
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
@@ -17,6 +18,15 @@ class RebalanceTerms(NamedTuple):
     mode: Mode
     after: float
     evict_first: bool
+
+    def exceeded_by(self, asked: RebalancePolicy) -> Iterator[str]:
+        """The fields in which a policy asks for more moves than these terms allow."""
+        if asked.mode and _most_cautious([asked.mode, self.mode]) is not asked.mode:
+            yield "mode"
+        if asked.after is not None and asked.after < self.after:
+            yield "after"
+        if asked.evict_first and not self.evict_first:
+            yield "evictFirst"
 
 
 class SpreadWorkload(NamedTuple):
@@ -35,16 +45,32 @@ class SpreadWorkload(NamedTuple):
         return any(pod.bends for pod in self.pods)
 
     def terms(self, settings: Settings, *, straightening: bool = False) -> RebalanceTerms:
-        """A policy's word stands above the flags, except Off. Among policies, caution wins.
+        """A team's policy can only make the cluster's terms more cautious.
 
         Audit still makes the moves that straighten what Ballast itself bent.
         """
-        own = [rule.policy.rebalance for rule in self.rules if rule.policy]
+        mode, after, evict_first = self.cluster_terms(settings)
+        for rule in self.rules:
+            if rule.policy and rule.policy.namespace:
+                asked = rule.policy.rebalance
+                mode = _most_cautious([mode, asked.mode or mode])
+                after = max(after, asked.after or 0.0)
+                evict_first &= asked.evict_first is not False
+        if straightening and mode is Mode.AUDIT:
+            mode = _most_cautious([Mode.ENFORCE, settings.mode])
+        return RebalanceTerms(mode, after, evict_first)
+
+    def cluster_terms(self, settings: Settings) -> RebalanceTerms:
+        """A SpreadPolicy's word stands above the flags, except Off. Among policies, caution wins.
+
+        Its word holds even where a team's policy has taken its place.
+        """
+        policies = (rule.policy for rule in self.rules if rule.policy)
+        clusters = (each.overridden if each.namespace else each for each in policies)
+        own = [each.rebalance for each in clusters if each]
         mode = _most_cautious([each.mode for each in own if each.mode] or [settings.rebalance])
         if settings.rebalance is Mode.OFF:
             mode = Mode.OFF
-        elif straightening and mode is Mode.AUDIT:
-            mode = Mode.ENFORCE
         waits = [each.after for each in own if each.after is not None]
         evictions = [each.evict_first for each in own if each.evict_first is not None]
         return RebalanceTerms(

@@ -115,6 +115,10 @@ spec:
                   type: string
                   enum: [Enforce, Audit]
                   default: Enforce
+                allowOverride:
+                  description: If false, no NamespacedSpreadPolicy on this key applies to the selected pods.
+                  type: boolean
+                  default: true
                 rebalance:
                   description: How running pods are moved back into balance.
                   type: object
@@ -141,6 +145,14 @@ spec:
                 overriddenPods:
                   description: Those of them that another policy on the same key governs.
                   type: integer
+                overriddenBy:
+                  description: The first ten of the policies that govern those pods.
+                  type: array
+                  items: {type: string}
+                overrides:
+                  description: The first ten of the policies that select a pod which this one governs.
+                  type: array
+                  items: {type: string}
                 workloads:
                   description: Workloads that this policy governs.
                   type: integer
