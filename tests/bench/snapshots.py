@@ -186,15 +186,16 @@ class MadeUpCluster:
         return reference | {"apiVersion": "apps/v1", "kind": made["kind"], "controller": True}
 
 
-def cpu_of(work):
-    """The least of three runs."""
-    times = []
+def cpu_of(*works):
+    """The least of three runs of each. They take turns, so that a busy spell slows them all."""
+    times = [[] for _ in works]
     for _ in range(3):
-        gc.collect()
-        started = time.process_time()
-        work()
-        times.append(time.process_time() - started)
-    return min(times)
+        for work, own in zip(works, times, strict=True):
+            gc.collect()
+            started = time.process_time()
+            work()
+            own.append(time.process_time() - started)
+    return map(min, times)
 
 
 def load(path):
@@ -215,7 +216,7 @@ def beside_the_api(folder):
         pods = map(json.loads, cluster.pods(cluster.moulds()))
         scheduling.create_all(sandbox.client, resources.PODS, pods)
         write_snapshot(capture(sandbox.client), path)
-        live, saved = cpu_of(lambda: snapshot(sandbox.client, Kind)), cpu_of(lambda: load(path))
+        live, saved = cpu_of(lambda: snapshot(sandbox.client, Kind), lambda: load(path))
     print(
         f"500 nodes, 10,000 pods: {live:.2f} s to load from the API, {saved:.2f} s from a snapshot"
     )
@@ -236,7 +237,7 @@ def checking(folder):
         )
         assert not json.loads(done.stdout)["missing"]
 
-    loading, whole = cpu_of(lambda: load(path)), cpu_of(check)
+    loading, whole = cpu_of(lambda: load(path), check)
     print(
         f"500 nodes, 10,000 pods: {loading:.2f} s to load, {whole:.2f} s to load and check ten "
         f"workloads, which is {whole / loading:.1f} times as much"
