@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection
+from functools import lru_cache
 
 from webhook.api.objects import Taint, Toleration
 from webhook.api.selectors import ZONE
@@ -33,6 +34,7 @@ def cordoned(node: NodeRecord) -> NodeRecord:
     return node._replace(cordoned=True, taints=(*node.taints, taints.CORDON))
 
 
+@lru_cache(maxsize=256)  # It is asked of each lost pod, and most have the same tolerations.
 def clings(tolerations: tuple[Toleration, ...]) -> bool:
     """Whether a pod is never evicted from a lost node, or its replacement may be bound to one."""
     if (used := _toleration(tolerations)) is None:
