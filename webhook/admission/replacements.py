@@ -4,7 +4,8 @@ A pod outlives its ServiceAccount and its classes, and no new rule of its namesp
 nothing shows that its controller is broken until the pod is lost.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from itertools import chain
 
 from webhook.admission import classes, limit_ranges, pod_security
 from webhook.admission.limit_ranges import LIMIT_RANGES, LimitRange
@@ -36,18 +37,21 @@ def inadmissible(view: ClusterView, around: Surroundings) -> Inadmissible:
     for resource in (SERVICE_ACCOUNTS, LIMIT_RANGES):
         around.list_at_once(resource)
     # The view holds too little of a pod for these, so the pod is read again.
-    closer_look = {
-        pod.uid: pod.namespace
+    closer_look = [
+        pod
         for pod in samples.values()
         if _level(view, pod) in pod_security.STRICT_LEVELS
         or around.all(LIMIT_RANGES, pod.namespace)
         or view.controllers.get(pod.namespace, pod.identity.owner) is None
-    }
-    found, whole = {}, dict(_read_again(around, closer_look))
-    for uid, pod in samples.items():
-        if refusal := next(_refusals(view, around, pod, whole.get(pod.uid)), None):
-            found[uid] = refusal
-    names_an_account = any(_named(view, p, whole.get(p.uid)).has_account for p in samples.values())
+    ]
+    found, names_an_account = {}, False
+    for pod, whole in chain(
+        ((e, None) for e in samples.values()), _read_again(around, closer_look)
+    ):
+        assert pod.identity.owner
+        names_an_account |= _named(view, pod, whole).has_account
+        if refusal := next(_refusals(view, around, pod, whole), None):
+            found[pod.identity.owner.uid] = refusal
     kinds = (each for each in _KINDS if names_an_account or each is not SERVICE_ACCOUNTS)
     return Inadmissible(found, tuple(each.plural for each in kinds if each in around.unseen))
 
@@ -103,11 +107,14 @@ def _template(around: Surroundings, pod: PodRecord) -> Pod | None:
     return document and document.read(Pod, "spec", "template")
 
 
-def _read_again(around: Surroundings, wanted: Mapping[str, str]) -> Iterator[tuple[str, Document]]:
-    """`wanted` has the namespace of each uid. A file is read through once for all of them."""
-    if (client := around.client) is None or not wanted:
+def _read_again(
+    around: Surroundings, pods: list[PodRecord]
+) -> Iterator[tuple[PodRecord, Document]]:
+    """The API server is asked for each of their namespaces. A file is read through once."""
+    if (client := around.client) is None or not pods:
         return
-    for namespace in [None] if isinstance(client, SavedCluster) else sorted({*wanted.values()}):
+    wanted, namespaces = {pod.uid: pod for pod in pods}, sorted({pod.namespace for pod in pods})
+    for namespace in [None] if isinstance(client, SavedCluster) else namespaces:
         for item in (item for page in client.pages(PODS, namespace) for item in page.items or ()):
-            if (uid := _decode_object(item).metadata.uid) in wanted:
-                yield uid, Document("the cluster", _decode_json(item))
+            if pod := wanted.get(_decode_object(item).metadata.uid):
+                yield pod, Document("the cluster", _decode_json(item))
