@@ -11,6 +11,7 @@ from webhook.admission import classes, limit_ranges, pod_security
 from webhook.admission.limit_ranges import LIMIT_RANGES, LimitRange
 from webhook.admission.refusals import SERVICE_ACCOUNTS
 from webhook.admission.surroundings import Surroundings
+from webhook.api.errors import InvalidInput
 from webhook.api.objects import Object, Pod
 from webhook.cluster.controllers import kind_of
 from webhook.cluster.inadmissible import Inadmissible, PodRefusal
@@ -21,6 +22,7 @@ from webhook.cluster.view import ClusterView
 from webhook.inputs.fields import Field, Json
 from webhook.inputs.manifests import Document
 from webhook.kube.decoding import decoder_of
+from webhook.kube.isolation import failure_of
 from webhook.kube.resources import PODS
 from webhook.kube.saved import SavedCluster
 
@@ -49,9 +51,12 @@ def inadmissible(view: ClusterView, around: Surroundings) -> Inadmissible:
         ((e, None) for e in samples.values()), _read_again(around, closer_look)
     ):
         assert pod.identity.owner
-        names_an_account |= _named(view, pod, whole).has_account
-        if refusal := next(_refusals(view, around, pod, whole), None):
-            found[pod.identity.owner.uid] = refusal
+        try:
+            names_an_account |= _named(view, pod, whole).has_account
+            if refusal := next(_refusals(view, around, pod, whole), None):
+                found[pod.identity.owner.uid] = refusal
+        except InvalidInput as error:  # One odd object must not cost the whole answer.
+            view.skipped.note(failure_of(pod.object_name, error))
     kinds = (each for each in _KINDS if names_an_account or each is not SERVICE_ACCOUNTS)
     return Inadmissible(found, tuple(each.plural for each in kinds if each in around.unseen))
 

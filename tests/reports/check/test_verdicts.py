@@ -354,3 +354,11 @@ def test_a_bad_manifest_never_passes(text, words):
     done = call_ballast("check", "-", "--snapshot", EXAMPLE, stdin=text)
     assert (done.returncode, done.stdout) == (1, "")
     assert words in done.stderr
+
+
+def test_a_limit_range_that_cannot_be_read_is_named_and_the_rest_is_answered(edited):
+    odd = with_spec(SMALL_PODS_ONLY, limits=[{"type": "Container", "max": {"cpu": "many"}}])
+    path = edited(lambda lists: lists["LimitRange"].append(odd))
+    answer = json_from("whatif", "lose", ZONE, "--snapshot", path)
+    assert (answer["survives"], len(answer["scenarios"])) == (False, 3)
+    assert "many" in answer["skipped"][0]["message"]
