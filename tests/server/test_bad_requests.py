@@ -16,6 +16,7 @@ pytestmark = pytest.mark.slow
 LIMITS = {
     "/mutate": REVIEW.size,
     "/validate-binding": REVIEW.size,
+    "/validate-eviction": REVIEW.size,
     "/filter": EXTENDER_ARGS.size,
     "/prioritize": EXTENDER_ARGS.size,
     "/preempt": EXTENDER_ARGS.size,

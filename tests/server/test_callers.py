@@ -19,7 +19,7 @@ from webhook.server.address import Address
 from webhook.tls.authority import issue_client, issue_server, new_authority
 
 REPORT = "/api/v1/cluster"
-POSTS = ["/mutate", "/validate-binding", "/filter", "/prioritize", "/preempt"]
+POSTS = ["/mutate", "/validate-binding", "/validate-eviction", "/filter", "/prioritize", "/preempt"]
 REFUSED = "ballast_callers_refused_total"
 FILTER = {"Pod": objects.pod("default", "web"), "NodeNames": []}
 

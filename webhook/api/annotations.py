@@ -95,6 +95,7 @@ class DrainNote(Fields):
     """What a move records besides, if an eviction began it."""
 
     held_until: int = 0  # From then on, the eviction gets the stock answer.
+    must_serve: int | None = None  # The pod may go once this many others are Ready.
     node_was_draining: bool = False
     grace_seconds: int | None = None  # As the eviction asked.
     excess: int | None = None  # By how many pods the workload broke its hard constraints before.

@@ -35,6 +35,7 @@ class EvictionRequest(NamedTuple):
     stage: MoveStage = MoveStage.NONE
     stage_since: float = 0.0
     held_until: float = 0.0
+    must_serve: int | None = None  # The pod may go once this many others are Ready.
     grace_seconds: int | None = None  # The caller's, for when Ballast evicts the pod in its place.
     node_was_draining: bool = False
     is_called_off: bool = False  # The node has been uncordoned since.

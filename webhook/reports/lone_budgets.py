@@ -17,7 +17,7 @@ from webhook.spread.drains import needs, surging
 from webhook.spread.drains.verdicts import EvictionReason
 
 _FAULT = "These budgets only protect a single replica, and keep autoscalers from removing its node"
-_CAN_GO = "They can now go, since Ballast holds an eviction until the pod's replacement is Ready"
+_CAN_GO = "They can now go: Ballast starts a replacement first, and waits up to --surge-timeout"
 _COULD_GO = "They could go if Ballast ran with --surge-evictions (the chart's surgeEvictions)"
 
 

@@ -1,15 +1,21 @@
 """Which evictions are held, and for how long."""
 
+import contextlib
+import json
 import random
+from collections import Counter
 
 import pytest
 from msgspec.structs import replace
+from werkzeug.exceptions import HTTPException
 
+from tests.bench.fuzzing.mutations import damage_json
 from tests.spread.drains.worlds import SURGING, Draining, review_of
 from tests.spread.rebalancing.worlds import READY, put
 from tests.support.builders import pin_of, replica
 from tests.support.cluster import by_hostname, by_zone
 from webhook.api.annotations import IGNORE, SURGE_EVICTIONS, SURVIVE
+from webhook.api.errors import InvalidInput
 from webhook.api.settings import Mode, Settings
 from webhook.cluster.evictions import MoveStage
 from webhook.cluster.kinds import Kind
@@ -130,6 +136,25 @@ def test_evictions_in_any_order_leave_what_the_workload_needs_and_hold_no_more(s
     answers = [world.ask(pod) for pod in chance.sample(pods[:drained], drained)]
     assert sum(each.holds for each in answers) == max(0, needed - elsewhere)
 
+    moving = [each for each in world.view.evictions if each.is_moving]
+    held = [world.release(each.pod, must_serve=each.must_serve) for each in moving]
+    for ready in range(elsewhere + 1, needed + 1):
+        world.see(replica(annotations={SURVIVE: str(needed)}) | {"status": READY}, "a-1")
+        held = [pod for pod in held if world.ask(pod).holds]
+        assert ready + len(held) == needed
+
+
+def test_a_workload_that_is_short_already_waits_for_one_replacement_and_no_more(world):
+    pod, *failing = world.run("a-0 a-1 a-1", annotations={SURVIVE: "100%"})
+    for each in failing:
+        world.view.add_pod(replace(each, ready=False))
+    assert world.ask(pod) is Why.TOO_FEW
+    (request,) = world.view.evictions
+    world.release(pod, must_serve=request.must_serve)
+    assert world.ask(pod) is Why.TOO_FEW
+    world.see(replica() | {"status": READY}, "a-1")
+    assert world.ask(pod) is Why.REPLACED
+
 
 def test_an_eviction_that_did_not_happen_stops_counting(world):
     first, second = world.run("a-0 a-0")
@@ -226,8 +251,14 @@ def test_a_move_goes_on_past_the_deadline_only_while_somebody_asks(world):
     assert why_undo(world, released) is None
     world.now += 100
     assert (world.ask(pod), why_undo(world, released)) == (Why.DEADLINE, None)
-    world.now += 31
+    world.now += 61
     assert why_undo(world, released) is UndoCause.ABANDONED
+
+
+def test_a_move_whose_replacement_is_refused_is_undone(world):
+    released = world.release(*world.run())
+    world.set_replicas(1, refused=True)
+    assert (world.ask(released), why_undo(world, released)) == (Why.STUCK, UndoCause.REFUSED)
 
 
 def test_a_move_is_undone_once_the_feature_is_off(world):
@@ -296,6 +327,17 @@ def test_these_pass_are_counted_and_move_nothing(world, eviction, reason):
     before = counter.collect()[0].samples[0].value
     assert world.respond(review_of(pod.name, **eviction))["allowed"]
     assert (counter.collect()[0].samples[0].value, [*world.view.evictions]) == (before + 1, [])
+
+
+def test_a_damaged_eviction_is_answered_or_refused_as_no_review(world, seed):
+    (pod,), chance = world.run(), random.Random(seed)
+    options = {"gracePeriodSeconds": 30, "preconditions": {"uid": pod.uid}, "dryRun": []}
+    sound, answers = json.loads(review_of(pod.name, deleteOptions=options)), Counter()
+    for _ in range(500):
+        with contextlib.suppress(InvalidInput, HTTPException):
+            response = world.respond(json.dumps(damage_json(chance, sound)).encode())
+            answers[response.get("status", {}).get("code")] += 1
+    assert set(answers) == {None, 429}
 
 
 @pytest.mark.parametrize("settings", [Settings(), Settings(Mode.AUDIT, surge_evictions=True)])

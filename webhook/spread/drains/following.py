@@ -58,7 +58,9 @@ def _follow(view: ClusterView, request: EvictionRequest) -> _News | None:
         return _ending(view, request) if has_begun else None
     if (stage := _stage_of(request, pod, now)) is not request.stage:
         request = request.at(stage, now)._replace(pod=pod)
-    if request.node_was_draining and not needs.is_draining(view, pod.node):
+    if needs.is_draining(view, pod.node):  # The watch may show a cordon after the first eviction.
+        request = request._replace(node_was_draining=True)
+    elif request.node_was_draining:
         request = request._replace(is_called_off=True)
     if request.is_called_off and stage in (MoveStage.WANTED, MoveStage.FAILED):
         view.evictions.forget(request)  # The next drain starts afresh.

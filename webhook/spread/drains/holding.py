@@ -52,6 +52,8 @@ def answer(live: LiveView, eviction: Eviction, settings: Settings) -> Answer:
             return Answer(Verdict(EvictionReason.SPARE))
         if obstacle := _why_no_move(view, ask, need):
             return _let_through(view, ask, obstacle)
+        needed = needs.pods_needed(view, ask.subject)
+        must_serve = min(needed, needs.count_serving(view, ask.subject, at_most=needed) + 1)
         fork = view.fork()
     obstacle = surging.why_no_place(fork, ask.subject.pod, settings)
     with live as view:
@@ -66,6 +68,8 @@ def answer(live: LiveView, eviction: Eviction, settings: Settings) -> Answer:
         now = view.clock()
         request = ask.request.at(MoveStage.WANTED, now)._replace(
             held_until=now + settings.surge_timeout,
+            must_serve=must_serve,
+            is_called_off=False,
             node_was_draining=needs.is_draining(view, ask.subject.pod.node),
         )
         view.evictions.keep(request)

@@ -61,8 +61,22 @@ def why_needed(view: ClusterView, subject: DeploymentPod) -> Verdict | None:
 
 
 def has_enough_without(view: ClusterView, subject: DeploymentPod) -> bool:
-    needed = pods_needed(view, subject)
-    return len(list(islice(serving_beside(view, subject), needed))) == needed
+    awaited = pods_awaited(view, subject)
+    return count_serving(view, subject, at_most=awaited) == awaited
+
+
+def count_serving(view: ClusterView, subject: DeploymentPod, *, at_most: int) -> int:
+    return len(list(islice(serving_beside(view, subject), at_most)))
+
+
+def pods_awaited(view: ClusterView, subject: DeploymentPod) -> int:
+    """A move waits for only one pod more than it found, even in a workload that is short."""
+    needed, note = pods_needed(view, subject), subject.pod.move
+    request = view.evictions.get(subject.replica_set, subject.pod)
+    record = note.drain if note else request if request and request.is_moving else None
+    if record is None or record.must_serve is None:
+        return needed
+    return max(0, min(needed, record.must_serve))
 
 
 def pods_needed(view: ClusterView, subject: DeploymentPod) -> int:

@@ -1,8 +1,8 @@
 """What a move that an eviction began needs next.
 
 Unlike a move that repairs a skew, it has no destination, and outlasts edits to the Deployment. Nor
-is it undone when its replacement is stuck: the eviction is let through, and the Pending replacement
-is then the very pod that stock Kubernetes would have.
+is it undone when its replacement finds no node: the eviction is let through, and the Pending
+replacement is then the very pod that stock Kubernetes would have.
 """
 
 from webhook.api.annotations import DrainNote, MoveNote
@@ -17,8 +17,9 @@ from webhook.spread.drains.needs import DeploymentPod
 from webhook.spread.rebalancing.progress import UndoCause, finds_no_node, replica_set_of
 from webhook.spread.rebalancing.standing import excess_of, hard_of, standings_of
 
-# kubectl asks again after 5 s, and both autoscalers after at most 10 s.
-_SILENCE = 30.0
+# Both autoscalers ask again within 10 s. kubectl sends five requests a second, so on a node of 250
+# pods it comes back to each after 50 s.
+_SILENCE = 60.0
 
 
 def request_for(
@@ -56,6 +57,9 @@ def why_undo(
     request = view.evictions.get(subject.replica_set, pod)
     if request is None or needs.why_needed(view, subject) is None:
         return None
+    if _is_refused(view, subject):
+        # Only the exit of a pod of its own makes a ReplicaSet try again at once.
+        return UndoCause.REFUSED
     if request.is_called_off:
         return UndoCause.CALLED_OFF
     # An autoscaler that gives up takes its taint off. Karpenter may not ask meanwhile.
@@ -76,15 +80,10 @@ def hard_excess(view: ClusterView, pod: PodRecord, note: MoveNote) -> int | None
 
 def is_stuck(view: ClusterView, subject: DeploymentPod) -> bool:
     """Whether no pod is on its way that could take the old pod's place."""
-    namespace = subject.pod.namespace
-    replica_set = view.controllers.get(namespace, subject.replica_set)
-    pods = [pod for pod in view.pods.owned_by(namespace, subject.replica_set) if pod.uid]
-    coming = [pod for pod in pods if not pod.ready]
+    coming = [pod for pod in _stored_pods(view, subject) if not pod.ready]
     if not all(_waits_in_vain(view, pod) for pod in coming):
         return False
-    if replica_set and len(pods) < replica_set.replicas:
-        return replica_set.refused
-    return bool(coming)
+    return _is_refused(view, subject) if _lacks_a_pod(view, subject) else bool(coming)
 
 
 def must_stay_ready_first(view: ClusterView, subject: DeploymentPod) -> bool:
@@ -93,14 +92,28 @@ def must_stay_ready_first(view: ClusterView, subject: DeploymentPod) -> bool:
 
 
 def describe_wait(view: ClusterView, subject: DeploymentPod) -> str:
-    pods = [p for p in view.pods.owned_by(subject.pod.namespace, subject.replica_set) if p.uid]
-    replica_set = view.controllers.get(subject.pod.namespace, subject.replica_set)
-    new = next((pod for pod in reversed(pods) if not pod.ready), None)
+    new = next((pod for pod in reversed(_stored_pods(view, subject)) if not pod.ready), None)
     if new and subject.pod.move:
         return f"{new.name} to be Ready on {new.node}" if new.node else f"{new.name} to get a node"
-    if not subject.pod.move or (replica_set and len(pods) < replica_set.replicas):
+    if not subject.pod.move or _lacks_a_pod(view, subject):
         return "a replacement to be created"
     return "the replacement to count as available"
+
+
+def _stored_pods(view: ClusterView, subject: DeploymentPod) -> list[PodRecord]:
+    """A reservation has no uid, and may stand for a pod that was refused."""
+    pods = view.pods.owned_by(subject.pod.namespace, subject.replica_set)
+    return [pod for pod in pods if pod.uid]
+
+
+def _lacks_a_pod(view: ClusterView, subject: DeploymentPod) -> bool:
+    replica_set = view.controllers.get(subject.pod.namespace, subject.replica_set)
+    return replica_set is not None and len(_stored_pods(view, subject)) < replica_set.replicas
+
+
+def _is_refused(view: ClusterView, subject: DeploymentPod) -> bool:
+    replica_set = view.controllers.get(subject.pod.namespace, subject.replica_set)
+    return replica_set is not None and replica_set.refused and _lacks_a_pod(view, subject)
 
 
 def _waits_in_vain(view: ClusterView, pod: PodRecord) -> bool:

@@ -68,6 +68,7 @@ class DrainStarter:
             added = _against_a_spare_node(pod, needs.drain_taint_on(view, seen.node), request)
             drain = DrainNote(
                 held_until=ceil(request.held_until),
+                must_serve=request.must_serve,
                 node_was_draining=needs.is_draining(view, seen.node),
                 grace_seconds=request.grace_seconds,
                 excess=progress.hard_excess(view, seen, note),

@@ -70,9 +70,7 @@ class Finisher:
                 self._advance(pod, note, now)
 
     def _advance_drain(self, pod: PodRecord, note: MoveNote, drain: DrainNote, now: float) -> None:
-        """The drainer may be the first to evict the pod. But Karpenter stops asking, and a
-        descheduler asks only once.
-        """
+        """The drainer may be the first to evict the pod, but a descheduler asks only once."""
         self._not_before[pod.uid] = now + _LOOK_AGAIN
         with self._live as view:
             cause = drain_progress.why_undo(view, pod, note, drain, self._settings)
@@ -90,10 +88,8 @@ class Finisher:
     def _has_enough_available(self, subject: needs.DeploymentPod) -> bool:
         """By the API server itself, and counting minReadySeconds."""
         with self._live as view:
-            needed, serving = (
-                needs.pods_needed(view, subject),
-                [*needs.serving_beside(view, subject)],
-            )
+            needed = needs.pods_awaited(view, subject)
+            serving = list(needs.serving_beside(view, subject))
             owners = filter(None, {pod.identity.owner for pod in serving})
             revisions = [replicas_of(view, subject.pod.namespace, owner) for owner in owners]
         uids, min_ready = {pod.uid for pod in serving}, subject.deployment.strategy.min_ready
