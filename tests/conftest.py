@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from tests.support.cluster import Cluster
-from webhook.sandbox import launcher
+from webhook.sandbox import launcher, programs
 from webhook.sandbox.control_plane import Sandbox
 
 # They need root, and have a command of their own: `make test-cluster`.
@@ -62,7 +62,7 @@ def _no_real_cluster(tmp_path_factory):
     """Whatever a test forgets to pass, it finds neither the user's cluster nor their settings."""
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if name.startswith(("BALLAST_", "KUBERNETES_")):
+            if name.startswith(("BALLAST_", "KUBERNETES_")) and name != programs.ASSETS:
                 patch.delenv(name)
         patch.setenv("KUBECONFIG", str(tmp_path_factory.getbasetemp() / "no-kubeconfig"))
         yield

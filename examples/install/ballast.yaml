@@ -1122,6 +1122,7 @@ rules:
 - apiGroups:
   - storage.k8s.io
   resources:
+  - csidrivers
   - csinodes
   - volumeattachments
   verbs:
@@ -1142,6 +1143,7 @@ rules:
   resources:
   - resourceslices
   - deviceclasses
+  - devicetaintrules
   - resourceclaims
   - resourceclaimtemplates
   verbs:

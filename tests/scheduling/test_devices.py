@@ -9,7 +9,7 @@ from tests.support import devices as dra
 from tests.support.builders import World, bare, reason_of, replica
 from tests.support.cluster import by_zone
 from tests.support.devices import DRIVER, device, exactly, resource_slice, show, using
-from tests.support.extender import GPU, record
+from tests.support.extender import record
 from webhook.api.dra import POD_CLAIM_NAME
 from webhook.cluster.kinds import Kind
 from webhook.reports.fit import fit
@@ -176,16 +176,6 @@ def test_with_devices_unreadable_only_pods_that_claim_them_go_unpinned(world):
         == "UnmodelledRule"
     )
     assert None not in world.burst(replica("plain", spread=by_zone()), 3)
-
-
-def test_an_extended_resource_that_a_class_serves_is_not_guessed_at(world):
-    serving = dra.device_class()
-    serving["spec"]["extendedResourceName"] = GPU
-    show(world, serving)
-
-    answer = fit(world.view, record(bare(limits={GPU: 1})))
-
-    assert answer.not_modelled == [f"{GPU} where DeviceClass {DRIVER} serves it"]
 
 
 def test_the_server_does_not_load_cel_until_it_meets_a_selector():

@@ -44,7 +44,7 @@ def test_two_replicas_pass_the_restricted_level_and_land_on_different_nodes(fres
     assert "pod-security.kubernetes.io/enforce=restricted" in namespace
 
 
-NEED_NO_BALLAST = {"rebalancing", "drains", "autoscalers", "scale-downs"}
+NEED_NO_BALLAST = {"version", "rebalancing", "drains", "autoscalers", "scale-downs"}
 
 
 def doctor(sandbox):

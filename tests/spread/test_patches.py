@@ -73,14 +73,17 @@ def random_pod(rng):
     return pod
 
 
-def with_unknown_fields(value):
+def with_unknown_fields(value, name="metadata"):
+    """Add a field wherever it cannot confine the pod. Anywhere else, it would prevent a pin."""
     if isinstance(value, list):
-        return [with_unknown_fields(each) for each in value]
+        return [with_unknown_fields(each, name) for each in value]
     if not isinstance(value, dict):
         return value
     maps = ("labels", "annotations", "nodeSelector", "matchLabels", "requests")
-    inner = {key: each if key in maps else with_unknown_fields(each) for key, each in value.items()}
-    return inner | {"fromTheFuture": {"deep": [1, {"er": None}]}}
+    inner = {k: each if k in maps else with_unknown_fields(each, k) for k, each in value.items()}
+    if name in ("metadata", "labelSelector", PREFERRED):
+        inner["fromTheFuture"] = {"deep": [1, {"er": None}]}
+    return inner
 
 
 def without_ballasts_fields(pod):

@@ -10,6 +10,7 @@ import jsonpatch
 import msgspec
 
 from webhook.api import objects as api
+from webhook.api.pod_fields import decode_pod
 from webhook.api.settings import Settings
 from webhook.api.spread_policy import SpreadPolicyObject, spread_policy_of
 from webhook.cluster.controllers import ControllerRecord
@@ -143,7 +144,7 @@ class World:
         if unschedulable:
             refusal = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
             pod["status"] = {"conditions": [refusal | {"lastTransitionTime": now}]}
-        self.view.see_pod(msgspec.convert(pod, api.Pod))
+        self.view.see_pod(decode_pod(json.dumps(pod).encode()))
         return self.view.pods.get(pod["metadata"]["namespace"], pod["metadata"]["name"])
 
     def place(self, pod, **counts):

@@ -68,6 +68,7 @@ def admit(
         unknowns.append("the containers that its operator adds")
     if pod.spec.node_name:
         unknowns.append("nodeName, which takes the pod past the scheduler and every policy")
+    pod = replace(pod, spec=replace(pod.spec, unknown_field=workload.pod.spec.unknown_field))
     system = document.explaining(lambda: spec.at("os", "name").text())
     record = document.explaining(_as_the_kubelet_takes_it, pod, system)
     record, more = (record, []) if asks else extended_resources.with_tolerations(record, nodes)

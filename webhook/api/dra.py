@@ -9,6 +9,8 @@ from webhook.api.quantity import Quantity
 CLASS_RESOURCE = "deviceclass.resource.kubernetes.io/"
 # On a claim made from a template: the entry of its pod's `resourceClaims` that it is for.
 POD_CLAIM_NAME = "resource.kubernetes.io/pod-claim-name"
+# On a claim that the scheduler has made for a pod's extended resources.
+EXTENDED_CLAIM = "resource.kubernetes.io/extended-resource-claim"
 
 
 class Attribute(Fields):
@@ -79,6 +81,31 @@ class DeviceClassSpec(Fields):
 
 class DeviceClass(Object):
     spec: DeviceClassSpec = DeviceClassSpec()
+
+
+class TaintedDevices(Fields):
+    """Each field that is set narrows the choice."""
+
+    driver: str | None = None
+    pool: str | None = None
+    device: str | None = None
+
+
+class TaintRuleSpec(Fields):
+    device_selector: TaintedDevices | None = None  # With none, the rule taints no device.
+    taint: Taint = Taint()
+
+    def covers(self, driver: str, pool: str, device: str) -> bool:
+        wanted = self.device_selector
+        return wanted is not None and (
+            wanted.driver in (None, driver)
+            and wanted.pool in (None, pool)
+            and wanted.device in (None, device)
+        )
+
+
+class DeviceTaintRule(Object):
+    spec: TaintRuleSpec = TaintRuleSpec()
 
 
 class ExactRequest(Fields):

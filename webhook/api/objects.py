@@ -159,10 +159,15 @@ class Port(Fields):
     protocol: str = ""
 
 
+class RestartRule(Fields):
+    action: str = ""
+
+
 class Container(Fields):
     name: str = ""
     resources: Resources | None = None
     restart_policy: str | None = None
+    restart_policy_rules: tuple[RestartRule, ...] | None = None
     ports: tuple[Port, ...] | None = None
 
 
@@ -240,10 +245,12 @@ class PodSpec(Fields):
     resource_claims: tuple[PodClaim, ...] | None = None
     volumes: tuple[Volume, ...] | None = None
     host_network: bool = False
+    host_users: bool | None = None
     priority: int | None = None
     priority_class_name: str = ""
     preemption_policy: str | None = None
     active_deadline_seconds: int | None = None
+    unknown_field: str = ""  # Not the API's. `pod_fields` sets it, and a snapshot keeps it.
 
 
 class ContainerStatus(Fields):
@@ -266,6 +273,7 @@ class PodStatus(Fields):
 class Pod(Object):
     spec: PodSpec = PodSpec()
     status: PodStatus = PodStatus()
+    has_own_node_labels: bool = False  # Likewise: its creator wrote its zone or region label.
 
 
 class NodeSpec(Fields):

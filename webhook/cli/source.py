@@ -7,7 +7,7 @@ import typer
 
 from webhook.api.duration import format_duration
 from webhook.cli.output import progress, tracked
-from webhook.cluster.kinds import FOR_DEVICES, Kind
+from webhook.cluster.kinds import FOR_DEVICES, SINCE, Kind
 from webhook.cluster.sync import resources_of_view
 from webhook.kube.client import Client, connect
 from webhook.kube.saved import SavedCluster
@@ -27,7 +27,7 @@ def open_cluster(kubeconfig: Path | None, context: str | None, snapshot: Path | 
     lacking = [
         kind
         for kind, resource in resources_of_view().items()
-        if not saved.holds(resource) and kind not in FOR_DEVICES | {Kind.CLUSTER_INFOS}
+        if not saved.holds(resource) and kind not in {*FOR_DEVICES, *SINCE, Kind.CLUSTER_INFOS}
     ]
     if lacking:
         progress(f"warning: {saved.source} does not say whether there are {', '.join(lacking)}")

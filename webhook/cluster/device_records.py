@@ -77,6 +77,7 @@ class ResourceClaimRecord(NamedTuple):
     reach: Reach | None = None
     users: tuple[str, ...] = ()  # The uids of the pods that it is reserved for.
     made_for: tuple[str, str] | None = None  # From a template: the pod's uid, and its entry.
+    is_extended: bool = False  # It stands for a pod's request of an extended resource.
 
 
 @lru_cache(maxsize=1024)
@@ -122,6 +123,7 @@ def resource_claim_record_of(claim: dra.ResourceClaim) -> ResourceClaimRecord:
         spec=_shared(claim.spec.devices),
         users=tuple(each.uid for each in claim.status.reserved_for or ()),
         made_for=(owner.uid, entry) if owner and entry else None,
+        is_extended=dra.EXTENDED_CLAIM in (metadata.annotations or ()),
     )
     if allocation is None:
         return record

@@ -13,7 +13,13 @@ from webhook.api.memo import Memo
 from webhook.api.objects import PodClaim
 from webhook.cluster.columns import bump
 from webhook.cluster.copy_on_write import CopyOnWrite, Filed, shallow_fork
-from webhook.cluster.device_records import DevicePool, PoolKey, ResourceClaimRecord, SliceRecord
+from webhook.cluster.device_records import (
+    Device,
+    DevicePool,
+    PoolKey,
+    ResourceClaimRecord,
+    SliceRecord,
+)
 from webhook.cluster.kinds import Kinds
 from webhook.cluster.pod_record import PodRecord
 
@@ -30,7 +36,8 @@ class DeviceTable:
         self.pools: dict[PoolKey, DevicePool] = {}
         self.faulty: dict[PoolKey, DevicePool] = {}
         self.classes: dict[str, dra.DeviceClassSpec] = {}
-        self.served: dict[str, str] = {}  # The class that serves each extended resource.
+        self.served: dict[str, list[str]] = {}  # The classes that serve each extended resource.
+        self.taint_rules: dict[str, dra.TaintRuleSpec] = {}
         self.claims: Filed[ResourceClaimRecord] = Filed()
         self.templates: Filed[dra.DeviceClaim] = Filed()
         self.pools_on: CopyOnWrite[str, dict[PoolKey, DevicePool]] = CopyOnWrite(dict)  # By node.
@@ -40,12 +47,14 @@ class DeviceTable:
         self.changes: list[str] = []
         self._slices_of: CopyOnWrite[PoolKey, dict[str, SliceRecord]] = CopyOnWrite(dict)
         self._taken: CopyOnWrite[PoolKey, dict[str, int]] = CopyOnWrite(dict)
+        self._requested: CopyOnWrite[PoolKey, dict[str, int]] = CopyOnWrite(dict)
         self._made: dict[tuple[str, str], str] = {}  # The name of the claim for a pod's entry.
         # Only in a fork: the claims of each pod that was removed, as they were.
         self._released: dict[tuple[str, str], dict[str, ResourceClaimRecord]] = {}
 
     def fork(self) -> "DeviceTable":
         fork = shallow_fork(self, "slices", "pools", "faulty", "classes", "_made", "_released")
+        fork.taint_rules, fork._requested = self.taint_rules.copy(), self._requested.fork()
         fork.claims, fork.templates = self.claims.fork(), self.templates.fork()
         fork.pools_on, fork._slices_of = self.pools_on.fork(), self._slices_of.fork()
         fork._taken, fork.derived, fork.changes = self._taken.fork(), Memo(_DERIVED), []
@@ -54,6 +63,10 @@ class DeviceTable:
     def taken(self, pool: PoolKey) -> Mapping[str, int]:
         """The pool's allocated devices, by name."""
         return self._taken.get(pool, {})
+
+    def requested(self, pool: PoolKey) -> Mapping[str, int]:
+        """Those of them that were allocated for extended resources."""
+        return self._requested.get(pool, {})
 
     def claim_name(self, pod: PodRecord, entry: PodClaim) -> str | None:
         """None until the pod's claim has been made from its template."""
@@ -72,12 +85,18 @@ class DeviceTable:
         self.classes.pop(name, None)
         if spec is not None:
             self.classes[name] = spec
-        self.served = {dra.CLASS_RESOURCE + each: each for each in self.classes} | {
-            resource: each
-            for each, known in self.classes.items()
-            if (resource := known.extended_resource_name)
-        }
+        self.served = {dra.CLASS_RESOURCE + each: [each] for each in self.classes}
+        for each, known in sorted(self.classes.items()):
+            if known.extended_resource_name:
+                self.served.setdefault(known.extended_resource_name, []).append(each)
         self._start_again()
+
+    def set_taint_rule(self, name: str, rule: dra.TaintRuleSpec | None) -> None:
+        old = self.taint_rules.pop(name, None)
+        if rule:
+            self.taint_rules[name] = rule
+        for key in list(self.pools) if rule != old else ():
+            self._rebuild(key)
 
     def set_claim(self, namespace: str, name: str, claim: ResourceClaimRecord | None) -> None:
         old = self.claims.find(namespace, name)
@@ -92,6 +111,9 @@ class DeviceTable:
             for key, device in (record and record.devices) or ():
                 bump(self._taken.edit(key), device, sign)
                 self._taken.drop_if_empty(key)
+                if record and record.is_extended:
+                    bump(self._requested.edit(key), device, sign)
+                    self._requested.drop_if_empty(key)
                 self._changed(self.pools.get(key))
 
     def release(self, pod: PodRecord) -> None:
@@ -135,13 +157,25 @@ class DeviceTable:
             self.pools_on.drop_if_empty(node)
         self._slices_of.drop_if_empty(key)
         if slices := self._slices_of.get(key):
-            pool = self.pools[key] = DevicePool(key, (slices[name] for name in sorted(slices)))
+            tainted = (self._with_rules(slices[name]) for name in sorted(slices))
+            pool = self.pools[key] = DevicePool(key, tainted)
             if pool.fault:
                 self.faulty[key] = pool
             for node in pool.nodes:
                 self.pools_on.edit(node)[key] = pool
         self._changed(old)
         self._changed(self.pools.get(key))
+
+    def _with_rules(self, record: SliceRecord) -> SliceRecord:
+        """A DeviceTaintRule taints devices that their slice shows as clean."""
+
+        def tainted(device: Device) -> Device:
+            rules = (r for r in self.taint_rules.values() if r.covers(*device.pool, device.name))
+            return replace(device, taints=(*device.taints, *(rule.taint for rule in rules)))
+
+        if not self.taint_rules:
+            return record
+        return record._replace(devices=tuple(map(tainted, record.devices)))
 
     def _changed(self, pool: DevicePool | None) -> None:
         if pool is None or not self.derived:

@@ -107,6 +107,13 @@ def feeds_of(view: ClusterView) -> dict[Kind, Feed[Any]]:
             storage.classes,
         ),
         _cluster_scoped(
+            resources.CSI_DRIVERS,
+            volumes.CsiDriver,
+            lambda driver: driver.spec.prevent_pod_scheduling_if_missing,
+            storage.set_driver,
+            storage.required_drivers,
+        ),
+        _cluster_scoped(
             resources.CSI_NODES,
             volumes.CsiNode,
             volumes.attach_limits_of,
@@ -211,6 +218,13 @@ def _device_feeds(table: DeviceTable) -> list[Feed[Any]]:
             lambda device_class: device_class.spec,
             table.set_class,
             table.classes,
+        ),
+        _cluster_scoped(
+            resources.DEVICE_TAINT_RULES,
+            dra.DeviceTaintRule,
+            lambda rule: rule.spec,
+            table.set_taint_rule,
+            table.taint_rules,
         ),
         _namespaced(
             resources.RESOURCE_CLAIMS,

@@ -19,10 +19,12 @@ class Kind(StrEnum):
     CLAIMS = "persistentvolumeclaims"
     VOLUMES = "persistentvolumes"
     STORAGE_CLASSES = "storageclasses"
+    CSI_DRIVERS = "csidrivers"
     CSI_NODES = "csinodes"
     VOLUME_ATTACHMENTS = "volumeattachments"
     RESOURCE_SLICES = "resourceslices"
     DEVICE_CLASSES = "deviceclasses"
+    DEVICE_TAINT_RULES = "devicetaintrules"
     RESOURCE_CLAIMS = "resourceclaims"
     CLAIM_TEMPLATES = "resourceclaimtemplates"
     SPREAD_POLICIES = "spreadpolicies"
@@ -58,6 +60,8 @@ FOR_INSTALLATION: Kinds = frozenset({Kind.WEBHOOKS, Kind.VALIDATING_WEBHOOKS, Ki
 FOR_DEVICES: Kinds = frozenset(
     {Kind.RESOURCE_SLICES, Kind.DEVICE_CLASSES, Kind.RESOURCE_CLAIMS, Kind.CLAIM_TEMPLATES}
 )
+# The minor version of Kubernetes from which the scheduler reads each of these by default.
+SINCE = {Kind.CSI_DRIVERS: 37, Kind.DEVICE_TAINT_RULES: 37}
 # What node autoscalers publish. Most clusters have only some of these, or none.
 FOR_AUTOSCALERS: Kinds = frozenset(
     {Kind.NODE_POOLS, Kind.EC2_NODE_CLASSES, Kind.AUTO_MODE_NODE_CLASSES}
@@ -74,6 +78,7 @@ OPTIONAL: Kinds = (
     | FOR_DEVICES
     | FOR_AUTOSCALERS
     | {
+        *SINCE,
         Kind.DEPLOYMENTS,
         Kind.JOBS,
         Kind.TEAM_POLICIES,

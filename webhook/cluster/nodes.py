@@ -38,6 +38,7 @@ class NodeTable:
         self.taints: Categories[tuple[Taint, ...]] = Categories(0, ())
         self.usage = Usage(*(Sums(0) for _ in Usage._fields))
         self.by_priority: Sums[tuple[int, str]] = Sums(0)  # Requests, by priority and resource.
+        self.lent: Sums[str] = Sums(0)  # The part of `allocatable` that DeviceClasses serve.
         self.epoch = 0  # Changes when any node does.
         self.version = 0  # Changes with the epoch, and with every charge.
         self.volumes_changed: set[int] = set()  # Rows whose attached volumes need a recount.
@@ -66,7 +67,14 @@ class NodeTable:
         fork = shallow_fork(
             self,
             *("row_of", "names", "records", "pods", "present", "not_ready", "cordoned", "taints"),
-            *("starting_since", "by_priority", "volumes_changed", "_label_keys", "_spare_rows"),
+            *(
+                "starting_since",
+                "by_priority",
+                "lent",
+                "volumes_changed",
+                "_label_keys",
+                "_spare_rows",
+            ),
         )
         fork.usage = self.usage.without()
         fork._labels = {key: column.copy() for key, column in self._labels.items()}
@@ -143,6 +151,16 @@ class NodeTable:
         self.version += 1
         self._release(row)
 
+    def lend(self, resource: str, devices: Counts) -> None:
+        """Count these devices as allocatable, on each node that does not advertise the resource."""
+        is_advertised = self.allocatable[resource] > self.lent[resource]
+        changes = devices * (self.present & ~is_advertised) - self.lent[resource]
+        for row in np.flatnonzero(changes).tolist():
+            self.allocatable.add(resource, row, int(changes[row]))
+            self.lent.add(resource, row, int(changes[row]))
+        if changes.any():
+            self.epoch, self.version = self.epoch + 1, self.version + 1
+
     def _count(self, pod: PodRecord, sign: int) -> int:
         row, priority = self.charge(pod.node, pod.demand, sign), pod.placement.priority
         for resource, amount in pod.demand.requests.items():
@@ -214,7 +232,7 @@ class NodeTable:
         self.taints.codes = np.pad(self.taints.codes, (0, extra))
         for column in self._labels.values():
             column.codes = np.pad(column.codes, (0, extra))
-        for sums in (*self.usage, self.by_priority):
+        for sums in (*self.usage, self.by_priority, self.lent):
             sums.grow(extra)
         self._changed()
 

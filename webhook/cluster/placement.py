@@ -5,7 +5,6 @@ This only parses. What each rule means is in `webhook.scheduling`.
 
 import sys
 from collections.abc import Iterator
-from enum import StrEnum
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -36,12 +35,6 @@ from webhook.cluster.volume_records import VolumeRequest, volume_request_of
 ANY_ADDRESS = "0.0.0.0"
 
 
-class Unmodelled(StrEnum):
-    """Hard scheduling rules that Ballast recognises but does not evaluate."""
-
-    INLINE_DISKS = "cloud disks with no PersistentVolume"
-
-
 class NodeRules(NamedTuple):
     """Which nodes a pod asks for and puts up with. `terms` is None without required affinity."""
 
@@ -62,6 +55,10 @@ class Constraint(NamedTuple):
     honor_affinity: bool = True
     honor_taints: bool = False
     states_honor: bool = False  # Its author wrote out the default nodeAffinityPolicy.
+
+    def has_empty_selector(self, labels: Labels) -> bool:
+        """Such a constraint counts no pod until Kubernetes 1.37, and every pod from 1.38."""
+        return self.selector is not None and self.selector_for(labels) is None
 
     def selector_for(self, labels: Labels) -> Selector | None:
         """The pods that count for a pod with these labels; None if none can.
@@ -105,7 +102,7 @@ class Placement(msgspec.Struct, frozen=True, eq=False, weakref=True):
     host_ports: tuple[HostPort, ...]
     ephemeral: tuple[tuple[str, VolumeRequest], ...]  # Generic ephemeral volumes, by name.
     device_claims: tuple[PodClaim, ...]
-    unmodelled: tuple[Unmodelled, ...]
+    unmodelled: tuple[str, ...]  # What may confine the pod, and Ballast does not evaluate.
     priority: int
     priority_class: str
     preempts: bool
@@ -210,6 +207,15 @@ def _host_ports(spec: PodSpec) -> Iterator[HostPort]:
                 yield HostPort(number, port.protocol or "TCP", port.host_ip or ANY_ADDRESS)
 
 
-def _unmodelled(spec: PodSpec) -> Iterator[Unmodelled]:
+def _unmodelled(spec: PodSpec) -> Iterator[str]:
+    if spec.unknown_field:
+        yield f"the field {spec.unknown_field}"
     if any(volume.is_inline_disk for volume in spec.volumes or ()):
-        yield Unmodelled.INLINE_DISKS
+        yield "cloud disks with no PersistentVolume"
+    # The scheduler gives these pods only to a node whose kubelet declares the feature.
+    containers = (*(spec.containers or ()), *(spec.init_containers or ()))
+    rules = (rule for each in containers for rule in each.restart_policy_rules or ())
+    for action in sorted({rule.action[:60] for rule in rules} - {"Restart"}):
+        yield f"the node feature that a {action} rule needs"
+    if spec.host_network and spec.host_users is False:
+        yield "the node feature that hostNetwork needs beside hostUsers: false"

@@ -61,6 +61,12 @@ class PodIdentity(msgspec.Struct, frozen=True, eq=False, weakref=True):
     needs_opt_in: bool = False  # An operator owns the pod, and has not said that it accepts a pin.
     released: bool = False  # It is being moved, and runs only until its replacement is Ready.
     survive: str | None = None
+    before_binding: "PodIdentity | None" = None  # If its node has given it labels.
+
+    @property
+    def as_created(self) -> "PodIdentity":
+        """What admission saw, and so what a policy selects and a replacement will have."""
+        return self.before_binding or self
 
     @property
     def revision_hash(self) -> str | None:
@@ -78,7 +84,7 @@ class PodIdentity(msgspec.Struct, frozen=True, eq=False, weakref=True):
         return self.is_daemon or self.mirror
 
 
-def identity_of(metadata: Metadata) -> PodIdentity:
+def identity_of(metadata: Metadata, before_binding: PodIdentity | None = None) -> PodIdentity:
     owner = owner_of(metadata)
     is_tolerated = owner.tolerates_pins if owner else not metadata.owner_references
     return PodIdentity(
@@ -90,6 +96,7 @@ def identity_of(metadata: Metadata) -> PodIdentity:
         needs_opt_in=not (is_tolerated or annotations.is_set(annotations.ALLOW_PIN, metadata)),
         released=annotations.is_released(metadata),
         survive=annotations.read_survive(metadata),
+        before_binding=before_binding,
     )
 
 

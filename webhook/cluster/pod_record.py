@@ -18,6 +18,7 @@ from webhook.api.errors import InvalidInput
 from webhook.api.memo import Memo
 from webhook.api.objects import Affinity, Metadata, Pod, PodSpec, PodStatus, find_condition
 from webhook.api.requests import Demand, demand_of
+from webhook.api.selectors import NODE_LABELS_OF_PODS
 from webhook.api.timestamps import parse_timestamp
 from webhook.cluster.eviction_terms import NO_TERMS, EvictionTerms, eviction_terms_of
 from webhook.cluster.placement import Constraint, Placement, constraints_of, placement_of
@@ -111,7 +112,7 @@ class PodRecord(msgspec.Struct, frozen=True, gc=False):
         return PodRecord(
             self.name,
             "",
-            self.identity,
+            self.identity.as_created,
             self.demand,
             self.placement,
             claims=self.claims,
@@ -146,7 +147,7 @@ def record_of(pod: Pod, note: PinNote | None = None) -> PodRecord:
         spec = _unpinned(spec, note, pin)
     if preferred := annotations.read_preference(pod):
         preferred, spec = _shared_pin(preferred), _without_preference(spec, preferred)
-    identity = _identity(metadata)
+    identity = _identity(metadata, has_node_labels=bool(node) and not pod.has_own_node_labels)
     sources = [volume.persistent_volume_claim for volume in spec.volumes or ()]
     spec = _common_part(spec, identity)
     demand, placement = _shape(spec, metadata)
@@ -202,9 +203,17 @@ def _common_part(spec: PodSpec, identity: PodIdentity) -> PodSpec:
     return replace(spec, node_name="", affinity=affinity, volumes=tuple(volumes))
 
 
-def _identity(metadata: Metadata) -> PodIdentity:
-    key, _ = _digest(identifying_fields(metadata))
-    return _identities.get(key) or _identities.setdefault(key, identity_of(metadata))
+def _identity(metadata: Metadata, *, has_node_labels: bool) -> PodIdentity:
+    """With `has_node_labels`, any zone or region label was put there when the pod was bound."""
+    labels, created = metadata.labels or {}, None
+    has_node_labels &= not NODE_LABELS_OF_PODS.isdisjoint(labels)
+    key, _ = _digest((identifying_fields(metadata), has_node_labels))
+    if known := _identities.get(key):
+        return known
+    if has_node_labels:
+        own = {label: value for label, value in labels.items() if label not in NODE_LABELS_OF_PODS}
+        created = _identity(replace(metadata, labels=own or None), has_node_labels=False)
+    return _identities.setdefault(key, identity_of(metadata, created))
 
 
 def _shape(spec: PodSpec, metadata: Metadata) -> tuple[Demand, Placement]:

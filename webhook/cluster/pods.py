@@ -85,8 +85,9 @@ class PodTable:
     def has_orphan_like(self, pod: PodIdentity) -> bool:
         """Whether a pod with the same labels has no controller, and so is about to be adopted."""
         index = self._namespaces[pod.namespace]
-        alike = index.candidates(EVERYTHING.requiring(pod.labels))
-        return any(each.owner is None and each.labels == pod.labels for each in alike)
+        labels = pod.as_created.labels
+        alike = index.candidates(EVERYTHING.requiring(labels))
+        return any(each.owner is None and each.as_created.labels == labels for each in alike)
 
     def identities(self, namespace: str, selector: Selector) -> list[PodIdentity]:
         """Those of the pods and reservations that a selector matches."""
@@ -98,7 +99,7 @@ class PodTable:
         """Whether a selector matches a pod or a reservation of another identity."""
         index = self._namespaces.get(pod.namespace)
         for each in index.candidates(selector) if index else ():
-            if each is not pod and selector.matches(each.labels):
+            if each.as_created is not pod.as_created and selector.matches(each.labels):
                 return True
         return False
 

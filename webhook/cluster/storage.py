@@ -29,7 +29,9 @@ class StorageTable:
         self.volumes: dict[str, VolumeRecord] = {}
         self.spares: Filed[VolumeRecord] = Filed()  # Volumes that no claim has, by class.
         self.classes: dict[str, ClassRecord] = {}
-        self.attach_limits: dict[str, dict[str, int]] = {}  # By node, then by driver.
+        self.attach_limits: dict[str, dict[str, int | None]] = {}  # By node, then by driver.
+        # The drivers whose volumes keep a pod off every node that lacks the driver.
+        self.required_drivers: dict[str, bool] = {}
         self.attachments: dict[str, AttachmentRecord] = {}
         # For what follows from the spares and the limits. It is emptied when one of those changes.
         self.derived: Memo[Hashable, Any] = Memo(_DERIVED)
@@ -43,7 +45,7 @@ class StorageTable:
     def fork(self, nodes: NodeTable) -> "StorageTable":
         fork = shallow_fork(
             self,
-            *("volumes", "classes", "attach_limits", "attachments"),
+            *("volumes", "classes", "attach_limits", "required_drivers", "attachments"),
             *("_disks", "_attached", "_counts", "_provisional"),
         )
         fork._nodes, fork.derived = nodes, Memo(_DERIVED)
@@ -66,8 +68,12 @@ class StorageTable:
         _set(self.classes, name, storage_class)
         self._nodes.volumes_changed |= self._provisional
 
-    def set_attach_limits(self, node: str, limits: dict[str, int] | None) -> None:
+    def set_attach_limits(self, node: str, limits: dict[str, int | None] | None) -> None:
         if _set(self.attach_limits, node, limits) != limits:
+            self.derived.clear()
+
+    def set_driver(self, name: str, is_required: bool | None) -> None:
+        if _set(self.required_drivers, name, is_required or None) != (is_required or None):
             self.derived.clear()
 
     def set_attachment(self, name: str, attachment: AttachmentRecord | None) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Container, Iterable
 from typing import Any, Generic, TypeVar
 
 from webhook.api.objects import Metadata, Object
+from webhook.api.versions import minor_version_of
 from webhook.cluster.feeds import Feed, Names, feeds_of
 from webhook.cluster.kinds import (
     ESSENTIAL,
@@ -29,6 +30,7 @@ T = TypeVar("T", bound=Object)
 # A reservation must turn overdue while an admission is still willing to wait for that.
 EXPIRY_PERIOD = 0.1
 _TALLY_LIFETIME = 300.0
+_VERSION_PERIOD = 60.0  # A control plane is upgraded under a running Ballast.
 _FOR_STORAGE = (
     *(Kind.CLAIMS, Kind.VOLUMES, Kind.STORAGE_CLASSES, Kind.CSI_NODES, Kind.VOLUME_ATTACHMENTS),
 )
@@ -96,7 +98,7 @@ class ClusterSync:
     """Keeps a view equal to the API server's, and tells it which kinds are not."""
 
     def __init__(self, client: Client) -> None:
-        self.live = LiveView()
+        self._client, self.live = client, LiveView()
         self.watches = watches(client, self.live)
         self.live.stale = self._stale
 
@@ -104,6 +106,7 @@ class ClusterSync:
         for kind, watch in self.watches.items():
             supervisor.spawn(f"watch-{kind}", watch.run)
         supervisor.every("expiry", EXPIRY_PERIOD, self._expire)
+        supervisor.every("version", _VERSION_PERIOD, self._read_version)
         supervisor.every("lessons", 5.0, self._forget_old_lessons)
         supervisor.every("tallies", _TALLY_LIFETIME, self._drop_idle_tallies)
 
@@ -134,6 +137,11 @@ class ClusterSync:
         with self.live as view:
             view.expire()
 
+    def _read_version(self) -> None:
+        minor = minor_version_of(self._client.server_version())
+        with self.live as view:
+            view.minor_version = minor
+
     def _forget_old_lessons(self) -> None:
         with self.live as view:
             view.forget_old_lessons()
@@ -150,6 +158,7 @@ def resources_of_view() -> dict[Kind, Resource]:
 def snapshot(client: Client, kinds: Iterable[Kind] = _FOR_PLACEMENT) -> ClusterView:
     """The cluster as it is now. Only the rights to list nodes and pods are essential."""
     view = ClusterView(client.clock)
+    view.minor_version = minor_version_of(client.server_version())
     every = watches(client, live := LiveView(view), frozenset(Kind))
     for kind in kinds:
         try:

@@ -24,7 +24,7 @@ from webhook.cluster.evictions import Evictions
 from webhook.cluster.fallbacks import Fallbacks
 from webhook.cluster.inadmissible import Inadmissible
 from webhook.cluster.installation import SpreadWebhook
-from webhook.cluster.kinds import FOR_AUTOSCALERS, FOR_DEVICES, Kind, Kinds
+from webhook.cluster.kinds import FOR_AUTOSCALERS, FOR_DEVICES, SINCE, Kind, Kinds
 from webhook.cluster.namespaces import NamespaceRecord, NamespaceTable
 from webhook.cluster.node_record import NodeRecord
 from webhook.cluster.nodes import NodeTable
@@ -51,6 +51,7 @@ class ClusterView:
         self.stale: Kinds = frozenset()  # Their watches are down, so nothing is decided from them.
         self.unseen: list[Kind] = []  # A command had no right to list them, and says so.
         self.skipped = Skipped()  # What answers from this view, or from its forks, leave out.
+        self.minor_version = 0  # The API server's, as in 34 for Kubernetes 1.34. 0 if unknown.
         self.settles_at = -inf
         self.last_pod_version = "0"  # Of the last pod that settled a reservation or a binding.
 
@@ -127,6 +128,8 @@ class ClusterView:
 
     def lack(self, kind: Kind) -> None:
         """Note a kind that could not be listed. Devices matter only once some pod claims one."""
+        if self.minor_version < SINCE.get(kind, 0):
+            return
         if kind in FOR_AUTOSCALERS:  # Few roles include these, and most clusters lack them.
             self.autoscalers.refused |= {kind}
             return

@@ -97,6 +97,14 @@ class CsiNode(Object):
     spec: _CsiNodeSpec = _CsiNodeSpec()
 
 
+class _CsiDriverSpec(Fields):
+    prevent_pod_scheduling_if_missing: bool = False
+
+
+class CsiDriver(Object):
+    spec: _CsiDriverSpec = _CsiDriverSpec()
+
+
 class _AttachmentSource(Fields):
     persistent_volume_name: str = ""
 
@@ -176,7 +184,7 @@ class AttachmentRecord(NamedTuple):
 # Thousands of claims and volumes have a few requests, reaches and limits between them.
 _shared_request = lru_cache(maxsize=256)(VolumeRequest)
 _shared_reaches = lru_cache(maxsize=256)(tuple[Reach, ...])
-_shared_limits = lru_cache(maxsize=64)(dict[str, int])
+_shared_limits = lru_cache(maxsize=64)(dict[str, int | None])
 
 
 def volume_request_of(claim: Claim) -> VolumeRequest:
@@ -255,10 +263,10 @@ def class_record_of(storage_class: StorageClass) -> ClassRecord:
     )
 
 
-def attach_limits_of(node: CsiNode) -> dict[str, int]:
-    """The most volumes of each driver that the node takes. Shared: never write to it."""
+def attach_limits_of(node: CsiNode) -> dict[str, int | None]:
+    """The most volumes that the node takes, of each driver that it has. Never write to it."""
     counts = ((each.name, each.allocatable.count) for each in node.spec.drivers or ())
-    return _shared_limits(tuple((name, count) for name, count in counts if count is not None))
+    return _shared_limits(tuple(counts))
 
 
 def attachment_record_of(attachment: VolumeAttachment) -> AttachmentRecord:

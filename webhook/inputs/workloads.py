@@ -5,10 +5,12 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
 from webhook.api.errors import InvalidInput
 from webhook.api.objects import Fields, Object, Pod
+from webhook.api.pod_fields import with_unknown_field
 from webhook.api.requests import demand_of
 from webhook.api.selectors import Labels
 from webhook.inputs.fields import Field, Json, PodCount
@@ -175,7 +177,7 @@ def _read_pod(document: Document, path: tuple[str, ...]) -> Pod:
         raise document.error(f"{spec}.{error}") from None
     if mistake := next(bad_values(pod.spec), None):
         raise document.error(f"{spec}.{mistake}")
-    return pod
+    return with_unknown_field(pod, msgspec.json.encode(document.read(dict, *path)))
 
 
 def _workload(document: Document, pod: Pod, pods: PodSet) -> Workload:

@@ -6,9 +6,12 @@ Python gives up near 1,000 even while skipping a field, and would lose the whole
 
 import re
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
+
+from webhook.api.objects import Pod
+from webhook.api.pod_fields import decode_pod
 
 T = TypeVar("T")
 
@@ -17,13 +20,14 @@ _STRING_OR_BRACKET = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"|[\[\]{}]')
 
 
 def decoder_of(into: type[T]) -> Callable[[bytes | msgspec.Raw], T]:
-    plain = msgspec.json.Decoder(into).decode
+    plain: Callable[..., Any] = decode_pod if into is Pod else msgspec.json.Decoder(into).decode
 
     def decode(body: bytes | msgspec.Raw) -> T:
         try:
-            return plain(body)
+            decoded: T = plain(body)
         except RecursionError:
-            return plain(_shallow(bytes(body)))
+            decoded = plain(_shallow(bytes(body)))
+        return decoded
 
     return decode
 

@@ -43,6 +43,7 @@ AUTOSCALERS = Resource(
 SCALED_OBJECTS = Resource("keda.sh/v1alpha1", "ScaledObject", "scaledobjects", True)
 BUDGETS = Resource("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", True)
 SERVICES = Resource("v1", "Service", "services", True)
+CSI_DRIVERS = Resource("storage.k8s.io/v1", "CSIDriver", "csidrivers", False)
 CSI_NODES = Resource("storage.k8s.io/v1", "CSINode", "csinodes", False)
 VOLUME_ATTACHMENTS = Resource("storage.k8s.io/v1", "VolumeAttachment", "volumeattachments", False)
 DEFINITIONS = Resource(
@@ -65,6 +66,7 @@ VALIDATING_WEBHOOKS = Resource(
 DRA = "resource.k8s.io/v1"
 RESOURCE_SLICES = Resource(DRA, "ResourceSlice", "resourceslices", False)
 DEVICE_CLASSES = Resource(DRA, "DeviceClass", "deviceclasses", False)
+DEVICE_TAINT_RULES = Resource(DRA, "DeviceTaintRule", "devicetaintrules", False)
 RESOURCE_CLAIMS = Resource(DRA, "ResourceClaim", "resourceclaims", True)
 CLAIM_TEMPLATES = Resource(DRA, "ResourceClaimTemplate", "resourceclaimtemplates", True)
 

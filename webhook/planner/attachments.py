@@ -100,7 +100,7 @@ def _observed(inputs: Inputs) -> dict[str, int]:
 def _reported(inputs: Inputs, node: NodeRecord) -> list[int]:
     by_driver = inputs.view.storage.attach_limits.get(node.name, {})
     in_tree = [n for name, n in node.allocatable.items() if name.startswith(_IN_TREE) and n]
-    return list(by_driver.values()) or in_tree
+    return [limit for limit in by_driver.values() if limit is not None] or in_tree
 
 
 def _disks(storage: StorageTable, group: Replicas) -> int:
@@ -114,6 +114,6 @@ def _is_attached(storage: StorageTable, claim: ClaimRecord) -> bool:
     kind = storage.classes.get(storage.class_name(claim.request))
     if kind and not kind.driver:
         return False
-    if kind and any(kind.driver in limits for limits in storage.attach_limits.values()):
+    if kind and any(each.get(kind.driver) is not None for each in storage.attach_limits.values()):
         return True
     return claim.request.is_block or not claim.request.is_shared

@@ -115,11 +115,11 @@ def _group_of(pod: Pod) -> Replicas:
     labels = {k: v for k, v in (metadata.labels or {}).items() if k not in _PER_POD_LABELS}
     record = record_of(
         msgspec.structs.replace(pod, metadata=msgspec.structs.replace(metadata, labels=labels))
-    )
+    ).replacement()
     owner = record.identity.owner
     kind, name = owner.workload if owner else ("Pod", metadata.name)
     if record.identity.mirror or kind == "Node":
         kind, name = "Pod", metadata.name.removesuffix(f"-{pod.spec.node_name}")
         identity = msgspec.structs.replace(record.identity, mirror=True)
         record = msgspec.structs.replace(record, identity=identity)
-    return replicas_of(f"{kind} {metadata.namespace}/{name}", 1, record.replacement(), pod.spec)
+    return replicas_of(f"{kind} {metadata.namespace}/{name}", 1, record, pod.spec)

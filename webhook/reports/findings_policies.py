@@ -30,7 +30,7 @@ _PASSING_LABEL = re.compile(r"hash$|version$|chart$|pod-name$|index$|uid$|job-na
 
 def identity(samples: Sequence[PodRecord]) -> dict[str, str]:
     """The labels that all of a workload's pods have, and that its next pods will have."""
-    first, *others = (pod.identity.labels for pod in samples)
+    first, *others = (pod.identity.as_created.labels for pod in samples)
     shared = {
         key: value
         for key, value in sorted(first.items())

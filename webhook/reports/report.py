@@ -25,7 +25,7 @@ from webhook.kube.isolation import Failure, ObjectName
 from webhook.reports.devices import unusable
 from webhook.reports.faults import ignored_policies
 from webhook.reports.shared_storage import SharedStorage
-from webhook.scheduling import node_selection, taints
+from webhook.scheduling import devices, node_selection, taints
 from webhook.scheduling.limits import limits_of
 
 BASIC_RESOURCES = ("cpu", "memory", "ephemeral-storage", "pods")
@@ -122,6 +122,7 @@ class Report(_Part):
 
 
 def build_report(view: ClusterView, scope: Scope = Scope(), *, each_node: bool = True) -> Report:  # noqa: B008 (immutable)
+    devices.lend(view, devices.named_resources(view))
     held, warnings = held_by_policy(view), list(_warnings(view))
     sheet = _Sheet(view, scope)
     warnings += sheet.inventory.warnings

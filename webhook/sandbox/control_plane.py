@@ -43,17 +43,19 @@ class Sandbox:
         api_server_flags: Sequence[str] = (),
         shortcuts: bool = True,
         rate_limited: bool = False,
+        feature_gates: Sequence[str] = (),
     ) -> None:
         """`rate_limited` leaves the scheduler and the controller manager their default limits."""
         self._shortcuts, self._rate_limited = shortcuts, rate_limited
         self._progress = progress
+        self._gates = [f"--feature-gates={gate}=true" for gate in feature_gates]
         self._api_server_flags = api_server_flags
         self._cleanup = contextlib.ExitStack()
         self._scheduler_config: Mapping[str, Any] | None = None
         self.port, self._etcd_port = free_port(), free_port()
 
     def __enter__(self) -> Self:
-        self.bin = programs.install(programs.CONTROL_PLANE, self._progress)
+        self.bin = programs.control_plane(self._progress)
         with contextlib.ExitStack() as cleanup:
             self.processes = cleanup.enter_context(Processes())
             self.directory = self.processes.directory
@@ -192,7 +194,8 @@ class Sandbox:
         )
 
     def _start(self, program: str, *flags: str) -> Process:
-        argv: list[str | Path] = [self.bin / program, *flags]
+        gates = () if program == "etcd" else self._gates
+        argv: list[str | Path] = [self.bin / program, *flags, *gates]
         if not self._shortcuts:
             return self.processes.start(program, argv)
         return self.processes.start(

@@ -13,6 +13,8 @@ from webhook.api.errors import BallastError
 Progress = Callable[[str], None]
 
 CONTROL_PLANE = ("etcd 3.*", "kubernetes-server 1.34.*", "kubernetes-client 1.34.*")
+ASSETS = "BALLAST_SANDBOX_ASSETS"
+_PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl")
 HELM = ("kubernetes-helm 4.*",)
 MISSING_EXTRA = (
     "the sandbox is an optional extra; install Ballast again with it: "
@@ -22,6 +24,16 @@ MISSING_EXTRA = (
 
 def silent(message: str) -> None:
     """Progress for callers that have nobody to tell."""
+
+
+def control_plane(progress: Progress = silent) -> Path:
+    """The folder that the environment names, or else a download of Kubernetes 1.34."""
+    if not (named := os.environ.get(ASSETS)):
+        return install(CONTROL_PLANE, progress)
+    folder = Path(named).absolute()
+    if missing := [name for name in _PROGRAMS if not shutil.which(folder / name)]:
+        raise BallastError(f"{ASSETS} is {folder}, which lacks {', '.join(missing)}")
+    return folder
 
 
 def install(packages: Sequence[str], progress: Progress = silent) -> Path:

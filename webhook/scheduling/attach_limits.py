@@ -16,7 +16,7 @@ ATTACH_LIMIT = "volume attach limit"
 
 def allowances(view: ClusterView, pod: PodRecord) -> Iterator[Allowance]:
     storage = view.storage
-    if not (pod.has_volumes and storage.attach_limits):
+    if not (pod.has_volumes and (storage.attach_limits or storage.required_drivers)):
         return
     # Pods of one template share a named claim's disk. Each has ephemeral ones of its own.
     shared: set[Disk] = set()
@@ -47,11 +47,15 @@ def _limits(view: ClusterView, driver: str) -> Counts:
     nodes, derived = view.nodes, view.storage.derived
     if (key := (_limits, driver, nodes.epoch)) not in derived:
         known = view.storage.attach_limits
-        by_row = (known.get(name, {}).get(driver, UNLIMITED) for name in nodes.names)
+        if_missing = 0 if driver in view.storage.required_drivers else None
+        stated = (known.get(name, {}).get(driver, if_missing) for name in nodes.names)
+        by_row = (UNLIMITED if limit is None else limit for limit in stated)
         derived.keep(key, np.fromiter(by_row, np.int64, nodes.size))
     limits: Counts = derived[key]
     return limits
 
 
 def _describe(driver: str, limits: Counts, attached: Counts, row: int) -> str:
+    if not limits[row]:
+        return f"the node lacks the driver {driver}, or attaches none of its volumes"
     return f"{attached[row]} of {limits[row]} volumes of {driver} are attached"

@@ -31,6 +31,8 @@ from webhook.scheduling.resources import Bound
 from webhook.scheduling.verdicts import Allowance, Obstacle
 from webhook.scheduling.volumes import NO_STORAGE
 
+_EMPTY_SELECTORS_COUNT = 38  # From this minor version of Kubernetes.
+
 
 class Evaluation:
     """Each part is worked out when it is asked for, so a caller pays only for what it reads.
@@ -45,6 +47,8 @@ class Evaluation:
         self.storage = volumes.storage_of(view, pod)  # None if it is not known.
         self._allowances: list[Allowance] | None = None
         self._devices: DeviceVerdict | None = None
+        if view.devices.served or view.nodes.lent:
+            devices.lend(view, pod.demand.requests)
 
     @property
     def devices(self) -> DeviceVerdict:
@@ -122,10 +126,19 @@ class Evaluation:
                     break
         return counts
 
+    def unmodelled(self) -> tuple[str, ...]:
+        """What in the pod's own spec may confine it in a way that Ballast does not evaluate."""
+        placement, labels = self.pod.placement, self.pod.identity.labels
+        if self.view.minor_version >= _EMPTY_SELECTORS_COUNT and any(
+            each.hard and each.has_empty_selector(labels) for each in placement.constraints
+        ):
+            return (*placement.unmodelled, "a spread constraint whose labelSelector is empty")
+        return placement.unmodelled
+
     def not_modelled(self) -> Iterator[str]:
         """What the scheduler may hold against the pod, and these answers leave out."""
         pod = self.pod
-        yield from pod.placement.unmodelled
+        yield from self.unmodelled()
         yield from filter(None, (self.devices.unknown, *self.devices.caveats))
         if self.storage is None:
             yield "volume claims not yet bound"

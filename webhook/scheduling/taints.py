@@ -1,5 +1,6 @@
 """Taints, tolerations and cordons."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import filterfalse
 
@@ -14,6 +15,7 @@ CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
 KARPENTER_DRAIN = "karpenter.sh/disrupted"
 CLUSTER_AUTOSCALER_DRAIN = "ToBeDeletedByClusterAutoscaler"
 DRAIN_TAINTS = (KARPENTER_DRAIN, CLUSTER_AUTOSCALER_DRAIN)
+_INTEGER = re.compile("0|-?[1-9][0-9]{0,18}")
 _DURING_A_DRAIN = tuple(Toleration(key, "Exists") for key in (CORDON.key, *DRAIN_TAINTS))
 
 
@@ -25,12 +27,20 @@ def tolerates(tolerations: Iterable[Toleration], taint: Taint) -> bool:
     return any(
         toleration.effect in ("", taint.effect)
         and toleration.key in ("", taint.key)
-        and (
-            toleration.operator == "Exists"
-            or (toleration.operator in ("", "Equal") and toleration.value == taint.value)
-        )
+        and _accepts(toleration, taint.value)
         for toleration in tolerations
     )
+
+
+def _accepts(toleration: Toleration, value: str) -> bool:
+    if toleration.operator not in ("Gt", "Lt"):
+        is_equal = toleration.operator in ("", "Equal") and toleration.value == value
+        return is_equal or toleration.operator == "Exists"
+    if not (_INTEGER.fullmatch(value) and _INTEGER.fullmatch(toleration.value)):
+        return False
+    has, limit = int(value), int(toleration.value)
+    is_int64 = max(has, limit) < 2**63 and min(has, limit) >= -(2**63)
+    return is_int64 and (has > limit if toleration.operator == "Gt" else has < limit)
 
 
 def admits(taints: Iterable[Taint], tolerations: Sequence[Toleration]) -> bool:

@@ -174,7 +174,7 @@ class Preemption:
             self._violations[node] = victims.numpdbviolations
 
     def without(self, dropped: Iterable[str] = ()) -> bytes:
-        """The scheduler takes a node with no victims for an error, so those are dropped too."""
+        """A node with no victims is kept. Only a scheduler that accepts one back sends one."""
         dropped = set(dropped)
         kept = {
             node: {
@@ -182,7 +182,7 @@ class Preemption:
                 "NumPDBViolations": self._violations[node],
             }
             for node, uids in self.victims.items()
-            if uids and node not in dropped
+            if node not in dropped
         }
         return _encode({"NodeNameToMetaVictims": kept})
 

@@ -32,6 +32,7 @@ from webhook.kube.saved import ListScope
 FOREIGN_ANNOTATIONS = frozenset(
     {
         *(MIRROR, annotations.DELETION_COST, annotations.SCALE_UP_DELAY, dra.POD_CLAIM_NAME),
+        dra.EXTENDED_CLAIM,
         *(eviction_terms.DO_NOT_DISRUPT, eviction_terms.SAFE_TO_EVICT, eviction_terms.EVICT),
         *(eviction_terms.DISPOSABLE_VOLUMES, eviction_terms.PREFER_NO_EVICTION),
         *(*extensions.INJECTORS, *extensions.NAMESPACE_PLUGINS, autoscalers.PAUSED_AT),

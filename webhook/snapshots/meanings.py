@@ -38,6 +38,7 @@ _FIXED = """
     startedAt time lastProbeTime autoscalerStatus errorCode osImage
     topologyKey whenUnsatisfiable matchLabelKeys mismatchLabelKeys nodeAffinityPolicy
     nodeTaintsPolicy restartPolicy protocol preemptionPolicy medium os.name add drop env.name
+    restartPolicyRules.action unknownField
     accessModes volumeMode volumeBindingMode provisioner driver drivers.name scopes scopeName
     podManagementPolicy podReplacementPolicy maxSurge maxUnavailable minAvailable
     unhealthyPodEvictionPolicy operations resources

@@ -73,7 +73,7 @@ def _decide(
 ) -> Decision:
     """Pin every key if that is safe, or else those that insist. The rest may be preferred."""
     pod, storage, rules = evaluation.pod, evaluation.storage, brief.rules
-    if pod.placement.unmodelled or (devices := evaluation.devices).unknown:
+    if evaluation.unmodelled() or (devices := evaluation.devices).unknown:
         return Abstain(Reason.UNMODELLED, rules)
     if devices.shares_a_place:
         return Abstain(Reason.SHARED_CLAIM, rules)
@@ -112,6 +112,8 @@ def volumes_domain(
     Such a pin takes no node away, and without it maxSkew could keep the pod from its volume.
     """
     if evaluation.storage is None or not (bound := evaluation.storage.bound):
+        return None
+    if evaluation.unmodelled():
         return None
     names = {rule.key: stateful.domains_reached(evaluation.view, rule.key, bound) for rule in rules}
     hard = (rule.key for rule in rules if rule.constraint.hard)

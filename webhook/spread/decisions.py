@@ -86,7 +86,7 @@ _MEANINGS = {
     Reason.ERROR: "a bug in Ballast; its log has the details",
     Reason.NO_GAIN: "the workload has one pod, or the cluster one domain, so a pin buys nothing",
     Reason.SHARED_CLAIM: "the pod must run where the devices of a shared ResourceClaim are",
-    Reason.UNMODELLED: "the pod has a hard scheduling rule that Ballast does not evaluate",
+    Reason.UNMODELLED: "the pod has a field or a scheduling rule that Ballast does not evaluate",
     Reason.UNKNOWN_VOLUME: "it is not yet known where one of the pod's volumes will be",
     Reason.NOT_RESCUABLE: "the pod could not be rescued from a wrong pin, so it gets no risky one",
     Reason.WOULD_PREEMPT: "the pod may preempt, and a pin could change whom it evicts, or stop it",

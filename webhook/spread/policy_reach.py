@@ -41,7 +41,7 @@ def add_pods(
 ) -> None:
     """Count `size` pods like this one towards each policy in `reaches` that selects them."""
     labels = fork.namespaces[pod.namespace].labels
-    matching = fork.spread_policies.matching(pod.namespace, labels, pod.identity.labels)
+    matching = fork.spread_policies.matching(pod.namespace, labels, pod.identity.as_created.labels)
     if not matching or pod.identity.belongs_to_node or is_exempt(fork, pod):
         return
     winners = governing(matching)

@@ -99,7 +99,7 @@ def rules_for(view: ClusterView, pod: PodRecord) -> tuple[SpreadRule, ...]:
 
 
 def _rules_for(view: ClusterView, pod: PodRecord) -> tuple[SpreadRule, ...]:
-    identity, namespace = pod.identity, pod.namespace
+    identity, namespace = pod.identity.as_created, pod.namespace
     of_namespace = view.namespaces[namespace].labels
     policies = governing(view.spread_policies.matching(namespace, of_namespace, identity.labels))
 

@@ -39,4 +39,5 @@ def is_rescuable(pod: PodRecord, settings: Settings) -> bool:
     """Whether the pod could be deleted, at no cost, if its pin strands it."""
     owner = pod.identity.owner
     restored = _RESTORED_BY_VELERO in pod.identity.labels
-    return settings.rescue and owner is not None and owner.replaces_freely and not restored
+    is_known = not (restored or pod.placement.unmodelled)
+    return settings.rescue and owner is not None and owner.replaces_freely and is_known

@@ -24,7 +24,7 @@ _ADVICE = {
     Reason.AUDITED: "set the mode to Enforce, in Ballast and in the SpreadPolicy",
     Reason.STALE: "run `ballast doctor`",
     Reason.NO_GAIN: "run two replicas or more, on nodes in two domains or more",
-    Reason.UNMODELLED: "`ballast explain` names the rule",
+    Reason.UNMODELLED: "`ballast explain` names the field or the rule",
     Reason.SHARED_CLAIM: "give each pod devices of its own, from a ResourceClaimTemplate",
     Reason.UNKNOWN_VOLUME: "use a StorageClass with volumeBindingMode WaitForFirstConsumer",
     Reason.NOT_RESCUABLE: "give it a DoNotSchedule constraint, and room in every domain",

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from webhook.api import annotations
 from webhook.api.annotations import PinNote
 from webhook.api.objects import Pod
+from webhook.api.pod_fields import decode_pod
 from webhook.cluster.pod_record import PodRecord, record_of
 from webhook.cluster.reservations import Creator, creator_of, has_fixed_name
 from webhook.spread.decisions import Reason
@@ -16,8 +17,6 @@ MAX_LABELS = 256
 MAX_CONSTRAINTS = 16
 # The API server refuses more than 256 KiB of annotations, and Ballast's take under 16 KiB.
 MAX_ANNOTATION_BYTES = 240 << 10
-
-_decode = msgspec.json.Decoder(Pod).decode
 
 
 class Submission(msgspec.Struct, frozen=True, gc=False):
@@ -35,7 +34,7 @@ def submission_of(raw: msgspec.Raw, namespace: str | None) -> Submission | Reaso
     """The pod in a request, or why there is nothing to decide about."""
     if len(raw) > MAX_POD_BYTES:
         return Reason.TOO_LARGE
-    pod = _decode(raw)
+    pod = decode_pod(raw)
     metadata = pod.metadata
     if not pod.spec.containers or not (metadata.name or metadata.generate_name):
         return Reason.UNREADABLE

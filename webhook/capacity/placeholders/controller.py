@@ -176,7 +176,7 @@ class Placeholders:
             return self._client.create(DAEMON_SETS, manifest)
 
     def _nominate(self, pod: str, node: str) -> None:
-        with suppress(NotFound):
+        with suppress(NotFound, Invalid):  # From Kubernetes 1.35, once the pod has been bound.
             patch = {"status": {"nominatedNodeName": node}}
             self._client.patch(PODS, pod, patch, self._settings.namespace, subresource="status")
 

@@ -29,6 +29,13 @@ Requests = tuple[tuple[str, int], ...]
 _NAME_FIELD = "metadata.name"
 # Nodes of one type report memory that differs by a few pages, and should share a DaemonSet.
 _MEBIBYTE = 1 << 20
+# Fargate and virtual kubelets make a machine for each pod, so they have no room to hold.
+_RUNS_DAEMON_SETS = EVERYTHING.narrowed(
+    [
+        Requirement("eks.amazonaws.com/compute-type", "NotIn", ("fargate",)),
+        Requirement("type", "NotIn", ("virtual-kubelet",)),
+    ]
+)
 
 
 class GroupKey(NamedTuple):
@@ -86,6 +93,7 @@ def groups_for(
     policies: Sequence[CapacityPolicy], nodes: Sequence[NodeRecord], shapes: Iterable[NodeRecord]
 ) -> dict[GroupKey, Group]:
     """`shapes` are those of the groups so far. No node, now or later, is in two groups."""
+    nodes = [node for node in nodes if _RUNS_DAEMON_SETS.matches(node.labels)]
     cells: dict[Selector, list[NodeRecord]] = defaultdict(list)
     for node in (*nodes, *shapes):
         cells[_cell_of(policies, node.labels)].append(node)
@@ -111,7 +119,7 @@ def groups_for(
 
 def _cell_of(policies: Sequence[CapacityPolicy], labels: Labels) -> Selector:
     """The tests that settle which policies select a node. No node passes those of two cells."""
-    tests = []
+    tests = list(_RUNS_DAEMON_SETS.requirements)
     for policy in policies:
         for requirement in policy.nodes.requirements:
             if not requirement.accepts(labels.get(requirement.key)):

@@ -13,6 +13,7 @@ from webhook.cli.doctor.installation import Installation
 from webhook.cli.doctor.rebalancing import check_rebalancing
 from webhook.cli.doctor.rights import check_rights
 from webhook.cli.doctor.schedulers import check_schedulers
+from webhook.cli.doctor.version import check_version
 from webhook.kube.client import ApiError, Forbidden, Unreachable
 
 
@@ -20,6 +21,7 @@ def examine(
     ballast: Installation, wanted: Iterable[Check], scheduler: str | None, patience: float
 ) -> list[Finding]:
     checks: dict[Check, Callable[[], str]] = {
+        Check.VERSION: lambda: check_version(ballast.client),
         Check.CRDS: ballast.check_crds,
         Check.RIGHTS: lambda: check_rights(ballast),
         Check.REPLICAS: ballast.check_replicas,

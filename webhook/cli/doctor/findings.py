@@ -7,6 +7,7 @@ from webhook.api.errors import BallastError
 
 
 class Check(StrEnum):
+    VERSION = "version"
     CRDS = "crds"
     RIGHTS = "rights"
     REPLICAS = "replicas"

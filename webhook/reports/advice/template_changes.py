@@ -105,7 +105,7 @@ def spread_over(pods: Sequence[PodRecord], key: str) -> TemplateChange:
 
 def shared_labels(pods: Sequence[PodRecord]) -> dict[str, str]:
     """Those by which a selector would find a workload's pods, of every revision."""
-    first, *others = (pod.identity.labels for pod in pods)
+    first, *others = (pod.identity.as_created.labels for pod in pods)
     shared = {k: v for k, v in first.items() if all(each.get(k) == v for each in others)}
     return {key: value for key, value in shared.items() if key not in REVISION_LABELS}
 

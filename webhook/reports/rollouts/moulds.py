@@ -21,7 +21,7 @@ class PodMould(NamedTuple):
         pod = self.pod
         return (
             *(astuple(pod.placement), astuple(pod.demand), pod.claims, pod.eviction),
-            *(pod.identity.labels, pod.identity.ignored, pod.identity.survive),
+            *(pod.identity.as_created.labels, pod.identity.ignored, pod.identity.survive),
         )
 
     def make(self, name: str) -> PodRecord:

@@ -8,6 +8,7 @@ from webhook.scheduling.devices.claims import (
     judge,
     slots_when_idle,
 )
+from webhook.scheduling.devices.extended import lend, named_resources
 from webhook.scheduling.devices.supply import of_class
 
 __all__ = [
@@ -16,6 +17,8 @@ __all__ = [
     "allocate",
     "devices_asked",
     "judge",
+    "lend",
+    "named_resources",
     "of_class",
     "slots_when_idle",
 ]

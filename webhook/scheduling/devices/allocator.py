@@ -46,8 +46,7 @@ class DeviceStock:
 
         Parts of a card that overlap count only as far as they can be had together, smallest first.
         """
-        matching = (selected(self._table, pool, class_name) for pool in self._pools)
-        devices = [device for each in matching for device in each if self._is_near(device)]
+        devices = self._of_class(class_name)
         left = [device for device in devices if device not in self._gone]
         allocated, free, tainted = len(devices) - len(left), 0, 0
         for device in sorted(left, key=lambda each: sum(need for _, need in each.consumes)):
@@ -56,6 +55,16 @@ class DeviceStock:
                 is_usable = taints.admits(device.taints, ())
                 free, tainted = free + is_usable, tainted + (not is_usable)
         return allocated + free + tainted, allocated, free
+
+    def for_requests(self, class_name: str) -> int:
+        """Those that are free, or allocated for an extended resource. This uses the stock up."""
+        devices = self._of_class(class_name)
+        requested = sum(each.name in self._table.requested(each.pool) for each in devices)
+        return requested + self.count(class_name)[2]
+
+    def _of_class(self, name: str) -> list[Device]:
+        matching = (selected(self._table, pool, name) for pool in self._pools)
+        return [device for each in matching for device in each if self._is_near(device)]
 
     def _take(self, device: Device) -> None:
         self._gone.add(device)

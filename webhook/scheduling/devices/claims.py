@@ -16,7 +16,7 @@ from webhook.cluster.kinds import FOR_DEVICES
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.tally import NODE_NAME
 from webhook.cluster.view import ClusterView
-from webhook.scheduling.devices import supply
+from webhook.scheduling.devices import extended, supply
 from webhook.scheduling.devices.allocator import MAX_DEVICES
 from webhook.scheduling.devices.supply import Claims
 from webhook.scheduling.devices.unknown import NotModelled
@@ -47,10 +47,12 @@ class _Need(NamedTuple):
 
 def judge(view: ClusterView, pod: PodRecord) -> DeviceVerdict:
     table = view.devices
-    for resource in table.served.keys() & pod.demand.requests.keys() if table.served else ():
-        return DeviceVerdict(
-            unknown=f"{resource} where DeviceClass {table.served[resource]} serves it"
-        )
+    if table.served or view.nodes.lent:
+        if unknown := extended.lend(view, pod.demand.requests):
+            return DeviceVerdict(unknown=unknown)
+        lent = view.nodes.lent.keys() & pod.demand.requests.keys()
+        if lent and view.pods.holdings.claimants:
+            return DeviceVerdict(unknown=f"how resource claims compete for {min(lent)}")
     if not pod.placement.device_claims:
         return _NOTHING_CLAIMED
     if missing := FOR_DEVICES & view.stale | table.refused:

@@ -87,6 +87,11 @@ def of_class(view: ClusterView, name: str) -> tuple[Counts, Counts]:
     return nothing, nothing
 
 
+def for_requests(view: ClusterView, name: str) -> Counts:
+    """Each node's own devices of a class that no pod's `resourceClaims` hold."""
+    return by_node(view, ("requests", name), lambda stock: stock.for_requests(name), False)
+
+
 def candidates(
     table: DeviceTable, pools: Iterable[DevicePool], request: DeviceRequest
 ) -> Iterator[Device]:

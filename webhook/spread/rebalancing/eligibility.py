@@ -8,7 +8,7 @@ from webhook.cluster.eviction_terms import DISPOSABLE_VOLUMES
 from webhook.cluster.node_record import NodeRecord
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
-from webhook.scheduling import taints, volumes
+from webhook.scheduling import evaluate, taints, volumes
 from webhook.spread.rebalancing.stays import Stay, StayReason
 from webhook.spread.rebalancing.workloads import SpreadWorkload
 from webhook.spread.scale_up_options import starting_nodes
@@ -74,6 +74,8 @@ def why_wait(view: ClusterView, workload: SpreadWorkload) -> Stay | None:
 
 def why_pod_stays(view: ClusterView, pod: PodRecord) -> Stay | None:
     terms = pod.eviction
+    if unknown := evaluate(view, pod).unmodelled():
+        return Stay(StayReason.NOT_PINNED, f"it does not evaluate {unknown[0]}")
     if terms.declines_rebalancing:
         return Stay(StayReason.OPTED_OUT, annotations.REBALANCE)
     if pod.identity.ignored:

@@ -245,4 +245,9 @@ class _Rehearsal:
 
 def as_released(pod: PodRecord) -> PodRecord:
     labels = {key: value for key, value in pod.identity.labels.items() if key != TEMPLATE_HASH}
-    return replace(pod, identity=replace(pod.identity, labels=labels, owner=None, released=True))
+    return replace(
+        pod,
+        identity=replace(
+            pod.identity, labels=labels, owner=None, released=True, before_binding=None
+        ),
+    )

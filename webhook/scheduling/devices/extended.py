@@ -1,0 +1,48 @@
+"""Extended resources, such as nvidia.com/gpu, that a DeviceClass serves in place of a plugin.
+
+A node that does not advertise the resource is lent its devices of that class, as if they were
+allocatable. Every rule about requests then applies as it does to any other resource.
+"""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from webhook.api.dra import CLASS_RESOURCE
+from webhook.cluster.devices import NETWORK, DeviceTable
+from webhook.cluster.view import ClusterView
+from webhook.scheduling.devices import supply
+from webhook.scheduling.devices.selection import selected
+from webhook.scheduling.devices.unknown import NotModelled
+
+
+def lend(view: ClusterView, resources: Iterable[str]) -> str:
+    """Bring what nodes are lent of these resources up to date. Returns what is unknown, if any."""
+    table, nodes, unknown = view.devices, view.nodes, ""
+    for resource in sorted((table.served.keys() | nodes.lent.keys()) & set(resources)):
+        counts = np.zeros(nodes.size, np.int64)
+        try:
+            if resource in table.served:
+                name = _class_of(table, resource)
+                counts = supply.for_requests(view, name)
+        except NotModelled as error:
+            unknown = f"{resource} from {error}"
+        nodes.lend(resource, counts)
+    return unknown
+
+
+def named_resources(view: ClusterView) -> Iterator[str]:
+    """Those that a report shows. It has a row of its own for each class."""
+    every = view.devices.served.keys() | view.nodes.lent.keys()
+    requested = view.nodes.requested
+    return (each for each in every if each in requested or not each.startswith(CLASS_RESOURCE))
+
+
+def _class_of(table: DeviceTable, resource: str) -> str:
+    name, *others = table.served[resource]
+    if others:
+        raise NotModelled(f"both the DeviceClasses {name} and {others[0]}")
+    for pool in table.pools_on.get(NETWORK, {}).values():
+        if any(not device.node for device in selected(table, pool, name)):
+            raise NotModelled(f"devices of the DeviceClass {name} that are on the network")
+    return name
