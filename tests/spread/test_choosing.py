@@ -299,3 +299,19 @@ def test_a_pod_that_might_preempt_is_pinned_if_it_could_not_run_otherwise(is_dow
     for zone in "ab":
         world.see(bare("humble", cpu=1), f"{zone}-0")
     assert reason_of(world.admit(urgent)) == reason
+
+
+@pytest.mark.parametrize("is_bound", [False, True])
+def test_under_two_keys_no_node_gets_a_second_pod_while_an_equal_choice_has_none(is_bound):
+    world, nodes = World(), Counter()
+    for zone in "abc":
+        for tier in "xy":
+            cpu = 200 if zone + tier in ("ax", "by", "cx") else 8
+            world.add_node(zone + tier, zone, cpu=cpu, labels={"tier": tier})
+    pod = replica(spread=[by_zone(), spread_by("tier")], cpu=2)
+    for _ in range(6):
+        admitted = world.admit(pod)
+        nodes[node := pin_of(admitted) + pin_of(admitted, "tier")] += 1
+        if is_bound:
+            world.see(admitted, node)
+    assert set(nodes.values()) == {1}

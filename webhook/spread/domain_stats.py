@@ -64,9 +64,16 @@ class DomainStats(Struct, frozen=True, gc=False):
         return [cell for cell in compress(range(len(room)), self.within_skew) if room[cell] > 0]
 
     def shares_a_node(self) -> Sequence[bool]:
-        """Whether each cell has no more nodes than the group has pods in its first domain."""
+        """Whether the first rule's group already has as many pods as nodes in each cell."""
         layout = self.layout
-        return list(map(le, layout.node_counts, layout.by_cell(0, self.counts[0])))
+        if len(layout.keys) == 1:
+            return list(map(le, layout.node_counts, layout.by_cell(0, self.counts[0])))
+        pods = self.tallies[0].bound_as_list(layout.cells)
+        for waiting in self.tallies[0].waiting.values():
+            for selector, count in waiting.items():
+                if (cell := layout.cell_named_by(selector)) is not None:
+                    pods[cell] += count
+        return list(map(le, layout.node_counts, pods))
 
     def unconfirmed(self) -> Sequence[int]:
         """Each cell's reservations, any of which may turn out to have been refused.

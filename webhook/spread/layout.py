@@ -6,6 +6,7 @@ and is shared by every workload that asks the same of them.
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import compress, islice, product
 from typing import TypeVar
 
@@ -19,6 +20,7 @@ from webhook.cluster.columns import Counts, Mask
 from webhook.cluster.nodes import NodeTable
 from webhook.cluster.placement import Placement
 from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.tally import DomainMap
 from webhook.cluster.view import ClusterView
 from webhook.scheduling import Evaluation, evaluate, node_selection, taints
 from webhook.scheduling.volumes import NO_STORAGE
@@ -100,6 +102,19 @@ class Layout:
             }
             known = self._labels[cell] = tuple(names.items())
         return known
+
+    @cached_property
+    def cells(self) -> DomainMap:
+        """The cells as if they were the domains of one key, so that a tally can count by them."""
+        return DomainMap("", list(map(str, range(self.size))), self.of_row)
+
+    def cell_named_by(self, selector: Pairs) -> int | None:
+        wanted = dict(selector)
+        return self._cell_of.get(tuple((key, wanted.get(key)) for key in self.keys))
+
+    @cached_property
+    def _cell_of(self) -> dict[object, int]:
+        return {self.labels(cell): cell for cell in range(self.size)}
 
     def by_cell(self, axis: int, by_domain: Sequence[V]) -> Sequence[V]:
         """A value for each cell, from one for each domain of an axis."""
