@@ -1,7 +1,8 @@
 """Ballast's verdicts, counts and pins against the stock scheduler's, on seeded random clusters.
 
-    python -m tests.bench.differential [--cases 2000] [--first-seed 0]
+    python -m tests.bench.differential [--cases 2000] [--first-seed 0] [--newer]
 
+`--newer` adds the fields of Kubernetes 1.35 and later, and so needs BALLAST_SANDBOX_ASSETS.
 Prints each disagreement with its seed, and exits 1 if there is one.
 """
 
@@ -9,6 +10,9 @@ import argparse
 import sys
 
 from tests.support.differential import compare
+from tests.support.newer_cases import GATES, NewerCase, serving_class
+from tests.support.random_cases import Case
+from webhook.kube.resources import DEVICE_CLASSES
 from webhook.sandbox.control_plane import Sandbox
 
 BATCH = 40  # The scheduler looks at the nodes of every case for each pod.
@@ -18,13 +22,17 @@ def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--cases", type=int, default=2000)
     parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--newer", action="store_true")
     args = parser.parse_args(argv)
 
     seeds, results = range(args.first_seed, args.first_seed + args.cases), []
-    with Sandbox() as sandbox:
+    case_of = NewerCase if args.newer else Case
+    with Sandbox(feature_gates=GATES if args.newer else ()) as sandbox:
+        if args.newer:
+            sandbox.client.create(DEVICE_CLASSES, serving_class())
         sandbox.add_namespace("neighbours")
         for start in range(0, len(seeds), BATCH):
-            batch = compare(sandbox, "default", "neighbours", seeds[start : start + BATCH])
+            batch = compare(sandbox, "default", "neighbours", seeds[start : start + BATCH], case_of)
             for each in batch:
                 if not each.agrees:
                     print(

@@ -164,3 +164,12 @@ def test_a_policy_that_would_spoil_the_daemon_sets_is_ignored(spec, error):
     broken = policy(headroom={"cpu": 1}, **spec)
     assert error in broken.error
     assert not broken.has_placeholders
+
+
+@pytest.mark.parametrize(
+    "labels", [{"eks.amazonaws.com/compute-type": "fargate"}, {"type": "virtual-kubelet"}]
+)
+def test_a_node_that_runs_no_daemon_set_gets_no_placeholder(labels):
+    nodes = [node("real"), node("virtual", **labels)]
+    groups = groups_for([policy(headroom={"cpu": 1})], nodes, ())
+    assert [placeholders_on(each, groups, nodes) for each in nodes] == [[{"cpu": 1000}], []]

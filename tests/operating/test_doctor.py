@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.commands import run_ballast
 from tests.support.waiting import eventually
-from webhook.cli.doctor import live
+from webhook.cli.doctor import live, version
 from webhook.cli.doctor.findings import Doubt, Fault
 from webhook.cli.doctor.installation import Installation
 from webhook.cli.doctor.rights import check_rights
@@ -203,3 +203,10 @@ def test_an_unreachable_cluster_is_one_line(cluster, tmp_path):
     done = run_ballast("doctor", f"--kubeconfig={tmp_path / 'config'}")
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)
     assert "cannot reach the cluster" in done.stderr
+
+
+def test_a_server_newer_than_those_tested_is_a_warning(cluster, monkeypatch):
+    assert version.check_version(cluster.client).startswith("Kubernetes v1.")
+    monkeypatch.setattr(version, "NEWEST_TESTED", 20)
+    with pytest.raises(Doubt, match=r"is newer than any .* \(1\.20\)"):
+        version.check_version(cluster.client)

@@ -32,7 +32,10 @@ from webhook.spread import decide
 
 _DAEMON_SETS = Resource("apps/v1", "DaemonSet", "daemonsets", True)
 # In the order that they are made.
-_STORAGE = (resources.CSI_NODES, resources.STORAGE_CLASSES, resources.VOLUMES, resources.CLAIMS)
+_STORAGE = (
+    *(resources.CSI_NODES, resources.STORAGE_CLASSES, resources.VOLUMES, resources.CLAIMS),
+    *(resources.RESOURCE_SLICES, resources.RESOURCE_CLAIMS),
+)
 _OWNER = {
     "apiVersion": "apps/v1",
     "kind": "ReplicaSet",
@@ -53,9 +56,9 @@ class Comparison:
         return self.predicted == self.observed
 
 
-def compare(sandbox, namespace, neighbours, seeds):
+def compare(sandbox, namespace, neighbours, seeds, case_of=Case):
     """Run these cases together, on a cluster that has no other nodes, and leave it so."""
-    client, cases = sandbox.client, [Case(seed, namespace, neighbours) for seed in seeds]
+    client, cases = sandbox.client, [case_of(seed, namespace, neighbours) for seed in seeds]
     client.patch(resources.NAMESPACES, neighbours, {"metadata": {"labels": NEIGHBOURS}})
     sandbox.kubelet.stop()  # Or it would finish off the terminating pods.
     results = {case: Comparison(case, {}, {}) for case in cases}
