@@ -1209,6 +1209,13 @@ rules:
   - list
   - watch
 - apiGroups:
+  - rbac.authorization.k8s.io
+  resources:
+  - clusterrolebindings
+  verbs:
+  - list
+  - watch
+- apiGroups:
   - karpenter.sh
   resources:
   - nodepools

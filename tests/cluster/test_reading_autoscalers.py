@@ -18,6 +18,7 @@ def test_a_command_reads_every_source_and_names_what_it_cannot_parse(cluster, in
     cluster.create(published.node_pool("good"))
     cluster.create(published.node_pool("bad", limits={"cpu": "plenty"}))
     cluster.create(published.node_class("a", "b"))
+    cluster.create(published.autoscaler_binding(cluster.namespace))
     cluster.create(published.autoscaler_status("ng-a", namespace=cluster.namespace))
     broken = published.autoscaler_status(namespace=cluster.add_namespace())
     cluster.create(broken | {"data": {"status": "nodeGroups: 7"}})
@@ -46,13 +47,16 @@ def test_a_reader_is_told_only_of_refused_kinds_that_the_cluster_has(cluster):
     assert (view.autoscalers.refused, view.unseen) == ({Kind.NODE_POOLS}, [])
 
 
-def test_a_watch_follows_a_status_in_any_namespace(cluster, installed):
+def test_a_watch_believes_a_status_once_its_namespace_has_the_binding(cluster, installed):
     live, stop = LiveView(), threading.Event()
-    watch = watches(connect(installed.kubeconfig), live)[Kind.AUTOSCALER_STATUS]
-    threading.Thread(target=watch.run, args=(stop,), daemon=True).start()
+    kinds = Kind.AUTOSCALER_STATUS, Kind.AUTOSCALER_BINDINGS
+    for watch in watches(connect(installed.kubeconfig), live, kinds).values():
+        threading.Thread(target=watch.run, args=(stop,), daemon=True).start()
     try:
-        eventually(lambda: watch.listed)
         status = cluster.create(published.autoscaler_status("ng-a", namespace=cluster.namespace))
+        eventually(lambda: cluster.namespace in live.fork().autoscalers.unvouched)
+        assert not live.fork().autoscalers.is_present
+        cluster.create(published.autoscaler_binding(cluster.namespace))
         eventually(lambda: live.fork().autoscalers.is_present)
         cluster.client.delete(CONFIG_MAPS, status["metadata"]["name"], cluster.namespace)
         eventually(lambda: not live.fork().autoscalers.is_present)

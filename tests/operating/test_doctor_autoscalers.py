@@ -88,6 +88,7 @@ def test_costs_that_something_else_writes_are_left_alone_and_reported(cluster, b
     restored(next(n for pod in web.scale(3).pods() if (n := pod["metadata"]["name"]) not in names))
     assert [cost_of(name) for name in names] == ["-40", None]
 
+    cluster.create(published.autoscaler_binding(cluster.namespace))
     status = cluster.create(published.autoscaler_status("ng-a", namespace=cluster.namespace))
     cluster.capacity_policy("roomy", headroom={"cpu": 1})
     access = f"--kubeconfig={cluster.kubeconfig}"

@@ -83,6 +83,16 @@ def autoscaler_status(*groups, at=None, halted=False, namespace="kube-system"):
     }
 
 
+def autoscaler_binding(namespace, name="cluster-autoscaler", role="cluster-autoscaler", **labels):
+    return {
+        "apiVersion": "rbac.authorization.k8s.io/v1",
+        "kind": "ClusterRoleBinding",
+        "metadata": {"name": name, "labels": labels},
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role},
+        "subjects": [{"kind": "ServiceAccount", "name": "autoscaler", "namespace": namespace}],
+    }
+
+
 def define(client, resource):
     """A CRD that accepts anything, and whose objects are written with their status."""
     group, _, version = resource.api_version.partition("/")

@@ -5,6 +5,7 @@ from math import inf
 from typing import Any, NamedTuple
 
 from webhook.api.memo import Memo
+from webhook.cluster.autoscaler_homes import SYSTEM_HOMES
 from webhook.cluster.copy_on_write import shallow_fork
 from webhook.cluster.kinds import Kinds
 from webhook.cluster.node_groups import AutoscalerStatus, ScalingGroup
@@ -12,7 +13,7 @@ from webhook.cluster.node_pools import NodePool, ZonalShift
 from webhook.kube.isolation import Failure
 
 _DERIVED = 5000
-_PUBLISHED = {"NodePool", "EC2NodeClass", "NodeClass", "ConfigMap", "Event"}
+_PUBLISHED = {"NodePool", "EC2NodeClass", "NodeClass", "ConfigMap", "ClusterRoleBinding", "Event"}
 
 
 def could_hide_a_failure(skipped: Iterable[Failure]) -> bool:
@@ -33,7 +34,10 @@ class AutoscalerTable:
         self._clock = clock
         self.pools: dict[str, NodePool] = {}
         self.class_zones: dict[tuple[str, str], dict[str, str]] = {}  # By kind and name.
-        self.statuses: dict[str, AutoscalerStatus] = {}  # By namespace, the stale ones included.
+        # By namespace, the stale ones included. Anyone may have written one of `published`.
+        self.published: dict[str, AutoscalerStatus] = {}
+        self.statuses: dict[str, AutoscalerStatus] = {}
+        self.homes: dict[str, frozenset[str]] = {}  # Namespaces, by the ClusterRoleBinding's name.
         self.shifts: dict[str, ZonalShift] = {}  # By the name of the Event.
         self.shifted: frozenset[str] = frozenset()  # The zones under a zonal shift.
         self.refused: Kinds = frozenset()  # The cluster may have these, and would not list them.
@@ -46,7 +50,7 @@ class AutoscalerTable:
         self._review_at = inf
 
     def fork(self) -> "AutoscalerTable":
-        fork = shallow_fork(self, "pools", "class_zones", "statuses", "shifts")
+        fork = shallow_fork(self, "pools", "class_zones", "published", "homes", "shifts")
         fork.derived, fork.answers = Memo(_DERIVED), Memo(_DERIVED)
         return fork
 
@@ -70,6 +74,11 @@ class AutoscalerTable:
     def group_states(self) -> tuple[GroupState, ...]:
         return self._states if self.current_statuses else ()
 
+    @property
+    def unvouched(self) -> list[str]:
+        """The namespaces whose status is ignored, since no Cluster Autoscaler is known there."""
+        return sorted(self.published.keys() - self.statuses.keys())
+
     def set_pool(self, name: str, pool: NodePool | None) -> None:
         old = self.pools.pop(name, None)
         if pool:
@@ -87,10 +96,15 @@ class AutoscalerTable:
             self.class_zones[kind, name] = zones
 
     def set_status(self, namespace: str, status: AutoscalerStatus | None) -> None:
-        self.statuses.pop(namespace, None)
+        self.published.pop(namespace, None)
         if status:
-            self.statuses[namespace] = status
+            self.published[namespace] = status
         self._review_statuses()
+
+    def set_homes(self, binding: str, namespaces: frozenset[str] | None) -> None:
+        if self.homes.pop(binding, None) or namespaces:
+            self.homes |= {binding: namespaces} if namespaces else {}
+            self._review_statuses()
 
     def set_shift(self, event: str, shift: ZonalShift | None) -> None:
         if shift is None and event not in self.shifts:
@@ -105,7 +119,8 @@ class AutoscalerTable:
             self._forget()
 
     def _review_statuses(self) -> None:
-        now = self._clock()
+        now, homes = self._clock(), SYSTEM_HOMES.union(*self.homes.values())
+        self.statuses = {home: each for home, each in self.published.items() if home in homes}
         self._current = tuple(s for s in self.statuses.values() if s.groups and now < s.stale_at)
         self._review_at = min((each.stale_at for each in self._current), default=inf)
         states = tuple(

@@ -12,6 +12,7 @@ from webhook.api.spread_policy import SpreadPolicyObject, spread_policy_of
 from webhook.cluster import device_records as devices
 from webhook.cluster import node_groups, node_pools
 from webhook.cluster import volume_records as volumes
+from webhook.cluster.autoscaler_homes import ClusterRoleBinding, homes_of
 from webhook.cluster.autoscalers import AutoscalerTable
 from webhook.cluster.budgets import PodDisruptionBudget, budget_record_of
 from webhook.cluster.controllers import Controller, Deployment, controller_record_of
@@ -261,7 +262,7 @@ def _autoscaler_feeds(table: AutoscalerTable) -> list[Feed[Any]]:
         node_groups.StatusConfigMap,
         status_of,
         lambda namespace, _, status: table.set_status(namespace, status),
-        lambda: {namespace: {node_groups.STATUS_NAME} for namespace in table.statuses},
+        lambda: {namespace: {node_groups.STATUS_NAME} for namespace in table.published},
     )
     shifts = _namespaced(
         resources.EVENTS,
@@ -281,6 +282,13 @@ def _autoscaler_feeds(table: AutoscalerTable) -> list[Feed[Any]]:
         classes(resources.EC2_NODE_CLASSES),
         classes(resources.AUTO_MODE_NODE_CLASSES),
         statuses._replace(fields=f"metadata.name={node_groups.STATUS_NAME}", read_ahead=status_of),
+        _cluster_scoped(
+            resources.CLUSTER_ROLE_BINDINGS,
+            ClusterRoleBinding,
+            homes_of,
+            table.set_homes,
+            table.homes,
+        ),
         # Events about a cluster-scoped object are kept in `default`. The API server has no cache
         # of Events, so a watch of every namespace would have it read them all from etcd.
         shifts._replace(namespace="default", fields="involvedObject.kind=NodePool"),

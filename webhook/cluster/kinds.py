@@ -35,6 +35,7 @@ class Kind(StrEnum):
     EC2_NODE_CLASSES = "ec2nodeclasses"
     AUTO_MODE_NODE_CLASSES = "nodeclasses"
     AUTOSCALER_STATUS = "configmaps"  # Only those named cluster-autoscaler-status.
+    AUTOSCALER_BINDINGS = "clusterrolebindings"  # They show whose status is the real one.
     POOL_EVENTS = "events"  # Only those about NodePools.
     WEBHOOKS = "mutatingwebhookconfigurations"
     VALIDATING_WEBHOOKS = "validatingwebhookconfigurations"
@@ -65,7 +66,7 @@ SINCE = {Kind.CSI_DRIVERS: 37, Kind.DEVICE_TAINT_RULES: 37}
 # What node autoscalers publish. Most clusters have only some of these, or none.
 FOR_AUTOSCALERS: Kinds = frozenset(
     {Kind.NODE_POOLS, Kind.EC2_NODE_CLASSES, Kind.AUTO_MODE_NODE_CLASSES}
-    | {Kind.AUTOSCALER_STATUS, Kind.POOL_EVENTS}
+    | {Kind.AUTOSCALER_STATUS, Kind.AUTOSCALER_BINDINGS, Kind.POOL_EVENTS}
 )
 FOR_REBALANCING: Kinds = FOR_SPREAD.union(
     FOR_EVICTION,

@@ -160,7 +160,10 @@ def snapshot(client: Client, kinds: Iterable[Kind] = _FOR_PLACEMENT) -> ClusterV
     view = ClusterView(client.clock)
     view.minor_version = minor_version_of(client.server_version())
     every = watches(client, live := LiveView(view), frozenset(Kind))
-    for kind in kinds:
+    # Few readers may list the bindings, and only a status in an unusual namespace needs them.
+    for kind in sorted(kinds, key=lambda kind: kind is Kind.AUTOSCALER_BINDINGS):
+        if kind is Kind.AUTOSCALER_BINDINGS and not view.autoscalers.unvouched:
+            continue
         try:
             every[kind].load()
         except NotSaved:

@@ -90,6 +90,7 @@ KNOWN_NAMES = " ".join(
         "default kube-system kube-public kube-node-lease system-cluster-critical true false 0",
         "disabled virtual-kubelet cluster-autoscaler-status authenticated.spread.kubeballast.io",
         EVICTION_WEBHOOK,
+        "openshift-machine-api",
         "serve --mode --rebalance --scheduler-name",
         *(DEFAULT_NAMESPACE, *DEFAULTS.schedulers, *Mode, *map(str.lower, Mode)),
     )

@@ -16,7 +16,7 @@ from webhook.api.duration import parse_duration
 from webhook.api.timestamps import parse_timestamp
 from webhook.cluster.node_groups import STATUS_NAME
 from webhook.kube.client import NotFound
-from webhook.kube.resources import CONFIG_MAPS
+from webhook.kube.resources import CLUSTER_ROLE_BINDINGS, CONFIG_MAPS
 
 _DELAY = "cluster-autoscaler.kubernetes.io/pod-scale-up-delay"
 _HEARTBEAT = 60
@@ -122,9 +122,13 @@ class ClusterAutoscaler(Autoscaler):
         if (news := (groups, halted, time.time() // _HEARTBEAT)) != self._published:
             namespace = self.cloud.namespace
             status = published.autoscaler_status(*groups, halted=halted, namespace=namespace)
+            if not self._published:
+                self.client.apply(CLUSTER_ROLE_BINDINGS, published.autoscaler_binding(namespace))
             self.client.apply(CONFIG_MAPS, status)
             self._published = news
 
     def _withdraw(self):
         with contextlib.suppress(NotFound):
             self.client.delete(CONFIG_MAPS, STATUS_NAME, self.cloud.namespace)
+        with contextlib.suppress(NotFound):
+            self.client.delete(CLUSTER_ROLE_BINDINGS, "cluster-autoscaler")

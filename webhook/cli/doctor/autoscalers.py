@@ -9,6 +9,7 @@ from webhook.api.selectors import ZONE
 from webhook.capacity.held import NO_NODE_FIX
 from webhook.cli.doctor.findings import Doubt
 from webhook.cluster.kinds import BOTH_SPREAD_POLICIES, FOR_AUTOSCALERS, Kind
+from webhook.cluster.node_groups import STATUS_NAME
 from webhook.cluster.pod_record import record_of
 from webhook.cluster.sync import snapshot
 from webhook.cluster.view import ClusterView
@@ -75,6 +76,12 @@ def doubts_about(view: ClusterView) -> Iterator[tuple[str, str]]:
     if autoscalers.refused:
         kinds = ", ".join(sorted(autoscalers.refused))
         yield f"could not list {kinds}", "run this as a cluster administrator"
+    if autoscalers.unvouched and Kind.AUTOSCALER_BINDINGS not in autoscalers.refused:
+        yield (
+            f"ignoring the ConfigMap {STATUS_NAME} in {some_of(autoscalers.unvouched, _SHOWN)}, "
+            "where no ClusterRoleBinding shows a Cluster Autoscaler",
+            "if one runs there, label its ClusterRoleBinding k8s-app=cluster-autoscaler",
+        )
     for namespace, status in autoscalers.statuses.items():
         logs = "read Cluster Autoscaler's logs"
         if view.clock() >= status.stale_at:

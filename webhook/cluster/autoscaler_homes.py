@@ -1,0 +1,42 @@
+"""The namespaces in which a ConfigMap can be taken for Cluster Autoscaler's status.
+
+Any team can create a ConfigMap of that name. What a team cannot create is a ClusterRoleBinding, and
+Cluster Autoscaler needs one to read nodes, wherever it is installed.
+"""
+
+from msgspec.structs import force_setattr
+
+from webhook.api.names import KUBE_SYSTEM
+from webhook.api.objects import Fields, Object
+
+# No team is given these, so they need no binding, which few readers may list.
+SYSTEM_HOMES = frozenset({KUBE_SYSTEM, "openshift-machine-api"})
+
+_NAME = "cluster-autoscaler"
+_NAMING_LABELS = ("app.kubernetes.io/name", "helm.sh/chart", "k8s-app")
+
+
+class _Subject(Fields):
+    kind: str = ""
+    namespace: str = ""
+
+
+class _RoleReference(Fields):
+    name: str = ""
+
+
+class ClusterRoleBinding(Object):
+    role_ref: _RoleReference = _RoleReference()
+    subjects: tuple[_Subject, ...] | None = None
+
+    def __post_init__(self) -> None:
+        """Keep only the subjects that are Cluster Autoscaler's, so that no others are saved."""
+        labels = self.metadata.labels or {}
+        names = (self.metadata.name, self.role_ref.name, *map(labels.get, _NAMING_LABELS))
+        is_autoscalers = any(_NAME in name for name in names if name)
+        accounts = (each for each in self.subjects or () if each.kind == "ServiceAccount")
+        force_setattr(self, "subjects", tuple(accounts) if is_autoscalers else None)
+
+
+def homes_of(binding: ClusterRoleBinding) -> frozenset[str]:
+    return frozenset(each.namespace for each in binding.subjects or ())
