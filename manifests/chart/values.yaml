@@ -37,8 +37,12 @@ imagePullSecrets: []
 # ---- Which pods
 
 webhook:
-  # Never sent to Ballast. Its own namespace and kube-system are always left out.
+  # Never sent to Ballast. Its own namespace is always left out, and so is the rest of kube-system.
   excludedNamespaces: []
+  # The workloads in kube-system that Ballast steers, each by the labels of its pods. Static pods,
+  # DaemonSets and Ballast's own pods stay out.
+  # For example: [{k8s-app: kube-dns}, {app: ebs-csi-controller}]
+  kubeSystemPods: []
   # Pin pods, and keep deletion costs, only in these namespaces. Bindings are still checked in the
   # others, since headroom is exact only if all are seen.
   # For example: {matchLabels: {kubeballast.io/enabled: "true"}}

@@ -109,6 +109,19 @@ def _surge_evictions():
     yield "manifests/components/surge-evictions/webhook.yaml", text
 
 
+def _kube_system():
+    chart = _documents({"webhook": {"kubeSystemPods": [{"kubeballast.io/enabled": "true"}]}})
+    found = yaml.safe_load(_file(chart, "webhooks", kinds="MutatingWebhookConfiguration"))
+    (flag,) = re.findall('"(--kube-system-pods=.*)"', _file(chart, "deployment"))
+    for name, path, value in (
+        ("webhook", "/webhooks/-", found["webhooks"][-1]),
+        ("flag", "/spec/template/spec/containers/0/args/-", flag),
+    ):
+        patch = [{"op": "add", "path": path, "value": value}]
+        text = yaml.safe_dump(patch, sort_keys=False, width=200)
+        yield f"manifests/components/kube-system/{name}.yaml", _file(chart) + text
+
+
 def _team_crd():
     yield "manifests/crds/namespacedspreadpolicies.yaml", team_crd.text(COMMAND)
 
@@ -133,7 +146,7 @@ def files():
     """Each path and its text. Lazy, since later ones are made from earlier ones."""
     parts = (_base, _second_scheduler, _culler_alone, _cert_manager, _surge_evictions)
     yield from _team_crd()
-    for part in (_chart_files, *parts, _example):
+    for part in (_chart_files, *parts, _kube_system, _example):
         yield from part()
 
 

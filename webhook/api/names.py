@@ -6,6 +6,8 @@ from dataclasses import dataclass
 DEFAULT_NAME = "ballast"
 DEFAULT_NAMESPACE = "ballast-system"
 SPREAD_WEBHOOK = "spread.kubeballast.io"
+# The webhook entry for each workload that has opted in there has a name that starts with this.
+KUBE_SYSTEM = "kube-system"
 EVICTION_WEBHOOK = "eviction.kubeballast.io"
 
 

@@ -29,6 +29,8 @@ class Settings:
     )
     # Where deletion costs are kept on existing pods. The webhook configuration picks the new ones.
     namespaces: Selector = parse_selector(DEFAULT_NAMESPACES)  # noqa: RUF009 (immutable)
+    # In kube-system, which `namespaces` leaves out, the pods that have opted in.
+    kube_system_pods: tuple[Selector, ...] = ()
     # Longer than Cluster Autoscaler's 10 s scan, so that it can claim a waiting pod first.
     rescue_after: float = 15.0
     rebalance: Mode = Mode.AUDIT

@@ -13,6 +13,7 @@ manifest could hold either.
 import re
 from typing import Any, NamedTuple
 
+from webhook.api.names import KUBE_SYSTEM
 from webhook.api.probe import PROBE_ANNOTATION
 
 Entry = dict[str, Any]
@@ -86,7 +87,9 @@ def with_narrowing(entries: list[Entry], namespace: str, narrowing: Narrowing) -
     wanted = []
     for entry in entries:
         is_copy = entry["name"].startswith(COPY_PREFIX) and is_addressed_to(entry, namespace)
-        if is_copy and route_of(entry) == "/mutate":
+        if _is_for_kube_system(entry):  # Its objectSelector is narrow enough.
+            wanted.append(entry)
+        elif is_copy and route_of(entry) == "/mutate":
             wanted += [*_notices(entry, namespace, narrowing), _narrowed(entry, narrowing)]
         elif not (is_copy and route_of(entry) == NOTICE_POLICY):
             wanted.append(entry)
@@ -136,6 +139,10 @@ def replacing(configuration: dict[str, Any], entries: list[Entry]) -> dict[str, 
 def without_tokens(text: str) -> str:
     """The API server's errors quote the URL that it called."""
     return _TOKEN_IN_TEXT.sub(r"\1/TOKEN", text)
+
+
+def _is_for_kube_system(entry: Entry) -> bool:
+    return bool(entry["name"].removeprefix(COPY_PREFIX).startswith(KUBE_SYSTEM))
 
 
 def _authenticated(entry: Entry, token: str) -> Entry:

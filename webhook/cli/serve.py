@@ -91,6 +91,10 @@ def command(
     namespaces: Annotated[
         str, _option("SELECTOR", "Namespaces whose pods get deletion costs and moves.")
     ] = DEFAULT_NAMESPACES,
+    kube_system_pods: Annotated[
+        list[str] | None,
+        _option("SELECTOR", "Pods in kube-system that get deletion costs and moves. Repeatable."),
+    ] = None,
     placeholder_image: Annotated[
         str, _option("IMAGE", "What placeholders run. It must idle, and not as root.")
     ] = Settings.placeholder_image,
@@ -152,6 +156,9 @@ def command(
         binding_guard=binding_guard,
         schedulers=_scheduler_names(scheduler_name or ()) or Settings.schedulers,
         namespaces=parsed("--namespaces", parse_selector, namespaces),
+        kube_system_pods=tuple(
+            parsed("--kube-system-pods", parse_selector, each) for each in kube_system_pods or ()
+        ),
         rescue_after=parsed("--rescue-after", parse_duration, rescue_after),
         rebalance=rebalance,
         rebalance_after=parsed("--rebalance-after", parse_duration, rebalance_after),

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import force_setattr
 
-from webhook.api.names import EVICTION_WEBHOOK, SPREAD_WEBHOOK
+from webhook.api.names import EVICTION_WEBHOOK, KUBE_SYSTEM, SPREAD_WEBHOOK
 from webhook.api.objects import Fields, LabelSelector, Object
 from webhook.api.selectors import Selector, selector_of
 
@@ -42,17 +42,21 @@ class SpreadWebhook(NamedTuple):
     service: tuple[str, str] | None  # Its namespace and name. None if the entry has a URL.
     namespaces: Selector
     pods: Selector
+    kube_system_pods: tuple[Selector, ...] = ()  # Those of the further entries, one a workload.
 
 
 def spread_webhook_of(configuration: WebhookConfiguration) -> SpreadWebhook | None:
     """None for a configuration that is not Ballast's."""
-    for entry in configuration.webhooks or ():
+    entries = configuration.webhooks or ()
+    opted_in = (each.object_selector for each in entries if each.name.startswith(KUBE_SYSTEM))
+    for entry in entries:
         if entry.name == SPREAD_WEBHOOK:
             service = entry.client_config.service
             return SpreadWebhook(
                 (service.namespace, service.name) if service else None,
                 selector_of(entry.namespace_selector),
                 selector_of(entry.object_selector),
+                tuple(map(selector_of, opted_in)),
             )
     return None
 

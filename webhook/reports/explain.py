@@ -16,6 +16,7 @@ from webhook.spread.decisions import Abstain, Reason
 from webhook.spread.domain_stats import DomainStats, domain_stats
 from webhook.spread.leeway import Leeway
 from webhook.spread.rules import RuleSet, SpreadRule
+from webhook.spread.scope import is_served
 
 
 class _Camel(msgspec.Struct, rename="camel"):
@@ -88,7 +89,7 @@ def explain_spread(
     """Decide afresh for a pod, or for a manifest, as `ballast serve` would by default."""
     view, new = without(view, pod), pod.replacement()
     decision = decide(view, new, settings, keep=pod.steered_to, preview=True)
-    if not settings.namespaces.matches(view.namespaces[pod.namespace].labels):
+    if not is_served(view, pod, settings):
         decision = Abstain(Reason.NOT_SELECTED, decision.rules, decision.stats)
     rules, choice, answers = decision.rules, dict(decision.steered_to), []
     if rules:

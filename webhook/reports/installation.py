@@ -56,6 +56,7 @@ def _behind(view: ClusterView, name: str, webhook: SpreadWebhook) -> FoundInstal
     schedulers = frozenset((flags.scheduler_name or "").replace(",", " ").split())
     settings = Settings(
         namespaces=webhook.namespaces,
+        kube_system_pods=webhook.kube_system_pods,
         schedulers=schedulers or Settings.schedulers,
         rebalance=_mode(flags.rebalance, Settings.rebalance) or Mode.OFF,
         surge_evictions=name in view.eviction_webhooks,
@@ -66,6 +67,8 @@ def _behind(view: ClusterView, name: str, webhook: SpreadWebhook) -> FoundInstal
         note += " It starts replacements first in a drain."
     elif Kind.VALIDATING_WEBHOOKS in view.unseen:
         note += f" Surge evictions count as off, since {Kind.VALIDATING_WEBHOOKS} were not listed."
+    if webhook.kube_system_pods:
+        note += " It also enforces for the workloads in kube-system that have opted in."
     return FoundInstallation(settings, note, nodes)
 
 

@@ -1,5 +1,6 @@
 """Which pods are Ballast's business, and which of them it could rescue from a wrong pin."""
 
+from webhook.api.names import KUBE_SYSTEM
 from webhook.api.settings import Settings
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
@@ -19,6 +20,15 @@ def out_of_scope(view: ClusterView, pod: PodRecord, settings: Settings) -> Reaso
     if is_exempt(view, pod):
         return Reason.OPTED_OUT
     return None
+
+
+def is_served(view: ClusterView, pod: PodRecord, settings: Settings) -> bool:
+    """Whether the API server would send a pod like this one to Ballast."""
+    if settings.namespaces.matches(view.namespaces[pod.namespace].labels):
+        return True
+    if pod.namespace != KUBE_SYSTEM or pod.identity.belongs_to_node:
+        return False
+    return any(each.matches(pod.identity.labels) for each in settings.kube_system_pods)
 
 
 def owner_objects(view: ClusterView, pod: PodRecord) -> Reason | None:

@@ -9,6 +9,7 @@ from webhook.cluster.view import ClusterView
 from webhook.spread.deciding import decide_again
 from webhook.spread.decisions import Reason
 from webhook.spread.rules import rules_for
+from webhook.spread.scope import is_served
 
 _ADD_ROOM = "add nodes, or lower its requests"
 _ADVICE = {
@@ -55,7 +56,7 @@ def steering_of(fork: ClusterView, pod: PodRecord, settings: Settings = DEFAULTS
     decision = decide_again(fork, pod, settings)
     if decision.reason is Reason.OPTED_OUT:
         return Steering(False, decision.reason)
-    if not settings.namespaces.matches(fork.namespaces[pod.namespace].labels):
+    if not is_served(fork, pod, settings):
         return Steering(False, Reason.NOT_SELECTED)
     if not decision.steered_to:
         return Steering(False, decision.reason)

@@ -41,9 +41,18 @@ values: {{ concat (list (include "ballast.namespace" .) "kube-system") .Values.w
 {{ merge (dict "matchExpressions" $expressions) $given | toYaml }}
 {{- end }}
 
-{{/* The same, as `kubectl --selector` takes it. */}}
-{{- define "ballast.namespaceSelectorFlag" -}}
-{{- $selector := include "ballast.namespaceSelector" . | fromYaml -}}
+{{/* One workload's pods in kube-system. Takes root and labels. Ballast itself may run there too. */}}
+{{- define "ballast.kubeSystemSelector" -}}
+{{- $name := include "ballast.name" .root -}}
+{{- $own := list $name (print $name "-culler") (print $name "-release") (print $name "-scheduler") -}}
+matchLabels: {{ toJson .labels }}
+matchExpressions:
+  - {key: app.kubernetes.io/name, operator: NotIn, values: {{ toJson $own }}}
+{{- end }}
+
+{{/* Takes a label selector as YAML, and gives it as `kubectl --selector` takes it. */}}
+{{- define "ballast.selectorFlag" -}}
+{{- $selector := fromYaml . -}}
 {{- $terms := list -}}
 {{- range $key, $value := $selector.matchLabels -}}
   {{- $terms = append $terms (printf "%s=%s" $key $value) -}}

@@ -61,7 +61,11 @@ spec:
             - --name={{ $name }}
             {{- end }}
             {{- if or .Values.webhook.namespaceSelector .Values.webhook.excludedNamespaces (ne (include "ballast.namespace" .) "ballast-system") }}
-            - {{ print "--namespaces=" (include "ballast.namespaceSelectorFlag" .) | quote }}
+            - {{ print "--namespaces=" (include "ballast.namespaceSelector" . | include "ballast.selectorFlag") | quote }}
+            {{- end }}
+            {{- range .Values.webhook.kubeSystemPods }}
+            {{- $selector := include "ballast.kubeSystemSelector" (dict "root" $ "labels" .) }}
+            - {{ print "--kube-system-pods=" (include "ballast.selectorFlag" $selector) | quote }}
             {{- end }}
             {{- range .Values.schedulerNames }}
             - --scheduler-name={{ . }}

@@ -65,6 +65,7 @@
   "name" "fullnameOverride"
   "namespace" "namespaceOverride"
   "namespaces" "webhook.namespaceSelector"
+  "kube-system-pods" "webhook.kubeSystemPods"
 -}}
 {{- range $prefix, $given := dict "" $v "culler." $v.culler -}}
   {{- range $flag, $value := $owned -}}

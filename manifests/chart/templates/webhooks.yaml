@@ -31,6 +31,32 @@ webhooks:
     sideEffects: NoneOnDryRun
     # A later webhook may add a sidecar, and so make the pod too large for its domain.
     reinvocationPolicy: IfNeeded
+  {{- range $index, $labels := .Values.webhook.kubeSystemPods }}
+  - name: kube-system-{{ $index }}.spread.kubeballast.io
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service: {namespace: {{ quote $namespace }}, name: {{ quote $name }}, path: /mutate, port: 443}
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources: [pods]
+        scope: Namespaced
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: kube-system}
+    objectSelector:
+      {{- include "ballast.kubeSystemSelector" (dict "root" $ "labels" $labels) | nindent 6 }}
+    # A node needs its static pods and its DaemonSets before it can run Ballast.
+    matchConditions:
+      - name: the-pod-has-no-node
+        expression: "!has(object.spec.nodeName)"
+      - name: no-daemonset-owns-the-pod
+        expression: '!has(object.metadata.ownerReferences) || object.metadata.ownerReferences.all(o, o.kind != "DaemonSet")'
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    sideEffects: NoneOnDryRun
+    reinvocationPolicy: IfNeeded
+  {{- end }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration

@@ -14,4 +14,4 @@ patches:
     patch: |-
       - op: add
         path: /spec/template/spec/containers/0/args/-
-        value: --namespaces=kubeballast.io/enabled=true
+        value: --namespaces=kubeballast.io/enabled=true,kubernetes.io/metadata.name!=kube-system

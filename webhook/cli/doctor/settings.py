@@ -2,10 +2,9 @@
 
 import msgspec
 
-from webhook.api.objects import LabelSelector
-from webhook.api.selectors import selector_of
 from webhook.api.settings import Settings
 from webhook.cli.doctor.installation import Installation, locate
+from webhook.cluster.installation import WebhookConfiguration, spread_webhook_of
 from webhook.kube.client import Client, Forbidden
 from webhook.kube.resources import MUTATING_WEBHOOKS
 
@@ -16,12 +15,18 @@ def installed_settings(client: Client) -> tuple[Settings | None, str | None]:
     """The settings, or else a sentence that says why there are none."""
     installation = Installation(client, *locate(client, None, None))
     try:
-        hooks = (installation.find(MUTATING_WEBHOOKS) or {}).get("webhooks")
-        if not hooks:
+        found = installation.find(MUTATING_WEBHOOKS)
+        webhook = found and spread_webhook_of(msgspec.convert(found, WebhookConfiguration))
+        if not webhook:
             return None, f"Ballast is not installed. {_ASSUMED}"
         declared = installation.declared_settings()
     except Forbidden:
         return None, f"You may not read Ballast's webhook or its Deployment. {_ASSUMED}"
-    namespaces = msgspec.convert(hooks[0].get("namespaceSelector", {}), LabelSelector)
-    schedulers = frozenset(declared.schedulers)
-    return Settings(declared.mode, schedulers=schedulers, namespaces=selector_of(namespaces)), None
+    settings = Settings(
+        declared.mode,
+        schedulers=frozenset(declared.schedulers),
+        namespaces=webhook.namespaces,
+        kube_system_pods=webhook.kube_system_pods,
+        rebalance=declared.rebalance,
+    )
+    return settings, None

@@ -44,7 +44,9 @@ def command(
     if namespace and view.namespaces.by_name and namespace not in view.namespaces.by_name:
         raise InvalidInput(f"there is no namespace {namespace[:70]!r}")
     installed = installed_settings(client)[0] or DEFAULTS
-    answer = rebalance_plan(view, replace(installed, mode=Mode.ENFORCE), namespace)
+    answer = rebalance_plan(
+        view, replace(installed, mode=Mode.ENFORCE, rebalance=DEFAULTS.rebalance), namespace
+    )
     if output is Format.TABLE:
         _print(answer)
     else:

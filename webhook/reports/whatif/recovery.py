@@ -23,7 +23,7 @@ from webhook.scheduling.preemption import outranks_any
 from webhook.scheduling.simulation import preempt
 from webhook.spread import decide
 from webhook.spread.decisions import Decision, Pin, Reason
-from webhook.spread.scope import is_rescuable
+from webhook.spread.scope import is_rescuable, is_served
 
 REFUSED = Wait(created=0.0, unschedulable_since=0.0)
 
@@ -61,7 +61,7 @@ def as_seen_by(view: ClusterView, settings: Settings | None) -> ClusterView:
 
 def ask_ballast(view: ClusterView, pod: PodRecord, settings: Settings | None) -> Decision | None:
     """None if the API server would not call it."""
-    if settings and settings.namespaces.matches(view.namespaces[pod.namespace].labels):
+    if settings and is_served(view, pod, settings):
         return decide(view, pod, settings)
     return None
 

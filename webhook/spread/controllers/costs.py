@@ -22,7 +22,7 @@ from webhook.scheduling import evaluate
 from webhook.spread.costs import LOWEST, corrections, takes_a_node
 from webhook.spread.deciding import decide
 from webhook.spread.rules import SpreadRule
-from webhook.spread.scope import is_exempt
+from webhook.spread.scope import is_exempt, is_served
 
 WRITES = Counter("ballast_deletion_cost_writes_total", "Deletion costs corrected on existing pods.")
 
@@ -134,10 +134,8 @@ class CostKeeper:
     ) -> list[tuple[PodRecord, int]]:
         pods = [pod for pod in view.pods.owned_by(namespace, owner) if pod.uid]
         pods = [self._yielding(pod) for pod in pods if not is_exempt(view, pod)]
-        is_served = self._settings.namespaces.matches(view.namespaces[namespace].labels)
-        rules = (
-            decide(view, pods[0].replacement(), self._settings).rules if pods and is_served else ()
-        )
+        is_ours = pods and is_served(view, pods[0], self._settings)
+        rules = decide(view, pods[0].replacement(), self._settings).rules if is_ours else ()
         self._note_sharing(view, namespace, owner, rules)
         if rules and takes_a_node(evaluate(view, pods[0].replacement())):
             self._taking_nodes[owner] = namespace

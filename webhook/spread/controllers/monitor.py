@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from prometheus_client import Gauge
 
 from webhook.api.annotations import IGNORE
+from webhook.api.names import KUBE_SYSTEM
 from webhook.api.objects import Metadata
 from webhook.api.settings import Settings
 from webhook.cluster.live import LiveView
@@ -20,7 +21,7 @@ from webhook.runtime.pace import Pace
 from webhook.spread.balance import balance_of
 from webhook.spread.decisions import Reason
 from webhook.spread.rules import rules_for
-from webhook.spread.scope import is_exempt
+from webhook.spread.scope import is_exempt, is_served
 from webhook.spread.steering import steering_of
 from webhook.spread.workloads import WorkloadName, by_workload
 
@@ -77,11 +78,13 @@ class Monitor:
         skewed: _Series = {}
         unsteered: _Series = {}
         once_steered = set()
-        for namespace in fork.namespaces.matching(self._settings.namespaces):
+        for namespace in fork.namespaces.matching(self._settings.namespaces) | {KUBE_SYSTEM}:
             pods = [pod for pod in fork.pods.in_namespace(namespace) if not pod.terminating]
             pinned = {pod.identity for pod in pods if pod.steered_to}
             unpinned = {pod.identity: pod for pod in pods if not pod.steered_to}
             for name, samples in by_workload(fork, namespace).items():
+                if not is_served(fork, samples[0][0], self._settings):
+                    continue
                 identities = {pod.identity for pod, _ in samples}
                 if name in self._once_steered or identities & pinned:
                     once_steered.add(name)

@@ -12,7 +12,7 @@ from webhook.scheduling import evaluate, taints, volumes
 from webhook.spread.rebalancing.stays import Stay, StayReason
 from webhook.spread.rebalancing.workloads import SpreadWorkload
 from webhook.spread.scale_up_options import starting_nodes
-from webhook.spread.scope import is_exempt
+from webhook.spread.scope import is_exempt, is_served
 
 # One node down is routine. More, and a tenth of the cluster, may be an outage that is spreading.
 UNREADY_SHARE = 0.1
@@ -48,7 +48,7 @@ def why_never(view: ClusterView, workload: SpreadWorkload, settings: Settings) -
         return Stay(StayReason.OPTED_OUT, annotations.REBALANCE)
     if is_exempt(view, pod):
         return Stay(StayReason.OPTED_OUT, annotations.IGNORE)
-    if not settings.namespaces.matches(namespace.labels):
+    if not is_served(view, pod, settings):
         return Stay(StayReason.NOT_PINNED, "its namespace is outside --namespaces")
     return None
 
