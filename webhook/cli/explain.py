@@ -1,7 +1,7 @@
 """`ballast explain`: why a pod goes where it goes, or nowhere."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -46,6 +46,7 @@ def command(
     if (pod is None) == (filename is None):
         raise typer.BadParameter("give either a pod's name or a manifest", param_hint="POD")
 
+    from webhook.cli.doctor.settings import installed_scope
     from webhook.cli.source import open_cluster
     from webhook.cli.subject import is_file, load, reference_in
     from webhook.cluster.sync import snapshot
@@ -53,7 +54,7 @@ def command(
     from webhook.kube.resources import PODS
     from webhook.reports.explain import explain
 
-    connect = partial(open_cluster, kubeconfig, context, snapshot_file)
+    connect = cache(partial(open_cluster, kubeconfig, context, snapshot_file))
     reference = reference_in(pod) if pod else None
     source = filename or (Path(pod) if pod and is_file(pod) else None)
     if reference and reference.resource is PODS:
@@ -62,7 +63,7 @@ def command(
         view, chosen, admitted = load(subject, workload, connect, namespace, server_side)
         if chosen.kind == "Pod":  # One that runs already is not in its own way.
             view.remove_pod(chosen.namespace, chosen.name)
-        answer = explain(view, admitted.record)
+        answer = explain(view, admitted.record, installed_scope(connect()))
         answer.refused, unknowns = admitted.refusals, admitted.unknowns
     elif "/" in str(pod):
         raise BallastError(f"{pod} is neither a file nor a workload such as deployment/web")
@@ -78,7 +79,7 @@ def command(
             raise BallastError(
                 f"no unfinished pod {pod} in namespace {namespace}; check the name and -n"
             )
-        answer, unknowns = explain(view, found), []
+        answer, unknowns = explain(view, found, installed_scope(client)), []
     unseen = (f"{each}, for want of the right to list them" for each in view.unseen)
     answer.not_modelled = list(dict.fromkeys([*answer.not_modelled, *unseen, *unknowns]))
     if output is Format.TABLE:

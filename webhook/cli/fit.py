@@ -1,7 +1,7 @@
 """`ballast fit`: how many more of a pod the cluster takes."""
 
 from collections.abc import Mapping
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -49,18 +49,19 @@ def command(
     """
     import msgspec
 
+    from webhook.cli.doctor.settings import installed_scope
     from webhook.cli.source import open_cluster
     from webhook.cli.subject import load, reference_in
     from webhook.inputs.amounts import implausible_amounts
     from webhook.reports.fit import fit
 
-    connect = partial(open_cluster, kubeconfig, context, snapshot_file)
+    connect = cache(partial(open_cluster, kubeconfig, context, snapshot_file))
     source = reference_in(str(file)) or file
     view, chosen, admitted = load(source, workload, connect, namespace, server_side)
     pod, subject = admitted.record, str(chosen)
     for doubt in implausible_amounts(chosen.pod.spec):
         progress(f"warning: {doubt}")
-    answer = fit(view, pod, admitted.refusals)
+    answer = fit(view, pod, admitted.refusals, installed_scope(connect()))
     answer.not_modelled = list(dict.fromkeys([*answer.not_modelled, *admitted.unknowns]))
     if output is Format.TABLE:
         _print(subject, chosen, pod.demand.requests, answer)

@@ -61,15 +61,15 @@ class Explanation(SpreadAnswer):
     skipped: list[Failure] = []
 
 
-def explain(view: ClusterView, pod: PodRecord) -> Explanation:
-    answer = despite_faults(view, pod.object_name, lambda view: _explain(view, pod))
-    answer.not_modelled += ignored_policies(view)
+def explain(view: ClusterView, pod: PodRecord, settings: Settings = DEFAULTS) -> Explanation:
+    answer = despite_faults(view, pod.object_name, lambda view: _explain(view, pod, settings))
+    answer.not_modelled += ignored_policies(view, pod.namespace)
     answer.skipped = view.skipped.failures
     return answer
 
 
-def _explain(view: ClusterView, pod: PodRecord) -> Explanation:
-    spread = msgspec.structs.asdict(explain_spread(view, pod))
+def _explain(view: ClusterView, pod: PodRecord, settings: Settings) -> Explanation:
+    spread = msgspec.structs.asdict(explain_spread(view, pod, settings))
     cause, nodes = diagnose(without(view, pod), pod)
     return Explanation(**spread, nodes=nodes, cause=cause)
 

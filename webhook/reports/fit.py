@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from webhook.api.settings import DEFAULTS
+from webhook.api.settings import DEFAULTS, Settings
 from webhook.cluster.kinds import Kind
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.quota import admitted_by
@@ -23,6 +23,7 @@ from webhook.scheduling.filling import Filling, fill
 from webhook.scheduling.verdicts import UNLIMITED
 from webhook.spread import decide
 from webhook.spread.rules import SpreadRule
+from webhook.spread.scope import is_served
 
 # Under a SpreadPolicy each pod is decided in turn, which takes about a millisecond.
 MAX_DECISIONS = 5_000
@@ -47,13 +48,15 @@ class Fit(msgspec.Struct, rename="camel"):
     skipped: list[Failure] = []
 
 
-def fit(view: ClusterView, pod: PodRecord, refusals: Sequence[str] = ()) -> Fit:
-    answer = despite_faults(view, pod.object_name, lambda view: _fit(view, pod, refusals))
+def fit(
+    view: ClusterView, pod: PodRecord, refusals: Sequence[str] = (), settings: Settings = DEFAULTS
+) -> Fit:
+    answer = despite_faults(view, pod.object_name, lambda view: _fit(view, pod, refusals, settings))
     answer.skipped = view.skipped.failures
     return answer
 
 
-def _fit(view: ClusterView, pod: PodRecord, refusals: Sequence[str]) -> Fit:
+def _fit(view: ClusterView, pod: PodRecord, refusals: Sequence[str], settings: Settings) -> Fit:
     nodes, evaluation = view.nodes, evaluate(view, pod)
     eligible, ruled_out = nodes.present.copy(), Counter[str]()
     for obstacle in evaluation.closing_obstacles():
@@ -64,7 +67,7 @@ def _fit(view: ClusterView, pod: PodRecord, refusals: Sequence[str]) -> Fit:
     bounds = list(evaluation.bounds())
     tightest = np.argmin([np.maximum(each.left // each.need, 0) for each in bounds], axis=0)
     causes = np.array([each.label for each in bounds], object)[tightest]
-    is_selected = DEFAULTS.namespaces.matches(view.namespaces[pod.namespace].labels)
+    is_selected = is_served(view, pod, settings)
     rules = [rule for rule in decide(view, pod).rules if rule.policy and is_selected]
     placed, stopped_by, order_matters, is_cut_short = _fill(view, pod, rules)
     for reason, rows in stopped_by:

@@ -1,8 +1,10 @@
 """Reads an installed Ballast's settings off its objects, for commands that answer as it would."""
 
+from dataclasses import replace
+
 import msgspec
 
-from webhook.api.settings import Settings
+from webhook.api.settings import DEFAULTS, Settings
 from webhook.cli.doctor.installation import Installation, locate
 from webhook.cluster.installation import WebhookConfiguration, spread_webhook_of
 from webhook.kube.client import Client, Forbidden
@@ -30,3 +32,9 @@ def installed_settings(client: Client) -> tuple[Settings | None, str | None]:
         rebalance=declared.rebalance,
     )
     return settings, None
+
+
+def installed_scope(client: Client) -> Settings:
+    """The default settings, but for the pods that the installed webhook is called for."""
+    found = installed_settings(client)[0] or DEFAULTS
+    return replace(DEFAULTS, namespaces=found.namespaces, kube_system_pods=found.kube_system_pods)
