@@ -127,6 +127,9 @@ class Taint(Fields):
     value: str = ""
     effect: str = ""
 
+    def __str__(self) -> str:
+        return f"{self.key}{'=' * bool(self.value)}{self.value}:{self.effect}"
+
 
 class Toleration(Fields):
     key: str = ""

@@ -7,15 +7,8 @@ from webhook.api.objects import Condition, Node, Taint, find_condition
 from webhook.api.quantity import parse_amount
 from webhook.api.requests import Amounts
 from webhook.api.selectors import Labels
+from webhook.api.taint_keys import is_startup
 from webhook.api.timestamps import parse_timestamp
-
-STARTUP_TAINTS = (
-    "node.kubernetes.io/not-ready",
-    "node.cloudprovider.kubernetes.io/uninitialized",
-    "karpenter.sh/unregistered",
-    "startup-taint.cluster-autoscaler.kubernetes.io/",
-    "ignore-taint.cluster-autoscaler.kubernetes.io/",
-)
 
 
 class NodeRecord(NamedTuple):
@@ -53,6 +46,6 @@ def _is_starting(node: Node, ready: Condition | None) -> bool:
     return (
         ready is None
         or ready.status == "False"  # A node that is lost reports Unknown.
-        or any(taint.key.startswith(STARTUP_TAINTS) for taint in node.spec.taints or ())
+        or any(map(is_startup, node.spec.taints or ()))
         or ("karpenter.sh/registered" in labels and "karpenter.sh/initialized" not in labels)
     )

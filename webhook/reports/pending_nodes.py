@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from webhook.api.taint_keys import is_state
 from webhook.cluster.columns import Counts, Mask
 from webhook.cluster.nodes import NodeTable
 from webhook.reports.advice import taint_kinds
@@ -51,7 +52,7 @@ def candidates(evaluation: Evaluation) -> Candidates:
     bars = np.sum([np.zeros(nodes.size), *barred], axis=0)
     requests = evaluation.pod.demand.requests.items()
     free = np.min([nodes.usage.free(name) / need for name, need in requests], axis=0)
-    ailing = nodes.not_ready | nodes.taints.where(lambda on: any(map(taint_kinds.is_state, on)))
+    ailing = nodes.not_ready | nodes.taints.where(lambda on: any(map(is_state, on)))
     ranks = np.stack([*misfits, bars, ailing | nodes.cordoned], axis=1).tolist()
 
     def distance(verdict: NodeVerdict) -> tuple[object, ...]:

@@ -7,11 +7,11 @@ import numpy as np
 from webhook.api.objects import Taint
 from webhook.api.quantity import describe_amount
 from webhook.api.selectors import HOSTNAME, ZONE
+from webhook.api.taint_keys import UNREACHABLE
 from webhook.cluster.node_record import NodeRecord
 from webhook.cluster.pod_record import PodRecord
 from webhook.reports.advice import rollouts, taint_kinds, template_changes
 from webhook.reports.advice.node_copies import add_copy
-from webhook.reports.advice.taint_kinds import UNREACHABLE
 from webhook.reports.advice.template_changes import TemplateChange, listed
 from webhook.reports.obstacles import NodeVerdict, Objection
 from webhook.reports.pending_nodes import Candidates, Test, room_when_empty

@@ -5,16 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import filterfalse
 
 from webhook.api.objects import Taint, Toleration
+from webhook.api.taint_keys import DRAIN_TAINTS, KUBERNETES
 from webhook.cluster.columns import Mask
 from webhook.cluster.nodes import NodeTable
 from webhook.scheduling.verdicts import Obstacle
 
 # The scheduler treats `spec.unschedulable` as this taint, whether or not the node carries it.
 CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
-# Autoscalers mark a node that they are about to drain with these.
-KARPENTER_DRAIN = "karpenter.sh/disrupted"
-CLUSTER_AUTOSCALER_DRAIN = "ToBeDeletedByClusterAutoscaler"
-DRAIN_TAINTS = (KARPENTER_DRAIN, CLUSTER_AUTOSCALER_DRAIN)
 _INTEGER = re.compile("0|-?[1-9][0-9]{0,18}")
 _DURING_A_DRAIN = tuple(Toleration(key, "Exists") for key in (CORDON.key, *DRAIN_TAINTS))
 
@@ -80,13 +77,13 @@ def tolerated_but_for_trouble(nodes: NodeTable, tolerations: tuple[Toleration, .
 
 
 def _is_trouble(taint: Taint) -> bool:
-    return taint.key.startswith("node.kubernetes.io/") or taint.key in DRAIN_TAINTS
+    return taint.key.startswith(KUBERNETES) or taint.key in DRAIN_TAINTS
 
 
 def obstacles(nodes: NodeTable, tolerations: tuple[Toleration, ...]) -> Iterator[Obstacle]:
     def untolerated(row: int) -> str:
         return ", ".join(
-            f"{taint.key}{'=' * bool(taint.value)}{taint.value}:{taint.effect}"
+            str(taint)
             for taint in nodes.taints.values[nodes.taints.codes[row]]
             if not admits([taint], tolerations)
         )

@@ -154,7 +154,7 @@ def tolerate(wanted: Sequence[Taint]) -> TemplateChange:
         tolerations = (*old.rules.tolerations, *map(_toleration_of, wanted))
         return replace(old, rules=old.rules._replace(tolerations=tolerations))
 
-    return _placement(f"let it tolerate {listed(map(taint_kinds.in_words, wanted))}", edit)
+    return _placement(f"let it tolerate {listed(map(str, wanted))}", edit)
 
 
 def stop_tolerating(nodes: NodeTable, pod: PodRecord, unwanted: Sequence[Taint]) -> TemplateChange:

@@ -6,11 +6,11 @@ from functools import lru_cache
 
 from webhook.api.objects import Taint, Toleration
 from webhook.api.selectors import ZONE
+from webhook.api.taint_keys import UNREACHABLE
 from webhook.cluster.node_record import NodeRecord
 from webhook.cluster.nodes import NodeTable
 from webhook.scheduling import taints
 
-UNREACHABLE = "node.kubernetes.io/unreachable"
 _CLOSED, _EVICTING = (Taint(UNREACHABLE, effect=each) for each in ("NoSchedule", "NoExecute"))
 
 # The node controller's defaults: --unhealthy-zone-threshold and --large-cluster-size-threshold.

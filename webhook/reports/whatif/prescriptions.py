@@ -12,6 +12,7 @@ from webhook.api.annotations import TEMPLATE_HASH
 from webhook.api.objects import Taint
 from webhook.api.quantity import format_amount
 from webhook.api.requests import Demand
+from webhook.api.taint_keys import UNREACHABLE
 from webhook.cluster.columns import Mask
 from webhook.cluster.controllers import kind_of
 from webhook.cluster.eviction_terms import EvictionTerms
@@ -19,7 +20,6 @@ from webhook.cluster.pod_identity import Owner
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.reports.advice import template_changes
-from webhook.reports.advice.taint_kinds import UNREACHABLE
 from webhook.reports.advice.template_changes import TemplateChange, edited
 from webhook.reports.whatif.answer import BlockerKind
 from webhook.reports.whatif.displacement import Hold, WorkloadKey, replacement_of

@@ -15,9 +15,9 @@ import numpy as np
 from webhook.api.objects import Taint
 from webhook.api.requests import Amounts
 from webhook.api.selectors import ZONE, NodeTerm, Selector
+from webhook.api.taint_keys import is_state
 from webhook.cluster.columns import Mask
 from webhook.cluster.node_pools import POOL_LABEL
-from webhook.cluster.node_record import STARTUP_TAINTS
 from webhook.cluster.nodes import NodeTable
 from webhook.cluster.view import ClusterView
 from webhook.scheduling import node_selection, taints
@@ -30,14 +30,6 @@ _GROUP_LABELS = (
     "cloud.google.com/gke-nodepool",
     "kubernetes.azure.com/agentpool",
     "kops.k8s.io/instancegroup",
-)
-# These tell of one node's state, so a new node of its group does not keep them.
-_PASSING_TAINTS = (
-    *STARTUP_TAINTS,
-    *taints.DRAIN_TAINTS,
-    "node.kubernetes.io/",
-    "node.cloudprovider.kubernetes.io/",
-    "status-taint.cluster-autoscaler.kubernetes.io/",
 )
 _START, _END = "(?<![A-Za-z0-9])", "(?![A-Za-z0-9])"
 
@@ -109,7 +101,7 @@ def could_hold(nodes: NodeTable, need: NodeNeed, requests: Amounts) -> Mask:
     """The nodes that would take the pod if they were new and empty, but for their labels."""
 
     def admits(on: tuple[Taint, ...]) -> bool:
-        lasting = (each for each in on if not each.key.startswith(_PASSING_TAINTS))
+        lasting = (each for each in on if not is_state(each))  # A new node has only these.
         return taints.admits(lasting, need.tolerations)
 
     mask = nodes.present & nodes.taints.where(admits)

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from webhook.api import annotations
 from webhook.api.settings import Settings
+from webhook.api.taint_keys import DRAIN_TAINTS
 from webhook.cluster import survival
 from webhook.cluster.budgets import BudgetRecord, budgets_covering
 from webhook.cluster.controllers import ControllerRecord
 from webhook.cluster.pod_identity import Owner
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
-from webhook.scheduling import taints
 from webhook.spread.drains.verdicts import EvictionReason, Verdict
 from webhook.spread.rebalancing.progress import replica_set_named_in
 from webhook.spread.scope import is_exempt
@@ -120,7 +120,7 @@ def drain_taint_on(view: ClusterView, node_name: str) -> str | None:
     """The taint by which an autoscaler says that it is removing the node."""
     node = view.nodes.get(node_name)
     keys = (taint.key for taint in (node.taints if node else ()))
-    return next((key for key in keys if key in taints.DRAIN_TAINTS), None)
+    return next((key for key in keys if key in DRAIN_TAINTS), None)
 
 
 def _revisions(view: ClusterView, subject: DeploymentPod) -> Iterator[Owner]:

@@ -6,13 +6,13 @@ from msgspec.structs import replace
 
 from webhook.api.annotations import DO_NOT_DISRUPT, SCALE_UP_DELAY, Annotation, DrainNote
 from webhook.api.objects import Pod
+from webhook.api.taint_keys import CLUSTER_AUTOSCALER_DRAIN, KARPENTER_DRAIN
 from webhook.api.timestamps import parse_timestamp
 from webhook.cluster.evictions import EvictionRequest, MoveStage
 from webhook.cluster.live import LiveView
 from webhook.cluster.pod_identity import owner_of
 from webhook.kube.client import ApiError, Client, Conflict
 from webhook.kube.isolation import OUTAGES, Isolation
-from webhook.scheduling.taints import CLUSTER_AUTOSCALER_DRAIN, KARPENTER_DRAIN
 from webhook.spread.drains import needs, progress
 from webhook.spread.rebalancing import writes
 from webhook.spread.rebalancing.batches import in_parallel

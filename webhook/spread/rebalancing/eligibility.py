@@ -2,13 +2,14 @@
 
 from webhook.api import annotations
 from webhook.api.settings import Settings
+from webhook.api.taint_keys import DRAIN_TAINTS
 from webhook.cluster.budgets import budgets_covering
 from webhook.cluster.controllers import ControllerRecord
 from webhook.cluster.eviction_terms import DISPOSABLE_VOLUMES
 from webhook.cluster.node_record import NodeRecord
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
-from webhook.scheduling import evaluate, taints, volumes
+from webhook.scheduling import evaluate, volumes
 from webhook.spread.rebalancing.stays import Stay, StayReason
 from webhook.spread.rebalancing.workloads import SpreadWorkload
 from webhook.spread.scale_up_options import starting_nodes
@@ -151,7 +152,7 @@ def _shares_a_group(workload: SpreadWorkload, released: PodRecord) -> bool:
 def _is_leaving(node: NodeRecord | None) -> bool:
     if node is None or node.cordoned or node.ready is False:
         return True
-    return any(taint.key in taints.DRAIN_TAINTS for taint in node.taints)
+    return any(taint.key in DRAIN_TAINTS for taint in node.taints)
 
 
 def _budget_of_the_revision(view: ClusterView, pod: PodRecord) -> str | None:
