@@ -6,8 +6,8 @@ from tests.support.builders import replica
 from tests.support.cluster import by_hostname, by_zone
 from tests.support.extender import GPU, Scheduling, owned_by, pod, record
 from tests.support.planning import app, resource
-from webhook.admission import Surroundings
 from webhook.api.selectors import HOSTNAME, ZONE
+from webhook.apiserver import Surroundings
 from webhook.inputs.manifests import Document
 from webhook.inputs.workloads import workload_of
 from webhook.reports.explain import explain

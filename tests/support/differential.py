@@ -14,10 +14,10 @@ from tests.support.builders import patched, review_of
 from tests.support.random_cases import NEIGHBOURS, Case
 from tests.support.waiting import eventually
 from tests.support.workload import unschedulable
-from webhook.admission import Surroundings, admit
 from webhook.api.selectors import parse_selector
 from webhook.api.settings import Settings
 from webhook.api.spread_policy import SpreadPolicy
+from webhook.apiserver import Surroundings, admit
 from webhook.cluster.live import LiveView
 from webhook.cluster.sync import snapshot
 from webhook.inputs.manifests import Document

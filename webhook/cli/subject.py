@@ -5,9 +5,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from webhook.admission import AdmittedPod, Surroundings
 from webhook.api.errors import BallastError
 from webhook.api.files import STDIN, source_name
+from webhook.apiserver import AdmittedPod, Surroundings
 from webhook.cluster.sync import need_storage, snapshot
 from webhook.cluster.view import ClusterView
 from webhook.inputs.manifests import Document, read_documents

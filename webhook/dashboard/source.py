@@ -8,8 +8,8 @@ from math import inf
 from threading import Event
 from typing import Any
 
-from webhook.admission import Surroundings
-from webhook.admission.replacements import inadmissible
+from webhook.apiserver import Surroundings
+from webhook.apiserver.replacements import inadmissible
 from webhook.cluster.inadmissible import Inadmissible
 from webhook.cluster.kinds import Kind
 from webhook.cluster.live import LiveView

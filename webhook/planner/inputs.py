@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from webhook.admission import Surroundings
 from webhook.api.errors import InvalidInput
 from webhook.api.files import read_text, source_name
 from webhook.api.objects import Node, Pod
 from webhook.api.quantity import describe_amount
+from webhook.apiserver import Surroundings
 from webhook.cluster.kinds import Kind
 from webhook.inputs.autoscalers import scale_range_of
 from webhook.inputs.manifests import Document, documents_in, files_at

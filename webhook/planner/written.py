@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from webhook.admission import AdmittedPod, Surroundings, admit
 from webhook.api.errors import InvalidInput
 from webhook.api.objects import Metadata, Pod, PodStatus
+from webhook.apiserver import AdmittedPod, Surroundings, admit
 from webhook.inputs.manifests import Document
 from webhook.inputs.operators.serving import scaled_down_by
 from webhook.inputs.podless import runs_no_pods

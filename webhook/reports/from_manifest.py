@@ -4,7 +4,7 @@ from collections import Counter
 
 from msgspec.structs import replace
 
-from webhook.admission import AdmittedPod, Surroundings, admit
+from webhook.apiserver import AdmittedPod, Surroundings, admit
 from webhook.cluster.controllers import ControllerRecord, kind_of
 from webhook.cluster.pod_identity import PodIdentity
 from webhook.cluster.view import ClusterView

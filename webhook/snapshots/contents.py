@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from webhook.admission import classes, extensions
-from webhook.admission.limit_ranges import LIMIT_RANGES, LimitRange
-from webhook.admission.refusals import SERVICE_ACCOUNTS
 from webhook.api import annotations, dra
 from webhook.api.objects import Claim, Fields, Object, OwnerReference, Pod, ResourceList
+from webhook.apiserver import classes, extensions
+from webhook.apiserver.limit_ranges import LIMIT_RANGES, LimitRange
+from webhook.apiserver.refusals import SERVICE_ACCOUNTS
 from webhook.cluster import eviction_terms
 from webhook.cluster.kinds import Kind
 from webhook.cluster.live import LiveView

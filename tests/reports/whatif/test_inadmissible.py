@@ -5,11 +5,11 @@ import pytest
 from tests.reports.whatif.applying import LOST, in_c, on_c, running_elsewhere, web
 from tests.support.in_process import call_ballast, json_from
 from tests.support.waiting import eventually
-from webhook.admission.classes import PRIORITY_CLASSES, RUNTIME_CLASSES
-from webhook.admission.limit_ranges import LIMIT_RANGES
-from webhook.admission.pod_security import ENFORCE
-from webhook.admission.refusals import SERVICE_ACCOUNTS
 from webhook.api.selectors import ZONE
+from webhook.apiserver.classes import PRIORITY_CLASSES, RUNTIME_CLASSES
+from webhook.apiserver.limit_ranges import LIMIT_RANGES
+from webhook.apiserver.pod_security import ENFORCE
+from webhook.apiserver.refusals import SERVICE_ACCOUNTS
 from webhook.kube.resources import EVENTS, NAMESPACES, NODES, PODS
 
 

@@ -159,8 +159,8 @@ def _read(
     is_drain: bool,
     is_stock: bool,
 ) -> "ClusterView":
-    from webhook.admission import Surroundings
-    from webhook.admission.replacements import inadmissible
+    from webhook.apiserver import Surroundings
+    from webhook.apiserver.replacements import inadmissible
     from webhook.cli.source import open_cluster
     from webhook.cluster.kinds import Kind
     from webhook.cluster.sync import snapshot

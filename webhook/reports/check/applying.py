@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from webhook.admission import Surroundings
 from webhook.api.settings import Settings
+from webhook.apiserver import Surroundings
 from webhook.cluster.budgets import PodDisruptionBudget, budget_record_of
 from webhook.cluster.controllers import Controller, ControllerRecord, controller_record_of, kind_of
 from webhook.cluster.feeds import feeds_of

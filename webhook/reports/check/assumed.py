@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import count, islice
 
-from webhook.admission import Surroundings, admit
 from webhook.api.objects import Metadata, OwnerReference, Pod, PodSpec
 from webhook.api.selectors import HOSTNAME, ZONE, Requirement
+from webhook.apiserver import Surroundings, admit
 from webhook.cluster.node_record import NodeRecord
 from webhook.cluster.pod_record import PodRecord, record_of
 from webhook.cluster.view import ClusterView

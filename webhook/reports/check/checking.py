@@ -3,12 +3,12 @@
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from webhook.admission import Surroundings
-from webhook.admission.limit_ranges import LIMIT_RANGES
-from webhook.admission.replacements import inadmissible
 from webhook.api.errors import InvalidInput
 from webhook.api.names import some_of
 from webhook.api.selectors import ZONE
+from webhook.apiserver import Surroundings
+from webhook.apiserver.limit_ranges import LIMIT_RANGES
+from webhook.apiserver.replacements import inadmissible
 from webhook.cluster.view import ClusterView
 from webhook.inputs.positions import Position
 from webhook.kube import resources

@@ -7,9 +7,9 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from webhook.admission import Surroundings
 from webhook.api.requests import Demand
 from webhook.api.selectors import selector_of
+from webhook.apiserver import Surroundings
 from webhook.cluster.pod_identity import REVISION_LABELS, Owner, PodIdentity
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView

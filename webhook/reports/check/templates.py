@@ -4,9 +4,9 @@ from collections import Counter
 
 from msgspec.structs import astuple, replace
 
-from webhook.admission import Surroundings, admit
 from webhook.api.annotations import read_survive
 from webhook.api.requests import Amounts, Demand
+from webhook.apiserver import Surroundings, admit
 from webhook.cluster.pod_identity import PodIdentity
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView

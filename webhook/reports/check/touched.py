@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from webhook.admission import Surroundings
 from webhook.api.errors import InvalidInput
+from webhook.apiserver import Surroundings
 from webhook.cluster.kinds import Kind
 from webhook.cluster.view import ClusterView
 from webhook.inputs import operators

@@ -6,8 +6,8 @@ from functools import partial
 
 from tests.support.planning import app, resource
 from tests.support.waiting import eventually
-from webhook.admission import Surroundings, admit
-from webhook.admission.pod_security import ENFORCE
+from webhook.apiserver import Surroundings, admit
+from webhook.apiserver.pod_security import ENFORCE
 from webhook.inputs.manifests import Document
 from webhook.inputs.workloads import workload_of
 from webhook.kube.resources import QUOTAS

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from webhook.admission import limit_ranges, pod_security
-from webhook.admission.limit_ranges import LIMIT_RANGES, LimitRange
-from webhook.admission.surroundings import Surroundings
 from webhook.api.objects import Pod, PodSpec
 from webhook.api.quantity import parse_amount
 from webhook.api.requests import demand_of
 from webhook.api.selectors import LABEL_VALUE
+from webhook.apiserver import limit_ranges, pod_security
+from webhook.apiserver.limit_ranges import LIMIT_RANGES, LimitRange
+from webhook.apiserver.surroundings import Surroundings
 from webhook.cluster.pod_record import record_of
 from webhook.inputs.fields import Field
 from webhook.inputs.mistakes import bad_values

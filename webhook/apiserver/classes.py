@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
-from webhook.admission.surroundings import Surroundings
 from webhook.api.objects import Fields, Object, PodSpec, ResourceList, Toleration
 from webhook.api.quantity import parse_nanos
+from webhook.apiserver.surroundings import Surroundings
 from webhook.kube.resources import Resource
 
 PRIORITY_CLASSES = Resource("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", False)

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from webhook.admission.surroundings import Surroundings
 from webhook.api.objects import Fields, LabelSelector, Metadata, Object, Pod
 from webhook.api.selectors import Labels, selector_of
+from webhook.apiserver.surroundings import Surroundings
 from webhook.inputs.fields import Field, Json
 from webhook.inputs.manifests import Document
 from webhook.kube.errors import ApiError, Forbidden, Unreachable

@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from webhook.admission import classes, extended_resources, extensions, limit_ranges
-from webhook.admission.controllers import submitted_pod
-from webhook.admission.limit_ranges import LIMIT_RANGES, LimitRange
-from webhook.admission.refusals import SERVICE_ACCOUNTS, account_of, refusals_of
-from webhook.admission.surroundings import Surroundings
 from webhook.api.objects import Pod, PodSpec, Resources, Toleration
 from webhook.api.quantity import format_amount
 from webhook.api.requests import demand_of
 from webhook.api.selectors import EVERYTHING, NodeTerm, Requirement
+from webhook.apiserver import classes, extended_resources, extensions, limit_ranges
+from webhook.apiserver.controllers import submitted_pod
+from webhook.apiserver.limit_ranges import LIMIT_RANGES, LimitRange
+from webhook.apiserver.refusals import SERVICE_ACCOUNTS, account_of, refusals_of
+from webhook.apiserver.surroundings import Surroundings
 from webhook.cluster.node_record import NodeRecord
 from webhook.cluster.pod_identity import PodIdentity
 from webhook.cluster.pod_record import PodRecord, record_of

@@ -4,7 +4,7 @@ Its controller adds labels and tolerations, the API server's admission plugins a
 refuse it, and the kubelet refuses a pod for another operating system.
 """
 
-from webhook.admission.admitting import AdmittedPod, admit
-from webhook.admission.surroundings import Surroundings
+from webhook.apiserver.admitting import AdmittedPod, admit
+from webhook.apiserver.surroundings import Surroundings
 
 __all__ = ["AdmittedPod", "Surroundings", "admit"]

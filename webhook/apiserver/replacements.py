@@ -7,12 +7,12 @@ nothing shows that its controller is broken until the pod is lost.
 from collections.abc import Iterator
 from itertools import chain
 
-from webhook.admission import classes, limit_ranges, pod_security
-from webhook.admission.limit_ranges import LIMIT_RANGES, LimitRange
-from webhook.admission.refusals import SERVICE_ACCOUNTS
-from webhook.admission.surroundings import Surroundings
 from webhook.api.errors import InvalidInput
 from webhook.api.objects import Object, Pod
+from webhook.apiserver import classes, limit_ranges, pod_security
+from webhook.apiserver.limit_ranges import LIMIT_RANGES, LimitRange
+from webhook.apiserver.refusals import SERVICE_ACCOUNTS
+from webhook.apiserver.surroundings import Surroundings
 from webhook.cluster.controllers import kind_of
 from webhook.cluster.inadmissible import Inadmissible, PodRefusal
 from webhook.cluster.installation import NamedObjects

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.builders import World
 from tests.support.planning import app, resource
-from webhook.admission import Surroundings, admit
+from webhook.apiserver import Surroundings, admit
 from webhook.inputs.manifests import Document
 from webhook.inputs.workloads import workload_of
 from webhook.scheduling import evaluate
