@@ -53,9 +53,23 @@ def slots_taken(slots: Counts, contests: list[Contest], rivals: Floats) -> tuple
         [slots.sum() / each.every.sum() for each in costs],
         [rate.max() for rate in rates],
         [rate.min() for rate in rates],
+        _marginal_prices(costs, rates, rivals),
     )
     by_volume = min(_priced(slots, costs, rivals, each) for each in prices)
     return int(min(by_count, by_volume, at_risk.sum()) + 1e-6), at_risk
+
+
+def _marginal_prices(costs: list[_Costs], rates: list[Floats], rivals: Floats) -> list[float]:
+    """Rivals do most harm by filling the cheapest nodes first. The scarcest resource is priced as
+    on the last node that they could fill. The others are priced so that no node is a bargain.
+    """
+    totals = [float(rivals @ each.asked) for each in costs]
+    scarcest = max(range(len(costs)), key=lambda at: totals[at] / costs[at].every.sum())
+    order = np.argsort(-rates[scarcest])
+    last = np.searchsorted(np.cumsum(costs[scarcest].every[order]), totals[scarcest])
+    prices = [float(rate.max()) for rate in rates]
+    prices[scarcest] = float(rates[scarcest][order[min(int(last), len(order) - 1)]])
+    return prices
 
 
 def _priced(slots: Counts, costs: list[_Costs], rivals: Floats, prices: list[float]) -> float:
