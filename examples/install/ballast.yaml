@@ -739,6 +739,225 @@ kind: CustomResourceDefinition
 metadata:
   labels:
     app.kubernetes.io/part-of: ballast
+  name: reservepolicies.kubeballast.io
+spec:
+  group: kubeballast.io
+  names:
+    categories:
+    - ballast
+    kind: ReservePolicy
+    plural: reservepolicies
+    singular: reservepolicy
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.topologyKey
+      name: Key
+      type: string
+    - jsonPath: .spec.mode
+      name: Mode
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Covered")].status
+      name: Covered
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Held")].reason
+      name: Reserve
+      type: string
+    - jsonPath: .status.nodesToAdd
+      name: Nodes to add
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Spare room for the selected pods, against the loss of any one
+          domain.
+        properties:
+          spec:
+            properties:
+              mode:
+                default: Enforce
+                description: Audit works out the reserve and its status, and holds
+                  nothing.
+                enum:
+                - Enforce
+                - Audit
+                type: string
+              namespaceSelector:
+                description: The namespaces whose pods are protected. Absent, all
+                  of them.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: values must be given for In and NotIn, and only for
+                          them
+                        rule: (self.operator in ['In', 'NotIn']) == (has(self.values)
+                          && size(self.values) > 0)
+                    maxItems: 64
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    type: object
+                type: object
+              podSelector:
+                description: The pods that are protected. Absent, all of them.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: values must be given for In and NotIn, and only for
+                          them
+                        rule: (self.operator in ['In', 'NotIn']) == (has(self.values)
+                          && size(self.values) > 0)
+                    maxItems: 64
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    type: object
+                type: object
+              topologyKey:
+                description: The node label whose values are the domains.
+                maxLength: 317
+                pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                type: string
+            required:
+            - topologyKey
+            type: object
+          status:
+            properties:
+              cannotFollow:
+                description: The first 50 protected workloads with pods that no room
+                  would bring back, and why.
+                items:
+                  type: string
+                type: array
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    reason:
+                      type: string
+                    status:
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - type
+                  - status
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              domains:
+                items:
+                  properties:
+                    covered:
+                      description: Whether the protected pods that could follow would
+                        find a node after its loss.
+                      type: boolean
+                    downSince:
+                      description: Set while the domain is down.
+                      format: date-time
+                      type: string
+                    held:
+                      additionalProperties:
+                        type: string
+                      description: What pause pods hold in it, for all policies together.
+                      type: object
+                    missing:
+                      additionalProperties:
+                        type: string
+                      description: The part of the reserve that its nodes lack.
+                      type: object
+                    name:
+                      type: string
+                    nodesToAdd:
+                      description: The nodes that would supply that part.
+                      items:
+                        type: string
+                      type: array
+                    reserve:
+                      additionalProperties:
+                        type: string
+                      description: The room to keep in it, for the loss of the others.
+                      type: object
+                  type: object
+                type: array
+              nodesToAdd:
+                description: The nodes that it takes to cover every loss.
+                type: integer
+              observedGeneration:
+                type: integer
+              protectedWorkloads:
+                description: Workloads that the selectors match, and that have not
+                  been waived.
+                type: integer
+              rivals:
+                description: The first 50 unprotected workloads that get room, because
+                  they could take it first.
+                items:
+                  type: string
+                type: array
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/part-of: ballast
   name: spreadpolicies.kubeballast.io
 spec:
   group: kubeballast.io
@@ -1176,6 +1395,7 @@ rules:
   - spreadpolicies.kubeballast.io
   - namespacedspreadpolicies.kubeballast.io
   - capacitypolicies.kubeballast.io
+  - reservepolicies.kubeballast.io
   - clusterinfos.kubeballast.io
   resources:
   - customresourcedefinitions
@@ -1187,6 +1407,7 @@ rules:
   - spreadpolicies
   - namespacedspreadpolicies
   - capacitypolicies
+  - reservepolicies
   - clusterinfos
   verbs:
   - list
@@ -1242,6 +1463,7 @@ rules:
   - spreadpolicies/status
   - namespacedspreadpolicies/status
   - capacitypolicies/status
+  - reservepolicies/status
   - clusterinfos/status
   verbs:
   - patch
@@ -1249,6 +1471,7 @@ rules:
   - scheduling.k8s.io
   resourceNames:
   - ballast-placeholder
+  - ballast-reserve
   resources:
   - priorityclasses
   verbs:
@@ -1559,6 +1782,16 @@ metadata:
   name: ballast-placeholder
 preemptionPolicy: Never
 value: 1000000000
+---
+apiVersion: scheduling.k8s.io/v1
+description: For the idle pods that hold a reserve. They give way to other pods.
+kind: PriorityClass
+metadata:
+  labels:
+    app.kubernetes.io/part-of: ballast
+  name: ballast-reserve
+preemptionPolicy: Never
+value: -10
 ---
 apiVersion: apps/v1
 kind: Deployment

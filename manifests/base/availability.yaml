@@ -16,6 +16,16 @@ description: For the idle pods that hold headroom. They evict nobody.
 value: 1000000000
 preemptionPolicy: Never
 ---
+# It owns the pods of every reserve, so they go when it does. Outside Enforce mode Ballast has no
+# right to delete them.
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: "ballast-reserve"
+description: For the idle pods that hold a reserve. They give way to other pods.
+value: -10
+preemptionPolicy: Never
+---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:

@@ -136,9 +136,18 @@ culler:
   extraArgs: []
   extraEnv: []
 
+# ---- ReservePolicies
+
+reserve:
+  # How long a reserve keeps room that it no longer needs.
+  shrinkAfter: 10m
+  # The most nodes that may run nothing but a reserve: a number, or a share of the nodes that run
+  # workloads. A policy that needs more holds nothing.
+  cap: 150%
+
 # ---- CapacityPolicies
 
-# The idle pods of `enforcement: Placeholders`.
+# The idle pods of `enforcement: Placeholders`, and of reserves.
 placeholders:
   # Your copy of the pause image, pulled with imagePullSecrets. Empty: registry.k8s.io/pause.
   image: ""

@@ -74,6 +74,13 @@ groups:
         annotations:
           summary: "Some workloads would miss their requirement after the loss of {{ $labels.zone }}."
 
+      - alert: BallastReserveNotCovered
+        expr: min by (policy) (ballast_reserve_covered{mode="Enforce"}) == 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "ReservePolicy {{ $labels.policy }} does not cover the loss of every domain."
+
       # A 90-day certificate is renewed with 30 days left, so by now renewal has failed for 16.
       - alert: BallastCertificateExpiring
         expr: min by (certificate) (ballast_certificate_expiry_timestamp_seconds) - time() < 14 * 86400

@@ -67,6 +67,7 @@ ANNOTATIONS = {
     "deletion-cost": ("Pod", "serve", "A copy of the deletion cost that Ballast set"),
     "retry": ("Pod", "serve", "Makes the scheduler try again a pod that a policy held back"),
     "placeholder": ("DaemonSet, Pod", "serve", "The label of a [placeholder](capacity.md)"),
+    "reserve": ("Pod", "serve", "The label of a pod that holds [a reserve](reserve.md)"),
     "policies": ("DaemonSet", "serve", "Whose headroom it holds"),
     "node-shapes": ("DaemonSet", "serve", "The instance types that it is sized for"),
     "probe": ("Pod", "doctor", "Asks the webhook or the extender to show that it is called"),

@@ -214,3 +214,18 @@ tests:
           - exp_labels: {severity: warning, loop: rescue}
             exp_annotations:
               summary: Ballast's rescue loop keeps failing on some object. Its log names the object.
+
+  - name: a reserve that stays short fires, unless it only audits
+    interval: 1m
+    input_series:
+      - {series: 'ballast_reserve_covered{policy="short", domain="a", mode="Enforce"}', values: 0x40}
+      - {series: 'ballast_reserve_covered{policy="short", domain="b", mode="Enforce"}', values: 1x40}
+      - {series: 'ballast_reserve_covered{policy="grown", domain="a", mode="Enforce"}', values: 0x10 1x30}
+      - {series: 'ballast_reserve_covered{policy="trial", domain="a", mode="Audit"}', values: 0x40}
+    alert_rule_test:
+      - alertname: BallastReserveNotCovered
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: warning, policy: short}
+            exp_annotations:
+              summary: ReservePolicy short does not cover the loss of every domain.

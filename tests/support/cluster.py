@@ -136,6 +136,9 @@ class Cluster:
     def capacity_policy(self, name="policy", **spec):
         return self._policy("CapacityPolicy", name, spec)
 
+    def reserve_policy(self, name="policy", **spec):
+        return self._policy("ReservePolicy", name, {"topologyKey": objects.ZONE} | spec)
+
     def create(self, manifest):
         """Any object. A namespaced one goes to the test's namespace; all are removed afterwards."""
         resource = self._resource_of(manifest)

@@ -41,6 +41,8 @@ RELEASED = "kubeballast.io/released"
 MOVE = "kubeballast.io/move"
 # A label on the DaemonSets that hold a CapacityPolicy's headroom, and on their pods.
 PLACEHOLDER = "kubeballast.io/placeholder"
+# A label on the pause pods that hold a ReservePolicy's room.
+RESERVE = "kubeballast.io/reserve"
 
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 # A copy of the cost that Ballast wrote. A cost that differs from it is someone else's.

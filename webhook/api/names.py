@@ -35,6 +35,11 @@ class Names:
         return f"{self.base}-placeholder"
 
     @property
+    def reserve(self) -> str:
+        """Of the reserve's PriorityClass, and the start of each of its pods'."""
+        return f"{self.base}-reserve"
+
+    @property
     def culler(self) -> str:
         return f"{self.base}-culler"
 

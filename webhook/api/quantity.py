@@ -6,6 +6,7 @@ until `to_amount` rounds it as the scheduler does.
 """
 
 import re
+from collections.abc import Mapping
 from fractions import Fraction
 from functools import lru_cache
 from math import ceil
@@ -83,3 +84,8 @@ def describe_amount(resource: str, amount: int) -> str:
             if abs(amount) >= 1 << shift:
                 return f"{amount / (1 << shift):.1f}".removesuffix(".0") + suffix
     return str(amount)
+
+
+def describe_amounts(amounts: Mapping[str, int]) -> str:
+    """Such as "cpu=3,memory=12Gi"."""
+    return ",".join(f"{name}={describe_amount(name, n)}" for name, n in amounts.items()) or "none"

@@ -39,6 +39,9 @@ class Settings:
     surge_evictions: bool = False
     # Cluster Autoscaler tries an eviction every 10 s, and gives up on the node after two minutes.
     surge_timeout: float = 90.0
+    reserve_shrink_after: float = 600.0
+    # The most nodes that run nothing but a reserve: a number, or a share of those with workloads.
+    reserve_cap: int | str = "150%"
     shared_storage: Path | None = None  # A mounted file system for the capacity report to measure.
     name: str = DEFAULT_NAME
     namespace: str = DEFAULT_NAMESPACE

@@ -18,7 +18,7 @@ from webhook.api.settings import Mode
 _NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _LabelValue = Annotated[str, msgspec.Meta(pattern=rf"\A{_NAME}\Z")]
-_LabelKey = Annotated[
+LabelKey = Annotated[
     str,
     msgspec.Meta(pattern=rf"\A((?=[^/]{{1,253}}/){_DNS_LABEL}(\.{_DNS_LABEL})*/)?{_NAME}\Z"),
 ]
@@ -49,7 +49,7 @@ class RebalancePolicy(NamedTuple):
 
 
 class NamespacedSpreadPolicySpec(Fields):
-    topology_key: _LabelKey
+    topology_key: LabelKey
     pod_selector: LabelSelector | None = None
     domains: Annotated[tuple[Domain, ...], msgspec.Meta(max_length=100)] = ()
     max_skew: Annotated[int, msgspec.Meta(ge=1, le=1_000_000)] = 1
@@ -140,8 +140,8 @@ def spread_policy_of(policy: SpreadPolicyObject, namespace: str = "") -> SpreadP
         return SpreadPolicy(
             name=name,
             key=spec.topology_key,
-            namespaces=_selector("namespaceSelector", spec.namespace_selector),
-            pods=_selector("podSelector", spec.pod_selector),
+            namespaces=spec_selector("namespaceSelector", spec.namespace_selector),
+            pods=spec_selector("podSelector", spec.pod_selector),
             domains=_domains(spec.domains),
             max_skew=spec.max_skew,
             hard=spec.when_unsatisfiable == "DoNotSchedule",
@@ -167,12 +167,12 @@ def spread_policy_of(policy: SpreadPolicyObject, namespace: str = "") -> SpreadP
 def _confined(spec: SpreadPolicySpec) -> SpreadPolicySpec:
     if spec.namespace_selector or not spec.allow_override:
         raise InvalidInput("spec: only a SpreadPolicy has namespaceSelector and allowOverride")
-    if len(str(_selector("podSelector", spec.pod_selector))) > _MAX_TEAM_SELECTOR:
+    if len(str(spec_selector("podSelector", spec.pod_selector))) > _MAX_TEAM_SELECTOR:
         raise InvalidInput(f"spec.podSelector: it is longer than {_MAX_TEAM_SELECTOR} characters")
     return spec
 
 
-def _selector(field: str, selector: LabelSelector | None) -> Selector:
+def spec_selector(field: str, selector: LabelSelector | None) -> Selector:
     try:
         return selector_of(selector)
     except InvalidInput as error:

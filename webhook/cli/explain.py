@@ -72,6 +72,8 @@ def command(
         view, namespace = snapshot(client), namespace or client.namespace
         if (namespace, str(pod)) in view.placeholders.by_name:
             raise BallastError(f"{pod} is a placeholder; see `kubectl describe capacitypolicies`")
+        if (namespace, str(pod)) in view.reserve_pods:
+            raise BallastError(f"{pod} holds a reserve; see `kubectl describe reservepolicies`")
         for failure in view.skipped.failures:
             if failure.about == (PODS.kind, namespace, pod):
                 raise Unanswered(failure)

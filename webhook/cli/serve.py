@@ -95,8 +95,15 @@ def command(
         list[str] | None,
         _option("SELECTOR", "Pods in kube-system that get deletion costs and moves. Repeatable."),
     ] = None,
+    reserve_shrink_after: Annotated[
+        str, _option("DURATION", "How long a reserve keeps room that it no longer needs.")
+    ] = "10m",
+    reserve_cap: Annotated[
+        str,
+        _option("N|N%", "The most nodes for a reserve alone, or a share of those with workloads."),
+    ] = str(Settings.reserve_cap),
     placeholder_image: Annotated[
-        str, _option("IMAGE", "What placeholders run. It must idle, and not as root.")
+        str, _option("IMAGE", "What placeholders and reserves run. It must idle, and not as root.")
     ] = Settings.placeholder_image,
     placeholder_pull_secret: Annotated[
         list[str] | None, _option("NAME", "For that image. Repeatable.")
@@ -128,7 +135,7 @@ def command(
         str | None,
         _option(
             "NS",
-            "Of the Service, Lease, Secret and placeholders. Without it: the pod's or the "
+            "Of the Service, Lease, Secret and pause pods. Without it: the pod's or the "
             f"context's, but {DEFAULT_NAMESPACE} for default.",
         ),
     ] = None,
@@ -165,6 +172,8 @@ def command(
         rebalance_at_once=rebalance_at_once,
         surge_evictions=surge_evictions,
         surge_timeout=parsed("--surge-timeout", parse_duration, surge_timeout),
+        reserve_shrink_after=parsed("--reserve-shrink-after", parse_duration, reserve_shrink_after),
+        reserve_cap=parsed("--reserve-cap", _node_count, reserve_cap),
         shared_storage=shared_storage,
         name=name,
         placeholder_image=placeholder_image,
@@ -239,6 +248,12 @@ def parsed(flag: str, parse: Callable[[str], T], text: str) -> T:
 def _needs(flag: str, value: object, other: str, other_value: object) -> None:
     if value and not other_value:
         raise typer.BadParameter(f"it also needs {other}", param_hint=flag)
+
+
+def _node_count(text: str) -> int | str:
+    if not re.fullmatch(r"[0-9]{1,6}%?", text):
+        raise InvalidInput(f"{text[:40]!r} is neither a number of nodes nor a percentage")
+    return text if text.endswith("%") else int(text)
 
 
 def _lifetime(text: str) -> timedelta:

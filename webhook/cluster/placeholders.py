@@ -7,7 +7,7 @@ from webhook.api.objects import Metadata, Pod, find_condition
 from webhook.api.requests import Amounts
 from webhook.cluster.copy_on_write import shallow_fork
 from webhook.cluster.nodes import NodeTable
-from webhook.cluster.pod_record import record_of
+from webhook.cluster.pod_record import PodRecord, record_of
 
 
 class Placeholder(NamedTuple):
@@ -26,15 +26,19 @@ def is_placeholder(metadata: Metadata) -> bool:
     return metadata.controller is not None and metadata.controller.kind == "DaemonSet"
 
 
+def node_named_by(pod: PodRecord) -> str:
+    """The node that a pod's affinity names, as the DaemonSet controller writes it."""
+    terms = pod.placement.rules.terms or ()
+    named = (name for term in terms for each in term.fields.requirements for name in each.values)
+    return next(named, "")
+
+
 def placeholder_of(pod: Pod) -> Placeholder:
     record, owner = record_of(pod), pod.metadata.controller
-    # The DaemonSet controller names a pod's node in its affinity.
-    terms = record.placement.rules.terms or ()
-    named = (name for term in terms for each in term.fields.requirements for name in each.values)
     scheduled = find_condition(pod.status.conditions, "PodScheduled")
     return Placeholder(
         daemon_set=owner.name if owner else "",
-        node=record.node or next(named, ""),
+        node=record.node or node_named_by(record),
         requests=record.demand.requests,
         is_bound=bool(record.node),
         is_refused=scheduled is not None and scheduled.reason == "Unschedulable",

@@ -35,6 +35,7 @@ from webhook.cluster.pods import PodTable
 from webhook.cluster.quota import Quota
 from webhook.cluster.refusals import Refusals
 from webhook.cluster.reservations import Reservations, creator_of
+from webhook.cluster.reserve_pods import ReservePod, is_reserve, reserve_pod_of
 from webhook.cluster.spread_policies import SpreadPolicies
 from webhook.cluster.stockouts import Stockouts
 from webhook.cluster.storage import StorageTable
@@ -58,6 +59,7 @@ class ClusterView:
         self.nodes = NodeTable()
         self.pods = PodTable(self.nodes)
         self.placeholders = PlaceholderTable(self.nodes)
+        self.reserve_pods: dict[tuple[str, str], ReservePod] = {}  # By namespace and name.
         self.storage = StorageTable(self.nodes)
         self.devices = DeviceTable()
         self.namespaces = NamespaceTable()
@@ -90,6 +92,7 @@ class ClusterView:
         fork.nodes = self.nodes.fork()
         fork.pods = self.pods.fork(fork.nodes)
         fork.placeholders = self.placeholders.fork(fork.nodes)
+        fork.reserve_pods = self.reserve_pods.copy()
         fork.storage = self.storage.fork(fork.nodes)
         fork.devices = self.devices.fork()
         fork.namespaces = self.namespaces.copy()
@@ -157,9 +160,9 @@ class ClusterView:
         self.devices.restore(pod)
 
     def pod_names(self) -> dict[str, set[str]]:
-        """By namespace, placeholders included."""
+        """By namespace, placeholders and the reserve's pods included."""
         names = self.pods.names()
-        for namespace, name in self.placeholders.by_name:
+        for namespace, name in (*self.placeholders.by_name, *self.reserve_pods):
             names.setdefault(namespace, set()).add(name)
         return names
 
@@ -176,7 +179,11 @@ class ClusterView:
         old = self.pods.get(metadata.namespace, metadata.name)
         if old and (is_finished(pod) or find_condition(pod.status.conditions, "DisruptionTarget")):
             self.turnover.forget(old)
-        if is_finished(pod):
+        self.reserve_pods.pop((metadata.namespace, metadata.name), None)
+        if is_reserve(pod):
+            self._forget_pod(metadata.namespace, metadata.name)
+            self.reserve_pods[metadata.namespace, metadata.name] = reserve_pod_of(pod)
+        elif is_finished(pod):
             self._forget_pod(metadata.namespace, metadata.name)
             if note:
                 self.reservations.confirm(note.id)
@@ -235,6 +242,7 @@ class ClusterView:
 
     def _forget_pod(self, namespace: str, name: str) -> PodRecord | None:
         self.placeholders.set(namespace, name, None)
+        self.reserve_pods.pop((namespace, name), None)
         if pod := self.pods.remove(namespace, name):
             self.bindings.settle((namespace, name), pod.uid)
         return pod

@@ -25,10 +25,11 @@ class Meter(NamedTuple):
     unusable: int = 0
 
 
-class Tile(msgspec.Struct, gc=False):
+class Tile(msgspec.Struct, gc=False, omit_defaults=True):
     name: str
     health: str  # ready, not-ready, cordoned or tainted: the gravest that holds.
     usage: dict[str, Meter]
+    reserve: dict[str, int] = {}  # The free room that pause pods hold.
 
 
 class TileGroup(msgspec.Struct):
@@ -65,7 +66,7 @@ def usage_of(nodes: Sequence[NodeFigures]) -> dict[str, Meter]:
 
 
 def _group(value: str | None, nodes: list[NodeFigures]) -> TileGroup:
-    tiles = [Tile(node.name, _health(node), _usage(node)) for node in nodes]
+    tiles = [Tile(node.name, _health(node), _usage(node), node.reserve) for node in nodes]
     ready = [tile.usage for tile, node in zip(tiles, nodes, strict=True) if node.ready]
     return TileGroup(value, _added(ready), tiles)
 

@@ -82,6 +82,7 @@ _BALLAST = f"{BALLAST_GROUP}/v1alpha1"
 SPREAD_POLICIES = Resource(_BALLAST, "SpreadPolicy", "spreadpolicies", False)
 TEAM_POLICIES = Resource(_BALLAST, "NamespacedSpreadPolicy", "namespacedspreadpolicies", True)
 CAPACITY_POLICIES = Resource(_BALLAST, "CapacityPolicy", "capacitypolicies", False)
+RESERVE_POLICIES = Resource(_BALLAST, "ReservePolicy", "reservepolicies", False)
 CLUSTER_INFOS = Resource(_BALLAST, "ClusterInfo", "clusterinfos", False)
 
 # The kinds whose controllers replace their pods when the template changes.

@@ -30,3 +30,11 @@ def write_status(
     with suppress(NotFound):
         patch = [{"op": "add", "path": "/status", "value": status}]
         client.patch(resource, name, patch, namespace, subresource="status")
+
+
+def keep_times(status: Json, written: Json) -> None:
+    """A condition that has not changed keeps its time from the status that was last written."""
+    before = {(each["type"], each["status"]): each for each in written.get("conditions", ())}
+    for condition in status["conditions"]:
+        if same := before.get((condition["type"], condition["status"])):
+            condition["lastTransitionTime"] = same["lastTransitionTime"]

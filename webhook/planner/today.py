@@ -11,6 +11,7 @@ from webhook.api.objects import Node, Pod
 from webhook.api.selectors import Selector
 from webhook.cluster.node_record import NodeRecord, node_record_of
 from webhook.cluster.pod_record import is_finished, record_of
+from webhook.cluster.reserve_pods import is_reserve
 from webhook.kube.isolation import ObjectName
 from webhook.planner.allocatable import image_of
 from webhook.planner.workload import Inputs, Omission, Replicas, replicas_of
@@ -77,9 +78,13 @@ def add_today(inputs: Inputs, nodes: Iterable[Node], pods: Iterable[Pod]) -> Non
 
 
 def needs_room(pod: Pod) -> bool:
-    """A placeholder stands for headroom, which the plan takes from its CapacityPolicy."""
+    """A placeholder stands for headroom, which the plan takes from its CapacityPolicy.
+
+    The pods of a reserve stand for what `--survive zone` plans.
+    """
     is_placeholder = annotations.PLACEHOLDER in (pod.metadata.labels or {})
-    return not (is_finished(pod) or pod.metadata.deletion_timestamp or is_placeholder)
+    is_idle = is_placeholder or is_reserve(pod)
+    return not (is_finished(pod) or pod.metadata.deletion_timestamp or is_idle)
 
 
 def with_larger_requests(group: Replicas, other: Replicas) -> Replicas:

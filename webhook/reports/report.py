@@ -20,6 +20,7 @@ from webhook.cluster.kinds import FOR_DEVICES, Kind
 from webhook.cluster.node_record import NodeRecord
 from webhook.cluster.pod_identity import PodIdentity
 from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.reserve_pods import held_by_node, total
 from webhook.cluster.view import ClusterView
 from webhook.kube.isolation import Failure, ObjectName
 from webhook.reports.devices import unusable
@@ -68,6 +69,7 @@ class NodeFigures(Figures, kw_only=True):
     schedulable: bool
     group: str | None = None
     devices: list[DeviceCount] = []
+    reserve: Amounts = {}  # The part of `free` that a ReservePolicy's pause pods hold.
 
 
 class Slot(_Part):
@@ -79,6 +81,7 @@ class Totals(Figures, kw_only=True):
     nodes: int
     largest_slot: dict[str, Slot]  # The most that is free on one node.
     devices: list[DeviceCount] = []
+    reserve: Amounts = {}
 
 
 class NodeCounts(_Part):
@@ -168,6 +171,7 @@ class _Sheet:
         rows = np.array([row for _, row, _ in ordered], np.int64)
         self._rows, self.inventory = rows, Inventory(view, usage)
         self.records: list[NodeRecord] = [node for _, _, node in ordered]
+        self._reserve = held_by_node(view.reserve_pods.values())
         self.ready = self._mask([node.ready is not False for node in self.records])
         self.cordoned = self._mask([node.cordoned for node in self.records])
         self.tainted = self._mask([not taints.admits(node.taints, ()) for node in self.records])
@@ -217,6 +221,7 @@ class _Sheet:
                 schedulable=schedulable,
                 group=node.labels.get(self._group_by),
                 devices=self.inventory.by_row.get(row, []),
+                reserve=dict(self._reserve.get(node.name, ())),
             )
 
     def groups(self) -> Iterator[GroupTotals]:
@@ -247,7 +252,11 @@ class _Sheet:
                     largest[self.resources[column]] = Slot(amount, self.records[index].name)
         figures = self._figures(((high << 32) + low).tolist())
         devices = self.inventory.among(self._rows[among])
-        return Totals(*figures, nodes=len(among), largest_slot=largest, devices=devices)
+        names = (self.records[index].name for index in among.tolist()) if self._reserve else ()
+        reserve = total(self._reserve[name] for name in names if name in self._reserve)
+        return Totals(
+            *figures, nodes=len(among), largest_slot=largest, devices=devices, reserve=reserve
+        )
 
     def _figures(self, table: list[list[int]]) -> list[Amounts]:
         """Resources past the basic ones are left out where there are none, and none are taken."""

@@ -16,6 +16,7 @@ from webhook.cluster.sync import ClusterSync
 from webhook.kube.client import Client
 from webhook.kube.lease import Lease
 from webhook.reports import cluster_info
+from webhook.reports.reserve.controller import Reserves
 from webhook.reports.whatif import gauges as zone_loss
 from webhook.runtime import certificates
 from webhook.runtime.credentials import CallerCredentials
@@ -150,6 +151,7 @@ class ServeProcess:
         supervisor.every_while(self._may_report, "cluster-info", cluster_info.PERIOD, infos.step)
         zones = zone_loss.ZoneLossGauges(self._live, self._settings)
         supervisor.every_while(self._may_judge, "whatif", zone_loss.PERIOD, zones.step, zones.pause)
+        Reserves(self._client, self._live, self._settings).start(supervisor, self._may_judge)
         try:
             with self._ops:
                 self._http.run()

@@ -70,6 +70,14 @@ spec:
             {{- range .Values.schedulerNames }}
             - --scheduler-name={{ . }}
             {{- end }}
+            {{- with .Values.reserve }}
+            {{- if ne .shrinkAfter "10m" }}
+            - --reserve-shrink-after={{ .shrinkAfter }}
+            {{- end }}
+            {{- if ne (toString .cap) "150%" }}
+            - --reserve-cap={{ .cap }}
+            {{- end }}
+            {{- end }}
             {{- with .Values.placeholders.image }}
             - {{ print "--placeholder-image=" . | quote }}
             {{- range $.Values.imagePullSecrets }}

@@ -40,10 +40,10 @@ rules:
     verbs: [list, watch]
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
-    resourceNames: [spreadpolicies.kubeballast.io, namespacedspreadpolicies.kubeballast.io, capacitypolicies.kubeballast.io, clusterinfos.kubeballast.io]
+    resourceNames: [spreadpolicies.kubeballast.io, namespacedspreadpolicies.kubeballast.io, capacitypolicies.kubeballast.io, reservepolicies.kubeballast.io, clusterinfos.kubeballast.io]
     verbs: [watch]
   - apiGroups: [kubeballast.io]
-    resources: [spreadpolicies, namespacedspreadpolicies, capacitypolicies, clusterinfos]
+    resources: [spreadpolicies, namespacedspreadpolicies, capacitypolicies, reservepolicies, clusterinfos]
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [events]
@@ -65,11 +65,11 @@ rules:
     resources: [nodeclasses]
     verbs: [list, watch]
   - apiGroups: [kubeballast.io]
-    resources: [spreadpolicies/status, namespacedspreadpolicies/status, capacitypolicies/status, clusterinfos/status]
+    resources: [spreadpolicies/status, namespacedspreadpolicies/status, capacitypolicies/status, reservepolicies/status, clusterinfos/status]
     verbs: [patch]
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
-    resourceNames: [{{ $name }}-placeholder]
+    resourceNames: [{{ $name }}-placeholder, {{ $name }}-reserve]
     verbs: [get]
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]
@@ -161,7 +161,7 @@ rules:
 ---
 {{ include "ballast.binding" (dict "root" . "account" $account) }}
 ---
-# The rights to run placeholders. It too is empty outside Enforce mode.
+# The rights to run placeholders and reserves. It too is empty outside Enforce mode.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -171,6 +171,9 @@ rules:
   - apiGroups: [apps]
     resources: [daemonsets]
     verbs: [create, patch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [create]
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]

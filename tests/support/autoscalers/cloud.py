@@ -44,7 +44,7 @@ def readiness(node):
 
 
 class Cloud:
-    """It sees one namespace's pods, and the nodes that match `selector`.
+    """It sees one namespace's pods, or those `everywhere`, and the nodes that match `selector`.
 
     `prefix` starts the names of its nodes, zones, groups and pool, and `labels(zone, number)` and
     `taints` are added to each node. With those, several clouds can share a control plane.
@@ -63,6 +63,7 @@ class Cloud:
         selector="",
         labels=lambda zone, number: {},
         taints=(),
+        everywhere=False,
     ):
         self.client, self.namespace, self.zones, self.prefix = client, namespace, zones, prefix
         self.out_of_stock, self.lost = set(), set()
@@ -74,7 +75,7 @@ class Cloud:
         self._stop = threading.Event()
         self._watches = (
             Watch(client, NODES, Node, self._nodes, labels=selector),
-            Watch(client, PODS, Pod, self._pods, namespace=namespace),
+            Watch(client, PODS, Pod, self._pods, namespace=None if everywhere else namespace),
         )
 
     def __enter__(self):
@@ -146,7 +147,7 @@ class Cloud:
         for pod in self.pods():
             if pod.spec.node_name in names:
                 with contextlib.suppress(NotFound):
-                    self.client.delete(PODS, pod.metadata.name, self.namespace)
+                    self.client.delete(PODS, pod.metadata.name, pod.metadata.namespace)
 
     def regain(self, zone):
         self.lost.discard(zone)

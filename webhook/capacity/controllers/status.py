@@ -9,7 +9,7 @@ from webhook.cluster.live import LiveView
 from webhook.kube.client import Client, Json
 from webhook.kube.isolation import Isolation, ObjectName
 from webhook.kube.resources import CAPACITY_POLICIES
-from webhook.kube.status import validity, write_status
+from webhook.kube.status import keep_times, validity, write_status
 from webhook.scheduling import node_selection
 
 
@@ -49,7 +49,7 @@ class PolicyStatuses:
                 waiting = len(progress.waiting) + len(progress.missing)
                 status["placeholders"] = {"holding": progress.holding, "waiting": waiting}
             _add(status, "HeadroomHeld", *_hindrance(policy, mode, progress, problem, too_large))
-        _keep_times(status, written)
+        keep_times(status, written)
         if status != written:
             write_status(self._client, CAPACITY_POLICIES, policy.name, status)
         self._written[key] = inputs, status
@@ -82,10 +82,3 @@ def _hindrance(
 def _add(status: Json, kind: str, reason: str, fault: str) -> None:
     state = {"type": kind, "status": str(not fault), "reason": reason, "message": fault}
     status["conditions"].append(status["conditions"][0] | state)
-
-
-def _keep_times(status: Json, written: Json) -> None:
-    before = {(each["type"], each["status"]): each for each in written.get("conditions", ())}
-    for condition in status["conditions"]:
-        if same := before.get((condition["type"], condition["status"])):
-            condition["lastTransitionTime"] = same["lastTransitionTime"]

@@ -13,6 +13,7 @@ from webhook.api.names import Names
 from webhook.api.objects import Metadata, Object
 from webhook.api.selectors import NodeTerm
 from webhook.api.settings import Mode, Settings
+from webhook.capacity import pause_pods
 from webhook.capacity.placeholders import manifests
 from webhook.capacity.placeholders.groups import Group, GroupKey, NodeNames, groups_for
 from webhook.capacity.placeholders.handover import Handover, handover
@@ -23,10 +24,7 @@ from webhook.kube.isolation import Isolation, ObjectName
 from webhook.kube.resources import (
     CAPACITY_POLICIES,
     DAEMON_SETS,
-    NAMESPACES,
     PODS,
-    PRIORITY_CLASSES,
-    Resource,
 )
 from webhook.runtime.pace import Pace
 
@@ -142,38 +140,20 @@ class Placeholders:
             )
 
     def _owner(self, policies: list[CapacityPolicy]) -> Json:
-        """The PriorityClass, so that an uninstall, which deletes it, takes the DaemonSets along.
-
-        Where no install has brought one, Ballast makes its own, which goes with the last policy.
-        """
-        owners = [_reference(CAPACITY_POLICIES, each.name, each.uid) for each in policies]
+        owners = [pause_pods.reference(CAPACITY_POLICIES, each.name, each.uid) for each in policies]
         own = manifests.priority_class(self._settings, owners)
-        name = Names(self._settings.name).placeholder
-        try:
-            found = self._client.get(PRIORITY_CLASSES, name)["metadata"]
-        except NotFound:
-            found = self._client.create(PRIORITY_CLASSES, own)["metadata"]
-        if PLACEHOLDER in found.get("labels", ()) and found.get("ownerReferences") != owners:
-            self._client.patch(PRIORITY_CLASSES, name, {"metadata": {"ownerReferences": owners}})
-        return _reference(PRIORITY_CLASSES, name, found["uid"])
+        return pause_pods.owning_class(self._client, own)
 
     def _write(self, manifest: Json, found: Metadata | None) -> None:
         name, namespace = manifest["metadata"]["name"], self._settings.namespace
         if found is None:
-            written = self._create(manifest)
+            written = pause_pods.create(self._client, DAEMON_SETS, manifest)
             log.info("created placeholders", extra={"daemonSet": name})
         elif self._written.get(name) == (manifest, found.generation):
             return
         else:
             written = self._client.patch(DAEMON_SETS, name, manifest, namespace)
         self._written[name] = manifest, written["metadata"]["generation"]
-
-    def _create(self, manifest: Json) -> Json:
-        try:
-            return self._client.create(DAEMON_SETS, manifest)
-        except NotFound:  # Only outside the cluster can Ballast run before its namespace exists.
-            self._client.create(NAMESPACES, {"metadata": {"name": self._settings.namespace}})
-            return self._client.create(DAEMON_SETS, manifest)
 
     def _nominate(self, pod: str, node: str) -> None:
         with suppress(NotFound, Invalid):  # From Kubernetes 1.35, once the pod has been bound.
@@ -182,16 +162,12 @@ class Placeholders:
 
     def _retire(self, found: Metadata, lingering: list[NodeTerm]) -> None:
         if lingering:
-            spec = {"template": {"spec": {"affinity": manifests.affinity(lingering)}}}
+            spec = {"template": {"spec": {"affinity": pause_pods.affinity(lingering)}}}
             self._write({"metadata": {"name": found.name}, "spec": spec}, found)
         else:
             with suppress(NotFound):
                 self._client.delete(DAEMON_SETS, found.name, found.namespace, uid=found.uid)
                 log.info("deleted placeholders", extra={"daemonSet": found.name})
-
-
-def _reference(resource: Resource, name: str, uid: str) -> Json:
-    return {"apiVersion": resource.api_version, "kind": resource.kind, "name": name, "uid": uid}
 
 
 def _progress(

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from webhook.api.devices import DeviceKind
 from webhook.api.dra import CLASS_RESOURCE
-from webhook.api.quantity import describe_amount
+from webhook.api.quantity import describe_amount, describe_amounts
 from webhook.capacity.inventory import DeviceCount
 from webhook.cli.output import print_table
 from webhook.reports.report import Figures, GroupTotals, NodeFigures, Report, Totals
@@ -175,6 +175,9 @@ def _total_rows(name: str, totals: Totals) -> Iterator[list[str]]:
 
 def _notes(report: Report) -> Iterator[str]:
     total = report.totals.all
+    if total.reserve:
+        held_room = describe_amounts(total.reserve)
+        yield f"Reserve: pause pods hold {held_room} of the free room, and give way to other pods."
     for resource, count in total.unusable.items():
         if count:
             yield (

@@ -31,6 +31,7 @@ _CRDS = (
     resources.SPREAD_POLICIES,
     resources.TEAM_POLICIES,
     resources.CAPACITY_POLICIES,
+    resources.RESERVE_POLICIES,
     resources.CLUSTER_INFOS,
 )
 WEBHOOKS = (resources.MUTATING_WEBHOOKS, resources.VALIDATING_WEBHOOKS)

@@ -2,7 +2,7 @@
 
 import typer
 
-from webhook.cli.whatif import rebalance
+from webhook.cli.whatif import rebalance, reserve
 from webhook.cli.whatif.disruption import drain, lose
 
 app = typer.Typer(
@@ -17,3 +17,4 @@ app = typer.Typer(
 app.command()(lose)
 app.command()(drain)
 app.command("rebalance")(rebalance.command)
+app.command("reserve")(reserve.command)

@@ -82,10 +82,10 @@ def lose(
     from webhook.reports.whatif.disruptions import losses
 
     _choose_one(stock, with_ballast)
-    view = _read(kubeconfig, context, snapshot_file, is_drain=False, is_stock=stock)
+    view = read_view(kubeconfig, context, snapshot_file, is_drain=False, is_stock=stock)
     if no_new_nodes:
         _forget_autoscalers(view)
-    ballast, scope = _ballast(view, stock, with_ballast), _scope(view, namespace, workloads)
+    ballast, scope = _ballast(view, stock, with_ballast), scope_of(view, namespace, workloads)
     disruptions = losses(view.nodes, domain, deleted)
     with progress_bar(len(disruptions)) as advance:
         answer = assess(view, disruptions, ballast, advance, scope=scope)
@@ -125,10 +125,10 @@ def drain(
     from webhook.reports.whatif.assessment import assess, assess_upgrade
 
     _choose_one(stock, with_ballast)
-    view = _read(kubeconfig, context, snapshot_file, is_drain=True, is_stock=stock)
+    view = read_view(kubeconfig, context, snapshot_file, is_drain=True, is_stock=stock)
     if no_new_nodes:
         _forget_autoscalers(view)
-    ballast, scope = _ballast(view, stock, with_ballast), _scope(view, namespace, workloads)
+    ballast, scope = _ballast(view, stock, with_ballast), scope_of(view, namespace, workloads)
     whole, at_a_time = disruptions.drain(view.nodes, selector), max_unavailable + max_surge
     whole = whole._replace(deletes_empty_dirs=delete_emptydir_data)
     steps = disruptions.in_steps(whole, at_a_time) if at_a_time else [whole]
@@ -151,7 +151,7 @@ def progress_bar(scenarios: int) -> Iterator[Callable[[float], None]]:
         yield partial(bar.advance, bar.add_task("Placing replacements", total=scenarios))
 
 
-def _read(
+def read_view(
     kubeconfig: Path | None,
     context: str | None,
     snapshot_file: Path | None,
@@ -191,7 +191,7 @@ def _ballast(view: "ClusterView", stock: bool, with_ballast: bool) -> "Ballast":
     return None if stock else DEFAULTS if with_ballast else installation_of(view)
 
 
-def _scope(view: "ClusterView", namespaces: list[str] | None, workloads: str) -> "VerdictScope":
+def scope_of(view: "ClusterView", namespaces: list[str] | None, workloads: str) -> "VerdictScope":
     from webhook.api.selectors import parse_selector
     from webhook.reports.whatif.requirements import VerdictScope
 

@@ -15,6 +15,7 @@ const HEALTH = {
 };
 
 const unusableGpus = (node) => node.usage.gpu?.[3] ?? 0;
+const reserveOf = (node) => Object.entries(node.reserve).map(([resource, held]) => `${amount(resource, held)} ${resource}`).join(", ");
 const everyNode = (view) => view.nodes.groups.flatMap((group) => group.nodes);
 
 export function nodes(view, ui) {
@@ -52,6 +53,8 @@ export const choice = (label, setting, options, chosen) =>
 function groupHeading({ value, usage, nodes: members }, groupBy) {
   const filled = ["cpu", "memory"].filter((each) => usage[each])
     .map((each) => `${RESOURCES[each]} ${percent(usage[each][1], usage[each][0])}`);
+  const reserved = members.reduce((sum, node) => sum + (node.reserve?.cpu ?? 0), 0);
+  if (reserved) filled.push(`${amount("cpu", reserved)} CPU in reserve`);
   return h("div.group-heading", null,
     h("h3", null, value === null ? `No ${groupBy}` : value || "(empty value)"),
     h("p.muted", null, [count(members.length, "node"), ...filled].join(" · ")));
@@ -69,6 +72,7 @@ function card(node, _, attributes) {
       row(DEVICE_LABELS[kind] ?? h("abbr", { title: resourceName(kind) }, "DRA"), use[0] > MAX_PIPS ? gauge(use) : pips(use), `${use[1]}/${use[0]}`)),
     h("span.flags", null,
       node.health !== "ready" && badge(tone, text),
+      node.reserve && badge("plain", "Reserve"),
       unusableGpus(node) > 0 && badge("warn", `${count(unusableGpus(node), "GPU")} unusable`)));
 }
 
@@ -110,6 +114,7 @@ export function inspector(view, ui) {
       h("h2.name", null, node.name), badge(tone, text),
       h("button", { type: "button", "data-action": "close" }, "Close")),
     table(["Resource", "Allocatable", "Requested", "Free", "Headroom"], rows),
+    node.reserve && h("p", null, `Of the free room, a reserve holds ${reserveOf(node)}. It gives way to other pods.`),
     h("p", null, h("button", { type: "button", "data-action": "lose" }, "What if it is lost?")),
     unusableGpus(node) > 0 && h("p", null, `Too little is free here for any known pod to take ${number(unusableGpus(node))} of the free GPUs.`));
 }

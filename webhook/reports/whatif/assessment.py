@@ -304,12 +304,18 @@ def _answer(
     )
 
 
-def _with_gaps(view: ClusterView, answer: Answer) -> Answer:
-    """Name what the answer has had to leave out."""
-    unseen = set(view.unseen) - FOR_INSTALLATION - (_POLICIES if answer.stock else set())
+def unreadable_kinds(view: ClusterView, *, is_stock: bool) -> list[str]:
+    """Those that could not be listed, and could change an answer."""
+    unseen = set(view.unseen) - FOR_INSTALLATION - (_POLICIES if is_stock else set())
     if unseen & FOR_DEVICES and not any(pod.placement.device_claims for pod in view.pods):
         unseen -= FOR_DEVICES  # Few roles include them, and here they would change nothing.
-    answer.unreadable, answer.skipped = sorted(unseen), view.skipped.failures
+    return sorted(unseen)
+
+
+def _with_gaps(view: ClusterView, answer: Answer) -> Answer:
+    """Name what the answer has had to leave out."""
+    unseen = unreadable_kinds(view, is_stock=answer.stock)
+    answer.unreadable, answer.skipped = unseen, view.skipped.failures
     answer.survives &= not (unseen or could_hide_a_failure(answer.skipped))
     answer.assumptions.append(_AUTOSCALER if view.autoscalers.is_present else _NO_AUTOSCALER)
     if refused := ", ".join(sorted(view.autoscalers.refused)):

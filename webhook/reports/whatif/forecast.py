@@ -25,9 +25,11 @@ class Forecast:
         settings: Settings | None,
         *,
         explains: bool,
+        plays: bool = True,
     ) -> None:
+        """Without `plays`, a pod of which the bound is unsure counts as Pending. That is quick."""
         self._view, self._batches = as_seen_by(view, settings), batches
-        self._settings, self._explains = settings, explains
+        self._settings, self._explains, self._plays = settings, explains, plays
         self._unsteered: set[PodBatch] = set()
         self._recovery: Recovery | None = None
         self.results: dict[PodBatch, BatchResult] = {}
@@ -65,13 +67,22 @@ class Forecast:
         rivals = Rivals(self._view, prospects)
         with rivals.arriving():
             bounds = Bounds(rivals)
+            victims = {} if self._plays else bounds.victims()
         short = [
             b for b, each in prospects.items() if bounds.sure(b) < each.size or _is_mixed(each)
         ]
-        if bounds.may_preempt or not all(map(bounds.is_independent, short)):
+        is_settled = not bounds.may_preempt and all(map(bounds.is_independent, short))
+        if self._plays and not is_settled:
             return False
-
         self.results = {batch: each.result for batch, each in prospects.items()}
+        if not is_settled:
+            self.risks = {key: Risk(len(b.pods), len(b.pods), True) for key, b in victims.items()}
+            for batch in short:
+                risk = self.risks.setdefault(batch.workload, Risk())
+                risk.pending += len(batch.pods) - bounds.sure(batch)
+                if prospects[batch].is_shut_out:
+                    self.results[batch] = self._refused(prospects[batch].result)
+            return True
         if partial := [batch for batch in short if not prospects[batch].is_shut_out]:
             self.results |= self._play(self._view.fork(), partial).results
         for batch in short:

@@ -43,6 +43,7 @@ class Outcome:
         settings: Settings | None,
         *,
         explains: bool = True,
+        plays: bool = True,
     ) -> None:
         """Without `explains`, the rules that refuse a pod are left out of its reasons."""
         self.displacement, self._before, self._explains = displacement, before, explains
@@ -52,7 +53,9 @@ class Outcome:
         self._surges = Surges(before.view, displacement, settings or DEFAULTS)
         if self.holds_evictions:
             view = self._surges.as_admission_sees(view)
-        self.forecast = Forecast(view, displacement.batches, settings, explains=explains)
+        self.forecast = Forecast(
+            view, displacement.batches, settings, explains=explains, plays=plays
+        )
         risks = self.forecast.risks
         self._accounts: dict[WorkloadKey, _Account] = defaultdict(_Account)
         for batch, result in self.forecast.results.items():

@@ -1,0 +1,47 @@
+"""Which domains of one key are down."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from webhook.api.selectors import HOSTNAME, ZONE
+from webhook.api.taint_keys import DRAIN_TAINTS, UNREACHABLE
+from webhook.cluster.columns import Mask
+from webhook.cluster.view import ClusterView
+
+# A domain that still has no node after so long is taken to have been given up.
+FORGOTTEN_AFTER = 12 * 3600.0
+
+
+class Outages:
+    def __init__(self, key: str, recorded: dict[str, float]) -> None:
+        self._key = key
+        self.since = recorded  # By domain.
+        self._in_service: set[str] = set()  # And in use, at the last look.
+
+    def look(self, view: ClusterView, in_use: Collection[str]) -> None:
+        """A domain is down while most of its nodes are, or while a zonal shift avoids it.
+
+        A cloud may also delete the nodes. So a domain is down as well if it was `in_use`, and its
+        nodes have vanished with no drain.
+        """
+        nodes, now, column = view.nodes, view.clock(), view.nodes.label(self._key)
+
+        def count(among: Mask) -> dict[str, int]:
+            counts = np.bincount(column.codes[among & nodes.present])
+            return {column.values[c] or "": int(counts[c]) for c in np.flatnonzero(counts) if c}
+
+        def tainted(*keys: str) -> Mask:
+            return nodes.taints.where(lambda on: any(taint.key in keys for taint in on))
+
+        has_started = nodes.starting_since == 0
+        is_down = tainted(UNREACHABLE) | (nodes.not_ready & has_started)
+        is_down |= nodes.label(ZONE).among(tuple(view.autoscalers.shifted))
+        down, up = count(is_down), count(has_started & ~is_down)
+        missed = {name for name, since in self.since.items() if now < since + FORGOTTEN_AFTER}
+        missed |= self._in_service
+        lost = {name for name, number in down.items() if number > up.get(name, 0)}
+        lost |= missed - up.keys() if self._key != HOSTNAME else set()
+        self.since = {name: self.since.get(name, now) for name in sorted(lost)}
+        is_leaving = nodes.cordoned | tainted(*DRAIN_TAINTS)
+        self._in_service = count(has_started & ~is_down & ~is_leaving).keys() & set(in_use)

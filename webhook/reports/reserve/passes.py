@@ -1,0 +1,80 @@
+"""One pass of sizing, for every ReservePolicy on one fork of the view."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from webhook.api.reserve_policy import ReservePolicy
+from webhook.api.settings import Mode, Settings
+from webhook.capacity.reserve.changes import Holding
+from webhook.cluster.autoscalers import could_hide_a_failure
+from webhook.cluster.pod_identity import PodIdentity
+from webhook.cluster.view import ClusterView
+from webhook.kube.isolation import ObjectName, failure_of
+from webhook.kube.resources import RESERVE_POLICIES
+from webhook.reports.faults import despite_faults
+from webhook.reports.installation import FoundInstallation, nodes_of_replicas
+from webhook.reports.reserve.answer import ReserveAnswer, answer_of
+from webhook.reports.reserve.rooms import Rooms, joined, most_nodes, nodes_for_itself, rooms_of
+from webhook.reports.reserve.sizing import UnusableKey, size_reserve
+from webhook.reports.reserve.status import Hindrance
+
+
+@dataclass
+class Sized:
+    """What one policy came to. It keeps nothing of the fork."""
+
+    answer: ReserveAnswer | None = None
+    fault: Hindrance | None = None  # Why it has no answer, or may not hold its reserve.
+    rooms: Rooms = field(default_factory=lambda: Rooms({}, []))
+    most_nodes: int = 0
+    in_use: frozenset[str] = frozenset()  # The domains that have pods to protect, or room.
+
+
+def enforces(policy: ReservePolicy, settings: Settings) -> bool:
+    return settings.mode is Mode.ENFORCE and not (policy.audit or policy.error)
+
+
+def size_policy(view: ClusterView, policy: ReservePolicy, settings: Settings) -> Sized:
+    if policy.error:
+        return Sized(fault=Hindrance("InvalidSpec", policy.error))
+    name = ObjectName(RESERVE_POLICIES.kind, "", policy.name)
+    try:
+        sized = despite_faults(view, name, lambda view: _sized(view, policy, settings))
+    except UnusableKey as error:
+        return Sized(fault=Hindrance(error.reason, str(error)))
+    except Exception as error:  # The other policies go on.
+        view.skipped.note(failure := failure_of(name, error))
+        return Sized(fault=Hindrance("Failed", failure.message))
+    if sized.answer:
+        sized.answer.skipped = [f for f in view.skipped.failures if could_hide_a_failure([f])]
+    return sized
+
+
+def holding_of(view: ClusterView, held: Iterable[tuple[ReservePolicy, Sized]]) -> Holding:
+    """`held` are the policies that enforce."""
+    sound = {policy: sized for policy, sized in held if not sized.fault}
+    rooms = joined(each.rooms for each in sound.values())
+    return Holding(
+        rooms=rooms.on_nodes,
+        new_nodes=rooms.new_nodes,
+        most_nodes=max((each.most_nodes for each in sound.values()), default=0),
+        bound=frozenset(pod.uid for pod in view.reserve_pods.values() if pod.is_bound),
+        policies=frozenset((policy.uid, policy.generation) for policy in sound),
+    )
+
+
+def _sized(view: ClusterView, policy: ReservePolicy, settings: Settings) -> Sized:
+    def selects(pod: PodIdentity) -> bool:
+        namespace = view.namespaces[pod.namespace]
+        return policy.namespaces.matches(namespace.labels) and policy.pods.matches(pod.labels)
+
+    own_nodes = nodes_of_replicas(view, settings.namespace, settings.name)
+    ballast = FoundInstallation(settings if settings.mode is Mode.ENFORCE else None, "", own_nodes)
+    reserve = size_reserve(view, policy.key, selects, ballast)
+    in_use = {*map(reserve.domain_of, reserve.kept), *(e.domain for e in reserve.losses if e.needs)}
+    most, needed = most_nodes(reserve, settings.reserve_cap), nodes_for_itself(reserve)
+    sized = Sized(answer_of(reserve), None, rooms_of(reserve), most, frozenset(in_use))
+    if needed > most:
+        message = f"it would take {needed:,} nodes of its own, and --reserve-cap allows {most:,}"
+        sized.fault = Hindrance("OverCap", message)
+    return sized
