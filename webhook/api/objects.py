@@ -253,6 +253,7 @@ class PodSpec(Fields):
     priority_class_name: str = ""
     preemption_policy: str | None = None
     active_deadline_seconds: int | None = None
+    termination_grace_period_seconds: int | None = None
     unknown_field: str = ""  # Not the API's. `pod_fields` sets it, and a snapshot keeps it.
 
 

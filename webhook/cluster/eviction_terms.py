@@ -18,6 +18,7 @@ SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 DISPOSABLE_VOLUMES = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
 PREFER_NO_EVICTION = "descheduler.alpha.kubernetes.io/prefer-no-eviction"
 EVICT = "descheduler.alpha.kubernetes.io/evict"
+_DEFAULT_GRACE = 30
 
 
 class EvictionTerms(NamedTuple):
@@ -33,6 +34,7 @@ class EvictionTerms(NamedTuple):
     lists_disposable_volumes: bool = False
     is_starting: bool = False  # It has a node and is still Pending, so no budget protects it.
     declines_surge: bool = False
+    grace_seconds: int = _DEFAULT_GRACE
 
     def opt_outs(self, now: float) -> list[str]:
         """The annotations by which the pod asks other tools to leave it running."""
@@ -59,7 +61,10 @@ def eviction_terms_of(pod: Pod) -> EvictionTerms:
     volumes = [each for each in pod.spec.volumes or () if each.empty_dir or each.host_path]
     declines_rebalancing = annotations.declines_rebalancing(pod.metadata)
     declines_surge = annotations.declines_surge(pod.metadata)
-    if not (volumes or declines_rebalancing or declines_surge) and _NOTES.isdisjoint(notes):
+    grace = pod.spec.termination_grace_period_seconds
+    grace = _DEFAULT_GRACE if grace is None else grace
+    is_plain = not (volumes or declines_rebalancing or declines_surge) and grace == _DEFAULT_GRACE
+    if is_plain and _NOTES.isdisjoint(notes):
         return _STARTING if is_starting else NO_TERMS
     disposable = [name.strip() for name in notes.get(DISPOSABLE_VOLUMES, "").split(",")]
     kept = [volume for volume in volumes if volume.name not in disposable]
@@ -75,6 +80,7 @@ def eviction_terms_of(pod: Pod) -> EvictionTerms:
         DISPOSABLE_VOLUMES in notes,
         is_starting,
         declines_surge,
+        grace,
     )
 
 

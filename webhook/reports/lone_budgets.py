@@ -13,7 +13,8 @@ from webhook.api.settings import Settings
 from webhook.cluster.budgets import BudgetRecord, budgets_covering, recounted
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
-from webhook.spread.drains import needs, surging
+from webhook.reports.whatif import outage
+from webhook.spread.drains import deadlines, needs, surging
 from webhook.spread.drains.verdicts import EvictionReason
 
 _FAULT = "These budgets only protect a single replica, and keep autoscalers from removing its node"
@@ -45,8 +46,8 @@ def _in_namespace(view: ClusterView, settings: Settings, namespace: str) -> Iter
             covered.setdefault(budget, []).append(pod)
     for budget, pods in sorted(covered.items(), key=lambda each: each[0].name):
         blocks_one_pod = not recounted(budget, healthy=1, expected=1).disruptions_allowed
-        names = {_kept_up(view, settings, pod) for pod in pods}
-        if blocks_one_pod and len(names) == 1 and (deployment := names.pop()):
+        names = {_kept_up(view, settings, pod) for pod in pods if blocks_one_pod}
+        if len(names) == 1 and (deployment := names.pop()):
             yield LoneBudget(namespace, budget.name, deployment, settings.holds_evictions)
 
 
@@ -56,5 +57,15 @@ def _kept_up(view: ClusterView, settings: Settings, pod: PodRecord) -> str | Non
     if subject is None or subject.deployment.replicas != 1 or not needs.pods_needed(view, subject):
         return None
     obstacle = needs.opt_out_of(view, subject, settings) or surging.why_cannot_surge(view, subject)
-    is_possible = obstacle is None or obstacle.reason is EvictionReason.LEFT_TO_BUDGET
+    if obstacle and obstacle.reason is not EvictionReason.LEFT_TO_BUDGET:
+        return None
+    is_possible = deadlines.time_to_spare(view, pod) and _has_a_place(view, settings, pod)
     return subject.owner.name if is_possible else None
+
+
+def _has_a_place(view: ClusterView, settings: Settings, pod: PodRecord) -> bool:
+    """Whether a replacement could start first, if the pod's node were drained now."""
+    fork = view.fork()
+    if node := fork.nodes.get(pod.node):
+        fork.nodes.put(outage.cordoned(node))
+    return surging.why_no_place(fork, pod, settings) is None

@@ -4,7 +4,7 @@ import pytest
 
 from tests.reports.whatif.imagined import row_of
 from tests.reports.whatif.test_installation import deployment, install
-from tests.spread.drains.worlds import SURGING, Draining
+from tests.spread.drains.worlds import APART_BY_ZONE, SPOT, SURGING, Draining
 from tests.support.cluster import by_zone
 from webhook.api.annotations import SURGE_EVICTIONS, SURVIVE
 from webhook.api.names import EVICTION_WEBHOOK
@@ -110,6 +110,10 @@ def test_the_webhook_entry_shows_that_it_is_on(world):
         ("a-0", {"kind": "StatefulSet"}, 1, False),
         ("a-0", {"spec": {"strategy": {"type": "Recreate"}}}, 1, False),
         ("a-0", {"labels": {SURGE_EVICTIONS: "false"}}, 1, False),
+        ("a-0", {"tolerations": [{"operator": "Exists"}]}, 1, False),
+        ("a-0", {"nodeSelector": {"kubernetes.io/hostname": "a-0"}}, 1, False),
+        ("a-0", {"affinity": APART_BY_ZONE}, 1, False),
+        ("a-0", {"spread": by_zone()}, 1, True),
     ],
 )
 def test_a_budget_can_go_only_if_ballast_keeps_its_one_pod_up(
@@ -118,3 +122,11 @@ def test_a_budget_can_go_only_if_ballast_keeps_its_one_pod_up(
     world.run(nodes, **details)
     world.budget(desired=desired)
     assert [each.name for each in lone_budgets(world.view, SURGING, None)] == ["web"] * is_named
+
+
+def test_a_pod_that_needs_a_spot_nodes_whole_notice_is_kept_up_only_by_a_budget(world):
+    world.add_node("a-0", "a", labels=SPOT)
+    world.run(terminationGracePeriodSeconds=120)
+    assert row_of(played(world, SURGING)).goes_down
+    world.budget()
+    assert (played(world, SURGING).survives, lone_budgets(world.view, SURGING, None)) == (True, [])

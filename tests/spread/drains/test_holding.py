@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from werkzeug.exceptions import HTTPException
 
 from tests.bench.fuzzing.mutations import damage_json
-from tests.spread.drains.worlds import SURGING, Draining, review_of
+from tests.spread.drains.worlds import APART_BY_ZONE, SPOT, SURGING, Draining, review_of
 from tests.spread.rebalancing.worlds import READY, put
 from tests.support.builders import pin_of, replica
 from tests.support.cluster import by_hostname, by_zone
@@ -19,7 +19,6 @@ from webhook.api.errors import InvalidInput
 from webhook.api.settings import Mode, Settings
 from webhook.cluster.evictions import MoveStage
 from webhook.cluster.kinds import Kind
-from webhook.sandbox.objects import ZONE
 from webhook.server.evictions import EVICTIONS
 from webhook.spread.drains import holding, progress
 from webhook.spread.drains.following import DrainFollower
@@ -27,13 +26,6 @@ from webhook.spread.drains.verdicts import EvictionReason as Why
 from webhook.spread.rebalancing.progress import UndoCause
 
 OFF = {SURGE_EVICTIONS: "false"}
-APART_BY_ZONE = {
-    "podAntiAffinity": {
-        "requiredDuringSchedulingIgnoredDuringExecution": [
-            {"topologyKey": ZONE, "labelSelector": {"matchLabels": {"app": "web"}}}
-        ]
-    }
-}
 
 
 @pytest.fixture
@@ -163,15 +155,56 @@ def test_an_eviction_that_did_not_happen_stops_counting(world):
     assert world.ask(second) is Why.SPARE
 
 
-def test_a_ready_pod_of_another_revision_counts(world):
-    (old,) = world.run(spec={"paused": True})
+def add_new_revision(world):
     parent = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "uid": "web"}
     own = {"name": "web-new", "uid": "web-new", "namespace": "default"}
     world.put(
         Kind.REPLICA_SETS, {"metadata": own | {"ownerReferences": [parent | {"controller": True}]}}
     )
     world.see(replica(revision="new") | {"status": READY}, "a-1")
+
+
+def test_a_ready_pod_of_another_revision_counts(world):
+    (old,) = world.run(spec={"paused": True})
+    add_new_revision(world)
     assert world.ask(old) is Why.SPARE
+
+
+def test_a_rollout_that_ends_in_mid_move_has_replaced_the_pod(world):
+    (old,) = world.run()
+    world.release(old)
+    follow(world)
+    add_new_revision(world)
+    world.set_replicas(0)
+    assert world.ask(old) is Why.REPLACED
+    world.view.remove_pod(old.namespace, old.name)
+    assert follow(world) == ["Moved"]
+
+
+@pytest.mark.parametrize(
+    ("labels", "grace", "asked_grace", "has_budget", "longest"),
+    [
+        ({}, 600, None, False, 90),
+        (SPOT, 30, None, False, 80),
+        (SPOT, 5, None, False, 90),
+        (SPOT, 100, None, False, 10),
+        (SPOT, 100, 60, False, 50),
+        (SPOT, 120, None, False, 0),
+        (SPOT, 120, None, True, 90),
+        (SPOT | {"kubernetes.azure.com/scalesetpriority": "spot"}, 30, None, False, 0),
+    ],
+)
+def test_a_hold_leaves_a_pod_on_a_spot_node_its_grace_period(
+    world, labels, grace, asked_grace, has_budget, longest
+):
+    world.add_node("a-0", "a", cordoned=True, labels=labels)
+    (pod,) = world.run(terminationGracePeriodSeconds=grace)
+    if has_budget:
+        world.budget()
+    asked = review_of(pod.name, deleteOptions={"gracePeriodSeconds": asked_grace})
+    assert world.respond(asked)["allowed"] == (not longest)
+    holds = [each.held_until - world.now for each in world.view.evictions if each.is_moving]
+    assert sum(holds) == pytest.approx(longest)
 
 
 def test_a_budget_has_no_more_pods_started_for_it_than_max_surge(world):

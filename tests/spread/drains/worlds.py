@@ -10,12 +10,21 @@ from webhook.api.annotations import DrainNote, MoveNote
 from webhook.api.settings import Settings
 from webhook.cluster.kinds import Kind
 from webhook.cluster.pod_identity import Owner
+from webhook.sandbox.objects import ZONE
 from webhook.server.evictions import EvictionGuard
 from webhook.spread.drains import holding
 from webhook.spread.drains.holding import Eviction
 from webhook.spread.rebalancing.planning import as_released
 
 SURGING = Settings(surge_evictions=True)
+SPOT = {"karpenter.sh/capacity-type": "spot"}
+APART_BY_ZONE = {
+    "podAntiAffinity": {
+        "requiredDuringSchedulingIgnoredDuringExecution": [
+            {"topologyKey": ZONE, "labelSelector": {"matchLabels": {"app": "web"}}}
+        ]
+    }
+}
 
 
 def review_of(name, *, request=None, **eviction):

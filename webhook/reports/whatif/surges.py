@@ -9,7 +9,7 @@ from webhook.cluster.view import ClusterView
 from webhook.reports.whatif import outage
 from webhook.reports.whatif.displacement import Displacement, WorkloadKey
 from webhook.scheduling import taints
-from webhook.spread.drains import needs, surging
+from webhook.spread.drains import deadlines, needs, surging
 from webhook.spread.drains.needs import DeploymentPod
 
 
@@ -41,6 +41,8 @@ class Surges:
     def _could_start_first(self, pod: PodRecord) -> bool:
         subject = self._subject(pod)
         if subject is None or surging.why_cannot_surge(self._before, subject):
+            return False
+        if not deadlines.longest_hold(self._before, pod, self._settings):
             return False
         if not _minds_the_old_pod(pod):
             return True

@@ -12,7 +12,7 @@ from webhook.cluster.evictions import EvictionRequest, MoveStage
 from webhook.cluster.kinds import FOR_REBALANCING
 from webhook.cluster.live import LiveView
 from webhook.cluster.view import ClusterView
-from webhook.spread.drains import needs, progress, surging
+from webhook.spread.drains import deadlines, needs, progress, surging
 from webhook.spread.drains.needs import DeploymentPod
 from webhook.spread.drains.verdicts import EvictionReason, Verdict
 from webhook.spread.rebalancing.pacing import FIRST_BACKOFF
@@ -52,6 +52,9 @@ def answer(live: LiveView, eviction: Eviction, settings: Settings) -> Answer:
             return Answer(Verdict(EvictionReason.SPARE))
         if obstacle := _why_no_move(view, ask, need):
             return _let_through(view, ask, obstacle)
+        longest = deadlines.longest_hold(view, ask.subject.pod, settings, eviction.grace_seconds)
+        if not longest:
+            return _let_through(view, ask, Verdict(EvictionReason.NO_TIME))
         needed = needs.pods_needed(view, ask.subject)
         must_serve = min(needed, needs.count_serving(view, ask.subject, at_most=needed) + 1)
         fork = view.fork()
@@ -67,7 +70,7 @@ def answer(live: LiveView, eviction: Eviction, settings: Settings) -> Answer:
             return _let_through(view, ask, obstacle)
         now = view.clock()
         request = ask.request.at(MoveStage.WANTED, now)._replace(
-            held_until=now + settings.surge_timeout,
+            held_until=now + longest,
             must_serve=must_serve,
             is_called_off=False,
             node_was_draining=needs.is_draining(view, ask.subject.pod.node),

@@ -126,6 +126,8 @@ def drain_taint_on(view: ClusterView, node_name: str) -> str | None:
 def _revisions(view: ClusterView, subject: DeploymentPod) -> Iterator[Owner]:
     """The pod's own first, which is nearly always enough."""
     yield subject.replica_set
-    if subject.deployment.is_rolling:
+    # A rollout can end while a released pod of the old revision still runs.
+    own = view.controllers.get(subject.pod.namespace, subject.replica_set)
+    if subject.deployment.is_rolling or not own or own.replicas != subject.deployment.replicas:
         revisions = view.controllers.replica_sets_of(subject.pod.namespace, subject.owner)
         yield from (each for each in revisions if each.uid != subject.replica_set.uid)

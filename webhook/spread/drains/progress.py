@@ -12,7 +12,7 @@ from webhook.cluster.kinds import FOR_REBALANCING
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.scheduling import evaluate
-from webhook.spread.drains import needs, surging
+from webhook.spread.drains import deadlines, needs, surging
 from webhook.spread.drains.needs import DeploymentPod
 from webhook.spread.rebalancing.progress import UndoCause, finds_no_node, replica_set_of
 from webhook.spread.rebalancing.standing import excess_of, hard_of, standings_of
@@ -27,14 +27,17 @@ def request_for(
 ) -> EvictionRequest:
     """For a move of which this process knows only the record. The deadline does not start again."""
     now, drain = view.clock(), note.drain
-    latest = now + settings.surge_timeout
+    if drain:
+        held_until = min(drain.held_until, now + settings.surge_timeout)
+    else:
+        held_until = now + deadlines.longest_hold(view, subject.pod, settings)
     return EvictionRequest(
         subject.pod,
         subject.replica_set,
         last_asked=now,
         stage=MoveStage.UNDER_WAY,
         stage_since=now,
-        held_until=min(drain.held_until, latest) if drain else latest,
+        held_until=held_until,
         node_was_draining=bool(drain and drain.node_was_draining),
     )
 

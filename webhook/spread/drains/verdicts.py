@@ -21,6 +21,7 @@ class EvictionReason(StrEnum):
     NO_SURGE = "CannotSurge"
     QUOTA = "QuotaShort"
     NO_ROOM = "NoRoom"
+    NO_TIME = "NoTimeToSpare"
     MISPLACED = "WouldBeMisplaced"
     STUCK = "ReplacementStuck"
     FAILED = "MoveFailed"
@@ -53,10 +54,11 @@ _MEANINGS = {
     EvictionReason.NO_SURGE: "a second pod cannot start first",
     EvictionReason.QUOTA: "a ResourceQuota has no room for one more pod",
     EvictionReason.NO_ROOM: "no node would take a replacement while the old pod runs",
+    EvictionReason.NO_TIME: "a spot node's notice, or --surge-timeout, leaves no time for a hold",
     EvictionReason.MISPLACED: "a replacement that starts first could land in the wrong place",
     EvictionReason.STUCK: "its replacement was refused, or has found no node",
     EvictionReason.FAILED: "an attempt to start its replacement first has failed",
-    EvictionReason.DEADLINE: "its replacement was not Ready within --surge-timeout",
+    EvictionReason.DEADLINE: "its replacement was not Ready by the hold's deadline",
     EvictionReason.OFF: "Ballast runs without --surge-evictions, or not in Enforce mode",
     EvictionReason.STALE: "Ballast's view of the cluster is not up to date",
     EvictionReason.UNREADABLE: "the request is not an eviction that Ballast can read",
