@@ -87,6 +87,19 @@ def test_of_replicas_that_are_evicted_together_only_the_last_is_held(cluster, su
     assert (witness.fewest_ready, witness.created) == (1, 12)
 
 
+def test_a_hold_ends_as_soon_as_the_replacement_is_refused(cluster, surging):
+    apps = on_the_old_node(cluster, "web", "cart", "mail")
+    too_large = {"limits": [{"type": "Container", "min": {"cpu": "1"}}]}
+    limits = {"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "large"}}
+    cluster.create(limits | {"spec": too_large})
+    cluster.cordon("old")
+    cluster.catch_up()
+    pods = [pod for app in apps for pod in app.pods()]
+    assert all(evict(cluster, pod) for pod in pods)
+    eventually(lambda: all(messages(cluster, "MoveUndone", app.name) for app in apps))
+    eventually(lambda: [evict(cluster, pod) for pod in pods], [None] * 3, timeout=20)
+
+
 def test_a_dry_run_moves_nothing(cluster, surging):
     (web,) = on_the_old_node(cluster, "web")
     before, counted = web.pods(), surging.metric("ballast_evictions_total", reason="DryRun")

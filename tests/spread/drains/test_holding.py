@@ -208,9 +208,10 @@ def test_a_hold_leaves_a_pod_on_a_spot_node_its_grace_period(
 
 
 def test_a_budget_has_no_more_pods_started_for_it_than_max_surge(world):
-    pods = world.run("a-0 a-0 a-0 a-1", spec={"strategy": {"rollingUpdate": {"maxSurge": 2}}})
+    pods = world.run("a-0 a-0 a-0 a-0", spec={"strategy": {"rollingUpdate": {"maxSurge": 2}}})
     world.budget(healthy=4, desired=4)
-    assert [world.ask(pod) for pod in pods[:3]] == [Why.BUDGET, Why.BUDGET, Why.LEFT_TO_BUDGET]
+    assert [world.ask(pod) for pod in pods] == [Why.BUDGET] * 2 + [Why.LEFT_TO_BUDGET] * 2
+    assert [world.ask(pod).holds for pod in pods] == [True, True, False, False]
 
 
 @pytest.mark.parametrize(
@@ -292,6 +293,29 @@ def test_a_move_whose_replacement_is_refused_is_undone(world):
     released = world.release(*world.run())
     world.set_replicas(1, refused=True)
     assert (world.ask(released), why_undo(world, released)) == (Why.STUCK, UndoCause.REFUSED)
+
+
+def test_a_hold_ends_with_its_move_however_soon_that_is_undone(world):
+    (pod,) = world.run()
+    assert world.ask(pod) is Why.TOO_FEW
+    released = world.release(pod)
+    replica_set = world.view.controllers.get("default", pod.identity.owner)
+    refused = replica_set._replace(refused=True)
+    world.view.set_controller(Kind.REPLICA_SETS, "default", pod.identity.owner.name, refused)
+    move = released.move
+    assert progress.why_undo(world.view, released, move, move.drain, SURGING) is None
+    assert why_undo(world, released) is UndoCause.REFUSED
+    world.view.add_pod(pod)
+    follow(world)
+    assert world.ask(pod) is Why.FAILED
+
+
+def test_a_move_that_was_undone_does_not_end_a_second_time(world):
+    (pod,) = world.run()
+    world.release(pod)
+    follow(world)
+    world.view.add_pod(replace(pod, terminating=True))
+    assert follow(world) == []
 
 
 def test_a_move_is_undone_once_the_feature_is_off(world):

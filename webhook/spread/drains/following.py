@@ -55,7 +55,8 @@ def _follow(view: ClusterView, request: EvictionRequest) -> _News | None:
     if pod is None or pod.uid != request.pod.uid or pod.terminating:
         view.evictions.keep(request.at(MoveStage.NONE, now))
         has_begun = request.stage in (MoveStage.SENT, MoveStage.UNDER_WAY)
-        return _ending(view, request) if has_begun else None
+        was_undone = pod is not None and pod.uid == request.pod.uid and not pod.move
+        return _ending(view, request) if has_begun and not was_undone else None
     if (stage := _stage_of(request, pod, now)) is not request.stage:
         request = request.at(stage, now)._replace(pod=pod)
     if needs.is_draining(view, pod.node):  # The watch may show a cordon after the first eviction.

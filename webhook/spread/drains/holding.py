@@ -50,7 +50,7 @@ def answer(live: LiveView, eviction: Eviction, settings: Settings) -> Answer:
             return Answer(Verdict(EvictionReason.NOT_SERVING))
         if (need := needs.why_needed(view, ask.subject)) is None:
             return Answer(Verdict(EvictionReason.SPARE))
-        if obstacle := _why_no_move(view, ask, need):
+        if obstacle := _why_no_move(view, ask):
             return _let_through(view, ask, obstacle)
         longest = deadlines.longest_hold(view, ask.subject.pod, settings, eviction.grace_seconds)
         if not longest:
@@ -66,7 +66,7 @@ def answer(live: LiveView, eviction: Eviction, settings: Settings) -> Answer:
         )
         if ask.request.is_moving:
             return _answer_during_a_move(view, ask)
-        if obstacle := obstacle or _why_no_move(view, ask, need):
+        if obstacle := obstacle or _why_no_move(view, ask):
             return _let_through(view, ask, obstacle)
         now = view.clock()
         request = ask.request.at(MoveStage.WANTED, now)._replace(
@@ -110,14 +110,14 @@ def _look_up(view: ClusterView, eviction: Eviction, settings: Settings) -> _Ask 
     return _Ask(subject, request._replace(last_asked=now, grace_seconds=eviction.grace_seconds))
 
 
-def _why_no_move(view: ClusterView, ask: _Ask, need: Verdict) -> Verdict | None:
+def _why_no_move(view: ClusterView, ask: _Ask) -> Verdict | None:
     subject, request = ask
-    if request.stage is MoveStage.FAILED:
-        # A second hold delays no eviction that a budget refuses anyway.
-        is_blocked = needs.blocking_budget(view, subject.pod) is not None
-        if view.clock() < request.stage_since + (FIRST_BACKOFF if is_blocked else inf):
-            return Verdict(EvictionReason.FAILED)
-    if need.reason is EvictionReason.BUDGET and surging.is_at_max_surge(view, subject):
+    is_blocked = needs.blocking_budget(view, subject.pod) is not None
+    # A second hold delays no eviction that a budget refuses anyway.
+    retry_at = request.stage_since + (FIRST_BACKOFF if is_blocked else inf)
+    if request.stage is MoveStage.FAILED and view.clock() < retry_at:
+        return Verdict(EvictionReason.FAILED)
+    if is_blocked and surging.is_at_max_surge(view, subject):
         return Verdict(EvictionReason.LEFT_TO_BUDGET, "the Deployment is at its maxSurge")
     return surging.why_cannot_surge(view, subject)
 

@@ -50,6 +50,9 @@ def why_undo(
     if not view.is_current(FOR_REBALANCING):
         return None
     subject = needs.with_deployment(view, pod)
+    request = view.evictions.get(subject.replica_set, pod) if subject else None
+    if request and request.stage in (MoveStage.WANTED, MoveStage.SENT):
+        return None  # The hold would outlast a move that was undone before it was seen to begin.
     replica_set = subject and view.controllers.get(pod.namespace, subject.replica_set)
     if not (subject and replica_set and replica_set.replicas):
         return UndoCause.CHANGED
@@ -57,7 +60,6 @@ def why_undo(
         return UndoCause.SURGE_OFF
     if _is_misplaced(view, pod, note, drain):
         return UndoCause.BREAKS_SPREAD
-    request = view.evictions.get(subject.replica_set, pod)
     if request is None or needs.why_needed(view, subject) is None:
         return None
     if _is_refused(view, subject):

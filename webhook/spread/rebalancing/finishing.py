@@ -162,7 +162,9 @@ class Finisher:
         is_drain = pod.move is not None and pod.move.drain is not None
         (DRAIN_MOVES if is_drain else MOVES).labels(cause).inc()
         name, is_failure = progress.workload_name_of(pod), cause not in _BLAMELESS
-        message = f"{pod.name} stays on {pod.node}: {cause.meaning}{detail}"
+        # The ReplicaSet of a Deployment that has changed may well delete the pod.
+        fate = "is back in its ReplicaSet" if cause is UndoCause.CHANGED else f"stays on {pod.node}"
+        message = f"{pod.name} {fate}: {cause.meaning}{detail}"
         if is_failure and not is_drain:
             wait = self._pacing.back_off(name, self._live.clock())
             message += f". No move for {format_duration(wait)}"
