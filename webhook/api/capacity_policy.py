@@ -21,7 +21,8 @@ MAX_RATIO = 1000
 MAX_KEPT = 1 << 43  # 8 TiB for each free device. The bound keeps products within 64 bits.
 
 _DECIMAL = re.compile(r"(?=\.?\d)(\d{0,9})(?:\.(\d{0,20}))?", re.ASCII)
-# Any other resource has a domain prefix. A bare `gpu` or `mem` would silently protect nothing.
+# Every resource but the built-in ones must have a domain prefix. A bare `gpu` or `mem` would match
+# no resource, and so protect nothing.
 _RESOURCE = re.compile(r"cpu|memory|ephemeral-storage|pods|hugepages-\w+|[\w.-]+/[\w.-]+", re.ASCII)
 _LABEL = "[A-Za-z0-9]([-_.A-Za-z0-9]{0,61}[A-Za-z0-9])?"
 _DNS_LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
@@ -47,7 +48,7 @@ class Headroom(NamedTuple):
     share: int = 0
 
     def of(self, allocatable: int) -> int:
-        """Rounded up: at least this share stays free."""
+        """The amount to keep free. A share is rounded up, so at least that share stays free."""
         return self.amount or -(-allocatable * self.share // MILLION)
 
 
@@ -83,7 +84,7 @@ class CapacityPolicy(NamedTuple):
 
 
 class CapacityPolicyObject(Object):
-    """The spec stays untyped here, so that a bad one reaches the policy's status."""
+    """The spec is not decoded here, so that an invalid spec can be reported in the status."""
 
     spec: Any = None
 
@@ -165,7 +166,11 @@ def _check_for_placeholders(spec: CapacityPolicySpec) -> None:
 
 
 def _check_labels(selector: Selector) -> None:
-    """They go into the affinity of every policy's DaemonSets, which one bad label would spoil."""
+    """Refuse an invalid label.
+
+    The selector goes into the affinity of every policy's DaemonSets, so one bad label would make
+    the API server refuse them all.
+    """
     for key, _, values in selector.requirements:
         if not _LABEL_KEY.fullmatch(key):
             raise InvalidInput(f"{key[:70]!r} is not a label key")

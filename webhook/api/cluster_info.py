@@ -14,7 +14,7 @@ MIN_INTERVAL = 1.0  # Each refresh is a write to etcd.
 
 
 class ClusterInfoObject(Object):
-    """The spec stays untyped here, so that a bad one reaches the status."""
+    """The spec is not decoded here, so that an invalid spec can be reported in the status."""
 
     spec: Any = None
 
@@ -50,5 +50,6 @@ def cluster_info_of(info: ClusterInfoObject) -> ClusterInfo:
         excluded = selector_of(spec.exclude_pods)
     except InvalidInput as error:
         return ClusterInfo(*identity, error=f"spec.{field}: {error}")
-    # An empty selector, which is what a chart leaves, must not publish a full cluster as free.
+    # A Helm chart leaves an empty selector where none was given. That selector would exclude every
+    # pod, and so publish a full cluster as free.
     return ClusterInfo(*identity, interval, nodes, None if excluded == EVERYTHING else excluded)

@@ -1,4 +1,7 @@
-"""Which extended resources count GPUs, and what one unit of each is. Vendors agree on no name."""
+"""Recognises the extended resources that are GPUs, and what one unit of each is.
+
+Vendors agree on no name for them.
+"""
 
 from enum import StrEnum
 
@@ -20,7 +23,11 @@ class DeviceKind(StrEnum):
 
 
 def is_gpu(resource: str) -> bool:
-    """nvidia.com/gpu and its shared and MIG forms, amd.com/gpu, gpu.intel.com/i915, Gaudi."""
+    """Whether a resource counts GPUs.
+
+    Examples are nvidia.com/gpu with its shared and MIG forms, amd.com/gpu, gpu.intel.com/i915 and
+    Habana's Gaudi.
+    """
     domain, _, name = resource.lower().partition("/")
     if not name or any(word in name for word in _NOT_DEVICES):
         return False
@@ -28,9 +35,10 @@ def is_gpu(resource: str) -> bool:
 
 
 def unit_of(resource: str, labels: Labels, allocatable: Amounts) -> tuple[DeviceKind, int]:
-    """What one of a node's GPUs is, by NVIDIA's labels or GKE's. For shares, also the cards.
+    """What one unit of a node's GPU resource is, going by NVIDIA's or GKE's node labels.
 
-    Their number is 0 where the labels do not tell, or where it is slices that are shared.
+    For shares, the second result is the number of cards behind them. That number is 0 if the labels
+    do not tell, or if the shares are of MIG slices.
     """
     base, total = resource.removesuffix(".shared"), allocatable.get(resource, 0)
     if base != _NVIDIA_GPU and not base.startswith(_MIG):

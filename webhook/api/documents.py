@@ -12,7 +12,8 @@ from webhook.api.errors import InvalidInput
 # A CRD's schema, the deepest object in common use, nests about 40 levels. libyaml's composer
 # recurses on the C stack, so the depth is checked on the event stream before it runs.
 MAX_DEPTH = 100
-# Values that aliases may add to a file. Nine lines of them can otherwise stand for a billion.
+# The most values that YAML aliases may add to a file. Nine lines of aliases could otherwise expand
+# to a billion values.
 MAX_ALIASED_VALUES = 1_000_000
 
 _SPACE = re.compile(r"\s*")
@@ -27,7 +28,7 @@ def _text(_: _Loader, node: yaml.ScalarNode) -> str:
 
 
 def _float(_: _Loader, node: yaml.ScalarNode) -> float | str:
-    """`1.10` is a version as often as a number. Text that a float would change stays text."""
+    """Read a float, unless that would change its text. For example, `1.10` may be a version."""
     text = str(node.value)
     exact = re.fullmatch(r"-?\d+\.\d+", text) and repr(float(text)) == text
     return float(text) if exact else text
@@ -39,7 +40,7 @@ _Loader.add_constructor("tag:yaml.org,2002:float", _float)
 
 
 def parse_documents(text: str, source: str) -> list[Any]:
-    """Every document of a YAML stream, or of JSON values one after another, but the empty ones."""
+    """Parse a YAML stream, or JSON values one after another. Empty documents are left out."""
     documents = _json_values(text) if text.lstrip()[:1] in ("{", "[") else None
     if documents is None:
         try:
@@ -54,7 +55,7 @@ def parse_documents(text: str, source: str) -> list[Any]:
 
 
 def _json_values(text: str) -> list[Any] | None:
-    """None if it is not JSON. It may still be YAML, whose parser also explains errors better."""
+    """Parse JSON values, or return None so that the caller tries YAML, which has better errors."""
     decoder, values, position = json.JSONDecoder(), [], 0
     text = text.strip()
     try:
@@ -64,7 +65,8 @@ def _json_values(text: str) -> list[Any] | None:
             space = _SPACE.match(text, end)
             position = space.end() if space else end
         if re.search(r"\\u[dD]", text):
-            # Python reads half of a surrogate pair, which nothing can then print. libyaml refuses.
+            # Python accepts half of a surrogate pair, but cannot print it. Encoding raises an error
+            # here, and libyaml then refuses the text.
             json.dumps(values, ensure_ascii=False).encode()
     except (ValueError, RecursionError):
         return None
@@ -111,7 +113,7 @@ def _check_cost(text: str) -> None:
 
 
 def _check_top_level_key(root: _Collection, event: yaml.NodeEvent) -> None:
-    """YAML keeps the last of two equal keys, which here would drop a whole object."""
+    """Refuse a repeated top-level key. YAML would keep the last one, and so drop a whole object."""
     if root.is_mapping and root.children % 2 == 0 and isinstance(event, yaml.ScalarEvent):
         if event.value in root.keys:
             raise _refusal(f"{event.value[:40]!r} appears twice; separate objects with ---", event)

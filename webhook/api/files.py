@@ -15,8 +15,8 @@ STDIN = "-"
 # Larger clusters are read through the API, which decodes only the fields that matter.
 MAX_BYTES = 64 << 20
 
-# What editors, spreadsheets and shells save. Every name and number that Ballast reads is ASCII, so
-# a file in some other code page loses only its comments.
+# These are the encodings that editors, spreadsheets and shells save. Every name and number that
+# Ballast reads is ASCII, so a file in some other code page loses only its comments.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]
 
 
@@ -45,5 +45,6 @@ def decode_text(data: bytes, source: str) -> str:
     decoded = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=inf).best()
     if decoded is None or "\0" in (text := str(decoded)):
         raise InvalidInput(f"{source} is not a text file; save it as plain text in UTF-8")
-    # Files joined with `cat` carry their marks into the middle, and DOS tools end with Ctrl-Z.
+    # Files that were joined with `cat` have byte-order marks in the middle, and DOS tools end a
+    # file with Ctrl-Z.
     return text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")

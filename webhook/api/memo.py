@@ -1,4 +1,4 @@
-"""A cache whose size is bounded whoever fills it."""
+"""A cache whose size stays bounded, whatever is put into it."""
 
 from typing import Generic, TypeVar
 
@@ -7,7 +7,7 @@ V = TypeVar("V")
 
 
 class Memo(dict[K, V], Generic[K, V]):
-    """A dict that starts again when full, so that a hit costs no more than a lookup."""
+    """A dict that empties itself when it is full. A hit therefore costs only a dict lookup."""
 
     __slots__ = ("_budget", "_spent")
 

@@ -1,9 +1,10 @@
-"""How `ballast doctor` learns that Ballast is called, since both callers skip it in silence.
+"""The probes by which `ballast doctor` learns whether Ballast is called.
 
-The extender refuses every node to a pod with this annotation, giving this answer. The webhook, in
-any mode, writes a ProbeAnswer into that annotation of a dry-run pod. The eviction webhook refuses
-a dry-run eviction that has the annotation, with the same answer as the extender. A caller that
-Ballast turns away is named in an Event.
+The API server and the scheduler both skip a failing Ballast in silence, so the doctor sends objects
+that have PROBE_ANNOTATION. The extender refuses every node to such a pod, with PROBE_ANSWER as the
+reason. The eviction webhook refuses such a dry-run eviction with the same answer. The pod webhook,
+in any mode, writes a ProbeAnswer into that annotation of a dry-run pod. If Ballast turns a caller
+away, it names that caller in an Event.
 """
 
 from enum import StrEnum

@@ -26,7 +26,7 @@ class Demand(msgspec.Struct, frozen=True, eq=False, weakref=True):
 
     requests: Amounts
     limits: Amounts
-    # Limits again, but a container with no limit counts as much as it requests.
+    # The same as `limits`, except that a container with no limit counts as much as it requests.
     ceilings: Amounts
 
 
@@ -58,14 +58,17 @@ def demand_of(spec: PodSpec, status: PodStatus | None = None) -> Demand:
 
 
 def _total(spec: PodSpec, read: Callable[[Container], _Nanos]) -> _Nanos:
-    """The larger of the steady state and the worst moment of start-up."""
+    """Add up the containers, both once the pod runs and at the peak of its init containers.
+
+    The larger of the two is returned, for each resource.
+    """
     running: _Nanos = {}
     peak: _Nanos = {}
     for container in spec.init_containers or ():
         if container.restart_policy == "Always":
             _add(running, read(container))
         else:
-            # It runs beside the sidecars declared before it, and no others.
+            # An init container runs beside only the sidecars that are declared before it.
             moment = dict(running)
             _add(moment, read(container))
             _raise(peak, moment)
@@ -104,7 +107,9 @@ def _resized_requests(status: PodStatus) -> Callable[[Container], _Nanos]:
 
 
 def _resized(asked: _Nanos, status: ContainerStatus | PodStatus, infeasible: bool) -> _Nanos:
-    """A container, or a whole pod, holds the largest of what it asks for, has, and was granted."""
+    """What a container or a pod holds during a resize: the largest of the requests in its spec, the
+    requests in its status, and what the kubelet has allocated.
+    """
     if status.resources is None:
         return asked
     held = {} if infeasible else dict(asked)

@@ -1,7 +1,7 @@
-"""The CEL expression by which the API server tells the pods that Ballast could steer.
+"""Writes the CEL expression by which the API server picks the pods that Ballast could steer.
 
-It may admit too many pods, and never too few. An error would skip the webhook, so every optional
-field is tested before it is read.
+The expression may match too many pods, but must never match too few. An error in it would make the
+API server skip the webhook, so it tests every optional field before reading that field.
 """
 
 import json
@@ -12,7 +12,8 @@ from webhook.api import annotations
 from webhook.api.probe import PROBE_ANNOTATION
 from webhook.api.selectors import EVERYTHING, Requirement, Selector
 
-# The API server evaluates the expression for every pod. Past this, a call is about as cheap.
+# The API server evaluates the expression for every pod. With selectors longer than this, calling
+# Ballast for every pod is about as cheap.
 MAX_SELECTOR_CHARACTERS = 20_000
 
 _LABELS, _ANNOTATIONS = "object.metadata.labels", "object.metadata.annotations"
@@ -20,7 +21,10 @@ _NAMESPACES = re.compile(r"request\.namespace in (\[[^\]]*\])$")
 
 
 def _literal(value: str | list[str]) -> str:
-    """CEL reads JSON's escapes, except for the surrogate pairs that ASCII output would need."""
+    """Write a CEL literal.
+
+    CEL reads all of JSON's escapes but the surrogate pairs, so text outside ASCII is not escaped.
+    """
     return json.dumps(value, ensure_ascii=False)
 
 
@@ -36,12 +40,14 @@ def _any(terms: Iterable[str]) -> str:
     return "(" + " || ".join(terms) + ")"
 
 
-# A copy of a pinned pod, a pod that Ballast was asked about a moment ago, or the doctor's.
+# This matches a copy of a pinned pod, a pod that Ballast was asked about a moment ago, and the pod
+# of `ballast doctor`.
 _IS_MARKED = f"has({_ANNOTATIONS}) && " + _any(
     f"{_literal(key)} in {_ANNOTATIONS}"
     for key in (annotations.PIN, annotations.REASON, PROBE_ANNOTATION)
 )
-# What `spread.scope.out_of_scope` can tell from the pod alone. A mirror pod has a node.
+# This is the part of `spread.scope.out_of_scope` that needs only the pod itself. A mirror pod is
+# covered, because it has a nodeName.
 _IS_OUT_OF_SCOPE = _any(
     [
         "has(object.spec.nodeName)",
@@ -58,10 +64,11 @@ _IS_OUT_OF_SCOPE = _any(
 def expression(
     selectors: Iterable[Selector], namespaces: Iterable[str], teams: Collection[str] = ()
 ) -> str:
-    """For SpreadPolicies with these pod selectors. Every pod of these namespaces is admitted.
+    """The expression for SpreadPolicies that have these pod selectors.
 
-    `teams` are the namespaces that have policies of their own. Their selectors stay out of the
-    expression, so that no team decides what the API server evaluates for another team's pods.
+    It also matches every pod of `namespaces`. `teams` are the namespaces that have policies of
+    their own. The selectors of those policies stay out of the expression, so that no team decides
+    what the API server evaluates for another team's pods.
     """
     selected = sorted(set(map(_selects, selectors)))
     if teams:
@@ -74,7 +81,7 @@ def expression(
 
 
 def namespaces_in(text: str) -> set[str]:
-    """Those that `expression` was given."""
+    """The `namespaces` that `expression` was given when it wrote this text."""
     found = _NAMESPACES.search(text)
     return set(re.findall(r'"([^"]+)"', found[1])) if found else set()
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 
 def parse_timestamp(text: str | None) -> float | None:
-    """None for anything that is not a moment in time, which includes a time with no zone."""
+    """Parse a timestamp. Returns None if the text is invalid, or has no time zone."""
     try:
         moment = datetime.fromisoformat(text or "")
         return moment.timestamp() if moment.tzinfo else None

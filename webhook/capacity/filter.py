@@ -1,7 +1,7 @@
-"""Which nodes a pod may not have, and why.
+"""Works out which nodes the extender refuses for a pod, and why.
 
-No node is refused over a resource that it does not advertise. The scheduler passed it all the same,
-so a DeviceClass or another extender serves that resource.
+No node is refused over a resource that the node does not advertise. The scheduler has accepted the
+node without that resource, so a DeviceClass or another extender must be serving it.
 """
 
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from webhook.scheduling.resources import Bound
 
 
 def closed_to(view: ClusterView, pod: PodRecord) -> Mask:
-    """The rows with no room. A node that has not been seen yet is not among them."""
+    """The rows of the nodes that have no room for the pod. A node not yet seen is never closed."""
     closed = np.zeros(view.nodes.size, np.bool_)
     if not pod.identity.is_daemon:
         for _, broken in _broken(view, pod):
@@ -26,9 +26,10 @@ def closed_to(view: ClusterView, pod: PodRecord) -> Mask:
 
 
 def causes(view: ClusterView, pod: PodRecord, closed: Mask) -> Iterator[tuple[Bound, Mask]]:
-    """Share closed rows out among the bounds, each to the first that it breaks.
+    """Say why each closed node is closed: yield each bound, with the nodes that break it first.
 
-    The scheduler's bounds come first, so a policy is blamed only where it alone is in the way.
+    The scheduler's own bounds come first, so a policy is blamed only where nothing else is in the
+    way.
     """
     for bound, broken in _broken(view, pod):
         if (first := closed & broken).any():

@@ -1,7 +1,7 @@
-"""The last word on a binding, which is what makes a policy exact in a burst.
+"""Checks each binding against the CapacityPolicies, so that a policy holds exactly in a burst.
 
-The filter answers while earlier pods are still on their way to the same node. Bindings arrive one
-at a time under the lock, each charged before the next is judged.
+The filter answers for a pod while earlier pods are still on their way to the same node. Bindings
+are judged one at a time under the lock, and each is charged to its node before the next is judged.
 """
 
 from enum import StrEnum
@@ -69,7 +69,9 @@ def _if_meant(binding: Binding, pod: PodRecord | None) -> PodRecord | None:
 
 
 def _judge(view: ClusterView, pod: PodRecord, node: str, enforced: BindingOutcome) -> Ruling:
-    """Requests alone are left to the scheduler, whose own count of them is never behind."""
+    """Check only the policies' rules. The scheduler checks that the requests fit, and its own count
+    of them is never behind.
+    """
     nodes = view.nodes
     if nodes.get(node):
         row = nodes.row_of[node]

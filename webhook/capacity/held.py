@@ -1,7 +1,8 @@
-"""Pods that wait because of the filter.
+"""Finds the pods that are Pending because the extender's filter refused them.
 
-An autoscaler believes that they fit, and the scheduler does not hear of what would free them: a
-policy that is edited, a charge that expires, a deletion that it saw before Ballast did.
+An autoscaler believes that such a pod fits. The scheduler does not hear of some changes that would
+let the pod run: an edit to a policy, a binding's charge that expires, or a deletion that the
+scheduler saw before Ballast did.
 """
 
 from collections.abc import Iterable
@@ -23,10 +24,11 @@ NO_NODE_FIX = "give the policy `enforcement: Placeholders` if it is for headroom
 
 
 def held_by_policy(view: ClusterView) -> list[PodRecord]:
-    """Pods that stock Kubernetes would have placed.
+    """The Pending pods that stock Kubernetes would have placed.
 
     The scheduler offers the filter only nodes that pass all of its own checks, and copies the
-    filter's reasons into the pod. So this holds for rules that Ballast does not model, too.
+    filter's reasons into the pod's status. So the answer is right even for a pod with a scheduling
+    rule that Ballast does not model.
     """
     return [
         pod
@@ -38,7 +40,7 @@ def held_by_policy(view: ClusterView) -> list[PodRecord]:
 def lifted(
     view: ClusterView, refusals: Iterable[Refusal], isolation: Isolation | None = None
 ) -> list[Refusal]:
-    """Those whose pod still waits, although a node that it was refused would now take it."""
+    """The refusals whose pod still waits, although one of the refused nodes would now take it."""
     nodes, found = view.nodes, []
     opened: dict[tuple[Demand, PolicyLimits, bytes], bool] = {}  # Replicas wait for the same thing.
     for refusal in refusals:

@@ -1,6 +1,7 @@
-"""How many devices there are, of each kind: those of device plugins, and DRA's by class.
+"""Counts the devices of each kind: those of device plugins, and DRA devices by DeviceClass.
 
-No two kinds are ever added up. A share is not a card, and one device can be in several classes.
+Two kinds are never added together, because a share is not a card, and one device can be in several
+classes.
 """
 
 from collections import defaultdict
@@ -34,7 +35,7 @@ class DeviceCount(msgspec.Struct, omit_defaults=True, gc=False):
 
 
 class Inventory:
-    """`usage` is the view's own, or that without some pods."""
+    """The device counts of each node. `usage` is the view's usage, perhaps without some pods."""
 
     def __init__(self, view: ClusterView, usage: Usage) -> None:
         self._view = view
@@ -64,7 +65,7 @@ class Inventory:
                     self.by_row[nodes.row_of[name]] += self._counted(list(pools.values()), is_here)
 
     def among(self, rows: Counts) -> list[DeviceCount]:
-        """The sums for some nodes, with each device that they reach by network counted once."""
+        """Add up the devices of these nodes. A device on the network is counted only once."""
         on_nodes = (each for row in rows.tolist() for each in self.by_row.get(row, ()))
         sums: dict[tuple[str, DeviceKind], list[DeviceCount]] = defaultdict(list)
         for each in (*(on_nodes if self.by_row else ()), *self.networked(rows)):

@@ -1,4 +1,4 @@
-"""Headroom that is more than a node has."""
+"""Finds the nodes that are smaller than a policy's headroom."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,10 @@ from webhook.scheduling import node_selection
 
 
 def oversized(nodes: NodeTable, policy: CapacityPolicy) -> Iterator[str]:
-    """A sentence for each such resource. A node that has none of it is not concerned."""
+    """Yield a sentence for each resource whose headroom exceeds what some node has.
+
+    A node that has none of the resource is left out.
+    """
     for resource, headroom in policy.headroom.items():
         allocatable = nodes.allocatable[resource]
         small = (allocatable > 0) & (allocatable < headroom.amount)

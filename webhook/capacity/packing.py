@@ -29,17 +29,20 @@ from webhook.scheduling import devices
 
 Floats = NDArray[np.float64]
 
-# The shapes that hold the most devices. Each one more costs every decision the same again.
+# Only this many pod shapes are considered: those that hold the most devices. The time of every
+# decision grows in proportion to this number.
 _MAX_SHAPES = 32
-# A rare large pod needs its node kept before the first one comes. So each kind of node also stands
-# for a pod that would take this much of the emptiest one. With much less, a pod with no device
-# could go there at no cost, and leave too little.
+# A node must be kept whole for a rare large pod before the first such pod arrives. So for each of
+# up to _MAX_KINDS kinds of node, Ballast imagines a pod that would take _FILL of the emptiest node
+# of that kind. With a much lower _FILL, a pod with no device could go to that node at no cost, and
+# leave too little for the large pod.
 _MAX_KINDS = 16
 _FILL = 0.97
-# Such a pod may never come. So it counts as if there were room for this many more of its devices,
-# which in a small cluster lets the pods that are really there decide.
+# An imagined pod may never arrive. So its shape is weighed as if the cluster had room for this many
+# more of its devices. In a small cluster, that lets the pods that really exist decide.
 _IMAGINED_ROOM = 32
-# These, like the two above, were chosen in a simulation of the traces of tests/bench/packing.py.
+# The constants below, and the two above, were chosen in a simulation of the traces of
+# tests/bench/packing.py.
 _FILLER_WEIGHT = 2
 _SCARCITY = 1.5  # A shape's weight falls with the room left for it, to this power.
 _SMALL = 0.7  # What a small pod needs beside a device, as a share of the mean.
@@ -48,7 +51,7 @@ _OTHER_RESOURCES = ("cpu", "memory", "pods")
 
 
 class _Market(NamedTuple):
-    """One kind of device: each node's, and who asks for them."""
+    """The supply of one kind of device on each node, and the pods that ask for that device."""
 
     total: Counts
     free: Counts
@@ -65,10 +68,12 @@ def cost(view: ClusterView, device: str, packed: Mask, pod: PodRecord, rows: Cou
     at_stake = np.flatnonzero(packed & (market.free > 0))
     costs = np.zeros(nodes.size)
     if at_stake.size:
-        # One row a resource, the device first. Floats are safe here: a score refuses nothing.
+        # `free` has one row for each resource, with the device first. Floats are safe here, because
+        # a score refuses no node.
         others = (nodes.usage.open(each)[at_stake] for each in _OTHER_RESOURCES)
         free = np.maximum([market.free[at_stake], *others], 0)
-        # Packed nodes are mostly empty or full, so thousands have only a few states between them.
+        # Packed nodes are mostly empty or full, so thousands of nodes have only a few distinct
+        # states.
         states, state_of, counts = _distinct(free)
         after = np.maximum(states - _columns([(market.need, pod.demand.requests)]), 0)
         seen, pods = _shapes(market)
@@ -101,7 +106,10 @@ def _market(view: ClusterView, device: str, pod: PodRecord) -> _Market:
 
 
 def _shapes(market: _Market) -> tuple[Floats, Floats]:
-    """Those of the pods that run or wait, and how many have each. With none, one of one device."""
+    """The shapes of the pods that run or wait, and how many pods have each shape.
+
+    If no pod uses the device, the only shape is that of a tiny pod with one device.
+    """
     users = market.users
     if not (top := heapq.nlargest(_MAX_SHAPES, users, lambda each: users[each] * each[0])):
         return _columns([(1, dict.fromkeys(_OTHER_RESOURCES, 1))]), np.ones(1)

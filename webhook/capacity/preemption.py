@@ -1,7 +1,8 @@
 """Keeps the scheduler from evicting pods for a node that the filter would then refuse.
 
-The scheduler picks victims by its own checks alone. Naming further victims is left out on
-purpose: only the scheduler knows which evictions a disruption budget allows.
+The scheduler picks the pods to evict by its own checks, and knows nothing of policies. Ballast
+never names more pods to evict, because only the scheduler knows which evictions a
+PodDisruptionBudget allows.
 """
 
 from collections.abc import Collection, Mapping
@@ -13,7 +14,10 @@ from webhook.scheduling.resources import policy_bounds
 
 
 def futile(view: ClusterView, pod: PodRecord, victims: Mapping[str, Collection[str]]) -> set[str]:
-    """The nodes that a policy would close to the pod even without their victims, given by uid."""
+    """The nodes that a policy would close to the pod even after the proposed evictions.
+
+    `victims` has, for each node, the uids of the pods that the scheduler would evict there.
+    """
     nodes, limits = view.nodes, limits_on(view, pod)
     if not limits.has_rules:
         return set()

@@ -1,7 +1,8 @@
-"""How much each node is to be preferred, on the extender's scale of 0 to 10.
+"""Scores each node for a pod, on the extender's scale of 0 to 10.
 
-At the shipped weight one point is worth as much as a whole built-in plugin. So nodes with room
-differ only where a policy asks for it, and otherwise the scheduler's own preferences decide.
+At the shipped weight, one point is worth as much as the whole score of a built-in plugin. So nodes
+with room get different scores only where a policy asks for that. Otherwise the scheduler's own
+preferences decide.
 """
 
 import numpy as np
@@ -20,14 +21,17 @@ _SCORING_MODES = (PolicyMode.ENFORCE, PolicyMode.SCORE)
 
 
 def has_preferences(view: ClusterView) -> bool:
-    """If not, all nodes that pass the filter score the same."""
+    """Whether any policy ranks nodes. Otherwise all nodes that pass the filter score the same."""
     return limits_of(view, PolicyMode.SCORE).has_rules or any(
         limits_of(view, mode).packed for mode in _SCORING_MODES
     )
 
 
 def scores(view: ClusterView, pod: PodRecord, rows: Counts) -> Counts:
-    """0 without room or against a policy in Score mode; otherwise 1 to 10, by packing."""
+    """Score each node from 1 to 10, by how well the pod packs there.
+
+    A node scores 0 if it has no room, or if the pod would break a policy in Score mode there.
+    """
     welcome = ~closed_to(view, pod)[rows]
     advice = limits_on(view, pod, PolicyMode.SCORE)
     for bound in policy_bounds(view.nodes.usage, advice, pod.demand):
@@ -39,7 +43,7 @@ def scores(view: ClusterView, pod: PodRecord, rows: Counts) -> Counts:
 
 
 def _by_packing(view: ClusterView, pod: PodRecord, rows: Counts) -> Counts:
-    """Packing refuses nobody, so exemptions do not apply to it."""
+    """Packing refuses no pod, so a policy's exemptions do not apply to it."""
     packed: dict[str, Mask] = {}
     for mode in _SCORING_MODES:
         for device, column in limits_of(view, mode).packed.items():
@@ -47,6 +51,7 @@ def _by_packing(view: ClusterView, pod: PodRecord, rows: Counts) -> Counts:
     cost = np.zeros(len(rows))
     for device, where in packed.items():
         cost += packing.cost(view, device, where, pod, rows)
-    # By rank, not by size: a small real difference must still outweigh the built-in scores.
+    # The score goes by the rank of a node's cost, and not by its size, so that even a small
+    # difference in cost outweighs the built-in scores.
     rank = np.unique(cost.round(9), return_inverse=True)[1]
     return np.maximum(BEST - 3 * rank, 1)

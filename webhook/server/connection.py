@@ -9,15 +9,18 @@ from typing import Any
 
 from webhook.server.address import hang_up
 
-# Go clients keep an idle connection for 90 s and never retry a POST, so they must close first.
+# A Go client keeps an idle connection for 90 s, and never retries a POST. Ballast waits longer, so
+# that the client is the one to close the connection.
 IDLE_TIMEOUT = 120.0
-# For a whole handshake, request or response. Both Kubernetes callers give up sooner.
+# The time allowed for a whole handshake, request or response. The API server and the scheduler both
+# give up sooner.
 IO_TIMEOUT = 10.0
-# How long a closing connection's input is discarded. Unread input would reset the connection,
-# and take the response with it.
+# For this long, Ballast reads and discards the input of a connection that it is closing. Unread
+# input would reset the connection, and the client would lose the response.
 CLOSE_TIMEOUT = 5.0
 SMALL_WRITE = 64 * 1024
-# Setting a time-out is a system call, so one that is this close to right is left as it is.
+# Setting a time-out is a system call, so a time-out that is within this many seconds of the wanted
+# one is left as it is.
 _SLACK = 0.1
 
 Handshake = Callable[[socket.socket], ssl.SSLSocket]
@@ -30,7 +33,8 @@ class Connection:
         self.served = False
         self.certificate = b""  # The one that the client showed, as DER.
         self._socket = sock
-        # TLS takes over the first descriptor, so other threads hang up through a second.
+        # The TLS socket takes over the original descriptor, so other threads hang up through a
+        # copy.
         self._handle = sock.dup()
         self._deadline: float | None = None
         self._unsent: list[bytes] = []
@@ -48,7 +52,9 @@ class Connection:
             self.certificate = secured.getpeercert(binary_form=True) or b""
 
     def recv(self, size: int) -> bytes:
-        """A request's time starts with its first byte, so trickling it in does not extend it."""
+        """A request's deadline is set at its first byte, so sending the rest slowly does not extend
+        it.
+        """
         if self._deadline is not None:
             return self._recv_by(self._deadline, size)
         data = self._recv_by(time.monotonic() + IDLE_TIMEOUT, size)
@@ -64,7 +70,9 @@ class Connection:
         self._socket.sendall(data)
 
     def finish_response(self) -> None:
-        """One deadline for all of it: under TLS, `sendall` starts its time-out at every record."""
+        """Send the whole response by one deadline. Under TLS, `sendall` would start its time-out
+        again at every record.
+        """
         parts, self._unsent = self._unsent, []
         if sum(map(len, parts)) <= SMALL_WRITE:
             parts = [b"".join(parts)]

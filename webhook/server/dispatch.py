@@ -1,4 +1,4 @@
-"""Who answers a request: this replica, the leader, or nobody, in which case it fails open."""
+"""Has this replica or the leader answer a request. If neither can, the request fails open."""
 
 import logging
 import time
@@ -21,8 +21,9 @@ FAILED_OPEN = Counter(
 )
 FORWARDED = Counter("ballast_forwarded_total", "Requests that the leader answered for this one.")
 
-# A follower asks the old leader, which has just handed over and asks the new one. The limit ends
-# a loop between two replicas that each believe for a moment that the other leads.
+# Two hops are needed when a follower asks the old leader, which has just handed over and asks the
+# new leader. The limit ends a loop between two replicas that each believe for a moment that the
+# other leads.
 MAX_HOPS = 2
 _POLL = 0.005
 
@@ -35,7 +36,7 @@ class Undecided(StrEnum):
 
 @dataclass(frozen=True)
 class Route:
-    """Both functions go from request body to response body, or refuse the body."""
+    """`decide` and `fail_open` each turn a request body into a response body, or refuse it."""
 
     path: str
     max_bytes: int
@@ -81,10 +82,14 @@ class Dispatcher:
     def _decide_if_leading(
         self, election: Election, route: Route, body: bytes, hops: int
     ) -> bytes | None:
-        """Waits while the Lease is on its way from this replica, or to it."""
+        """Answer the request if this replica is the leader, and otherwise return None.
+
+        This waits while the replica is handing over the Lease, or receiving it.
+        """
         deadline = time.monotonic() + DEADLINE
         while True:
-            # Counted before the check, so that a leader that stops deciding can wait for this one.
+            # The request is counted before `leading` is checked, so that a leader which stops
+            # deciding can wait for this request to finish.
             self._deciding.append(route)
             try:
                 if election.leading:

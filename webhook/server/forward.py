@@ -12,10 +12,12 @@ from webhook.server.address import Address
 from webhook.server.gate import TOKEN_HEADER
 from webhook.tls.keychain import Keychain
 
-# Half of the webhook's 2 s, which leaves time to fail open before the API server gives up.
+# The deadline is half of the webhook's time-out of 2 s, which leaves time to fail open before the
+# API server gives up.
 DEADLINE = 1.0
 BYTES_PER_EXTRA_SECOND = 32 << 20  # Only lists of whole Nodes are this large.
-# After a time-out the leader is left alone for this long, so that pods do not each wait for it.
+# After a time-out, a follower does not call the leader for this long. Otherwise every pod would
+# wait out the deadline.
 COOL_OFF = 1.0
 MAX_IDLE = 64
 

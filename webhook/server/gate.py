@@ -1,4 +1,4 @@
-"""Who may call each route. A caller is judged before a byte of its body is read."""
+"""Checks who may call each route. The check comes before any of the request's body is read."""
 
 import socket
 import ssl
@@ -40,7 +40,11 @@ def hide_token(environ: WSGIEnvironment) -> None:
 
 
 class OpenGate:
-    """For a port that only this machine can reach, or where the handshake has judged the caller."""
+    """Admits every caller.
+
+    This is for a port that only this machine can reach, or where the TLS handshake checks the
+    caller.
+    """
 
     def __init__(self, keychain: Keychain) -> None:
         self._keychain = keychain
@@ -49,7 +53,7 @@ class OpenGate:
         return self._keychain.accept(sock)
 
     def admit(self, caller: Caller, environ: WSGIEnvironment) -> None:
-        """Raises a 401 or a 403, unless the request may be served as one from this caller."""
+        """Raise a 401 or a 403, unless the request has the credential of this kind of caller."""
 
 
 class Gate(OpenGate):
@@ -91,7 +95,8 @@ class Gate(OpenGate):
         certificate = environ["gunicorn.socket"].certificate
         if caller is Caller.SCHEDULER and certificate in credentials.scheduler_certificates:
             if certificate != credentials.scheduler_certificates.current:
-                # The scheduler reads its certificate's file again only for a new connection.
+                # The certificate is an old one. Close the connection, because the scheduler reads
+                # its certificate file again only for a new connection.
                 environ[CLOSE_AFTERWARDS] = True
             return None
         if credentials.is_upgrading:

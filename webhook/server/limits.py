@@ -1,4 +1,4 @@
-"""What a request's body may cost: its size, its shape, and the memory of all bodies at once."""
+"""Limits the size and shape of a request body, and the memory that all bodies take together."""
 
 import threading
 from collections.abc import Iterator
@@ -13,21 +13,23 @@ MIB = 1024 * 1024
 
 
 class Limit(NamedTuple):
-    """Values are limited apart from bytes, since `{},` decodes to some 50 times its size."""
+    """JSON values have a limit of their own, since `{},` decodes to some 50 times its size."""
 
     size: int
     values: int
 
 
-# The API server accepts 3 MiB. JSON spells a byte in at most six (`<` is \u003c), and a value in
-# at least three (`"",`).
+# The API server accepts an object of 3 MiB. JSON takes at most six bytes to write one byte (`<` is
+# \u003c), and at least three bytes to write one value (`"",`).
 REVIEW = Limit(20 * MIB, 1_100_000)
-# Without nodeCacheCapable the scheduler sends whole Nodes: 5,000, each with 26 KiB and 1,200
-# values, which allows for managedFields and the 50 images that a kubelet reports.
+# Without nodeCacheCapable the scheduler sends whole Nodes. This limit allows 5,000 Nodes of 26 KiB
+# and 1,200 values each, which is enough for managedFields and the 50 images that a kubelet reports.
 EXTENDER_ARGS = Limit(128 * MIB, 6_000_000)
-# Every value of a victim is decoded, unlike those of a Node. This allows some 2,500 whole pods.
+# Ballast decodes every value of a pod that the scheduler would preempt, but only a few values of a
+# Node. This limit allows some 2,500 whole pods.
 PREEMPTION_ARGS = Limit(EXTENDER_ARGS.size, REVIEW.values)
-# The outer three levels hold a request's fields and its nodes, each of which is built.
+# The outer three levels hold a request's fields and its nodes. The decoder builds an object for
+# each of those, so they have a lower limit.
 MAX_OUTER_VALUES = 100_000
 # The deepest part of a real pod, its managedFields, is about 20 levels down. Python's decoders
 # give up near 1,000.
@@ -48,7 +50,8 @@ class BodyBudget:
     def __init__(self, size: int = BODY_BUDGET) -> None:
         self._left = size
         self._lock = threading.Lock()
-        # Decoding multiplies a body's size, and only one thread runs at a time in any case.
+        # Large bodies take turns to be decoded, because decoding multiplies a body's size. No speed
+        # is lost, since Python runs only one thread at a time.
         self.turn = threading.Lock()
 
     @contextmanager
@@ -77,12 +80,14 @@ def read(stream: IO[bytes], size: int) -> bytes:
 
 
 def _openings(body: bytes) -> int:
-    """`replace` leaps over a long list of names, where `count` would walk it."""
+    """Count the opening brackets. On a long list of names, `replace` is faster than `count`."""
     return len(body) - len(body.replace(b"{", b"").replace(b"[", b""))
 
 
 def check_shape(body: bytes, limit: Limit) -> None:
-    """Refuse what is too deep or crowded, before a decoder builds any of it."""
+    """Refuse a body that nests too deeply or has too many values, before a decoder builds any of
+    it.
+    """
     if len(body) < limit.values and _openings(body) <= MAX_NESTING:
         return
     depth, commas, outer, in_string, escaped = 0, 0, 0, False, False
@@ -91,7 +96,8 @@ def check_shape(body: bytes, limit: Limit) -> None:
         if b"\\" in piece:
             piece = piece.replace(b"\\\\", b"").replace(b'\\"', b"")
         escaped = piece.endswith(b"\\")
-        # Two quotes in a row hide nothing, and dropping them leaves little to scan.
+        # Two quotes in a row enclose no bracket or comma, so they can be dropped. That leaves
+        # little to scan.
         structure = piece.translate(None, _NOT_STRUCTURE).replace(b'""', b"")
         if not structure:
             continue

@@ -6,7 +6,8 @@ import sys
 from collections import Counter
 from datetime import UTC, datetime
 
-# Callers decide how often some lines are written, so each source line has an allowance.
+# A caller can cause some messages at any rate, so each logging statement may write only so many
+# lines in each window.
 WINDOW = 10.0
 LINES_PER_WINDOW = 100
 MAX_FIELD = 2000
@@ -45,7 +46,10 @@ class JsonFormatter(logging.Formatter):
 
 
 class Throttle(logging.Filter):
-    """Drops a source line's excess. The next one that gets through says how many were dropped."""
+    """Drops the messages of a logging statement that is over its limit.
+
+    The statement's next message that gets through says how many were dropped.
+    """
 
     def __init__(self) -> None:
         super().__init__()

@@ -47,7 +47,8 @@ def _outcome(reason: Reason) -> str:
     return "pinned" if reason in _PINNED else "failed_open" if reason in _FAILURES else "unpinned"
 
 
-# Bound once, which also exports each series from the start, so that an alert sees its first rise.
+# Binding the labels here exports each series from the start, so that an alert sees the first rise
+# of a counter.
 _COUNTS = {reason: ADMISSIONS.labels(_outcome(reason), reason) for reason in Reason}
 _PROBE_PATH = "/metadata/annotations/" + PROBE_ANNOTATION.replace("/", "~1")
 
@@ -96,7 +97,9 @@ class Mutator:
         return self._once_current(Creation(submission, self._live.clock(), bool(request.dry_run)))
 
     def _once_current(self, creation: Creation) -> Admission:
-        """Decide, and again for as long as the watch is about to show something that matters."""
+        """Decide on the pod. While the watch is about to show something that matters, wait and
+        decide again.
+        """
         waited = 0.0
         started = time.monotonic()
         while True:
@@ -116,7 +119,10 @@ class Mutator:
                 return admission
 
     def _awaits_policy(self, creation: Creation, admission: Admission) -> bool:
-        """A pod with nothing to spread has no reservation, so it can be decided again."""
+        """Whether a policy for the pod may be about to arrive.
+
+        A pod with nothing to spread has no reservation, so it is safe to decide on that pod again.
+        """
         pod = creation.submission.record
         return (
             admission.decision.reason is Reason.NOTHING_TO_SPREAD

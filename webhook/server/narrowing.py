@@ -1,13 +1,17 @@
 """Has the API server call /mutate only for the pods that Ballast could steer.
 
-The leader writes the condition from the policies that it has seen. A new policy must not be stored
-while the condition leaves its pods out, so the replica that hears of one first *opens* the
-condition to every pod that a policy could select. The leader narrows it again once that opening is
-so old that its watch must have shown the policy. Every write is on the version that was read, so
-no replica narrows over an opening that it has not seen.
+The webhook's match condition says which pods those are. The leader writes that condition from the
+policies that it has seen, which is called *narrowing* the condition.
 
-A new workload with no constraint opens the condition too. Its policy may be the next object in the
-same file, and an opening takes longer than the workload's first pods do.
+A new policy must not be stored while the condition leaves out that policy's pods. So the replica
+that is told of a new policy first *opens* the condition to every pod that any policy could select.
+The leader narrows the condition again once the opening is so old that the leader's watch must have
+shown the policy. Every write names the resourceVersion that was read, so no replica narrows the
+condition over an opening that it has not seen.
+
+A new workload with no constraint opens the condition too. The workload's policy may be the next
+object in the same file, and the workload's first pods would be created before an opening for that
+policy took effect.
 """
 
 import json
@@ -35,12 +39,15 @@ from webhook.spread.scope import out_of_scope, owner_objects
 log = logging.getLogger(__name__)
 
 PERIOD = 0.1
-# Longer than an opening is reused, plus the time that a silent watch still counts as current.
+# How long the leader leaves an opening in place. This must exceed the time for which an opening is
+# reused, plus the time for which a silent watch still counts as current.
 HOLD = 15.0
 _REREAD = 2.0
-# For this long, an opening serves the next workload too, and for longer the policy that follows.
+# For this many seconds after an opening, a new workload or a new policy needs no opening of its
+# own. The policy's time is longer, because the policy follows its workload.
 _REUSE_FOR_WORKLOAD, REUSE_FOR_POLICY = 1.0, 3.0
-# How long an object waits for proof of its opening, within the webhook's time-out of 2 s.
+# How long a new policy or workload waits for proof that its opening is in effect. This must be
+# within the webhook's time-out of 2 s.
 _PATIENCE = 1.5
 _POLL = 0.01
 _POLICY_KINDS = (SPREAD_POLICIES.kind, TEAM_POLICIES.kind)
@@ -53,14 +60,17 @@ class _Selected(NamedTuple):
 
 
 class MatchCondition:
-    """The narrowing as the webhook configuration holds it. Any replica and thread may use this."""
+    """Reads and writes the webhook's match condition. Any replica and any thread may use this."""
 
     def __init__(self, client: Client, settings: Settings) -> None:
         self._client, self._name, self._namespace = client, settings.name, settings.namespace
         self._opened_at = -inf  # When this replica began its last opening that was proved.
 
     def change(self, change: Callable[[Narrowing], Narrowing]) -> Narrowing:
-        """Returns what holds afterwards. With no authenticated entry, there is no narrowing."""
+        """Apply `change` to the match condition, and return the result.
+
+        A webhook configuration that has no authenticated entry is never narrowed.
+        """
         path = MUTATING_WEBHOOKS.path(name=self._name)
         while True:
             try:
@@ -80,7 +90,10 @@ class MatchCondition:
                 raise ApiError(without_tokens(str(error))) from None
 
     def widen(self) -> None:
-        """Make it right for any policy, with no need to hear of one. A leader narrows it again."""
+        """Make the condition admit the pods of any policy, present or future.
+
+        A leader narrows the condition again later.
+        """
         try:
             self.change(lambda old: Narrowing(_for_any_policy(old)) if old.expression else old)
         except ApiError as error:
@@ -112,14 +125,18 @@ class MatchCondition:
         self._opened_at = started
 
     def _is_in_effect(self, opening: str) -> bool:
-        """Ballast may create no pod, so the proof is a Lease that only this opening sends back."""
+        """Whether the API server has taken up this opening.
+
+        Ballast may lack the right to create a pod, so it creates a Lease as a dry run. Only this
+        opening sends that Lease to `admit_policy`, which gives the Lease a spec.
+        """
         metadata: Json = {"generateName": f"{self._name}-", "namespace": self._namespace}
         lease = {"metadata": metadata | {"labels": {PROBE_ANNOTATION: opening}}}
         return bool(self._client.create(LEASES, lease, dry_run=True, timeout=_PATIENCE).get("spec"))
 
 
 class Narrower:
-    """The leader's part. Call `step` every PERIOD."""
+    """Narrows the match condition to the known policies. The leader calls `step` every PERIOD."""
 
     def __init__(self, condition: MatchCondition, live: LiveView, settings: Settings) -> None:
         self._condition, self._live, self._settings = condition, live, settings

@@ -1,4 +1,7 @@
-"""Where a user has just created a workload, whose policy may come next in the same file."""
+"""Remembers the namespaces in which a user has just created a workload.
+
+The workload's policy may be the next object in the same file, so its first pods wait a moment.
+"""
 
 import time
 from collections import deque
@@ -7,7 +10,7 @@ from webhook.api.objects import Object
 from webhook.cluster.kinds import Kind
 
 KINDS = (Kind.DEPLOYMENTS, Kind.STATEFUL_SETS, Kind.REPLICA_SETS, Kind.JOBS)
-# For kubectl to send its next object, and for the watch to show that object.
+# This is time enough for kubectl to send its next object, and for the watch to show that object.
 _POLICY_FOLLOWS_WITHIN = 0.3
 
 

@@ -47,7 +47,8 @@ class OpsServer(ThreadingHTTPServer):
         self.server_close()
 
     def process_request(self, request: Any, client_address: Any) -> None:
-        # The oldest connection makes way, so idle ones can never lock out a liveness probe.
+        # At the limit the oldest connection is closed, so that idle connections can never lock out
+        # a liveness probe.
         with self._lock:
             self._open[request] = None
             oldest = next(iter(self._open)) if len(self._open) > MAX_CONNECTIONS else None
@@ -84,13 +85,14 @@ class _OpsHandler(BaseHTTPRequestHandler):
     do_HEAD = do_GET  # noqa: N815 (http.server's naming)
 
     def send_error(self, code: int, message: str | None = None, explain: str | None = None) -> None:
-        # http.server blames itself, with a 5xx, for a method or HTTP version that it lacks.
+        # http.server answers an unknown method or HTTP version with a 5xx. That is the caller's
+        # mistake, so answer with a 4xx.
         if code == HTTPStatus.NOT_IMPLEMENTED:
             code = HTTPStatus.METHOD_NOT_ALLOWED
         super().send_error(code if code < 500 else HTTPStatus.BAD_REQUEST)
 
     def log_message(self, format: str, *args: Any) -> None:
-        """Probes come every few seconds, and are not news."""
+        """Log nothing, since probes come every few seconds."""
 
     def _answer(self, status: HTTPStatus, body: bytes, content_type: str) -> None:
         self.send_response(status)

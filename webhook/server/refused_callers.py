@@ -49,7 +49,7 @@ class RefusedCallers:
             self._latest[caller, refusal] = address.removeprefix("::ffff:")
 
     def report(self) -> None:
-        """However many strangers call, each kind of refusal gets one Event in an interval."""
+        """Record an Event for each kind of refusal, at most once in each interval."""
         now = time.monotonic()
         for kind in list(self._latest):
             address = self._latest.pop(kind)

@@ -1,4 +1,4 @@
-"""Who may read the capacity report: Kubernetes says whose token it is, and what they may do."""
+"""Checks who may read the capacity report, by asking the API server about the caller's token."""
 
 import threading
 
@@ -8,8 +8,8 @@ from webhook.kube.client import ApiError, Client, Json
 from webhook.kube.resources import ACCESS_REVIEWS, BALLAST_GROUP, TOKEN_REVIEWS, Resource
 from webhook.server.refused_callers import WhyRefused
 
-# The resource exists only in RBAC. A right to the route's own URL would not do, since Kubernetes
-# lets every account get /api/*.
+# The resource `capacityreports` exists only in RBAC rules. A right to the route's own URL would
+# protect nothing, since Kubernetes lets every account get /api/*.
 RIGHT = {"verb": "get", "group": BALLAST_GROUP, "resource": "capacityreports"}
 
 _TIMEOUT = 5.0
@@ -18,7 +18,8 @@ _TIMEOUT = 5.0
 class ReportAccess:
     def __init__(self, client: Client) -> None:
         self._client = client
-        # One review at a time, so that strangers cannot use up Ballast's share of the API server.
+        # Tokens are reviewed one at a time, so that unknown callers cannot use up Ballast's share
+        # of the API server.
         self._turn = threading.Lock()
 
     def refusal_of(self, authorization: str) -> WhyRefused | None:

@@ -24,7 +24,8 @@ class Request(Fields):
     namespace: str | None = None
     name: str | None = None
     dry_run: bool | None = None
-    # Left undecoded: a review whose object makes no sense is still a review, and is admitted.
+    # The object is left undecoded here, so that a review whose object makes no sense can still be
+    # read and admitted.
     object: msgspec.Raw = msgspec.Raw(b"null")
 
 

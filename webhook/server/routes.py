@@ -30,7 +30,7 @@ REFUSED = Counter("ballast_requests_refused_total", "Requests given a 4xx.", ["r
 
 JSON = "application/json"
 _FORWARDED = "HTTP_" + FORWARDED.upper().replace("-", "_")
-# Three times quicker than going through the proxy.
+# This is three times quicker than going through Flask's `request` proxy.
 _this_request: Callable[[], Request] = request._get_current_object  # type: ignore[attr-defined]
 _HOPS = {None: 0} | {str(hops): hops for hops in range(MAX_HOPS)}
 
@@ -64,7 +64,7 @@ class App(Flask):
 
 
 class _JsonResponse(Response):
-    """A 200 with a JSON body, and no other header to manage. That would cost a tenth of a call."""
+    """A 200 with a JSON body. It skips Flask's header handling, which costs a tenth of a call."""
 
     def __init__(self, body: bytes) -> None:
         self._body = body
@@ -89,7 +89,7 @@ def _view(
         if declared > limits.SMALL_BODY:
             result = answer_large(b"", stream, declared, hops)
         else:
-            # A chunked body declares nothing: only reading tells whether it is a small one.
+            # A chunked body declares no length, so only reading it tells whether it is small.
             head = limits.read(stream, declared or limits.SMALL_BODY + 1)
             if len(head) <= limits.SMALL_BODY:
                 result = dispatcher.answer(route, head, hops=hops)

@@ -1,8 +1,8 @@
 """Run a WSGI application in one gunicorn worker, in this process.
 
-There is no master process. The kubelet already restarts what dies, and a master would only add
-ways to break the rule of one decider: it overlaps two workers on SIGHUP, and its worker outlives
-it after SIGKILL.
+There is no gunicorn master process, because the kubelet already restarts a process that dies. A
+master could also break the rule that only one process decides at a time. It runs two workers at
+once after a SIGHUP, and its worker outlives it after a SIGKILL.
 """
 
 import signal

@@ -1,4 +1,4 @@
-"""What a change of leader means on either side of it, and what a leader with no successor owes."""
+"""What the old and the new leader each do at a change of leader, and what the last one undoes."""
 
 import logging
 import time
@@ -16,14 +16,18 @@ from webhook.spread.rebalancing.undo_right import UndoRight
 
 log = logging.getLogger(__name__)
 
-# Requests wait meanwhile, and a follower gives the leader only a second to answer.
+# How long either side of a hand-over waits for its watch. Requests wait meanwhile, and a follower
+# gives the leader only a second to answer.
 _PATIENCE = 0.4
-# For a move that was being started just as the loops were told to stop.
+# How long to wait for a loop that was starting a move just as it was told to stop.
 _LAST_STEP = 1.0
 
 
 def finish(live: LiveView, is_idle: Callable[[], bool]) -> str:
-    """Wait for the watch to show all that was admitted. Gives the last pod's version, or ""."""
+    """Wait until the watch has shown every pod that this replica admitted.
+
+    Returns the resourceVersion of the last pod seen, or "" if the watch did not catch up in time.
+    """
 
     def is_settled() -> bool:
         with live as view:
@@ -36,14 +40,21 @@ def finish(live: LiveView, is_idle: Callable[[], bool]) -> str:
 
 
 def take_over(live: LiveView, pods: Watch[Any], position: str) -> None:
-    """With the old leader's position, pinning goes on at once. Without, the counts must settle."""
+    """Start to lead. `position` is the resourceVersion that the old leader's `finish` returned.
+
+    If this replica's watch reaches that position, pinning goes on at once. Otherwise the replica
+    must first wait for the pods that the old leader admitted to appear.
+    """
     caught_up = position.isdecimal() and _comes_true(lambda: pods.has_reached(int(position)))
     with live as view:
         view.take_over(handed_over=caught_up)
 
 
 def has_successor(election: Election | None, live: LiveView) -> bool:
-    """Whether another replica goes on. With a move at stake, it is worth a wait to be sure."""
+    """Whether another replica will go on after this one stops.
+
+    While a pod is being moved, this waits for proof that the other replica is alive.
+    """
     if election is None or election.leader is None:
         return False
     with live as view:

@@ -42,7 +42,8 @@ DROPPED = Counter(
 MAX_CONNECTIONS = 2000
 SPARE_DESCRIPTORS = 256
 TICK = 0.1
-# The application sets this key of a request's environ, since WSGI lets it send no such header.
+# The application sets this key in a request's environ to have the connection closed. WSGI does not
+# let an application send the `Connection` header itself.
 CLOSE_AFTERWARDS = "ballast.close_afterwards"
 
 
@@ -80,8 +81,9 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         with self._listener, selectors.DefaultSelector() as selector:
             selector.register(self._listener, selectors.EVENT_READ)
             self._accept_while(selector, lambda: self.alive)
-            # Callers learn that this replica is leaving some time after it does, so it goes on
-            # accepting. Their kept-alive connections then get as long again to be told to close.
+            # Callers learn only after a while that this replica is leaving, so the replica goes on
+            # accepting connections for the length of the drain. It then waits as long again, so
+            # that it can tell the kept-alive connections to close.
             started = time.monotonic()
             log.info("draining", extra={"connections": len(self._connections)})
             leaving = threading.Thread(target=self._on_drain, args=(self._drain,), daemon=True)
@@ -98,7 +100,8 @@ class Worker(ThreadWorker):  # type: ignore[misc]
     def wsgi(self, environ: WSGIEnvironment, start_response: Any) -> Iterable[bytes]:
         body = self._app(environ, start_response)
         response = start_response.__self__
-        # Refusals other than 400 come without reading the request's body, which may never end.
+        # A refusal other than a 400 is sent without reading the request's body. That body may never
+        # end, so the connection must be closed.
         unread = (response.status_code or 0) > 400 or response.req.body.failed
         if unread or not self.alive or CLOSE_AFTERWARDS in environ:
             response.force_close()
@@ -119,7 +122,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
                 self._accept()
 
     def _accept_all(self) -> None:
-        """Closing the listener would reset the connections that wait in its backlog."""
+        """Accept the connections in the backlog, which closing the listener would reset."""
         for _ in range(self._limit):
             if not self._accept():
                 return
@@ -146,7 +149,9 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         return True
 
     def _evict(self) -> None:
-        """Make room at the cost of the longest silent, among those that never sent a request."""
+        """Close the connection that has been silent longest. Those that never sent a request go
+        first.
+        """
         victim = min(self._connections, key=lambda c: (c.served, c.waiting_since))
         self._connections.remove(victim)
         victim.hang_up()
@@ -200,7 +205,10 @@ def _refuse(connection: Connection, status: HTTPStatus) -> None:
 
 
 def _connection_limit() -> int:
-    """As many as there are descriptors for, at two each, after asking for more."""
+    """Raise the limit on file descriptors, and return how many connections that allows.
+
+    Each connection takes two descriptors.
+    """
     wanted = 2 * MAX_CONNECTIONS + SPARE_DESCRIPTORS
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)

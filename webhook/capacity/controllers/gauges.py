@@ -1,4 +1,7 @@
-"""Capacity as metrics. They are read from the state at each scrape, and so go with their node."""
+"""Exports capacity as metrics.
+
+The gauges are read from the cluster's state at each scrape, so a deleted node's series disappear.
+"""
 
 from collections.abc import Iterator
 

@@ -42,11 +42,14 @@ class GuardSwitch:
                 raise
 
     def pause(self) -> None:
-        """Another replica may switch it meanwhile."""
+        """Read the configuration again on the next step, since another replica may change it."""
         self._due = -inf
 
     def restore(self) -> None:
-        """At shutdown. After a rollback, the next leader may not know of the switch."""
+        """Switch the guard on at shutdown.
+
+        After a rollback, the next leader may be a release that does not know of the switch.
+        """
         if self._is_on is False:
             with suppress(ApiError):
                 self._switch(True, timeout=1)

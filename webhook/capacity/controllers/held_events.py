@@ -1,4 +1,4 @@
-"""Tells the owner of a pod that only a policy keeps Pending that no node will be added for it."""
+"""Records an Event on a pod that only a policy keeps Pending, to say that no node will be added."""
 
 from webhook.api.objects import Metadata
 from webhook.capacity.held import NO_NODE_FIX, held_by_policy, refusing_policies
@@ -14,7 +14,9 @@ _EVENTS_PER_STEP = 20
 
 
 class HeldPodEvents:
-    """One Event for each pod. The scheduler's own names the rule, but not what follows from it."""
+    """Records one Event for each pod. The scheduler's Event names the rule, but does not say that
+    an autoscaler will add no node.
+    """
 
     def __init__(self, client: Client, live: LiveView) -> None:
         self._events, self._live = EventRecorder(client), live

@@ -20,7 +20,10 @@ _BATCH = 200  # Refusals judged in one hold of the lock: a few milliseconds at w
 
 
 class Waker:
-    """Touches each refused pod that would now pass, or the scheduler may leave it for 5 minutes."""
+    """Annotates each refused pod that would now pass, which makes the scheduler try the pod again.
+
+    Otherwise the scheduler may not try the pod for five minutes.
+    """
 
     def __init__(self, client: Client, live: LiveView) -> None:
         self._client, self._live = client, live
@@ -31,7 +34,8 @@ class Waker:
     def step(self) -> None:
         with self._live as view:
             term, known = view.settles_at, view.bindings.refused
-            # What an earlier process refused is lost. One more try tells this one, or binds it.
+            # This process does not know which nodes an earlier leader refused. So it has each held
+            # pod tried once more. The pod is then either bound, or refused by this process.
             held = held_by_policy(view) if term != self._term else []
             lost = [pod for pod in held if (pod.namespace, pod.name) not in known]
             refusals = list(known.values())

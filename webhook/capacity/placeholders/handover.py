@@ -1,8 +1,9 @@
 """Replaces a node's placeholder with one of another size, and lets no other pod in between.
 
-A full node has no room for both. Once the new one would fit in place of the old, it is nominated
-for the node, which makes the scheduler keep that room for it. Only then is the old one let go. On a
-node that is too full the old one stays: less headroom is better than none.
+A full node has no room for both placeholders. Once the new placeholder would fit in place of the
+old one, Ballast nominates it for the node, which makes the scheduler keep that room for it. Only
+then is the old placeholder removed. If the node is too full for the new placeholder, the old one
+stays, because less headroom is better than none.
 """
 
 from collections import defaultdict
@@ -24,7 +25,7 @@ def handover(
     pods: Mapping[str, Placeholder],
     fits_alone: Callable[[Placeholder], bool],
 ) -> Handover:
-    """`wanted` is the DaemonSet for each node, and `pods` are by name."""
+    """Work out the next step. `wanted` has each node's DaemonSet, and `pods` are keyed by name."""
     live = {name: pod for name, pod in pods.items() if not pod.is_terminating}
     new = {pod.node: name for name, pod in live.items() if wanted.get(pod.node) == pod.daemon_set}
     holding = {node for node, name in new.items() if live[name].is_bound}
