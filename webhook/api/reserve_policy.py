@@ -34,11 +34,15 @@ class ReservePolicyObject(Object):
     spec: Any = None
     status: _Status = _Status()
 
-    def recorded_outages(self) -> dict[str, float]:
-        """When each domain went down, as an earlier process wrote it for this spec."""
-        is_current = self.status.observed_generation == self.metadata.generation
-        times = {each.name: parse_timestamp(each.down_since) for each in self.status.domains}
-        return {name: since for name, since in times.items() if since and is_current}
+    @property
+    def has_status(self) -> bool:
+        """Whether some process has written one for this spec."""
+        return self.status.observed_generation == self.metadata.generation
+
+    def recorded_domains(self) -> dict[str, float | None]:
+        """The domains in that status, and when each went down."""
+        domains = self.status.domains if self.has_status else ()
+        return {each.name: parse_timestamp(each.down_since) for each in domains}
 
 
 class ReservePolicy(NamedTuple):

@@ -24,6 +24,7 @@ from webhook.cluster.columns import Counts, Mask
 from webhook.cluster.kinds import FOR_CAPACITY
 from webhook.cluster.live import LiveView
 from webhook.cluster.pod_record import PodRecord, record_of
+from webhook.cluster.reserve_pods import is_reserve
 from webhook.cluster.view import ClusterView
 from webhook.scheduling.resources import BoundKind
 from webhook.server import review
@@ -174,7 +175,7 @@ class Extender:
 
     def _record(self, view: ClusterView, route: str, pod: Pod | None) -> PodRecord | None:
         """The pod to decide about, or None where Ballast should not."""
-        if pod is None or not self._is_deciding(view, route):
+        if pod is None or is_reserve(pod) or not self._is_deciding(view, route):
             return None
         try:
             return record_of(pod)

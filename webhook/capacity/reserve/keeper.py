@@ -11,11 +11,14 @@ from webhook.api.names import Names
 from webhook.api.objects import Pod
 from webhook.api.requests import Amounts
 from webhook.api.reserve_policy import ReservePolicy
+from webhook.api.selectors import EVERYTHING
 from webhook.api.settings import Settings
 from webhook.capacity import pause_pods
 from webhook.capacity.reserve import manifests
 from webhook.capacity.reserve.changes import Change, Changes, Creation, Holding
 from webhook.capacity.reserve.making_way import MakingWay
+from webhook.capacity.reserve.manifests import Room
+from webhook.capacity.reserve.overlooked import Overlooked
 from webhook.cluster.live import LiveView
 from webhook.cluster.reserve_pods import ReservePod, reserve_pod_of
 from webhook.kube.client import Client, Json, NotFound
@@ -33,11 +36,12 @@ class Keeper:
     def __init__(self, client: Client, live: LiveView, settings: Settings) -> None:
         self._client, self._live, self._settings = client, live, settings
         self._changes, self._making_way = Changes(settings), MakingWay(live)
+        self._overlooked = Overlooked(live)
         self._isolation = Isolation("reserve", live.clock)
         self._created: dict[str, tuple[ReservePod, float]] = {}  # By name.
         self._class = ObjectName(PRIORITY_CLASSES.kind, "", Names(settings.name).reserve)
         self._owners: Sequence[ReservePolicy] = ()
-        self.problem = ""  # Why some pod could not be created.
+        self.problem = ""  # Why some pod could not be created or deleted.
 
     def pods(self) -> list[ReservePod]:
         """Those of this installation."""
@@ -76,6 +80,18 @@ class Keeper:
         elif holding:
             changes = self._changes.towards(holding, others, free, self._live.clock())
         self._write([*in_the_way, *changes], policies)
+        if node := self._overlooked.due():
+            self._wake_scheduler(node, policies)
+
+    def _wake_scheduler(self, node: str, policies: Sequence[ReservePolicy]) -> None:
+        """The scheduler tries its waiting pods again when a pod leaves a node."""
+        with self._isolation.confine(ObjectName(PODS.kind, self._settings.namespace, f"on {node}")):
+            if owner := self._owner(policies):
+                manifest = manifests.pod(Room({}, EVERYTHING, ()), node, owner, self._settings)
+                manifest["spec"]["nodeName"] = node
+                created = pause_pods.create(self._client, PODS, manifest)
+                self._delete(reserve_pod_of(msgspec.convert(created, Pod)))
+                log.info("had the scheduler try a nominated pod again", extra={"node": node})
 
     def _nodes(
         self, pods: list[ReservePod], holding: Holding, clear: set[str]
@@ -106,8 +122,8 @@ class Keeper:
                     self._delete(change)
                 elif owner:
                     self._create(change, owner)
-        wanted = {self._name_of(each) for each in changes if isinstance(each, Creation)}
-        wanted |= {self._class} if wanted else set()
+        wanted = set(map(self._name_of, changes))
+        wanted |= {self._class} if any(isinstance(each, Creation) for each in changes) else set()
         self.problem = next((f.message for f in self._isolation.failures if f.about in wanted), "")
 
     def _owner(self, policies: Sequence[ReservePolicy]) -> Json | None:

@@ -5,7 +5,7 @@ for pods that the reserve is in the way of, keeps the pause pods, and writes the
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from math import inf
 
@@ -40,7 +40,8 @@ class _Tracked:
 
     policy: ReservePolicy
     outages: Outages
-    sized: Sized = field(default_factory=Sized)
+    sized: Sized
+    has_status: bool
     written: Json = field(default_factory=dict)
 
 
@@ -93,26 +94,26 @@ class Reserves:
     def size(self) -> None:
         tracked, now = list(self._tracked.values()), self._live.clock()
         with self._live as view:
-            seen = [(each.policy, each.outages.since) for each in tracked], view.nodes.version
+            seen = _states(tracked), view.nodes.version
         is_edited = seen[:1] != self._seen[:1]
         is_due = seen != self._seen or now >= self._sized_at + _RESYNC
         if not (tracked and (is_edited or (is_due and now >= self._rests_until))):
             return
         self._seen, self._sized_at, began = seen, now, time.thread_time()
         fork = at_rest(self._live.fork(self._isolation))
-        results = [
-            each.sized if each.outages.since else size_policy(fork, each.policy, self._settings)
-            for each in tracked
-        ]
-        pairs = zip((each.policy for each in tracked), results, strict=True)
-        holding = holding_of(fork, (p for p in pairs if enforces(p[0], self._settings)))
-        patience = min(_PATIENCE, self._settings.reserve_shrink_after)
-        last = self._holding
+        sized = {
+            policy: size_policy(fork, policy, self._settings)
+            for policy, down in seen[0]
+            if not down
+        }
+        holding = holding_of(fork, {p: s for p, s in sized.items() if enforces(p, self._settings)})
+        patience, last = min(_PATIENCE, self._settings.reserve_shrink_after), self._holding
         holding.asks_at = last.asks_at if last and last.new_nodes else now + patience
-        if self._seen is seen:  # Otherwise the lead was lost meanwhile.
-            self._holding = None if any(each.outages.since for each in tracked) else holding
-            for each, sized in zip(tracked, results, strict=True):
-                each.sized = sized
+        # Meanwhile the lead may have been lost, a policy edited, or a domain lost.
+        if self._seen is seen and seen[0] == _states(self._tracked.values()):
+            self._holding = holding
+            for each in tracked:
+                each.sized = sized.get(each.policy, each.sized)
         rest = min(_REST * (time.thread_time() - began), _LONGEST_REST)
         self._rests_until = self._live.clock() + rest
 
@@ -122,30 +123,39 @@ class Reserves:
         with self._pace.working():
             tracked = self._track()
             enforcing = [each for each in tracked if enforces(each.policy, self._settings)]
-            down = [f"{e.policy.key}={name}" for e in tracked for name in e.outages.since]
-            if down:  # What was worked out before says nothing of the cluster afterwards.
-                self._holding = None
+            down = [f"{e.policy.key}={name}" for e in enforcing for name in e.outages.since]
             policies = [each.policy for each in enforcing]
             self._keeper.step(policies, self._holding, is_frozen=bool(down))
             situations = {each.policy: self._situation(each, down) for each in tracked}
             self._gauges.show(situations)
-            for each in self._isolation.in_turn(tracked, _name_of):
+            due = [e for e in tracked if e.sized.is_done or e.outages.since or not e.has_status]
+            for each in self._isolation.in_turn(due, _name_of):
                 with self._isolation.confine(_name_of(each)):
                     self._report(each, situations[each.policy])
 
     def _track(self) -> list[_Tracked]:
-        tracked = {}
+        tracked, before = {}, _states(self._tracked.values())
         for _, item in sorted(self._objects.copy().items()):
             policy = reserve_policy_of(item)
-            known = self._tracked.get(policy)
-            each = known or _Tracked(policy, Outages(policy.key, item.recorded_outages()))
+            each = tracked[policy] = self._tracked.get(policy) or self._begin(policy, item)
+            was_down = each.outages.since
             with self._live as view:
                 each.outages.look(view, each.sized.in_use)
-            tracked[policy] = each
-        if self._tracked.keys() - tracked.keys():
+            if was_down and not each.outages.since:  # The outage has moved the pods.
+                each.sized = Sized(in_use=each.sized.in_use)
+        if before != _states(tracked.values()):
             self._holding = None
         self._tracked = tracked
         return list(tracked.values())
+
+    def _begin(self, policy: ReservePolicy, item: ReservePolicyObject) -> _Tracked:
+        """Neither an edit nor a change of leader forgets a domain whose nodes have vanished."""
+        for old in self._tracked.values():
+            if (old.policy.uid, old.policy.key) == (policy.uid, policy.key):
+                return _Tracked(policy, old.outages, Sized(in_use=old.sized.in_use), False)
+        recorded = item.recorded_domains()
+        outages, sized = Outages(policy.key, recorded), Sized(in_use=frozenset(recorded))
+        return _Tracked(policy, outages, sized, item.has_status)
 
     def _situation(self, each: _Tracked, down: list[str]) -> Situation:
         sized, by_node = each.sized, held_by_node(self._keeper.pods())
@@ -162,7 +172,7 @@ class Reserves:
             hindrance = Hindrance("Audit", "nothing is held unless Ballast and the policy enforce")
         elif down:
             hindrance = Hindrance("Outage", f"no node is asked for until {down[0]} is back")
-        elif self._keeper.problem:
+        if self._keeper.problem and not (down or each.policy.audit):
             hindrance = Hindrance("WriteFailed", self._keeper.problem)
         return Situation(
             answer=sized.answer,
@@ -179,7 +189,12 @@ class Reserves:
         keep_times(status, each.written)
         if status != each.written:
             write_status(self._client, RESERVE_POLICIES, each.policy.name, status)
-            each.written = status
+            each.written, each.has_status = status, True
+
+
+def _states(tracked: Iterable[_Tracked]) -> list[tuple[ReservePolicy, dict[str, float]]]:
+    """Each policy, with its domains that are down."""
+    return [(each.policy, each.outages.since) for each in tracked]
 
 
 def _name_of(each: _Tracked) -> ObjectName:

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.reports.reserve.shapes import Shapes
 from webhook.reports.reserve.trials import Trials
-from webhook.reports.whatif.displacement import PodBatch, WorkloadKey
+from webhook.reports.whatif.displacement import Hold, LostPods, PodBatch, WorkloadKey
 from webhook.reports.whatif.disruptions import Disruption
 from webhook.reports.whatif.new_nodes import with_nodes
 from webhook.reports.whatif.outcomes import CROWDED, Outcome
@@ -23,6 +23,7 @@ from webhook.scheduling import skew
 _AMPLE = 64  # A node with this many times its size has room for whatever comes.
 _TOO_LARGE = "no node in another domain is large enough"
 _ORDER = "its rules keep it out in some orders of scheduling"
+FOLLOWS_LATER = "room is kept for it"
 
 
 class Need(NamedTuple):
@@ -48,6 +49,13 @@ class LossNeeds:
     excused: Counter[WorkloadKey] = field(default_factory=Counter)  # What-if has these Pending.
     rivals: set[WorkloadKey] = field(default_factory=set)  # Unprotected, and yet given room.
     cpu: Counter[WorkloadKey] = field(default_factory=Counter)  # What each workload needs.
+    # Some pods come back only once the cloud has deleted the lost Nodes, and then take room too.
+    has_latecomers: bool = False
+
+    @property
+    def forms(self) -> list[Disruption]:
+        """The ways in which the loss must be covered."""
+        return [self.loss, *[self.loss._replace(is_deleted=True)] * self.has_latecomers]
 
     @property
     def domain(self) -> str:
@@ -56,9 +64,15 @@ class LossNeeds:
 
 def needs_after(loss: Disruption, trials: Trials, shapes: Shapes) -> LossNeeds:
     """What-if plays the loss with ample room, so that only a rule can leave a pod Pending."""
-    found, lacking = _with_ample_room(trials.view, loss, trials, shapes)
-    if lacking:
-        found, _ = _with_ample_room(with_nodes(trials.view, lacking), loss, trials, shapes)
+    found = _needs(loss, trials, shapes, trials.protected.keys())
+    found.has_latecomers &= bool(found.needs) and not loss.is_deleted
+    if found.has_latecomers:
+        later = _needs(found.forms[-1], trials, shapes, trials.protected.keys() & found.cpu.keys())
+        found.excused |= later.excused
+        found.stranded = later.stranded | found.stranded
+        found.rivals |= later.rivals
+        if later.cpu.total() >= found.cpu.total():
+            found.needs, found.cpu = later.needs, later.cpu
     return found
 
 
@@ -86,8 +100,16 @@ def level(
     return added
 
 
+def _needs(loss: Disruption, trials: Trials, shapes: Shapes, kept: Set[WorkloadKey]) -> LossNeeds:
+    """Room is for the `kept` workloads, and for those that could take it from them."""
+    found, lacking = _with_ample_room(trials.view, loss, trials, shapes, kept)
+    if lacking:
+        found, _ = _with_ample_room(with_nodes(trials.view, lacking), loss, trials, shapes, kept)
+    return found
+
+
 def _with_ample_room(
-    view: ClusterView, loss: Disruption, trials: Trials, shapes: Shapes
+    view: ClusterView, loss: Disruption, trials: Trials, shapes: Shapes, kept: Set[WorkloadKey]
 ) -> tuple[LossNeeds, Counter[str]]:
     """Also gives the further nodes that pods which keep apart may need, by their model."""
     roomy, found, lacking = view.fork(), LossNeeds(loss), Counter[str]()
@@ -96,7 +118,8 @@ def _with_ample_room(
     merged: dict[object, Need] = {}
     with trials.play(roomy, loss, explains=True) as outcome:
         _note_stranded(found, outcome, trials)
-        for batch, result in _competing(outcome, trials, shapes):
+        found.has_latecomers = _has_latecomers(outcome)
+        for batch, result in _competing(outcome, kept, shapes):
             pod, key = batch.pods[0], batch.workload
             models = {d: m for d, m in shapes.models(pod).items() if d != found.domain}
             if needs_own_node(pod) or pod.has_volumes:
@@ -109,7 +132,7 @@ def _with_ample_room(
                     found.stranded[key] = Stranded(found.excused[key], _TOO_LARGE)
                 continue
             found.cpu[key] += len(result.landed) * pod.demand.requests.get("cpu", 0)
-            found.rivals |= {key} - trials.protected.keys()
+            found.rivals |= set() if key in kept else {key}
             kind = shapes.node_rules(pod), pod.demand, pod.placement.preempts
             for domains, pods in _shares(outcome, result.landed, tuple(models)):
                 likeness = kind, domains, needs_own_node(pod) and (pod.identity, pod.placement)
@@ -123,28 +146,41 @@ def _note_stranded(found: LossNeeds, outcome: Outcome, trials: Trials) -> None:
     for key, row in outcome.workloads.items():
         if key in trials.protected and not row.recovers:
             reason = "; ".join(_ORDER if each == CROWDED else each for each in row.reasons)
+            holds = outcome.displacement.losses.get(key, LostPods()).holds
+            if not (row.pending or any(hold.is_final for hold in holds)):
+                reason += f", and {FOLLOWS_LATER}"
             found.stranded[key] = Stranded(max(row.pending, row.unreplaced), reason)
             found.excused[key] = row.pending
 
 
+def _has_latecomers(outcome: Outcome) -> bool:
+    """The lost Nodes hold a hard constraint's minimum at 0, and keep their pods in a quota."""
+    lost = outcome.displacement.losses.values()
+    if any(Hold.TOLERATES in each.holds or Hold.QUOTA in each.holds for each in lost):
+        return True
+    waiting = (
+        batch.pods[0] for batch, result in outcome.forecast.results.items() if result.pending
+    )
+    return any(each.hard for pod in waiting for each in pod.placement.constraints)
+
+
 def _competing(
-    outcome: Outcome, trials: Trials, shapes: Shapes
+    outcome: Outcome, kept: Set[WorkloadKey], shapes: Shapes
 ) -> Iterator[tuple[PodBatch, BatchResult]]:
     """The protected pods, and any others that could take their room and would not give it back."""
     results, rules = outcome.forecast.results, {}
     for batch, result in results.items():
-        if batch.workload in trials.protected and result.landed and not batch.is_held:
+        if batch.workload in kept and result.landed:
             pod = batch.pods[0]
             rules[shapes.node_rules(pod), pod.placement.priority, pod.placement.preempts] = pod
     # On each node, the highest priority that every protected pod which may come there evicts.
-    evicted = np.full(trials.view.nodes.size, np.inf)
+    evicted = np.full(shapes.size, np.inf)
     for (_, priority, preempts), pod in rules.items():
         reach = shapes.reach(pod)
         evicted[reach] = np.minimum(evicted[reach], priority - 1 if preempts else -np.inf)
     for batch, result in results.items():
         pod = batch.pods[0]
-        is_protected = batch.workload in trials.protected and not batch.is_held
-        if is_protected or (evicted[shapes.reach(pod)] < pod.placement.priority).any():
+        if batch.workload in kept or (evicted[shapes.reach(pod)] < pod.placement.priority).any():
             yield batch, result
 
 

@@ -1,6 +1,6 @@
 """Which domains of one key are down."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -8,16 +8,18 @@ from webhook.api.selectors import HOSTNAME, ZONE
 from webhook.api.taint_keys import DRAIN_TAINTS, UNREACHABLE
 from webhook.cluster.columns import Mask
 from webhook.cluster.view import ClusterView
+from webhook.reports.reserve.sizing import MAX_DOMAINS
 
 # A domain that still has no node after so long is taken to have been given up.
 FORGOTTEN_AFTER = 12 * 3600.0
 
 
 class Outages:
-    def __init__(self, key: str, recorded: dict[str, float]) -> None:
+    def __init__(self, key: str, recorded: Mapping[str, float | None]) -> None:
+        """`recorded` are the domains that an earlier leader knew, and since when each is down."""
         self._key = key
-        self.since = recorded  # By domain.
-        self._in_service: set[str] = set()  # And in use, at the last look.
+        self.since = {name: since for name, since in recorded.items() if since}  # By domain.
+        self._in_service = recorded.keys() - self.since.keys()  # And in use, at the last look.
 
     def look(self, view: ClusterView, in_use: Collection[str]) -> None:
         """A domain is down while most of its nodes are, or while a zonal shift avoids it.
@@ -42,6 +44,8 @@ class Outages:
         missed |= self._in_service
         lost = {name for name, number in down.items() if number > up.get(name, 0)}
         lost |= missed - up.keys() if self._key != HOSTNAME else set()
+        if not 1 < len(lost | up.keys()) <= MAX_DOMAINS:  # No reserve is kept for such a key.
+            lost = set()
         self.since = {name: self.since.get(name, now) for name in sorted(lost)}
         is_leaving = nodes.cordoned | tainted(*DRAIN_TAINTS)
         self._in_service = count(has_started & ~is_down & ~is_leaving).keys() & set(in_use)

@@ -60,6 +60,8 @@ class Packing:
             own = loads.setdefault(self._pool(need.pod), defaultdict(float))
             left = self._place(need, own, lost)
             models = {d: m for d, m in self._shapes.models(need.pod).items() if d in need.domains}
+            if len(models) > 1:  # Nobody could tell whether a node with no domain would be lost.
+                models.pop("", None)
             if left and self._may_add:
                 first, room = len(self._ladder), dict.fromkeys(models, left)
                 for domain, pods in level(own, room, left, self.size(need.pod)).items():

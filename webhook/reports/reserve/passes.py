@@ -1,6 +1,6 @@
 """One pass of sizing, for every ReservePolicy on one fork of the view."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from webhook.api.reserve_policy import ReservePolicy
@@ -29,6 +29,10 @@ class Sized:
     most_nodes: int = 0
     in_use: frozenset[str] = frozenset()  # The domains that have pods to protect, or room.
 
+    @property
+    def is_done(self) -> bool:
+        return bool(self.answer or self.fault)
+
 
 def enforces(policy: ReservePolicy, settings: Settings) -> bool:
     return settings.mode is Mode.ENFORCE and not (policy.audit or policy.error)
@@ -50,16 +54,20 @@ def size_policy(view: ClusterView, policy: ReservePolicy, settings: Settings) ->
     return sized
 
 
-def holding_of(view: ClusterView, held: Iterable[tuple[ReservePolicy, Sized]]) -> Holding:
-    """`held` are the policies that enforce."""
-    sound = {policy: sized for policy, sized in held if not sized.fault}
-    rooms = joined(each.rooms for each in sound.values())
+def holding_of(view: ClusterView, held: Mapping[ReservePolicy, Sized]) -> Holding:
+    """`held` are the policies that enforce.
+
+    A fault may pass, as when a rollout takes a reserve over its cap. So the room of a policy that
+    comes to have one is let go as slowly as any other.
+    """
+    sound = [sized for sized in held.values() if not sized.fault]
+    rooms = joined(each.rooms for each in sound)
     return Holding(
         rooms=rooms.on_nodes,
         new_nodes=rooms.new_nodes,
-        most_nodes=max((each.most_nodes for each in sound.values()), default=0),
+        most_nodes=max((each.most_nodes for each in sound), default=0),
         bound=frozenset(pod.uid for pod in view.reserve_pods.values() if pod.is_bound),
-        policies=frozenset((policy.uid, policy.generation) for policy in sound),
+        policies=frozenset((policy.uid, policy.generation) for policy in held),
     )
 
 

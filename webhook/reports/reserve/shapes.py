@@ -23,6 +23,7 @@ class Model(NamedTuple):
 class Shapes:
     def __init__(self, view: ClusterView, key: str, lowest_protected: int) -> None:
         self._view, self._key, nodes = view, key, view.nodes
+        self.size = nodes.size  # Of every mask and column.
         self._daemons = Sums[str](nodes.size)
         self.yielding = Sums[str](nodes.size)  # The room of pods that every protected pod outranks.
         for row, pods in enumerate(nodes.pods):

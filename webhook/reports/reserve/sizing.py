@@ -137,7 +137,10 @@ class _Sizing:
         return packing
 
     def _shortfall(self, view: ClusterView, each: LossNeeds) -> dict[WorkloadKey, int]:
-        return dict(Counter(self._trials.pending(view, each.loss)) - each.excused)
+        for loss in each.forms:
+            if short := Counter(self._trials.pending(view, loss)) - each.excused:
+                return dict(short)
+        return {}
 
     def _one_more(
         self, each: LossNeeds, short: Iterable[WorkloadKey], packing: Packing

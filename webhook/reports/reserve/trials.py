@@ -36,7 +36,7 @@ class Trials:
         self, view: ClusterView, loss: Disruption, *, explains: bool = False
     ) -> Iterator[Outcome]:
         """`view` is a fork of this one that has more nodes, or more or less room on them."""
-        [loss] = losses(view.nodes, loss.name)  # With the domain's new nodes.
+        [loss] = losses(view.nodes, loss.name, loss.is_deleted)  # With the domain's new nodes.
         ballast, displacement = self._ballast, Displacement(view, loss)
         is_lost_too = ballast.nodes and ballast.nodes <= set(loss.nodes)
         settings = None if is_lost_too else ballast.settings
