@@ -118,7 +118,7 @@ def _with_ample_room(
     merged: dict[object, Need] = {}
     with trials.play(roomy, loss, explains=True) as outcome:
         _note_stranded(found, outcome, trials)
-        found.has_latecomers = _has_latecomers(outcome)
+        found.has_latecomers = _has_latecomers(outcome, found.domain, shapes)
         for batch, result in _competing(outcome, kept, shapes):
             pod, key = batch.pods[0], batch.workload
             models = {d: m for d, m in shapes.models(pod).items() if d != found.domain}
@@ -153,15 +153,15 @@ def _note_stranded(found: LossNeeds, outcome: Outcome, trials: Trials) -> None:
             found.excused[key] = row.pending
 
 
-def _has_latecomers(outcome: Outcome) -> bool:
+def _has_latecomers(outcome: Outcome, domain: str, shapes: Shapes) -> bool:
     """The lost Nodes hold a hard constraint's minimum at 0, and keep their pods in a quota."""
     lost = outcome.displacement.losses.values()
     if any(Hold.TOLERATES in each.holds or Hold.QUOTA in each.holds for each in lost):
         return True
-    waiting = (
-        batch.pods[0] for batch, result in outcome.forecast.results.items() if result.pending
-    )
-    return any(each.hard for pod in waiting for each in pod.placement.constraints)
+    results = outcome.forecast.results.items()
+    waiting = (batch.pods[0] for batch, result in results if result.pending)
+    spread = (pod for pod in waiting if any(each.hard for each in pod.placement.constraints))
+    return any(shapes.models(pod).keys() - {domain} for pod in spread)
 
 
 def _competing(

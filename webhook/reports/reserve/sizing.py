@@ -26,7 +26,7 @@ MAX_DOMAINS = 100  # Each is played several times.
 # The scheduler does not pack pods tightly, so they need more room than their sum. These shares more
 # are tried in turn. In a large cluster a try takes seconds, and so the steps are wide.
 _MARGINS = (0, 0, 0.03, 0.06, 0.1, 0.15, 0.2, 0.3, 0.45, 0.7, 1, 1.5, 2.5)
-_WIDE_MARGINS = (0.2, 0.4, 0.8, 2.5)
+_WIDE_MARGINS = (0.05, 0.25, 0.5, 1, 2.5)
 _LARGE = 3000  # In pods.
 _NO_ROOM_HELPS = "no amount of room gives it a node in every order of scheduling"
 
@@ -115,17 +115,21 @@ class _Sizing:
 
     def _enough_room(self) -> Packing | None:
         """None if it has had to give up on some pods, which are then named."""
-        shares = _WIDE_MARGINS if self._is_large else _MARGINS
+        shares: tuple[float, ...] = _WIDE_MARGINS if self._is_large else _MARGINS
         self._margins = {e.domain: list(_scaled(e.needs, shares[0])) for e in self._at_risk}
         packing = self._packed()
-        for each in self._at_risk:
+        for index, each in enumerate(self._at_risk):
             short, singles = self._shortfall(packing.closed(), each), list[Need]()
-            for share in shares[1:] if short else ():
+            # Losses are much alike. In a large cluster, those still to come get the same margin.
+            alike = self._at_risk[index:] if self._is_large else [each]
+            for at, share in enumerate(shares[1:] if short else (), 1):
                 singles += self._one_more(each, short, packing)
-                margin = singles + list(_scaled(self._near(each, short), share))
-                self._margins[each.domain] = margin
-                packing.cover(each.domain, each.needs + margin)
+                for other in alike:
+                    margin = list(_scaled(self._near(other, short), share))
+                    self._margins[other.domain] = margin = singles * (other is each) + margin
+                    packing.cover(other.domain, other.needs + margin)
                 if not (short := self._shortfall(packing.closed(), each)):
+                    shares = shares[at:] if self._is_large else shares
                     break
             if short and (short := self._shortfall(packing.view, each)):
                 for key, pods in short.items():
