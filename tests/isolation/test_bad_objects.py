@@ -26,7 +26,7 @@ from webhook.dashboard.routes import create_app
 from webhook.dashboard.source import ClusterSource
 from webhook.kube import resources
 from webhook.kube.client import ApiError
-from webhook.planner import today
+from webhook.planner import current_fleet
 from webhook.sandbox import objects
 from webhook.sandbox.objects import ZONE
 from webhook.scheduling import Evaluation
@@ -264,7 +264,7 @@ def test_a_pod_that_cannot_be_read_is_named_by_every_answer_and_fails_a_check(
     two_of_each, monkeypatch
 ):
     cluster, here = two_of_each, f"--namespace={two_of_each.namespace}"
-    for module in (view, today):
+    for module in (view, current_fleet):
         raising(monkeypatch, module, "record_of", lambda pod, *_: pod.metadata.name == "bad-0")
 
     for arguments in (

@@ -5,8 +5,8 @@ import pytest
 
 from tests.support.planning import NO_RESERVE
 from webhook.planner.catalog import EXAMPLE, Catalog, read_catalog
+from webhook.planner.fleet_spec import PlanOptions
 from webhook.planner.inputs import read_inputs
-from webhook.planner.question import PlanOptions
 from webhook.planner.report import PlanReport
 from webhook.reports.planning import answer
 

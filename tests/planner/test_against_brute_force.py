@@ -11,7 +11,7 @@ import pytest
 from tests.support.cluster import by_hostname, by_zone
 from tests.support.planning import NO_RESERVE, app, avoiding, machine
 from webhook.api.errors import InvalidInput
-from webhook.planner.terms import Loss
+from webhook.planner.option_values import Loss
 
 pytestmark = pytest.mark.slow
 

@@ -6,7 +6,7 @@ from tests.support.planning import app, fleet_of
 from webhook.api.errors import InvalidInput
 from webhook.planner.allocatable import INSTANCE_TYPE, Reserves
 from webhook.planner.catalog import InstanceType
-from webhook.planner.terms import NodeImage
+from webhook.planner.option_values import NodeImage
 from webhook.sandbox import objects
 
 MIB = 1 << 20

@@ -10,11 +10,11 @@ import pytest
 from tests.support.cluster import by_hostname, by_zone
 from tests.support.planning import NO_RESERVE, app, avoiding, machine
 from webhook.planner.catalog import Catalog
-from webhook.planner.check import Unsound, check
+from webhook.planner.check import InvalidPlan, check
 from webhook.planner.fleet import Batch, Fleet
+from webhook.planner.fleet_spec import PlanOptions, build_spec
 from webhook.planner.inputs import read_inputs
-from webhook.planner.question import PlanOptions, ask
-from webhook.planner.terms import Loss
+from webhook.planner.option_values import Loss
 
 CATALOG = Catalog([machine("x86", 1.0, 4), machine("arm", 1.0, 4, arch="arm64")], [])
 ONE_NODE = [("x86", 0, [2])]
@@ -40,42 +40,42 @@ WRONG = {
 
 def build(write, manifests, options, nodes):
     inputs = read_inputs([write(manifests)], hpa_at_max=False)
-    question = ask(inputs, CATALOG, PlanOptions(reserves=NO_RESERVE, **options))
+    spec = build_spec(inputs, CATALOG, PlanOptions(reserves=NO_RESERVE, **options))
     batches = [
         Batch(
-            [offer for offer in question.offers if offer.instance.name == name][zone],
+            [offer for offer in spec.offers if offer.instance.name == name][zone],
             1,
-            dict(zip(question.groups, pods, strict=True)),
+            dict(zip(spec.groups, pods, strict=True)),
         )
         for name, zone, pods in nodes
     ]
-    return question, Fleet(batches)
+    return spec, Fleet(batches)
 
 
 @pytest.mark.parametrize("fault", WRONG)
 def test_a_wrong_fleet_is_refused(write, fault):
-    with pytest.raises(Unsound, match=fault):
+    with pytest.raises(InvalidPlan, match=fault):
         check(*build(write, *WRONG[fault]))
 
 
 def test_a_fallback_may_not_use_the_zone_that_was_lost(write):
-    question, fleet = build(write, [app("a", 2)], {"survive": Loss.ZONE}, ONE_NODE)
-    cheating = replace(fleet, without_zone=dict.fromkeys(question.zones, fleet.batches))
-    with pytest.raises(Unsound, match="without zone-a, pods need nodes that are not there"):
-        check(question, cheating)
+    spec, fleet = build(write, [app("a", 2)], {"survive": Loss.ZONE}, ONE_NODE)
+    cheating = replace(fleet, without_zone=dict.fromkeys(spec.zones, fleet.batches))
+    with pytest.raises(InvalidPlan, match="without zone-a, pods need nodes that are not there"):
+        check(spec, cheating)
 
 
 def test_a_bound_above_the_cost_is_never_taken_for_a_proof(write):
-    question, fleet = build(write, [app("a", 2)], {}, ONE_NODE)
-    check(question, fleet, bound=1.0)
-    with pytest.raises(Unsound, match="below the bound"):
-        check(question, fleet, bound=1.01)
+    spec, fleet = build(write, [app("a", 2)], {}, ONE_NODE)
+    check(spec, fleet, bound=1.0)
+    with pytest.raises(InvalidPlan, match="below the bound"):
+        check(spec, fleet, bound=1.01)
 
 
 def test_no_plan_is_returned_unchecked(planned, monkeypatch):
     monkeypatch.setattr("webhook.planner.formulation._room", lambda *_: {"cpu": 99_000, "pods": 99})
     manifest = app("a", 9, cpu=1, memory="0")
-    with pytest.raises(Unsound, match="too little cpu"):
+    with pytest.raises(InvalidPlan, match="too little cpu"):
         planned([manifest], CATALOG.types)
 
 

@@ -8,7 +8,7 @@ from tests.support.planning import app, avoiding, fleet_of, machine
 from webhook.api.errors import InvalidInput
 from webhook.api.selectors import ZONE
 from webhook.planner.allocatable import Reserves
-from webhook.planner.terms import Loss
+from webhook.planner.option_values import Loss
 from webhook.sandbox.objects import pod, spread_by
 
 SMALL, LARGE = machine("small", 1.0, 2), machine("large", 3.0, 8)

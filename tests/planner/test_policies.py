@@ -9,7 +9,7 @@ from tests.support.cluster import by_zone
 from tests.support.planning import app, fleet_of, machine, resource
 from webhook.api.errors import InvalidInput
 from webhook.api.selectors import HOSTNAME, ZONE
-from webhook.planner.terms import Loss
+from webhook.planner.option_values import Loss
 
 MARKET = "karpenter.sh/capacity-type"
 SMALL, LARGE = machine("small", 1.0, 2), machine("large", 3.0, 8)

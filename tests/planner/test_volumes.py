@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.planner.test_today import node, running
+from tests.planner.test_current_fleet import node, running
 from tests.support import volumes
 from tests.support.planning import app, fleet_of, left_out, machine
 from webhook.planner import aws

@@ -1,1 +1,1 @@
-"""The cheapest fleet for a workload, with a proven bound."""
+"""Finds the cheapest set of nodes for some workloads, and proves a lower bound on its cost."""

@@ -9,7 +9,7 @@ from webhook.api.objects import Node
 from webhook.api.requests import Amounts
 from webhook.cluster.node_record import NodeRecord
 from webhook.planner.catalog import EC2_NAME, InstanceType
-from webhook.planner.terms import NodeImage
+from webhook.planner.option_values import NodeImage
 
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 STORAGE = "ephemeral-storage"
@@ -24,7 +24,7 @@ _CPU_TIERS = (
     (1000, Fraction("0.01")),
     (0, Fraction("0.06")),
 )
-# EKS's managed node groups allow no more pods than this, whatever addresses a type has.
+# EKS's managed node groups cap the pods on a node, however many IP addresses its type has.
 _FEW_CORES, _CAP_WITH_FEW, _CAP_WITH_MANY = 30, 110, 250
 _EVICTION_MIB, _MIB_A_POD = 100, 11
 _ARM_FIRMWARE_MIB = 64
@@ -34,18 +34,22 @@ MEMORY_OVERHEAD = Fraction("0.075")
 
 @dataclass(frozen=True)
 class Reserves:
-    flat: Fraction | None = None  # A share of CPU and memory, in place of all that follows.
+    # If set, this share of CPU and memory is reserved, and EKS's formula is not used.
+    flat: Fraction | None = None
     memory_overhead: Fraction = MEMORY_OVERHEAD
-    observed: Mapping[str, Amounts] = field(default_factory=dict)  # By lower-case type name.
+    # What running nodes report, by the lower-case name of their instance type.
+    observed: Mapping[str, Amounts] = field(default_factory=dict)
     max_pods: int | None = None
     root_volume: int = 0  # Bytes.
-    image: NodeImage | None = None  # None is that of today's nodes, or else AL2023.
+    # None stands for the image of today's nodes, or else for AL2023.
+    image: NodeImage | None = None
 
     def allocatable(self, instance: InstanceType) -> dict[str, int]:
         observed, pods = self.observed.get(instance.name.lower(), {}), self._pods(instance)
         if self.flat is None:
             cpu = instance.millicores - _reserved_cpu(instance.millicores)
-            # Amazon Linux goes by a type's addresses, whatever the kubelet's limit on pods is.
+            # Amazon Linux reserves memory for as many pods as the type has IP addresses, whatever
+            # the kubelet's limit on pods is. The other images go by the kubelet's limit.
             by_pods = self.image in (NodeImage.BOTTLEROCKET, NodeImage.AUTO_MODE)
             memory = self._memory_mib(instance, pods if by_pods else instance.max_pods) * _MIB
             if by_pods and self.max_pods and {"memory", "pods"} <= observed.keys():
@@ -102,9 +106,9 @@ def image_of(node: Node) -> NodeImage:
 
 
 def observed_on(nodes: Iterable[NodeRecord], requested: Collection[str]) -> dict[str, Amounts]:
-    """For each instance type, the least that one of its running nodes reports.
+    """For each instance type, the smallest allocatable that one of its running nodes reports.
 
-    That includes what device plugins add, such as shared GPUs, if some pod requests it.
+    A resource that a device plugin adds, such as shared GPUs, is included if some pod requests it.
     """
     observed: dict[str, dict[str, int]] = {}
     for node in nodes:

@@ -1,7 +1,8 @@
-"""How many volumes a node can attach. Where that is known, it is one more resource to pack.
+"""How many volumes a node can attach.
 
-One limit stands for every CSI driver, and a claim that replicas share counts for each of them.
-Both can only make a plan larger than it has to be.
+Where that limit is known, volumes are one more resource to pack. One limit applies to all CSI
+drivers together, and a claim that replicas share counts once for each replica. Both simplifications
+can only make a plan larger than it has to be.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,18 +17,20 @@ from webhook.cluster.storage import StorageTable
 from webhook.cluster.volume_records import ClaimRecord
 from webhook.inputs.manifests import Document
 from webhook.planner.allocatable import instance_type_of
-from webhook.planner.fleet import Fleet, Offer, Question
+from webhook.planner.fleet import Fleet, FleetSpec, Offer
 from webhook.planner.workload import Inputs, Omission, Replicas
 
-# Named as an extended resource, so that the scheduler of --verify enforces it too.
+# Volumes get the name of an extended resource, so that the real scheduler enforces the limit too
+# when `--verify` tries a plan.
 VOLUMES = "storage.k8s.io/volumes"
-# No cloud's machine attaches fewer: this is the limit of Azure's smallest.
+# Every cloud's machines attach at least this many. It is the limit of Azure's smallest.
 _ALWAYS_ATTACHED = 2
-_IN_TREE = "attachable-volumes-"  # A node reports these in its allocatable.
+# A node reports the limits of in-tree drivers in its allocatable, under this prefix.
+_IN_TREE = "attachable-volumes-"
 
 
 def add_storage(storage: StorageTable, documents: Iterable[Document]) -> None:
-    """The objects in the files that say which claims are disks, and how many a node takes."""
+    """Add the CSINodes, StorageClasses and PersistentVolumeClaims of the files to `storage`."""
     for each in documents:
         name = each.metadata.name
         match each.group, each.kind:
@@ -45,7 +48,11 @@ def add_storage(storage: StorageTable, documents: Iterable[Document]) -> None:
 def with_volume_limits(
     groups: Sequence[Replicas], daemons: Sequence[Replicas], offers: Sequence[Offer], inputs: Inputs
 ) -> tuple[list[Replicas], list[Replicas], list[Offer]]:
-    """A type whose limit is not known gets the lowest that is, so that no plan flees to it."""
+    """Add volumes to the pods' requests, and attachment limits to the offers' allocatable.
+
+    A type whose limit is not known gets the lowest known limit. Otherwise the solver would prefer
+    that type just because it seems to have no limit.
+    """
     observed, storage = _observed(inputs), inputs.view.storage
     limits = [_limit(offer, observed) for offer in offers]
     known = [each for each in (*limits, *observed.values()) if each is not None]
@@ -64,12 +71,12 @@ def with_volume_limits(
     return list(map(charged, groups)), list(map(charged, daemons)), limited
 
 
-def unchecked(question: Question, fleet: Fleet, inputs: Inputs) -> Iterator[Omission]:
-    """The workloads whose volumes are planned onto nodes that may not attach so many."""
+def unchecked(spec: FleetSpec, fleet: Fleet, inputs: Inputs) -> Iterator[Omission]:
+    """The workloads whose volumes are planned onto nodes with an unknown attachment limit."""
     observed, disks = _observed(inputs), partial(_disks, inputs.view.storage)
     crowded: dict[str, dict[str, int]] = {}
     for batch in (each for each in fleet.batches if _limit(each.offer, observed) is None):
-        pods = {**batch.pods, **{each: 1 for each in question.daemons if batch.offer.runs(each)}}
+        pods = {**batch.pods, **{each: 1 for each in spec.daemons if batch.offer.runs(each)}}
         if (total := sum(disks(group) * n for group, n in pods.items())) > _ALWAYS_ATTACHED:
             for group in filter(disks, pods):
                 types = crowded.setdefault(group.name, {})
@@ -89,7 +96,7 @@ def _limit(offer: Offer, observed: dict[str, int]) -> int | None:
 
 
 def _observed(inputs: Inputs) -> dict[str, int]:
-    """For each instance type by its lower-case name, the least that one of its nodes reports."""
+    """The lowest limit that a running node reports, by the lower-case name of its type."""
     least: dict[str, int] = {}
     for node in inputs.nodes:
         if (kind := instance_type_of(node).lower()) and (limits := _reported(inputs, node)):
@@ -104,13 +111,16 @@ def _reported(inputs: Inputs, node: NodeRecord) -> list[int]:
 
 
 def _disks(storage: StorageTable, group: Replicas) -> int:
-    """Of one pod."""
+    """How many volumes one pod of the group needs to have attached."""
     claims = storage.claims_of(group.record) if group.record.has_volumes else ()
     return sum(claim is None or _is_attached(storage, claim) for _, claim in claims)
 
 
 def _is_attached(storage: StorageTable, claim: ClaimRecord) -> bool:
-    """A local volume or a shared file system is only mounted. In doubt, a claim is a disk."""
+    """Whether a claim uses up an attachment. If that is unclear, the claim is taken to.
+
+    A local volume or a shared file system is only mounted, and not attached.
+    """
     kind = storage.classes.get(storage.class_name(claim.request))
     if kind and not kind.driver:
         return False

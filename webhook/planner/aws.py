@@ -18,7 +18,7 @@ Json = dict[str, Any]
 
 # The Pricing API answers for every commercial region, but is served from only three.
 _PRICING_REGION = "us-east-1"
-# It throttles at a few requests a second. Adaptive retries slow down to match.
+# The Pricing API allows only a few requests a second. Adaptive retries slow down to match.
 _CONFIG = Config(retries={"mode": "adaptive", "max_attempts": 8}, connect_timeout=5)
 
 _LINUX_ON_DEMAND = {
@@ -80,7 +80,7 @@ def _prices(pricing: Any, region: str) -> Iterator[tuple[str, float]]:
 
 
 def _spot_prices(ec2: Any, progress: Callable[[str], None]) -> dict[str, float]:
-    """Today's price of each type, as the mean of its zones."""
+    """Today's spot price of each type, as the mean over the zones that offer it."""
     pages = ec2.get_paginator("describe_spot_price_history").paginate(
         ProductDescriptions=["Linux/UNIX"], StartTime=datetime.now(UTC)
     )
@@ -115,7 +115,7 @@ def _instance_type(
         millicores=shape["VCpuInfo"]["DefaultVCpus"] * 1000,
         memory_mib=shape["MemoryInfo"]["SizeInMiB"],
         arch=architecture(shape["ProcessorInfo"]["SupportedArchitectures"]),
-        # A type with a slice of a GPU has a count of 0, and so is never given a whole one's work.
+        # A type with a slice of a GPU has a count of 0, so it gets no pod that needs a whole GPU.
         gpus=sum(gpu.get("Count", 0) for gpu in gpus),
         gpu_manufacturer=gpus[0].get("Manufacturer", ""),
         gpu_model=gpus[0].get("Name", ""),
@@ -129,10 +129,15 @@ def _instance_type(
 
 
 def max_volumes(shape: Json) -> int | None:
-    """Less the root volume. A shared limit also counts the interfaces that the CNI may add."""
+    """How many volumes a type can attach for pods, which excludes the root volume.
+
+    On some types, network interfaces count against the same limit. Every interface that the CNI may
+    add is then subtracted too.
+    """
     ebs = shape.get("EbsInfo", {})
     if (most := ebs.get("MaximumEbsAttachments")) is None:
         return None
-    if ebs.get("AttachmentLimitType") == "shared":  # The figure allows for the first interface.
+    # EC2's figure already allows for the first interface.
+    if ebs.get("AttachmentLimitType") == "shared":
         most -= shape["NetworkInfo"]["MaximumNetworkInterfaces"] - 1
     return max(0, int(most) - 1)

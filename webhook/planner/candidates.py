@@ -9,13 +9,13 @@ from webhook.api.errors import InvalidInput
 from webhook.api.names import some_of
 from webhook.planner.catalog import Catalog, InstanceType, architecture
 
-# Looking for near names takes some 10 ms a name over the whole of EC2.
+# A search for similar names takes about 10 ms for each name, over all of EC2's types.
 _MAX_EXPLAINED = 10
 
 
 @dataclass(frozen=True)
 class Filters:
-    """Names may be patterns such as `m7*`, in any letter case."""
+    """Which types a plan may use. A name may be a pattern such as `m7*`, in any letter case."""
 
     allow: Sequence[str] = ()
     exclude: Sequence[str] = ()

@@ -1,7 +1,8 @@
-"""Enforced CapacityPolicies as further resources, of which a node has so much and a pod needs some.
+"""Turns enforced CapacityPolicies into extra resources, which nodes offer and pods request.
 
-Each offer becomes an empty node in a view, and `scheduling` gives the bounds on it. The plan holds
-if pods that a rule binds are placed before those that it does not.
+Each offer becomes an empty node in a view, and `scheduling` works out what each policy leaves on
+that node. The plan holds if the pods that a rule applies to are scheduled before the pods that are
+exempt from the rule.
 """
 
 from collections.abc import Iterable, Sequence
@@ -20,7 +21,7 @@ from webhook.scheduling.limits import limits_of
 from webhook.scheduling.resources import policy_bounds
 
 
-def under_policies(
+def with_capacity_policies(
     groups: Sequence[Replicas],
     daemons: Sequence[Replicas],
     offers: Sequence[Offer],
@@ -35,7 +36,8 @@ def under_policies(
     for group in groups:
         needs: dict[str, int] = {}
         for exempt in classes:
-            # A pod that is exempt from more than others comes after them, and takes nothing.
+            # A pod with more exemptions is scheduled after the pods with fewer, so it takes none of
+            # the room that the policy leaves to them.
             if not claims[group] > exempt:
                 needs |= bounds.needs_of(group, exempt)
         ruled.append(replace(group, policy_needs=needs))
@@ -51,14 +53,14 @@ def under_policies(
     ]
 
 
-def keys_tested(view: ClusterView) -> set[str]:
+def keys_selected_by_policies(view: ClusterView) -> set[str]:
     """The node labels that policies select by."""
     policies = view.capacity_policies.by_name.values()
     return {each.key for policy in policies for each in policy.nodes.requirements}
 
 
 def without_effect(offers: Iterable[Offer], view: ClusterView) -> dict[str, str]:
-    """Why each policy that changes nothing on these nodes does not."""
+    """For each policy that has no effect on these nodes, the reason why."""
     policies, labels = view.capacity_policies, [offer.every_label for offer in set(offers)]
     reasons = {}
     for name, policy in policies.by_name.items():
@@ -72,7 +74,7 @@ def without_effect(offers: Iterable[Offer], view: ClusterView) -> dict[str, str]
 
 
 class _OfferBounds:
-    """Names each distinct bound, and keeps what it leaves on each offer."""
+    """Gives each distinct bound of a policy a resource name, and records its room on each offer."""
 
     def __init__(self, offers: Sequence[Offer], view: ClusterView) -> None:
         self.room: dict[str, Counts] = {}

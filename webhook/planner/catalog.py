@@ -15,7 +15,8 @@ from webhook.planner.spreadsheet import Row, decimal_marks, parse_number, read_r
 
 EXAMPLE = Path(__file__).with_name("example-catalog.csv")
 
-EC2_NAME = re.compile(r"(([a-z]+)-?(\d+)[\w-]*)\.([\w-]+)")  # Family, category, generation, size.
+# The groups are the family, the category, the generation and the size.
+EC2_NAME = re.compile(r"(([a-z]+)-?(\d+)[\w-]*)\.([\w-]+)")
 
 PRICE = "on_demand_usd_per_hour"
 SPOT_PRICE = "spot_usd_per_hour"
@@ -42,7 +43,7 @@ KUBELET_MAX_PODS = 110
 
 # All of EC2 in every region is about 30,000 rows of 70 bytes.
 _MAX_BYTES = 8 << 20
-# Far above any machine, and low enough that sums of amounts stay within 64 bits.
+# These limits are far above any real machine, and low enough that sums of amounts fit in 64 bits.
 _LARGEST = {
     PRICE: 10**6,
     SPOT_PRICE: 10**6,
@@ -52,7 +53,7 @@ _LARGEST = {
     "max_pods": 10**5,
     "max_volumes": 10**5,
 }
-# With the limit above, prices span no more than the solver can tell apart.
+# This and the largest price keep all prices within a range that the solver can tell apart.
 _SMALLEST_PRICE = Decimal("0.000001")
 
 _BLANK = {"", "-", "--", "\u2013", "\u2014", "?", "n/a", "na", "#n/a", "nan", "null", "none", "tbd"}
@@ -79,8 +80,8 @@ class InstanceType(NamedTuple):
     burstable: bool = False
     bare_metal: bool = False
     current_generation: bool = True
-    spot_price: float = 0.0  # Zero if the catalogue has none.
-    max_volumes: int | None = None  # That pods can have attached, beside the root volume.
+    spot_price: float = 0.0  # Zero if the catalogue has no spot price.
+    max_volumes: int | None = None  # How many volumes pods can attach. The root volume is extra.
 
     def price_of(self, spot: bool) -> float:
         return (spot and self.spot_price) or self.price
@@ -92,9 +93,10 @@ class InstanceType(NamedTuple):
 
 class Catalog(NamedTuple):
     types: list[InstanceType]
-    unpriced: list[str]  # Left out, since a missing price would win every plan.
+    # These types are left out, because a type with no price would win every plan.
+    unpriced: list[str]
     unknown_columns: Sequence[str] = ()
-    gaps: Sequence[str] = ()  # A sentence for each column in which only some cells are empty.
+    gaps: Sequence[str] = ()  # One warning for each column in which only some cells are empty.
 
     @property
     def warnings(self) -> list[str]:
@@ -104,7 +106,8 @@ class Catalog(NamedTuple):
         if odd := sorted({each.arch[:40] for each in self.types} - _KNOWN_ARCHITECTURES):
             warnings.append(f"no node has the architecture {some_of(odd)}; write x86_64 or arm64")
         if self.unknown_columns:
-            # `architecture` for `arch` would otherwise make every type x86 in silence.
+            # Without this warning, a column headed `architecture` in place of `arch` would silently
+            # make every type x86.
             warnings.append(
                 f"ignored in the catalogue: {some_of(list(self.unknown_columns))}; "
                 f"the known columns are those of `ballast catalog --example`, {SPOT_PRICE} "
@@ -116,7 +119,7 @@ class Catalog(NamedTuple):
 def architecture(names: Iterable[str], instance: str = "") -> str:
     """Kubernetes' name for the best of the architectures that a type supports.
 
-    With none given, the name of one of EC2's Graviton types still tells.
+    If `names` is empty, the type is arm64 only if it has the name of one of EC2's Graviton types.
     """
     known = [_ARCHITECTURES.get(name, name) for each in names if (name := each.strip().lower())]
     if not known:
@@ -125,7 +128,11 @@ def architecture(names: Iterable[str], instance: str = "") -> str:
 
 
 def eni_max_pods(interfaces: int, addresses_each: int) -> int:
-    """Each interface keeps one address for itself. Two pods on every node use the host's."""
+    """How many pods the VPC CNI can run on a node.
+
+    Each interface keeps one address for itself. Two pods on every node use the host's network, and
+    so need no address.
+    """
     return interfaces * (addresses_each - 1) + 2
 
 
@@ -170,9 +177,10 @@ def _left_empty(rows: "Sequence[_Cells]", column: str) -> "list[_Cells]":
 
 
 def _gaps(rows: "Sequence[_Cells]") -> Iterator[str]:
-    """The empty cells whose default could make a type look better than it is."""
+    """A warning for each column with empty cells whose default could make a type look too good."""
     defaults = {"max_pods": str(KUBELET_MAX_PODS)}
-    if any(each.text("burstable").lower() in _FALSE for each in rows):  # Or empty may mean no.
+    # If no row says "no", an empty cell probably means no, and needs no warning.
+    if any(each.text("burstable").lower() in _FALSE for each in rows):
         defaults["burstable"] = "0"
     for column, default in defaults.items():
         if names := [each.text("instance_type") for each in _left_empty(rows, column)]:
@@ -180,7 +188,7 @@ def _gaps(rows: "Sequence[_Cells]") -> Iterator[str]:
 
 
 def _is_remark(row: Row) -> bool:
-    """A line of prose, of units or of totals. The last would pass for one enormous machine."""
+    """Whether a row holds prose, units or totals. A row of totals would pass for a huge machine."""
     name, filled = row.cells.get("instance_type", ""), list(filter(None, row.cells.values()))
     if len(filled) == 1:
         return " " in filled[0] or filled[0].startswith("```")
@@ -203,15 +211,24 @@ def format_catalog(types: Iterable[InstanceType]) -> str:
         )
         arch = "x86_64" if each.arch == "amd64" else each.arch
         size = (f"{each.millicores / 1000:g}", each.memory_mib, arch)
-        gpu = (each.gpus, _inert(each.gpu_manufacturer), _inert(each.gpu_model))
+        gpu = (each.gpus, _escape_formula(each.gpu_manufacturer), _escape_formula(each.gpu_model))
         flags = map(int, (each.burstable, each.bare_metal, each.current_generation))
-        row = (_inert(each.name), each.region, price, *size, *gpu, each.max_pods, *flags, spot)
+        row = (
+            _escape_formula(each.name),
+            each.region,
+            price,
+            *size,
+            *gpu,
+            each.max_pods,
+            *flags,
+            spot,
+        )
         writer.writerow((*row, each.max_volumes)[:width])
     return text.getvalue()
 
 
-def _inert(text: str) -> str:
-    """Text that a spreadsheet will not run as a formula."""
+def _escape_formula(text: str) -> str:
+    """Escape text so that a spreadsheet will not run it as a formula."""
     return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
 
 

@@ -18,7 +18,7 @@ from webhook.planner.workload import MAX_PODS
 
 RESOURCES = {"cpu": "cpu", "memory": "memory", "gpu": "nvidia.com/gpu"}
 
-# Each level takes two frames of Python's thousand.
+# Each level of brackets takes two stack frames, and Python allows a thousand.
 MAX_DEPTH = 100
 
 _TOKEN = re.compile(
@@ -34,7 +34,7 @@ _TOKEN = re.compile(
 Shape = tuple[tuple[str, str], ...]
 
 
-class SyntaxFault(InvalidInput):
+class ExpressionError(InvalidInput):
     def __init__(self, problem: str, offset: int) -> None:
         super().__init__(problem)
         self.offset = offset
@@ -104,7 +104,9 @@ class _Parser:
         start = self.next
         if self._accept("("):
             if depth >= MAX_DEPTH:
-                raise SyntaxFault(f"brackets are nested more than {MAX_DEPTH} deep", start.offset)
+                raise ExpressionError(
+                    f"brackets are nested more than {MAX_DEPTH} deep", start.offset
+                )
             pods = self.sum(depth + 1)
             self._require(")", "'+', '*' or ')'")
             return pods
@@ -122,7 +124,7 @@ class _Parser:
             raise self.expected("cpu, memory, gpu or ')'")
         key = self._take()
         if key.text in requests:
-            raise SyntaxFault(f"{key.text} is given twice", key.offset)
+            raise ExpressionError(f"{key.text} is given twice", key.offset)
         self._require(":", "':'")
         if self.next.kind not in ("number", "string"):
             raise self.expected('a quantity such as 2 or "500m"')
@@ -131,13 +133,13 @@ class _Parser:
         try:
             nanos = parse_nanos(quantity)
         except InvalidInput as error:
-            raise SyntaxFault(f"{key.text}: {error}", value.offset) from None
+            raise ExpressionError(f"{key.text}: {error}", value.offset) from None
         if nanos < 0:
-            raise SyntaxFault(f"{key.text}: {quantity} is negative", value.offset)
+            raise ExpressionError(f"{key.text}: {quantity} is negative", value.offset)
 
-    def expected(self, what: str) -> SyntaxFault:
+    def expected(self, what: str) -> ExpressionError:
         found = repr(self.next.text[:40]) if self.next.text else "the end"
-        return SyntaxFault(f"expected {what}, but found {found}", self.next.offset)
+        return ExpressionError(f"expected {what}, but found {found}", self.next.offset)
 
     def _take(self) -> _Token:
         token, self.next = self.next, next(self._tokens)
@@ -153,5 +155,5 @@ class _Parser:
 
 def _bounded(count: int, where: _Token) -> int:
     if count > MAX_PODS:
-        raise SyntaxFault(f"this makes more than the limit of {MAX_PODS:,} pods", where.offset)
+        raise ExpressionError(f"this makes more than the limit of {MAX_PODS:,} pods", where.offset)
     return count

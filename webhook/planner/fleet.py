@@ -1,4 +1,4 @@
-"""The question that the planner is asked, and the form of its answer."""
+"""The planner's input, a FleetSpec, and its output, a Plan."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,8 +7,8 @@ from fractions import Fraction
 from webhook.api.requests import Amounts
 from webhook.api.selectors import ZONE, Labels
 from webhook.planner.catalog import InstanceType
+from webhook.planner.option_values import Loss
 from webhook.planner.rules import Rules
-from webhook.planner.terms import Loss
 from webhook.planner.workload import Replicas
 
 # AWS's own month for prices: a twelfth of a year.
@@ -17,16 +17,18 @@ HOURS_A_MONTH = 730
 
 @dataclass(frozen=True, eq=False)
 class Offer:
-    """A node that could be bought: an instance type, in a zone if zones matter, with its labels."""
+    """A node that could be bought: an instance type with labels, and a zone if zones matter."""
 
     instance: InstanceType
     labels: Labels
-    pool: Labels  # Those of its labels that exist because pods ask for them.
-    price: float  # An hour, with the root volume.
+    pool: Labels  # The labels that this node has only because some pods select them.
+    price: float  # In dollars an hour, including the root volume.
     allocatable: Amounts
     is_spot: bool = False
-    inherited: Labels = field(default_factory=dict)  # What its provisioner would label it with.
-    policy_room: Amounts = field(default_factory=dict)  # What CapacityPolicies leave to pods.
+    # The labels that the node's provisioner would add.
+    inherited: Labels = field(default_factory=dict)
+    # The room that CapacityPolicies leave to pods.
+    policy_room: Amounts = field(default_factory=dict)
 
     @property
     def every_label(self) -> Labels:
@@ -41,7 +43,9 @@ class Offer:
 
 
 @dataclass(frozen=True)
-class Question:
+class FleetSpec:
+    """What a fleet must do: the pods to run, the rules to keep, and the nodes to choose from."""
+
     groups: Sequence[Replicas]
     daemons: Sequence[Replicas]
     rules: Rules
@@ -59,13 +63,13 @@ class Batch:
 
     offer: Offer
     count: int
-    pods: Mapping[Replicas, int]  # On each node, DaemonSets aside.
+    pods: Mapping[Replicas, int]  # The pods on each of the nodes, not counting DaemonSets.
 
 
 @dataclass(frozen=True)
 class Fleet:
     batches: Sequence[Batch]
-    # For each zone whose loss is survived, where the pods go then.
+    # For each zone whose loss the fleet survives, where the pods run after that loss.
     without_zone: Mapping[str, Sequence[Batch]] = field(default_factory=dict)
 
     @property
@@ -78,7 +82,7 @@ class Fleet:
 
     @property
     def types(self) -> dict[str, int]:
-        """Nodes of each instance type, by name."""
+        """The number of nodes of each instance type, by the type's name."""
         counts: dict[str, int] = {}
         for batch in sorted(self.batches, key=lambda batch: batch.offer.instance.name):
             name = batch.offer.instance.name
@@ -89,5 +93,5 @@ class Fleet:
 @dataclass(frozen=True)
 class Plan:
     fleet: Fleet
-    bound: float  # No fleet that answers the question costs less.
+    bound: float  # No fleet that meets the FleetSpec costs less than this.
     alternatives: Sequence[Fleet]

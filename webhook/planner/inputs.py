@@ -15,11 +15,11 @@ from webhook.inputs.manifests import Document, documents_in, files_at
 from webhook.inputs.workloads import workload_of
 from webhook.kube.isolation import ObjectName
 from webhook.kube.resources import NODES, PODS, Resource
-from webhook.planner import today
+from webhook.planner import current_fleet
 from webhook.planner.attachments import add_storage
 from webhook.planner.kubesurvival import add_configuration, is_configuration
+from webhook.planner.manifests import ManifestWorkloads, group_of
 from webhook.planner.workload import Inputs, Omission, Replicas, autoscaled
-from webhook.planner.written import WrittenWorkloads, group_of
 
 if TYPE_CHECKING:
     from webhook.kube.client import Client
@@ -41,14 +41,16 @@ def read_inputs(
     *,
     server_side: bool = False,
 ) -> Inputs:
-    """With a client, a workload in a file replaces the cluster's of the same name.
+    """Read the files, and the cluster too if there is a client.
 
-    If `hpa_at_max` is None, the cluster's own workloads count as they run.
+    A workload in a file replaces the cluster's workload of the same name. If `hpa_at_max` is None,
+    the cluster's own workloads count with the pods that they have now.
     """
     inputs = Inputs(is_at_max=bool(hpa_at_max))
     documents = list(_read_files(inputs, paths))
     if client:
-        from webhook.cluster.sync import snapshot  # It brings the Kubernetes client with it.
+        # This import is slow, because it loads the Kubernetes client.
+        from webhook.cluster.sync import snapshot
 
         documents = [each.in_namespace(client.namespace) for each in documents]
         inputs.view = snapshot(client, _READ)
@@ -57,19 +59,21 @@ def read_inputs(
     around.add_policies_to(inputs.view)
     add_storage(inputs.view.storage, documents)
 
-    written = WrittenWorkloads(inputs, documents)
+    manifests = ManifestWorkloads(inputs, documents)
     nodes = [each.read(Node) for each in documents if (each.group, each.kind) == ("", "Node")]
     if client:
-        pods = (*written.running_pods, *client.list(PODS, into=Pod))
+        pods = (*manifests.running_pods, *client.list(PODS, into=Pod))
         once = {(pod.metadata.namespace, pod.metadata.name): pod for pod in pods}
-        today.add_today(inputs, nodes + client.list(NODES, into=Node), once.values())
-        inputs.warnings += written.not_traced()
+        current_fleet.add_current_fleet(
+            inputs, nodes + client.list(NODES, into=Node), once.values()
+        )
+        inputs.warnings += manifests.double_count_warnings()
         _add_daemon_sets(inputs, client, around)
     else:
-        today.add_today(inputs, nodes, written.running_pods)
-    written.add(around, bool(hpa_at_max), server_side)
-    inputs.groups += (each for each in inputs.running if not written.describes(each))
-    inputs.daemons += (each for each in inputs.running_daemons if not written.describes(each))
+        current_fleet.add_current_fleet(inputs, nodes, manifests.running_pods)
+    manifests.add(around, bool(hpa_at_max), server_side)
+    inputs.groups += (each for each in inputs.running if not manifests.describes(each))
+    inputs.daemons += (each for each in inputs.running_daemons if not manifests.describes(each))
 
     scalers = _listed(client, _AUTOSCALERS) if client and hpa_at_max is not None else []
     ranges = []
@@ -85,8 +89,8 @@ def read_inputs(
     }:
         inputs.view.set_namespace(name, around.namespace_record(name))
     inputs.refused += around.misplaced()
-    for name in written.namespaces:
-        inputs.refused += _beyond_quotas(inputs.groups, name, around)
+    for name in manifests.namespaces:
+        inputs.refused += _exceeded_quotas(inputs.groups, name, around)
     inputs.note("for want of the right to list them", (each.plural for each in around.unseen))
     inputs.left_out += (Omission(str(e.about), e.message) for e in inputs.view.skipped.failures)
     return inputs
@@ -114,7 +118,11 @@ def _listed(client: "Client", resource: Resource) -> list[Document]:
 
 
 def _add_daemon_sets(inputs: Inputs, client: "Client", around: Surroundings) -> None:
-    """Only a DaemonSet's template says which nodes it matches. Its pods show any sidecar."""
+    """Add the cluster's DaemonSets, from their templates and their running pods together.
+
+    Only the template says which nodes a DaemonSet selects, and only the pods show injected
+    sidecars.
+    """
     running = {each.name: each for each in inputs.running_daemons}
     for document in _listed(client, _DAEMON_SETS):
         try:
@@ -124,17 +132,17 @@ def _add_daemon_sets(inputs: Inputs, client: "Client", around: Surroundings) -> 
             if name not in running:
                 inputs.left_out.append(Omission(name, str(error)))
             continue
-        if workload and today.needs_room(workload.pod):
+        if workload and current_fleet.needs_room(workload.pod):
             with inputs.view.skipped.confine(_name_of(document)):
                 group, _ = group_of(workload, around, server_side=False)
                 known = running.get(group.name, group)
-                running[group.name] = today.with_larger_requests(group, known)
+                running[group.name] = current_fleet.with_larger_requests(group, known)
     inputs.running_daemons = list(running.values())
 
 
 def _that_need_nodes(inputs: Inputs, groups: Iterable[Replicas]) -> Iterator[Replicas]:
     for group in groups:
-        if group.count and (place := today.bound_for(group)):
+        if group.count and (place := current_fleet.unsupported_platform_of(group)):
             inputs.left_out.append(Omission(group.name, f"it runs on {place}"))
             continue
         if group.count and group.placement.device_claims:
@@ -145,7 +153,7 @@ def _that_need_nodes(inputs: Inputs, groups: Iterable[Replicas]) -> Iterator[Rep
         yield group
 
 
-def _beyond_quotas(
+def _exceeded_quotas(
     groups: Sequence[Replicas], namespace: str, around: Surroundings
 ) -> Iterator[str]:
     own = [group for group in groups if group.record.namespace == namespace]

@@ -20,12 +20,12 @@ from webhook.planner.catalog import (
 _MAX_BYTES = 1 << 30
 
 # A number, which the file may give as text, or as "N/A".
-_Loose = float | str | None
+_NumberOrText = float | str | None
 
 
 class _Prices(msgspec.Struct):
-    ondemand: _Loose = None
-    spot_avg: _Loose = None
+    ondemand: _NumberOrText = None
+    spot_avg: _NumberOrText = None
 
 
 class _Region(msgspec.Struct):
@@ -33,15 +33,15 @@ class _Region(msgspec.Struct):
 
 
 class _Vpc(msgspec.Struct):
-    max_enis: _Loose = None
-    ips_per_eni: _Loose = None
+    max_enis: _NumberOrText = None
+    ips_per_eni: _NumberOrText = None
 
 
 class _Instance(msgspec.Struct):
     instance_type: str
-    vcpu: _Loose = msgspec.field(default=None, name="vCPU")
-    memory: _Loose = None  # GiB
-    gpus: _Loose = msgspec.field(default=None, name="GPU")
+    vcpu: _NumberOrText = msgspec.field(default=None, name="vCPU")
+    memory: _NumberOrText = None  # GiB
+    gpus: _NumberOrText = msgspec.field(default=None, name="GPU")
     gpu_model: str | None = msgspec.field(default=None, name="GPU_model")
     arch: list[str] = []
     generation: str | None = None
@@ -99,7 +99,8 @@ def _instance_type(each: _Instance, region: str, limits: dict[str, int]) -> Inst
         millicores=round(_number(each.vcpu) * 1000),
         memory_mib=round(_number(each.memory) * 1024),
         arch=architecture(each.arch, name),
-        # The file counts AWS's own accelerators as GPUs, but they serve no request for one.
+        # The file counts AWS's own accelerators as GPUs, but a pod that requests a GPU cannot use
+        # them.
         gpus=0 if manufacturer == "AWS" else int(_number(each.gpus)),
         gpu_manufacturer=manufacturer,
         gpu_model=model,
@@ -111,8 +112,8 @@ def _instance_type(each: _Instance, region: str, limits: dict[str, int]) -> Inst
     )
 
 
-def _number(value: _Loose) -> float:
-    """Zero for anything that is not a plausible amount."""
+def _number(value: _NumberOrText) -> float:
+    """The value as a number, or zero if it is not a plausible amount."""
     try:
         number = float(value or 0)
     except ValueError:

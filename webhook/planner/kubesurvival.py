@@ -8,10 +8,10 @@ from webhook.api.errors import InvalidInput
 from webhook.api.objects import Container, Fields, Metadata, Pod, PodSpec, Resources
 from webhook.cluster.pod_record import record_of
 from webhook.inputs.manifests import Document
-from webhook.planner.expression import RESOURCES, Shape, SyntaxFault, parse_pods
+from webhook.planner.expression import RESOURCES, ExpressionError, Shape, parse_pods
 from webhook.planner.workload import Inputs, Replicas, replicas_of
 
-# Some 25,000 terms, which parse in under a second.
+# This is about 25,000 terms, which take under a second to parse.
 _MAX_LENGTH = 1 << 20
 
 _KEYS = {(): ("nodes", "pods"), ("nodes",): ("aws",), ("nodes", "aws"): ("region", "instanceTypes")}
@@ -27,7 +27,7 @@ def is_configuration(document: Document) -> bool:
 
 
 def add_configuration(inputs: Inputs, document: Document, text: str) -> None:
-    """`text` is the whole file, in which a syntax error is located."""
+    """Add the pods and instance types of one file. `text` is used to locate a syntax error."""
     aws = document.read(_Aws, "nodes", "aws")
     _refuse_unknown_keys(document)
     _refuse_stray_pods(document, text)
@@ -39,7 +39,7 @@ def add_configuration(inputs: Inputs, document: Document, text: str) -> None:
     try:
         _refuse_folded_comments(expression, text)
         pods = parse_pods(expression)
-    except SyntaxFault as fault:
+    except ExpressionError as fault:
         where = _locate(text, expression, fault.offset)
         raise InvalidInput(f"{document.source}: {where}: {fault}") from None
     inputs.groups += (_group(shape, count) for shape, count in pods.items())
@@ -48,7 +48,7 @@ def add_configuration(inputs: Inputs, document: Document, text: str) -> None:
 
 
 def _refuse_unknown_keys(document: Document) -> None:
-    """A misspelt `instanceTypes` would otherwise open the whole catalogue."""
+    """Refuse unknown keys, because a misspelt `instanceTypes` would allow every type."""
     for path, known in _KEYS.items():
         section = document.body
         for key in path:
@@ -61,7 +61,10 @@ def _refuse_unknown_keys(document: Document) -> None:
 
 
 def _refuse_stray_pods(document: Document, text: str) -> None:
-    """YAML reads `+ pod(cpu: 1)` at the margin as one more key, whose pods would be dropped."""
+    """Refuse pods that are outside the expression, since they would be dropped.
+
+    For example, YAML reads an unindented `+ pod(cpu: 1)` as one more key.
+    """
     for key, value in document.body.items():
         if key != "pods" and re.search(r"\bpod\s*\(", f"{key}: {isinstance(value, str) and value}"):
             where = _line_and_column(text, text.find(f"\n{key}") + 1)
@@ -69,13 +72,13 @@ def _refuse_stray_pods(document: Document, text: str) -> None:
 
 
 def _refuse_folded_comments(expression: str, text: str) -> None:
-    """`pods: >` joins lines, so that a comment swallows the pods on the next."""
+    """Refuse a comment under `pods: >` if joining the lines makes it hide some pods."""
     if re.search(r"\bpods\s*:\s*>", text):
         written = {comment.rstrip() for comment in re.findall("#.*", text)}
         for comment in re.finditer("#.*", expression):
             if comment[0].rstrip() not in written:
                 problem = "this comment runs on over the next lines; write pods: | and not pods: >"
-                raise SyntaxFault(problem, comment.start())
+                raise ExpressionError(problem, comment.start())
 
 
 def _group(shape: Shape, count: int) -> Replicas:
@@ -86,7 +89,7 @@ def _group(shape: Shape, count: int) -> Replicas:
 
 
 def _locate(text: str, expression: str, offset: int) -> str:
-    """Find a place in the file, whichever way YAML indented or folded the expression."""
+    """The line and column in the file of an offset in the expression, however YAML folded it."""
     wanted = "".join(expression[:offset].split())
     at_token = bool(expression[offset : offset + 1].strip())
     for key in re.finditer(r"""\bpods["']?\s*:\s*(?:[|>][^\n]*\n|["'])?""", text):

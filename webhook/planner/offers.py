@@ -1,7 +1,8 @@
-"""The nodes that could be bought: each candidate type, in each zone and pool that pods tell apart.
+"""Lists the nodes that could be bought: each candidate type, in each zone and node pool.
 
-A catalogue decides some labels, such as the architecture. Any other label that a pod selects is one
-that an operator puts on a node pool, so each distinct set of those becomes a pool of its own.
+The catalogue decides some labels, such as the architecture. Any other label that a pod selects must
+be one that an operator puts on a node pool. So each distinct set of such labels becomes a pool of
+its own.
 """
 
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ from webhook.cluster.node_record import NodeRecord
 from webhook.planner.allocatable import INSTANCE_TYPE, Reserves
 from webhook.planner.catalog import EC2_NAME, InstanceType
 from webhook.planner.fleet import Offer
-from webhook.planner.inheritance import inherited
+from webhook.planner.node_labels import inherited
 from webhook.planner.spot import means_spot, spot_label
 from webhook.planner.workload import Replicas
 
@@ -37,15 +38,16 @@ def offers_for(
     reserves: Reserves,
     volume_price: float = 0.0,
 ) -> list[Offer]:
-    """With no `zones`, offers have none. `volume_price` is an hour of one root volume.
+    """One offer for each type, node pool and zone. If `zones` is empty, the offers have no zone.
 
-    `tested` has the labels that DaemonSets and policies select by. They come from `nodes`.
+    `tested` holds the label keys that DaemonSets and policies select by. Their values are copied
+    from `nodes`. `volume_price` is the price of one root volume for an hour.
     """
     facts = [_labels(instance) for instance in types]
     decided = {key for labels in facts for key in labels}
     decided.update((ZONE, *_NVIDIA))
     decided.update(_KARPENTER + name for name in (*_KARPENTER_FACTS, *_KARPENTER_GPU_FACTS))
-    terms = dict.fromkeys(term for group in groups for term in group.wants)
+    terms = dict.fromkeys(term for group in groups for term in group.node_selectors)
     wanted = (_pool_for(term, decided, spot) for term in terms for spot in (False, True))
     pools = [dict(pool) for pool in dict.fromkeys([(), *wanted])]
     places = [{ZONE: zone} for zone in zones] or [{}]
@@ -101,7 +103,7 @@ def _labels(instance: InstanceType) -> Labels:
 def _pool_for(term: Selector, decided: set[str], spot: bool) -> tuple[tuple[str, str], ...]:
     """Labels that satisfy the part of a selector that the catalogue does not decide.
 
-    Where the selector takes both spot nodes and others, `spot` chooses.
+    If the selector accepts both spot and on-demand nodes, `spot` says which to choose.
     """
     tests: dict[str, list[Requirement]] = {}
     for each in term.requirements:

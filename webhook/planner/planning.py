@@ -1,36 +1,36 @@
-"""Answer a question with a fleet, a bound and the next-best choices."""
+"""The planner's entry point: from a FleetSpec to a fleet, a lower bound and alternatives."""
 
 import time
 from collections.abc import Callable
 
 from webhook.planner.check import check
-from webhook.planner.fleet import Fleet, Plan, Question
+from webhook.planner.fleet import Fleet, FleetSpec, Plan
 from webhook.planner.formulation import formulate
+from webhook.planner.node_survival import survive_node_loss
+from webhook.planner.option_values import Loss
 from webhook.planner.solver.budget import Budget
 from webhook.planner.strategies import Progress, cheapest
-from webhook.planner.survival import without_a_node
-from webhook.planner.terms import Loss
-from webhook.planner.zone_survival import without_a_zone
+from webhook.planner.zone_survival import survive_zone_loss
 
 _ALTERNATIVES = 3
 
 
 def plan(
-    question: Question,
+    spec: FleetSpec,
     seconds: float,
     gap: float,
     progress: Progress = lambda cost, bound: None,
     clock: Callable[[], float] = time.monotonic,
 ) -> Plan:
-    """The cheapest fleet found in the time. Every fleet in the result has passed the checker."""
+    """The cheapest fleet found within `seconds`. Every fleet in the result has passed `check`."""
     budget = Budget(clock, clock() + seconds, gap)
-    if question.survive is Loss.ZONE:
-        fleets, bound = without_a_zone(question, budget, progress)
-    elif question.survive is Loss.NODE:
-        fleets, bound = without_a_node(question, budget, progress)
+    if spec.survive is Loss.ZONE:
+        fleets, bound = survive_zone_loss(spec, budget, progress)
+    elif spec.survive is Loss.NODE:
+        fleets, bound = survive_node_loss(spec, budget, progress)
     else:
-        form = formulate(question)
-        packings, bound = cheapest(form, form.problem, question.single_type, budget, progress)
+        form = formulate(spec)
+        packings, bound = cheapest(form, form.problem, spec.single_type, budget, progress)
         fleets = [Fleet(form.batches(packing)) for packing in packings]
 
     distinct: dict[object, Fleet] = {}
@@ -38,5 +38,5 @@ def plan(
         distinct.setdefault(frozenset(fleet.types), fleet)
     best, *others = list(distinct.values())[: 1 + _ALTERNATIVES]
     for fleet in (best, *others):
-        check(question, fleet, bound)
+        check(spec, fleet, bound)
     return Plan(best, min(bound, best.cost), others)

@@ -11,12 +11,12 @@ from webhook.api.requests import Amounts
 from webhook.planner.allocatable import instance_type_of
 from webhook.planner.capacity_policies import without_effect
 from webhook.planner.catalog import SPOT_PRICE
-from webhook.planner.fleet import HOURS_A_MONTH, Batch, Fleet, Offer, Plan, Question
+from webhook.planner.fleet import HOURS_A_MONTH, Batch, Fleet, FleetSpec, Offer, Plan
+from webhook.planner.option_values import Loss
 from webhook.planner.spot import CAPACITY_TYPES, means_spot
-from webhook.planner.terms import Loss
 from webhook.planner.workload import Inputs
 
-# Prices have at most eight decimals. What lies past them is the noise of adding floats.
+# Prices have at most eight decimals. Any further digits are rounding errors from adding floats.
 _DECIMALS = 8
 
 
@@ -31,10 +31,10 @@ class Count(Record):
 
 class NodeGroup(Count):
     hourly_cost: float
-    allocatable: Amounts  # Of one node.
-    requested: Amounts  # On all of them, with DaemonSets.
+    allocatable: Amounts  # The allocatable of one node.
+    requested: Amounts  # The requests on all these nodes together, including DaemonSets.
     zones: Mapping[str, int] = {}
-    spot: int = 0  # How many of them are spot nodes.
+    spot: int = 0  # How many of these nodes are spot nodes.
 
 
 class Use(Record):
@@ -52,28 +52,34 @@ class Choice(Record):
     nodes: list[Count]
 
 
-class Today(Choice):
+class CurrentFleet(Choice):
     unpriced_nodes: int
-    unpriced: Mapping[str, str] = {}  # The instance type of each, by the node's name.
+    # The instance type of each node with no price, by the node's name.
+    unpriced: Mapping[str, str] = {}
 
 
 class Assumption(Record):
     assumption: str
-    hourly_cost: float  # With this one, and all those before it.
-    lower_bound: float  # A longer search may move money from the later assumptions to this one.
-    monthly_saving: float  # What this one is worth. It is negative if it costs money.
+    hourly_cost: float  # The cost under this assumption and all those before it.
+    # If this is far below the cost, a longer search may find that this assumption is worth more,
+    # and the later ones less.
+    lower_bound: float
+    monthly_saving: float  # What this assumption alone saves. It is negative if it costs money.
 
 
 class Saving(Record):
-    """The pods on today's priced nodes, under the options given and the fewest assumptions."""
+    """What the pods on today's priced nodes could cost, with the fewest assumptions.
+
+    The fleet obeys the options that were given.
+    """
 
     pods: int
     nodes: list[Count]
     hourly_cost: float
     monthly_saving: float
     share: float
-    assumptions: list[Assumption]  # The way from there to the plan.
-    assuming: str = ""  # Empty if the pods are only packed tighter, with nothing else changed.
+    assumptions: list[Assumption]  # The further assumptions that lead from this fleet to the plan.
+    assuming: str = ""  # Empty if the pods are only packed more tightly, with nothing else changed.
 
 
 class LeftOut(Record):
@@ -82,16 +88,16 @@ class LeftOut(Record):
 
 
 class NodeLoad(Count):
-    pods: Mapping[str, int]  # On each of these nodes.
+    pods: Mapping[str, int]  # The pods on each of these nodes.
     zone: str = ""
     labels: Mapping[str, str] = {}
 
 
 class Verification(Record):
-    placed: int  # On the planned nodes alone.
+    placed: int  # The pods that the scheduler placed before any node was added.
     pending: int
     extra_nodes: list[Count]
-    hourly_cost: float  # With the extra nodes.
+    hourly_cost: float  # The cost including the extra nodes.
     never_placed: int
 
 
@@ -112,20 +118,20 @@ class PlanReport(Record):
     refused: list[str]
     not_modelled: list[str]
     placement: list[NodeLoad]
-    current: Today | None = None
+    current: CurrentFleet | None = None
     saving: Saving | None = None
     verification: Verification | None = None
 
 
 def report_on(
-    question: Question, plan: Plan, inputs: Inputs, today: Mapping[str, Offer]
+    spec: FleetSpec, plan: Plan, inputs: Inputs, today: Mapping[str, Offer]
 ) -> PlanReport:
-    """`today` has those of today's nodes that have a price, by name."""
+    """Describe a plan. `today` holds today's nodes that have a price, by the node's name."""
     fleet = plan.fleet
     optimal = fleet.cost <= plan.bound * (1 + 2e-6)
     cost = dollars(fleet.cost)
     bound = cost if optimal else dollars(plan.bound)
-    resources = _use(question, fleet.batches)
+    resources = _use(spec, fleet.batches)
     idle_policies = without_effect((batch.offer for batch in fleet.batches), inputs.view)
     return PlanReport(
         hourly_cost=cost,
@@ -134,12 +140,12 @@ def report_on(
         gap=round(cost / bound - 1, 6),
         optimal=optimal,
         partial=bool(inputs.left_out),
-        pods=sum(group.count for group in question.groups),
-        nodes=[_node_group(question, fleet, name) for name in fleet.types],
+        pods=sum(group.count for group in spec.groups),
+        nodes=[_node_group(spec, fleet, name) for name in fleet.types],
         resources=resources,
-        limited_by=_limit(question, fleet, resources),
+        limited_by=_limit(spec, fleet, resources),
         alternatives=[Choice(dollars(each.cost), counts(each.types)) for each in plan.alternatives],
-        warnings=list(dict.fromkeys([*inputs.warnings, *_cautions(question, fleet)])),
+        warnings=list(dict.fromkeys([*inputs.warnings, *_cautions(spec, fleet)])),
         left_out=[LeftOut(*each) for each in dict.fromkeys(inputs.left_out)],
         refused=inputs.refused,
         not_modelled=[
@@ -161,12 +167,12 @@ def counts(types: Mapping[str, int]) -> list[Count]:
     return [Count(name, count) for name, count in sorted(types.items())]
 
 
-def _node_group(question: Question, fleet: Fleet, name: str) -> NodeGroup:
+def _node_group(spec: FleetSpec, fleet: Fleet, name: str) -> NodeGroup:
     batches = [batch for batch in fleet.batches if batch.offer.instance.name == name]
     zones: Counter[str] = Counter()
     for batch in batches:
         zones[batch.offer.zone] += batch.count
-    offer, use = batches[0].offer, _use(question, batches)
+    offer, use = batches[0].offer, _use(spec, batches)
     return NodeGroup(
         name,
         zones.total(),
@@ -178,10 +184,10 @@ def _node_group(question: Question, fleet: Fleet, name: str) -> NodeGroup:
     )
 
 
-def _use(question: Question, batches: Iterable[Batch]) -> dict[str, Use]:
+def _use(spec: FleetSpec, batches: Iterable[Batch]) -> dict[str, Use]:
     use: dict[str, Use] = {}
     for batch in batches:
-        daemons = [daemon for daemon in question.daemons if batch.offer.runs(daemon)]
+        daemons = [daemon for daemon in spec.daemons if batch.offer.runs(daemon)]
         for name, amount in batch.offer.allocatable.items():
             if amount:
                 total = use.setdefault(name, Use(0, 0, 0))
@@ -192,12 +198,12 @@ def _use(question: Question, batches: Iterable[Batch]) -> dict[str, Use]:
     return use
 
 
-def _limit(question: Question, fleet: Fleet, resources: Mapping[str, Use]) -> str:
-    """A rule that alone accounts for the number of nodes, or else the fullest resource."""
+def _limit(spec: FleetSpec, fleet: Fleet, resources: Mapping[str, Use]) -> str:
+    """What sets the fleet's size: a rule that needs that many nodes, or the fullest resource."""
     working = sum(batch.count for batch in fleet.batches if batch.pods)
-    if 1 < question.min_nodes == fleet.size:
+    if 1 < spec.min_nodes == fleet.size:
         return "--min-nodes"
-    for limit in question.rules.node_limits:
+    for limit in spec.rules.node_limits:
         if 1 < working <= ceil(sum(group.count for group in limit.groups) / limit.most):
             names = some_of(sorted(group.name for group in limit.groups))
             return f"at most {limit.most} to a node of {names}"
@@ -220,11 +226,11 @@ def _placement(batch: Batch) -> NodeLoad:
     return NodeLoad(offer.instance.name, batch.count, pods, offer.zone, offer.pool)
 
 
-def _cautions(question: Question, fleet: Fleet) -> list[str]:
-    """What makes a cheap plan cheaper than it is."""
+def _cautions(spec: FleetSpec, fleet: Fleet) -> list[str]:
+    """Warnings about whatever makes the plan look cheaper than it may really be."""
     cautions = []
     if any(
-        batch.offer.instance.arch == "arm64" and not group.tests("kubernetes.io/arch")
+        batch.offer.instance.arch == "arm64" and not group.selects_by("kubernetes.io/arch")
         for batch in fleet.batches
         for group in batch.pods
     ):
@@ -239,10 +245,10 @@ def _cautions(question: Question, fleet: Fleet) -> list[str]:
             f"the catalogue knows nothing of {some_of(keys)}; any type may be so labelled, "
             "and pods that select different labels get different nodes"
         )
-    if question.survive is Loss.ZONE and (rules := question.rules.zone_rules):
+    if spec.survive is Loss.ZONE and (rules := spec.rules.zone_rules):
         names = some_of(sorted({group.name for rule in rules for group in rule.groups}))
         cautions.append(f"without a zone there is room, but zone rules may keep {names} Pending")
-    for daemon in question.daemons:
+    for daemon in spec.daemons:
         if not any(batch.offer.runs(daemon) for batch in fleet.batches):
             cautions.append(f"{daemon.name} matches no planned node, so it is not charged")
     return cautions
@@ -261,13 +267,13 @@ def _no_price_at_all(inputs: Inputs, today: Mapping[str, Offer]) -> list[str]:
     return [f"today's cost, since the catalogue has no price for {some_of(names)}"] if names else []
 
 
-def _today(inputs: Inputs, today: Mapping[str, Offer]) -> Today | None:
+def _today(inputs: Inputs, today: Mapping[str, Offer]) -> CurrentFleet | None:
     if not today:
         return None
     unpriced = {
         node.name: instance_type_of(node) for node in inputs.nodes if node.name not in today
     }
     types = counts(Counter(offer.instance.name for offer in today.values()))
-    return Today(
+    return CurrentFleet(
         dollars(sum(offer.price for offer in today.values())), types, len(unpriced), unpriced
     )

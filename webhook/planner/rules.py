@@ -1,6 +1,7 @@
-"""Rules between pods, as limits on groups. `scheduling` says which pods each rule is about.
+"""Turns the rules between pods into limits on groups of pods.
 
-Whatever else a pod asks of the scheduler is named in `not_modelled`, never dropped in silence.
+`scheduling` says which pods each rule selects. A rule that cannot be turned into a limit is named
+in `not_modelled`, and is never dropped silently.
 """
 
 from collections import defaultdict
@@ -17,7 +18,7 @@ from webhook.cluster.view import ClusterView
 from webhook.planner.workload import Replicas
 from webhook.scheduling import node_selection, pod_affinity, ports
 
-# Each takes some 250 bytes.
+# Each pair takes about 250 bytes.
 _MAX_PAIRS = 500_000
 
 
@@ -47,10 +48,12 @@ class ZoneSpread(NamedTuple):
 class Rules:
     # Dicts serve as sets that keep their order, so that the same input gives the same plan.
     node_limits: dict[NodeLimit, None] = field(default_factory=dict)
-    apart: set[frozenset[Replicas]] = field(default_factory=set)  # Pairs that never share a node.
+    # Pairs of groups that may never share a node.
+    apart: set[frozenset[Replicas]] = field(default_factory=set)
     zone_limits: dict[ZoneLimit, None] = field(default_factory=dict)
     zone_spreads: dict[ZoneSpread, None] = field(default_factory=dict)
-    not_modelled: dict[str, list[str]] = field(default_factory=dict)  # What, and of which groups.
+    # Each kind of rule that is ignored, with the names of the groups that have it.
+    not_modelled: dict[str, list[str]] = field(default_factory=dict)
 
     @property
     def zone_rules(self) -> list[ZoneLimit | ZoneSpread]:
@@ -69,7 +72,7 @@ class Rules:
 def rules_of(
     groups: Sequence[Replicas], daemons: Sequence[Replicas], zones: Sequence[str], view: ClusterView
 ) -> Rules:
-    """The view gives the labels of namespaces."""
+    """The limits that these groups' rules impose. `view` supplies the labels of namespaces."""
     compiler = _Compiler(groups, daemons, zones, view)
     for group in groups:
         try:
@@ -99,7 +102,7 @@ class _Compiler:
                 self._by_trait[trait].append(group)
             for port in group.placement.host_ports:
                 self._by_port[port].append(group)
-        # Thousands of bare pods may all have one rule, which is then resolved once.
+        # Thousands of bare pods may all have the same rule, so each rule is resolved only once.
         self._members = cache(self._members_of)
         self._mutual = cache(self._all_avoid)
         self._sets: dict[frozenset[Replicas], frozenset[Replicas]] = {}
@@ -111,7 +114,7 @@ class _Compiler:
             self._avoid(group, term)
         for port in group.placement.host_ports:
             self._keep_port(group, port)
-        for what in _beyond_the_model(group):
+        for what in _unmodelled_rules(group):
             self._skip(group, what)
 
     def add_daemon(self, daemon: Replicas) -> None:
@@ -119,7 +122,11 @@ class _Compiler:
             self._skip(daemon, "the anti-affinity of a DaemonSet")
 
     def _keep_port(self, group: Replicas, port: HostPort) -> None:
-        """Those that ask for the very same port take turns. Any other that clashes keeps apart."""
+        """Add the rules for one host port of a group.
+
+        A node takes one pod of all the groups that ask for exactly this port. A group whose port
+        only overlaps with it, as on a wildcard address, may not share a node with this group.
+        """
         alike = self._by_port[port]
         if group is alike[0]:
             self.rules.node_limits[NodeLimit(frozenset(alike) - self._daemons, 1)] = None
@@ -182,7 +189,9 @@ class _Compiler:
         return None
 
     def _all_avoid(self, groups: frozenset[Replicas], key: str) -> bool:
-        """Whether each of these groups has a term that keeps it from exactly these."""
+        """Whether every one of these groups has an anti-affinity term that selects exactly these
+        groups.
+        """
         return all(
             any(
                 term.key == key and self._avoided(term)[0] is groups
@@ -195,7 +204,9 @@ class _Compiler:
         return self._members(pod_affinity.group_of(self._view, term))
 
     def _members_of(self, pods: PodGroup) -> tuple[frozenset[Replicas], bool]:
-        """The groups that are among these pods, DaemonSets aside, and whether any of those is."""
+        """The groups that `pods` selects, without DaemonSets, and whether it selects a DaemonSet
+        too.
+        """
         shortlists = [
             [group for value in each.values for group in self._by_trait[each.key, value]]
             for each in pods.selector.requirements
@@ -208,14 +219,14 @@ class _Compiler:
         )
         matched = {group for group in shortlist if pods.includes(group.record.identity)}
         groups = frozenset(matched - self._daemons)
-        # Equal sets are one object, so that comparing them takes no time.
+        # Equal sets are stored as one object, so that they can be compared by identity.
         return self._sets.setdefault(groups, groups), len(groups) < len(matched)
 
     def _skip(self, group: Replicas, what: str) -> None:
         self.rules.not_modelled.setdefault(what, []).append(group.name)
 
 
-def _beyond_the_model(group: Replicas) -> list[str]:
+def _unmodelled_rules(group: Replicas) -> list[str]:
     placement = group.placement
     found = {
         "pod affinity": placement.affinity,

@@ -9,7 +9,8 @@ from webhook.planner.workload import Replicas
 
 Label = tuple[str, str]
 
-# The labels that are on every node of their provisioner, with their values on demand and on spot.
+# Each of these labels is on every node of its provisioner. The two values are those of an on-demand
+# node and of a spot node.
 CAPACITY_TYPES = {
     "karpenter.sh/capacity-type": ("on-demand", "spot"),
     "eks.amazonaws.com/capacityType": ("ON_DEMAND", "SPOT"),
@@ -17,42 +18,55 @@ CAPACITY_TYPES = {
 
 
 def means_spot(key: str, value: str) -> bool:
-    """Such as karpenter.sh/capacity-type=spot, lifecycle=Ec2Spot and gke-spot=true."""
+    """Whether a label marks a spot node, as lifecycle=Ec2Spot and gke-spot=true do."""
     is_flag = value == "true" and key.endswith(("-spot", "/spot", "spot-worker", "preemptible"))
     return is_flag or value.lower() in ("spot", "ec2spot")
 
 
 def spot_label(labels: Labels) -> Label | None:
-    """One of the labels that make a node a spot node, a provisioner's first."""
+    """One of the labels that mark this node as a spot node. A provisioner's label is preferred."""
     found = [label for label in labels.items() if means_spot(*label)]
     return min(found, key=lambda label: (label[0] not in CAPACITY_TYPES, label), default=None)
 
 
-def as_they_run(groups: Sequence[Replicas], spot_nodes: Mapping[str, Label]) -> Iterator[Replicas]:
-    """Each group keeps the share of its pods that is on spot nodes today."""
+def keep_current_share(
+    groups: Sequence[Replicas], spot_nodes: Mapping[str, Label]
+) -> Iterator[Replicas]:
+    """Split each group, so that the share of its pods that runs on spot nodes today stays there."""
     for group in groups:
         hosts = Counter[Label]()
         for node, pods in group.hosts.items():
             if node in spot_nodes:
                 hosts[spot_nodes[node]] += pods
-        if hosts and not any(_asked_by(term) for term in group.wants):
+        if hosts and not any(_asked_by(term) for term in group.node_selectors):
             label = hosts.most_common(1)[0][0]
             share = group.count * hosts.total() // sum(group.hosts.values())
             if share and group.may_use(*label):
-                yield group.confined(share, *label)
+                yield group.restricted_to(share, *label)
                 group = replace(group, count=group.count - share)
         if group.count:
             yield group
 
 
-def only_where_asked(groups: Sequence[Replicas]) -> list[Replicas]:
-    """Pods with no selector may share any other node pool, but not a pool of spot nodes."""
-    groups = [replace(group, wants=tuple(map(_spelled_out, group.wants))) for group in groups]
-    asked = {label for group in groups for term in group.wants for label in _asked_by(term)}
+def keep_others_off(groups: Sequence[Replicas]) -> list[Replicas]:
+    """Keep pods off spot nodes unless they select them.
+
+    A pod with no selector may run in any other node pool.
+    """
+    groups = [
+        replace(group, node_selectors=tuple(map(_with_explicit_spot, group.node_selectors)))
+        for group in groups
+    ]
+    asked = {
+        label for group in groups for term in group.node_selectors for label in _asked_by(term)
+    }
     off_spot = [Requirement(key, "NotIn", (value,)) for key, value in asked]
     return [
         replace(
-            group, wants=tuple(t if _asked_by(t) else t.narrowed(off_spot) for t in group.wants)
+            group,
+            node_selectors=tuple(
+                t if _asked_by(t) else t.narrowed(off_spot) for t in group.node_selectors
+            ),
         )
         for group in groups
     ]
@@ -68,8 +82,8 @@ def _asked_by(term: Selector) -> list[Label]:
     return [label for label in wanted if means_spot(*label)]
 
 
-def _spelled_out(term: Selector) -> Selector:
-    """To refuse on-demand nodes is to ask for spot."""
+def _with_explicit_spot(term: Selector) -> Selector:
+    """Make a term that refuses on-demand nodes select spot nodes explicitly."""
     return term.narrowed(
         Requirement(key, "In", (CAPACITY_TYPES[key][1],))
         for key, operator, values in term.requirements

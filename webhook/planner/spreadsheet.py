@@ -20,7 +20,8 @@ _WITH_COMMA = re.compile(r"-?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?([eE][+-]?\d{1,2
 
 class Row(NamedTuple):
     line: int
-    cells: dict[str, str]  # By the column's name, or by its heading if it is no known column.
+    # The key is the column's name, or its heading if the column is not a known one.
+    cells: dict[str, str]
 
 
 def read_rows(
@@ -65,13 +66,13 @@ def _find_header(
 
 
 def _cell(text: str) -> str:
-    """Without the padding, or the marks that make a spreadsheet keep a value as text."""
+    """A cell's text without padding, or the marks that make a spreadsheet treat it as text."""
     text = unicodedata.normalize("NFKC", text).replace("\u200b", "").strip()
     return text[2:-1] if text.startswith('="') and text.endswith('"') else text.strip("'")
 
 
 def _names(headings: Iterable[str], columns: Sequence[str]) -> list[str]:
-    """`Max Pods` and `maxPods` are both `max_pods`."""
+    """The column that each heading stands for. `Max Pods` and `maxPods` are both `max_pods`."""
     known = {name.replace("_", ""): name for name in columns}
     return [known.get(re.sub(r"[^a-z0-9]", "", each.lower()), each) for each in headings]
 
@@ -87,7 +88,11 @@ def decimal_marks(cells: Iterable[str]) -> set[str]:
 
 
 def parse_number(cell: str, marks: set[str], *, whole: bool) -> Decimal:
-    """Read a number, settling `1,024` by the file's other numbers or by its having to be whole."""
+    """Read a number with either decimal mark.
+
+    A cell such as `1,024` has two readings. The choice is made by `marks`, which the file's other
+    numbers use, or else by whether the number must be `whole`.
+    """
     readings = _readings(cell)
     if not readings:
         raise InvalidInput(f"{cell[:40]!r} is not a number")

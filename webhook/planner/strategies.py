@@ -1,4 +1,4 @@
-"""Mixed fleets and fleets of one type, from the same solver."""
+"""Uses the solver to find either a mixed fleet or a fleet of one instance type."""
 
 from collections.abc import Callable
 from heapq import heappop, heappush
@@ -14,17 +14,18 @@ from webhook.planner.solver.problem import Packing, Problem
 from webhook.planner.solver.resource_prices import lowest_costs
 from webhook.planner.solver.search import Result, solve
 
-# Told the best cost and bound so far, in dollars an hour. The bound is zero until both are known.
+# It is called with the best cost and the bound so far, in dollars an hour. The bound is zero until
+# both are known.
 Progress = Callable[[float, float], None]
 
-# Types that get a quick packing, to start the search and to be shown as next best.
+# This many types get a quick packing. Those packings start the search, and serve as alternatives.
 _SHORTLIST = 12
 
 
 def cheapest(
     form: Formulation, problem: Problem, single_type: bool, budget: Budget, progress: Progress
 ) -> tuple[list[Packing], float]:
-    """The best packing found and some runners-up, in no order; and a bound in dollars an hour."""
+    """The best packing and some alternatives, in no order, and a lower bound in dollars an hour."""
     types = by_type(form, problem)
     if single_type:
         return _best_type(form, types, budget, progress)
@@ -39,7 +40,10 @@ def cheapest(
 
 
 def by_type(form: Formulation, problem: Problem) -> list[tuple[float, Problem]]:
-    """The problem narrowed to each type that can solve it, with a bound, most promising first."""
+    """For each type that can run every pod, a lower bound and the problem with only that type.
+
+    The type with the lowest bound comes first.
+    """
     bins: dict[str, list[int]] = {}
     for each in problem.bins.tolist():
         bins.setdefault(form.offers[each].instance.name, []).append(each)
@@ -60,8 +64,12 @@ def _quick(types: list[tuple[float, Problem]], budget: Budget) -> list[Packing]:
 def _best_type(
     form: Formulation, types: list[tuple[float, Problem]], budget: Budget, progress: Progress
 ) -> tuple[list[Packing], float]:
-    """Look at the type with the lowest bound, first briefly and then in full, until none is left
-    whose bound is below the best cost so far."""
+    """Find the cheapest fleet of a single type.
+
+    Each round takes the type with the lowest bound. The first time, it only improves that type's
+    bound, and the second time it solves the type in full. The search ends when no type has a bound
+    below the best cost so far.
+    """
     if not types:
         raise InvalidInput(
             "no one instance type can run all of these pods; leave out --single-type"
@@ -76,9 +84,9 @@ def _best_type(
         progress(best * form.unit, min(settled, lowest) * form.unit)
         if best <= lowest * (1 + EPSILON) or not budget.seconds:
             return packings, min(settled, lowest) * form.unit
-        bound, at, glanced = heappop(waiting)
+        bound, at, has_bound = heappop(waiting)
         problem = types[at][1]
-        if glanced:
+        if has_bound:
             rivals = sum(entry[0] < best for entry in waiting)
             packing, proven = solve(problem, budget.share(1 / min(rivals + 1, 4)), give_up_at=best)
             packings.append(packing)
@@ -87,7 +95,8 @@ def _best_type(
             seen.append(problem)
             packings.append(first_fit(problem))
             prices, least = problem.price[problem.bins], lowest_costs(problem, budget)[1]
-            if prices.min() == prices.max():  # Not so with spot nodes beside others.
+            # The prices differ if the type has both spot and on-demand offers.
+            if prices.min() == prices.max():
                 least = ceil(least / prices[0] * (1 - EPSILON)) * float(prices[0])
             heappush(waiting, (max(bound, least), at, True))
 
@@ -103,7 +112,7 @@ def _replaces(one: Problem, other: Problem) -> bool:
 
 
 def _without_main_type(form: Formulation, problem: Problem, packing: Packing) -> list[Packing]:
-    """A fallback for the day when the type that most of the money goes to is sold out."""
+    """An alternative without the type that costs most in `packing`, in case that type sells out."""
     spent: dict[str, float] = {}
     for load, nodes in packing.loads.items():
         offer = form.offers[load.bin]

@@ -15,28 +15,33 @@ from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.tally import PodGroup
 from webhook.cluster.view import ClusterView
 from webhook.inputs.amounts import implausible_amounts
-from webhook.planner.terms import NodeImage
+from webhook.planner.option_values import NodeImage
 from webhook.scheduling import node_selection, skew
 
-# Kubernetes is tested to 150,000 pods. This leaves room for several clusters' worth.
+# Kubernetes is tested up to 150,000 pods. This limit leaves room for several such clusters.
 MAX_PODS = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
 class Replicas:
-    """Identical pods. For a DaemonSet, `count` is 1: one on each node that it matches."""
+    """A group of identical pods. For a DaemonSet, `count` is 1, which is its pods on each node."""
 
     name: str
     count: int
     requests: Amounts
     record: PodRecord
-    wants: tuple[Selector, ...]  # A node must match one of these.
-    spreads: tuple[tuple[Constraint, PodGroup | None], ...]  # Each with the pods that it counts.
-    prefers_pods: bool = False  # It has pod affinity or anti-affinity that is only preferred.
-    doubts: tuple[str, ...] = ()  # Amounts that are valid, and can hardly have been meant.
-    is_required: bool = False  # If it fits no node, that is an error and no partial plan.
-    hosts: Mapping[str, int] = field(default_factory=dict)  # Its pods today, by node.
-    policy_needs: Amounts = field(default_factory=dict)  # Of what CapacityPolicies leave.
+    node_selectors: tuple[Selector, ...]  # A node must match at least one of these.
+    # Each topology spread constraint, with the pods that it counts.
+    spreads: tuple[tuple[Constraint, PodGroup | None], ...]
+    prefers_pods: bool = False  # Whether the pods have preferred pod affinity or anti-affinity.
+    # Warnings about requests that are valid, but can hardly have been meant.
+    amount_warnings: tuple[str, ...] = ()
+    # If true, pods that fit no node are an error. If false, they make the plan partial.
+    is_required: bool = False
+    # How many of these pods each node runs today.
+    hosts: Mapping[str, int] = field(default_factory=dict)
+    # What one pod takes of the room that CapacityPolicies leave.
+    policy_needs: Amounts = field(default_factory=dict)
 
     @property
     def labels(self) -> Labels:
@@ -51,29 +56,33 @@ class Replicas:
         return {**self.requests, **self.policy_needs} if self.policy_needs else self.requests
 
     def accepts(self, labels: Labels) -> bool:
-        return any(term.matches(labels) for term in self.wants)
+        return any(term.matches(labels) for term in self.node_selectors)
 
-    def tests(self, key: str) -> bool:
-        """Whether its choice of nodes depends on this label."""
-        return any(each.key == key for term in self.wants for each in term.requirements)
+    def selects_by(self, key: str) -> bool:
+        """Whether the pods' node selectors use this label key."""
+        return any(each.key == key for term in self.node_selectors for each in term.requirements)
 
     def may_use(self, key: str, value: str) -> bool:
-        """Whether some node with this label would do."""
+        """Whether the pods' node selectors accept some node that has this label."""
         return any(
             all(each.accepts(value) for each in term.requirements if each.key == key)
-            for term in self.wants
+            for term in self.node_selectors
         )
 
-    def confined(self, count: int, key: str, value: str) -> "Replicas":
-        """Some of these pods, kept to nodes with a label."""
+    def restricted_to(self, count: int, key: str, value: str) -> "Replicas":
+        """A group of `count` of these pods, which may run only on nodes that have this label."""
         only = [Requirement(key, "In", (value,))]
-        return replace(self, count=count, wants=tuple(term.narrowed(only) for term in self.wants))
+        return replace(
+            self,
+            count=count,
+            node_selectors=tuple(term.narrowed(only) for term in self.node_selectors),
+        )
 
 
 def replicas_of(name: str, count: int, record: PodRecord, spec: PodSpec) -> Replicas:
-    """Planned nodes have no names yet, so tests of a node's name are left out."""
+    """A group of pods. Planned nodes have no names, so selectors on the hostname are dropped."""
     placement, affinity = record.placement, spec.affinity
-    wants = tuple(
+    node_selectors = tuple(
         Selector(tuple(each for each in term.labels.requirements if each.key != HOSTNAME))
         for term in node_selection.alternatives(placement.rules)
     )
@@ -81,12 +90,18 @@ def replicas_of(name: str, count: int, record: PodRecord, spec: PodSpec) -> Repl
     prefers_pods = affinity is not None and any(
         each and not each.required for each in (affinity.pod_affinity, affinity.pod_anti_affinity)
     )
-    doubts, requests = implausible_amounts(spec), record.demand.requests
-    return Replicas(name, count, requests, record, wants, spreads, prefers_pods, doubts)
+    amount_warnings, requests = implausible_amounts(spec), record.demand.requests
+    return Replicas(
+        name, count, requests, record, node_selectors, spreads, prefers_pods, amount_warnings
+    )
 
 
 def autoscaled(groups: Iterable[Replicas], scales: Mapping[str, int]) -> Iterator[Replicas]:
-    """In a rollout, the commonest shape stands for all."""
+    """Give each autoscaled workload its count from `scales`.
+
+    During a rollout, a workload has several groups. The first, which is the largest, is then used
+    for all its pods.
+    """
     scaled = set()
     for group in groups:
         if group.name not in scales:
@@ -97,14 +112,14 @@ def autoscaled(groups: Iterable[Replicas], scales: Mapping[str, int]) -> Iterato
 
 
 class Omission(NamedTuple):
-    """Something in the input that needs nodes, or may, and that the plan has none for."""
+    """Something in the input that may need nodes, and for which the plan has none."""
 
     name: str
     reason: str
 
 
 class Unplaceable(InvalidInput):
-    """Some groups fit no fleet. The message is about the first."""
+    """Some groups fit no fleet. The message names the first, and `reasons` has them all."""
 
     def __init__(self, message: str, reasons: Mapping[Replicas, str]) -> None:
         super().__init__(message)
@@ -113,22 +128,29 @@ class Unplaceable(InvalidInput):
 
 @dataclass
 class Inputs:
-    """All that the files or the cluster said."""
+    """Everything that was read from the files and the cluster."""
 
     groups: list[Replicas] = field(default_factory=list)
     daemons: list[Replicas] = field(default_factory=list)
-    scales: dict[str, int] = field(default_factory=dict)  # Autoscaled replicas, by group name.
-    view: ClusterView = field(default_factory=ClusterView)  # Namespaces, policies and `nodes`.
-    running: list[Replicas] = field(default_factory=list)  # Today's pods, as they are.
+    # The replicas that autoscalers ask for, by the group's name.
+    scales: dict[str, int] = field(default_factory=dict)
+    # It holds the namespaces, the policies and today's nodes.
+    view: ClusterView = field(default_factory=ClusterView)
+    # Today's pods, before any file or autoscaler changes them.
+    running: list[Replicas] = field(default_factory=list)
     running_daemons: list[Replicas] = field(default_factory=list)
-    images: Counter[NodeImage] = field(default_factory=Counter)  # Of today's nodes.
-    is_at_max: bool = False  # `scales` has each autoscaler's maximum.
-    instance_types: list[str] = field(default_factory=list)  # A kubesurvival file's candidates.
+    # How many of today's nodes have each image.
+    images: Counter[NodeImage] = field(default_factory=Counter)
+    is_at_max: bool = False  # Whether `scales` holds each autoscaler's maximum.
+    # The instance types that a kubesurvival file allows.
+    instance_types: list[str] = field(default_factory=list)
     region: str = ""
     warnings: list[str] = field(default_factory=list)
     left_out: list[Omission] = field(default_factory=list)
-    refused: list[str] = field(default_factory=list)  # Planned for, as if it were put right.
-    not_modelled: dict[str, dict[str, None]] = field(default_factory=dict)  # What, and of whom.
+    # Why the API server would refuse some pods. The plan still has room for those pods.
+    refused: list[str] = field(default_factory=list)
+    # Each thing that the plan ignores, with the names of the objects that have it.
+    not_modelled: dict[str, dict[str, None]] = field(default_factory=dict)
 
     @property
     def nodes(self) -> list[NodeRecord]:
@@ -136,6 +158,6 @@ class Inputs:
         return [node for _, node in self.view.nodes]
 
     def note(self, what: str, names: Iterable[str]) -> None:
-        """Say that something about these is not modelled."""
+        """Record that the plan ignores `what` for the objects with these names."""
         for name in names:
             self.not_modelled.setdefault(what, {})[name] = None

@@ -12,10 +12,10 @@ from webhook.api.selectors import HOSTNAME, ZONE
 from webhook.api.settings import DEFAULTS
 from webhook.cluster.kinds import Kind
 from webhook.planner.catalog import Catalog
+from webhook.planner.fleet_spec import PlanOptions
 from webhook.planner.inputs import read_inputs
-from webhook.planner.question import PlanOptions
-from webhook.planner.rehearsal import node_manifest
-from webhook.planner.terms import Loss
+from webhook.planner.option_values import Loss
+from webhook.planner.sandbox_objects import node_manifest
 from webhook.reports.planning import answer
 from webhook.reports.whatif.assessment import assess
 from webhook.reports.whatif.disruptions import losses

@@ -10,7 +10,7 @@ import typer
 from webhook.cli import options
 from webhook.cli.output import Format, Output, print_data, progress
 from webhook.cli.plan import flags
-from webhook.planner.terms import Loss
+from webhook.planner.option_values import Loss
 
 _SECONDS = 30.0
 # Up to this many pods a proof of the optimum is worth trying for. Past it, the last percent
@@ -74,8 +74,8 @@ def command(
     from webhook.planner.allocatable import MEMORY_OVERHEAD, Reserves
     from webhook.planner.candidates import Filters
     from webhook.planner.catalog import EXAMPLE, read_catalog
+    from webhook.planner.fleet_spec import PlanOptions
     from webhook.planner.inputs import read_inputs
-    from webhook.planner.question import PlanOptions
     from webhook.reports.planning import answer
 
     overhead = MEMORY_OVERHEAD if memory_overhead is None else memory_overhead
@@ -115,11 +115,11 @@ def command(
 
     seconds = _SECONDS if time_limit is None else time_limit
     enough = (0.0 if pods <= _FEW_PODS else _USUAL_GAP) if gap is None else float(gap)
-    report, question, fleet = answer(inputs, priced, chosen, seconds, enough, _Ticker())
+    report, spec, fleet = answer(inputs, priced, chosen, seconds, enough, _Ticker())
     for warning in report.warnings:
         progress(f"warning: {warning if warning.isprintable() else repr(warning)[1:-1]}")
     if verify:
-        report.verification = trial.verify(question, fleet, inputs.view.namespaces)
+        report.verification = trial.verify(spec, fleet, inputs.view.namespaces)
     if output is Format.TABLE:
         print_report(report)
     else:

@@ -12,7 +12,7 @@ import typer
 from webhook.api.duration import parse_duration
 from webhook.api.errors import BallastError, InvalidInput
 from webhook.api.quantity import parse_amount
-from webhook.planner.terms import MAX_ZONES, NodeImage
+from webhook.planner.option_values import MAX_ZONES, NodeImage
 
 _LARGEST_VOLUME = 64 << 40  # That of EBS.
 

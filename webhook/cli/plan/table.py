@@ -6,7 +6,15 @@ from webhook.api.names import some_of
 from webhook.api.quantity import describe_amount
 from webhook.cli.output import print_table
 from webhook.planner.fleet import HOURS_A_MONTH
-from webhook.planner.report import Choice, Count, NodeGroup, PlanReport, Saving, Today, Verification
+from webhook.planner.report import (
+    Choice,
+    Count,
+    CurrentFleet,
+    NodeGroup,
+    PlanReport,
+    Saving,
+    Verification,
+)
 
 _NODES_NAMED = 10
 
@@ -93,7 +101,7 @@ def _left_out(report: PlanReport) -> list[str]:
     return lines + [f"{some_of(names, _NODES_NAMED)}: {reason}" for reason, names in nodes.items()]
 
 
-def _print_today(today: Today, saving: Saving | None) -> None:
+def _print_today(today: CurrentFleet, saving: Saving | None) -> None:
     print()
     _say(f"Today: {_fleet(today.nodes)} at {_cost(today.hourly_cost)}, at the catalogue's prices.")
     if today.unpriced:

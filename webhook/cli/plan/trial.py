@@ -14,8 +14,8 @@ from webhook.api.objects import Object, Pod, find_condition
 from webhook.cli.output import progress
 from webhook.cluster.namespaces import NamespaceTable
 from webhook.kube.resources import NAMESPACES, NODES, PODS
-from webhook.planner import rehearsal
-from webhook.planner.fleet import Fleet, Offer, Question
+from webhook.planner import sandbox_objects
+from webhook.planner.fleet import Fleet, FleetSpec, Offer
 from webhook.planner.report import Verification, counts, dollars
 from webhook.planner.workload import Replicas
 from webhook.sandbox.control_plane import Sandbox
@@ -32,11 +32,11 @@ def refuse_large(pods: int, nodes: int) -> None:
         raise InvalidInput(f"--verify takes at most {_MAX_PODS:,} pods and {_MAX_NODES:,} nodes")
 
 
-def verify(question: Question, fleet: Fleet, namespaces: NamespaceTable) -> Verification:
-    pods = [group for group in question.groups for _ in range(group.count)]
+def verify(spec: FleetSpec, fleet: Fleet, namespaces: NamespaceTable) -> Verification:
+    pods = [group for group in spec.groups for _ in range(group.count)]
     refuse_large(len(pods), fleet.size)
     with Sandbox(progress) as sandbox:
-        trial = _Trial(sandbox, question, namespaces)
+        trial = _Trial(sandbox, spec, namespaces)
         progress(f"Submitting {len(pods):,} pods to {fleet.size:,} nodes")
         for batch in fleet.batches:
             for _ in range(batch.count):
@@ -75,26 +75,28 @@ def _grow(trial: "_Trial", fleet: Fleet, pending: list[Replicas]) -> tuple[list[
 
 
 class _Trial:
-    def __init__(self, sandbox: Sandbox, question: Question, namespaces: NamespaceTable) -> None:
-        self._sandbox, self._client, self._question = sandbox, sandbox.client, question
+    def __init__(self, sandbox: Sandbox, spec: FleetSpec, namespaces: NamespaceTable) -> None:
+        self._sandbox, self._client, self._spec = sandbox, sandbox.client, spec
         self._numbers = itertools.count()
-        self._zones = itertools.cycle(question.zones)
+        self._zones = itertools.cycle(spec.zones)
         self._nodes: set[str] = set()
         self._used: set[str] = set()
         # Nothing has to run, and a bound pod holds its place either way.
         sandbox.kubelet.stop()
-        wanted = {group.record.namespace for group in (*question.groups, *question.daemons)}
+        wanted = {group.record.namespace for group in (*spec.groups, *spec.daemons)}
         present = {each.metadata.name for each in self._client.list(NAMESPACES, into=Object)}
         for name in wanted - present:
             sandbox.add_namespace(name, namespaces[name].labels)
 
     def add_node(self, offer: Offer) -> str:
         name = f"node-{next(self._numbers)}"
-        self._client.create(NODES, rehearsal.node_manifest(name, offer, next(self._zones)))
+        self._client.create(NODES, sandbox_objects.node_manifest(name, offer, next(self._zones)))
         self._nodes.add(name)
-        for at, daemon in enumerate(self._question.daemons):
+        for at, daemon in enumerate(self._spec.daemons):
             if offer.runs(daemon):
-                self._client.create(PODS, rehearsal.daemon_manifest(f"{name}-{at}", daemon, name))
+                self._client.create(
+                    PODS, sandbox_objects.daemon_manifest(f"{name}-{at}", daemon, name)
+                )
         return name
 
     def keep_if_used(self, nodes: Sequence[str]) -> int:
@@ -121,7 +123,7 @@ class _Trial:
         """The pods that were refused, and whether the scheduler knew of all nodes by then."""
         label = str(next(self._numbers))
         for at, group in enumerate(groups):
-            manifest = rehearsal.pod_manifest(f"pod-{label}-{at}", group)
+            manifest = sandbox_objects.pod_manifest(f"pod-{label}-{at}", group)
             manifest["metadata"]["labels"] = {**group.labels, "kubeballast.io/batch": label}
             self._client.create(PODS, manifest)
 

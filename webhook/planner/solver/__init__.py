@@ -1,5 +1,5 @@
-"""Vector bin packing with priced bins, in arrays. It knows nothing of Kubernetes.
+"""Solves vector bin packing with priced bins, in arrays. It knows nothing of Kubernetes.
 
-A *bin* is a kind of node, an *item* a kind of pod, and a *load* what one node holds. `search.solve`
-is the way in.
+A *bin* is a kind of node, an *item* is a kind of pod, and a *load* is what one node holds. The
+entry point is `search.solve`.
 """

@@ -1,4 +1,4 @@
-"""When a search stops."""
+"""The time limit and the gap at which a search stops."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -18,7 +18,7 @@ class Budget:
         return max(self.deadline - self.clock(), 0.0)
 
     def share(self, fraction: float) -> "Budget":
-        """A part of the time that is left."""
+        """A budget for this fraction of the time that is left."""
         return replace(self, deadline=self.clock() + self.seconds * fraction)
 
     def accepts(self, cost: float, bound: float) -> bool:

@@ -17,22 +17,23 @@ from webhook.planner.solver.greedy import first_fit
 from webhook.planner.solver.problem import Load, Packing, Problem
 from webhook.planner.solver.program import Floats, Ints, Program
 
-# In each round: the variations tried on loads in use, and the most loads that are kept. Fewer
-# leave NumPy's overhead as most of the time, and more slow the linear program down.
+# Each round tries this many variations of the loads in use, and keeps at most this many new loads.
+# With fewer, NumPy's overhead takes most of the time. With more, the linear program slows down.
 _VARIATIONS = 600
 _NEW_LOADS = 60
-# The share of a relaxation's part-nodes, by cost, that one step of rounding off may round up.
+# A relaxation buys fractions of nodes. One step of `round_off` may round up this share of those
+# fractions, measured by cost.
 _STEP = 0.2
 
 
 class Cut(NamedTuple):
-    """Holds for every fleet: the sum of `capacity[bin]` over its nodes is at least `need`."""
+    """In every fleet, the sum of `capacity[bin]` over its nodes is at least `need`."""
 
     capacity: Floats
     need: float
 
     def bound(self, problem: Problem) -> float:
-        """Farley's bound: all of the need, bought at the best rate that any bin offers."""
+        """Farley's bound: the cost of the whole need at the best rate that any bin offers."""
         return self.need / float((self.capacity / problem.price)[problem.bins].max())
 
 
@@ -71,7 +72,7 @@ def best_of(
 
 
 class Relaxation:
-    """The cheapest fleet if parts of nodes could be bought, over the loads found so far."""
+    """The cheapest fleet if fractions of nodes could be bought, using the loads found so far."""
 
     def __init__(self, problem: Problem, loads: Iterable[Load], seed: int = 0) -> None:
         self.problem = problem
@@ -82,19 +83,22 @@ class Relaxation:
         self.nodes = {load: float(nodes) for load, nodes in start.loads.items()}
         self._worth = np.zeros(len(problem.counts))
         self._need = 0.0
-        self._regret = dict.fromkeys(start.loads, 0.0)
+        self._reduced_costs = dict.fromkeys(start.loads, 0.0)
 
     def lower_cost(self, budget: Budget, patience: int) -> None:
-        """Add greedy loads until `patience` rounds together have gained next to nothing."""
+        """Add greedy loads until the last `patience` rounds have barely lowered the cost."""
         costs = []
         for _ in self._rounds(budget):
             costs.append(self.cost)
             if len(costs) > patience and costs[-1 - patience] < self.cost * 1.0003:
                 return
 
-    def settle_worth(self, budget: Budget) -> None:
-        """Add greedy loads until none is a bargain. The cost settles long before that, but a single
-        overvalued item, however cheap, scales the whole bound down."""
+    def converge_duals(self, budget: Budget) -> None:
+        """Add greedy loads until no load is worth noticeably more than its node costs.
+
+        The cost stops falling long before that. But one item whose worth is too high, however cheap
+        the item is, lowers the whole bound.
+        """
         calm = 0
         for gain in self._rounds(budget):
             calm = calm + 1 if gain <= 1.001 + budget.gap / 4 else 0
@@ -102,10 +106,10 @@ class Relaxation:
                 return
 
     def _rounds(self, budget: Budget) -> Iterator[float]:
-        """Solve, and look for loads. Yields the best ratio of worth to price that was found."""
+        """In each round, solve and look for new loads. Yields the best ratio of worth to price."""
         problem, random = self.problem, self._random
         while self._solve(budget):
-            # A load in use is worth exactly its price, so any gain on it makes a new column.
+            # A load in use is worth exactly its price, so any improvement of it is a new column.
             in_use = list(self.nodes)
             known = np.zeros((len(in_use), len(problem.counts)), np.int64)
             for at, load in enumerate(in_use):
@@ -124,7 +128,10 @@ class Relaxation:
             yield float(gain.max())
 
     def prove(self, budget: Budget) -> tuple[Cut | None, int]:
-        """Bound what a node of each bin can be worth. Returns that, and the number of new loads."""
+        """Find the most that a node of each bin can be worth.
+
+        Returns those values as a Cut, and the number of new loads that were found on the way.
+        """
         problem, worth = self.problem, self._worth
         if not self._need:
             return None, 0
@@ -144,12 +151,16 @@ class Relaxation:
         return Cut(capacity, self._need), added
 
     def promising(self, count: int) -> list[Load]:
-        """The loads in use, and those nearest to being worth their price."""
-        nearest = sorted(self._regret, key=self._regret.__getitem__)[:count]
+        """The loads in use, and the `count` loads that come nearest to being worth their price."""
+        nearest = sorted(self._reduced_costs, key=self._reduced_costs.__getitem__)[:count]
         return [*self.nodes, *nearest]
 
     def filled_nodes(self, share: float) -> Counter[Load]:
-        """The nodes rounded down; then up, within this share of the rest, where pods fill them."""
+        """Whole nodes to buy: the relaxation's counts rounded down, and some of them rounded up.
+
+        A count is rounded up only if enough pods are left to fill the node. The nodes that are
+        rounded up cost at most `share` of what rounding down left out.
+        """
         price, left = self.problem.price, self.problem.counts.copy()
         bought = +Counter({load: int(nodes + EPSILON) for load, nodes in self.nodes.items()})
         for load, nodes in bought.items():
@@ -175,9 +186,9 @@ class Relaxation:
         values, reduced = solution.values.tolist(), solution.reduced_costs.tolist()
         self.cost = solution.bound
         self.nodes = {load: values[at] for load, at in cover.variables.items() if values[at] > 1e-7}
-        self._regret = {load: reduced[at] for load, at in cover.variables.items()}
+        self._reduced_costs = {load: reduced[at] for load, at in cover.variables.items()}
         self._worth = np.maximum(solution.duals[cover.rows], 0)
-        # At the optimum these counts have the least total worth of any that meet the quotas.
+        # At the optimum, these counts have the least total worth of any that meet the count limits.
         self._need = float(self._worth @ solution.values[cover.counts])
         return True
 
@@ -198,7 +209,7 @@ def round_off(root: Relaxation, budget: Budget, seed: int) -> Packing:
         best = min(best, finished, key=lambda packing: packing.cost)
         if not left.any() or best.cost <= root.cost * (1 + budget.gap / 3 + EPSILON):
             break
-        # A bin that costs more than the whole of the rest cannot be part of a better answer.
+        # A bin that costs more than all the remaining nodes together cannot be in a better answer.
         allowance = best.cost - problem.packing(bought, problem.counts).cost
         rest = rest.only(rest.bins[rest.price[rest.bins] < allowance - EPSILON])
         if not len(rest.bins) or not rest.solvable:
@@ -206,13 +217,16 @@ def round_off(root: Relaxation, budget: Budget, seed: int) -> Packing:
         known = (_trimmed(load, left) for load in relaxation.promising(3 * len(left)))
         usable = set(rest.bins.tolist())
         relaxation = Relaxation(rest, (load for load in known if load.bin in usable), seed)
-        # A step that took all of the time would leave the rest to first fit.
+        # If one step took all the time, first fit would have to pack everything that is left.
         relaxation.lower_cost(budget.share(0.25), patience=2)
     return best
 
 
 def _whole_nodes(relaxation: Relaxation) -> list[tuple[Load, int]]:
-    """One node at a time is too slow where a hundred large ones are each bought in part."""
+    """The nodes to buy in one step, which is at least one.
+
+    Buying one at a time is too slow if the relaxation has fractions of a hundred large nodes.
+    """
     bought = relaxation.filled_nodes(_STEP)
     return list(bought.items()) or [(max(relaxation.nodes, key=relaxation.nodes.__getitem__), 1)]
 

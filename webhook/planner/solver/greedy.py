@@ -1,4 +1,4 @@
-"""An answer and a bound at once, so that even the shortest time limit has both to report."""
+"""A quick packing and a quick bound, so that even the shortest search has both to report."""
 
 from collections import Counter
 
@@ -9,9 +9,10 @@ from webhook.planner.solver.program import Floats
 
 
 def first_fit(problem: Problem) -> Packing:
-    """First fit, dearest item first, then each node swapped for the cheapest that holds its load.
+    """Pack by first fit, starting with the most expensive item.
 
-    Identical nodes are kept as one batch, so the time does not depend on the number of pods.
+    Each node is then swapped for the cheapest node that holds its load. Identical nodes are kept as
+    one batch, so the time does not depend on the number of pods.
     """
     item_cost = _item_costs(problem)
     batches = _Batches(problem)
@@ -29,7 +30,7 @@ def first_fit(problem: Problem) -> Packing:
 
 
 def simple_bound(problem: Problem) -> float:
-    """The cost of the scarcest thing alone: one resource, or the places for one item."""
+    """A lower bound: the cost of buying enough of one resource, or enough places for one item."""
     price, limit = problem.price[problem.bins, None], problem.limit[problem.bins]
     supply = np.hstack([problem.room[problem.bins], limit]).astype(float)
     need = np.concatenate([problem.fewest.astype(float) @ problem.size, problem.fewest])
@@ -42,7 +43,7 @@ def simple_bound(problem: Problem) -> float:
 
 
 def _item_costs(problem: Problem) -> Floats:
-    """[bin, item]: the price of one item's place on a node that holds nothing else."""
+    """An array by [bin, item] of what one item costs on a node that holds only that item."""
     with np.errstate(divide="ignore"):
         return problem.price[problem.bins, None] / problem.limit[problem.bins]
 
@@ -59,7 +60,7 @@ class _Batches:
         self._free = np.zeros((2 * len(problem.counts), problem.size.shape[1]), np.int64)
 
     def fill(self, item: int, count: int) -> int:
-        """Place as many as the open nodes take, and return how many are left."""
+        """Place as many of the item as the open nodes can take, and return how many are left."""
         problem = self._problem
         fits = how_many(problem.size[item], self._free[: len(self.bins)])
         fits = np.minimum(fits, problem.limit[self.bins, item])
@@ -98,5 +99,5 @@ class _Batches:
 
 
 def _split(count: int, each: int) -> list[tuple[int, int]]:
-    """(nodes, items on each) for `count` items at `each` to a node."""
+    """Put `count` items on nodes that take `each`. Returns pairs of (nodes, items on each)."""
     return [part for part in ((count // each, each), (1, count % each)) if all(part)]

@@ -6,7 +6,8 @@ from webhook.planner.solver.budget import Budget
 from webhook.planner.solver.problem import Load, Problem
 from webhook.planner.solver.program import Floats, Ints, Program
 
-# Branching further seldom moves the bound of a knapsack whose items are all about equally good.
+# This limits HiGHS's search tree. A larger tree seldom improves the bound of a knapsack whose items
+# are all about equally good.
 _MAX_NODES = 300
 
 
@@ -23,10 +24,10 @@ def thinned(held: Ints, random: np.random.Generator) -> Ints:
 def good_loads(
     problem: Problem, bins: Ints, start: Ints, worth: Floats, random: np.random.Generator
 ) -> tuple[Ints, Floats]:
-    """Fill up many nodes greedily, all at once. Loads are [node, item], returned with their values.
+    """Fill many nodes greedily, all at once. Returns the loads, by [node, item], and their values.
 
-    Each step adds the item that gives most for the share of the remaining room that it takes.
-    Noise makes a node that is listed twice come out two ways.
+    Each step adds the item that is worth most for the share of the remaining room that it takes.
+    The choice has random noise, so a bin that is listed twice gets two different loads.
     """
     (items,) = np.nonzero((worth > 0) & (problem.most > 0))
     result = np.zeros_like(start)
@@ -41,19 +42,21 @@ def good_loads(
     if clash.any():
         allowed *= held @ clash == 0
     best, best_value = held.copy(), held @ value
-    taste = value * random.lognormal(0, random.uniform(0, 0.15, (len(bins), 1)), allowed.shape)
+    noisy_value = value * random.lognormal(
+        0, random.uniform(0, 0.15, (len(bins), 1)), allowed.shape
+    )
     scarcity = random.lognormal(0, 0.7, free.shape)
 
     nodes = np.arange(len(bins))
     while len(nodes):
         fits = allowed[nodes]
         for resource in range(size.shape[1]):
-            # Amounts are whole, so adding a half keeps an exact fit from rounding down.
+            # Amounts are whole numbers, so adding a half keeps an exact fit from rounding down.
             np.minimum(fits, np.outer(free[nodes, resource] + 0.5, per_size[:, resource]), out=fits)
         np.floor(fits, out=fits)
         rows = np.arange(len(nodes))
 
-        # Remember the best way to stop here: all the room that is left given to a single item.
+        # Remember the best load that would result from giving all the remaining room to one item.
         last = (fits * value).argmax(axis=1)
         total = held[nodes] @ value + fits[rows, last] * value[last]
         better = total > best_value[nodes]
@@ -62,7 +65,7 @@ def good_loads(
         best_value[nodes[better]] = total[better]
 
         share = (scarcity[nodes] / (free[nodes] + 0.5)) @ size.T + 1e-12
-        chosen = np.where(fits > 0, taste[nodes] / share, 0).argmax(axis=1)
+        chosen = np.where(fits > 0, noisy_value[nodes] / share, 0).argmax(axis=1)
         count = np.ceil(fits[rows, chosen] / 3)
         nodes, chosen, count = nodes[count > 0], chosen[count > 0], count[count > 0]
         held[nodes, chosen] += count
@@ -74,7 +77,7 @@ def good_loads(
 
 
 def relaxed_value(problem: Problem, bin_: int, worth: Floats, budget: Budget) -> float:
-    """No load is worth more than this, which allows parts of items."""
+    """An upper bound on the worth of any load, found by allowing fractions of items."""
     ceiling = float(problem.limit[bin_] @ worth)
     if not ceiling or not budget.seconds:
         return ceiling
@@ -96,7 +99,7 @@ def best_load(
     counts = np.zeros(len(worth), np.int64)
     counts[items] = solution.whole(held)
     load = Load.of(bin_, counts)
-    # HiGHS lets a row overshoot by a millionth, which in memory is kilobytes.
+    # HiGHS lets a row exceed its limit by a millionth, which for memory is several kilobytes.
     fits = problem.holders(load, np.array([bin_]))[0]
     return load if fits else None, -solution.bound
 

@@ -1,8 +1,8 @@
-"""Many shapes, packed a few dozen at a time.
+"""Packs a problem with many shapes in parts, a few dozen shapes at a time.
 
-Column generation slows down with the square of the number of shapes, while a few dozen already
-give it enough sizes to fill nodes well. Each part buys the well-filled nodes of its relaxation, and
-passes the pods that are left over to the next.
+The time for column generation grows with the square of the number of shapes, and a few dozen shapes
+already offer enough sizes to fill nodes well. Each part buys the well-filled nodes of its
+relaxation, and passes the pods that are left over to the next part.
 """
 
 from collections import Counter
@@ -20,15 +20,15 @@ from webhook.planner.solver.problem import Load, Packing, Problem
 from webhook.planner.solver.program import Floats, Ints
 
 PART_SIZE = 70
-# A part has a fraction of a second, so it looks only at the bins that fill best, and starts from
-# this many loads for them.
+# Each part gets a fraction of a second. So it looks only at this many of the bins that fill best,
+# and starts from this many loads for them.
 _BINS, _SEEDS = 12, 500
 
 
 def pack_in_parts(problem: Problem, item_costs: Floats, budget: Budget) -> Iterator[Packing | None]:
-    """Packings from ever larger parts, which leave fewer nodes half empty, while there is time.
+    """Pack with ever larger parts while there is time. Larger parts leave fewer nodes half empty.
 
-    Yields None after each part, so that progress can be shown.
+    Yields each packing, and also None after each part, so that the caller can show progress.
     """
     size = PART_SIZE
     while 4 * size < 3 * len(problem.counts):
@@ -45,8 +45,8 @@ def _pack(
 ) -> Iterator[Packing | None]:
     random = np.random.default_rng(0)
     (queue,) = np.nonzero(problem.counts)
-    # Items whose largest node is the same go together, since they are of one zone and pool.
-    # Within that, chance mixes the sizes.
+    # Items go into the same part if the most expensive bin that they can use is the same, because
+    # they then belong to one zone and pool. Within such a set, a random order mixes the sizes.
     bins = problem.bins[np.argsort(-problem.price[problem.bins], kind="stable")]
     home = (problem.limit[np.ix_(bins, queue)] > 0).argmax(axis=0)
     queue = queue[np.lexsort((random.random(len(queue)), home))]

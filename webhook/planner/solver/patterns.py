@@ -1,12 +1,13 @@
-"""Every way to fill a node. Where there are few, the integer program over them all is exact."""
+"""Lists every way to fill a node. If there are few, an integer program over them is exact."""
 
 import numpy as np
 
 from webhook.planner.solver.problem import Load, Problem
 
-# About a fifth of a second of Python, and at most a few thousand loads for HiGHS.
+# This many steps take about a fifth of a second, and give HiGHS at most a few thousand loads.
 _MAX_STEPS = 40_000
-# With more kinds than this on one node the steps always run out. It also bounds the recursion.
+# If more items than this can go on one node, the steps always run out. This limit also bounds the
+# depth of the recursion.
 _MAX_ITEMS = 200
 
 

@@ -13,8 +13,8 @@ from webhook.planner.solver.program import Floats, Ints, Program
 
 Mask = NDArray[np.bool_]
 
-# Stands for "any number" where an item needs none of a resource.
-PLENTY = 2**40
+# This stands for "any number", for an item that needs none of a resource.
+UNLIMITED = 2**40
 
 
 class Load(NamedTuple):
@@ -47,34 +47,41 @@ class Packing(NamedTuple):
 
 @dataclass(frozen=True)
 class Problem:
-    """Most items have a fixed count. Those of one workload in different zones may trade places:
-    any counts from `fewest` to `most` that meet the quotas will do, and `counts` is one choice."""
+    """The bins, the items, and how many of each item are to be packed.
+
+    Most items have a fixed count. The items that stand for one workload in different zones do not:
+    any counts from `fewest` to `most` that meet `count_limits` will do. `counts` is one choice.
+    """
 
     bins: Ints  # The bins on offer, as indexes into the next three arrays.
     price: Floats  # [bin], scaled so that the cheapest is 1.
     room: Ints  # [bin, resource]
-    limit: Ints  # [bin, item]: the most that one node takes, which is 0 where it may not run.
+    limit: Ints  # [bin, item]: the most that one node takes, or 0 if the item may not run there.
     size: Ints  # [item, resource]
     clash: Mask  # [item, item]: different items that may not share a node.
     counts: Ints
     fewest: Ints
     most: Ints
-    quotas: tuple[CountLimit, ...] = ()
+    count_limits: tuple[CountLimit, ...] = ()
 
     def only(self, bins: Ints) -> "Problem":
         return replace(self, bins=bins)
 
     def narrowed(self, bins: Ints) -> "Problem | None":
-        """The problem with only these bins, and counts that they can hold; None if none exist."""
+        """The problem with only these bins, and with counts that they can hold.
+
+        None if there are none.
+        """
         problem = self.only(bins)
         if problem.solvable:
             return problem
         most = self.most * self.limit[bins].any(axis=0)
         if (most < self.fewest).any() or any(
-            most[list(quota.weights)].sum() < quota.least for quota in self.quotas
+            most[list(count_limit.weights)].sum() < count_limit.least
+            for count_limit in self.count_limits
         ):
             return None
-        # Pods that the usual counts put in a zone with no bin for them may go to another.
+        # `counts` may put pods in a zone that now has no bin for them, so find other counts.
         problem, program = replace(problem, most=most), Program(integer=True)
         counts = problem.count_variables(program)
         solution = program.solve(inf)
@@ -83,7 +90,9 @@ class Problem:
     def fixed(self, counts: Ints) -> "Problem":
         """The problem of packing exactly these counts."""
         limit = np.minimum(self.limit, counts)
-        return replace(self, limit=limit, counts=counts, fewest=counts, most=counts, quotas=())
+        return replace(
+            self, limit=limit, counts=counts, fewest=counts, most=counts, count_limits=()
+        )
 
     @property
     def solvable(self) -> bool:
@@ -102,13 +111,17 @@ class Problem:
     def count_variables(self, program: Program, costs: Floats | float = 0) -> Ints:
         """Give a program one variable for each item's count."""
         counts = program.variables(costs, self.most, self.fewest)
-        for quota in self.quotas:
-            weights = list(quota.weights.values())
-            program.row(counts[list(quota.weights)], weights, quota.least, quota.most)
+        for count_limit in self.count_limits:
+            weights = list(count_limit.weights.values())
+            program.row(
+                counts[list(count_limit.weights)], weights, count_limit.least, count_limit.most
+            )
         return counts
 
     def load_variables(self, program: Program, bin_: int, items: Ints, worth: Floats) -> Ints:
-        """Give a program one node to fill: a variable for how many it holds of each of `items`."""
+        """Give a program one node to fill, with a variable for how many of each item the node
+        holds.
+        """
         limit = self.limit[bin_, items]
         held = program.variables(-worth, limit)
         for room, sizes in zip(self.room[bin_], self.size[items].T, strict=True):
@@ -139,7 +152,7 @@ class Problem:
 
 def how_many(size: Ints, room: Ints) -> Ints:
     """How many of each size fit in each room. The last axis of both is the resource."""
-    most: Ints = np.full(np.broadcast_shapes(size.shape, room.shape)[:-1], PLENTY)
+    most: Ints = np.full(np.broadcast_shapes(size.shape, room.shape)[:-1], UNLIMITED)
     for resource in range(size.shape[-1]):
         need = size[..., resource]
         fit = room[..., resource] // np.maximum(need, 1)

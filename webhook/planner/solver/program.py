@@ -27,7 +27,7 @@ class Program:
     """A minimisation over non-negative variables. It may be extended and solved again."""
 
     def __init__(self, *, integer: bool, light: bool = False) -> None:
-        """`light` is for small programs solved by the hundred, where set-up is most of the cost."""
+        """Set `light` for small programs that are solved by the hundred, to set up faster."""
         self._integer = integer
         self._highs = highspy.Highs()
         self._set(output_flag=False, threads=1, mip_abs_gap=0.0)

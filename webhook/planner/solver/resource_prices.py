@@ -1,8 +1,9 @@
-"""A bound for any number of shapes, with no large program to solve.
+"""A lower bound for any number of shapes, which needs no large program.
 
 Split each bin's price among its resources, in any way. A pod's cost on that bin is then the price
-of what it takes, and the pods on a node never cost more than the node. So no fleet costs less than
-every pod's lowest cost, added up. The search is only for a split that makes that sum large.
+of the resources that it takes, and the pods on a node never cost more than the node. So no fleet
+costs less than the sum of every pod's lowest cost. The search only looks for a split that makes
+that sum large.
 """
 
 import numpy as np
@@ -30,7 +31,8 @@ def lowest_costs(problem: Problem, budget: Budget) -> tuple[Floats, float]:
         lowest[np.isinf(lowest)] = 0
         if lowest @ problem.counts > best @ problem.counts:
             best = lowest
-        # Pods go mostly where they cost least. A bin then charges more for what it runs out of.
+        # Send most pods to the bins where they cost least. Each bin then moves more of its price to
+        # the resource that those pods use up first.
         share = (lowest / item_cost) ** (5 + round_)
         share *= problem.counts / np.maximum(share.sum(axis=0), 1)
         use = share @ size * per_unit

@@ -1,4 +1,4 @@
-"""The order in which the methods are tried, cheapest first, until the gap closes or time is up."""
+"""Tries the solver's methods in turn, quickest first, until the gap closes or time is up."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -12,12 +12,13 @@ from webhook.planner.solver.parts import PART_SIZE, pack_in_parts
 from webhook.planner.solver.patterns import all_loads
 from webhook.planner.solver.problem import Packing, Problem
 from webhook.planner.solver.resource_prices import lowest_costs
-from webhook.planner.solver.whole import cheapest_fleets, pooled_bound
+from webhook.planner.solver.whole_nodes import cheapest_fleets, pooled_bound
 
 # A packing, if one was found, and a bound, which is zero if none was proven.
 _Finding = tuple[Packing | None, float]
 
-# Nodes of HiGHS's search tree: about a second's worth, and more than any time limit allows.
+# These limit the size of HiGHS's search tree. The first takes about a second, and the second is
+# more than any time limit allows.
 _BRIEF_SEARCH, _FULL_SEARCH = 500, 10**9
 
 
@@ -33,9 +34,10 @@ def solve(
     report: Callable[[Result], None] = lambda _: None,
     give_up_at: float = inf,
 ) -> Result:
-    """The cheapest packing found, and a cost that no packing is below.
+    """The cheapest packing found, and a lower bound on the cost of any packing.
 
-    `give_up_at` is the cost of an answer from elsewhere: the search ends once it cannot beat that.
+    `give_up_at` is the cost of an answer that the caller already has. The search ends once it is
+    clear that it cannot beat that answer.
     """
     search = _Search(problem.undominated(), budget, start)
     if budget.seconds and min(search.packing.cost, give_up_at) > search.bound * (1 + EPSILON):
@@ -64,7 +66,7 @@ class _Search:
     def record(self, packing: Packing | None, bound: float) -> None:
         if packing and packing.cost < self.packing.cost - EPSILON:
             self.packing = packing
-        # A bound above a known packing can only come from rounding trouble, and proves nothing.
+        # A bound above the cost of a known packing must be a rounding error, so it is ignored.
         if not 0 < bound <= self.packing.cost * (1 + 10 * EPSILON):
             return
         prices = self._problem.price[self._problem.bins]
@@ -73,7 +75,9 @@ class _Search:
         self.bound = min(max(self.bound, bound), self.packing.cost)
 
     def try_every_load(self) -> None:
-        """Where all loads can be listed the optimum is cheap, so it is sought whatever the gap."""
+        """If all loads can be listed, look for the exact optimum whatever the gap, since that is
+        quick.
+        """
         if (loads := all_loads(self._affordable())) is not None:
             exactly = replace(self._budget.share(0.5), gap=0.0)
             max_nodes = _BRIEF_SEARCH if self._budget.gap else _FULL_SEARCH
@@ -101,7 +105,7 @@ class _Search:
     def _tighten(self, root: Relaxation, budget: Budget) -> Iterator[_Finding]:
         """Alternate HiGHS's loads with greedy ones until the relaxation is solved."""
         while budget.seconds:
-            root.settle_worth(budget.share(0.5))
+            root.converge_duals(budget.share(0.5))
             cut, added = root.prove(budget)
             if cut:
                 self._cuts.append(cut)
@@ -110,7 +114,7 @@ class _Search:
                 return
 
     def _affordable(self) -> Problem:
-        """Without the bins of which a single node costs more than the best packing so far."""
+        """The problem without the bins that alone cost more than the best packing so far."""
         problem, most = self._problem, self.packing.cost + EPSILON
         affordable = problem.only(problem.bins[problem.price[problem.bins] <= most])
         return affordable if affordable.solvable else problem

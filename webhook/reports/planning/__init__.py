@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 from webhook.planner.attachments import unchecked
 from webhook.planner.catalog import Catalog
-from webhook.planner.fleet import Fleet, Plan, Question
+from webhook.planner.fleet import Fleet, FleetSpec, Plan
+from webhook.planner.fleet_spec import PlanOptions, build_spec, types_by_name
+from webhook.planner.option_values import Loss
 from webhook.planner.planning import plan
-from webhook.planner.question import PlanOptions, ask, types_by_name
-from webhook.planner.repacking import offers_today
+from webhook.planner.repacking import current_offers
 from webhook.planner.report import PlanReport, report_on
 from webhook.planner.solver.budget import Budget
 from webhook.planner.strategies import Progress
-from webhook.planner.terms import Loss
 from webhook.planner.workload import Inputs, Omission, Unplaceable
 from webhook.reports.planning.saving import saving_of
 from webhook.reports.planning.spread_policies import follow_spread_policies
@@ -23,7 +23,7 @@ _FOR_THE_PLAN = 0.6
 
 class PlanAnswer(NamedTuple):
     report: PlanReport
-    question: Question
+    spec: FleetSpec
     fleet: Fleet
 
 
@@ -36,28 +36,28 @@ def answer(
     progress: Progress = lambda cost, bound: None,
 ) -> PlanAnswer:
     budget = Budget(time.monotonic, time.monotonic() + seconds, gap)
-    today = offers_today(
+    today = current_offers(
         inputs, types_by_name(inputs, catalog, options), options.hourly_volume_price
     )
     is_compared = any(today.keys() & group.hosts.keys() for group in inputs.running)
     follow_spread_policies(inputs, every_zone=options.survive is Loss.ZONE)
     own = budget.share(_FOR_THE_PLAN) if is_compared else budget
-    question, best = _for_what_fits(inputs, catalog, options, own, progress)
-    inputs.left_out += unchecked(question, best.fleet, inputs)
-    report = report_on(question, best, inputs, today)
+    spec, best = _for_what_fits(inputs, catalog, options, own, progress)
+    inputs.left_out += unchecked(spec, best.fleet, inputs)
+    report = report_on(spec, best, inputs, today)
     if is_compared:
-        report.saving = saving_of(inputs, today, question, best, catalog, options, budget)
-    return PlanAnswer(report, question, best.fleet)
+        report.saving = saving_of(inputs, today, spec, best, catalog, options, budget)
+    return PlanAnswer(report, spec, best.fleet)
 
 
 def _for_what_fits(
     inputs: Inputs, catalog: Catalog, options: PlanOptions, budget: Budget, progress: Progress
-) -> tuple[Question, Plan]:
+) -> tuple[FleetSpec, Plan]:
     """One pod that can never run must not deny a whole cluster its plan."""
     while True:
-        question = ask(inputs, catalog, options)
+        spec = build_spec(inputs, catalog, options)
         try:
-            return question, plan(question, budget.seconds, budget.gap, progress)
+            return spec, plan(spec, budget.seconds, budget.gap, progress)
         except Unplaceable as error:
             if any(group.is_required for group in error.reasons):
                 raise

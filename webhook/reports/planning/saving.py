@@ -11,13 +11,13 @@ from webhook.api.errors import InvalidInput
 from webhook.planner.attachments import VOLUMES
 from webhook.planner.candidates import Filters
 from webhook.planner.catalog import Catalog, InstanceType
-from webhook.planner.fleet import HOURS_A_MONTH, Fleet, Offer, Plan, Question
+from webhook.planner.fleet import HOURS_A_MONTH, Fleet, FleetSpec, Offer, Plan
+from webhook.planner.fleet_spec import PlanOptions, build_spec, without_unpriced_resources
+from webhook.planner.option_values import Loss
 from webhook.planner.planning import plan
-from webhook.planner.question import PlanOptions, as_priced, ask
 from webhook.planner.repacking import repacked
 from webhook.planner.report import Assumption, Saving, counts, dollars
 from webhook.planner.solver.budget import Budget
-from webhook.planner.terms import Loss
 from webhook.planner.workload import Inputs, Replicas, autoscaled
 from webhook.reports.planning.spread_policies import follow_spread_policies
 
@@ -34,7 +34,7 @@ class _Rung(NamedTuple):
 def saving_of(
     inputs: Inputs,
     offers: Mapping[str, Offer],
-    question: Question,
+    spec: FleetSpec,
     best: Plan,
     catalog: Catalog,
     options: PlanOptions,
@@ -46,11 +46,11 @@ def saving_of(
     more of a fleet than to hold them.
     """
     today = Inputs(view=inputs.view, images=inputs.images)
-    running = as_priced(_on_nodes(inputs.running, offers), today, options)
+    running = without_unpriced_resources(_on_nodes(inputs.running, offers), today, options)
     today.groups = list(autoscaled(running, inputs.scales)) if inputs.is_at_max else running
-    today.daemons = as_priced(inputs.running_daemons, today, options)
+    today.daemons = without_unpriced_resources(inputs.running_daemons, today, options)
     own = {each.instance for each in offers.values()}
-    candidates = {each.instance for each in question.offers}
+    candidates = {each.instance for each in spec.offers}
     steps = [(why, types & candidates) for why, types in _steps(own, candidates, best.fleet)]
     pods, rows = sum(group.count for group in today.groups), list[_Rung]()
     is_scaled = pods != sum(group.count for group in running)
@@ -60,7 +60,7 @@ def saving_of(
         rows.append(_Rung("", sum(each.price for each in left.elements()), 0.0, types))
 
     follow_spread_policies(today, every_zone=options.survive is Loss.ZONE)
-    differences = "" if _has_same_pods(today, question) else _OTHER_PODS
+    differences = "" if _has_same_pods(today, spec) else _OTHER_PODS
     unfiltered, skipped = replace(options, filters=Filters()), list[str]()
     for at, (assumption, allowed) in enumerate(steps):
         found: Plan | None = best
@@ -136,7 +136,7 @@ def _steps(
         yield "burstable types sustain the load", own | every
 
 
-def _has_same_pods(today: Inputs, question: Question) -> bool:
+def _has_same_pods(today: Inputs, spec: FleetSpec) -> bool:
     def census(*parts: Iterable[Replicas]) -> Counter[object]:
         pods = Counter[object]()
         for group in (each for part in parts for each in part):
@@ -144,7 +144,7 @@ def _has_same_pods(today: Inputs, question: Question) -> bool:
             pods[group.name, requests] += group.count
         return pods
 
-    return census(today.groups, today.daemons) == census(question.groups, question.daemons)
+    return census(today.groups, today.daemons) == census(spec.groups, spec.daemons)
 
 
 def _cheapest(today: Inputs, catalog: Catalog, options: PlanOptions, budget: Budget) -> Plan | None:
@@ -152,7 +152,7 @@ def _cheapest(today: Inputs, catalog: Catalog, options: PlanOptions, budget: Bud
     if not catalog.types:
         return None
     try:
-        return plan(ask(today, catalog, options), budget.seconds, budget.gap)
+        return plan(build_spec(today, catalog, options), budget.seconds, budget.gap)
     except InvalidInput:
         return None
 

@@ -8,7 +8,7 @@ import numpy as np
 from webhook.api.selectors import HOSTNAME, ZONE
 from webhook.api.settings import DEFAULTS
 from webhook.cluster.columns import Counts
-from webhook.planner.terms import MAX_ZONES
+from webhook.planner.option_values import MAX_ZONES
 from webhook.planner.workload import MAX_PODS, Inputs, Replicas
 from webhook.spread.axes import Axis
 from webhook.spread.layout import axes_of
@@ -95,4 +95,4 @@ def _by_domain(group: Replicas, axis: Axis, counts: Counts) -> Iterator[Replicas
     group = replace(group, spreads=tuple(each for each in group.spreads if each[0].key != key))
     for name, pods in zip(names, (counts - before).tolist(), strict=True):
         if pods:
-            yield group.confined(pods, key, name)
+            yield group.restricted_to(pods, key, name)

@@ -8,8 +8,9 @@ from webhook.api.selectors import Labels
 from webhook.cluster.node_record import NodeRecord
 from webhook.planner.spot import CAPACITY_TYPES, means_spot, spot_label
 
-# With no nodes to go by: what Karpenter, EKS, GKE and AKS put on every node that they start.
-_USUAL = {
+# The labels that Karpenter, EKS, GKE and AKS put on every node that they start. The values are used
+# when there are no running nodes to copy from.
+_PROVISIONER_LABELS = {
     "karpenter.sh/registered": "true",
     "karpenter.sh/initialized": "true",
     "karpenter.sh/nodepool": "default",
@@ -26,17 +27,21 @@ _USUAL = {
 def inherited(
     nodes: Sequence[NodeRecord], keys: Collection[str], has_gpus: bool, is_spot: bool
 ) -> Labels:
-    """Of these keys, a provisioner's that any like node has today, and any other that half have."""
+    """The labels, among `keys`, that a new node would get.
+
+    They are copied from the running nodes that are like the new one in having GPUs and being spot.
+    A provisioner's label is copied if any such node has it, and any other label if half of them do.
+    """
     peers = [node for node in nodes if _has_gpus(node) == has_gpus] or nodes
     peers = [node for node in peers if bool(spot_label(node.labels)) == is_spot] or peers
     seen: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for labels in [node.labels for node in peers] or [_USUAL]:
+    for labels in [node.labels for node in peers] or [_PROVISIONER_LABELS]:
         for key in labels.keys() & keys:
             seen[key][labels[key]] += 1
     common = {
         key: values.most_common(1)[0][0]
         for key, values in seen.items()
-        if key in _USUAL or 2 * values.total() >= len(peers)
+        if key in _PROVISIONER_LABELS or 2 * values.total() >= len(peers)
     }
     markets = {
         key: both[is_spot]

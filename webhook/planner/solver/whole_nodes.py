@@ -1,8 +1,8 @@
-"""Bounds that know that nodes are bought whole, which matters when there are only a few.
+"""Bounds that use the fact that nodes are bought whole, which matters for small fleets.
 
-One program chooses the cheapest fleet with enough room in total, as if pods could be poured from
-node to node. Another tries to place whole pods on that fleet. If they fit, the fleet is optimal; if
-they cannot, it is ruled out, and the next cheapest raises the bound.
+One program chooses the cheapest fleet with enough room in total, as if a pod could be split between
+nodes. A second program tries to place whole pods on that fleet. If they fit, the fleet is optimal.
+If they cannot fit, the fleet is ruled out, and the next cheapest fleet raises the bound.
 """
 
 from collections import Counter
@@ -16,13 +16,16 @@ from webhook.planner.solver.columns import Cut
 from webhook.planner.solver.problem import Load, Packing, Problem
 from webhook.planner.solver.program import Ints, Program
 
-# Past these many variables HiGHS does not finish either program within a default time limit.
+# With more variables than these, HiGHS does not finish its program within the default time limit.
 _MAX_FLOWS = 30_000
 _MAX_PLACES = 3_000
 
 
 def pooled_bound(problem: Problem, budget: Budget) -> float:
-    """The same with parts of nodes: quick, and close when pods are small beside their nodes."""
+    """A bound that allows fractions of both pods and nodes.
+
+    It is quick to find, and it is close to the optimum when pods are much smaller than nodes.
+    """
     if np.count_nonzero(problem.limit[problem.bins]) > _MAX_FLOWS:
         return 0.0
     program = Program(integer=False)
@@ -33,12 +36,12 @@ def pooled_bound(problem: Problem, budget: Budget) -> float:
 def cheapest_fleets(
     problem: Problem, cuts: Iterable[Cut], budget: Budget
 ) -> Iterator[tuple[Packing | None, float]]:
-    """Yield rising bounds, each with a packing if its fleet could be filled."""
+    """Yield rising bounds, and at last a packing if the pods fit on one of the fleets."""
     if np.count_nonzero(problem.limit[problem.bins]) > _MAX_FLOWS:
         return
     program = Program(integer=True)
     nodes = _pool(program, problem, cuts)
-    proven = True  # Every fleet that has been ruled out is known to be too small.
+    proven = True  # True while every fleet that was ruled out is proven to be too small.
     while budget.seconds:
         solution = program.solve(budget.seconds * 0.6, budget.gap / 2)
         yield None, solution.bound if proven else 0.0
@@ -74,7 +77,7 @@ def _pool(program: Program, problem: Problem, cuts: Iterable[Cut]) -> Ints:
 
 
 def _place(problem: Problem, fleet: Ints, budget: Budget) -> tuple[Packing | None, bool]:
-    """A packing on these nodes, or else whether it is proven that there is none."""
+    """A packing on these nodes if one is found, and whether it is proven that there is none."""
     program = Program(integer=True)
     counts = problem.count_variables(program)
     items = np.arange(len(counts))
@@ -93,7 +96,7 @@ def _place(problem: Problem, fleet: Ints, budget: Budget) -> tuple[Packing | Non
 
 
 def _require_more_than(program: Program, nodes: Ints, fleet: Ints) -> None:
-    """Rule out a fleet and every part of it: some bin must have more nodes than it has there."""
+    """Rule out a fleet and all its subsets, by requiring more nodes of at least one bin."""
     (used,) = np.nonzero(fleet)
     grown = program.variables(np.zeros(len(used)), 1)
     for at, flag in zip(used, grown, strict=True):

@@ -11,7 +11,7 @@ from webhook.cli.plan.table import print_report
 from webhook.planner.allocatable import INSTANCE_TYPE, Reserves
 from webhook.planner.candidates import Filters
 from webhook.planner.fleet import HOURS_A_MONTH
-from webhook.planner.terms import Loss
+from webhook.planner.option_values import Loss
 from webhook.sandbox import objects
 
 LARGE = machine("large", 4.0, 8)

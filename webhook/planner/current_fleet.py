@@ -1,4 +1,4 @@
-"""The nodes and pods that run today, whether a cluster listed them or a file did."""
+"""Reads the nodes and pods that run today, whether a cluster or a file lists them."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -16,8 +16,8 @@ from webhook.kube.isolation import ObjectName
 from webhook.planner.allocatable import image_of
 from webhook.planner.workload import Inputs, Omission, Replicas, replicas_of
 
-# Labels of nodes that no catalogue of Linux machines can replace.
-_ELSEWHERE = {
+# The labels of nodes that a catalogue of Linux machines cannot replace, and what each stands for.
+_UNSUPPORTED_PLATFORMS = {
     ("kubernetes.io/os", "windows"): "Windows",
     ("beta.kubernetes.io/os", "windows"): "Windows",
     ("eks.amazonaws.com/compute-type", "fargate"): "Fargate",
@@ -25,7 +25,8 @@ _ELSEWHERE = {
     ("type", "virtual-kubelet"): "a virtual kubelet",
 }
 _CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
-# Labels that tell one pod of a controller from its siblings, and that no selector is meant for.
+# These labels differ between the pods of one controller, and selectors are not meant to use them.
+# They are dropped, so that such pods form one group.
 _PER_POD_LABELS = (
     "statefulset.kubernetes.io/pod-name",
     "apps.kubernetes.io/pod-index",
@@ -33,12 +34,15 @@ _PER_POD_LABELS = (
 )
 
 
-def add_today(inputs: Inputs, nodes: Iterable[Node], pods: Iterable[Pod]) -> None:
-    """Fills `running`, the commonest shape first, and `running_daemons`."""
+def add_current_fleet(inputs: Inputs, nodes: Iterable[Node], pods: Iterable[Pod]) -> None:
+    """Add today's nodes to `inputs.view`, and their pods to `running` and `running_daemons`.
+
+    In `running`, the group with the most pods comes first.
+    """
     elsewhere = {}
     for each in nodes:
         with inputs.view.skipped.confine(ObjectName("Node", "", each.metadata.name)):
-            if place := _place_of(node := node_record_of(each)):
+            if place := _platform_of(node := node_record_of(each)):
                 elsewhere[node.name] = place
                 inputs.left_out.append(Omission(f"Node {node.name}", f"it runs on {place}"))
             else:
@@ -78,9 +82,10 @@ def add_today(inputs: Inputs, nodes: Iterable[Node], pods: Iterable[Pod]) -> Non
 
 
 def needs_room(pod: Pod) -> bool:
-    """A placeholder stands for headroom, which the plan takes from its CapacityPolicy.
+    """Whether the plan must have room for this pod.
 
-    The pods of a reserve stand for what `--survive zone` plans.
+    A placeholder needs none, because the plan takes headroom from the CapacityPolicy itself. Nor do
+    the pods of a reserve, because they stand for the room that `--survive zone` plans.
     """
     is_placeholder = annotations.PLACEHOLDER in (pod.metadata.labels or {})
     is_idle = is_placeholder or is_reserve(pod)
@@ -91,31 +96,42 @@ def with_larger_requests(group: Replicas, other: Replicas) -> Replicas:
     return replace(group, requests=dict(Counter(group.requests) | Counter(other.requests)))
 
 
-def bound_for(group: Replicas) -> str:
-    """The kind of node that a group insists on, if it is none that a plan can have."""
+def unsupported_platform_of(group: Replicas) -> str:
+    """The platform that a group requires, such as Windows, if a plan cannot have such nodes."""
     if group.placement.scheduler == "fargate-scheduler":
         return "Fargate"
-    places = [_place_asked_by(term) for term in group.wants]
+    places = [_platform_selected_by(term) for term in group.node_selectors]
     return places[0] if places and all(places) else ""
 
 
-def _place_asked_by(term: Selector) -> str:
+def _platform_selected_by(term: Selector) -> str:
     for key, operator, values in term.requirements:
-        if operator == "In" and values and all((key, value) in _ELSEWHERE for value in values):
-            return _ELSEWHERE[key, values[0]]
+        if (
+            operator == "In"
+            and values
+            and all((key, value) in _UNSUPPORTED_PLATFORMS for value in values)
+        ):
+            return _UNSUPPORTED_PLATFORMS[key, values[0]]
         if (key, operator) == ("kubernetes.io/os", "NotIn") and "linux" in values:
             return "Windows"
     return ""
 
 
-def _place_of(node: NodeRecord) -> str:
+def _platform_of(node: NodeRecord) -> str:
     if any(taint.key in _CONTROL_PLANE for taint in node.taints):
         return "the control plane"
-    return next((_ELSEWHERE[pair] for pair in node.labels.items() if pair in _ELSEWHERE), "")
+    return next(
+        (
+            _UNSUPPORTED_PLATFORMS[pair]
+            for pair in node.labels.items()
+            if pair in _UNSUPPORTED_PLATFORMS
+        ),
+        "",
+    )
 
 
 def _group_of(pod: Pod) -> Replicas:
-    """One pod, without what ties it to its node. Its record leaves out any pin of Ballast's."""
+    """A group of one pod, without what ties the pod to its node and without Ballast's pin."""
     metadata = pod.metadata
     labels = {k: v for k, v in (metadata.labels or {}).items() if k not in _PER_POD_LABELS}
     record = record_of(

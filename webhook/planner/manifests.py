@@ -1,4 +1,4 @@
-"""The workloads that the files describe, each counted once, and the objects that cannot be."""
+"""Finds the workloads in manifest files, and notes the objects whose pods cannot be counted."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,7 +10,7 @@ from webhook.inputs.manifests import Document
 from webhook.inputs.operators.serving import scaled_down_by
 from webhook.inputs.podless import runs_no_pods
 from webhook.inputs.workloads import Workload, is_built_in, workloads_in
-from webhook.planner.today import needs_room
+from webhook.planner.current_fleet import needs_room
 from webhook.planner.workload import Inputs, Omission, Replicas, replicas_of
 
 _AUTOSCALERS = ("HorizontalPodAutoscaler", "ScaledObject")
@@ -23,12 +23,17 @@ def group_of(
     return replicas_of(str(workload), workload.replicas, pod.record, workload.pod.spec), pod
 
 
-class WrittenWorkloads:
-    """`kubectl get all` lists a Deployment, its ReplicaSets and their pods. The topmost counts."""
+class ManifestWorkloads:
+    """The workloads in the files, with each pod counted once.
+
+    For example, `kubectl get all` lists a Deployment, its ReplicaSets and their pods. Only the
+    Deployment is counted.
+    """
 
     def __init__(self, inputs: Inputs, documents: Sequence[Document]) -> None:
         self._inputs = inputs
-        self.running_pods: list[Pod] = []  # Those that were read back from a cluster.
+        # The pods in the files that were exported from a cluster.
+        self.running_pods: list[Pod] = []
         found: dict[str, list[Workload]] = {}
         unread: dict[str, str] = {}
         for at, document in enumerate(documents):
@@ -68,7 +73,7 @@ class WrittenWorkloads:
                 self._names.discard(str(each))
             elif (
                 str(each) not in taken_over
-                and not self._is_counted_above(each)
+                and not self._is_counted_by_owner(each)
                 and not _ended(each)
             ):
                 self._workloads.append(each)
@@ -78,7 +83,7 @@ class WrittenWorkloads:
         return sorted({each.namespace for each in self._workloads})
 
     def describes(self, running: Replicas) -> bool:
-        """Whether a file stands for pods that run today."""
+        """Whether a workload in the files stands for these running pods."""
         namespace, owner = running.record.namespace, running.record.identity.owner
         return (
             running.name in self._names
@@ -86,8 +91,8 @@ class WrittenWorkloads:
             or any(each.has_made(namespace, running.labels) for each in self._marked)
         )
 
-    def not_traced(self) -> list[str]:
-        """Warnings for the workloads whose running pods `describes` may not know."""
+    def double_count_warnings(self) -> list[str]:
+        """A warning for each workload whose running pods `describes` may fail to recognize."""
         unmarked = (each for each in self._workloads if not (each.pods.marks or each.pods.is_whole))
         return [f"if {each} runs already, its pods may be counted twice" for each in unmarked]
 
@@ -104,7 +109,7 @@ class WrittenWorkloads:
             for unknown in pod.unknowns:
                 inputs.note(unknown, [group.name])
 
-    def _is_counted_above(self, workload: Workload) -> bool:
+    def _is_counted_by_owner(self, workload: Workload) -> bool:
         metadata = workload.document.metadata
         if metadata.controller is None:
             return False
@@ -135,7 +140,7 @@ def _owner(metadata: Metadata) -> str:
 
 
 def _ended(workload: Workload) -> bool:
-    """Whether it will run no more pods, as a Job that was read back from a cluster may not."""
+    """Whether a workload will run no more pods, such as a finished Job from a cluster's export."""
     return not needs_room(workload.pod) or (
         workload.kind.endswith("Job")
         and any(

@@ -1,7 +1,7 @@
-"""A plan as Kubernetes objects, for a real scheduler to place.
+"""Turns a plan into Nodes and Pods, which `--verify` gives to a real scheduler in a sandbox.
 
-A pod keeps what the plan took account of, and nothing that a sandbox could not honour: no volumes,
-no priority, no constraint over a label that planned nodes lack.
+A pod keeps the rules that the plan took into account. It has no volumes, no priority, and no
+constraint over a label that planned nodes lack, because the sandbox could not honour those.
 """
 
 from typing import Any
@@ -19,7 +19,11 @@ _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
 def node_manifest(name: str, offer: Offer, zone: str) -> Json:
-    """A catalogue may name a type in words that no label can hold, and so no pod can select."""
+    """A Node for an offer.
+
+    A catalogue may give a type a name that is not a valid label value. No pod can select such a
+    label, so it is left out.
+    """
     labels = {ZONE: zone, **offer.labels, HOSTNAME: name}
     amounts = _quantities(offer.allocatable)
     return {
@@ -46,8 +50,8 @@ def pod_manifest(name: str, group: Replicas) -> Json:
         if each.key in (HOSTNAME, ZONE) and each.selector != NOTHING
     ]
     affinity: Json = {"podAntiAffinity": {_REQUIRED: avoided}}
-    if all(term.requirements for term in group.wants):
-        terms = list(map(_written, group.wants))
+    if all(term.requirements for term in group.node_selectors):
+        terms = list(map(_label_selector, group.node_selectors))
         affinity["nodeAffinity"] = {_REQUIRED: {"nodeSelectorTerms": terms}}
     spread = [
         _spread(
@@ -60,12 +64,12 @@ def pod_manifest(name: str, group: Replicas) -> Json:
 
 
 def _term(term: AffinityTerm) -> Json:
-    written = {"topologyKey": term.key, "labelSelector": _written(term.selector)}
-    namespaces = term.namespace_selector and _written(term.namespace_selector)
-    return written | {"namespaces": term.namespaces, "namespaceSelector": namespaces}
+    fields = {"topologyKey": term.key, "labelSelector": _label_selector(term.selector)}
+    namespaces = term.namespace_selector and _label_selector(term.namespace_selector)
+    return fields | {"namespaces": term.namespaces, "namespaceSelector": namespaces}
 
 
-def _written(selector: Selector) -> Json:
+def _label_selector(selector: Selector) -> Json:
     return {"matchExpressions": [each._asdict() for each in selector.requirements]}
 
 
@@ -75,7 +79,7 @@ def _spread(constraint: Constraint, counted: Selector) -> Json:
         "topologyKey": constraint.key,
         "maxSkew": constraint.max_skew,
         "whenUnsatisfiable": "DoNotSchedule" if constraint.hard else "ScheduleAnyway",
-        "labelSelector": _written(counted),
+        "labelSelector": _label_selector(counted),
         "minDomains": constraint.min_domains if constraint.hard else None,
         "nodeAffinityPolicy": "Honor" if constraint.honor_affinity else "Ignore",
     }

@@ -1,4 +1,4 @@
-"""Join the pods, the catalogue and the options into one question."""
+"""Builds a FleetSpec from the pods, the catalogue and the command's options."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,12 +12,12 @@ from webhook.planner import spot
 from webhook.planner.allocatable import STORAGE, Reserves, observed_on
 from webhook.planner.attachments import with_volume_limits
 from webhook.planner.candidates import Filters, candidates, in_region
-from webhook.planner.capacity_policies import keys_tested, under_policies
+from webhook.planner.capacity_policies import keys_selected_by_policies, with_capacity_policies
 from webhook.planner.catalog import Catalog, InstanceType
-from webhook.planner.fleet import HOURS_A_MONTH, Question
+from webhook.planner.fleet import HOURS_A_MONTH, FleetSpec
 from webhook.planner.offers import REGION, offers_for
+from webhook.planner.option_values import MAX_ZONES, Loss
 from webhook.planner.rules import rules_of
-from webhook.planner.terms import MAX_ZONES, Loss
 from webhook.planner.workload import MAX_PODS, Inputs, Replicas
 from webhook.scheduling.taints import is_blocking
 
@@ -50,18 +50,22 @@ def region_of(inputs: Inputs, options: PlanOptions) -> str:
 def types_by_name(
     inputs: Inputs, catalog: Catalog, options: PlanOptions
 ) -> dict[str, InstanceType]:
-    """Every type of the region, candidate or not, by lower-case name."""
+    """Every type of the region by its lower-case name, including those that the filters exclude."""
     return {each.name.lower(): each for each in in_region(catalog, region_of(inputs, options), [])}
 
 
-def ask(inputs: Inputs, catalog: Catalog, options: PlanOptions) -> Question:
-    """Adds to the warnings of `inputs`, and to its notes of what is not modelled."""
+def build_spec(inputs: Inputs, catalog: Catalog, options: PlanOptions) -> FleetSpec:
+    """Build the spec. This also adds warnings, and notes of what is not modelled, to `inputs`."""
     groups, nodes = [group for group in inputs.groups if group.count], inputs.nodes
     _refuse_count(groups, inputs)
-    groups, daemons = (as_priced(each, inputs, options) for each in (groups, inputs.daemons))
+    groups, daemons = (
+        without_unpriced_resources(each, inputs, options) for each in (groups, inputs.daemons)
+    )
     if free := [group.name for group in groups if not {"cpu", "memory"} & group.requests.keys()]:
         inputs.warnings.append(f"no CPU or memory is requested, or planned, for {some_of(free)}")
-    inputs.warnings += (f"{g.name}: {doubt}" for g in (*groups, *daemons) for doubt in g.doubts)
+    inputs.warnings += (
+        f"{g.name}: {warning}" for g in (*groups, *daemons) for warning in g.amount_warnings
+    )
     known = {each.name for each in inputs.groups} | {each.name for each in inputs.left_out}
     if absent := sorted(inputs.scales.keys() - known):
         inputs.warnings.append(f"an autoscaler's target has no pods here: {some_of(absent)}")
@@ -72,16 +76,16 @@ def ask(inputs: Inputs, catalog: Catalog, options: PlanOptions) -> Question:
     types = candidates(priced, catalog.unpriced, filters, inputs.warnings)
     if any(each.spot_price for each in priced):
         on_spot = {node.name: label for node in nodes if (label := spot.spot_label(node.labels))}
-        groups = list(spot.as_they_run(groups, on_spot))
-    groups = spot.only_where_asked(groups)
+        groups = list(spot.keep_current_share(groups, on_spot))
+    groups = spot.keep_others_off(groups)
 
     zones = _zones(inputs, options.zones, types[0].region)
-    tested = {each.key for d in daemons for term in d.wants for each in term.requirements}
-    tested |= keys_tested(inputs.view)
+    tested = {each.key for d in daemons for term in d.node_selectors for each in term.requirements}
+    tested |= keys_selected_by_policies(inputs.view)
     zonal = (
         options.survive is Loss.ZONE
         or ZONE in tested
-        or any(group.tests(ZONE) for group in groups)
+        or any(group.selects_by(ZONE) for group in groups)
         or rules_of(groups, daemons, zones, inputs.view).zone_rules
     )
     requested = {name for group in (*groups, *daemons) for name in group.requests}
@@ -92,14 +96,14 @@ def ask(inputs: Inputs, catalog: Catalog, options: PlanOptions) -> Question:
     places = zones if zonal else ()
     offers = offers_for(types, groups, tested, nodes, places, reserves, options.hourly_volume_price)
     groups, daemons, offers = with_volume_limits(groups, daemons, offers, inputs)
-    ruled, limited = under_policies(groups, daemons, offers, inputs.view)
+    ruled, limited = with_capacity_policies(groups, daemons, offers, inputs.view)
     rules = rules_of(ruled, daemons, zones, inputs.view)
     for what, names in rules.not_modelled.items():
         inputs.note(what, names)
     taints = (taint.key for node in nodes for taint in node.taints if is_blocking(taint))
     inputs.note("the taints of today's nodes", sorted(taints))
     wishes = options.headroom, options.min_nodes, options.single_type, options.survive
-    return Question(ruled, daemons, rules, limited, zones, *wishes)
+    return FleetSpec(ruled, daemons, rules, limited, zones, *wishes)
 
 
 def _refuse_count(groups: Sequence[Replicas], inputs: Inputs) -> None:
@@ -120,8 +124,10 @@ def _refuse_count(groups: Sequence[Replicas], inputs: Inputs) -> None:
         )
 
 
-def as_priced(groups: Iterable[Replicas], inputs: Inputs, options: PlanOptions) -> list[Replicas]:
-    """Drop the requests that a catalogue says nothing about, and name them."""
+def without_unpriced_resources(
+    groups: Iterable[Replicas], inputs: Inputs, options: PlanOptions
+) -> list[Replicas]:
+    """Drop the requests for resources that a catalogue does not list, and note each in `inputs`."""
 
     def narrow(group: Replicas) -> Replicas:
         requests = dict(group.requests)
@@ -130,7 +136,8 @@ def as_priced(groups: Iterable[Replicas], inputs: Inputs, options: PlanOptions) 
                 what = f"requests for {name}, without --root-volume"
             elif name != "pods" and name in options.ignored_resources:
                 what = f"requests for {name}"
-            elif name.startswith("hugepages-"):  # The kubelet takes them out of a node's memory.
+            # The kubelet takes huge pages out of a node's memory.
+            elif name.startswith("hugepages-"):
                 what = f"setting {name} aside on nodes, beyond counting them as memory"
                 requests["memory"] = requests.get("memory", 0) + requests[name]
             else:
@@ -146,7 +153,7 @@ def _selected_zones(groups: Iterable[Replicas]) -> list[str]:
     return sorted(
         value
         for group in groups
-        for term in group.wants
+        for term in group.node_selectors
         for each in term.requirements
         if each.key == ZONE and each.operator == "In"
         for value in each.values
@@ -154,12 +161,17 @@ def _selected_zones(groups: Iterable[Replicas]) -> list[str]:
 
 
 def _zones(inputs: Inputs, given: int | Sequence[str] | None, region: str) -> list[str]:
-    """Those given; or those of today's nodes and of the pods' selectors, made up to a number."""
+    """The zones to plan over.
+
+    They are the zones in `given`, if it is a list. Otherwise they are the zones of today's nodes
+    and of the pods' selectors, with invented names added until there are enough.
+    """
     if given is not None and not isinstance(given, int):
         return list(dict.fromkeys(given))
     running = sorted({node.labels.get(ZONE, "") for node in inputs.nodes} - {""})
     known = list(dict.fromkeys([*_selected_zones(inputs.groups), *running]))
-    if running and len(known) > MAX_ZONES:  # One running pod may name every zone of a cloud.
+    # One running pod may name every zone of a cloud, so only the selectors in the files count.
+    if running and len(known) > MAX_ZONES:
         written = (group for group in inputs.groups if not group.hosts)
         known = list(dict.fromkeys([*_selected_zones(written), *running]))
     count = given or max(len(known), 0 if running else _USUAL_ZONES)

@@ -1,8 +1,8 @@
-"""What the command line needs to know of a plan, apart so that `--help` loads no NumPy."""
+"""Values that the command line's options need. They are here so that `--help` loads no NumPy."""
 
 from enum import StrEnum
 
-# A spread takes a rule for each pair of zones.
+# A spread constraint takes one limit for each pair of zones, so many zones are slow to solve.
 MAX_ZONES = 10
 
 
