@@ -1,7 +1,7 @@
-"""What a verdict changes in a notebook's annotations, and the notices that announce it.
+"""Works out which annotations a verdict changes, and the Events that announce the change.
 
-A notice goes with a change of annotation, and is given once that change is stored. So nothing is
-said twice, whether by the next check, the next process or another replica.
+Each Event belongs to a change of annotation, and is recorded only once that change is stored. So
+the next check, the next process or another replica never records the same Event again.
 """
 
 from collections.abc import Mapping
@@ -17,8 +17,8 @@ from webhook.culling.verdict import CullVerdict
 # A value of None removes the annotation.
 Patch = dict[str, str | None]
 
-# A notebook in constant use is written this often, or four times per idle limit if that is more.
-# It is also the most of its high-water mark that a crash of the culler can lose.
+# A notebook in constant use is written this often, or four times in each idle limit if that is more
+# often. So a crash of the culler can forget at most this much of a notebook's recent work.
 MAX_WRITE_INTERVAL = 600.0
 
 CULLED, CULLING_SOON = "Culled", "CullingSoon"
@@ -55,7 +55,7 @@ def record_verdict(
     now: float,
     server: Recognition | None = None,
 ) -> Change:
-    """`last` is this process's verdict at the check before, if it made one."""
+    """The change that stores a verdict. `last` is this process's previous verdict, if any."""
     clocks, deadline, warning = verdict.clocks, verdict.deadline, verdict.clocks.warning
     mark: Patch = {Key.LAST_ACTIVITY: _time(clocks.worked)}
     if deadline and verdict.state is State.STOPPED:
@@ -82,7 +82,10 @@ def record_verdict(
 
 
 def record_stopped(notebook: Notebook) -> Change:
-    """Note that it is stopped, whoever did it, so that any later culler can tell it was started."""
+    """Record that a notebook is stopped, whoever stopped it.
+
+    If a later culler finds the notebook running, it then knows that the notebook was started again.
+    """
     return Change(_differing(notebook, _stopped()))
 
 
@@ -109,7 +112,11 @@ def _stopped() -> Patch:
 
 
 def _server(notebook: Notebook, found: Recognition | None) -> str | None:
-    """Jupyter is the first guess, so it is noted only where it could later pass for a web app."""
+    """The annotation that remembers the kind of server.
+
+    Jupyter is always the first guess, so it is stored only on a platform that also has web apps.
+    There, a Jupyter server that stops answering could otherwise be mistaken for a web app.
+    """
     if found is None or (found.server is Server.JUPYTER and notebook.reported is None):
         return None
     return f"{found.server} {format_exactly(found.at)}"
@@ -124,14 +131,15 @@ def _differing(notebook: Notebook, wanted: Patch) -> Patch:
 
 
 def _has_settled(verdict: CullVerdict, last: CullVerdict | None, now: float) -> bool:
-    """Whether the clocks have stopped moving, so that a write now will be the last."""
+    """Whether the clocks have stopped moving, so that no further write will be needed after this.
+    """
     if last is None:
         return verdict.clocks.worked != now
     return verdict.clocks.worked == last.clocks.worked and verdict.deadline == last.deadline
 
 
 def _can_wait(notebook: Notebook, patch: Patch, interval: float) -> bool:
-    """Whether all that differs is what ordinary use changes, and not by much."""
+    """Whether the patch holds only what ordinary use changes, and by less than `interval`."""
     for key, value in patch.items():
         written = notebook.annotations.get(key)
         if key in _MOVING:
@@ -158,5 +166,5 @@ def _notices(notebook: Notebook, verdict: CullVerdict, now: float) -> tuple[Noti
 
 
 def _is_new(problem: NotebookProblem, known: list[str]) -> bool:
-    """A problem is told by its cause, so that new wording does not raise its Event again."""
+    """Whether a problem's cause is new. A change of wording alone must not repeat its Event."""
     return not any(line.startswith(f"{problem.cause}:") for line in known)

@@ -24,15 +24,15 @@ from webhook.kube.errors import Conflict, NotFound
 
 log = logging.getLogger(__name__)
 
-# 250 hanging servers hold a slot for 10 s each, which at this width is 10 s of a 60 s period.
-# With every reply at its size limit, the slots hold 64 MiB.
+# If 250 servers hang, each holds a slot for 10 s. With this many slots they all wait at once, which
+# takes 10 s of a 60 s period. With every reply at its size limit, the slots hold 64 MiB.
 MAX_PROBES = 256
 _ATTEMPTS = 3
 
 
 class CheckResult(NamedTuple):
     notebook: Notebook
-    # All None for a notebook that was already stopped.
+    # The evidence and the verdict are None for a notebook that was already stopped.
     evidence: Evidence | None = None
     verdict: CullVerdict | None = None
     at: float = 0.0
@@ -43,7 +43,7 @@ class CheckResult(NamedTuple):
 
 
 class Checker:
-    """For the notebooks of one target. Use it from one event loop."""
+    """Checks the notebooks of one target. Use it from one event loop."""
 
     def __init__(
         self,
@@ -65,7 +65,10 @@ class Checker:
         self._stop_slots = asyncio.Semaphore(target.max_stops)
 
     async def check(self, ref: Ref, last: CheckResult | None) -> CheckResult | None:
-        """None if the notebook is gone. If it changes meanwhile, the check starts over."""
+        """Check one notebook.
+
+        Returns None if it is gone, and starts over if it changes meanwhile.
+        """
         for _ in range(_ATTEMPTS):
             try:
                 return await self._attempt(ref, last)
@@ -86,7 +89,7 @@ class Checker:
         async with self._probe_slots:
             result = await self._look(ref, last, fresh=False)
         if result and _was_put_off(result):
-            # Nothing was learned, so nothing is written, and its last verdict stands.
+            # The server was not probed, so nothing is written and the last verdict stands.
             return last if last and last.notebook.uid == result.notebook.uid else result
         if result and result.verdict and result.state is State.STOPPED:
             async with self._stop_slots:
@@ -106,7 +109,8 @@ class Checker:
             last = None
         found = last.evidence.activity.recognition if last and last.evidence else None
         known, confirms = recall_server(notebook, found), fresh and not self._dry_run
-        # The server comes last, so that nothing slow follows the answer about running cells.
+        # Usage is read before the server is probed. The server's answer about running cells is then
+        # as recent as it can be when the notebook is stopped.
         usage = await self._usage.ask(notebook, fresh)
         now, settings = time.time(), self._settings
         clocks = self._clocks(notebook, last, now)
@@ -135,7 +139,7 @@ class Checker:
 
     def _clocks(self, notebook: Notebook, last: CheckResult | None, now: float) -> Clocks:
         before = last.verdict.clocks if last and last.verdict else Clocks()
-        # A warning counts only once it is stored, which in a dry run it never is.
+        # A warning counts only once it is stored. A dry run stores nothing, so it uses its memory.
         warning = before.warning if self._dry_run else None
         return recall(notebook, Clocks(before.worked, notebook.resumed, warning=warning), now)
 

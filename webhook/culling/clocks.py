@@ -1,7 +1,8 @@
-"""The moments that limits are counted from, brought up to date with new evidence.
+"""The times from which a notebook's limits are counted, and how new evidence updates them.
 
-Servers forget: closing a kernel takes its time with it. So the clocks are kept in annotations,
-where they outlive the culler, and in memory between the writes.
+A server forgets its own history. For example, when a kernel is closed, the time of its last
+activity is lost. So the culler keeps these times in annotations, which outlive the culler, and in
+memory between writes.
 """
 
 import math
@@ -16,45 +17,47 @@ from webhook.culling.reasons import State, StopRule
 
 # The kubelet forgets a container's crashes once it has run for this long.
 _RECOVERED_AFTER = 600.0
-# Another replica, or `ballast notebooks start` on a laptop, writes by its own clock.
+# Another replica, or `ballast notebooks start` on a laptop, writes times from its own clock, which
+# may be ahead by this much.
 _CLOCK_SKEW = 60.0
 _RECOGNIZED = set(Server) - {Server.RSTUDIO}
-# A warning that was stored with no id ends like this. Do not make these follow today's wording.
+# Stored warnings that have no id annotation end like this. These patterns describe stored text, so
+# do not change them when the wording of new warnings changes.
 _WARNING_WITHOUT_ID = re.compile(r": (idle|running|not ready) since (\S+), limit (\S+)$")
 _RULES = {"idle": StopRule.IDLE, "running": StopRule.MAX_AGE, "not ready": StopRule.NOT_READY}
 
 
 class GivenWarning(NamedTuple):
-    # The deadline that it announced, as `warning_id` names it.
+    # Identifies the deadline that the warning announced. `warning_id` makes it.
     id: str
     at: float
-    # For people alone. Nothing is decided by it.
+    # The text is only for people to read. No decision depends on it.
     text: str
 
 
 def warning_id(rule: StopRule, since: str, limit: str) -> str:
-    """Such as `Idle/2027-01-15T08:00:00Z/1d`. It is stored, so its form must never change."""
+    """An id such as `Idle/2027-01-15T08:00:00Z/1d`. It is stored, so its form must never change."""
     return f"{rule}/{since}/{limit}"
 
 
 class Clocks(NamedTuple):
-    # The high-water mark of work. It never moves back.
+    # The latest time at which the notebook is known to have worked. It never moves back.
     worked: float | None = None
-    # When it was last started after a stop.
+    # When the notebook was last started after a stop.
     resumed: float | None = None
     not_ready: float | None = None
     warning: GivenWarning | None = None
 
 
 def recall(notebook: Notebook, remembered: Clocks, now: float) -> Clocks:
-    """Join what this process remembers to what the annotations say."""
+    """Combine the clocks that this process remembers with those in the annotations."""
 
     def stored(key: Key) -> float | None:
         return now if is_spoiled(notebook, key, now) else notebook.time(key)
 
     resumed = latest(remembered.resumed, stored(Key.RESUMED_AT))
     if notebook.annotations.get(Key.STATE) == State.STOPPED and remembered.resumed is None:
-        resumed = now  # It was started while no culler was watching.
+        resumed = now  # The notebook was started while no culler was watching.
     return Clocks(
         worked=latest(remembered.worked, stored(Key.LAST_ACTIVITY)),
         resumed=resumed,
@@ -74,12 +77,15 @@ def _stored_warning(notebook: Notebook, now: float) -> GivenWarning | None:
 
 
 def format_exactly(moment: float) -> str:
-    """To the microsecond, for the times that must read back as they were."""
+    """Format a time to the microsecond, for times that must be read back unchanged."""
     return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
 def recall_server(notebook: Notebook, remembered: Recognition | None) -> Recognition | None:
-    """What an earlier check found, unless the notebook has since started again with any image."""
+    """The kind of server that an earlier check found.
+
+    None if the notebook has started again since then, because it may now run another image.
+    """
     kind, _, at = notebook.annotations.get(Key.SERVER, "").partition(" ")
     if remembered is None and kind in _RECOGNIZED and (moment := parse_timestamp(at)):
         remembered = Recognition(Server(kind), moment)
@@ -89,7 +95,7 @@ def recall_server(notebook: Notebook, remembered: Recognition | None) -> Recogni
 
 
 def is_spoiled(notebook: Notebook, key: Key, now: float) -> bool:
-    """A time that is unreadable or yet to come restarts its clock, and is then overwritten."""
+    """Whether a stored time is unreadable or in the future. Its clock then starts again."""
     moment = notebook.time(key)
     return key in notebook.annotations and (moment is None or not 0 < moment <= now + _CLOCK_SKEW)
 
@@ -106,8 +112,8 @@ def advance(
     )
     worked = latest(clocks.worked, activity.worked, now if busy else None)
     if activity.worked is None and (worked is None or worked < math.floor(start or 0)):
-        # A server met for the first time, with no kernel or terminal. Its last request may have
-        # closed one, so for this once it counts as work.
+        # The server is seen for the first time, and has no kernel or terminal. Its last request may
+        # have closed one, so this once that request counts as work.
         worked = latest(worked, activity.touched)
     worked = latest(worked, start)
     return clocks._replace(
@@ -119,7 +125,10 @@ def advance(
 def _not_ready_since(
     clocks: Clocks, pod: NotebookPod | None, activity: Activity, now: float
 ) -> float | None:
-    """A crash-looping pod is Ready for a moment at each restart, which must not clear the clock."""
+    """When the pod stopped being ready, or None if it is healthy.
+
+    A crash-looping pod is Ready for a moment at each restart, and that must not reset the clock.
+    """
     if pod is None:
         return None
     if pod.ready:

@@ -1,4 +1,4 @@
-"""Tokens and certificate authorities. No error here quotes a token."""
+"""Reads tokens and CA files. No error message here ever quotes a token."""
 
 import ssl
 from pathlib import Path
@@ -9,7 +9,7 @@ _MAX_TOKEN = 16 * 1024
 
 
 def check_token(token: str) -> str:
-    """Refuse what a header cannot carry, since an HTTP library's own refusal would quote it."""
+    """Refuse a token that cannot go in a header. An HTTP library's own error would quote it."""
     if not (0 < len(token) <= _MAX_TOKEN and token.isascii() and token.isprintable()):
         raise InvalidInput("a token is one line of ASCII; copy it again")
     return token
@@ -24,7 +24,10 @@ def read_token(path: str) -> str:
 
 
 def trust(ca_file: str) -> ssl.SSLContext | None:
-    """The system's authorities and those in the file. None, for the system's alone, without one."""
+    """A TLS context that trusts the system's CAs and those in the file.
+
+    None if there is no file.
+    """
     if not ca_file:
         return None
     context = ssl.create_default_context()

@@ -27,7 +27,8 @@ log = logging.getLogger(__name__)
 _TICK = 0.1
 # The longest wait before a target that could not be listed is tried again.
 _RETRY = 10.0
-# Kubeflow's culler stamps every running notebook at each of its checks, by default once a minute.
+# Kubeflow's culler annotates every running notebook at each of its checks, by default once a
+# minute. It is taken to be off if it has written nothing for this long.
 _BUILTIN_SILENCE = 600.0
 
 
@@ -41,13 +42,16 @@ class _Passes:
         self.in_flight: set[Ref] = set()
         self.taken_over = self.is_listing = False
         self.failure: Exception | None = None
-        self.next = 0.0  # On the monotonic clock.
+        self.next = 0.0  # When the next pass is due, on the monotonic clock.
         self.ended = self.seconds = 0.0
         # Why the last check of a notebook failed.
         self.failed: dict[Ref, str] = {}
 
     def problems(self) -> list[str]:
-        """What was left out, with the notebooks that share a cause named together."""
+        """Describe what was skipped.
+
+        Notebooks that failed for the same cause are named together.
+        """
         by_cause: dict[str, list[str]] = {}
         for ref, cause in sorted(self.failed.items()):
             by_cause.setdefault(cause, []).append(str(ref))
@@ -69,7 +73,8 @@ class Culler:
     ) -> None:
         self._targets = targets
         self._client = client
-        # Probes read the settings, and only the hub's own client may hold the hub's token.
+        # Probes can read the settings, so remove the hub's token. Only the hub's own client may
+        # hold it.
         self._settings = replace(settings, hub_token="")
         self._dry_run = dry_run
         self._leading = leading
@@ -78,11 +83,16 @@ class Culler:
         self.failure: Exception | None = None
 
     def once(self) -> list[CheckResult]:
-        """Check every notebook. One that fails is left out, and `failure` names it."""
+        """Check every notebook once.
+
+        A notebook whose check fails is skipped, and `failure` names it.
+        """
 
         async def one_pass() -> None:
             async with self._working():
-                for passes in self._all:  # So that a wrong URL or token stops nothing at all.
+                # Try every target first, so that no notebook is stopped if any URL or token is
+                # wrong.
+                for passes in self._all:
                     await passes.target.take_over()
                     passes.taken_over = True
                 await asyncio.gather(*map(self._pass, self._all))
@@ -176,7 +186,8 @@ class Culler:
         return refs
 
     async def _check_all(self, passes: _Passes, refs: Iterable[Ref]) -> None:
-        """A notebook whose last check is still waiting on its server is left to that check."""
+        """Check these notebooks, except those whose previous check is still waiting for a server.
+        """
         due = [ref for ref in refs if ref not in passes.in_flight]
         passes.in_flight.update(due)
         await asyncio.gather(*(self._check(passes, ref) for ref in due))
@@ -186,7 +197,8 @@ class Culler:
         last = passes.results.get(ref)
         try:
             result = await passes.checker.check(ref, last)
-        except Exception as error:  # Whatever one notebook causes, the others are still checked.
+        # Whatever error one notebook causes, the others must still be checked.
+        except Exception as error:
             passes.failed[ref] = str(error)
             return
         finally:

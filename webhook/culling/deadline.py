@@ -32,9 +32,10 @@ class Deadline(NamedTuple):
 def warn(
     deadline: Deadline, given: GivenWarning | None, settings: CullSettings, now: float
 ) -> tuple[GivenWarning | None, float]:
-    """The warning that stands now, if one is due, and the earliest time for the stop.
+    """The current warning, if one is due, and the earliest time at which the notebook may stop.
 
-    A warning speaks of one deadline. After new work, or under another limit, it is given again.
+    A warning is about one deadline. If new work or another limit moves the deadline, the notebook
+    is warned again.
     """
     if settings.warning_time == 0:
         return None, deadline.at
@@ -54,12 +55,18 @@ def warning_starts(deadline: Deadline, settings: CullSettings) -> float:
 
 
 def _lead(deadline: Deadline, settings: CullSettings) -> float:
-    """Never more than half the limit, or a notebook would be warned between two cells."""
+    """How long before the deadline the warning comes.
+
+    It is at most half the limit. Otherwise a notebook could be warned in the pause between cells.
+    """
     return min(settings.warning_time or DEFAULT_WARNING_TIME, deadline.limit / 2)
 
 
 def _stop_time(deadline: Deadline, warned_at: float, settings: CullSettings) -> float:
-    """In whole seconds, as it is announced. A late warning moves the stop, and is not cut short."""
+    """The time of the stop, in whole seconds as it is announced.
+
+    If the warning came late, the stop moves later too, so the owner still gets the full notice.
+    """
     period = _lead(deadline, settings)
     if warned_at >= deadline.at:
         period = settings.warning_time or period

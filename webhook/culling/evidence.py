@@ -1,4 +1,4 @@
-"""What was learned about a notebook: the language between the probes and the judgement."""
+"""What the probes learned about a notebook, in the form that `verdict` judges."""
 
 from enum import StrEnum
 from typing import NamedTuple
@@ -9,17 +9,18 @@ import msgspec
 class Server(StrEnum):
     JUPYTER = "jupyter"
     CODE_SERVER = "code-server"
-    # Images that imitate as much of Jupyter as Kubeflow's or Open Data Hub's culler asks for.
+    # These images imitate only the endpoints of Jupyter that Kubeflow's or Open Data Hub's culler
+    # asks for.
     KERNELS_ONLY = "kernels-only"
     KERNELS_AND_TERMINALS = "kernels-and-terminals"
-    # No activity endpoint, on a platform that keeps its own record of each server's traffic.
+    # A server with no activity endpoint, on a platform that records each server's traffic itself.
     WEB_APP = "web-app"
-    # Only ever a hint: it has no activity endpoint.
+    # RStudio has no activity endpoint, so no probe finds this kind. It is used only as a hint.
     RSTUDIO = "rstudio"
 
 
 class ProblemCause(StrEnum):
-    """Why a notebook cannot be judged as its owner expects. Also the reason of the Event."""
+    """Why a notebook cannot be judged as its owner expects. The value is the Event's reason."""
 
     FORBIDDEN = "ProbeForbidden"
     UNREACHABLE = "ProbeUnreachable"
@@ -67,9 +68,9 @@ FIXES = {
 
 class NotebookProblem(NamedTuple):
     cause: ProblemCause
-    # The same fault must give the same words, since a change of words is a write.
+    # The same fault must always give the same text, because each change of text causes a write.
     detail: str
-    # In place of the usual one for this cause.
+    # Advice that replaces the entry in FIXES for this cause.
     fix: str = ""
 
     @property
@@ -81,31 +82,37 @@ class NotebookProblem(NamedTuple):
 
 
 class Recognition(NamedTuple):
-    """What kind of server it is. Finding out can count as use, so it is done once."""
+    """The kind of a server. Finding it out can count as activity, so the result is remembered."""
 
     server: Server
-    # The activity time that finding out left on the server, or else when that was done.
+    # If detecting the kind changed the server's time of last activity, this is that time. Otherwise
+    # it is when the kind was detected.
     at: float
 
 
 class Activity(msgspec.Struct, frozen=True, gc=False):
-    """A server's account of itself. With a problem it may prove use, but never idleness."""
+    """What a server reports about itself.
+
+    If `problem` is set, the report can still prove that the server is in use, but not that it is
+    idle.
+    """
 
     server: Server | None = None
     problem: NotebookProblem | None = None
     # A cell is running, or a browser is connected to code-server.
     busy: bool = False
-    # The newest time of any kernel, terminal or heartbeat.
+    # The latest activity of any kernel or terminal, or code-server's latest heartbeat.
     worked: float | None = None
-    # The newest request of any kind: a saved file, but also the polls of a forgotten tab.
+    # The latest request of any kind. That may be a saved file, or just the poll of a forgotten tab.
     touched: float | None = None
     started: float | None = None
     kernels: int = 0
     terminals: int = 0
-    # Those that the server calls idle, which it may have wrong.
+    # The ids of the kernels that the server calls idle. The server may be wrong about them.
     idle_kernels: tuple[str, ...] = ()
     recognized_at: float = 0.0
-    # Its own figure for its processes. A high one proves work, and a low one proves nothing.
+    # The server's own figure for its CPU use. A high figure proves work, but a low one proves
+    # nothing.
     millicores: int | None = None
 
     @property
@@ -114,7 +121,7 @@ class Activity(msgspec.Struct, frozen=True, gc=False):
 
 
 class PodUsage(msgspec.Struct, frozen=True, gc=False):
-    """What the pod consumes. None where nothing measures it."""
+    """What the pod consumes. A figure is None if nothing measures it."""
 
     millicores: int | None = None
     gpu_percent: float | None = None

@@ -17,9 +17,10 @@ class CullLimits(NamedTuple):
 
 
 def limits_for(notebook: Notebook, settings: CullSettings) -> CullLimits:
-    """The notebook's own, over its profile's, its owner's groups', its namespace's, the global.
+    """The first limit that is set, of the notebook, profile, groups, namespace and settings.
 
-    Users can edit their notebooks, so a notebook may set its idle limit alone, under the cap.
+    Users can edit their own notebooks. So a notebook may set only its idle limit, and MAX_IDLE_TIME
+    caps that limit.
     """
     namespace, problems = notebook.namespace_annotations, []
 
@@ -31,10 +32,11 @@ def limits_for(notebook: Notebook, settings: CullSettings) -> CullLimits:
         except InvalidInput as error:
             detail = f"{key}={annotations[key][:40]!r} on the {owner} is not valid: {error}"
             problems.append(NotebookProblem(ProblemCause.BAD_ANNOTATION, detail))
-            # Its author may have meant any length, so only the longest is sure not to be shorter.
+            # The annotation's author may have meant any length, so the longest limit is the only
+            # safe choice.
             return NEVER
 
-    # A GPU limit competes only with the idle limit of its own level.
+    # A GPU limit competes only with the idle limit that is set in the same place.
     by_key = {Key.IDLE_TIME: settings.idle_time}
     if notebook.gpus:
         by_key[Key.GPU_IDLE_TIME] = settings.gpu_idle_time
@@ -54,7 +56,10 @@ def limits_for(notebook: Notebook, settings: CullSettings) -> CullLimits:
 
 
 def _by_group(notebook: Notebook, limits: Mapping[str, float], inherited: float) -> float:
-    """The longest among the owner's groups. If they are not known, the longest it could be."""
+    """The longest limit among the owner's groups.
+
+    If the owner's groups are not known, this is the longest limit that the owner could have.
+    """
     if notebook.groups is None:
         return max([inherited, *limits.values()])
     return max((limits[name] for name in notebook.groups if name in limits), default=inherited)

@@ -1,10 +1,12 @@
-"""Lets the culler through Istio to the notebooks of Kubeflow's profiles.
+"""Lets the culler's requests through Istio to the notebooks of Kubeflow's profiles.
 
-Once any ALLOW policy selects a workload, Istio denies it whatever no policy allows. So a manifest
-with such a policy can cut off traffic, wherever it is applied. But a second ALLOW policy beside a
-first can only admit more. The culler therefore puts its own beside the one that Kubeflow gives
-each profile, and has that one own it, so that Kubernetes deletes it when that one goes.
-A deletion can orphan it instead, so the culler knows its policy by a label and deletes it too.
+Once any ALLOW policy selects a workload, Istio denies all traffic to that workload that no policy
+allows. So if Ballast's manifests held such a policy, applying them could cut off traffic. But a
+second ALLOW policy beside a first can only admit more traffic.
+
+The culler therefore creates its policy only beside the one that Kubeflow gives each profile.
+Kubeflow's policy is the owner of the culler's, so Kubernetes deletes both together. If a deletion
+orphans the culler's policy, the culler finds that policy by its label and deletes it.
 """
 
 import logging
@@ -62,7 +64,11 @@ class MeshAccess:
             self._client.delete(POLICIES, self._name, namespace)
 
     def _named(self, name: str) -> dict[str, Json]:
-        """By namespace. RBAC can limit a list to one name if the request selects that name."""
+        """The policies with this name, by namespace.
+
+        The request selects the name, because RBAC can then limit the permission to list to that
+        name.
+        """
         try:
             found = self._client.list(POLICIES, fields=f"metadata.name={name}")
         except NotFound:  # Istio is not installed.

@@ -52,13 +52,14 @@ def count_stop(notebook: Notebook, rule: StopRule, now: float) -> None:
 
 def forget(ref: Ref) -> None:
     """Drop a deleted notebook's series, which would otherwise pile up for ever."""
-    with suppress(KeyError):  # prometheus-client 0.21 raises it for one that was never culled.
+    # prometheus-client 0.21 raises KeyError for a notebook that was never culled.
+    with suppress(KeyError):
         _CULLED.remove(ref.namespace, ref.name)
         _CULLED_AT.remove(ref.namespace, ref.name)
 
 
 def publish(states: Mapping[str, Iterable[State]], causes: Iterable[ProblemCause]) -> None:
-    """`states` holds those of each kind."""
+    """Set the gauges. `states` holds the state of every notebook, by kind."""
     by_kind, by_cause = {kind: Tally(each) for kind, each in states.items()}, Tally(causes)
     for state in State:
         _STATES.labels(state).set(sum(tally[state] for tally in by_kind.values()))

@@ -17,11 +17,12 @@ from webhook.culling.evidence import NotebookProblem, ProblemCause, Server
 class Key(StrEnum):
     """The annotations that culling reads or writes.
 
-    Kubeflow copies a Notebook's labels, and its annotations without `notebook` in the key, into
-    the pod template. So every key of ours has that word, and no write can restart a pod.
+    Kubeflow copies a Notebook's labels into the pod template. It also copies each annotation whose
+    key lacks the word `notebook`. Every key of Ballast's has that word, so no write restarts a pod.
     """
 
-    # Kubeflow's. The presence of the first scales the notebook to zero, whatever its value.
+    # These are Kubeflow's own. If STOPPED is present, with any value, Kubeflow scales the notebook
+    # to zero.
     STOPPED = "kubeflow-resource-stopped"
     LAST_ACTIVITY = "notebooks.kubeflow.org/last-activity"
     BUILTIN_CHECK = "notebooks.kubeflow.org/last_activity_check_timestamp"
@@ -67,28 +68,29 @@ class NotebookPod(msgspec.Struct, frozen=True, gc=False):
     namespace: str = ""
     uid: str = ""
     requests: Amounts = {}
-    # It holds devices through ResourceClaims, which its requests do not show.
+    # Whether the pod holds devices through ResourceClaims, which its requests do not show.
     has_claims: bool = False
 
 
 class ServerAddress(msgspec.Struct, frozen=True, gc=False):
-    """Where a notebook's server is, and how to be let in."""
+    """Where a notebook's server is, and what a request needs to be let in."""
 
     url: str
-    # What the platform takes it for. That decides what is asked first, and proves nothing.
+    # The kind of server that the platform expects. It only decides which request is tried first.
     hint: Server | None = None
-    # False if the host is shared, and its root known to be someone else's.
+    # False if servers share the host, and its root path is known to belong to another.
     owns_root: bool = True
-    # Behind a proxy that counts every request as activity.
+    # Whether the server is behind a proxy that counts every request as activity.
     proxied: bool = False
-    # The names directly below its URL that the proxy routes to other servers.
+    # The path segments directly below `url` that the proxy routes to other servers.
     shadowed: frozenset[str] = frozenset()
     # The Host header, if it is not the URL's host.
     host: str = ""
-    # The server's owner can read it, so it must open this server and nothing else.
+    # The server's owner can read this token, so it must open this server and nothing else.
     token: str = ""
     tls: SSLContext | None = None
-    # Where a server that does not exist would be. The platform redirects a request for it.
+    # The URL of a server that does not exist. The platform answers a request for it with a
+    # redirect.
     vacant_url: str = ""
     # What to advise when a probe fails, in place of the advice for Kubeflow.
     fix: str = ""
@@ -109,17 +111,17 @@ class Notebook(msgspec.Struct, frozen=True, gc=False):
     ref: Ref
     uid: str = ""
     version: str = ""
-    # Its clocks and its own limit, wherever the platform keeps them.
+    # The notebook's clocks and its own idle limit, wherever the platform stores them.
     annotations: Mapping[str, str] = {}
     requests: Amounts = {}
     created: float | None = None
     started: float | None = None
     stopped: bool = False
-    # When a watch saw it started again. A check would miss a quick stop and start.
+    # When a watch saw the notebook start again. A periodic check would miss a quick stop and start.
     resumed: float | None = None
 
     owner: str = ""
-    # None if the platform has groups, and does not tell this owner's.
+    # The owner's groups. None if the platform has groups but does not reveal this owner's.
     groups: tuple[str, ...] | None = ()
     profile: str = ""
     namespace_annotations: Mapping[str, str] = {}
@@ -128,9 +130,9 @@ class Notebook(msgspec.Struct, frozen=True, gc=False):
     # The pod's namespace and name, which the platform may know before the pod is seen.
     pod_key: tuple[str, str] | None = None
     address: ServerAddress | NotebookProblem = _NO_ADDRESS
-    # The platform's own idea of the last activity, for a server that reports none.
+    # The last activity that the platform recorded. It is used for a server that reports none.
     reported: float | None = None
-    # When the platform's own culler was last seen at work on it.
+    # When the platform's own culler was last seen to work on this notebook.
     other_culler_seen: float | None = None
 
     @property
@@ -142,6 +144,7 @@ class Notebook(msgspec.Struct, frozen=True, gc=False):
 
 
 def culling_annotations(metadata: Metadata) -> dict[str, str]:
-    """Leave the others behind: kubectl's alone is a second copy of the object."""
+    """Only the annotations that culling uses. kubectl's annotation alone copies the whole object.
+    """
     found = metadata.annotations or {}
     return {key: found[key] for key in Key if key in found}

@@ -18,12 +18,12 @@ from webhook.culling.verdict import CullVerdict
 
 log = logging.getLogger(__name__)
 
-# A warning and a stop for each of 5,000 notebooks: about 6 MiB.
+# This holds a warning and a stop for each of 5,000 notebooks, which take about 6 MiB.
 _MAX_WAITING = 10_000
 _TIMEOUT = 10.0
 _MAX_PAUSE = 60.0
 _GIVE_UP_AFTER = 3600.0
-# How long an exit waits for a receiver that takes nothing.
+# On exit, the culler gives up on a receiver that has accepted no message for this long.
 _PATIENCE = 3.0
 
 _CANNOT_BE_KEPT = {
@@ -33,7 +33,7 @@ _CANNOT_BE_KEPT = {
 
 
 class Notification(msgspec.Struct, rename="camel", frozen=True, gc=False):
-    # What a chat service shows. The rest is for programs.
+    # A chat service shows this field. The other fields are for programs.
     text: str
     event: str
     kind: str
@@ -50,7 +50,7 @@ class Notification(msgspec.Struct, rename="camel", frozen=True, gc=False):
 def notification(
     target: Target, notebook: Notebook, verdict: CullVerdict, now: float
 ) -> Notification:
-    """For a verdict that warns or stops."""
+    """The message for a verdict that warns or stops."""
     deadline, ref, is_stop = verdict.deadline, notebook.ref, verdict.state is State.STOPPED
     assert deadline
     assert verdict.stop_at
@@ -76,7 +76,7 @@ def notification(
 
 
 def _literal(name: str) -> str:
-    """Users choose these names, and must not be able to mention a channel or plant a link."""
+    """Escape a name that a user chose, so that it cannot mention a channel or insert a link."""
     name = " ".join(name[:300].replace("`", "'").split())
     return f"`{name.replace('&', '&amp;').replace('<', '&lt;').replace('>', '&gt;')}`"
 
@@ -88,7 +88,7 @@ class Notifier:
         self._session, self._url = session, url
         self._queue: asyncio.Queue[tuple[float, Notification]] = asyncio.Queue(_MAX_WAITING)
         self._unsent = 0
-        # The receiver is taken to be working until then, on the monotonic clock.
+        # The receiver is assumed to be working until this time, on the monotonic clock.
         self._alive_until = -math.inf
         self._failure = ""
         self._sender = asyncio.create_task(self._send_all())
@@ -101,7 +101,7 @@ class Notifier:
             self._drop(message, "too many are waiting")
 
     async def close(self) -> None:
-        """Stay for as long as the receiver goes on taking messages."""
+        """Send the remaining messages, for as long as the receiver goes on accepting them."""
         began = time.monotonic()
         while self._unsent:
             if time.monotonic() > max(began, self._alive_until) + _PATIENCE:
@@ -133,13 +133,16 @@ class Notifier:
             if failure != self._failure:
                 log.warning("NOTIFY_WEBHOOK_URL: %s; trying again", failure)
             self._failure = failure
-            if retry_after and not waited_as_told:  # Slack takes one message a second.
+            if retry_after and not waited_as_told:  # Slack accepts one message a second.
                 self._alive_until, waited_as_told = time.monotonic() + retry_after, True
             await asyncio.sleep(retry_after or pause)
             pause = min(2 * pause, _MAX_PAUSE)
 
     async def _post(self, message: Notification) -> tuple[int, str, float]:
-        """The status, what went wrong, and the pause that the receiver asks for."""
+        """Post once.
+
+        Returns the status, what went wrong, and the pause that the receiver asks for.
+        """
         try:
             async with (
                 asyncio.timeout(_TIMEOUT),

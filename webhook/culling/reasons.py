@@ -1,4 +1,4 @@
-"""The words in which the culler reports, in annotations, Events and metrics alike."""
+"""The states and stop reasons that the culler reports in annotations, Events and metrics."""
 
 from enum import StrEnum
 
@@ -7,9 +7,9 @@ class State(StrEnum):
     ACTIVE = "active"
     IDLE = "idle"
     WARNED = "warned"
-    # No idle limit applies: it has opted out.
+    # The notebook's idle limit is `never`.
     EXEMPT = "exempt"
-    # Its server has no activity endpoint.
+    # The notebook's server has no activity endpoint.
     UNSUPPORTED = "unsupported"
     UNKNOWN = "unknown"
     NOT_READY = "not-ready"
@@ -22,5 +22,5 @@ class StopRule(StrEnum):
     IDLE = "Idle"
     MAX_AGE = "MaxAge"
     NOT_READY = "NotReady"
-    # By `ballast notebooks stop`.
+    # Someone ran `ballast notebooks stop`.
     REQUESTED = "Requested"

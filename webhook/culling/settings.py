@@ -10,12 +10,13 @@ from webhook.api.errors import InvalidInput
 
 NEVER = math.inf
 DEFAULT_WARNING_TIME = 30 * 60.0
-# Ten years. A longer limit is surely a mistake of units, and its deadline may not fit in a date.
+# Ten years. A longer limit must be a mistake of units, and its deadline may not fit in a date.
 _LONGEST = 3650 * 86400.0
 NUMBER = re.compile(r"\d{1,12}(\.\d{1,9})?", re.ASCII)
 
-# The DCGM exporter's utilization is absent or 0 for a MIG slice, whose work shows only in the
-# profiling metric. The label keeps both series of one device, and tells them apart.
+# For a MIG slice, the DCGM exporter's utilization is absent or 0, and work shows only in the
+# profiling metric. The added label `signal` keeps both series of one device in the result, and
+# tells them apart.
 DEFAULT_GPU_QUERY = (
     "max_over_time(DCGM_FI_DEV_GPU_UTIL[5m]) or label_replace("
     '100 * max_over_time(DCGM_FI_PROF_GR_ENGINE_ACTIVE[5m]), "signal", "engine", "", "")'
@@ -24,7 +25,7 @@ DEFAULT_GPU_QUERY = (
 
 @dataclass(frozen=True)
 class CullSettings:
-    """Times are seconds."""
+    """The culler's global settings. All times are in seconds."""
 
     enabled: bool = False
     idle_time: float = 1440 * 60.0
@@ -38,10 +39,10 @@ class CullSettings:
     group_max_age: Mapping[str, float] = field(default_factory=dict)
     profile_idle_time: Mapping[str, float] = field(default_factory=dict)
     profile_max_age: Mapping[str, float] = field(default_factory=dict)
-    # None: the default, or half the notebook's limit if that is less.
+    # None means DEFAULT_WARNING_TIME, or half the notebook's limit if that is less.
     warning_time: float | None = None
     notify_url: str = field(default="", repr=False)
-    # None: as long as the notebook's own idle limit.
+    # None means the notebook's own idle limit.
     open_tab_time: float | None = None
     probe_timeout: float = 10.0
     # An idle server uses a few millicores, and anything that computes uses most of a core.
@@ -57,7 +58,7 @@ class CullSettings:
     hub_token: str = field(default="", repr=False)
     hub_ca_file: str = ""
     hub_concurrency: int = 10
-    # The most that a hub gives unless it is configured otherwise.
+    # This is the largest page that a hub returns by default.
     hub_page_size: int = 200
     default_servers: bool = True
     named_servers: bool = True

@@ -1,4 +1,4 @@
-"""All that the culler needs from a platform. The platforms themselves are in `targets`."""
+"""The interface between the culler and a notebook platform. `targets` has the implementations."""
 
 from abc import ABC, abstractmethod
 from collections import deque
@@ -9,25 +9,29 @@ from webhook.culling.changes import Change
 from webhook.culling.notebook import Notebook, Ref
 from webhook.kube.isolation import Failure
 
-# Asked just before every write: false in a dry run, and once the Lease is lost.
+# The culler calls this just before every write. It is false in a dry run, and once the Lease is
+# lost.
 MayWrite = Callable[[], bool]
 
 
 class Target(ABC):
-    """Used from one event loop. Failures are BallastErrors, in words for the user."""
+    """A platform whose notebooks are culled.
 
-    # The `kind` of its Refs.
+    Use it from one event loop. Its methods raise BallastError, with a message for the user.
+    """
+
+    # The `kind` in the Refs of this target's notebooks.
     kind: str
-    # The label selector under which the metrics API lists its pods.
+    # The label selector with which the metrics API lists this target's pods.
     pod_labels = ""
-    # How many of its notebooks may be between their last look and their stop.
+    # How many notebooks at once may be between their final probe and their stop.
     max_stops = 8
-    # Told to the owner with a warning, and with a stop.
+    # Advice for the owner. The first is sent with a warning, and the second with a stop.
     how_to_keep = "Run a cell to keep it."
     how_to_start = "Start it again when you need it."
 
     def __init__(self) -> None:
-        # Just stopped or started, and to be recorded without waiting for the next pass.
+        # The notebooks that were just stopped or started. They are checked before the next pass.
         self.switched: deque[Ref] = deque()
 
     def unreadable(self) -> Sequence[Failure]:
@@ -43,26 +47,29 @@ class Target(ABC):
 
     @abstractmethod
     async def get(self, ref: Ref, fresh: bool = False) -> Notebook | None:
-        """It, with its clocks, pod and server's address. `fresh` is the look before a stop."""
+        """The notebook with its clocks, pod and server address.
+
+        `fresh` is set just before a stop.
+        """
 
     @asynccontextmanager
     async def access(self, notebook: Notebook, is_due: bool) -> AsyncIterator[Notebook]:
-        """The notebook, with whatever its server asks of a caller, for the length of one probe.
+        """Yield the notebook with the credentials that its server needs, valid for one probe.
 
-        Where that is costly, a target may put off the probe of a notebook that is not due.
+        If credentials are costly, a target may postpone the probe of a notebook that is not due.
         """
         yield notebook
 
     @abstractmethod
     async def record(self, notebook: Notebook, change: Change) -> bool:
-        """Keep its clocks where they outlive this process. False if writing is not allowed.
+        """Store the notebook's clocks. Returns False if writing is not allowed.
 
         Raises Conflict if the notebook has changed since `get`, and NotFound if it is gone.
         """
 
     @abstractmethod
     async def stop(self, notebook: Notebook, change: Change, now: float) -> bool:
-        """As `record`, and stop it. Its files and its definition stay."""
+        """Do what `record` does, and stop the notebook. Its files and its definition are kept."""
 
     async def close(self) -> None:  # noqa: B027
-        """Called last."""
+        """Release whatever the target holds. No method is called after this one."""

@@ -1,4 +1,4 @@
-"""CPU use from the metrics API and GPU use from Prometheus, which protect jobs that are silent."""
+"""Reads CPU use from the metrics API and GPU use from Prometheus, to protect silent jobs."""
 
 import asyncio
 import math
@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 POD_METRICS = Resource("metrics.k8s.io/v1beta1", "PodMetrics", "pods", True)
 
-# Stops that come together share one Prometheus query, if it is no older than this.
+# Stops that happen together share one Prometheus query, if it is at most this many seconds old.
 _FRESH = 1.0
 _CPU_FAILED = NotebookProblem(ProblemCause.CPU_UNKNOWN, "the metrics API fails")
 _NO_CPU_SAMPLE = NotebookProblem(
@@ -50,7 +50,7 @@ class _PodMetrics(Object):
 
     @property
     def millicores(self) -> int | None:
-        # The mesh's proxy is busy with the mesh, whatever the user does.
+        # Istio's proxy uses CPU whatever the user does, so it is not counted.
         used = [c.usage["cpu"] for c in self.containers if c.name != "istio-proxy"]
         return sum(parse_amount("cpu", each) for each in used) if used else None
 
@@ -59,7 +59,7 @@ _UNREADABLE = (BallastError, msgspec.DecodeError, KeyError)
 
 
 class _Shared(Generic[T]):
-    """One answer for every caller, asked for again once it is too old."""
+    """Caches one answer for all callers, and asks again once that answer is too old."""
 
     def __init__(self, ask: Callable[[], Awaitable[T]]) -> None:
         self._ask = ask
@@ -77,7 +77,7 @@ class _Shared(Generic[T]):
 
 
 class UsageProbe:
-    """For the pods under one label selector. Without a client there is no CPU use."""
+    """Reads the usage of the pods under one label selector. CPU use needs a Kubernetes client."""
 
     def __init__(
         self,
@@ -94,7 +94,7 @@ class UsageProbe:
         self._gpu = _Shared(self._query_gpu)
 
     async def ask(self, notebook: Notebook, fresh: bool) -> PodUsage:
-        """Read from answers that the whole pass shares, or afresh before a stop."""
+        """The pod's usage, from answers that the whole pass shares unless `fresh` is set."""
         pod, max_age = notebook.pod_key, self._settings.period / 2
 
         cpu: int | NotebookProblem | None = None
@@ -132,10 +132,10 @@ class UsageProbe:
         return reading.percent
 
     def _list_cpu(self) -> dict[PodKey, int | None] | NotebookProblem | None:
-        """None where the cluster has no metrics API."""
+        """The CPU use of every pod in millicores. None if the cluster has no metrics API."""
         assert self._client
         try:
-            # Discovery needs no right, so it tells a missing API from a missing permission.
+            # Discovery needs no permission, so it can tell a missing API from a missing permission.
             self._client.request("GET", f"/apis/{POD_METRICS.api_version}")
         except NotFound:
             return None
@@ -166,6 +166,6 @@ class UsageProbe:
 
 
 def _may_use_gpu(notebook: Notebook) -> bool:
-    """A share of a GPU's memory, or a claimed device, is not among the GPUs that are counted."""
+    """Whether the notebook has a GPU, a share of a GPU's memory, or a claimed device."""
     shares = any(amount and "gpu" in name.lower() for name, amount in notebook.requests.items())
     return bool(notebook.gpus or shares or (notebook.pod and notebook.pod.has_claims))

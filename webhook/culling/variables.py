@@ -66,7 +66,8 @@ def _count(text: str) -> int:
 def _limits_by_name(text: str) -> dict[str, float]:
     limits = {}
     for pair in filter(str.strip, re.split(r"[,;\n]", text)):
-        # A directory's group names can hold an equals sign, and a time cannot.
+        # A group name from LDAP can hold an equals sign, but a time cannot, so split at the last
+        # one.
         name, _, limit = map(str.strip, pair.rpartition("="))
         if not name:
             raise InvalidInput("write pairs like students=1h,staff=never")
@@ -81,7 +82,10 @@ def _show_limits(limits: Mapping[str, float]) -> str:
 
 
 def _readable_by(read: Callable[[str], object]) -> Callable[[str], str]:
-    """A file's name. It is read now too, so that a wrong one is named at start-up."""
+    """A parser for a file's name.
+
+    It also reads the file, so that a bad one is reported at start.
+    """
 
     def parse(path: str) -> str:
         read(path)
@@ -103,7 +107,7 @@ class _Variable(NamedTuple):
     field: str
     parse: Callable[[str], Any]
     show: Callable[[Any], str] = format_limit
-    # The name up to Kubeflow 1.4, which later releases ignore without a word.
+    # The variable's name up to Kubeflow 1.4. Later releases of Kubeflow silently ignore that name.
     old_name: str = ""
 
 
@@ -132,7 +136,7 @@ VARIABLES = (
         parse_time,
         lambda seconds: format_limit(DEFAULT_WARNING_TIME if seconds is None else seconds),
     ),
-    # Slack and its like put the secret in the path.
+    # Slack and similar services put the secret in the URL's path.
     _Variable("NOTIFY_WEBHOOK_URL", "notify_url", _url, _hidden),
     _Variable(
         "OPEN_TAB_TIME",
@@ -160,10 +164,10 @@ VARIABLES = (
 
 
 def read_settings(environment: Mapping[str, str]) -> tuple[CullSettings, list[str]]:
-    """The settings, and remarks on how they were given. Empty means unset.
+    """The settings, and remarks on how they were given. An empty variable counts as unset.
 
-    Raises InvalidInput naming every bad variable. None falls back to its default, since the
-    default may be far shorter than what was meant.
+    Raises InvalidInput, which names every bad variable. A bad variable never falls back to its
+    default, because the default may be far shorter than what was meant.
     """
     values: dict[str, Any] = {}
     remarks, errors = [], []
@@ -174,7 +178,8 @@ def read_settings(environment: Mapping[str, str]) -> tuple[CullSettings, list[st
                 try:
                     given[name] = values[variable.field] = variable.parse(text)
                 except InvalidInput as error:
-                    # A token is easily pasted where the name of its file belongs.
+                    # Someone may paste a token where the name of its file belongs, so that value is
+                    # hidden too.
                     is_secret = variable.show is _hidden or "TOKEN" in name
                     shown = "" if is_secret else f"={_without_password(text)[:60]!r}"
                     errors.append(f"{name}{shown} is not valid: {error}")

@@ -20,9 +20,10 @@ _UNLISTED_TERMINAL = NotebookProblem(
     "the server does not list its terminals, and nothing measures CPU use",
     "let the culler read its pod's metrics, or set CULL_UNMEASURED_TERMINALS=true",
 )
-# Editors with terminals of their own. An image that imitates /api/kernels is often code-server.
+# These editors have terminals but do not list them. An image that imitates /api/kernels is often
+# code-server.
 _HIDE_TERMINALS = (Server.CODE_SERVER, Server.KERNELS_ONLY)
-# The server was sent nothing, so its silence says nothing about it.
+# With these causes, no request was sent to the server, so nothing shows that it is down.
 _NOT_TRIED = (ProblemCause.NO_TOKEN, ProblemCause.NOT_ASKED)
 
 
@@ -32,7 +33,8 @@ class CullVerdict(NamedTuple):
     limits: CullLimits
     # The first limit that will be reached.
     deadline: Deadline | None = None
-    # That moment, or the end of the warning period if it is later. Then the state is STOPPED.
+    # The deadline, or the end of the warning period if that is later. From then on the state is
+    # STOPPED.
     stop_at: float | None = None
     problems: tuple[NotebookProblem, ...] = ()
 
@@ -71,7 +73,8 @@ def judge(
     warning, stop_at = None, None
     if deadline:
         warning, stop_at = warn(deadline, clocks.warning, settings, now)
-    # A failed probe withdraws nothing, or a server that fails now and then is warned for ever.
+    # A failed probe does not withdraw a warning. Otherwise a server that fails now and then would
+    # be warned again and again, and never stopped.
     if warning or busy or not doubts or _has_worked_since_warning(before, clocks):
         clocks = clocks._replace(warning=warning)
 
@@ -89,7 +92,8 @@ def judge(
         state = State.UNSUPPORTED if doubts[0].cause is ProblemCause.NO_ENDPOINT else State.UNKNOWN
     else:
         state = State.IDLE
-    # A pod that is not ready explains its own silence, and nobody waits on an exempt notebook.
+    # No problem is reported for a pod that is not ready, since that explains the failed probe. Nor
+    # is one reported for an exempt notebook, since nothing depends on its probe.
     shown = () if down or limits.idle == NEVER else doubts
     reported = (doubt for doubt in shown if doubt.cause is not ProblemCause.NOT_ASKED)
     return CullVerdict(state, clocks, limits, deadline, stop_at, (*limits.problems, *reported))
@@ -98,9 +102,10 @@ def judge(
 def is_due(
     notebook: Notebook, clocks: Clocks, limits: CullLimits, settings: CullSettings, now: float
 ) -> bool:
-    """Whether a warning or a stop waits for the server's answer, at this check or the next.
+    """Whether a warning or a stop needs the server's answer, at this check or the next.
 
-    This only orders the probes. A server that is not asked is never taken for idle.
+    This only decides which servers are probed first. A server that is not probed is never taken to
+    be idle.
     """
     if notebook.pod and not notebook.pod.ready and limits.not_ready != NEVER:
         return True
@@ -119,14 +124,17 @@ def _is_working(evidence: Evidence, settings: CullSettings) -> bool:
 
 
 def _has_worked_since_warning(before: Clocks, after: Clocks) -> bool:
-    """In whole seconds, since the work clock is stored that way."""
+    """Whether the notebook worked after its warning.
+
+    Whole seconds are compared, as they are stored.
+    """
     if before.warning is None or after.worked is None:
         return False
     return math.floor(after.worked) > min(before.worked or math.inf, before.warning.at)
 
 
 def _doubts(evidence: Evidence, settings: CullSettings) -> tuple[NotebookProblem, ...]:
-    """Everything that stands between this evidence and calling the notebook idle."""
+    """Every problem that keeps this evidence from showing that the notebook is idle."""
     problem, usage = evidence.activity.problem, evidence.usage
     measured = usage.millicores is not None or usage.gpu_percent is not None
     is_unmeasured = usage.millicores is None and not usage.problems
@@ -143,22 +151,32 @@ def _doubts(evidence: Evidence, settings: CullSettings) -> tuple[NotebookProblem
 
 
 def _has_history(notebook: Notebook, evidence: Evidence, clocks: Clocks) -> bool:
-    """Without one, the idle period starts now."""
+    """Whether the stored time of the last work can be trusted.
+
+    If not, the idle period starts now.
+    """
     if evidence.activity.problem and clocks.worked is not None:
-        # Judged by use alone, and a sample says nothing of the time when nobody was looking.
+        # The notebook is judged by its usage alone. A sample says nothing about the time when no
+        # culler was judging the notebook, so the last check must have succeeded too.
         return notebook.annotations.get(Key.STATE) in (State.ACTIVE, State.IDLE, State.WARNED)
     return clocks.worked is not None
 
 
 def _may_have_worked_unseen(notebook: Notebook, activity: Activity) -> bool:
-    """A kernel used and closed while the probes failed leaves only the server's last request."""
+    """Whether a kernel may have been used and closed while the probes were failing.
+
+    The only sign of such work is the time of the server's last request.
+    """
     return activity.worked is None and notebook.annotations.get(Key.STATE) == State.UNKNOWN
 
 
 def _with_open_tab(
     worked: float, touched: float | None, limits: CullLimits, settings: CullSettings, now: float
 ) -> float:
-    """Editing files looks just like a forgotten tab, so both count for a while after real work."""
+    """The start of the idle period, once requests from an open tab are counted.
+
+    Editing files looks just like a forgotten tab, so both count for a while after real work.
+    """
     cap = limits.idle if settings.open_tab_time is None else settings.open_tab_time
     return max(worked, min(touched or worked, worked + cap, now))
 
@@ -166,7 +184,10 @@ def _with_open_tab(
 def _running_since(
     notebook: Notebook, pod: NotebookPod | None, evidence: Evidence, clocks: Clocks
 ) -> float | None:
-    """The pod's age where there is one, since a container that restarts frees nothing."""
+    """The time from which MAX_AGE counts.
+
+    If there is a pod, this is the pod's start, because a container that restarts frees nothing.
+    """
     if pod:
         return latest(pod.started or pod.created, clocks.resumed)
     start = latest(notebook.started, evidence.activity.started, clocks.resumed)

@@ -1,4 +1,4 @@
-"""One bounded GET. A notebook's server is run by its user, so nothing it sends is trusted."""
+"""One GET with a size limit. A user controls the notebook's server, so its answer is untrusted."""
 
 from collections.abc import Callable, Mapping
 from ssl import SSLContext
@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 # A kernel takes 200 bytes of /api/kernels, so this is room for more than a thousand of them.
 MAX_BYTES = 256 * 1024
-# Open Data Hub's images need one or two to reach their /api/kernels.
+# Open Data Hub's images redirect once or twice on the way to their /api/kernels.
 MAX_REDIRECTS = 3
 _REDIRECTS = (301, 302, 303, 307, 308)
 
@@ -25,11 +25,11 @@ class ProbeFailed(Exception):
 
 
 class Reply(NamedTuple):
-    # What was asked for, in words that are safe to show: no host, no credentials.
+    # What was requested, in words that are safe to show. It holds no host and no credentials.
     subject: str
     status: int
     body: bytes
-    # Where it redirects to, if that was not followed.
+    # The target of a redirect that was not followed.
     location: URL | None = None
 
     @property
@@ -55,7 +55,10 @@ class Reply(NamedTuple):
 
 
 def open_session(*traces: aiohttp.TraceConfig) -> aiohttp.ClientSession:
-    """A session that carries nothing from one server to the next. Callers set the time limit."""
+    """A session that keeps no cookies or connections between servers.
+
+    Callers set the time limit.
+    """
     return aiohttp.ClientSession(
         # code-server counts an open connection as a user.
         connector=aiohttp.TCPConnector(force_close=True, limit=0),
@@ -82,9 +85,9 @@ async def fetch(
     limit: int = MAX_BYTES,
     truncate: bool = False,
 ) -> Reply:
-    """Redirects are followed where `follow` says so, and never to another origin.
+    """GET a URL, and follow the redirects that `follow` accepts.
 
-    So a token in `headers` stays with the host that it is for.
+    A redirect to another origin is never followed, so a token in `headers` reaches no other host.
     """
     try:
         for _ in range(MAX_REDIRECTS + 1):
@@ -112,7 +115,7 @@ async def fetch(
 
 
 async def _read(response: aiohttp.ClientResponse, limit: int) -> bytes:
-    """It stops reading just past the limit."""
+    """Read the body, but stop just past the limit."""
     body = bytearray()
     async for chunk in response.content.iter_any():
         body += chunk

@@ -17,16 +17,16 @@ from webhook.culling.settings import DEFAULT_GPU_QUERY, CullSettings
 
 PodKey = tuple[str, str]
 
-# A series with all of the DCGM exporter's labels is about 600 bytes: room for 25,000 of them.
+# A series with all of the DCGM exporter's labels takes about 600 bytes, so 25,000 series fit.
 _MAX_BYTES = 16 * 1024 * 1024
 
 
 class GpuReading(NamedTuple):
-    # Of the pod's busiest device.
+    # The use of the pod's busiest device.
     percent: float
-    # The exporter calls one of its devices a MIG slice.
+    # Whether the exporter calls one of the pod's devices a MIG slice.
     on_mig: bool
-    # There is a series of the kind that shows work on a MIG slice.
+    # Whether the query returned a series that can show work on a MIG slice.
     sees_mig: bool
 
 
@@ -48,7 +48,7 @@ class _QueryAnswer(msgspec.Struct):
 async def gpu_use(
     session: aiohttp.ClientSession, settings: CullSettings
 ) -> dict[PodKey, GpuReading]:
-    """Raises ProbeFailed."""
+    """Ask Prometheus for each pod's GPU use. Raises ProbeFailed."""
     url = (URL(settings.prometheus_url) / "api/v1/query").with_query(query=settings.gpu_query)
     try:
         # Both files are read each time, since a service account's token and CA are replaced.
@@ -79,7 +79,11 @@ async def gpu_use(
 def by_pod(
     samples: Iterable[tuple[Mapping[str, str], float]], query: str
 ) -> dict[PodKey, GpuReading]:
-    """A time-sliced GPU's series names any one of its pods, so all that it has named share it."""
+    """Turn the query's samples into one reading for each pod.
+
+    The series of a time-sliced GPU names just one of its pods at a time. So every pod that has been
+    named for a device gets that device's highest figure.
+    """
     numbers = [(labels, value) for labels, value in samples if not math.isnan(value)]
     devices: dict[tuple[str, ...] | None, float] = {}
     for labels, value in numbers:
@@ -101,7 +105,7 @@ def by_pod(
 
 
 def _pod(labels: Mapping[str, str]) -> PodKey:
-    # Unless the scrape honours labels, `pod` is the exporter and `exported_pod` the workload.
+    # Unless the scrape sets honor_labels, `pod` names the exporter and `exported_pod` the workload.
     prefix = "exported_" if "exported_pod" in labels else ""
     namespace = labels.get(f"{prefix}namespace") or labels.get("namespace", "")
     return namespace, labels.get(f"{prefix}pod", "")

@@ -1,8 +1,9 @@
-"""Asks kernels themselves whether they are running a cell.
+"""Asks the kernels themselves whether they are running a cell.
 
-A server knows only a kernel's last status message, and that may be about something else: a
-debugger's request before Jupyter Server 2.15, or a widget's message on a subshell in any version.
-But a kernel takes the requests on its shell channel in order, so one that answers is idle.
+A server knows only a kernel's last status message, and that message may not be about the cell. It
+may be about a debugger's request before Jupyter Server 2.15, or about a widget's message on a
+subshell in any version. But a kernel handles the requests on its shell channel in order, so a
+kernel that answers there is idle.
 """
 
 import asyncio
@@ -18,7 +19,7 @@ from webhook.culling.evidence import ProblemCause
 from webhook.culling.probes.fetch import MAX_BYTES, ProbeFailed, open_session
 from webhook.culling.probes.visit import Visit
 
-# From this version on, control messages leave the state alone.
+# From this version of Jupyter Server on, control messages do not change a kernel's reported state.
 _TRUSTED_FROM = (2, 15)
 # Each websocket costs the server five sockets to the kernel.
 _AT_ONCE = 16
@@ -49,7 +50,7 @@ class KernelProbe:
         await self._session.close()
 
     async def any_busy(self, visit: Visit, kernels: Sequence[str]) -> bool:
-        """Raises ProbeFailed if neither the kernels nor the server can be relied on."""
+        """Whether any kernel is busy. Raises ProbeFailed if there is no reliable way to tell."""
         try:
             async with asyncio.timeout(self._timeout):
                 try:
@@ -58,8 +59,9 @@ class KernelProbe:
                 except _NoWebsocket:
                     await _require_trusted_version(visit)
                     return False
-                # A cell may have been started while they were asked. But the question itself
-                # makes an old server say "busy" for a moment.
+                # A cell may have started while the kernels were being asked, so ask the server
+                # again. But the request to a kernel makes an old server say "busy" for a moment, so
+                # "busy" must be said twice.
                 if not await _lists_busy(visit):
                     return False
                 await asyncio.sleep(self._timeout / 20)
@@ -80,7 +82,7 @@ class KernelProbe:
         return False
 
     async def _answers(self, visit: Visit, kernel: str) -> bool | None:
-        """None if the question could not be put."""
+        """Whether the kernel answers in time. None if the request could not be sent."""
         address, request_id = visit.address, uuid.uuid4().hex
         try:
             async with self._session.ws_connect(
@@ -104,7 +106,7 @@ async def _lists_busy(visit: Visit) -> bool:
 
 
 async def _await_answer(socket: aiohttp.ClientWebSocketResponse, request_id: str) -> bool | None:
-    """The reply, and the two status messages that frame it."""
+    """Wait for the reply, and for the status messages that come before and after it."""
     awaited = ["shell", "iopub", "iopub"]
     async for frame in socket:
         if frame.type is aiohttp.WSMsgType.TEXT:
@@ -138,10 +140,10 @@ async def _require_trusted_version(visit: Visit) -> None:
         version = await visit.version()
     except ProbeFailed as failure:
         if failure.problem.cause is ProblemCause.NOT_FOUND:
-            return  # Not Jupyter Server, which always tells its version.
+            return  # This is not Jupyter Server, which always reports its version.
         version = ""
     numbers = tuple(map(int, re.findall(r"\d{1,9}", version, re.ASCII)[:2]))
-    # The classic Notebook server has the same fault, and numbers from 4 to 6.
+    # The classic Notebook server has the same fault, and its versions run from 4 to 6.
     if not _TRUSTED_FROM <= numbers < (4,):
         raise ProbeFailed(
             ProblemCause.KERNEL_UNKNOWN,

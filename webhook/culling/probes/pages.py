@@ -1,4 +1,4 @@
-"""Reads one page, and says whether it shows an app or may be a login in front of something else."""
+"""Reads one web page, and says whether it shows an app or may be a login page."""
 
 import re
 from collections.abc import Callable
@@ -12,12 +12,13 @@ _LOGIN_WORDS = re.compile(
     r"|access denied|forbidden|anmeld|connexion|iniciar sesi|accedi|inloggen|войти|登录|登入"
     r"|ログイン|로그인"
 )
-# An app's code holds the other words too, as in an Authorization header.
+# Scripts are searched for fewer words, because an app's own code holds the others too. An
+# Authorization header is an example.
 _LOGIN_CODE = re.compile(_SIGN_IN + r"|type\W{1,9}password|auth_required\W{1,9}true")
 _SIGN_OUT = re.compile(r"(?<![a-z])(?:log|sign)[-_]?out")
 _NAVIGATION = re.compile(r"\blocation(?:\.href)?\s*=[^=]|\blocation\.(?:assign|replace)\b")
 _CAMEL_CASE = re.compile(r"(?<=[a-z])(?=[A-Z])")
-# With less text than this, a page has room for a prompt and not for content.
+# A page with fewer characters of text than this may be a prompt, but hardly an app's content.
 _SPARSE = 200
 
 _TARGETS = {"a": "href", "form": "action", "button": "formaction", "iframe": "src"}
@@ -29,12 +30,13 @@ _NAMES = ("class", "href", "id", "src")
 class _PageReader(HTMLParser):
     def __init__(self) -> None:
         super().__init__()
-        # What a person reads, and what they are asked to fill in.
+        # The text that a person reads, and the labels of the fields that they are asked to fill in.
         self.text: list[str] = []
         self.labels: list[str] = []
-        # Where its links, forms and frames lead.
+        # Where the page's links, forms and frames lead.
         self.targets: list[str] = []
-        # What its parts are called, and its scripts. These tell of a page that a script draws.
+        # The names of the page's elements, and its scripts. They are the only clues if a script
+        # draws the page.
         self.names: list[str] = []
         self.code: list[str] = []
         self.posts = self.forwards = False
@@ -66,12 +68,16 @@ def has_login_words(text: str) -> bool:
 
 
 def shows_app(body: bytes, is_cut: bool, prefix: str, is_own: Callable[[str], bool]) -> bool:
-    """`prefix` is the server's path, and `is_own` tells whether a link stays within the server."""
+    """Whether the page clearly belongs to an app, and not to a login.
+
+    `prefix` is the server's path, and `is_own` tells whether a link stays within the server.
+    """
     if not body.strip() or b"\0" in body:
-        return False  # It is empty, compressed or not text.
+        return False  # The page is empty, compressed or not text.
     page = _PageReader()
     try:
-        # The tag flushes the last text. `close` would too, but takes quadratic time on bad markup.
+        # The added tag makes the parser emit the last text. `close` would do that too, but it takes
+        # quadratic time on bad markup.
         page.feed(body.decode(errors="replace") + "</script>")
     except (AssertionError, ValueError):
         return False
@@ -79,17 +85,18 @@ def shows_app(body: bytes, is_cut: bool, prefix: str, is_own: Callable[[str], bo
         return False  # Broken markup hides the rest.
 
     def joined(parts: list[str]) -> str:
-        """Without the server's path, since that holds its owner's name."""
+        """Join the parts without the server's path, whose user name might look like a login word.
+        """
         return " ".join(" ".join(parts).replace(prefix, "/").split())
 
     text, code, targets = joined(page.text), joined(page.code), joined(page.targets)
     if page.forwards or any(map(has_login_words, (text, joined(page.labels), targets))):
         return False
     if _SIGN_OUT.search(targets.lower()):
-        return True  # Only somebody who was let in is offered the way out.
+        return True  # Only a visitor who is logged in is offered a link to log out.
     if has_login_words(joined(page.names)) or _LOGIN_CODE.search(_words(code)):
         return False
-    # In any language, a gate says little and sends its visitor on.
+    # In any language, a login page has little text and sends its visitor somewhere else.
     sends_on = page.posts or _NAVIGATION.search(code) or not all(map(is_own, page.targets))
     return len(text) >= _SPARSE or not (sends_on or is_cut)
 

@@ -1,9 +1,10 @@
-"""Asks a notebook's server when it was last used, without that counting as use.
+"""Asks a notebook's server when it was last used, in a way that does not count as use.
 
-Each kind of server has its own harmless requests. Jupyter ignores those with `no_track_activity`,
-code-server only a bare `/healthz`, and an imitation of Jupyter perhaps only `/api/kernels`. No
-request suits all three. So the likeliest is tried first, the kind is then remembered, and whatever
-trace a wrong guess left on the server is not taken for use.
+Each kind of server ignores different requests. Jupyter ignores those with `no_track_activity`.
+code-server ignores only a bare `/healthz`. An image that imitates Jupyter may ignore only
+`/api/kernels`. No request suits all three. So the probe tries the likeliest kind first, and then
+remembers the kind. If a wrong guess changed the server's time of last activity, that time is not
+counted as use.
 """
 
 import asyncio
@@ -28,7 +29,7 @@ from webhook.culling.probes.web_apps import is_web_app
 T = TypeVar("T")
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-# What a server says of a path that it does not know, if it does not redirect.
+# How a server can answer for a path that it does not serve, other than with a redirect.
 _NOT_SERVED = (
     ProblemCause.NOT_FOUND,
     ProblemCause.LOGIN_PAGE,
@@ -37,8 +38,8 @@ _NOT_SERVED = (
 )
 # With a password, code-server refuses or redirects everything but /healthz.
 _MAY_BE_CODE_SERVER = (*_NOT_SERVED, ProblemCause.REDIRECT, ProblemCause.FORBIDDEN)
-# If the proxy counted the last request to a web app, it did so at most this long before the app
-# was recognized.
+# If the proxy counted the probe's own last request to a web app, it did so at most this many
+# seconds before the app was recognized.
 _TRACE = 0.5
 _NO_ENDPOINT = NotebookProblem(ProblemCause.NO_ENDPOINT, "the server reports no activity")
 
@@ -52,7 +53,10 @@ class ServerProbe:
     async def ask(
         self, notebook: Notebook, known: Recognition | None = None, dry_run: bool = False
     ) -> Activity:
-        """`known` is what an earlier probe found. All requests share one time limit."""
+        """Probe the server. `known` is the kind that an earlier probe found.
+
+        All the requests of the probe share one time limit.
+        """
         if known and known.server is Server.WEB_APP:
             is_own_trace = 0 <= known.at - (notebook.reported or 0) <= _TRACE
             worked = None if is_own_trace else notebook.reported
@@ -62,7 +66,8 @@ class ServerProbe:
             return _failed(address, known)
         try:
             async with asyncio.timeout(self._timeout):
-                # A dry run stores nothing, so no later run could tell its trace from use.
+                # A dry run stores nothing, so a later run could not tell its requests from real
+                # use.
                 visit = self._visit(address, leave_no_trace=dry_run and known is None)
                 activity = await (_revisit(visit, known) if known else _recognize(visit))
                 may_be_app = notebook.reported is not None and _is_unrecognized(activity)
@@ -87,8 +92,8 @@ class ServerProbe:
         if is_quiet and isinstance(notebook.address, ServerAddress):
             with suppress(ProbeFailed, TimeoutError):
                 async with asyncio.timeout(self._timeout):
-                    # A figure covers the time since the last request for one, and so the first
-                    # would be the server's work on this very probe.
+                    # Each figure covers the time since the previous request for one. The first
+                    # figure would measure the server's work on this very probe, so it is discarded.
                     visit = self._visit(notebook.address)
                     await visit.resource_usage()
                     await asyncio.sleep(self._timeout / 5)
@@ -97,9 +102,11 @@ class ServerProbe:
         return activity
 
     async def confirm(self, notebook: Notebook, activity: Activity) -> Activity:
-        """Ask what a server may count as use, and so is asked only just before its stop.
+        """Make the requests that a server may count as use, which is done only just before its
+        stop.
 
-        Idle kernels say so themselves, and a web app shows that it is still not Jupyter.
+        Each idle kernel must answer for itself, and a web app must show that it is still not
+        Jupyter.
         """
         if activity.server is Server.WEB_APP:
             activity = await self.ask(notebook)
@@ -120,13 +127,13 @@ class ServerProbe:
 
 
 def _is_unrecognized(activity: Activity) -> bool:
-    """It answers, and not as any kind of server that reports its activity."""
+    """Whether the server answers, but not as any kind of server that reports its activity."""
     causes = (*_NOT_SERVED, ProblemCause.NO_ENDPOINT, ProblemCause.REDIRECT)
     return activity.server is None and _failed_with(activity.problem, causes)
 
 
 def _failed(problem: NotebookProblem, known: Recognition | None) -> Activity:
-    """A server that used to answer is in doubt until it answers again or is restarted."""
+    """The result of a failed probe. The server keeps its known kind until it is restarted."""
     if known is None:
         return Activity(problem=problem)
     return Activity(known.server, problem, recognized_at=known.at)
@@ -135,7 +142,8 @@ def _failed(problem: NotebookProblem, known: Recognition | None) -> Activity:
 async def _revisit(visit: Visit, known: Recognition) -> Activity:
     if known.server is Server.JUPYTER:
         status, terminals = await _tried(visit.status()), await _tried(visit.terminals())
-        # Last, so that the answer that protects running work is the freshest.
+        # The kernels are listed last, because that answer protects running work and must be the
+        # most recent.
         activity = _jupyter(await visit.kernels(), status, terminals)
     elif known.server is Server.CODE_SERVER:
         activity = await _code_server(visit, expected=True)
@@ -164,7 +172,7 @@ async def _recognize(visit: Visit) -> Activity:
         return replace(activity, recognized_at=began)
 
     status, terminals = await _tried(visit.status()), await _tried(visit.terminals())
-    # In front of real kernels, a redirect is a login that hides the rest of a real Jupyter.
+    # If the kernels are real, then a redirect means that a login hides the rest of a real Jupyter.
     is_imitation = bool(kernels) and not any(_UUID.fullmatch(each.id) for each in kernels)
     absent = (*_NOT_SERVED, ProblemCause.REDIRECT) if is_imitation else _NOT_SERVED
     if not _failed_with(status, absent):
@@ -176,7 +184,8 @@ async def _recognize(visit: Visit) -> Activity:
         activity = _of_kernels(Server.KERNELS_ONLY, kernels)
     else:
         return replace(_of_kernels(None, kernels), problem=terminals)
-    # Its answer from before the other requests stands. Learn what they have done to its clock.
+    # The first answer about kernels stands. Ask again only to learn whether the requests since then
+    # have changed the server's time of last activity.
     trace = _of_kernels(None, await visit.kernels()).worked or 0
     moved = not activity.busy and trace > (activity.worked or 0) and _is_recent(trace, began)
     return replace(activity, recognized_at=trace if moved else began)
@@ -197,38 +206,43 @@ async def _recognize_without_kernels(
 
 
 def _after_wrong_guess(activity: Activity, began: float) -> Activity:
-    """If the guess overwrote the time of its last use, the idle period has to start now."""
+    """If a wrong guess overwrote the server's time of last use, start the idle period from now."""
     if activity.worked is not None and _is_recent(activity.worked, began):
         return replace(activity, busy=False, recognized_at=activity.worked)
     return replace(activity, recognized_at=began)
 
 
 def _is_recent(moment: float, began: float) -> bool:
-    """Servers may round down to the second, and their clocks are not quite the culler's."""
+    """Whether a time falls within this probe, allowing 2 s for rounding and for clock skew."""
     return began - 2 <= moment <= time.time() + 2
 
 
 def _is_made_up(kernels: Sequence[Kernel]) -> bool:
-    """Imitations report one kernel, named after the program where Jupyter has a UUID."""
+    """Whether the kernels are an imitation's: one kernel, whose id has the program's name in it."""
     if len(kernels) != 1 or _UUID.fullmatch(kernels[0].id):
         return False
     return bool(kernels[0].name) and kernels[0].name in kernels[0].id
 
 
 async def _code_server(visit: Visit, expected: bool) -> Activity:
-    """Its Service serves it at the root; a gateway serves it under the notebook's prefix."""
+    """Read code-server's /healthz.
+
+    The notebook's Service serves it at the root, and a gateway serves it under the notebook's
+    prefix.
+    """
     root, prefixed = visit.base.with_path("/healthz"), visit.url("healthz")
     beat = None
     if visit.address.owns_root and root != prefixed:
         try:
             beat = await visit.heartbeat(root)
         except ProbeFailed as failure:
-            # The prefixed path would wake a code-server that is at the root and failed once.
+            # If code-server is at the root and just failed once, it would count a request for the
+            # prefixed path as use.
             causes = (ProblemCause.NOT_FOUND,) if expected else _MAY_BE_CODE_SERVER
             if failure.problem.cause not in causes:
                 raise
     beat = beat or await visit.heartbeat(prefixed)
-    # It beats once a minute while connected, so "alive" is in use right now.
+    # code-server beats once a minute while a browser is connected, so "alive" means in use now.
     worked = beat.last_heartbeat / 1000 or None
     return Activity(Server.CODE_SERVER, busy=beat.status == "alive", worked=worked)
 
@@ -238,7 +252,11 @@ def _jupyter(
     status: JupyterStatus | NotebookProblem,
     terminals: list[Terminal] | NotebookProblem,
 ) -> Activity:
-    """Terminals may be turned off. Any other failure leaves use provable, but not idleness."""
+    """Combine Jupyter's three answers.
+
+    A 404 for terminals only means that they are turned off. After any other failure, the result can
+    still prove use, but not idleness.
+    """
     problem = None
     if isinstance(terminals, NotebookProblem):
         problem = None if terminals.cause is ProblemCause.NOT_FOUND else terminals

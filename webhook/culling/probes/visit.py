@@ -1,4 +1,4 @@
-"""The requests of one probe to one server, and the shapes of its answers."""
+"""The HTTP requests that one probe sends to one server, and the types of the answers."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from datetime import datetime
@@ -17,12 +17,13 @@ from webhook.culling.probes.fetch import ProbeFailed, Reply, fetch
 T = TypeVar("T")
 _Time = Annotated[datetime, msgspec.Meta(tz=True)]
 
-# JupyterHub's proxy counts every plain request as activity, but of a request to upgrade only the
-# data that follows it. Jupyter declines the upgrade, as HTTP allows, and answers as usual.
+# JupyterHub's proxy counts every plain request as activity. For a request to upgrade to a
+# websocket, it counts only the data that follows the upgrade. Jupyter declines the upgrade, as HTTP
+# allows, and answers as usual. So the proxy does not count a request with these headers.
 _UNCOUNTED = (
     {"Connection": "Upgrade", "Upgrade": "websocket"},
-    # Flask answers 400 to the first form. The proxy takes this one for an upgrade too, and Flask
-    # does not.
+    # Flask answers 400 to the first form. The proxy treats this second form as an upgrade too, but
+    # Flask does not.
     {"Proxy-Connection": "Upgrade", "Upgrade": "websocket"},
 )
 
@@ -41,9 +42,9 @@ class Terminal(msgspec.Struct):
 
 
 class Kernel(msgspec.Struct):
-    # Text, since Open Data Hub's images leave it empty until they are first opened.
+    # This is a string, because Open Data Hub's images leave it empty until they are first opened.
     last_activity: str
-    # A state that is not listed might mean work, so it makes the answer unreadable.
+    # Any other state might mean work, so an answer with such a state is refused as unreadable.
     execution_state: Literal[
         "busy", "idle", "starting", "restarting", "autorestarting", "terminating", "dead", "unknown"
     ]
@@ -70,14 +71,15 @@ class Heartbeat(msgspec.Struct, rename="camel"):
 class ResourceUsage(msgspec.Struct):
     """From the extension jupyter-resource-usage, if `track_cpu_percent` is on."""
 
-    # Of one core, summed over the server and its descendants.
+    # A percentage of one core, summed over the server and its child processes.
     cpu_percent: Annotated[float, msgspec.Meta(ge=0, le=1e9)]
 
 
 class Visit:
-    """Every request raises ProbeFailed.
+    """Sends the requests of one probe to one server. Every request may raise ProbeFailed.
 
-    A server that refuses every uncounted request is asked plainly, unless `leave_no_trace` is set.
+    Behind a proxy, requests are sent in a form that the proxy does not count as activity. If the
+    server refuses those, it gets an ordinary request, unless `leave_no_trace` is set.
     """
 
     def __init__(
@@ -93,7 +95,10 @@ class Visit:
         self._leave_no_trace = leave_no_trace
 
     async def kernels(self) -> list[Kernel]:
-        """Kubeflow's culler follows any redirect from here, so images rely on that."""
+        """List the kernels.
+
+        Any redirect is followed, since images expect that of Kubeflow's culler.
+        """
         return await self._api("kernels", list[Kernel], follow=lambda _: True)
 
     async def status(self) -> JupyterStatus:
@@ -106,7 +111,7 @@ class Visit:
         return await self._api("metrics/v1", ResourceUsage, _same_endpoint("v1"))
 
     async def page(self, url: URL) -> Reply:
-        """Whatever it sends. A redirect is not followed."""
+        """Fetch a page of any content, without following a redirect."""
         return await self._fetch(url, "its page", truncate=True)
 
     def owns(self, url: URL) -> bool:
@@ -162,7 +167,7 @@ class Visit:
                 self._session,
                 url,
                 subject,
-                # Behind a shared proxy, a server could send the token on to anyone else's.
+                # Behind a shared proxy, a redirect could send the token to another user's server.
                 follow=lambda target: not address.proxied and follow(target),
                 headers={**address.headers, **extra},
                 tls=address.tls,
@@ -176,7 +181,8 @@ class Visit:
             if reply := await _unless_refused(send(self._uncounted[0])):
                 return reply
             del self._uncounted[0]
-        # If the hub's own address refuses them too, no server could be asked in any other way.
+        # If the proxy refuses the uncounted forms for every URL, an ordinary request is the only
+        # way to ask any server, so it is sent even then.
         if self._leave_no_trace and await self._reaches_hub_uncounted():
             detail = f"{subject} fails for a request that the hub does not count as activity"
             fix = "check the server's log; outside a dry run it is also asked plainly"
@@ -204,10 +210,10 @@ async def _unless_refused(request: Awaitable[Reply]) -> Reply | None:
 
 
 def _segments(url: URL) -> list[str]:
-    """As a proxy reads the path: decoded first, and with a backslash for a slash."""
+    """Split a path as a proxy does: it is decoded first, and a backslash counts as a slash."""
     return [each for each in unquote(url.raw_path).replace("\\", "/").split("/") if each]
 
 
 def _same_endpoint(name: str) -> Callable[[URL], bool]:
-    """Any other page, such as an editor's front page, may count the visit as use."""
+    """Follow a redirect only to the same endpoint. Any other page may count the request as use."""
     return lambda target: target.path.rstrip("/").endswith(f"/{name}")

@@ -19,8 +19,9 @@ _JUPYTER_FIELDS = re.compile(rb'"(?:execution_state|last_activity)"')
 
 
 async def is_web_app(visit: Visit) -> bool:
-    """Raises ProbeFailed."""
-    visit.require_own(visit.url("healthz"), "/healthz")  # Or it may be code-server.
+    """Whether the server is clearly a web app. Raises ProbeFailed."""
+    # If /healthz cannot be asked, the server may be code-server.
+    visit.require_own(visit.url("healthz"), "/healthz")
     if visit.address.vacant_url and await _is_answered_for(visit.of_vacant_url()):
         return False
     for url in (visit.api_url("kernels"), visit.api_url("status"), visit.url("")):
@@ -30,7 +31,10 @@ async def is_web_app(visit: Visit) -> bool:
 
 
 async def _is_answered_for(nobody: Visit) -> bool:
-    """Then the answers come from something in front of every server, such as a wrong route."""
+    """Whether a server that does not exist gives an answer other than a redirect.
+
+    If so, the answers come from something in front of every server, such as a wrong route.
+    """
     try:
         return (await nobody.page(nobody.api_url("kernels"))).location is None
     except ProbeFailed as failure:
@@ -44,7 +48,8 @@ async def _leads_to_app(visit: Visit, url: URL) -> bool:
         if reply.status == 200:
             return await asyncio.to_thread(_is_apps_page, visit, url, reply.body)
         if reply.location is None:
-            # A redirect to another page that is missing shows nothing.
+            # A 404 counts only for the page that was asked for. After a redirect, it proves
+            # nothing.
             return reply.status == 404 and url.path.rstrip("/") == asked
         url = reply.location
         if not visit.owns(url) or _may_be_login(visit, url):
@@ -53,7 +58,7 @@ async def _leads_to_app(visit: Visit, url: URL) -> bool:
 
 
 def _may_be_login(visit: Visit, target: URL) -> bool:
-    """A login keeps the address that was asked for, to return there."""
+    """Whether a redirect may lead to a login, which often keeps the requested path in its query."""
     query = " ".join(target.query.values())
     return "api/" in query or has_login_words(f"{target.path} {query}".replace(visit.base.path, ""))
 

@@ -1,4 +1,4 @@
-"""What the platforms have in common whose notebook is a custom resource with one pod."""
+"""The code shared by platforms on which a notebook is a custom resource with one pod."""
 
 import asyncio
 import time
@@ -36,7 +36,8 @@ _WATCH_LAG = 2.0
 
 
 class CustomObject(Object):
-    """Spec and status are decoded apart, so that an odd one does not hide the notebook."""
+    """Spec and status are decoded separately, so that a malformed one does not hide the notebook.
+    """
 
     spec: msgspec.Raw = msgspec.Raw(b"{}")
     status: msgspec.Raw = msgspec.Raw(b"{}")
@@ -60,7 +61,10 @@ def bare_notebook(resource: Resource, metadata: Metadata) -> Notebook:
 
 
 class CustomResourceTarget(Target):
-    """The clocks are annotations, and every write names the version that was judged."""
+    """A target that stores its clocks in the custom resource's annotations.
+
+    Every write carries the resourceVersion that was judged.
+    """
 
     resource: Resource
     how_to_keep = (
@@ -79,7 +83,8 @@ class CustomResourceTarget(Target):
         self.watches = WatchGroup(client, supervisor)
         self._watch = self.watches.add(self.resource, CustomObject, self._notebooks, optional=True)
         self.watches.add(PODS, PodObject, self._pods, labels=self.pod_labels)
-        # Versions known to be old, which the watch has yet to replace.
+        # The resourceVersions that are known to be out of date, and that the watch has yet to
+        # replace.
         self._superseded: dict[Ref, str] = {}
         # Stops have their own threads, so that they never wait behind other writes.
         self._stop_threads = ThreadPoolExecutor(self.max_stops, "stop")
@@ -88,22 +93,22 @@ class CustomResourceTarget(Target):
     @staticmethod
     @abstractmethod
     def read(item: CustomObject) -> Notebook:
-        """As much as the object alone tells."""
+        """The notebook, with the fields that the object alone can supply."""
 
     @staticmethod
     @abstractmethod
     def switch(annotations: Patch, stopped: bool, now: float) -> dict[str, Any]:
-        """The merge patch that stops or starts one, and sets these annotations too."""
+        """The merge patch that stops or starts a notebook, and also sets these annotations."""
 
     @abstractmethod
     def locate(self, notebook: Notebook) -> Notebook:
-        """Add its server's address, and whatever else takes other objects to know."""
+        """Add the server's address, and any other field that depends on other objects."""
 
     def claimed_by(self, metadata: Metadata) -> ObjectKey:
         return metadata.namespace, (metadata.labels or {}).get(self.pod_labels, "")
 
     async def list(self) -> list[Ref]:
-        # Without the CRD nothing is watched, so nothing needs a right.
+        # If the CRD is not installed, nothing is watched, so the culler needs no permission for it.
         if not (self.watches.started or await asyncio.to_thread(self.is_installed)):
             return []
         await self.watches.follow()
@@ -129,7 +134,7 @@ class CustomResourceTarget(Target):
             owner=notebook.owner or namespace.get("owner", ""),
         )
         if pod := await self._ownership.pod_of(notebook, self._pods.members(ref[:2])):
-            # A webhook may have added GPUs to the pod, and the template may be newer than it.
+            # A webhook may have added GPUs to the pod, and the template may be newer than the pod.
             requests = {**notebook.requests, **pod.requests}
             return replace(notebook, pod=pod, pod_key=(pod.namespace, pod.name), requests=requests)
         return notebook
@@ -147,7 +152,10 @@ class CustomResourceTarget(Target):
             threads.shutdown(cancel_futures=True)
 
     async def _current(self, ref: Ref) -> Notebook | None:
-        """Take a change from the watch: a GET would hide a stop and a start in between."""
+        """The notebook from the watch, after a short wait if the cached version is out of date.
+
+        A GET would be quicker, but it would miss a stop and a start that happened in between.
+        """
         old, give_up = self._superseded.pop(ref, None), time.monotonic() + _WATCH_LAG
         while True:
             notebook = self._notebooks.rows.get(ref[:2])
@@ -190,13 +198,14 @@ class CustomResourceTarget(Target):
             self.switched.append(new.ref)
         if new.stopped:
             return new
-        # The second case is a stop and a start that both fell into a gap in the watch.
+        # The second condition catches a stop and a start that both happened while the watch was
+        # down.
         resumed = old.stopped or (_marked_stopped(new) and not _marked_stopped(old))
         return replace(new, resumed=time.time() if resumed else old.resumed)
 
 
 def if_unchanged(notebook: Notebook, patch: dict[str, Any]) -> dict[str, Any]:
-    """The version makes the API server refuse the write if anything has changed unseen."""
+    """Add the resourceVersion, so that the API server refuses the patch if the object changed."""
     return patch | {"metadata": patch["metadata"] | {"resourceVersion": notebook.version}}
 
 

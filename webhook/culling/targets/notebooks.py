@@ -26,7 +26,7 @@ from webhook.runtime.supervisor import Supervisor
 NOTEBOOKS = Resource("kubeflow.org/v1", "Notebook", "notebooks", True)
 POD_LABEL = "notebook-name"
 
-# As Kubeflow's web app ships. An administrator may put any image in any group.
+# These are the defaults of Kubeflow's web app. An administrator may put any image in any group.
 _SERVER_TYPES = {
     "jupyter": Server.JUPYTER,
     "group-one": Server.CODE_SERVER,
@@ -78,7 +78,8 @@ class KubeflowNotebooks(CustomResourceTarget):
             requests=_requests(read_part(item.spec, NotebookSpec)),
             started=parse_timestamp(running.started_at) if running else None,
             owner=next((annotations[key] for key in _OWNERS if key in annotations), ""),
-            # Open Data Hub generates another name for a notebook whose own is too long.
+            # This is only the likely name. Open Data Hub generates another if the notebook's name
+            # is too long.
             pod_key=(notebook.ref.namespace, f"{notebook.ref.name}-0"),
             other_culler_seen=notebook.time(Key.BUILTIN_CHECK),
         )
@@ -91,7 +92,8 @@ class KubeflowNotebooks(CustomResourceTarget):
     def locate(self, notebook: Notebook) -> Notebook:
         hint = _SERVER_TYPES.get(notebook.annotations.get(Key.SERVER_TYPE, ""))
         if hint is None and notebook.annotations.get(Key.REWRITE_URI) == "/":
-            hint = Server.CODE_SERVER  # Whatever it is, it is not under the prefix.
+            # The server is at the root and not under the prefix, as code-server is.
+            hint = Server.CODE_SERVER
         owns_root = not (self._urls.shares_origin and hint is Server.JUPYTER)
         address = ServerAddress(self._urls.fill(notebook.ref), hint, owns_root)
         return replace(notebook, address=address)
@@ -101,4 +103,4 @@ def _requests(spec: NotebookSpec) -> Amounts:
     try:
         return demand_of(spec.template.spec).requests
     except InvalidInput:
-        return {}  # No pod can be made from such a template, so it holds nothing.
+        return {}  # No pod can be created from such a template, so the notebook holds no resources.

@@ -1,4 +1,4 @@
-"""Pods that carry a notebook's label. Others copy labels, so only ownership says whose one is."""
+"""Finds a notebook's pod. Other pods may copy the notebook's label, so ownership decides."""
 
 import asyncio
 from typing import NamedTuple
@@ -46,9 +46,10 @@ def labelled_pod(item: PodObject) -> LabelledPod:
 
 
 class Ownership:
-    """Follows a pod to its StatefulSet, and that to the notebook."""
+    """Follows owner references from a pod to its StatefulSet, and from there to the notebook."""
 
-    # Looking one up again costs one request, so forgetting all at once is cheap enough.
+    # Looking up an owner again costs only one request, so the whole cache is cleared when it is
+    # full.
     _MAX_REMEMBERED = 50_000
 
     def __init__(self, client: Client) -> None:
@@ -56,7 +57,10 @@ class Ownership:
         self._owners: dict[str, str] = {}
 
     async def pod_of(self, notebook: Notebook, candidates: list[LabelledPod]) -> NotebookPod | None:
-        """Most often the pod's name settles it, and no StatefulSet has to be read."""
+        """The notebook's own pod.
+
+        Usually the pod's name decides, and no StatefulSet has to be read.
+        """
         for pod, controller, _ in candidates:
             is_expected = (pod.namespace, pod.name) == notebook.pod_key
             if is_expected and (controller is None or controller.kind == "StatefulSet"):

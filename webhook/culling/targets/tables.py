@@ -23,7 +23,10 @@ def key_of(metadata: Metadata) -> ObjectKey:
 
 
 class ObjectTable(Generic[T, V]):
-    """A watch's sink. Rows are immutable and replaced whole, so readers need no lock."""
+    """A table that a watch fills.
+
+    Rows are immutable and replaced whole, so readers need no lock.
+    """
 
     def __init__(self, row: Callable[[T], V]) -> None:
         self.rows: dict[ObjectKey, V] = {}
@@ -49,7 +52,7 @@ class ObjectTable(Generic[T, V]):
 
 
 class GroupedTable(ObjectTable[T, V]):
-    """Also finds the rows that claim to belong to one notebook."""
+    """A table that can also list the rows whose labels name one notebook."""
 
     def __init__(self, row: Callable[[T], V], group: Callable[[Metadata], ObjectKey]) -> None:
         super().__init__(row)
@@ -80,7 +83,7 @@ class GroupedTable(ObjectTable[T, V]):
 
 
 class WatchGroup:
-    """The watches of one target, started when they are first needed. It brings the namespaces."""
+    """The watches of one target, including one on namespaces. They start when first needed."""
 
     def __init__(self, client: Client, supervisor: Supervisor) -> None:
         self.started = False
@@ -103,7 +106,10 @@ class WatchGroup:
         return watch
 
     async def follow(self) -> None:
-        """The first lists are made here, to raise what a watch would only log."""
+        """Start the watches if needed.
+
+        The first lists are made here, so that their errors are raised.
+        """
         if not self.started:
             for watch in self._watches:
                 await asyncio.to_thread(watch.load)
@@ -125,6 +131,6 @@ class WatchGroup:
 
 
 def _namespace_row(namespace: Object) -> dict[str, str]:
-    # A Kubeflow profile names its owner there.
+    # A Kubeflow profile names its owner in this annotation.
     owner = (namespace.metadata.annotations or {}).get("owner")
     return culling_annotations(namespace.metadata) | ({"owner": owner} if owner else {})

@@ -55,7 +55,7 @@ class _WorkspaceActivity(Fields):
 
 
 class WorkspaceStatus(Fields):
-    # Milliseconds since the epoch, and 0 until it first runs.
+    # Milliseconds since the epoch, and 0 until the Workspace first runs.
     last_running_time: int = 0
     pod_template_pod: _WorkspacePod = _WorkspacePod()
     activity: _WorkspaceActivity = _WorkspaceActivity()
@@ -99,7 +99,7 @@ class _NamedPodConfig(Fields):
 
 
 class PodConfigs(Fields):
-    """The part of a kind's options that says what a Workspace requests. It names no image."""
+    """The part of a WorkspaceKind's options that says what a Workspace requests, without images."""
 
     values: tuple[_NamedPodConfig, ...] = ()
 

@@ -1,1 +1,1 @@
-"""JupyterHub. It is the one platform outside Kubernetes, so it brings a client and a store."""
+"""JupyterHub. Its servers are not Kubernetes objects, so it needs its own client and storage."""

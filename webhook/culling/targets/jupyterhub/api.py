@@ -24,17 +24,17 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-# The hub answers a stop after 10 s at the latest, and a page of a busy hub can take as long.
+# The hub answers a stop within 10 s, and a busy hub can take as long to return a page of users.
 _TIMEOUT = 30.0
 # A page of 200 users with large spawn options is under 1 MiB.
 _MAX_BYTES = 32 << 20
-# With more such users than this, it is the hub that is wrong.
+# If more users than this have an oversized record, the fault is the hub's and not the users'.
 _MAX_OVERSIZED = 10
 _NOT_A_HUB = "--jupyterhub-url must be the address at which users open the hub"
 
 
 class HubUnavailable(BallastError):
-    """It may work later, with nothing changed here."""
+    """The hub failed, but the same request may work later with no change of settings."""
 
 
 class _NoSuchThing(Exception):
@@ -51,11 +51,11 @@ class _ServerModel(msgspec.Struct, gc=False):
     started: str | None = None
     last_activity: str | None = None
     url: str = ""
-    # Whatever the user sent.
+    # The user chooses these options, so they can have any form.
     user_options: Any = None
 
     def __post_init__(self) -> None:
-        # Taken for a server that was never used, it would be stopped early.
+        # A server with an unreadable time would look as if it was never used, and be stopped early.
         if any(at and parse_timestamp(at) is None for at in (self.started, self.last_activity)):
             raise ValueError("a time cannot be read")
 
@@ -63,7 +63,7 @@ class _ServerModel(msgspec.Struct, gc=False):
 class _UserModel(msgspec.Struct, gc=False):
     name: str
     groups: tuple[str, ...] | None = None
-    # Each is read apart, as each user of a page is, so that an odd one hides no other.
+    # Each server is decoded separately, as each user is, so that a malformed one hides no other.
     servers: dict[str, Any] = {}
 
 
@@ -89,7 +89,7 @@ class UserToken(msgspec.Struct, frozen=True, gc=False):
     created: str
     scopes: tuple[str, ...] = ()
     expires_at: str | None = None
-    # The hub tells it only once, when it is made.
+    # The hub returns the token's secret only once, when the token is created.
     token: str = ""
 
     def __repr__(self) -> str:
@@ -97,7 +97,7 @@ class UserToken(msgspec.Struct, frozen=True, gc=False):
 
 
 class HubServer(NamedTuple):
-    """One that is ready. The hub itself ends those that take too long to start."""
+    """A server that is ready. The hub itself ends servers that take too long to start."""
 
     user: str
     # Empty for the default server.
@@ -107,7 +107,8 @@ class HubServer(NamedTuple):
     last_activity: str | None
     groups: tuple[str, ...] | None
     profile: str
-    # Its owner's named servers. One named `api` receives what is sent to this server's /api.
+    # The names of the owner's named servers. For example, a server named `api` receives the
+    # requests for this server's /api.
     shadowed: frozenset[str] = frozenset()
 
     @property
@@ -116,9 +117,12 @@ class HubServer(NamedTuple):
 
 
 def parse_hub_url(text: str) -> URL:
-    """The hub's base. The URLs of its API and its pages, which people have at hand, lead there."""
+    """The hub's base URL.
+
+    The URL of the hub's API, or of one of its usual pages, is accepted too.
+    """
     url = URL(text.strip()) if is_http_url(text.strip()) else None
-    # The text is not quoted, since it may hold the very token that does not belong there.
+    # The error does not quote the text, because someone may have put a token in it.
     if url is None or url.user or url.password or url.query:
         raise InvalidInput(
             "--jupyterhub-url must look like https://hub.example.com, with no user or query; "
@@ -128,7 +132,10 @@ def parse_hub_url(text: str) -> URL:
 
 
 class HubApi:
-    """Raises InvalidInput for a wrong URL, token or scope, and HubUnavailable otherwise."""
+    """A client for one hub.
+
+    It raises InvalidInput for a wrong URL, token or scope, and HubUnavailable for other failures.
+    """
 
     def __init__(self, url: str, settings: CullSettings) -> None:
         self.base = parse_hub_url(url)
@@ -145,11 +152,18 @@ class HubApi:
             self._session = None
 
     async def scopes(self) -> frozenset[str]:
-        """With all that they imply. Some have a filter, as in `read:servers!group=staff`."""
+        """The token's scopes, including implied ones.
+
+        Some have a filter, such as `!group=staff`.
+        """
         return (await self._get("user", _TokenOwner)).scopes
 
     async def servers(self) -> tuple[list[HubServer], bool]:
-        """Also whether that is surely all: a stop between two pages shifts a user out of sight."""
+        """The ready servers, and whether the list is certain to be complete.
+
+        A list of several pages is not, because a stop between two requests can shift a user to a
+        page that was already read.
+        """
         found: list[HubServer] = []
         offset, limit = 0, self._settings.hub_page_size
         while True:
@@ -165,7 +179,8 @@ class HubApi:
                     limit = max(1, limit // 16)
                 continue
             found += (server for user in page.items for server in self._ready(user))
-            # Its URL for the next page names whichever host the hub believes itself to be.
+            # Use the offset of the next page. Its URL names whichever host the hub believes itself
+            # to be.
             following = page.pagination.next
             if following is None or following.offset <= offset:
                 return found, offset == 0
@@ -177,7 +192,7 @@ class HubApi:
         return next((each for each in found if each.name == name), None)
 
     async def is_running(self, user: str, name: str) -> bool | None:
-        """None if there is no such server. Every user has a default one."""
+        """Whether a server runs, or None if it does not exist. Every user has a default server."""
         if (record := await self._user(user, "?include_stopped_servers=1")) is None:
             return None
         servers = self._convert(record, _UserModel).servers
@@ -195,7 +210,10 @@ class HubApi:
         return self._decode(answer, UserToken)
 
     async def has_token(self, user: str, token: UserToken) -> bool:
-        """The id alone does not tell: the hub gives a deleted token's id to the next new one."""
+        """Whether the token still exists.
+
+        The hub reuses ids, so the creation time is compared too.
+        """
         try:
             answer = await self._request("GET", _token_path(user, token))
         except _NoSuchThing:
@@ -208,7 +226,10 @@ class HubApi:
                 await self._request("DELETE", _token_path(user, token))
 
     async def switch(self, user: str, name: str, stopped: bool) -> bool:
-        """False if there is no such server. With no body, a DELETE stops it and removes nothing."""
+        """Stop or start a server. Returns False if there is no such server.
+
+        The DELETE has no body, so it stops the server and removes nothing.
+        """
         path = f"users/{_escape(user)}/" + (f"servers/{_escape(name)}" if name else "server")
         try:
             await self._request("DELETE" if stopped else "POST", path)
@@ -230,7 +251,10 @@ class HubApi:
             raise InvalidInput(f"there is no hub at {self.base} (404); {_NOT_A_HUB}") from None
 
     def _decode(self, body: bytes, shape: type[T]) -> T:
-        """Spawn options can hold NaN or half a surrogate pair, which msgspec would refuse."""
+        """Decode with `json`, because spawn options can hold NaN or half a surrogate pair.
+
+        msgspec would refuse the whole answer for either.
+        """
         try:
             record = json.loads(body)
         except (ValueError, RecursionError):
@@ -270,7 +294,7 @@ class HubApi:
             URL(f"{str(self.base).rstrip('/')}/hub/api/{path}", encoded=True),
             headers={
                 "Authorization": f"token {self._settings.hub_token}",
-                # Without this type the hub answers with a bare list, silently cut short.
+                # Without this media type, the hub returns a bare list and silently truncates it.
                 "Accept": "application/jupyterhub-pagination+json",
             },
             json=content,
@@ -334,13 +358,14 @@ def _token_path(user: str, token: UserToken) -> str:
 
 
 def _ready_server(user: _UserModel, name: str, server: _ServerModel) -> HubServer | None:
-    """Raises ValueError for one whose name could lead a request to another server."""
+    """The server, if it is ready. Raises ValueError if its name could lead to another server."""
     if not server.ready or server.pending:
         return None
     names = (user.name, name)
     if not user.name or any("/" in each or each in (".", "..") for each in names):
         raise ValueError("its name is not one segment of a URL")
-    "".join(names).encode()  # The ledger cannot store half a surrogate pair.
+    # This raises ValueError for half a surrogate pair, which could not be stored.
+    "".join(names).encode()
     options = server.user_options
     profile = options.get("profile") if isinstance(options, dict) else None
     return HubServer(

@@ -1,7 +1,7 @@
-"""The annotations that a hub's servers would have, if they were Kubernetes objects.
+"""Stores the annotations that a hub's servers would have if they were Kubernetes objects.
 
-The hub has nowhere to keep them that a culler's scopes reach, and its servers need not be pods.
-Losing them is safe: each server is warned again, and so stops later.
+The hub has no place for them that the culler's scopes can write, and its servers need not be pods.
+Losing them is safe: each server is then warned again, and so is stopped later.
 """
 
 import asyncio
@@ -27,16 +27,16 @@ KIND = "JupyterHub"
 _MAX_BYTES = 32 << 20
 # A running culler saves at least this often, to show that its clocks are in use.
 _TIDY_EVERY = 3600.0
-# Longer than a week, so that the clocks of a weekly `--once` are kept.
+# This is longer than a week, so that the clocks of a weekly `--once` run are kept.
 _ABANDONED_AFTER = 8 * 86400.0
 
 
 class LedgerEntry(msgspec.Struct, rename="camel", frozen=True, omit_defaults=True, gc=False):
-    # Tells this run of the server from any other.
+    # The server's start time, which tells this run of the server from any other.
     started: str
     annotations: dict[str, str] = {}
     gpus: Amounts = {}
-    # Set if Ballast stopped it.
+    # When Ballast stopped the server, if it did.
     stopped_at: float | None = None
 
     def as_notebook(self, name: str) -> Notebook:
@@ -64,7 +64,7 @@ def decode_ledger(content: bytes) -> dict[str, LedgerEntry]:
 
 class StoredLedger(NamedTuple):
     key: str
-    # From the gzip header, and 0 if that does not say.
+    # When the clocks were saved, according to the gzip header. 0 if the header does not say.
     written: float
     entries: Mapping[str, LedgerEntry]
 
@@ -73,22 +73,29 @@ class StoredLedger(NamedTuple):
         return cls(key, int.from_bytes(content[4:8], "little"), decode_ledger(content))
 
     def is_of_hub(self, running: Mapping[str, str]) -> bool:
-        """A hub has many URLs, but no two hubs start a user's server in the same microsecond."""
+        """Whether these clocks belong to the hub that has these running servers.
+
+        The URL cannot tell, because a hub can have many. But no two hubs start a user's server in
+        the same microsecond.
+        """
         if self.key == BARE_KEY and all(entry.stopped_at for entry in self.entries.values()):
-            return True  # No server can tell whose it is, and it holds no warning to lose.
+            # No running server shows which hub these clocks belong to, and they hold no warning
+            # that could be lost.
+            return True
         return any(running.get(name) == entry.started for name, entry in self.entries.items())
 
 
 def decode_ledgers(contents: Mapping[str, bytes]) -> list[StoredLedger]:
     found = []
     for key, content in contents.items():
-        with suppress(InvalidInput):  # Anyone can label a ConfigMap.
+        # Anyone can put the label on a ConfigMap, so skip content that is not valid.
+        with suppress(InvalidInput):
             found.append(StoredLedger.decode(key, content))
     return found
 
 
 def latest_entries(ledgers: Iterable[StoredLedger]) -> dict[str, LedgerEntry]:
-    """Of one hub's ledgers. For each server, the ledger that was written last is believed."""
+    """Merge the saved clocks of one hub. For each server, the entry that was saved last wins."""
     in_order = sorted(ledgers, key=lambda each: each.written)
     return {name: entry for each in in_order for name, entry in each.entries.items()}
 
@@ -102,11 +109,12 @@ def read_ledger(store: ClockStore) -> StoredLedger:
 
 
 class Ledger:
-    """Changes that come close together are saved together."""
+    """The clocks of one hub's servers. Changes that come close together are saved together."""
 
     def __init__(self, store: ClockStore) -> None:
         self.store = store
-        # Only what has been saved. A warning that failed to be must not count as given.
+        # This holds only what has been saved, because a warning whose save failed must not count as
+        # given.
         self.entries: Mapping[str, LedgerEntry] = {}
         self._unsaved: dict[str, LedgerEntry | None] = {}
         self._next_save: asyncio.Task[None] | None = None
@@ -118,9 +126,9 @@ class Ledger:
         self.entries, self._written, self._next_tidy = stored.entries, stored.written, 0.0
 
     async def tidy(self, running: Mapping[str, str], may_write: bool) -> dict[str, LedgerEntry]:
-        """Take over this hub's clocks from under its earlier URLs, and drop abandoned clocks.
+        """Adopt the clocks that this hub stored under earlier URLs, and delete abandoned clocks.
 
-        `running` gives each server's `started`. Returns the entries that were taken over.
+        `running` gives each running server's start time. Returns the entries that were adopted.
         """
         if (now := time.time()) < self._next_tidy:
             return {}
@@ -138,13 +146,17 @@ class Ledger:
         return latest_entries(earlier)
 
     def put(self, changes: Mapping[str, LedgerEntry | None]) -> asyncio.Future[None]:
-        """None removes an entry. Await the result to know that they are saved."""
+        """Queue changes to be saved.
+
+        None removes an entry. Await the result to wait for the save.
+        """
         self._unsaved.update(changes)
         self._next_save = self._next_save or asyncio.create_task(self._save())
         return asyncio.shield(self._next_save)
 
     async def _save(self) -> None:
-        # The larger the ledger, the more each save costs: 5,000 servers wait for 2 s.
+        # Each save costs more with more servers, so wait longer to collect changes: 2 s for 5,000
+        # servers.
         await asyncio.sleep(max(len(self.entries), len(self._unsaved)) / 2500)
         async with self._saving:
             merged = {**self.entries, **self._unsaved}

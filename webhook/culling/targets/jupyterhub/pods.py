@@ -1,4 +1,4 @@
-"""KubeSpawner's pods, which tell a server's GPUs, its use of them and its namespace's limits."""
+"""Finds KubeSpawner's pod for each server, for its GPUs, its usage and its namespace's limits."""
 
 from collections.abc import Iterable
 
@@ -16,11 +16,12 @@ from webhook.kube.events import EventRecorder
 from webhook.kube.resources import PODS
 from webhook.runtime.supervisor import Supervisor
 
-# The labels with these keys hold slugs, and the annotations the real names.
+# The labels with these keys hold escaped names. The annotations with these keys hold the real ones.
 POD_LABEL = _USER = "hub.jupyter.org/username"
 _SERVER = "hub.jupyter.org/servername"
 _COMPONENT = ("app.kubernetes.io/component", "component")
-# A server's pod is created as the server starts. This allows for slow hooks and wrong clocks.
+# A server's pod is created when the server starts. This margin allows for slow hooks and clock
+# skew.
 _SAME_START = 600.0
 _CHOICE = (
     "if the hub runs in that cluster, name it with --kubeconfig or --context; "
@@ -30,7 +31,7 @@ _CHOICE = (
 
 class HubPods:
     def __init__(self, client: Client, supervisor: Supervisor, is_named: bool) -> None:
-        """Unless the cluster `is_named` by a flag, it may have nothing to do with the hub."""
+        """`is_named` says that a flag chose the cluster. If not, it may be unrelated to the hub."""
         self._host, self._is_named = client.host, is_named
         self._events = EventRecorder(client, "ballast-culler")
         self._pods = GroupedTable(labelled_pod, _server_of)
@@ -49,12 +50,16 @@ class HubPods:
             ) from None
 
     def attach(self, notebook: Notebook, server: HubServer) -> Notebook:
-        """KubeSpawner's pods have no controller, unlike those of a Job that copied their labels."""
+        """Add the server's pod to the notebook.
+
+        KubeSpawner's pods have no controller, unlike the pods of a Job that copied their labels.
+        """
         claimants = self._pods.members((server.user, server.name))
         bare = [each for each in claimants if each.controller is None]
         if not bare:
             return notebook
-        # Two hubs can have the same user.
+        # Two hubs can have the same user, so take the pod that was created nearest to the server's
+        # start.
         found = min(bare, key=lambda each: abs(each.pod.created - (notebook.started or 0)))
         pod, own_limit = found.pod, found.annotations.get(Key.IDLE_TIME)
         if not self._is_named and abs(pod.created - (notebook.started or 0)) > _SAME_START:

@@ -1,4 +1,4 @@
-"""What the hub's token must be allowed, and for whose servers it may mint a token."""
+"""The scopes that the hub's token needs, and the users for whom it may create a token."""
 
 from collections.abc import Set
 
@@ -10,7 +10,7 @@ TOKENS = "tokens"
 
 
 def holds(scopes: Set[str], wanted: str) -> bool:
-    """For anyone at all. A filter is how a culler is confined to some of the users."""
+    """Whether the scope is held for at least some users. A filter may confine it on purpose."""
     return any(scope.partition("!")[0] == wanted for scope in scopes)
 
 
@@ -30,7 +30,10 @@ def require_scopes(scopes: Set[str], *needed: str) -> None:
 
 
 def may_mint(scopes: Set[str], server: HubServer) -> bool:
-    """If the owner's groups are not known, only the hub can tell whether a group's filter fits."""
+    """Whether the scopes may allow a token for this server's owner.
+
+    If the owner's groups are not known, only the hub can tell whether a group's filter matches.
+    """
     if server.groups is None and any(scope.startswith(f"{TOKENS}!group=") for scope in scopes):
         return True
     filters = [f"user={server.user}", *(f"group={group}" for group in server.groups or ())]

@@ -35,13 +35,13 @@ from webhook.kube.errors import NotFound
 
 log = logging.getLogger(__name__)
 
-# For so long, `ballast notebooks` can tell a user why their server is gone.
+# A stop is remembered for this long, so that `ballast notebooks` can say why a server is gone.
 _REMEMBER_STOPS = 86400.0
 _FIX = (
     "check the server's log, and that --jupyterhub-url leads to the hub's proxy, not its API port"
 )
-# A token costs the hub about 13 ms to mint and revoke. So of the servers that have none and are
-# not due, a pass asks only this many: those that have waited longest.
+# It takes the hub about 13 ms to create and revoke a token. So among the servers that have no token
+# and are not due, a pass probes only this many. It picks those that have waited longest.
 _MAX_TURNS = 500
 _NOBODY = f"ballast-{uuid.uuid4().hex}"
 _NOT_ASKED = NotebookProblem(ProblemCause.NOT_ASKED, "it waits its turn")
@@ -71,12 +71,13 @@ class JupyterHubServers(Target):
         self._api, self._ledger, self._pods = api, ledger, pods
         self._settings, self._may_write = settings, may_write
         self._tokens = ServerTokens(api, settings)
-        # When each last had its turn, and the servers whose turn it is in this pass.
+        # When each server last had its turn, and the servers whose turn it is in this pass.
         self._last_turn: dict[str, float] = {}
         self._turns: set[str] = set()
         self._scopes: frozenset[str] = frozenset()
         self._servers: dict[str, HubServer] = {}
-        # When each was stopped, until a list that was begun later has been read.
+        # When each server was stopped. An entry is kept until a list that began after the stop is
+        # read.
         self._just_stopped: dict[str, float] = {}
         self._saves: set[asyncio.Task[None]] = set()
 
@@ -86,7 +87,8 @@ class JupyterHubServers(Target):
             await self._pods.follow()
         await self._ledger.load()
         if self._may_write():
-            await self._ledger.put({})  # To name a store that cannot be written before it matters.
+            # Save once now, so that a store that cannot be written is reported before it is needed.
+            await self._ledger.put({})
         log.info("the hub's clocks are in %s", self._ledger.store)
         if not holds(self._scopes, TOKENS):
             log.warning(
@@ -154,13 +156,13 @@ class JupyterHubServers(Target):
             self._pods.watches.require_fresh()
         user, _, name = notebook.ref.name.partition("/")
         if not await self._api.switch(user, name, stopped=True):
-            # The hub says the same of a server that a filter on delete:servers leaves out.
+            # The hub also answers 404 for a server that a filter on delete:servers excludes.
             if await self._reread(notebook.ref.name):
                 raise BallastError(f"JUPYTERHUB_API_TOKEN lacks delete:servers for {notebook.ref}")
             raise NotFound(f"{notebook.ref} is gone")
         self._servers.pop(notebook.ref.name, None)
         self._just_stopped[notebook.ref.name] = time.time()
-        # The stop is a fact by now, and the next one need not wait for the note of it.
+        # The server has been stopped, and the next stop need not wait until that is recorded.
         self._saves.add(task := asyncio.create_task(self._note_stop(notebook, change, now)))
         task.add_done_callback(self._saves.discard)
         return True
@@ -193,11 +195,13 @@ class JupyterHubServers(Target):
             await asyncio.to_thread(self._pods.record_events, about, change.notices)
 
     def _take_turns(self) -> None:
-        # New servers come first, in random order, or every `--once` run would ask the same ones.
+        # New servers come first, in random order. Otherwise every `--once` run would probe the same
+        # ones.
         self._last_turn = {n: self._last_turn.get(n) or -random.random() for n in self._servers}
         waiting = (name for name in self._last_turn if not self._tokens.keeps(name))
         self._turns = set(sorted(waiting, key=self._last_turn.__getitem__)[:_MAX_TURNS])
-        # One that lets its turn pass, as a web app does, goes to the back too.
+        # A server that does not use its turn, such as a web app, also goes to the back of the
+        # queue.
         self._last_turn |= dict.fromkeys(self._turns, time.monotonic())
 
     async def _address(self, notebook: Notebook, is_due: bool) -> ServerAddress | NotebookProblem:
@@ -213,7 +217,8 @@ class JupyterHubServers(Target):
             token = await self._tokens.take(server, verify=was_refused)
         except BallastError as error:
             return NotebookProblem(ProblemCause.NO_TOKEN, f"it has no token, because {error}")
-        # A user's own subdomain goes in the Host header, so requests go to one address.
+        # If the user has a subdomain, it goes in the Host header, so that all requests go to one
+        # address.
         own = URL(server.url, encoded=True)
         return ServerAddress(
             f"{self._api.base.origin()}{own.raw_path.rstrip('/')}",
@@ -245,7 +250,7 @@ def as_notebook(server: HubServer, entry: LedgerEntry | None) -> Notebook:
 
 
 def _entry(notebook: Notebook, change: Change) -> LedgerEntry:
-    # The limit is the pod's or the settings', and must not outlive them.
+    # The idle limit comes from the pod or the settings. It is not stored, or it would outlive them.
     annotations = patched(notebook.annotations, change.patch | {Key.IDLE_TIME: None})
     gpus = {name: amount for name, amount in notebook.requests.items() if is_gpu(name)}
     return LedgerEntry(notebook.uid, annotations, gpus)

@@ -1,4 +1,4 @@
-"""Where the clocks of a hub's servers outlive the culler: a ConfigMap, or else a file."""
+"""The places where the clocks of a hub's servers are saved: a ConfigMap or a file."""
 
 import base64
 import hashlib
@@ -15,21 +15,22 @@ from webhook.api.objects import Object
 from webhook.kube.client import Client, Forbidden, NotFound
 from webhook.kube.resources import CONFIG_MAPS, NAMESPACES
 
-# How `ballast notebooks` and the dashboard find the ConfigMap, in whichever namespace it is.
+# `ballast notebooks` and the dashboard find the ConfigMap by this label, in any namespace.
 LABEL = "kubeballast.io/notebook-clocks"
-# Each hub's key is this, after a digest of its URL. Alone, it holds the clocks of an unnamed hub.
+# Each hub's key is a digest of its URL, followed by this suffix. A key that is only the suffix
+# holds clocks that were stored without the hub's URL.
 BARE_KEY = "clocks.json.gz"
 _FILE = "jupyterhub-{}.json.gz"
 
 
 class ClockStore(Protocol):
     def load(self) -> bytes:
-        """Empty if nothing has been saved."""
+        """The saved content, which is empty if nothing has been saved."""
 
     def save(self, content: bytes) -> None: ...
 
     def others(self) -> dict[str, bytes]:
-        """What is kept here under other URLs, by key."""
+        """The content that is saved here for other URLs, by key."""
 
     def discard(self, key: str) -> None:
         """Remove one of `others`."""
@@ -61,8 +62,8 @@ class ConfigMapStore:
         metadata = {"namespace": self._namespace, "name": self._name, "labels": {LABEL: "true"}}
         body = {"metadata": metadata, "binaryData": {self._key: base64.b64encode(content).decode()}}
         try:
-            # Unlike a POST, an apply can be allowed for one name alone. It leaves the keys that
-            # another manager has set.
+            # RBAC can allow an apply for one name alone, which it cannot do for a POST. An apply
+            # also leaves alone the keys that another manager has set.
             self._client.apply(CONFIG_MAPS, body, manager=self._manager)
         except Forbidden as error:
             raise _forbidden(error) from None
@@ -74,7 +75,7 @@ class ConfigMapStore:
         self._client.patch(CONFIG_MAPS, self._name, {"binaryData": {key: None}}, self._namespace)
 
     def is_in_use(self) -> bool:
-        """Whether a culler has kept clocks here that may be this hub's."""
+        """Whether a culler has saved clocks here that may be this hub's."""
         try:
             return bool(self._read().keys() & {self._key, BARE_KEY})
         except InvalidInput:
@@ -83,7 +84,8 @@ class ConfigMapStore:
     def _read(self) -> dict[str, bytes]:
         try:
             self._client.get(NAMESPACES, self._namespace, into=Object)
-        except NotFound:  # Ballast is not installed: someone is trying it from a laptop.
+        # Ballast's namespace does not exist, as when someone tries the culler from a laptop.
+        except NotFound:
             self._namespace = self._client.namespace
         except Forbidden:
             pass
@@ -163,7 +165,8 @@ class FileStore:
 
 
 class StoreInUse:
-    """For a cluster that no flag named: its ConfigMap if that is in use already, or else a file."""
+    """The store for a cluster that no flag named: its ConfigMap if already in use, or else a file.
+    """
 
     def __init__(self, config_map: ConfigMapStore, file: FileStore) -> None:
         self._config_map, self._file = config_map, file

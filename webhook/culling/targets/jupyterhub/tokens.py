@@ -1,7 +1,7 @@
-"""A token for each server, which opens that server and nothing else.
+"""Creates a token for each server, which opens that server and nothing else.
 
-The hub's proxy passes a request's token on, and the server's owner can read it there. So a probe
-carries a token of the owner's own, which gives them nothing new.
+The hub's proxy passes a request's token on to the server, where the server's owner can read it. So
+each probe carries a token in the owner's own name, which gives the owner no new access.
 """
 
 import asyncio
@@ -20,10 +20,10 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 LIFETIME = 600
-# Revoking one takes the hub about 7 ms, so this many fit well within a pod's grace period.
-# A token beyond these is revoked as soon as its probe ends.
+# The hub takes about 7 ms to revoke a token, so this many can be revoked well within a pod's grace
+# period. Any further token is revoked as soon as its probe ends.
 MAX_KEPT = 500
-# How long an exit waits for a hub that revokes nothing.
+# On exit, the culler gives up on a hub that has revoked no token for this long.
 _PATIENCE = 10.0
 # The hub does not count the use of a token as its owner's activity if the note starts like this.
 _NOTE = "Server at {url}, asked by Ballast whether it is idle"
@@ -33,23 +33,27 @@ _HUB_LIMIT = re.compile(r"must not exceed ([1-9]\d{0,8})\b")
 class _Minted(NamedTuple):
     user: str
     token: UserToken
-    # On the monotonic clock. It leaves time for a whole probe before the token expires.
+    # When to replace the token, on the monotonic clock. It leaves time for a whole probe.
     renew_at: float
 
 
 class ServerTokens:
-    """If the culler is killed, its tokens expire, and the hub deletes them within the hour."""
+    """The tokens of one culler.
+
+    If the culler is killed, its tokens expire, and the hub deletes them within an hour.
+    """
 
     def __init__(self, api: HubApi, settings: CullSettings) -> None:
         self._api = api
         self._lifetime = LIFETIME
-        # Asking, measuring and confirming each have that time limit.
+        # A check calls `ask`, `measure` and `confirm`, and each of them may take `probe_timeout`.
         self._margin = 3 * settings.probe_timeout
         self._slots = asyncio.Semaphore(settings.hub_concurrency)
-        # By the server's full name: the tokens in use, and which of them outlast their probe.
+        # The tokens in use by the server's full name, and the servers whose token is kept after a
+        # probe.
         self._held: dict[str, _Minted] = {}
         self._kept: set[str] = set()
-        # Every token that may exist, and those of them that the hub has failed to revoke.
+        # Every token that may still exist, and those among them that the hub failed to revoke.
         self._unrevoked: set[_Minted] = set()
         self._failed: set[_Minted] = set()
         self._calls: set[asyncio.Task[Any]] = set()
@@ -58,7 +62,10 @@ class ServerTokens:
         return full_name in self._kept
 
     async def take(self, server: HubServer, verify: bool) -> str:
-        """A token for one probe, which `release` ends. `verify` asks if a kept one still exists."""
+        """A token for one probe. Call `release` when the probe ends.
+
+        With `verify`, the hub is first asked whether a kept token still exists.
+        """
         name = server.full_name
         minted = self._held.get(name)
         if minted and (time.monotonic() > minted.renew_at or (verify and await self._lost(minted))):
@@ -109,7 +116,8 @@ class ServerTokens:
         await asyncio.gather(*map(self._revoke, list(self._unrevoked)))
 
     async def _finish(self, call: Coroutine[Any, Any, T]) -> T:
-        """Even if its check is cancelled, or nobody would know of the token that it makes."""
+        """Finish a call even if its check is cancelled, so that the token it creates gets revoked.
+        """
         self._calls.add(task := asyncio.create_task(call))
         task.add_done_callback(self._calls.discard)
         return await asyncio.shield(task)
@@ -120,7 +128,7 @@ class ServerTokens:
         try:
             token = await self._api.create_token(server.user, scope, note, seconds)
         except InvalidInput as error:
-            # The hub tells its token_expires_in_max_seconds only in this refusal.
+            # The hub reveals its token_expires_in_max_seconds only in this error.
             if not (limit := _HUB_LIMIT.search(str(error))) or int(limit[1]) >= seconds:
                 raise
             self._lifetime = int(limit[1])
