@@ -128,7 +128,7 @@ def test_a_cluster_starts_from_cold_while_ballast_hangs(cluster, opted_in):
         for pod in (daemons, static, own, objects.pod(SYSTEM, "p")):
             cluster.client.create(PODS, pod, dry_run=True)
         assert backend.calls() == 0
-        assert coredns(cluster, replicas=2).pins() == {None: 2}
+        assert coredns(cluster, replicas=1).pins() == {None: 1}
         assert backend.calls() > 0
         for connection in backend.connections:
             connection.close()

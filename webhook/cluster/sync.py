@@ -17,10 +17,11 @@ from webhook.cluster.kinds import (
     Kinds,
 )
 from webhook.cluster.live import LiveView
+from webhook.cluster.namespaces import namespace_record_of
 from webhook.cluster.view import ClusterView
-from webhook.kube.client import ApiError, Client, Forbidden
+from webhook.kube.client import ApiError, Client, Forbidden, NotFound
 from webhook.kube.isolation import Skipped
-from webhook.kube.resources import BALLAST_GROUP, DRA, SPREAD_POLICIES, Resource
+from webhook.kube.resources import BALLAST_GROUP, DRA, NAMESPACES, SPREAD_POLICIES, Resource
 from webhook.kube.saved import NotSaved, SavedCluster
 from webhook.kube.watch import Watch
 from webhook.runtime.supervisor import Supervisor
@@ -155,8 +156,14 @@ def resources_of_view() -> dict[Kind, Resource]:
     return {kind: feed.resource for kind, feed in feeds_of(ClusterView()).items()}
 
 
-def snapshot(client: Client, kinds: Iterable[Kind] = _FOR_PLACEMENT) -> ClusterView:
-    """The cluster as it is now. Only the rights to list nodes and pods are essential."""
+def snapshot(
+    client: Client, kinds: Iterable[Kind] = _FOR_PLACEMENT, *, or_only: str | None = None
+) -> ClusterView:
+    """The cluster as it is now. Only the rights to list nodes and pods are essential.
+
+    With `or_only`, the right to list that namespace's pods is enough. A kind that may not be listed
+    everywhere is then read there. `unseen` has pods if those of other namespaces were refused.
+    """
     view = ClusterView(client.clock)
     view.minor_version = minor_version_of(client.server_version())
     every = watches(client, live := LiveView(view), frozenset(Kind))
@@ -165,7 +172,8 @@ def snapshot(client: Client, kinds: Iterable[Kind] = _FOR_PLACEMENT) -> ClusterV
         if kind is Kind.AUTOSCALER_BINDINGS and not view.autoscalers.unvouched:
             continue
         try:
-            every[kind].load()
+            if not _load(every[kind], or_only) and kind is Kind.PODS:
+                view.lack(kind)
         except NotSaved:
             if kind in ESSENTIAL:
                 raise
@@ -176,7 +184,11 @@ def snapshot(client: Client, kinds: Iterable[Kind] = _FOR_PLACEMENT) -> ClusterV
                 # The API server refuses a list before it looks for the CRD.
                 if client.serves(every[kind].resource):
                     view.lack(kind)
-            elif isinstance(error, Forbidden) and kind not in ESSENTIAL:
+            elif not isinstance(error, Forbidden):
+                raise
+            elif or_only and kind is Kind.NAMESPACES and _read_namespace(client, view, or_only):
+                continue
+            elif kind not in ESSENTIAL or (or_only and kind is Kind.NODES):
                 view.lack(kind)
             else:
                 raise
@@ -184,6 +196,29 @@ def snapshot(client: Client, kinds: Iterable[Kind] = _FOR_PLACEMENT) -> ClusterV
     gaps = client.gaps(read) if isinstance(client, SavedCluster) else []
     view.skipped = Skipped(live.unreadable() + gaps)
     return view
+
+
+def _load(watch: Watch[Any], or_only: str | None) -> bool:
+    """Returns whether it has the objects of every namespace."""
+    try:
+        watch.load()
+    except Forbidden as error:
+        is_divisible = watch.resource.namespaced and watch.scope == (None, "", "")
+        if not (or_only and is_divisible) or isinstance(error, NotSaved):
+            raise
+        watch.scope = or_only, "", ""
+        watch.load()
+        return False
+    return True
+
+
+def _read_namespace(client: Client, view: ClusterView, name: str) -> bool:
+    """The built-in roles let a team get its own namespace, although it may not list any."""
+    try:
+        view.set_namespace(name, namespace_record_of(client.get(NAMESPACES, name, into=Object)))
+    except (Forbidden, NotFound):
+        return False
+    return True
 
 
 def need_storage(client: Client, view: ClusterView) -> None:

@@ -10,6 +10,7 @@ from webhook.api.duration import format_duration
 from webhook.api.names import DEFAULT_NAMESPACE
 from webhook.api.quantity import format_amount
 from webhook.api.requests import Amounts
+from webhook.api.selectors import ZONE
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.reports.workloads import RunningWorkload, Spread
@@ -51,6 +52,15 @@ def spread_policy(
     name = f"{workload.namespace} {workload.name}"
     policy = _policy("SpreadPolicy", name, spec, view.spread_policies.by_name)
     return remark + policy if policy and spread.max_skew else policy
+
+
+def team_policy(view: ClusterView, samples: Sequence[PodRecord]) -> str | None:
+    """The plainest policy that spreads a workload by zone. None if its pods share no label."""
+    if not (labels := identity(samples)):
+        return None
+    _, namespace, name = view.workload_of(samples[0])
+    spec = {"podSelector": {"matchLabels": labels}, "topologyKey": ZONE}
+    return _policy("NamespacedSpreadPolicy", name, spec, (), namespace)
 
 
 def capacity_policy(view: ClusterView, kept: Mapping[str, Amounts]) -> str:
@@ -109,7 +119,9 @@ class _Dumper(yaml.SafeDumper):
 _Dumper.add_implicit_resolver("!not-text", re.compile(r"[yYnN]$|\d"), None)
 
 
-def _policy(kind: str, title: str, spec: object, existing: Container[str]) -> str:
+def _policy(
+    kind: str, title: str, spec: object, existing: Container[str], namespace: str = ""
+) -> str:
     """Its name ends in a digest of its spec, so that applying it replaces no other policy.
 
     Nothing is offered if it has been applied already, since it may have been edited since.
@@ -118,6 +130,7 @@ def _policy(kind: str, title: str, spec: object, existing: Container[str]) -> st
     name = f"{words}-{hashlib.sha256(repr(spec).encode()).hexdigest()[:8]}"
     if name in existing:
         return ""
-    head = {"apiVersion": "kubeballast.io/v1alpha1", "kind": kind, "metadata": {"name": name}}
+    metadata = {"name": name} | ({"namespace": namespace} if namespace else {})
+    head = {"apiVersion": "kubeballast.io/v1alpha1", "kind": kind, "metadata": metadata}
     text = yaml.dump({**head, "spec": spec}, Dumper=_Dumper, sort_keys=False)
     return f"# Needs Ballast installed.\n{text}"

@@ -13,12 +13,12 @@ from webhook.spread.scope import is_served
 
 _ADD_ROOM = "add nodes, or lower its requests"
 _ADVICE = {
-    Reason.NOTHING_TO_SPREAD: "select it with a SpreadPolicy, or add a topologySpreadConstraint",
-    Reason.NOT_SELECTED: "add its namespace to the webhook's namespaceSelector",
+    Reason.NOTHING_TO_SPREAD: "select it with a SpreadPolicy, or with a NamespacedSpreadPolicy",
+    Reason.NOT_SELECTED: "ask whoever runs Ballast to turn it on for this workload",
     Reason.GATED: "nothing; the scheduler alone places gated pods",
     Reason.OTHER_SCHEDULER: "if it filters as the default one does, list it in --scheduler-name",
     Reason.OPTED_OUT: f"remove {IGNORE} from its pods and its namespace",
-    Reason.NOT_OPTED_IN: f"if the operator accepts a changed nodeSelector, set {ALLOW_PIN}=true",
+    Reason.NOT_OPTED_IN: f"if its operator accepts a new nodeSelector, set {ALLOW_PIN}=true",
     Reason.REPLACED: f"make the owner ignore nodeSelector, or set {IGNORE}=true",
     Reason.REFUSED: "allow the topology key in the admission rule that checks node selectors",
     Reason.OFF: "set Ballast's mode to Enforce",
@@ -36,7 +36,13 @@ _ADVICE = {
     Reason.NO_DOMAIN: "check the topology key and the domains; `ballast explain` lists each",
     Reason.NO_ROOM: _ADD_ROOM,
     Reason.RESCUED: "read the Rescued Events in its namespace",
+    Reason.MAY_FILL: _ADD_ROOM,
+    Reason.QUOTA: "raise the ResourceQuota of its namespace",
+    Reason.FAILING: "read the FailedCreate Events in its namespace",
+    Reason.TOO_LARGE: "give its pods fewer labels, constraints or annotations",
+    Reason.HAS_NODE: "remove nodeName from its pod template",
 }
+_PASSES = "nothing; the cause lasts only a moment, so ask again"
 
 
 class Steering(NamedTuple):
@@ -48,7 +54,7 @@ class Steering(NamedTuple):
     @property
     def advice(self) -> str | None:
         """What to change for it to get a pin."""
-        return None if self.steered else _ADVICE.get(self.reason)
+        return None if self.steered else _ADVICE.get(self.reason, _PASSES)
 
 
 def steering_of(fork: ClusterView, pod: PodRecord, settings: Settings = DEFAULTS) -> Steering:

@@ -26,6 +26,7 @@ def installed_settings(client: Client) -> tuple[Settings | None, str | None]:
         return None, f"You may not read Ballast's webhook or its Deployment. {_ASSUMED}"
     settings = Settings(
         declared.mode,
+        namespace=installation.namespace,
         schedulers=frozenset(declared.schedulers),
         namespaces=webhook.namespaces,
         kube_system_pods=webhook.kube_system_pods,
