@@ -88,7 +88,7 @@ def break_counting(monkeypatch):
 
 def dashboard(cluster):
     source = ClusterSource(cluster.client)
-    for watch in source._watches.values():
+    for watch in source._watches:
         watch.load()
     return create_app(source, "test").test_client()
 

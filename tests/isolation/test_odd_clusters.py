@@ -85,7 +85,7 @@ def test_loops_commands_and_the_dashboard_fail_on_no_object(still, seed, index, 
     assert command(still, "release", "-A", "--dry-run")[0] == 0
 
     source = ClusterSource(still.client)
-    for watch in source._watches.values():
+    for watch in source._watches:
         watch.load()
     page = create_app(source, "test").test_client()
     assert page.get("/api/overview").json["view"]["nodeCount"] == len(odd.nodes) + 1

@@ -3,8 +3,12 @@ import yaml
 
 from tests.support.builders import World, bare, replica
 from webhook.api.selectors import HOSTNAME
-from webhook.culling.summary import Summary
-from webhook.reports.findings import MAX_CASES, find
+from webhook.api.timestamps import format_timestamp
+from webhook.cluster.kinds import Kind
+from webhook.culling.notebook import Key, Notebook, Ref
+from webhook.culling.summary import Summary, summarize
+from webhook.reports.findings import find
+from webhook.reports.findings.finding import MAX_CASES
 from webhook.reports.report import build_report
 from webhook.reports.workloads import survey_workloads
 from webhook.spread.decisions import Reason
@@ -151,8 +155,86 @@ def test_a_notebook_is_idle_after_an_hour_and_never_when_nothing_is_known(world)
     ]
     unknown = Summary("team", "unknown", "unknown", None, None, 8, "")
     exempt = Summary("team", "exempt", "exempt", 9 * 3600, None, 8, "")
-    (finding,) = findings(world, [*notebooks, unknown, exempt])
+    assert findings(world, [unknown, exempt]) == []
+    (finding,) = findings(world, [*notebooks, exempt])
     assert [case.name for case in finding.cases] == ["team/gpu", "team/new", "team/cpu"]
     assert finding.gain == (
         "3 GPUs held idle for an hour or more. Past the suggested limits: 1 notebook, with 2 GPUs."
     )
+
+
+def test_rebalancing_is_promised_only_for_the_workloads_that_it_would_move(world):
+    world.place(replica("db", kind="StatefulSet"), a=3)
+    (finding,) = findings(world)
+    assert finding.advice.endswith("Rebalancing would move none of these pods.")
+    assert finding.cases[0].fact.endswith("no policy sets evictFirst (it is a StatefulSet)")
+    world.place(replica(), a=3)
+    assert "Enforce, 1 workload could even out sooner" in findings(world)[0].advice
+    world.add_policy(rebalance={"evictFirst": True})
+    assert "Enforce, 2 workloads could even out sooner" in findings(world)[0].advice
+
+
+KEPT = {"keepPerFree": {GPU: {"cpu": "1"}}}
+
+
+@pytest.mark.parametrize(
+    ("spec", "advice"),
+    [
+        (KEPT, f"CapacityPolicy mine already keeps room beside {GPU}."),
+        (KEPT | {"mode": "Audit"}, "CapacityPolicy mine is in Audit mode"),
+        (KEPT | {"nodeSelector": {"matchLabels": {"a": "b"}}}, "CapacityPolicy mine to starved."),
+        ({"pack": [GPU]}, f"Add `keepPerFree: {{{GPU}: {{cpu: 2, memory: 8Gi}}}}` to that policy."),
+    ],
+)
+def test_no_second_policy_is_offered_for_a_gpu_that_has_one(world, spec, advice):
+    world.add_node("starved", "a", allocatable={GPU: 4})
+    world.fill("starved")
+    world.put(Kind.CAPACITY_POLICIES, {"metadata": {"name": "mine"}, "spec": spec})
+    (finding,) = findings(world)
+    assert finding.policy == ""
+    assert advice in finding.advice
+
+
+def idle_for_nine_hours(world, state=None, stops_in=None, namespace=None):
+    annotations = {Key.LAST_ACTIVITY: format_timestamp(world.now - 9 * 3600)}
+    if state:
+        annotations |= {Key.STATE: state, Key.STOP_AT: format_timestamp(world.now + stops_in)}
+        annotations[Key.WARNING] = "Will be stopped"
+    notebook = Notebook(
+        Ref("team", "draft"), annotations=annotations, namespace_annotations=namespace or {}
+    )
+    return summarize(notebook, world.now)
+
+
+@pytest.mark.parametrize(
+    ("state", "stops_in", "advice", "fact"),
+    [
+        (None, None, "Install Ballast first.", "0 GPUs"),
+        ("idle", 7200, "Ballast's culler is at work", "stops in 2h"),
+        ("warned", -30, "Ballast's culler is at work", "was due to stop 30s ago"),
+        ("warned", -7200, "Ballast's culler has missed the stop time", "was due to stop 2h ago"),
+    ],
+)
+def test_the_idle_finding_knows_what_the_culler_has_done(world, state, stops_in, advice, fact):
+    (finding,) = findings(world, [idle_for_nine_hours(world, state, stops_in)])
+    assert finding.advice.startswith(advice)
+    assert finding.cases[0].fact.endswith(fact)
+    assert bool(finding.policy) == (state is None)
+
+
+def test_nobody_is_told_to_install_a_ballast_that_is_running(world):
+    world.see(replica("ballast", labels={"app.kubernetes.io/name": "ballast"}), "a-0")
+    (finding,) = findings(world, [idle_for_nine_hours(world)])
+    assert finding.advice.startswith("Ballast is installed, but culling is off")
+
+
+def test_the_idle_finding_follows_the_limits_that_a_namespace_sets(world):
+    assert findings(world, [idle_for_nine_hours(world, namespace={Key.IDLE_TIME: "never"})]) == []
+    (finding,) = findings(world, [idle_for_nine_hours(world, namespace={Key.IDLE_TIME: "7d"})])
+    assert "Past the suggested limits: 0 notebooks" in finding.gain
+
+
+def test_a_stop_time_in_the_past_says_that_nothing_has_checked_since(world):
+    summary = idle_for_nine_hours(world, "warned", -7200)
+    assert (summary.state, summary.seconds_left) == ("unchecked", None)
+    assert summary.note == "Its stop time passed 2h ago, and nothing has checked it since"

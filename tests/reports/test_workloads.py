@@ -46,14 +46,22 @@ def test_skew_is_judged_by_the_constraint_or_else_by_what_evening_out_would_save
     assert [each.skewed for each in workloads(world)] == [skewed]
 
 
-def test_the_worst_come_first_and_lone_pods_last(world):
+def test_the_workloads_that_lose_the_largest_share_come_first(world):
     world.place(replica("lone"), a=1)
     world.place(replica("even"), a=2, b=2, c=2)
     world.place(replica("pair"), a=1, b=1)
     world.place(replica("leaning"), a=4, b=1, c=1)
     world.place(replica("all-in-one"), c=3)
     names = [each.name for each in workloads(world)]
-    assert names == ["all-in-one", "leaning", "pair", "even", "lone"]
+    assert names == ["all-in-one", "lone", "leaning", "pair", "even"]
+
+
+@pytest.mark.parametrize("details", [{}, {"spread": by_zone(hard=False)}])
+def test_pods_on_nodes_with_no_zone_are_counted_apart(world, details):
+    world.add_node("bare-0")
+    world.place(replica(**details), a=1, bare=2)
+    (spread,) = workloads(world)[0].spreads
+    assert (spread.pods, spread.outside) == ({"a": 1, "b": 0, "c": 0}, 2)
 
 
 def test_the_revisions_of_a_rollout_are_one_workload(world):

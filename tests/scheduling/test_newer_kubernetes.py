@@ -18,7 +18,7 @@ from webhook.api.pod_fields import decode_pod
 from webhook.api.selectors import ZONE
 from webhook.cluster.kinds import Kind
 from webhook.cluster.pod_record import record_of
-from webhook.reports.findings_policies import identity
+from webhook.reports.findings.manifests import lasting_labels
 from webhook.reports.fit import fit
 from webhook.reports.report import build_report
 from webhook.reports.steering import steered_workloads
@@ -94,7 +94,7 @@ def labelled_by_their_nodes(world, nodes):
 
 
 def test_a_suggested_policy_selects_by_no_label_that_binding_adds(world):
-    assert identity(labelled_by_their_nodes(world, ["a-0", "a-0"])) == {"team": "shop"}
+    assert lasting_labels(labelled_by_their_nodes(world, ["a-0", "a-0"])) == {"team": "shop"}
 
 
 @pytest.mark.parametrize(("selected", "steered"), [({ZONE: "a"}, False), ({"team": "shop"}, True)])

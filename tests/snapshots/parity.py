@@ -185,5 +185,5 @@ class _Listed(ClusterSource):
     """The live dashboard's first lists, without the thread that then watches each."""
 
     def start(self, supervisor):
-        for watch in self._watches.values():
+        for watch in self._watches:
             watch.load()

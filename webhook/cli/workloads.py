@@ -134,6 +134,8 @@ def _rows(workload: "SteeredWorkload") -> Iterator[tuple[object, ...]]:
         shown = [f"{domain}={pods}" for domain, pods in spread.pods.items()][:_MAX_DOMAINS]
         if more := len(spread.pods) + spread.domains_left_out - len(shown):
             shown.append(f"and {more} more")
+        if spread.outside:
+            shown.append(f"<none>={spread.outside}")
         skew = "?" if spread.skew is None else str(spread.skew)
         skew += f" (max {spread.max_skew})" if spread.max_skew else ""
         key = spread.key.rpartition("/")[2]

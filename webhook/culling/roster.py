@@ -2,7 +2,10 @@
 
 from typing import Any
 
-from webhook.culling.notebook import Notebook
+from msgspec.structs import replace
+
+from webhook.api.objects import Object
+from webhook.culling.notebook import Notebook, culling_annotations
 from webhook.culling.targets.custom import CustomObject
 from webhook.culling.targets.jupyterhub.ledger import StoredLedger, decode_ledgers
 from webhook.culling.targets.jupyterhub.stores import BARE_KEY, LABEL, ClocksObject
@@ -16,7 +19,7 @@ from webhook.culling.targets.workspaces import (
     with_requests,
 )
 from webhook.kube.client import Client, Forbidden
-from webhook.kube.resources import CONFIG_MAPS, Resource
+from webhook.kube.resources import CONFIG_MAPS, NAMESPACES, Resource
 from webhook.kube.watch import Watch
 
 
@@ -31,11 +34,13 @@ class Roster:
         self._workspaces = ObjectTable(KubeflowWorkspaces.read)
         self._kinds = ObjectTable(kind_template)
         self._ledgers = ObjectTable(_ledgers_in)
+        self._namespaces = ObjectTable(_annotations_of)
         chosen: dict[str, Any] = {"optional": True, "namespace": namespace, "labels": labels}
         watches: list[Watch[Any]] = [
             Watch(client, NOTEBOOKS, CustomObject, self._notebooks, **chosen),
             Watch(client, WORKSPACES, CustomObject, self._workspaces, **chosen),
             Watch(client, WORKSPACE_KINDS, CustomObject, self._kinds, optional=True),
+            Watch(client, NAMESPACES, Object, self._namespaces),
         ]
         if with_hub:
             watches.append(Watch(client, CONFIG_MAPS, ClocksObject, self._ledgers, labels=LABEL))
@@ -48,7 +53,8 @@ class Roster:
             try:
                 watch.load()
             except Forbidden as error:
-                if self._client.serves(resource):
+                # No notebook is left out for a user who may not list the namespaces.
+                if resource != NAMESPACES and self._client.serves(resource):
                     refused[resource] = error
         return refused
 
@@ -62,12 +68,20 @@ class Roster:
         return [each for ledgers in self._ledgers.rows.copy().values() for each in ledgers]
 
     def notebooks(self) -> list[Notebook]:
-        kinds = self._kinds.rows
-        return [
+        kinds, namespaces = self._kinds.rows, self._namespaces.rows
+        notebooks = [
             *self._notebooks.rows.copy().values(),
             *(with_requests(each, kinds) for each in self._workspaces.rows.copy().values()),
             *(each for ledgers in self._ledgers.rows.copy().values() for each in _servers(ledgers)),
         ]
+        return [
+            replace(each, namespace_annotations=namespaces.get(("", each.ref.namespace), {}))
+            for each in notebooks
+        ]
+
+
+def _annotations_of(namespace: Object) -> dict[str, str]:
+    return culling_annotations(namespace.metadata)
 
 
 def _ledgers_in(item: ClocksObject) -> list[StoredLedger]:

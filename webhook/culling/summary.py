@@ -4,13 +4,17 @@ import msgspec
 
 from webhook.api.duration import format_duration
 from webhook.culling.changes import MAX_WRITE_INTERVAL
+from webhook.culling.limits import limits_for
 from webhook.culling.notebook import Key, Notebook
 from webhook.culling.reasons import State
+from webhook.culling.settings import NEVER, CullSettings
 
 # A running notebook that no culler has judged since it started, or for too long to go by.
 UNCHECKED = "unchecked"
 # A culler that still finds it busy would have written that down twice by then.
 _STALE_AFTER = 2 * MAX_WRITE_INTERVAL
+# The culler's settings are not known here. Under these, any other limit comes from an annotation.
+_NO_LIMIT_SET = CullSettings(idle_time=-1)
 
 
 class Summary(msgspec.Struct, rename="camel", frozen=True):
@@ -25,6 +29,10 @@ class Summary(msgspec.Struct, rename="camel", frozen=True):
     # The reason for a stop, a warning or a problem. It is text that users can edit.
     note: str
     kind: str = "Notebook"
+    # How long ago its stop time passed. A culler that had checked since would have acted on it.
+    overdue_seconds: int | None = None
+    # The idle limit that an annotation on the notebook or on its namespace sets.
+    own_limit_seconds: int | None = None
 
     @property
     def full_name(self) -> str:
@@ -54,17 +62,26 @@ def summarize(notebook: Notebook, now: float) -> Summary:
         worked = now  # The annotation lags, since writes for busy notebooks are throttled.
     elif state in (State.UNKNOWN, State.UNSUPPORTED, State.NOT_READY):
         worked = None
-    elif state not in tuple(State):
-        opted_out = annotations.get(Key.IDLE_TIME, "").strip().lower() == "never"
-        state = State.EXEMPT if opted_out else UNCHECKED
-    warning = annotations.get(Key.WARNING, "") if state == State.WARNED else ""
+    idle = None if worked is None else max(0, int(now - worked))
+    note = annotations.get(Key.WARNING, "") if state == State.WARNED else ""
+    overdue = None
+    if stop_at is not None and stop_at < now:
+        overdue = int(now - stop_at)
+        ago = format_duration(overdue // 60 * 60 or overdue)
+        note = f"Its stop time passed {ago} ago, and nothing has checked it since"
+        state, stop_at, idle = UNCHECKED, None, None if state == State.ACTIVE else idle
+    limit = limits_for(notebook, _NO_LIMIT_SET).idle
+    if state not in tuple(State):
+        state = State.EXEMPT if limit == NEVER else UNCHECKED
     return Summary(
         namespace=namespace,
         name=name,
         state=state,
-        idle_seconds=None if worked is None else max(0, int(now - worked)),
-        seconds_left=None if stop_at is None else max(0, int(stop_at - now)),
+        idle_seconds=idle,
+        seconds_left=None if stop_at is None else int(stop_at - now),
         gpus=notebook.gpus,
-        note=warning or " ".join(annotations.get(Key.PROBLEM, "").split()),
+        note=note or " ".join(annotations.get(Key.PROBLEM, "").split()),
         kind=kind,
+        overdue_seconds=overdue,
+        own_limit_seconds=int(limit) if 0 < limit < NEVER else None,
     )

@@ -15,7 +15,8 @@ from webhook.culling.summary import Summary
 from webhook.dashboard.node_map import Meter, NodeMap, draw, label_keys, usage_of
 from webhook.dashboard.rows import Rows, notebook_rows, pending_rows, workload_rows
 from webhook.dashboard.source import ClusterSource
-from webhook.reports.findings import Opportunity, find
+from webhook.reports.findings import find
+from webhook.reports.findings.finding import Opportunity
 from webhook.reports.pending import Pending, pending_pods
 from webhook.reports.report import Report, build_report
 from webhook.reports.workloads import RunningWorkload, survey_workloads

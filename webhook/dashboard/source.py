@@ -29,7 +29,7 @@ from webhook.kube.resources import (
 )
 from webhook.kube.saved import SavedCluster
 from webhook.kube.watch import STALE_AFTER, Watch
-from webhook.reports.findings import summaries_of
+from webhook.reports.findings.idle_notebooks import summaries_of
 from webhook.runtime.supervisor import Supervisor
 
 # For a reader who may list but not watch. Within the 15 s after which a list counts as stale.
@@ -56,25 +56,22 @@ class ClusterSource:
         self._roster = Roster(client)
         self._refused: set[Resource] = set()
         self._current_at = time.monotonic()
-        self._watches = {
-            w.resource: w
-            for w in watches(client, self.live, frozenset(Kind)).values()
-            if w.resource not in _NOT_SHOWN
-        }
-        self._watches |= self._roster.watches
+        of_view = watches(client, self.live, frozenset(Kind)).values()
+        self._watches = [each for each in of_view if each.resource not in _NOT_SHOWN]
+        self._watches += self._roster.watches.values()
 
     def start(self, supervisor: Supervisor) -> None:
         """Raises ApiError if nodes or pods cannot be listed, as there is then nothing to show."""
         for resource in _ESSENTIAL:
             self._try_list(resource)
-        for resource, watch in self._watches.items():
-            supervisor.spawn(f"watch-{resource.plural}", partial(self._follow, watch))
+        for watch in self._watches:
+            supervisor.spawn(f"watch-{watch.resource.plural}", partial(self._follow, watch))
         supervisor.every("freshness", 1.0, self._note_freshness)
 
     @property
     def loading(self) -> list[str]:
         """The resources that have yet to be listed for the first time."""
-        return [watch.resource.plural for watch in self._followed() if not watch.listed]
+        return sorted({watch.resource.plural for watch in self._followed() if not watch.listed})
 
     @property
     def unseen(self) -> list[str]:
@@ -85,9 +82,9 @@ class ClusterSource:
     def failing(self) -> dict[str, str]:
         """Why resources that the page can do without have never been listed."""
         return {
-            resource.plural: problem
-            for resource, watch in self._watches.items()
-            if (problem := watch.problem) and not watch.listed and resource not in _ESSENTIAL
+            watch.resource.plural: problem
+            for watch in self._watches
+            if (problem := watch.problem) and not watch.listed and watch.resource not in _ESSENTIAL
         }
 
     @property
@@ -106,7 +103,7 @@ class ClusterSource:
     @property
     def lacks_ballast(self) -> bool:
         """Whether the cluster is known not to serve Ballast's policies."""
-        return self._watches[SPREAD_POLICIES].absent
+        return any(watch.absent for watch in self._watches if watch.resource == SPREAD_POLICIES)
 
     def view(self) -> ClusterView:
         """A fork, which knows what could not be listed."""
@@ -125,7 +122,7 @@ class ClusterSource:
 
     def _followed(self) -> list[Watch[Any]]:
         missing = {*self.unseen, *self.failing}
-        return [each for each in self._watches.values() if each.resource.plural not in missing]
+        return [each for each in self._watches if each.resource.plural not in missing]
 
     def _note_freshness(self) -> None:
         heard = min(watch.fresh_until for watch in self._followed()) - STALE_AFTER
@@ -171,9 +168,9 @@ class SavedSource(ClusterSource):
     _client: SavedCluster
 
     def start(self, supervisor: Supervisor) -> None:
-        for resource, watch in self._watches.items():
+        for watch in self._watches:
             if not _is_allowed(watch.load):
-                self._refused.add(resource)
+                self._refused.add(watch.resource)
             watch.fresh_until = inf
 
     @property
@@ -182,7 +179,7 @@ class SavedSource(ClusterSource):
 
     def view(self) -> ClusterView:
         view = super().view()
-        view.skipped.include(self._client.gaps(self._watches))
+        view.skipped.include(self._client.gaps({watch.resource for watch in self._watches}))
         return view
 
 

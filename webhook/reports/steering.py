@@ -12,7 +12,7 @@ from webhook.cluster.view import ClusterView
 from webhook.kube.isolation import ObjectName
 from webhook.reports.advice.being_moved import MoveAdvisor
 from webhook.reports.advice.being_steered import SteeringAdvisor
-from webhook.reports.findings_policies import team_policy
+from webhook.reports.findings.manifests import team_policy
 from webhook.reports.recorded_steering import Recorded
 from webhook.reports.workloads import RunningWorkload, survey_workloads
 from webhook.spread.decisions import Reason

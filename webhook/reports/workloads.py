@@ -28,15 +28,16 @@ _MAX_DOMAINS = 16  # A spread over hosts has thousands, for each workload.
 
 class Spread(msgspec.Struct, rename="camel", gc=False):
     key: str
-    pods: dict[str, int]  # The workload's own that have a node, where there are or could be any.
-    domains_left_out: int  # The emptiest, of a key other than the zone.
+    pods: dict[str, int]  # The workload's bound pods, in each domain that has or could take some.
+    domains_left_out: int  # For a key other than the zone, `pods` has only the fullest domains.
     skew: int
     max_skew: int | None  # None if neither the pods nor a policy ask for this spread.
     hard: bool
     policy: str | None
     skewed: bool
-    pending: dict[str, int] = {}  # Those with no node yet whose pin names the domain.
+    pending: dict[str, int] = {}  # The pods that are pinned to each domain and have no node yet.
     others: int = 0  # Other workloads' pods, which its constraint counts in the skew too.
+    outside: int = 0  # The workload's pods on nodes that lack the key, and so are in no domain.
 
 
 class RunningWorkload(msgspec.Struct, rename="camel", gc=False):
@@ -47,7 +48,7 @@ class RunningWorkload(msgspec.Struct, rename="camel", gc=False):
     pending: int
     largest_zone: str | None
     would_lose: int  # Placed pods in that zone.
-    spreads: list[Spread]  # By zone whether it asks for that or not, and by each key that it does.
+    spreads: list[Spread]  # One for the zone, and one for each other key that it is spread by.
 
     @property
     def skewed(self) -> bool:
@@ -63,7 +64,7 @@ class RunningWorkload(msgspec.Struct, rename="camel", gc=False):
 
 class Surveyed(NamedTuple):
     workload: RunningWorkload
-    samples: list[PodRecord]  # One pod of each identity. The first is of the largest.
+    samples: list[PodRecord]  # One pod of each identity. The most common identity comes first.
 
 
 def survey_workloads(view: ClusterView, namespace: str | None = None) -> list[Surveyed]:
@@ -86,15 +87,14 @@ def _workload(view: ClusterView, name: WorkloadName, members: Samples) -> Runnin
     if sample.identity.owner:  # During a rollout there are several ReplicaSets.
         groups = list(dict.fromkeys(siblings(pod) for pod, _ in members))
     zones = all_domains(view.nodes, ZONE)
-    tallies = [view.pods.tally(group) for group in groups]
     by_zone = _bound(view, groups, zones)
-    placed = sum(sum(tally.on_row.values()) for tally in tallies)
+    placed = _placed(view, groups)
     would_lose = int(by_zone.max(initial=0))
 
     rules = [rule for rule in rules_for(view, sample) if rule.adds]
-    spreads = [_asked_for(view, members, groups, rule) for rule in rules]
+    spreads = [_requested_spread(view, members, groups, rule) for rule in rules]
     if zones.names and all(spread.key != ZONE for spread in spreads):
-        spreads.append(_as_it_fell(view, sample, groups))
+        spreads.append(_unrequested_zone_spread(view, sample, groups))
     return RunningWorkload(
         *name,
         placed=placed,
@@ -105,11 +105,11 @@ def _workload(view: ClusterView, name: WorkloadName, members: Samples) -> Runnin
     )
 
 
-def _asked_for(
+def _requested_spread(
     view: ClusterView, members: Samples, groups: list[PodGroup], rule: SpreadRule
 ) -> Spread:
     (axis,) = axes_of(view, members[0][0], (rule,))
-    own, pending = _census(view, groups, axis)
+    own, pending = _pods_by_domain(view, groups, axis)
     counted = _bound(view, _every_revision(view, members, rule), axis.domains)
     skew, limit = skew_of(axis, counted), rule.constraint.max_skew
     shown = own
@@ -126,6 +126,7 @@ def _asked_for(
         skewed=skew > limit,
         pending={name: pods for name, pods in pending.items() if name in shown},
         others=max(0, int(counted.sum()) - sum(own.values())),
+        outside=_placed(view, groups) - sum(own.values()),
     )
 
 
@@ -140,15 +141,22 @@ def _every_revision(view: ClusterView, members: Samples, rule: SpreadRule) -> li
     return groups
 
 
+def _placed(view: ClusterView, groups: list[PodGroup]) -> int:
+    return sum(sum(view.pods.tally(group).on_row.values()) for group in groups)
+
+
 def _bound(view: ClusterView, groups: list[PodGroup], domains: DomainMap) -> Counts:
     counts: Counts = np.sum([view.pods.tally(group).bound(domains) for group in groups], axis=0)
     return counts
 
 
-def _census(
+def _pods_by_domain(
     view: ClusterView, groups: list[PodGroup], axis: Axis
 ) -> tuple[dict[str, int], dict[str, int]]:
-    """By domain: the pods on a node, even one that they could no longer go to, and the waiting."""
+    """Count the pods that have a node, and the Pending pods that are pinned, in each domain.
+
+    A pod counts even if its node would no longer accept it, for example because of a new taint.
+    """
     domains, anywhere = axis.domains, all_domains(view.nodes, axis.domains.key)
     waiting = np.zeros(len(domains.names), np.int64)
     for group in groups:
@@ -161,13 +169,14 @@ def _census(
     return dict(sorted(pods.items())), pending
 
 
-def _as_it_fell(view: ClusterView, pod: PodRecord, groups: list[PodGroup]) -> Spread:
+def _unrequested_zone_spread(view: ClusterView, pod: PodRecord, groups: list[PodGroup]) -> Spread:
     (axis,) = axes_of(view, pod, (zone_rule(pod),))
-    pods, pending = _census(view, groups, axis)
+    pods, pending = _pods_by_domain(view, groups, axis)
     counts = list(pods.values()) or [0]
     avoidable = max(counts) - even_share(counts)
     skewed = avoidable > 0 and avoidable >= _WORTH_EVENING * sum(counts)
-    return Spread(ZONE, pods, 0, max(counts) - min(counts), None, False, None, skewed, pending)
+    skew, outside = max(counts) - min(counts), _placed(view, groups) - sum(counts)
+    return Spread(ZONE, pods, 0, skew, None, False, None, skewed, pending, outside=outside)
 
 
 def even_share(counts: list[int]) -> int:
@@ -175,11 +184,7 @@ def even_share(counts: list[int]) -> int:
     return -(-sum(counts) // len(counts))
 
 
-def _severity(workload: RunningWorkload) -> tuple[bool, float, int, bool, str]:
-    """By what a zone's loss would take, whether or not the workload asked for that.
-
-    A lone pod always loses everything, which no spread can mend: those come last.
-    """
+def _severity(workload: RunningWorkload) -> tuple[float, int, bool, str]:
+    """Order by the share of its pods that a workload loses with a zone, and then by their count."""
     share = workload.would_lose / max(workload.placed, 1)
-    alone = workload.placed + workload.pending < 2
-    return alone, -share, -workload.would_lose, not workload.skewed, str(workload)
+    return -share, -workload.would_lose, not workload.skewed, str(workload)

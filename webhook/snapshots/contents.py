@@ -151,7 +151,9 @@ _PARTS: dict[Resource, tuple[Any, ...]] = {
 
 def wanted_lists(client: Client) -> list[WantedList]:
     of_view = watches(client, LiveView(), frozenset(Kind))
-    watched = [*of_view.values(), *Roster(client).watches.values()]
+    of_notebooks = Roster(client).watches
+    del of_notebooks[resources.NAMESPACES]  # The view lists them too.
+    watched = [*of_view.values(), *of_notebooks.values()]
     lists = [
         WantedList(
             watch.resource,

@@ -57,6 +57,7 @@ def command(
     from webhook.cli.capacity import tables
     from webhook.cli.capacity.findings import gather, print_findings
     from webhook.cli.source import open_cluster
+    from webhook.cluster.kinds import WATCHED, Kind
     from webhook.cluster.sync import snapshot
     from webhook.reports.report import Scope, build_report
     from webhook.reports.shared_storage import measure
@@ -67,7 +68,9 @@ def command(
         raise InvalidInput(f"--shared-storage: cannot measure {storage.path}: {storage.error}")
 
     client = open_cluster(kubeconfig, context, snapshot_file)
-    cluster = snapshot(client)
+    cluster = snapshot(
+        client, [*(kind for kind in WATCHED if kind is not Kind.BUDGETS), Kind.WEBHOOKS]
+    )
     report = build_report(cluster, scope)
     report.shared_storage = storage
     findings = [] if output is CapacityFormat.CSV else gather(client, cluster, report)

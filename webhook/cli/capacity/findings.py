@@ -1,11 +1,13 @@
 """The dashboard's findings, for `ballast capacity`."""
 
 from webhook.cli.output import print_table
-from webhook.cluster.kinds import FOR_CAPACITY, FOR_DEVICES
+from webhook.cluster.kinds import FOR_CAPACITY, FOR_DEVICES, FOR_INSTALLATION
 from webhook.cluster.view import ClusterView
 from webhook.culling.roster import Roster
 from webhook.kube.client import ApiError, Client
-from webhook.reports.findings import Opportunity, find, summaries_of
+from webhook.reports.findings import find
+from webhook.reports.findings.finding import Opportunity
+from webhook.reports.findings.idle_notebooks import summaries_of
 from webhook.reports.report import Report
 from webhook.reports.workloads import survey_workloads
 
@@ -21,7 +23,9 @@ def gather(client: Client, cluster: ClusterView, report: Report) -> list[Opportu
     except ApiError as error:
         failures.append(error)
     report.warnings += (f"some idle notebooks are not counted: {each}" for each in failures)
-    if unseen := [kind for kind in cluster.unseen if kind not in FOR_CAPACITY | FOR_DEVICES]:
+    # The report warns of the first two sets itself, and the third only refines the advice.
+    harmless = FOR_CAPACITY | FOR_DEVICES | FOR_INSTALLATION
+    if unseen := [kind for kind in cluster.unseen if kind not in harmless]:
         report.warnings.append(f"no right to list {', '.join(unseen)}, so findings may be wrong")
     notebooks = summaries_of(roster, cluster)
     return find(cluster, survey_workloads(cluster), report.nodes, notebooks)

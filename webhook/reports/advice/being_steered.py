@@ -17,7 +17,7 @@ from webhook.api.settings import Mode, Settings
 from webhook.api.spread_policy import SpreadPolicy
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
-from webhook.reports.findings_policies import identity, team_policy
+from webhook.reports.findings.manifests import identity, team_policy
 from webhook.spread.rules import rules_for
 from webhook.spread.scope import is_served
 from webhook.spread.steering import steering_of

@@ -26,16 +26,16 @@ _NAMING_LABELS = (
     "app.kubernetes.io/component",
 )
 # These differ between pods or between releases, so a selector with one would soon select nothing.
-_PASSING_LABEL = re.compile(r"hash$|version$|chart$|pod-name$|index$|uid$|job-name$")
+_CHANGING_LABEL = re.compile(r"hash$|version$|chart$|pod-name$|index$|uid$|job-name$")
 
 
-def identity(samples: Sequence[PodRecord]) -> dict[str, str]:
+def lasting_labels(samples: Sequence[PodRecord]) -> dict[str, str]:
     """The labels that all of a workload's pods have, and that its next pods will have."""
     first, *others = (pod.identity.as_created.labels for pod in samples)
     shared = {
         key: value
         for key, value in sorted(first.items())
-        if not _PASSING_LABEL.search(key) and all(each.get(key) == value for each in others)
+        if not _CHANGING_LABEL.search(key) and all(each.get(key) == value for each in others)
     }
     return {key: value for key, value in shared.items() if key in _NAMING_LABELS} or shared
 
@@ -45,7 +45,7 @@ def spread_policy(
 ) -> str:
     spec = {
         "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": workload.namespace}},
-        "podSelector": {"matchLabels": identity(samples)},
+        "podSelector": {"matchLabels": lasting_labels(samples)},
         "topologyKey": spread.key,
     }
     remark = "# Its own constraint is enough for Ballast. This adds a status and a skew metric.\n"
@@ -64,7 +64,7 @@ def team_policy(view: ClusterView, samples: Sequence[PodRecord]) -> str | None:
 
 
 def capacity_policy(view: ClusterView, kept: Mapping[str, Amounts]) -> str:
-    """`kept` is, for each kind of device, what a free one needs beside it."""
+    """For each kind of device, `kept` has the CPU and memory to keep beside a free device."""
     quantities = {
         device: {resource: _quantity(resource, amount) for resource, amount in amounts.items()}
         for device, amounts in kept.items()
@@ -73,10 +73,16 @@ def capacity_policy(view: ClusterView, kept: Mapping[str, Amounts]) -> str:
     return _policy("CapacityPolicy", "keep-gpus-usable", spec, view.capacity_policies.by_name)
 
 
+def keep_per_free(device: str, kept: Amounts) -> str:
+    """The field as one line of YAML, to add to a policy that the user already has."""
+    amounts = ", ".join(f"{name}: {_quantity(name, amount)}" for name, amount in kept.items())
+    return f"`keepPerFree: {{{device}: {{{amounts}}}}}`"
+
+
 def culler_settings(view: ClusterView) -> str:
-    namespace, deployment = _culler_in(view)
-    # `kubectl apply` would delete the other keys of the user's own ConfigMap. And the idle limit
-    # has its older name, which yields to either name there.
+    namespace, deployment = find_culler(view) or (DEFAULT_NAMESPACE, "ballast")
+    # This is a ConfigMap of its own, since `kubectl apply` would delete the other keys of the
+    # user's. It uses the older name IDLE_TIME, so that the user's limit wins under either name.
     return f"""\
 # Needs Ballast installed in this namespace. It turns culling on, so do a dry run first.
 # Settings in the chart or the ConfigMap ballast-culler win over these. Afterwards:
@@ -93,18 +99,18 @@ data:
 """
 
 
-def _culler_in(view: ClusterView) -> tuple[str, str]:
-    """The namespace and Deployment of the culler: its own if it has one, or else the webhook's."""
+def find_culler(view: ClusterView) -> tuple[str, str] | None:
+    """The namespace and Deployment in which the culler runs: by itself, or beside the webhook."""
     found = {
         pod.identity.labels.get("app.kubernetes.io/name"): (pod.namespace, owner.workload[1])
         for pod, _ in view.pods.samples()
         if (owner := pod.identity.owner) and owner.workload[0] == "Deployment"
     }
-    return found.get("ballast-culler") or found.get("ballast") or (DEFAULT_NAMESPACE, "ballast")
+    return found.get("ballast-culler") or found.get("ballast")
 
 
 def idle_limit(gpus: int) -> int:
-    """In seconds, under `culler_settings`."""
+    """The idle limit in seconds that `culler_settings` gives a notebook with so many GPUs."""
     return _GPU_IDLE_TIME if gpus else _IDLE_TIME
 
 
@@ -113,7 +119,7 @@ def _quantity(resource: str, amount: int) -> str:
 
 
 class _Dumper(yaml.SafeDumper):
-    """Quotes, too, the labels that kubectl would not read as text, such as `y` and `1e3`."""
+    """Also quotes values such as `y` and `1e3`, which kubectl would not read as text."""
 
 
 _Dumper.add_implicit_resolver("!not-text", re.compile(r"[yYnN]$|\d"), None)
@@ -122,9 +128,9 @@ _Dumper.add_implicit_resolver("!not-text", re.compile(r"[yYnN]$|\d"), None)
 def _policy(
     kind: str, title: str, spec: object, existing: Container[str], namespace: str = ""
 ) -> str:
-    """Its name ends in a digest of its spec, so that applying it replaces no other policy.
+    """The policy's name ends in a digest of its spec, so applying it replaces no other policy.
 
-    Nothing is offered if it has been applied already, since it may have been edited since.
+    A policy that exists is not offered again, because the user may have edited it.
     """
     words = "-".join(re.findall(r"[a-z0-9]+", title.lower()))[:54].strip("-")
     name = f"{words}-{hashlib.sha256(repr(spec).encode()).hexdigest()[:8]}"
