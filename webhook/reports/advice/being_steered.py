@@ -17,7 +17,7 @@ from webhook.api.settings import Mode, Settings
 from webhook.api.spread_policy import SpreadPolicy
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
-from webhook.reports.findings.manifests import identity, team_policy
+from webhook.reports.findings.manifests import lasting_labels, team_policy
 from webhook.spread.rules import rules_for
 from webhook.spread.scope import is_served
 from webhook.spread.steering import steering_of
@@ -106,7 +106,7 @@ def _to_be_served(
 ) -> Iterator[str]:
     namespace = samples[0].namespace
     if namespace == KUBE_SYSTEM:
-        labels = msgspec.json.encode(identity(samples)).decode()
+        labels = msgspec.json.encode(lasting_labels(samples)).decode()
         yield (
             f"add {labels} to webhook.kubeSystemPods in Ballast's chart (with Kustomize, list "
             "the component kube-system, and give its pods the label kubeballast.io/enabled=true)"

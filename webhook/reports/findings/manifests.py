@@ -56,7 +56,7 @@ def spread_policy(
 
 def team_policy(view: ClusterView, samples: Sequence[PodRecord]) -> str | None:
     """The plainest policy that spreads a workload by zone. None if its pods share no label."""
-    if not (labels := identity(samples)):
+    if not (labels := lasting_labels(samples)):
         return None
     _, namespace, name = view.workload_of(samples[0])
     spec = {"podSelector": {"matchLabels": labels}, "topologyKey": ZONE}
