@@ -34,7 +34,7 @@ class Churn:
             with self.live as view:
                 view.expire()
                 if serial % 500 == 0:
-                    view.forget_old_lessons()
+                    view.forget_old_history()
                 if relabel:
                     node = view.nodes.get("node-0")
                     view.add_node(node._replace(labels={**node.labels, "stamp": str(serial)}))

@@ -51,7 +51,7 @@ def test_an_owner_that_keeps_replacing_healthy_pinned_pods_gets_none_for_an_hour
         assert (replaced := replaced + 1) <= 9
     assert replaced == 9
     world.now += 3600
-    world.view.forget_old_lessons()
+    world.view.forget_old_history()
     assert pin_of(world.admit(web))
 
 

@@ -2,11 +2,11 @@
 
 import runpy
 
-from webhook.spread import certainty, freshness
+from webhook.spread import freshness, unsettled_siblings
 
 CHECKS = {
     freshness: ("forget_refused", "coming_refusal", "is_behind"),
-    certainty: ("has_unknown_arrivals", "could_be_refused"),
+    unsettled_siblings: ("has_unknown_arrivals", "could_be_refused"),
 }
 
 for module, names in CHECKS.items():

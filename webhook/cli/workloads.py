@@ -61,8 +61,8 @@ def command(
     notes = [*filter(None, [_RECORDED if recorded else caveat]), *ignored_policies(view, wanted)]
     skipped = view.skipped.failures
     # Only the advice on budgets needs the validating webhooks.
-    kinds = [kind for kind in view.unseen if kind != Kind.VALIDATING_WEBHOOKS]
-    kinds += sorted(view.autoscalers.refused)
+    unread = [*view.unseen, *sorted(view.autoscalers.refused)]
+    kinds = [kind for kind in unread if kind != Kind.VALIDATING_WEBHOOKS]
     if unseen := ", ".join(_UNSEEN.get(kind, kind) for kind in kinds):
         notes.append(f"You may not list {unseen}, so these answers leave them out.")
     if note := foreign_costs_note(view, wanted):

@@ -108,7 +108,7 @@ class ClusterSync:
             supervisor.spawn(f"watch-{kind}", watch.run)
         supervisor.every("expiry", EXPIRY_PERIOD, self._expire)
         supervisor.every("version", _VERSION_PERIOD, self._read_version)
-        supervisor.every("lessons", 5.0, self._forget_old_lessons)
+        supervisor.every("old history", 5.0, self._forget_old_history)
         supervisor.every("tallies", _TALLY_LIFETIME, self._drop_idle_tallies)
 
     @property
@@ -143,9 +143,9 @@ class ClusterSync:
         with self.live as view:
             view.minor_version = minor
 
-    def _forget_old_lessons(self) -> None:
+    def _forget_old_history(self) -> None:
         with self.live as view:
-            view.forget_old_lessons()
+            view.forget_old_history()
 
     def _drop_idle_tallies(self) -> None:
         with self.live as view:

@@ -222,7 +222,7 @@ class ClusterView:
         for table in (self.reservations, self.bindings):
             table.expire(self.clock())
 
-    def forget_old_lessons(self) -> None:
+    def forget_old_history(self) -> None:
         for table in (self.fallbacks, self.stockouts, self.turnover, self.refusals, self.paused):
             table.expire(self.clock())
         self.evictions.expire(self.clock())

@@ -131,8 +131,7 @@ def _differing(notebook: Notebook, wanted: Patch) -> Patch:
 
 
 def _has_settled(verdict: CullVerdict, last: CullVerdict | None, now: float) -> bool:
-    """Whether the clocks have stopped moving, so that no further write will be needed after this.
-    """
+    """Whether the clocks have stopped moving, so that this write will be the last one."""
     if last is None:
         return verdict.clocks.worked != now
     return verdict.clocks.worked == last.clocks.worked and verdict.deadline == last.deadline

@@ -186,8 +186,7 @@ class Culler:
         return refs
 
     async def _check_all(self, passes: _Passes, refs: Iterable[Ref]) -> None:
-        """Check these notebooks, except those whose previous check is still waiting for a server.
-        """
+        """Check these notebooks, except those whose previous check still waits for a server."""
         due = [ref for ref in refs if ref not in passes.in_flight]
         passes.in_flight.update(due)
         await asyncio.gather(*(self._check(passes, ref) for ref in due))

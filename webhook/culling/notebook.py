@@ -144,7 +144,6 @@ class Notebook(msgspec.Struct, frozen=True, gc=False):
 
 
 def culling_annotations(metadata: Metadata) -> dict[str, str]:
-    """Only the annotations that culling uses. kubectl's annotation alone copies the whole object.
-    """
+    """Only the annotations that culling uses. kubectl's annotation copies the whole object."""
     found = metadata.annotations or {}
     return {key: found[key] for key in Key if key in found}

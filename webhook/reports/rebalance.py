@@ -6,7 +6,7 @@ from webhook.cluster.view import ClusterView
 from webhook.kube.isolation import Failure
 from webhook.reports.faults import ignored_policies
 from webhook.spread.rebalancing.planning import Move, WorkloadPlan, plan
-from webhook.spread.rebalancing.standing import Standing
+from webhook.spread.rebalancing.rule_skew import RuleSkew
 from webhook.spread.workloads import WorkloadName
 
 
@@ -75,17 +75,17 @@ def _move(view: ClusterView, planned: WorkloadPlan, move: Move) -> PlannedMove:
 
 
 def _workload(planned: WorkloadPlan) -> SkewedWorkload:
-    pairs, stay = zip(planned.before, planned.after, strict=True), planned.stay
+    pairs, skip = zip(planned.before, planned.after, strict=True), planned.skip
     return SkewedWorkload(
         *planned.workload.name,
         replicas=len(planned.workload.pods),
         moves=len(planned.moves),
         spread=[_change(before, after) for before, after in pairs if before.excess],
-        reason=stay.reason.value if stay else None,
-        message=str(stay) if stay else None,
+        reason=skip.reason.value if skip else None,
+        message=str(skip) if skip else None,
     )
 
 
-def _change(before: Standing, after: Standing) -> SpreadChange:
+def _change(before: RuleSkew, after: RuleSkew) -> SpreadChange:
     key, max_skew, *_ = before.rule.constraint
     return SpreadChange(key, max_skew, before.skew, after.skew, before.pods, after.pods)

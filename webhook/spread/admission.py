@@ -13,7 +13,7 @@ from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.reservations import Reservation
 from webhook.cluster.view import ClusterView
 from webhook.scheduling import evaluate, volumes
-from webhook.spread import certainty, earlier_calls, freshness, scale_up
+from webhook.spread import earlier_calls, freshness, scale_up, unsettled_siblings
 from webhook.spread.costs import cost_of_new
 from webhook.spread.deciding import decide, volumes_domain
 from webhook.spread.decisions import Abstain, Decision, Pin, Reason
@@ -157,7 +157,9 @@ class Admitter:
         doubt = self._lasting_doubt(call, decision, stats, can_rescue)
         if doubt is None and not call.creation.dry_run:
             doubt = _passing_doubt(call, decision, stats, can_rescue)
-            if stats.rule_set.is_policys_own and (can_rescue or not certainty.is_checked(decision)):
+            if stats.rule_set.is_policys_own and (
+                can_rescue or not unsettled_siblings.is_checked(decision)
+            ):
                 return decision  # Unpinned, the pod would not be held to the policy at all.
         if doubt is None or not decision.steered_to:
             return decision
@@ -172,11 +174,11 @@ class Admitter:
         view, submission = call.view, call.creation.submission
         if refusal := freshness.coming_refusal(view, submission, call.controller, stats):
             return refusal
-        if can_rescue or not certainty.is_checked(decision):
+        if can_rescue or not unsettled_siblings.is_checked(decision):
             return None
-        if certainty.has_unknown_arrivals(view, stats, self._settings):
+        if unsettled_siblings.has_unknown_arrivals(view, stats, self._settings):
             return Reason.UNSETTLED
-        is_unsure = certainty.could_be_refused(view, call.pod, decision, trusting=True)
+        is_unsure = unsettled_siblings.could_be_refused(view, call.pod, decision, trusting=True)
         return Reason.UNCONFIRMED if is_unsure else None
 
 
@@ -190,7 +192,7 @@ def _passing_doubt(
     elif stats.rule_set.is_soft and _could_overfill(call, decision, stats):
         doubt = Reason.UNSETTLED
     elif isinstance(decision, Pin) and not can_rescue:
-        is_unsure = certainty.could_be_refused(view, pod, decision, trusting=False)
+        is_unsure = unsettled_siblings.could_be_refused(view, pod, decision, trusting=False)
         doubt = Reason.UNCONFIRMED if is_unsure else None
     # Some cell may be full only of other workloads' pods that will never exist.
     is_crowded = stats.layout.has_nodes.any() and stats.layout.room.least(stats.room) <= 0
@@ -205,7 +207,7 @@ def _could_overfill(call: _Call, decision: Decision, stats: DomainStats) -> bool
     if decision.reason is Reason.NEW_NODE:
         return False  # With no pin, the pod would go wherever the autoscaler pleased.
     to_come = call.view.yet_to_create(call.pod, call.controller) if call.controller else 1
-    return certainty.could_overfill(call.view, decision, stats, to_come)
+    return unsettled_siblings.could_overfill(call.view, decision, stats, to_come)
 
 
 def _is_a_buffer(creation: Creation) -> bool:

@@ -8,12 +8,12 @@ from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.scheduling import Evaluation, evaluate, volumes
 from webhook.spread import stateful
-from webhook.spread.attempts import Brief, brief_for
 from webhook.spread.checking import checking_beside_a_volume, checking_for
 from webhook.spread.choice import choose
 from webhook.spread.decisions import Abstain, Decision, Pin, Reason
 from webhook.spread.domain_stats import DomainStats
 from webhook.spread.leeway import Leeway
+from webhook.spread.pod_rules import PodRules, pod_rules_for
 from webhook.spread.risks import risk_of_pin, takes_a_preference
 from webhook.spread.rules import SpreadRule
 from webhook.spread.scope import owner_objects
@@ -37,18 +37,20 @@ def decide(
     """
     if view.stale and not view.is_current(FOR_SPREAD):
         return Abstain(Reason.STALE)
-    brief = brief_for(view, pod, settings, preview)
-    if reason := brief.dismissal or owner_objects(view, pod):
+    pod_rules = pod_rules_for(view, pod, settings, preview)
+    if reason := pod_rules.out_of_scope_reason or owner_objects(view, pod):
         # A pin to the pod's volume strands nothing, and may be all that lets the pod run.
-        tied = reason is Reason.RESCUED and volumes_domain(evaluate(view, pod), brief.rules, None)
-        return tied or Abstain(reason, brief.rules if reason is Reason.RESCUED else ())
+        tied = reason is Reason.RESCUED and volumes_domain(
+            evaluate(view, pod), pod_rules.rules, None
+        )
+        return tied or Abstain(reason, pod_rules.rules if reason is Reason.RESCUED else ())
     if view.stale and not _is_current_for(view, pod):
         return Abstain(Reason.STALE)
-    if not (rules := brief.rules):
+    if not (rules := pod_rules.rules):
         return Abstain(Reason.AUDITED)
 
     evaluation = evaluate(view, pod)
-    decision = _decide(evaluation, brief, Leeway(view, pod, settings, is_moving), keep, preview)
+    decision = _decide(evaluation, pod_rules, Leeway(view, pod, settings, is_moving), keep, preview)
     if _buys_nothing(view, pod, rules, decision.stats):
         return Abstain(Reason.NO_GAIN, rules, decision.stats)
     if decision.labels:
@@ -69,10 +71,10 @@ def decide_again(fork: ClusterView, pod: PodRecord, settings: Settings = DEFAULT
 
 
 def _decide(
-    evaluation: Evaluation, brief: Brief, leeway: Leeway, keep: Pairs, preview: bool
+    evaluation: Evaluation, pod_rules: PodRules, leeway: Leeway, keep: Pairs, preview: bool
 ) -> Decision:
     """Pin every key if that is safe, or else those that insist. The rest may be preferred."""
-    pod, storage, rules = evaluation.pod, evaluation.storage, brief.rules
+    pod, storage, rules = evaluation.pod, evaluation.storage, pod_rules.rules
     if evaluation.unmodelled() or (devices := evaluation.devices).unknown:
         return Abstain(Reason.UNMODELLED, rules)
     if devices.shares_a_place:
@@ -81,7 +83,7 @@ def _decide(
         return Abstain(Reason.UNKNOWN_VOLUME, rules)
 
     reason, stats, preference = Reason.NOT_RESCUABLE, None, None
-    for rule_set in brief.attempts(evaluation):
+    for rule_set in pod_rules.attempts(evaluation):
         cell, reason, stats = choose(evaluation, rule_set, leeway, keep, preview)
         if cell is None:
             continue

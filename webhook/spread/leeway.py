@@ -38,7 +38,7 @@ class Leeway:
         if mode is Mode.OFF or eligibility.why_never(view, workload, settings):
             return False
         is_covered_twice = len(budgets_covering(view.budgets, pod.identity)) > 1
-        if is_covered_twice or eligibility.why_pod_stays(view, pod):
+        if is_covered_twice or eligibility.why_pod_is_skipped(view, pod):
             return False
         may_leave_a_gap = evict_first and mode is Mode.ENFORCE and not pod.claims
         if eligibility.why_no_surge(view, workload):

@@ -45,14 +45,16 @@ class RescueCause(StrEnum):
 
 class Rescue(NamedTuple):
     cause: RescueCause
-    lesson: Fallback  # To be kept before the pod is deleted, since its replacement follows at once.
+    rescue_history: (
+        Fallback  # To be kept before the pod is deleted, since its replacement follows at once.
+    )
     pauses_pins: bool = False
     could_use_a_node: bool = True  # So the pod is left alone while an autoscaler brings one.
 
     def remember(self, view: ClusterView, pod: PodRecord, settings: Settings) -> None:
         if self.cause is RescueCause.FALLBACK and stockouts.deadline_speaks_for_all(view, pod):
             stockouts.remember(view, pod, settings, None)
-        view.fallbacks.keep(pod, self.lesson, view.clock())
+        view.fallbacks.keep(pod, self.rescue_history, view.clock())
         if self.pauses_pins:
             view.paused.pause(pod, PauseCause.RESCUED, view.clock())
 
@@ -115,18 +117,18 @@ def assess(view: ClusterView, pod: PodRecord, settings: Settings) -> Rescue | No
         return None
     waited = stranded_for(pod, view.clock()) or 0.0
     expired, is_in_vain = _expired(view, pod, waited), _is_in_vain(view, pod)
-    lesson = _next_lesson(view, pod, expired, is_in_vain)
-    is_last = lesson.rounds >= MAX_ROUNDS
+    rescue_history = _next_history(view, pod, expired, is_in_vain)
+    is_last = rescue_history.rounds >= MAX_ROUNDS
     fork, new = view.fork(), pod.replacement()
     fork.remove_pod(pod.namespace, pod.name)
     if not pod.pin:
         is_cure = not is_last and _runs_only_with_a_pin(fork, new, settings)
-        return Rescue(RescueCause.MISSED, lesson) if is_cure else None
-    fork.fallbacks.keep(pod, lesson, view.clock())
+        return Rescue(RescueCause.MISSED, rescue_history) if is_cure else None
+    fork.fallbacks.keep(pod, rescue_history, view.clock())
     fork.paused.resume(pod, PauseCause.RESCUED)
     unpinned, nodes = evaluate(fork, new), fork.nodes
     pinned = node_selection.reached_by(nodes, pod.pin)
-    if lesson.rounds > MAX_ROUNDS + 1 or _is_held_by_volumes(unpinned, pinned):
+    if rescue_history.rounds > MAX_ROUNDS + 1 or _is_held_by_volumes(unpinned, pinned):
         return None
     replacement = decide(fork, new, settings, keep=pod.pin)  # A tie goes to where the pod is.
     is_needless = _waits_needlessly(fork, pod) and not _may_have_used_up_its_pool(pod, replacement)
@@ -139,24 +141,24 @@ def assess(view: ClusterView, pod: PodRecord, settings: Settings) -> Rescue | No
     is_same_pin = dict(replacement.labels) == dict(pod.pin)
     would_differ = not is_same_pin or (replacement.bends and not pod.bends)
     if replacement.labels and would_differ and not expired and _is_held_by_skew(view, pod):
-        return Rescue(RescueCause.SKEWED, lesson, is_last, could_use_a_node=False)
+        return Rescue(RescueCause.SKEWED, rescue_history, is_last, could_use_a_node=False)
     if is_same_pin:
         if replacement.reason is not Reason.LEAST_LOADED or waited < settings.rescue_after:
             return None
         # Ballast sees room where the scheduler sees none, so it would only make the same mistake.
-        return Rescue(RescueCause.UNEXPLAINED, lesson, pauses_pins=True)
+        return Rescue(RescueCause.UNEXPLAINED, rescue_history, pauses_pins=True)
 
     has_asked = stockouts.asks_for_a_node(view, pod)
     if expired and (has_asked or isinstance(replacement, Pin)):
-        return Rescue(RescueCause.FALLBACK, lesson, is_last, could_use_a_node)
+        return Rescue(RescueCause.FALLBACK, rescue_history, is_last, could_use_a_node)
     if is_in_vain:
         is_no_better = stockouts.waits_in_vain(view, replace(new, pin=replacement.labels))
-        return None if is_no_better else Rescue(RescueCause.NO_NODE, lesson, is_last, False)
+        return None if is_no_better else Rescue(RescueCause.NO_NODE, rescue_history, is_last, False)
     if waited < settings.rescue_after and not (expired or is_needless):
         return None
     usable = unpinned.eligible() & ~nodes.not_ready
     if pinned.any() and not ((usable & pinned).any() or stockouts.was_pinned_for_a_node(pod)):
-        return Rescue(RescueCause.UNAVAILABLE, lesson, is_last, could_use_a_node)
+        return Rescue(RescueCause.UNAVAILABLE, rescue_history, is_last, could_use_a_node)
     if isinstance(replacement, Pin):
         runs_elsewhere = replacement.reason is not Reason.DEMANDED
     else:
@@ -165,7 +167,9 @@ def assess(view: ClusterView, pod: PodRecord, settings: Settings) -> Rescue | No
     if not runs_elsewhere:
         return None
     cause = RescueCause.FULL if pinned.any() or has_asked else RescueCause.UNAVAILABLE
-    return Rescue(RescueCause.FALLBACK if expired else cause, lesson, is_last, could_use_a_node)
+    return Rescue(
+        RescueCause.FALLBACK if expired else cause, rescue_history, is_last, could_use_a_node
+    )
 
 
 def _may_have_used_up_its_pool(pod: PodRecord, replacement: Decision) -> bool:
@@ -204,11 +208,13 @@ def _has_waited_out(rules: tuple[SpreadRule, ...], key: str, waited: float) -> b
     return any(limit is not None and waited >= limit for limit in limits)
 
 
-def _next_lesson(
+def _next_history(
     view: ClusterView, pod: PodRecord, expired: set[tuple[str, str]], is_in_vain: bool
 ) -> Fallback:
-    lesson = view.fallbacks.of(pod) or Fallback()
-    if pod.wait and pod.wait.created >= floor(lesson.round_began):
-        learnt_nothing = expired <= lesson.given_up and not is_in_vain
-        lesson = lesson._replace(rounds=lesson.rounds + learnt_nothing, round_began=view.clock())
-    return lesson._replace(given_up=lesson.given_up | expired)
+    rescue_history = view.fallbacks.of(pod) or Fallback()
+    if pod.wait and pod.wait.created >= floor(rescue_history.round_began):
+        learnt_nothing = expired <= rescue_history.given_up and not is_in_vain
+        rescue_history = rescue_history._replace(
+            rounds=rescue_history.rounds + learnt_nothing, round_began=view.clock()
+        )
+    return rescue_history._replace(given_up=rescue_history.given_up | expired)

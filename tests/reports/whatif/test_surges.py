@@ -11,7 +11,7 @@ from webhook.api.names import EVICTION_WEBHOOK
 from webhook.api.settings import DEFAULTS
 from webhook.cli.whatif.tables import print_answer
 from webhook.cluster.kinds import Kind
-from webhook.reports.check.questions import ask
+from webhook.reports.check.disruption_flaws import ask
 from webhook.reports.installation import installation_of
 from webhook.reports.lone_budgets import lone_budgets
 from webhook.reports.whatif import disruptions

@@ -8,7 +8,7 @@ from tests.support.builders import bare
 from tests.support.cluster import by_hostname, by_zone
 from webhook.api.selectors import ZONE
 from webhook.cluster.stockouts import Shortage, Stockout
-from webhook.spread.rebalancing.stays import StayReason
+from webhook.spread.rebalancing.skips import SkipReason
 
 SKEWED = "a-0 a-0 a-0 b-0 b-0 b-0"
 EVEN = {"a": 2, "b": 2, "c": 2}
@@ -36,7 +36,7 @@ def test_no_move_asks_a_zone_that_could_not_grow():
     world.see(bare("filler", cpu=4), "c-0")
     run(world, SKEWED, cpu=1)
     world.view.stockouts.note(Shortage(((ZONE, "c"),)), Stockout(), world.now)
-    assert outcome(world) == (0, {"a": 3, "b": 3, "c": 0}, StayReason.NO_ROOM)
+    assert outcome(world) == (0, {"a": 3, "b": 3, "c": 0}, SkipReason.NO_ROOM)
 
 
 def test_no_move_asks_for_a_node_where_its_replacement_would_preempt():

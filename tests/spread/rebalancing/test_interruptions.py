@@ -29,11 +29,11 @@ from webhook.cluster.live import LiveView
 from webhook.cluster.sync import snapshot
 from webhook.kube.client import Conflict
 from webhook.spread.rebalancing import undoing, writes
+from webhook.spread.rebalancing.events import Announcer
 from webhook.spread.rebalancing.finishing import Finisher
 from webhook.spread.rebalancing.pacing import Pacing
 from webhook.spread.rebalancing.planning import plan
 from webhook.spread.rebalancing.starting import Starter
-from webhook.spread.rebalancing.telling import Announcer
 from webhook.spread.rebalancing.undo_right import UndoRight
 
 pytestmark = pytest.mark.serve(*ENFORCE)

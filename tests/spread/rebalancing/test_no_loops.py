@@ -11,7 +11,7 @@ from tests.support.cluster import by_hostname, by_zone
 from tests.support.rebalancing import apart_by_node
 from webhook.sandbox.objects import spread_by
 from webhook.spread.rebalancing.pacing import Pacing
-from webhook.spread.rebalancing.standing import distance_of
+from webhook.spread.rebalancing.rule_skew import distance_of
 
 AFTER = 300
 

@@ -22,8 +22,8 @@ def test_a_workload_that_is_uneven_only_by_host_waits_for_a_pod_with_no_node(nod
     run(world, "a-0 a-1 a-0 a-1", "web")
 
     api, web = plans(world)
-    assert (api.moves, api.stay.reason) == ([], "DrainInProgress" if node else "PodsUnready")
-    assert (len(web.moves), web.stay) == (2, None)
+    assert (api.moves, api.skip.reason) == ([], "DrainInProgress" if node else "PodsUnready")
+    assert (len(web.moves), web.skip) == (2, None)
 
 
 @pytest.mark.serve("--rebalance-after=0s")

@@ -32,8 +32,8 @@ def world():
 )
 def test_the_fewest_moves_reach_max_skew(world, spread, moves, after):
     run(world, FIVE_FOUR_NONE, spread=spread)
-    made, counts, stay = outcome(world)
-    assert (made, tuple(sorted(counts.values(), reverse=True)), stay) == (moves, after, None)
+    made, counts, skip = outcome(world)
+    assert (made, tuple(sorted(counts.values(), reverse=True)), skip) == (moves, after, None)
 
 
 def test_a_workload_within_max_skew_has_no_plan(world):
@@ -67,7 +67,7 @@ def test_moves_stop_when_the_room_is_used_up_by_them():
     world.add_node("c-0", "c", cpu=3)
     run(world, "a-0 a-0 a-1 b-0 b-0 b-1", "web", cpu=1)
     run(world, "a-0 a-0 a-1 b-0 b-0 b-1", "api", cpu=1)
-    assert [(len(each.moves), each.stay and each.stay.reason) for each in plans(world)] == [
+    assert [(len(each.moves), each.skip and each.skip.reason) for each in plans(world)] == [
         (2, None),
         (1, "NoRoom"),
     ]
@@ -83,8 +83,8 @@ def test_a_move_that_leaves_the_skew_as_it_is_is_not_made():
 def test_a_required_anti_affinity_limits_a_zone_to_its_nodes():
     world = World(a=4, b=5, c=2)
     run(world, "a-0 a-1 a-2 a-3 b-0 b-1 b-2 b-3 b-4", affinity=apart_by_node())
-    moves, after, stay = outcome(world)
-    assert (moves, after["c"], stay) == (2, 2, "NoRoom")
+    moves, after, skip = outcome(world)
+    assert (moves, after["c"], skip) == (2, 2, "NoRoom")
 
 
 def test_a_zone_is_not_evened_by_breaking_a_hostname_constraint(world):

@@ -37,7 +37,7 @@ def plans(world):
 def outcome(world):
     """The one skewed workload's number of moves, its counts after them, and why it stays."""
     (planned,) = plans(world)
-    return len(planned.moves), planned.after[0].pods, planned.stay and planned.stay.reason
+    return len(planned.moves), planned.after[0].pods, planned.skip and planned.skip.reason
 
 
 def carry_out(world, move, row):

@@ -85,8 +85,7 @@ def shows_app(body: bytes, is_cut: bool, prefix: str, is_own: Callable[[str], bo
         return False  # Broken markup hides the rest.
 
     def joined(parts: list[str]) -> str:
-        """Join the parts without the server's path, whose user name might look like a login word.
-        """
+        """Join the parts without the server's path, whose user name may look like a login word."""
         return " ".join(" ".join(parts).replace(prefix, "/").split())
 
     text, code, targets = joined(page.text), joined(page.code), joined(page.targets)

@@ -36,8 +36,7 @@ _WATCH_LAG = 2.0
 
 
 class CustomObject(Object):
-    """Spec and status are decoded separately, so that a malformed one does not hide the notebook.
-    """
+    """Spec and status are decoded separately, so a malformed one does not hide the notebook."""
 
     spec: msgspec.Raw = msgspec.Raw(b"{}")
     status: msgspec.Raw = msgspec.Raw(b"{}")

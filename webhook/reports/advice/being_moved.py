@@ -13,7 +13,7 @@ from webhook.cluster.view import ClusterView
 from webhook.spread.decisions import Reason
 from webhook.spread.rebalancing import eligibility
 from webhook.spread.rebalancing.planning import plan_workload
-from webhook.spread.rebalancing.stays import Stay, StayReason
+from webhook.spread.rebalancing.skips import Skip, SkipReason
 from webhook.spread.rebalancing.workloads import SpreadWorkload, replicas_of
 from webhook.spread.rules import rules_for
 from webhook.spread.workloads import WorkloadName
@@ -23,18 +23,18 @@ _BY_HAND = (
     "time; Ballast steers each replacement"
 )
 _ADVICE = {
-    StayReason.OPTED_OUT: "remove {} from the workload, its pod template and its namespace",
-    StayReason.NOT_REPLACEABLE: "nothing; deleting one of its pods would lose that pod's work",
-    StayReason.NOTEBOOK: "nothing; a move would lose its user's work",
-    StayReason.VOLUME: "keep its data on storage that every domain reaches",
-    StayReason.NOT_PINNED: "read `ballast explain` for one of its pods",
-    StayReason.BUDGET: "select its pods with one PodDisruptionBudget, which allows an eviction",
-    StayReason.QUOTA: "raise the ResourceQuota {} by one pod's worth",
-    StayReason.NO_ROOM: "add a node to the domain that is short of its pods",
-    StayReason.NO_GAIN: "add a node that is in an emptiest domain of each of its keys",
+    SkipReason.OPTED_OUT: "remove {} from the workload, its pod template and its namespace",
+    SkipReason.NOT_REPLACEABLE: "nothing; deleting one of its pods would lose that pod's work",
+    SkipReason.NOTEBOOK: "nothing; a move would lose its user's work",
+    SkipReason.VOLUME: "keep its data on storage that every domain reaches",
+    SkipReason.NOT_PINNED: "read `ballast explain` for one of its pods",
+    SkipReason.BUDGET: "select its pods with one PodDisruptionBudget, which allows an eviction",
+    SkipReason.QUOTA: "raise the ResourceQuota {} by one pod's worth",
+    SkipReason.NO_ROOM: "add a node to the domain that is short of its pods",
+    SkipReason.NO_GAIN: "add a node that is in an emptiest domain of each of its keys",
 }
 # No change to the workload or to a setting gets past these.
-_FOR_GOOD = (StayReason.NOT_REPLACEABLE, StayReason.NOTEBOOK)
+_FOR_GOOD = (SkipReason.NOT_REPLACEABLE, SkipReason.NOTEBOOK)
 _WAIT = "nothing; its moves start once that has passed"
 
 
@@ -58,7 +58,7 @@ class MoveAdvisor:
         )
         steps = list(self._lasting_obstacles(workload))
         if steps and steps[0].reason in _FOR_GOOD:
-            if steps[0].reason == StayReason.NOT_REPLACEABLE and owner and not owner.tolerates_pins:
+            if steps[0].reason == SkipReason.NOT_REPLACEABLE and owner and not owner.tolerates_pins:
                 steps[0] = steps[0]._replace(advice=_BY_HAND)
             return steps[0] if is_skewed else None
         if settings and is_skewed:
@@ -70,9 +70,9 @@ class MoveAdvisor:
         fork, pod = self._fork, workload.pods[0]
         settings = self._settings or Settings(namespaces=EVERYTHING)
         never = eligibility.why_never(fork, workload, settings)
-        for stay in filter(None, (never, eligibility.why_pod_stays(fork, pod))):
-            yield _step(stay)
-            if stay.reason in _FOR_GOOD:
+        for skip in filter(None, (never, eligibility.why_pod_is_skipped(fork, pod))):
+            yield _step(skip)
+            if skip.reason in _FOR_GOOD:
                 return
         no_surge = eligibility.why_no_surge(fork, workload)
         if no_surge and not workload.terms(settings).evict_first:
@@ -111,12 +111,12 @@ class MoveAdvisor:
             planned = plan_workload(self._fork, workload, settings, first_gain=True)
             if planned is None:
                 return
-            if planned.stay and not planned.moves:
-                yield _step(planned.stay)
+            if planned.skip and not planned.moves:
+                yield _step(planned.skip)
             mode = planned.terms(settings).mode
         for advice in () if mode is Mode.ENFORCE else _to_enforce(workload, settings):
             if mode is Mode.OFF:
-                yield _step(Stay(StayReason.OFF), advice)
+                yield _step(Skip(SkipReason.OFF), advice)
             else:
                 yield MoveStep(Reason.AUDITED.value, "rebalancing only reports its moves", advice)
 
@@ -136,8 +136,8 @@ def _keys(workload: SpreadWorkload) -> str:
     return " or ".join(rule.key for rule in workload.rules)
 
 
-def _step(stay: Stay, advice: str = "") -> MoveStep:
-    if DISPOSABLE_VOLUMES in stay.detail:
+def _step(skip: Skip, advice: str = "") -> MoveStep:
+    if DISPOSABLE_VOLUMES in skip.detail:
         advice = f"if its data may be lost, list it in the pod annotation {DISPOSABLE_VOLUMES}"
-    advice = advice or _ADVICE.get(stay.reason, _WAIT).format(stay.detail)
-    return MoveStep(stay.reason.value, str(stay), advice)
+    advice = advice or _ADVICE.get(skip.reason, _WAIT).format(skip.detail)
+    return MoveStep(skip.reason.value, str(skip), advice)

@@ -19,9 +19,9 @@ from webhook.reports.check.assumed import ASSUMPTION
 from webhook.reports.check.budget_counts import selected
 from webhook.reports.check.cautions import cautions
 from webhook.reports.check.change import Change, name_of
+from webhook.reports.check.disruption_flaws import drains_behind
 from webhook.reports.check.flaws import Flaw
 from webhook.reports.check.inspection import Inspection
-from webhook.reports.check.questions import drains_behind
 from webhook.reports.check.reach import nodes_in_reach
 from webhook.reports.check.targets import CheckTarget, End
 from webhook.reports.check.touched import WORKLOAD_KINDS, targets_of

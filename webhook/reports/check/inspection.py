@@ -10,8 +10,8 @@ from webhook.inputs.manifests import Document
 from webhook.reports.check import rollout_flaws
 from webhook.reports.check.applying import play
 from webhook.reports.check.budget_counts import recount_budgets
+from webhook.reports.check.disruption_flaws import ask
 from webhook.reports.check.flaws import Flaw, by_id
-from webhook.reports.check.questions import ask
 from webhook.reports.check.targets import CheckTarget, End
 from webhook.reports.check.verdict import CheckRule
 from webhook.reports.installation import FoundInstallation

@@ -71,7 +71,7 @@ def _examine(
     terms = workload.terms(settings)
     reason = (
         eligibility.why_never(fork, workload, settings)
-        or eligibility.why_pod_stays(fork, pod)
+        or eligibility.why_pod_is_skipped(fork, pod)
         or (None if terms.evict_first else eligibility.why_no_surge(fork, workload))
     )
     is_rebalanced = installed is not None and terms.mode is Mode.ENFORCE

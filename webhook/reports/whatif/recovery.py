@@ -206,12 +206,12 @@ class Recovery:
         if not (stranded and self.settings and isinstance(decision, Pin)):
             return []
         keys = {rule.key for rule in decision.rules if rule.fallback_after is not None}
-        lesson = view.fallbacks.of(stranded[0]) or Fallback()
+        rescue_history = view.fallbacks.of(stranded[0]) or Fallback()
         given_up = {label for pod in stranded for label in pod.pin if label[0] in keys}
-        if given_up <= lesson.given_up or not is_rescuable(stranded[0], self.settings):
+        if given_up <= rescue_history.given_up or not is_rescuable(stranded[0], self.settings):
             return []
-        lesson = lesson._replace(given_up=lesson.given_up | given_up)
-        view.fallbacks.keep(stranded[0], lesson, view.clock())
+        rescue_history = rescue_history._replace(given_up=rescue_history.given_up | given_up)
+        view.fallbacks.keep(stranded[0], rescue_history, view.clock())
         for pod in stranded:
             view.remove_pod(pod.namespace, pod.name)
         return [pod.replacement() for pod in stranded]

@@ -10,8 +10,8 @@ from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.spread.drains import needs, progress
 from webhook.spread.rebalancing.batches import in_parallel
+from webhook.spread.rebalancing.events import DRAIN_MOVES, HELD, MOVED, Announcer
 from webhook.spread.rebalancing.starting import WATCH_LAG
-from webhook.spread.rebalancing.telling import DRAIN_MOVES, HELD, MOVED, Announcer
 
 EVICTED_FIRST = "EvictedFirst"
 

@@ -15,7 +15,7 @@ from webhook.scheduling import evaluate
 from webhook.spread.drains import deadlines, needs, surging
 from webhook.spread.drains.needs import DeploymentPod
 from webhook.spread.rebalancing.progress import UndoCause, finds_no_node, replica_set_of
-from webhook.spread.rebalancing.standing import excess_of, hard_of, standings_of
+from webhook.spread.rebalancing.rule_skew import excess_of, hard_of, skews_of
 
 # Both autoscalers ask again within 10 s. kubectl sends five requests a second, so on a node of 250
 # pods it comes back to each after 50 s.
@@ -79,7 +79,7 @@ def hard_excess(view: ClusterView, pod: PodRecord, note: MoveNote) -> int | None
     workload = replica_set_of(view, pod, note)
     if workload is None or workload.is_bent or not all(each.node for each in workload.pods):
         return None
-    standings = hard_of(standings_of(view, workload))
+    standings = hard_of(skews_of(view, workload))
     return excess_of([each for each in standings if each.rule.kept_by_scheduler])
 
 

@@ -16,8 +16,8 @@ from webhook.kube.isolation import OUTAGES, Isolation
 from webhook.spread.drains import needs, progress
 from webhook.spread.rebalancing import writes
 from webhook.spread.rebalancing.batches import in_parallel
+from webhook.spread.rebalancing.events import DRAIN_MOVES, Announcer
 from webhook.spread.rebalancing.starting import WATCH_LAG, note_for
-from webhook.spread.rebalancing.telling import DRAIN_MOVES, Announcer
 from webhook.spread.rebalancing.undo_right import UndoRight
 
 # In one step, so that moves are finished while the rest of a large drain is being started.

@@ -17,7 +17,7 @@ from webhook.spread.drains.needs import DeploymentPod, is_draining
 from webhook.spread.drains.verdicts import EvictionReason, Verdict
 from webhook.spread.rebalancing import eligibility
 from webhook.spread.rebalancing.planning import as_released
-from webhook.spread.rebalancing.stays import StayReason
+from webhook.spread.rebalancing.skips import SkipReason
 from webhook.spread.rebalancing.workloads import SpreadWorkload
 from webhook.spread.scale_up_options import options_for, starting_nodes
 from webhook.spread.workloads import WorkloadName
@@ -33,7 +33,7 @@ def why_cannot_surge(view: ClusterView, subject: DeploymentPod) -> Verdict | Non
     if subject.deployment.node_name:
         return Verdict(EvictionReason.NO_SURGE, "its template has a nodeName")
     if stay := eligibility.why_refused(view, workload, pod, surges=True):
-        is_quota = stay.reason is StayReason.QUOTA
+        is_quota = stay.reason is SkipReason.QUOTA
         reason = EvictionReason.QUOTA if is_quota else EvictionReason.LEFT_TO_BUDGET
         return Verdict(reason, stay.detail)
     broken = next((b for b in budgets_covering(view.budgets, pod.identity) if b.failure), None)

@@ -6,7 +6,7 @@ from webhook.cluster.live import LiveView
 from webhook.kube.client import Client
 from webhook.spread.drains.following import DrainFollower
 from webhook.spread.drains.starting import DrainStarter
-from webhook.spread.rebalancing import telling
+from webhook.spread.rebalancing import events
 from webhook.spread.rebalancing.finishing import Finisher
 from webhook.spread.rebalancing.halts import HaltCheck
 from webhook.spread.rebalancing.pacing import Pacing
@@ -20,7 +20,7 @@ PERIOD = 0.1
 class Rebalancer:
     def __init__(self, client: Client, live: LiveView, settings: Settings) -> None:
         self._live, self._settings = live, settings
-        self._pacing, announcer = Pacing(), telling.Announcer(client)
+        self._pacing, announcer = Pacing(), events.Announcer(client)
         self._finisher = Finisher(client, live, settings, self._pacing, announcer)
         self._survey = SkewSurvey(live, settings, self._pacing, announcer)
         self._undo_right = UndoRight(client, settings)
@@ -35,8 +35,8 @@ class Rebalancer:
         self._survey.pause()
         self.halts.pause()
         self._undo_right.forget()
-        telling.RELEASED.set(0)
-        telling.HELD.set(0)
+        events.RELEASED.set(0)
+        events.HELD.set(0)
 
     def step(self) -> None:
         if self._settings.holds_evictions:

@@ -18,8 +18,8 @@ from webhook.spread import new_nodes
 from webhook.spread.deciding import decide
 from webhook.spread.decisions import Decision, Reason
 from webhook.spread.domain_stats import DomainStats
-from webhook.spread.rebalancing.standing import Standing, is_closer
-from webhook.spread.rebalancing.stays import Stay, StayReason
+from webhook.spread.rebalancing.rule_skew import RuleSkew, is_closer
+from webhook.spread.rebalancing.skips import Skip, SkipReason
 
 # With these, admission adds no pin because the scheduler needs none.
 _NEEDS_NO_PIN = (Reason.NOTHING_TO_SPREAD, Reason.NO_GAIN)
@@ -38,53 +38,53 @@ class Destination(NamedTuple):
 def destination_for(
     fork: ClusterView,
     pod: PodRecord,
-    standings: Sequence[Standing],
+    rule_skews: Sequence[RuleSkew],
     settings: Settings,
     *,
     steered: bool,
     may_preempt: bool,
-) -> Destination | Stay:
-    """`standings` are from before the move. Unless it is `steered`, admission chooses alone."""
+) -> Destination | Skip:
+    """`rule_skews` are from before the move. Unless it is `steered`, admission chooses alone."""
     new, source = pod.replacement(), fork.nodes.row_of[pod.node]
     decision = decide(fork, new, settings)
     if may_preempt and decision.reason is Reason.WOULD_PREEMPT and not decision.preferred:
         rows = _within_reach(fork, new)
-        if len(rows) and is_closer(standings, [_at_worst(s, source, rows) for s in standings]):
+        if len(rows) and is_closer(rule_skews, [_at_worst(s, source, rows) for s in rule_skews]):
             return Destination((), rows)
     is_full = decision.reason in _FULL
     if not (is_full or decision.preferred or decision.reason in _PLACES):
-        return Stay(StayReason.NOT_PINNED, decision.reason.meaning)
+        return Skip(SkipReason.NOT_PINNED, decision.reason.meaning)
     if unknown := next(evaluate(fork, new).not_modelled(), None):
-        return Stay(StayReason.NOT_PINNED, f"it does not evaluate {unknown}")
+        return Skip(SkipReason.NOT_PINNED, f"it does not evaluate {unknown}")
 
-    pins = _pins(decision, standings) if steered else [decision.steered_to]
+    pins = _pins(decision, rule_skews) if steered else [decision.steered_to]
     for pin in () if is_full else pins:
         rows = np.flatnonzero(evaluate(fork, replace(new, pin=pin)).passing())
-        if len(rows) and is_closer(standings, [_at_worst(s, source, rows) for s in standings]):
+        if len(rows) and is_closer(rule_skews, [_at_worst(s, source, rows) for s in rule_skews]):
             is_first = pin == decision.steered_to
             admitted = decision if is_first else decide(fork, new, settings, keep=pin)
             if set(pin) <= set(admitted.steered_to):
                 return Destination(admitted.steered_to, rows)
     if steered and (stats := decision.stats):
         growable = new_nodes.growable(evaluate(fork, new), stats)
-        for pin in _most_wanted(stats, growable, standings):
-            after = on_a_new_node(standings, source, pin)
-            if after and is_closer(standings, after):
+        for pin in _most_wanted(stats, growable, rule_skews):
+            after = on_a_new_node(rule_skews, source, pin)
+            if after and is_closer(rule_skews, after):
                 admitted = decide(fork, new, settings, keep=pin, is_moving=True)
                 if (admitted.labels, admitted.reason) == (pin, Reason.NEW_NODE):
                     return Destination(pin, np.zeros(0, np.int64))
-    return Stay(StayReason.NO_GAIN if len(standings) > 1 and not is_full else StayReason.NO_ROOM)
+    return Skip(SkipReason.NO_GAIN if len(rule_skews) > 1 and not is_full else SkipReason.NO_ROOM)
 
 
-def on_a_new_node(standings: Sequence[Standing], source: int, pin: Pairs) -> list[Standing] | None:
+def on_a_new_node(rule_skews: Sequence[RuleSkew], source: int, pin: Pairs) -> list[RuleSkew] | None:
     """The standings once a pod has gone to a new node. None if the pin leaves one of them open."""
     domain_of, after = dict(pin), []
-    for standing in standings:
-        key = standing.rule.key
-        destination = standing.axis.domains.index_of.get(domain_of.get(key, ""))
+    for rule_skew in rule_skews:
+        key = rule_skew.rule.key
+        destination = rule_skew.axis.domains.index_of.get(domain_of.get(key, ""))
         if destination is None and key != HOSTNAME:
             return None
-        after.append(standing.after(standing.domain_of(source), destination))
+        after.append(rule_skew.after(rule_skew.domain_of(source), destination))
     return after
 
 
@@ -95,31 +95,31 @@ def _within_reach(fork: ClusterView, pod: PodRecord) -> Counts:
     return np.flatnonzero(passing if passing.any() else preemption_candidates(fork, pod))
 
 
-def _pins(decision: Decision, standings: Sequence[Standing]) -> Iterator[Pairs]:
+def _pins(decision: Decision, rule_skews: Sequence[RuleSkew]) -> Iterator[Pairs]:
     """The cells with room that admission would accept."""
     if not decision.steered_to or (stats := decision.stats) is None:
         return iter([()])
-    return _most_wanted(stats, stats.viable(), standings)
+    return _most_wanted(stats, stats.viable(), rule_skews)
 
 
 def _most_wanted(
-    stats: DomainStats, among: list[int], standings: Sequence[Standing]
+    stats: DomainStats, among: list[int], rule_skews: Sequence[RuleSkew]
 ) -> Iterator[Pairs]:
     """The first few of some cells, by how far each is below its share."""
     cells = np.array(among, np.int64)
     unmet, met = np.zeros(len(cells)), np.zeros(len(cells))
     for rule, domain_of in zip(stats.rules, stats.layout.domain_of, strict=True):
-        for standing in (each for each in standings if each.rule == rule):
-            total = unmet if standing.excess else met
-            total += standing.pressure()[domain_of[cells]]
+        for rule_skew in (each for each in rule_skews if each.rule == rule):
+            total = unmet if rule_skew.excess else met
+            total += rule_skew.pressure()[domain_of[cells]]
     room, dislike = np.take(stats.room, cells), np.take(stats.layout.dislike, cells)
     order = np.lexsort((-room, dislike, met, unmet))
     for cell in cells[order[:_CELLS_TRIED]].tolist():
         yield stats.layout.labels(cell)
 
 
-def _at_worst(standing: Standing, source: int, rows: Counts) -> Standing:
+def _at_worst(rule_skew: RuleSkew, source: int, rows: Counts) -> RuleSkew:
     """The standing if the scheduler picks the least helpful of these nodes."""
-    domains = standing.axis.domains.of_row[rows]
-    worst = domains[standing.pressure()[domains].argmax()]
-    return standing.after(standing.domain_of(source), int(worst))
+    domains = rule_skew.axis.domains.of_row[rows]
+    worst = domains[rule_skew.pressure()[domains].argmax()]
+    return rule_skew.after(rule_skew.domain_of(source), int(worst))

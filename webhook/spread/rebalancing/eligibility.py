@@ -10,7 +10,7 @@ from webhook.cluster.node_record import NodeRecord
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.scheduling import evaluate, volumes
-from webhook.spread.rebalancing.stays import Stay, StayReason
+from webhook.spread.rebalancing.skips import Skip, SkipReason
 from webhook.spread.rebalancing.workloads import SpreadWorkload
 from webhook.spread.scale_up_options import starting_nodes
 from webhook.spread.scope import is_exempt, is_served
@@ -26,73 +26,73 @@ _NOTEBOOK_LABELS = {
 }
 
 
-def why_cluster_waits(view: ClusterView) -> Stay | None:
+def why_cluster_waits(view: ClusterView) -> Skip | None:
     failed = view.nodes.not_ready
     if view.autoscalers.is_present:  # Moves themselves may have asked for the nodes that start.
         failed = failed & ~starting_nodes(view)
     unready, nodes = int(failed.sum()), int(view.nodes.present.sum())
     if unready > 1 and unready >= UNREADY_SHARE * nodes:
-        return Stay(StayReason.NODES_UNREADY, f"{unready} of {nodes}")
+        return Skip(SkipReason.NODES_UNREADY, f"{unready} of {nodes}")
     return None
 
 
-def why_never(view: ClusterView, workload: SpreadWorkload, settings: Settings) -> Stay | None:
+def why_never(view: ClusterView, workload: SpreadWorkload, settings: Settings) -> Skip | None:
     """What no amount of waiting changes."""
     pod, owner, namespace = workload.pods[0], workload.owner, view.namespaces[workload.namespace]
     controllers = controllers_of(view, workload)
     parents = (each.parent.kind for each in controllers if each.parent)
     if _NOTEBOOK_LABELS & pod.identity.labels.keys() or set(_NOTEBOOK_KINDS).intersection(parents):
-        return Stay(StayReason.NOTEBOOK)
+        return Skip(SkipReason.NOTEBOOK)
     if owner is None or not owner.replaces_freely:
-        return Stay(StayReason.NOT_REPLACEABLE)
+        return Skip(SkipReason.NOT_REPLACEABLE)
     if namespace.declines_rebalancing or any(c.strategy.declines_rebalancing for c in controllers):
-        return Stay(StayReason.OPTED_OUT, annotations.REBALANCE)
+        return Skip(SkipReason.OPTED_OUT, annotations.REBALANCE)
     if is_exempt(view, pod):
-        return Stay(StayReason.OPTED_OUT, annotations.IGNORE)
+        return Skip(SkipReason.OPTED_OUT, annotations.IGNORE)
     if not is_served(view, pod, settings):
-        return Stay(StayReason.NOT_PINNED, "its namespace is outside --namespaces")
+        return Skip(SkipReason.NOT_PINNED, "its namespace is outside --namespaces")
     return None
 
 
-def why_wait(view: ClusterView, workload: SpreadWorkload) -> Stay | None:
+def why_wait(view: ClusterView, workload: SpreadWorkload) -> Skip | None:
     """Whether something else is changing the workload, or it cannot spare a pod."""
     controllers = controllers_of(view, workload)
     if any(_shares_a_group(workload, pod) for pod in view.pods.released.values()):
-        return Stay(StayReason.MOVING)
+        return Skip(SkipReason.MOVING)
     if view.pods.has_orphan_like(workload.pods[0].identity):  # Its move has just been undone.
-        return Stay(StayReason.MOVING)
+        return Skip(SkipReason.MOVING)
     if any(each.is_rolling for each in controllers):
-        return Stay(StayReason.ROLLOUT)
+        return Skip(SkipReason.ROLLOUT)
     if {each.replicas for each in controllers} != {len(workload.pods)}:
-        return Stay(StayReason.SCALING)
+        return Skip(SkipReason.SCALING)
     for pod in workload.pods:
         if pod.node and _is_leaving(view.nodes.get(pod.node)):
-            return Stay(StayReason.DRAIN, pod.node)
+            return Skip(SkipReason.DRAIN, pod.node)
         if not (pod.node and pod.ready):
-            return Stay(StayReason.UNREADY, pod.name)
+            return Skip(SkipReason.UNREADY, pod.name)
     return None
 
 
-def why_pod_stays(view: ClusterView, pod: PodRecord) -> Stay | None:
+def why_pod_is_skipped(view: ClusterView, pod: PodRecord) -> Skip | None:
     terms = pod.eviction
     if unknown := evaluate(view, pod).unmodelled():
-        return Stay(StayReason.NOT_PINNED, f"it does not evaluate {unknown[0]}")
+        return Skip(SkipReason.NOT_PINNED, f"it does not evaluate {unknown[0]}")
     if terms.declines_rebalancing:
-        return Stay(StayReason.OPTED_OUT, annotations.REBALANCE)
+        return Skip(SkipReason.OPTED_OUT, annotations.REBALANCE)
     if pod.identity.ignored:
-        return Stay(StayReason.OPTED_OUT, annotations.IGNORE)
+        return Skip(SkipReason.OPTED_OUT, annotations.IGNORE)
     if annotation := terms.opt_out(view.clock()):
-        return Stay(StayReason.OPTED_OUT, annotation)
+        return Skip(SkipReason.OPTED_OUT, annotation)
     # Any rollout loses an emptyDir, so it holds a pod only if the pod names others as disposable.
     local = terms.kept_host_paths + terms.kept_empty_dirs * terms.lists_disposable_volumes
     if local and not (terms.safe_to_evict or terms.invites_eviction):
-        return Stay(StayReason.VOLUME, f"{local[0]} is local, and not in {DISPOSABLE_VOLUMES}")
+        return Skip(SkipReason.VOLUME, f"{local[0]} is local, and not in {DISPOSABLE_VOLUMES}")
     if pod.claims and ((storage := volumes.storage_of(view, pod)) is None or storage.bound):
-        return Stay(StayReason.VOLUME, "only some nodes can reach it")
+        return Skip(SkipReason.VOLUME, "only some nodes can reach it")
     return None
 
 
-def why_no_surge(view: ClusterView, workload: SpreadWorkload) -> Stay | None:
+def why_no_surge(view: ClusterView, workload: SpreadWorkload) -> Skip | None:
     """Why the workload cannot run one pod more than it has asked for."""
     pod, controllers = workload.pods[0], controllers_of(view, workload)
     labels = pod.identity.labels
@@ -109,27 +109,27 @@ def why_no_surge(view: ClusterView, workload: SpreadWorkload) -> Stay | None:
         detail = f"the PodDisruptionBudget {budget} selects on {annotations.TEMPLATE_HASH}"
     else:
         return None
-    return Stay(StayReason.NO_SURGE, detail)
+    return Skip(SkipReason.NO_SURGE, detail)
 
 
 def why_refused(
     view: ClusterView, workload: SpreadWorkload, pod: PodRecord, surges: bool
-) -> Stay | None:
+) -> Skip | None:
     """What would stop a move halfway."""
     budgets = budgets_covering(view.budgets, pod.identity)
     if len(budgets) > 1:
-        return Stay(StayReason.BUDGET, f"{budgets[0].name} and {budgets[1].name} overlap")
+        return Skip(SkipReason.BUDGET, f"{budgets[0].name} and {budgets[1].name} overlap")
     for budget in budgets:
         is_met = budget.current_healthy >= budget.desired_healthy
         if not (is_met if surges else budget.disruptions_allowed):
-            return Stay(StayReason.BUDGET, budget.name)
+            return Skip(SkipReason.BUDGET, budget.name)
     if surges:
         quotas = view.quotas.get(pod.namespace, {}).items()
         full = next((name for name, quota in quotas if quota.room_for(pod) == 0), None)
-        return Stay(StayReason.QUOTA, full) if full else None
+        return Skip(SkipReason.QUOTA, full) if full else None
     claim = _exclusive_claim(view, pod)
     if claim and sum(claim in each.claims for each in workload.pods) > 1:
-        return Stay(StayReason.VOLUME, f"they share {claim}, which only one node can mount")
+        return Skip(SkipReason.VOLUME, f"they share {claim}, which only one node can mount")
     return None
 
 

@@ -20,9 +20,9 @@ from webhook.spread.drains import needs
 from webhook.spread.drains import progress as drain_progress
 from webhook.spread.rebalancing import progress, undoing, writes
 from webhook.spread.rebalancing.batches import in_parallel
+from webhook.spread.rebalancing.events import DRAIN_MOVES, MOVED, MOVES, RELEASED, Announcer
 from webhook.spread.rebalancing.pacing import Pacing
 from webhook.spread.rebalancing.progress import UndoCause
-from webhook.spread.rebalancing.telling import DRAIN_MOVES, MOVED, MOVES, RELEASED, Announcer
 from webhook.spread.rebalancing.workloads import SpreadWorkload, replicas_of
 
 # A budget's status lags a moment behind the replacement's readiness. Longer, and it is a refusal.

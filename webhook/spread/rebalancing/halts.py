@@ -12,7 +12,7 @@ from webhook.kube import access, resources
 from webhook.kube.client import Client, Json
 from webhook.kube.status import condition
 from webhook.spread.rebalancing.eligibility import why_cluster_waits
-from webhook.spread.rebalancing.telling import HALTED
+from webhook.spread.rebalancing.events import HALTED
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from webhook.cluster.nodes import NodeTable
 from webhook.cluster.pod_identity import Owner
 from webhook.scheduling.taints import is_blocking
 from webhook.spread.rebalancing.planning import WorkloadPlan
-from webhook.spread.rebalancing.standing import hard_of
+from webhook.spread.rebalancing.rule_skew import hard_of
 from webhook.spread.workloads import WorkloadName
 
 FIRST_BACKOFF = 60.0

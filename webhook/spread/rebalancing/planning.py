@@ -14,8 +14,8 @@ from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.spread.rebalancing import eligibility
 from webhook.spread.rebalancing.destinations import Destination, destination_for, on_a_new_node
-from webhook.spread.rebalancing.standing import Standing, distance_of, excess_of, standings_of
-from webhook.spread.rebalancing.stays import Stay, StayReason
+from webhook.spread.rebalancing.rule_skew import RuleSkew, distance_of, excess_of, skews_of
+from webhook.spread.rebalancing.skips import Skip, SkipReason
 from webhook.spread.rebalancing.workloads import RebalanceTerms, SpreadWorkload, spread_workloads
 
 # Pods in the same domains fare alike, so one is tried for each such set, and only so many sets.
@@ -30,10 +30,10 @@ class Move(NamedTuple):
 
 class WorkloadPlan(NamedTuple):
     workload: SpreadWorkload
-    before: list[Standing]
-    after: list[Standing]
+    before: list[RuleSkew]
+    after: list[RuleSkew]
     moves: list[Move]
-    stay: Stay | None  # Why it is still skewed after them, if it is.
+    skip: Skip | None  # Why it is still skewed after them, if it is.
 
     def terms(self, settings: Settings) -> RebalanceTerms:
         is_bent = self.workload.is_bent and _breaks_a_constraint(self.before)
@@ -66,7 +66,7 @@ def _is_audited(fork: ClusterView, workload: SpreadWorkload, settings: Settings)
     is_bent = False
     if workload.is_bent:
         with fork.skipped.confine(workload.name.object_name):
-            is_bent = _breaks_a_constraint(standings_of(fork, workload))
+            is_bent = _breaks_a_constraint(skews_of(fork, workload))
     return workload.terms(settings, straightening=is_bent).mode is Mode.AUDIT
 
 
@@ -78,39 +78,39 @@ def _plan_or_skip(
     return None
 
 
-def _breaks_a_constraint(standings: Sequence[Standing]) -> bool:
-    return any(each.excess and each.rule.is_own_limit for each in standings)
+def _breaks_a_constraint(rule_skews: Sequence[RuleSkew]) -> bool:
+    return any(each.excess and each.rule.is_own_limit for each in rule_skews)
 
 
 def plan_workload(
     fork: ClusterView, workload: SpreadWorkload, settings: Settings, *, first_gain: bool = False
 ) -> WorkloadPlan | None:
     """None if it is on target. With `first_gain`, the plan ends once the skew has fallen at all."""
-    before = standings_of(fork, workload)
+    before = skews_of(fork, workload)
     if not excess_of(before):
         return None
     moves: list[Move] = []
     steerable = [each for each in before if each.is_steerable]
-    stay = _why_no_plan(fork, workload, settings)
-    if stay is None and excess_of(steerable):
+    skip = _why_no_plan(fork, workload, settings)
+    if skip is None and excess_of(steerable):
         rehearsal = _Rehearsal(fork, workload, settings, steerable)
         try:
-            moves, stay = rehearsal.run(first_gain)
+            moves, skip = rehearsal.run(first_gain)
         except Exception:
             rehearsal.undo()  # Other workloads are planned in the same fork.
             raise
-        steerable = rehearsal.standings
+        steerable = rehearsal.rule_skews
     reached = iter(steerable)
     after = [next(reached) if each.is_steerable else each for each in before]
-    if stay is None and excess_of(after) and not excess_of(steerable):
-        stay = _why_unsteered(after)
-    return WorkloadPlan(workload, before, after, moves, stay)
+    if skip is None and excess_of(after) and not excess_of(steerable):
+        skip = _why_unsteered(after)
+    return WorkloadPlan(workload, before, after, moves, skip)
 
 
-def _why_no_plan(view: ClusterView, workload: SpreadWorkload, settings: Settings) -> Stay | None:
+def _why_no_plan(view: ClusterView, workload: SpreadWorkload, settings: Settings) -> Skip | None:
     """None only if each of its pods is Ready on a node that exists, which a rehearsal relies on."""
     if workload.terms(settings).mode is Mode.OFF:
-        return Stay(StayReason.OFF)
+        return Skip(SkipReason.OFF)
     return (
         eligibility.why_never(view, workload, settings)
         or eligibility.why_cluster_waits(view)
@@ -118,11 +118,11 @@ def _why_no_plan(view: ClusterView, workload: SpreadWorkload, settings: Settings
     )
 
 
-def _why_unsteered(standings: Sequence[Standing]) -> Stay:
-    policy = next(each.rule.policy for each in standings if each.excess)
+def _why_unsteered(rule_skews: Sequence[RuleSkew]) -> Skip:
+    policy = next(each.rule.policy for each in rule_skews if each.excess)
     if policy:
-        return Stay(StayReason.NOT_PINNED, f"the {policy.title} is in Audit mode")
-    return Stay(StayReason.NOT_PINNED, "a soft hostname constraint needs a SpreadPolicy on its key")
+        return Skip(SkipReason.NOT_PINNED, f"the {policy.title} is in Audit mode")
+    return Skip(SkipReason.NOT_PINNED, "a soft hostname constraint needs a SpreadPolicy on its key")
 
 
 class _Rehearsal:
@@ -133,64 +133,64 @@ class _Rehearsal:
         fork: ClusterView,
         workload: SpreadWorkload,
         settings: Settings,
-        standings: list[Standing],
+        rule_skews: list[RuleSkew],
     ) -> None:
         self._fork, self._workload, self._settings = fork, workload, settings
-        self.standings = standings
+        self.rule_skews = rule_skews
         # Of equals, the pod that a scale-down would take first leaves first.
         self._pods = sorted(
             workload.pods, key=lambda pod: (pod.foreign_cost or pod.deletion_cost or 0, pod.name)
         )
         self._rows: Counts = np.array([fork.nodes.row_of[pod.node] for pod in self._pods])
-        self._held = [eligibility.why_pod_stays(fork, pod) for pod in self._pods]
+        self._held = [eligibility.why_pod_is_skipped(fork, pod) for pod in self._pods]
         self._unmoved: Mask = np.ones(len(self._pods), np.bool_)
-        self._free: Mask = np.array([stay is None for stay in self._held])
+        self._free: Mask = np.array([skip is None for skip in self._held])
         self._no_surge = eligibility.why_no_surge(fork, workload)
 
-    def run(self, first_gain: bool) -> tuple[list[Move], Stay | None]:
+    def run(self, first_gain: bool) -> tuple[list[Move], Skip | None]:
         moves: list[Move] = []
         unproven: list[tuple[Move, PodRecord]] = []  # Made since the excess last fell.
-        proven, stay = self.standings, None
-        while excess_of(self.standings) and not (first_gain and moves):
-            if isinstance(made := self._move_one(), Stay):
-                stay = made
+        proven, skip = self.rule_skews, None
+        while excess_of(self.rule_skews) and not (first_gain and moves):
+            if isinstance(made := self._move_one(), Skip):
+                skip = made
                 break
             unproven.append(made)
-            if distance_of(self.standings) < distance_of(proven):
+            if distance_of(self.rule_skews) < distance_of(proven):
                 moves += [move for move, _ in unproven]
-                proven, unproven = self.standings, []
+                proven, unproven = self.rule_skews, []
         for move, new in unproven:
             self._fork.remove_pod(new.namespace, new.name)
             self._fork.add_pod(move.pod)
-        self.standings = proven
-        return moves, stay
+        self.rule_skews = proven
+        return moves, skip
 
     def undo(self) -> None:
         for pod in self._pods:
             self._fork.remove_pod(pod.namespace, f"{pod.name}+")
             self._fork.add_pod(pod)
 
-    def _move_one(self) -> tuple[Move, PodRecord] | Stay:
+    def _move_one(self) -> tuple[Move, PodRecord] | Skip:
         """A move and its replacement, or why the most promising pod stays."""
-        surplus, stays = self._surplus(), list[Stay]()
+        surplus, skips = self._surplus(), list[Skip]()
         for index in islice(self._unlike(surplus[self._free[surplus]]), _PODS_TRIED):
             if isinstance(move := self._try(self._pods[index]), Move):
                 return move, self._complete(index, move)
-            stays.append(move)
+            skips.append(move)
         if len(surplus) and (held := self._held[int(surplus[0])]):
             return held
-        return stays[0] if stays else Stay(StayReason.NO_GAIN)
+        return skips[0] if skips else Skip(SkipReason.NO_GAIN)
 
     def _surplus(self) -> Counts:
         """The pods whose leaving could help, those in the fullest domains and nodes first."""
         size = len(self._pods)
         unmet, met, helps = np.zeros(size), np.zeros(size), np.zeros(size, np.bool_)
-        for standing in self.standings:
-            pressure = standing.pressure()
-            own = pressure[standing.axis.domains.of_row[self._rows]]
-            if standing.excess:
+        for rule_skew in self.rule_skews:
+            pressure = rule_skew.pressure()
+            own = pressure[rule_skew.axis.domains.of_row[self._rows]]
+            if rule_skew.excess:
                 helps |= own > np.fmin.reduce(pressure) + 1
-            total = unmet if standing.excess else met
+            total = unmet if rule_skew.excess else met
             total += np.where(np.isnan(own), 0, own)
         _, node_of, on_node = np.unique(self._rows, return_inverse=True, return_counts=True)
         # A pod that was let past a constraint would not have been running under stock.
@@ -201,12 +201,12 @@ class _Rehearsal:
     def _unlike(self, indexes: Counts) -> Iterator[int]:
         seen = set()
         for index in map(int, indexes):
-            domains = tuple(each.domain_of(self._rows[index]) for each in self.standings)
+            domains = tuple(each.domain_of(self._rows[index]) for each in self.rule_skews)
             if domains not in seen:
                 seen.add(domains)
                 yield index
 
-    def _try(self, pod: PodRecord) -> Move | Stay:
+    def _try(self, pod: PodRecord) -> Move | Skip:
         """After a Stay the fork is as it was."""
         fork, surges = self._fork, self._no_surge is None
         if self._no_surge and not self._workload.terms(self._settings).evict_first:
@@ -218,11 +218,11 @@ class _Rehearsal:
         else:
             fork.remove_pod(pod.namespace, pod.name)
         # Under stock, the pods that Ballast let past a domain would now preempt there.
-        may_preempt = self._workload.is_bent and distance_of(self.standings)[0] > 0
+        may_preempt = self._workload.is_bent and distance_of(self.rule_skews)[0] > 0
         found = destination_for(
-            fork, pod, self.standings, self._settings, steered=surges, may_preempt=may_preempt
+            fork, pod, self.rule_skews, self._settings, steered=surges, may_preempt=may_preempt
         )
-        if isinstance(found, Stay):
+        if isinstance(found, Skip):
             fork.add_pod(pod)
             return found
         return Move(pod, found, surges)
@@ -234,12 +234,12 @@ class _Rehearsal:
         if len(rows):
             row = int(rows[fork.nodes.usage.free("cpu")[rows].argmax()])
             new, self._rows[index] = replace(new, node=fork.nodes.names[row]), row
-            after = [s.after(s.domain_of(source), s.domain_of(row)) for s in self.standings]
+            after = [s.after(s.domain_of(source), s.domain_of(row)) for s in self.rule_skews]
         else:
-            after = on_a_new_node(self.standings, source, pin) or self.standings
+            after = on_a_new_node(self.rule_skews, source, pin) or self.rule_skews
         fork.remove_pod(pod.namespace, pod.name)
         fork.add_pod(new)
-        self.standings, self._unmoved[index] = after, False
+        self.rule_skews, self._unmoved[index] = after, False
         return new
 
 

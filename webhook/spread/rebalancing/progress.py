@@ -13,7 +13,7 @@ from webhook.cluster.pod_identity import Owner
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.spread.rebalancing import eligibility
-from webhook.spread.rebalancing.standing import is_closer, standings_of
+from webhook.spread.rebalancing.rule_skew import is_closer, skews_of
 from webhook.spread.rebalancing.workloads import SpreadWorkload, replicas_of
 from webhook.spread.stockouts import waits_in_vain, was_pinned_for_a_node
 from webhook.spread.workloads import WorkloadName
@@ -141,7 +141,7 @@ def has_helped(view: ClusterView, workload: SpreadWorkload, old_node: str, new_n
     rows = view.nodes.row_of
     if not (view.nodes.get(old_node) and view.nodes.get(new_node)):
         return False
-    now = [each for each in standings_of(view, workload) if each.is_steerable]
+    now = [each for each in skews_of(view, workload) if each.is_steerable]
     before = [s.after(s.domain_of(rows[new_node]), s.domain_of(rows[old_node])) for s in now]
     return is_closer(before, now)
 
@@ -159,6 +159,8 @@ def finds_no_node(pod: PodRecord, now: float, may_preempt: bool) -> bool:
 def _has_opted_out(
     view: ClusterView, workload: SpreadWorkload, pod: PodRecord, settings: Settings
 ) -> bool:
-    stay = eligibility.why_never(view, workload, settings) or eligibility.why_pod_stays(view, pod)
+    stay = eligibility.why_never(view, workload, settings) or eligibility.why_pod_is_skipped(
+        view, pod
+    )
     terms = workload.terms(settings, straightening=pod.bends or workload.is_bent)
     return stay is not None or terms.mode is not Mode.ENFORCE

@@ -17,10 +17,10 @@ from webhook.cluster.view import ClusterView
 from webhook.kube.client import ApiError, Client, Conflict, NotFound
 from webhook.kube.isolation import Isolation
 from webhook.spread.rebalancing import eligibility, progress, writes
+from webhook.spread.rebalancing.events import MOVED, MOVES, Announcer, describe_pin, subject_of
 from webhook.spread.rebalancing.pacing import Pacing
 from webhook.spread.rebalancing.planning import Move, WorkloadPlan, plan_workload
 from webhook.spread.rebalancing.steering import count_steered_to
-from webhook.spread.rebalancing.telling import MOVED, MOVES, Announcer, describe_pin, subject_of
 from webhook.spread.rebalancing.undo_right import UndoRight
 from webhook.spread.rebalancing.workloads import SpreadWorkload, replicas_of
 from webhook.spread.workloads import WorkloadName

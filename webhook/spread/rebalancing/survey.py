@@ -9,17 +9,17 @@ from webhook.cluster.live import LiveView
 from webhook.cluster.pod_identity import Owner
 from webhook.cluster.view import ClusterView
 from webhook.kube.isolation import Isolation
-from webhook.spread.rebalancing.halts import Halt, HaltReason
-from webhook.spread.rebalancing.pacing import Pacing
-from webhook.spread.rebalancing.planning import WorkloadPlan, plan_in_steps
-from webhook.spread.rebalancing.stays import StayReason
-from webhook.spread.rebalancing.telling import (
+from webhook.spread.rebalancing.events import (
     PLANNED,
     STAYING,
     Announcer,
     describe_plan,
     subject_of,
 )
+from webhook.spread.rebalancing.halts import Halt, HaltReason
+from webhook.spread.rebalancing.pacing import Pacing
+from webhook.spread.rebalancing.planning import WorkloadPlan, plan_in_steps
+from webhook.spread.rebalancing.skips import SkipReason
 from webhook.spread.workloads import WorkloadName
 
 # Time for thinking in each step, so that admissions keep most of the CPU.
@@ -62,7 +62,7 @@ class SkewSurvey:
             self._pass, self._thought, self._rests_until = None, 0.0, time.monotonic() + rest
 
     def _go_over(self, fork: ClusterView) -> Iterator[None]:
-        skewed, moves, staying = set(), Counter[Mode](), Counter[StayReason]()
+        skewed, moves, staying = set(), Counter[Mode](), Counter[SkipReason]()
         for planned in plan_in_steps(fork, self._settings):
             if planned:
                 skewed.add(name := planned.workload.name)
@@ -71,15 +71,15 @@ class SkewSurvey:
                     if planned.moves:
                         moves[planned.terms(self._settings).mode] += len(planned.moves)
                         self._offer(fork, planned)
-                    if planned.stay:
-                        staying[planned.stay.reason] += 1
+                    if planned.skip:
+                        staying[planned.skip.reason] += 1
             yield
         fork.pods.dismantle()
         self._pacing.forget_all_but(skewed, fork.clock())
         self._said = {name: said for name, said in self._said.items() if name in skewed}
         for mode in (Mode.AUDIT, Mode.ENFORCE):
             PLANNED.labels(mode).set(moves[mode])
-        for reason in StayReason:
+        for reason in SkipReason:
             STAYING.labels(reason).set(staying[reason])
 
     def _offer(self, fork: ClusterView, planned: WorkloadPlan) -> None:

@@ -17,8 +17,8 @@ from webhook.kube.isolation import Failure, ObjectName, failure_of
 from webhook.kube.resources import PODS, REPLICA_SETS
 from webhook.spread.rebalancing import writes
 from webhook.spread.rebalancing.batches import in_parallel
+from webhook.spread.rebalancing.events import Announcer
 from webhook.spread.rebalancing.progress import UndoCause
-from webhook.spread.rebalancing.telling import Announcer
 
 # Each attempt fails only if the pod changes between a read and the write that follows it.
 _ATTEMPTS = 5

@@ -165,8 +165,7 @@ class FileStore:
 
 
 class StoreInUse:
-    """The store for a cluster that no flag named: its ConfigMap if already in use, or else a file.
-    """
+    """The store for a cluster that no flag named: its ConfigMap if in use, or else a file."""
 
     def __init__(self, config_map: ConfigMapStore, file: FileStore) -> None:
         self._config_map, self._file = config_map, file

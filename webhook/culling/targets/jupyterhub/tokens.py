@@ -116,8 +116,7 @@ class ServerTokens:
         await asyncio.gather(*map(self._revoke, list(self._unrevoked)))
 
     async def _finish(self, call: Coroutine[Any, Any, T]) -> T:
-        """Finish a call even if its check is cancelled, so that the token it creates gets revoked.
-        """
+        """Finish a call even if its check is cancelled, so that the token it creates is revoked."""
         self._calls.add(task := asyncio.create_task(call))
         task.add_done_callback(self._calls.discard)
         return await asyncio.shield(task)

@@ -9,17 +9,17 @@ from webhook.spread.rules import RuleSet, SpreadRule, rules_for
 from webhook.spread.scope import is_rescuable, out_of_scope
 
 
-class Brief:
+class PodRules:
     """It holds until a policy, a namespace or a workload's revisions change."""
 
-    __slots__ = ("_attempts", "_epoch", "dismissal", "rules", "settings")
+    __slots__ = ("_attempts", "_epoch", "out_of_scope_reason", "rules", "settings")
 
     def __init__(self, view: ClusterView, pod: PodRecord, settings: Settings, preview: bool):
         self.settings = settings
-        self.dismissal = out_of_scope(view, pod, settings)
-        every = () if self.dismissal else rules_for(view, pod)
+        self.out_of_scope_reason = out_of_scope(view, pod, settings)
+        every = () if self.out_of_scope_reason else rules_for(view, pod)
         if not every:
-            self.dismissal = self.dismissal or Reason.NOTHING_TO_SPREAD
+            self.out_of_scope_reason = self.out_of_scope_reason or Reason.NOTHING_TO_SPREAD
         self.rules = tuple([rule for rule in every if preview or not rule.audited])
         self._attempts: list[RuleSet] = []
         self._epoch = -1, False
@@ -37,14 +37,14 @@ class Brief:
         return self._attempts
 
 
-def brief_for(view: ClusterView, pod: PodRecord, settings: Settings, preview: bool) -> Brief:
+def pod_rules_for(view: ClusterView, pod: PodRecord, settings: Settings, preview: bool) -> PodRules:
     known = view.spread_policies.derived
     key = pod.identity, pod.placement, pod.pin, pod.node, preview
-    brief: Brief | None = known.get(key)
-    if brief is None or brief.settings is not settings:
-        brief = Brief(view, pod, settings, preview)
-        known.keep(key, brief)
-    return brief
+    pod_rules: PodRules | None = known.get(key)
+    if pod_rules is None or pod_rules.settings is not settings:
+        pod_rules = PodRules(view, pod, settings, preview)
+        known.keep(key, pod_rules)
+    return pod_rules
 
 
 def _rule_sets(

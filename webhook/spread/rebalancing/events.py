@@ -12,7 +12,7 @@ from webhook.kube.client import Client
 from webhook.kube.events import EventRecorder
 from webhook.kube.resources import Resource
 from webhook.spread.rebalancing.planning import WorkloadPlan
-from webhook.spread.rebalancing.standing import Standing
+from webhook.spread.rebalancing.rule_skew import RuleSkew
 from webhook.spread.rebalancing.workloads import SpreadWorkload
 
 log = logging.getLogger(__name__)
@@ -67,9 +67,9 @@ def describe_plan(planned: WorkloadPlan) -> str:
     return f"{moves} pod{'s' * (moves != 1)}, to take {', and '.join(changes)}"
 
 
-def describe_counts(standing: Standing) -> str:
-    if len(pods := standing.pods) > _DOMAINS_SHOWN:
-        return f"a skew of {standing.skew}"
+def describe_counts(rule_skew: RuleSkew) -> str:
+    if len(pods := rule_skew.pods) > _DOMAINS_SHOWN:
+        return f"a skew of {rule_skew.skew}"
     return ",".join(f"{name}={count}" for name, count in pods.items())
 
 

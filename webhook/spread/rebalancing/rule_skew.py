@@ -25,7 +25,7 @@ _ROUNDING = 1e-6
 _MOST_EMPTY_DOMAINS = 100
 
 
-class Standing:
+class RuleSkew:
     """A workload under one rule. The last of `counts` is its own pods that are in no domain."""
 
     def __init__(self, rule: SpreadRule, axis: Axis, counts: Counts) -> None:
@@ -66,18 +66,18 @@ class Standing:
     def domain_of(self, row: int) -> int:
         return int(self.axis.domains.of_row[row])
 
-    def after(self, source: int, destination: int | None) -> "Standing":
+    def after(self, source: int, destination: int | None) -> "RuleSkew":
         """With no destination, the pod goes to a domain of its own, as on a new node."""
         counts = self.counts.copy()
         counts[source] -= 1
         if destination is not None:
             counts[destination] += 1
-        return Standing(self.rule, self.axis, counts)
+        return RuleSkew(self.rule, self.axis, counts)
 
 
-def standings_of(view: ClusterView, workload: SpreadWorkload) -> list[Standing]:
+def skews_of(view: ClusterView, workload: SpreadWorkload) -> list[RuleSkew]:
     pod, row_of = workload.pods[0], view.nodes.row_of
-    standings = []
+    rule_skews = []
     for rule in (*workload.rules, *_left_to_the_scheduler(view, workload)):
         if rule.adds:
             (axis,) = axes_of(view, pod, (rule,))
@@ -85,33 +85,33 @@ def standings_of(view: ClusterView, workload: SpreadWorkload) -> list[Standing]:
             if rule.declared:
                 rows = [row_of[each.node] for each in workload.pods if each.node]
                 counts[-1] = (axis.domains.of_row[rows] == len(axis.live)).sum()
-            standings.append(Standing(rule, axis, counts))
-    return standings
+            rule_skews.append(RuleSkew(rule, axis, counts))
+    return rule_skews
 
 
-def is_closer(before: Sequence[Standing], after: Sequence[Standing]) -> bool:
+def is_closer(before: Sequence[RuleSkew], after: Sequence[RuleSkew]) -> bool:
     gain = _gain(hard_of(before), hard_of(after))
     return (gain if abs(gain) > _ROUNDING else _gain(before, after)) > _ROUNDING
 
 
-def _gain(before: Sequence[Standing], after: Sequence[Standing]) -> float:
+def _gain(before: Sequence[RuleSkew], after: Sequence[RuleSkew]) -> float:
     pairs = list(zip(before, after, strict=True))
     if any(new.excess > old.excess for old, new in pairs):
         return -inf
     return sum(old.strain - new.strain for old, new in pairs if old.excess)
 
 
-def hard_of(standings: Sequence[Standing]) -> list[Standing]:
-    return [each for each in standings if each.rule.constraint.hard]
+def hard_of(rule_skews: Sequence[RuleSkew]) -> list[RuleSkew]:
+    return [each for each in rule_skews if each.rule.constraint.hard]
 
 
-def distance_of(standings: Sequence[Standing]) -> tuple[int, int]:
+def distance_of(rule_skews: Sequence[RuleSkew]) -> tuple[int, int]:
     """How far a workload is from its target, in an order that puts the hard rules first."""
-    return excess_of(hard_of(standings)), excess_of(standings)
+    return excess_of(hard_of(rule_skews)), excess_of(rule_skews)
 
 
-def excess_of(standings: Sequence[Standing]) -> int:
-    return sum(each.excess for each in standings)
+def excess_of(rule_skews: Sequence[RuleSkew]) -> int:
+    return sum(each.excess for each in rule_skews)
 
 
 def _misplaced(axis: Axis, counts: Counts, shares: Loads) -> Counts | None:

@@ -31,9 +31,9 @@ def world():
 
 
 def reason(world):
-    moves, _, stay = outcome(world)
-    assert (moves == 0) == bool(stay)
-    return stay
+    moves, _, skip = outcome(world)
+    assert (moves == 0) == bool(skip)
+    return skip
 
 
 def add_claim(world, mode, **volume):
@@ -188,7 +188,7 @@ def test_a_rollout_that_has_no_new_pod_yet_is_waited_out(world):
 def test_a_pod_whose_move_was_undone_is_adopted_before_the_next_move(world):
     run(world, "a-0 b-0")
     world.see(replica(spread=by_zone()), "b-0", ownerReferences=[])
-    assert [each.stay.reason for each in plans(world)] == ["MoveInProgress", "NotReplaceable"]
+    assert [each.skip.reason for each in plans(world)] == ["MoveInProgress", "NotReplaceable"]
 
 
 def test_nothing_moves_while_many_nodes_are_unready(world):
