@@ -161,6 +161,17 @@ def test_a_workload_that_scales_to_zero_is_tried_with_one_pod():
     assert WEB_BUDGET in ids_in(verdict_on([scaler, SHOP.budget("web", minAvailable=1)]))
 
 
+def test_a_budget_or_a_quota_is_tried_at_both_ends_of_an_autoscaler_that_is_in_no_file(edited):
+    def lower_the_minimum(lists):
+        lists["HorizontalPodAutoscaler"][0]["spec"]["minReplicas"] = 1
+
+    budget = verdict_on([SHOP.budget("worker", minAvailable=1)], snapshot=edited(lower_the_minimum))
+    assert ids_in(budget) == ["drain-blocked/shop/PodDisruptionBudget/worker"]
+    # The shop requests 10.85 CPUs today, and 11.85 with four workers.
+    assert "pods-pending/shop/Deployment/worker" in ids_in(verdict_on([SHOP.quota("11500m")]))
+    assert verdict_on([SHOP.quota("13")])["passes"]
+
+
 def test_a_scale_down_may_empty_zones_unless_ballast_steers_it():
     assert "zone-loss/shop/Deployment/web" in ids_in(verdict_on([SHOP.web(2)]))
     assert pods_of(verdict_on([SHOP.web(2)], "--with-ballast"), "web") == [1, 1]

@@ -3,15 +3,16 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 
 from webhook.api.errors import InvalidInput
+from webhook.api.objects import LabelSelector
+from webhook.api.selectors import selector_of
 from webhook.apiserver import Surroundings
 from webhook.cluster.kinds import Kind
 from webhook.cluster.view import ClusterView
 from webhook.inputs import operators
 from webhook.inputs.autoscalers import ScaleRange, scale_range_of
-from webhook.inputs.fields import Field
-from webhook.inputs.manifests import Document
 from webhook.inputs.workloads import Workload, is_built_in, workloads_in
 from webhook.kube import resources
 from webhook.kube.isolation import ObjectName
@@ -30,9 +31,12 @@ def targets_of(
     """And why each of the other objects that may make pods cannot be judged."""
     written = {name_of_workload(each): each for each in change.workloads}
     scalers = {_named(scale.target): each for each, scale in change.scale_ranges}
+    limited = dict.fromkeys(_autoscaled_under_new_limits(change, before, after))
     targets = []
     unjudged = dict.fromkeys(change.unknown, "Ballast cannot tell how it would affect pods")
-    for name in dict.fromkeys([*written, *scalers, *_under_new_rules(view, change, before)]):
+    for name in dict.fromkeys(
+        [*written, *scalers, *limited, *_under_new_rules(view, change, before)]
+    ):
         live = _live(name, before)
         if (workload := written.get(name, live)) is None:
             unjudged[name_of(scalers[name])] = f"Ballast found no {name} to scale"
@@ -43,7 +47,7 @@ def targets_of(
         target = CheckTarget(view, workload, live, (before, after), ranges)
         if live is None and target.running and not is_built_in(workload.document):
             target = OperatedTarget(view, workload, live, (before, after), ranges)
-        if name in written or name in scalers or target.is_affected:
+        if name in written or name in scalers or name in limited or target.is_affected:
             targets.append(target)
     claimed = Counter(pod.uid for each in targets for pod in each.running)
     obstacles = {each.name: why for each in targets if (why := _obstacle(view, each, claimed))}
@@ -90,6 +94,24 @@ def _under_new_rules(
             )
 
 
+def _autoscaled_under_new_limits(
+    change: Change, before: Surroundings, after: Surroundings
+) -> Iterator[ObjectName]:
+    """A budget or a quota in the files may suit today's size, and not another in the range."""
+    limits = resources.BUDGETS.kind, resources.QUOTAS.kind
+    for namespace in sorted({each.namespace for each in change.positions if each.kind in limits}):
+        has_quota = bool(after.written(resources.QUOTAS, namespace))
+        selectors = [
+            each.explaining(selector_of, each.read(LabelSelector, "spec", "selector"))
+            for each in after.written(resources.BUDGETS, namespace).values()
+        ]
+        for scale in _ranges_in(namespace, before):
+            if live := _live(name := _named(scale.target), before):
+                labels = live.pod.metadata.labels or {}
+                if has_quota or any(each.matches(labels) for each in selectors):
+                    yield name
+
+
 def _named(target: str) -> ObjectName:
     kind, _, rest = target.partition(" ")
     namespace, _, name = rest.partition("/")
@@ -106,17 +128,13 @@ def _live(name: ObjectName, around: Surroundings) -> Workload | None:
 
 
 def _range_of(name: ObjectName, around: Surroundings) -> ScaleRange | None:
-    """A ScaledObject comes before the autoscaler that KEDA makes of it, and a file before both."""
-    kinds = resources.SCALED_OBJECTS, resources.AUTOSCALERS
-    documents: list[Document] = []
+    return next((e for e in _ranges_in(name.namespace, around) if e.target == str(name)), None)
+
+
+def _ranges_in(namespace: str, around: Surroundings) -> Iterator[ScaleRange]:
+    """Those in the files come first. A ScaledObject comes before the autoscaler that KEDA makes."""
     for read in (around.written, around.all):
-        documents += (each for kind in kinds for each in read(kind, name.namespace).values())
-    for document in documents:
-        if Field(document.body).at("spec", "scaleTargetRef", "name").value == name.name:
-            try:
-                scale = scale_range_of(document)
-            except InvalidInput:  # One in a file has been read already.
-                continue
-            if scale and scale.target == str(name):
-                return scale
-    return None
+        for kind in (resources.SCALED_OBJECTS, resources.AUTOSCALERS):
+            for document in read(kind, namespace).values():
+                with suppress(InvalidInput):  # `Change` has refused a bad one in a file already.
+                    yield from filter(None, [scale_range_of(document)])
