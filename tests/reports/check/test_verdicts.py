@@ -172,6 +172,13 @@ def test_a_budget_or_a_quota_is_tried_at_both_ends_of_an_autoscaler_that_is_in_n
     assert verdict_on([SHOP.quota("13")])["passes"]
 
 
+@pytest.mark.parametrize("is_suspended", [True, False])
+def test_a_suspended_job_takes_no_room(is_suspended):
+    template = SHOP.app("batch", 1, cpu=4, restartPolicy="Never")["spec"]["template"]
+    spec = {"parallelism": 20, "suspend": is_suspended, "template": template}
+    assert verdict_on([SHOP.other("batch/v1", "Job", "batch", spec)])["passes"] is is_suspended
+
+
 def test_a_scale_down_may_empty_zones_unless_ballast_steers_it():
     assert "zone-loss/shop/Deployment/web" in ids_in(verdict_on([SHOP.web(2)]))
     assert pods_of(verdict_on([SHOP.web(2)], "--with-ballast"), "web") == [1, 1]

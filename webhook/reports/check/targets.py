@@ -57,8 +57,10 @@ class CheckTarget:
 
     @property
     def is_transient(self) -> bool:
-        """Its pods must be able to run, but are not there to stay."""
-        return self.name.kind == "CronJob" or is_hook(self.workload.document)
+        """Whether its pods must be able to run, but either end soon or are not created yet."""
+        document = self.workload.document
+        is_suspended = Field(document.body).at("spec", "suspend").value is True
+        return self.name.kind == "CronJob" or is_suspended or is_hook(document)
 
     @property
     def has_rollouts(self) -> bool:
