@@ -246,6 +246,8 @@ def test_what_passes_by_luck_or_is_not_judged_is_named():
         (with_spec(SHOP.api(), replicas=None), "not-judged"),
         (SHOP.web(schedulerName="other"), "not-judged"),
         (SHOP.autoscaler("wbe", 1, 3), "not-judged"),
+        (SHOP.other("resource.k8s.io/v1", "DeviceTaintRule", "all", {}), "not-judged"),
+        (SHOP.other("storage.k8s.io/v1", "CSIDriver", "disk.example.com", {}), "not-judged"),
     ],
 )
 def test_changes_that_pass_with_a_warning(manifest, rule):

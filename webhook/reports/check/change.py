@@ -5,6 +5,8 @@ from pathlib import Path
 
 from webhook.api.errors import InvalidInput
 from webhook.api.files import read_text, source_name
+from webhook.cluster.kinds import Kind
+from webhook.cluster.sync import resources_of_view
 from webhook.inputs.autoscalers import ScaleRange, scale_range_of
 from webhook.inputs.manifests import Document, documents_in, files_at
 from webhook.inputs.podless import runs_no_pods
@@ -14,10 +16,25 @@ from webhook.kube.isolation import ObjectName
 
 _HOOK = "helm.sh/hook"
 _NOT_APPLIED_BY_HELM = {"test", "test-success", "pre-delete", "post-delete"}
-_CLUSTER_SCOPED = (
-    *("Namespace", "PriorityClass", "RuntimeClass", "StorageClass", "PersistentVolume", "Node"),
-    *("SpreadPolicy", "CapacityPolicy", "NodePool"),
+_CLUSTER_SCOPED = {"PriorityClass", "RuntimeClass"} | {
+    each.kind for each in resources_of_view().values() if not each.namespaced
+}
+# Of the kinds that the view holds, `with_objects` applies these from the files.
+_APPLIED = (
+    *(Kind.NAMESPACES, Kind.QUOTAS, Kind.BUDGETS, Kind.NODE_POOLS),
+    *(Kind.CLAIMS, Kind.VOLUMES, Kind.STORAGE_CLASSES),
+    *(Kind.DEVICE_CLASSES, Kind.RESOURCE_CLAIMS, Kind.CLAIM_TEMPLATES),
+    *(Kind.SPREAD_POLICIES, Kind.TEAM_POLICIES, Kind.CAPACITY_POLICIES),
 )
+# Most charts have some of these kinds, and they place no pod.
+_COMMON = (
+    *(Kind.SERVICES, Kind.AUTOSCALER_STATUS, Kind.AUTOSCALER_BINDINGS, Kind.POOL_EVENTS),
+    *(Kind.WEBHOOKS, Kind.VALIDATING_WEBHOOKS, Kind.CLUSTER_INFOS),
+)
+# Any other kind of the view may change an answer, so a verdict says that it was not applied.
+_NOT_APPLIED = {
+    each.kind for kind, each in resources_of_view().items() if kind not in (*_APPLIED, *_COMMON)
+}
 
 
 def name_of(document: Document) -> ObjectName:
@@ -61,7 +78,7 @@ class Change:
                 self.positions |= {
                     name_of_workload(w): self.positions[name_of(each)] for w in workloads
                 }
-            elif each.kind in ("Node", "EC2NodeClass") or not runs_no_pods(each):
+            elif each.kind in _NOT_APPLIED or not runs_no_pods(each):
                 self.unknown.append(name_of(each))
 
     @property
