@@ -27,12 +27,16 @@ _SETTINGS = re.compile(r".*(Policy|Rule|Config|Secret|Route|Class|Binding|Dashbo
 _ABOUT_PODS = re.compile("replica|container|image|resources|podTemplate|daemonSet", re.IGNORECASE)
 
 
+def is_kubernetes_own(group: str) -> bool:
+    return bool(_BUILT_IN.fullmatch(group))
+
+
 def runs_no_pods(document: Document) -> bool:
     group, kind = document.group, document.kind
     if not kind or kind == "Kustomization":
         return False
     return bool(
-        _BUILT_IN.fullmatch(group)
+        is_kubernetes_own(group)
         or f".{group}".endswith(tuple(f".{each}" for each in _GROUPS))
         or _KINDS.fullmatch(kind)
         or (_SETTINGS.fullmatch(kind) and not _mentions_pods(document.body.get("spec")))

@@ -19,6 +19,7 @@ from webhook.inputs.mistakes import bad_values, is_slip
 from webhook.inputs.operators import pod_sets_of
 from webhook.inputs.operators.batch import parallel_pods
 from webhook.inputs.operators.pod_sets import PodSet, labelled
+from webhook.inputs.podless import is_kubernetes_own
 
 # The kind that owns the pods of each built-in kind.
 _CONTROLLERS = {
@@ -31,10 +32,14 @@ _CONTROLLERS = {
     "Job": "Job",
     "CronJob": "Job",
 }
-_ALSO_READ = (
+_KINDS_READ = {
+    *_CONTROLLERS,
     *("Node", "Namespace", "LimitRange", "ResourceQuota", "PriorityClass", "RuntimeClass"),
-    *("HorizontalPodAutoscaler", "SpreadPolicy", "NamespacedSpreadPolicy", "CapacityPolicy"),
-)
+    *("HorizontalPodAutoscaler", "PodDisruptionBudget", "ServiceAccount"),
+    *("PersistentVolumeClaim", "PersistentVolume", "StorageClass"),
+    *("DeviceClass", "ResourceClaim", "ResourceClaimTemplate"),
+    *("SpreadPolicy", "NamespacedSpreadPolicy", "CapacityPolicy"),
+}
 # Custom resources reuse these names: Volcano has a Job of another shape.
 _BUILT_IN_GROUPS = (
     *("", "apps", "batch", "extensions", "autoscaling", "scheduling.k8s.io", "node.k8s.io"),
@@ -92,6 +97,8 @@ def workloads_in(document: Document, others: Sequence[Document] = ()) -> list[Wo
     """None for a kind that is not known to make pods. The object may refer to `others`."""
     if is_built_in(document):
         return [workload] if (workload := workload_of(document)) else None
+    if is_kubernetes_own(document.group):
+        _refuse_misspelt_kind(document)
     try:
         sets = pod_sets_of(document, others)
         if sets is None:
@@ -114,7 +121,7 @@ def workload_of(document: Document) -> Workload | None:
     if not is_built_in(document):
         return None
     if kind not in _CONTROLLERS:
-        _refuse_near_miss(document)
+        _refuse_misspelt_kind(document)
         return None
 
     document.read_strictly(Object)
@@ -187,11 +194,11 @@ def _workload(document: Document, pod: Pod, pods: PodSet) -> Workload:
     return Workload(document, name, replace(pod, metadata=placed), pods)
 
 
-def _refuse_near_miss(document: Document) -> None:
-    """Skipping `kind: deployment` like a Service would leave its pods out in silence."""
+def _refuse_misspelt_kind(document: Document) -> None:
+    """Skipping `kind: deployment` like a Service would leave the object out in silence."""
     written = unicodedata.normalize("NFKC", document.kind[:60]).strip()
-    for kind in (*_CONTROLLERS, *_ALSO_READ):
-        if kind != document.kind and is_slip(written, kind):
+    for kind in () if document.kind in _KINDS_READ else sorted(_KINDS_READ):
+        if is_slip(written, kind):
             raise document.error(f"write the kind as {kind}")
     if not document.kind and "apiVersion" in document.body and "spec" in document.body:
         raise document.error("an object has no `kind`")

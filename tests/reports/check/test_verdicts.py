@@ -366,6 +366,8 @@ def test_with_no_cluster_it_assumes_three_zones_and_says_so(manifests, expected)
         (json.dumps(SHOP.budget("web", minAvailable="2")), "no quotes"),
         (json.dumps(SHOP.budget("web", minAvailable=1, maxUnavailable=1)), "not both"),
         (json.dumps(SHOP.web(strategy={"type": "Rolling"})), "there is no 'Rolling'"),
+        (json.dumps(SHOP.budget("web") | {"kind": "podDisruptionBudget"}), "write the kind as"),
+        (json.dumps(storage_class("zonal") | {"kind": "Storageclass"}), "write the kind as"),
         (json.dumps(SHOP.web(2**31 - 1)), "at most 150,000"),
     ],
     ids=lambda value: value[:20],
