@@ -142,6 +142,28 @@ def test_a_volumes_handle_is_not_saved(file, tmp_path):
     assert "hunter2" not in (tmp_path / "clean.json").read_text()
 
 
+def saved_again(file, tmp_path, added, *flags):
+    """The path of a new snapshot of the stored cluster and of some more objects."""
+    dump = file(json.dumps(LISTED | {"items": [*OBJECTS, *added]}))
+    done = call_ballast("snapshot", tmp_path / "again.json", "--snapshot", dump, *flags)
+    assert done.returncode == 0, done.stderr
+    return tmp_path / "again.json"
+
+
+def test_no_role_binding_is_saved_but_cluster_autoscalers(file, tmp_path):
+    bindings = [
+        {
+            "apiVersion": "rbac.authorization.k8s.io/v1",
+            "kind": "ClusterRoleBinding",
+            "metadata": {"name": name},
+            "subjects": [{"kind": "ServiceAccount", "namespace": "ops", "name": name}],
+        }
+        for name in ("cluster-autoscaler", "break-glass-admin")
+    ]
+    text = saved_again(file, tmp_path, bindings).read_text()
+    assert ('"namespace":"ops"' in text, "break-glass" in text) == (True, False)
+
+
 def test_a_dry_run_needs_a_cluster():
     done = call_ballast("fit", "deploy/web", "-n", "shop", "--server-side", "--snapshot", FORMAT_1)
     assert (done.returncode, "needs a live cluster" in done.stderr) == (1, True)

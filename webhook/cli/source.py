@@ -14,6 +14,8 @@ from webhook.kube.saved import SavedCluster
 from webhook.snapshots.reading import open_snapshot
 
 _OLD = 7 * 86400
+# An answer that does need one of these kinds says so itself.
+_SELDOM_NEEDED = {*FOR_DEVICES, *SINCE, Kind.CLUSTER_INFOS, Kind.AUTOSCALER_BINDINGS}
 
 
 def open_cluster(kubeconfig: Path | None, context: str | None, snapshot: Path | None) -> Client:
@@ -27,7 +29,7 @@ def open_cluster(kubeconfig: Path | None, context: str | None, snapshot: Path | 
     lacking = [
         kind
         for kind, resource in resources_of_view().items()
-        if not saved.holds(resource) and kind not in {*FOR_DEVICES, *SINCE, Kind.CLUSTER_INFOS}
+        if not saved.holds(resource) and kind not in _SELDOM_NEEDED
     ]
     if lacking:
         progress(f"warning: {saved.source} does not say whether there are {', '.join(lacking)}")

@@ -92,13 +92,19 @@ def _read(
         kept = []
         for item in page.items or ():
             try:
-                kept.append(reduce(item))
+                if _is_needed(resource, reduced := reduce(item)):
+                    kept.append(reduced)
             except msgspec.ValidationError as error:
                 metadata = _decode_object(item).metadata
                 name = ObjectName(resource.kind, metadata.namespace, metadata.name)
                 unreadable.append(failure_of(name, error))
         places.append(spool.append(msgspec.json.encode(kept)))
     return partial(_pages, spool, places)
+
+
+def _is_needed(resource: resources.Resource, kept: Json) -> bool:
+    """Only Cluster Autoscaler's bindings keep their subjects. The others show who has what role."""
+    return resource is not resources.CLUSTER_ROLE_BINDINGS or bool(kept.get("subjects"))
 
 
 def _pages(spool: Spool, places: list[tuple[int, int]]) -> Iterator[Items]:
