@@ -164,6 +164,20 @@ def test_no_role_binding_is_saved_but_cluster_autoscalers(file, tmp_path):
     assert ('"namespace":"ops"' in text, "break-glass" in text) == (True, False)
 
 
+def test_anonymising_keeps_the_keys_that_name_a_class_in_step_with_the_class(file, tmp_path):
+    hard = {"zonal.storageclass.storage.k8s.io/requests.storage": "3Gi"}
+    quota = {"apiVersion": "v1", "kind": "ResourceQuota", "spec": {"hard": hard}}
+    quota |= {"metadata": {"name": "disks", "namespace": "shop"}, "status": {"hard": hard}}
+    devices = {"apiVersion": "resource.k8s.io/v1", "kind": "DeviceClass"}
+    devices["metadata"] = {"name": "gpu.example.com"}
+    text = saved_again(file, tmp_path, [quota, devices], "--anonymise").read_text()
+    items = {each["kind"]: each["items"] for each in json.loads(text)["items"]}
+    name = items["StorageClassList"][0]["metadata"]["name"]
+    assert ("zonal" in text, f'"{name}.storageclass.' in text) == (False, True)
+    # Pods ask for it as the resource deviceclass.resource.kubernetes.io/gpu.example.com.
+    assert items["DeviceClassList"][0]["metadata"]["name"] == "gpu.example.com"
+
+
 def test_a_dry_run_needs_a_cluster():
     done = call_ballast("fit", "deploy/web", "-n", "shop", "--server-side", "--snapshot", FORMAT_1)
     assert (done.returncode, "needs a live cluster" in done.stderr) == (1, True)

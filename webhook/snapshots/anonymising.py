@@ -26,6 +26,7 @@ _ORDINAL = re.compile(r".*-(\d{1,5})")
 _ZONE_IN_EVENT = re.compile(r"\bzone (\S+)")
 # Until 1.29, Cluster Autoscaler's status was plain text, with no name but those of its groups.
 _PLAIN_STATUS, _GROUP_IN_STATUS = "Cluster-autoscaler status at", re.compile(r"(\bName: +)(\S+)")
+_CLASS_IN_QUOTA = re.compile(r".+(?=\.storageclass\.storage\.k8s\.io/)")
 _HAVE_ORDINALS = ("Pod", "PersistentVolumeClaim")
 _REFUSED = "the snapshot's author had no right to list them"
 
@@ -84,6 +85,8 @@ class Renamer:
                 self.walk(value)
                 if name.kind in _HAVE_ORDINALS:
                     self._keep(_ORDINAL, value["metadata"]["name"])
+                elif name.kind == "DeviceClass":  # Its name is part of the name of a resource.
+                    self._kept.update(WORD.findall(value["metadata"]["name"]))
         for failure in saved.origin.unreadable:
             self.rename(f"{failure.namespace} {failure.name}")
         self.rename(" ".join((saved.origin.default_namespace, *saved.origin.namespaces)))
@@ -108,7 +111,11 @@ class Renamer:
             return self._clocks(value)
         if self._new is None:
             self._keep_meaningful(value, path)
-        return {key: self.walk(each, (*path[-2:], str(key))) for key, each in value.items()}
+        walked = {key: self.walk(each, (*path[-2:], str(key))) for key, each in value.items()}
+        if path[-1:] in (("hard",), ("used",)):  # A quota's keys may name a StorageClass.
+            rename = partial(_CLASS_IN_QUOTA.sub, lambda found: self.rename(found[0]))
+            return {rename(key): each for key, each in walked.items()}
+        return walked
 
     def _keep_meaningful(self, value: dict[str, Any], path: tuple[str, ...]) -> None:
         """Of a map of labels, a taint, a term of a selector, or a policy."""
