@@ -55,7 +55,7 @@ def _check_pinning_in(ballast: Installation, namespace: str, key: str) -> str:
     if reason := notes.get(annotations.REASON):
         raise Doubt(
             f"Ballast answered, and left {subject} to the scheduler: {reason}",
-            "docs/spread.md explains each reason",
+            "docs/reference.md explains each reason",
         )
     unchanged = f"{subject} came back unchanged"
     if answer is None:
