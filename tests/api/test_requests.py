@@ -4,6 +4,7 @@ import pytest
 from webhook.api.errors import InvalidInput
 from webhook.api.objects import Pod
 from webhook.cluster.pod_record import record_of
+from webhook.cluster.view import ClusterView
 
 
 def app(cpu, name="app", **fields):
@@ -56,6 +57,26 @@ def test_a_resize_holds_the_most_that_may_be_needed(asked, actuated, allocated, 
     }
     assert demand(status, containers=[app(asked)], nodeName="n").requests["cpu"] == millicores
     assert demand(status, containers=[app(asked)]).requests["cpu"] == asked * 1000
+
+
+@pytest.mark.parametrize(
+    ("minor", "reason", "millicores"),
+    [(36, "Deferred", 7000), (37, "Deferred", 5000), (37, "Infeasible", 4000)],
+)
+def test_a_resize_that_moves_cpu_between_containers(minor, reason, millicores):
+    held = [app(cpu, name, allocatedResources={"cpu": cpu}) for cpu, name in ((3, "a"), (1, "b"))]
+    pod = {
+        "metadata": {"namespace": "default", "name": "web"},
+        "spec": {"nodeName": "n", "containers": [app(1, "a"), app(4, "b")]},
+        "status": {
+            "containerStatuses": held,
+            "conditions": [{"type": "PodResizePending", "reason": reason}],
+        },
+    }
+    view = ClusterView()
+    view.minor_version = minor
+    view.see_pod(msgspec.convert(pod, Pod))
+    assert view.pods.get("default", "web").demand.requests["cpu"] == millicores
 
 
 def test_overhead_is_added_only_to_limits_that_exist():

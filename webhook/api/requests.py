@@ -19,6 +19,8 @@ from webhook.api.quantity import parse_nanos, to_amount
 Amounts = Mapping[str, int]
 _Nanos = dict[str, int]
 _NO_RESOURCES = Resources()
+# From this minor version, a pod that moves CPU from one container to another holds it only once.
+_RESIZES_ARE_SUMMED_FIRST = 37
 
 
 class Demand(msgspec.Struct, frozen=True, eq=False, weakref=True):
@@ -30,13 +32,15 @@ class Demand(msgspec.Struct, frozen=True, eq=False, weakref=True):
     ceilings: Amounts
 
 
-def demand_of(spec: PodSpec, status: PodStatus | None = None) -> Demand:
+def demand_of(spec: PodSpec, status: PodStatus | None = None, minor_version: int = 0) -> Demand:
     """Add up a pod's containers, pod-level resources and overhead.
 
     A missing request defaults to the limit, as the API server has it, so a template gives the
     same answer as its pods. Pass `status` for a pod on a node, where a resize may be under way.
     """
-    requests = _total(spec, _resized_requests(status) if status else _requests)
+    requests = (
+        _held_by_containers(spec, status, minor_version) if status else _total(spec, _requests)
+    )
     limits = _total(spec, _limits)
 
     pod = spec.resources or _NO_RESOURCES
@@ -94,16 +98,36 @@ def _ceilings(container: Container) -> _Nanos:
     return ceilings
 
 
-def _resized_requests(status: PodStatus) -> Callable[[Container], _Nanos]:
+def _held_by_containers(spec: PodSpec, status: PodStatus, minor_version: int) -> _Nanos:
+    """What the containers of a bound pod hold, which during a resize is more than they ask for."""
     infeasible = _is_infeasible(status)
     apps = _by_name(status.container_statuses)
     sidecars = _by_name(status.init_container_statuses)
 
-    def read(container: Container) -> _Nanos:
+    def largest(container: Container) -> _Nanos:
         known = (sidecars if container.restart_policy == "Always" else apps).get(container.name)
         return _resized(_requests(container), known, infeasible) if known else _requests(container)
 
-    return read
+    if minor_version < _RESIZES_ARE_SUMMED_FIRST:
+        return _total(spec, largest)
+
+    def asked(container: Container) -> _Nanos:
+        return {} if infeasible else _requests(container)
+
+    def allocated(container: Container) -> _Nanos:
+        known = apps.get(container.name) or sidecars.get(container.name)
+        granted = known.allocated_resources if known else None
+        return _read(granted, "status.allocatedResources") or asked(container)
+
+    def in_use(container: Container) -> _Nanos:
+        known = apps.get(container.name) or sidecars.get(container.name)
+        applied = known.resources.requests if known and known.resources else None
+        return _read(applied, "status.resources.requests") or allocated(container)
+
+    held: _Nanos = {}
+    for read in (asked, allocated, in_use):
+        _raise(held, _total(spec, read))
+    return held
 
 
 def _resized(asked: _Nanos, status: ContainerStatus | PodStatus, infeasible: bool) -> _Nanos:

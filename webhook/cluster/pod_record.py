@@ -137,7 +137,7 @@ def is_finished(pod: Pod) -> bool:
     return pod.status.phase in ("Succeeded", "Failed")
 
 
-def record_of(pod: Pod, note: PinNote | None = None) -> PodRecord:
+def record_of(pod: Pod, note: PinNote | None = None, minor_version: int = 0) -> PodRecord:
     """Condense a pod. `note` is its pin annotation, for a caller that has read it already."""
     metadata, spec, node = pod.metadata, pod.spec, pod.spec.node_name
     notes = metadata.annotations or {}
@@ -158,7 +158,7 @@ def record_of(pod: Pod, note: PinNote | None = None) -> PodRecord:
         name=metadata.name,
         uid=metadata.uid,
         identity=identity,
-        demand=_resized(spec, pod.status, demand) if node else demand,
+        demand=_resized(spec, pod.status, demand, minor_version) if node else demand,
         placement=placement,
         pin=pin,
         bends=bool(pin and note and note.bends),
@@ -227,7 +227,7 @@ def _shape(spec: PodSpec, metadata: Metadata) -> tuple[Demand, Placement]:
     return _shapes.keep(key, (_shared(demand_of(spec)), placement), max(size, 700))
 
 
-def _resized(spec: PodSpec, status: PodStatus, demand: Demand) -> Demand:
+def _resized(spec: PodSpec, status: PodStatus, demand: Demand, minor_version: int) -> Demand:
     """The demand of a bound pod, whose containers may hold more than its spec now asks for."""
     held = (status.container_statuses or ()) + (status.init_container_statuses or ())
     if not (held or status.resources):
@@ -235,8 +235,10 @@ def _resized(spec: PodSpec, status: PodStatus, demand: Demand) -> Demand:
     resize = find_condition(status.conditions, "PodResizePending")
     asked = (spec.containers, spec.init_containers, spec.resources, spec.overhead)
     whole = status.resources, status.allocated_resources
-    key, size = _digest((asked, held, whole, resize and resize.reason))
-    return _resizes.get(key) or _resizes.keep(key, _shared(demand_of(spec, status)), size)
+    key, size = _digest((asked, held, whole, resize and resize.reason, minor_version))
+    if known := _resizes.get(key):
+        return known
+    return _resizes.keep(key, _shared(demand_of(spec, status, minor_version)), size)
 
 
 def _shared(demand: Demand) -> Demand:

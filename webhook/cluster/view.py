@@ -194,7 +194,7 @@ class ClusterView:
             self.placeholders.set(metadata.namespace, metadata.name, None)
             if old and metadata.deletion_timestamp:
                 self._note_deletion(old)
-            self.pods.put(record := record_of(pod, note))
+            self.pods.put(record := record_of(pod, note, self.minor_version))
             if not old:
                 self.refusals.see_new(record)
             if self.reservations:
