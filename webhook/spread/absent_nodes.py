@@ -1,8 +1,9 @@
 """Keeps a pin from crowding a node while other nodes are drained or down.
 
-Under `nodeTaintsPolicy: Honor` the scheduler leaves such nodes out of a constraint's minimum. They
-come back empty, and the skew is then measured from 0. A pin to a zone that has one node left would
-have put that node past `maxSkew`, where stock Kubernetes uses the other zones' nodes.
+Under `nodeTaintsPolicy: Honor` the scheduler leaves such nodes out of a constraint's minimum. Those
+nodes come back empty, and the skew is then measured from 0. Pins to a zone that has one node left
+would then have put that node past `maxSkew`, whereas stock Kubernetes would have used the other
+zones' nodes.
 """
 
 from webhook.cluster.nodes import NodeTable
@@ -13,7 +14,10 @@ from webhook.spread.domain_stats import DomainStats, add_arrivals
 
 
 def uncrowded(evaluation: Evaluation, stats: DomainStats, cells: list[int]) -> list[int]:
-    """The cells in which the pod adds nothing to that later skew, or all if there are none."""
+    """The cells in which the pod does not worsen the skew that shows once the nodes are back.
+
+    If there is no such cell, all the given cells are returned.
+    """
     others = [each for each in stats.rule_set.unpinned if each.honor_taints]
     if len(cells) < 2 or not others:
         return cells

@@ -25,7 +25,8 @@ from webhook.spread.rules import rules_for
 from webhook.spread.scope import is_rescuable
 from webhook.spread.submission import Submission
 
-_BUFFER_PREFIX = "fake-pod-"  # Of the pods that Cluster Autoscaler sends in a dry run.
+# The name prefix of the pods that Cluster Autoscaler sends in a dry run.
+_BUFFER_PREFIX = "fake-pod-"
 _PINNED_LATER = frozenset({Reason.UNSETTLED, Reason.BEHIND, Reason.UNCONFIRMED, Reason.AUDITED})
 
 
@@ -52,7 +53,7 @@ class _Call(Struct, frozen=True, gc=False):
 
     view: ClusterView
     creation: Creation
-    pod: PodRecord  # As its author wrote it, with no pin.
+    pod: PodRecord  # The pod as its author wrote it, with no pin.
     controller: ControllerRecord | None
     may_wait: bool
 
@@ -61,10 +62,11 @@ class Admitter:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._tokens = map(f"{os.urandom(6).hex()}-{{:x}}".format, count())
-        self._gave_up_at = -1  # The count of controllers when a wait for one last ran out.
+        # How many controllers the watch had added when a wait for a controller last timed out.
+        self._gave_up_at = -1
 
     def admit(self, view: ClusterView, creation: Creation, *, may_wait: bool) -> Admission:
-        """Raises NotYet only if `may_wait`."""
+        """Decide for one pod. Raises NotYet only if `may_wait` is true."""
         submission, dry_run = creation.submission, creation.dry_run
         held = earlier_calls.own_reservation(view, submission)
         if held and (dry_run or earlier_calls.is_unchanged(submission.record, held.pod)):
@@ -107,12 +109,16 @@ class Admitter:
         return _Call(view, creation, unpinned, controller, may_wait), earlier
 
     def _await_owner(self, view: ClusterView, pod: PodRecord, may_wait: bool) -> None:
-        """A new controller's first pod races its watch, and any policy that was applied with it."""
+        """Wait until the watch shows the pod's controller.
+
+        A new controller's first pod can arrive before the watches show the controller, or a policy
+        that was applied with it.
+        """
         if (owner := pod.identity.owner) is None:
             return
         kind = kind_of(owner)
         is_expected = kind is not None and kind not in view.stale
-        # After one wait in vain there is no other, until the watch shows that it is alive.
+        # After one wait has timed out, no pod waits again until the watch adds another controller.
         is_alive = view.controllers.additions != self._gave_up_at
         if is_expected and is_alive and not view.pods.size_of(pod.namespace, owner):
             if may_wait:
@@ -120,7 +126,7 @@ class Admitter:
             self._gave_up_at = view.controllers.additions
 
     def _audit(self, call: _Call) -> Decision | None:
-        """The decision that Audit mode, of Ballast or of a policy, only records."""
+        """The decision to record but not apply, if Ballast or a policy is in Audit mode."""
         view, pod = call.view, call.pod
         is_audited = self._settings.mode is Mode.AUDIT or (
             view.spread_policies.by_name and any(rule.audited for rule in rules_for(view, pod))
@@ -140,7 +146,7 @@ class Admitter:
         return self._if_safe(call, decision)
 
     def _if_safe(self, call: _Call, decision: Decision) -> Decision:
-        """The decision, or the lack of a pin where that pin is likely to be wrong."""
+        """The decision, or Abstain if its pin is likely to be wrong."""
         view, pod = call.view, call.pod
         rules, stats, pin = decision.rules, decision.stats, decision.labels
         if call.may_wait and rules and pod.claims and volumes.is_unseen(view, pod):
@@ -149,7 +155,8 @@ class Admitter:
             return Abstain(Reason.BREAKS_REAPPLY, rules, stats)
         if pin and view.reservations.is_full():
             return Abstain(Reason.OVERLOADED, rules, stats)
-        # A volume decides the domain whatever the counts are, and only a pin gets past maxSkew.
+        # A volume decides the domain whatever the counts are, and only a pin lets the pod exceed
+        # maxSkew to reach that volume.
         if stats is None or decision.reason is Reason.VOLUME:
             return decision
 
@@ -160,7 +167,7 @@ class Admitter:
             if stats.rule_set.is_policys_own and (
                 can_rescue or not unsettled_siblings.is_checked(decision)
             ):
-                return decision  # Unpinned, the pod would not be held to the policy at all.
+                return decision  # Without the pin, nothing would hold the pod to the policy.
         if doubt is None or not decision.steered_to:
             return decision
         return volumes_domain(evaluate(view, pod), rules, stats) or Abstain(doubt, rules, stats)
@@ -168,7 +175,7 @@ class Admitter:
     def _lasting_doubt(
         self, call: _Call, decision: Decision, stats: DomainStats, can_rescue: bool
     ) -> Reason | None:
-        """A doubt about a pin that no wait for the watch would settle."""
+        """A reason to doubt the pin that waiting for the watch would not remove."""
         if not isinstance(decision, Pin):
             return None
         view, submission = call.view, call.creation.submission
@@ -185,7 +192,10 @@ class Admitter:
 def _passing_doubt(
     call: _Call, decision: Decision, stats: DomainStats, can_rescue: bool
 ) -> Reason | None:
-    """A doubt that the watch is about to settle. Raises NotYet while the pod may wait for it."""
+    """A reason to doubt the pin that the watch is about to remove.
+
+    Raises NotYet instead, as long as the pod may wait for the watch.
+    """
     view, pod, doubt = call.view, call.pod, None
     if freshness.is_behind(view, pod, call.controller):
         doubt = Reason.BEHIND
@@ -194,7 +204,8 @@ def _passing_doubt(
     elif isinstance(decision, Pin) and not can_rescue:
         is_unsure = unsettled_siblings.could_be_refused(view, pod, decision, trusting=False)
         doubt = Reason.UNCONFIRMED if is_unsure else None
-    # Some cell may be full only of other workloads' pods that will never exist.
+    # A cell may look full only because of reservations for other workloads' pods that will never
+    # exist.
     is_crowded = stats.layout.has_nodes.any() and stats.layout.room.least(stats.room) <= 0
     if call.may_wait and (
         doubt or (is_crowded and view.reservations.others_hold_room(pod, call.creation.arrived))
@@ -205,7 +216,7 @@ def _passing_doubt(
 
 def _could_overfill(call: _Call, decision: Decision, stats: DomainStats) -> bool:
     if decision.reason is Reason.NEW_NODE:
-        return False  # With no pin, the pod would go wherever the autoscaler pleased.
+        return False  # With no pin, the autoscaler would choose the domain.
     to_come = call.view.yet_to_create(call.pod, call.controller) if call.controller else 1
     return unsettled_siblings.could_overfill(call.view, decision, stats, to_come)
 
@@ -215,7 +226,7 @@ def _is_a_buffer(creation: Creation) -> bool:
 
 
 def _unless_on_trial(call: _Call, decision: Decision) -> Decision:
-    """Where pinned pods fail to appear, one goes without its pin, to see if it is refused too."""
+    """If pinned pods fail to appear, admit one pod unpinned to see if it is refused too."""
     if not decision.steered_to:
         return decision
     view, submission = call.view, call.creation.submission
@@ -246,11 +257,14 @@ def _reserve(
 
 
 def _needs_reserving(call: _Call, decision: Decision) -> bool:
-    """An unpinned pod is reserved too where the next decision needs to know that it is coming."""
+    """Whether to reserve a place for the pod.
+
+    An unpinned pod gets a reservation too, if the next decision needs to know that it is coming.
+    """
     view, pod = call.view, call.pod
     if pod.name and decision.reason is not Reason.BEHIND:
         namesake = view.pods.get(pod.namespace, pod.name)
         if namesake and not namesake.terminating:
-            return False  # With its name taken, the API server is about to refuse it.
+            return False  # The pod's name is taken, so the API server is about to refuse it.
     is_needed = decision.steered_to or call.controller or decision.reason in _PINNED_LATER
     return bool(is_needed) and not view.reservations.is_full()

@@ -1,4 +1,4 @@
-"""An axis is the domains of one rule: which of them can take a pod, and which hold the minimum."""
+"""An axis holds the domains of one rule: which can take a pod, and which set the minimum count."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -24,19 +24,20 @@ _LAST_RESORT = 1e9
 class Minimum(NamedTuple):
     """What a rule's skew is measured from."""
 
-    domains: list[bool]  # The emptiest of these.
-    is_zero: bool  # There are fewer domains than minDomains.
+    domains: list[bool]  # The minimum is the count of the emptiest of these domains.
+    is_zero: bool  # The minimum is 0, because there are fewer domains than minDomains.
 
 
 @dataclass(frozen=True)
 class Axis:
     domains: DomainMap
     live: Mask  # The domains that can take the pod, or could on a new node.
-    empty: list[str]  # Those of them that have no node for this pod yet.
-    discovered: list[str]  # Those of the empty ones that only an autoscaler names.
-    minimum: Minimum  # As the scheduler has it, unless a policy or a volume says otherwise.
-    minimum_in_an_outage: Minimum  # The same without lost domains. A drained one is not lost.
-    has_outage: bool  # Some domain that cannot take the pod would hold it back under stock.
+    empty: list[str]  # The live domains that have no node for this pod yet.
+    discovered: list[str]  # The empty domains that only an autoscaler names.
+    minimum: Minimum  # The scheduler's minimum, unless a policy or a volume changes it.
+    minimum_in_an_outage: Minimum  # The minimum without lost domains. A drained one is not lost.
+    # Under stock Kubernetes, a domain that cannot take the pod would keep it Pending.
+    has_outage: bool
     weights: Loads | None
     minimums: Counts
 
@@ -52,7 +53,8 @@ class Axis:
         """How far ahead each domain would be with one more pod. The lowest is next in line."""
         if self.weights is None:
             return pods
-        # Webster's method, which gives each domain exactly its share whenever that is whole.
+        # This is Webster's method, which gives each domain exactly its share whenever that share is
+        # a whole number.
         weights = np.maximum(self.weights / self.weights.mean(), 1 / _LAST_RESORT)
         counts = np.array(pods)
         short = counts < self.minimums
@@ -67,8 +69,9 @@ def axis_of(evaluation: Evaluation, rule: SpreadRule, options: ScaleUpOptions) -
     is_tied = bool(storage.bound)  # A pod with a bound volume asks for no other domain.
     healthy = taints.open_to(nodes, wants.tolerations) & up & volumes.within(nodes, storage.bound)
     if rule.fallback_after is not None:
-        # A domain where the pod's volume cannot be made is never asked for, so it could not be
-        # given up. It leaves the minimum at once.
+        # Ballast never pins the pod to a domain in which its volume cannot be made, so
+        # fallbackAfter would never give that domain up. The domain is therefore left out of the
+        # minimum from the start.
         healthy &= volumes.within(nodes, storage.future)
 
     hard_keys = {each.key for each in placement.constraints if each.hard}
@@ -93,7 +96,8 @@ def axis_of(evaluation: Evaluation, rule: SpreadRule, options: ScaleUpOptions) -
     has_outage = False
     if rule.kept_by_scheduler:
         seen = set(skew.domain_names(nodes, key, counted))
-        # A node may be drained for good, and only a policy has Ballast pin pods to nodes.
+        # Pods wait for a drained domain to come back, unless the domain is one node. A node may be
+        # drained for good, and Ballast pins pods to nodes only when a policy asks for that.
         returning, awaits_drains = healthy, key != HOSTNAME and not options.is_evicted
         if awaits_drains:
             returning = taints.open_but_for_a_drain(nodes, wants.tolerations) & up
@@ -119,9 +123,9 @@ def axis_of(evaluation: Evaluation, rule: SpreadRule, options: ScaleUpOptions) -
 
 
 def _could_open(evaluation: Evaluation, rule: SpreadRule, options: ScaleUpOptions) -> set[str]:
-    """The domains that a new node would open to the pod, if they have none that takes it.
+    """The domains that have no node for the pod now, but in which a new node would take it.
 
-    One with a node that is down or being drained is left to come back by itself.
+    A domain with a node that is down or being drained is left out, since it comes back by itself.
     """
     if options.growth is None:
         return set()
@@ -137,7 +141,10 @@ def _could_open(evaluation: Evaluation, rule: SpreadRule, options: ScaleUpOption
 
 
 def _rebooting(nodes: NodeTable) -> Mask:
-    """A domain is in maintenance, and not lost, if these are all of its nodes."""
+    """The nodes that are rebooting.
+
+    A domain with only such nodes is in maintenance, and not lost.
+    """
     mask = nodes.cordoned & nodes.not_ready
     for row in np.flatnonzero(mask):
         node = nodes.records[row]

@@ -1,4 +1,4 @@
-"""How evenly a group is spread as it stands."""
+"""Measures how evenly a group of pods is spread now."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -14,8 +14,9 @@ from webhook.spread.rules import SpreadRule
 
 
 class Balance(NamedTuple):
-    pods: dict[str, int]  # Bound or pinned, in each domain that has any or could take some.
-    skew: int  # With equal shares, the largest count less the smallest.
+    # The bound or pinned pods of each domain that has any, or could take some.
+    pods: dict[str, int]
+    skew: int  # If the shares are equal, this is the largest count minus the smallest.
 
 
 def balance_of(view: ClusterView, pod: PodRecord, rule: SpreadRule) -> Balance:

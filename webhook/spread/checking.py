@@ -1,11 +1,11 @@
-"""Has the scheduler go on checking a pinned pod's hard constraints.
+"""Keeps the scheduler checking the hard constraints of a pinned pod.
 
-A node selector leaves the scheduler one domain, and so no skew to check. Under
-`nodeAffinityPolicy: Ignore` it compares that domain with all the others again. A pin that was made
-from wrong counts then breaks nothing: its pod waits, and is rescued.
+A node selector leaves the scheduler one domain, and so no skew to check. With `nodeAffinityPolicy:
+Ignore`, the scheduler compares that domain with all the others again. A pin that was made from
+wrong counts then breaks no constraint: its pod waits, and is rescued.
 
-A constraint goes unchecked only where a policy or volumes ask for the pin, or where Ballast can
-move the pod back later.
+A constraint goes unchecked only if a policy or a volume asks for the pin, or if Ballast can move
+the pod back later.
 """
 
 from typing import NamedTuple
@@ -62,12 +62,12 @@ def checking_for(
 
 
 def checking_beside_a_volume(evaluation: Evaluation, keys: tuple[str, ...]) -> Checking | Reason:
-    """The same for a pin to the domains that the pod's volumes are in, on these keys."""
+    """Like `checking_for`, but for a pin on `keys` to the domains of the pod's volumes."""
     checks = []
     for constraint in unpinned_constraints(evaluation.pod, keys):
         if check := _check(evaluation, constraint, None):
             checks.append(check)
-        elif constraint.min_domains > 1:  # Within the pin there may be too few domains.
+        elif constraint.min_domains > 1:  # The pin may leave fewer domains than minDomains.
             return Reason.UNCHECKABLE
     return _if_reapplicable(evaluation.pod, keys, Checking(tuple(checks)))
 
@@ -75,8 +75,10 @@ def checking_beside_a_volume(evaluation: Evaluation, keys: tuple[str, ...]) -> C
 def _if_reapplicable(
     pod: PodRecord, keys: tuple[str, ...], checking: Checking
 ) -> Checking | Reason:
-    """Applying a bare pod's manifest again would set back any field of its own that a pin has
-    changed, and the API server would refuse that.
+    """Refuse a pin that would change a field which a bare pod's manifest sets.
+
+    Applying the manifest again would set that field back, and the API server would refuse the
+    update.
     """
     if pod.identity.owner:
         return checking
@@ -111,15 +113,15 @@ def _falls_back(evaluation: Evaluation, stats: DomainStats, index: int) -> bool:
 
 
 def _goes_past_a_domain(stats: DomainStats, index: int, cell: int, leeway: Leeway) -> bool:
-    """Whether a lost or a full domain could have the scheduler refuse the pin."""
+    """Whether the scheduler could refuse the pin because another domain is lost or full."""
     layout, rule, counts = stats.layout, stats.rules[index], stats.counts[index]
     axis = layout.axes[index]
     if axis.has_outage and (layout.is_tied or leeway.can_move):
         return True
     if stats.room[cell] <= 0:
-        # It asks for a node. Cluster Autoscaler grows one domain at a time, and so would buy few
-        # nodes in each scan for a burst of checked pins. A pod accepts that if it cannot be moved,
-        # or if a sibling with no pin may take its place.
+        # The pod asks for a new node. Cluster Autoscaler grows one domain at a time, so for a burst
+        # of checked pins it would buy only a few nodes in each scan. The pin stays checked all the
+        # same if the pod cannot be moved, or if an unpinned sibling may take its place.
         tally = stats.tallies[index]
         is_checked = leeway.can_wait or tally.loose or tally.refused or not leeway.can_move
         return not (cell in layout.growing and is_checked)
@@ -138,7 +140,7 @@ def _goes_past_a_domain(stats: DomainStats, index: int, cell: int, leeway: Leewa
 def _check(
     evaluation: Evaluation, constraint: Constraint, group: PodGroup | None
 ) -> CheckedConstraint | None:
-    """None if the scheduler cannot be made to count what the decision counted."""
+    """A constraint that makes the scheduler count what Ballast counted, if there is one."""
     if not _counts_the_same_without_affinity(evaluation, constraint):
         return None
     if group is None or group.revision is None:
@@ -148,7 +150,10 @@ def _check(
 
 
 def _counts_the_same_without_affinity(evaluation: Evaluation, constraint: Constraint) -> bool:
-    """`Ignore` also drops the pod's own node selector and affinity."""
+    """Whether `nodeAffinityPolicy: Ignore` leaves the counts as they are.
+
+    That policy ignores the pod's own node selector and affinity, as well as the pin.
+    """
     view, pod = evaluation.view, evaluation.pod
     nodes, rules = view.nodes, pod.placement.rules
     if not constraint.honor_affinity or (not rules.selector and rules.terms is None):
@@ -166,15 +171,15 @@ def _counts_the_same_without_affinity(evaluation: Evaluation, constraint: Constr
 
 
 def _difference(own: DomainMap, wider: DomainMap) -> tuple[bool, Mask | None]:
-    """Whether the two have the same domains, and the nodes that only the wider counts, if any."""
+    """Whether both maps have the same domains, and the nodes that only `wider` counts, if any."""
     added = own.of_row != wider.of_row
     return own.names == wider.names, added if added.any() else None
 
 
 def _other_revisions(evaluation: Evaluation, group: PodGroup) -> tuple[Expression, ...] | None:
-    """Terms that leave out of a label selector the pods that the group leaves out.
+    """The terms to add to a label selector, so that it leaves out the pods that the group does.
 
-    `matchLabelKeys` would also leave out the other workloads that share the selector.
+    `matchLabelKeys` would not do: it also leaves out other workloads that share the selector.
     """
     pod, pods = evaluation.pod, evaluation.view.pods
     if not pods.has_others_than(pod.identity, group.selector):

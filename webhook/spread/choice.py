@@ -13,7 +13,7 @@ from webhook.spread.domain_stats import DomainStats, domain_stats, of_all_revisi
 from webhook.spread.leeway import Leeway
 from webhook.spread.rules import RuleSet, SpreadRule
 
-# The cell if there is one, why, and the figures that it was chosen by.
+# The chosen cell or None, the reason, and the figures behind the choice.
 CellChoice = tuple[int | None, Reason, DomainStats]
 
 
@@ -66,10 +66,11 @@ def _worth_a_node(
 def _demanded(
     evaluation: Evaluation, stats: DomainStats, leeway: Leeway, keep: Pairs, is_tied: bool
 ) -> int | None:
-    """The full cell that hard rules, or a policy's fallbackAfter, have the pod wait for."""
+    """The full cell that the pod must wait for, under a hard rule or a policy's fallbackAfter."""
     if not all(rule.insists for rule in stats.rules):
         return None
-    # With nothing to gain, the pod stays free to take a node in any domain, even an unknown one.
+    # If a pin gains nothing, the pod gets none. It can then take a new node in any domain, even in
+    # one that Ballast does not know of.
     is_wanted = (
         max(stats.room, default=0) > 0
         or is_tied
@@ -88,15 +89,17 @@ def _demanded(
 
 
 def _needs_a_pin_to_grow(rule: SpreadRule) -> bool:
-    """Unpinned, a pod would miss a declared domain, or wait for good under its own maxSkew."""
+    """Whether an unpinned pod would miss a declared domain, or wait for ever under its maxSkew."""
     return bool(rule.declared) or (rule.is_own_limit and rule.fallback_after is not None)
 
 
 def _best(evaluation: Evaluation, stats: DomainStats, among: list[int], keep: Pairs) -> int:
-    """An earlier choice, or else the lowest load. Then the most unconfirmed pods, which may never
-    come to exist; then the fewest of other revisions, since a rollout may be held; then the pod's
-    own preferences; then a node that has no sibling. Ties go round in proportion to room, so that
-    small workloads spread too.
+    """The best of some cells. An earlier choice stands. Otherwise the lowest load wins.
+
+    A tie goes to the cell with the most unconfirmed pods, because those may never exist. Next it
+    goes to the cell with the fewest pods of other revisions, because a rollout may be paused. Next
+    come the pod's own preferences, and then a cell in which some node has no sibling. Cells that
+    are still tied take turns in proportion to their room, so that small workloads spread too.
     """
     among = new_nodes.matching(stats, among, keep)[:1] or among
     if len(among) == 1:
@@ -109,7 +112,8 @@ def _best(evaluation: Evaluation, stats: DomainStats, among: list[int], keep: Pa
     if len(tied) == 1:
         return tied[0]
     free, latest = stats.free, evaluation.view.reservations.latest_pins
-    # Of thousands of hostnames, the roomiest that has not had a turn lately is among these.
+    # A layout may have thousands of hostnames. This many of the roomiest always include one that
+    # has not had a turn lately.
     roomiest = sorted(tied, key=free.__getitem__, reverse=True)[: len(latest) + 1]
     labels = stats.layout.labels
     return max(roomiest, key=lambda cell: max(free[cell], 1) / (latest.count(labels(cell)) + 0.5))
@@ -118,9 +122,9 @@ def _best(evaluation: Evaluation, stats: DomainStats, among: list[int], keep: Pa
 def _rather_than_wait(
     evaluation: Evaluation, stats: DomainStats, leeway: Leeway, keep: Pairs, preview: bool
 ) -> CellChoice | None:
-    """The two ways in which stock could run a pod that would wait for a full domain."""
-    # Stock counts every revision. The domain may be full of the old one, which leaves only as
-    # new pods become ready, so waiting would stop the rollout for good.
+    """A better choice than waiting for a full domain, if stock Kubernetes would run the pod."""
+    # The stock scheduler counts every revision. The domain may be full of the old revision's pods,
+    # which leave only as new pods become ready, so waiting would stop the rollout for good.
     if any(rule.group.revision for rule in stats.rules):
         rules = (replace(rule, group=rule.group._replace(revision=None)) for rule in stats.rules)
         rule_set = RuleSet(evaluation.pod, tuple(rules))

@@ -22,13 +22,15 @@ from webhook.spread.rules import SpreadRule
 
 Cell = tuple[str | None, ...]
 
-# Steps for each pod of a weighted workload, enough to keep Webster's order after rounding.
+# In a weighted workload each pod is worth this many steps of cost, which is enough to keep the
+# order of Webster's method after rounding.
 _RESOLUTION = 10
-# Karpenter prices the loss of a pod at 1 + cost / 2^27, and takes a node whose pods are worth
-# nothing for empty. At this cost a pod keeps 92% of its worth, and no share's cost is lower.
+# The cost of a pod that should be deleted first. Karpenter prices the loss of a pod at 1 + cost /
+# 2^27, and treats a node whose pods are worth nothing as empty. At this cost a pod keeps 92% of its
+# worth. No pod within its domain's share costs less.
 _UNWANTED = -10_000_000
 LOWEST = _UNWANTED - 1_000_000
-# The cost of a domain's first pod, and the same where it should outlast those of other domains.
+# The cost of a domain's first pod, and its cost if it should outlast the other domains' first pods.
 _FIRST, _LEAVES_LAST = -1, 0
 
 
@@ -37,12 +39,13 @@ def cost_of_new(view: ClusterView, pod: PodRecord, decision: Decision) -> int | 
     owner, pin, stats = pod.identity.owner, decision.steered_to, decision.stats
     if owner is None or not owner.reads_deletion_cost or pod.foreign_cost is not None:
         return None
-    if decision.reason is Reason.NO_ROOM:  # If it runs at all, it may be outside every domain.
+    if decision.reason is Reason.NO_ROOM:  # If the pod runs at all, it may be outside every domain.
         return _UNWANTED
     if not pin or stats is None:
         return None
     if len(pin) > 1 or len(stats.layout.keys) > 1:
-        # Pods are admitted in an order that keeps every key in balance, so it serves in reverse.
+        # Pods are admitted in an order that keeps every key in balance, so deleting them in the
+        # reverse order does too.
         return -1 - view.pods.size_of(pod.namespace, owner)
     index, name = 0, pin[0][1]
     while not stats.rules[index].adds:
@@ -66,12 +69,12 @@ def cost_of_new(view: ClusterView, pod: PodRecord, decision: Decision) -> int | 
 def corrections(
     view: ClusterView, pods: Sequence[PodRecord], rules: Sequence[SpreadRule]
 ) -> list[tuple[PodRecord, int]]:
-    """The costs to change among one ReplicaSet's pods. Costs that serve are left as they are."""
+    """The costs to change among one ReplicaSet's pods. Costs that give a right order are kept."""
     by_key = tuple({r.key: r for r in rules if r.adds and r.key in view.nodes.label_keys}.values())
     if not by_key:
         return []
     maps = [axis.domains for axis in axes_of(view, pods[0], by_key)]
-    # Pods that a rule counts and a scale-down will not take come before any of these.
+    # The pods that a rule counts but a scale-down will not delete. They rank ahead of all others.
     ahead = [
         Counter[str | None](
             dict(zip(each.names, view.pods.tally(rule.group).bound_as_list(each), strict=True))
@@ -108,15 +111,15 @@ def corrections(
 
 
 def takes_a_node(evaluation: Evaluation) -> bool:
-    """Whether no two such pods can share a node. Their costs then depend on the nodes too."""
+    """Whether no two pods like this one can share a node. Their costs then depend on the nodes."""
     return any(each.is_whole_node and each.is_used_up for each in evaluation.allowances())
 
 
 def _roomier_domains(view: ClusterView, pod: PodRecord, domains: DomainMap) -> list[str]:
-    """All but the smallest, if such pods take a node each and their share fills the smallest.
+    """The domains with more nodes than the smallest one, if the workload fills the smallest.
 
-    A rollout must empty that one first. Otherwise its last new pod finds an old one in the way,
-    and has to run elsewhere.
+    This applies only to pods that take a node each. A rollout must empty the smallest domain first.
+    Otherwise its last new pod finds an old pod in the way, and has to run elsewhere.
     """
     controller = view.controllers.get(pod.namespace, pod.identity.owner)
     if not (controller and takes_a_node(evaluation := evaluate(view, pod.replacement()))):
@@ -130,7 +133,7 @@ def _roomier_domains(view: ClusterView, pod: PodRecord, domains: DomainMap) -> l
 
 
 def _domain(view: ClusterView, pod: PodRecord, domains: DomainMap) -> str | None:
-    """None for a pod on a node that the rule does not count."""
+    """The pod's domain, or None if the pod is on a node that the rule does not count."""
     if not pod.node:
         return dict(pod.steered_to).get(domains.key)
     index = domains.of_row[view.nodes.row_of[pod.node]]
@@ -142,7 +145,7 @@ def _unwanted(rank: int) -> int:
 
 
 def _is_protected(pod: PodRecord) -> bool:
-    """Whether someone has given the pod a cost that outlasts Ballast's, and so a first rank."""
+    """Whether someone else has given the pod a cost above Ballast's, so that it ranks first."""
     return pod.foreign_cost is not None and pod.foreign_cost >= 0
 
 
@@ -187,10 +190,11 @@ def _joint_costs(
 
 
 def _assign(pods: list[PodRecord], costs: list[int]) -> Iterator[tuple[PodRecord, int]]:
-    """Give the dearest costs to the first pod of each node, the next to the second, and so on.
+    """Give the highest costs to the first pod of each node, the next to the second, and so on.
 
-    A scale-down then always takes from a node with the most replicas. Within one such layer the
-    order is free, so a pod that holds one of its layer's costs keeps it.
+    A scale-down then always takes from a node with the most replicas. The first pods form one
+    layer, and the second pods another. The order within a layer does not matter, so a pod that
+    already holds one of its layer's costs keeps it.
     """
     seen: Counter[str] = Counter()
     layers: defaultdict[int, list[PodRecord]] = defaultdict(list)

@@ -28,12 +28,12 @@ def decide(
     is_moving: bool = False,
     preview: bool = False,
 ) -> Decision:
-    """Decide for a new pod. The view is left as it is.
+    """Decide for a new pod. The view is not changed.
 
     To ask about a pod that exists, remove it from a fork and pass `pod.replacement()`. `keep` is an
-    earlier choice, which stands if it is still sound. The replacement of a pod that `is_moving` may
-    wait there for a node. With `preview`, audited policies count as enforced, and audited pods as
-    pinned.
+    earlier choice, which stands if it is still sound. `is_moving` says that the pod replaces one
+    that is being moved, so it may wait for a node in the `keep` domain. With `preview`, audited
+    policies count as enforced, and audited pods as pinned.
     """
     if view.stale and not view.is_current(FOR_SPREAD):
         return Abstain(Reason.STALE)
@@ -73,7 +73,10 @@ def decide_again(fork: ClusterView, pod: PodRecord, settings: Settings = DEFAULT
 def _decide(
     evaluation: Evaluation, pod_rules: PodRules, leeway: Leeway, keep: Pairs, preview: bool
 ) -> Decision:
-    """Pin every key if that is safe, or else those that insist. The rest may be preferred."""
+    """Pin every key if that is safe, or else only those of the rules that insist.
+
+    The pod may get a preference on the other keys.
+    """
     pod, storage, rules = evaluation.pod, evaluation.storage, pod_rules.rules
     if evaluation.unmodelled() or (devices := evaluation.devices).unknown:
         return Abstain(Reason.UNMODELLED, rules)
@@ -111,7 +114,8 @@ def volumes_domain(
 ) -> Pin | None:
     """Pin the keys on which the pod's volumes leave it one domain, whatever else is in doubt.
 
-    Such a pin takes no node away, and without it maxSkew could keep the pod from its volume.
+    Such a pin rules out no node that the pod could use, and without the pin, maxSkew could keep the
+    pod from its volume.
     """
     if evaluation.storage is None or not (bound := evaluation.storage.bound):
         return None
@@ -137,7 +141,7 @@ def _is_current_for(view: ClusterView, pod: PodRecord) -> bool:
 def _buys_nothing(
     view: ClusterView, pod: PodRecord, rules: tuple[SpreadRule, ...], stats: DomainStats | None
 ) -> bool:
-    """Whether a workload has nothing to be spread against, or nowhere to be spread over."""
+    """Whether a pin gains nothing, because the workload has only one pod or only one domain."""
     has_no_choice = stats is not None and stats.layout.offers_no_choice
     if stats is not None and not has_no_choice and any(stats.tallies):
         return False

@@ -110,12 +110,12 @@ _MEANINGS = {
 class Pin(Struct, frozen=True, gc=False):
     labels: Pairs
     reason: Reason
-    rules: tuple[SpreadRule, ...] = ()  # All that Ballast keeps for the pod, pinned or not.
-    stats: DomainStats | None = None  # The figures behind the decision, if it came to any.
+    rules: tuple[SpreadRule, ...] = ()  # All the rules that apply to the pod, pinned or not.
+    stats: DomainStats | None = None  # The figures behind the decision, if it got that far.
     # The hard constraints that the scheduler goes on checking.
     checks: tuple[CheckedConstraint, ...] = ()
     bends: bool = False  # The pod may run where a hard constraint would have held it back.
-    preferred: Pairs = ()  # The domains of its other keys, which the pod only prefers.
+    preferred: Pairs = ()  # The domains on the other keys, which the pod only prefers.
 
     @property
     def steered_to(self) -> Pairs:
@@ -126,7 +126,7 @@ class Pin(Struct, frozen=True, gc=False):
 
 
 class Abstain(Struct, frozen=True, gc=False):
-    """The scheduler may put the pod anywhere. It may be asked to prefer some domains."""
+    """A decision not to pin. The pod may still get a preference for some domains."""
 
     reason: Reason
     rules: tuple[SpreadRule, ...] = ()

@@ -1,4 +1,4 @@
-"""How each cell of a layout stands for one pod, right now.
+"""The counts and the room of each cell of a layout, for one pod at this moment.
 
 Most layouts have three cells. So these figures are lists, which at that size are several times
 quicker than arrays.
@@ -37,12 +37,16 @@ class DomainStats(Struct, frozen=True, gc=False):
     # For each rule:
     tallies: list[Tally]
     counts: list[list[int]]  # The group's pods in each domain: bound, pinned or reserved.
-    absent: list[list[int]]  # Those of them that are away from their volumes. Empty if none is.
+    # The StatefulSet pods in `counts` that have yet to come back to their volumes. Empty if there
+    # are none.
+    absent: list[list[int]]
     minimums: list[Minimum]
     # For each cell:
-    free: list[int]  # Pods like this one that resources allow, after those on their way.
-    room: list[int]  # The same, under every rule but the pinned constraints. May be negative.
-    is_open: Mask  # A new node there could take the pod, if no present one does.
+    # How many more such pods the resources allow, once the pods on their way have landed.
+    free: list[int]
+    # Like `free`, but under every rule except the pinned constraints. It may be negative.
+    room: list[int]
+    is_open: Mask  # Whether a new node in the cell could take the pod.
     within_skew: Sequence[bool]
     load: Sequence[float]
 
@@ -55,7 +59,7 @@ class DomainStats(Struct, frozen=True, gc=False):
 
     @property
     def has_outage(self) -> bool:
-        """Whether some domain that cannot take the pod would hold it back under stock."""
+        """Whether a domain that cannot take the pod would keep it Pending without Ballast."""
         return any(axis.has_outage for axis in self.layout.axes)
 
     def viable(self) -> list[int]:
@@ -76,10 +80,10 @@ class DomainStats(Struct, frozen=True, gc=False):
         return list(map(le, layout.node_counts, pods))
 
     def unconfirmed(self) -> Sequence[int]:
-        """Each cell's reservations, any of which may turn out to have been refused.
+        """The number of reservations in each cell. Any of them may turn out to have been refused.
 
-        Zeros under several keys. To follow the reservations there would tie one key to another,
-        and put every on-demand pod in one zone.
+        Under several keys this gives zeros. Following the reservations there would tie one key to
+        another, and could put every on-demand pod in one zone.
         """
         layout = self.layout
         if len(layout.keys) > 1:
@@ -90,8 +94,10 @@ class DomainStats(Struct, frozen=True, gc=False):
 def domain_stats(
     evaluation: Evaluation, rule_set: RuleSet, leeway: "Leeway", *, preview: bool = False
 ) -> DomainStats:
-    """With `preview`, each pod counts where Audit mode would have pinned it, and ample room is
-    counted in full, since a report shows it.
+    """Count the pods and the room in each cell.
+
+    With `preview`, each pod counts where Audit mode would have pinned it. Room is then counted
+    exactly even where there is plenty, because a report shows the figure.
     """
     view, pod, rules = evaluation.view, evaluation.pod, rule_set.rules
     layout = layout_of(evaluation, rule_set)
@@ -106,7 +112,8 @@ def domain_stats(
         counts = tally.bound_as_list(axis.domains)
         for pods in skew.arriving(view.nodes, tally, axis.domains, pod.placement.rules):
             add_selected(counts, axis.domains, pods)
-        if False in axis.is_live:  # Pods that wait for such a domain are not about to land.
+        # Pods that wait for a domain which is not live will not land soon.
+        if False in axis.is_live:
             counts = np.where(axis.live, counts, tally.bound(axis.domains)).tolist()
         if absent:
             all_absent.append((stateful.held_in(view, axis.domains, absent) * rule.adds).tolist())
@@ -119,7 +126,8 @@ def domain_stats(
         minimum = axis.minimum_in_an_outage if axis.has_outage and leeway.can_move else axis.minimum
         minimums.append(minimum)
         if rule.fallback_after is not None and (given_up := _given_up(view, pod)):
-            # A domain that was given up leaves the minimum, and is used only where it has room.
+            # A domain that was given up is left out of the minimum, and is used only if it has
+            # room.
             wanted = [(rule.key, name) not in given_up for name in axis.domains.names]
             within = _within_skew(
                 rule,
@@ -156,7 +164,7 @@ def domain_stats(
 
 
 def _given_up(view: ClusterView, pod: PodRecord) -> set[tuple[str, str]]:
-    """The domains that the pod's workload has waited out, and those that could not grow."""
+    """The domains for which the workload's fallbackAfter has passed, or that could not grow."""
     fallback, stockouts = view.fallbacks.of(pod), paused_for(view, pod)
     return {
         *(fallback.given_up if fallback else ()),
@@ -171,7 +179,10 @@ def reserved_in(tally: Tally, domains: DomainMap) -> list[int]:
 
 
 def of_all_revisions(evaluation: Evaluation, stats: DomainStats) -> Sequence[int]:
-    """Each cell's bound pods as a hard constraint's author counts them. Zeros for one revision."""
+    """The bound pods of all revisions in each cell, as a hard constraint's selector counts them.
+
+    This gives zeros if the workload has only one revision.
+    """
     pod, pods, layout = evaluation.pod, evaluation.view.pods, stats.layout
     for index, rule in enumerate(stats.rules):
         group = rule.group
@@ -184,9 +195,11 @@ def of_all_revisions(evaluation: Evaluation, stats: DomainStats) -> Sequence[int
 
 
 def needs_a_minimum_to_rise(evaluation: Evaluation, stats: DomainStats, cell: int) -> bool:
-    """Whether a cell passes a constraint on another key only if the pods on their way fill that
-    key's emptiest domains. The scheduler may put them elsewhere, or meet this pod first. Karpenter
-    would then buy a node for it. In a rollout the minimum also falls, as old pods leave.
+    """Whether the cell passes a constraint on another key only once other pods have landed.
+
+    The pods on their way would first have to fill that key's emptiest domains. The scheduler may
+    put them elsewhere, or try this pod first, and Karpenter would then buy a node for this pod. In
+    a rollout the minimum also falls, as old pods leave.
     """
     if not (others := stats.rule_set.unpinned):
         return False
@@ -198,7 +211,10 @@ def needs_a_minimum_to_rise(evaluation: Evaluation, stats: DomainStats, cell: in
 def _room(
     evaluation: Evaluation, layout: Layout, others: list[Constraint], *, exactly: bool
 ) -> tuple[list[int], list[int], Mask]:
-    """`free`, `room` and `is_open`. `others` are the hard constraints on keys not pinned."""
+    """The `free`, `room` and `is_open` of DomainStats.
+
+    `others` are the hard constraints on the keys that are not pinned.
+    """
     allowances, attraction = evaluation.allowances(), evaluation.attraction()
     if not (allowances or attraction or others):
         free = layout.room.anywhere(evaluation, exactly=exactly)
@@ -206,14 +222,15 @@ def _room(
     if not (exactly or attraction or others) and (ample := layout.room.to_spare(evaluation)):
         return *ample, layout.everywhere
 
-    # A new node brings its own ports and its own hostname, but not a new zone, nor a pod to join.
+    # These limits hold on a new node too. A new node has free ports and its own hostname, but it is
+    # not a new zone, and it runs no pod that satisfies a pod affinity.
     lasting = [each.open for each in allowances if each.key != EACH_NODE]
     lasting += [attraction.soon] if attraction else []
     slots = evaluation.slots()
     usable = slots > 0
     for mask in (*lasting, *(each.open for each in allowances if each.key == EACH_NODE)):
         usable &= mask
-    # Within a pin the pods still to come may use any of these, as a constraint's minimum rises.
+    # Later pods with the same pin may use any of these nodes, as a constraint's minimum rises.
     free = room = layout.room.on(evaluation, slots * usable)
     if allowances:
         room = np.minimum(free, layout.room.under(evaluation, usable)).tolist()
@@ -266,7 +283,7 @@ def _is_rolling(evaluation: Evaluation) -> bool:
 
 
 def add_arrivals(evaluation: Evaluation, check: skew.SkewCheck, open_: Mask) -> None:
-    """Count pods that are pinned on other keys as gone to the emptiest domains in their reach."""
+    """Add the pods that are pinned on other keys to the emptiest domains that they can reach."""
     view, pod, (constraint, domains, counts, _) = evaluation.view, evaluation.pod, check
     tally, _ = skew.tally_of(view, pod, constraint)
     arriving = skew.arriving(view.nodes, tally, domains, pod.placement.rules)

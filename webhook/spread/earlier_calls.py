@@ -16,14 +16,15 @@ from webhook.spread.submission import Submission
 
 
 class EarlierCall(NamedTuple):
-    pin: Pairs = ()  # It stands, if it is still sound.
+    pin: Pairs = ()  # The earlier call's pin, which stands if it is still sound.
     is_same_request: bool = False  # The API server's time-out is already running.
 
 
 def own_reservation(view: ClusterView, submission: Submission) -> Reservation | None:
-    """A token is in the ledger only between its pod's own admission and its arrival on the watch.
+    """The reservation that an earlier call made for this very pod.
 
-    Any other pod that carries one is a copy, and is decided afresh.
+    A token has a reservation only between its pod's admission and that pod's arrival on the watch.
+    Any other pod that carries the token is a copy, and gets a new decision.
     """
     held = view.reservations.get(submission.note.id) if submission.note else None
     return held if held and held.creator == submission.creator else None
@@ -36,7 +37,7 @@ def is_unchanged(pod: PodRecord, reserved: PodRecord) -> bool:
 def forget(
     view: ClusterView, submission: Submission, controller: ControllerRecord | None
 ) -> EarlierCall:
-    """Drop what earlier calls reserved for this very pod, or in vain."""
+    """Drop the reservations that earlier calls made for this very pod, or for refused pods."""
     reservations, pod, creator = view.reservations, submission.record, submission.creator
     if not (held := reservations.of(creator)):
         return EarlierCall()

@@ -1,6 +1,7 @@
 """Cheap signs that the counts behind a decision are wrong.
 
-No guarantee rests on them, since the scheduler checks the pin. They only spare the pod a rescue.
+No guarantee rests on them, since the scheduler checks the pin. The signs only spare the pod a
+rescue.
 """
 
 from webhook.cluster.controllers import ControllerRecord
@@ -11,15 +12,16 @@ from webhook.spread.domain_stats import DomainStats
 from webhook.spread.stateful import ordinals_of
 from webhook.spread.submission import Submission
 
-# The watch has passed a reservation by if it shows a pod that was admitted this much later.
+# A reservation is overtaken once the watch shows a pod that was admitted this many seconds later.
 _OVERTAKEN = 1.0
 
 
 def forget_refused(view: ClusterView, submission: Submission, controller: ControllerRecord) -> None:
     """Drop the reservations of a controller's pods that were evidently refused.
 
-    There are three signs: it reports a failure, it asks for one too many, or the watch has shown a
-    later pod. A slow watch or a slow webhook can cause any one, so it takes two.
+    There are three signs: the controller reports a failure, the controller asks for one pod too
+    many, or the watch has shown a later pod. A slow watch or a slow webhook can cause any one sign,
+    so two are needed.
     """
     while signs := controller.refused + (view.yet_to_create(submission.record, controller) <= 0):
         if not (held := view.reservations.of(submission.creator)):
@@ -38,7 +40,7 @@ def coming_refusal(
     stats: DomainStats,
 ) -> Reason | None:
     """Why some of the pods that Ballast counts are about to be refused."""
-    # Abstaining is the better course only where the scheduler then keeps the spread itself.
+    # Leaving the pod unpinned is better only if the scheduler then keeps the spread by itself.
     is_all_kept = stats.rule_set.is_all_kept
     if view.quotas and _quota_is_short(view, submission, controller, for_siblings=is_all_kept):
         return Reason.QUOTA
@@ -46,11 +48,12 @@ def coming_refusal(
 
 
 def is_behind(view: ClusterView, pod: PodRecord, controller: ControllerRecord | None) -> bool:
-    """Whether the pod's creator must know of a change that the view lacks, or it would not ask."""
+    """Whether the request shows that the pod's creator knows of a change that the view lacks."""
     if pod.name and view.pods.get(pod.namespace, pod.name):
         return True
     if controller is None:
-        # A ReplicaSet that is too new for its watch wants no more pods than its Deployment does.
+        # The watch may not have shown a new ReplicaSet yet, but that ReplicaSet wants no more pods
+        # than its Deployment does.
         deployment = view.controllers.deployment_of(pod.namespace, pod.identity.owner)
         return deployment is not None and view.yet_to_create(pod, deployment) <= 0
     if (ordinals := ordinals_of(view, pod)) is not None:
@@ -61,9 +64,10 @@ def is_behind(view: ClusterView, pod: PodRecord, controller: ControllerRecord | 
 
 
 def _overtakes(view: ClusterView, pod: PodRecord, ordinal: int) -> bool:
-    """Whether an earlier pod of an ordered StatefulSet still seems to have no node to go to.
+    """Whether the view still shows an earlier pod of an ordered StatefulSet as unschedulable.
 
-    It must be Ready by now, so whatever held it is over. A lost zone may have come back.
+    That pod must be Ready by now, so whatever held it up is over. For example, a lost zone may have
+    come back.
     """
     assert pod.identity.owner is not None
     return any(
@@ -78,9 +82,9 @@ def _quota_is_short(
     controller: ControllerRecord | None,
     for_siblings: bool,
 ) -> bool:
-    """Whether a quota lacks room for this pod or, if asked, for all that its controller wants.
+    """Whether a quota lacks room for this pod, or with `for_siblings` for all the pods to come.
 
-    A controller creates pods in parallel, and which of them a quota lets through is chance.
+    A controller creates pods in parallel, so it is chance which of them a quota lets through.
     """
     pod = submission.record
     quotas = view.quotas.get(pod.namespace, {})

@@ -1,8 +1,8 @@
 """The places that a pod could be pinned to.
 
-A cell is one domain on every rule's axis at once, such as spot nodes in zone a, so that several
-rules are solved together. A layout depends on the nodes and the autoscalers but on no other pod,
-and is shared by every workload that asks the same of them.
+A cell combines one domain of each rule, such as the spot nodes of zone a. Choosing a cell therefore
+solves several rules together. A layout depends on the nodes and the autoscalers but not on other
+pods, so all workloads with the same rules share one layout.
 """
 
 from collections.abc import Sequence
@@ -53,7 +53,8 @@ class Layout:
         self.usable = eligible & node_selection.having(nodes, hard_keys)
         for axis in self.axes:
             self.usable &= axis.domains.of_row < len(axis.domains.names)
-        self.outside = eligible & ~self.usable  # The pod could use these, but they are in no cell.
+        # Nodes that the pod could use, but that are in no cell.
+        self.outside = eligible & ~self.usable
 
         found, cell_of_usable = _distinct([axis.domains.of_row[self.usable] for axis in self.axes])
         empty = self._empty_cells(found.tolist(), options)
@@ -69,8 +70,9 @@ class Layout:
         self.of_row: Counts = np.full(nodes.size, self.size)
         self.of_row[self.usable] = cell_of_usable
         self.node_counts: list[int] = np.bincount(cell_of_usable, minlength=self.size).tolist()
-        # Among equals, cells whose domains are in few others go first. With nodes in a+x, a+y and
-        # b+x, starting at a+x would leave the second pod no cell that is even on both keys.
+        # In a tie, prefer the cells whose domains are part of few other cells. With nodes in a+x,
+        # a+y and b+x, a first pod in a+x would leave the second pod no cell that is even on both
+        # keys.
         choices = sum(np.bincount(domain_of)[domain_of] for domain_of in self.domain_of)
         dislike = self._dislike(nodes, placement) * (self.size * len(rules) + 1) + choices
         self.dislike: list[int] = dislike.tolist()
@@ -78,11 +80,12 @@ class Layout:
         self.room = CellRoom(self.keys, self.of_row, self.size)
         self.everywhere: Mask = np.ones(self.size, np.bool_)
         self._labels: dict[int, Pairs] = {}
-        # The cells that have nodes or a declared domain. The rest are only an autoscaler's.
+        # The cells that have nodes or a declared domain. Only an autoscaler names the others.
         self.is_known: Mask = self.has_nodes.copy()
         for axis, domain_of in zip(self.axes, self.domain_of, strict=True):
             self.is_known |= np.isin(axis.domains.names, axis.declared_empty)[domain_of]
-        # With fewer domains than minDomains, the pod's own constraint has it open more of them.
+        # With fewer domains than minDomains, the pod's own constraint already makes the autoscaler
+        # open more.
         is_short = any(
             rule.constraint.min_domains > 1 and axis.minimum_in_an_outage.is_zero
             for rule, axis in zip(rules, self.axes, strict=True)
@@ -117,7 +120,7 @@ class Layout:
         return {self.labels(cell): cell for cell in range(self.size)}
 
     def by_cell(self, axis: int, by_domain: Sequence[V]) -> Sequence[V]:
-        """A value for each cell, from one for each domain of an axis."""
+        """Turn a value for each domain of one axis into a value for each cell."""
         order = self._order[axis]
         return by_domain if order is None else list(map(by_domain.__getitem__, order))
 
@@ -125,7 +128,11 @@ class Layout:
         return np.bincount(self.of_row[among], minlength=self.size + 1)[:-1] > 0
 
     def _can_grow(self, labels: Pairs, options: ScaleUpOptions) -> bool:
-        """A policy's domains are believed wherever the autoscaler's objects cannot tell."""
+        """Whether an autoscaler could add a node with these labels.
+
+        Where the autoscaler's objects cannot tell, Ballast trusts the domains that a policy
+        declares.
+        """
         domain_of = dict(labels)
         believed = [
             rule.key

@@ -1,4 +1,4 @@
-"""What Ballast could do for a pod later, which decides what it may risk for that pod now."""
+"""What Ballast could do later to correct a pin. That decides which risks the pin may take."""
 
 from functools import cached_property
 
@@ -21,11 +21,14 @@ class Leeway:
     ) -> None:
         self._view, self._pod, self._settings = view, pod, settings
         self.can_rescue = is_rescuable(pod, settings)
-        self.can_wait = can_wait  # It replaces a pod that is being moved, and that still serves.
+        self.can_wait = can_wait  # The pod replaces one that is being moved and still serves.
 
     @cached_property
     def can_move(self) -> bool:
-        """Whether the pod could be moved once it runs. A new volume is for ever."""
+        """Whether the pod could be moved once it runs.
+
+        A new volume ties it to its domain for good.
+        """
         view, pod, settings = self._view, self._pod, self._settings
         owner = pod.identity.owner
         if owner is None or pod.placement.ephemeral:
@@ -46,7 +49,7 @@ class Leeway:
         return self._has_quota_for_a_move(owner)
 
     def _has_quota_for_a_move(self, owner: Owner) -> bool:
-        """Whether one more pod will be let in, once the controller has all that it wants."""
+        """Whether the quotas admit one more pod, once the controller has all that it wants."""
         view, pod = self._view, self._pod
         quotas = view.quotas.get(pod.namespace, {}).values()
         if not (limiting := [each for each in quotas if each.room_for(pod) is not None]):

@@ -18,7 +18,8 @@ from webhook.spread.scale_up_options import PROVISIONING_TIME
 
 def growable(evaluation: Evaluation, stats: DomainStats) -> list[int]:
     """The full cells that are within maxSkew, and in which a new node would take the pod."""
-    # Siblings that may land anywhere, as those with a preference do, fill no cell in particular.
+    # Siblings that may land anywhere, such as those with only a preference, count against the total
+    # room, and not against one cell's.
     room = stats.room
     is_all_taken = len(stats.tallies[0].loose) >= sum(max(each, 0) for each in room)
     cells = [
@@ -26,7 +27,8 @@ def growable(evaluation: Evaluation, stats: DomainStats) -> list[int]:
         for cell in stats.layout.growing
         if (is_all_taken or room[cell] <= 0) and stats.within_skew[cell] and stats.is_open[cell]
     ]
-    # A new node brings no pod to join, and frees no zone that a rival has taken.
+    # A new node does not help a pod that must run beside another pod, or that another pod keeps out
+    # of a whole zone.
     is_bound_to_others = cells and (
         evaluation.attraction() or any(each.key != EACH_NODE for each in evaluation.allowances())
     )
@@ -34,14 +36,15 @@ def growable(evaluation: Evaluation, stats: DomainStats) -> list[int]:
 
 
 def may_leave_room_unused(evaluation: Evaluation, stats: DomainStats, viable: list[int]) -> bool:
-    """Whether a new pod may wait for a node in an emptier cell, although these cells have room.
+    """Whether a new pod may wait for a node in an emptier cell, although `viable` cells have room.
 
-    That takes a burst which needs new nodes anyway. No more than one node's room is left unused in
-    a cell, which bounds what evenness can cost.
+    It may wait only in a burst that needs new nodes anyway. At most one node's room is left unused
+    in a cell, which limits what an even spread can cost.
     """
     view, pod = evaluation.view, evaluation.pod
     controller = view.controllers.get(pod.namespace, pod.identity.owner)
-    if controller is None or controller.in_order:  # Its pods would wait for one node after another.
+    # The pods of an ordered StatefulSet would wait for one node after another.
+    if controller is None or controller.in_order:
         return False
     to_come = view.yet_to_create(pod, controller)
     room = stats.free if stats.rule_set.unpinned else stats.room
@@ -56,7 +59,7 @@ def may_leave_room_unused(evaluation: Evaluation, stats: DomainStats, viable: li
 
 
 def is_rolling_out(evaluation: Evaluation) -> bool:
-    """A rollout frees room as it goes, and its pods are to use that room."""
+    """Whether the workload is in a rollout. A rollout frees room, which its new pods should use."""
     pod, controllers = evaluation.pod, evaluation.view.controllers
     own = controllers.get(pod.namespace, pod.identity.owner)
     workload = controllers.deployment_of(pod.namespace, pod.identity.owner) or own
@@ -85,15 +88,16 @@ def cells_with_victims(evaluation: Evaluation, stats: DomainStats) -> list[int]:
 
 
 def matching(stats: DomainStats, cells: list[int], labels: Pairs) -> list[int]:
-    """Those of the cells that agree with an earlier choice."""
+    """The cells that agree with the labels of an earlier choice."""
     if not labels:
         return []
     return [cell for cell in cells if set(stats.layout.labels(cell)) <= set(labels)]
 
 
 def _waiting_beyond_room(stats: DomainStats) -> int:
-    """The group's pinned pods that no cell's room counts: those that the scheduler has refused,
-    and those on their way to a cell with no node.
+    """How many of the group's pinned pods are not counted in any cell's room.
+
+    They are the pods that the scheduler has refused, and those on their way to a cell with no node.
     """
     layout, tally = stats.layout, stats.tallies[0]
     empty = [set(layout.labels(cell)) for cell in layout.growing if not layout.has_nodes[cell]]

@@ -1,4 +1,4 @@
-"""The JSON patch that takes a pod from the pin it came with, if any, to the one decided.
+"""Writes the JSON patch that gives a pod its pin, in place of any pin that it came with.
 
 `failurePolicy: Ignore` does not cover a patch that fails to apply. So each operation names a single
 field, and is made only if the pod as received has what that operation needs.
@@ -40,7 +40,7 @@ def patch_for(
     cost: int | None = None,
     scale_up_delay: str | None = None,
 ) -> bytes:
-    """With no decision, it takes away all that Ballast has added to the pod."""
+    """The patch for a decision. With no decision, it removes all that Ballast has added."""
     pod, pin = submission.pod, decision if isinstance(decision, Pin) else None
     patch, originals = _edit_spec(pod, submission.note, pin)
     preferred = decision.preferred if decision else ()
@@ -48,7 +48,7 @@ def patch_for(
     present = pod.metadata.annotations
     had_delay = annotations.has_own_delay(pod, submission.note)
     if not had_delay and annotations.SCALE_UP_DELAY in (present or ()):
-        scale_up_delay = None  # Its author has set one.
+        scale_up_delay = None  # The pod's author has set a delay.
     note = pin and PinNote(token, dict(pin.labels), originals, pin.bends, bool(scale_up_delay))
     wanted = {
         annotations.PIN: _encode(note).decode() if note else None,
@@ -72,7 +72,7 @@ def _has_our_cost(notes: Mapping[str, str]) -> bool:
 def _edit_spec(
     pod: Pod, old: PinNote | None, pin: Pin | None
 ) -> tuple[_Operations, tuple[Original, ...]]:
-    """The changes to the spec, and what its author wrote in each constraint that they change."""
+    """The changes to the spec, and the original values of each constraint that they change."""
     selector: dict[str, str | None] = {}
     if old:
         selector = dict.fromkeys(key for key, _ in annotations.pinned_pairs(pod, old))
@@ -126,7 +126,7 @@ def _edit_preference(spec: PodSpec, old: Pairs, new: Pairs) -> _Operations:
 def _checked(
     written: TopologySpreadConstraint, check: CheckedConstraint
 ) -> tuple[TopologySpreadConstraint, Original]:
-    """The constraint that has the scheduler compare the pinned domain with all the others."""
+    """Rewrite a constraint so that the scheduler compares the pinned domain with all the others."""
     selector = written.label_selector
     if selector and check.leaving_out:
         terms = (selector.match_expressions or ()) + check.leaving_out

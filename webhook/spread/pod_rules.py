@@ -10,7 +10,7 @@ from webhook.spread.scope import is_rescuable, out_of_scope
 
 
 class PodRules:
-    """It holds until a policy, a namespace or a workload's revisions change."""
+    """The rules of one pod spec. They hold until a policy, a namespace or the revisions change."""
 
     __slots__ = ("_attempts", "_epoch", "out_of_scope_reason", "rules", "settings")
 
@@ -28,7 +28,7 @@ class PodRules:
         """The sets of rules to try to pin together, largest first."""
         view, pod = evaluation.view, evaluation.pod
         if self._epoch != (epoch := (view.nodes.epoch, view.autoscalers.is_present)):
-            # An operator's pod gets here only if it has asked for pins.
+            # An operator's pod gets this far only if it has opted in to pins.
             owner = pod.identity.owner
             has_asked = owner is not None and not owner.tolerates_pins
             sets = _rule_sets(view, self.rules, has_asked or is_rescuable(pod, self.settings))
@@ -55,7 +55,8 @@ def _rule_sets(
         return [rules]
     sets = [hard]
     if pins_soft_rules:
-        # A soft key that no node has, or could come to have, would only veto the other keys.
+        # Leave out a soft key that no node has or could come to have. It would only keep the other
+        # keys from being pinned.
         known = [
             rule
             for rule in rules

@@ -18,22 +18,22 @@ from webhook.spread.steering import steering_of
 from webhook.spread.workloads import WorkloadName
 
 MAX_PLACEMENTS = 20
-_MAX_DOMAINS = 20  # Of one placement.
+_MAX_DOMAINS = 20  # The most domains listed for one workload.
 
 
 @dataclass
 class Reach:
     matched: int = 0
     overridden: int = 0
-    beyond_limit: int = 0  # Their namespace's policies name too many keys for them.
+    beyond_limit: int = 0  # Pods for which their namespace's policies name too many keys.
     overridden_by: set[str] = field(default_factory=set)
     overrides: set[str] = field(default_factory=set)
     skew: int = 0
     groups: set[PodGroup] = field(default_factory=set)
     domains: Counter[str] = field(default_factory=Counter)
-    # These two are kept only for a team's policy.
+    # The next two fields are kept only for a team's policy.
     placements: list[WorkloadPlacement] = field(default_factory=list)
-    refused: set[str] = field(default_factory=set)  # Its fields that ask for too many moves.
+    refused: set[str] = field(default_factory=set)  # Policy fields that ask for too many moves.
 
 
 def add_pods(
@@ -91,7 +91,10 @@ def _add_group(
 
 
 def _as_shown(balance: Balance, policy: SpreadPolicy) -> Balance:
-    """A team may have no right to read nodes, so its policy is no way to list their labels."""
+    """Hide a team's empty domains, so that its policy is no way to list the labels of nodes.
+
+    A team may have no right to read nodes. The common keys and the declared domains are shown.
+    """
     if not policy.namespace or policy.key in COMMON_KEYS:
         return balance
     declared = {domain.name for domain in policy.domains}

@@ -1,4 +1,4 @@
-"""What a policy's status says."""
+"""Builds the status of a spread policy."""
 
 import msgspec
 
@@ -17,7 +17,7 @@ _MAX_POLICIES = 10
 def status_of(
     policy: SpreadPolicy, reach: Reach, mismatch: Mismatch | None, further: list[Json], now: float
 ) -> Json:
-    """`further` has the conditions that hold for every policy."""
+    """The status of one policy. `further` has the conditions that hold for every policy."""
     status: Json = validity(policy.generation, policy.error, now) | {
         "matchedPods": reach.matched,
         "overriddenPods": reach.overridden,

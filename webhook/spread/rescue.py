@@ -1,8 +1,9 @@
-"""Whether deleting a pod that its pin, or the lack of one, has stranded would do any good.
+"""Decides whether it would help to delete a pod that its pin, or the lack of one, keeps Pending.
 
-Rescue cannot loop. Each round of replacements either gives up one more domain or is counted, and
-after MAX_ROUNDS the workload's new pods get no pin and are left alone. One more round frees the
-pods that were pinned by then. If a pin turns up after that, deleting does not remove it.
+Rescue cannot loop. Each round of replacements either gives up one more domain or counts towards
+MAX_ROUNDS. After MAX_ROUNDS, the workload's new pods get no pin and are left alone. One more round
+frees the pods that were pinned by then. If a pinned pod turns up after that, deleting pods
+evidently does not remove the pin, so rescue stops.
 """
 
 from enum import StrEnum
@@ -27,7 +28,8 @@ from webhook.spread.scale_up import needs_a_node
 from webhook.spread.scope import is_exempt, is_rescuable
 
 MAX_ROUNDS = 3
-# For a pod that needs no new node, and so no time for an autoscaler. Its siblings get bound first.
+# The wait for a pod that needs no new node, and so needs no time for an autoscaler. It is long
+# enough for the pod's siblings to be bound first.
 _AT_ONCE = 1.0
 # Reasons for no pin that say more about the moment of admission than about the pod.
 _PASSING = {Reason.NO_ROOM, Reason.NO_DOMAIN, Reason.BEHIND, Reason.UNSETTLED, Reason.UNCONFIRMED}
@@ -46,10 +48,11 @@ class RescueCause(StrEnum):
 class Rescue(NamedTuple):
     cause: RescueCause
     rescue_history: (
-        Fallback  # To be kept before the pod is deleted, since its replacement follows at once.
+        Fallback  # Store this before deleting the pod, since the replacement follows at once.
     )
     pauses_pins: bool = False
-    could_use_a_node: bool = True  # So the pod is left alone while an autoscaler brings one.
+    # If true, the pod is left alone while an autoscaler brings a node.
+    could_use_a_node: bool = True
 
     def remember(self, view: ClusterView, pod: PodRecord, settings: Settings) -> None:
         if self.cause is RescueCause.FALLBACK and stockouts.deadline_speaks_for_all(view, pod):
@@ -65,7 +68,7 @@ def is_steered(pod: PodRecord) -> bool:
 
 
 def stranded_for(pod: PodRecord, now: float) -> float | None:
-    """How long the scheduler has found no node for a steered pod, if it has not."""
+    """How long a steered pod has been unschedulable, or None if it is not stranded."""
     wait = pod.wait
     if wait is None or wait.unschedulable_since is None or pod.terminating or not is_steered(pod):
         return None
@@ -74,13 +77,13 @@ def stranded_for(pod: PodRecord, now: float) -> float | None:
 
 
 def is_due(view: ClusterView, pod: PodRecord, settings: Settings) -> bool:
-    """Whether a pod that could be rescued has waited long enough. It is quick, unlike `assess`."""
+    """Whether the pod can be rescued and has waited long enough. Unlike `assess`, this is quick."""
     waited = stranded_for(pod, view.clock())
     controller = view.controllers.get(pod.namespace, pod.identity.owner)
     if waited is None or not (controller and controller.replicas and is_rescuable(pod, settings)):
         return False
     if replaces_a_moving_pod(view, pod):
-        return False  # If it finds no node, the move is undone.
+        return False  # If the replacement finds no node, the move is undone instead.
     if waited >= settings.rescue_after or _expired(view, pod, waited) or _is_in_vain(view, pod):
         return True
     return waited >= _AT_ONCE and (_is_held_by_skew(view, pod) or _waits_needlessly(view, pod))
@@ -92,7 +95,7 @@ def _is_in_vain(view: ClusterView, pod: PodRecord) -> bool:
 
 
 def _waits_needlessly(view: ClusterView, pod: PodRecord) -> bool:
-    """Whether its domain cannot take a pod that stock would run now, and no policy has it wait."""
+    """Whether the pin keeps Pending a pod that stock would run now, and no policy asks for it."""
     rules = (rule for rule in rules_for(view, pod) if rule.key in dict(pod.pin))
     if not pod.pin or any(rule.insists and rule.is_policys_own for rule in rules):
         return False
@@ -130,7 +133,8 @@ def assess(view: ClusterView, pod: PodRecord, settings: Settings) -> Rescue | No
     pinned = node_selection.reached_by(nodes, pod.pin)
     if rescue_history.rounds > MAX_ROUNDS + 1 or _is_held_by_volumes(unpinned, pinned):
         return None
-    replacement = decide(fork, new, settings, keep=pod.pin)  # A tie goes to where the pod is.
+    # A tie goes to the pod's present domain.
+    replacement = decide(fork, new, settings, keep=pod.pin)
     is_needless = _waits_needlessly(fork, pod) and not _may_have_used_up_its_pool(pod, replacement)
     could_use_a_node = not (is_needless or expired or is_in_vain)
     if replacement.reason is Reason.STALE or (
@@ -145,7 +149,7 @@ def assess(view: ClusterView, pod: PodRecord, settings: Settings) -> Rescue | No
     if is_same_pin:
         if replacement.reason is not Reason.LEAST_LOADED or waited < settings.rescue_after:
             return None
-        # Ballast sees room where the scheduler sees none, so it would only make the same mistake.
+        # Ballast sees room where the scheduler sees none, so a new pin would repeat the mistake.
         return Rescue(RescueCause.UNEXPLAINED, rescue_history, pauses_pins=True)
 
     has_asked = stockouts.asks_for_a_node(view, pod)
@@ -173,7 +177,10 @@ def assess(view: ClusterView, pod: PodRecord, settings: Settings) -> Rescue | No
 
 
 def _may_have_used_up_its_pool(pod: PodRecord, replacement: Decision) -> bool:
-    """Whether the pod's domain can grow no further, as when its own node has reached a limit."""
+    """Whether the pod's domain can grow no further.
+
+    For example, the node that was bought for this very pod may have taken the pool to its limit.
+    """
     if not (stockouts.was_pinned_for_a_node(pod) and replacement.stats):
         return False
     layout = replacement.stats.layout
@@ -181,7 +188,10 @@ def _may_have_used_up_its_pool(pod: PodRecord, replacement: Decision) -> bool:
 
 
 def _runs_only_with_a_pin(view: ClusterView, pod: PodRecord, settings: Settings) -> bool:
-    """As while a zone is down, and holds the minimum of the pod's hard constraint at 0."""
+    """Whether the pod can run with a pin, but not without one.
+
+    That happens while a zone is down and holds the minimum of the pod's hard constraint at 0.
+    """
     decision = decide(view, pod, settings)
     is_past_an_outage = decision.bends and decision.stats and decision.stats.has_outage
     has_a_domain = decision.reason is Reason.LEAST_LOADED or is_past_an_outage

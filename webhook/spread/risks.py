@@ -1,4 +1,4 @@
-"""Where a node selector could harm a pod, so that the pod should only prefer its domain.
+"""Finds the cases in which a node selector could harm a pod, so that it gets a preference instead.
 
 A domain can fill between a pod's admission and its binding. A pinned pod then preempts there, or
 waits, while stock would run it elsewhere. A preferred node affinity can cause neither.
@@ -11,9 +11,9 @@ from webhook.spread.decisions import Reason
 from webhook.spread.domain_stats import DomainStats, needs_a_minimum_to_rise
 from webhook.spread.leeway import Leeway
 
-# A cell with room for fewer pods than this is all but full.
+# A cell with room for fewer pods than this counts as nearly full.
 _SAFE_ROOM = 2
-# A cell is not about to fill while it has this many times more room than its victims would give.
+# A cell is not about to fill while its room is this many times what preemption would free.
 _AMPLE = 32
 
 
@@ -23,7 +23,8 @@ def risk_of_pin(
     """Why a pod should get no pin to a cell that has room for it now."""
     rule_set = stats.rule_set
     if not leeway.can_rescue:
-        # The pod's other constraints could refuse every node of the cell, and nothing would help.
+        # The pod's other constraints could refuse every node of the cell, and no rescue would
+        # follow.
         has_other_limits = rule_set.unpinned and (rule_set.is_soft or not rule_set.is_policys_own)
         woken = stats.layout.room.taken_by_refused(evaluation, cell)
         if has_other_limits or stats.room[cell] <= _rivals(evaluation, stats) + woken:
@@ -43,8 +44,10 @@ def risk_of_pin(
 
 
 def takes_a_preference(pod: PodRecord) -> bool:
-    """A bare pod's manifest may be applied again. And the scheduler scales preferences to their
-    sum, so one more would weaken those that the pod has.
+    """Whether Ballast may add a preferred node affinity to the pod.
+
+    A bare pod gets none, because its manifest may be applied again. Nor does a pod that has
+    preferences of its own: the scheduler scales them to their sum, so one more would weaken them.
     """
     return pod.identity.owner is not None and not pod.placement.preferences
 
@@ -52,8 +55,8 @@ def takes_a_preference(pod: PodRecord) -> bool:
 def _counts_a_victim(evaluation: Evaluation) -> bool:
     """Whether a hard constraint counts a pod of lower priority.
 
-    If the scheduler met the pinned pod before its siblings, it would evict that pod to lower the
-    skew.
+    If the scheduler tried the pinned pod before its siblings, it would evict the lower-priority pod
+    to lower the skew.
     """
     pod, pods = evaluation.pod, evaluation.view.pods
     selectors = (c.selector_for(pod.identity.labels) for c in pod.placement.constraints if c.hard)
@@ -64,7 +67,7 @@ def _counts_a_victim(evaluation: Evaluation) -> bool:
 def _might_preempt(evaluation: Evaluation, stats: DomainStats, cell: int) -> bool:
     nodes, pod, here = evaluation.view.nodes, evaluation.pod, stats.layout.of_row == cell
     spare = stats.free[cell] - _rivals(evaluation, stats)
-    if spare < _SAFE_ROOM:  # Even a victim that requests nothing holds a place in its node's count.
+    if spare < _SAFE_ROOM:  # Even a victim that requests nothing takes one of its node's pod slots.
         return bool((preemption.could_preempt(nodes, pod) & here).any())
     held = preemption.held_by_victims(nodes, pod, here)
     return held > 0 and spare < _AMPLE * max(held, 1)
@@ -78,16 +81,19 @@ def _rivals(evaluation: Evaluation, stats: DomainStats) -> int:
 def _has_no_other_choice(
     evaluation: Evaluation, stats: DomainStats, cell: int, bends: bool
 ) -> bool:
-    """Whether the pod's hard constraints would send some pod to this cell with no pin as well."""
+    """Whether the hard constraints would send some pod to this cell even without pins."""
     if len(stats.viable()) == 1:
         return True
     if stats.free[cell] - _rivals(evaluation, stats) < _SAFE_ROOM:
-        return not evaluation.passing().any()  # As while a domain is down.
+        return not evaluation.passing().any()  # For example, while a domain is down.
     return bends or _is_below_its_least_share(evaluation, stats, cell)
 
 
 def _is_below_its_least_share(evaluation: Evaluation, stats: DomainStats, cell: int) -> bool:
-    """Of 8 replicas in three zones, a maxSkew of 1 gives each zone 2 at least."""
+    """Whether the domain has fewer pods than maxSkew guarantees it.
+
+    For example, with 8 replicas in three zones, a maxSkew of 1 gives each zone at least 2.
+    """
     pod = evaluation.pod
     controller = evaluation.view.controllers.get(pod.namespace, pod.identity.owner)
     if controller is None or len(stats.rules) > 1:

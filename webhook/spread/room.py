@@ -1,7 +1,7 @@
 """How many more pods of one kind each cell of a layout takes, once those on their way have landed.
 
-A pod on its way has a domain but no node yet. So this is counted by cell, where `evaluate` counts
-by node.
+A pod on its way has a domain but no node yet. So this module counts room by cell, whereas
+`evaluate` counts by node.
 """
 
 from collections.abc import Mapping
@@ -21,7 +21,8 @@ from webhook.scheduling.verdicts import EACH_NODE, UNLIMITED, WHOLE_CLUSTER, All
 
 # A count is reused until it could be wrong by this share of the tightest cell's room.
 _DRIFT = 1 / 8
-# In cells, for each layout: a few hundred shapes over zones, or one over hostnames.
+# How many cells' counts each layout caches. That is enough for a few hundred pod sizes over zones,
+# or for one size over hostnames.
 _REMEMBERED = 2000
 
 
@@ -29,13 +30,13 @@ class _SlotCount(NamedTuple):
     version: int
     slots: list[int]
     most_on_a_node: int
-    ample_for: float  # So many more pods, of whatever size, leave it within the drift.
+    ample_for: float  # The count stays within _DRIFT until this many more pods of any size land.
 
 
 class CellRoom:
     def __init__(self, keys: tuple[str, ...], cell_of_row: Counts, cells: int) -> None:
         self._keys, self._cell_of_row, self._cells = keys, cell_of_row, cells
-        # The rows in the order of their cells, and where each cell that has any begins.
+        # The node rows sorted by cell, and the position at which each cell with nodes begins.
         self._by_cell = np.argsort(cell_of_row)[: np.count_nonzero(cell_of_row < cells)]
         self._starts = np.unique(cell_of_row[self._by_cell], return_index=True)[1]
         self._counts: Memo[tuple[Demand, PolicyLimits], _SlotCount] = Memo(_REMEMBERED)
@@ -46,7 +47,7 @@ class CellRoom:
     def anywhere(self, evaluation: Evaluation, *, exactly: bool) -> list[int]:
         """Room by resources, for a pod that may use any node of a cell. It may be negative.
 
-        Unless asked for `exactly`, it leaves out the pods on their way if they are too few to tell.
+        Unless `exactly` is set, the pods on their way are left out if they are too few to matter.
         """
         view, pod = evaluation.view, evaluation.pod
         if not exactly and (count := self._counts.get((pod.demand, limits_on(view, pod)))):
@@ -56,13 +57,14 @@ class CellRoom:
         return self._recent(evaluation)[0]
 
     def on(self, evaluation: Evaluation, slots: Counts) -> list[int]:
-        """The same for a pod that may use only these slots."""
+        """Room by resources, for a pod that may use only these slots."""
         return self._less_arriving(evaluation, self._added_up(slots).tolist())
 
     def to_spare(self, evaluation: Evaluation) -> tuple[list[int], list[int]] | None:
-        """What `on` and `under` give at the least, for a pod that rivals keep off single nodes.
+        """A lower bound on what `on` and `under` give, if competing pods only take single nodes.
 
-        None unless the rivals are so few that it does not matter which cells they are in.
+        Returns None unless the competing pods are so few that it does not matter which cells they
+        are in.
         """
         view, lost, is_used_up = evaluation.view, 0, False
         overdue = sum(view.reservations.in_doubt_like(evaluation.pod).values())
@@ -72,7 +74,7 @@ class CellRoom:
             lost += len(allowance.places.rows) + sum(allowance.rivals.values())
             is_used_up |= allowance.is_used_up
         free, most = self._recent(evaluation)
-        # Overdue pods are not all rivals, and they have been taken off `free` already.
+        # Not all overdue pods compete with this one, and they are already subtracted from `free`.
         if (lost + overdue) * most >= _DRIFT * self.least(free):
             return None
         free = [slots - lost * most for slots in free]
@@ -95,7 +97,8 @@ class CellRoom:
                 places[self._cells_near(nodes, allowance.key, destination)] += (
                     -taken // allowance.need
                 )
-            # A pod that leaves the allowance as it is needs one place, and so do all its siblings.
+            # If the pod does not use the allowance up, one place is enough for it and for all its
+            # siblings.
             np.minimum(room, places if allowance.is_used_up else places * UNLIMITED, out=room)
         return room
 
@@ -114,7 +117,7 @@ class CellRoom:
         return taken
 
     def taken_by_refused(self, evaluation: Evaluation, cell: int) -> int:
-        """The slots that refused pods could take from a cell, where they now have a node again."""
+        """The slots that unschedulable pods could take from a cell in which they now fit."""
         view, taken = evaluation.view, 0
         for pod, count in view.pods.holdings.refused.items():
             if (self._cell_of_row[evaluate(view, pod).passing()] == cell).any():
@@ -125,8 +128,8 @@ class CellRoom:
         """The free slots of each cell, and the most that one node has.
 
         Counting takes a pass over every node, which in a large cluster is seldom needed. Each pod
-        bound since the last count took at most one node's slots. While that cannot have filled any
-        cell, the last count still says which cells have room.
+        bound since the last count took at most one node's slots. As long as those pods cannot have
+        filled any cell, the last count still says which cells have room.
         """
         view, pod = evaluation.view, evaluation.pod
         key, version = (pod.demand, limits_on(view, pod)), view.nodes.version
@@ -160,12 +163,13 @@ class CellRoom:
         return free
 
     def _places(self, nodes: NodeTable, allowance: Allowance, usable: Mask) -> Counts:
-        """What is left in each cell's usable domains, each domain counted once."""
+        """What is left of an allowance in each cell, with each usable domain counted once."""
         left = allowance.left * usable
         if allowance.key == EACH_NODE:
             return self._added_up(left)
         places = np.zeros(self._cells + 1, np.int64)
-        if allowance.key in self._keys or allowance.key == WHOLE_CLUSTER:  # One domain a cell.
+        # Each cell has one domain.
+        if allowance.key in self._keys or allowance.key == WHOLE_CLUSTER:
             places[self._cell_of_row[usable]] = left[usable]
             return places[:-1]
         rows, domains = np.flatnonzero(left), allowance.domains(nodes)
@@ -175,7 +179,7 @@ class CellRoom:
         return places[:-1]
 
     def _aimed_at(self, nodes: NodeTable, destination: Pairs) -> list[int] | None:
-        """The cells that a pod on its way may land in. None if it names no cell and no node."""
+        """The cells that a pod on its way may land in, or None if it names no cell and no node."""
         try:
             return self._aims[destination]
         except KeyError:
@@ -195,7 +199,7 @@ class CellRoom:
 
 
 def _slots(requests: Amounts, totals: Amounts) -> int:
-    """Pods of other shapes are taken to use as many slots as their largest request covers."""
+    """How many slots of size `requests` the `totals` take, by the resource that takes the most."""
     taken = 0
     for resource, amount in requests.items():
         if totals.get(resource, 0) > taken * amount:
@@ -211,7 +215,10 @@ def _by_destination(arrivals: Mapping[Arrival, int]) -> dict[Pairs, int]:
 
 
 def _merged(allowances: list[Allowance]) -> list[Allowance]:
-    """A rival for a port and a rival by anti-affinity may take two nodes: they count together."""
+    """Merge the allowances that each take a whole node, so that their competitors add up.
+
+    A pod that competes for a port and a pod that competes by anti-affinity may take two nodes.
+    """
     exclusive = [each for each in allowances if each.is_whole_node]
     if len(exclusive) < 2:
         return allowances

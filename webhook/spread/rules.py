@@ -14,9 +14,9 @@ from webhook.cluster.view import ClusterView
 
 @dataclass(frozen=True)
 class SpreadRule:
-    constraint: Constraint  # The pod's own, or one made from the policy.
+    constraint: Constraint  # The pod's own constraint, or one made from the policy.
     group: PodGroup
-    adds: int  # 1 if the pod counts towards its own group.
+    adds: int  # 1 if the pod counts towards its own group, and otherwise 0.
     own: bool
     policy: SpreadPolicy | None
 
@@ -68,11 +68,11 @@ class RuleSet:
         self.rules = rules
         self.is_all_kept = all(rule.kept_by_scheduler for rule in rules)
         self.is_policys_own = any(rule.is_policys_own for rule in rules)
-        self.is_soft = not all(rule.insists for rule in rules)  # Some rule is only a wish.
+        self.is_soft = not all(rule.insists for rule in rules)  # Some rule is only a preference.
         self.unpinned = unpinned_constraints(pod, tuple([rule.key for rule in rules]))
         hard_keys = tuple([each.key for each in placement.constraints if each.hard])
         axes = tuple([_outline(rule) for rule in rules])
-        # Stands for all that a layout reads of the pod and its rules, and is quicker to hash.
+        # A cache key for all that a layout reads of the pod and its rules. It is quick to hash.
         self.outline = _token(placement.rules, placement.preferences, hard_keys, axes)
 
 
@@ -112,7 +112,8 @@ def _rules_for(view: ClusterView, pod: PodRecord) -> tuple[SpreadRule, ...]:
             group = revision_group(view, pod, selector)
             rules.append(SpreadRule(constraint, group, 1, True, policy))
         elif policy and constraint.hard:
-            # The pod changes nothing for this constraint, but a pin on its key must still obey it.
+            # The pod does not count towards this constraint, but a pin on its key must still obey
+            # it.
             bound_by = policy._replace(domains=(), fallback_after=None)
             rules.append(SpreadRule(constraint, PodGroup(namespace, selector), 0, True, bound_by))
 

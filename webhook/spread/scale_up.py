@@ -1,8 +1,9 @@
 """Keeps Cluster Autoscaler from buying a node for a pod that only waits for its siblings.
 
-The scheduler may meet a checked pin before the siblings that it counted on, and call the pod
-unschedulable until they are bound. Cluster Autoscaler tries such pods once, in any order, and buys
-nodes for those that are left over. So they ask it to wait, until they turn out to need a node.
+The scheduler may try a pod with a checked pin before the siblings that the pin counted on, and mark
+the pod unschedulable until they are bound. Cluster Autoscaler tries such pods once, in any order,
+and buys nodes for those that are left over. So Ballast gives such pods a scale-up delay, and
+removes it from those that turn out to need a node.
 """
 
 from webhook.cluster.controllers import ControllerRecord
@@ -18,7 +19,10 @@ _NO_ROOM = (Reason.NEW_NODE, Reason.DEMANDED)
 
 
 def delay_for(controller: ControllerRecord | None, decision: Decision) -> str | None:
-    """None unless the pin is checked, and the pod's siblings may be on their way with it."""
+    """The pod's scale-up delay.
+
+    It gets one only if its pin is checked and it is part of a burst.
+    """
     if not (isinstance(decision, Pin) and decision.checks and decision.stats):
         return None
     if decision.reason in _NO_ROOM:
@@ -32,7 +36,7 @@ def delay_for(controller: ControllerRecord | None, decision: Decision) -> str | 
 
 
 def needs_a_node(view: ClusterView, pod: PodRecord) -> bool:
-    """Whether a refused pod lacks more than its turn among the domains of its pin's keys."""
+    """Whether an unschedulable pod needs a new node, and does not just wait for its siblings."""
     unpinned = evaluate(view, pod.replacement())
     usable = unpinned.passing_but_for_skew()
     pinned = node_selection.reached_by(view.nodes, pod.pin)

@@ -1,4 +1,4 @@
-"""Where an autoscaler could bring a node for a pod, by what it publishes and what it has done."""
+"""Where an autoscaler could add a node for a pod, judged by its objects and by recent stockouts."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from webhook.cluster.stockouts import Shortage
 from webhook.cluster.view import ClusterView
 from webhook.scheduling.growth import Growth, growth_for, sources_for
 
-# Cluster Autoscaler gives up on a node after 15 minutes, and Karpenter after the same.
+# Cluster Autoscaler and Karpenter both give up on a node after 15 minutes.
 PROVISIONING_TIME = 900.0
 
 
@@ -35,14 +35,17 @@ class ScaleUpOptions(NamedTuple):
         return is_shifted or any(set(each) <= set(labels) for each in self.stockouts)
 
     def can_grow(self, labels: Pairs, believed: Collection[str]) -> bool:
-        """On the keys that are `believed`, the autoscaler's objects are not asked."""
+        """Whether a new node could have these labels. The keys in `believed` are taken on trust."""
         if not self.growth or self.is_ruled_out(labels):
             return False
         asked = tuple(each for each in labels if each[0] not in believed)
         return all(self.steers(key) for key, _ in asked) and self.growth.allows(asked)
 
     def nodes_up(self, nodes: NodeTable) -> Mask:
-        """A zone under a zonal shift counts as lost, though its nodes may look healthy."""
+        """The Ready nodes.
+
+        A zone under a zonal shift is lost, though its nodes may look healthy.
+        """
         up = ~nodes.not_ready
         return up & ~nodes.label(ZONE).among(tuple(self.shifted)) if self.shifted else up
 
@@ -60,12 +63,15 @@ def options_for(view: ClusterView, pod: PodRecord) -> ScaleUpOptions:
 
 
 def paused_for(view: ClusterView, pod: PodRecord) -> frozenset[Pairs]:
-    """The domains that the pod should not ask for a node, because another pod got none."""
+    """The domains in which the pod should not ask for a node, because another pod got none."""
     return frozenset(each.domains for each in view.stockouts.current if concerns(view, each, pod))
 
 
 def concerns(view: ClusterView, shortage: Shortage, pod: PodRecord) -> bool:
-    """Whether the pod has no source of nodes that the pod which got none did not have."""
+    """Whether a shortage applies to this pod too.
+
+    It does not apply if this pod has a source of nodes that the pod which got no node lacked.
+    """
     return shortage.demand in (None, pod.demand) and (
         shortage.sources is None or sources_for(view, pod) <= shortage.sources
     )

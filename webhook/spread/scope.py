@@ -1,4 +1,4 @@
-"""Which pods are Ballast's business, and which of them it could rescue from a wrong pin."""
+"""Decides which pods Ballast handles, and which of them it could rescue from a wrong pin."""
 
 from webhook.api.names import KUBE_SYSTEM
 from webhook.api.settings import Settings
@@ -10,7 +10,7 @@ _RESTORED_BY_VELERO = "velero.io/restore-name"
 
 
 def out_of_scope(view: ClusterView, pod: PodRecord, settings: Settings) -> Reason | None:
-    """Why a pod is none of Ballast's business, whatever it asks for."""
+    """Why Ballast leaves a pod alone, whatever spread the pod asks for."""
     if pod.node or pod.identity.belongs_to_node:
         return Reason.HAS_NODE
     if pod.placement.gated:

@@ -11,7 +11,7 @@ from webhook.scheduling.growth.offers import CAPACITY_TYPE, REGION
 from webhook.scheduling.skew import all_domains
 
 _MAX_NAMED = 5
-# A team is told what the nodes have under these labels alone, since it may not read nodes.
+# A team may have no right to read nodes, so it is told the nodes' values only for these labels.
 COMMON_KEYS = frozenset({ZONE, REGION, CAPACITY_TYPE, INSTANCE_TYPE, "kubernetes.io/arch"})
 
 
@@ -21,7 +21,10 @@ class Mismatch(NamedTuple):
 
 
 def mismatch_of(nodes: NodeTable, policy: SpreadPolicy) -> Mismatch | None:
-    """It may be a slip, or a domain that an autoscaler has yet to open."""
+    """The policy's key or domains that no node has.
+
+    The cause may be a typing mistake, or a domain that an autoscaler has yet to open.
+    """
     if policy.error or not nodes.present.any():
         return None
     key, declared = policy.key, [domain.name for domain in policy.domains]
@@ -31,7 +34,7 @@ def mismatch_of(nodes: NodeTable, policy: SpreadPolicy) -> Mismatch | None:
         return Mismatch("UnknownTopologyKey", f"No node has the label {key}.{hint}")
     if not (missing := [name for name in declared if name not in real]):
         return None
-    # A name that the policy also lists is not the one that its author meant.
+    # If the policy already lists a name, its author did not mean that name here.
     candidates = set(real) - set(declared) or real
     has_hints = key in COMMON_KEYS or not policy.namespace
     named = [
@@ -43,7 +46,10 @@ def mismatch_of(nodes: NodeTable, policy: SpreadPolicy) -> Mismatch | None:
 
 
 def _nearest(name: str, real: Collection[str]) -> str:
-    """The part after a slash counts twice, so that `zone` finds topology.kubernetes.io/zone."""
+    """The real name most like `name`.
+
+    The part after a slash counts twice, so that `zone` finds topology.kubernetes.io/zone.
+    """
 
     def likeness(other: str) -> float:
         ours, theirs = name.lower(), other.lower()

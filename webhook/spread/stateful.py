@@ -1,7 +1,7 @@
 """The places that a StatefulSet's absent pods will come back to.
 
-A pod that is terminating or gone counts for nothing. But if its claim is bound to a zonal volume,
-its replacement has no choice of zone, and a new sibling must not take that zone for the emptiest.
+A pod that is terminating or gone is not counted. But if its claim is bound to a zonal volume, its
+replacement has no choice of zone, and a new sibling must not mistake that zone for the emptiest.
 """
 
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from webhook.scheduling import skew, volumes
 
 
 def ordinals_of(view: ClusterView, pod: PodRecord) -> range | None:
-    """Those that the pod's StatefulSet wants to have; None for any other pod."""
+    """The ordinals that the pod's StatefulSet wants, or None if the pod has no StatefulSet."""
     owner = pod.identity.owner
     if owner is None or owner.kind != "StatefulSet":
         return None
@@ -26,7 +26,7 @@ def ordinals_of(view: ClusterView, pod: PodRecord) -> range | None:
 
 
 def absent_volumes(view: ClusterView, pod: PodRecord) -> Iterator[tuple[Reach, ...]]:
-    """For each other ordinal that has no place in the counts, where its volumes reach."""
+    """Where the volumes can be used, for each other ordinal that is neither bound nor pinned."""
     templates = [
         name.removesuffix(pod.name) for name in pod.claims if name.endswith(f"-{pod.name}")
     ]

@@ -53,12 +53,12 @@ class Steering(NamedTuple):
 
     @property
     def advice(self) -> str | None:
-        """What to change for it to get a pin."""
+        """What to change so that the workload's pods get a pin."""
         return None if self.steered else _ADVICE.get(self.reason, _PASSES)
 
 
 def steering_of(fork: ClusterView, pod: PodRecord, settings: Settings = DEFAULTS) -> Steering:
-    """Whether the replacement of this pod would be steered. The fork ends as it began."""
+    """Whether the replacement of this pod would be steered. The fork is left as it was."""
     decision = decide_again(fork, pod, settings)
     if decision.reason is Reason.OPTED_OUT:
         return Steering(False, decision.reason)

@@ -1,7 +1,7 @@
-"""Whether a pod that asked for a node shows that its domain cannot grow.
+"""Decides whether a pod's wait for a node shows that its domain cannot grow.
 
-Every such wait ends here, whatever Events arrive. `view.stockouts` then keeps all workloads from
-asking that domain, and the pods that wait for it are rescued.
+Every such wait comes to an end here, whichever Events arrive. `view.stockouts` then keeps all
+workloads from asking that domain for a node, and the pods that wait there are rescued.
 """
 
 from collections import Counter
@@ -29,8 +29,9 @@ class ScaleUpAnswer(Enum):
 
     NOTHING = auto()
     NO_NODE = auto()
-    NODE_GROUP_GROWS = auto()  # Cluster Autoscaler, which cannot choose the zone within a group.
-    NODE_CLAIMED = auto()  # Karpenter.
+    # From Cluster Autoscaler, which cannot choose the zone within a group.
+    NODE_GROUP_GROWS = auto()
+    NODE_CLAIMED = auto()  # From Karpenter.
 
     @property
     def announces_a_node(self) -> bool:
@@ -72,14 +73,14 @@ def asks_for_a_node(view: ClusterView, pod: PodRecord) -> bool:
 def deadline_speaks_for_all(view: ClusterView, pod: PodRecord) -> bool:
     """Whether other workloads should stop asking for a domain once this pod's fallbackAfter passes.
 
-    A team can set any deadline, so its policy says nothing of what other teams could get.
+    A team can set any deadline, so its policy says nothing about what other teams could get.
     """
     deadlines = (rule.policy for rule in rules_for(view, pod) if rule.fallback_after is not None)
     return not any(each and each.namespace for each in deadlines) and asks_for_a_node(view, pod)
 
 
 def is_witness(view: ClusterView, pod: PodRecord) -> bool:
-    """Whether the pod's wait can tell something new of its domain."""
+    """Whether the pod's wait can show something new about whether its domain can grow."""
     is_demanded = _reason(pod) == Reason.DEMANDED and view.autoscalers.is_present
     if not (is_demanded or asks_for_a_node(view, pod)) or waits_in_vain(view, pod):
         return False
@@ -92,7 +93,7 @@ def waits_in_vain(view: ClusterView, pod: PodRecord) -> bool:
 
 
 def buys_elsewhere_until(view: ClusterView, pod: PodRecord) -> float | None:
-    """The end of the pause, if the pod must wait where its nodes would come up in other domains."""
+    """When the stockout ends, if the pod must wait but its nodes would come up in other domains."""
     if _reason(pod) not in (Reason.NEW_NODE, Reason.DEMANDED):
         return None
     found = _stockouts_of(view, pod, view.stockouts.current)
@@ -103,7 +104,10 @@ def buys_elsewhere_until(view: ClusterView, pod: PodRecord) -> float | None:
 def why_no_node(
     view: ClusterView, pod: PodRecord, waited: float, answer: ScaleUpAnswer, settings: Settings
 ) -> StockoutCause | None:
-    """None while there is still hope. A wait from before the domain's last pause does not count."""
+    """Why the pod will get no node, or None while one may still come.
+
+    Time that the pod waited before the domain's last stockout ended does not count.
+    """
     now, past = view.clock(), _stockouts_of(view, pod, view.stockouts.known)
     waited = min([waited, *(now - each.until for _, each in past if each.until <= now)])
     is_steered = all(growth_for(view, pod).steers(key) for key, _ in pod.pin)
@@ -111,15 +115,16 @@ def why_no_node(
         rule.fallback_after is not None and rule.key in dict(pod.pin)
         for rule in rules_for(view, pod)
     )
-    # Where a policy sets the deadline, or a hard rule allows none, only wasted nodes end the wait.
+    # If a policy sets the deadline, or a hard rule allows no other domain, the wait ends early only
+    # when nodes are being wasted.
     has_own_deadline = (falls_back and is_steered) or _reason(pod) == Reason.DEMANDED
     if waited >= settings.node_deadline and not has_own_deadline:
         return StockoutCause.OVERDUE
-    # A node that is starting proves nothing here: it may bear its template's zone for now.
+    # A starting node proves nothing here, since it may still have its template's zone label.
     if answer is ScaleUpAnswer.NODE_GROUP_GROWS:
         new = _new_nodes_elsewhere(view, pod, since=now - waited - 2)
-        # A pod that is free to fall back need not wait until a node has been wasted. And where each
-        # domain has its own group, one spare node may have been bought for other pods.
+        # A pod that may fall back need not wait until a node has been wasted. If each domain has
+        # its own node group, one spare node may have been bought for other pods, so it takes two.
         astray = new.sum() if falls_back and not is_steered else _count_spare(view, pod, new)
         return StockoutCause.ELSEWHERE if astray >= (2 if is_steered else 1) else None
     if has_own_deadline or has_a_starting_node(view, pod):
@@ -133,7 +138,10 @@ def why_no_node(
 def remember(
     view: ClusterView, pod: PodRecord, settings: Settings, cause: StockoutCause | None
 ) -> None:
-    """With no `cause`, the pod's fallbackAfter has passed, and its node may still be coming."""
+    """Record a stockout in the pod's domain.
+
+    With no `cause`, the pod's fallbackAfter has passed, and its node may still be coming.
+    """
     if not waits_in_vain(view, pod):
         now = view.clock()
         shortage = Shortage(pod.pin, sources_for(view, pod), _only_for(view, pod))
@@ -143,7 +151,10 @@ def remember(
 
 
 def has_a_starting_node(view: ClusterView, pod: PodRecord) -> bool:
-    """Karpenter rations its Events, so a new node may be the only sign that room is on its way."""
+    """Whether a node that suits the pod is starting in its domain.
+
+    Karpenter rate-limits its Events, so a new node may be the only sign that room is on its way.
+    """
     selected = node_selection.selected(view.nodes, pod.placement.rules)
     pinned = node_selection.reached_by(view.nodes, pod.pin)
     return bool((selected & pinned & starting_nodes(view)).any())
@@ -164,8 +175,10 @@ def _reason(pod: PodRecord) -> str:
 
 
 def _only_for(view: ClusterView, pod: PodRecord) -> Demand | None:
-    """Some pods say nothing of others' chances: one that wants a GPU, or more than any node has,
-    and one for which the domain was never expected to grow.
+    """The pod's size, if the stockout should apply only to pods of that size.
+
+    Some pods say nothing about the chances of others: a pod that wants a GPU, a pod that wants more
+    than any node has, and a pod whose domain was never expected to grow.
     """
     nodes, requests = view.nodes, pod.demand.requests
     fits = np.all([nodes.allocatable[name] >= need for name, need in requests.items()], axis=0)
@@ -174,7 +187,7 @@ def _only_for(view: ClusterView, pod: PodRecord) -> Demand | None:
 
 
 def _new_nodes_elsewhere(view: ClusterView, pod: PodRecord, since: float) -> Mask:
-    """The nodes that would suit the pod but for its pin."""
+    """The new nodes that would suit the pod if it had no pin."""
     nodes, unpinned = view.nodes, evaluate(view, pod.replacement())
     is_new = np.array([node is not None and node.created >= since for node in nodes.records])
     new: Mask = (
@@ -190,7 +203,7 @@ def _new_nodes_elsewhere(view: ClusterView, pod: PodRecord, since: float) -> Mas
 def _count_spare(view: ClusterView, pod: PodRecord, new: Mask) -> int:
     """How many of these nodes run only daemons, and are not needed by the pods that wait for them.
 
-    Those pods are taken to be of this one's size.
+    The waiting pods are assumed to be the size of this pod.
     """
     nodes, unpinned = view.nodes, evaluate(view, pod.replacement())
     slots = unpinned.slots() * (unpinned.eligible() | new)

@@ -1,4 +1,4 @@
-"""What admission reads from a pod alone."""
+"""What admission reads from the pod in a request, without the view."""
 
 import msgspec
 from msgspec.structs import replace
@@ -12,7 +12,8 @@ from webhook.cluster.reservations import Creator, creator_of, has_fixed_name
 from webhook.spread.decisions import Reason
 
 MAX_POD_BYTES = 3 << 20  # The API server's own limit on a request.
-# Far beyond any real pod. They bound the work of one decision and the size of one reservation.
+# These limits are far beyond any real pod. They bound the work of one decision and the size of one
+# reservation.
 MAX_LABELS = 256
 MAX_CONSTRAINTS = 16
 # The API server refuses more than 256 KiB of annotations, and Ballast's take under 16 KiB.
@@ -24,14 +25,14 @@ class Submission(msgspec.Struct, frozen=True, gc=False):
     record: PodRecord
     creator: Creator
     has_fixed_name: bool
-    # What an earlier call left on this pod, or on the one that it is a copy of.
+    # The pin annotation that an earlier call left on this pod, or on the pod that it is a copy of.
     note: PinNote | None
     noted_reason: str | None
-    wants_no_selector: bool  # A bare pod whose manifest holds its node selector empty.
+    wants_no_selector: bool  # A bare pod whose manifest sets an empty node selector.
 
 
 def submission_of(raw: msgspec.Raw, namespace: str | None) -> Submission | Reason:
-    """The pod in a request, or why there is nothing to decide about."""
+    """The pod in a request, or the reason why Ballast cannot decide about it."""
     if len(raw) > MAX_POD_BYTES:
         return Reason.TOO_LARGE
     pod = decode_pod(raw)

@@ -1,7 +1,8 @@
 """Whether a pin is right whatever becomes of the pod's siblings.
 
-Two kinds of pin need that. A bare pod or a Job's whose pin is refused waits for good. And the
-scheduler checks no pin that keeps a soft rule.
+Two kinds of pin need to be. The first is the pin of a bare pod or of a Job's pod, because that pod
+waits for good if the scheduler refuses the pin. The second is a pin for a soft rule, because the
+scheduler does not check it.
 """
 
 from itertools import compress
@@ -45,7 +46,8 @@ def could_overfill(
 ) -> bool:
     """Whether siblings that may land anywhere could take the domain past its share of a soft rule.
 
-    The scheduler sees where they land. So the last few pods of such a burst are left to it.
+    The scheduler sees where they land. So Ballast leaves the last few pods of such a burst to the
+    scheduler.
     """
     domain_of = dict(decision.steered_to)
     for rule, axis, tally, counts in zip(
@@ -66,7 +68,7 @@ def could_overfill(
 
 
 def _about_to_land(view: ClusterView, tally: Tally, now: float) -> list[PodRecord]:
-    """Unpinned pods that are new, or were refused and have a node again."""
+    """The unpinned pods that are new, or that were unschedulable and now fit on a node."""
     found = [
         pod
         for pod in tally.loose.values()
@@ -81,7 +83,7 @@ def _about_to_land(view: ClusterView, tally: Tally, now: float) -> list[PodRecor
 def could_be_refused(view: ClusterView, pod: PodRecord, pin: Pin, *, trusting: bool) -> bool:
     """Whether the pin would exceed maxSkew if some siblings in other domains were not there.
 
-    Unless `trusting`, that includes the reservations, whose pods may never be created.
+    Unless `trusting` is set, that includes reserved siblings, which may never be created.
     """
     stats, domain_of = pin.stats, dict(pin.labels)
     assert stats
@@ -102,9 +104,10 @@ def could_be_refused(view: ClusterView, pod: PodRecord, pin: Pin, *, trusting: b
 
 
 def _is_first_burst(pod: PodRecord, tally: Tally) -> bool:
-    """Whether the group is nothing but reservations of bare pods like this one.
+    """Whether the group consists only of reservations for bare pods like this one.
 
-    Whatever refuses those refuses this pod too, and otherwise it will be the first of them to run.
+    Whatever refuses those pods refuses this pod too. Otherwise this pod is the first of them to
+    run.
     """
     return pod.identity.owner is None and (tally.on_row, tally.waiting) == (
         {},
@@ -115,10 +118,10 @@ def _is_first_burst(pod: PodRecord, tally: Tally) -> bool:
 def _may_have_ended(
     view: ClusterView, pod: PodRecord, group: PodGroup, domains: DomainMap
 ) -> Counts:
-    """For each domain, the bound siblings that may be gone before the scheduler meets this pod.
+    """For each domain, the bound siblings that may be gone before the scheduler tries this pod.
 
-    A controller's size tells when one of its pods has been deleted. An operator tells nothing, and
-    a bare pod is expected to go only in a drain.
+    A controller's replica count shows when one of its pods has been deleted. An operator gives no
+    such sign, and a bare pod is expected to go only in a drain.
     """
     owner, tally = pod.identity.owner, view.pods.tally(group)
     controller, rows = view.controllers.get(pod.namespace, owner), rows_in(tally.on_row)

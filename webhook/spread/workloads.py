@@ -8,7 +8,7 @@ from webhook.cluster.tally import PodGroup
 from webhook.cluster.view import ClusterView
 from webhook.kube.isolation import ObjectName
 
-# One pod of each identity and how many there are like it, the most first.
+# One pod of each identity, with the number of pods like it. The largest number comes first.
 Samples = list[tuple[PodRecord, int]]
 
 
@@ -23,7 +23,7 @@ class WorkloadName(NamedTuple):
 
 
 def by_workload(view: ClusterView, namespace: str | None = None) -> dict[WorkloadName, Samples]:
-    """All revisions of a workload go together. Pods that belong to their node are left out."""
+    """Group the pods by workload, with all revisions together. A node's own pods are left out."""
     workloads: dict[WorkloadName, Samples] = defaultdict(list)
     for pod, size in sorted(view.pods.samples(namespace), key=lambda sample: -sample[1]):
         identity = pod.identity
@@ -40,7 +40,10 @@ def by_workload(view: ClusterView, namespace: str | None = None) -> dict[Workloa
 
 
 def bare_group(pod: PodRecord) -> PodGroup | None:
-    """Pods with no controller are a workload only if a constraint of theirs makes them one."""
+    """The group of a pod with no controller.
+
+    Only a spread constraint makes such pods a workload.
+    """
     for constraint in pod.placement.constraints:
         selector = constraint.selector_for(pod.identity.labels)
         if selector and selector.matches(pod.identity.labels):

@@ -1,4 +1,4 @@
-"""Starts the background half of spreading, and exports the state of it."""
+"""Starts the background loops of spreading, and exports the state of the view as metrics."""
 
 from collections.abc import Callable, Iterator
 

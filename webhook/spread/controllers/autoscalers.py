@@ -1,4 +1,4 @@
-"""What a node autoscaler has said, in Events, of a pod that waits."""
+"""Reads from Events what a node autoscaler has said about a Pending pod."""
 
 import re
 from collections.abc import Iterable
@@ -12,13 +12,14 @@ from webhook.kube.resources import EVENTS
 from webhook.spread.scale_up_options import PROVISIONING_TIME
 from webhook.spread.stockouts import ScaleUpAnswer
 
-_NOMINATED = "Nominated"  # Karpenter's word.
+_NOMINATED = "Nominated"  # The reason of Karpenter's Event.
 _CLUSTER_AUTOSCALERS = {
     "TriggeredScaleUp": ScaleUpAnswer.NODE_GROUP_GROWS,
     "NotTriggerScaleUp": ScaleUpAnswer.NO_NODE,
     "FailedScaleUp": ScaleUpAnswer.NO_NODE,
 }
-# The scheduler says FailedScheduling too. The second is Karpenter's name under EKS Auto Mode.
+# The scheduler also reports FailedScheduling, so the Event's source tells the two apart. The second
+# name is Karpenter's under EKS Auto Mode.
 _KARPENTERS = {"karpenter", "eks-auto-mode/compute"}
 _CLAIM = re.compile(r"nodeclaim/([a-z0-9.-]+)")
 _LIST_AGAIN = 5.0
@@ -42,7 +43,7 @@ class _PodEvent(Object):
 
     @property
     def answer(self) -> ScaleUpAnswer | None:
-        """None unless an autoscaler sent the Event."""
+        """What the Event says, or None if no autoscaler sent it."""
         if self.reason == _NOMINATED:  # Karpenter also nominates pods for nodes that exist.
             return ScaleUpAnswer.NOTHING if " node/" in self.message else ScaleUpAnswer.NODE_CLAIMED
         is_karpenters = {self.source.component, self.reporting_component} & _KARPENTERS
@@ -52,7 +53,7 @@ class _PodEvent(Object):
 
 
 def _in_order(event: _PodEvent) -> tuple[float, int, str]:
-    """A timestamp is cut to the second. Within one, the later write has the higher version."""
+    """The sort key of an Event. Within one second, the later write has the higher version."""
     version = event.metadata.resource_version
     return event.time, len(version), version
 
@@ -60,14 +61,14 @@ def _in_order(event: _PodEvent) -> tuple[float, int, str]:
 class Autoscalers:
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._nominated: dict[str, float] = {}  # When, by pod uid.
+        self._nominated: dict[str, float] = {}  # The time of each nomination, by pod uid.
         self._listed_at = -inf
 
     def answer_to(self, pod: PodRecord, waiting: Iterable[PodRecord], now: float) -> ScaleUpAnswer:
-        """`waiting` are the other stranded pods.
+        """What an autoscaler last said about the pod. `waiting` are the other stranded pods.
 
-        Karpenter sends five nominations a second and drops the rest. So a pod of which it has said
-        nothing goes by any other that waits for the same domain.
+        Karpenter sends five nominations a second and drops the rest. So if Karpenter has said
+        nothing about this pod, the answer for another pod that waits for the same domain is used.
         """
         about = f"involvedObject.uid={pod.uid}"
         events = self._client.list(EVENTS, pod.namespace, into=_PodEvent, fields=about)
@@ -87,7 +88,10 @@ class Autoscalers:
         return self.answer_to(witness, (), now) if witness else ScaleUpAnswer.NOTHING
 
     def _has_failed(self, nomination: _PodEvent) -> bool:
-        """Karpenter reports a stock-out on the NodeClaim at once, and on the pod much later."""
+        """Whether the nominated NodeClaim has failed for lack of capacity.
+
+        Karpenter reports a stockout on the NodeClaim at once, and on the pod much later.
+        """
         if not (claim := _CLAIM.search(nomination.message)):
             return False
         about = f"involvedObject.name={claim[1]},reason=InsufficientCapacityError"

@@ -27,15 +27,16 @@ from webhook.spread.scope import is_exempt, is_served
 WRITES = Counter("ballast_deletion_cost_writes_total", "Deletion costs corrected on existing pods.")
 
 PERIOD = 0.25
-# Reordering takes several writes, and a scale-down between two of them would be uneven. So it
-# waits until the pods have stopped changing; the costs given at admission serve until then.
+# Reordering takes several writes, and a scale-down between two of them would be uneven. So the loop
+# waits until the pods have stopped changing. The costs given at admission serve until then.
 _QUIET = 1.5
 _LONGEST_DELAY = 30.0
 # About the rate at which the controller manager itself writes: 20 a second and a little more.
 _WRITES_PER_STEP = 10
 # After so many refusals, the rest of a workload's pods are likely to be refused too.
 _MOST_REFUSALS = 3
-# Time for thinking in each step, so that a pass over every workload leaves admissions their CPU.
+# The seconds of computing in each step. The limit keeps a pass over every workload from taking the
+# CPU from admission.
 _BUDGET = 0.02
 # Nodes may change all day, so the workloads that depend on them join the queue a few at a time.
 _RECHECKS_PER_STEP = 10
@@ -58,7 +59,8 @@ class CostKeeper:
         self._policies: SpreadPolicies | None = None
         # By namespace, the ReplicaSets whose constraints count other workloads' pods too.
         self._sharing: dict[str, set[Owner]] = {}
-        # The ReplicaSets whose pods take a node each, and those to look at since a node changed.
+        # The ReplicaSets whose pods take a node each, and those of them to check again because a
+        # node changed.
         self._taking_nodes: dict[Owner, str] = {}
         self._to_recheck: list[tuple[Owner, str]] = []
         self._node_epoch = -1
@@ -89,11 +91,12 @@ class CostKeeper:
                 if not changes:
                     view.pods.gapped.discard(owner)
             thinking += time.perf_counter() - started
-            # This stands if the API server is down, or refuses a write.
+            # This entry brings a retry if the API server is down, or refuses a write.
             self._due[owner] = _Due(due.namespace, now + _LONGEST_DELAY, now + _LONGEST_DELAY)
             writes += self._write_together(changes)
             if not any(self._isolation.has_failed(pod.object_name) for pod, _ in changes):
-                del self._due[owner]  # Each write touches it again, so any rest is not forgotten.
+                # Each write queues the owner again, so no correction is forgotten.
+                del self._due[owner]
             if writes >= _WRITES_PER_STEP or thinking > _BUDGET:
                 return
 
@@ -112,7 +115,10 @@ class CostKeeper:
             self._due[owner] = _Due(namespace, known.first_changed if known else now, now)
 
     def _under_changed_policies(self, fork: ClusterView) -> dict[Owner, str]:
-        """A change to a team's policy puts no other namespace's workloads in the queue."""
+        """The ReplicaSets that a change of policies may affect.
+
+        A change to a team's policy affects only the workloads of that team's namespace.
+        """
         known, self._policies = self._policies, fork.spread_policies
         changed = self._policies.changed_since(known) if known else {""}
         scopes: Iterable[str | None] = [None] if "" in changed else changed
@@ -147,9 +153,10 @@ class CostKeeper:
         return [] if is_alone else corrections(view, pods, rules)
 
     def _yielding(self, pod: PodRecord) -> PodRecord:
-        """A removed cost is put back once, since a user may have removed a cost of their own.
+        """The pod, marked as having someone else's cost if Ballast's cost was removed twice.
 
-        If it goes again, another controller wants the pod to have none.
+        A removed cost is put back once, since a user may have removed a cost of their own. If the
+        cost is removed again, another controller wants the pod to have none.
         """
         is_contested = pod.has_lost_cost and pod.uid in self._restored
         return replace(pod, foreign_cost=0) if is_contested else pod
@@ -172,7 +179,10 @@ class CostKeeper:
             del self._sharing[namespace]
 
     def _write_together(self, changes: list[tuple[PodRecord, int]]) -> int:
-        """In one go, to keep a workload's costs out of order only briefly. Returns how many."""
+        """Write the costs in one go, so that they are out of order only briefly.
+
+        Returns how many.
+        """
         isolation, tried, refused = self._isolation, 0, 0
         for pod, cost in isolation.in_turn(changes, lambda change: change[0].object_name):
             with isolation.confine(pod.object_name):
@@ -184,7 +194,7 @@ class CostKeeper:
         return tried
 
     def _write(self, pod: PodRecord, cost: int) -> None:
-        """The tests make the write fail if the pod was replaced, or someone else set a cost."""
+        """Set a pod's cost. The patch fails if the pod was replaced, or someone else set a cost."""
         ours, theirs = (
             f"/metadata/annotations/{key.replace('/', '~1')}"
             for key in (OWN_DELETION_COST, DELETION_COST)

@@ -1,4 +1,4 @@
-"""Tells operators of the workloads that are skewed, and of those that Ballast stopped steering."""
+"""Reports the workloads that are skewed, and those that Ballast has stopped steering."""
 
 from collections.abc import Iterator
 
@@ -32,9 +32,9 @@ UNSTEERED = Gauge(
 )
 
 PERIOD = 1.0
-MAX_SERIES = 200  # Of each gauge. A lost zone can skew every workload at once.
+MAX_SERIES = 200  # The limit for each gauge. A lost zone can skew every workload at once.
 
-# Someone chose these, so they are no news.
+# These reasons are someone's choice, so they are not reported.
 _CHOSEN = frozenset(
     {
         Reason.OPTED_OUT,
@@ -52,7 +52,7 @@ _WHAT_HAPPENED = {
     PauseCause.RESCUED: "Its pinned pods kept waiting for a node",
 }
 
-_Series = dict[tuple[str, ...], int]  # By the workload's name and one more label.
+_Series = dict[tuple[str, ...], int]  # Keyed by the workload's name and one more label.
 
 
 class Monitor:
@@ -88,7 +88,7 @@ class Monitor:
                 identities = {pod.identity for pod, _ in samples}
                 if name in self._once_steered or identities & pinned:
                     once_steered.add(name)
-                # While all its pods have a pin, it has lost nothing yet.
+                # A workload has lost nothing while all its pods have a pin.
                 doubted = identities & unpinned.keys() if name in once_steered else ()
                 with self._isolation.confine(name.object_name):
                     for key, skew in _excess_skews(fork, samples[0][0]):

@@ -46,7 +46,7 @@ class Rescuer:
         self._settings = settings
         self._events = EventRecorder(client)
         self._autoscalers = Autoscalers(client)
-        self._not_before: dict[Hashable, float] = {}  # By pod uid, or by what identical pods share.
+        self._not_before: dict[Hashable, float] = {}  # Keyed by a pod's uid or by its template key.
         self._unexplained_since: dict[str, float] = {}
         self._stranded: list[PodRecord] = []
         self._pace, self._isolation = Pace(10), Isolation("rescue", live.clock)
@@ -68,7 +68,7 @@ class Rescuer:
         served = set()
         longest_first = sorted(self._stranded, key=lambda pod: -(stranded_for(pod, now) or 0))
         for pod in self._isolation.in_turn(longest_first, lambda pod: pod.object_name):
-            # The longest waiting of some identical pods answers for them all.
+            # Among identical pods, the one that has waited longest stands for them all.
             paused = pod.likeness in self._not_before or pod.uid in self._not_before
             if paused or pod.identity.owner in served:
                 continue
@@ -86,7 +86,7 @@ class Rescuer:
         with self._live as view:
             if view.pods.get(pod.namespace, pod.name) is not pod:
                 return None
-            if pod.pin:  # A lesson lasts while pinned pods wait.
+            if pod.pin:  # The rescue history is kept as long as pinned pods wait.
                 view.fallbacks.keep(pod, view.fallbacks.of(pod), now)
             fork = view.fork() if is_due(view, pod, self._settings) else None
         rescue = assess(fork, pod, self._settings) if fork else None

@@ -33,10 +33,14 @@ _EVENTS_PER_STEP = 20
 
 
 class _Written(NamedTuple):
-    """Hashes stand for the texts, since there may be thousands of policies."""
+    """What was last written.
+
+    It holds hashes and not texts, since there may be thousands of policies.
+    """
 
     status: int = 0
-    conditions: tuple[tuple[int, str], ...] = ()  # Each with its lastTransitionTime.
+    # Each condition's hash and its lastTransitionTime.
+    conditions: tuple[tuple[int, str], ...] = ()
 
 
 class StatusWriter:
@@ -48,7 +52,8 @@ class StatusWriter:
         self._events = EventRecorder(client)
         self._pace, self._pace_of_edits = Pace(50), Pace(50)
         self._isolation = Isolation("spread-status", live.clock)
-        # Writes are kept apart, or each pass would clear the record of a refused one.
+        # Writes have their own Isolation. Otherwise each pass would clear the record of a refused
+        # write.
         self._writes = Isolation("spread-status", live.clock)
         self._seen = SpreadPolicies()
         self._shown: set[str] = set()  # The policies that have a gauge.
@@ -64,7 +69,8 @@ class StatusWriter:
         if not self._pace.is_resting:
             self._go_over(self._pace, edits_only=False)
         elif not self._pace_of_edits.is_resting and self._has_edits():
-            # A large cluster takes minutes to go over, and a policy's author is waiting.
+            # A pass over a large cluster takes minutes, and the author of an edited policy is
+            # waiting.
             self._go_over(self._pace_of_edits, edits_only=True)
 
     def _has_edits(self) -> bool:
@@ -82,7 +88,8 @@ class StatusWriter:
             names = [n for n, each in policies.items() if "" in edited or each.namespace in edited]
             reaches = self._reaches(fork, names, [None] if "" in edited else edited)
             mismatches: dict[str, Mismatch | None] = {}
-            for name in sorted(names, key=lambda name: "/" in name):  # The cluster's come first.
+            # Cluster-wide policies come first.
+            for name in sorted(names, key=lambda name: "/" in name):
                 with self._isolation.confine(_name_of(policies[name])):
                     mismatches[name] = mismatch_of(fork.nodes, policies[name])
 
@@ -105,7 +112,10 @@ class StatusWriter:
         return reaches
 
     def _show(self, reaches: dict[str, Reach]) -> None:
-        """Teams' policies have no series, since a team could then make any number of them."""
+        """Set the skew gauge of each cluster-wide policy.
+
+        Teams' policies have no series, since a team could then create any number of series.
+        """
         for name in self._shown - reaches.keys():
             SKEW.remove(name)
         for name, reach in reaches.items():
@@ -133,7 +143,10 @@ class StatusWriter:
         self._written[policy.name] = _Written(digest, tuple(conditions))
 
     def _tell_waiting_pods(self, view: ClusterView, mismatches: dict[str, Mismatch | None]) -> None:
-        """A pin to a domain with no nodes stays, since it is what makes an autoscaler add one."""
+        """Record an Event on each pod that is pinned to a domain with no nodes.
+
+        The pin stays, since it is what makes an autoscaler add a node.
+        """
         self._told &= view.pods.unbound.keys()
         untold = (pod for pod in view.pods.unbound.values() if pod.uid not in self._told)
         waiting = (pod for pod in untold if pod.pin and not pod.is_queued)
@@ -149,7 +162,7 @@ class StatusWriter:
 
 
 def _is_gone(old: SpreadPolicy | None, policies: dict[str, SpreadPolicy]) -> bool:
-    """A policy that is created again under its name has no status."""
+    """Whether a policy was deleted. One that is created again under its name has no status yet."""
     return old is None or old.name not in policies or policies[old.name].uid != old.uid
 
 

@@ -27,7 +27,7 @@ STOCKOUTS = Counter(
 )
 
 PERIOD = 0.25
-# A look costs a request for the pod's Events, so the looks get rarer as the wait goes on.
+# Each check costs a request for the pod's Events, so checks get rarer as the wait goes on.
 _LOOKS_PER_STEP, _LONGEST_REST = 3, 5.0
 
 
@@ -36,7 +36,7 @@ class StockoutWatcher:
         self._client, self._live, self._settings = client, live, settings
         self._events, self._autoscalers = EventRecorder(client), Autoscalers(client)
         self._isolation = Isolation("stockouts", live.clock)
-        self._next_look: dict[object, float] = {}  # By what identical pods share.
+        self._next_look: dict[object, float] = {}  # Keyed by the pods' template key.
         self._epoch = -1
         self._delayed_until: dict[str, float] = {}  # By the uid of each pod with a scale-up delay.
 
@@ -49,7 +49,7 @@ class StockoutWatcher:
             has_stockouts = any(each.buys_elsewhere for each in view.stockouts.current.values())
         stranded = [pod for pod in waiting if stranded_for(pod, now) is not None]
         stranded.sort(key=lambda pod: stranded_for(pod, now) or 0)
-        # The longest waiting of some identical pods answers for them all.
+        # Among identical pods, the one that has waited longest stands for them all.
         oldest = {pod.likeness: pod for pod in stranded if pod.pin}
         self._next_look = {each: self._next_look.get(each, 0.0) for each in oldest}
         due = [pod for pod in oldest.values() if self._next_look[pod.likeness] <= now]
@@ -83,7 +83,7 @@ class StockoutWatcher:
         self._events.record(PODS, about, "DomainCannotGrow", message, warning=True)
 
     def _set_delay(self, pod: PodRecord) -> None:
-        """Keep Cluster Autoscaler from buying nodes that the pod cannot use, during a pause."""
+        """During a stockout, keep Cluster Autoscaler from buying nodes that the pod cannot use."""
         with self._live as view:
             until = stockouts.buys_elsewhere_until(view, pod)
         if until == self._delayed_until.get(pod.uid) or pod.wait is None:
