@@ -1,1 +1,1 @@
-"""The cluster as seen now: its sync, its freshness for each kind, and forks of it."""
+"""The view of the cluster: how it is kept current, how fresh each kind is, and forks of it."""

@@ -1,6 +1,6 @@
-"""The namespaces in which a ConfigMap can be taken for Cluster Autoscaler's status.
+"""Finds the namespaces in which Cluster Autoscaler's status ConfigMap can be trusted.
 
-Any team can create a ConfigMap of that name. What a team cannot create is a ClusterRoleBinding, and
+Any team can create a ConfigMap of that name. But a team cannot create a ClusterRoleBinding, and
 Cluster Autoscaler needs one to read nodes, wherever it is installed.
 """
 
@@ -9,7 +9,8 @@ from msgspec.structs import force_setattr
 from webhook.api.names import KUBE_SYSTEM
 from webhook.api.objects import Fields, Object
 
-# No team is given these, so they need no binding, which few readers may list.
+# No team is given these namespaces, so they are trusted without a ClusterRoleBinding. That helps
+# the many users who may not list ClusterRoleBindings.
 SYSTEM_HOMES = frozenset({KUBE_SYSTEM, "openshift-machine-api"})
 
 _NAME = "cluster-autoscaler"

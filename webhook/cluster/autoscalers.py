@@ -1,4 +1,4 @@
-"""What the cluster says of its node autoscalers. Every source of it is optional."""
+"""What the cluster's objects say about its node autoscalers. Every one of them is optional."""
 
 from collections.abc import Callable, Hashable, Iterable
 from math import inf
@@ -17,15 +17,18 @@ _PUBLISHED = {"NodePool", "EC2NodeClass", "NodeClass", "ConfigMap", "ClusterRole
 
 
 def could_hide_a_failure(skipped: Iterable[Failure]) -> bool:
-    """False if only autoscalers' objects were skipped. Without one, fewer nodes can be added."""
+    """Whether the skipped objects could make an answer look better than it is.
+
+    An autoscaler's objects cannot, since leaving one out only means that fewer nodes can be added.
+    """
     return any(each.kind not in _PUBLISHED for each in skipped)
 
 
 class GroupState(NamedTuple):
-    """The part of a group's status that decides where pods can go. It seldom changes."""
+    """The part of a node group's status that decides where pods can go. It seldom changes."""
 
     name: str
-    can_grow: bool  # False too while Cluster Autoscaler is halted.
+    can_grow: bool  # This is also false while Cluster Autoscaler is halted.
     has_nodes: bool
 
 
@@ -34,14 +37,16 @@ class AutoscalerTable:
         self._clock = clock
         self.pools: dict[str, NodePool] = {}
         self.class_zones: dict[tuple[str, str], dict[str, str]] = {}  # By kind and name.
-        # By namespace, the stale ones included. Anyone may have written one of `published`.
+        # Both are keyed by namespace, and include stale statuses. Anyone may have written a status
+        # in `published`, whereas `statuses` has only the trusted ones.
         self.published: dict[str, AutoscalerStatus] = {}
         self.statuses: dict[str, AutoscalerStatus] = {}
         self.homes: dict[str, frozenset[str]] = {}  # Namespaces, by the ClusterRoleBinding's name.
         self.shifts: dict[str, ZonalShift] = {}  # By the name of the Event.
         self.shifted: frozenset[str] = frozenset()  # The zones under a zonal shift.
         self.refused: Kinds = frozenset()  # The cluster may have these, and would not list them.
-        # For what follows from all but the pools' usage, and from all of it.
+        # Two caches. `derived` is for values that do not depend on the pools' usage, and `answers`
+        # is for values that do.
         self.derived: Memo[Hashable, Any] = Memo(_DERIVED)
         self.answers: Memo[Hashable, Any] = Memo(_DERIVED)
         self._pools_at_work = 0
@@ -61,7 +66,7 @@ class AutoscalerTable:
 
     @property
     def current_statuses(self) -> tuple[AutoscalerStatus, ...]:
-        """Those of the Cluster Autoscalers that still write theirs, and that have a group."""
+        """The statuses that a Cluster Autoscaler still updates, and that have a node group."""
         if self._current and self._clock() >= self._review_at:
             self._review_statuses()
         return self._current

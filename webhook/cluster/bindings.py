@@ -1,8 +1,8 @@
-"""Pods between the scheduler's question and the watch's answer.
+"""Pods that the scheduler has asked about, and that the watch has not yet shown as bound.
 
-The scheduler binds in the background and starts on the next pod at once, so in a burst the watch
-is many pods behind. Each admitted binding is therefore charged to its node until the watch shows
-the pod there.
+The scheduler binds in the background and starts on the next pod at once, so in a burst the watch is
+many pods behind. Each admitted binding is therefore charged to its node until the watch shows the
+pod there.
 """
 
 from collections import OrderedDict
@@ -12,14 +12,15 @@ from webhook.cluster.copy_on_write import shallow_fork
 from webhook.cluster.nodes import NodeTable
 from webhook.cluster.pod_record import PodRecord
 
-# A bound pod reaches the watch within milliseconds. This leaves room for a slow webhook beside
-# Ballast's; past it, the binding must have failed, and nothing else would say so.
+# A bound pod reaches the watch within milliseconds. This lifetime also allows for another, slow
+# webhook. After it the binding must have failed, and nothing else would tell Ballast so.
 CHARGE_LIFETIME = 10.0
 # A binding follows its filter call within milliseconds, unless a volume has to be made first.
 JUDGEMENT_LIFETIME = 60.0
 # The scheduler tries every waiting pod again at least each 5.5 minutes.
 REFUSAL_LIFETIME = 360.0
-# Of each kind. An entry lasts only until its pod is bound, so this many pods would be waiting.
+# The most entries in each table. An entry lasts only until its pod is bound, so a full table means
+# that this many pods are waiting.
 LIMIT = 20_000
 
 PodKey = tuple[str, str]  # Namespace and name.
@@ -37,7 +38,7 @@ class Judgement(NamedTuple):
 
 
 class Refusal(NamedTuple):
-    """The filter left a pod no node. `rows` are those that it refused, as packed bits."""
+    """A pod for which the filter left no node. `rows` are the refused nodes, as packed bits."""
 
     pod: PodRecord
     made: float
@@ -45,7 +46,7 @@ class Refusal(NamedTuple):
 
 
 class Bindings:
-    """Each table holds its oldest entry first."""
+    """The pods that were filtered, refused or charged. Each table holds its oldest entry first."""
 
     def __init__(self, nodes: NodeTable) -> None:
         self._nodes = nodes
@@ -62,7 +63,7 @@ class Bindings:
         return fork
 
     def judge(self, pod: PodRecord, now: float) -> None:
-        """The scheduler is asking about a pod, so any earlier binding of it has failed."""
+        """The scheduler is asking about a pod, so any earlier binding of that pod has failed."""
         key = pod.namespace, pod.name
         self.release(key)
         self.refused.pop(key, None)
@@ -89,7 +90,7 @@ class Bindings:
             self._nodes.charge(charge.node, charge.pod.demand, -1)
 
     def settle(self, key: PodKey, uid: str) -> None:
-        """The watch shows a pod bound or gone. A newer pod of the same name is not that pod."""
+        """Forget a pod that is bound or gone, but not a newer pod of the same name."""
         if (charge := self.charges.get(key)) and charge.pod.uid == uid:
             self.release(key)
         for table in (self.judged, self.refused):

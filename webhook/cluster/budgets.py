@@ -39,13 +39,17 @@ class BudgetRecord(NamedTuple):
     current_healthy: int = 0
     desired_healthy: int = 0
     expected_pods: int = 0
-    # Why its controller cannot count for it. The counts are then those of its last success.
+    # Why the disruption controller cannot count for this budget. The counts are then those of its
+    # last success.
     failure: str = ""
-    is_behind: bool = False  # It has been changed since it was counted.
+    is_behind: bool = False  # The budget has been changed since it was last counted.
 
 
 def budget_record_of(budget: PodDisruptionBudget) -> BudgetRecord:
-    """The Eviction API allows nothing by a budget that has failed or is behind."""
+    """Condense a budget.
+
+    As in the Eviction API, one that has failed or is behind allows nothing.
+    """
     spec, status = budget.spec, budget.status
     allowing = find_condition(status.conditions, "DisruptionAllowed") or Condition()
     failure = (allowing.message or allowing.reason) if allowing.reason == "SyncFailed" else ""
@@ -67,7 +71,7 @@ def budget_record_of(budget: PodDisruptionBudget) -> BudgetRecord:
 
 
 def recounted(budget: BudgetRecord, healthy: int, expected: int) -> BudgetRecord:
-    """As its controller would count it, with so many pods Ready of so many."""
+    """The budget as its controller would count it, with `healthy` of `expected` pods Ready."""
     if budget.max_unavailable is None:
         desired = scaled(budget.min_available or 0, expected, round_up=True)
     else:
@@ -83,7 +87,7 @@ def recounted(budget: BudgetRecord, healthy: int, expected: int) -> BudgetRecord
 
 
 def scaled(amount: int | str, whole: int, *, round_up: bool) -> int:
-    """A number of pods, from one that may be a percentage."""
+    """A number of pods, from an amount that may be a percentage of `whole`."""
     if isinstance(amount, int):
         return amount
     hundredths = whole * int(digits) if (digits := amount.removesuffix("%")).isdecimal() else 0
@@ -91,6 +95,6 @@ def scaled(amount: int | str, whole: int, *, round_up: bool) -> int:
 
 
 def budgets_covering(budgets: Filed[BudgetRecord], pod: PodIdentity) -> list[BudgetRecord]:
-    """The Eviction API refuses a pod that has more than one."""
+    """The budgets that select a pod. The Eviction API refuses a pod that has more than one."""
     in_namespace = budgets.get(pod.namespace, {}).values()
     return [budget for budget in in_namespace if budget.selector.matches(pod.labels)]

@@ -13,7 +13,8 @@ from webhook.cluster.pod_identity import PodIdentity
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.selector_index import SelectorIndex
 
-# Derived values are a few arrays of one entry a row each: about 30 MB in all when full.
+# Each derived value is a few arrays with one entry for each node row. A full cache takes about 30
+# MB.
 _DERIVED_ROWS = 4_000_000
 _CLAIMED = 2000
 _NONE: frozenset[Exemption] = frozenset()
@@ -23,7 +24,8 @@ class CapacityPolicies:
     def __init__(self) -> None:
         self.by_name: dict[str, CapacityPolicy] = {}
         self.cluster_mode = Mode.ENFORCE
-        # For whatever is computed from the policies. It is emptied when one changes.
+        # A cache for values that are computed from the policies. It is emptied when a policy
+        # changes.
         self.derived: Memo[Hashable, Any] = Memo(_DERIVED_ROWS)
         self._index: SelectorIndex[str] = SelectorIndex()
         self._exemptions: Counter[Exemption] = Counter()
@@ -76,7 +78,10 @@ class CapacityPolicies:
         return (policy for policy in candidates if policy.nodes.matches(node))
 
     def exemptions(self, pod: PodRecord) -> frozenset[Exemption]:
-        """The exemptions that cover a pod. Pods with equal answers are under the same rules."""
+        """The exemptions that cover a pod.
+
+        Pods with the same exemptions are under the same rules.
+        """
         if not self._exemptions:
             return _NONE
         identity, priority = key = pod.identity, pod.placement.priority

@@ -16,7 +16,7 @@ K = TypeVar("K", bound=Hashable)
 
 
 class Categories(Generic[V]):
-    """One value a node, stored as a code into `values`. Code 0 is the default value."""
+    """One value for each node, stored as an index into `values`. Index 0 is the default value."""
 
     def __init__(self, size: int, default: V) -> None:
         self.codes: Counts = np.zeros(size, np.int64)
@@ -33,7 +33,7 @@ class Categories(Generic[V]):
         return shallow_fork(self, "codes", "values", "code_of")
 
     def where(self, test: Callable[[V], bool]) -> Mask:
-        """Tests each distinct value once."""
+        """The nodes whose value passes a test. Each distinct value is tested only once."""
         return np.fromiter(map(test, self.values), np.bool_, len(self.values))[self.codes]
 
     def among(self, values: tuple[V, ...]) -> Mask:
@@ -43,12 +43,12 @@ class Categories(Generic[V]):
 
 
 class Sums(dict[K, Counts], Generic[K]):
-    """An exact integer a node for each key. A key that adds up to nothing reads as zeros."""
+    """For each key, a column of exact integers. A key whose total is 0 reads as all zeros."""
 
     def __init__(self, size: int) -> None:
         super().__init__()
         self._zeros: Counts = np.zeros(size, np.int64)
-        self._totals: dict[K, int] = {}  # No amount is negative, so at 0 a column is all zeros.
+        self._totals: dict[K, int] = {}  # No amount is negative, so a total of 0 means all zeros.
 
     def __missing__(self, key: K) -> Counts:
         return self._zeros
@@ -77,7 +77,7 @@ class Sums(dict[K, Counts], Generic[K]):
 
 
 def bump(counts: dict[K, int], key: K, change: int) -> None:
-    """Add to a count, keeping no zeros."""
+    """Add to a count, and remove the key if the count becomes 0."""
     if total := counts.get(key, 0) + change:
         counts[key] = total
     else:

@@ -24,7 +24,8 @@ _KINDS = {
     ("apps/v1", "Deployment"): Kind.DEPLOYMENTS,
     ("batch/v1", "Job"): Kind.JOBS,
 }
-# On a ReplicaSet, the size of its whole workload. A rollout reaches it one step at a time.
+# On a ReplicaSet, these annotations give the size of the whole workload. In a rollout the
+# ReplicaSet reaches that size one step at a time.
 _DESIRED = ("deployment.kubernetes.io/desired-replicas", "rollout.argoproj.io/desired-replicas")
 
 
@@ -46,14 +47,14 @@ class _DeploymentStrategy(Fields):
 class _WantedPods(Fields):
     replicas: int = 1
     ordinals: _Ordinals = _Ordinals()
-    parallelism: int | None = None  # Only a Job has it.
+    parallelism: int | None = None  # Only a Job has this field.
     completions: int | None = None
     pod_management_policy: str = ""
     pod_replacement_policy: str = ""
     backoff_limit: int | None = None
     pod_failure_policy: Fields | None = None
     strategy: _DeploymentStrategy = _DeploymentStrategy()
-    update_strategy: _DeploymentStrategy = _DeploymentStrategy()  # A StatefulSet's.
+    update_strategy: _DeploymentStrategy = _DeploymentStrategy()  # Only a StatefulSet has this.
     template: BareTemplate = BareTemplate()
     min_ready_seconds: int = 0
     progress_deadline_seconds: int = 600
@@ -66,8 +67,8 @@ class _ControllerStatus(Fields):
     failed: int = 0
     observed_generation: int = 0
     replicas: int = 0
-    updated_replicas: int | None = None  # A ReplicaSet has none.
-    current_revision: str = ""  # Only a StatefulSet has these.
+    updated_replicas: int | None = None  # A ReplicaSet does not have this field.
+    current_revision: str = ""  # Only a StatefulSet has these two fields.
     update_revision: str = ""
 
 
@@ -83,7 +84,7 @@ class _DeploymentSpec(_WantedPods):
 
 
 class Deployment(Controller):
-    """It may be Ballast's own."""
+    """A Deployment. More of its template is read, because it may be Ballast's own."""
 
     spec: _DeploymentSpec = _DeploymentSpec()
 
@@ -110,21 +111,21 @@ class ControllerRecord(NamedTuple):
     uid: str
     replicas: int  # The pods that it wants to run now.
     refused: bool = False  # Its last attempt to create pods failed.
-    final_size: int = 0  # What its workload will have once a rollout ends, if that is more.
+    final_size: int = 0  # Its workload's size once a rollout ends, if that is more.
     parent: Owner | None = None
     generation: int = 0
     first_ordinal: int = 0
     in_order: bool = False  # A StatefulSet that creates no pod until the one before is Ready.
     awaits_exit: bool = False  # A Job that replaces a pod only once it has stopped.
     has_ending_pods: bool = False  # A Job that creates pods while others finish.
-    retries: int | None = None  # How many more pods a Job may lose, if it counts each as failed.
+    retries: int | None = None  # How many more pods a Job may lose, if it counts each as a failure.
     strategy: UpdateStrategy = UpdateStrategy()
     is_rolling: bool = False  # It is paused, has an edit to act on, or has pods of two revisions.
     is_mixed: bool = False  # Its status shows pods of two revisions.
     survive: str | None = None
-    serve_flags: ServeFlags | None = None  # Only for a Deployment that runs a command `serve`.
-    node_name: str = ""  # Its template names the node, so its pods never meet the scheduler.
-    named: NamedObjects = NamedObjects()  # By its template.
+    serve_flags: ServeFlags | None = None  # Set only for a Deployment that runs `serve`.
+    node_name: str = ""  # The nodeName in its template. Such pods bypass the scheduler.
+    named: NamedObjects = NamedObjects()  # The objects that its template names.
 
 
 def controller_record_of(controller: Controller) -> ControllerRecord:
@@ -179,21 +180,21 @@ def _pace(strategy: _DeploymentStrategy) -> tuple[int | str, int | str]:
 
 def _is_mixed(controller: Controller) -> bool:
     status = controller.status
-    # A Deployment, which alone has a strategy, leaves the field out until a new pod exists.
+    # A Deployment omits updatedReplicas until a new pod exists. Only Deployments have a strategy.
     updated = status.updated_replicas or (0 if controller.spec.strategy.type else None)
     is_updating = status.current_revision != status.update_revision
     return is_updating or updated not in (None, status.replicas)
 
 
 def kind_of(owner: Owner) -> Kind | None:
-    """None for a controller of a kind that Ballast does not watch."""
+    """The watched kind of a controller, or None if Ballast does not watch that kind."""
     return _KINDS.get((owner.api_version, owner.kind))
 
 
 class ControllerTable:
     def __init__(self) -> None:
         self.by_kind: dict[Kind, Filed[ControllerRecord]] = {k: Filed() for k in _KINDS.values()}
-        self.additions = 0  # How many there have ever been.
+        self.additions = 0  # How many controllers have ever been added.
 
     def fork(self) -> "ControllerTable":
         fork = copy(self)
@@ -209,7 +210,10 @@ class ControllerTable:
         return known if known and known.uid == uid else None
 
     def set(self, kind: Kind, namespace: str, name: str, record: ControllerRecord | None) -> bool:
-        """Returns whether this may change which ReplicaSets are revisions of one workload."""
+        """Store a controller.
+
+        Returns whether that may change which ReplicaSets share a workload.
+        """
         old = self.by_kind[kind].find(namespace, name)
         self.by_kind[kind].store(namespace, name, record)
         self.additions += old is None
@@ -222,13 +226,16 @@ class ControllerTable:
         return (known.parent.kind, known.parent.name) if known and known.parent else owner.workload
 
     def deployment_of(self, namespace: str, owner: Owner | None) -> ControllerRecord | None:
-        """Found by name, so that the ReplicaSet itself need not be known yet."""
+        """A ReplicaSet's Deployment.
+
+        It is found by name, so the ReplicaSet need not be known yet.
+        """
         if owner is None or owner.revision_of is None or owner.revision_of[0] != "Deployment":
             return None
         return self.by_kind[Kind.DEPLOYMENTS].find(namespace, owner.revision_of[1])
 
     def replica_sets_of(self, namespace: str, deployment: Owner) -> list[Owner]:
-        """Each as its pods name it."""
+        """A Deployment's ReplicaSets, each as the Owner that its pods have."""
         return [
             Owner("apps/v1", "ReplicaSet", name, each.uid, deployment.workload)
             for name, each in self.by_kind[Kind.REPLICA_SETS].get(namespace, {}).items()
@@ -248,7 +255,10 @@ class ControllerTable:
         )
 
     def _revisions_beside(self, namespace: str, deployment: Owner) -> frozenset[str]:
-        """Knative runs each revision as a Deployment of its own, owned by a Revision."""
+        """The uids of the namespace's Knative Deployments, if this Deployment is one of them.
+
+        Knative runs each revision as a Deployment of its own, owned by a Revision.
+        """
         known = self.get(namespace, deployment)
         if known is None or known.parent is None or known.parent.kind != "Revision":
             return frozenset()

@@ -1,4 +1,4 @@
-"""What makes a fork cheap: a table is copied at once, and each value only when it is edited."""
+"""Makes a fork cheap: a table is copied at once, but each value only when it is edited."""
 
 from collections.abc import Callable, Hashable
 from copy import copy
@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 class CopyOnWrite(dict[K, V], Generic[K, V]):
-    """Read it as any dict. Change a value only through `edit`, since a fork may share it."""
+    """A dict whose values a fork may share. Change a value only through `edit`."""
 
     __slots__ = ("_new", "_unshared")
 
@@ -45,7 +45,7 @@ class CopyOnWrite(dict[K, V], Generic[K, V]):
 
 
 class Filed(CopyOnWrite[str, dict[str, T]], Generic[T]):
-    """Records by name, in folders such as namespaces."""
+    """Records by group and then by name. The group is usually a namespace."""
 
     __slots__ = ()
 
@@ -57,7 +57,7 @@ class Filed(CopyOnWrite[str, dict[str, T]], Generic[T]):
         return records.get(name) if records else None
 
     def store(self, folder: str, name: str, record: T | None) -> None:
-        """None removes the record."""
+        """Store a record, or remove it if `record` is None."""
         if record == self.find(folder, name):
             return
         if record is None:

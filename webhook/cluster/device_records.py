@@ -23,16 +23,16 @@ _SELECTIONS = 64
 
 
 class Device(msgspec.Struct, frozen=True, eq=False, gc=False):
-    """Attributes and capacities are by their full names, domain included."""
+    """One device. Attributes and capacities are keyed by their full names, domain included."""
 
     pool: PoolKey
     name: str
-    node: str  # Empty if it is attached by network.
-    reach: Reach | None  # The nodes that can use such a device. None for all of them.
+    node: str  # Empty if the device is attached over the network.
+    reach: Reach | None  # The nodes that can use a network device, or None for all nodes.
     attributes: Mapping[str, dra.Attribute]
-    capacity: Mapping[str, int]  # In billionths, as are counters.
+    capacity: Mapping[str, int]  # In billionths of a unit. Counters are too.
     taints: tuple[Taint, ...]
-    consumes: tuple[tuple[CounterKey, int], ...]  # What it takes of the card that it is a part of.
+    consumes: tuple[tuple[CounterKey, int], ...]  # What the device takes of its parent card.
     is_divisible: bool  # Several claims can each have some of its capacity.
 
     def __str__(self) -> str:
@@ -48,7 +48,7 @@ class SliceRecord(NamedTuple):
 
 
 class DevicePool:
-    """The slices of one pool's newest generation. It is replaced, and never changed."""
+    """The slices of one pool's newest generation. A change makes a new DevicePool."""
 
     def __init__(self, key: PoolKey, slices: Iterable[SliceRecord]) -> None:
         slices = list(slices)
@@ -57,7 +57,7 @@ class DevicePool:
         self.key = key
         self.devices = {device.name: device for each in current for device in each.devices}
         self.counters = {name: amount for each in current for name, amount in each.counters.items()}
-        self.nodes = {device.node for device in self.devices.values()}  # With "" for the network.
+        self.nodes = {device.node for device in self.devices.values()}  # "" is the network.
         self.selections: Memo[Hashable, Any] = Memo(_SELECTIONS)
         self.fault = ""
         if len(current) != (expected := current[0].slices_in_pool):
@@ -72,11 +72,12 @@ class DevicePool:
 
 class ResourceClaimRecord(NamedTuple):
     spec: dra.DeviceClaim
-    # What it keeps from others, by pool and name. None until it is allocated.
+    # The devices that the claim keeps from others, by pool and name. None until it is allocated.
     devices: tuple[tuple[PoolKey, str], ...] | None = None
     reach: Reach | None = None
     users: tuple[str, ...] = ()  # The uids of the pods that it is reserved for.
-    made_for: tuple[str, str] | None = None  # From a template: the pod's uid, and its entry.
+    # For a claim from a template: the pod's uid and the name of its resourceClaims entry.
+    made_for: tuple[str, str] | None = None
     is_extended: bool = False  # It stands for a pod's request of an extended resource.
 
 

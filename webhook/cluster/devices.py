@@ -23,15 +23,15 @@ from webhook.cluster.device_records import (
 from webhook.cluster.kinds import Kinds
 from webhook.cluster.pod_record import PodRecord
 
-NETWORK = ""  # In place of a node's name.
+NETWORK = ""  # Stands in for the node name of a network-attached device.
 
-_DERIVED = 64  # Each is one entry a node.
+_DERIVED = 64  # Each derived value has one entry for each node.
 _MAX_CHANGES = 10_000
 
 
 class DeviceTable:
     def __init__(self) -> None:
-        self.refused: Kinds = frozenset()  # What a command had no right to list.
+        self.refused: Kinds = frozenset()  # The kinds that a command had no right to list.
         self.slices: dict[str, SliceRecord] = {}
         self.pools: dict[PoolKey, DevicePool] = {}
         self.faulty: dict[PoolKey, DevicePool] = {}
@@ -41,8 +41,8 @@ class DeviceTable:
         self.claims: Filed[ResourceClaimRecord] = Filed()
         self.templates: Filed[dra.DeviceClaim] = Filed()
         self.pools_on: CopyOnWrite[str, dict[PoolKey, DevicePool]] = CopyOnWrite(dict)  # By node.
-        # For what is worked out node by node. It catches up by `changes`, the names of those whose
-        # devices have changed, and is emptied along with that list.
+        # A cache for values that are worked out node by node. `changes` lists the nodes whose
+        # devices have changed, so that a value can catch up. The two are emptied together.
         self.derived: Memo[Hashable, Any] = Memo(_DERIVED)
         self.changes: list[str] = []
         self._slices_of: CopyOnWrite[PoolKey, dict[str, SliceRecord]] = CopyOnWrite(dict)
@@ -65,11 +65,11 @@ class DeviceTable:
         return self._taken.get(pool, {})
 
     def requested(self, pool: PoolKey) -> Mapping[str, int]:
-        """Those of them that were allocated for extended resources."""
+        """The pool's devices that were allocated for extended resources."""
         return self._requested.get(pool, {})
 
     def claim_name(self, pod: PodRecord, entry: PodClaim) -> str | None:
-        """None until the pod's claim has been made from its template."""
+        """The name of one of the pod's claims, or None until it has been made from its template."""
         return entry.resource_claim_name or self._made.get((pod.uid, entry.name))
 
     def set_slice(self, name: str, record: SliceRecord | None) -> None:
@@ -136,7 +136,7 @@ class DeviceTable:
             self.set_claim(pod.namespace, name, kept._replace(users=users))
 
     def copy_node(self, original: str, name: str) -> None:
-        """Give a node that a simulation adds the devices of another, all of them free."""
+        """Give a simulated new node the same devices as an existing node, all of them free."""
         for pool in list(self.pools_on.get(original, {}).values()):
             key = pool.key[0], f"{pool.key[1]}/{name}"
             own = (each for each in pool.devices.values() if each.node == original)
@@ -167,7 +167,7 @@ class DeviceTable:
         self._changed(self.pools.get(key))
 
     def _with_rules(self, record: SliceRecord) -> SliceRecord:
-        """A DeviceTaintRule taints devices that their slice shows as clean."""
+        """Add the taints of DeviceTaintRules to a slice, which does not show them itself."""
 
         def tainted(device: Device) -> Device:
             rules = (r for r in self.taint_rules.values() if r.covers(*device.pool, device.name))

@@ -22,17 +22,17 @@ _DEFAULT_GRACE = 30
 
 
 class EvictionTerms(NamedTuple):
-    undisrupted_until: float = 0.0  # By DO_NOT_DISRUPT, in seconds since the epoch.
+    undisrupted_until: float = 0.0  # From DO_NOT_DISRUPT, in seconds since the epoch.
     safe_to_evict: bool | None = None  # "on-completion" is False: a running pod has not completed.
     prefers_to_stay: bool = False
-    invites_eviction: bool = False  # By EVICT.
+    invites_eviction: bool = False  # From the EVICT annotation.
     declines_rebalancing: bool = False
     has_empty_dir: bool = False  # Of any medium, as `kubectl drain` counts them.
     # By name: the emptyDirs on disk and the hostPaths that DISPOSABLE_VOLUMES does not list.
     kept_empty_dirs: tuple[str, ...] = ()
     kept_host_paths: tuple[str, ...] = ()
     lists_disposable_volumes: bool = False
-    is_starting: bool = False  # It has a node and is still Pending, so no budget protects it.
+    is_starting: bool = False  # The pod is bound but still Pending, so no budget protects it.
     declines_surge: bool = False
     grace_seconds: int = _DEFAULT_GRACE
 
@@ -85,7 +85,10 @@ def eviction_terms_of(pod: Pod) -> EvictionTerms:
 
 
 def _undisrupted_until(pod: Pod, value: str) -> float:
-    """A duration counts from the pod's start. As for Karpenter, a bad value protects nothing."""
+    """When DO_NOT_DISRUPT ends. A duration counts from the pod's start.
+
+    As in Karpenter, an invalid value protects nothing.
+    """
     if value.lower() == "true":
         return inf
     try:

@@ -12,11 +12,13 @@ from webhook.cluster.copy_on_write import Filed
 from webhook.cluster.pod_identity import Owner
 from webhook.cluster.pod_record import PodRecord
 
-# By then the watch has shown an eviction that succeeded, or is known to be stale.
+# After this long, the watch has shown an eviction that succeeded, or is known to be stale.
 _LEAVING = 15.0
-# For a ReplicaSet to create the replacement, while its controller works through a large drain.
+# The time that a ReplicaSet may take to create the replacement, while its controller works through
+# a large drain.
 _REPLACING = 60.0
-# A descheduler asks again only in its next round, and must then get the stock answer.
+# How long a failed move is remembered. A descheduler asks again only in its next round, and must
+# then get the answer that stock Kubernetes would give.
 _FAILURE_MEMORY = 900.0
 
 
@@ -35,10 +37,11 @@ class EvictionRequest(NamedTuple):
     stage: MoveStage = MoveStage.NONE
     stage_since: float = 0.0
     held_until: float = 0.0
-    must_serve: int | None = None  # The pod may go once this many others are Ready.
-    grace_seconds: int | None = None  # The caller's, for when Ballast evicts the pod in its place.
+    must_serve: int | None = None  # The pod may go once this many other pods are Ready.
+    # The caller's grace period. Ballast uses it when it evicts the pod for the caller.
+    grace_seconds: int | None = None
     node_was_draining: bool = False
-    is_called_off: bool = False  # The node has been uncordoned since.
+    is_called_off: bool = False  # The node has been uncordoned since the request.
     why_not_held: str = ""  # Set if the workload runs short because the eviction was let through.
 
     @property
@@ -51,7 +54,7 @@ class EvictionRequest(NamedTuple):
 
 class Evictions:
     def __init__(self) -> None:
-        self._requests: Filed[EvictionRequest] = Filed()  # By the uids of ReplicaSet and pod.
+        self._requests: Filed[EvictionRequest] = Filed()  # By ReplicaSet uid, then pod uid.
 
     def __iter__(self) -> Iterator[EvictionRequest]:
         for requests in self._requests.values():

@@ -1,6 +1,6 @@
-"""What rescues have taught about each workload, so that a replacement is not stranded in turn.
+"""The history of each workload's rescues, so that a replacement is not stranded in turn.
 
-The watch cannot rebuild this. Losing it costs a workload one more wait.
+The watch cannot rebuild this history. Losing it costs a workload one more wait.
 """
 
 from typing import NamedTuple
@@ -8,15 +8,16 @@ from typing import NamedTuple
 from webhook.cluster.copy_on_write import shallow_fork
 from webhook.cluster.pod_record import PodRecord
 
-# How long lessons outlast a workload's last stranded pod. Then a lost domain is asked for again.
+# How long a history outlasts its workload's last stranded pod. After that, the workload tries the
+# domains that it gave up again.
 MEMORY = 600.0
 
 _Workload = tuple[str, tuple[str, str]]
 
 
 class Fallback(NamedTuple):
-    given_up: frozenset[tuple[str, str]] = frozenset()  # Topology keys and domains.
-    rounds: int = 0  # Generations of replacements that were rescued with no domain given up.
+    given_up: frozenset[tuple[str, str]] = frozenset()  # Pairs of topology key and domain.
+    rounds: int = 0  # How many rounds of replacements were rescued with no domain given up.
     round_began: float = 0.0
 
 

@@ -35,16 +35,17 @@ Names = dict[str, set[str]]  # By namespace, which is "" for a cluster-scoped ki
 
 
 class Feed(NamedTuple, Generic[T]):
-    """Its functions are bound to one view."""
+    """How one kind gets into a view. The functions are bound to that view."""
 
     resource: Resource
     decoded_as: type[T]
     put: Callable[[T], object]
     remove: Callable[[str, str], object]  # By namespace and name.
     names: Callable[[], Names]
-    namespace: str | None = None  # These two narrow the watch.
+    namespace: str | None = None  # `namespace` and `fields` narrow the watch.
     fields: str = ""
-    read_ahead: Callable[[T], object] | None = None  # Slow work that `put` then finds done.
+    # Does the slow part of `put` before the lock is taken.
+    read_ahead: Callable[[T], object] | None = None
 
 
 def feeds_of(view: ClusterView) -> dict[Kind, Feed[Any]]:

@@ -1,6 +1,6 @@
-"""What pods hold, or are about to, that another pod may want: room, ports, and nodes to themselves.
+"""What pods hold or are about to hold, and other pods may want: room, ports and whole nodes.
 
-A bound pod's resources are in the node table.
+The resources of bound pods are not here, but in the node table.
 """
 
 from msgspec.structs import replace
@@ -24,10 +24,10 @@ class Holdings:
         # What the pods that are about to be bound will take: requests by destination, and volumes.
         self.requests: CopyOnWrite[Pairs, dict[str, int]] = CopyOnWrite(dict)
         self.arriving = 0  # How many such pods there are.
-        # One pod of each kind that the scheduler has refused, and how many there are like it.
+        # One of each set of identical unschedulable pods, with the size of the set.
         self.refused: dict[PodRecord, int] = {}
         self.volumes: dict[Arrival, int] = {}
-        self.devices: dict[Arrival, int] = {}  # In pods.
+        self.devices: dict[Arrival, int] = {}  # The number of arriving pods that claim devices.
         # How many pods, bound or not, claim devices: by namespace, claims and requests.
         self.claimants: dict[tuple[str, tuple[PodClaim, ...], Demand], int] = {}
         self._terms: SelectorIndex[AntiAffinityTerm] = SelectorIndex()

@@ -13,7 +13,7 @@ class PodRefusal(NamedTuple):
 
 
 class Inadmissible(NamedTuple):
-    """No watch keeps this. A command asks `admission.replacements` for it once."""
+    """The refusals of replacement pods. No watch keeps them, so a command works them out once."""
 
     by_owner: Mapping[str, PodRefusal] = MappingProxyType({})  # By the controller's uid.
     unlisted: tuple[str, ...] = ()  # Kinds that could refuse some pod, and could not be listed.
@@ -23,6 +23,6 @@ class Inadmissible(NamedTuple):
         return self.by_owner.get(owner.uid) if owner else None
 
     def without(self, pods: Iterable[PodRecord]) -> "Inadmissible":
-        """Once the controllers of these pods have been put right."""
+        """A copy in which the controllers of these pods have been fixed."""
         owners = {each.identity.owner.uid for each in pods if each.identity.owner}
         return self._replace(by_owner={k: v for k, v in self.by_owner.items() if k not in owners})

@@ -1,6 +1,7 @@
 """The objects that show how Ballast itself is installed.
 
-A webhook's address holds a token, and a container's arguments may hold anything. Neither is kept.
+A webhook's address holds a token, and a container's arguments may hold anything. So Ballast keeps
+neither.
 """
 
 from itertools import pairwise
@@ -42,11 +43,12 @@ class SpreadWebhook(NamedTuple):
     service: tuple[str, str] | None  # Its namespace and name. None if the entry has a URL.
     namespaces: Selector
     pods: Selector
-    kube_system_pods: tuple[Selector, ...] = ()  # Those of the further entries, one a workload.
+    # The selectors of the further entries, one for each workload in kube-system that has opted in.
+    kube_system_pods: tuple[Selector, ...] = ()
 
 
 def spread_webhook_of(configuration: WebhookConfiguration) -> SpreadWebhook | None:
-    """None for a configuration that is not Ballast's."""
+    """Ballast's spread webhook, or None if the configuration is not Ballast's."""
     entries = configuration.webhooks or ()
     opted_in = (each.object_selector for each in entries if each.name.startswith(KUBE_SYSTEM))
     for entry in entries:
@@ -62,7 +64,7 @@ def spread_webhook_of(configuration: WebhookConfiguration) -> SpreadWebhook | No
 
 
 def sends_evictions(configuration: WebhookConfiguration) -> bool | None:
-    """None unless it is Ballast's, and has the entry for evictions."""
+    """True if the configuration has Ballast's entry for evictions, and otherwise None."""
     return any(entry.name == EVICTION_WEBHOOK for entry in configuration.webhooks or ()) or None
 
 
@@ -89,7 +91,7 @@ class _ServeContainer(Fields):
 
 
 class NamedObjects(Fields):
-    """What a pod's spec names, and cannot be created without."""
+    """The objects that a pod's spec names, and without which the pod cannot be created."""
 
     service_account_name: str = ""
     priority_class_name: str = ""
@@ -97,7 +99,7 @@ class NamedObjects(Fields):
 
     @property
     def has_account(self) -> bool:
-        """Other than the one that every namespace has."""
+        """Whether the spec names a ServiceAccount other than the default one."""
         return self.service_account_name not in ("", "default")
 
 
@@ -106,7 +108,7 @@ class _BareSpec(NamedObjects):
 
 
 class BareTemplate(Fields):
-    """All that is read of most controllers' pod templates."""
+    """The little that Ballast reads of most controllers' pod templates."""
 
     spec: _BareSpec = _BareSpec()
 
@@ -120,7 +122,7 @@ class PodTemplate(BareTemplate):
 
 
 class ServeFlags(NamedTuple):
-    """What a Deployment passes to `ballast serve`. Empty for a default, and None if not known."""
+    """The flags that a Deployment passes to `ballast serve`: "" if default, None if unknown."""
 
     mode: str | None
     rebalance: str | None

@@ -4,7 +4,7 @@ from enum import StrEnum
 
 
 class Kind(StrEnum):
-    """Named as in an RBAC rule."""
+    """A kind, by its resource name in an RBAC rule."""
 
     NODES = "nodes"
     PODS = "pods"
@@ -35,7 +35,7 @@ class Kind(StrEnum):
     EC2_NODE_CLASSES = "ec2nodeclasses"
     AUTO_MODE_NODE_CLASSES = "nodeclasses"
     AUTOSCALER_STATUS = "configmaps"  # Only those named cluster-autoscaler-status.
-    AUTOSCALER_BINDINGS = "clusterrolebindings"  # They show whose status is the real one.
+    AUTOSCALER_BINDINGS = "clusterrolebindings"  # They show which status can be trusted.
     POOL_EVENTS = "events"  # Only those about NodePools.
     WEBHOOKS = "mutatingwebhookconfigurations"
     VALIDATING_WEBHOOKS = "validatingwebhookconfigurations"
@@ -43,15 +43,16 @@ class Kind(StrEnum):
 
 Kinds = frozenset[Kind]
 
-# What `ballast serve` watches. It knows its own settings, and may not list webhooks.
+# What `ballast serve` watches. The server knows its own settings, and has no right to list webhook
+# configurations.
 WATCHED = tuple(kind for kind in Kind if kind not in (Kind.WEBHOOKS, Kind.VALIDATING_WEBHOOKS))
 # Without these there is no view at all.
 ESSENTIAL: Kinds = frozenset({Kind.NODES, Kind.PODS})
-# What it takes to say how much room a node has.
+# The kinds that are needed to say how much room a node has.
 FOR_CAPACITY: Kinds = ESSENTIAL | {Kind.CAPACITY_POLICIES}
 BOTH_SPREAD_POLICIES: Kinds = frozenset({Kind.SPREAD_POLICIES, Kind.TEAM_POLICIES})
-# What it takes to say how any pod should be spread. Its volumes, its owner and its team's policies
-# may need more.
+# The kinds that are needed to say how any pod should be spread. A pod's volumes, its owner and its
+# team's policies may need more kinds.
 FOR_SPREAD: Kinds = FOR_CAPACITY | {Kind.NAMESPACES, Kind.SPREAD_POLICIES}
 # No pin depends on these, but no pod is moved without them.
 FOR_EVICTION: Kinds = frozenset({Kind.BUDGETS, Kind.SERVICES})
@@ -73,7 +74,8 @@ FOR_REBALANCING: Kinds = FOR_SPREAD.union(
     {Kind.REPLICA_SETS, Kind.DEPLOYMENTS, Kind.STATEFUL_SETS},
     {Kind.QUOTAS, Kind.CLAIMS, Kind.VOLUMES},
 )
-# These only refine a decision, which goes ahead without them. An older ClusterRole lacks them.
+# These kinds only refine a decision, which goes ahead without them. An older ClusterRole does not
+# allow them.
 OPTIONAL: Kinds = (
     FOR_EVICTION
     | FOR_DEVICES

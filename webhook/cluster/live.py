@@ -9,17 +9,19 @@ from webhook.kube.isolation import Failure, Isolation, Skipped
 
 
 class LiveView:
-    """`with live as view` is for one event or one quick decision, and never for I/O.
+    """The view that the watches write to, behind its lock.
 
-    Anything longer, and any question that changes the view, works on `live.fork()`.
+    Use `with live as view` for one event or one quick decision, and never for I/O. Use
+    `live.fork()` for anything longer, and for any question that changes the view.
     """
 
     def __init__(self, view: ClusterView | None = None) -> None:
         self._view = view or ClusterView()
         self._lock = Lock()
         self.clock = self._view.clock
-        self.stale: Callable[[], Kinds] = frozenset  # Replaced by whoever feeds the view.
-        self.unreadable: Callable[[], list[Failure]] = list  # Likewise.
+        # Whoever feeds the view replaces `stale` and `unreadable`.
+        self.stale: Callable[[], Kinds] = frozenset
+        self.unreadable: Callable[[], list[Failure]] = list  # The objects that were unreadable.
 
     def __enter__(self) -> ClusterView:
         self._lock.acquire()
@@ -30,7 +32,11 @@ class LiveView:
         self._lock.release()
 
     def fork(self, loop: Isolation | None = None) -> ClusterView:
-        """Its `skipped` starts with what the watches could not read. `loop` logs what is added."""
+        """A private copy of the view.
+
+        The copy's `skipped` starts with the objects that the watches could not read. `loop` logs
+        any that are added to it.
+        """
         with self as view:
             fork = view.fork()
         fork.skipped = Skipped(self.unreadable(), loop)

@@ -8,7 +8,7 @@ from webhook.api.objects import Object
 from webhook.api.selectors import Labels, Selector
 from webhook.cluster.copy_on_write import shallow_fork
 
-_REMEMBERED = 100_000  # Names, over all selectors.
+_REMEMBERED = 100_000  # The most namespace names to cache, over all selectors.
 
 
 class NamespaceRecord(NamedTuple):
@@ -38,7 +38,7 @@ class NamespaceTable:
         self._matching: Memo[Selector, frozenset[str]] = Memo(_REMEMBERED)
 
     def __getitem__(self, name: str) -> NamespaceRecord:
-        """A namespace, or the little that is certain of one not seen yet."""
+        """A namespace. One that the watch has not shown yet has only its name label."""
         return self.by_name.get(name) or NamespaceRecord({"kubernetes.io/metadata.name": name})
 
     def copy(self) -> "NamespaceTable":
@@ -47,7 +47,7 @@ class NamespaceTable:
         return fork
 
     def set(self, name: str, namespace: NamespaceRecord | None) -> bool:
-        """Returns whether anything changed."""
+        """Store or remove a namespace. Returns whether anything changed."""
         changed = namespace != self.by_name.pop(name, None)
         if namespace:
             self.by_name[name] = namespace

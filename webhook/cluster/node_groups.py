@@ -48,7 +48,7 @@ class _ScaleUp(Fields):
 
 
 class _StatusEntry(Fields):
-    """One group, or the whole cluster."""
+    """The status of one node group, or of the whole cluster."""
 
     name: str = ""
     health: _Health = _Health()
@@ -67,7 +67,8 @@ class ScalingGroup(NamedTuple):
     min: int
     max: int
     target: int  # How many nodes the cloud has been asked for, the dead ones included.
-    backoff: str = ""  # Why Cluster Autoscaler leaves it alone after a failure, if it does.
+    # The error for which Cluster Autoscaler is backing off from the group, if any.
+    backoff: str = ""
     is_healthy: bool = True
 
     @property
@@ -77,13 +78,13 @@ class ScalingGroup(NamedTuple):
 
 class AutoscalerStatus(NamedTuple):
     groups: tuple[ScalingGroup, ...]
-    is_halted: bool = False  # Too many nodes are unready, so it adds none.
+    is_halted: bool = False  # Too many nodes are unready, so Cluster Autoscaler adds none.
     stale_at: float = inf
 
 
 @lru_cache(maxsize=2)
 def status_of(text: str) -> AutoscalerStatus:
-    """The last answers are kept, so that a watch can parse the text before it takes the lock."""
+    """Parse a status. It is cached, so that a watch can parse the text before it takes the lock."""
     status = _from_plain_text(text) if text.startswith(_PLAIN_HEADING) else _from_yaml(text)
     health = status.cluster_wide.health
     # Go writes "2027-01-02 12:57:03.4 +0000 UTC".
@@ -109,7 +110,7 @@ def _from_yaml(text: str) -> _WrittenStatus:
 
 
 def _from_plain_text(text: str) -> _WrittenStatus:
-    """As Cluster Autoscaler wrote it until 1.29."""
+    """Parse the plain-text status that Cluster Autoscaler wrote until 1.29."""
 
     def entry(part: str, name: str = "") -> _StatusEntry:
         words, sizes = dict(_PLAIN_CONDITION.findall(part)), dict(_PLAIN_SIZE.findall(part))

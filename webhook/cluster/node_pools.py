@@ -64,11 +64,11 @@ class NodePoolObject(Object):
 
 class NodePool(NamedTuple):
     name: str
-    requirements: Selector  # What its nodes' labels satisfy. `labels` are among them.
+    requirements: Selector  # What its nodes' labels satisfy, `labels` included.
     labels: Labels
     taints: tuple[Taint, ...]
     node_class: tuple[str, str]  # Its kind and name.
-    limits: Amounts  # `nodes` is a resource here.
+    limits: Amounts  # `nodes` counts as a resource here.
     usage: Amounts  # The capacity of its nodes, the dead ones included.
     weight: int = 0
     is_static: bool = False
@@ -76,13 +76,14 @@ class NodePool(NamedTuple):
 
     @property
     def is_at_work(self) -> bool:
-        """Whether Karpenter launches its nodes for Pending pods."""
+        """Whether Karpenter launches nodes from this pool for Pending pods."""
         return self.is_ready and not self.is_static
 
     def is_within_limits(self, requests: Amounts) -> bool:
-        """Whether its limits leave room for a node that holds these requests.
+        """Whether the pool's limits leave room for a node that holds these requests.
 
-        No object gives the sizes of Karpenter's nodes, so the smallest node is presumed to exist.
+        No object gives the sizes of Karpenter's nodes, so Ballast assumes that a node of just the
+        right size exists.
         """
         return all(
             limit - self.usage.get(resource, 0)
@@ -120,7 +121,7 @@ def _amounts(quantities: ResourceList | None) -> dict[str, int]:
 
 
 def _with_strict_bound(written: Expression) -> Expression:
-    """Karpenter adds the operators Gte and Lte to those of Kubernetes."""
+    """Turn Karpenter's own operators, Gte and Lte, into Kubernetes' Gt and Lt."""
     step, values = {"Gte": -1, "Lte": +1}.get(written.operator), written.values or ()
     if step and len(values) == 1 and values[0].isdecimal():
         return Expression(written.key, written.operator[:2], (str(int(values[0]) + step),))
@@ -153,7 +154,7 @@ class PoolEvent(Object):
 
 
 class ZonalShift(NamedTuple):
-    """The start or the end of one. A later one sorts after an earlier one."""
+    """The start or the end of a zonal shift. They sort by time."""
 
     at: float
     version: int
@@ -162,7 +163,7 @@ class ZonalShift(NamedTuple):
 
 
 def zonal_shift_of(event: PoolEvent) -> ZonalShift | None:
-    """None for an Event about something else."""
+    """The zonal shift that an Event reports, or None if the Event is about something else."""
     if event.reason not in _SHIFT_REASONS:
         return None
     if not (zone := _SHIFTED_ZONE.search(event.message)):

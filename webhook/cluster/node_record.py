@@ -18,8 +18,9 @@ class NodeRecord(NamedTuple):
     taints: tuple[Taint, ...] = ()
     cordoned: bool = False
     ready: bool | None = True  # None until the node has reported at all.
-    starting_since: float | None = None  # Its creation, until it is first seen able to take pods.
-    is_rebooting: bool = False  # It stopped being Ready while it was cordoned, as in an upgrade.
+    # When the node was created. None once it has been seen able to take pods.
+    starting_since: float | None = None
+    is_rebooting: bool = False  # It became NotReady while cordoned, as in an upgrade.
     created: float = 0.0
 
 

@@ -1,4 +1,4 @@
-"""The node table: one row a node, and what is requested of it."""
+"""The node table: one row for each node, with what is requested of that node."""
 
 from collections.abc import Callable, Hashable, Iterator, KeysView
 from typing import Any, TypeVar
@@ -16,13 +16,15 @@ from webhook.cluster.usage import MAX_CHARGE, Usage
 
 T = TypeVar("T")
 
-# Derived values are mostly a few arrays of one entry a row: about 50 MB in all when full.
+# Most derived values are a few arrays with one entry for each row. A full cache takes about 50 MB.
 _DERIVED_ROWS = 3_000_000
 
 
 class NodeTable:
-    """A row is `present` while its node exists. It stays allotted while anything is charged to
-    it, because a pod's event can arrive before its node's, or outlive it.
+    """The nodes, in columns. A row is `present` while its node exists.
+
+    A row stays in use as long as anything is charged to it, because a pod's event can arrive before
+    its node's, and a pod can outlive its node.
     """
 
     def __init__(self) -> None:
@@ -43,7 +45,7 @@ class NodeTable:
         self.version = 0  # Changes with the epoch, and with every charge.
         self.volumes_changed: set[int] = set()  # Rows whose attached volumes need a recount.
         self._labels: dict[str, Categories[str | None]] = {}
-        self._label_keys: dict[str, int] = {}  # How many nodes have each.
+        self._label_keys: dict[str, int] = {}  # How many nodes have each label key.
         self._spare_rows: list[int] = []
         self._derived: Memo[Hashable, Any] = Memo(_DERIVED_ROWS)
         self._grow()
@@ -97,7 +99,7 @@ class NodeTable:
         return column
 
     def derived(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """Remember something that depends on the nodes alone, until one changes."""
+        """Cache a value that depends only on the nodes, until a node changes."""
         value: T | None = self._derived.get(key)
         if value is None:
             value = compute()
@@ -107,7 +109,7 @@ class NodeTable:
     def put(self, node: NodeRecord) -> None:
         row = self._row(node.name)
         old = self.records[row]
-        if old and old.starting_since is None:  # It has run, so it is failing and not starting.
+        if old and old.starting_since is None:  # The node has run, so it is failing, not starting.
             node = node._replace(starting_since=None)
         if old and old.cordoned and node.cordoned and node.ready is False:
             node = node._replace(is_rebooting=bool(old.ready) or old.is_rebooting)
@@ -131,7 +133,7 @@ class NodeTable:
         return row
 
     def swap(self, old: PodRecord, new: PodRecord) -> int:
-        """For a newer record of a pod that takes the same of the same node."""
+        """Replace a bound pod's record with a newer one that has the same node and requests."""
         row = self.row_of[old.node]
         self.pods[row] = tuple([new if other is old else other for other in self.pods[row]])
         return row
@@ -190,7 +192,10 @@ class NodeTable:
         self._changed()
 
     def _forget_old_values(self) -> None:
-        """As nodes come and go, their names and time-stamped taints would pile up for ever."""
+        """Drop the label values and taints that no node has any more.
+
+        As nodes come and go, their names and time-stamped taints would otherwise pile up for ever.
+        """
         limit = 2 * self.size
         self._labels = {
             key: column

@@ -18,7 +18,11 @@ class PauseCause(StrEnum):
 
     @property
     def seconds(self) -> float:
-        """What strands pods, such as a zone that keeps filling up, passes sooner than a rule."""
+        """How long the pause lasts.
+
+        What strands pods, such as a zone that keeps filling up, passes sooner than an admission
+        rule or an operator's behaviour does.
+        """
         return 600.0 if self is PauseCause.RESCUED else 3600.0
 
 

@@ -1,4 +1,4 @@
-"""The idle pods that hold headroom. Kept apart, they are never taken for workload."""
+"""The idle pods that hold headroom. The view keeps them apart, so they never count as workloads."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from webhook.cluster.pod_record import PodRecord, record_of
 
 class Placeholder(NamedTuple):
     daemon_set: str
-    node: str  # The one that it is on, or waits for.
+    node: str  # The node that it is on, or waits for.
     requests: Amounts
     is_bound: bool
     is_refused: bool  # The scheduler has tried it, and found no room.

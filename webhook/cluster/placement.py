@@ -36,7 +36,10 @@ ANY_ADDRESS = "0.0.0.0"
 
 
 class NodeRules(NamedTuple):
-    """Which nodes a pod asks for and puts up with. `terms` is None without required affinity."""
+    """A pod's node selector, required node affinity and tolerations.
+
+    `terms` is None if the pod has no required node affinity.
+    """
 
     selector: Pairs = ()
     terms: tuple[NodeTerm, ...] | None = None
@@ -57,11 +60,14 @@ class Constraint(NamedTuple):
     states_honor: bool = False  # Its author wrote out the default nodeAffinityPolicy.
 
     def has_empty_selector(self, labels: Labels) -> bool:
-        """Such a constraint counts no pod until Kubernetes 1.37, and every pod from 1.38."""
+        """Whether the selector is empty.
+
+        It then counts no pod up to 1.37, and every pod from 1.38.
+        """
         return self.selector is not None and self.selector_for(labels) is None
 
     def selector_for(self, labels: Labels) -> Selector | None:
-        """The pods that count for a pod with these labels; None if none can.
+        """The selector to count by for a pod with these labels, or None if no pod counts.
 
         The API server merges matchLabelKeys into the selector after admission. Merging twice
         changes nothing, so a pod gets the same selector in the webhook and on the watch.
@@ -74,7 +80,7 @@ class Constraint(NamedTuple):
 
 
 class AffinityTerm(NamedTuple):
-    """A required term about other pods: those in `namespaces`, and in any that are selected."""
+    """A required pod affinity term. It covers `namespaces`, and any that its selector matches."""
 
     key: str
     selector: Selector
@@ -92,7 +98,7 @@ class HostPort(NamedTuple):
 
 
 class Placement(msgspec.Struct, frozen=True, eq=False, weakref=True):
-    """Shared by every pod with the same spec, and so compared by identity."""
+    """A pod's placement rules. Pods with the same spec share one, so it is compared by identity."""
 
     rules: NodeRules
     constraints: tuple[Constraint, ...]
@@ -102,7 +108,8 @@ class Placement(msgspec.Struct, frozen=True, eq=False, weakref=True):
     host_ports: tuple[HostPort, ...]
     ephemeral: tuple[tuple[str, VolumeRequest], ...]  # Generic ephemeral volumes, by name.
     device_claims: tuple[PodClaim, ...]
-    unmodelled: tuple[str, ...]  # What may confine the pod, and Ballast does not evaluate.
+    # Rules that may confine the pod, but that Ballast does not evaluate.
+    unmodelled: tuple[str, ...]
     priority: int
     priority_class: str
     preempts: bool
@@ -116,7 +123,7 @@ _shared_rules = lru_cache(maxsize=256)(NodeRules)
 
 
 def placement_of(spec: PodSpec, namespace: str, labels: Labels) -> Placement:
-    """`labels` fill in the label keys of affinity terms. A stored pod has them filled in."""
+    """Parse a spec. `labels` fill in the label keys of affinity terms, unless the pod is stored."""
     affinity = spec.affinity or Affinity()
     nodes = affinity.node_affinity or NodeAffinity()
 
@@ -175,7 +182,7 @@ def _constraint(written: TopologySpreadConstraint) -> Constraint:
 
 
 def _int32(count: int) -> int:
-    """Admission comes before validation, so a count may still be out of range."""
+    """Clamp a count. Admission comes before validation, so it may still be out of range."""
     return max(1, min(count, 2**31 - 1))
 
 
@@ -198,7 +205,7 @@ def _affinity_term(term: PodAffinityTerm, namespace: str, labels: Labels) -> Aff
 
 
 def _host_ports(spec: PodSpec) -> Iterator[HostPort]:
-    """An ordinary init container has ended by the time the pod runs, and holds no port."""
+    """The pod's host ports. An ordinary init container holds none, since it has ended by then."""
     sidecars = (each for each in spec.init_containers or () if each.restart_policy == "Always")
     for container in (*(spec.containers or ()), *sidecars):
         for port in container.ports or ():

@@ -11,7 +11,8 @@ from webhook.api.selectors import Labels
 
 MIRROR = "kubernetes.io/config.mirror"
 
-# Each names its ReplicaSets after itself and a hash, and labels their pods with that hash.
+# Each of these kinds names its ReplicaSets after itself and a hash, and labels their pods with that
+# hash.
 _HASH_LABELS = {annotations.TEMPLATE_HASH: "Deployment", "rollouts-pod-template-hash": "Rollout"}
 # By this label an owner such as a CloneSet tells its own revisions apart.
 _REVISION_HASH = "controller-revision-hash"
@@ -27,22 +28,23 @@ class Owner(NamedTuple):
     kind: str
     name: str
     uid: str
-    # The kind and name of what a ReplicaSet is a revision of, as far as its pod alone can tell.
+    # The kind and name of the Deployment or Rollout that a ReplicaSet is a revision of, as far as
+    # the pod alone shows that.
     revision_of: tuple[str, str] | None = None
 
     @property
     def workload(self) -> tuple[str, str]:
-        """The kind and name that the user knows it by."""
+        """The kind and name that the user knows this owner by."""
         return self.revision_of or (self.kind, self.name)
 
     @property
     def replaces_freely(self) -> bool:
-        """Whether deleting an unbound pod only makes it create another. A Job counts a failure."""
+        """Whether the owner replaces a deleted unbound pod at no cost. A Job counts a failure."""
         return (self.api_version, self.kind) in _FREE_REPLACERS
 
     @property
     def tolerates_pins(self) -> bool:
-        """Whether it is known not to replace a pod whose spec differs from its template."""
+        """Whether the owner is known to keep a pod whose spec differs from its template."""
         return (self.api_version, self.kind) in _PIN_TOLERANT
 
     @property
@@ -51,7 +53,7 @@ class Owner(NamedTuple):
 
 
 class PodIdentity(msgspec.Struct, frozen=True, eq=False, weakref=True):
-    """Shared by the pods that no selector can tell apart, and so compared by identity."""
+    """Pods that no selector can tell apart share one identity, so it is compared with `is`."""
 
     namespace: str
     labels: Labels
@@ -61,16 +63,20 @@ class PodIdentity(msgspec.Struct, frozen=True, eq=False, weakref=True):
     needs_opt_in: bool = False  # An operator owns the pod, and has not said that it accepts a pin.
     released: bool = False  # It is being moved, and runs only until its replacement is Ready.
     survive: str | None = None
-    before_binding: "PodIdentity | None" = None  # If its node has given it labels.
+    # The identity before the pod was bound, if binding gave the pod its node's labels.
+    before_binding: "PodIdentity | None" = None
 
     @property
     def as_created(self) -> "PodIdentity":
-        """What admission saw, and so what a policy selects and a replacement will have."""
+        """The identity at admission. Policies select by it, and a replacement will have it."""
         return self.before_binding or self
 
     @property
     def revision_hash(self) -> str | None:
-        """Not for a StatefulSet, which replaces each pod where it stands, and so needs none."""
+        """The revision of an operator's pod.
+
+        A StatefulSet replaces pods in place, so needs none.
+        """
         is_operators = self.owner is not None and not self.owner.tolerates_pins
         return self.labels.get(_REVISION_HASH) if is_operators else None
 
@@ -80,7 +86,7 @@ class PodIdentity(msgspec.Struct, frozen=True, eq=False, weakref=True):
 
     @property
     def belongs_to_node(self) -> bool:
-        """Whether the pod is there for its node's sake, so nothing is missing without the two."""
+        """Whether the pod serves only its node, so that it is not missed when the node goes."""
         return self.is_daemon or self.mirror
 
 

@@ -1,4 +1,4 @@
-"""The pods of one namespace, filed so that a selector or a controller finds its own directly."""
+"""The pods of one namespace, indexed so that a selector or a controller finds its pods directly."""
 
 from collections.abc import Collection, Iterable, Iterator
 from typing import TypeVar
@@ -23,14 +23,15 @@ class PodIndex:
         self.by_identity: dict[PodIdentity, dict[str, PodRecord]] = {}
         self.sizes: dict[Owner, int] = {}  # Pods that are not terminating, and reservations.
         self._identities_with: dict[_Mark, list[PodIdentity]] = {}
-        # In a copy, the entries of those two tables that it has made its own.
+        # In a copy, the keys in `by_identity` and `_identities_with` whose values it no longer
+        # shares with the original.
         self._unshared: set[PodIdentity | _Mark] | None = None
 
     def __bool__(self) -> bool:
         return bool(self.by_identity)
 
     def copy(self) -> "PodIndex":
-        """The original must not change afterwards, since the copy shares its entries."""
+        """A cheap copy. It shares its entries, so the original must not change afterwards."""
         copy = PodIndex()
         copy.by_name, copy.sizes = self.by_name.copy(), self.sizes.copy()
         copy.by_identity = self.by_identity.copy()
@@ -38,7 +39,7 @@ class PodIndex:
         return copy
 
     def add(self, key: str, pod: PodRecord) -> bool:
-        """Returns whether the pod is the first of its identity."""
+        """Add a pod. Returns whether it is the first of its identity."""
         identity = pod.identity
         if is_first := identity not in self.by_identity:
             self.by_identity[identity] = {}
@@ -56,7 +57,7 @@ class PodIndex:
             bump(self.sizes, pod.identity.owner, -1)
 
     def prune(self, identity: PodIdentity) -> bool:
-        """Forget an identity if it has no pods left, and say whether it had none."""
+        """Forget an identity if it has no pods left. Returns whether it was forgotten."""
         if self.by_identity[identity]:
             return False
         self._drop(self.by_identity, identity)

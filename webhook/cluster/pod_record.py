@@ -35,14 +35,14 @@ class Wait(NamedTuple):
     message: str = ""
     reason: str = ""  # What Ballast noted when it admitted the pod.
     gates: tuple[str, ...] = ()
-    error: str = ""  # Why the scheduler's last attempt failed, if not for want of a node.
-    # A refused pod's constraints as its pin has left them, which the scheduler goes by.
+    error: str = ""  # Why the scheduler's last attempt failed, if not for lack of a node.
+    # An unschedulable pod's constraints as its pin rewrote them. The scheduler goes by these.
     constraints: tuple[Constraint, ...] | None = None
-    delays_scale_up: bool = False  # Ballast has asked that no node be bought for this refused pod.
+    delays_scale_up: bool = False  # Ballast has asked that no node be bought for this pod yet.
 
 
 class PodRecord(msgspec.Struct, frozen=True, gc=False):
-    """`placement` is the pod as its author wrote it. `pin` and `preferred` are what Ballast added.
+    """One pod. `placement` is what its author wrote, and Ballast added `pin` and `preferred`.
 
     A pod that the API server has not stored, such as a reservation, has no uid.
     """
@@ -61,8 +61,8 @@ class PodRecord(msgspec.Struct, frozen=True, gc=False):
     claims: tuple[str, ...] = ()
     terminating: bool = False
     ready: bool = False
-    deletion_cost: int | None = None  # Only a cost that Ballast set.
-    foreign_cost: int | None = None  # Anyone else's.
+    deletion_cost: int | None = None  # The deletion cost, if Ballast set it.
+    foreign_cost: int | None = None  # The deletion cost, if someone else set it.
     has_lost_cost: bool = False  # Something has removed the cost that Ballast set.
     eviction: EvictionTerms = NO_TERMS
     move: MoveNote | None = None  # Every released pod has one.
@@ -77,7 +77,7 @@ class PodRecord(msgspec.Struct, frozen=True, gc=False):
 
     @property
     def ordinal(self) -> int | None:
-        """The number that ends its name, as a StatefulSet gives it."""
+        """The number that ends the pod's name, as a StatefulSet gives it."""
         suffix = self.name.rpartition("-")[2]
         return int(suffix) if suffix.isdecimal() else None
 
@@ -91,7 +91,7 @@ class PodRecord(msgspec.Struct, frozen=True, gc=False):
 
     @property
     def likeness(self) -> tuple[object, ...]:
-        """It is the same for pods that every rule treats alike."""
+        """A key that is equal for pods that every rule treats alike."""
         return self.identity, self.placement, self.demand, self.pin, self.claims
 
     @property
@@ -104,11 +104,11 @@ class PodRecord(msgspec.Struct, frozen=True, gc=False):
 
     @property
     def is_queued(self) -> bool:
-        """Whether the scheduler has yet to try an unbound pod, and is free to."""
+        """Whether an unbound pod waits for the scheduler's first attempt, and has no gate."""
         return not (self.placement.gated or self.is_unschedulable)
 
     def replacement(self) -> "PodRecord":
-        """The pod that its controller would create in its place, before admission."""
+        """The pod that this pod's controller would create in its place, before admission."""
         return PodRecord(
             self.name,
             "",
@@ -124,8 +124,8 @@ class PodRecord(msgspec.Struct, frozen=True, gc=False):
 _identities: WeakValueDictionary[bytes, PodIdentity] = WeakValueDictionary()
 _placements: WeakValueDictionary[tuple[object, ...], Placement] = WeakValueDictionary()
 _demands: WeakValueDictionary[bytes, Demand] = WeakValueDictionary()
-# Encoding a spec is far cheaper than interpreting it, so answers are kept by the encoding's digest.
-# A budget is in encoded bytes, and holds some 3,000 ordinary specs.
+# Encoding a spec is far cheaper than interpreting it, so results are cached by the digest of the
+# encoding. The first two limits are in encoded bytes, and each holds some 3,000 ordinary specs.
 _shapes: Memo[bytes, tuple[Demand, Placement]] = Memo(2 << 20)
 _resizes: Memo[bytes, Demand] = Memo(2 << 20)
 _pins: Memo[Pairs, Pairs] = Memo(10_000)
@@ -204,7 +204,10 @@ def _common_part(spec: PodSpec, identity: PodIdentity) -> PodSpec:
 
 
 def _identity(metadata: Metadata, *, has_node_labels: bool) -> PodIdentity:
-    """With `has_node_labels`, any zone or region label was put there when the pod was bound."""
+    """The shared identity of a pod.
+
+    With `has_node_labels`, any zone or region label was put there when the pod was bound.
+    """
     labels, created = metadata.labels or {}, None
     has_node_labels &= not NODE_LABELS_OF_PODS.isdisjoint(labels)
     key, _ = _digest((identifying_fields(metadata), has_node_labels))

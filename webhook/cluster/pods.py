@@ -24,11 +24,11 @@ class PodTable:
         self.tallies = Tallies(nodes, self._namespaces)
         self.holdings = Holdings()
         self.unbound: dict[str, PodRecord] = {}  # By uid.
-        self.released: dict[str, PodRecord] = {}  # Likewise.
+        self.released: dict[str, PodRecord] = {}  # By uid.
         self.demands: dict[Demand, int] = {}  # How many pods, bound or not, have each shape.
-        # ReplicaSets whose pods have changed, for whoever keeps deletion costs to take away.
+        # The ReplicaSets whose pods have changed. The loop that keeps deletion costs empties this.
         self.touched: dict[Owner, str] | None = None
-        # Those of them that have lost a pod, and so may have a gap in their costs.
+        # The touched ReplicaSets that have lost a pod, and so may have a gap in their costs.
         self.gapped: set[Owner] = set()
 
     def __iter__(self) -> Iterator[PodRecord]:
@@ -52,7 +52,7 @@ class PodTable:
         return fork
 
     def dismantle(self) -> None:
-        """End a fork that has changed much. Freed in one go, it would hold up every thread."""
+        """Free a much-changed fork bit by bit. Freeing it in one go would hold up every thread."""
         for _ in range(2):  # A tally is dropped once it has been idle for a round.
             self.tallies.drop_idle()
         for row in range(self._nodes.size):
@@ -78,7 +78,7 @@ class PodTable:
                 yield from (p for p in index.by_identity[identity].values() if not p.terminating)
 
     def size_of(self, namespace: str, owner: Owner) -> int:
-        """How many `owned_by` gives."""
+        """The number of pods that `owned_by` gives."""
         index = self._namespaces.get(namespace)
         return 0 if index is None else index.sizes.get(owner, 0)
 
@@ -90,7 +90,7 @@ class PodTable:
         return any(each.owner is None and each.as_created.labels == labels for each in alike)
 
     def identities(self, namespace: str, selector: Selector) -> list[PodIdentity]:
-        """Those of the pods and reservations that a selector matches."""
+        """The identities of the pods and reservations that a selector matches."""
         index = self._namespaces.get(namespace)
         candidates = index.candidates(selector) if index else ()
         return [each for each in candidates if selector.matches(each.labels)]
@@ -104,18 +104,18 @@ class PodTable:
         return False
 
     def lowest_priority(self, namespace: str, selector: Selector) -> int | None:
-        """Among the pods and reservations that a selector matches."""
+        """The lowest priority among the pods and reservations that a selector matches."""
         priorities = []
         for identity in self.identities(namespace, selector):
             pods = self._namespaces[namespace].by_identity[identity].values()
-            # One pod speaks for all of a controller's pods that have its labels.
+            # A controller's pods with the same labels have the same priority, so one is enough.
             priorities += [
                 pod.placement.priority for pod in islice(pods, 1 if identity.owner else None)
             ]
         return min(priorities, default=None)
 
     def samples(self, namespace: str | None = None) -> list[tuple[PodRecord, int]]:
-        """One pod of each identity, and how many there are. Those on their way out aside."""
+        """One pod of each identity, and how many have it. Pods that are leaving are left out."""
         found = []
         for name, index in self._namespaces.items():
             for pods in index.by_identity.values() if namespace in (None, name) else ():
@@ -152,7 +152,7 @@ class PodTable:
         return pod
 
     def add_reservation(self, token: str, pod: PodRecord) -> None:
-        """Count it in its groups. Whether it holds anything is the caller's business."""
+        """Count a reservation in its groups. The caller decides whether it also holds room."""
         self._file(self._namespaces.edit(pod.identity.namespace), token, pod, None)
 
     def remove_reservation(self, token: str, pod: PodRecord) -> None:
@@ -162,7 +162,7 @@ class PodTable:
         self._prune(index, pod.identity)
 
     def _enter(self, index: PodIndex, pod: PodRecord, row: int | None) -> None:
-        """`row` is given, here and below, for a pod that the node table has in place."""
+        """Add a pod. Here and in `_leave`, a `row` means that the node table needs no change."""
         index.by_name[pod.name] = pod
         if pod.move:
             self.released[pod.uid] = pod

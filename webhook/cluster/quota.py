@@ -41,11 +41,11 @@ class Quota(NamedTuple):
     scopes: Selector
     # What is left of each limited resource, and whether limits or requests are charged to it.
     left: tuple[tuple[str, bool, int], ...]
-    hard: tuple[int, ...]  # The limit of each, in the same order.
-    names: tuple[str, ...] = ()  # Of each, as it is written.
+    hard: tuple[int, ...]  # The limit of each resource, in the same order.
+    names: tuple[str, ...] = ()  # The name of each resource, as the quota spells it.
 
     def room_for(self, pod: PodRecord, gone: Sequence[PodRecord] = ()) -> int | None:
-        """How many more such pods it lets in once some have gone; None if it has no limit."""
+        """How many more such pods the quota admits once `gone` have gone. None means no limit."""
         if not self.covers(pod):
             return None
         gone = [each for each in gone if self.covers(each)]
@@ -57,7 +57,7 @@ class Quota(NamedTuple):
         return min(rooms, default=None)
 
     def holds(self, pods: Sequence[tuple[PodRecord, int]]) -> bool:
-        """Whether so many of each of these pods, and no others, are within every limit."""
+        """Whether these numbers of these pods, and no other pods, are within every limit."""
         covered = [(pod, count) for pod, count in pods if self.covers(pod)]
         return all(
             sum(count * _charge(pod, resource, on_limits) for pod, count in covered) <= hard
@@ -65,7 +65,7 @@ class Quota(NamedTuple):
         )
 
     def charge(self, pod: PodRecord, entry: int) -> int:
-        """What a pod takes of one of its limits."""
+        """What a pod takes of one of the quota's limits."""
         return _charge(pod, *self.left[entry][:2])
 
     def with_limit(self, entry: int, limit: int) -> "Quota":
@@ -75,7 +75,7 @@ class Quota(NamedTuple):
         return self._replace(left=tuple(left), hard=tuple(hard))
 
     def charged(self, pods: Sequence[PodRecord], sign: int) -> "Quota":
-        """Once these pods have been created, or with a sign of -1 deleted."""
+        """The quota once these pods have been created, or deleted if `sign` is -1."""
         covered = [pod for pod in pods if self.covers(pod)]
         left = (
             (name, on_limits, amount - sign * sum(_charge(p, name, on_limits) for p in covered))
@@ -84,7 +84,7 @@ class Quota(NamedTuple):
         return self._replace(left=tuple(left))
 
     def charged_for_claims(self, claims: Sequence[tuple[str, int]]) -> "Quota":
-        """Once claims of these storage classes and sizes have been created."""
+        """The quota once claims of these storage classes and sizes have been created."""
         used = Counter[str]()
         for storage_class, size in claims:
             own = f"{storage_class}.storageclass.storage.k8s.io"
@@ -97,7 +97,7 @@ class Quota(NamedTuple):
         return not self.scopes.requirements or self.scopes.matches(_scopes_of(pod))
 
     def unstated_by(self, pod: PodRecord, spec: PodSpec) -> list[str]:
-        """A quota on CPU or memory refuses a pod if any container leaves that amount out."""
+        """The CPU and memory amounts that the quota requires, but some container omits."""
         if spec.resources or not self.scopes.matches(_scopes_of(pod)):
             return []
         containers = (*(spec.containers or ()), *(spec.init_containers or ()))
@@ -116,7 +116,7 @@ class Quota(NamedTuple):
 def admitted_by(
     quotas: Mapping[str, Quota], pod: PodRecord, gone: Sequence[PodRecord] = ()
 ) -> tuple[int, str]:
-    """The most such pods that every quota lets in, and the name of one that lets in no more."""
+    """How many such pods every quota admits, and the name of the tightest quota."""
     rooms = ((quota.room_for(pod, gone), name) for name, quota in quotas.items())
     return min(((room, name) for room, name in rooms if room is not None), default=(_ANY, ""))
 

@@ -1,8 +1,9 @@
 """Notices an owner whose pods are refused because of their pin.
 
-An admission rule that restricts node selectors takes a pin for the pod's own. Nothing tells Ballast
-why a pod was refused, so it finds out by trial: after pinned pods have failed to appear, it admits
-one with no pin. If that one appears and the next pinned ones again do not, the pin is to blame.
+An admission rule that restricts node selectors cannot tell a pin from the pod's own selector.
+Nothing tells Ballast why a pod was refused, so Ballast finds out by trial. After pinned pods have
+failed to appear, it admits one pod with no pin. If that pod appears and the next pinned pods again
+do not, the pin is to blame.
 """
 
 from msgspec import Struct
@@ -39,7 +40,7 @@ class Refusals:
         return shallow_fork(self, "_attempts")
 
     def try_pin(self, pod: PodRecord, paused: PausedOwners, now: float) -> bool:
-        """Count a pin that is about to be made. False if this pod should go without."""
+        """Count a pin that is about to be made. Returns False if this pod should get no pin."""
         if (owner := pod.identity.owner) is None:
             return True
         if (known := self._attempts.get(owner)) is None:

@@ -1,11 +1,11 @@
 """Pods that Ballast has admitted but not yet seen on the watch.
 
 Without them a burst would be decided from stale counts. But an admitted pod may still be refused,
-and nothing says so: each reservation is a guess until the watch confirms it.
+and nothing tells Ballast so. Each reservation is a guess until the watch confirms it.
 
-A reservation counts towards its own workload's spread for as long as it lasts. It holds room,
-ports and anti-affinity against other workloads only until it is overdue, so that pods which are
-refused for ever crowd no one out.
+A reservation counts towards its own workload's spread for as long as it lasts. It holds room, ports
+and anti-affinity against other workloads only until it is overdue, so that pods which are refused
+for ever crowd no one out.
 """
 
 from collections import OrderedDict, deque
@@ -24,13 +24,14 @@ from webhook.cluster.tally import Arrival, Whereabouts
 # A pod reaches the watch within milliseconds. This leaves room for slow webhooks after Ballast's,
 # and for a stalled watch to be noticed before any pod that it hides is forgotten.
 LIFETIME = 10.0
-# Shorter than an admission's patience, so that one can wait to learn which reservations are real.
+# This is shorter than an admission may wait, so an admission can wait to learn which reservations
+# are real.
 OVERDUE = 0.5
-# 1,000 pods a second for a whole lifetime, far more than an API server creates.
+# Enough for 1,000 pods a second over a whole LIFETIME, far more than an API server creates.
 LIMIT = 10_000
 _LATEST = 24
 
-# Pods that one creator makes: a controller's, or those with one name or name prefix.
+# Identifies the pods of one creator: a controller's pods, or those with one name or name prefix.
 Creator = tuple[str, Owner | str]
 # Pods that are likely to be refused alike: those of one size in one namespace.
 _Lookalikes = tuple[str, Demand]
@@ -61,10 +62,11 @@ class Reservations:
         self._by_creator: CopyOnWrite[Creator, dict[str, Reservation]] = CopyOnWrite(dict)
         self._holding: OrderedDict[str, Reservation] = OrderedDict()  # Those not in doubt.
         self._in_doubt: CopyOnWrite[_Lookalikes, Whereabouts] = CopyOnWrite(Whereabouts)
-        # One of these was overdue and none has arrived since, so the next is in doubt at once.
+        # Groups in which a reservation was overdue and no pod has arrived since. The next
+        # reservation in such a group is in doubt from the start.
         self._suspects: set[_Lookalikes] = set()
-        self.confirmed_until = -inf  # When the latest one that the watch has shown was made.
-        self.latest_pins: deque[Pairs] = deque(maxlen=_LATEST)  # For ties to take turns by.
+        self.confirmed_until = -inf  # When the newest confirmed reservation was made.
+        self.latest_pins: deque[Pairs] = deque(maxlen=_LATEST)  # Tied cells take turns by these.
 
     def __len__(self) -> int:
         return len(self._by_token)
@@ -80,7 +82,7 @@ class Reservations:
 
     @property
     def newest(self) -> float:
-        """When the latest was made."""
+        """When the newest reservation was made."""
         return next((each.made for each in reversed(self._by_token.values())), -inf)
 
     def get(self, token: str) -> Reservation | None:
@@ -91,12 +93,15 @@ class Reservations:
         return self._by_creator.get(creator) or {}
 
     def in_doubt_like(self, pod: PodRecord) -> dict[Arrival, int]:
-        """Overdue pods of the same size and namespace, which hold room against this one alone."""
+        """The overdue reservations of this pod's size and namespace.
+
+        They hold room only against pods like themselves.
+        """
         alike = self._in_doubt.get((pod.identity.namespace, pod.demand))
         return {} if alike is None else alike.arriving
 
     def others_hold_room(self, pod: PodRecord, since: float) -> bool:
-        """Whether a pod unlike this one, admitted by then, has yet to arrive or be overdue."""
+        """Whether an unlike pod that was admitted by `since` is neither seen nor overdue yet."""
         for other in self._holding.values():
             if other.made > since:
                 break
@@ -118,7 +123,7 @@ class Reservations:
             self._pods.holdings.count(pod, None, +1)
 
     def confirm(self, token: str) -> bool:
-        """The watch has shown the pod. Returns whether there was such a reservation."""
+        """End a reservation whose pod the watch has shown. Returns whether there was one."""
         if reservation := self._by_token.get(token):
             self.confirmed_until = max(self.confirmed_until, reservation.made)
             self._suspects.discard((reservation.pod.namespace, reservation.pod.demand))
@@ -126,7 +131,10 @@ class Reservations:
         return reservation is not None
 
     def unpinned_like(self, pod: PodRecord, creator: Creator, *, newest: bool = False) -> str:
-        """An unpinned pod carries no token, but that of any like it from its creator will do."""
+        """The token of a matching unpinned reservation from this creator, or "".
+
+        An unpinned pod carries no token, so the token of any reservation like it will do.
+        """
         held = self.of(creator).items()
         for token, reservation in reversed(held) if newest else held:
             other = reservation.pod

@@ -22,15 +22,15 @@ RESERVE_PRIORITY = -10
 class Role(StrEnum):
     """The value of a reserve pod's label."""
 
-    ROOM = "room"  # It is made for free room on one node, and so never asks for another.
-    NODE = "node"  # It needs an empty node, which an autoscaler then adds.
+    ROOM = "room"  # The pod is made for free room on one node, so it never asks for a new node.
+    NODE = "node"  # The pod needs an empty node, which an autoscaler then adds.
 
 
 class ReservePod(NamedTuple):
     name: str
     uid: str
     role: Role
-    node: str  # The one that it is on, or was made for.
+    node: str  # The node that it is on, or was made for.
     requests: Amounts
     is_bound: bool
     is_refused: bool  # The scheduler has tried it, and found no room.
@@ -42,7 +42,10 @@ class ReservePod(NamedTuple):
 
 
 def is_reserve(pod: Pod) -> bool:
-    """The label alone is not enough: a pod that copied it would hide its room from Ballast."""
+    """Whether a pod belongs to the reserve.
+
+    The label alone is not enough, since a pod that copied it would hide its requests from Ballast.
+    """
     if RESERVE not in (pod.metadata.labels or ()):
         return False
     owner = pod.metadata.controller

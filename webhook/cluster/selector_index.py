@@ -1,4 +1,4 @@
-"""Finding the few selectors, among thousands, that might match a pod."""
+"""Finds the few selectors, among thousands, that might match a pod."""
 
 from collections.abc import Hashable, Iterator
 from itertools import chain
@@ -10,7 +10,7 @@ T = TypeVar("T", bound=Hashable)
 
 
 class SelectorIndex(Generic[T]):
-    """Files each item under one label that its selector requires."""
+    """Indexes each item by one label that its selector requires."""
 
     def __init__(self) -> None:
         self._buckets: dict[tuple[str, str] | None, dict[T, None]] = {}
@@ -34,7 +34,7 @@ class SelectorIndex(Generic[T]):
             for each in selector.requirements
             if each.operator == "In"
         ]
-        # The emptiest bucket, since a label such as `env=prod` is shared by every workload.
+        # Choose the emptiest bucket, since every workload may share a label such as `env=prod`.
         self._homes[item] = min(choices, key=self._crowding, default=[None])
         for home in self._homes[item]:
             self._buckets.setdefault(home, {})[item] = None

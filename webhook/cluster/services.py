@@ -19,5 +19,5 @@ def revision_selector_of(service: Service) -> Selector | None:
 
 
 def is_external(service: Service) -> bool:
-    """Whether it leads to an ExternalName, or to endpoints that somebody keeps by hand."""
+    """Whether a Service leads to an ExternalName, or to endpoints that are kept by hand."""
     return not service.spec.selector

@@ -10,17 +10,18 @@ from webhook.cluster.copy_on_write import CopyOnWrite, shallow_fork
 from webhook.cluster.selector_index import SelectorIndex
 
 _DERIVED = 2000  # Two entries for each workload that is creating pods.
-# A pod's keys are solved together under the view's lock, where every namespace's pods wait.
+# A pod's keys are solved together under the view's lock, and the pods of every namespace wait for
+# that lock. So a team may name only a few keys.
 MAX_TEAM_KEYS = 4
 
 
 class SpreadPolicies:
     def __init__(self) -> None:
         self.by_name: dict[str, SpreadPolicy] = {}
-        # For what follows from the policies, the namespaces and the revisions of each workload.
+        # A cache for values that depend on the policies, the namespaces and workloads' revisions.
         self.derived: Memo[Hashable, Any] = Memo(_DERIVED)
-        # The valid policies by namespace, so that no pod is tried on another team's. "" has the
-        # cluster's.
+        # The valid policies by namespace, so that no pod is matched against another team's. The
+        # cluster-wide policies are under "".
         self._indexes = CopyOnWrite[str, SelectorIndex[str]](SelectorIndex)
         self.version = 0  # It rises with each change.
 
@@ -44,17 +45,17 @@ class SpreadPolicies:
                 self._indexes.edit(policy.namespace).add(name, policy.pods)
 
     def changed_since(self, earlier: "SpreadPolicies") -> frozenset[str]:
-        """The namespaces whose policies differ from a fork's, with "" for the cluster's."""
+        """The namespaces whose policies differ from `earlier`. "" stands for cluster-wide ones."""
         old, new = earlier.by_name, self.by_name
         every = (*old.values(), *new.values())
         return frozenset(p.namespace for p in every if old.get(p.name) is not new.get(p.name))
 
     def valid_in(self, namespace: str) -> Iterator[SpreadPolicy]:
-        """A namespace's own policies, or for "" the cluster's."""
+        """A namespace's own valid policies, or the cluster-wide ones if `namespace` is ""."""
         return (self.by_name[name] for name in self._indexes.get(namespace, ()))
 
     def team_namespaces(self) -> frozenset[str]:
-        """Those that have a valid policy of their own."""
+        """The namespaces that have a valid policy of their own."""
         return frozenset(filter(None, self._indexes))
 
     def matching(self, namespace: str, of_namespace: Labels, pod: Labels) -> list[SpreadPolicy]:
@@ -68,7 +69,7 @@ class SpreadPolicies:
 
 
 def governing(matching: list[SpreadPolicy]) -> dict[str, SpreadPolicy]:
-    """By topology key, the one that applies among the policies that select a pod."""
+    """The policy that applies on each topology key, among the policies that select a pod."""
     clusters = {each.key: each for each in reversed(matching) if not each.namespace}
     reserved = {each.key for each in matching if not each.allows_override}
     chosen: dict[str, SpreadPolicy] = {}

@@ -18,23 +18,23 @@ _MEMORY = 86_400.0
 
 
 class Shortage(NamedTuple):
-    """What could not be had."""
+    """The nodes that an autoscaler could not provide."""
 
     domains: Pairs
-    sources: frozenset[str] | None = None  # From these NodePools and node groups, or from any.
-    demand: Demand | None = None  # For pods with these requests, or for any.
+    sources: frozenset[str] | None = None  # The NodePools and node groups asked. None means all.
+    demand: Demand | None = None  # The size of pod that it applies to. None means all.
 
 
 class Stockout(NamedTuple):
     until: float = inf
-    is_certain: bool = True  # Otherwise a node may yet come, and only new pods stop asking.
+    is_certain: bool = True  # If false, a node may still come, and only new pods stop asking.
     buys_elsewhere: bool = False  # A pod that goes on asking gets nodes in other domains.
     repeats: int = 0
 
 
 class Stockouts:
     def __init__(self) -> None:
-        self.known: dict[Shortage, Stockout] = {}  # The ended ones too, for a day.
+        self.known: dict[Shortage, Stockout] = {}  # Ended ones stay here for a day.
         self.current: dict[Shortage, Stockout] = {}
         self.node_died_at = -inf  # When a node that was down was last deleted.
 
@@ -45,7 +45,10 @@ class Stockouts:
         return shallow_fork(self, "known", "current")
 
     def note(self, shortage: Shortage, stockout: Stockout, now: float) -> None:
-        """The pause is longer if this shortage has ended before, with no node in between."""
+        """Record a stockout.
+
+        It lasts longer if the shortage is a repeat, with no node in between.
+        """
         last = self.known.get(shortage)
         repeats = last.repeats + (shortage not in self.current) if last else 0
         until = now + (stockout.until - now) * 2 ** min(repeats, _MAX_DOUBLINGS)
@@ -53,7 +56,7 @@ class Stockouts:
         self.known[shortage] = self.current[shortage] = stockout
 
     def see_new_node(self, node: NodeRecord) -> None:
-        """A node has come up, so its domains can grow after all."""
+        """End the stockouts of a new node's domains, since they can grow after all."""
         for shortage, known in self.known.items():
             needed = shortage.demand.requests.items() if shortage.demand else ()
             is_large_enough = all(node.allocatable.get(name, 0) >= n for name, n in needed)

@@ -19,7 +19,7 @@ from webhook.cluster.volume_records import (
 
 T = TypeVar("T")
 
-_DERIVED = 64  # Each is one entry a node.
+_DERIVED = 64  # Each derived value has one entry for each node.
 
 
 class StorageTable:
@@ -33,10 +33,11 @@ class StorageTable:
         # The drivers whose volumes keep a pod off every node that lacks the driver.
         self.required_drivers: dict[str, bool] = {}
         self.attachments: dict[str, AttachmentRecord] = {}
-        # For what follows from the spares and the limits. It is emptied when one of those changes.
+        # A cache for values that depend on the available volumes and the attach limits. It is
+        # emptied when one of those changes.
         self.derived: Memo[Hashable, Any] = Memo(_DERIVED)
         self._attachments_on: Filed[str] = Filed()  # The names of volumes, by node.
-        self._disks: dict[int, frozenset[Disk]] = {}  # Those that the pods in each row use.
+        self._disks: dict[int, frozenset[Disk]] = {}  # The disks that each row's pods use.
         self._attached: dict[int, tuple[str, ...]] = {}  # The driver of each disk in each row.
         self._counts: Sums[str] = Sums(0)
         self._rows = 0
@@ -93,7 +94,10 @@ class StorageTable:
         return max(sorted(defaults), key=defaults.__getitem__, default="")
 
     def claims_of(self, pod: PodRecord) -> Iterator[tuple[str, ClaimRecord | None]]:
-        """Each claim by name, None if it has not been seen. An ephemeral one may be yet to come."""
+        """Each of a pod's claims by name, or None for a claim that has not been seen.
+
+        An ephemeral volume's claim may not exist yet, so its template stands in for it.
+        """
         for name in pod.claims:
             yield name, self.claims.find(pod.namespace, name)
         for volume, request in pod.placement.ephemeral:
@@ -102,7 +106,10 @@ class StorageTable:
             yield name, made or ClaimRecord("", request)
 
     def disk_of(self, namespace: str, name: str, claim: ClaimRecord) -> Disk | None:
-        """Until a claim has its volume, the scheduler counts one of its class's driver."""
+        """A claim's disk.
+
+        Until the claim is bound, the scheduler counts one of its class's driver.
+        """
         if volume := self.volumes.get(claim.volume):
             return volume.disk
         known = self.classes.get(self.class_name(claim.request))
@@ -118,7 +125,10 @@ class StorageTable:
         return [row for row, disks in self._disks.items() if disk in disks]
 
     def recount(self) -> None:
-        """Done on demand. To do it before forking spares each fork the same work."""
+        """Bring the disk counts up to date.
+
+        Call this before forking to spare each fork the work.
+        """
         nodes = self._nodes
         if self._rows < nodes.size:
             self._counts.grow(nodes.size - self._rows)
@@ -151,7 +161,7 @@ K = TypeVar("K")
 
 
 def _set(records: dict[K, T], key: K, record: T | None) -> T | None:
-    """Store a record, or remove it for None. Returns the one before."""
+    """Store a record, or remove it if `record` is None. Returns the previous record."""
     old = records.pop(key, None)
     if record is not None:
         records[key] = record

@@ -15,7 +15,10 @@ _AMOUNT = re.compile(r"[0-9]{1,9}|([0-9]{1,2}|100)%")
 def nearest_annotation(
     view: ClusterView, pod: PodRecord, controller: ControllerRecord | None
 ) -> tuple[str | None, str]:
-    """Its value, and where it is. An Argo Rollout copies its own to its ReplicaSets."""
+    """The annotation's value for a pod, and where that value is set.
+
+    An Argo Rollout copies its own annotations to its ReplicaSets.
+    """
     controller = controller or view.controllers.get(pod.namespace, pod.identity.owner)
     places = (
         (controller.survive if controller else None, "its annotation"),
@@ -26,12 +29,15 @@ def nearest_annotation(
 
 
 def is_expendable(pod: PodRecord, text: str | None, source: str) -> bool:
-    """A pod of negative priority only holds room, unless its own workload says otherwise."""
+    """Whether a pod only holds room.
+
+    A pod of negative priority does, unless its own workload has the annotation.
+    """
     return pod.placement.priority < 0 and (text is None or source.startswith("Namespace"))
 
 
 def must_serve(text: str, replicas: int) -> int:
-    """For a valid value."""
+    """How many of the replicas must keep serving. `text` must be a valid value."""
     if text in (RECOVERS, IGNORE):
         return 0
     if text == QUORUM:

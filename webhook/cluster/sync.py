@@ -28,10 +28,11 @@ from webhook.runtime.supervisor import Supervisor
 
 T = TypeVar("T", bound=Object)
 
-# A reservation must turn overdue while an admission is still willing to wait for that.
+# Expiry must run often enough that a reservation turns overdue while an admission still waits for
+# it.
 EXPIRY_PERIOD = 0.1
 _TALLY_LIFETIME = 300.0
-_VERSION_PERIOD = 60.0  # A control plane is upgraded under a running Ballast.
+_VERSION_PERIOD = 60.0  # The control plane can be upgraded while Ballast runs.
 _FOR_STORAGE = (
     *(Kind.CLAIMS, Kind.VOLUMES, Kind.STORAGE_CLASSES, Kind.CSI_NODES, Kind.VOLUME_ATTACHMENTS),
 )
@@ -42,7 +43,10 @@ _FOR_PLACEMENT = tuple(kind for kind in WATCHED if kind not in FOR_EVICTION)
 
 
 class _ViewSink(Generic[T]):
-    """It locks for one object at a time, so that a relist never holds up a request."""
+    """Writes a watch's objects to the view.
+
+    It takes the lock for one object at a time, so that a relist never holds up a request.
+    """
 
     def __init__(self, live: LiveView, feed: Feed[T]) -> None:
         self._live, self._feed = live, feed
@@ -96,7 +100,7 @@ def watches(
 
 
 class ClusterSync:
-    """Keeps a view equal to the API server's, and tells it which kinds are not."""
+    """Keeps a view equal to the API server's state, and tells the view which kinds are stale."""
 
     def __init__(self, client: Client) -> None:
         self._client, self.live = client, LiveView()
@@ -113,7 +117,7 @@ class ClusterSync:
 
     @property
     def ready(self) -> bool:
-        """Whether every kind has been listed, or refused. Nodes and pods cannot be done without."""
+        """Whether every kind has been listed or refused. Nodes and pods must have been listed."""
         return all(
             watch.listed
             or (watch.forbidden and kind not in ESSENTIAL)
@@ -162,7 +166,8 @@ def snapshot(
     """The cluster as it is now. Only the rights to list nodes and pods are essential.
 
     With `or_only`, the right to list that namespace's pods is enough. A kind that may not be listed
-    everywhere is then read there. `unseen` has pods if those of other namespaces were refused.
+    in all namespaces is then read in that one. If other namespaces' pods were refused, the view's
+    `unseen` includes pods.
     """
     view = ClusterView(client.clock)
     view.minor_version = minor_version_of(client.server_version())
@@ -199,7 +204,7 @@ def snapshot(
 
 
 def _load(watch: Watch[Any], or_only: str | None) -> bool:
-    """Returns whether it has the objects of every namespace."""
+    """List one kind. Returns whether the list covers every namespace."""
     try:
         watch.load()
     except Forbidden as error:
@@ -213,7 +218,7 @@ def _load(watch: Watch[Any], or_only: str | None) -> bool:
 
 
 def _read_namespace(client: Client, view: ClusterView, name: str) -> bool:
-    """The built-in roles let a team get its own namespace, although it may not list any."""
+    """Get one namespace. The built-in roles let a team get its own, though not list any."""
     try:
         view.set_namespace(name, namespace_record_of(client.get(NAMESPACES, name, into=Object)))
     except (Forbidden, NotFound):
@@ -222,7 +227,11 @@ def _read_namespace(client: Client, view: ClusterView, name: str) -> bool:
 
 
 def need_storage(client: Client, view: ClusterView) -> None:
-    """For a question about a new pod with volumes, which a dump may have had no need to answer."""
+    """Mark the storage kinds that a saved cluster lacks as unseen.
+
+    Call this before a question about a new pod with volumes. A dump whose own pods have no volumes
+    loads without those kinds.
+    """
     if isinstance(client, SavedCluster):
         for kind, resource in resources_of_view().items():
             if kind in _FOR_STORAGE and kind not in view.unseen and not client.holds(resource):
@@ -230,7 +239,10 @@ def need_storage(client: Client, view: ClusterView) -> None:
 
 
 def _could_matter(client: Client, kind: Kind, view: ClusterView) -> bool:
-    """`kubectl get` prints nothing for an empty kind. Some kinds matter only to certain pods."""
+    """Whether an answer could depend on a kind that a dump lacks.
+
+    `kubectl get` prints nothing for a kind with no objects, so a dump may lack it for that reason.
+    """
     if kind in _FOR_STORAGE:
         return any(pod.has_volumes for pod in view.pods)
     if kind is Kind.TEAM_POLICIES:

@@ -1,7 +1,7 @@
 """Keeps a tally for each group of pods that some decision has lately asked about.
 
 A tally is counted once, when it is first asked for, and then follows events. Selectors are matched
-once for an identity, not once for a pod. It is only a cache: a fork starts with none.
+once for each identity, not for each pod. The tallies are only a cache, and a fork starts with none.
 """
 
 from collections import OrderedDict
@@ -17,8 +17,8 @@ from webhook.cluster.tally import PodGroup, Tally, Whereabouts
 
 T = TypeVar("T", bound=Tally | Whereabouts)
 
-# The groups of the largest cluster measured, at about 2 kB each. The one least lately used makes
-# way, and is simply counted again if it is needed.
+# Enough for the groups of the largest cluster measured, at about 2 kB each. The least recently used
+# tally makes way, and is counted again if it is needed.
 MAX_TALLIES = 10_000
 _SEVERAL_NAMESPACES = ""
 
@@ -64,7 +64,7 @@ class Tallies:
             self._counting[identity] = counting
 
     def remove_identity(self, identity: PodIdentity) -> None:
-        """Its last pod is gone. So is any tally that this leaves empty."""
+        """Forget an identity whose last pod is gone, and drop any tally that this leaves empty."""
         for entry in self._counting.pop(identity, ()):
             if not entry.tally:
                 self._drop(entry)

@@ -12,7 +12,8 @@ from webhook.cluster.placement import Placement
 from webhook.cluster.pod_identity import Owner, PodIdentity
 from webhook.cluster.pod_record import PodRecord
 
-# Stands for a label in a destination, for a pod that waits for its victims to leave one node.
+# The key in the destination of a nominated pod, which waits for its victims to leave one node. It
+# takes the place of a label key.
 NODE_NAME = "metadata.name"
 
 # Counts by zone are kept current. Counts by host would be too large to keep for every group.
@@ -45,7 +46,7 @@ class PodGroup(NamedTuple):
     namespaces: Namespaces
     selector: Selector
     revision: Revision | None = None  # Leave out the workload's other revisions, and released pods.
-    owner: Owner | None = None  # Count this controller's pods alone.
+    owner: Owner | None = None  # Count only this controller's pods.
 
     def includes(self, pod: PodIdentity) -> bool:
         if self.owner and pod.owner != self.owner:
@@ -67,7 +68,10 @@ class Arrival(NamedTuple):
 
 
 def destination_of(pod: PodRecord) -> Pairs | None:
-    """Where an unbound pod is about to take room: () for anywhere, None if it is not about to."""
+    """The labels of the node on which an unbound pod is about to take room.
+
+    () means any node, and None means that the pod is not about to take room.
+    """
     if pod.terminating:
         return None
     if pod.wait and pod.wait.nominated:
@@ -76,7 +80,7 @@ def destination_of(pod: PodRecord) -> Pairs | None:
 
 
 class Whereabouts:
-    """Pods as affinity and ports count them: one that is terminating is still there."""
+    """Where pods are, as affinity and host ports count them. A terminating pod still counts."""
 
     __slots__ = ("arriving", "on_row")
 
@@ -102,7 +106,7 @@ class Whereabouts:
 class DomainMap:
     """The domain of each row of the node table. Nodes that do not count map to `len(names)`.
 
-    It holds only until a node changes.
+    A map is valid only until a node changes.
     """
 
     def __init__(self, key: str, names: list[str], of_row: Counts) -> None:
@@ -113,7 +117,7 @@ class DomainMap:
 
 
 class Tally:
-    """Pods as a spread constraint counts them: one that is terminating is gone."""
+    """Where pods are, as a spread constraint counts them. A terminating pod does not count."""
 
     __slots__ = ("_kept", "loose", "on_row", "refused", "reserved", "stranded", "waiting")
 
@@ -121,11 +125,12 @@ class Tally:
         self.on_row: dict[int, int] = {}
         # Pods with no node yet, by what their author wrote and then by the labels they ask for.
         self.waiting: dict[Placement, dict[Pairs, int]] = {}
-        self.reserved: dict[Pairs, int] = {}  # Those of them not yet seen on the watch.
-        self.stranded: dict[Pairs, int] = {}  # Those of them that the scheduler has refused.
-        # Unpinned pods that the scheduler is about to place, no one knows where. By `id`.
+        self.reserved: dict[Pairs, int] = {}  # The waiting pods that the watch has not shown yet.
+        self.stranded: dict[Pairs, int] = {}  # The waiting pods that are unschedulable.
+        # The unpinned pods that the scheduler is about to place, in a domain not yet known. By
+        # `id`.
         self.loose: dict[int, PodRecord] = {}
-        self.refused: dict[int, PodRecord] = {}  # Those that it found no node for, last it tried.
+        self.refused: dict[int, PodRecord] = {}  # The unpinned pods that are unschedulable.
         # The references are weak, or every tally would keep a map of nodes that have since changed.
         self._kept: dict[ref[DomainMap], list[int]] = {}
 
@@ -139,7 +144,7 @@ class Tally:
             self._count_bound(row, sign)
         elif pod.pin:
             self._count_waiting(pod, pod.node_selector + pod.preferred, sign)
-        elif pod.is_queued:  # One that is stuck on its author's own selector holds no place.
+        elif pod.is_queued:  # An unpinned pod counts only until it turns out unschedulable.
             if selector := pod.node_selector + pod.preferred:
                 self._count_waiting(pod, selector, sign)
             _file(self.loose, pod, sign)

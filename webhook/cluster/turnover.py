@@ -1,7 +1,8 @@
 """Notices an owner that keeps replacing its healthy pinned pods.
 
-An operator that compares its pods with its template takes a pin for drift, and would delete each
-new pod for ever. The watch cannot rebuild this: after a restart it is noticed again.
+An operator that compares its pods with its template mistakes a pin for drift, and would delete each
+new pod for ever. The watch cannot rebuild this history, so after a restart such an owner is noticed
+again.
 """
 
 from collections import OrderedDict
@@ -13,16 +14,16 @@ from webhook.cluster.pod_record import PodRecord
 
 # Long enough for an operator that waits for each pod to be Ready, and then for its next pass.
 YOUNG = 600.0
-# Each of a workload's pods has to be replaced this often, which no rollout or drain does.
+# Each of a workload's pods must be replaced this many times, which no rollout or drain does.
 ROUNDS = 3
 _FEWEST_REPLACEMENTS = 9
 _MAX_YOUNG = 20_000
 
 
 class Replacements(NamedTuple):
-    generation: int  # Of the owner. After an edit its replacements have a reason.
+    generation: int  # The owner's generation. An edit is a good reason to replace pods.
     pods: int
-    size: int  # The most pods that it has had.
+    size: int  # The most pods that the owner has had.
     latest: float
 
 
@@ -40,11 +41,11 @@ class Turnover:
             self._young.popitem(last=False)
 
     def forget(self, pod: PodRecord) -> bool:
-        """Returns whether the pod was pinned lately."""
+        """Forget a pod. Returns whether it was pinned recently."""
         return self._young.pop(pod.uid, None) is not None
 
     def count(self, owner: Owner, one: Replacements) -> bool:
-        """Count a healthy pod that was deleted soon after it was pinned. True at one too many."""
+        """Count a healthy pod that was deleted soon after its pin. Returns True at the limit."""
         known = self._counts.get(owner)
         if known and known.generation == one.generation:
             one = one._replace(pods=known.pods + 1, size=max(known.size, one.size))

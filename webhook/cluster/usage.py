@@ -15,10 +15,13 @@ class Usage(NamedTuple):
     requested: Sums[str]
     limits: Sums[str]
     ceilings: Sums[str]
-    held: Sums[str]  # By placeholders. It is headroom, and so no part of `requested`.
+    held: Sums[str]  # What placeholders hold. It is headroom, and so no part of `requested`.
 
     def free(self, resource: str) -> Counts:
-        """Negative where pods that bypassed the scheduler, or a lost device, overcommit a node."""
+        """Allocatable minus requested.
+
+        It is negative on a node that has lost a device, or whose pods bypassed the scheduler.
+        """
         return self.allocatable[resource] - self.requested[resource]
 
     def open(self, resource: str) -> Counts:
@@ -35,7 +38,7 @@ class Usage(NamedTuple):
             self.ceilings.add(resource, row, sign * min(amount, MAX_CHARGE))
 
     def without(self, pods: Iterable[tuple[int, Demand]] = ()) -> "Usage":
-        """A copy, less these demands in these rows."""
+        """A copy with these demands taken off these rows."""
         usage = Usage(*(sums.copy() for sums in self))
         for row, demand in pods:
             usage.charge(row, demand, -1)

@@ -1,6 +1,6 @@
-"""The cluster as seen at one moment. Every decision is a function of one of these.
+"""The cluster as seen at one moment. Every decision is a function of a view.
 
-A view has no lock. The one that the watches write to is reached through `LiveView`; a fork or a
+A view has no lock. The view that the watches write to is reached through `LiveView`. A fork or a
 snapshot belongs to whoever made it, and may be changed freely.
 """
 
@@ -49,12 +49,13 @@ SETTLING_TIME = 1.0
 class ClusterView:
     def __init__(self, clock: Callable[[], float] = time.time) -> None:
         self.clock = clock
-        self.stale: Kinds = frozenset()  # Their watches are down, so nothing is decided from them.
-        self.unseen: list[Kind] = []  # A command had no right to list them, and says so.
-        self.skipped = Skipped()  # What answers from this view, or from its forks, leave out.
+        self.stale: Kinds = frozenset()  # Kinds whose watch is down. Nothing is decided by them.
+        self.unseen: list[Kind] = []  # Kinds that a command had no right to list.
+        self.skipped = Skipped()  # Objects that answers from this view and its forks leave out.
         self.minor_version = 0  # The API server's, as in 34 for Kubernetes 1.34. 0 if unknown.
         self.settles_at = -inf
-        self.last_pod_version = "0"  # Of the last pod that settled a reservation or a binding.
+        # The resourceVersion of the last pod that settled a reservation or a binding.
+        self.last_pod_version = "0"
 
         self.nodes = NodeTable()
         self.pods = PodTable(self.nodes)
@@ -69,7 +70,7 @@ class ClusterView:
         self.revision_services: Filed[Selector] = Filed()
         self.external_services: Filed[bool] = Filed()
         self.spread_webhooks: dict[str, SpreadWebhook] = {}  # By their configuration's name.
-        self.eviction_webhooks: dict[str, bool] = {}  # Likewise.
+        self.eviction_webhooks: dict[str, bool] = {}  # By their configuration's name.
         self.spread_policies = SpreadPolicies()
         self.capacity_policies = CapacityPolicies()
         self.cluster_infos: dict[str, ClusterInfo] = {}
@@ -87,7 +88,7 @@ class ClusterView:
         self.evictions = Evictions()
 
     def fork(self) -> "ClusterView":
-        """A copy to ask "what if?" of. No later change to either shows in the other."""
+        """A copy to try changes on. No later change to either view shows in the other."""
         fork = copy(self)
         fork.nodes = self.nodes.fork()
         fork.pods = self.pods.fork(fork.nodes)
@@ -118,14 +119,14 @@ class ClusterView:
         return self.stale.isdisjoint(kinds)
 
     def workload_of(self, pod: PodRecord) -> ObjectName:
-        """What the user knows a pod by. A bare or a static pod is its own workload."""
+        """The workload that the user knows a pod by. A bare or a static pod is its own workload."""
         if (owner := pod.identity.owner) is None or pod.identity.mirror:
             return pod.object_name
         kind, name = self.controllers.workload_of(pod.namespace, owner)
         return ObjectName(kind, pod.namespace, name)
 
     def yet_to_create(self, pod: PodRecord, controller: ControllerRecord) -> int:
-        """How many more pods the controller of this one wants than it has, reservations counted."""
+        """How many more pods the controller wants than it has. Reservations count as pods."""
         assert pod.identity.owner is not None
         return controller.replicas - self.pods.size_of(pod.namespace, pod.identity.owner)
 
@@ -142,37 +143,37 @@ class ClusterView:
             self.unseen = [*self.unseen, kind]
 
     def add_node(self, node: NodeRecord) -> None:
-        """Or replace the one of that name."""
+        """Add a node, or replace the node of that name."""
         old = self.nodes.get(node.name)
         if node.starting_since is None and (old is None or old.starting_since):
             self.stockouts.see_new_node(node)
         self.nodes.put(node)
 
     def remove_node(self, name: str) -> None:
-        """Its pods stay until they are removed too, as in Kubernetes."""
+        """Remove a node. As in Kubernetes, its pods stay until they are removed too."""
         if (node := self.nodes.get(name)) and node.ready is False and not node.cordoned:
             self.stockouts.node_died_at = self.clock()
         self.nodes.remove(name)
 
     def add_pod(self, pod: PodRecord) -> None:
-        """Or replace the one of that name. It needs a uid."""
+        """Add a pod, or replace the pod of that name. The pod needs a uid."""
         self.pods.put(pod)
         self.devices.restore(pod)
 
     def pod_names(self) -> dict[str, set[str]]:
-        """By namespace, placeholders and the reserve's pods included."""
+        """The names of all pods by namespace, including placeholders and the reserve's pods."""
         names = self.pods.names()
         for namespace, name in (*self.placeholders.by_name, *self.reserve_pods):
             names.setdefault(namespace, set()).add(name)
         return names
 
     def remove_pod(self, namespace: str, name: str) -> None:
-        """Its devices are freed too, as a controller would free them."""
+        """Remove a pod and free its devices, as a controller would."""
         if pod := self._forget_pod(namespace, name):
             self.devices.release(pod)
 
     def see_pod(self, pod: Pod) -> None:
-        """Take in a pod from the watch, and settle whatever stood in for it."""
+        """Take in a pod from the watch, and end the reservation or the charge that stood for it."""
         metadata, note = pod.metadata, annotations.read_pin(pod)
         if self.reservations or self.bindings.charges:
             self.last_pod_version = metadata.resource_version
@@ -228,7 +229,11 @@ class ClusterView:
         self.evictions.expire(self.clock())
 
     def take_over(self, *, handed_over: bool = False) -> None:
-        """Decide after another process. Unless it handed over, its last pods are unknown."""
+        """Start to decide in place of another process.
+
+        Unless that process handed over, the pods that it admitted last are unknown, so wait for
+        them.
+        """
         self.reservations.expire(now=inf)
         self.bindings.expire(now=inf)
         self.evictions.expire(now=inf)
@@ -250,7 +255,7 @@ class ClusterView:
     def _confirm(
         self, pod: PodRecord, note: annotations.PinNote | None, generate_name: str | None
     ) -> None:
-        """`generate_name` is None unless this is the first sight of the pod."""
+        """End the pod's reservation. `generate_name` is None unless the pod is new to the view."""
         reservations = self.reservations
         token = note.id if note else ""
         if note is None and generate_name is not None:

@@ -17,7 +17,7 @@ from webhook.api.selectors import (
     selector_of,
 )
 
-# A node must match one of the terms.
+# The nodes from which a volume or a device can be used. A node must match one of the terms.
 Reach = tuple[NodeTerm, ...]
 
 _REGION = "topology.kubernetes.io/region"
@@ -164,7 +164,7 @@ class Spare(NamedTuple):
 
 
 class VolumeRecord(NamedTuple):
-    reaches: tuple[Reach, ...]  # A node must be within every one.
+    reaches: tuple[Reach, ...]  # A node must match every one of these.
     disk: Disk | None = None
     spare: Spare | None = None
 
@@ -181,7 +181,7 @@ class AttachmentRecord(NamedTuple):
     volume: str
 
 
-# Thousands of claims and volumes have a few requests, reaches and limits between them.
+# Thousands of claims and volumes have only a few distinct requests, reaches and limits.
 _shared_request = lru_cache(maxsize=256)(VolumeRequest)
 _shared_reaches = lru_cache(maxsize=256)(tuple[Reach, ...])
 _shared_limits = lru_cache(maxsize=64)(dict[str, int | None])
@@ -264,7 +264,7 @@ def class_record_of(storage_class: StorageClass) -> ClassRecord:
 
 
 def attach_limits_of(node: CsiNode) -> dict[str, int | None]:
-    """The most volumes that the node takes, of each driver that it has. Never write to it."""
+    """The most volumes that the node takes for each driver. The dict is shared: never change it."""
     counts = ((each.name, each.allocatable.count) for each in node.spec.drivers or ())
     return _shared_limits(tuple(counts))
 
