@@ -1,4 +1,4 @@
-"""What the scheduler would do. The only reader of placement rules, with one module a rule."""
+"""What the scheduler would do. Only this package reads placement rules, one in each module."""
 
 from webhook.scheduling.evaluation import Evaluation, evaluate
 from webhook.scheduling.simulation import Landing, simulate

@@ -18,7 +18,8 @@ def allowances(view: ClusterView, pod: PodRecord) -> Iterator[Allowance]:
     storage = view.storage
     if not (pod.has_volumes and (storage.attach_limits or storage.required_drivers)):
         return
-    # Pods of one template share a named claim's disk. Each has ephemeral ones of its own.
+    # The pods of one template share the disk of a named claim, but each pod has its own ephemeral
+    # disks.
     shared: set[Disk] = set()
     own: set[Disk] = set()
     for name, claim in storage.claims_of(pod):

@@ -1,4 +1,4 @@
-"""A DaemonSet has one pod a node. It is its controller that sees to this, not the scheduler."""
+"""A DaemonSet has one pod on each node. Its controller enforces that, not the scheduler."""
 
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
@@ -10,7 +10,7 @@ def allowances(view: ClusterView, pod: PodRecord) -> list[Allowance]:
         return []
     taken = TakenNodes(set(), view.nodes.size)
     for other in view.pods.in_namespace(pod.namespace):
-        # By name, since a manifest's DaemonSet has no uid.
+        # Compare by name, since a DaemonSet from a manifest has no uid.
         if other.node and other.identity.owner and other.identity.owner.workload == owner.workload:
             taken.rows.add(view.nodes.row_of[other.node])
     return [Allowance("one pod a node", EACH_NODE, taken, lambda _: "it runs there already", True)]

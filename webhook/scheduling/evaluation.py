@@ -1,7 +1,7 @@
-"""One pod against every rule, on every node.
+"""Evaluates one pod against every rule, on every node.
 
-A new rule is a module beside this one, and a line in `allowances` or `fixed_obstacles` below. Pins,
-rescue, `fit`, `explain` and `simulate` then follow it.
+To add a rule, write a module beside this one, and add a line to `allowances` or `fixed_obstacles`
+below. Pins, rescue, `fit`, `explain` and `simulate` then follow the rule.
 """
 
 from collections.abc import Iterator
@@ -31,20 +31,21 @@ from webhook.scheduling.resources import Bound
 from webhook.scheduling.verdicts import Allowance, Obstacle
 from webhook.scheduling.volumes import NO_STORAGE
 
-_EMPTY_SELECTORS_COUNT = 38  # From this minor version of Kubernetes.
+# From this minor version of Kubernetes, an empty selector counts every pod.
+_EMPTY_SELECTORS_COUNT = 38
 
 
 class Evaluation:
-    """Each part is worked out when it is asked for, so a caller pays only for what it reads.
+    """What each rule says about one pod. It is valid until the view changes.
 
-    It holds until the view changes.
+    Each part is worked out when it is asked for, so a caller pays only for what it reads.
     """
 
     __slots__ = ("_allowances", "_devices", "pod", "storage", "view")
 
     def __init__(self, view: ClusterView, pod: PodRecord) -> None:
         self.view, self.pod = view, pod
-        self.storage = volumes.storage_of(view, pod)  # None if it is not known.
+        self.storage = volumes.storage_of(view, pod)  # None if the pod's volumes are not known.
         self._allowances: list[Allowance] | None = None
         self._devices: DeviceVerdict | None = None
         if view.devices.served or view.nodes.lent:
@@ -64,7 +65,7 @@ class Evaluation:
         yield from volumes.obstacles(self.view, self.pod, self.storage or NO_STORAGE)
 
     def allowances(self) -> list[Allowance]:
-        """What the pod competes for, resources aside. For most pods, nothing."""
+        """What the pod competes for besides resources. For most pods the list is empty."""
         if self._allowances is None:
             view, pod = self.view, self.pod
             self._allowances = found = ports.allowances(view, pod)
@@ -93,7 +94,7 @@ class Evaluation:
         return resources.slots(self.view, self.pod)
 
     def closing_obstacles(self) -> Iterator[Obstacle]:
-        """Those that no number of pods like this one would lift."""
+        """The obstacles that placing more pods like this one would not remove."""
         yield from self.fixed_obstacles()
         yield from (allowance.obstacle for allowance in self.allowances())
         if attraction := self.attraction():
@@ -105,7 +106,10 @@ class Evaluation:
         yield from (check.obstacle for check in self.skew_checks())
 
     def eligible(self) -> Mask:
-        """The nodes that the pod could use if they were empty. The scheduler sees no readiness."""
+        """The nodes that the pod could use if they were empty.
+
+        As in the scheduler, Ready or not.
+        """
         return self._past(self.fixed_obstacles())
 
     def passing(self) -> Mask:
@@ -122,7 +126,7 @@ class Evaluation:
             if refused := int((left & rows).sum()):
                 counts[reason] = counts.get(reason, 0) + refused
                 left &= ~rows
-                if not left.any():  # The later rules are the dearer ones to work out.
+                if not left.any():  # The later rules cost more to work out.
                     break
         return counts
 
@@ -136,7 +140,7 @@ class Evaluation:
         return placement.unmodelled
 
     def not_modelled(self) -> Iterator[str]:
-        """What the scheduler may hold against the pod, and these answers leave out."""
+        """What could make the scheduler refuse the pod, but is left out of this evaluation."""
         pod = self.pod
         yield from self.unmodelled()
         yield from filter(None, (self.devices.unknown, *self.devices.caveats))
@@ -153,13 +157,15 @@ class Evaluation:
 
 
 def evaluate(view: ClusterView, pod: PodRecord) -> Evaluation:
-    """Judge a pod as the scheduler sees it, pin included. The view should not have it on a node."""
+    """Evaluate a pod as the scheduler sees it, pin included. It must not be bound in the view."""
     return Evaluation(view, _with_pin(pod) if pod.pin else pod)
 
 
 def _with_pin(pod: PodRecord) -> PodRecord:
-    """A pin leaves one domain. The scheduler may still compare that domain with the others, but a
-    sound pin passes in its turn, so only a pod that has been refused is held to that comparison.
+    """The pod with its pin as part of its node selector, which leaves it one domain.
+
+    The scheduler may still compare that domain with the others. A sound pin passes that comparison
+    once its siblings are bound, so only an unschedulable pod is held to it here.
     """
     placement, pinned = pod.placement, dict(pod.pin)
     constraints = (pod.wait and pod.wait.constraints) or tuple(

@@ -1,7 +1,8 @@
 """Where many identical pods would land, worked out for all of them at once.
 
-Under one rule between pods the count does not depend on the scheduler's order. Under several it
-may, and then this is one likely order: emptiest domains first, and in those the roomiest nodes.
+Under one rule between pods, the count does not depend on the scheduler's order. Under several rules
+it may. This module then follows one likely order: the emptiest domains first, and within those the
+roomiest nodes.
 """
 
 from collections.abc import Sequence
@@ -17,21 +18,21 @@ from webhook.scheduling.pod_affinity import AFFINITY
 from webhook.scheduling.skew import SkewCheck
 from webhook.scheduling.verdicts import EACH_NODE, UNLIMITED, WHOLE_CLUSTER
 
-# Several constraints at once are followed pod by pod: about 3 s for this many at 5,000 nodes.
+# Under several constraints, pods are placed one by one. This many take about 3 s at 5,000 nodes.
 MAX_ONE_BY_ONE = 20_000
 
 
 class Filling(NamedTuple):
-    placed: Counts  # By row.
+    placed: Counts  # The pods placed in each row.
     stopped_by: list[tuple[str, Mask]]  # Rules that left resources unused, and on which nodes.
     order_matters: bool
-    is_cut_short: bool  # It stopped at MAX_ONE_BY_ONE, and more would fit.
+    is_cut_short: bool  # Placing stopped at MAX_ONE_BY_ONE, and more pods would fit.
 
 
 def fill(evaluation: Evaluation, most: int = UNLIMITED, closed: Sequence[int] = ()) -> Filling:
-    """Place up to `most` copies of a pod, off the `closed` rows and with no preemption.
+    """Place up to `most` copies of a pod, with no preemption and not on the `closed` rows.
 
-    The view is left as it is.
+    The view is not changed.
     """
     nodes, checks = evaluation.view.nodes, evaluation.skew_checks()
     room = evaluation.slots().copy()
@@ -43,16 +44,18 @@ def fill(evaluation: Evaluation, most: int = UNLIMITED, closed: Sequence[int] = 
     stopped_by: list[tuple[str, Mask]] = []
 
     def limit(reason: str, lower: Counts) -> bool:
-        """Returns whether some node is left with none."""
+        """Lower each node's room. Returns whether that leaves some node with none."""
         stopped_by.append((reason, lower < room))
         is_emptied = bool(((lower == 0) & (room > 0)).any())
         room[:] = lower
         return is_emptied
 
-    for check in checks:  # A constraint that does not count this pod never changes its mind.
+    # A constraint that does not count this pod allows the same nodes throughout.
+    for check in checks:
         counted = check.domains.of_row < len(check.counts)
         limit(check.reason, room * (counted if check.adds else check.allows()))
-    choices = len(moving)  # Rules under which one pod's node changes what is left for the next.
+    # Counts the rules under which one pod's node changes what is left for the next pod.
+    choices = len(moving)
     if (attraction := evaluation.attraction()) and attraction.is_first and room.any():
         choices += 2 * limit(AFFINITY, room * _beside_the_first(evaluation, room, moving))
     for allowance in evaluation.allowances():
@@ -81,7 +84,7 @@ def fill(evaluation: Evaluation, most: int = UNLIMITED, closed: Sequence[int] = 
 
 
 def _beside_the_first(evaluation: Evaluation, room: Counts, checks: list[SkewCheck]) -> Mask:
-    """The first pod of a group with affinity to itself picks the domain for all the others."""
+    """The nodes near the first pod of a group with affinity to itself. The others must follow."""
     nodes, allowed = evaluation.view.nodes, room.copy()
     for check in checks:
         allowed *= check.allows()
@@ -104,7 +107,7 @@ def _share(domains: Counts, left: Mask | Counts, room: Counts) -> Counts:
 
 
 def _under_one(room: Counts, check: SkewCheck, most: int) -> Counts:
-    """The pods are added to the check's counts."""
+    """Place pods under one spread constraint, and add them to the check's counts."""
     of_row, counts = check.domains.of_row, check.counts
     capacity = np.bincount(of_row, room, len(counts) + 1)[:-1].astype(np.int64)
     shares = _level(counts, check.most_in_each(capacity), most)
@@ -151,7 +154,7 @@ def _deal(pods: int, room: Counts) -> Counts:
 
 
 def _under_several(room: Counts, checks: list[SkewCheck], most: int) -> Counts:
-    """Each pod goes to the emptiest domains that every constraint allows, and the roomiest node."""
+    """Place each pod in the emptiest domains that all constraints allow, on the roomiest node."""
     placed = np.zeros_like(room)
     for _ in range(most):
         allowed = placed < room

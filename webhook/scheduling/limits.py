@@ -1,4 +1,4 @@
-"""CapacityPolicies folded into columns, so that a thousand cost a decision no more than one."""
+"""Folds CapacityPolicies into columns, so that a thousand policies cost no more than one."""
 
 from collections.abc import Hashable
 from typing import TypeVar
@@ -24,13 +24,14 @@ _FEW_ROWS = 32
 
 
 class PolicyLimits:
-    """For each node, the strictest of the policies in one mode. Compared by identity."""
+    """For each node, the strictest limits of the policies in one mode. Compared by identity."""
 
     def __init__(self, mode: PolicyMode | None, exemptions: frozenset[Exemption]) -> None:
         self.headroom: dict[str, Counts] = {}
-        self.usable: dict[str, Counts] = {}  # Allocatable less headroom, where there is any.
-        self.ceiling: dict[str, Counts] = {}  # For the sum of limits.
-        self.kept: dict[tuple[str, str], Counts] = {}  # By device and resource, for each free one.
+        self.usable: dict[str, Counts] = {}  # Allocatable minus headroom, on nodes with headroom.
+        self.ceiling: dict[str, Counts] = {}  # The most that limits may add up to.
+        # By device and resource: the amount to keep for each free device.
+        self.kept: dict[tuple[str, str], Counts] = {}
         self.packed: dict[str, Counts] = {}  # 1 where a device is packed.
         self._mode, self._exemptions = mode, exemptions
         self._records: list[NodeRecord | None] = []
@@ -41,7 +42,7 @@ class PolicyLimits:
         return bool(self.headroom or self.ceiling or self.kept)
 
     def catch_up(self, nodes: NodeTable, policies: CapacityPolicies) -> None:
-        """Follow the nodes. A cluster that scales changes them often, but a few at a time."""
+        """Update the columns for changed nodes. Nodes change often, but only a few at a time."""
         pairs = enumerate(zip(self._records, nodes.records, strict=False))
         changed = [row for row, (old, new) in pairs if old is not new]
         if len(self._records) == nodes.size and len(changed) <= _FEW_ROWS:
@@ -83,9 +84,10 @@ class PolicyLimits:
             return np.minimum(nodes.allocatable[resource][rows], _MAX_ALLOCATABLE)
 
         for resource, (amount, share) in policy.headroom.items():
-            # Rounded up: at least this share stays free.
+            # Round up, so that at least this share stays free.
             wanted = -_times(-allocatable(resource), share) if share else min(amount, NO_CEILING)
-            # A node that lacks the resource has none to keep, and no placeholder outsizes its node.
+            # A node that lacks the resource has none to keep, and no placeholder is larger than its
+            # node.
             wanted *= allocatable(resource) >= (wanted if policy.has_placeholders else 1)
             headroom = column(self.headroom, resource)
             headroom[rows] = np.maximum(headroom[rows], wanted)
@@ -108,7 +110,10 @@ NO_LIMITS = PolicyLimits(None, frozenset())
 def limits_on(
     view: ClusterView, pod: PodRecord, mode: PolicyMode = PolicyMode.ENFORCE
 ) -> PolicyLimits:
-    """What the policies in one mode ask of a pod. A DaemonSet pod has only one node to go to."""
+    """The limits that the policies in one mode set for a pod.
+
+    A DaemonSet's pod gets none, because it has only one node to go to.
+    """
     policies = view.capacity_policies
     if not policies.by_name or pod.identity.is_daemon:
         return NO_LIMITS
@@ -131,12 +136,12 @@ def limits_of(
 
 
 def beyond(amounts: Counts, kept: Counts) -> Counts:
-    """What there is beyond the part kept. Where none is kept, the rule has nothing to say."""
+    """The amounts minus the part that is kept. Where nothing is kept, there is no limit."""
     return np.where(kept > 0, amounts - kept, NO_CEILING)
 
 
 def _times(amounts: Counts, millionths: int) -> Counts:
-    """Rounded down, exactly, and without leaving 64 bits."""
+    """Multiply by millionths exactly, rounding down, without overflowing 64 bits."""
     whole, rest = np.divmod(amounts, MILLION)
     product: Counts = whole * millionths + rest * millionths // MILLION
     return product

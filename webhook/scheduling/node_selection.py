@@ -1,6 +1,6 @@
 """Node selectors and required node affinity.
 
-Masks are remembered until a node changes, and shared: never write to one.
+Masks are cached until a node changes. They are shared, so never write to one.
 """
 
 from collections.abc import Iterable, Iterator
@@ -51,7 +51,7 @@ def selected(nodes: NodeTable, rules: NodeRules) -> Mask:
 
 
 def alternatives(rules: NodeRules) -> tuple[NodeTerm, ...]:
-    """The same rule as terms, of which a node must match one. For nodes that do not exist yet."""
+    """The same rules as terms, of which a node must match one. They serve for future nodes."""
     terms = (NodeTerm(EVERYTHING),) if rules.terms is None else rules.terms
     return tuple(
         term._replace(labels=term.labels.requiring(dict(rules.selector))) for term in terms
@@ -70,7 +70,8 @@ def obstacles(nodes: NodeTable, rules: NodeRules) -> Iterator[Obstacle]:
 def reached_by(nodes: NodeTable, destination: Pairs) -> Mask:
     """The nodes that a pod with this node selector, or this nominated node, may land on.
 
-    It is not remembered: with a destination for each node, these would push out all else.
+    The mask is not cached. With a destination for each node, such masks would push everything else
+    out of the cache.
     """
     if destination and destination[0][0] == NODE_NAME:
         return _named(nodes, EVERYTHING.requiring(dict(destination)))
@@ -82,7 +83,7 @@ def reached_by(nodes: NodeTable, destination: Pairs) -> Mask:
 
 
 def beside(nodes: NodeTable, key: str, rows: Counts | Mask) -> Mask:
-    """The nodes that share a value of a label with any of these."""
+    """The nodes that share a label's value with any of these rows."""
     column = nodes.label(key)
     taken = np.zeros(len(column.values), np.bool_)
     taken[column.codes[rows]] = True

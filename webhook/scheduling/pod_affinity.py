@@ -27,8 +27,8 @@ class Attraction(NamedTuple):
     """The nodes that a pod's affinity terms accept."""
 
     now: Mask
-    soon: Mask  # Once the pods that are on their way have landed.
-    is_first: bool  # No pod matches but this one, so it may go anywhere, and the rest must follow.
+    soon: Mask  # The same, once the pods that are on their way have landed.
+    is_first: bool  # Only this pod matches, so it may go anywhere and its siblings must follow.
 
     @property
     def obstacle(self) -> Obstacle:
@@ -36,7 +36,7 @@ class Attraction(NamedTuple):
 
 
 def attraction(view: ClusterView, pod: PodRecord) -> Attraction | None:
-    """Only a pod that matches all of the terms at once satisfies any of them."""
+    """The pod's required affinity. Another pod satisfies it only by matching every term at once."""
     if not (terms := pod.placement.affinity):
         return None
     nodes, keys = view.nodes, {term.key for term in terms}
@@ -60,7 +60,7 @@ def attraction(view: ClusterView, pod: PodRecord) -> Attraction | None:
 
 
 def allowances(view: ClusterView, pod: PodRecord) -> list[Allowance]:
-    """For each topology key, the domains that no rival has taken."""
+    """For each topology key, the domains that anti-affinity leaves open to the pod."""
     holdings, identity = view.pods.holdings, pod.identity
     if not (pod.placement.anti_affinity or holdings.anti_affinity):
         return []
@@ -122,7 +122,7 @@ def matching_all(view: ClusterView, terms: tuple[AffinityTerm, ...]) -> PodGroup
 
 @dataclass
 class _Repellers:
-    """The pods that close domains to this one. They are looked for only if someone asks."""
+    """Finds the pods whose anti-affinity closes domains to this pod, only when someone asks."""
 
     view: ClusterView
     pod: PodRecord

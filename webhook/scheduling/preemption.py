@@ -30,7 +30,7 @@ def could_preempt(nodes: NodeTable, pod: PodRecord) -> Mask:
 
 
 def slots_without_victims(nodes: NodeTable, pod: PodRecord) -> Counts:
-    """How many such pods each node would take, once it had lost all pods of lower priority."""
+    """How many such pods each node would take if all its pods of lower priority were evicted."""
     slots = [
         (nodes.usage.open(resource) + _held(nodes, pod, resource)) // need
         for resource, need in pod.demand.requests.items()

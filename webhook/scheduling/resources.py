@@ -22,14 +22,14 @@ from webhook.cluster.view import ClusterView
 from webhook.scheduling.limits import PolicyLimits, beyond, limits_on
 from webhook.scheduling.verdicts import Obstacle
 
-# With the largest amount that a policy may keep for each, this many devices fit in 62 bits.
+# This many devices, times the most that a policy may keep for each, still fit in 62 bits.
 _MAX_FREE_DEVICES = 1 << 19
-# In rows: 4 MB of answers.
+# The size of the cache in node rows, which comes to 4 MB.
 _REMEMBERED = 500_000
 
 
 class BoundKind(StrEnum):
-    """Named as in a CapacityPolicy, but for the scheduler's own."""
+    """The rules by their names in a CapacityPolicy. REQUESTS is the scheduler's own rule."""
 
     REQUESTS = "requests"
     HEADROOM = "headroom"
@@ -37,9 +37,10 @@ class BoundKind(StrEnum):
     KEEP_PER_FREE = "keepPerFree"
 
 
-POLICY_MARK = "(CapacityPolicy "  # In every reason but the scheduler's own.
+POLICY_MARK = "(CapacityPolicy "  # It marks every reason that comes from a policy.
 
-# The scheduler counts nodes by exact string into a pod's Event, so no reason holds a number.
+# In a pod's Event the scheduler counts the nodes that have exactly the same reason, so no reason
+# may hold a number.
 _REASONS = {
     BoundKind.REQUESTS: "Insufficient {}",
     BoundKind.HEADROOM: "node(s) must keep {} free " + POLICY_MARK + "headroom)",
@@ -51,7 +52,10 @@ _REASONS = {
 
 
 class Bound(NamedTuple):
-    """A node takes `left // need` more pods. `left` is negative where it is already past."""
+    """A node takes `left // need` more pods.
+
+    `left` is negative on a node that is over the bound.
+    """
 
     rule: BoundKind
     resource: str
@@ -85,7 +89,7 @@ def bounds(usage: Usage, limits: PolicyLimits, demand: Demand) -> Iterator[Bound
 
 
 def policy_bounds(usage: Usage, limits: PolicyLimits, demand: Demand) -> Iterator[Bound]:
-    """As in the scheduler, a pod that takes none of a resource is never refused for it."""
+    """The policies' bounds. As in the scheduler, they skip resources that the pod does not use."""
     requests = demand.requests
     for resource, usable in limits.usable.items():
         if need := requests.get(resource):
@@ -102,9 +106,9 @@ def policy_bounds(usage: Usage, limits: PolicyLimits, demand: Demand) -> Iterato
 
 
 def slots(view: ClusterView, pod: PodRecord) -> Counts:
-    """Room under the enforced policies; 0 in rows with no node.
+    """How many such pods each node takes under the enforced policies. A row with no node has 0.
 
-    The same array is returned for as long as nothing changes: never write to it.
+    The same array is returned as long as nothing changes, so never write to it.
     """
     nodes, derived = view.nodes, view.capacity_policies.derived
     answers: Memo[tuple[Demand, PolicyLimits], tuple[int, Counts]] | None = derived.get(slots)
@@ -132,7 +136,7 @@ def obstacles(view: ClusterView, pod: PodRecord) -> Iterator[Obstacle]:
     for bound in bounds(usage, limits_on(view, pod), pod.demand):
         short = bound.left < bound.need
         if bound.rule in (BoundKind.HEADROOM, BoundKind.KEEP_PER_FREE):
-            # Where a request does not fit at all, what a policy keeps of it is beside the point.
+            # If the request does not fit at all, report that, and not the policy.
             short &= usage.free(bound.resource) >= bound.need
         is_plain = bound.rule is BoundKind.REQUESTS
         reason = f"not enough {bound.resource}" if is_plain else bound.label

@@ -1,4 +1,4 @@
-"""Which of the nodes that pass the scheduler would score highest. It draws lots among equals."""
+"""Which of the feasible nodes the scheduler would score highest. It breaks ties at random."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ from webhook.scheduling import node_selection
 
 
 def spread_keys(pod: PodRecord) -> list[str]:
-    """The keys that it is scored on. Any constraint of its own ends the scheduler's defaults."""
+    """The keys that a pod is scored on. Its own constraints replace the scheduler's defaults."""
     if constraints := pod.placement.constraints:
         return sorted((each.key for each in constraints if not each.hard), key=HOSTNAME.__eq__)
     owner = pod.identity.owner
@@ -20,7 +20,10 @@ def spread_keys(pod: PodRecord) -> list[str]:
 
 
 def likeliest_row(nodes: NodeTable, pod: PodRecord, passing: Mask, siblings: Sequence[int]) -> int:
-    """By preferred node affinity, then spread, then free room. `siblings` are rows, one a pod."""
+    """The best row by preferred node affinity, then spread, then free room.
+
+    `siblings` has the row of each sibling pod.
+    """
 
     def company(key: str) -> np.ndarray:
         column = nodes.label(key)

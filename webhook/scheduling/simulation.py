@@ -21,17 +21,17 @@ _FEW_SIBLINGS = 8
 
 
 class Landing(NamedTuple):
-    pod: PodRecord  # As the fork now has it: with a node, unless it found none.
+    pod: PodRecord  # The pod as it now is in the fork: bound, unless it found no node.
     why_not: Mapping[str, int]  # For a pod with no node, how many nodes each rule refused.
-    order_matters: bool  # In another order, the scheduler might place more or fewer of its like.
+    order_matters: bool  # In another order, the scheduler might place more or fewer such pods.
 
 
 def simulate(
     fork: ClusterView, pods: Iterable[PodRecord], *, explains: bool = True
 ) -> list[Landing]:
-    """Place pods in the order given, with no preemption. Each needs a name of its own.
+    """Place pods in the order given, with no preemption. Each pod needs a name of its own.
 
-    Those that find a node are added to the fork. Identical pods in a row are placed together,
+    The pods that find a node are added to the fork. Consecutive identical pods are placed together,
     which is much faster. Without `explains`, `why_not` is left empty.
     """
     groups = groupby(pods, lambda pod: pod.likeness)
@@ -39,7 +39,7 @@ def simulate(
 
 
 def _simulate_alike(fork: ClusterView, pods: list[PodRecord], explains: bool) -> Iterator[Landing]:
-    """For pods that every rule treats as it treats the first."""
+    """Place pods that every rule treats alike."""
     for pod in pods:
         fork.remove_pod(pod.namespace, pod.name)
     evaluation, siblings = evaluate(fork, pods[0]), _rows_of_siblings(fork, pods[0])
@@ -58,7 +58,7 @@ def _simulate_alike(fork: ClusterView, pods: list[PodRecord], explains: bool) ->
 
 
 def _rows_of_siblings(view: ClusterView, pod: PodRecord) -> list[int]:
-    """By default the scheduler prefers a node with no sibling. That matters to a small workload."""
+    """The rows of a small workload's pods. By default the scheduler prefers the other nodes."""
     owner = pod.identity.owner
     if owner is None or view.pods.size_of(pod.namespace, owner) > _FEW_SIBLINGS:
         return []
@@ -67,9 +67,9 @@ def _rows_of_siblings(view: ClusterView, pod: PodRecord) -> list[int]:
 
 
 def preempt(fork: ClusterView, pod: PodRecord) -> tuple[PodRecord, list[PodRecord]] | None:
-    """Make room for a pod that found no node. Returns it bound, and the pods that it evicted.
+    """Make room for a pod that found no node. Returns the bound pod and the pods evicted for it.
 
-    Like the scheduler it prefers victims of the lowest priority. Budgets are left out.
+    Like the scheduler, this prefers victims of the lowest priority. Budgets are left out.
     """
     nodes, own = fork.nodes, pod.placement.priority
     if not (candidates := preemption_candidates(fork, pod)).any():
@@ -95,7 +95,7 @@ def preemption_candidates(view: ClusterView, pod: PodRecord) -> Mask:
 
 
 def _evict(fork: ClusterView, pod: PodRecord, row: int) -> list[PodRecord]:
-    """Remove the least important pods until this one fits, and put back those that still can."""
+    """Remove the least important pods until this pod fits, then put back those that still fit."""
 
     def fits() -> bool:
         return bool(evaluate(fork, pod).passing()[row])

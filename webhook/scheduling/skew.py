@@ -46,7 +46,7 @@ def map_domains(nodes: NodeTable, key: str, counted: Mask, names: list[str]) -> 
 
 
 def all_domains(nodes: NodeTable, key: str) -> DomainMap:
-    """The domains of a key over every node, whatever a pod would make of them."""
+    """The domains of a key over every node, whether or not a pod could use them."""
     return nodes.derived(
         (all_domains, key),
         lambda: map_domains(nodes, key, nodes.present, domain_names(nodes, key, nodes.present)),
@@ -74,7 +74,7 @@ def group_of(pod: PodRecord, constraint: Constraint) -> PodGroup | None:
 
 
 def tally_of(view: ClusterView, pod: PodRecord, constraint: Constraint) -> tuple[Tally, int]:
-    """Where those pods are, and 1 if this pod would be one of them."""
+    """The tally of the pods that a constraint counts, and 1 if it would count this pod too."""
     if (group := group_of(pod, constraint)) is None:
         return Tally(), 0
     return view.pods.tally(group), int(group.includes(pod.identity))
@@ -83,9 +83,10 @@ def tally_of(view: ClusterView, pod: PodRecord, constraint: Constraint) -> tuple
 def arriving(
     nodes: NodeTable, tally: Tally, domains: DomainMap, own: NodeRules
 ) -> list[dict[Pairs, int]]:
-    """A group's waiting pods by node selector, but for those that will not count once bound.
+    """A group's waiting pods by node selector, without those that will not count once bound.
 
-    Workloads that share their labels may keep to separate node pools, each counting its own.
+    Workloads that share their labels may keep to separate node pools. Each then counts only its
+    own.
     """
     return [
         pods
@@ -103,9 +104,9 @@ def _may_count(nodes: NodeTable, rules: NodeRules, domains: DomainMap) -> bool:
 
 
 def lead_allowed(constraint: Constraint, adds: int) -> int:
-    """How far a domain may be ahead of the minimum and still take a pod that adds 1 or 0 to it.
+    """How far a domain may be ahead of the minimum and still take a pod.
 
-    This is the only statement of the rule.
+    `adds` is 1 if the pod counts towards the constraint. Nothing else in the code states this rule.
     """
     return constraint.max_skew - adds
 
@@ -123,11 +124,11 @@ class SkewCheck(NamedTuple):
         return f"topology spread on {self.constraint.key}"
 
     def minimum(self, counts: Counts) -> int:
-        """With fewer domains than minDomains, the skew is measured from 0."""
+        """The count that skew is measured from. It is 0 with fewer domains than minDomains."""
         return int(counts.min()) if len(counts) >= self.constraint.min_domains else 0
 
     def allows(self, minimum: int | None = None) -> Mask:
-        """The nodes on which one more pod keeps the constraint, from today's minimum or another."""
+        """The nodes on which one more pod keeps the constraint, from `minimum` or today's."""
         minimum = self.minimum(self.counts) if minimum is None else minimum
         within = self.counts <= minimum + lead_allowed(self.constraint, self.adds)
         return np.append(within, False)[self.domains.of_row]
@@ -135,17 +136,21 @@ class SkewCheck(NamedTuple):
     def most_in_each(self, room: Counts) -> Counts:
         """How many more pods each domain ends up with, given the room in each.
 
-        In any order, domains rise together until the first is full, and then by maxSkew more.
+        Whatever the order, the domains rise together until the first is full, and then by maxSkew
+        more.
         """
         return np.minimum(self.open_in_each(room), room)
 
     def open_in_each(self, room: Counts | int = 0) -> Counts:
-        """How many more pods the constraint lets into each domain, once they all fill this room."""
+        """How many more pods the constraint lets into each domain, if all domains fill `room`."""
         ceiling = self.minimum(self.counts + room) + self.constraint.max_skew
         return np.maximum(ceiling - self.counts, 0)
 
     def share_of(self, domain: int, among: Mask, pods: int) -> tuple[float, float]:
-        """Of some pods that land `among` the domains, how many go to one: evenly, and at most."""
+        """How many of some pods go to one domain: in an even spread, and at most.
+
+        The pods land in the domains that are true in `among`.
+        """
         counts = [n for n, is_open in zip(self.counts.tolist(), among, strict=True) if is_open]
         if not among[domain]:
             return 0, 0
@@ -169,7 +174,7 @@ class SkewCheck(NamedTuple):
 
 
 def checks(view: ClusterView, pod: PodRecord) -> Iterator[SkewCheck]:
-    """One for each hard constraint, over bound pods. The counts are the caller's own."""
+    """A check for each hard constraint, over bound pods. The caller may change the counts."""
     return (check_of(view, pod, each) for each in pod.placement.constraints if each.hard)
 
 

@@ -12,7 +12,7 @@ from webhook.cluster.nodes import NodeTable
 from webhook.cluster.tally import Arrival
 
 UNLIMITED = 1 << 40
-# In place of a topology key.
+# These two stand in for a topology key.
 EACH_NODE = "<node>"
 WHOLE_CLUSTER = "<cluster>"
 
@@ -20,14 +20,14 @@ WHOLE_CLUSTER = "<cluster>"
 class Obstacle(NamedTuple):
     """The nodes that one rule keeps a pod off."""
 
-    reason: str  # The same for every node.
+    reason: str  # The text is the same for every node.
     rows: Mask
-    detail: Callable[[int], str]  # For one row.
+    detail: Callable[[int], str]  # The details for one row.
 
 
 @dataclass
 class TakenNodes:
-    """Nodes that take one pod each, and have it. Most admissions need only know how many."""
+    """The nodes that can take only one such pod, and have it. Most admissions only count them."""
 
     rows: set[int]
     out_of: int
@@ -43,7 +43,7 @@ class Allowance(NamedTuple):
     """Something besides resources that pods compete for, such as a port or a zone to themselves."""
 
     reason: str
-    key: str  # The label whose domains have it, EACH_NODE or WHOLE_CLUSTER.
+    key: str  # The topology key that it is counted by, or EACH_NODE or WHOLE_CLUSTER.
     places: Mask | Counts | TakenNodes
     detail: Callable[[int], str]
     is_used_up: bool  # Whether one such pod leaves less for the next.
@@ -62,7 +62,7 @@ class Allowance(NamedTuple):
 
     @property
     def is_whole_node(self) -> bool:
-        """Whether a node has it for one pod or for none."""
+        """Whether each node has room for exactly one such pod, or for none."""
         return isinstance(self.places, TakenNodes)
 
     @property

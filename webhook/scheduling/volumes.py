@@ -1,4 +1,4 @@
-"""Where a pod's volumes let it run: those that exist, those to be made, and those made by hand."""
+"""Where a pod's volumes let it run, whether they are bound, provisioned later or made by hand."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -18,19 +18,19 @@ from webhook.scheduling.verdicts import EACH_NODE, WHOLE_CLUSTER, Allowance, Obs
 
 
 class Storage(NamedTuple):
-    """A node must be within every reach."""
+    """Where a pod's volumes can be used. A node must be within every reach."""
 
-    bound: tuple[Reach, ...] = ()  # Of volumes that exist.
-    future: tuple[Reach, ...] = ()  # Of volumes that will be made where the pod goes.
+    bound: tuple[Reach, ...] = ()  # The reaches of the volumes that exist.
+    future: tuple[Reach, ...] = ()  # The reaches of the volumes yet to be made.
     provisions: bool = False  # Some claim gets its volume only once the pod has a node.
-    spares: tuple[VolumeRequest, ...] = ()  # Those of them that need a volume made by hand.
+    spares: tuple[VolumeRequest, ...] = ()  # The unbound claims that need a volume made by hand.
 
 
 NO_STORAGE = Storage()
 
 
 class _Stock(NamedTuple):
-    """The spare volumes that serve one request, in each row's domain."""
+    """How many available volumes serve one request, in each row's domain."""
 
     key: str
     volumes: Counts
@@ -53,7 +53,10 @@ def is_unseen(view: ClusterView, pod: PodRecord) -> bool:
 
 
 def storage_of(view: ClusterView, pod: PodRecord) -> Storage | None:
-    """None if some claim's volume may turn up anywhere, has not been seen yet, or is gone."""
+    """Where the pod's volumes can be used, or None if that is unknown.
+
+    It is unknown if a claim's volume may turn up anywhere, has not been seen yet, or is gone.
+    """
     storage, table = NO_STORAGE, view.storage
     for _, claim in table.claims_of(pod) if pod.has_volumes else ():
         if claim is None or claim.is_gone:
@@ -127,7 +130,10 @@ def _to_itself(view: ClusterView, namespace: str, claim: str) -> Allowance:
 
 
 def _stock(view: ClusterView, request: VolumeRequest) -> _Stock | None:
-    """None unless each of the volumes is tied to one value of the same label, or none is tied."""
+    """Count the available volumes that serve a request.
+
+    Returns None unless every volume is tied to one value of the same label, or no volume is tied.
+    """
     nodes, derived = view.nodes, view.storage.derived
     if (memo_key := (_stock, request, nodes.epoch)) not in derived:
         spares = view.storage.spares.get(request.storage_class or "", {}).values()

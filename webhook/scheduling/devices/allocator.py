@@ -1,4 +1,7 @@
-"""Picks devices for claims on one node, in the scheduler's own order: the first way that works."""
+"""Picks devices for claims on one node.
+
+Like the scheduler, it takes the first choice that works.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,20 +15,21 @@ from webhook.scheduling.devices.selection import selected
 from webhook.scheduling.devices.unknown import NotModelled
 from webhook.scheduling.verdicts import UNLIMITED
 
-MAX_DEVICES = 32  # In one claim.
-# About 20 ms. Constraints can make the search exponential, and it runs while a pod is admitted.
+MAX_DEVICES = 32  # The most devices in one claim.
+# This many steps take about 20 ms. Constraints can make the search exponential, and the search runs
+# while a pod is being admitted.
 _MAX_STEPS = 10_000
 
 
 class Pick(NamedTuple):
-    claim: int  # Its place among the claims asked for.
+    claim: int  # The claim's index among the claims asked for.
     device: Device
-    is_exclusive: bool  # With admin access it is not.
-    constraints: tuple[int, ...]  # Those of its claim that apply to it.
+    is_exclusive: bool  # False with admin access.
+    constraints: tuple[int, ...]  # The indexes of the claim's constraints that apply to this pick.
 
 
 class DeviceStock:
-    """Some pools' devices, less those that are allocated and those that this has handed out."""
+    """The devices of some pools that are not allocated, and that this object has not handed out."""
 
     def __init__(
         self, table: DeviceTable, pools: Iterable[DevicePool], is_near: Callable[[Device], bool]
@@ -42,9 +46,10 @@ class DeviceStock:
                     self._take(device)
 
     def count(self, class_name: str) -> tuple[int, int, int]:
-        """A class's devices: in all, allocated, and free. This uses the stock up.
+        """Count a class's devices: total, allocated and free. This uses the stock up.
 
-        Parts of a card that overlap count only as far as they can be had together, smallest first.
+        Overlapping parts of one card count only as far as they can be used together, smallest
+        first.
         """
         devices = self._of_class(class_name)
         left = [device for device in devices if device not in self._gone]
@@ -57,7 +62,7 @@ class DeviceStock:
         return allocated + free + tainted, allocated, free
 
     def for_requests(self, class_name: str) -> int:
-        """Those that are free, or allocated for an extended resource. This uses the stock up."""
+        """Count the devices that are free or serve an extended resource. This uses the stock up."""
         devices = self._of_class(class_name)
         requested = sum(each.name in self._table.requested(each.pool) for each in devices)
         return requested + self.count(class_name)[2]
@@ -71,7 +76,7 @@ class DeviceStock:
         self._consume(device, +1)
 
     def allocate(self, claims: Sequence[DeviceClaim]) -> list[Pick] | None:
-        """Devices for all of the claims, which are then gone, or None."""
+        """Take devices for all the claims out of the stock, or return None if that fails."""
         requests = [(n, each) for n, claim in enumerate(claims) for each in claim.requests]
         self._steps = 0
         picks: list[Pick] = []
@@ -98,14 +103,15 @@ class DeviceStock:
         requests: list[tuple[int, DeviceRequest]],
         picks: list[Pick],
     ) -> Iterator[None]:
-        """Yields whenever `picks` meets every request, and takes them back if it is resumed."""
+        """Yield whenever `picks` meets every request. On resuming, undo those picks."""
         if not requests:
             yield
             return
         (claim, request), *rest = requests
         constraints = claims[claim].constraints
         if any(each.allocation_mode == "All" for each in request.alternatives[1:]):
-            # Kubernetes 1.34 and 1.35 go on with the first alternative after one device of this.
+            # Kubernetes 1.34 and 1.35 take one device of such an alternative, and then go on with
+            # the first alternative.
             raise NotModelled("allocationMode All in an alternative other than the first")
         for exact in request.alternatives:
             names = {request.name, f"{request.name}/{exact.name}"}

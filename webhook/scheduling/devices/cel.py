@@ -19,8 +19,8 @@ from webhook.api.quantity import NANOS, parse_nanos
 from webhook.cluster.device_records import Device
 from webhook.scheduling.devices.unknown import NotModelled
 
-# The library has no way to add a type. So a quantity or a version is a list of its kind and its
-# canonical text: such lists are equal when they should be, and have no `<`, as in Kubernetes.
+# The CEL library has no way to add a type. So a quantity or a version is a list of its kind and its
+# canonical text. Such lists are equal when they should be, and as in Kubernetes they have no `<`.
 _Tagged = Sequence[Any]
 _QUANTITY, _VERSION = "quantity", "semver"
 
@@ -33,7 +33,11 @@ _verdicts: Memo[tuple[object, ...], bool] = Memo(10_000)
 
 
 def matches(expression: str, device: Device) -> bool:
-    """Thousands of devices differ only in what a selector does not read, such as their serial."""
+    """Whether a device matches a selector.
+
+    Results are cached by the fields that the selector reads, since thousands of devices differ only
+    in other fields, such as their serial number.
+    """
     if (names := _names_read(expression)) is None:
         return _evaluate(expression, device)
     read = ((device.attributes.get(name), device.capacity.get(name)) for name in names)
@@ -44,7 +48,7 @@ def matches(expression: str, device: Device) -> bool:
 
 @lru_cache(maxsize=256)
 def _names_read(expression: str) -> tuple[str, ...] | None:
-    """The full names of the attributes and capacities that it reads. None if it may read any."""
+    """The full names of the attributes and capacities that a selector reads. None means any."""
     found = _FIELDS.findall(expression)
     is_all = len(found) == len(re.findall("attributes|capacity", expression))
     is_spelt_out = not re.search(r"\bdevice\b(?!\.\w)", expression)
@@ -127,7 +131,7 @@ def _nanos(value: _Tagged | int) -> int:
 
 
 def _precedence(version: _Tagged) -> tuple[Any, ...]:
-    """Major, minor and patch. Then a release follows its pre-releases, and words follow numbers."""
+    """A version's sort key. A release follows its pre-releases, and words follow numbers."""
     numbers, _, early = _text(version, _VERSION).partition("-")
     parts = [(0, int(each), "") if each.isdecimal() else (1, 0, each) for each in early.split(".")]
     return *map(int, numbers.split(".")), not early, parts

@@ -24,15 +24,16 @@ from webhook.scheduling.verdicts import EACH_NODE, UNLIMITED, WHOLE_CLUSTER, All
 
 NO_DEVICES = "no devices for its claims"
 SHARED_CLAIM = "shared resource claim"
-_MAX_USERS = 256  # Of one claim.
+_MAX_USERS = 256  # The most pods that can share one claim.
 
 
 class DeviceVerdict(NamedTuple):
     allowances: tuple[Allowance, ...] = ()
     unknown: str = ""  # Why the pod's devices are left out of every answer.
     caveats: tuple[str, ...] = ()
-    shares_a_place: bool = False  # A shared claim ties it to some nodes, or will.
-    # Such a claim has yet to be allocated. The first pod then picks this label's domain for all.
+    shares_a_place: bool = False  # A shared claim ties the pod to some nodes, or will.
+    # Set if a shared claim has yet to be allocated. The first pod then picks the domain of this
+    # label for all the pods.
     first_picks: str = ""
 
 
@@ -40,7 +41,7 @@ _NOTHING_CLAIMED = DeviceVerdict()
 
 
 class _Need(NamedTuple):
-    name: str  # Of the claim, which from a template may not exist yet.
+    name: str  # The claim's name. A claim from a template may not exist yet.
     claim: ResourceClaimRecord
     is_shared: bool
 
@@ -71,7 +72,7 @@ def allocate(fork: ClusterView, pod: PodRecord) -> None:
         wanting = [each for each in needs if each.claim.devices is None]
         stock = supply.stock_on(fork, fork.nodes.row_of[pod.node]) if wanting else None
         picks = (stock and stock.allocate([each.claim.spec for each in wanting])) or []
-    except NotModelled:  # The evaluation has said so.
+    except NotModelled:  # The pod's evaluation has already reported this.
         return
     here = (NodeTerm(EVERYTHING, EVERYTHING.requiring({NODE_NAME: pod.node})),)
     for need in needs:
@@ -100,7 +101,7 @@ def slots_when_idle(view: ClusterView, pod: PodRecord) -> Counts:
 def devices_asked(
     table: DeviceTable, namespace: str, entries: Iterable[PodClaim], class_name: str | None = None
 ) -> int:
-    """How many devices each pod takes through its templates, going by its first choices."""
+    """How many devices each pod takes through its claim templates, if it gets its first choices."""
     specs = (table.templates.find(namespace, e.resource_claim_template_name or "") for e in entries)
     requests = (request for spec in specs if spec for request in spec.requests)
     return sum(
@@ -172,7 +173,7 @@ def _judge(view: ClusterView, pod: PodRecord, needs: list[_Need]) -> DeviceVerdi
 
 
 def _existing(view: ClusterView, pod: PodRecord, need: _Need) -> Iterator[Allowance]:
-    """An allocated claim keeps its pods near its devices, and any claim takes only so many."""
+    """A claim's limits: its pods must run near its allocated devices, and only so many share it."""
     name, claim, is_shared = need
     if claim.reach is not None:
         near = supply.within(view.nodes, claim.reach).astype(np.int64)

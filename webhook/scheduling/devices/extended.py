@@ -1,6 +1,6 @@
 """Extended resources, such as nvidia.com/gpu, that a DeviceClass serves in place of a plugin.
 
-A node that does not advertise the resource is lent its devices of that class, as if they were
+On a node that does not advertise the resource, Ballast counts the node's devices of that class as
 allocatable. Every rule about requests then applies as it does to any other resource.
 """
 
@@ -17,7 +17,7 @@ from webhook.scheduling.devices.unknown import NotModelled
 
 
 def lend(view: ClusterView, resources: Iterable[str]) -> str:
-    """Bring what nodes are lent of these resources up to date. Returns what is unknown, if any."""
+    """Count devices as allocatable for these resources. Returns what is unknown, or ""."""
     table, nodes, unknown = view.devices, view.nodes, ""
     for resource in sorted((table.served.keys() | nodes.lent.keys()) & set(resources)):
         counts = np.zeros(nodes.size, np.int64)
@@ -32,7 +32,7 @@ def lend(view: ClusterView, resources: Iterable[str]) -> str:
 
 
 def named_resources(view: ClusterView) -> Iterator[str]:
-    """Those that a report shows. It has a row of its own for each class."""
+    """The extended resources that a report shows. Each DeviceClass has a row of its own already."""
     every = view.devices.served.keys() | view.nodes.lent.keys()
     requested = view.nodes.requested
     return (each for each in every if each in requested or not each.startswith(CLASS_RESOURCE))

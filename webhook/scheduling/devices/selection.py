@@ -13,7 +13,7 @@ Selectors = tuple[DeviceSelector, ...]
 def selected(
     table: DeviceTable, pool: DevicePool, class_name: str, own: Selectors | None = None
 ) -> tuple[Device, ...]:
-    """In the pool's order, allocated or not. A class that does not exist selects none."""
+    """The matching devices in the pool's order, allocated or not. A missing class selects none."""
     if (device_class := table.classes.get(class_name)) is None:
         return ()
     key = class_name, device_class.selectors, own
@@ -41,7 +41,8 @@ def _meeting(devices: tuple[Device, ...], selectors: Selectors, whose: str) -> I
 
 
 def _matches(expression: str, device: Device, whose: str) -> bool:
-    from webhook.scheduling.devices import cel  # 13 MB, which a cluster with no DRA is spared.
+    # This import takes 13 MB, which a cluster with no DRA does not need.
+    from webhook.scheduling.devices import cel
 
     try:
         return cel.matches(expression, device)

@@ -24,9 +24,9 @@ Claims = tuple[DeviceClaim, ...]
 
 class _Column(NamedTuple):
     counts: Counts
-    names: list[str]  # Of the rows' nodes.
+    names: list[str]  # The name of each row's node.
     epoch: int
-    changes: int  # How many of the table's it has followed.
+    changes: int  # How many of the device table's changes are included.
 
 
 def within(nodes: NodeTable, reach: Reach | None) -> Mask:
@@ -49,13 +49,16 @@ def stock_on(view: ClusterView, row: int, networked: bool = True) -> DeviceStock
 def by_node(
     view: ClusterView, key: Hashable, count: Callable[[DeviceStock], int], networked: bool
 ) -> Counts:
-    """Count each node's stock, and later only those that have changed. Never write to it."""
+    """Apply `count` to each node's stock, recounting only nodes that have changed.
+
+    The array is shared: never write to it.
+    """
     table, nodes = view.devices, view.nodes
     known: _Column | None = table.derived.get((key, networked))
     if known and (known.epoch, known.changes) == (nodes.epoch, len(table.changes)):
         return known.counts
     due: Iterable[str]
-    # Labels decide what a node reaches by network. Its own devices go by its name alone.
+    # Labels decide which network devices a node reaches. Its own devices depend only on its name.
     if known and len(known.names) == nodes.size and (known.epoch == nodes.epoch or not networked):
         counts, due = known.counts.copy(), set(table.changes[known.changes :])
         if known.epoch != nodes.epoch:
@@ -73,16 +76,16 @@ def by_node(
 
 
 def of_class(view: ClusterView, name: str) -> tuple[Counts, Counts]:
-    """Each node's own devices of a class: all of them, and those that are free.
+    """Count each node's own devices of a class: all of them, and the free ones.
 
-    Where that cannot be told, there are none.
+    Both counts are 0 if Ballast cannot tell.
     """
     try:
         if view.is_current(FOR_DEVICES):
             total = by_node(view, ("total", name), lambda stock: stock.count(name)[0], False)
             return total, by_node(view, ("free", name), lambda stock: stock.count(name)[2], False)
     except NotModelled:
-        pass  # The report names the class.
+        pass  # The report says that the class is not modelled.
     nothing = np.zeros(view.nodes.size, np.int64)
     return nothing, nothing
 
@@ -118,7 +121,7 @@ def networked_part(table: DeviceTable, claims: Claims) -> Claims:
 
 
 def by_domain(view: ClusterView, once: Claims, each: Claims) -> tuple[str, Counts]:
-    """For networked claims: the label whose domains share devices, and the copies in each row's."""
+    """The label whose domains share network devices, and the pods that each row's domain serves."""
     table, nodes = view.devices, view.nodes
     pools = table.pools_on[NETWORK].values()
     requests = (request for claim in each for request in claim.requests)
@@ -134,7 +137,7 @@ def by_domain(view: ClusterView, once: Claims, each: Claims) -> tuple[str, Count
 
 
 def copies(stock: DeviceStock, once: Claims, each: Claims) -> int:
-    """How many pods a stock serves. The first also brings the claims that they all share."""
+    """How many pods a stock serves. The first pod also allocates the shared claims, `once`."""
     if not once:
         return stock.copies(each)
     return 0 if stock.allocate(once + each) is None else 1 + stock.copies(each)

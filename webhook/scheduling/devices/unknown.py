@@ -2,4 +2,7 @@
 
 
 class NotModelled(Exception):
-    """Its text goes to the user, as one of the things that an answer leaves out."""
+    """Ballast cannot evaluate something.
+
+    The user sees the text, among what an answer leaves out.
+    """

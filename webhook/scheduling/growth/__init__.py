@@ -1,7 +1,8 @@
 """Where an autoscaler could add a node for a pod.
 
-This is permission and not stock: the cloud may still refuse, and a zone whose nodes are all dead is
-still named here. Whoever waits for such a node needs a deadline.
+This says what the autoscaler is allowed to do, not what the cloud has in stock. The cloud may still
+refuse, and a zone whose nodes are all dead is still listed. So whoever waits for such a node needs
+a deadline.
 """
 
 from collections.abc import Iterable
@@ -17,12 +18,12 @@ from webhook.scheduling import node_selection, volumes
 from webhook.scheduling.growth import groups, pools
 from webhook.scheduling.growth.offers import CAPACITY_TYPE, NodeNeed, Offer, in_usual_keys
 
-# Cluster Autoscaler adds no node for a pod below this priority, unless it is told otherwise.
+# By default, Cluster Autoscaler adds no node for a pod below this priority.
 EXPENDABLE_BELOW = -10
 
 
 class Growth:
-    """The labels that a new node could have. It is false if no autoscaler could add one."""
+    """The labels that a new node could have. The object is falsy if no autoscaler could add one."""
 
     __slots__ = ("_allowed", "_domains", "_offers", "_unsteered")
 
@@ -51,13 +52,17 @@ class Growth:
         return f"Growth({ {key: sorted(values) for key, values in self._domains.items()} })"
 
     def domains(self, key: str) -> frozenset[str]:
-        """Those with no node today included. No existing hostname is among them."""
+        """The domains of a key in which a node could be added, with or without nodes today.
+
+        No existing hostname is among them.
+        """
         return self._domains.get(key, frozenset())
 
     def steers(self, key: str) -> bool:
         """Whether a node selector on this key decides where the new node comes up.
 
-        It does not in a group of Cluster Autoscaler's that spans domains: there the cloud decides.
+        It does not if a node group of Cluster Autoscaler spans domains, because the cloud then
+        decides.
         """
         return key not in self._unsteered
 
@@ -77,10 +82,10 @@ NO_GROWTH = Growth()
 
 
 def growth_for(view: ClusterView, pod: PodRecord) -> Growth:
-    """The pod's pin is ignored.
+    """Where an autoscaler could add a node for this pod, ignoring the pod's pin.
 
-    The answer covers the zone, the capacity type, and the keys of the pod's constraints and of
-    every policy that could select it.
+    The answer covers the zone, the capacity type, the keys of the pod's constraints, and the keys
+    of every policy that could select the pod.
     """
     autoscalers = view.autoscalers
     if not autoscalers.is_present or pod.identity.is_daemon:
@@ -94,7 +99,7 @@ def growth_for(view: ClusterView, pod: PodRecord) -> Growth:
         return known[1]
     growth = _growth(view, pod, need_of(view, pod))
     if known and known[1] == growth:
-        growth = known[1]  # Callers' caches compare the same object faster.
+        growth = known[1]  # Reuse the object, which callers' caches compare faster.
     autoscalers.answers.keep(question, (view.nodes.epoch, growth), 0 if known else 1)
     return growth
 
@@ -137,7 +142,8 @@ def need_of(view: ClusterView, pod: PodRecord) -> NodeNeed:
 
 def _growth(view: ClusterView, pod: PodRecord, need: NodeNeed) -> Growth:
     placement, requests = pod.placement, pod.demand.requests
-    # A new node has no pod to be near, and no object says which devices it would have.
+    # A new node runs no pod that satisfies a pod affinity, and no object says which devices it
+    # would have.
     if placement.device_claims or any(term.key == HOSTNAME for term in placement.affinity):
         return NO_GROWTH
     offers: set[Offer] = set()
@@ -151,7 +157,7 @@ def _growth(view: ClusterView, pod: PodRecord, need: NodeNeed) -> Growth:
 
 
 def _policy_keys(view: ClusterView, pod: PodRecord) -> frozenset[str]:
-    """Of all the cluster's policies, and of the team's policies that govern this pod."""
+    """The keys of all cluster-wide policies, and of the team's policies that govern this pod."""
     policies, identity = view.spread_policies, pod.identity
     keys: frozenset[str] | None = policies.derived.get(_policy_keys)
     if keys is None:

@@ -1,8 +1,8 @@
 """The nodes that Cluster Autoscaler's groups could add for a pod.
 
-A group's new node is like those that it has. The status names neither a group's nodes nor its
-zones, so both are worked out from the group's name. A group that gives no such sign may hold any
-node that no other group claims.
+A group's new node is like the nodes that the group already has. The status names neither a group's
+nodes nor its zones, so both are worked out from the group's name. A group whose name gives no hint
+may hold any node that no other group claims.
 """
 
 import re
@@ -23,7 +23,7 @@ from webhook.cluster.view import ClusterView
 from webhook.scheduling import node_selection, taints
 from webhook.scheduling.growth.offers import NodeNeed, Offer, offer_of, usual_key, values_on_nodes
 
-# On each provider, the value of one of these is part of the name of the node's group.
+# On each provider, the value of one of these labels is part of the name of the node's group.
 _GROUP_LABELS = (
     "eks.amazonaws.com/nodegroup",
     "alpha.eksctl.io/nodegroup-name",
@@ -35,7 +35,7 @@ _START, _END = "(?<![A-Za-z0-9])", "(?![A-Za-z0-9])"
 
 
 class _Signs(NamedTuple):
-    """What a group's name gives away."""
+    """What a node group's name says about its nodes."""
 
     label: tuple[str, str] | None
     zone: str | None
@@ -45,7 +45,9 @@ class _Signs(NamedTuple):
 class GroupNodes(NamedTuple):
     members: Mask  # The nodes that may be in the group.
     zone: str | None  # None if the group may span zones.
-    models: Mask  # Its members; or if it has none, its siblings' nodes in other zones.
+    # The nodes that a new node would be like: the members, or if there are none, the nodes of the
+    # group's siblings in other zones.
+    models: Mask
     peers: int  # How many groups, itself included, cannot be told apart and share the members.
 
 
@@ -71,7 +73,7 @@ def offers(view: ClusterView, need: NodeNeed, requests: Amounts) -> Iterator[Off
 
 
 def unsteered_keys(view: ClusterView, need: NodeNeed, requests: Amounts) -> frozenset[str]:
-    """The keys on which a group that would take the pod spans domains, and so picks its own."""
+    """The keys on which a group that would take the pod spans domains, so the cloud picks one."""
     if not view.autoscalers.group_states:
         return frozenset()
     nodes = view.nodes
@@ -81,7 +83,10 @@ def unsteered_keys(view: ClusterView, need: NodeNeed, requests: Amounts) -> froz
 
 
 def _in_wide_groups(view: ClusterView, key: str) -> Mask:
-    """The nodes of groups that can grow, and that are fewer than the domains of those nodes."""
+    """The nodes of the growable groups that must span domains.
+
+    A group must span domains if its nodes are in more domains than there are groups to share them.
+    """
     nodes, states = view.nodes, view.autoscalers.group_states
 
     def compute() -> Mask:
@@ -98,10 +103,10 @@ def _in_wide_groups(view: ClusterView, key: str) -> Mask:
 
 
 def could_hold(nodes: NodeTable, need: NodeNeed, requests: Amounts) -> Mask:
-    """The nodes that would take the pod if they were new and empty, but for their labels."""
+    """The nodes that would take the pod if they were new and empty. Labels are not checked."""
 
     def admits(on: tuple[Taint, ...]) -> bool:
-        lasting = (each for each in on if not is_state(each))  # A new node has only these.
+        lasting = (each for each in on if not is_state(each))  # A new node has only these taints.
         return taints.admits(lasting, need.tolerations)
 
     mask = nodes.present & nodes.taints.where(admits)
@@ -117,7 +122,7 @@ def _of_zone(selector: Selector, wanted: bool) -> Selector:
 def _like(
     nodes: NodeTable, rows: Mask, keys: tuple[str, ...], zone: str | None = None
 ) -> Iterator[Offer]:
-    """An offer for each distinct node among these. With a `zone`, as if the node were there."""
+    """An offer for each distinct node among `rows`. With a `zone`, as if the node were there."""
     columns = {key: nodes.label(usual_key(key)) for key in keys}
     found = np.flatnonzero(rows)
     index = np.zeros(len(found), np.int64)
@@ -127,13 +132,13 @@ def _like(
         _, first, index = np.unique(pairs, return_index=True, return_inverse=True)
     for row in found[first]:
         labels = {key: column.values[column.codes[row]] for key, column in columns.items()}
-        if zone:  # Another label for the zone, such as its ID, cannot be told.
+        if zone:  # Other labels for the zone, such as its ID, are unknown.
             labels |= {k: zone if usual_key(k) == ZONE else None for k in keys if "zone" in k}
         yield offer_of({key: [value] for key, value in labels.items() if value is not None})
 
 
 def _models(view: ClusterView) -> dict[str | None, Mask]:
-    """The nodes that a new one could be like: where they are, or else in the zone that is named."""
+    """The nodes that a new node could be like, by its zone. None means the model's own zone."""
 
     def compute() -> dict[str | None, Mask]:
         models: dict[str | None, Mask] = {}
@@ -208,9 +213,9 @@ def _signs(name: str, zones: re.Pattern[str], labels: list[re.Pattern[str]]) -> 
 
 
 def _zone_patterns(zones: frozenset[str], names: tuple[str, ...]) -> Iterator[str]:
-    """For today's zones and their siblings, whose names differ only in the last character."""
+    """Patterns for today's zones, and for zones whose names differ only in the last character."""
     for zone in zones:
-        if zone.isdigit() or not zone:  # A name holds a number for many other reasons.
+        if zone.isdigit() or not zone:  # A group's name may hold a number for many other reasons.
             continue
         last = "[0-9]" if zone[-1].isdigit() else "[a-z]"
         yield re.escape(zone)
@@ -223,6 +228,6 @@ def _zone_patterns(zones: frozenset[str], names: tuple[str, ...]) -> Iterator[st
 
 
 def _any_of(patterns: Iterable[str]) -> re.Pattern[str]:
-    """Matches whole words, the longest first."""
+    """A pattern that matches any of these as a whole word, the longest first."""
     longest_first = sorted({each for each in patterns if each}, key=lambda p: (-len(p), p))
     return re.compile(f"{_START}(?:{'|'.join(longest_first) or '(?!)'}){_END}")

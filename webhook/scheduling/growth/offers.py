@@ -29,9 +29,9 @@ Offer = tuple[tuple[str, frozenset[str]], ...]
 
 
 class NodeNeed(NamedTuple):
-    selectors: tuple[Selector, ...]  # The node must match one.
+    selectors: tuple[Selector, ...]  # The node must match one of these.
     tolerations: tuple[Toleration, ...]
-    keys: tuple[str, ...]  # The labels that an offer is to tell of.
+    keys: tuple[str, ...]  # The labels whose values an offer must give.
 
 
 def offer_of(values: Mapping[str, Iterable[str]]) -> Offer:

@@ -20,7 +20,7 @@ from webhook.scheduling.growth.offers import (
 )
 
 _ZONE_ID = "topology.k8s.aws/zone-id"
-# The cloud gives a node these labels. It gets any other only if its pool mentions the label.
+# The cloud gives a node these labels. A node gets any other label only if its pool mentions it.
 _FROM_THE_CLOUD = (
     *(ZONE, REGION, INSTANCE_TYPE, HOSTNAME, _ZONE_ID),
     *("kubernetes.io/arch", "kubernetes.io/os", "node.kubernetes.io/windows-build"),
@@ -32,14 +32,14 @@ _Seen = Mapping[str, frozenset[str]]
 
 
 class _PoolOutline(NamedTuple):
-    """What decides a pool's offers. Many pools have the same, but for their names."""
+    """What decides a pool's offers. Many pools differ only in their names, and share this."""
 
     requirements: Selector
-    zones: tuple[tuple[str, str], ...]  # The name and ID of each, if the node class gives them.
+    zones: tuple[tuple[str, str], ...]  # Each zone's name and ID, if the node class gives them.
 
 
 def offers_by_pool(view: ClusterView, need: NodeNeed) -> dict[str, frozenset[Offer]]:
-    """For each pool that would launch a node for the pod, if its limits allowed."""
+    """The offers of each pool that would launch a node for the pod, if its limits allowed."""
     autoscalers = view.autoscalers
     if not autoscalers.pools:
         return {}
@@ -117,7 +117,10 @@ def _can_be_met(key: str, rules: list[Requirement], defined: set[str]) -> bool:
 
 
 def _values(key: str, by_key: _ByKey, defined: set[str], seen: _Seen) -> list[str]:
-    """Where nothing lists a label's values, those that today's nodes have are presumed."""
+    """The values that a new node could have for a label.
+
+    If no requirement lists the values, those of today's nodes are assumed.
+    """
     if not _can_have(key, defined):
         return []
     rules = by_key.get(key, [])
