@@ -1,7 +1,8 @@
-"""What a lost domain or a drain would do, worked out on forks of the view.
+"""Works out what a lost domain or a drain would do, on forks of the view.
 
 `disruptions` names the nodes, and `displacement` takes their pods away. `forecast` says what
-becomes of the replacements: `worst_case` bounds every order, and `recovery` plays a likely one
-where the bound leaves room for doubt. `outcomes` holds each workload to its `requirements`, and
-`assessment` makes an `answer` of that, with the `blockers` of a drain and checked `remedies`.
+becomes of the replacements. For that, `worst_case` gives a bound that holds in every scheduling
+order, and `recovery` simulates a likely order where the bound leaves doubt. `outcomes` holds each
+workload to its `requirements`. `assessment` then builds the `answer`, with the `blockers` of a
+drain and with `remedies` that it has checked.
 """

@@ -13,13 +13,13 @@ from webhook.kube.isolation import Failure, ObjectName
 
 
 class _AnswerPart(msgspec.Struct, rename="camel"):
-    """Base of every part."""
+    """The base of every part of the answer. It spells field names in camel case."""
 
 
 class NewNodes(_AnswerPart, kw_only=True):
     count: int
-    like: str  # A node of the shape.
-    shape: str  # Its instance type, or its size.
+    like: str  # The name of an existing node of the same shape.
+    shape: str  # The instance type, or else the size.
     zone: str
     source: str | None = None  # The NodePool or the node group, if an autoscaler adds them.
 
@@ -27,7 +27,7 @@ class NewNodes(_AnswerPart, kw_only=True):
     def like_node(cls, node: NodeRecord, count: int) -> "NewNodes":
         size = (describe_amount(each, node.allocatable.get(each, 0)) for each in ("cpu", "memory"))
         shape = node.labels.get(INSTANCE_TYPE) or "{} CPU, {}".format(*size)
-        like = node.name.partition("+")[0]  # It may be a copy itself.
+        like = node.name.partition("+")[0]  # The node may be a copy itself.
         return cls(count=count, like=like, shape=shape, zone=node.labels.get(ZONE, ""))
 
     def __str__(self) -> str:
@@ -37,7 +37,7 @@ class NewNodes(_AnswerPart, kw_only=True):
 
 
 class Remedy(_AnswerPart, kw_only=True):
-    """With it, the scenario was played again and the finding was gone."""
+    """A change that was checked: the scenario was simulated again with it, and the finding went."""
 
     action: str
     nodes: list[NewNodes] = []
@@ -53,7 +53,7 @@ class WorkloadOutcome(_AnswerPart, kw_only=True):
     namespace: str
     kind: str
     name: str
-    replicas: int  # Its pods today, Pending ones included.
+    replicas: int  # The workload's pods today, Pending ones included.
     lost: int
     serving: int  # Ready pods on other nodes.
     replaced: int  # Replacements that come by themselves and find a node, at worst.
@@ -63,22 +63,23 @@ class WorkloadOutcome(_AnswerPart, kw_only=True):
     unreplaced: int  # Lost pods that get no replacement until somebody steps in.
     preempted: int  # Running pods that may be evicted for others, at worst.
     goes_down: bool
-    recovers: bool  # On today's nodes, as the counts of pods are.
+    recovers: bool  # Whether it recovers on today's nodes. The pod counts are for those too.
     recovery: RecoveryKind
     depends_on_order: bool
     reasons: list[str]
     requirement: str
     must_serve: int
     must_recover: bool
-    kept_serving: int  # The fewest that serve at any time, after budgets and preemption.
-    misses: list[str]  # How it falls short of its requirement.
+    kept_serving: int  # The fewest pods that serve at any time, after budgets and preemption.
+    misses: list[str]  # How the workload falls short of its requirement.
     passes: bool
-    recovery_seconds: int | None = None  # After an outage, until its last replacement is created.
+    # The time from the start of an outage until the last replacement is created.
+    recovery_seconds: int | None = None
     remedy: Remedy | None = None
     stock_pending: int | None = None  # Only in an answer for a cluster with Ballast.
-    ballast_pending: int | None = None  # Only beside a scenario's `with_ballast`.
+    ballast_pending: int | None = None  # Set only if the scenario has `with_ballast`.
     surges: bool = False  # In a drain, Ballast holds an eviction until the pod is replaced.
-    surge_would_help: bool = False  # It has a gap that --surge-evictions would remove.
+    surge_would_help: bool = False  # --surge-evictions would remove its gap in service.
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -92,13 +93,13 @@ class WorkloadOutcome(_AnswerPart, kw_only=True):
 
     @property
     def needs(self) -> str:
-        """Its requirement in a few words."""
+        """The workload's requirement in a few words."""
         serving = [f"{self.must_serve} serving"] if self.must_serve else []
         return ", ".join(serving + ["to recover"] * self.must_recover) or "nothing"
 
     @property
     def is_worth_showing(self) -> bool:
-        """Every DaemonSet loses the pods of the lost nodes, which is no news."""
+        """False for a DaemonSet that loses only the pods of the lost nodes, as every one does."""
         return self.kind != "DaemonSet" or not (self.recovers and self.passes)
 
 
@@ -120,19 +121,19 @@ class Blocker(_AnswerPart, kw_only=True):
     pods: list[str]
     message: str
     remedy: Remedy | None = None
-    surge_would_help: bool = False  # --surge-evictions would remove it.
+    surge_would_help: bool = False  # --surge-evictions would remove this blocker.
 
 
 class LossTotals(_AnswerPart, kw_only=True):
-    """Counts of pods, and then of workloads."""
+    """The totals of a scenario. The first three count pods, and the others count workloads."""
 
     lost: int
     pending: int
     likely_pending: int
     down: int
     not_recovering: int
-    needing_nodes: int  # Of those, the ones that recover if the cloud has capacity.
-    failing: int  # They miss their requirement.
+    needing_nodes: int  # Of `not_recovering`, those that recover if the cloud has capacity.
+    failing: int  # The workloads that miss their requirement.
 
 
 class Scenario(_AnswerPart, kw_only=True):
@@ -140,13 +141,14 @@ class Scenario(_AnswerPart, kw_only=True):
     nodes: list[str]
     survives: bool
     totals: LossTotals
-    workloads: list[WorkloadOutcome]  # Those that lose a pod or may, worst first.
+    workloads: list[WorkloadOutcome]  # The workloads that lose a pod or may, worst first.
     blockers: list[Blocker] = []
-    notes: list[Blocker] = []  # What would block another kind of drain, and not this one.
+    notes: list[Blocker] = []  # What would block another kind of drain, but not this one.
     stock: LossTotals | None = None
-    with_ballast: LossTotals | None = None  # Only if pods wait that Ballast does not steer today.
-    recovery_seconds: int | None = None  # That of the slowest workload.
-    new_nodes: list[NewNodes] = []  # The most that an autoscaler would have to add.
+    # Set only if pods wait that Ballast does not steer today.
+    with_ballast: LossTotals | None = None
+    recovery_seconds: int | None = None  # The time of the slowest workload.
+    new_nodes: list[NewNodes] = []  # The most nodes that an autoscaler would have to add.
     caveats: list[str] = []
     not_modelled: list[str] = []
 
@@ -183,7 +185,7 @@ class InvalidRequirement(_AnswerPart, kw_only=True):
 
 
 class Answer(_AnswerPart, kw_only=True):
-    survives: bool  # False as well if anything is unreadable, skipped or invalid.
+    survives: bool  # This is also false if anything is unreadable, skipped or invalid.
     stock: bool
     installation: str  # Why the answer is for a cluster with Ballast, or without.
     scenarios: list[Scenario]

@@ -31,9 +31,10 @@ from webhook.reports.whatif.remedies import add_remedies
 from webhook.reports.whatif.requirements import EVERY_WORKLOAD, Requirements, VerdictScope
 from webhook.scheduling import evaluate
 
-Advance = Callable[[float], None]  # Told how many more scenarios are done.
+Advance = Callable[[float], None]  # Called with the number of further scenarios that are done.
 
-# As it was found in the cluster, or one that enforces with these settings, or none.
+# The Ballast to answer for: the one found in the cluster, one that enforces with these settings, or
+# none.
 Ballast = FoundInstallation | Settings | None
 
 _POLICIES = {Kind.SPREAD_POLICIES, Kind.TEAM_POLICIES, Kind.CAPACITY_POLICIES}
@@ -65,7 +66,7 @@ def kinds_read(*, is_drain: bool, is_stock: bool) -> Kinds:
 
 
 def at_rest(fork: ClusterView) -> ClusterView:
-    """Leave a fork of the live view with only what the API server holds."""
+    """Strip a fork of the live view down to what the API server holds."""
     fork.reservations.expire(inf)
     fork.bindings.expire(inf)
     fork.stale = frozenset()
@@ -82,7 +83,10 @@ def assess(
     remedies: bool = True,
     compares: bool = True,
 ) -> Answer:
-    """Each disruption by itself, worst first. `compares` plays it with and without Ballast."""
+    """Assess each disruption by itself, and sort the scenarios worst first.
+
+    With `compares`, each one is simulated both with and without Ballast.
+    """
     found, fuller = _installation(ballast), _fuller(view, ballast) if compares else None
 
     def play_all(view: ClusterView) -> Answer:
@@ -123,7 +127,10 @@ def assess_upgrade(
     *,
     scope: VerdictScope = EVERY_WORKLOAD,
 ) -> Answer:
-    """One scenario a step, in their order. The first `surge` nodes of each are replaced first."""
+    """Assess an upgrade, with one scenario for each step, in order.
+
+    The first `surge` nodes of each step get their replacement nodes before they are drained.
+    """
     found, fuller = _installation(ballast), _fuller(view, ballast)
 
     def play_all(view: ClusterView) -> Answer:
@@ -133,7 +140,7 @@ def assess_upgrade(
         as_stock = enumerate(_upgrade(bare, steps, surge, None))
         as_steered = enumerate(_upgrade(view, steps, surge, fuller))
         for index, (outcome, census) in enumerate(_upgrade(view, steps, surge, settings)):
-            # Another side is played only as far as some step needs it.
+            # The upgrades to compare with are simulated only as far as some step needs them.
             stock, steered = outcome if settings else None, None
             if differs := differs or bool(settings and not outcome.forecast.is_as_stock):
                 stock = next(each for at, (each, _) in as_stock if at == index)
@@ -155,7 +162,10 @@ def _installation(ballast: Ballast) -> FoundInstallation:
 
 
 def _without_placeholders(view: ClusterView) -> ClusterView:
-    """They hold their room while Ballast is down, too. Only a cluster with no Ballast has none."""
+    """The view as it would be with no Ballast installed, and so with no placeholders.
+
+    If Ballast is only down, its placeholders still hold their room.
+    """
     if view.placeholders.by_name:
         view = view.fork()
         view.placeholders.clear()
@@ -196,7 +206,7 @@ def _upgrade(
         yield outcome, census
 
         autoscalers = before.autoscalers
-        if scale_up := outcome.scale_up:  # Its nodes stay for the next step.
+        if scale_up := outcome.scale_up:  # The new nodes stay for the next step.
             outcome, autoscalers = scale_up.outcome, scale_up.sources.autoscalers
         recovery = outcome.forecast.carry_out()
         view = recovery.view
@@ -305,10 +315,10 @@ def _answer(
 
 
 def unreadable_kinds(view: ClusterView, *, is_stock: bool) -> list[str]:
-    """Those that could not be listed, and could change an answer."""
+    """The kinds that could not be listed, and that could change an answer."""
     unseen = set(view.unseen) - FOR_INSTALLATION - (_POLICIES if is_stock else set())
     if unseen & FOR_DEVICES and not any(pod.placement.device_claims for pod in view.pods):
-        unseen -= FOR_DEVICES  # Few roles include them, and here they would change nothing.
+        unseen -= FOR_DEVICES  # Few roles may list these, and here they would change nothing.
     return sorted(unseen)
 
 

@@ -17,14 +17,14 @@ _HONOURED_BY = {DO_NOT_DISRUPT: "Karpenter", SAFE_TO_EVICT: "Cluster Autoscaler"
 
 
 def blockers(before: Headcounts, outcome: Outcome) -> list[Blocker]:
-    """A remedy that takes a rollout is added later."""
+    """What would stop this drain. Remedies that need a rollout are added later."""
     drain, outcomes = outcome.displacement, outcome.workloads
     found: list[Blocker] = []
     guarded: dict[tuple[str, tuple[BudgetRecord, ...]], Guarded] = {}
     for key, loss in sorted(drain.losses.items()):
         identities = {pod.identity for pod in loss.pods}
         covering = {each: tuple(before.budgets_of(each)) for each in identities}
-        # The Eviction API asks no budget about a pod that has yet to start.
+        # The Eviction API checks no budget for a pod that has yet to start.
         for pod in (each for each in loss.pods if not each.eviction.is_starting):
             if budgets := covering[pod.identity]:
                 guarded.setdefault((pod.namespace, budgets), {}).setdefault(key, []).append(pod)
@@ -90,7 +90,7 @@ def _own_objections(key: WorkloadKey, drain: Displacement) -> Iterator[Blocker]:
 
 
 def _may_return(drain: Displacement, pod: PodRecord) -> bool:
-    """A drained node is the emptiest, and so the scheduler's first choice."""
+    """Whether a replacement could land on a drained node, which as the emptiest is preferred."""
     if not taints.tolerates(pod.placement.rules.tolerations, taints.CORDON):
         return False
     rows = [drain.view.nodes.row_of[name] for name in drain.disruption.nodes]

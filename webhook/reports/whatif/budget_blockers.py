@@ -14,18 +14,19 @@ from webhook.reports.whatif.answer import BlockerKind, WorkloadOutcome
 from webhook.reports.whatif.displacement import WorkloadKey
 
 Guarded = dict[WorkloadKey, list[PodRecord]]
-BudgetChange = tuple[str, BudgetRecord]  # In words, and as the budget would then be counted.
+# The change in words, and the budget as it would then be counted.
+BudgetChange = tuple[str, BudgetRecord]
 
 _SCALABLE = ("ReplicaSet", "StatefulSet", "ReplicationController")
 
 
 def _is_scalable(pod: PodIdentity) -> bool:
-    """Only then can a budget with a percentage or maxUnavailable tell how many pods to expect."""
+    """Whether the pod's owner has a scale. A percentage or maxUnavailable needs one to count by."""
     return pod.owner is not None and pod.owner.kind in _SCALABLE
 
 
 def allowing(view: ClusterView, namespace: str, budget: BudgetRecord, count: int) -> BudgetChange:
-    """The budget with the one number that lets so many Ready pods go."""
+    """Change one number in a budget, so that it lets `count` Ready pods be evicted."""
     selected = [p for p in view.pods.in_namespace(namespace) if _selects(budget, p)]
     healthy, is_minimum = sum(pod.ready for pod in selected), budget.max_unavailable is None
     can_count = not budget.failure and all(_is_scalable(pod.identity) for pod in selected)
@@ -57,7 +58,11 @@ class BudgetTrial:
         self._ready = {key: sum(pod.ready for pod in pods) for key, pods in guarded.items()}
 
     def refusal(self, budget: BudgetRecord) -> tuple[BlockerKind, str] | None:
-        """To evict a Ready pod takes one from the budget, and its replacement gives it back."""
+        """Why a budget would stop the drain, if it would.
+
+        Evicting a Ready pod takes one disruption from the budget, and its replacement gives it
+        back.
+        """
         ready, outcomes = self._ready, self._outcomes
         allowed, healthy = budget.disruptions_allowed, budget.current_healthy
         if any(ready.values()) and not allowed:
@@ -74,7 +79,7 @@ class BudgetTrial:
         return None
 
     def yields_to_a_surge(self, budget: BudgetRecord) -> bool:
-        """Whether it would let the drain through if each pod's replacement were Ready first."""
+        """Whether the budget would let the drain through if each replacement were Ready first."""
         allowed = budget.current_healthy + 1 - budget.desired_healthy
         is_counted = not (budget.failure or budget.is_behind)
         return is_counted and not self.refusal(budget._replace(disruptions_allowed=max(0, allowed)))
@@ -91,7 +96,10 @@ class BudgetTrial:
         return None
 
     def disentangling(self, budgets: Sequence[BudgetRecord]) -> str | None:
-        """Keep the budget that lets the drain through safely, or else one that can be made to."""
+        """How to leave the pods under one budget that lets the drain through safely.
+
+        A budget that needs no change is preferred.
+        """
         for needs_change in (False, True):
             for kept in budgets:
                 others = sorted(each.name for each in budgets if each is not kept)
@@ -103,9 +111,9 @@ class BudgetTrial:
         return None
 
     def _changes(self, budget: BudgetRecord) -> Iterator[BudgetChange]:
-        """The smallest first."""
+        """The changes to try on a budget, the smallest first."""
         if budget.is_behind and not budget.failure:
-            return  # What it allows once it has been counted is not known.
+            return  # It is not known what the budget will allow once it has been counted.
         always = "set unhealthyPodEvictionPolicy: AlwaysAllow"
         if not budget.always_evicts_unready:
             yield always, budget._replace(always_evicts_unready=True)

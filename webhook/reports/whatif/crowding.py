@@ -1,7 +1,8 @@
 """How much of one pod's room other pods could take, wherever the scheduler puts them.
 
-To take a slot from a node, rivals must use up some resource there: a little for the first slot,
-and a whole request for each after it. Two bounds follow, and the lower one holds.
+A slot is room for one such pod. To take slots from a node, competing pods must use up some resource
+there: a little for the first slot, and a whole request for each further slot. That gives two upper
+bounds, by count and by volume, and the lower one is used.
 """
 
 from typing import NamedTuple
@@ -15,30 +16,30 @@ Floats = NDArray[np.float64]
 
 
 class Contest(NamedTuple):
-    """One resource."""
+    """The competition for one resource."""
 
     need: int  # The pod's request.
-    left: Counts  # By node.
-    asked: Counts  # The request of each kind of rival.
+    left: Counts  # What each node has left.
+    asked: Counts  # The request of each kind of competing pod.
 
 
 class _Costs(NamedTuple):
     need: int
-    first: Floats  # What rivals must put on each node to take one of its slots.
-    every: Floats  # And to take them all.
+    first: Floats  # What competing pods must put on each node to take one of its slots.
+    every: Floats  # What they must put on each node to take all its slots.
     asked: Counts
 
 
 def slots_taken(slots: Counts, contests: list[Contest], rivals: Floats) -> tuple[int, Counts]:
-    """The most slots that these numbers of rivals could take: in all, and from each one node.
+    """The most slots that the competing pods could take: in total, and from each single node.
 
-    Every node given has at least one slot.
+    Every node in `slots` has at least one slot.
     """
     at_risk, costs = np.zeros_like(slots), []
     for need, left, asked in contests:
         if not (total := float(rivals @ asked)):
             continue
-        # Rivals come in whole pods, and so in multiples of this.
+        # Competitors come as whole pods, and so take multiples of this amount.
         unit = np.gcd.reduce(asked[rivals > 0], initial=need)
         first = ((left - slots * need) // unit + 1.0) * unit
         if total >= first.min():
@@ -60,8 +61,11 @@ def slots_taken(slots: Counts, contests: list[Contest], rivals: Floats) -> tuple
 
 
 def _marginal_prices(costs: list[_Costs], rates: list[Floats], rivals: Floats) -> list[float]:
-    """Rivals do most harm by filling the cheapest nodes first. The scarcest resource is priced as
-    on the last node that they could fill. The others are priced so that no node is a bargain.
+    """A price for each resource that tends to make the bound of `_priced` tight.
+
+    Competing pods do most harm by filling the cheapest nodes first. So the scarcest resource is
+    priced as on the last node that they could fill. The others are priced so high that no node
+    gives up a slot for less.
     """
     totals = [float(rivals @ each.asked) for each in costs]
     scarcest = max(range(len(costs)), key=lambda at: totals[at] / costs[at].every.sum())
@@ -73,10 +77,11 @@ def _marginal_prices(costs: list[_Costs], rates: list[Floats], rivals: Floats) -
 
 
 def _priced(slots: Counts, costs: list[_Costs], rivals: Floats, prices: list[float]) -> float:
-    """Give each resource a price in slots. Whatever the prices, no more slots are taken than the
-    rivals are worth, plus what each node gives up for less than its price.
+    """An upper bound on the slots taken, given a price in slots for each resource.
 
-    A node runs out of one resource first, so a rival counts for its dearest resource alone.
+    Whatever the prices, competing pods take no more slots than their requests are worth, plus the
+    slots that each node gives up for less than the price. A node runs out of one resource first, so
+    each pod counts only for its most expensive resource.
     """
     priced = list(zip(costs, prices, strict=True))
     worth = np.max([each.asked * price for each, price in priced], axis=0)

@@ -38,7 +38,7 @@ class Hold(StrEnum):
 
     @property
     def is_final(self) -> bool:
-        """Whether no replacement is modelled. The others get one once the lost nodes are gone."""
+        """Whether the pod never gets a replacement. Otherwise it does once the lost nodes go."""
         return self not in (Hold.OLD_POD, Hold.FROZEN)
 
 
@@ -50,7 +50,7 @@ class PodBatch:
     pods: list[PodRecord] = field(default_factory=list)
     came_from: list[str] = field(default_factory=list)  # The nodes of the pods that they replace.
     is_held: bool = False
-    is_admitted: bool = False  # They exist already, and keep whatever pin they have.
+    is_admitted: bool = False  # The pods exist already, and keep whatever pin they have.
 
 
 @dataclass(slots=True)
@@ -70,7 +70,7 @@ def replacement_of(pod: PodRecord) -> PodRecord:
 
 
 def batched(view: ClusterView, pods: Iterable[PodRecord]) -> list[PodBatch]:
-    """The replacements of these pods."""
+    """The replacements of these pods, in batches."""
     batches = _PodBatches(view)
     for pod in pods:
         batches.add(workload_of(view, pod), replacement_of(pod), pod.node)
@@ -99,10 +99,11 @@ class Displacement:
     def __init__(self, view: ClusterView, disruption: Disruption) -> None:
         view.storage.recount()
         self.view, self.disruption = view.fork(), disruption
-        # Whether the pods find a node is first asked of today's nodes alone.
+        # The first question is whether the pods fit on today's nodes, so leave out autoscalers.
         self.view.autoscalers = AutoscalerTable(view.clock)
         self.losses: dict[WorkloadKey, LostPods] = {}
-        self._are_removed = disruption.is_drain or disruption.is_deleted  # The pods, at once.
+        # The pods are deleted at once.
+        self._are_removed = disruption.is_drain or disruption.is_deleted
         self._tainted_after = (
             {} if self._are_removed else outage.tainted_after(view.nodes, disruption.nodes)
         )
@@ -127,7 +128,10 @@ class Displacement:
         return not self._are_removed and outage.clings(pod.placement.rules.tolerations)
 
     def seconds_to_replace(self, workload: WorkloadKey) -> int | None:
-        """From the outage until the last lost pod is evicted. None for a drain, or for never."""
+        """The time from the outage until the last lost pod is evicted.
+
+        It is None for a drain, and if some pod is never replaced.
+        """
         if self.disruption.is_drain or not (pods := self.lost_by(workload)):
             return None
         if self.losses[workload].holds or pods[0].identity.belongs_to_node:
@@ -138,7 +142,7 @@ class Displacement:
         return max(delay + outage.tolerated_for(each.rules.tolerations) for delay, each in alike)
 
     def _close_nodes(self) -> dict[Owner | str, list[PodRecord]]:
-        """Returns the pods that go, by controller."""
+        """Cordon or taint the nodes. Returns the pods that leave them, by controller."""
         nodes, found = self.view.nodes, dict[Owner | str, list[PodRecord]]()
         for name in self.disruption.nodes:
             node = nodes.get(name)
@@ -176,7 +180,7 @@ class Displacement:
                     self._batches.add(workload, replacement_of(old), old.node, hold is not None)
 
     def _wanted(self, pods: list[PodRecord]) -> int:
-        """How many of them their controller still wants. It may be scaling down."""
+        """How many of these pods their controller still wants. It may be scaling down."""
         namespace, owner = pods[0].namespace, pods[0].identity.owner
         if owner is None or (controller := self.view.controllers.get(namespace, owner)) is None:
             return len(pods)
@@ -208,7 +212,7 @@ class Displacement:
         return Hold.OLD_POD if is_patient else None
 
     def _queue(self, pod: PodRecord) -> None:
-        """A pod that is Pending already competes with the replacements."""
+        """Add a pod that is already Pending to the batches. It competes with the replacements."""
         workload, placement = workload_of(self.view, pod), pod.placement
         is_foreign = placement.scheduler not in DEFAULTS.schedulers
         if (

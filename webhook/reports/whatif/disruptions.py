@@ -1,4 +1,4 @@
-"""Which nodes a question is about. One that names none is an error, never an all clear."""
+"""Finds the nodes that a question is about. Finding none is an error, never an all-clear."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -30,16 +30,16 @@ class Disruption(NamedTuple):
     is_drain: bool = False
     key: str = ""  # The label whose domain is lost.
     is_deleted: bool = False  # The cloud deletes the lost Nodes, so none is left to be tainted.
-    deletes_empty_dirs: bool = False  # The drain is one that an emptyDir does not stop.
+    deletes_empty_dirs: bool = False  # A pod's emptyDir does not stop this drain.
 
     @property
     def can_be_made_good(self) -> bool:
-        """Whether new nodes could stand in for these. In a lost domain they would be lost too."""
+        """Whether new nodes could replace these. New nodes in a lost domain would be lost too."""
         return self.is_drain or self.key == HOSTNAME
 
 
 def losses(nodes: NodeTable, domain: str, deleted: bool | None = None) -> list[Disruption]:
-    """The loss of KEY=VALUE, or for a KEY alone that of each of its values.
+    """The loss of the domain KEY=VALUE. A KEY alone gives one loss for each of its values.
 
     Unless `deleted` says otherwise, spot nodes are deleted, and all others stay.
     """
@@ -71,7 +71,7 @@ def each_drain(nodes: NodeTable) -> list[Disruption]:
 
 
 def in_steps(whole: Disruption, size: int) -> list[Disruption]:
-    """A drain that takes so many nodes at a time. An upgrade's stops for no emptyDir."""
+    """Split a drain into steps of `size` nodes. As in an upgrade, no emptyDir stops them."""
     whole = whole._replace(deletes_empty_dirs=True)
     parts = (whole.nodes[start : start + size] for start in range(0, len(whole.nodes), size))
     return [whole._replace(name=",".join(part), nodes=part) for part in parts]
@@ -91,7 +91,7 @@ def _no_such_label(nodes: NodeTable, key: str, value: str) -> str:
 
 
 def _values(nodes: NodeTable, key: str, wanted: str) -> str:
-    """What exists, in place of a label that was asked for."""
+    """The labels or values that exist, for the error about a label that does not."""
     if not nodes.present.any():
         return "the cluster has no nodes"
     if key in nodes.label_keys:

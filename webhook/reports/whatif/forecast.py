@@ -1,7 +1,7 @@
-"""What becomes of every batch: in the likely order, and at worst.
+"""What becomes of every batch of pods, in the likely scheduling order and at worst.
 
 In most disruptions each pod either has room whatever the others do, or is kept out by a rule. The
-bound shows that at little cost, and then no order needs to be played.
+worst-case bound shows that cheaply, and then no order needs to be simulated.
 """
 
 from webhook.api.settings import Settings
@@ -27,7 +27,7 @@ class Forecast:
         explains: bool,
         plays: bool = True,
     ) -> None:
-        """Without `plays`, a pod of which the bound is unsure counts as Pending. That is quick."""
+        """Without `plays`, nothing is simulated, and a pod counts as Pending if it might be."""
         self._view, self._batches = as_seen_by(view, settings), batches
         self._settings, self._explains, self._plays = settings, explains, plays
         self._unsteered: set[PodBatch] = set()
@@ -42,12 +42,12 @@ class Forecast:
 
     @property
     def recovery(self) -> Recovery:
-        """The likely order, played in full on first use."""
+        """The likely order, simulated in full on first use."""
         self._recovery = self._recovery or self._play(self._view.fork(), self._batches)
         return self._recovery
 
     def carry_out(self) -> Recovery:
-        """The same, but quicker, for a caller that has no more use for the view that it gave."""
+        """Like `recovery`, but quicker, because it changes the view that the caller gave."""
         return self._recovery or self._play(self._view, self._batches)
 
     @property
@@ -62,7 +62,7 @@ class Forecast:
         return Recovery(fork, batches, settings, explains=self._explains, unsteered=unsteered)
 
     def _settle_by_the_bound(self) -> bool:
-        """Returns False if some batch's count depends on the others."""
+        """Get every result from the bound. Returns False if some batch depends on the others."""
         prospects = {batch: self._admitted(batch) for batch in self._batches}
         rivals = Rivals(self._view, prospects)
         with rivals.arriving():
@@ -95,7 +95,10 @@ class Forecast:
         return True
 
     def _admitted(self, batch: PodBatch) -> Prospect:
-        """Without a policy, Ballast leaves no pod worse off. So it is asked only if it may help."""
+        """Pass a batch through Ballast's admission, but only if a pin may help it.
+
+        Without a policy, Ballast leaves no pod worse off, so the other batches need no decision.
+        """
         view, prospect = self._view, Prospect(self._view, batch)
         has_policy = bool(view.spread_policies.by_name) and any(
             rule.is_policys_own for rule in rules_for(view, batch.pods[0])
@@ -118,8 +121,10 @@ class Forecast:
 
 
 def _speaks_for_all(first: Decision | None, prospect: Prospect) -> bool:
-    """A decision tells which constraints its pin keeps. That settles the count if the pod has no
-    other hard constraint, and no policy gives the domains weights.
+    """Whether the first pod's decision is enough to count the whole batch.
+
+    A decision says which constraints its pin keeps. That settles the count if the pod has no other
+    hard constraint, and no policy gives the domains weights.
     """
     if not isinstance(first, Pin):
         return True
@@ -128,6 +133,6 @@ def _speaks_for_all(first: Decision | None, prospect: Prospect) -> bool:
 
 
 def _is_mixed(prospect: Prospect) -> bool:
-    """The bound takes the first pod's decision for that of all its siblings."""
+    """Whether some pods are pinned on other keys than the first, which the bound cannot count."""
     pods = prospect.result.landed
     return prospect.result.is_pinned and any(len(pod.pin) != len(pods[0].pin) for pod in pods)

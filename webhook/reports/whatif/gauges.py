@@ -1,4 +1,4 @@
-"""The verdict for each zone as metrics. It is worked out on a fork, one zone at a time."""
+"""Exports the verdict for each zone as metrics. It is worked out on a fork, one zone at a time."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -24,7 +24,9 @@ from webhook.reports.whatif.requirements import Requirements
 from webhook.runtime.pace import Pace
 
 PERIOD = 5.0
-_BURST, _LONGEST_BURST = 100, 120.0  # Pods that the scheduler has yet to try, and seconds.
+# A burst is this many pods that the scheduler has yet to try. The gauges wait for at most this many
+# seconds of one.
+_BURST, _LONGEST_BURST = 100, 120.0
 NEEDS = kinds_read(is_drain=False, is_stock=False) - OPTIONAL - FOR_INSTALLATION
 
 SURVIVES = Gauge(
@@ -49,7 +51,7 @@ class ZoneLossGauges:
         self._settings = settings if settings.mode is Mode.ENFORCE else None
         self._home = settings.namespace, settings.name
         self._pace, self._isolation = Pace(50), Isolation("whatif")
-        self._shown: list[str] = []  # The one that has waited longest comes first.
+        self._shown: list[str] = []  # The zone whose gauges are oldest comes first.
         self._calm_at = live.clock()
 
     def pause(self) -> None:
@@ -68,7 +70,10 @@ class ZoneLossGauges:
                 self._show(queue[0], view, zones[queue[0]])
 
     def _is_mid_burst(self) -> bool:
-        """Then the answer is dear and soon out of date, and the scheduler needs this process."""
+        """Whether the scheduler is working through a burst of pods.
+
+        The answer then costs much and is soon out of date, and the scheduler needs this process.
+        """
         with self._live as view:
             now, queued = view.clock(), sum(pod.is_queued for pod in view.pods.unbound.values())
         if queued < _BURST:
@@ -109,7 +114,11 @@ class ZoneLossGauges:
 
 
 def _outcome(row: WorkloadOutcome) -> str | None:
-    """One that passes without recovering, as a StatefulSet that keeps its quorum, is only held."""
+    """A workload's `outcome` label.
+
+    A workload that passes without recovering, such as a StatefulSet that keeps its quorum, is
+    "held".
+    """
     if row.passes:
         return {RecoveryKind.NEW_NODES: "needs_nodes", RecoveryKind.NONE: "held"}.get(row.recovery)
     return "down" if row.goes_down else "short"

@@ -1,7 +1,7 @@
-"""How many pods of one batch get a node in every order.
+"""How many pods of one batch get a node in every scheduling order.
 
 A pod stays Pending only if each node is full or closed to it by a rule. So the count follows from
-the room that is sure, and from how many pods each rule lets into each domain.
+the room that no other batch can take, and from how many pods each rule lets into each domain.
 """
 
 from collections.abc import Iterable
@@ -40,7 +40,7 @@ class _Ration(NamedTuple):
 
 
 def _by_node(check: SkewCheck, room: Counts | None = None) -> Counts:
-    """What the constraint lets into each node's domain, once the nodes have filled this room."""
+    """How many pods the constraint lets into each node's domain, once the nodes fill `room`."""
     of_row, size = check.domains.of_row, len(check.counts) + 1
     by_domain = 0 if room is None else np.bincount(of_row, room, size)[:-1].astype(np.int64)
     return np.append(check.open_in_each(by_domain), 0)[of_row]
@@ -53,29 +53,31 @@ class Guarantee:
         self._evaluation = evaluation = evaluate(rivals.view, self._batch.pods[0])
         self._slots = room.slots(self._batch, evaluation, terms)
         self._rations: list[_Ration] = []
-        self._nodes_taken = 0  # By rivals that keep this batch off their node.
-        self._slots_taken = 0  # By rivals that need the same volume slots or devices.
-        self._places_taken = 0  # By rivals that each use up one of its places.
-        self._is_tangled = False  # Its own pods' order, or another batch's, changes the count.
+        self._nodes_taken = 0  # Nodes taken by pods that keep this batch off their node.
+        self._slots_taken = 0  # Slots taken by pods that need the same attach slots or devices.
+        self._places_taken = 0  # Places in a domain that other batches' pods use up.
+        # The order of this batch's pods, or of another's, changes the count.
+        self._is_tangled = False
         self._may_be_shut_out = False
         self.kin: set[PodBatch] = set()  # Other batches that its constraints count.
         self.leaders: set[PodBatch] = set()  # Other batches that it must run beside.
 
         for allowance in evaluation.allowances():
             self._allow(allowance)
-        if evaluation.devices.first_picks and self._size > 1:  # The first pod chooses for all.
+        # The first pod chooses the domain for all of them.
+        if evaluation.devices.first_picks and self._size > 1:
             self._may_be_shut_out = self._is_tangled = True
         if prospect.result.found_no_room and self._slots.any():
             self._is_tangled = True
         self._spread()
-        self.beside_leaders = 0  # How many land once one of the leaders has.
+        self.beside_leaders = 0  # How many pods land once one of those batches has a pod on a node.
         if attraction := evaluation.attraction():
             self._attract(attraction)
 
         cells = self._cells()
         self.is_roomy = all(cell.sure >= self._size for cell in cells) and bool(cells)
         is_undisturbed = all(cell.sure >= min(cell.slots, self._size) for cell in cells)
-        # Every order then gives what the likely one gave.
+        # If the count is exact, every order gives what the likely order gave.
         self.is_exact = is_undisturbed and not (self._is_tangled or self._has_dead_ends(cells))
         self._known_cells = cells
         if prospect.allotments and 0 < self.pods < self._size:
@@ -84,7 +86,7 @@ class Guarantee:
 
     @cached_property
     def pods(self) -> int:
-        """The bound that holds whatever the likely order gave."""
+        """How many pods get a node for certain, whatever the likely order gave."""
         if self._may_be_shut_out or not (cells := self._known_cells):
             return 0
         if not self._rations:
@@ -125,7 +127,10 @@ class Guarantee:
         return self._slots_taken + int(np.sort(slots)[::-1][: self._nodes_taken].sum())
 
     def _sure_in(self, cells: list[Cell]) -> int:
-        """Rivals cannot be in every cell at once, so this is more than the cells' sum."""
+        """The certain room of several cells together.
+
+        Competing pods cannot be in every cell at once, so this can be more than the cells' sum.
+        """
         slots = np.zeros_like(self._slots)
         for cell in cells:
             slots[cell.rows] = self._slots[cell.rows]
@@ -133,7 +138,7 @@ class Guarantee:
         return max(together, sum(cell.sure for cell in cells))
 
     def _has_dead_ends(self, cells: list[Cell]) -> bool:
-        """Under two keys a pod may land so that no cell is left within both skews."""
+        """Whether, under two keys, a pod may land so that no cell is left within both skews."""
         if len(self._keys) < 2:
             return False
         labels = (self._rivals.view.nodes.label(key).codes for key in self._keys)
@@ -145,7 +150,7 @@ class Guarantee:
 
     def _allow(self, allowance: Allowance) -> None:
         left, key, nodes = allowance.left, allowance.key, self._rivals.view.nodes
-        if left.dtype != np.bool_:  # Volumes or devices.
+        if left.dtype != np.bool_:  # The allowance counts volumes or devices.
             others = self._rivals.places_taken(allowance, self._batch)
             is_ample = bool(((left - others).clip(0) >= np.minimum(self._slots, self._size)).all())
             if key == EACH_NODE:
@@ -172,7 +177,7 @@ class Guarantee:
         self._is_tangled |= places > 0
 
     def _pods_near(self, batches: Iterable[PodBatch], key: str) -> int:
-        """The pods of other batches that may land in a domain where this one may."""
+        """How many pods of other batches may land in a domain that this batch may use."""
         if not (others := [each for each in batches if each is not self._batch]):
             return 0
         rivals, near = self._rivals, self._rivals.reach(self._batch)
@@ -204,7 +209,7 @@ class Guarantee:
             self._is_tangled |= prospect.result.is_pinned  # A pin changes the scheduler's minimum.
 
     def _spread_by_node(self, check: SkewCheck, is_only_rule: bool) -> None:
-        """Take the constraint for a fixed limit on each node, at the lowest that it could be."""
+        """Treat a constraint on hostnames as a fixed limit for each node, at its lowest value."""
         lowest, highest = _by_node(check), _by_node(check, self._slots)
         is_alone = is_only_rule and not (self._nodes_taken or self._slots_taken)
         if is_alone and (lowest < highest).any():
@@ -214,7 +219,7 @@ class Guarantee:
         self._limit(lowest)
 
     def _attract(self, attraction: Attraction) -> None:
-        """Pods that follow others can count on no more than the tightest place where those go."""
+        """Apply pod affinity. A pod that follows others can count only on their tightest domain."""
         rivals, pod = self._rivals, self._evaluation.pod
         self.leaders = rivals.followed_by(pod) - {self._batch}
         if attraction.is_first or self.leaders:

@@ -43,7 +43,7 @@ class Headcounts:
         return found
 
     def after(self, view: ClusterView, changed: Iterable[WorkloadKey]) -> "Headcounts":
-        """Those of a later view, in which only these workloads differ."""
+        """The counts for a later view, in which only the `changed` workloads differ."""
         later = Headcounts(view)
         later._namespaces = {name: counts.copy() for name, counts in self._namespaces.items()}
         later._budgets = self._budgets

@@ -1,4 +1,4 @@
-"""More nodes like those that the cluster has, and the fewest that would do."""
+"""Adds nodes like those that the cluster has, and finds the fewest that are enough."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping
@@ -20,7 +20,7 @@ from webhook.reports.whatif.disruptions import Disruption
 from webhook.reports.whatif.outcomes import Outcome
 from webhook.scheduling import devices, evaluate
 
-Order = Mapping[str, int]  # How many to add, by the name of the node that they copy.
+Order = Mapping[str, int]  # How many nodes to add, by the name of the node that they copy.
 
 
 def with_nodes(view: ClusterView, order: Order) -> ClusterView:
@@ -41,7 +41,7 @@ def estimate(view: ClusterView, outcome: Outcome, short: Collection[WorkloadKey]
     )
     for key in short:
         row = outcome.workloads[key]
-        # One that only might be preempted needs room for those that would do it.
+        # A workload that only might be preempted needs room for the pods that would preempt it.
         results = outcome.results_of(key) or islice(outcome.recovery.results.items(), 1)
         pods = [(batch.pods[0], result.decision) for batch, result in results]
         for pod, decision in pods:
@@ -57,7 +57,7 @@ def estimate(view: ClusterView, outcome: Outcome, short: Collection[WorkloadKey]
 
 
 def for_spreading(view: ClusterView, disruption: Disruption, pod: PodRecord, size: int) -> Order:
-    """What the domains that stay lack, for each to hold its share of a workload."""
+    """The nodes that the remaining domains need, so that each can hold its share of a workload."""
     pod = replace(pod, claims=())
     evaluation, domains = evaluate(view, pod), view.nodes.label(disruption.key).codes
     room = evaluation.slots() * evaluation.eligible()
@@ -70,7 +70,7 @@ def for_spreading(view: ClusterView, disruption: Disruption, pod: PodRecord, siz
 
 
 def trimmed(order: Order, is_enough: Callable[[Order], bool]) -> Order:
-    """Fewer of every shape together, and then of each in turn."""
+    """Cut an order down while it is enough: first all shapes together, then each in turn."""
 
     def least(most: int, order_of: Callable[[int], Order]) -> Order:
         too_few = -1
@@ -96,7 +96,7 @@ def describe(view: ClusterView, order: Order) -> list[NewNodes]:
     for name, count in sorted(order.items()):
         node = view.nodes.get(name)
         assert node
-        original = node._replace(name=name.partition("+")[0])  # It may be a copy itself.
+        original = node._replace(name=name.partition("+")[0])  # The node may be a copy itself.
         described.append(NewNodes.like_node(original, count))
     return described
 
@@ -113,7 +113,7 @@ class _Shapes:
         self._known: dict[object, dict[str, int]] = {}
 
     def best_for(self, pod: PodRecord, keys: frozenset[str]) -> dict[str, int]:
-        """A node in each domain, and how many such pods it takes when it is empty."""
+        """The best node to copy in each domain, and how many such pods it takes when empty."""
         evaluation, nodes = evaluate(self._view, pod.replacement()), self._view.nodes
         claims = pod.placement.device_claims and (pod.namespace, pod.placement.device_claims)
         if (
@@ -125,9 +125,10 @@ class _Shapes:
         if claims:
             slots = np.minimum(slots, devices.slots_when_idle(self._view, evaluation.pod))
         rows = np.flatnonzero(evaluation.eligible() & self._usable & (slots > 0))
-        if not (keys or self._leaving[rows].all()):  # Only a spread asks for a domain that goes.
+        # Only a spread rule needs nodes in a domain that is being drained.
+        if not (keys or self._leaving[rows].all()):
             rows = rows[~self._leaving[rows]]
-        # One that another workload asks for already, then one that stays, then the largest.
+        # Prefer a node that another workload has asked for, then one that stays, then the largest.
         rows = rows[np.lexsort((-slots[rows], self._leaving[rows], ~self._chosen[rows]))]
         domains = np.stack([nodes.label(each).codes[rows] for each in {ZONE, *keys}], axis=1)
         best = rows[np.unique(domains, axis=0, return_index=True)[1]] if len(rows) else rows

@@ -37,14 +37,14 @@ class NodeOption(NamedTuple):
     kind: str
     source: str
     like: str
-    changes: Pairs  # How its labels differ from those of the node that it is like.
+    changes: Pairs  # How its labels differ from those of the `like` node.
 
 
 class NodeSources:
     def __init__(self, view: ClusterView, disruption: Disruption) -> None:
         """`view` is the cluster before the disruption."""
         self._view, self._disruption, nodes = view, disruption, view.nodes
-        self.autoscalers = view.autoscalers.fork()  # With the nodes that have been taken.
+        self.autoscalers = view.autoscalers.fork()  # This fork counts the nodes that `take` adds.
         self._lost = np.zeros(nodes.size, np.bool_)
         self._lost[[nodes.row_of[name] for name in disruption.nodes]] = not disruption.is_drain
         self._gone = self._lost & disruption.is_deleted
@@ -72,7 +72,10 @@ class NodeSources:
         return {**self.node(option.like).labels, **dict(option.changes)}
 
     def options_for(self, pod: PodRecord) -> list[NodeOption]:
-        """Whatever their limits. No object says which devices a new node would have."""
+        """The new nodes that could take the pod, whatever the limits of their sources.
+
+        A pod with device claims has none, since no object says which devices a new node would have.
+        """
         if pod.identity.is_daemon or pod.placement.device_claims:
             return []
         need, is_expendable = need_of(self._view, pod), pod.placement.priority < EXPENDABLE_BELOW
@@ -83,7 +86,7 @@ class NodeSources:
         return self._known[key]
 
     def refusal(self, option: NodeOption) -> str | None:
-        """Why its source would not add one more."""
+        """Why the NodePool or node group would not add one more such node."""
         if option.kind == POOL:
             return self._over_limit(self.autoscalers.pools[option.source], option)
         namespace, group = self._group(option.source)
@@ -116,7 +119,7 @@ class NodeSources:
         self.autoscalers.set_status(namespace, status._replace(groups=every))
 
     def add_to(self, fork: ClusterView, option: NodeOption, name: str) -> None:
-        """The fork must have the node that the new one is like."""
+        """Add a new node to a fork, which must have the node that the new one is like."""
         add_copy(fork, option.like, name, dict(option.changes))
         if option.kind == POOL and (node := fork.nodes.get(name)):
             fork.add_node(node._replace(taints=self.autoscalers.pools[option.source].taints))
@@ -132,7 +135,8 @@ class NodeSources:
             for cell in sorted({cell for offer in offers[pool.name] for cell in _cells(offer)}):
                 changes = {**pool.labels, **dict(cell)}
                 rules = [each.narrowed(pool.requirements.requirements) for each in need.selectors]
-                for models in (own, large):  # A pool with no such node yet takes another's size.
+                # A pool with no suitable node yet borrows the size of another pool's node.
+                for models in (own, large):
                     if found := list(self._like(models, rules, changes, invents=models is large)):
                         yield from (NodeOption(POOL, pool.name, *each) for each in found)
                         break
@@ -152,7 +156,7 @@ class NodeSources:
     def _like(
         self, models: Mask, rules: list[Selector], changes: Labels, *, invents: bool = False
     ) -> Iterator[tuple[str, Pairs]]:
-        """One node of each size that passes some rule once it has these labels, with its changes.
+        """One node of each size that matches some rule once it has `changes`, with its new labels.
 
         With `invents`, a label that the node lacks gets the first value that a rule allows.
         """
@@ -179,7 +183,7 @@ class NodeSources:
                     break
 
     def _over_limit(self, pool: NodePool, option: NodeOption) -> str | None:
-        """Karpenter counts a node against the limits for as long as it exists, dead or alive."""
+        """The limit that a new node would exceed. Karpenter counts dead nodes until they go."""
         own = node_selection.reached_by(self._view.nodes, ((POOL_LABEL, pool.name),))
         gone = [self._view.nodes.names[row] for row in np.flatnonzero(own & self._gone)]
         for resource, limit in pool.limits.items():
@@ -194,7 +198,7 @@ class NodeSources:
         return None
 
     def _capacity(self, pool: NodePool, name: str, resource: str) -> int:
-        """Limits go by capacity, which the pool's own status relates to allocatable."""
+        """A node's capacity, which limits go by. It is estimated from the pool's status."""
         if resource == "nodes":
             return 1
         nodes, today = self._view.nodes, self._view.autoscalers.pools[pool.name]

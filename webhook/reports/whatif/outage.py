@@ -25,16 +25,16 @@ COLLECTED_AFTER = 80
 
 
 def unreachable(node: NodeRecord) -> NodeRecord:
-    """The node stays, and so its domain still counts for spread constraints."""
+    """A lost node. It stays in the cluster, so its domain still counts for spread constraints."""
     return node._replace(ready=False, taints=(*node.taints, _CLOSED, _EVICTING))
 
 
 def cordoned(node: NodeRecord) -> NodeRecord:
-    """The node controller adds the taint, which `nodeTaintsPolicy: Honor` goes by."""
+    """A cordoned node, with the node controller's taint, which `nodeTaintsPolicy: Honor` reads."""
     return node._replace(cordoned=True, taints=(*node.taints, taints.CORDON))
 
 
-@lru_cache(maxsize=256)  # It is asked of each lost pod, and most have the same tolerations.
+@lru_cache(maxsize=256)  # This is called for each lost pod, and most have the same tolerations.
 def clings(tolerations: tuple[Toleration, ...]) -> bool:
     """Whether a pod is never evicted from a lost node, or its replacement may be bound to one."""
     if (used := _toleration(tolerations)) is None:
@@ -43,7 +43,7 @@ def clings(tolerations: tuple[Toleration, ...]) -> bool:
 
 
 def tolerated_for(tolerations: tuple[Toleration, ...]) -> int:
-    """For how many seconds a pod that does not cling stays on a tainted node."""
+    """How many seconds a pod stays on a lost node, if it is evicted at all."""
     used = _toleration(tolerations)
     return max(0, used.toleration_seconds or 0) if used else 0
 
@@ -55,9 +55,9 @@ def _toleration(tolerations: tuple[Toleration, ...]) -> Toleration | None:
 def tainted_after(nodes: NodeTable, lost: Collection[str]) -> dict[str, int | None]:
     """For each lost node, the most seconds until the node controller has tainted it.
 
-    The controller takes a zone's nodes one at a time, in no set order. It takes the loss of most
-    of a zone, but not all of it, for a fault of the network. It then slows down, or in a small
-    zone it stops, which gives None.
+    The controller takes a zone's nodes one at a time, in no set order. If most of a zone is lost,
+    but not all of it, the controller assumes a network fault and slows down. In a small zone it
+    then stops altogether, and the result is None.
     """
     zones, rows = nodes.label(ZONE).codes, [nodes.row_of[name] for name in lost]
     is_down = nodes.not_ready.copy()

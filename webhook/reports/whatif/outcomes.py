@@ -1,4 +1,4 @@
-"""Plays one disruption to its end, and counts what becomes of each workload."""
+"""Simulates one disruption to its end, and counts what becomes of each workload."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
@@ -189,7 +189,7 @@ class Outcome:
         )
 
     def _kept_serving(self, key: WorkloadKey, preempted: int) -> int:
-        """A workload with no Ready pod today is judged by where its pods are."""
+        """The fewest pods that keep serving. If none is Ready today, bound pods count instead."""
         before, lost = self._before[key], self.displacement.lost_by(key)
         if not before.ready:
             return max(0, before.pods - before.unbound - len(lost) - preempted)
@@ -223,7 +223,10 @@ class Outcome:
                 yield list(unpinned.why_not())[-1]
 
     def _held_in_line(self, account: _Account, worst: int, likely: int) -> tuple[int, int]:
-        """Under OrderedReady, a StatefulSet creates no pod after one that is Pending."""
+        """The worst and the likely Pending counts, with the pods that wait for an earlier ordinal.
+
+        Under OrderedReady, a StatefulSet creates no pod after one that is Pending.
+        """
         if not (worst and account.results):
             return worst, likely
         sample = account.results[0][0].pods[0]
@@ -235,11 +238,14 @@ class Outcome:
             each.pod.ordinal or 0 for _, result in account.results for each in result.pending
         ]
         behind = sum(each >= min(refused) for each in ordinals) if refused else 0
-        is_one_line = len(account.results) == 1  # Its pods are alike, so the first ones land.
+        is_one_line = len(account.results) == 1  # The pods are alike, so the first ones land.
         return max(behind, worst if is_one_line or worst == likely else len(ordinals)), behind
 
     def _is_outage(self, pods: list[PodRecord]) -> bool:
-        """Whether to lose all of these at once is to lose a service. A budget paces a drain."""
+        """Whether losing these pods takes a service down.
+
+        A budget may pace a drain so it is not.
+        """
         pod = pods[0]
         if pod.identity.belongs_to_node or (
             pod.identity.owner and pod.identity.owner.kind == "Job"

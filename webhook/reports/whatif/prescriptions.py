@@ -1,4 +1,4 @@
-"""What to try for a workload that does not come through, going by how it fails."""
+"""The changes to try for a workload that misses its requirement, chosen by how it fails."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -34,7 +34,7 @@ _LOST = [Taint(UNREACHABLE, effect=each) for each in ("NoExecute", "NoSchedule")
 
 
 class Adjustment(NamedTuple):
-    """A change to something other than a pod template, which takes no rollout."""
+    """A change to something other than a pod template. It needs no rollout."""
 
     action: str
     make: Callable[[ClusterView], None]
@@ -44,10 +44,10 @@ class Adjustment(NamedTuple):
 class Prescription:
     adjustments: list[Adjustment] = field(default_factory=list)
     changes: list[TemplateChange] = field(default_factory=list)
-    replicas: int = 0  # To scale up to, once the changes have rolled out.
+    replicas: int = 0  # The size to scale up to, once the changes have rolled out.
 
     def add(self, *changes: TemplateChange) -> bool:
-        """Returns whether any of them is new."""
+        """Add template changes. Returns whether any of them is new."""
         known = {each.action for each in self.changes}
         self.changes = template_changes.combined([*self.changes, *changes])
         return any(each.action not in known for each in changes)
@@ -67,7 +67,7 @@ def against_blockers(
 
 
 def against_holds(outcome: Outcome, key: WorkloadKey, into: Prescription) -> None:
-    """For the lost pods that nothing would replace."""
+    """Add the changes that give a replacement to lost pods which would get none."""
     displacement = outcome.displacement
     if (loss := displacement.losses.get(key)) is None:
         return
@@ -93,10 +93,11 @@ def against_holds(outcome: Outcome, key: WorkloadKey, into: Prescription) -> Non
 
 
 def against_rules(outcome: Outcome, key: WorkloadKey, into: Prescription) -> None:
-    """The changes that cost nothing, or that no new node could stand in for."""
+    """Add the changes that cost nothing, or that no new node could make unnecessary."""
     decisions = (result.decision for _, result in outcome.results_of(key) if result.decision)
     pinning = (each for each in decisions if each.labels or each.reason is Reason.NO_ROOM)
-    steered = {rule.key for each in pinning for rule in each.rules}  # Ballast gets past these.
+    # Ballast's pins get past the constraints on these keys.
+    steered = {rule.key for each in pinning for rule in each.rules}
     for evaluation in _evaluations(outcome, key, into):
         nodes = evaluation.view.nodes
         if not outcome.displacement.disruption.can_be_made_good:
@@ -111,7 +112,7 @@ def against_rules(outcome: Outcome, key: WorkloadKey, into: Prescription) -> Non
 
 
 def give_up_a_rule(outcome: Outcome, key: WorkloadKey, into: Prescription) -> bool:
-    """The last resort, one rule at a time. Returns whether there was one left."""
+    """As a last resort, give up one placement rule. Returns whether there was one to give up."""
     for evaluation in _evaluations(outcome, key, into):
         if any(into.add(change) for change in _rules_in_the_way(evaluation)):
             return True
@@ -119,7 +120,7 @@ def give_up_a_rule(outcome: Outcome, key: WorkloadKey, into: Prescription) -> bo
 
 
 def keep_even(pods: Sequence[PodRecord], key: str, into: Prescription) -> None:
-    """A rollout can leave a Deployment skewed, unless its constraint counts one revision."""
+    """Make the constraint count each revision apart, or the rollout could leave a skew."""
     owner, new = pods[0].identity.owner, edited(pods[0], into.changes)
     if into.changes and owner and owner.workload[0] == "Deployment" and len(pods) > 1:
         for constraint in (each for each in new.placement.constraints if each.hard):
@@ -130,7 +131,7 @@ def keep_even(pods: Sequence[PodRecord], key: str, into: Prescription) -> None:
 
 
 def _evaluations(outcome: Outcome, key: WorkloadKey, so_far: Prescription) -> list[Evaluation]:
-    """Of one replacement of each kind, with the changes that it has been given."""
+    """Evaluate one replacement of each kind, with the changes planned so far."""
     displacement = outcome.displacement
     pods = [batch.pods[0] for batch, _ in outcome.results_of(key)]
     pods = pods or [replacement_of(each) for each in displacement.lost_by(key)[:1]]
@@ -143,7 +144,7 @@ def _staying(evaluation: Evaluation) -> Mask:
 
 
 def _untying(evaluation: Evaluation) -> Iterator[TemplateChange]:
-    """For a pod that can run only on the nodes that go."""
+    """The changes that free a pod which can run only on the lost nodes."""
     nodes, storage, left = evaluation.view.nodes, evaluation.storage, _staying(evaluation)
     if not left.any():
         return
@@ -209,7 +210,7 @@ def _stating(resource: str, on_limits: bool) -> TemplateChange:
 
 
 def _adopted(pod: PodRecord) -> PodRecord:
-    """It is still known as the same workload."""
+    """A bare pod as a Deployment would run it. It keeps its workload's name."""
     owner = Owner("apps/v1", "ReplicaSet", pod.name, f"adopting/{pod.name}", ("Pod", pod.name))
     return replace(pod, identity=replace(pod.identity, owner=owner))
 

@@ -1,4 +1,4 @@
-"""What the placement rules alone say of a batch, before it competes for room with any other."""
+"""What the placement rules alone say about a batch, before it competes with others for room."""
 
 from collections import Counter
 from functools import cached_property
@@ -28,16 +28,16 @@ class Allotment(NamedTuple):
 
 class Prospect:
     def __init__(self, view: ClusterView, batch: PodBatch) -> None:
-        """As under stock Kubernetes, until it is told what Ballast decided."""
+        """The rules under stock Kubernetes. `follow` then adds what Ballast decided."""
         self.view, self.batch, self.size = view, batch, len(batch.pods)
         evaluation = evaluate(view, batch.pods[0])
-        self.reach = _reach(evaluation)  # The nodes that it could use if they were empty.
+        self.reach = _reach(evaluation)  # The nodes that the batch could use if they were empty.
         self.can_reach = bool(np.count_nonzero(self.reach))
         self.checks = evaluation.skew_checks()  # The hard constraints that the scheduler keeps.
-        self.kept: list[SkewCheck] = []  # Those that Ballast's pins keep in their place.
+        self.kept: list[SkewCheck] = []  # The hard constraints that Ballast's pins keep instead.
         self.allotments: list[Allotment] = []
         self.result = BatchResult()
-        self.most = self._most_under(self.checks)  # With all the room that it could want.
+        self.most = self._most_under(self.checks)  # How many pods could land with unlimited room.
 
     @property
     def is_held_back(self) -> bool:
@@ -51,12 +51,12 @@ class Prospect:
 
     @cached_property
     def wishes(self) -> list[SkewCheck]:
-        """Its soft constraints, which say where its pods are likely to go."""
+        """The batch's soft constraints, which say where its pods are likely to go."""
         view, pod = self.view, self.batch.pods[0]
         return [skew.check_of(view, pod, c) for c in pod.placement.constraints if not c.hard]
 
     def follow(self, result: BatchResult) -> None:
-        """Take in Ballast's decision. The figures behind it say what its pins keep."""
+        """Take in Ballast's decision, whose figures say which constraints its pins keep."""
         self.result, decision = result, result.decision
         if not isinstance(decision, Pin):
             return
@@ -77,7 +77,7 @@ class Prospect:
                 self.kept.append(_as_check(stats, index))
 
     def open_domains(self, domains: DomainMap) -> Mask:
-        """Those in which the batch can reach a node."""
+        """The domains in which the batch can reach a node."""
         reach = self.reach
 
         def compute() -> tuple[Mask, Mask]:
@@ -87,7 +87,11 @@ class Prospect:
         return self.view.nodes.derived((Prospect, id(reach), domains), compute)[0]
 
     def may_land_early(self) -> bool:
-        """Pods leave one by one. Until the last has, its domain does not hold the minimum at 0."""
+        """Whether some replacements could land early, and so get past a spread constraint.
+
+        Old pods leave one by one. Until the last has left, its domain does not hold the minimum at
+        0.
+        """
         if self.most == self.size:
             return False
         row_of = self.view.nodes.row_of
@@ -112,7 +116,7 @@ class Prospect:
 
 
 def _as_check(stats: DomainStats, index: int) -> SkewCheck:
-    """One rule of a decision, over the domains that the decision measured the skew from."""
+    """A SkewCheck for one rule of a decision, over the domains of that decision's minimum."""
     minimum, counts = stats.minimums[index], stats.counts[index]
     left_out = [0 if is_counted else UNLIMITED for is_counted in minimum.domains]
     min_domains = len(counts) + 1 if minimum.is_zero else 1
@@ -122,13 +126,13 @@ def _as_check(stats: DomainStats, index: int) -> SkewCheck:
 
 
 def _reach(evaluation: Evaluation) -> Mask:
-    """Batches with the same node rules share one mask. Never write to it."""
+    """The nodes that a batch could use. Batches share the mask, so never write to it."""
     view, pod, storage = evaluation.view, evaluation.pod, evaluation.storage
     keys = frozenset(each.key for each in pod.placement.constraints if each.hard)
 
     def compute() -> Mask:
         return evaluation.eligible() & node_selection.having(view.nodes, keys)
 
-    if storage is None:  # One of its own claims may be lost.
+    if storage is None:  # The answer is not shared, since one of the pod's own claims may be lost.
         return compute()
     return view.nodes.derived((_reach, pod.placement.rules, storage, keys), compute)

@@ -1,7 +1,7 @@
 """Places the replacements in one likely order: by priority, and then the largest first.
 
-Each goes the way of a real pod: `spread.decide` may pin it, `scheduling.simulate` finds it a node,
-and with none it may preempt.
+Each replacement takes the steps of a real pod. `spread.decide` may pin it, and
+`scheduling.simulate` finds it a node. If there is no node, the pod may preempt.
 """
 
 from collections.abc import Container
@@ -32,9 +32,10 @@ REFUSED = Wait(created=0.0, unschedulable_since=0.0)
 class BatchResult:
     """What became of one batch."""
 
-    landed: list[PodRecord] = field(default_factory=list)  # With their nodes, if it was played.
+    # They have nodes if the order was simulated.
+    landed: list[PodRecord] = field(default_factory=list)
     pending: list[Landing] = field(default_factory=list)
-    decision: Decision | None = None  # For its first pod, if Ballast was asked.
+    decision: Decision | None = None  # The first pod's decision, if Ballast was asked.
 
     @property
     def pods(self) -> list[PodRecord]:
@@ -46,12 +47,15 @@ class BatchResult:
 
     @property
     def found_no_room(self) -> bool:
-        """Then it got no pin. Ahead of the others it might have, and so have got past maxSkew."""
+        """Whether the batch got no pin for lack of room.
+
+        Ahead of the other batches it might have got a pin, and so have got past maxSkew.
+        """
         return self.decision is not None and self.decision.reason is Reason.NO_ROOM
 
 
 def as_seen_by(view: ClusterView, settings: Settings | None) -> ClusterView:
-    """With no settings there is no Ballast, and so no policy. It may be the same view."""
+    """The view with no policies if there is no Ballast, and otherwise the same view."""
     if settings or not (view.spread_policies.by_name or view.capacity_policies.by_name):
         return view
     fork = view.fork()
@@ -60,7 +64,7 @@ def as_seen_by(view: ClusterView, settings: Settings | None) -> ClusterView:
 
 
 def ask_ballast(view: ClusterView, pod: PodRecord, settings: Settings | None) -> Decision | None:
-    """None if the API server would not call it."""
+    """Ballast's decision for a pod, or None if the API server would not call Ballast."""
     if settings and is_served(view, pod, settings):
         return decide(view, pod, settings)
     return None
@@ -69,9 +73,9 @@ def ask_ballast(view: ClusterView, pod: PodRecord, settings: Settings | None) ->
 def admit(
     view: ClusterView, pods: list[PodRecord], first: Decision | None, settings: Settings | None
 ) -> list[PodRecord]:
-    """The pods as Ballast leaves them, from its `first` decision on. The view ends as it began.
+    """The pods with Ballast's pins, given the `first` pod's decision. The view is left as it was.
 
-    A controller creates its pods at once, so each is decided before any is bound.
+    A controller creates its pods at once, so every pod is decided before any is bound.
     """
     if not (first and first.rules and settings):
         return pods
@@ -105,20 +109,20 @@ class Recovery:
         explains: bool,
         unsteered: Container[PodBatch] = (),
     ) -> None:
-        """It plays on the fork that it is given.
+        """Simulate the batches on `fork`, which is changed.
 
-        Ballast is not asked about the `unsteered` batches, which run with it or without.
+        Ballast is not asked about the `unsteered` batches, which run with or without it.
         """
         self.view, self.settings = fork, settings
         self._explains, self._unsteered = explains, unsteered
         self.results: dict[PodBatch, BatchResult] = {}
         self.victims: list[PodRecord] = []
-        self._company_then: dict[PodBatch, list[int]] = {}  # When it was last refused.
+        self._company_then: dict[PodBatch, list[int]] = {}  # As of each batch's last refusal.
         for is_held in (False, True):
             self._settle([batch for batch in batches if batch.is_held is is_held])
 
     def _settle(self, queue: list[PodBatch]) -> None:
-        """Go on until nothing moves: one pod's landing may be what another has waited for."""
+        """Keep trying until nothing moves, since one pod may wait for another to land."""
         while queue:
             known = len(self.victims)
             for batch in sorted(queue, key=_rank):
@@ -132,7 +136,7 @@ class Recovery:
         return is_waiting and self._company(batch.pods[0]) != self._company_then[batch]
 
     def _company(self, pod: PodRecord) -> list[int]:
-        """How many bound pods each of its constraints counts, and how many it could run beside."""
+        """How many bound pods each of a pod's hard constraints counts, and its affinity matches."""
         view, placement = self.view, pod.placement
         rows = [skew.tally_of(view, pod, c)[0].on_row for c in placement.constraints if c.hard]
         if placement.affinity:
@@ -145,7 +149,8 @@ class Recovery:
         else:
             result = self.results[batch] = BatchResult()
             for pod in batch.pods if batch.is_held else ():
-                self.view.remove_pod(pod.namespace, pod.name)  # A namesake that is terminating.
+                # The terminating pod of the same name.
+                self.view.remove_pod(pod.namespace, pod.name)
             is_left_alone = batch.is_admitted or batch in self._unsteered
             pods = batch.pods if is_left_alone else self._admit(batch.pods, result)
         self._schedule(pods, result)
@@ -173,13 +178,14 @@ class Recovery:
                 result.landed.append(made_room)
             else:
                 result.pending.append(landing)
-                may_preempt = may_preempt and bool(landing.pod.pin)  # Nor could the next.
+                # If an unpinned pod could not preempt, the next cannot either.
+                may_preempt = may_preempt and bool(landing.pod.pin)
         for landing in result.pending:
-            if landing.pod.pin:  # It holds its place in the counts, but no room.
+            if landing.pod.pin:  # A pinned pod keeps its place in the counts, but holds no room.
                 view.add_pod(replace(landing.pod, wait=REFUSED))
 
     def _simulate(self, pods: list[PodRecord]) -> list[Landing]:
-        """A StatefulSet's pods differ, and go singly. But after one fails, so would the rest."""
+        """Place the pods. A StatefulSet's go one by one, but once one fails the rest do too."""
         landings: list[Landing] = []
         for _, alike in groupby(pods, lambda pod: (pod.identity, pod.pin, pod.claims)):
             group, last = list(alike), landings[-1] if landings else None
@@ -192,7 +198,7 @@ class Recovery:
         return landings
 
     def _preempt(self, pod: PodRecord) -> PodRecord | None:
-        """The last victims may have left room enough."""
+        """Preempt for a pod, unless earlier victims have left it enough room."""
         if self.victims and (landed := simulate(self.view, [pod])[0].pod).node:
             return landed
         bound, victims = preempt(self.view, pod) or (None, [])

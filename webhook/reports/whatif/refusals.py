@@ -1,7 +1,7 @@
 """The replacements that a ResourceQuota would refuse.
 
-A replacement usually takes what its old pod gives back. It cannot if the quota has been lowered
-below what is in use, or now demands an amount that the pod does not state. And `count/pods` goes
+A replacement usually takes what its old pod gives back. That fails if the quota has been lowered
+below what is in use, or now requires an amount that the pod does not state. And `count/pods` goes
 on counting a pod that is stuck on a lost node.
 """
 
@@ -16,14 +16,17 @@ from webhook.cluster.view import ClusterView
 
 class QuotaRefusal(NamedTuple):
     quota: str
-    entry: int  # Which of the quota's limits.
+    entry: int  # The index of the limit within the quota.
     lacking: int  # By how much that limit is too low. It is 0 if the pod does not state the amount.
 
 
 def quota_refusals(
     view: ClusterView, families: Iterable[Sequence[PodRecord]], *, linger: bool
 ) -> dict[str, list[QuotaRefusal]]:
-    """By the old pod's uid. A family is one controller's lost pods, and each may come last."""
+    """The refusals by the old pod's uid.
+
+    Each family is one controller's lost pods. Any family may be the last to ask for the quota.
+    """
     by_namespace = defaultdict(list)
     for pods in families if view.quotas else ():
         if pods[0].identity.owner and not pods[0].identity.is_daemon:

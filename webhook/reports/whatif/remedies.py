@@ -1,9 +1,9 @@
-"""A remedy for each workload that misses its requirement, or stops a drain.
+"""Finds a remedy for each workload that misses its requirement, or that stops a drain.
 
-Each remedy is made on a fork of the cluster as it is today, a change of template through its
-rollout, and then the question is asked again. They are tried all together, as they would be
-applied: the changes that no node can stand in for, then more nodes, and last the changes that
-give up a rule.
+Each remedy is applied to a fork of today's cluster, and the disruption is then simulated again. A
+change of template is applied through its rollout. The remedies are tried all together, as a user
+would apply them. First come the changes that no new node can replace, then more nodes, and last the
+changes that give up a rule.
 """
 
 from collections import Counter, defaultdict
@@ -24,7 +24,8 @@ from webhook.reports.whatif.new_nodes import Order
 from webhook.reports.whatif.outcomes import Outcome
 from webhook.reports.whatif.prescriptions import Prescription
 
-# In pods and nodes played. Past it, a number of nodes that is enough is not cut down any further.
+# The work allowed, in pods and nodes simulated. Once it is used up, a number of nodes that is
+# enough is not cut down any further.
 _EFFORT = 20_000
 _GROWTH = (1, 3, 9)
 _MOST_RULES_GIVEN_UP = 3
@@ -57,7 +58,10 @@ def add_remedies(
 
 
 def _to_be_changed(blocker: Blocker, outcome: Outcome) -> list[WorkloadKey]:
-    """A budget that runs out is freed by whatever gives the replacements a node."""
+    """The workloads whose remedies would remove a blocker.
+
+    A budget that runs out is freed by whatever gives the replacements a node.
+    """
     if blocker.reason in _TAKE_A_ROLLOUT:
         return [(blocker.namespace, blocker.kind, blocker.name)]
     if blocker.reason is not BlockerKind.EXHAUSTED:
@@ -91,7 +95,8 @@ class _RemedySearch:
         is_drain, rows = self._disruption.is_drain, outcome.workloads
         self._must_recover = {key for key in keys if is_drain or rows[key].must_recover}
         self._plans = {key: self._prescribe(key, blocked.get(key, ())) for key in keys}
-        self._steps: dict[WorkloadKey, list[str]] = {}  # Of those whose changes can be made.
+        # For the workloads whose changes can be made.
+        self._steps: dict[WorkloadKey, list[str]] = {}
         self._for_rollouts: dict[WorkloadKey, Order] = {}
         self._changed = self._view
 
@@ -125,7 +130,10 @@ class _RemedySearch:
         return plan
 
     def _make_changes(self) -> Outcome:
-        """On a new fork. Returns the answer with those changes alone."""
+        """Apply every plan to a new fork.
+
+        Returns the outcome with those changes and no new nodes.
+        """
         self._changed, self._steps, self._for_rollouts = self._view.fork(), {}, {}
         for key, plan in self._plans.items():
             for adjustment in plan.adjustments:
@@ -188,14 +196,17 @@ class _RemedySearch:
         return order, best
 
     def _shortfall(self, outcome: Outcome, key: WorkloadKey) -> int:
-        """The pods that more nodes could save: those that find none, and those preempted."""
+        """The pods that more nodes could save: those that find no node, and those preempted."""
         if (row := outcome.workloads.get(key)) is None:
             return 0
         waiting = row.stranded if key in self._must_recover else 0
         return waiting + min(row.preempted, max(0, row.must_serve - row.kept_serving))
 
     def _is_met(self, outcome: Outcome, key: WorkloadKey) -> bool:
-        """A pod that only waits for its node to be declared off has been played as released."""
+        """Whether a workload now meets its requirement.
+
+        A pod that only waits for its node to be tainted out-of-service counts as replaced.
+        """
         if (row := outcome.workloads.get(key)) is None:
             return True
         loss = outcome.displacement.losses.get(key)

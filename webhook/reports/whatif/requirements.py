@@ -1,4 +1,4 @@
-"""What each workload must come through a disruption with, and which workloads a verdict covers."""
+"""What each workload must keep through a disruption, and which workloads a verdict covers."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -37,8 +37,8 @@ class SurvivalRequirement(NamedTuple):
     name: str  # As the annotation spells it.
     must_serve: int = 0
     must_recover: bool = False
-    source: str = ""  # What set it, unless it is the default.
-    error: str = ""  # Why the annotation is invalid. The rest is then the default.
+    source: str = ""  # Where it was set, unless it is the default.
+    error: str = ""  # Why the annotation is invalid. The other fields are then the default.
 
     @property
     def is_waived(self) -> bool:
@@ -58,7 +58,7 @@ class VerdictScope(NamedTuple):
         return not self.namespaces or name in self.namespaces
 
     def check(self, view: ClusterView) -> None:
-        """A scope that covers nothing is an error, never an all clear."""
+        """Raise an error if the scope covers nothing, since that must never be an all-clear."""
         if unknown := sorted(self.namespaces - {*view.pods.namespaces, *view.namespaces.by_name}):
             raise InvalidInput(f"there is no namespace {unknown[0][:70]!r}")
         if self.pods != EVERYTHING and not any(self.covers(pod.identity) for pod in view.pods):
@@ -101,7 +101,7 @@ class Requirements:
         ]
 
     def invalid(self) -> list[InvalidRequirement]:
-        """Whether or not a disruption reaches the workload, and even if it has no pod."""
+        """Every invalid annotation, even of a workload that has no pod or is not disrupted."""
         found = {
             ("", "Namespace", name): error_in(each.survive)
             for name, each in self._view.namespaces.by_name.items()
@@ -133,7 +133,7 @@ class Requirements:
 
 
 def _serves(pod: PodRecord) -> bool:
-    """A Job's pods only have to finish, and a DaemonSet's matter only to their node."""
+    """Whether a pod serves. A Job's only has to finish, and a DaemonSet's serves only its node."""
     owner = pod.identity.owner
     return not (pod.identity.belongs_to_node or (owner and owner.kind == "Job"))
 

@@ -23,8 +23,8 @@ from webhook.scheduling.resources import Bound, BoundKind
 from webhook.scheduling.verdicts import Allowance
 
 # The scheduler prefers emptier nodes, so many pods that are free to choose do not all pick one
-# zone. They may stray from their share by this many times the root of their number: four standard
-# deviations of a coin toss. Between two zones, up to 16 may all go one way.
+# zone. They may stray from their share by this many times the square root of their number, which is
+# four standard deviations of a coin toss. Between two zones, up to 16 pods may all go one way.
 _STRAY = 2.0
 
 
@@ -49,7 +49,7 @@ class Rivals:
 
     @contextmanager
     def arriving(self) -> Iterator[None]:
-        """One pod of each batch is in the view meanwhile, for the rules between pods to find."""
+        """Put one pod of each batch in the view for now, so that rules between pods find it."""
         table = self.view.pods
         coming = (each.batch.pods[0] for each in self.prospects.values() if each.can_reach)
         pods = [replace(pod, uid="rival", pin=(), wait=None) for pod in coming]
@@ -70,7 +70,7 @@ class Rivals:
         return {batch for batches in found for batch in batches}
 
     def places_taken(self, allowance: Allowance, batch: PodBatch) -> int:
-        """How many of a batch's places the others could take, of something that is counted."""
+        """How much of a counted allowance other batches could take, in pods of this batch."""
         if (key := (allowance.reason, allowance.need)) not in self._places:
             each = np.zeros(len(self.index), np.int64)
             for arrival, units in allowance.rivals.items():
@@ -95,7 +95,7 @@ class Rivals:
         return self._asked[key]
 
     def scarce_for(self, batch: PodBatch) -> dict[str, int]:
-        """Those of a batch's requests that some node in its reach could come to lack."""
+        """The requests of a batch that some node within its reach could run short of."""
         if batch not in self._scarce:
             reach, bounds = self.reach(batch), evaluate(self.view, batch.pods[0]).bounds()
             self._scarce[batch] = {
@@ -116,7 +116,7 @@ class Rivals:
         return pods
 
     def _in_domain(self, key: str, code: int) -> Floats:
-        """Each batch's likely share of a domain, and what it may stray from that."""
+        """The most pods of each batch in one domain: its likely share, plus what it may stray."""
         column, most = self.view.nodes.label(key), self.most
         here = column.codes == code
         parts = [self._part_of(reach, column.codes, here) for reach in self._reaches]
@@ -137,14 +137,14 @@ class Rivals:
         return pods
 
     def _part_of(self, reach: Mask, codes: Counts, here: Mask) -> float:
-        """An equal part for each domain, or this one's part of the free CPU if that is more."""
+        """A domain's likely part of a batch: an equal part, or its part of the free CPU if more."""
         free = self.view.nodes.usage.open("cpu").clip(0) * reach
         domains = max(int(np.count_nonzero(np.bincount(codes[reach]))), 1)
         return max(1 / domains, float(free[here].sum() / max(free.sum(), 1)))
 
     @cached_property
     def _landings(self) -> Counts:
-        """The batch and the row of each pod that the likely order has bound, if it was played."""
+        """The batch and the row of each pod that the likely order bound, if it was simulated."""
         found = [
             (index, self.view.nodes.row_of[pod.node])
             for index, prospect in enumerate(self.prospects.values())
@@ -163,7 +163,7 @@ class Rivals:
 
 
 def _bounds_in(prospect: Prospect, key: str, name: str | None) -> tuple[float, float] | None:
-    """How many of a batch's pods its constraint on a key sends to a domain: likely, and at most."""
+    """How many of a batch's pods a spread rule sends to one domain: likely, and at most."""
     for domains, pods in prospect.allotments:
         if domains.key == key and name in domains.index_of:
             return pods[domains.index_of[name]], pods[domains.index_of[name]] + 1
@@ -175,7 +175,10 @@ def _bounds_in(prospect: Prospect, key: str, name: str | None) -> tuple[float, f
 
 
 def _most_of(prospect: Prospect) -> int:
-    """Pods that would find no node even with the cluster to themselves take nobody's room."""
+    """The most pods of a batch that compete for room.
+
+    Pods that would find no node even with the cluster to themselves take nobody's room.
+    """
     pod, result = prospect.batch.pods[0], prospect.result
     most = prospect.most
     if result.pending and not (result.is_pinned or pod.placement.affinity):

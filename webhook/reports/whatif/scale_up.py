@@ -1,4 +1,4 @@
-"""Plays an autoscaler: it adds a node for each Pending pod that a new node would take."""
+"""Simulates an autoscaler, which adds a node for each Pending pod that a new node would take."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
@@ -18,7 +18,8 @@ from webhook.reports.whatif.node_sources import POOL, NodeOption, NodeSources
 from webhook.reports.whatif.recovery import BatchResult
 from webhook.scheduling import evaluate, simulate
 
-# Nodes are added for the likely order first, and then for the worst, in so many rounds in all.
+# The most rounds of adding nodes. Nodes are added for the likely order first, and then for the
+# worst.
 _ROUNDS = 5
 NO_SOURCE = "no autoscaler has a node that would take it"
 UNSEEN_POLICY = "an autoscaler does not see the CapacityPolicy, and adds no node"
@@ -35,7 +36,7 @@ P = TypeVar("P", bound=Played)
 
 class ScaleUp(Generic[P]):
     def __init__(self, before: Headcounts, first: P, play: Callable[[ClusterView], P]) -> None:
-        """`play` asks the same question of the cluster with more nodes."""
+        """`play` simulates the same disruption on a cluster with more nodes."""
         self.sources = NodeSources(before.view, first.displacement.disruption)
         self.refusals: dict[WorkloadKey, dict[str, None]] = defaultdict(dict)
         self.outcome, self._before, self._larger = first, before, before.view.fork()
@@ -70,13 +71,14 @@ class ScaleUp(Generic[P]):
                 else:
                     self.refusals[batch.workload][NO_SOURCE] = None
         known = {batch.workload for batch in outcome.forecast.results}
-        for key, row in outcome.workloads.items():  # These are preempted only in a worse order.
+        # These workloads are preempted only in a worse order.
+        for key, row in outcome.workloads.items():
             if row.preempted and key not in known and (pod := self._before[key].sample):
                 short[PodBatch(key, [pod.replacement()])] = BatchResult()
         return short
 
     def _options(self, view: ClusterView, pod: PodRecord) -> list[NodeOption]:
-        """Those in a domain that the pod's pin and its constraints allow."""
+        """The new nodes that are in a domain which the pod's pin and constraints allow."""
         options, labels = self.sources.options_for(pod), self.sources.labels
         options = [each for each in options if labels(each).items() >= dict(pod.pin).items()]
         for check in evaluate(view, pod).skew_checks() if options else ():
@@ -131,9 +133,9 @@ class ScaleUp(Generic[P]):
         return False
 
     def _would_take(self, view: ClusterView, option: NodeOption, pod: PodRecord) -> bool:
-        """If so, the node stays in the view."""
+        """Whether a new node would take the pod. If it would, the node stays in the view."""
         name, scratch = self._next_name(option), self._larger.fork()
-        self.sources.add_to(scratch, option, name)  # Here the node that it is like still exists.
+        self.sources.add_to(scratch, option, name)  # In this fork, the node to copy still exists.
         node, daemons = scratch.nodes.get(name), scratch.nodes.pods[scratch.nodes.row_of[name]]
         assert node
         view.add_node(node)
@@ -147,7 +149,7 @@ class ScaleUp(Generic[P]):
         return False
 
     def _add_spares(self, short: Mapping[PodBatch, BatchResult], times: int) -> None:
-        """For pods that wait only in a worse order. An autoscaler would serve them as well."""
+        """Add nodes for the pods that wait only in a worse order, as an autoscaler would."""
         wanted = Counter[NodeOption]()
         for batch in short:
             pod, row = batch.pods[0], self.outcome.workloads[batch.workload]

@@ -28,7 +28,10 @@ def against_downtime(
     pods: Sequence[PodRecord],
     into: Prescription,
 ) -> None:
-    """`view` is the cluster before the disruption, and `pods` are all of the workload's."""
+    """Add the changes that keep enough pods serving.
+
+    `view` is the cluster before the disruption, and `pods` are all the pods of the workload.
+    """
     if disruption.is_drain:
         replicas = row.must_serve + 1
         _pace(pods, view, into)
@@ -50,7 +53,7 @@ def against_downtime(
 
 
 def scale_up(fork: ClusterView, pod: PodRecord, now: int, replicas: int) -> bool:
-    """Returns whether the new pods of a Deployment are admitted, and find nodes."""
+    """Scale a Deployment up. Returns whether its new pods are admitted and find nodes."""
     owner, namespace = pod.identity.owner, pod.namespace
     new = (
         replace(pod.replacement(), name=f"{pod.name}/{n}", ready=True) for n in range(now, replicas)
@@ -65,7 +68,7 @@ def scale_up(fork: ClusterView, pod: PodRecord, now: int, replicas: int) -> bool
 
 
 def _pace(pods: Sequence[PodRecord], view: ClusterView, into: Prescription) -> None:
-    """A second budget on the same pods would stop every eviction."""
+    """Add a budget or change the existing one, since a second would stop every eviction."""
     pod = pods[0]
     known = budgets_covering(view.budgets, pod.identity)
     if len(known) > 1:

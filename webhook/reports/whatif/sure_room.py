@@ -1,4 +1,4 @@
-"""The room that is left for a batch, wherever its rivals land."""
+"""The room that is certain to be left for a batch, wherever competing pods land."""
 
 from collections.abc import Collection
 from functools import reduce
@@ -17,7 +17,7 @@ from webhook.scheduling.limits import limits_on
 from webhook.scheduling.resources import Bound, BoundKind
 from webhook.scheduling.verdicts import UNLIMITED
 
-# In rows, each of about 50 bytes.
+# The size of the cache in node rows, each of about 50 bytes.
 _REMEMBERED = 1_000_000
 
 
@@ -25,15 +25,15 @@ class Cell(NamedTuple):
     """Nodes that share a value of each key."""
 
     rows: Counts
-    slots: int  # With no rival.
+    slots: int  # The slots if no other pod competes.
     sure: int
 
 
 class Terms(NamedTuple):
-    """On what footing a batch competes."""
+    """What is assumed about the pods that a batch competes with."""
 
-    preempting: bool = False  # Pods of lower priority make way for it.
-    spared: tuple[PodBatch, ...] = ()  # These are not counted as rivals.
+    preempting: bool = False  # Pods of lower priority make way for the batch.
+    spared: tuple[PodBatch, ...] = ()  # These batches are not counted as competitors.
 
 
 class _Shape(NamedTuple):
@@ -41,7 +41,7 @@ class _Shape(NamedTuple):
 
     bounds: list[Bound]
     slots: Counts
-    at_risk: int  # A quick count of the slots that all the rivals together could take.
+    at_risk: int  # A quick count of the slots that all competing pods together could take.
     cells: dict[tuple[tuple[str, ...], int], list[Cell]]
 
 
@@ -52,7 +52,7 @@ class SureRoom:
         self._rows: dict[tuple[str, ...], list[Counts]] = {}
 
     def slots(self, batch: PodBatch, evaluation: Evaluation, terms: Terms) -> Counts:
-        """By resources alone, on the nodes that the batch may use. Never write to it."""
+        """The slots by resources alone, on the nodes that the batch may use. Never write to it."""
         return self._shape(batch, evaluation, terms).slots
 
     def cells(
@@ -64,9 +64,10 @@ class SureRoom:
         keys: tuple[str, ...],
         enough: int,
     ) -> list[Cell]:
-        """The cells that have some of these slots. Where `enough` are sure, more may be.
+        """The cells that have some of these slots.
 
-        Most batches have plenty, which one count shows for all of their shape.
+        Once a cell has `enough` certain slots, it is not counted more exactly. Most batches have
+        plenty, and one quick count shows that for all batches of their shape.
         """
         shape = self._shape(batch, evaluation, terms)
         most = 0 if slots is shape.slots else int(slots.max())
@@ -91,7 +92,7 @@ class SureRoom:
     def on_each_node(
         self, batch: PodBatch, evaluation: Evaluation, terms: Terms, slots: Counts
     ) -> Counts:
-        """The slots that a node keeps even if every rival goes there."""
+        """The slots that each node keeps even if every competing pod goes there."""
         sure, rows = slots.copy(), np.flatnonzero(slots)
         if len(rows):
             alone = terms._replace(spared=(batch, *terms.spared))
@@ -131,7 +132,8 @@ class SureRoom:
             pods[rivals.priority < batch.pods[0].placement.priority] = 0
         contests = [Contest(b.need, b.left[rows], rivals.asked(b)) for b in shape.bounds]
         for bound, (_, left, asked) in zip(shape.bounds, contests, strict=True):
-            if bound.rule is BoundKind.REQUESTS:  # Too large for any of these nodes.
+            # Leave out the pods that are too large for all these nodes.
+            if bound.rule is BoundKind.REQUESTS:
                 pods[(asked > left.max()) & ~rivals.may_preempt] = 0
         return slots_taken(slots[rows], contests, pods)
 

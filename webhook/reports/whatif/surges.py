@@ -19,7 +19,7 @@ class Surges:
         self._possible: dict[WorkloadKey, bool] = {}
 
     def as_admission_sees(self, view: ClusterView) -> ClusterView:
-        """A fork in which the evictions have been asked for, so replacements may leave a zone."""
+        """A fork in which the evictions have been requested, so replacements may leave a zone."""
         fork = view.fork()
         for loss in self._drain.losses.values():
             for pod, replica_set, *_ in filter(None, map(self._subject, loss.pods)):
@@ -32,7 +32,10 @@ class Surges:
         return needs.pods_needed(self._before, subject) if subject else 0
 
     def is_possible(self, key: WorkloadKey) -> bool:
-        """For a workload whose replacements find nodes once the old pods are gone."""
+        """Whether a workload's replacements could start before its old pods go.
+
+        Ask only about a workload whose replacements find nodes once the old pods are gone.
+        """
         if key not in self._possible:
             alike = {pod.identity: pod for pod in self._drain.lost_by(key) if pod.ready}
             self._possible[key] = all(map(self._could_start_first, alike.values()))
@@ -65,7 +68,7 @@ class Surges:
 
 
 def _minds_the_old_pod(pod: PodRecord) -> bool:
-    """For most pods, it makes no difference to the replacement what runs on a cordoned node."""
+    """Whether the old pod, still running on its cordoned node, could affect its replacement."""
     placement = pod.placement
     return bool(
         placement.constraints

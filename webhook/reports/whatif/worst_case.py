@@ -28,7 +28,7 @@ class Risk:
 
 
 class _Assurance(NamedTuple):
-    """What is kept of a batch's Guarantee."""
+    """The parts of a batch's Guarantee that are needed later."""
 
     sure: int
     is_exact: bool
@@ -40,7 +40,7 @@ class _Assurance(NamedTuple):
 def worst_case(
     view: ClusterView, results: Mapping[PodBatch, BatchResult]
 ) -> dict[WorkloadKey, Risk]:
-    """`results` are those of the likely order, and `view` is the cluster before it."""
+    """Each workload's risk. `results` are the likely order's, and `view` is from before it."""
     prospects = {batch: Prospect(view, batch) for batch in results}
     for batch, result in results.items():
         prospects[batch].follow(result)
@@ -63,7 +63,7 @@ def _is_larger(one: PodBatch, other: PodBatch) -> bool:
 
 class Bounds:
     def __init__(self, rivals: Rivals, evicted: Set[PodBatch] = frozenset()) -> None:
-        """The rivals must be `arriving`."""
+        """Call this inside `competitors.arriving()`."""
         self._view, self._rivals, self._evicted = rivals.view, rivals, evicted
         self._prospects, self._room = rivals.prospects, SureRoom(rivals.view, rivals)
         self._preemptors: list[PodBatch] = []
@@ -76,7 +76,7 @@ class Bounds:
         return max(verdict.sure, verdict.beside_leaders * is_led)
 
     def is_independent(self, batch: PodBatch) -> bool:
-        """Whether a batch ends alike in every order, even with the cluster to itself."""
+        """Whether a batch ends the same in every order, as it would with the cluster to itself."""
         verdict = self._assured[batch]
         return verdict.is_exact and not verdict.kin and batch not in self._preemptors
 
@@ -119,7 +119,7 @@ class Bounds:
         return _Assurance(sure, (is_exact and batch not in self._evicted) or is_hopeless, *related)
 
     def _placed(self, batch: PodBatch) -> tuple[int, bool]:
-        """How many get a node for sure, and whether no order would place more."""
+        """How many pods get a node for certain, and whether no order would place more."""
         verdict, landed = self._assured[batch], len(self._prospects[batch].result.landed)
         if verdict.is_exact and all(self._assured[each].is_exact for each in verdict.kin):
             return landed, True
@@ -145,8 +145,8 @@ class Bounds:
             if pod.placement.priority < highest and not pod.terminating
         )
         candidates = batched(self._view, exposed)
-        # If one workload has every victim, it loses as many whether its own replacements get in
-        # first and are evicted, or never get in.
+        # If all the victims belong to one workload, its own replacements do not count as
+        # competitors. It loses as many pods whether they land first and are evicted, or never land.
         workloads = {each.workload for each in candidates}
         own = tuple(each for each in self._prospects if {each.workload} == workloads)
         preemptions = {each: self._evictions(each, own) for each in preemptors}
@@ -179,7 +179,7 @@ class Bounds:
 
 
 def _is_replaced_anywhere(pod: PodRecord) -> bool:
-    """A victim's replacement is judged only if its own eviction changes no rule for it."""
+    """Whether a victim's replacement can be judged: its eviction must change no rule for it."""
     placement = pod.placement
     has_rules = placement.affinity or any(each.hard for each in placement.constraints)
     return not (has_rules or pod.identity.owner is None or pod.identity.belongs_to_node)
