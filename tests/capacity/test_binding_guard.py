@@ -7,7 +7,7 @@ import pytest
 from tests.support.extender import Scheduling, binding_review, pod
 from webhook.api.settings import Settings
 from webhook.capacity.held import lifted
-from webhook.cluster.bindings import CHARGE_LIFETIME, JUDGEMENT_LIFETIME
+from webhook.cluster.bindings import CHARGE_LIFETIME, FILTER_LIFETIME
 from webhook.server.extender import BINDINGS
 
 
@@ -93,7 +93,7 @@ def test_a_judgement_grows_old():
     (web,) = filtered(world, 1)
     world.see(pod(cpu=2), "n")
     assert not world.bind(web, "n")
-    world.now += JUDGEMENT_LIFETIME + 1
+    world.now += FILTER_LIFETIME + 1
     assert world.bind(web, "n")
 
 

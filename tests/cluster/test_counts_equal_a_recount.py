@@ -82,5 +82,11 @@ def test_nothing_is_left_behind_once_everything_is_gone():
     for name in NODES:
         cluster.nodes.remove(name)
     pods = cluster.pods
-    left = (pods.names(), pods.unbound, pods.demands, pods.holdings.requests, len(pods.tallies))
+    left = (
+        pods.names(),
+        pods.unbound,
+        pods.demands,
+        pods.held_resources.requests,
+        len(pods.tallies),
+    )
     assert not any((*left, cluster.nodes.row_of, cluster.nodes.requested["cpu"].any()))

@@ -20,7 +20,7 @@ def picture(view):
         "unbound": set(view.pods.unbound),
         "nodes": {node.name: (node, int(view.nodes.requested["cpu"][r])) for r, node in view.nodes},
         "counts": [dict(zip(zones.names, t.placed(zones).tolist(), strict=True)) for t in tallies],
-        "held": {to: dict(amounts) for to, amounts in view.pods.holdings.requests.items()},
+        "held": {to: dict(amounts) for to, amounts in view.pods.held_resources.requests.items()},
         "reservations": len(view.reservations),
     }
 

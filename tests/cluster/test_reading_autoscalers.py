@@ -54,7 +54,7 @@ def test_a_watch_believes_a_status_once_its_namespace_has_the_binding(cluster, i
         threading.Thread(target=watch.run, args=(stop,), daemon=True).start()
     try:
         status = cluster.create(published.autoscaler_status("ng-a", namespace=cluster.namespace))
-        eventually(lambda: cluster.namespace in live.fork().autoscalers.unvouched)
+        eventually(lambda: cluster.namespace in live.fork().autoscalers.untrusted)
         assert not live.fork().autoscalers.is_present
         cluster.create(published.autoscaler_binding(cluster.namespace))
         eventually(lambda: live.fork().autoscalers.is_present)

@@ -41,7 +41,7 @@ class Loops:
             "cluster-info": ClusterInfos(client, live).step,
             "whatif": ZoneLossGauges(live, settings).step,
             "expiry": self.world.view.expire,
-            "lessons": self.world.view.forget_old_history,
+            "old history": self.world.view.forget_old_history,
         }
         for feature in (spread, capacity):
             feature.start(self, client, live, settings, lambda: True)

@@ -236,7 +236,10 @@ def test_a_pod_whose_zone_filled_under_it_has_the_same_deadlines():
     world.place(OTHER, b=8)
     pod = world.see(world.admit(SOFT), unschedulable=True)
     world.place(OTHER, a=8)
-    assert (pod.wait.reason, stockouts.is_witness(world.view, pod)) == ("LeastLoaded", True)
+    assert (pod.wait.reason, stockouts.could_show_a_stockout(world.view, pod)) == (
+        "LeastLoaded",
+        True,
+    )
     refuse(world, pod)
     assert rescue_of(world, pod) == (RescueCause.NO_NODE, False)
 
@@ -256,7 +259,10 @@ def test_a_short_fallback_after_takes_no_other_workload_from_its_starting_node()
     boot(world, "c-0", "c", taints=STARTING)
     refuse(world, patient, cause=None)
     world.now += 22
-    assert (rescue_of(world, patient), stockouts.is_witness(world.view, patient)) == (None, True)
+    assert (rescue_of(world, patient), stockouts.could_show_a_stockout(world.view, patient)) == (
+        None,
+        True,
+    )
 
 
 @pytest.mark.parametrize("terms", [{"whenUnsatisfiable": "DoNotSchedule"}, {"fallbackAfter": "9m"}])
@@ -267,7 +273,7 @@ def test_a_pod_that_a_policy_holds_to_a_zone_stops_a_wide_group_from_buying_in_v
     world.add_policy(**terms)
     world.place(web, a=1, b=1)
     pod = world.see(world.admit(web), unschedulable=True)
-    assert (pod.pin, stockouts.is_witness(world.view, pod)) == (IN_C, True)
+    assert (pod.pin, stockouts.could_show_a_stockout(world.view, pod)) == (IN_C, True)
     boot(world, "a-1", "a")
     refuse(world, pod, verdict(world, pod, 5, ScaleUpAnswer.NODE_GROUP_GROWS))
     assert stockouts.buys_elsewhere_until(world.view, pod) == world.now + 600
@@ -280,4 +286,4 @@ def test_a_hostname_constraint_does_not_hide_a_wait_for_a_node():
     for node in ("a-0", "a-1", "b-0"):
         world.see(web, node)
     pod = world.see(world.admit(web), unschedulable=True)
-    assert (pod.pin, stockouts.is_witness(world.view, pod)) == (((ZONE, "b"),), True)
+    assert (pod.pin, stockouts.could_show_a_stockout(world.view, pod)) == (((ZONE, "b"),), True)

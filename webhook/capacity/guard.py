@@ -42,7 +42,7 @@ def rule_on(view: ClusterView, binding: Binding, *, may_refuse: bool, dry_run: b
     """Judge a binding and, unless it is refused or a dry run, charge it to its node."""
     bindings, now, key = view.bindings, view.clock(), (binding.namespace, binding.name)
     bindings.expire(now)
-    judgement = bindings.judged.get(key)
+    judgement = bindings.filtered.get(key)
     filtered = _if_meant(binding, judgement.pod if judgement else None)
     watched = _if_meant(binding, view.pods.get(*key))
     pod = filtered or watched

@@ -98,7 +98,7 @@ def _market(view: ClusterView, device: str, pod: PodRecord) -> _Market:
         return _Market(usage.allocatable[device], usage.open(device), need, users)
     name, table = device.removeprefix(CLASS_RESOURCE), view.devices
     claimants: Counter[tuple[int, Demand]] = Counter()
-    for (namespace, claims, demand), n in view.pods.holdings.claimants.items():
+    for (namespace, claims, demand), n in view.pods.held_resources.claimants.items():
         if asked := devices.devices_asked(table, namespace, claims, name):
             claimants[asked, demand] += n
     need = devices.devices_asked(table, pod.namespace, pod.placement.device_claims, name)

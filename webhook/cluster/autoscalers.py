@@ -5,7 +5,7 @@ from math import inf
 from typing import Any, NamedTuple
 
 from webhook.api.memo import Memo
-from webhook.cluster.autoscaler_homes import SYSTEM_HOMES
+from webhook.cluster.autoscaler_namespaces import SYSTEM_NAMESPACES
 from webhook.cluster.copy_on_write import shallow_fork
 from webhook.cluster.kinds import Kinds
 from webhook.cluster.node_groups import AutoscalerStatus, ScalingGroup
@@ -41,7 +41,8 @@ class AutoscalerTable:
         # in `published`, whereas `statuses` has only the trusted ones.
         self.published: dict[str, AutoscalerStatus] = {}
         self.statuses: dict[str, AutoscalerStatus] = {}
-        self.homes: dict[str, frozenset[str]] = {}  # Namespaces, by the ClusterRoleBinding's name.
+        # The namespaces that each of Cluster Autoscaler's ClusterRoleBindings names.
+        self.bound_namespaces: dict[str, frozenset[str]] = {}
         self.shifts: dict[str, ZonalShift] = {}  # By the name of the Event.
         self.shifted: frozenset[str] = frozenset()  # The zones under a zonal shift.
         self.refused: Kinds = frozenset()  # The cluster may have these, and would not list them.
@@ -55,7 +56,7 @@ class AutoscalerTable:
         self._review_at = inf
 
     def fork(self) -> "AutoscalerTable":
-        fork = shallow_fork(self, "pools", "class_zones", "published", "homes", "shifts")
+        fork = shallow_fork(self, "pools", "class_zones", "published", "bound_namespaces", "shifts")
         fork.derived, fork.answers = Memo(_DERIVED), Memo(_DERIVED)
         return fork
 
@@ -80,7 +81,7 @@ class AutoscalerTable:
         return self._states if self.current_statuses else ()
 
     @property
-    def unvouched(self) -> list[str]:
+    def untrusted(self) -> list[str]:
         """The namespaces whose status is ignored, since no Cluster Autoscaler is known there."""
         return sorted(self.published.keys() - self.statuses.keys())
 
@@ -106,9 +107,9 @@ class AutoscalerTable:
             self.published[namespace] = status
         self._review_statuses()
 
-    def set_homes(self, binding: str, namespaces: frozenset[str] | None) -> None:
-        if self.homes.pop(binding, None) or namespaces:
-            self.homes |= {binding: namespaces} if namespaces else {}
+    def set_bound_namespaces(self, binding: str, namespaces: frozenset[str] | None) -> None:
+        if self.bound_namespaces.pop(binding, None) or namespaces:
+            self.bound_namespaces |= {binding: namespaces} if namespaces else {}
             self._review_statuses()
 
     def set_shift(self, event: str, shift: ZonalShift | None) -> None:
@@ -124,8 +125,8 @@ class AutoscalerTable:
             self._forget()
 
     def _review_statuses(self) -> None:
-        now, homes = self._clock(), SYSTEM_HOMES.union(*self.homes.values())
-        self.statuses = {home: each for home, each in self.published.items() if home in homes}
+        now, trusted = self._clock(), SYSTEM_NAMESPACES.union(*self.bound_namespaces.values())
+        self.statuses = {name: each for name, each in self.published.items() if name in trusted}
         self._current = tuple(s for s in self.statuses.values() if s.groups and now < s.stale_at)
         self._review_at = min((each.stale_at for each in self._current), default=inf)
         states = tuple(

@@ -16,7 +16,7 @@ from webhook.cluster.pod_record import PodRecord
 # webhook. After it the binding must have failed, and nothing else would tell Ballast so.
 CHARGE_LIFETIME = 10.0
 # A binding follows its filter call within milliseconds, unless a volume has to be made first.
-JUDGEMENT_LIFETIME = 60.0
+FILTER_LIFETIME = 60.0
 # The scheduler tries every waiting pod again at least each 5.5 minutes.
 REFUSAL_LIFETIME = 360.0
 # The most entries in each table. An entry lasts only until its pod is bound, so a full table means
@@ -32,7 +32,7 @@ class Charge(NamedTuple):
     node: str
 
 
-class Judgement(NamedTuple):
+class FilteredPod(NamedTuple):
     pod: PodRecord
     made: float
 
@@ -51,24 +51,24 @@ class Bindings:
     def __init__(self, nodes: NodeTable) -> None:
         self._nodes = nodes
         self.charges: OrderedDict[PodKey, Charge] = OrderedDict()
-        self.judged: OrderedDict[PodKey, Judgement] = OrderedDict()
+        self.filtered: OrderedDict[PodKey, FilteredPod] = OrderedDict()
         self.refused: OrderedDict[PodKey, Refusal] = OrderedDict()
 
     def __bool__(self) -> bool:
-        return bool(self.judged or self.charges or self.refused)
+        return bool(self.filtered or self.charges or self.refused)
 
     def fork(self, nodes: NodeTable) -> "Bindings":
-        fork = shallow_fork(self, "charges", "judged", "refused")
+        fork = shallow_fork(self, "charges", "filtered", "refused")
         fork._nodes = nodes
         return fork
 
-    def judge(self, pod: PodRecord, now: float) -> None:
+    def note_filtered(self, pod: PodRecord, now: float) -> None:
         """The scheduler is asking about a pod, so any earlier binding of that pod has failed."""
         key = pod.namespace, pod.name
         self.release(key)
         self.refused.pop(key, None)
-        self.judged.pop(key, None)
-        self.judged[key] = Judgement(pod, now)
+        self.filtered.pop(key, None)
+        self.filtered[key] = FilteredPod(pod, now)
 
     def refuse(self, pod: PodRecord, now: float, rows: bytes) -> None:
         self.refused[pod.namespace, pod.name] = Refusal(pod, now, rows)
@@ -93,22 +93,22 @@ class Bindings:
         """Forget a pod that is bound or gone, but not a newer pod of the same name."""
         if (charge := self.charges.get(key)) and charge.pod.uid == uid:
             self.release(key)
-        for table in (self.judged, self.refused):
+        for table in (self.filtered, self.refused):
             if (entry := table.get(key)) and entry.pod.uid == uid:
                 del table[key]
 
     def expire(self, now: float) -> None:
         while key := _overdue(self.charges, now - CHARGE_LIFETIME):
             self.release(key)
-        while key := _overdue(self.judged, now - JUDGEMENT_LIFETIME):
-            del self.judged[key]
+        while key := _overdue(self.filtered, now - FILTER_LIFETIME):
+            del self.filtered[key]
         while key := _overdue(self.refused, now - REFUSAL_LIFETIME):
             del self.refused[key]
 
 
 def _overdue(
     table: OrderedDict[PodKey, Charge]
-    | OrderedDict[PodKey, Judgement]
+    | OrderedDict[PodKey, FilteredPod]
     | OrderedDict[PodKey, Refusal],
     before: float,
 ) -> PodKey | None:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from webhook.api.objects import Condition, Fields, LabelSelector, Object, find_condition
 from webhook.api.selectors import NOTHING, Selector, selector_of
-from webhook.cluster.copy_on_write import Filed
+from webhook.cluster.copy_on_write import GroupedRecords
 from webhook.cluster.pod_identity import PodIdentity
 
 
@@ -94,7 +94,7 @@ def scaled(amount: int | str, whole: int, *, round_up: bool) -> int:
     return -(-hundredths // 100) if round_up else hundredths // 100
 
 
-def budgets_covering(budgets: Filed[BudgetRecord], pod: PodIdentity) -> list[BudgetRecord]:
+def budgets_covering(budgets: GroupedRecords[BudgetRecord], pod: PodIdentity) -> list[BudgetRecord]:
     """The budgets that select a pod. The Eviction API refuses a pod that has more than one."""
     in_namespace = budgets.get(pod.namespace, {}).values()
     return [budget for budget in in_namespace if budget.selector.matches(pod.labels)]

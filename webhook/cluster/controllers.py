@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from webhook.api.annotations import declines_rebalancing, declines_surge, read_survive
 from webhook.api.objects import Condition, Fields, Object, find_condition
-from webhook.cluster.copy_on_write import Filed
+from webhook.cluster.copy_on_write import GroupedRecords
 from webhook.cluster.installation import (
     BareTemplate,
     NamedObjects,
@@ -193,7 +193,9 @@ def kind_of(owner: Owner) -> Kind | None:
 
 class ControllerTable:
     def __init__(self) -> None:
-        self.by_kind: dict[Kind, Filed[ControllerRecord]] = {k: Filed() for k in _KINDS.values()}
+        self.by_kind: dict[Kind, GroupedRecords[ControllerRecord]] = {
+            k: GroupedRecords() for k in _KINDS.values()
+        }
         self.additions = 0  # How many controllers have ever been added.
 
     def fork(self) -> "ControllerTable":

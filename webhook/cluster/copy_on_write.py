@@ -44,7 +44,7 @@ class CopyOnWrite(dict[K, V], Generic[K, V]):
         return fork
 
 
-class Filed(CopyOnWrite[str, dict[str, T]], Generic[T]):
+class GroupedRecords(CopyOnWrite[str, dict[str, T]], Generic[T]):
     """Records by group and then by name. The group is usually a namespace."""
 
     __slots__ = ()
@@ -52,22 +52,22 @@ class Filed(CopyOnWrite[str, dict[str, T]], Generic[T]):
     def __init__(self) -> None:
         super().__init__(dict)
 
-    def find(self, folder: str, name: str) -> T | None:
-        records = self.get(folder)
+    def find(self, group: str, name: str) -> T | None:
+        records = self.get(group)
         return records.get(name) if records else None
 
-    def store(self, folder: str, name: str, record: T | None) -> None:
+    def store(self, group: str, name: str, record: T | None) -> None:
         """Store a record, or remove it if `record` is None."""
-        if record == self.find(folder, name):
+        if record == self.find(group, name):
             return
         if record is None:
-            del self.edit(folder)[name]
-            self.drop_if_empty(folder)
+            del self.edit(group)[name]
+            self.drop_if_empty(group)
         else:
-            self.edit(folder)[name] = record
+            self.edit(group)[name] = record
 
     def names(self) -> dict[str, set[str]]:
-        return {folder: set(records) for folder, records in self.items()}
+        return {group: set(records) for group, records in self.items()}
 
 
 def shallow_fork(table: T, *attributes: str) -> T:

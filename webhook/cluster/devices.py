@@ -12,7 +12,7 @@ from webhook.api import dra
 from webhook.api.memo import Memo
 from webhook.api.objects import PodClaim
 from webhook.cluster.columns import bump
-from webhook.cluster.copy_on_write import CopyOnWrite, Filed, shallow_fork
+from webhook.cluster.copy_on_write import CopyOnWrite, GroupedRecords, shallow_fork
 from webhook.cluster.device_records import (
     Device,
     DevicePool,
@@ -38,8 +38,8 @@ class DeviceTable:
         self.classes: dict[str, dra.DeviceClassSpec] = {}
         self.served: dict[str, list[str]] = {}  # The classes that serve each extended resource.
         self.taint_rules: dict[str, dra.TaintRuleSpec] = {}
-        self.claims: Filed[ResourceClaimRecord] = Filed()
-        self.templates: Filed[dra.DeviceClaim] = Filed()
+        self.claims: GroupedRecords[ResourceClaimRecord] = GroupedRecords()
+        self.templates: GroupedRecords[dra.DeviceClaim] = GroupedRecords()
         self.pools_on: CopyOnWrite[str, dict[PoolKey, DevicePool]] = CopyOnWrite(dict)  # By node.
         # A cache for values that are worked out node by node. `changes` lists the nodes whose
         # devices have changed, so that a value can catch up. The two are emptied together.

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
-from webhook.cluster.copy_on_write import Filed
+from webhook.cluster.copy_on_write import GroupedRecords
 from webhook.cluster.pod_identity import Owner
 from webhook.cluster.pod_record import PodRecord
 
@@ -54,7 +54,8 @@ class EvictionRequest(NamedTuple):
 
 class Evictions:
     def __init__(self) -> None:
-        self._requests: Filed[EvictionRequest] = Filed()  # By ReplicaSet uid, then pod uid.
+        # By ReplicaSet uid, then pod uid.
+        self._requests: GroupedRecords[EvictionRequest] = GroupedRecords()
 
     def __iter__(self) -> Iterator[EvictionRequest]:
         for requests in self._requests.values():

@@ -12,7 +12,7 @@ from webhook.api.spread_policy import SpreadPolicyObject, spread_policy_of
 from webhook.cluster import device_records as devices
 from webhook.cluster import node_groups, node_pools
 from webhook.cluster import volume_records as volumes
-from webhook.cluster.autoscaler_homes import ClusterRoleBinding, homes_of
+from webhook.cluster.autoscaler_namespaces import ClusterRoleBinding, autoscaler_namespaces_of
 from webhook.cluster.autoscalers import AutoscalerTable
 from webhook.cluster.budgets import PodDisruptionBudget, budget_record_of
 from webhook.cluster.controllers import Controller, Deployment, controller_record_of
@@ -286,9 +286,9 @@ def _autoscaler_feeds(table: AutoscalerTable) -> list[Feed[Any]]:
         _cluster_scoped(
             resources.CLUSTER_ROLE_BINDINGS,
             ClusterRoleBinding,
-            homes_of,
-            table.set_homes,
-            table.homes,
+            autoscaler_namespaces_of,
+            table.set_bound_namespaces,
+            table.bound_namespaces,
         ),
         # Events about a cluster-scoped object are kept in `default`. The API server has no cache
         # of Events, so a watch of every namespace would have it read them all from etcd.

@@ -40,7 +40,8 @@ class NodeTable:
         self.taints: Categories[tuple[Taint, ...]] = Categories(0, ())
         self.usage = Usage(*(Sums(0) for _ in Usage._fields))
         self.by_priority: Sums[tuple[int, str]] = Sums(0)  # Requests, by priority and resource.
-        self.lent: Sums[str] = Sums(0)  # The part of `allocatable` that DeviceClasses serve.
+        # The part of `allocatable` that DeviceClasses serve.
+        self.from_devices: Sums[str] = Sums(0)
         self.epoch = 0  # Changes when any node does.
         self.version = 0  # Changes with the epoch, and with every charge.
         self.volumes_changed: set[int] = set()  # Rows whose attached volumes need a recount.
@@ -72,7 +73,7 @@ class NodeTable:
             *(
                 "starting_since",
                 "by_priority",
-                "lent",
+                "from_devices",
                 "volumes_changed",
                 "_label_keys",
                 "_spare_rows",
@@ -153,13 +154,13 @@ class NodeTable:
         self.version += 1
         self._release(row)
 
-    def lend(self, resource: str, devices: Counts) -> None:
+    def count_as_allocatable(self, resource: str, devices: Counts) -> None:
         """Count these devices as allocatable, on each node that does not advertise the resource."""
-        is_advertised = self.allocatable[resource] > self.lent[resource]
-        changes = devices * (self.present & ~is_advertised) - self.lent[resource]
+        is_advertised = self.allocatable[resource] > self.from_devices[resource]
+        changes = devices * (self.present & ~is_advertised) - self.from_devices[resource]
         for row in np.flatnonzero(changes).tolist():
             self.allocatable.add(resource, row, int(changes[row]))
-            self.lent.add(resource, row, int(changes[row]))
+            self.from_devices.add(resource, row, int(changes[row]))
         if changes.any():
             self.epoch, self.version = self.epoch + 1, self.version + 1
 
@@ -237,7 +238,7 @@ class NodeTable:
         self.taints.codes = np.pad(self.taints.codes, (0, extra))
         for column in self._labels.values():
             column.codes = np.pad(column.codes, (0, extra))
-        for sums in (*self.usage, self.by_priority, self.lent):
+        for sums in (*self.usage, self.by_priority, self.from_devices):
             sums.grow(extra)
         self._changed()
 

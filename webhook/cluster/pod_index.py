@@ -9,8 +9,8 @@ from webhook.cluster.copy_on_write import Copyable
 from webhook.cluster.pod_identity import Owner, PodIdentity
 from webhook.cluster.pod_record import PodRecord
 
-_Mark = tuple[str, str] | Owner  # A label with its value, or a controller.
-K = TypeVar("K", bound=PodIdentity | _Mark)
+_IndexKey = tuple[str, str] | Owner  # A label with its value, or a controller.
+K = TypeVar("K", bound=PodIdentity | _IndexKey)
 V = TypeVar("V", bound=Copyable)
 
 
@@ -22,10 +22,10 @@ class PodIndex:
         # Pods by name, and reservations by token.
         self.by_identity: dict[PodIdentity, dict[str, PodRecord]] = {}
         self.sizes: dict[Owner, int] = {}  # Pods that are not terminating, and reservations.
-        self._identities_with: dict[_Mark, list[PodIdentity]] = {}
+        self._identities_with: dict[_IndexKey, list[PodIdentity]] = {}
         # In a copy, the keys in `by_identity` and `_identities_with` whose values it no longer
         # shares with the original.
-        self._unshared: set[PodIdentity | _Mark] | None = None
+        self._unshared: set[PodIdentity | _IndexKey] | None = None
 
     def __bool__(self) -> bool:
         return bool(self.by_identity)
@@ -43,9 +43,9 @@ class PodIndex:
         identity = pod.identity
         if is_first := identity not in self.by_identity:
             self.by_identity[identity] = {}
-            for mark in _marks(identity):
-                self._identities_with.setdefault(mark, [])
-                self._own(self._identities_with, mark).append(identity)
+            for index_key in _index_keys(identity):
+                self._identities_with.setdefault(index_key, [])
+                self._own(self._identities_with, index_key).append(identity)
         self._own(self.by_identity, identity)[key] = pod
         if identity.owner and not pod.terminating:
             bump(self.sizes, identity.owner, +1)
@@ -61,10 +61,10 @@ class PodIndex:
         if self.by_identity[identity]:
             return False
         self._drop(self.by_identity, identity)
-        for mark in _marks(identity):
-            self._own(self._identities_with, mark).remove(identity)
-            if not self._identities_with[mark]:
-                self._drop(self._identities_with, mark)
+        for index_key in _index_keys(identity):
+            self._own(self._identities_with, index_key).remove(identity)
+            if not self._identities_with[index_key]:
+                self._drop(self._identities_with, index_key)
         return True
 
     def owned_by(self, owner: Owner) -> Iterable[PodIdentity]:
@@ -93,7 +93,7 @@ class PodIndex:
             self._unshared.discard(key)
 
 
-def _marks(identity: PodIdentity) -> Iterator[_Mark]:
+def _index_keys(identity: PodIdentity) -> Iterator[_IndexKey]:
     yield from identity.labels.items()
     if identity.owner:
         yield identity.owner

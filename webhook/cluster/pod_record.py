@@ -90,7 +90,7 @@ class PodRecord(msgspec.Struct, frozen=True, gc=False):
         return self.pin + self.preferred
 
     @property
-    def likeness(self) -> tuple[object, ...]:
+    def equivalence_key(self) -> tuple[object, ...]:
         """A key that is equal for pods that every rule treats alike."""
         return self.identity, self.placement, self.demand, self.pin, self.claims
 

@@ -8,13 +8,13 @@ from webhook.api.requests import Demand
 from webhook.api.selectors import EVERYTHING, Selector
 from webhook.cluster.columns import bump
 from webhook.cluster.copy_on_write import CopyOnWrite
-from webhook.cluster.holdings import Holdings
+from webhook.cluster.held_resources import HeldResources
 from webhook.cluster.nodes import NodeTable
 from webhook.cluster.pod_identity import Owner, PodIdentity
 from webhook.cluster.pod_index import PodIndex
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.tallies import Tallies
-from webhook.cluster.tally import PodGroup, Tally, Whereabouts
+from webhook.cluster.tally import PodGroup, PodLocations, Tally
 
 
 class PodTable:
@@ -22,7 +22,7 @@ class PodTable:
         self._nodes = nodes
         self._namespaces: CopyOnWrite[str, PodIndex] = CopyOnWrite(PodIndex)
         self.tallies = Tallies(nodes, self._namespaces)
-        self.holdings = Holdings()
+        self.held_resources = HeldResources()
         self.unbound: dict[str, PodRecord] = {}  # By uid.
         self.released: dict[str, PodRecord] = {}  # By uid.
         self.demands: dict[Demand, int] = {}  # How many pods, bound or not, have each shape.
@@ -45,7 +45,10 @@ class PodTable:
     def fork(self, nodes: NodeTable) -> "PodTable":
         fork = copy(self)
         fork._nodes, fork._namespaces = nodes, self._namespaces.fork()
-        fork.tallies, fork.holdings = Tallies(nodes, fork._namespaces), self.holdings.fork()
+        fork.tallies, fork.held_resources = (
+            Tallies(nodes, fork._namespaces),
+            self.held_resources.fork(),
+        )
         fork.unbound, fork.demands = self.unbound.copy(), self.demands.copy()
         fork.released = self.released.copy()
         fork.touched, fork.gapped = None, set()
@@ -126,8 +129,8 @@ class PodTable:
     def tally(self, group: PodGroup) -> Tally:
         return self.tallies.get(Tally, group)
 
-    def whereabouts(self, group: PodGroup) -> Whereabouts:
-        return self.tallies.get(Whereabouts, group)
+    def locations(self, group: PodGroup) -> PodLocations:
+        return self.tallies.get(PodLocations, group)
 
     def put(self, pod: PodRecord) -> None:
         old = self.get(pod.namespace, pod.name)
@@ -195,7 +198,7 @@ class PodTable:
             self._namespaces.drop_if_empty(identity.namespace)
 
     def _account(self, pod: PodRecord, row: int | None, sign: int) -> None:
-        self.holdings.count(pod, row, sign)
+        self.held_resources.count(pod, row, sign)
         bump(self.demands, pod.demand, sign)
         owner = pod.identity.owner
         if self.touched is not None and owner and owner.reads_deletion_cost:

@@ -19,7 +19,7 @@ from webhook.cluster.copy_on_write import CopyOnWrite, shallow_fork
 from webhook.cluster.pod_identity import Owner
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.pods import PodTable
-from webhook.cluster.tally import Arrival, Whereabouts
+from webhook.cluster.tally import Arrival, PodLocations
 
 # A pod reaches the watch within milliseconds. This leaves room for slow webhooks after Ballast's,
 # and for a stalled watch to be noticed before any pod that it hides is forgotten.
@@ -61,7 +61,7 @@ class Reservations:
         self._by_token: OrderedDict[str, Reservation] = OrderedDict()  # Oldest first.
         self._by_creator: CopyOnWrite[Creator, dict[str, Reservation]] = CopyOnWrite(dict)
         self._holding: OrderedDict[str, Reservation] = OrderedDict()  # Those not in doubt.
-        self._in_doubt: CopyOnWrite[_Lookalikes, Whereabouts] = CopyOnWrite(Whereabouts)
+        self._in_doubt: CopyOnWrite[_Lookalikes, PodLocations] = CopyOnWrite(PodLocations)
         # Groups in which a reservation was overdue and no pod has arrived since. The next
         # reservation in such a group is in doubt from the start.
         self._suspects: set[_Lookalikes] = set()
@@ -120,7 +120,7 @@ class Reservations:
             self._in_doubt.edit(lookalikes).count(pod, None, +1)
         else:
             self._holding[token] = reservation
-            self._pods.holdings.count(pod, None, +1)
+            self._pods.held_resources.count(pod, None, +1)
 
     def confirm(self, token: str) -> bool:
         """End a reservation whose pod the watch has shown. Returns whether there was one."""
@@ -154,7 +154,7 @@ class Reservations:
         self._by_creator.drop_if_empty(reservation.creator)
         self._pods.remove_reservation(token, pod)
         if self._holding.pop(token, None):
-            self._pods.holdings.count(pod, None, -1)
+            self._pods.held_resources.count(pod, None, -1)
             return
         key = pod.namespace, pod.demand
         self._in_doubt.edit(key).count(pod, None, -1)
@@ -165,7 +165,7 @@ class Reservations:
     def expire(self, now: float) -> None:
         while token := _made_before(self._holding, now - OVERDUE):
             pod = self._holding.pop(token).pod
-            self._pods.holdings.count(pod, None, -1)
+            self._pods.held_resources.count(pod, None, -1)
             self._in_doubt.edit((pod.namespace, pod.demand)).count(pod, None, +1)
             self._suspects.add((pod.namespace, pod.demand))
         while token := _made_before(self._by_token, now - LIFETIME):

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from webhook.api.memo import Memo
 from webhook.cluster.columns import Counts, Sums
-from webhook.cluster.copy_on_write import Filed, shallow_fork
+from webhook.cluster.copy_on_write import GroupedRecords, shallow_fork
 from webhook.cluster.nodes import NodeTable
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.volume_records import (
@@ -25,9 +25,10 @@ _DERIVED = 64  # Each derived value has one entry for each node.
 class StorageTable:
     def __init__(self, nodes: NodeTable) -> None:
         self._nodes = nodes
-        self.claims: Filed[ClaimRecord] = Filed()
+        self.claims: GroupedRecords[ClaimRecord] = GroupedRecords()
         self.volumes: dict[str, VolumeRecord] = {}
-        self.spares: Filed[VolumeRecord] = Filed()  # Volumes that no claim has, by class.
+        # Volumes that no claim has, by class.
+        self.spares: GroupedRecords[VolumeRecord] = GroupedRecords()
         self.classes: dict[str, ClassRecord] = {}
         self.attach_limits: dict[str, dict[str, int | None]] = {}  # By node, then by driver.
         # The drivers whose volumes keep a pod off every node that lacks the driver.
@@ -36,7 +37,8 @@ class StorageTable:
         # A cache for values that depend on the available volumes and the attach limits. It is
         # emptied when one of those changes.
         self.derived: Memo[Hashable, Any] = Memo(_DERIVED)
-        self._attachments_on: Filed[str] = Filed()  # The names of volumes, by node.
+        # The names of volumes, by node.
+        self._attachments_on: GroupedRecords[str] = GroupedRecords()
         self._disks: dict[int, frozenset[Disk]] = {}  # The disks that each row's pods use.
         self._attached: dict[int, tuple[str, ...]] = {}  # The driver of each disk in each row.
         self._counts: Sums[str] = Sums(0)

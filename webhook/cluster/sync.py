@@ -174,7 +174,7 @@ def snapshot(
     every = watches(client, live := LiveView(view), frozenset(Kind))
     # Few readers may list the bindings, and only a status in an unusual namespace needs them.
     for kind in sorted(kinds, key=lambda kind: kind is Kind.AUTOSCALER_BINDINGS):
-        if kind is Kind.AUTOSCALER_BINDINGS and not view.autoscalers.unvouched:
+        if kind is Kind.AUTOSCALER_BINDINGS and not view.autoscalers.untrusted:
             continue
         try:
             if not _load(every[kind], or_only) and kind is Kind.PODS:

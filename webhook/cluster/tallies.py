@@ -13,9 +13,9 @@ from webhook.cluster.pod_identity import Owner, PodIdentity
 from webhook.cluster.pod_index import PodIndex
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.selector_index import SelectorIndex
-from webhook.cluster.tally import PodGroup, Tally, Whereabouts
+from webhook.cluster.tally import PodGroup, PodLocations, Tally
 
-T = TypeVar("T", bound=Tally | Whereabouts)
+T = TypeVar("T", bound=Tally | PodLocations)
 
 # Enough for the groups of the largest cluster measured, at about 2 kB each. The least recently used
 # tally makes way, and is counted again if it is needed.
@@ -26,7 +26,7 @@ _SEVERAL_NAMESPACES = ""
 class _KeptTally:
     __slots__ = ("group", "is_idle", "tally")
 
-    def __init__(self, group: PodGroup, tally: Tally | Whereabouts) -> None:
+    def __init__(self, group: PodGroup, tally: Tally | PodLocations) -> None:
         self.group, self.tally, self.is_idle = group, tally, False
 
 

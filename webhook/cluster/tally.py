@@ -79,7 +79,7 @@ def destination_of(pod: PodRecord) -> Pairs | None:
     return pod.node_selector if pod.is_queued else None
 
 
-class Whereabouts:
+class PodLocations:
     """Where pods are, as affinity and host ports count them. A terminating pod still counts."""
 
     __slots__ = ("arriving", "on_row")
@@ -91,8 +91,8 @@ class Whereabouts:
     def __bool__(self) -> bool:
         return bool(self.on_row or self.arriving)
 
-    def copy(self) -> "Whereabouts":
-        copy = Whereabouts()
+    def copy(self) -> "PodLocations":
+        copy = PodLocations()
         copy.on_row, copy.arriving = self.on_row.copy(), self.arriving.copy()
         return copy
 
@@ -119,7 +119,7 @@ class DomainMap:
 class Tally:
     """Where pods are, as a spread constraint counts them. A terminating pod does not count."""
 
-    __slots__ = ("_kept", "loose", "on_row", "refused", "reserved", "stranded", "waiting")
+    __slots__ = ("_kept", "on_row", "refused", "reserved", "stranded", "unpinned", "waiting")
 
     def __init__(self) -> None:
         self.on_row: dict[int, int] = {}
@@ -129,13 +129,13 @@ class Tally:
         self.stranded: dict[Pairs, int] = {}  # The waiting pods that are unschedulable.
         # The unpinned pods that the scheduler is about to place, in a domain not yet known. By
         # `id`.
-        self.loose: dict[int, PodRecord] = {}
+        self.unpinned: dict[int, PodRecord] = {}
         self.refused: dict[int, PodRecord] = {}  # The unpinned pods that are unschedulable.
         # The references are weak, or every tally would keep a map of nodes that have since changed.
         self._kept: dict[ref[DomainMap], list[int]] = {}
 
     def __bool__(self) -> bool:
-        return bool(self.on_row or self.waiting or self.loose)
+        return bool(self.on_row or self.waiting or self.unpinned)
 
     def count(self, pod: PodRecord, row: int | None, sign: int) -> None:
         if pod.terminating:
@@ -147,7 +147,7 @@ class Tally:
         elif pod.is_queued:  # An unpinned pod counts only until it turns out unschedulable.
             if selector := pod.node_selector + pod.preferred:
                 self._count_waiting(pod, selector, sign)
-            _file(self.loose, pod, sign)
+            _file(self.unpinned, pod, sign)
         elif not pod.placement.gated:
             _file(self.refused, pod, sign)
 

@@ -18,10 +18,9 @@ from webhook.cluster.bindings import Bindings
 from webhook.cluster.budgets import BudgetRecord
 from webhook.cluster.capacity_policies import CapacityPolicies
 from webhook.cluster.controllers import ControllerRecord, ControllerTable
-from webhook.cluster.copy_on_write import Filed
+from webhook.cluster.copy_on_write import GroupedRecords
 from webhook.cluster.devices import DeviceTable
 from webhook.cluster.evictions import Evictions
-from webhook.cluster.fallbacks import Fallbacks
 from webhook.cluster.inadmissible import Inadmissible
 from webhook.cluster.installation import SpreadWebhook
 from webhook.cluster.kinds import FOR_AUTOSCALERS, FOR_DEVICES, SINCE, Kind, Kinds
@@ -34,6 +33,7 @@ from webhook.cluster.pod_record import PodRecord, is_finished, record_of
 from webhook.cluster.pods import PodTable
 from webhook.cluster.quota import Quota
 from webhook.cluster.refusals import Refusals
+from webhook.cluster.rescue_histories import RescueHistories
 from webhook.cluster.reservations import Reservations, creator_of
 from webhook.cluster.reserve_pods import ReservePod, is_reserve, reserve_pod_of
 from webhook.cluster.spread_policies import SpreadPolicies
@@ -65,10 +65,10 @@ class ClusterView:
         self.devices = DeviceTable()
         self.namespaces = NamespaceTable()
         self.controllers = ControllerTable()
-        self.quotas: Filed[Quota] = Filed()
-        self.budgets: Filed[BudgetRecord] = Filed()
-        self.revision_services: Filed[Selector] = Filed()
-        self.external_services: Filed[bool] = Filed()
+        self.quotas: GroupedRecords[Quota] = GroupedRecords()
+        self.budgets: GroupedRecords[BudgetRecord] = GroupedRecords()
+        self.revision_services: GroupedRecords[Selector] = GroupedRecords()
+        self.external_services: GroupedRecords[bool] = GroupedRecords()
         self.spread_webhooks: dict[str, SpreadWebhook] = {}  # By their configuration's name.
         self.eviction_webhooks: dict[str, bool] = {}  # By their configuration's name.
         self.spread_policies = SpreadPolicies()
@@ -80,7 +80,7 @@ class ClusterView:
         # What this process has decided or learnt, and the API server does not hold.
         self.reservations = Reservations(self.pods)
         self.bindings = Bindings(self.nodes)
-        self.fallbacks = Fallbacks()
+        self.rescue_histories = RescueHistories()
         self.stockouts = Stockouts()
         self.turnover = Turnover()
         self.refusals = Refusals()
@@ -109,7 +109,7 @@ class ClusterView:
         fork.autoscalers = self.autoscalers.fork()
         fork.reservations = self.reservations.fork(fork.pods)
         fork.bindings = self.bindings.fork(fork.nodes)
-        fork.fallbacks, fork.turnover = self.fallbacks.copy(), self.turnover.copy()
+        fork.rescue_histories, fork.turnover = self.rescue_histories.copy(), self.turnover.copy()
         fork.stockouts = self.stockouts.copy()
         fork.refusals, fork.paused = self.refusals.copy(), self.paused.copy()
         fork.evictions = self.evictions.fork()
@@ -139,7 +139,7 @@ class ClusterView:
             return
         if kind in FOR_DEVICES:
             self.devices.refused |= {kind}
-        if kind not in FOR_DEVICES or self.pods.holdings.claimants:
+        if kind not in FOR_DEVICES or self.pods.held_resources.claimants:
             self.unseen = [*self.unseen, kind]
 
     def add_node(self, node: NodeRecord) -> None:
@@ -224,7 +224,13 @@ class ClusterView:
             table.expire(self.clock())
 
     def forget_old_history(self) -> None:
-        for table in (self.fallbacks, self.stockouts, self.turnover, self.refusals, self.paused):
+        for table in (
+            self.rescue_histories,
+            self.stockouts,
+            self.turnover,
+            self.refusals,
+            self.paused,
+        ):
             table.expire(self.clock())
         self.evictions.expire(self.clock())
 

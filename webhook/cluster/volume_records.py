@@ -147,7 +147,7 @@ class Disk(NamedTuple):
     handle: str
 
 
-class Spare(NamedTuple):
+class AvailableVolume(NamedTuple):
     """A volume that no claim has yet, and what it has to offer one."""
 
     offer: VolumeRequest
@@ -166,7 +166,7 @@ class Spare(NamedTuple):
 class VolumeRecord(NamedTuple):
     reaches: tuple[Reach, ...]  # A node must match every one of these.
     disk: Disk | None = None
-    spare: Spare | None = None
+    spare: AvailableVolume | None = None
 
 
 class ClassRecord(NamedTuple):
@@ -213,7 +213,7 @@ def volume_record_of(volume: PersistentVolume) -> VolumeRecord:
         size = parse_amount("storage", (spec.capacity or {}).get("storage"))
         modes, is_block = frozenset(spec.access_modes or ()), spec.volume_mode == "Block"
         offer = _shared_request(spec.storage_class_name, size, modes, is_block)
-        spare = Spare(offer, volume.metadata.labels or {})
+        spare = AvailableVolume(offer, volume.metadata.labels or {})
     return VolumeRecord(_shared_reaches(_reaches_of(volume)), _disk_of(volume), spare)
 
 

@@ -14,8 +14,8 @@ from webhook.scheduling import evaluate, node_selection, skew, taints
 from webhook.spread import decide
 from webhook.spread.decisions import Abstain, Reason
 from webhook.spread.domain_stats import DomainStats, domain_stats
-from webhook.spread.leeway import Leeway
 from webhook.spread.rules import RuleSet, SpreadRule
+from webhook.spread.safeguards import Safeguards
 from webhook.spread.scope import is_served
 
 
@@ -94,7 +94,7 @@ def explain_spread(
     rules, choice, answers = decision.rules, dict(decision.steered_to), []
     if rules:
         cells = decision.stats or domain_stats(
-            evaluate(view, new), RuleSet(new, rules), Leeway(view, new, settings), preview=True
+            evaluate(view, new), RuleSet(new, rules), Safeguards(view, new, settings), preview=True
         )
         answers = [_rule(view, pod, rule, cells, i, choice) for i, rule in enumerate(cells.rules)]
     meaning = decision.reason.meaning

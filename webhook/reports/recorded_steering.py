@@ -20,7 +20,7 @@ from webhook.kube.resources import PODS, TEAM_POLICIES
 from webhook.reports.workloads import RunningWorkload, Spread
 from webhook.spread.decisions import Reason
 from webhook.spread.rules import rules_for
-from webhook.spread.scope import is_exempt, owner_objects
+from webhook.spread.scope import is_exempt, why_owner_gets_no_pin
 from webhook.spread.steering import Steering
 
 UNKNOWN_DOMAIN = "(unknown)"
@@ -78,7 +78,7 @@ class Recorded:
             return Steering(False, Reason.NOTHING_TO_SPREAD)
         if pod.placement.scheduler not in DEFAULTS.schedulers:
             return Steering(False, Reason.OTHER_SCHEDULER)
-        reason = owner_objects(view, pod)
+        reason = why_owner_gets_no_pin(view, pod)
         return Steering(False, reason) if reason else None
 
     def spreads_of(self, workload: RunningWorkload, samples: list[PodRecord]) -> Iterator[Spread]:

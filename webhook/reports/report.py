@@ -125,7 +125,7 @@ class Report(_Part):
 
 
 def build_report(view: ClusterView, scope: Scope = Scope(), *, each_node: bool = True) -> Report:  # noqa: B008 (immutable)
-    devices.lend(view, devices.named_resources(view))
+    devices.count_as_allocatable(view, devices.named_resources(view))
     held, warnings = held_by_policy(view), list(_warnings(view))
     sheet = _Sheet(view, scope)
     warnings += sheet.inventory.warnings

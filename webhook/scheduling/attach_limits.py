@@ -38,9 +38,9 @@ def allowances(view: ClusterView, pod: PodRecord) -> Iterator[Allowance]:
         else:  # A node that is past its limit still takes a pod that brings no new disk.
             left = np.where(new > 0, free // np.maximum(new, 1), UNLIMITED)
         detail = partial(_describe, driver, limits, attached)
-        rivals = view.pods.holdings.volumes
+        competitors = view.pods.held_resources.volumes
         yield Allowance(
-            ATTACH_LIMIT, EACH_NODE, left.clip(0), detail, bool(each), rivals, len(once) + each
+            ATTACH_LIMIT, EACH_NODE, left.clip(0), detail, bool(each), competitors, len(once) + each
         )
 
 

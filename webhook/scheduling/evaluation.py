@@ -48,8 +48,8 @@ class Evaluation:
         self.storage = volumes.storage_of(view, pod)  # None if the pod's volumes are not known.
         self._allowances: list[Allowance] | None = None
         self._devices: DeviceVerdict | None = None
-        if view.devices.served or view.nodes.lent:
-            devices.lend(view, pod.demand.requests)
+        if view.devices.served or view.nodes.from_devices:
+            devices.count_as_allocatable(view, pod.demand.requests)
 
     @property
     def devices(self) -> DeviceVerdict:

@@ -14,7 +14,7 @@ from webhook.cluster.columns import Mask, rows_in
 from webhook.cluster.placement import AffinityTerm
 from webhook.cluster.pod_identity import PodIdentity
 from webhook.cluster.pod_record import PodRecord
-from webhook.cluster.tally import Arrival, Namespaces, PodGroup, Whereabouts
+from webhook.cluster.tally import Arrival, Namespaces, PodGroup, PodLocations
 from webhook.cluster.view import ClusterView
 from webhook.scheduling import node_selection
 from webhook.scheduling.verdicts import EACH_NODE, Allowance, Obstacle, TakenNodes
@@ -41,7 +41,7 @@ def attraction(view: ClusterView, pod: PodRecord) -> Attraction | None:
         return None
     nodes, keys = view.nodes, {term.key for term in terms}
     group = matching_all(view, terms)
-    wanted = view.pods.whereabouts(group)
+    wanted = view.pods.locations(group)
     bound = np.zeros(nodes.size, np.bool_)
     bound[rows_in(wanted.on_row)] = True
     coming = bound.copy()
@@ -61,22 +61,22 @@ def attraction(view: ClusterView, pod: PodRecord) -> Attraction | None:
 
 def allowances(view: ClusterView, pod: PodRecord) -> list[Allowance]:
     """For each topology key, the domains that anti-affinity leaves open to the pod."""
-    holdings, identity = view.pods.holdings, pod.identity
-    if not (pod.placement.anti_affinity or holdings.anti_affinity):
+    held_resources, identity = view.pods.held_resources, pod.identity
+    if not (pod.placement.anti_affinity or held_resources.anti_affinity):
         return []
-    rivals: dict[str, list[Whereabouts]] = {}
+    competitors: dict[str, list[PodLocations]] = {}
     keeps_apart = set()  # The keys on which the pod avoids its own siblings.
     for term in pod.placement.anti_affinity:
         group = group_of(view, term)
-        rivals.setdefault(term.key, []).append(view.pods.whereabouts(group))
+        competitors.setdefault(term.key, []).append(view.pods.locations(group))
         if group.includes(identity):
             keeps_apart.add(term.key)
-    for term in holdings.terms_matching(identity.labels):
+    for term in held_resources.terms_matching(identity.labels):
         if covers(term, identity.namespace, view.namespaces[identity.namespace].labels):
-            rivals.setdefault(term.key, []).append(holdings.anti_affinity[term])
+            competitors.setdefault(term.key, []).append(held_resources.anti_affinity[term])
 
     nodes, by_key = view.nodes, []
-    for key, found in rivals.items():
+    for key, found in competitors.items():
         taken = TakenNodes(set(), nodes.size)
         arriving: dict[Arrival, int] = {}
         for each in found:
@@ -87,7 +87,7 @@ def allowances(view: ClusterView, pod: PodRecord) -> list[Allowance]:
             scope, places = EACH_NODE, taken
         else:
             scope, places = key, ~node_selection.beside(nodes, key, ~taken.free)
-        detail = _Repellers(view, pod, key, taken.rows).describe
+        detail = _AntiAffinityPods(view, pod, key, taken.rows).describe
         by_key.append(Allowance(ANTI_AFFINITY, scope, places, detail, key in keeps_apart, arriving))
     return by_key
 
@@ -121,7 +121,7 @@ def matching_all(view: ClusterView, terms: tuple[AffinityTerm, ...]) -> PodGroup
 
 
 @dataclass
-class _Repellers:
+class _AntiAffinityPods:
     """Finds the pods whose anti-affinity closes domains to this pod, only when someone asks."""
 
     view: ClusterView
@@ -131,8 +131,8 @@ class _Repellers:
 
     def describe(self, row: int) -> str:
         column = self.view.nodes.label(self.key)
-        rival = self._by_domain[code := int(column.codes[row])]
-        return f"{rival.namespace}/{rival.name} is in {self.key}={column.values[code]}"
+        competitor = self._by_domain[code := int(column.codes[row])]
+        return f"{competitor.namespace}/{competitor.name} is in {self.key}={column.values[code]}"
 
     @cached_property
     def _by_domain(self) -> dict[int, PodRecord]:

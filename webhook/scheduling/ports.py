@@ -21,7 +21,7 @@ def allowances(view: ClusterView, pod: PodRecord) -> list[Allowance]:
     numbers = {port.number for port in wanted}
     held = {
         port: holders
-        for port, holders in view.pods.holdings.ports.items()
+        for port, holders in view.pods.held_resources.ports.items()
         if port.number in numbers and any(conflict(port, own) for own in wanted)
     }
     taken, arriving = TakenNodes(set(), view.nodes.size), dict[Arrival, int]()

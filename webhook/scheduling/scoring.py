@@ -25,22 +25,24 @@ def likeliest_row(nodes: NodeTable, pod: PodRecord, passing: Mask, siblings: Seq
     `siblings` has the row of each sibling pod.
     """
 
-    def company(key: str) -> np.ndarray:
+    def siblings_near(key: str) -> np.ndarray:
         column = nodes.label(key)
         counts = np.bincount(column.codes[[*siblings]], minlength=len(column.values))
         return np.asarray(counts[column.codes])
 
-    liking = np.zeros(nodes.size, np.int64)
+    preference = np.zeros(nodes.size, np.int64)
     for weight, term in pod.placement.preferences:
-        liking += weight * node_selection.in_any(nodes, (term,))
+        preference += weight * node_selection.in_any(nodes, (term,))
     for key, value in pod.preferred:
-        liking += 100 * nodes.label(key).among((value,))
+        preference += 100 * nodes.label(key).among((value,))
     taken = sum(
         (nodes.requested[each] + pod.demand.requests.get(each, 0))
         / np.maximum(nodes.allocatable[each], 1)
         for each in ("cpu", "memory")
     )
-    scores = [-liking, *map(company, spread_keys(pod)), np.round(np.asarray(taken) * 50)]
+    scores = [-preference, *map(siblings_near, spread_keys(pod)), np.round(np.asarray(taken) * 50)]
     rows = np.flatnonzero(passing)
-    order = np.lexsort([each[rows] for each in (company(HOSTNAME), company(ZONE), *scores[::-1])])
+    order = np.lexsort(
+        [each[rows] for each in (siblings_near(HOSTNAME), siblings_near(ZONE), *scores[::-1])]
+    )
     return int(rows[order[0]])

@@ -34,7 +34,7 @@ def simulate(
     The pods that find a node are added to the fork. Consecutive identical pods are placed together,
     which is much faster. Without `explains`, `why_not` is left empty.
     """
-    groups = groupby(pods, lambda pod: pod.likeness)
+    groups = groupby(pods, lambda pod: pod.equivalence_key)
     return [landing for _, alike in groups for landing in _simulate_alike(fork, [*alike], explains)]
 
 

@@ -47,7 +47,7 @@ class Allowance(NamedTuple):
     places: Mask | Counts | TakenNodes
     detail: Callable[[int], str]
     is_used_up: bool  # Whether one such pod leaves less for the next.
-    rivals: Mapping[Arrival, int] = {}  # What pods on their way to a node will take of it.
+    competitors: Mapping[Arrival, int] = {}  # What pods on their way to a node will take of it.
     need: int = 1  # What this pod takes, in the same units.
 
     @property

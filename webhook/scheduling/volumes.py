@@ -109,7 +109,7 @@ def allowances(view: ClusterView, pod: PodRecord, storage: Storage) -> Iterator[
             places=stock.volumes // need,
             detail=partial(_describe_lack, request),
             is_used_up=bool(pod.placement.ephemeral),  # Otherwise its siblings share the claim.
-            rivals=view.pods.holdings.volumes,
+            competitors=view.pods.held_resources.volumes,
             need=need,
         )
     for name in pod.claims:

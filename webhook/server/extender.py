@@ -81,7 +81,7 @@ class Extender:
                 return offer.pass_all()
             now = view.clock()
             view.bindings.expire(now)
-            view.bindings.judge(record, now)
+            view.bindings.note_filtered(record, now)
             closed = closed_to(view, record)
             if self._settings.mode is Mode.ENFORCE and closed.any():
                 return self._refuse(view, offer, record, closed)

@@ -34,7 +34,7 @@ from webhook.kube.client import ApiError, Client, Conflict, Json, NotFound
 from webhook.kube.resources import LEASES, MUTATING_WEBHOOKS, SPREAD_POLICIES, TEAM_POLICIES
 from webhook.server import review
 from webhook.spread.rules import rules_for
-from webhook.spread.scope import out_of_scope, owner_objects
+from webhook.spread.scope import out_of_scope, why_owner_gets_no_pin
 
 log = logging.getLogger(__name__)
 
@@ -163,7 +163,9 @@ class Narrower:
             if (
                 record
                 and settings.namespaces.matches(view.namespaces[record.namespace].labels)
-                and not (out_of_scope(view, record, settings) or owner_objects(view, record))
+                and not (
+                    out_of_scope(view, record, settings) or why_owner_gets_no_pin(view, record)
+                )
                 and rules_for(view, record)
             ):
                 self._missed.add(record.namespace)

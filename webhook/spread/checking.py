@@ -22,18 +22,18 @@ from webhook.cluster.tally import DomainMap, PodGroup, add_selected
 from webhook.scheduling import Evaluation, skew
 from webhook.spread.decisions import Reason
 from webhook.spread.domain_stats import DomainStats
-from webhook.spread.leeway import Leeway
 from webhook.spread.rules import unpinned_constraints
+from webhook.spread.safeguards import Safeguards
 
 
-class Checking(NamedTuple):
+class PinChecks(NamedTuple):
     checks: tuple[CheckedConstraint, ...] = ()
     bends: bool = False  # The pod may run where a hard constraint would have held it back.
 
 
 def checking_for(
-    evaluation: Evaluation, stats: DomainStats, cell: int, leeway: Leeway
-) -> Checking | Reason:
+    evaluation: Evaluation, stats: DomainStats, cell: int, safeguards: Safeguards
+) -> PinChecks | Reason:
     """How the pod's hard constraints are kept under a pin to this cell, or why they cannot be."""
     checks, bends = [], False
     for constraint in evaluation.pod.placement.constraints:
@@ -45,23 +45,23 @@ def checking_for(
             if rule.declared or _needs_absent_pods(stats, index, cell):
                 continue
             if _falls_back(evaluation, stats, index) or _goes_past_a_domain(
-                stats, index, cell, leeway
+                stats, index, cell, safeguards
             ):
                 if evaluation.storage and evaluation.storage.bound:
                     continue
-                if not leeway.can_move and rule.fallback_after is None:
+                if not safeguards.can_move and rule.fallback_after is None:
                     return Reason.WOULD_BEND
-                bends |= leeway.can_move
+                bends |= safeguards.can_move
                 continue
         group = None if index is None else stats.rules[index].group
         if check := _check(evaluation, constraint, group):
             checks.append(check)
         elif not stats.rule_set.is_policys_own or (index is None and constraint.min_domains > 1):
             return Reason.UNCHECKABLE
-    return _if_reapplicable(evaluation.pod, stats.layout.keys, Checking(tuple(checks), bends))
+    return _if_reapplicable(evaluation.pod, stats.layout.keys, PinChecks(tuple(checks), bends))
 
 
-def checking_beside_a_volume(evaluation: Evaluation, keys: tuple[str, ...]) -> Checking | Reason:
+def checking_beside_a_volume(evaluation: Evaluation, keys: tuple[str, ...]) -> PinChecks | Reason:
     """Like `checking_for`, but for a pin on `keys` to the domains of the pod's volumes."""
     checks = []
     for constraint in unpinned_constraints(evaluation.pod, keys):
@@ -69,12 +69,12 @@ def checking_beside_a_volume(evaluation: Evaluation, keys: tuple[str, ...]) -> C
             checks.append(check)
         elif constraint.min_domains > 1:  # The pin may leave fewer domains than minDomains.
             return Reason.UNCHECKABLE
-    return _if_reapplicable(evaluation.pod, keys, Checking(tuple(checks)))
+    return _if_reapplicable(evaluation.pod, keys, PinChecks(tuple(checks)))
 
 
 def _if_reapplicable(
-    pod: PodRecord, keys: tuple[str, ...], checking: Checking
-) -> Checking | Reason:
+    pod: PodRecord, keys: tuple[str, ...], checking: PinChecks
+) -> PinChecks | Reason:
     """Refuse a pin that would change a field which a bare pod's manifest sets.
 
     Applying the manifest again would set that field back, and the API server would refuse the
@@ -112,18 +112,20 @@ def _falls_back(evaluation: Evaluation, stats: DomainStats, index: int) -> bool:
     return sum(axis.is_live) - len(axis.empty) < max(len(counted), rule.constraint.min_domains)
 
 
-def _goes_past_a_domain(stats: DomainStats, index: int, cell: int, leeway: Leeway) -> bool:
+def _goes_past_a_domain(stats: DomainStats, index: int, cell: int, safeguards: Safeguards) -> bool:
     """Whether the scheduler could refuse the pin because another domain is lost or full."""
     layout, rule, counts = stats.layout, stats.rules[index], stats.counts[index]
     axis = layout.axes[index]
-    if axis.has_outage and (layout.is_tied or leeway.can_move):
+    if axis.has_outage and (layout.is_tied or safeguards.can_move):
         return True
     if stats.room[cell] <= 0:
         # The pod asks for a new node. Cluster Autoscaler grows one domain at a time, so for a burst
         # of checked pins it would buy only a few nodes in each scan. The pin stays checked all the
         # same if the pod cannot be moved, or if an unpinned sibling may take its place.
         tally = stats.tallies[index]
-        is_checked = leeway.can_wait or tally.loose or tally.refused or not leeway.can_move
+        is_checked = (
+            safeguards.can_wait or tally.unpinned or tally.refused or not safeguards.can_move
+        )
         return not (cell in layout.growing and is_checked)
     if min(stats.room) > 0:
         return False

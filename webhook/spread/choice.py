@@ -10,45 +10,51 @@ from webhook.scheduling import Evaluation
 from webhook.spread import absent_nodes, new_nodes
 from webhook.spread.decisions import Reason
 from webhook.spread.domain_stats import DomainStats, domain_stats, of_all_revisions
-from webhook.spread.leeway import Leeway
 from webhook.spread.rules import RuleSet, SpreadRule
+from webhook.spread.safeguards import Safeguards
 
 # The chosen cell or None, the reason, and the figures behind the choice.
 CellChoice = tuple[int | None, Reason, DomainStats]
 
 
 def choose(
-    evaluation: Evaluation, rule_set: RuleSet, leeway: Leeway, keep: Pairs, preview: bool
+    evaluation: Evaluation, rule_set: RuleSet, safeguards: Safeguards, keep: Pairs, preview: bool
 ) -> CellChoice:
-    stats = domain_stats(evaluation, rule_set, leeway, preview=preview)
+    stats = domain_stats(evaluation, rule_set, safeguards, preview=preview)
     viable, storage = stats.viable(), evaluation.storage
     is_tied = storage is not None and bool(storage.bound) and stats.layout.size == 1
-    cell = _worth_a_node(evaluation, stats, viable, leeway, keep) if stats.layout.growing else None
+    cell = (
+        _worth_a_node(evaluation, stats, viable, safeguards, keep) if stats.layout.growing else None
+    )
     if cell is None and viable:
         cell = _best(evaluation, stats, absent_nodes.uncrowded(evaluation, stats, viable), keep)
         return cell, Reason.VOLUME if is_tied else Reason.LEAST_LOADED, stats
     if cell is None:
-        cell = _demanded(evaluation, stats, leeway, keep, is_tied)
+        cell = _demanded(evaluation, stats, safeguards, keep, is_tied)
     if cell is None:
         is_full = max(stats.room, default=0) <= 0 and stats.is_open.any()
         return None, Reason.NO_ROOM if is_full else Reason.NO_DOMAIN, stats
-    if not leeway.can_rescue:
+    if not safeguards.can_rescue:
         return None, Reason.NOT_RESCUABLE, stats
     if is_tied:
         return cell, Reason.VOLUME, stats
-    if not viable and (other := _rather_than_wait(evaluation, stats, leeway, keep, preview)):
+    if not viable and (other := _rather_than_wait(evaluation, stats, safeguards, keep, preview)):
         return other
     return cell, Reason.NEW_NODE if cell in stats.layout.growing else Reason.DEMANDED, stats
 
 
 def _worth_a_node(
-    evaluation: Evaluation, stats: DomainStats, viable: list[int], leeway: Leeway, keep: Pairs
+    evaluation: Evaluation,
+    stats: DomainStats,
+    viable: list[int],
+    safeguards: Safeguards,
+    keep: Pairs,
 ) -> int | None:
     """The full cell in which the pod should wait for an autoscaler's node, if there is one."""
-    if not (leeway.can_rescue and (growable := new_nodes.growable(evaluation, stats))):
+    if not (safeguards.can_rescue and (growable := new_nodes.growable(evaluation, stats))):
         return None
     kept = new_nodes.matching(stats, growable, keep)
-    if kept and leeway.can_wait:
+    if kept and safeguards.can_wait:
         return None if kept[0] in new_nodes.cells_with_victims(evaluation, stats) else kept[0]
     viable = [cell for cell in viable if cell not in growable]
     if viable and not (kept or new_nodes.may_leave_room_unused(evaluation, stats, viable)):
@@ -64,7 +70,7 @@ def _worth_a_node(
 
 
 def _demanded(
-    evaluation: Evaluation, stats: DomainStats, leeway: Leeway, keep: Pairs, is_tied: bool
+    evaluation: Evaluation, stats: DomainStats, safeguards: Safeguards, keep: Pairs, is_tied: bool
 ) -> int | None:
     """The full cell that the pod must wait for, under a hard rule or a policy's fallbackAfter."""
     if not all(rule.insists for rule in stats.rules):
@@ -75,7 +81,7 @@ def _demanded(
         max(stats.room, default=0) > 0
         or is_tied
         or stats.layout.growing
-        or (stats.has_outage and leeway.can_move)
+        or (stats.has_outage and safeguards.can_move)
         or any(map(_needs_a_pin_to_grow, stats.rules))
     )
     allowed = np.logical_and(stats.within_skew, stats.is_open) & stats.layout.is_known
@@ -105,8 +111,8 @@ def _best(evaluation: Evaluation, stats: DomainStats, among: list[int], keep: Pa
     if len(among) == 1:
         return among[0]
     unconfirmed, others = map(neg, stats.unconfirmed()), of_all_revisions(evaluation, stats)
-    dislike, crowding = stats.layout.dislike, stats.shares_a_node()
-    ranks = list(zip(stats.load, unconfirmed, others, dislike, crowding, strict=True))
+    preference_rank, crowding = stats.layout.preference_rank, stats.shares_a_node()
+    ranks = list(zip(stats.load, unconfirmed, others, preference_rank, crowding, strict=True))
     first = min(map(ranks.__getitem__, among))
     tied = [cell for cell in among if ranks[cell] == first]
     if len(tied) == 1:
@@ -120,7 +126,7 @@ def _best(evaluation: Evaluation, stats: DomainStats, among: list[int], keep: Pa
 
 
 def _rather_than_wait(
-    evaluation: Evaluation, stats: DomainStats, leeway: Leeway, keep: Pairs, preview: bool
+    evaluation: Evaluation, stats: DomainStats, safeguards: Safeguards, keep: Pairs, preview: bool
 ) -> CellChoice | None:
     """A better choice than waiting for a full domain, if stock Kubernetes would run the pod."""
     # The stock scheduler counts every revision. The domain may be full of the old revision's pods,
@@ -128,10 +134,10 @@ def _rather_than_wait(
     if any(rule.group.revision for rule in stats.rules):
         rules = (replace(rule, group=rule.group._replace(revision=None)) for rule in stats.rules)
         rule_set = RuleSet(evaluation.pod, tuple(rules))
-        as_stock = domain_stats(evaluation, rule_set, leeway, preview=preview)
+        as_stock = domain_stats(evaluation, rule_set, safeguards, preview=preview)
         if viable := as_stock.viable():
             return _best(evaluation, as_stock, viable, keep), Reason.LEAST_LOADED, as_stock
-    is_left_to_stock = stats.rule_set.is_all_kept and not (stats.has_outage and leeway.can_move)
+    is_left_to_stock = stats.rule_set.is_all_kept and not (stats.has_outage and safeguards.can_move)
     if is_left_to_stock and new_nodes.cells_with_victims(evaluation, stats):
         return None, Reason.WOULD_PREEMPT, stats
     return None

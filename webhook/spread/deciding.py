@@ -12,11 +12,11 @@ from webhook.spread.checking import checking_beside_a_volume, checking_for
 from webhook.spread.choice import choose
 from webhook.spread.decisions import Abstain, Decision, Pin, Reason
 from webhook.spread.domain_stats import DomainStats
-from webhook.spread.leeway import Leeway
 from webhook.spread.pod_rules import PodRules, pod_rules_for
 from webhook.spread.risks import risk_of_pin, takes_a_preference
 from webhook.spread.rules import SpreadRule
-from webhook.spread.scope import owner_objects
+from webhook.spread.safeguards import Safeguards
+from webhook.spread.scope import why_owner_gets_no_pin
 
 
 def decide(
@@ -38,7 +38,7 @@ def decide(
     if view.stale and not view.is_current(FOR_SPREAD):
         return Abstain(Reason.STALE)
     pod_rules = pod_rules_for(view, pod, settings, preview)
-    if reason := pod_rules.out_of_scope_reason or owner_objects(view, pod):
+    if reason := pod_rules.out_of_scope_reason or why_owner_gets_no_pin(view, pod):
         # A pin to the pod's volume strands nothing, and may be all that lets the pod run.
         tied = reason is Reason.RESCUED and volumes_domain(
             evaluate(view, pod), pod_rules.rules, None
@@ -50,7 +50,9 @@ def decide(
         return Abstain(Reason.AUDITED)
 
     evaluation = evaluate(view, pod)
-    decision = _decide(evaluation, pod_rules, Leeway(view, pod, settings, is_moving), keep, preview)
+    decision = _decide(
+        evaluation, pod_rules, Safeguards(view, pod, settings, is_moving), keep, preview
+    )
     if _buys_nothing(view, pod, rules, decision.stats):
         return Abstain(Reason.NO_GAIN, rules, decision.stats)
     if decision.labels:
@@ -71,7 +73,7 @@ def decide_again(fork: ClusterView, pod: PodRecord, settings: Settings = DEFAULT
 
 
 def _decide(
-    evaluation: Evaluation, pod_rules: PodRules, leeway: Leeway, keep: Pairs, preview: bool
+    evaluation: Evaluation, pod_rules: PodRules, safeguards: Safeguards, keep: Pairs, preview: bool
 ) -> Decision:
     """Pin every key if that is safe, or else only those of the rules that insist.
 
@@ -82,19 +84,22 @@ def _decide(
         return Abstain(Reason.UNMODELLED, rules)
     if devices.shares_a_place:
         return Abstain(Reason.SHARED_CLAIM, rules)
-    if storage is None or (storage.provisions and not leeway.can_rescue):
+    if storage is None or (storage.provisions and not safeguards.can_rescue):
         return Abstain(Reason.UNKNOWN_VOLUME, rules)
 
     reason, stats, preference = Reason.NOT_RESCUABLE, None, None
     for rule_set in pod_rules.attempts(evaluation):
-        cell, reason, stats = choose(evaluation, rule_set, leeway, keep, preview)
+        cell, reason, stats = choose(evaluation, rule_set, safeguards, keep, preview)
         if cell is None:
             continue
-        labels, checking = stats.layout.labels(cell), checking_for(evaluation, stats, cell, leeway)
+        labels, checking = (
+            stats.layout.labels(cell),
+            checking_for(evaluation, stats, cell, safeguards),
+        )
         if isinstance(checking, Reason):
             reason = checking
         elif reason is Reason.LEAST_LOADED and (
-            risk := risk_of_pin(evaluation, stats, cell, leeway, checking)
+            risk := risk_of_pin(evaluation, stats, cell, safeguards, checking)
         ):
             reason = risk
             if preference is None and takes_a_preference(pod):

@@ -27,7 +27,7 @@ from webhook.spread.rules import RuleSet, SpreadRule
 from webhook.spread.scale_up_options import paused_for
 
 if TYPE_CHECKING:
-    from webhook.spread.leeway import Leeway
+    from webhook.spread.safeguards import Safeguards
 
 
 class DomainStats(Struct, frozen=True, gc=False):
@@ -92,7 +92,7 @@ class DomainStats(Struct, frozen=True, gc=False):
 
 
 def domain_stats(
-    evaluation: Evaluation, rule_set: RuleSet, leeway: "Leeway", *, preview: bool = False
+    evaluation: Evaluation, rule_set: RuleSet, safeguards: "Safeguards", *, preview: bool = False
 ) -> DomainStats:
     """Count the pods and the room in each cell.
 
@@ -123,7 +123,9 @@ def domain_stats(
             load = list(map(add, load, loads)) if load else loads
         tallies.append(tally)
         all_counts.append(counts)
-        minimum = axis.minimum_in_an_outage if axis.has_outage and leeway.can_move else axis.minimum
+        minimum = (
+            axis.minimum_in_an_outage if axis.has_outage and safeguards.can_move else axis.minimum
+        )
         minimums.append(minimum)
         if rule.fallback_after is not None and (given_up := _given_up(view, pod)):
             # A domain that was given up is left out of the minimum, and is used only if it has
@@ -165,7 +167,7 @@ def domain_stats(
 
 def _given_up(view: ClusterView, pod: PodRecord) -> set[tuple[str, str]]:
     """The domains for which the workload's fallbackAfter has passed, or that could not grow."""
-    fallback, stockouts = view.fallbacks.of(pod), paused_for(view, pod)
+    fallback, stockouts = view.rescue_histories.of(pod), paused_for(view, pod)
     return {
         *(fallback.given_up if fallback else ()),
         *(pin[0] for pin in stockouts if len(pin) == 1),

@@ -31,7 +31,7 @@ def own_reservation(view: ClusterView, submission: Submission) -> Reservation | 
 
 
 def is_unchanged(pod: PodRecord, reserved: PodRecord) -> bool:
-    return not pod.node and pod.likeness == reserved.likeness
+    return not pod.node and pod.equivalence_key == reserved.equivalence_key
 
 
 def forget(

@@ -74,8 +74,10 @@ class Layout:
         # a+y and b+x, a first pod in a+x would leave the second pod no cell that is even on both
         # keys.
         choices = sum(np.bincount(domain_of)[domain_of] for domain_of in self.domain_of)
-        dislike = self._dislike(nodes, placement) * (self.size * len(rules) + 1) + choices
-        self.dislike: list[int] = dislike.tolist()
+        preference_rank = (
+            self._preference_rank(nodes, placement) * (self.size * len(rules) + 1) + choices
+        )
+        self.preference_rank: list[int] = preference_rank.tolist()
         self.offers_no_choice = all(len(axis.domains.names) == 1 for axis in self.axes)
         self.room = CellRoom(self.keys, self.of_row, self.size)
         self.everywhere: Mask = np.ones(self.size, np.bool_)
@@ -159,7 +161,7 @@ class Layout:
                 cells.append([index or 0 for index in indexes])
         return cells
 
-    def _dislike(self, nodes: NodeTable, placement: Placement) -> Counts:
+    def _preference_rank(self, nodes: NodeTable, placement: Placement) -> Counts:
         """Ranks cells by their best node under preferred affinity and PreferNoSchedule taints."""
 
         def is_avoided(on: tuple[Taint, ...]) -> bool:
@@ -176,7 +178,7 @@ class Layout:
 def layout_of(evaluation: Evaluation, rule_set: RuleSet) -> Layout:
     storage = evaluation.storage or NO_STORAGE
     options = options_for(evaluation.view, evaluation.pod)
-    key = rule_set.outline, storage.bound, storage.future, options
+    key = rule_set.layout_key, storage.bound, storage.future, options
     return evaluation.view.nodes.derived(key, lambda: Layout(evaluation, rule_set.rules, options))
 
 

@@ -21,7 +21,7 @@ def growable(evaluation: Evaluation, stats: DomainStats) -> list[int]:
     # Siblings that may land anywhere, such as those with only a preference, count against the total
     # room, and not against one cell's.
     room = stats.room
-    is_all_taken = len(stats.tallies[0].loose) >= sum(max(each, 0) for each in room)
+    is_all_taken = len(stats.tallies[0].unpinned) >= sum(max(each, 0) for each in room)
     cells = [
         cell
         for cell in stats.layout.growing
@@ -72,7 +72,7 @@ def has_room_outside(evaluation: Evaluation, stats: DomainStats) -> bool:
     if not (stats.rule_set.is_soft and outside.any()):
         return False
     slots = evaluation.slots()[outside & evaluation.passing()].sum()
-    return bool(slots > len(stats.tallies[0].loose))
+    return bool(slots > len(stats.tallies[0].unpinned))
 
 
 def cells_with_victims(evaluation: Evaluation, stats: DomainStats) -> list[int]:

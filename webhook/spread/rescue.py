@@ -14,9 +14,9 @@ from msgspec.structs import replace
 
 from webhook.api.settings import Settings
 from webhook.cluster.columns import Mask
-from webhook.cluster.fallbacks import Fallback
 from webhook.cluster.paused_owners import PauseCause
 from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.rescue_histories import RescueHistory
 from webhook.cluster.view import ClusterView
 from webhook.scheduling import Evaluation, evaluate, node_selection, preemption, volumes
 from webhook.spread import stockouts
@@ -47,17 +47,16 @@ class RescueCause(StrEnum):
 
 class Rescue(NamedTuple):
     cause: RescueCause
-    rescue_history: (
-        Fallback  # Store this before deleting the pod, since the replacement follows at once.
-    )
+    # Store this before deleting the pod, since the replacement follows at once.
+    rescue_history: RescueHistory
     pauses_pins: bool = False
     # If true, the pod is left alone while an autoscaler brings a node.
     could_use_a_node: bool = True
 
     def remember(self, view: ClusterView, pod: PodRecord, settings: Settings) -> None:
-        if self.cause is RescueCause.FALLBACK and stockouts.deadline_speaks_for_all(view, pod):
+        if self.cause is RescueCause.FALLBACK and stockouts.deadline_applies_to_all(view, pod):
             stockouts.remember(view, pod, settings, None)
-        view.fallbacks.keep(pod, self.rescue_history, view.clock())
+        view.rescue_histories.keep(pod, self.rescue_history, view.clock())
         if self.pauses_pins:
             view.paused.pause(pod, PauseCause.RESCUED, view.clock())
 
@@ -127,7 +126,7 @@ def assess(view: ClusterView, pod: PodRecord, settings: Settings) -> Rescue | No
     if not pod.pin:
         is_cure = not is_last and _runs_only_with_a_pin(fork, new, settings)
         return Rescue(RescueCause.MISSED, rescue_history) if is_cure else None
-    fork.fallbacks.keep(pod, rescue_history, view.clock())
+    fork.rescue_histories.keep(pod, rescue_history, view.clock())
     fork.paused.resume(pod, PauseCause.RESCUED)
     unpinned, nodes = evaluate(fork, new), fork.nodes
     pinned = node_selection.reached_by(nodes, pod.pin)
@@ -220,8 +219,8 @@ def _has_waited_out(rules: tuple[SpreadRule, ...], key: str, waited: float) -> b
 
 def _next_history(
     view: ClusterView, pod: PodRecord, expired: set[tuple[str, str]], is_in_vain: bool
-) -> Fallback:
-    rescue_history = view.fallbacks.of(pod) or Fallback()
+) -> RescueHistory:
+    rescue_history = view.rescue_histories.of(pod) or RescueHistory()
     if pod.wait and pod.wait.created >= floor(rescue_history.round_began):
         learnt_nothing = expired <= rescue_history.given_up and not is_in_vain
         rescue_history = rescue_history._replace(

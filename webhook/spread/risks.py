@@ -6,10 +6,10 @@ waits, while stock would run it elsewhere. A preferred node affinity can cause n
 
 from webhook.cluster.pod_record import PodRecord
 from webhook.scheduling import Evaluation, preemption
-from webhook.spread.checking import Checking
+from webhook.spread.checking import PinChecks
 from webhook.spread.decisions import Reason
 from webhook.spread.domain_stats import DomainStats, needs_a_minimum_to_rise
-from webhook.spread.leeway import Leeway
+from webhook.spread.safeguards import Safeguards
 
 # A cell with room for fewer pods than this counts as nearly full.
 _SAFE_ROOM = 2
@@ -18,21 +18,25 @@ _AMPLE = 32
 
 
 def risk_of_pin(
-    evaluation: Evaluation, stats: DomainStats, cell: int, leeway: Leeway, checking: Checking
+    evaluation: Evaluation,
+    stats: DomainStats,
+    cell: int,
+    safeguards: Safeguards,
+    checking: PinChecks,
 ) -> Reason | None:
     """Why a pod should get no pin to a cell that has room for it now."""
     rule_set = stats.rule_set
-    if not leeway.can_rescue:
+    if not safeguards.can_rescue:
         # The pod's other constraints could refuse every node of the cell, and no rescue would
         # follow.
         has_other_limits = rule_set.unpinned and (rule_set.is_soft or not rule_set.is_policys_own)
         woken = stats.layout.room.taken_by_refused(evaluation, cell)
-        if has_other_limits or stats.room[cell] <= _rivals(evaluation, stats) + woken:
+        if has_other_limits or stats.room[cell] <= _taken_by_others(evaluation, stats) + woken:
             return Reason.NOT_RESCUABLE
     is_asked_for = rule_set.is_policys_own and not rule_set.is_soft
     if not (is_asked_for or checking.bends) and needs_a_minimum_to_rise(evaluation, stats, cell):
         return Reason.ORDER_MATTERS
-    if rule_set.is_soft and stats.free[cell] <= _rivals(evaluation, stats):
+    if rule_set.is_soft and stats.free[cell] <= _taken_by_others(evaluation, stats):
         return Reason.MAY_FILL
     if is_asked_for or not preemption.outranks_any(evaluation.view.nodes, evaluation.pod):
         return None
@@ -66,14 +70,14 @@ def _counts_a_victim(evaluation: Evaluation) -> bool:
 
 def _might_preempt(evaluation: Evaluation, stats: DomainStats, cell: int) -> bool:
     nodes, pod, here = evaluation.view.nodes, evaluation.pod, stats.layout.of_row == cell
-    spare = stats.free[cell] - _rivals(evaluation, stats)
+    spare = stats.free[cell] - _taken_by_others(evaluation, stats)
     if spare < _SAFE_ROOM:  # Even a victim that requests nothing takes one of its node's pod slots.
         return bool((preemption.could_preempt(nodes, pod) & here).any())
     held = preemption.held_by_victims(nodes, pod, here)
     return held > 0 and spare < _AMPLE * max(held, 1)
 
 
-def _rivals(evaluation: Evaluation, stats: DomainStats) -> int:
+def _taken_by_others(evaluation: Evaluation, stats: DomainStats) -> int:
     """The room that pods which already wait, and may land anywhere, could take from one cell."""
     return stats.layout.room.taken_by_unpinned(evaluation)
 
@@ -84,7 +88,7 @@ def _has_no_other_choice(
     """Whether the hard constraints would send some pod to this cell even without pins."""
     if len(stats.viable()) == 1:
         return True
-    if stats.free[cell] - _rivals(evaluation, stats) < _SAFE_ROOM:
+    if stats.free[cell] - _taken_by_others(evaluation, stats) < _SAFE_ROOM:
         return not evaluation.passing().any()  # For example, while a domain is down.
     return bends or _is_below_its_least_share(evaluation, stats, cell)
 

@@ -51,7 +51,7 @@ class CellRoom:
         """
         view, pod = evaluation.view, evaluation.pod
         if not exactly and (count := self._counts.get((pod.demand, limits_on(view, pod)))):
-            since = view.nodes.version - count.version + view.pods.holdings.arriving
+            since = view.nodes.version - count.version + view.pods.held_resources.arriving
             if since + sum(view.reservations.in_doubt_like(pod).values()) < count.ample_for:
                 return count.slots
         return self._recent(evaluation)[0]
@@ -71,7 +71,7 @@ class CellRoom:
         for allowance in evaluation.allowances():
             if not isinstance(allowance.places, TakenNodes):
                 return None
-            lost += len(allowance.places.rows) + sum(allowance.rivals.values())
+            lost += len(allowance.places.rows) + sum(allowance.competitors.values())
             is_used_up |= allowance.is_used_up
         free, most = self._recent(evaluation)
         # Not all overdue pods compete with this one, and they are already subtracted from `free`.
@@ -86,14 +86,14 @@ class CellRoom:
         unconfirmed = evaluation.view.reservations.in_doubt_like(evaluation.pod)
         for allowance in _merged(evaluation.allowances()):
             places = self._places(nodes, allowance, usable)
-            rivals = allowance.rivals
+            competitors = allowance.competitors
             if unconfirmed and allowance.is_used_up:  # Siblings count even when they are overdue.
                 identity = evaluation.pod.identity
                 overdue = {
                     k: n * allowance.need for k, n in unconfirmed.items() if k[0] is identity
                 }
-                rivals = overdue | dict(rivals)
-            for destination, taken in _by_destination(rivals).items():
+                competitors = overdue | dict(competitors)
+            for destination, taken in _by_destination(competitors).items():
                 places[self._cells_near(nodes, allowance.key, destination)] += (
                     -taken // allowance.need
                 )
@@ -110,7 +110,7 @@ class CellRoom:
         """The slots that pods on their way to no particular cell could take from any one."""
         requests, nodes = evaluation.pod.demand.requests, evaluation.view.nodes
         taken = 0
-        for destination, totals in evaluation.view.pods.holdings.requests.items():
+        for destination, totals in evaluation.view.pods.held_resources.requests.items():
             is_aimed = self._aimed_at(nodes, destination) is not None
             if not is_aimed and self._cells_near(nodes, EACH_NODE, destination):
                 taken += _slots(requests, totals)
@@ -119,7 +119,7 @@ class CellRoom:
     def taken_by_refused(self, evaluation: Evaluation, cell: int) -> int:
         """The slots that unschedulable pods could take from a cell in which they now fit."""
         view, taken = evaluation.view, 0
-        for pod, count in view.pods.holdings.refused.items():
+        for pod, count in view.pods.held_resources.refused.items():
             if (self._cell_of_row[evaluate(view, pod).passing()] == cell).any():
                 taken += count * _slots(evaluation.pod.demand.requests, pod.demand.requests)
         return taken
@@ -152,7 +152,7 @@ class CellRoom:
 
     def _less_arriving(self, evaluation: Evaluation, slots: list[int]) -> list[int]:
         view, pod, free = evaluation.view, evaluation.pod, slots.copy()
-        for destination, totals in view.pods.holdings.requests.items():
+        for destination, totals in view.pods.held_resources.requests.items():
             if cells := self._aimed_at(view.nodes, destination):
                 taken = _slots(pod.demand.requests, totals)
                 for cell in cells:
@@ -222,7 +222,7 @@ def _merged(allowances: list[Allowance]) -> list[Allowance]:
     exclusive = [each for each in allowances if each.is_whole_node]
     if len(exclusive) < 2:
         return allowances
-    rivals = {arrival: n for each in exclusive for arrival, n in each.rivals.items()}
+    competitors = {arrival: n for each in exclusive for arrival, n in each.competitors.items()}
     is_used_up = any(each.is_used_up for each in exclusive)
     others = [each for each in allowances if not any(each is one for one in exclusive)]
-    return [exclusive[0]._replace(rivals=rivals, is_used_up=is_used_up), *others]
+    return [exclusive[0]._replace(competitors=competitors, is_used_up=is_used_up), *others]

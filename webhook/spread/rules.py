@@ -61,7 +61,7 @@ class SpreadRule:
 class RuleSet:
     """Rules that are pinned together, for the pods of one spec."""
 
-    __slots__ = ("is_all_kept", "is_policys_own", "is_soft", "outline", "rules", "unpinned")
+    __slots__ = ("is_all_kept", "is_policys_own", "is_soft", "layout_key", "rules", "unpinned")
 
     def __init__(self, pod: PodRecord, rules: tuple[SpreadRule, ...]) -> None:
         placement = pod.placement
@@ -71,9 +71,9 @@ class RuleSet:
         self.is_soft = not all(rule.insists for rule in rules)  # Some rule is only a preference.
         self.unpinned = unpinned_constraints(pod, tuple([rule.key for rule in rules]))
         hard_keys = tuple([each.key for each in placement.constraints if each.hard])
-        axes = tuple([_outline(rule) for rule in rules])
+        axes = tuple([_axis_key(rule) for rule in rules])
         # A cache key for all that a layout reads of the pod and its rules. It is quick to hash.
-        self.outline = _token(placement.rules, placement.preferences, hard_keys, axes)
+        self.layout_key = _token(placement.rules, placement.preferences, hard_keys, axes)
 
 
 def unpinned_constraints(pod: PodRecord, keys: tuple[str, ...]) -> list[Constraint]:
@@ -81,7 +81,7 @@ def unpinned_constraints(pod: PodRecord, keys: tuple[str, ...]) -> list[Constrai
     return [each for each in pod.placement.constraints if each.hard and each.key not in keys]
 
 
-def _outline(rule: SpreadRule) -> tuple[object, ...]:
+def _axis_key(rule: SpreadRule) -> tuple[object, ...]:
     c = rule.constraint
     policies = c.honor_affinity, c.honor_taints
     return c.key, c.hard, c.min_domains, policies, rule.declared, rule.fallback_after

@@ -31,7 +31,7 @@ def is_served(view: ClusterView, pod: PodRecord, settings: Settings) -> bool:
     return any(each.matches(pod.identity.labels) for each in settings.kube_system_pods)
 
 
-def owner_objects(view: ClusterView, pod: PodRecord) -> Reason | None:
+def why_owner_gets_no_pin(view: ClusterView, pod: PodRecord) -> Reason | None:
     """Why a pin might get the pod replaced by its owner, refused or stranded."""
     if pod.identity.needs_opt_in and not view.namespaces[pod.namespace].allows_pins:
         return Reason.NOT_OPTED_IN

@@ -70,7 +70,7 @@ def asks_for_a_node(view: ClusterView, pod: PodRecord) -> bool:
     return was_pinned_for_a_node(pod)
 
 
-def deadline_speaks_for_all(view: ClusterView, pod: PodRecord) -> bool:
+def deadline_applies_to_all(view: ClusterView, pod: PodRecord) -> bool:
     """Whether other workloads should stop asking for a domain once this pod's fallbackAfter passes.
 
     A team can set any deadline, so its policy says nothing about what other teams could get.
@@ -79,7 +79,7 @@ def deadline_speaks_for_all(view: ClusterView, pod: PodRecord) -> bool:
     return not any(each and each.namespace for each in deadlines) and asks_for_a_node(view, pod)
 
 
-def is_witness(view: ClusterView, pod: PodRecord) -> bool:
+def could_show_a_stockout(view: ClusterView, pod: PodRecord) -> bool:
     """Whether the pod's wait can show something new about whether its domain can grow."""
     is_demanded = _reason(pod) == Reason.DEMANDED and view.autoscalers.is_present
     if not (is_demanded or asks_for_a_node(view, pod)) or waits_in_vain(view, pod):

@@ -53,7 +53,7 @@ def could_overfill(
     for rule, axis, tally, counts in zip(
         stats.rules, stats.layout.axes, stats.tallies, stats.counts, strict=True
     ):
-        if not tally.loose or rule.constraint.hard or rule.declared or rule.key not in domain_of:
+        if not tally.unpinned or rule.constraint.hard or rule.declared or rule.key not in domain_of:
             continue
         index_of, live = axis.domains.index_of, set(compress(axis.domains.names, axis.is_live))
         unknown = sum(
@@ -71,7 +71,7 @@ def _about_to_land(view: ClusterView, tally: Tally, now: float) -> list[PodRecor
     """The unpinned pods that are new, or that were unschedulable and now fit on a node."""
     found = [
         pod
-        for pod in tally.loose.values()
+        for pod in tally.unpinned.values()
         if not pod.uid or (pod.wait and now - pod.wait.created < _NEW_FOR)
     ]
     if tally.refused:

@@ -176,9 +176,9 @@ def test_what_the_bound_settles_unplayed_is_what_a_play_gives(seed, stock):
         )
         displacement = Displacement(world.view, disruptions.losses(world.view.nodes, ZONE)[2])
         view, batches = displacement.view, displacement.batches
-        before = set(view.pods), dict(view.pods.holdings.requests)
+        before = set(view.pods), dict(view.pods.held_resources.requests)
         forecast = Forecast(view, batches, settings, explains=False)
-        assert (set(view.pods), view.pods.holdings.requests) == before
+        assert (set(view.pods), view.pods.held_resources.requests) == before
         if forecast._recovery is None:
             unplayed += 1
             played = Recovery(view.fork(), batches, settings, explains=False).results

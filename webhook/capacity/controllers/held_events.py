@@ -33,9 +33,11 @@ class HeldPodEvents:
         for pod in untold[:_EVENTS_PER_STEP]:
             self._told.add(pod.uid)
             with self._isolation.confine(pod.object_name):
-                if pod.likeness not in policies:
-                    policies[pod.likeness] = ", ".join(refusing_policies(evaluate(fork, pod)))
-                if names := policies[pod.likeness]:  # Otherwise it is about to be woken.
+                if pod.equivalence_key not in policies:
+                    policies[pod.equivalence_key] = ", ".join(
+                        refusing_policies(evaluate(fork, pod))
+                    )
+                if names := policies[pod.equivalence_key]:  # Otherwise it is about to be woken.
                     about = Metadata(name=pod.name, namespace=pod.namespace, uid=pod.uid)
                     self._events.record(PODS, about, REASON, _message(names), warning=True)
 

@@ -43,7 +43,7 @@ class MakingWay:
         waiting: dict[object, list[PodRecord]] = defaultdict(list)
         for pod in unbound.values():
             if pod.uid not in self._cleared and _is_stuck(pod, now):
-                waiting[pod.likeness].append(pod)
+                waiting[pod.equivalence_key].append(pod)
         self._looked_at = {kind: self._looked_at.get(kind, 0.0) for kind in waiting}
         for kind in sorted(waiting, key=self._looked_at.__getitem__)[:_KINDS_A_PASS]:
             with self._live as view:

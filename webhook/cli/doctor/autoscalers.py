@@ -76,9 +76,9 @@ def doubts_about(view: ClusterView) -> Iterator[tuple[str, str]]:
     if autoscalers.refused:
         kinds = ", ".join(sorted(autoscalers.refused))
         yield f"could not list {kinds}", "run this as a cluster administrator"
-    if autoscalers.unvouched and Kind.AUTOSCALER_BINDINGS not in autoscalers.refused:
+    if autoscalers.untrusted and Kind.AUTOSCALER_BINDINGS not in autoscalers.refused:
         yield (
-            f"ignoring the ConfigMap {STATUS_NAME} in {some_of(autoscalers.unvouched, _SHOWN)}, "
+            f"ignoring the ConfigMap {STATUS_NAME} in {some_of(autoscalers.untrusted, _SHOWN)}, "
             "where no ClusterRoleBinding shows a Cluster Autoscaler",
             "if one runs there, label its ClusterRoleBinding k8s-app=cluster-autoscaler",
         )

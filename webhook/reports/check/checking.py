@@ -123,7 +123,7 @@ def check(
         missing=missing,
         surge_would_remove=describe_curable([s for each in first.answers for s in each.scenarios]),
         zones=overview.zones(inspections),
-        workloads=overview.whereabouts(first, workloads),
+        workloads=overview.locations(first, workloads),
         waived=first.answers[0].waived if first.answers else [],
         not_modelled=list(dict.fromkeys(unknown)),
         assumptions=list(

@@ -33,7 +33,7 @@ def zones(inspections: Sequence[Inspection]) -> list[ZoneVerdict]:
     return [found[name] for name in sorted(found)]
 
 
-def whereabouts(inspection: Inspection, changed: Collection[ObjectName]) -> list[Whereabout]:
+def locations(inspection: Inspection, changed: Collection[ObjectName]) -> list[Whereabout]:
     view = inspection.view
     zone_of = {node.name: node.labels.get(ZONE, "") for _, node in view.nodes}
     counts = defaultdict[ObjectName, Counter[str | None]](Counter)

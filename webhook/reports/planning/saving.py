@@ -137,14 +137,14 @@ def _steps(
 
 
 def _has_same_pods(today: Inputs, spec: FleetSpec) -> bool:
-    def census(*parts: Iterable[Replicas]) -> Counter[object]:
+    def headcounts(*parts: Iterable[Replicas]) -> Counter[object]:
         pods = Counter[object]()
         for group in (each for part in parts for each in part):
             requests = frozenset(each for each in group.requests.items() if each[0] != VOLUMES)
             pods[group.name, requests] += group.count
         return pods
 
-    return census(today.groups, today.daemons) == census(spec.groups, spec.daemons)
+    return headcounts(today.groups, today.daemons) == headcounts(spec.groups, spec.daemons)
 
 
 def _cheapest(today: Inputs, catalog: Catalog, options: PlanOptions, budget: Budget) -> Plan | None:

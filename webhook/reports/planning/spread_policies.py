@@ -13,7 +13,7 @@ from webhook.planner.workload import MAX_PODS, Inputs, Replicas
 from webhook.spread.axes import Axis
 from webhook.spread.layout import axes_of
 from webhook.spread.rules import SpreadRule, rules_for
-from webhook.spread.scope import out_of_scope, owner_objects
+from webhook.spread.scope import out_of_scope, why_owner_gets_no_pin
 
 
 def follow_spread_policies(inputs: Inputs, every_zone: bool = False) -> None:
@@ -50,7 +50,7 @@ def _why_not(inputs: Inputs, group: Replicas, rule: SpreadRule, every_zone: bool
         return "which is in Audit mode"
     if not DEFAULTS.namespaces.matches(view.namespaces[pod.namespace].labels):
         return "since Ballast leaves the namespace alone"
-    if reason := out_of_scope(view, pod, DEFAULTS) or owner_objects(view, pod):
+    if reason := out_of_scope(view, pod, DEFAULTS) or why_owner_gets_no_pin(view, pod):
         return f"since {reason.meaning}"
     if rule.key == HOSTNAME:
         return (

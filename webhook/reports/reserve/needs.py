@@ -135,9 +135,13 @@ def _with_ample_room(
             found.rivals |= set() if key in kept else {key}
             kind = shapes.node_rules(pod), pod.demand, pod.placement.preempts
             for domains, pods in _shares(outcome, result.landed, tuple(models)):
-                likeness = kind, domains, needs_own_node(pod) and (pod.identity, pod.placement)
-                before = merged[likeness].pods if likeness in merged else 0
-                merged[likeness] = Need(pod, before + pods, domains)
+                equivalence_key = (
+                    kind,
+                    domains,
+                    needs_own_node(pod) and (pod.identity, pod.placement),
+                )
+                before = merged[equivalence_key].pods if equivalence_key in merged else 0
+                merged[equivalence_key] = Need(pod, before + pods, domains)
     found.needs = list(merged.values())
     return found, lacking
 

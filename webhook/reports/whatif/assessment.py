@@ -87,30 +87,36 @@ def assess(
 
     With `compares`, each one is simulated both with and without Ballast.
     """
-    found, fuller = _installation(ballast), _fuller(view, ballast) if compares else None
+    found, wider_settings = (
+        _installation(ballast),
+        _wider_settings(view, ballast) if compares else None,
+    )
 
     def play_all(view: ClusterView) -> Answer:
-        census = Headcounts(view if ballast else _without_placeholders(view))
-        scenarios = sorted((play(census, each) for each in disruptions), key=_worst_first)
-        return _answer(Requirements(census, scope), scenarios, found, _premises(disruptions))
+        headcounts = Headcounts(view if ballast else _without_placeholders(view))
+        scenarios = sorted((play(headcounts, each) for each in disruptions), key=_worst_first)
+        return _answer(Requirements(headcounts, scope), scenarios, found, _premises(disruptions))
 
-    def play(census: Headcounts, disruption: Disruption) -> Scenario:
+    def play(headcounts: Headcounts, disruption: Disruption) -> Scenario:
         is_lost = found.nodes and not disruption.is_drain and found.nodes <= {*disruption.nodes}
         settings = None if is_lost else found.settings
-        displacement = Displacement(census.view, disruption)
-        outcome = Outcome(displacement, census, settings)
+        displacement = Displacement(headcounts.view, disruption)
+        outcome = Outcome(displacement, headcounts, settings)
         stock, steered = outcome if settings and compares else None, None
         if stock and not outcome.forecast.is_as_stock:
-            bare = _without_placeholders(census.view)
-            start = displacement if bare is census.view else Displacement(bare, disruption)
+            bare = _without_placeholders(headcounts.view)
+            start = displacement if bare is headcounts.view else Displacement(bare, disruption)
             stock = Outcome(
-                start, census if bare is census.view else Headcounts(bare), None, explains=False
+                start,
+                headcounts if bare is headcounts.view else Headcounts(bare),
+                None,
+                explains=False,
             )
-        if fuller and outcome.totals.pending:
-            steered = Outcome(displacement, census, fuller, explains=False)
-        scenario = _scenario(outcome, stock, steered, census, scope)
+        if wider_settings and outcome.totals.pending:
+            steered = Outcome(displacement, headcounts, wider_settings, explains=False)
+        scenario = _scenario(outcome, stock, steered, headcounts, scope)
         if remedies:
-            add_remedies(scenario, outcome, census, settings)
+            add_remedies(scenario, outcome, headcounts, settings)
         scenario.caveats += [_BALLAST_IS_LOST] if is_lost else []
         advance(1)
         return scenario
@@ -131,23 +137,23 @@ def assess_upgrade(
 
     The first `surge` nodes of each step get their replacement nodes before they are drained.
     """
-    found, fuller = _installation(ballast), _fuller(view, ballast)
+    found, wider_settings = _installation(ballast), _wider_settings(view, ballast)
 
     def play_all(view: ClusterView) -> Answer:
         settings, scenarios, differs = found.settings, [], False
         bare = _without_placeholders(view)
         view = view if ballast else bare
         as_stock = enumerate(_upgrade(bare, steps, surge, None))
-        as_steered = enumerate(_upgrade(view, steps, surge, fuller))
-        for index, (outcome, census) in enumerate(_upgrade(view, steps, surge, settings)):
+        as_steered = enumerate(_upgrade(view, steps, surge, wider_settings))
+        for index, (outcome, headcounts) in enumerate(_upgrade(view, steps, surge, settings)):
             # The upgrades to compare with are simulated only as far as some step needs them.
             stock, steered = outcome if settings else None, None
             if differs := differs or bool(settings and not outcome.forecast.is_as_stock):
                 stock = next(each for at, (each, _) in as_stock if at == index)
-            if fuller and outcome.totals.pending:
+            if wider_settings and outcome.totals.pending:
                 steered = next(each for at, (each, _) in as_steered if at == index)
-            scenarios.append(_scenario(outcome, stock, steered, census, scope))
-            add_remedies(scenarios[-1], outcome, census, settings)
+            scenarios.append(_scenario(outcome, stock, steered, headcounts, scope))
+            add_remedies(scenarios[-1], outcome, headcounts, settings)
             advance(1)
         return _answer(Requirements(Headcounts(view), scope), scenarios, found, [_UPGRADE])
 
@@ -172,7 +178,7 @@ def _without_placeholders(view: ClusterView) -> ClusterView:
     return view
 
 
-def _fuller(view: ClusterView, ballast: Ballast) -> Settings | None:
+def _wider_settings(view: ClusterView, ballast: Ballast) -> Settings | None:
     """The default settings, if they would steer pods that the installed Ballast leaves alone."""
     if not isinstance(ballast, FoundInstallation):
         return None
@@ -197,13 +203,13 @@ def name_of(disruptions: Sequence[Disruption]) -> ObjectName:
 def _upgrade(
     view: ClusterView, steps: Sequence[Disruption], surge: int, settings: Settings | None
 ) -> Iterator[tuple[Outcome, Headcounts]]:
-    census = Headcounts(view.fork())
+    headcounts = Headcounts(view.fork())
     for step in steps:
-        before = census.view
+        before = headcounts.view
         for name in step.nodes[:surge]:
             add_copy(before, name, f"{name}+new")
-        outcome = Outcome(Displacement(before, step), census, settings)
-        yield outcome, census
+        outcome = Outcome(Displacement(before, step), headcounts, settings)
+        yield outcome, headcounts
 
         autoscalers = before.autoscalers
         if scale_up := outcome.scale_up:  # The new nodes stay for the next step.
@@ -227,17 +233,17 @@ def _upgrade(
         view.autoscalers = autoscalers
         changed = {batch.workload for batch in recovery.results}
         changed.update(outcome.displacement.losses, outcome.workloads)
-        census = census.after(view, changed)
+        headcounts = headcounts.after(view, changed)
 
 
 def _scenario(
     outcome: Outcome,
     stock: Outcome | None,
     steered: Outcome | None,
-    census: Headcounts,
+    headcounts: Headcounts,
     scope: VerdictScope,
 ) -> Scenario:
-    displacement, covers = outcome.displacement, Requirements(census, scope).covers
+    displacement, covers = outcome.displacement, Requirements(headcounts, scope).covers
 
     def rows_of(played: Outcome) -> list[WorkloadOutcome]:
         return [row for key, row in played.workloads.items() if covers(key)]
@@ -256,7 +262,7 @@ def _scenario(
             for key in filter(covers, displacement.losses)
             for pod in displacement.lost_by(key)
         }
-        every = blockers(census, outcome)
+        every = blockers(headcounts, outcome)
         found = [each for each in every if any((each.namespace, pod) in own for pod in each.pods)]
     needs_nodes = any(row.recovery is RecoveryKind.NEW_NODES for row in rows)
     deletes = displacement.disruption.deletes_empty_dirs

@@ -15,7 +15,7 @@ from webhook.cluster.columns import Counts
 Floats = NDArray[np.float64]
 
 
-class Contest(NamedTuple):
+class Contention(NamedTuple):
     """The competition for one resource."""
 
     need: int  # The pod's request.
@@ -30,17 +30,19 @@ class _Costs(NamedTuple):
     asked: Counts
 
 
-def slots_taken(slots: Counts, contests: list[Contest], rivals: Floats) -> tuple[int, Counts]:
+def slots_taken(
+    slots: Counts, contentions: list[Contention], competitors: Floats
+) -> tuple[int, Counts]:
     """The most slots that the competing pods could take: in total, and from each single node.
 
     Every node in `slots` has at least one slot.
     """
     at_risk, costs = np.zeros_like(slots), []
-    for need, left, asked in contests:
-        if not (total := float(rivals @ asked)):
+    for need, left, asked in contentions:
+        if not (total := float(competitors @ asked)):
             continue
         # Competitors come as whole pods, and so take multiples of this amount.
-        unit = np.gcd.reduce(asked[rivals > 0], initial=need)
+        unit = np.gcd.reduce(asked[competitors > 0], initial=need)
         first = ((left - slots * need) // unit + 1.0) * unit
         if total >= first.min():
             taken = np.clip((total - first) // need + 1, 0, slots).astype(np.int64)
@@ -48,26 +50,26 @@ def slots_taken(slots: Counts, contests: list[Contest], rivals: Floats) -> tuple
             costs.append(_Costs(need, first, first + (slots - 1.0) * need, asked))
     if not costs:
         return 0, at_risk
-    by_count = rivals @ np.max([-(-each.asked // each.need) for each in costs], axis=0)
+    by_count = competitors @ np.max([-(-each.asked // each.need) for each in costs], axis=0)
     rates = [slots / each.every for each in costs]
     prices = (
         [slots.sum() / each.every.sum() for each in costs],
         [rate.max() for rate in rates],
         [rate.min() for rate in rates],
-        _marginal_prices(costs, rates, rivals),
+        _marginal_prices(costs, rates, competitors),
     )
-    by_volume = min(_priced(slots, costs, rivals, each) for each in prices)
+    by_volume = min(_priced(slots, costs, competitors, each) for each in prices)
     return int(min(by_count, by_volume, at_risk.sum()) + 1e-6), at_risk
 
 
-def _marginal_prices(costs: list[_Costs], rates: list[Floats], rivals: Floats) -> list[float]:
+def _marginal_prices(costs: list[_Costs], rates: list[Floats], competitors: Floats) -> list[float]:
     """A price for each resource that tends to make the bound of `_priced` tight.
 
     Competing pods do most harm by filling the cheapest nodes first. So the scarcest resource is
     priced as on the last node that they could fill. The others are priced so high that no node
     gives up a slot for less.
     """
-    totals = [float(rivals @ each.asked) for each in costs]
+    totals = [float(competitors @ each.asked) for each in costs]
     scarcest = max(range(len(costs)), key=lambda at: totals[at] / costs[at].every.sum())
     order = np.argsort(-rates[scarcest])
     last = np.searchsorted(np.cumsum(costs[scarcest].every[order]), totals[scarcest])
@@ -76,7 +78,7 @@ def _marginal_prices(costs: list[_Costs], rates: list[Floats], rivals: Floats) -
     return prices
 
 
-def _priced(slots: Counts, costs: list[_Costs], rivals: Floats, prices: list[float]) -> float:
+def _priced(slots: Counts, costs: list[_Costs], competitors: Floats, prices: list[float]) -> float:
     """An upper bound on the slots taken, given a price in slots for each resource.
 
     Whatever the prices, competing pods take no more slots than their requests are worth, plus the
@@ -89,4 +91,4 @@ def _priced(slots: Counts, costs: list[_Costs], rivals: Floats, prices: list[flo
     for each, price in priced:
         np.maximum(bargains, 1 - price * each.first, out=bargains)
         np.maximum(bargains, slots - price * each.every, out=bargains)
-    return float(rivals @ worth + bargains.sum())
+    return float(competitors @ worth + bargains.sum())

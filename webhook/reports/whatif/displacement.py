@@ -74,20 +74,20 @@ def batched(view: ClusterView, pods: Iterable[PodRecord]) -> list[PodBatch]:
     batches = _PodBatches(view)
     for pod in pods:
         batches.add(workload_of(view, pod), replacement_of(pod), pod.node)
-    return list(batches.by_likeness.values())
+    return list(batches.by_equivalence.values())
 
 
 class _PodBatches:
     def __init__(self, view: ClusterView) -> None:
         self._view = view
-        self.by_likeness: dict[tuple[object, ...], PodBatch] = {}
+        self.by_equivalence: dict[tuple[object, ...], PodBatch] = {}
 
     def add(self, workload: WorkloadKey, pod: PodRecord, node: str, is_held: bool = False) -> None:
         storage = volumes.storage_of(self._view, pod) if pod.has_volumes else None
         is_admitted, owner = bool(pod.uid), pod.identity.owner
         key = workload, owner, pod.placement, pod.demand, pod.pin, storage, is_held, is_admitted
-        if (batch := self.by_likeness.get(key)) is None:
-            batch = self.by_likeness[key] = PodBatch(workload, [], [], is_held, is_admitted)
+        if (batch := self.by_equivalence.get(key)) is None:
+            batch = self.by_equivalence[key] = PodBatch(workload, [], [], is_held, is_admitted)
         batch.pods.append(pod)
         if node:
             batch.came_from.append(node)
@@ -119,13 +119,13 @@ class Displacement:
         for pod in list(view.pods.unbound.values()):
             if not pod.terminating:
                 self._queue(pod)
-        self.batches = list(self._batches.by_likeness.values())
+        self.batches = list(self._batches.by_equivalence.values())
 
     def lost_by(self, workload: WorkloadKey) -> list[PodRecord]:
         return self.losses[workload].pods if workload in self.losses else []
 
-    def clings(self, pod: PodRecord) -> bool:
-        return not self._are_removed and outage.clings(pod.placement.rules.tolerations)
+    def tolerates_lost_node(self, pod: PodRecord) -> bool:
+        return not self._are_removed and outage.tolerates_lost_node(pod.placement.rules.tolerations)
 
     def seconds_to_replace(self, workload: WorkloadKey) -> int | None:
         """The time from the outage until the last lost pod is evicted.
@@ -192,7 +192,7 @@ class Displacement:
         controller = self.view.controllers.get(pod.namespace, owner)
         if controller and controller.retries is not None and lost > controller.retries:
             return Hold.JOB_FAILS
-        if self.clings(pod):
+        if self.tolerates_lost_node(pod):
             return Hold.TOLERATES
         if controller and controller.node_name:
             return Hold.NAMES_NODE

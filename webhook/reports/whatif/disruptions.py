@@ -33,7 +33,7 @@ class Disruption(NamedTuple):
     deletes_empty_dirs: bool = False  # A pod's emptyDir does not stop this drain.
 
     @property
-    def can_be_made_good(self) -> bool:
+    def can_be_replaced(self) -> bool:
         """Whether new nodes could replace these. New nodes in a lost domain would be lost too."""
         return self.is_drain or self.key == HOSTNAME
 

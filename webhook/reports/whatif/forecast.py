@@ -7,10 +7,10 @@ worst-case bound shows that cheaply, and then no order needs to be simulated.
 from webhook.api.settings import Settings
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
+from webhook.reports.whatif.batch_rules import BatchRules
+from webhook.reports.whatif.competitors import CompetingPods
 from webhook.reports.whatif.displacement import PodBatch, WorkloadKey
-from webhook.reports.whatif.prospects import Prospect
 from webhook.reports.whatif.recovery import BatchResult, Recovery, admit, as_seen_by, ask_ballast
-from webhook.reports.whatif.rivals import Rivals
 from webhook.reports.whatif.worst_case import Bounds, Risk, worst_case
 from webhook.scheduling import Landing, evaluate
 from webhook.spread.decisions import Decision, Pin
@@ -63,55 +63,57 @@ class Forecast:
 
     def _settle_by_the_bound(self) -> bool:
         """Get every result from the bound. Returns False if some batch depends on the others."""
-        prospects = {batch: self._admitted(batch) for batch in self._batches}
-        rivals = Rivals(self._view, prospects)
-        with rivals.arriving():
-            bounds = Bounds(rivals)
+        rules_by_batch = {batch: self._admitted(batch) for batch in self._batches}
+        competitors = CompetingPods(self._view, rules_by_batch)
+        with competitors.arriving():
+            bounds = Bounds(competitors)
             victims = {} if self._plays else bounds.victims()
         short = [
-            b for b, each in prospects.items() if bounds.sure(b) < each.size or _is_mixed(each)
+            b for b, each in rules_by_batch.items() if bounds.sure(b) < each.size or _is_mixed(each)
         ]
         is_settled = not bounds.may_preempt and all(map(bounds.is_independent, short))
         if self._plays and not is_settled:
             return False
-        self.results = {batch: each.result for batch, each in prospects.items()}
+        self.results = {batch: each.result for batch, each in rules_by_batch.items()}
         if not is_settled:
             self.risks = {key: Risk(len(b.pods), len(b.pods), True) for key, b in victims.items()}
             for batch in short:
                 risk = self.risks.setdefault(batch.workload, Risk())
                 risk.pending += len(batch.pods) - bounds.sure(batch)
-                if prospects[batch].is_shut_out:
-                    self.results[batch] = self._refused(prospects[batch].result)
+                if rules_by_batch[batch].is_shut_out:
+                    self.results[batch] = self._refused(rules_by_batch[batch].result)
             return True
-        if partial := [batch for batch in short if not prospects[batch].is_shut_out]:
+        if partial := [batch for batch in short if not rules_by_batch[batch].is_shut_out]:
             self.results |= self._play(self._view.fork(), partial).results
         for batch in short:
-            if prospects[batch].is_shut_out:
-                self.results[batch] = self._refused(prospects[batch].result)
+            if rules_by_batch[batch].is_shut_out:
+                self.results[batch] = self._refused(rules_by_batch[batch].result)
             if pending := len(self.results[batch].pending):
                 risk = self.risks.setdefault(batch.workload, Risk())
                 risk.pending += pending
-                risk.depends_on_order |= self._explains and prospects[batch].may_land_early()
+                risk.depends_on_order |= self._explains and rules_by_batch[batch].may_land_early()
         return True
 
-    def _admitted(self, batch: PodBatch) -> Prospect:
+    def _admitted(self, batch: PodBatch) -> BatchRules:
         """Pass a batch through Ballast's admission, but only if a pin may help it.
 
         Without a policy, Ballast leaves no pod worse off, so the other batches need no decision.
         """
-        view, prospect = self._view, Prospect(self._view, batch)
+        view, batch_rules = self._view, BatchRules(self._view, batch)
         has_policy = bool(view.spread_policies.by_name) and any(
             rule.is_policys_own for rule in rules_for(view, batch.pods[0])
         )
-        if batch.is_admitted or not (prospect.can_reach and (prospect.is_held_back or has_policy)):
+        if batch.is_admitted or not (
+            batch_rules.can_reach and (batch_rules.is_held_back or has_policy)
+        ):
             self._unsteered.add(batch)
-            prospect.follow(BatchResult(batch.pods))
+            batch_rules.follow(BatchResult(batch.pods))
         else:
             first = ask_ballast(view, batch.pods[0], self._settings)
-            is_told = _speaks_for_all(first, prospect)
-            pods = batch.pods if is_told else admit(view, batch.pods, first, self._settings)
-            prospect.follow(BatchResult(pods, decision=first))
-        return prospect
+            holds_for_all = _holds_for_siblings(first, batch_rules)
+            pods = batch.pods if holds_for_all else admit(view, batch.pods, first, self._settings)
+            batch_rules.follow(BatchResult(pods, decision=first))
+        return batch_rules
 
     def _refused(self, result: BatchResult) -> BatchResult:
         why_not = evaluate(self._view, result.landed[0]).why_not() if self._explains else {}
@@ -120,7 +122,7 @@ class Forecast:
         )
 
 
-def _speaks_for_all(first: Decision | None, prospect: Prospect) -> bool:
+def _holds_for_siblings(first: Decision | None, batch_rules: BatchRules) -> bool:
     """Whether the first pod's decision is enough to count the whole batch.
 
     A decision says which constraints its pin keeps. That settles the count if the pod has no other
@@ -129,10 +131,12 @@ def _speaks_for_all(first: Decision | None, prospect: Prospect) -> bool:
     if not isinstance(first, Pin):
         return True
     is_plain = all(rule.adds and not rule.declared for rule in first.rules)
-    return is_plain and all(each.constraint.key in dict(first.labels) for each in prospect.checks)
+    return is_plain and all(
+        each.constraint.key in dict(first.labels) for each in batch_rules.checks
+    )
 
 
-def _is_mixed(prospect: Prospect) -> bool:
+def _is_mixed(batch_rules: BatchRules) -> bool:
     """Whether some pods are pinned on other keys than the first, which the bound cannot count."""
-    pods = prospect.result.landed
-    return prospect.result.is_pinned and any(len(pod.pin) != len(pods[0].pin) for pod in pods)
+    pods = batch_rules.result.landed
+    return batch_rules.result.is_pinned and any(len(pod.pin) != len(pods[0].pin) for pod in pods)

@@ -82,11 +82,11 @@ class ZoneLossGauges:
 
     def _show(self, zone: str, view: ClusterView, loss: Disruption) -> None:
         def play(view: ClusterView) -> tuple[Collection[WorkloadOutcome], bool]:
-            displacement, census = Displacement(view, loss), Headcounts(view)
+            displacement, headcounts = Displacement(view, loss), Headcounts(view)
             settings = None if self._is_lost_with(view, loss) else self._settings
-            outcome = Outcome(displacement, census, settings, explains=False)
+            outcome = Outcome(displacement, headcounts, settings, explains=False)
             displacement.view.pods.dismantle()
-            return outcome.workloads.values(), not Requirements(census).invalid()
+            return outcome.workloads.values(), not Requirements(headcounts).invalid()
 
         self._shown = [*(each for each in self._shown if each != zone), zone]
         rows: Collection[WorkloadOutcome] = ()

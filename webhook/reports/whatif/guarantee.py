@@ -12,17 +12,17 @@ from typing import NamedTuple
 import numpy as np
 
 from webhook.cluster.columns import Counts, Mask
+from webhook.reports.whatif.batch_rules import BatchRules
+from webhook.reports.whatif.competitors import CompetingPods
 from webhook.reports.whatif.displacement import PodBatch
-from webhook.reports.whatif.prospects import Prospect
-from webhook.reports.whatif.rivals import Rivals
-from webhook.reports.whatif.sure_room import Cell, SureRoom, Terms
+from webhook.reports.whatif.sure_room import Assumptions, Cell, SureRoom
 from webhook.scheduling import evaluate, node_selection, skew
 from webhook.scheduling.pod_affinity import Attraction
 from webhook.scheduling.skew import SkewCheck
 from webhook.scheduling.verdicts import EACH_NODE, UNLIMITED, WHOLE_CLUSTER, Allowance
 
 
-class _Ration(NamedTuple):
+class _DomainLimit(NamedTuple):
     """One rule's limit on how many pods a domain takes."""
 
     key: str
@@ -47,30 +47,40 @@ def _by_node(check: SkewCheck, room: Counts | None = None) -> Counts:
 
 
 class Guarantee:
-    def __init__(self, prospect: Prospect, rivals: Rivals, room: SureRoom, terms: Terms) -> None:
-        self._prospect, self._batch, self._rivals = prospect, prospect.batch, rivals
-        self._room, self._terms, self._size = room, terms, prospect.size
-        self._evaluation = evaluation = evaluate(rivals.view, self._batch.pods[0])
-        self._slots = room.slots(self._batch, evaluation, terms)
-        self._rations: list[_Ration] = []
+    def __init__(
+        self,
+        batch_rules: BatchRules,
+        competitors: CompetingPods,
+        room: SureRoom,
+        assumptions: Assumptions,
+    ) -> None:
+        self._batch_rules, self._batch, self._competitors = (
+            batch_rules,
+            batch_rules.batch,
+            competitors,
+        )
+        self._room, self._assumptions, self._size = room, assumptions, batch_rules.size
+        self._evaluation = evaluation = evaluate(competitors.view, self._batch.pods[0])
+        self._slots = room.slots(self._batch, evaluation, assumptions)
+        self._domain_limits: list[_DomainLimit] = []
         self._nodes_taken = 0  # Nodes taken by pods that keep this batch off their node.
         self._slots_taken = 0  # Slots taken by pods that need the same attach slots or devices.
         self._places_taken = 0  # Places in a domain that other batches' pods use up.
         # The order of this batch's pods, or of another's, changes the count.
-        self._is_tangled = False
+        self._order_matters = False
         self._may_be_shut_out = False
-        self.kin: set[PodBatch] = set()  # Other batches that its constraints count.
-        self.leaders: set[PodBatch] = set()  # Other batches that it must run beside.
+        self.counted_batches: set[PodBatch] = set()  # Other batches that its constraints count.
+        self.affinity_targets: set[PodBatch] = set()  # Other batches that it must run beside.
 
         for allowance in evaluation.allowances():
             self._allow(allowance)
         # The first pod chooses the domain for all of them.
         if evaluation.devices.first_picks and self._size > 1:
-            self._may_be_shut_out = self._is_tangled = True
-        if prospect.result.found_no_room and self._slots.any():
-            self._is_tangled = True
+            self._may_be_shut_out = self._order_matters = True
+        if batch_rules.result.found_no_room and self._slots.any():
+            self._order_matters = True
         self._spread()
-        self.beside_leaders = 0  # How many pods land once one of those batches has a pod on a node.
+        self.beside_targets = 0  # How many pods land once one of those batches has a pod on a node.
         if attraction := evaluation.attraction():
             self._attract(attraction)
 
@@ -78,9 +88,9 @@ class Guarantee:
         self.is_roomy = all(cell.sure >= self._size for cell in cells) and bool(cells)
         is_undisturbed = all(cell.sure >= min(cell.slots, self._size) for cell in cells)
         # If the count is exact, every order gives what the likely order gave.
-        self.is_exact = is_undisturbed and not (self._is_tangled or self._has_dead_ends(cells))
+        self.is_exact = is_undisturbed and not (self._order_matters or self._has_dead_ends(cells))
         self._known_cells = cells
-        if prospect.allotments and 0 < self.pods < self._size:
+        if batch_rules.pinned_counts and 0 < self.pods < self._size:
             # Under weights, a domain that lacks room may be sent more pods than in this order.
             self.pods, self.is_exact = 0, False
 
@@ -89,36 +99,38 @@ class Guarantee:
         """How many pods get a node for certain, whatever the likely order gave."""
         if self._may_be_shut_out or not (cells := self._known_cells):
             return 0
-        if not self._rations:
+        if not self._domain_limits:
             return max(0, min(self._size, cells[0].sure - self._places_taken))
-        by_rule = [each.caps(cells, len(self._rations) == 1) for each in self._rations]
-        rationed = [(cell, min(caps)) for cell, *caps in zip(cells, *by_rule, strict=True)]
-        rationed = [(cell, cap) for cell, cap in rationed if cap]
+        by_rule = [each.caps(cells, len(self._domain_limits) == 1) for each in self._domain_limits]
+        capped = [(cell, min(caps)) for cell, *caps in zip(cells, *by_rule, strict=True)]
+        capped = [(cell, cap) for cell, cap in capped if cap]
         # Either every open cell fills, or some cell still has room and is at its cap.
         each_adds = len(self._keys) <= 1
-        base = sum(min(cell.sure, cap) for cell, cap in rationed) if each_adds else 0
+        base = sum(min(cell.sure, cap) for cell, cap in capped) if each_adds else 0
         at_a_cap = min(
             (
                 base + cap - min(cell.sure, cap) * each_adds
-                for cell, cap in rationed
+                for cell, cap in capped
                 if cell.slots > cap
             ),
             default=UNLIMITED,
         )
         if base - self._places_taken < self._size:
-            base = max(base, min(at_a_cap, self._sure_in([cell for cell, _ in rationed])))
+            base = max(base, min(at_a_cap, self._sure_in([cell for cell, _ in capped])))
         return max(0, min(self._size, base - self._places_taken))
 
     @property
     def _keys(self) -> tuple[str, ...]:
-        return tuple(sorted({each.key for each in self._rations} - {WHOLE_CLUSTER}))
+        return tuple(sorted({each.key for each in self._domain_limits} - {WHOLE_CLUSTER}))
 
     def _cells(self, slots: Counts | None = None, keys: tuple[str, ...] = ()) -> list[Cell]:
         if slots is None:
             slots, keys = self._slots, self._keys
         closed = self._slots_taken + (self._nodes_taken and self._nodes_taken * int(slots.max()))
         enough = self._size + closed + self._places_taken
-        cells = self._room.cells(self._batch, self._evaluation, self._terms, slots, keys, enough)
+        cells = self._room.cells(
+            self._batch, self._evaluation, self._assumptions, slots, keys, enough
+        )
         if not closed:
             return cells
         return [c._replace(sure=max(c.sure - self._lost_of(slots[c.rows]), 0)) for c in cells]
@@ -141,7 +153,7 @@ class Guarantee:
         """Whether, under two keys, a pod may land so that no cell is left within both skews."""
         if len(self._keys) < 2:
             return False
-        labels = (self._rivals.view.nodes.label(key).codes for key in self._keys)
+        labels = (self._competitors.view.nodes.label(key).codes for key in self._keys)
         every_cell = prod(len({codes[cell.rows[0]] for cell in cells}) for codes in labels)
         return bool(cells) and not (self.is_roomy and len(cells) == every_cell)
 
@@ -149,18 +161,18 @@ class Guarantee:
         self._slots = np.minimum(self._slots, most)
 
     def _allow(self, allowance: Allowance) -> None:
-        left, key, nodes = allowance.left, allowance.key, self._rivals.view.nodes
+        left, key, nodes = allowance.left, allowance.key, self._competitors.view.nodes
         if left.dtype != np.bool_:  # The allowance counts volumes or devices.
-            others = self._rivals.places_taken(allowance, self._batch)
+            others = self._competitors.places_taken(allowance, self._batch)
             is_ample = bool(((left - others).clip(0) >= np.minimum(self._slots, self._size)).all())
             if key == EACH_NODE:
                 self._slots_taken += 0 if is_ample else others
             else:
                 self._lose_places(0 if is_ample else others)
-        elif others := self._pods_near(self._rivals.arriving_as(allowance.rivals), key):
+        elif others := self._pods_near(self._competitors.arriving_as(allowance.competitors), key):
             self._nodes_taken += others * (key == EACH_NODE)
             self._may_be_shut_out |= key != EACH_NODE
-            self._is_tangled |= key != EACH_NODE
+            self._order_matters |= key != EACH_NODE
         is_shared = allowance.is_used_up or left.dtype != np.bool_
         if is_shared and key == EACH_NODE:
             self._limit(left)
@@ -170,72 +182,77 @@ class Guarantee:
             domains = allowance.domains(nodes)
             caps = np.full(domains.max() + 1, UNLIMITED)
             caps[domains[domains > 0]] = left[domains > 0]
-            self._rations.append(_Ration(key, domains, caps))
+            self._domain_limits.append(_DomainLimit(key, domains, caps))
 
     def _lose_places(self, places: int) -> None:
         self._places_taken += places
-        self._is_tangled |= places > 0
+        self._order_matters |= places > 0
 
     def _pods_near(self, batches: Iterable[PodBatch], key: str) -> int:
         """How many pods of other batches may land in a domain that this batch may use."""
         if not (others := [each for each in batches if each is not self._batch]):
             return 0
-        rivals, near = self._rivals, self._rivals.reach(self._batch)
+        competitors, near = self._competitors, self._competitors.reach(self._batch)
         if key != EACH_NODE:
-            near = node_selection.beside(rivals.view.nodes, key, near)
-        return sum(len(each.pods) for each in others if (rivals.reach(each) & near).any())
+            near = node_selection.beside(competitors.view.nodes, key, near)
+        return sum(len(each.pods) for each in others if (competitors.reach(each) & near).any())
 
     def _spread(self) -> None:
-        view, pod, prospect = self._rivals.view, self._evaluation.pod, self._prospect
-        self._rations += (_Ration(d.key, d.of_row, pods) for d, pods in prospect.allotments)
-        self._rations += (_Ration(c.domains.key, c.domains.of_row, c) for c in prospect.kept)
+        view, pod, batch_rules = self._competitors.view, self._evaluation.pod, self._batch_rules
+        self._domain_limits += (
+            _DomainLimit(d.key, d.of_row, pods) for d, pods in batch_rules.pinned_counts
+        )
+        self._domain_limits += (
+            _DomainLimit(c.domains.key, c.domains.of_row, c) for c in batch_rules.kept
+        )
         by_node = []
-        for check in prospect.checks:
+        for check in batch_rules.checks:
             key, (tally, _) = check.constraint.key, skew.tally_of(view, pod, check.constraint)
-            kin = self._rivals.arriving_as(tally.loose.values()) - {self._batch}
-            self.kin |= kin
-            others = self._pods_near(kin, key)
+            counted_batches = self._competitors.arriving_as(tally.unpinned.values()) - {self._batch}
+            self.counted_batches |= counted_batches
+            others = self._pods_near(counted_batches, key)
             if not check.adds:
                 self._limit((check.allows() & (_by_node(check) >= others)) * UNLIMITED)
-                self._is_tangled |= bool(kin)
+                self._order_matters |= bool(counted_batches)
                 continue
             self._lose_places(others)
             if node_selection.names_each_node(view.nodes, key):
                 by_node.append(check)
             else:
-                self._rations.append(_Ration(key, check.domains.of_row, check))
+                self._domain_limits.append(_DomainLimit(key, check.domains.of_row, check))
         for check in by_node:
-            self._spread_by_node(check, is_only_rule=len(by_node) == 1 and not self._rations)
-            self._is_tangled |= prospect.result.is_pinned  # A pin changes the scheduler's minimum.
+            self._spread_by_node(check, is_only_rule=len(by_node) == 1 and not self._domain_limits)
+            # A pin changes the scheduler's minimum.
+            self._order_matters |= batch_rules.result.is_pinned
 
     def _spread_by_node(self, check: SkewCheck, is_only_rule: bool) -> None:
         """Treat a constraint on hostnames as a fixed limit for each node, at its lowest value."""
         lowest, highest = _by_node(check), _by_node(check, self._slots)
         is_alone = is_only_rule and not (self._nodes_taken or self._slots_taken)
         if is_alone and (lowest < highest).any():
-            arguments = self._batch, self._evaluation, self._terms, self._slots
+            arguments = self._batch, self._evaluation, self._assumptions, self._slots
             lowest = _by_node(check, self._room.on_each_node(*arguments))
-        self._is_tangled |= bool((lowest < np.minimum(highest, self._slots)).any())
+        self._order_matters |= bool((lowest < np.minimum(highest, self._slots)).any())
         self._limit(lowest)
 
     def _attract(self, attraction: Attraction) -> None:
         """Apply pod affinity. A pod that follows others can count only on their tightest domain."""
-        rivals, pod = self._rivals, self._evaluation.pod
-        self.leaders = rivals.followed_by(pod) - {self._batch}
-        if attraction.is_first or self.leaders:
-            self._is_tangled = True
+        competitors, pod = self._competitors, self._evaluation.pod
+        self.affinity_targets = competitors.followed_by(pod) - {self._batch}
+        if attraction.is_first or self.affinity_targets:
+            self._order_matters = True
             keys = tuple(sorted({term.key for term in pod.placement.affinity}))
-            reaches = [rivals.reach(each) for each in self.leaders]
+            reaches = [competitors.reach(each) for each in self.affinity_targets]
             chosen = np.any([*reaches, (self._slots > 0) & attraction.is_first], axis=0)
-            if not (self._rations or self._may_be_shut_out) and chosen.any():
+            if not (self._domain_limits or self._may_be_shut_out) and chosen.any():
                 sure = self._sure_in_tightest(keys, chosen) - self._places_taken
-                self.beside_leaders = max(0, min(self._size, sure))
+                self.beside_targets = max(0, min(self._size, sure))
         self._limit(attraction.now * (not attraction.is_first) * UNLIMITED)
 
     def _sure_in_tightest(self, keys: tuple[str, ...], chosen: Mask) -> int:
-        nodes = self._rivals.view.nodes
+        nodes = self._competitors.view.nodes
         if any(node_selection.names_each_node(nodes, key) for key in keys):
-            arguments = self._batch, self._evaluation, self._terms, self._slots
+            arguments = self._batch, self._evaluation, self._assumptions, self._slots
             return (
                 0
                 if self._nodes_taken or self._slots_taken

@@ -107,7 +107,7 @@ class _Shapes:
         self._leaving = np.zeros(nodes.size, np.bool_)
         self._leaving[[nodes.row_of[name] for name in disruption.nodes]] = True
         self._usable: Mask = nodes.present & ~nodes.not_ready
-        if not disruption.can_be_made_good:
+        if not disruption.can_be_replaced:
             self._usable &= ~self._leaving
         self._chosen = np.zeros(nodes.size, np.bool_)
         self._known: dict[object, dict[str, int]] = {}

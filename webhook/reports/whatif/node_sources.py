@@ -58,7 +58,7 @@ class NodeSources:
         )
         self._closed = {(ZONE, zones.values[code]) for code in down}
         self._closed |= {(ZONE, zone) for zone in view.autoscalers.shifted}
-        if not disruption.can_be_made_good:
+        if not disruption.can_be_replaced:
             self._closed.add(
                 (disruption.key, self.node(disruption.nodes[0]).labels[disruption.key])
             )

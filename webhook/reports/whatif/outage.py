@@ -35,7 +35,7 @@ def cordoned(node: NodeRecord) -> NodeRecord:
 
 
 @lru_cache(maxsize=256)  # This is called for each lost pod, and most have the same tolerations.
-def clings(tolerations: tuple[Toleration, ...]) -> bool:
+def tolerates_lost_node(tolerations: tuple[Toleration, ...]) -> bool:
     """Whether a pod is never evicted from a lost node, or its replacement may be bound to one."""
     if (used := _toleration(tolerations)) is None:
         return False

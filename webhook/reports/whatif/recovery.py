@@ -12,8 +12,8 @@ from msgspec.structs import replace
 
 from webhook.api.settings import Settings
 from webhook.cluster.capacity_policies import CapacityPolicies
-from webhook.cluster.fallbacks import Fallback
 from webhook.cluster.pod_record import PodRecord, Wait
+from webhook.cluster.rescue_histories import RescueHistory
 from webhook.cluster.spread_policies import SpreadPolicies
 from webhook.cluster.view import ClusterView
 from webhook.reports.whatif.displacement import PodBatch, batched
@@ -82,11 +82,11 @@ def admit(
     admitted = [_steered(pods[0], first)]
     for pod in pods[1:]:
         view.pods.add_reservation(uid_for(admitted[-1]), admitted[-1])
-        view.pods.holdings.count(admitted[-1], None, +1)
+        view.pods.held_resources.count(admitted[-1], None, +1)
         admitted.append(_steered(pod, decide(view, pod, settings)))
     for pod in admitted[:-1]:
         view.pods.remove_reservation(uid_for(pod), pod)
-        view.pods.holdings.count(pod, None, -1)
+        view.pods.held_resources.count(pod, None, -1)
     return admitted
 
 
@@ -117,7 +117,7 @@ class Recovery:
         self._explains, self._unsteered = explains, unsteered
         self.results: dict[PodBatch, BatchResult] = {}
         self.victims: list[PodRecord] = []
-        self._company_then: dict[PodBatch, list[int]] = {}  # As of each batch's last refusal.
+        self._neighbours_then: dict[PodBatch, list[int]] = {}  # As of each batch's last refusal.
         for is_held in (False, True):
             self._settle([batch for batch in batches if batch.is_held is is_held])
 
@@ -133,14 +133,14 @@ class Recovery:
 
     def _may_fit_now(self, batch: PodBatch) -> bool:
         is_waiting = bool(self.results[batch].pending)
-        return is_waiting and self._company(batch.pods[0]) != self._company_then[batch]
+        return is_waiting and self._neighbour_counts(batch.pods[0]) != self._neighbours_then[batch]
 
-    def _company(self, pod: PodRecord) -> list[int]:
+    def _neighbour_counts(self, pod: PodRecord) -> list[int]:
         """How many bound pods each of a pod's hard constraints counts, and its affinity matches."""
         view, placement = self.view, pod.placement
         rows = [skew.tally_of(view, pod, c)[0].on_row for c in placement.constraints if c.hard]
         if placement.affinity:
-            rows.append(view.pods.whereabouts(matching_all(view, placement.affinity)).on_row)
+            rows.append(view.pods.locations(matching_all(view, placement.affinity)).on_row)
         return [sum(each.values()) for each in rows]
 
     def _try(self, batch: PodBatch) -> None:
@@ -158,7 +158,7 @@ class Recovery:
             kept = [each.pod for each in result.pending if not each.pod.pin]
             self._schedule(self._admit(stranded, result) + kept, result)
         if result.pending:
-            self._company_then[batch] = self._company(batch.pods[0])
+            self._neighbours_then[batch] = self._neighbour_counts(batch.pods[0])
 
     def _admit(self, pods: list[PodRecord], result: BatchResult) -> list[PodRecord]:
         first = ask_ballast(self.view, pods[0], self.settings)
@@ -212,12 +212,12 @@ class Recovery:
         if not (stranded and self.settings and isinstance(decision, Pin)):
             return []
         keys = {rule.key for rule in decision.rules if rule.fallback_after is not None}
-        rescue_history = view.fallbacks.of(stranded[0]) or Fallback()
+        rescue_history = view.rescue_histories.of(stranded[0]) or RescueHistory()
         given_up = {label for pod in stranded for label in pod.pin if label[0] in keys}
         if given_up <= rescue_history.given_up or not is_rescuable(stranded[0], self.settings):
             return []
         rescue_history = rescue_history._replace(given_up=rescue_history.given_up | given_up)
-        view.fallbacks.keep(stranded[0], rescue_history, view.clock())
+        view.rescue_histories.keep(stranded[0], rescue_history, view.clock())
         for pod in stranded:
             view.remove_pod(pod.namespace, pod.name)
         return [pod.replacement() for pod in stranded]

@@ -16,13 +16,13 @@ from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.survival import QUORUM
 from webhook.reports.advice import rollouts
 from webhook.reports.advice.template_changes import edited
-from webhook.reports.whatif import new_nodes, prescriptions, staying_up
+from webhook.reports.whatif import new_nodes, remedy_plans, staying_up
 from webhook.reports.whatif.answer import Blocker, BlockerKind, RecoveryKind, Remedy, Scenario
 from webhook.reports.whatif.displacement import Displacement, WorkloadKey, workload_of
 from webhook.reports.whatif.headcounts import Headcounts
 from webhook.reports.whatif.new_nodes import Order
 from webhook.reports.whatif.outcomes import Outcome
-from webhook.reports.whatif.prescriptions import Prescription
+from webhook.reports.whatif.remedy_plans import RemedyPlan
 
 # The work allowed, in pods and nodes simulated. Once it is used up, a number of nodes that is
 # enough is not cut down any further.
@@ -37,7 +37,7 @@ _OUT_OF_SERVICE = (
 
 
 def add_remedies(
-    scenario: Scenario, outcome: Outcome, census: Headcounts, settings: Settings | None
+    scenario: Scenario, outcome: Outcome, headcounts: Headcounts, settings: Settings | None
 ) -> None:
     blocked: dict[WorkloadKey, set[BlockerKind]] = defaultdict(set)
     for blocker in scenario.blockers:
@@ -46,7 +46,7 @@ def add_remedies(
     failing = [row.key for row in scenario.workloads if not row.passes]
     if not (failing or blocked):
         return
-    remedies = _RemedySearch(outcome, census, settings, failing, blocked).run()
+    remedies = _RemedySearch(outcome, headcounts, settings, failing, blocked).run()
     for row in (each for each in scenario.workloads if not each.passes):
         row.remedy = remedies.get(row.key)
     for blocker in scenario.blockers:
@@ -78,12 +78,12 @@ class _RemedySearch:
     def __init__(
         self,
         outcome: Outcome,
-        census: Headcounts,
+        headcounts: Headcounts,
         settings: Settings | None,
         failing: Collection[WorkloadKey],
         blocked: dict[WorkloadKey, set[BlockerKind]],
     ) -> None:
-        self._first, self._view, self._settings = outcome, census.view, settings
+        self._first, self._view, self._settings = outcome, headcounts.view, settings
         self._disruption, self._effort = outcome.displacement.disruption, _EFFORT
         self._pods: dict[WorkloadKey, list[PodRecord]] = defaultdict(list)
         keys = dict.fromkeys([*failing, *blocked])
@@ -94,7 +94,7 @@ class _RemedySearch:
         # A drain that a budget paces goes on only as the replacements come up.
         is_drain, rows = self._disruption.is_drain, outcome.workloads
         self._must_recover = {key for key in keys if is_drain or rows[key].must_recover}
-        self._plans = {key: self._prescribe(key, blocked.get(key, ())) for key in keys}
+        self._plans = {key: self._plan_for(key, blocked.get(key, ())) for key in keys}
         # For the workloads whose changes can be made.
         self._steps: dict[WorkloadKey, list[str]] = {}
         self._for_rollouts: dict[WorkloadKey, Order] = {}
@@ -106,7 +106,7 @@ class _RemedySearch:
             order, best = self._grow(unaided)
             short = [key for key in self._steps if self._shortfall(best, key)]
             plans = self._plans
-            if not sum(prescriptions.give_up_a_rule(self._first, k, plans[k]) for k in short):
+            if not sum(remedy_plans.give_up_a_rule(self._first, k, plans[k]) for k in short):
                 break
         helped = [key for key in self._steps if self._is_met(best, key)]
         if not any(self._shortfall(unaided, key) for key in helped):
@@ -118,13 +118,13 @@ class _RemedySearch:
             for key in helped
         }
 
-    def _prescribe(self, key: WorkloadKey, blockers: Collection[BlockerKind]) -> Prescription:
-        first, plan, row = self._first, Prescription(), self._first.workloads[key]
-        prescriptions.against_blockers(first, key, blockers, plan)
+    def _plan_for(self, key: WorkloadKey, blockers: Collection[BlockerKind]) -> RemedyPlan:
+        first, plan, row = self._first, RemedyPlan(), self._first.workloads[key]
+        remedy_plans.against_blockers(first, key, blockers, plan)
         if key in self._must_recover:
-            prescriptions.against_holds(first, key, plan)
+            remedy_plans.against_holds(first, key, plan)
             if plan.changes or plan.adjustments or row.stranded:
-                prescriptions.against_rules(first, key, plan)
+                remedy_plans.against_rules(first, key, plan)
         if row.kept_serving + row.preempted < row.must_serve and self._pods[key]:
             staying_up.against_downtime(self._view, self._disruption, row, self._pods[key], plan)
         return plan
@@ -142,12 +142,12 @@ class _RemedySearch:
                 self._steps[key] = [each.action for each in plan.adjustments if each.action] + steps
         return self._play({}) if any(self._steps.values()) else self._first
 
-    def _roll_out(self, key: WorkloadKey, plan: Prescription) -> list[str] | None:
+    def _roll_out(self, key: WorkloadKey, plan: RemedyPlan) -> list[str] | None:
         pods, steps = self._pods[key], list[str]()
         if not pods and (plan.changes or plan.replicas):
             return None  # Its only pods are terminating, so there is nothing to change.
         if plan.changes:
-            prescriptions.keep_even(pods, self._disruption.key, plan)
+            remedy_plans.keep_even(pods, self._disruption.key, plan)
             # A workload that can do without a member can also give one a new, empty volume.
             may_renew = self._first.workloads[key].requirement == QUORUM
             roll_out = partial(rollouts.roll_out, may_renew_volumes=may_renew)
@@ -158,7 +158,7 @@ class _RemedySearch:
                     self._changed, self._for_rollouts[key] = larger, order
             if found is None:
                 return None
-            is_adopted = prescriptions.UNDER_A_DEPLOYMENT in found
+            is_adopted = remedy_plans.UNDER_A_DEPLOYMENT in found
             steps += (each for each in found if not (is_adopted and each == rollouts.CREATE_AGAIN))
         if plan.replicas:
             sample = self._changed.pods.get(pods[0].namespace, pods[0].name)
@@ -169,7 +169,7 @@ class _RemedySearch:
             steps.append(f"run {plan.replicas} replicas")
         return steps
 
-    def _room_to_spread(self, pods: list[PodRecord], plan: Prescription) -> Order:
+    def _room_to_spread(self, pods: list[PodRecord], plan: RemedyPlan) -> Order:
         if not any(each.moves for each in plan.changes):
             return {}
         new = edited(pods[0].replacement(), plan.changes)

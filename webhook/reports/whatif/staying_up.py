@@ -17,7 +17,7 @@ from webhook.reports.advice import template_changes
 from webhook.reports.whatif.answer import WorkloadOutcome
 from webhook.reports.whatif.budget_blockers import allowing
 from webhook.reports.whatif.disruptions import Disruption
-from webhook.reports.whatif.prescriptions import Adjustment, Prescription, unselecting
+from webhook.reports.whatif.remedy_plans import Adjustment, RemedyPlan, unselecting
 from webhook.scheduling import evaluate, simulate
 
 
@@ -26,7 +26,7 @@ def against_downtime(
     disruption: Disruption,
     row: WorkloadOutcome,
     pods: Sequence[PodRecord],
-    into: Prescription,
+    into: RemedyPlan,
 ) -> None:
     """Add the changes that keep enough pods serving.
 
@@ -67,7 +67,7 @@ def scale_up(fork: ClusterView, pod: PodRecord, now: int, replicas: int) -> bool
     return all(landing.pod.node for landing in simulate(fork, new, explains=False))
 
 
-def _pace(pods: Sequence[PodRecord], view: ClusterView, into: Prescription) -> None:
+def _pace(pods: Sequence[PodRecord], view: ClusterView, into: RemedyPlan) -> None:
     """Add a budget or change the existing one, since a second would stop every eviction."""
     pod = pods[0]
     known = budgets_covering(view.budgets, pod.identity)

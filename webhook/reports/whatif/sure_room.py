@@ -9,9 +9,9 @@ import numpy as np
 from webhook.api.memo import Memo
 from webhook.cluster.columns import Counts, Mask
 from webhook.cluster.view import ClusterView
-from webhook.reports.whatif.crowding import Contest, Floats, slots_taken
+from webhook.reports.whatif.competitors import CompetingPods
+from webhook.reports.whatif.crowding import Contention, Floats, slots_taken
 from webhook.reports.whatif.displacement import PodBatch
-from webhook.reports.whatif.rivals import Rivals
 from webhook.scheduling import Evaluation
 from webhook.scheduling.limits import limits_on
 from webhook.scheduling.resources import Bound, BoundKind
@@ -29,7 +29,7 @@ class Cell(NamedTuple):
     sure: int
 
 
-class Terms(NamedTuple):
+class Assumptions(NamedTuple):
     """What is assumed about the pods that a batch competes with."""
 
     preempting: bool = False  # Pods of lower priority make way for the batch.
@@ -46,20 +46,20 @@ class _Shape(NamedTuple):
 
 
 class SureRoom:
-    def __init__(self, view: ClusterView, rivals: Rivals) -> None:
-        self._view, self._rivals = view, rivals
+    def __init__(self, view: ClusterView, competitors: CompetingPods) -> None:
+        self._view, self._competitors = view, competitors
         self._shapes: Memo[object, _Shape] = Memo(_REMEMBERED)
         self._rows: dict[tuple[str, ...], list[Counts]] = {}
 
-    def slots(self, batch: PodBatch, evaluation: Evaluation, terms: Terms) -> Counts:
+    def slots(self, batch: PodBatch, evaluation: Evaluation, assumptions: Assumptions) -> Counts:
         """The slots by resources alone, on the nodes that the batch may use. Never write to it."""
-        return self._shape(batch, evaluation, terms).slots
+        return self._shape(batch, evaluation, assumptions).slots
 
     def cells(
         self,
         batch: PodBatch,
         evaluation: Evaluation,
-        terms: Terms,
+        assumptions: Assumptions,
         slots: Counts,
         keys: tuple[str, ...],
         enough: int,
@@ -69,11 +69,11 @@ class SureRoom:
         Once a cell has `enough` certain slots, it is not counted more exactly. Most batches have
         plenty, and one quick count shows that for all batches of their shape.
         """
-        shape = self._shape(batch, evaluation, terms)
+        shape = self._shape(batch, evaluation, assumptions)
         most = 0 if slots is shape.slots else int(slots.max())
         if (keys, most) not in shape.cells:
             capped = np.minimum(shape.slots, most) if most else shape.slots
-            shared = Terms(terms.preempting)
+            shared = Assumptions(assumptions.preempting)
             found = (self._cell(batch, shape, shared, capped, r, keys) for r in self._split(keys))
             shape.cells[keys, most] = [cell for cell in found if cell.slots]
         cells = []
@@ -82,7 +82,7 @@ class SureRoom:
                 own = int(slots[cell.rows].sum())
                 cell = Cell(cell.rows, own, max(cell.sure - (cell.slots - own), 0))
             if cell.sure < min(enough, cell.slots):
-                alone = terms._replace(spared=(batch, *terms.spared))
+                alone = assumptions._replace(spared=(batch, *assumptions.spared))
                 precise = shape._replace(at_risk=UNLIMITED)
                 cell = self._cell(batch, precise, alone, slots, cell.rows, keys)
             if cell.slots:
@@ -90,13 +90,13 @@ class SureRoom:
         return cells
 
     def on_each_node(
-        self, batch: PodBatch, evaluation: Evaluation, terms: Terms, slots: Counts
+        self, batch: PodBatch, evaluation: Evaluation, assumptions: Assumptions, slots: Counts
     ) -> Counts:
         """The slots that each node keeps even if every competing pod goes there."""
         sure, rows = slots.copy(), np.flatnonzero(slots)
         if len(rows):
-            alone = terms._replace(spared=(batch, *terms.spared))
-            shape = self._shape(batch, evaluation, terms)
+            alone = assumptions._replace(spared=(batch, *assumptions.spared))
+            shape = self._shape(batch, evaluation, assumptions)
             sure[rows] -= self._taken(batch, shape, alone, slots, rows, ())[1]
         return sure
 
@@ -104,7 +104,7 @@ class SureRoom:
         self,
         batch: PodBatch,
         shape: _Shape,
-        terms: Terms,
+        assumptions: Assumptions,
         slots: Counts,
         rows: Counts,
         keys: Collection[str],
@@ -113,39 +113,41 @@ class SureRoom:
         total = int(slots[rows].sum())
         taken = shape.at_risk
         if 2 * taken > total:  # The quick count is too coarse.
-            taken = self._taken(batch, shape, terms, slots, rows, keys)[0] if total else 0
+            taken = self._taken(batch, shape, assumptions, slots, rows, keys)[0] if total else 0
         return Cell(rows, total, total - taken)
 
     def _taken(
         self,
         batch: PodBatch,
         shape: _Shape,
-        terms: Terms,
+        assumptions: Assumptions,
         slots: Counts,
         rows: Counts,
         keys: Collection[str],
     ) -> tuple[int, Counts]:
-        rivals = self._rivals
-        pods: Floats = rivals.on(rows, keys)
-        pods[[rivals.index[each] for each in terms.spared]] = 0
-        if terms.preempting:
-            pods[rivals.priority < batch.pods[0].placement.priority] = 0
-        contests = [Contest(b.need, b.left[rows], rivals.asked(b)) for b in shape.bounds]
-        for bound, (_, left, asked) in zip(shape.bounds, contests, strict=True):
+        competitors = self._competitors
+        pods: Floats = competitors.on(rows, keys)
+        pods[[competitors.index[each] for each in assumptions.spared]] = 0
+        if assumptions.preempting:
+            pods[competitors.priority < batch.pods[0].placement.priority] = 0
+        contentions = [Contention(b.need, b.left[rows], competitors.asked(b)) for b in shape.bounds]
+        for bound, (_, left, asked) in zip(shape.bounds, contentions, strict=True):
             # Leave out the pods that are too large for all these nodes.
             if bound.rule is BoundKind.REQUESTS:
-                pods[(asked > left.max()) & ~rivals.may_preempt] = 0
-        return slots_taken(slots[rows], contests, pods)
+                pods[(asked > left.max()) & ~competitors.may_preempt] = 0
+        return slots_taken(slots[rows], contentions, pods)
 
-    def _shape(self, batch: PodBatch, evaluation: Evaluation, terms: Terms) -> _Shape:
-        pod, reach = evaluation.pod, self._rivals.reach(batch)
-        priority = pod.placement.priority if terms.preempting else None
+    def _shape(self, batch: PodBatch, evaluation: Evaluation, assumptions: Assumptions) -> _Shape:
+        pod, reach = evaluation.pod, self._competitors.reach(batch)
+        priority = pod.placement.priority if assumptions.preempting else None
         key = pod.demand, limits_on(self._view, pod), id(reach), priority
         if shape := self._shapes.get(key):
             return shape
         bounds = [self._freed(each, priority) for each in evaluation.bounds()]
-        worth = reduce(np.maximum, (-(-self._rivals.asked(each) // each.need) for each in bounds))
-        shape = _Shape(bounds, _slots(bounds, reach), int(self._rivals.most @ worth), {})
+        worth = reduce(
+            np.maximum, (-(-self._competitors.asked(each) // each.need) for each in bounds)
+        )
+        shape = _Shape(bounds, _slots(bounds, reach), int(self._competitors.most @ worth), {})
         return self._shapes.keep(key, shape, len(reach))
 
     def _freed(self, bound: Bound, priority: int | None) -> Bound:

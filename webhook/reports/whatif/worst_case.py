@@ -11,12 +11,12 @@ from webhook.api.requests import Demand
 from webhook.cluster.columns import Mask
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
+from webhook.reports.whatif.batch_rules import BatchRules
+from webhook.reports.whatif.competitors import CompetingPods
 from webhook.reports.whatif.displacement import PodBatch, WorkloadKey, batched
 from webhook.reports.whatif.guarantee import Guarantee
-from webhook.reports.whatif.prospects import Prospect
 from webhook.reports.whatif.recovery import BatchResult
-from webhook.reports.whatif.rivals import Rivals
-from webhook.reports.whatif.sure_room import SureRoom, Terms
+from webhook.reports.whatif.sure_room import Assumptions, SureRoom
 from webhook.scheduling.preemption import outranks_any
 
 
@@ -27,29 +27,29 @@ class Risk:
     depends_on_order: bool = False
 
 
-class _Assurance(NamedTuple):
+class _GuaranteeSummary(NamedTuple):
     """The parts of a batch's Guarantee that are needed later."""
 
     sure: int
     is_exact: bool
-    kin: Set[PodBatch] = frozenset()
-    leaders: Set[PodBatch] = frozenset()
-    beside_leaders: int = 0
+    counted_batches: Set[PodBatch] = frozenset()
+    affinity_targets: Set[PodBatch] = frozenset()
+    beside_targets: int = 0
 
 
 def worst_case(
     view: ClusterView, results: Mapping[PodBatch, BatchResult]
 ) -> dict[WorkloadKey, Risk]:
     """Each workload's risk. `results` are the likely order's, and `view` is from before it."""
-    prospects = {batch: Prospect(view, batch) for batch in results}
+    rules_by_batch = {batch: BatchRules(view, batch) for batch in results}
     for batch, result in results.items():
-        prospects[batch].follow(result)
+        rules_by_batch[batch].follow(result)
     victims: dict[WorkloadKey, PodBatch] = {}
     while True:  # A victim's replacement competes too, and may preempt in its turn.
-        evicted = {batch: Prospect(view, batch) for batch in victims.values()}
-        rivals = Rivals(view, prospects | evicted)
-        with rivals.arriving():
-            bounds = Bounds(rivals, evicted.keys())
+        evicted = {batch: BatchRules(view, batch) for batch in victims.values()}
+        competitors = CompetingPods(view, rules_by_batch | evicted)
+        with competitors.arriving():
+            bounds = Bounds(competitors, evicted.keys())
             found = bounds.victims()
         more = {k: b for k, b in found.items() if k not in victims or _is_larger(b, victims[k])}
         if not more:
@@ -62,23 +62,28 @@ def _is_larger(one: PodBatch, other: PodBatch) -> bool:
 
 
 class Bounds:
-    def __init__(self, rivals: Rivals, evicted: Set[PodBatch] = frozenset()) -> None:
+    def __init__(self, competitors: CompetingPods, evicted: Set[PodBatch] = frozenset()) -> None:
         """Call this inside `competitors.arriving()`."""
-        self._view, self._rivals, self._evicted = rivals.view, rivals, evicted
-        self._prospects, self._room = rivals.prospects, SureRoom(rivals.view, rivals)
+        self._view, self._competitors, self._evicted = competitors.view, competitors, evicted
+        self._rules_by_batch, self._room = (
+            competitors.rules_by_batch,
+            SureRoom(competitors.view, competitors),
+        )
         self._preemptors: list[PodBatch] = []
-        self._assured = {batch: self._judge(each) for batch, each in self._prospects.items()}
+        self._summaries = {batch: self._judge(each) for batch, each in self._rules_by_batch.items()}
 
     def sure(self, batch: PodBatch) -> int:
         """How many of a batch's pods get a node in every order."""
-        verdict = self._assured[batch]
-        is_led = not verdict.leaders or any(self._lands_first(each) for each in verdict.leaders)
-        return max(verdict.sure, verdict.beside_leaders * is_led)
+        verdict = self._summaries[batch]
+        has_a_target = not verdict.affinity_targets or any(
+            self._lands_first(each) for each in verdict.affinity_targets
+        )
+        return max(verdict.sure, verdict.beside_targets * has_a_target)
 
     def is_independent(self, batch: PodBatch) -> bool:
         """Whether a batch ends the same in every order, as it would with the cluster to itself."""
-        verdict = self._assured[batch]
-        return verdict.is_exact and not verdict.kin and batch not in self._preemptors
+        verdict = self._summaries[batch]
+        return verdict.is_exact and not verdict.counted_batches and batch not in self._preemptors
 
     @property
     def may_preempt(self) -> bool:
@@ -86,49 +91,55 @@ class Bounds:
 
     def risks(self) -> dict[WorkloadKey, Risk]:
         risks: dict[WorkloadKey, Risk] = {}
-        for batch, prospect in self._prospects.items():
-            risk, size = risks.setdefault(batch.workload, Risk()), prospect.size
+        for batch, batch_rules in self._rules_by_batch.items():
+            risk, size = risks.setdefault(batch.workload, Risk()), batch_rules.size
             placed, is_exact = self._placed(batch)
             risk.pending += size - placed
             if batch in self._evicted:
                 risk.preempted += size
                 risk.depends_on_order = True
-            elif placed < size and (not is_exact or prospect.may_land_early()):
+            elif placed < size and (not is_exact or batch_rules.may_land_early()):
                 risk.depends_on_order = True
         return risks
 
-    def _guarantee(self, batch: PodBatch, terms: Terms) -> Guarantee:
-        return Guarantee(self._prospects[batch], self._rivals, self._room, terms)
+    def _guarantee(self, batch: PodBatch, assumptions: Assumptions) -> Guarantee:
+        return Guarantee(self._rules_by_batch[batch], self._competitors, self._room, assumptions)
 
-    def _judge(self, prospect: Prospect) -> _Assurance:
-        batch, size, result = prospect.batch, prospect.size, prospect.result
+    def _judge(self, batch_rules: BatchRules) -> _GuaranteeSummary:
+        batch, size, result = batch_rules.batch, batch_rules.size, batch_rules.result
         pod = batch.pods[0]
         if batch in self._evicted and not _is_replaced_anywhere(pod):
-            return _Assurance(0, False)
-        if prospect.is_shut_out and not result.found_no_room:
-            return _Assurance(0, True)
-        guarantee = self._guarantee(batch, Terms())
+            return _GuaranteeSummary(0, False)
+        if batch_rules.is_shut_out and not result.found_no_room:
+            return _GuaranteeSummary(0, True)
+        guarantee = self._guarantee(batch, Assumptions())
         is_exact, sure = guarantee.is_exact, guarantee.pods
         if sure < size and not guarantee.is_roomy and outranks_any(self._view.nodes, pod):
             self._preemptors.append(batch)
-            guarantee = self._guarantee(batch, Terms(preempting=True))
+            guarantee = self._guarantee(batch, Assumptions(preempting=True))
             is_exact = guarantee.is_exact and not pod.placement.affinity
             sure = max(sure, guarantee.pods)
-        related = guarantee.kin, guarantee.leaders, guarantee.beside_leaders
-        is_hopeless = not (self._rivals.most[self._rivals.index[batch]] or guarantee.kin)
-        return _Assurance(sure, (is_exact and batch not in self._evicted) or is_hopeless, *related)
+        related = guarantee.counted_batches, guarantee.affinity_targets, guarantee.beside_targets
+        is_hopeless = not (
+            self._competitors.most[self._competitors.index[batch]] or guarantee.counted_batches
+        )
+        return _GuaranteeSummary(
+            sure, (is_exact and batch not in self._evicted) or is_hopeless, *related
+        )
 
     def _placed(self, batch: PodBatch) -> tuple[int, bool]:
         """How many pods get a node for certain, and whether no order would place more."""
-        verdict, landed = self._assured[batch], len(self._prospects[batch].result.landed)
-        if verdict.is_exact and all(self._assured[each].is_exact for each in verdict.kin):
+        verdict, landed = self._summaries[batch], len(self._rules_by_batch[batch].result.landed)
+        if verdict.is_exact and all(
+            self._summaries[each].is_exact for each in verdict.counted_batches
+        ):
             return landed, True
         sure = self.sure(batch)
         return (sure if batch in self._evicted else min(sure, landed)), False
 
     def _lands_first(self, batch: PodBatch) -> bool:
-        verdict = self._assured[batch]
-        return not (verdict.leaders or batch.is_held) and verdict.sure > 0
+        verdict = self._summaries[batch]
+        return not (verdict.affinity_targets or batch.is_held) and verdict.sure > 0
 
     def victims(self) -> dict[WorkloadKey, PodBatch]:
         """For each workload, as many pods as preemption could take from it."""
@@ -136,7 +147,7 @@ class Bounds:
         if not preemptors:
             return {}
         nodes = self._view.nodes
-        reach: Mask = np.any([self._rivals.reach(each) for each in preemptors], axis=0)
+        reach: Mask = np.any([self._competitors.reach(each) for each in preemptors], axis=0)
         highest = max(each.pods[0].placement.priority for each in preemptors)
         exposed = (
             pod
@@ -148,32 +159,34 @@ class Bounds:
         # If all the victims belong to one workload, its own replacements do not count as
         # competitors. It loses as many pods whether they land first and are evicted, or never land.
         workloads = {each.workload for each in candidates}
-        own = tuple(each for each in self._prospects if {each.workload} == workloads)
+        own = tuple(each for each in self._rules_by_batch if {each.workload} == workloads)
         preemptions = {each: self._evictions(each, own) for each in preemptors}
-        tolls: dict[tuple[Demand, int], int] = {}
+        victim_counts: dict[tuple[Demand, int], int] = {}
         found, taken = dict[WorkloadKey, PodBatch](), Counter[WorkloadKey]()
         for batch in candidates:
             pod = batch.pods[0]
-            if (key := (pod.demand, pod.placement.priority)) not in tolls:
-                tolls[key] = sum(n * self._victims_of(by, pod) for by, n in preemptions.items())
-            if more := batch.pods[: max(0, tolls[key] - taken[batch.workload])]:
+            if (key := (pod.demand, pod.placement.priority)) not in victim_counts:
+                victim_counts[key] = sum(
+                    n * self._victims_of(by, pod) for by, n in preemptions.items()
+                )
+            if more := batch.pods[: max(0, victim_counts[key] - taken[batch.workload])]:
                 found.setdefault(batch.workload, PodBatch(batch.workload)).pods += more
                 taken[batch.workload] += len(more)
         return found
 
     def _evictions(self, batch: PodBatch, spared: tuple[PodBatch, ...]) -> int:
         """How many of a batch's pods may have to preempt."""
-        is_known = self._assured[batch].is_exact
-        most = len(self._prospects[batch].result.landed) if is_known else len(batch.pods)
+        is_known = self._summaries[batch].is_exact
+        most = len(self._rules_by_batch[batch].result.landed) if is_known else len(batch.pods)
         others = tuple(each for each in spared if each is not batch)
-        return max(0, most - self._guarantee(batch, Terms(spared=others)).pods) if most else 0
+        return max(0, most - self._guarantee(batch, Assumptions(spared=others)).pods) if most else 0
 
     def _victims_of(self, batch: PodBatch, victim: PodRecord) -> int:
         """How many pods like this one a single preemption could evict."""
         pod = batch.pods[0]
         if pod.placement.priority <= victim.placement.priority:
             return 0
-        scarce = self._rivals.scarce_for(batch)
+        scarce = self._competitors.scarce_for(batch)
         freed = victim.demand.requests
         return max((-(-n // freed[name]) for name, n in scarce.items() if name in freed), default=1)
 

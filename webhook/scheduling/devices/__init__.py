@@ -8,16 +8,16 @@ from webhook.scheduling.devices.claims import (
     judge,
     slots_when_idle,
 )
-from webhook.scheduling.devices.extended import lend, named_resources
+from webhook.scheduling.devices.extended import count_as_allocatable, named_resources
 from webhook.scheduling.devices.supply import of_class
 
 __all__ = [
     "SHARED_CLAIM",
     "DeviceVerdict",
     "allocate",
+    "count_as_allocatable",
     "devices_asked",
     "judge",
-    "lend",
     "named_resources",
     "of_class",
     "slots_when_idle",

@@ -160,8 +160,8 @@ class DeviceStock:
         self, pick: Pick, constraints: Sequence[DeviceConstraint], picks: list[Pick]
     ) -> bool:
         device = pick.device
-        rivals = (each for each in picks if pick.is_exclusive or each.claim == pick.claim)
-        if any(each.device is device for each in rivals) or not self._has_counters_for(device):
+        competitors = (each for each in picks if pick.is_exclusive or each.claim == pick.claim)
+        if any(each.device is device for each in competitors) or not self._has_counters_for(device):
             return False
         for index in pick.constraints:
             if (name := constraints[index].match_attribute) is None:

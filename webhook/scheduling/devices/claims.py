@@ -48,12 +48,12 @@ class _Need(NamedTuple):
 
 def judge(view: ClusterView, pod: PodRecord) -> DeviceVerdict:
     table = view.devices
-    if table.served or view.nodes.lent:
-        if unknown := extended.lend(view, pod.demand.requests):
+    if table.served or view.nodes.from_devices:
+        if unknown := extended.count_as_allocatable(view, pod.demand.requests):
             return DeviceVerdict(unknown=unknown)
-        lent = view.nodes.lent.keys() & pod.demand.requests.keys()
-        if lent and view.pods.holdings.claimants:
-            return DeviceVerdict(unknown=f"how resource claims compete for {min(lent)}")
+        from_devices = view.nodes.from_devices.keys() & pod.demand.requests.keys()
+        if from_devices and view.pods.held_resources.claimants:
+            return DeviceVerdict(unknown=f"how resource claims compete for {min(from_devices)}")
     if not pod.placement.device_claims:
         return _NOTHING_CLAIMED
     if missing := FOR_DEVICES & view.stale | table.refused:
@@ -153,18 +153,18 @@ def _judge(view: ClusterView, pod: PodRecord, needs: list[_Need]) -> DeviceVerdi
 
     far_once, far_each = (supply.networked_part(table, claims) for claims in (once, each))
     need = max(1, devices_asked(table, pod.namespace, pod.placement.device_claims))
-    rivals = {
+    competitors = {
         arrival: pods
         * devices_asked(table, arrival.identity.namespace, arrival.placement.device_claims)
-        for arrival, pods in view.pods.holdings.devices.items()
+        for arrival, pods in view.pods.held_resources.devices.items()
     }
     if once or _requests_in(far_each) < _requests_in(each):
         count = partial(supply.copies, once=once, each=each)
         left = supply.by_node(view, (once, each), count, networked=bool(far_once or far_each))
-        allowances.append(Allowance(NO_DEVICES, EACH_NODE, left, describe, True, rivals, need))
+        allowances.append(Allowance(NO_DEVICES, EACH_NODE, left, describe, True, competitors, need))
     if far_each:
         key, left = supply.by_domain(view, far_once, far_each)
-        allowances.append(Allowance(NO_DEVICES, key, left, describe, True, rivals, need))
+        allowances.append(Allowance(NO_DEVICES, key, left, describe, True, competitors, need))
     first_picks = EACH_NODE if once else ""
     if once and _requests_in(far_once) == _requests_in(once):
         first_picks = supply.by_domain(view, (), far_once)[0]

@@ -16,10 +16,10 @@ from webhook.scheduling.devices.selection import selected
 from webhook.scheduling.devices.unknown import NotModelled
 
 
-def lend(view: ClusterView, resources: Iterable[str]) -> str:
+def count_as_allocatable(view: ClusterView, resources: Iterable[str]) -> str:
     """Count devices as allocatable for these resources. Returns what is unknown, or ""."""
     table, nodes, unknown = view.devices, view.nodes, ""
-    for resource in sorted((table.served.keys() | nodes.lent.keys()) & set(resources)):
+    for resource in sorted((table.served.keys() | nodes.from_devices.keys()) & set(resources)):
         counts = np.zeros(nodes.size, np.int64)
         try:
             if resource in table.served:
@@ -27,13 +27,13 @@ def lend(view: ClusterView, resources: Iterable[str]) -> str:
                 counts = supply.for_requests(view, name)
         except NotModelled as error:
             unknown = f"{resource} from {error}"
-        nodes.lend(resource, counts)
+        nodes.count_as_allocatable(resource, counts)
     return unknown
 
 
 def named_resources(view: ClusterView) -> Iterator[str]:
     """The extended resources that a report shows. Each DeviceClass has a row of its own already."""
-    every = view.devices.served.keys() | view.nodes.lent.keys()
+    every = view.devices.served.keys() | view.nodes.from_devices.keys()
     requested = view.nodes.requested
     return (each for each in every if each in requested or not each.startswith(CLASS_RESOURCE))
 

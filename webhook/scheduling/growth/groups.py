@@ -34,7 +34,7 @@ _GROUP_LABELS = (
 _START, _END = "(?<![A-Za-z0-9])", "(?![A-Za-z0-9])"
 
 
-class _Signs(NamedTuple):
+class _NameHints(NamedTuple):
     """What a node group's name says about its nodes."""
 
     label: tuple[str, str] | None
@@ -154,52 +154,54 @@ def _models(view: ClusterView) -> dict[str | None, Mask]:
 
 
 def _nodes_by_group(view: ClusterView, names: tuple[str, ...]) -> dict[str, GroupNodes]:
-    nodes, signs = view.nodes, _signs_by_name(view, names)
+    nodes, hints = view.nodes, _hints_by_name(view, names)
 
     def having(key: str, value: str) -> Mask:
         return node_selection.reached_by(nodes, ((key, value),))
 
     # A node with a provider's label belongs to the group that the label names, or to none.
-    claiming = {POOL_LABEL, *(each.label[0] for each in signs.values() if each.label)}
+    claiming = {POOL_LABEL, *(each.label[0] for each in hints.values() if each.label)}
     unclaimed = nodes.present.copy()
     for key in claiming:
         unclaimed &= nodes.label(key).codes == 0
-    kin = {name: having(*each.label) if each.label else unclaimed for name, each in signs.items()}
+    same_label = {
+        name: having(*each.label) if each.label else unclaimed for name, each in hints.items()
+    }
     members = {
-        name: kin[name] & having(ZONE, each.zone) if each.zone else kin[name]
-        for name, each in signs.items()
+        name: same_label[name] & having(ZONE, each.zone) if each.zone else same_label[name]
+        for name, each in hints.items()
     }
     families: dict[str, Mask] = {}
-    for name, each in signs.items():
+    for name, each in hints.items():
         if each.zone and members[name].any():
             families[each.family] = families.get(each.family, members[name]) | members[name]
 
-    def models(name: str, each: _Signs) -> Mask:
+    def models(name: str, each: _NameHints) -> Mask:
         if each.zone is None or members[name].any():
             return members[name]
-        return kin[name] if each.label else families.get(each.family, unclaimed)
+        return same_label[name] if each.label else families.get(each.family, unclaimed)
 
-    peers = Counter((each.label, each.zone) for each in signs.values())
+    peers = Counter((each.label, each.zone) for each in hints.values())
     return {
         name: GroupNodes(members[name], each.zone, models(name, each), peers[each.label, each.zone])
-        for name, each in signs.items()
+        for name, each in hints.items()
     }
 
 
-def _signs_by_name(view: ClusterView, names: tuple[str, ...]) -> dict[str, _Signs]:
+def _hints_by_name(view: ClusterView, names: tuple[str, ...]) -> dict[str, _NameHints]:
     zones = values_on_nodes(view.nodes, ZONE)
     labels = tuple(values_on_nodes(view.nodes, key) for key in _GROUP_LABELS)
-    derived, key = view.autoscalers.derived, (_signs_by_name, names, zones, labels)
-    signs: dict[str, _Signs] | None = derived.get(key)
-    if signs is None:
+    derived, key = view.autoscalers.derived, (_hints_by_name, names, zones, labels)
+    hints: dict[str, _NameHints] | None = derived.get(key)
+    if hints is None:
         zone_pattern = _any_of(_zone_patterns(zones, names))
         label_patterns = [_any_of(map(re.escape, values)) for values in labels]
-        signs = {name: _signs(name, zone_pattern, label_patterns) for name in names}
-        derived.keep(key, signs, 1 + len(signs) // 10)
-    return signs
+        hints = {name: _hints(name, zone_pattern, label_patterns) for name in names}
+        derived.keep(key, hints, 1 + len(hints) // 10)
+    return hints
 
 
-def _signs(name: str, zones: re.Pattern[str], labels: list[re.Pattern[str]]) -> _Signs:
+def _hints(name: str, zones: re.Pattern[str], labels: list[re.Pattern[str]]) -> _NameHints:
     found = [
         (key, value)
         for key, pattern in zip(_GROUP_LABELS, labels, strict=True)
@@ -208,8 +210,8 @@ def _signs(name: str, zones: re.Pattern[str], labels: list[re.Pattern[str]]) -> 
     label = max(found, key=lambda pair: len(pair[1]), default=None)
     in_name = list(zones.finditer(name))
     if len({each[0] for each in in_name}) != 1:
-        return _Signs(label, None, name)
-    return _Signs(label, in_name[0][0], name[: in_name[0].start()])
+        return _NameHints(label, None, name)
+    return _NameHints(label, in_name[0][0], name[: in_name[0].start()])
 
 
 def _zone_patterns(zones: frozenset[str], names: tuple[str, ...]) -> Iterator[str]:

@@ -46,7 +46,8 @@ class Rescuer:
         self._settings = settings
         self._events = EventRecorder(client)
         self._autoscalers = Autoscalers(client)
-        self._not_before: dict[Hashable, float] = {}  # Keyed by a pod's uid or by its template key.
+        # Keyed by a pod's uid or by its equivalence key.
+        self._not_before: dict[Hashable, float] = {}
         self._unexplained_since: dict[str, float] = {}
         self._stranded: list[PodRecord] = []
         self._pace, self._isolation = Pace(10), Isolation("rescue", live.clock)
@@ -69,12 +70,12 @@ class Rescuer:
         longest_first = sorted(self._stranded, key=lambda pod: -(stranded_for(pod, now) or 0))
         for pod in self._isolation.in_turn(longest_first, lambda pod: pod.object_name):
             # Among identical pods, the one that has waited longest stands for them all.
-            paused = pod.likeness in self._not_before or pod.uid in self._not_before
+            paused = pod.equivalence_key in self._not_before or pod.uid in self._not_before
             if paused or pod.identity.owner in served:
                 continue
             with self._isolation.confine(pod.object_name):
                 if (rescue := self._assess(pod, now)) is None:
-                    self._not_before[pod.likeness] = now + _LOOK_AGAIN
+                    self._not_before[pod.equivalence_key] = now + _LOOK_AGAIN
                     continue
                 self._not_before[pod.uid] = now + _ASK_AGAIN
                 if self._try_rescue(pod, rescue):
@@ -87,7 +88,7 @@ class Rescuer:
             if view.pods.get(pod.namespace, pod.name) is not pod:
                 return None
             if pod.pin:  # The rescue history is kept as long as pinned pods wait.
-                view.fallbacks.keep(pod, view.fallbacks.of(pod), now)
+                view.rescue_histories.keep(pod, view.rescue_histories.of(pod), now)
             fork = view.fork() if is_due(view, pod, self._settings) else None
         rescue = assess(fork, pod, self._settings) if fork else None
         if rescue is None or rescue.cause is not RescueCause.UNEXPLAINED:

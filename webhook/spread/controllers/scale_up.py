@@ -26,10 +26,10 @@ class DelayLifter:
         verdicts: dict[tuple[object, ...], bool] = {}
         for pod in self._isolation.in_turn(delayed, lambda pod: pod.object_name):
             with self._isolation.confine(pod.object_name):
-                if pod.likeness not in verdicts:
+                if pod.equivalence_key not in verdicts:
                     with self._live as view:
-                        verdicts[pod.likeness] = needs_a_node(view, pod)
-                if verdicts[pod.likeness]:
+                        verdicts[pod.equivalence_key] = needs_a_node(view, pod)
+                if verdicts[pod.equivalence_key]:
                     self._lift(pod)
 
     def _lift(self, pod: PodRecord) -> None:

@@ -36,7 +36,7 @@ class StockoutWatcher:
         self._client, self._live, self._settings = client, live, settings
         self._events, self._autoscalers = EventRecorder(client), Autoscalers(client)
         self._isolation = Isolation("stockouts", live.clock)
-        self._next_look: dict[object, float] = {}  # Keyed by the pods' template key.
+        self._next_look: dict[object, float] = {}  # Keyed by the pods' equivalence key.
         self._epoch = -1
         self._delayed_until: dict[str, float] = {}  # By the uid of each pod with a scale-up delay.
 
@@ -50,13 +50,13 @@ class StockoutWatcher:
         stranded = [pod for pod in waiting if stranded_for(pod, now) is not None]
         stranded.sort(key=lambda pod: stranded_for(pod, now) or 0)
         # Among identical pods, the one that has waited longest stands for them all.
-        oldest = {pod.likeness: pod for pod in stranded if pod.pin}
+        oldest = {pod.equivalence_key: pod for pod in stranded if pod.pin}
         self._next_look = {each: self._next_look.get(each, 0.0) for each in oldest}
-        due = [pod for pod in oldest.values() if self._next_look[pod.likeness] <= now]
-        due.sort(key=lambda pod: self._next_look[pod.likeness])
+        due = [pod for pod in oldest.values() if self._next_look[pod.equivalence_key] <= now]
+        due.sort(key=lambda pod: self._next_look[pod.equivalence_key])
         for pod in due[:_LOOKS_PER_STEP]:
             rest = min((stranded_for(pod, now) or 0) / 10, _LONGEST_REST)
-            self._next_look[pod.likeness] = now + rest
+            self._next_look[pod.equivalence_key] = now + rest
             with self._isolation.confine(pod.object_name):
                 self._look_at(pod, stranded, now)
         self._delayed_until = {
@@ -68,7 +68,7 @@ class StockoutWatcher:
 
     def _look_at(self, pod: PodRecord, stranded: list[PodRecord], now: float) -> None:
         with self._live as view:
-            if not stockouts.is_witness(view, pod):
+            if not stockouts.could_show_a_stockout(view, pod):
                 return
         answer, waited = self._autoscalers.answer_to(pod, stranded, now), stranded_for(pod, now)
         with self._live as view:

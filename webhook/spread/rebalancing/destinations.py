@@ -112,8 +112,8 @@ def _most_wanted(
         for rule_skew in (each for each in rule_skews if each.rule == rule):
             total = unmet if rule_skew.excess else met
             total += rule_skew.pressure()[domain_of[cells]]
-    room, dislike = np.take(stats.room, cells), np.take(stats.layout.dislike, cells)
-    order = np.lexsort((-room, dislike, met, unmet))
+    room, preference_rank = np.take(stats.room, cells), np.take(stats.layout.preference_rank, cells)
+    order = np.lexsort((-room, preference_rank, met, unmet))
     for cell in cells[order[:_CELLS_TRIED]].tolist():
         yield stats.layout.labels(cell)
 

@@ -13,9 +13,9 @@ from webhook.cluster.pod_identity import PodIdentity
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.tally import Arrival
 from webhook.cluster.view import ClusterView
+from webhook.reports.whatif.batch_rules import BatchRules
 from webhook.reports.whatif.crowding import Floats
 from webhook.reports.whatif.displacement import PodBatch
-from webhook.reports.whatif.prospects import Prospect
 from webhook.scheduling import evaluate, pod_affinity
 from webhook.scheduling.filling import fill
 from webhook.scheduling.preemption import outranks_any
@@ -28,52 +28,54 @@ from webhook.scheduling.verdicts import Allowance
 _STRAY = 2.0
 
 
-class Rivals:
-    def __init__(self, view: ClusterView, prospects: Mapping[PodBatch, Prospect]) -> None:
-        self.view, self.prospects = view, prospects
-        self.index = {batch: index for index, batch in enumerate(prospects)}
-        self._pods = pods = [batch.pods[0] for batch in prospects]
+class CompetingPods:
+    def __init__(self, view: ClusterView, rules_by_batch: Mapping[PodBatch, BatchRules]) -> None:
+        self.view, self.rules_by_batch = view, rules_by_batch
+        self.index = {batch: index for index, batch in enumerate(rules_by_batch)}
+        self._pods = pods = [batch.pods[0] for batch in rules_by_batch]
         self.priority = np.array([pod.placement.priority for pod in pods], np.int64)
-        self.most = np.array([_most_of(each) for each in prospects.values()], np.float64)
+        self.most = np.array([_most_of(each) for each in rules_by_batch.values()], np.float64)
 
-        self._reaches = list({id(each.reach): each.reach for each in prospects.values()}.values())
+        self._reaches = list(
+            {id(each.reach): each.reach for each in rules_by_batch.values()}.values()
+        )
         numbers = {id(reach): number for number, reach in enumerate(self._reaches)}
-        self._reach_of = np.array([numbers[id(p.reach)] for p in prospects.values()], np.int64)
+        self._reach_of = np.array([numbers[id(p.reach)] for p in rules_by_batch.values()], np.int64)
         self._asked: dict[tuple[bool, str], Counts] = {}
         self._scarce: dict[PodBatch, dict[str, int]] = {}
         self._domain_loads: dict[tuple[str, int], Floats] = {}
         self._places: dict[tuple[str, int], Counts] = {}
-        self._by_likeness: dict[tuple[PodIdentity, Placement], set[PodBatch]] = {}
-        for batch, pod in zip(prospects, pods, strict=True):
-            self._by_likeness.setdefault((pod.identity, pod.placement), set()).add(batch)
+        self._by_equivalence: dict[tuple[PodIdentity, Placement], set[PodBatch]] = {}
+        for batch, pod in zip(rules_by_batch, pods, strict=True):
+            self._by_equivalence.setdefault((pod.identity, pod.placement), set()).add(batch)
 
     @contextmanager
     def arriving(self) -> Iterator[None]:
         """Put one pod of each batch in the view for now, so that rules between pods find it."""
         table = self.view.pods
-        coming = (each.batch.pods[0] for each in self.prospects.values() if each.can_reach)
-        pods = [replace(pod, uid="rival", pin=(), wait=None) for pod in coming]
+        coming = (each.batch.pods[0] for each in self.rules_by_batch.values() if each.can_reach)
+        pods = [replace(pod, uid="competitor", pin=(), wait=None) for pod in coming]
         for index, pod in enumerate(pods):
-            table.add_reservation(f"rival/{index}", pod)
-            table.holdings.count(pod, None, +1)
+            table.add_reservation(f"competitor/{index}", pod)
+            table.held_resources.count(pod, None, +1)
         yield
         for index, pod in enumerate(pods):
-            table.remove_reservation(f"rival/{index}", pod)
-            table.holdings.count(pod, None, -1)
+            table.remove_reservation(f"competitor/{index}", pod)
+            table.held_resources.count(pod, None, -1)
 
     @cached_property
     def may_preempt(self) -> Mask:
         return np.array([outranks_any(self.view.nodes, pod) for pod in self._pods])
 
     def arriving_as(self, arrivals: Iterable[Arrival | PodRecord]) -> set[PodBatch]:
-        found = (self._by_likeness.get((each.identity, each.placement), ()) for each in arrivals)
+        found = (self._by_equivalence.get((each.identity, each.placement), ()) for each in arrivals)
         return {batch for batches in found for batch in batches}
 
     def places_taken(self, allowance: Allowance, batch: PodBatch) -> int:
         """How much of a counted allowance other batches could take, in pods of this batch."""
         if (key := (allowance.reason, allowance.need)) not in self._places:
             each = np.zeros(len(self.index), np.int64)
-            for arrival, units in allowance.rivals.items():
+            for arrival, units in allowance.competitors.items():
                 alike = [self.index[other] for other in self.arriving_as([arrival])]
                 each[alike] = -(-units // (max(1, len(alike)) * allowance.need))
             self._places[key] = each * self.most.astype(np.int64)
@@ -81,10 +83,10 @@ class Rivals:
 
     def followed_by(self, pod: PodRecord) -> set[PodBatch]:
         group = pod_affinity.matching_all(self.view, pod.placement.affinity)
-        return self.arriving_as(self.view.pods.whereabouts(group).arriving)
+        return self.arriving_as(self.view.pods.locations(group).arriving)
 
     def reach(self, batch: PodBatch) -> Mask:
-        return self.prospects[batch].reach
+        return self.rules_by_batch[batch].reach
 
     def asked(self, bound: Bound) -> Counts:
         """What one pod of each batch takes of a bound's resource."""
@@ -121,10 +123,10 @@ class Rivals:
         here = column.codes == code
         parts = [self._part_of(reach, column.codes, here) for reach in self._reaches]
         share, ceiling = most * np.array(parts)[self._reach_of], most.copy()
-        for index, prospect in enumerate(self.prospects.values()):
-            if bounds := _bounds_in(prospect, key, column.values[code]):
+        for index, batch_rules in enumerate(self.rules_by_batch.values()):
+            if bounds := _bounds_in(batch_rules, key, column.values[code]):
                 share[index], ceiling[index] = bounds
-            elif prospect.batch.pods[0].placement.preferences:
+            elif batch_rules.batch.pods[0].placement.preferences:
                 share[index] = most[index]
         share = np.maximum(
             share, np.bincount(self._landings[0], here[self._landings[1]], len(most))
@@ -147,8 +149,8 @@ class Rivals:
         """The batch and the row of each pod that the likely order bound, if it was simulated."""
         found = [
             (index, self.view.nodes.row_of[pod.node])
-            for index, prospect in enumerate(self.prospects.values())
-            for pod in prospect.result.landed
+            for index, batch_rules in enumerate(self.rules_by_batch.values())
+            for pod in batch_rules.result.landed
             if pod.node
         ]
         return np.array(found, np.int64).reshape(-1, 2).T
@@ -162,30 +164,30 @@ class Rivals:
         return np.array([shares[pod.demand] for pod in self._pods])
 
 
-def _bounds_in(prospect: Prospect, key: str, name: str | None) -> tuple[float, float] | None:
+def _bounds_in(batch_rules: BatchRules, key: str, name: str | None) -> tuple[float, float] | None:
     """How many of a batch's pods a spread rule sends to one domain: likely, and at most."""
-    for domains, pods in prospect.allotments:
+    for domains, pods in batch_rules.pinned_counts:
         if domains.key == key and name in domains.index_of:
             return pods[domains.index_of[name]], pods[domains.index_of[name]] + 1
-    for check in (*prospect.kept, *prospect.checks, *prospect.wishes):
+    for check in (*batch_rules.kept, *batch_rules.checks, *batch_rules.soft_checks):
         if check.constraint.key == key and check.adds and name in check.domains.index_of:
-            among = prospect.open_domains(check.domains)
-            return check.share_of(check.domains.index_of[name], among, prospect.most)
+            among = batch_rules.open_domains(check.domains)
+            return check.share_of(check.domains.index_of[name], among, batch_rules.most)
     return None
 
 
-def _most_of(prospect: Prospect) -> int:
+def _most_of(batch_rules: BatchRules) -> int:
     """The most pods of a batch that compete for room.
 
     Pods that would find no node even with the cluster to themselves take nobody's room.
     """
-    pod, result = prospect.batch.pods[0], prospect.result
-    most = prospect.most
+    pod, result = batch_rules.batch.pods[0], batch_rules.result
+    most = batch_rules.most
     if result.pending and not (result.is_pinned or pod.placement.affinity):
-        evaluation = evaluate(prospect.view, pod)
-        if result.found_no_room and evaluation.slots()[prospect.reach].any():
-            return prospect.size
-        if not outranks_any(prospect.view.nodes, pod):
+        evaluation = evaluate(batch_rules.view, pod)
+        if result.found_no_room and evaluation.slots()[batch_rules.reach].any():
+            return batch_rules.size
+        if not outranks_any(batch_rules.view.nodes, pod):
             filling = fill(evaluation, most)
             most = most if filling.order_matters else int(filling.placed.sum())
     return max(most, sum(bool(each.node) for each in result.landed))

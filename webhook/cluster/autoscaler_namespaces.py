@@ -11,7 +11,7 @@ from webhook.api.objects import Fields, Object
 
 # No team is given these namespaces, so they are trusted without a ClusterRoleBinding. That helps
 # the many users who may not list ClusterRoleBindings.
-SYSTEM_HOMES = frozenset({KUBE_SYSTEM, "openshift-machine-api"})
+SYSTEM_NAMESPACES = frozenset({KUBE_SYSTEM, "openshift-machine-api"})
 
 _NAME = "cluster-autoscaler"
 _NAMING_LABELS = ("app.kubernetes.io/name", "helm.sh/chart", "k8s-app")
@@ -39,5 +39,5 @@ class ClusterRoleBinding(Object):
         force_setattr(self, "subjects", tuple(accounts) if is_autoscalers else None)
 
 
-def homes_of(binding: ClusterRoleBinding) -> frozenset[str]:
+def autoscaler_namespaces_of(binding: ClusterRoleBinding) -> frozenset[str]:
     return frozenset(each.namespace for each in binding.subjects or ())

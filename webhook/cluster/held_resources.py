@@ -14,13 +14,13 @@ from webhook.cluster.copy_on_write import CopyOnWrite, shallow_fork
 from webhook.cluster.placement import AntiAffinityTerm, HostPort
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.selector_index import SelectorIndex
-from webhook.cluster.tally import Arrival, Whereabouts, destination_of
+from webhook.cluster.tally import Arrival, PodLocations, destination_of
 
 
-class Holdings:
+class HeldResources:
     def __init__(self) -> None:
-        self.ports: CopyOnWrite[HostPort, Whereabouts] = CopyOnWrite(Whereabouts)
-        self.anti_affinity: CopyOnWrite[AntiAffinityTerm, Whereabouts] = CopyOnWrite(Whereabouts)
+        self.ports: CopyOnWrite[HostPort, PodLocations] = CopyOnWrite(PodLocations)
+        self.anti_affinity: CopyOnWrite[AntiAffinityTerm, PodLocations] = CopyOnWrite(PodLocations)
         # What the pods that are about to be bound will take: requests by destination, and volumes.
         self.requests: CopyOnWrite[Pairs, dict[str, int]] = CopyOnWrite(dict)
         self.arriving = 0  # How many such pods there are.
@@ -32,7 +32,7 @@ class Holdings:
         self.claimants: dict[tuple[str, tuple[PodClaim, ...], Demand], int] = {}
         self._terms: SelectorIndex[AntiAffinityTerm] = SelectorIndex()
 
-    def fork(self) -> "Holdings":
+    def fork(self) -> "HeldResources":
         fork = shallow_fork(self, "refused", "volumes", "devices", "claimants", "_terms")
         fork.ports, fork.requests = self.ports.fork(), self.requests.fork()
         fork.anti_affinity = self.anti_affinity.fork()

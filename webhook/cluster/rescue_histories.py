@@ -15,24 +15,24 @@ MEMORY = 600.0
 _Workload = tuple[str, tuple[str, str]]
 
 
-class Fallback(NamedTuple):
+class RescueHistory(NamedTuple):
     given_up: frozenset[tuple[str, str]] = frozenset()  # Pairs of topology key and domain.
     rounds: int = 0  # How many rounds of replacements were rescued with no domain given up.
     round_began: float = 0.0
 
 
-class Fallbacks:
+class RescueHistories:
     def __init__(self) -> None:
-        self._by_workload: dict[_Workload, tuple[Fallback, float]] = {}
+        self._by_workload: dict[_Workload, tuple[RescueHistory, float]] = {}
 
-    def copy(self) -> "Fallbacks":
+    def copy(self) -> "RescueHistories":
         return shallow_fork(self, "_by_workload")
 
-    def of(self, pod: PodRecord) -> Fallback | None:
+    def of(self, pod: PodRecord) -> RescueHistory | None:
         known = self._by_workload.get(_workload(pod)) if self._by_workload else None
         return known[0] if known else None
 
-    def keep(self, pod: PodRecord, fallback: Fallback | None, now: float) -> None:
+    def keep(self, pod: PodRecord, fallback: RescueHistory | None, now: float) -> None:
         if fallback:
             self._by_workload[_workload(pod)] = fallback, now + MEMORY
         else:

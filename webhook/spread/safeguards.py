@@ -15,7 +15,7 @@ from webhook.spread.scope import is_rescuable
 from webhook.spread.workloads import WorkloadName
 
 
-class Leeway:
+class Safeguards:
     def __init__(
         self, view: ClusterView, pod: PodRecord, settings: Settings, can_wait: bool = False
     ) -> None:

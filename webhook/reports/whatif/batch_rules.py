@@ -19,14 +19,14 @@ from webhook.spread.decisions import Pin, Reason
 from webhook.spread.domain_stats import DomainStats
 
 
-class Allotment(NamedTuple):
+class PinnedCounts(NamedTuple):
     """How many of a batch's pods Ballast has pinned to each domain, under a policy's weights."""
 
     domains: DomainMap
     pods: Counts
 
 
-class Prospect:
+class BatchRules:
     def __init__(self, view: ClusterView, batch: PodBatch) -> None:
         """The rules under stock Kubernetes. `follow` then adds what Ballast decided."""
         self.view, self.batch, self.size = view, batch, len(batch.pods)
@@ -35,7 +35,7 @@ class Prospect:
         self.can_reach = bool(np.count_nonzero(self.reach))
         self.checks = evaluation.skew_checks()  # The hard constraints that the scheduler keeps.
         self.kept: list[SkewCheck] = []  # The hard constraints that Ballast's pins keep instead.
-        self.allotments: list[Allotment] = []
+        self.pinned_counts: list[PinnedCounts] = []
         self.result = BatchResult()
         self.most = self._most_under(self.checks)  # How many pods could land with unlimited room.
 
@@ -50,7 +50,7 @@ class Prospect:
         return not (self.most and self.can_reach)
 
     @cached_property
-    def wishes(self) -> list[SkewCheck]:
+    def soft_checks(self) -> list[SkewCheck]:
         """The batch's soft constraints, which say where its pods are likely to go."""
         view, pod = self.view, self.batch.pods[0]
         return [skew.check_of(view, pod, c) for c in pod.placement.constraints if not c.hard]
@@ -72,7 +72,7 @@ class Prospect:
                 domains = stats.layout.axes[index].domains
                 pins = Counter(dict(pod.pin).get(rule.key) for pod in result.pods)
                 pods = np.array([pins[name] for name in domains.names], np.int64)
-                self.allotments.append(Allotment(domains, pods))
+                self.pinned_counts.append(PinnedCounts(domains, pods))
             else:
                 self.kept.append(_as_check(stats, index))
 
@@ -84,7 +84,7 @@ class Prospect:
             return np.bincount(domains.of_row[reach], None, len(domains.names) + 1)[:-1] > 0, reach
 
         # The mask is kept with the answer, so that no other mask can come to have its id.
-        return self.view.nodes.derived((Prospect, id(reach), domains), compute)[0]
+        return self.view.nodes.derived((BatchRules, id(reach), domains), compute)[0]
 
     def may_land_early(self) -> bool:
         """Whether some replacements could land early, and so get past a spread constraint.

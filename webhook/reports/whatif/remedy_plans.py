@@ -41,7 +41,7 @@ class Adjustment(NamedTuple):
 
 
 @dataclass
-class Prescription:
+class RemedyPlan:
     adjustments: list[Adjustment] = field(default_factory=list)
     changes: list[TemplateChange] = field(default_factory=list)
     replicas: int = 0  # The size to scale up to, once the changes have rolled out.
@@ -54,7 +54,7 @@ class Prescription:
 
 
 def against_blockers(
-    outcome: Outcome, key: WorkloadKey, kinds: Collection[BlockerKind], into: Prescription
+    outcome: Outcome, key: WorkloadKey, kinds: Collection[BlockerKind], into: RemedyPlan
 ) -> None:
     view, lost = outcome.displacement.view, outcome.displacement.lost_by(key)
     tolerating = (p for p in lost if taints.tolerates(p.placement.rules.tolerations, taints.CORDON))
@@ -66,7 +66,7 @@ def against_blockers(
             into.add(TemplateChange(action, partial(replace, eviction=EvictionTerms())))
 
 
-def against_holds(outcome: Outcome, key: WorkloadKey, into: Prescription) -> None:
+def against_holds(outcome: Outcome, key: WorkloadKey, into: RemedyPlan) -> None:
     """Add the changes that give a replacement to lost pods which would get none."""
     displacement = outcome.displacement
     if (loss := displacement.losses.get(key)) is None:
@@ -83,7 +83,7 @@ def against_holds(outcome: Outcome, key: WorkloadKey, into: Prescription) -> Non
     if controller and controller.node_name:
         into.adjustments.append(Adjustment("", partial(_set_controller, pod, node_name="")))
         into.add(TemplateChange("remove nodeName from its template", lambda each: each))
-    if displacement.clings(pod):
+    if displacement.tolerates_lost_node(pod):
         into.add(template_changes.stop_tolerating(view.nodes, pod, _LOST))
     for refused in dict.fromkeys(filter(None, map(view.inadmissible.of, loss.pods))):
         into.adjustments.append(Adjustment(refused.remedy, partial(_admit, loss.pods)))
@@ -92,7 +92,7 @@ def against_holds(outcome: Outcome, key: WorkloadKey, into: Prescription) -> Non
         _against_quota(view, pod.namespace, refusal, into)
 
 
-def against_rules(outcome: Outcome, key: WorkloadKey, into: Prescription) -> None:
+def against_rules(outcome: Outcome, key: WorkloadKey, into: RemedyPlan) -> None:
     """Add the changes that cost nothing, or that no new node could make unnecessary."""
     decisions = (result.decision for _, result in outcome.results_of(key) if result.decision)
     pinning = (each for each in decisions if each.labels or each.reason is Reason.NO_ROOM)
@@ -100,8 +100,8 @@ def against_rules(outcome: Outcome, key: WorkloadKey, into: Prescription) -> Non
     steered = {rule.key for each in pinning for rule in each.rules}
     for evaluation in _evaluations(outcome, key, into):
         nodes = evaluation.view.nodes
-        if not outcome.displacement.disruption.can_be_made_good:
-            into.add(*_untying(evaluation))
+        if not outcome.displacement.disruption.can_be_replaced:
+            into.add(*_freeing_changes(evaluation))
         for check in evaluation.skew_checks():
             homes = check.domains.of_row[evaluation.eligible() & _staying(evaluation)]
             endless = np.isin(np.arange(len(check.counts)), homes) * UNLIMITED
@@ -111,7 +111,7 @@ def against_rules(outcome: Outcome, key: WorkloadKey, into: Prescription) -> Non
                 into.add(*template_changes.past_unusable_domains(nodes, pod, check.constraint))
 
 
-def give_up_a_rule(outcome: Outcome, key: WorkloadKey, into: Prescription) -> bool:
+def give_up_a_rule(outcome: Outcome, key: WorkloadKey, into: RemedyPlan) -> bool:
     """As a last resort, give up one placement rule. Returns whether there was one to give up."""
     for evaluation in _evaluations(outcome, key, into):
         if any(into.add(change) for change in _rules_in_the_way(evaluation)):
@@ -119,7 +119,7 @@ def give_up_a_rule(outcome: Outcome, key: WorkloadKey, into: Prescription) -> bo
     return False
 
 
-def keep_even(pods: Sequence[PodRecord], key: str, into: Prescription) -> None:
+def keep_even(pods: Sequence[PodRecord], key: str, into: RemedyPlan) -> None:
     """Make the constraint count each revision apart, or the rollout could leave a skew."""
     owner, new = pods[0].identity.owner, edited(pods[0], into.changes)
     if into.changes and owner and owner.workload[0] == "Deployment" and len(pods) > 1:
@@ -130,7 +130,7 @@ def keep_even(pods: Sequence[PodRecord], key: str, into: Prescription) -> None:
                 into.add(template_changes.count_each_revision(key))
 
 
-def _evaluations(outcome: Outcome, key: WorkloadKey, so_far: Prescription) -> list[Evaluation]:
+def _evaluations(outcome: Outcome, key: WorkloadKey, so_far: RemedyPlan) -> list[Evaluation]:
     """Evaluate one replacement of each kind, with the changes planned so far."""
     displacement = outcome.displacement
     pods = [batch.pods[0] for batch, _ in outcome.results_of(key)]
@@ -143,7 +143,7 @@ def _staying(evaluation: Evaluation) -> Mask:
     return nodes.present & ~nodes.not_ready & ~nodes.cordoned
 
 
-def _untying(evaluation: Evaluation) -> Iterator[TemplateChange]:
+def _freeing_changes(evaluation: Evaluation) -> Iterator[TemplateChange]:
     """The changes that free a pod which can run only on the lost nodes."""
     nodes, storage, left = evaluation.view.nodes, evaluation.storage, _staying(evaluation)
     if not left.any():
@@ -170,7 +170,7 @@ def unselecting(view: ClusterView, pod: PodRecord, left: Mask) -> Iterator[Templ
 
 def _rules_in_the_way(evaluation: Evaluation) -> Iterator[TemplateChange]:
     pod, usable = evaluation.pod, evaluation.eligible()
-    yield from _untying(evaluation)
+    yield from _freeing_changes(evaluation)
     if any(each.reason == pod_affinity.ANTI_AFFINITY for each in evaluation.allowances()):
         yield from template_changes.prefer_apart(pod)
     if (attraction := evaluation.attraction()) and (usable & ~attraction.now).any():
@@ -180,7 +180,7 @@ def _rules_in_the_way(evaluation: Evaluation) -> Iterator[TemplateChange]:
 
 
 def _against_quota(
-    view: ClusterView, namespace: str, refusal: QuotaRefusal, into: Prescription
+    view: ClusterView, namespace: str, refusal: QuotaRefusal, into: RemedyPlan
 ) -> None:
     quota, entry = view.quotas[namespace][refusal.quota], refusal.entry
     resource, on_limits, _ = quota.left[entry]
