@@ -9,11 +9,11 @@ from webhook.cluster.columns import Counts
 
 
 def unusable(device: str, free: Mapping[str, Counts], demands: Iterable[Demand]) -> Counts:
-    """Each node's free devices, less the most that more pods of any one known shape would take."""
+    """Each node's free devices that no known pod shape could take, even its best fit."""
     shapes = [each.requests for each in demands if device in each.requests]
     idle = np.maximum(free[device], 0)
     rows = np.flatnonzero(idle)
-    # With no pod to go by, only a node that is out of something strands its devices.
+    # If no pod asks for the device, it is stranded only on a node that is out of something.
     for shape in _smallest(shapes or [{device: 1, "cpu": 1, "memory": 1, "pods": 1}], device):
         if shape.keys() <= free.keys():
             pods = np.min([free[name][rows] // need for name, need in shape.items()], axis=0)
@@ -24,7 +24,7 @@ def unusable(device: str, free: Mapping[str, Counts], demands: Iterable[Demand])
 
 
 def _smallest(shapes: list[Amounts], device: str) -> list[Amounts]:
-    """A shape that needs more of everything for the same devices cannot change the answer."""
+    """Drop each shape that needs more of everything for the same devices. It changes no answer."""
     kept: list[Amounts] = []
     for shape in sorted(shapes, key=lambda each: (each.get("cpu", 0), each.get("memory", 0))):
         if not any(

@@ -25,7 +25,8 @@ class _Camel(msgspec.Struct, rename="camel"):
 
 class DomainAnswer(_Camel):
     name: str
-    pods: int | None  # Of the pod's group, bound or pinned, without the pod itself.
+    # The pods of the pod's group that are bound or pinned here, without the pod itself.
+    pods: int | None
     room: int
     viable: bool
     chosen: bool
@@ -55,8 +56,8 @@ class SpreadAnswer(_Camel):
 
 
 class Explanation(SpreadAnswer):
-    nodes: list[NodeVerdict]  # Those that come closest to taking the pod first.
-    cause: PendingCause | None  # Of a pod that is Pending.
+    nodes: list[NodeVerdict]  # The nodes that come closest to taking the pod are first.
+    cause: PendingCause | None  # Set for a Pending pod.
     refused: list[str] = []  # Why the API server would not create a manifest's pod.
     skipped: list[Failure] = []
 
@@ -75,7 +76,7 @@ def _explain(view: ClusterView, pod: PodRecord, settings: Settings) -> Explanati
 
 
 def without(view: ClusterView, pod: PodRecord) -> ClusterView:
-    """The view in which to ask where a pod would go. A manifest's pod is not in it anyway."""
+    """The view without the pod, in which to ask where it would go."""
     if view.pods.get(pod.namespace, pod.name) is not pod:
         return view
     fork = view.fork()
@@ -155,7 +156,7 @@ def _rule(
 
 
 def _why_unusable(view: ClusterView, pod: PodRecord, rule: SpreadRule, name: str) -> str:
-    """The first test that leaves the domain with no node."""
+    """Why a domain is unusable: the first test that leaves it with no node."""
     if rule.declared and name not in {domain.name for domain in rule.declared}:
         return "not among the policy's domains"
     nodes, rules = view.nodes, pod.placement.rules

@@ -1,4 +1,4 @@
-"""Keeps one bad object from spoiling an answer, and from being left out of it in silence."""
+"""Keeps one bad object from spoiling an answer, and makes the answer name what it left out."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection
@@ -31,8 +31,9 @@ def ignored_policies(view: ClusterView, namespace: str | None = None) -> list[st
 def despite_faults(view: ClusterView, subject: ObjectName, answer: Callable[[ClusterView], T]) -> T:
     """If `answer` raises, find the workloads that make it raise, and answer without them.
 
-    They are named in `view.skipped`, and their pods keep the room that they have on their nodes.
-    If no workload is at fault, the error names `subject`. `answer` must not change its view.
+    Those workloads are named in `view.skipped`, and their pods keep the room that they have on
+    their nodes. If no workload is at fault, the error names `subject`. `answer` must not change its
+    view.
     """
     try:
         return answer(view)

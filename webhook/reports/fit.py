@@ -1,7 +1,7 @@
-"""How many more of a pod fit, where, and what runs out first.
+"""How many more copies of a pod fit, where, and what runs out first.
 
-The answer is what the scheduler would bind if such pods were created without end, and nothing
-else changed: no preemption, no new nodes, and no other pod that is waiting.
+The answer is what the scheduler would bind if such pods were created without end and nothing else
+changed. It assumes no preemption, no new nodes, and no other Pending pod.
 """
 
 from collections import Counter
@@ -37,13 +37,13 @@ class NodeFit(msgspec.Struct, rename="camel"):
 
 class Fit(msgspec.Struct, rename="camel"):
     fits: int
-    at_least: bool  # The count stopped here, and more fit.
+    at_least: bool  # Counting stopped at `fits`, and more pods fit.
     runs_out_first: str | None  # What stops the most nodes that the pod could otherwise use.
     refused: Sequence[str]  # Why the API server would create no such pod.
-    room: int | None  # What the nodes would take, where a refusal or a quota lets in fewer.
-    nodes: list[NodeFit]  # Those that take at least one, the most first.
-    limited_by: dict[str, int]  # Nodes open to the pod, by what stops the next one.
-    ruled_out: dict[str, int]  # The other nodes, by the first reason.
+    room: int | None  # What the nodes would take, if a refusal or a quota admits fewer.
+    nodes: list[NodeFit]  # The nodes that take at least one pod, the most first.
+    limited_by: dict[str, int]  # The nodes open to the pod, counted by what stops the next pod.
+    ruled_out: dict[str, int]  # The other nodes, counted by their first reason.
     not_modelled: list[str]  # With any of these, the real number may differ.
     skipped: list[Failure] = []
 
@@ -104,7 +104,7 @@ def _fit(view: ClusterView, pod: PodRecord, refusals: Sequence[str], settings: S
 
 
 def _quota(view: ClusterView, pod: PodRecord) -> tuple[int, str]:
-    """The most that every ResourceQuota lets in, and the one that lets in no more."""
+    """How many such pods every ResourceQuota admits, and the name of the tightest quota."""
     room, name = admitted_by(view.quotas.get(pod.namespace, {}), pod)
     return room, f"ResourceQuota {name}"
 
@@ -112,7 +112,7 @@ def _quota(view: ClusterView, pod: PodRecord) -> tuple[int, str]:
 def _fill(
     view: ClusterView, pod: PodRecord, rules: list[SpreadRule], most: int = UNLIMITED
 ) -> Filling:
-    """Only a policy that makes a pod wait for its domain changes how many pods run."""
+    """Place copies of the pod. Ballast is asked only if a policy makes pods wait for a domain."""
     strict = (rule for rule in rules if rule.constraint.hard and rule.fallback_after is None)
     policy = next((rule.policy for rule in strict if rule.is_policys_own), None)
     if policy is None:

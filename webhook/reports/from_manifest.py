@@ -1,4 +1,4 @@
-"""A manifest's next pod in a cluster, beside the pods that the same workload has there already."""
+"""Builds the pod that a manifest would create next, as a sibling of the workload's running pods."""
 
 from collections import Counter
 
@@ -14,7 +14,10 @@ from webhook.inputs.workloads import Workload
 def pod_from_manifest(
     view: ClusterView, workload: Workload, around: Surroundings, *, server_side: bool = False
 ) -> AdmittedPod:
-    """The view gains what applying the files would add: policies, quotas, claims, an owner."""
+    """Admit a manifest's pod.
+
+    The view gains what applying the files would add: policies, quotas, claims and an owner.
+    """
     namespace, sibling = workload.namespace, _sibling(view, workload)
     pod = admit(
         workload, around, sibling, [node for _, node in view.nodes], server_side=server_side

@@ -1,4 +1,7 @@
-"""Whether Ballast enforces in a cluster, and for which namespaces. In doubt, it does not."""
+"""Finds out whether Ballast enforces in a cluster, and in which namespaces.
+
+If that is in doubt, the answer is that Ballast does not enforce.
+"""
 
 from typing import NamedTuple
 
@@ -12,7 +15,7 @@ from webhook.cluster.view import ClusterView
 class FoundInstallation(NamedTuple):
     settings: Settings | None  # None unless Ballast enforces.
     note: str  # A sentence that says what was found.
-    nodes: frozenset[str] = frozenset()  # Those that its Ready replicas run on, if known.
+    nodes: frozenset[str] = frozenset()  # The nodes of Ballast's Ready replicas, if known.
 
 
 def installation_of(view: ClusterView) -> FoundInstallation:
@@ -35,7 +38,10 @@ def _not_enforcing(why: str) -> FoundInstallation:
 
 
 def _behind(view: ClusterView, name: str, webhook: SpreadWebhook) -> FoundInstallation:
-    """The chart gives the webhook configuration, the Service and the Deployment one name."""
+    """The installation behind one webhook configuration.
+
+    The chart gives the webhook configuration, the Service and the Deployment the same name.
+    """
     if webhook.pods != EVERYTHING:
         return _not_enforcing("Ballast's webhook has an objectSelector, which is not modelled")
     namespace, service = webhook.service or ("", "")
@@ -79,7 +85,7 @@ def _mode(text: str | None, default: Mode) -> Mode | None:
 
 
 def _pods_show_enforcement(view: ClusterView) -> bool:
-    """Only under Enforce does Ballast steer a pod, or give it a deletion cost."""
+    """Whether some pod is steered or has Ballast's deletion cost, as happens only under Enforce."""
     audits = any(each.audit for each in view.spread_policies.by_name.values())
     if not audits and any(pod.audited_pin for pod in view.pods):
         return False

@@ -1,7 +1,7 @@
 """Finds the budgets that exist only to keep a single replica from being evicted.
 
 An autoscaler does not even try to remove a node that has a pod under such a budget. Once Ballast
-holds evictions, the replica stays up without it.
+holds evictions, the replica stays up without the budget.
 """
 
 from collections.abc import Iterator
@@ -52,7 +52,7 @@ def _in_namespace(view: ClusterView, settings: Settings, namespace: str) -> Iter
 
 
 def _kept_up(view: ClusterView, settings: Settings, pod: PodRecord) -> str | None:
-    """The name of the pod's Deployment, if it has one replica and Ballast could keep that up."""
+    """The name of the pod's Deployment, if Ballast could keep its single replica up in a drain."""
     subject = needs.with_deployment(view, pod)
     if subject is None or subject.deployment.replicas != 1 or not needs.pods_needed(view, subject):
         return None

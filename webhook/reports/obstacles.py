@@ -14,15 +14,15 @@ class Objection(msgspec.Struct):
 
 
 class NodeVerdict(msgspec.Struct):
-    """The pod could go to the node if there is no objection."""
+    """What keeps the pod off one node. With no objection, the pod could go there."""
 
     node: str
-    room: int  # How many such pods its resources would take, under enforced policies.
+    room: int  # How many such pods the node's resources would take, under enforced policies.
     objections: list[Objection]
 
 
 def node_verdicts(evaluation: Evaluation) -> list[NodeVerdict]:
-    """Every node, by name."""
+    """A verdict for every node, sorted by name."""
     found, room = list(evaluation.obstacles()), evaluation.slots().tolist()
     verdicts = (
         NodeVerdict(

@@ -1,4 +1,4 @@
-"""The pods that have no node, with siblings that wait for the same reason told as one."""
+"""Lists the pods that have no node. Siblings that wait for the same reason share one entry."""
 
 import msgspec
 
@@ -9,19 +9,19 @@ from webhook.cluster.view import ClusterView
 
 class Pending(msgspec.Struct, rename="camel", gc=False):
     namespace: str
-    name: str  # Of the one that has waited longest.
+    name: str  # The name of the pod that has waited longest.
     pods: int
     waiting_seconds: int
-    scheduler_says: str  # Empty until the scheduler has tried it.
+    scheduler_says: str  # Empty until the scheduler has tried the pod.
     pinned_to: dict[str, str]
     gated: bool
     held_by_policy: bool
     workload: str  # Such as `Deployment shop/web`. Empty for a bare pod.
-    others: list[str]  # The names of the rest.
+    others: list[str]  # The names of the other pods.
 
 
 def pending_pods(view: ClusterView) -> list[Pending]:
-    """The longest wait first."""
+    """The Pending pods, with the longest wait first."""
     waiting = [(pod.wait, pod) for pod in view.pods.unbound.values() if pod.wait]
     held = {pod.uid for pod in held_by_policy(view)}
     now = view.clock()

@@ -39,12 +39,12 @@ class PendingCause(msgspec.Struct, rename="camel"):
     kind: CauseKind
     text: str
     next_step: str
-    command: str = ""  # It only reads.
+    command: str = ""  # A read-only command that shows more.
 
 
 class Diagnosis(NamedTuple):
     cause: PendingCause | None  # None once the pod has a node.
-    nodes: list[NodeVerdict]  # Those that come closest to taking it first.
+    nodes: list[NodeVerdict]  # The nodes that come closest to taking the pod are first.
 
 
 # What the scheduler says of rules that Ballast does not evaluate, or may not be allowed to read.
@@ -56,7 +56,7 @@ _SCHEDULERS_OWN = {
 
 
 def diagnose(view: ClusterView, pod: PodRecord) -> Diagnosis:
-    """`view` should not hold the pod itself."""
+    """Find out why a pod has no node. `view` should not hold the pod itself."""
     evaluation = evaluate(view, pod)
     found = candidates(evaluation)
     if pod.wait is None:
@@ -100,7 +100,7 @@ def _unbound_claims(view: ClusterView, pod: PodRecord) -> Iterator[PendingCause]
 
 
 def _trouble_with(view: ClusterView, claim: ClaimRecord | None) -> tuple[str, str] | None:
-    """What is wrong, and the next step. A claim that only waits for its pod's node is sound."""
+    """What is wrong with a claim, and the next step. Waiting for its pod's node is not wrong."""
     if claim is None:
         return "does not exist", "Create the claim, or correct its name in the pod."
     if claim.is_gone:
@@ -129,7 +129,7 @@ def _trouble_with(view: ClusterView, claim: ClaimRecord | None) -> tuple[str, st
 
 
 def _missing_device_claims(view: ClusterView, pod: PodRecord) -> Iterator[PendingCause]:
-    """The scheduler does not even queue such a pod, and so says nothing of it."""
+    """The pod's missing resource claims. The scheduler never queues such a pod, so says nothing."""
     table = view.devices
     for entry in () if table.refused else pod.placement.device_claims:
         if name := table.claim_name(pod, entry):
@@ -166,7 +166,10 @@ def _preempting(wait: Wait) -> PendingCause | None:
 
 
 def _held_by_policy(evaluation: Evaluation, wait: Wait, found: Candidates) -> PendingCause | None:
-    """Only the scheduler's message tells whether it asks the extender at all."""
+    """The cause, if a CapacityPolicy holds the pod back.
+
+    Only the scheduler's message shows whether the scheduler calls the extender at all.
+    """
     nodes = found.closest_first
     held = {f"{resource} {BoundKind.HEADROOM}" for resource in evaluation.view.nodes.usage.held}
     by_extender = POLICY_MARK in wait.message
@@ -187,7 +190,7 @@ def _held_by_policy(evaluation: Evaluation, wait: Wait, found: Candidates) -> Pe
 
 
 def _beyond_the_model(evaluation: Evaluation, wait: Wait) -> PendingCause | None:
-    """The scheduler knows rules and objects that Ballast does not, so its word comes first."""
+    """The scheduler's own message, if it refused the pod for something that Ballast cannot see."""
     step = next((v for k, v in _SCHEDULERS_OWN.items() if k in wait.message), None)
     if not (step or evaluation.passing().any()):
         return None
@@ -201,7 +204,7 @@ def _beyond_the_model(evaluation: Evaluation, wait: Wait) -> PendingCause | None
 
 
 def _pinned(pod: PodRecord, evaluation: Evaluation, found: Candidates) -> PendingCause | None:
-    """Only if the pin is what holds it: some node outside the domain would take it."""
+    """The cause, if the pin holds the pod back: some node outside the domain would take it."""
     view = evaluation.view
     if not pod.pin:
         return None
@@ -250,7 +253,7 @@ def _closest(evaluation: Evaluation, found: Candidates) -> str:
 
 
 def _either(steps: list[str]) -> str:
-    """Each step is enough by itself."""
+    """Join steps with "Or", since each is enough by itself."""
     first, *others = steps or ["No single step is enough: clear each objection of that node"]
     return " ".join([f"{first}.", *(f"Or {each[0].lower()}{each[1:]}." for each in others)])
 

@@ -1,7 +1,7 @@
-"""Which nodes a pod was meant for. Its cause is looked for among those, and among no others.
+"""Finds the nodes that a pod was meant for. Only those are searched for why it is Pending.
 
-An empty control-plane or GPU node has the fewest objections to most pods, and is not where they
-should go.
+An empty control-plane node or GPU node has the fewest objections to most pods, but those pods
+should not go there.
 """
 
 from collections.abc import Iterator
@@ -20,17 +20,18 @@ from webhook.scheduling.pod_affinity import ANTI_AFFINITY
 
 
 class Test(Enum):
-    """What a node must pass for the pod to be meant for it, in the order of asking."""
+    """The tests that a node must pass for the pod to be meant for it, in the order of asking."""
 
     SELECTED = auto()
-    REACHED = auto()  # By the pod's volumes.
-    EQUIPPED = auto()  # It has some of each resource and device that the pod asks for.
+    REACHED = auto()  # The pod's volumes can be used there.
+    EQUIPPED = auto()  # The node has some of each resource and device that the pod asks for.
     OPEN = auto()  # No taint keeps it for other pods.
-    LARGE = auto()  # Empty, it would hold the pod.
+    LARGE = auto()  # The node would hold the pod if it were empty.
 
 
 class Candidates(NamedTuple):
-    meant: Mask  # Or, if some test leaves no node, the nodes that got as far as that test.
+    # The nodes that pass every test, or else those that got as far as the test that none passes.
+    meant: Mask
     failed: Test | None
     closest_first: list[NodeVerdict]  # Every node.
 
@@ -44,7 +45,7 @@ def candidates(evaluation: Evaluation) -> Candidates:
             meant &= passing
         else:
             failed = failed or test
-    # The nodes that its rules about other pods allow are where the pod has to go.
+    # Rank first the nodes that the pod's rules about other pods allow, since it has to go there.
     barred = [~check.allows() for check in evaluation.skew_checks()]
     barred += (~each.open for each in evaluation.allowances() if each.reason == ANTI_AFFINITY)
     if attraction := evaluation.attraction():

@@ -1,4 +1,4 @@
-"""What would give a node to a pod that none takes. A new node or rule is tried on a fork first."""
+"""The steps that would get a Pending pod a node. A new node or rule is tried on a fork first."""
 
 from collections.abc import Iterator, Sequence
 
@@ -24,7 +24,7 @@ _NEW = "<new>"  # No node or domain can have this name.
 _MEBIBYTE = 1 << 20
 _IN_EVERY_NODE = ("cpu", "memory", "pods", "ephemeral-storage")
 
-# What clears an objection, by how its reason begins.
+# The step that clears an objection, by how the objection's reason begins.
 _CLEARING = {
     "not enough pods": "Move a pod off {node}",
     "no volume to bind": "Create a PersistentVolume of that class that {node} can reach",
@@ -38,7 +38,7 @@ _CLEARING = {
 
 
 def unmet_need(evaluation: Evaluation, found: Candidates) -> tuple[str, list[str]] | None:
-    """Where the pod is meant for no node at all: why not, and the node that it would need."""
+    """If the pod is meant for no node at all: why not, and the node that it would need."""
     pod, nodes = evaluation.pod, evaluation.view.nodes
     match found.failed:
         case Test.SELECTED:
@@ -63,7 +63,7 @@ def unmet_need(evaluation: Evaluation, found: Candidates) -> tuple[str, list[str
 
 
 def next_steps(evaluation: Evaluation, found: Candidates, pod: PodRecord) -> Iterator[str]:
-    """Each is enough by itself. `pod` still has its pin, unlike that of the evaluation."""
+    """Steps that are each enough alone. `pod` still has its pin, unlike the evaluation's pod."""
     closest = found.closest_first[0]
     node = evaluation.view.nodes.get(closest.node)
     assert node
@@ -76,7 +76,7 @@ def next_steps(evaluation: Evaluation, found: Candidates, pod: PodRecord) -> Ite
 
 
 def steps_on_nodes(evaluation: Evaluation, found: Candidates) -> list[str]:
-    """Those that leave the pod as it is."""
+    """The steps that change nodes, and leave the pod as it is."""
     if unmet := unmet_need(evaluation, found):
         return unmet[1]
     node = evaluation.view.nodes.get(found.closest_first[0].node)
@@ -85,7 +85,7 @@ def steps_on_nodes(evaluation: Evaluation, found: Candidates) -> list[str]:
 
 
 def new_node(evaluation: Evaluation, like: NodeRecord) -> Iterator[str]:
-    """Beside that node, or else in the domain that a spread constraint waits for."""
+    """The step of adding a node, beside `like` or in the domain that a constraint waits for."""
     emptiest = [
         {check.constraint.key: check.domains.names[int(check.counts.argmin())]}
         for check in evaluation.skew_checks()
@@ -146,7 +146,7 @@ def _finish_rollout(evaluation: Evaluation, pod: PodRecord) -> str | None:
 
 
 def _clear(evaluation: Evaluation, node: NodeRecord, verdict: NodeVerdict) -> Iterator[str]:
-    """Only if every objection of the node can be cleared."""
+    """The step that clears every objection of a node, if they can all be cleared."""
     steps = [_clearing(evaluation, node, each) for each in verdict.objections]
     if steps and all(steps):
         parts = dict.fromkeys(part[0].lower() + part[1:] for each in steps for part in each)
@@ -165,7 +165,7 @@ def _clearing(evaluation: Evaluation, node: NodeRecord, objection: Objection) ->
         for other in nodes.pods[row]
         if objection.detail.startswith(f"{other.namespace}/{other.name} ")
     ):
-        return []  # That pod has no other place either.
+        return []  # The pod that has the port has nowhere else to go either.
     if step := next((v for k, v in _CLEARING.items() if reason.startswith(k)), None):
         return [step.format(node=node.name)]
     if (resource := reason.removeprefix("not enough ")) in pod.demand.requests:
@@ -216,7 +216,11 @@ def _changes(
 
 
 def _belongs_on(evaluation: Evaluation, node: NodeRecord) -> bool:
-    """Not on a node of the cluster's own, nor beside devices that the pod has no use for."""
+    """Whether to advise the pod onto a tainted node.
+
+    It does not belong on a node that is kept for the system, or beside devices that it has no use
+    for.
+    """
     pod = evaluation.pod
     if any(map(taint_kinds.is_for_the_system, _untolerated(pod, node))):
         return False
@@ -233,7 +237,11 @@ def _belongs_on(evaluation: Evaluation, node: NodeRecord) -> bool:
 def _smaller_requests(
     evaluation: Evaluation, node: NodeRecord, is_too_large: bool
 ) -> dict[str, int]:
-    """What the node has free. Less than half of what the pod asks for would be another pod."""
+    """Requests that fit what the node has free.
+
+    They are not offered if they are under half of what the pod asks for, unless no node could ever
+    hold the pod.
+    """
     nodes, amounts = evaluation.view.nodes, {}
     for name, step in (("cpu", 1), ("memory", _MEBIBYTE)):
         need = evaluation.pod.demand.requests.get(name, 0)

@@ -1,4 +1,4 @@
-"""The moves that rebalancing would make, and why each workload that stays skewed must."""
+"""The moves that rebalancing would make, and why any workload would still be skewed after them."""
 
 from webhook.api.objects import Fields
 from webhook.api.settings import Settings
@@ -13,7 +13,7 @@ from webhook.spread.workloads import WorkloadName
 class PlannedMove(Fields):
     namespace: str
     kind: str
-    name: str  # Of the workload.
+    name: str  # The workload's name.
     pod: str
     node: str
     source: dict[str, str]
@@ -36,7 +36,7 @@ class SkewedWorkload(Fields):
     name: str
     replicas: int
     moves: int
-    spread: list[SpreadChange]  # For each rule that it does not meet now.
+    spread: list[SpreadChange]  # One for each rule that the workload does not meet now.
     reason: str | None  # Why it is still skewed after its moves, if it is.
     message: str | None
 
@@ -49,7 +49,7 @@ class RebalancePlan(Fields):
 
 
 def rebalance_plan(view: ClusterView, settings: Settings, namespace: str | None) -> RebalancePlan:
-    """Every namespace is planned, since all compete for the same room. One may be shown."""
+    """Plan every namespace, since all compete for the same room, and show one or all."""
     found: dict[WorkloadName, tuple[SkewedWorkload, list[PlannedMove]]] = {}
     for planned in plan(view.fork(), settings):
         # In a rollout each revision has a plan, and the same reason to wait.

@@ -52,14 +52,15 @@ class Recorded:
         for pod in view.pods.in_namespace(namespace):
             if not pod.terminating and pod.name in self._notes:
                 self._pods[pod.identity].append(pod)
-        self._placements: dict[tuple[str, str], WorkloadPlacement] = {}  # By policy and workload.
+        # By policy name and workload.
+        self._placements: dict[tuple[str, str], WorkloadPlacement] = {}
         with suppress(Forbidden, NotFound):
             for policy in client.list(TEAM_POLICIES, namespace, into=_PolicyWithStatus):
                 for each in policy.status.placements:
                     self._placements[f"{namespace}/{policy.metadata.name}", each.workload] = each
 
     def steering_of(self, workload: RunningWorkload, samples: list[PodRecord]) -> Steering | None:
-        """None if the workload has something to spread, and Ballast has left no word of it."""
+        """What Ballast recorded. None if the workload has something to spread, but no record."""
         view, pod = self._view, samples[0]
         rules = rules_for(view, pod)
         for rule in rules:
@@ -82,7 +83,7 @@ class Recorded:
         return Steering(False, reason) if reason else None
 
     def spreads_of(self, workload: RunningWorkload, samples: list[PodRecord]) -> Iterator[Spread]:
-        """By each key that a rule or a pin names."""
+        """The workload's spread on each key that a rule or a pin names."""
         pods = self._pods_like(samples)
         rules = {rule.key: rule for rule in rules_for(self._view, samples[0]) if rule.adds}
         keys = {*rules, *(key for pod in pods for key, _ in pod.steered_to)}

@@ -42,7 +42,7 @@ class Scope(NamedTuple):
 
     @classmethod
     def parse(cls, nodes: str = "", group_by: str = "", excluded_pods: str = "") -> Self:
-        """From selectors in kubectl's syntax."""
+        """Parse a scope from selectors in kubectl's syntax."""
         excluded = parse_selector(excluded_pods) if excluded_pods.strip() else None
         return cls(parse_selector(nodes), group_by.strip(), excluded)
 
@@ -55,7 +55,7 @@ class Figures(_Part):
     allocatable: Amounts
     requested: Amounts
     limits: Amounts
-    free: Amounts  # Allocatable less requested, before any policy.
+    free: Amounts  # Allocatable minus requested, before any policy.
     headroom: Amounts  # What enforced policies keep free.
     available: Amounts  # Free beyond the headroom, and never negative.
     unusable: Amounts  # Free GPUs that no pod shape in the cluster could take.
@@ -157,7 +157,7 @@ def _warnings(view: ClusterView) -> Iterator[str]:
 
 
 class _Sheet:
-    """The chosen nodes in order of name, and `table[node, figure, resource]`."""
+    """The figures of the chosen nodes, sorted by name, as `table[node, figure, resource]`."""
 
     def __init__(self, view: ClusterView, scope: Scope) -> None:
         nodes, self._group_by = view.nodes, scope.group_by
@@ -242,7 +242,8 @@ class _Sheet:
         return Split(*map(self._totals, parts))
 
     def _totals(self, among: Counts) -> Totals:
-        # Added in halves, since nodes that advertise absurd amounts would overflow 64 bits.
+        # Add the high and the low 32 bits apart, since nodes that advertise absurd amounts would
+        # overflow 64 bits.
         table = self.table[among]
         high, low = (half.sum(axis=0).astype(object) for half in np.divmod(table, 1 << 32))
         largest = {}
@@ -259,7 +260,10 @@ class _Sheet:
         )
 
     def _figures(self, table: list[list[int]]) -> list[Amounts]:
-        """Resources past the basic ones are left out where there are none, and none are taken."""
+        """The figures by name.
+
+        An extended resource that is neither offered nor used is left out.
+        """
         *figures, stranded = (dict(zip(self.resources, row, strict=True)) for row in table)
         allocatable, requested = figures[:2]
         gpus = {}

@@ -8,12 +8,13 @@ from threading import Lock, Thread
 
 import msgspec
 
-# A mount whose server is gone blocks for ever, and would take a request thread with each report.
+# How long to wait for the file system. A mount whose server is gone blocks for ever, so each report
+# would otherwise use up a request thread.
 PATIENCE = 5.0
 
 
 class SharedStorage(msgspec.Struct, omit_defaults=True):
-    """In bytes. A path that cannot be read has an error in place of figures."""
+    """The space of one path, in bytes. A path that cannot be read has an error instead."""
 
     path: str
     total: int | None = None
@@ -23,11 +24,14 @@ class SharedStorage(msgspec.Struct, omit_defaults=True):
 
 
 _lock = Lock()
-_latest: dict[Path, tuple[Future[SharedStorage], float]] = {}  # Each with its deadline.
+_latest: dict[Path, tuple[Future[SharedStorage], float]] = {}  # Each result with its deadline.
 
 
 def measure(path: Path) -> SharedStorage:
-    """While one measurement hangs, no other is started, and later callers do not wait."""
+    """Measure a path.
+
+    While one measurement hangs, no other starts, and later callers do not wait.
+    """
     with _lock:
         if path not in _latest or _latest[path][0].done():
             _latest[path] = Future(), time.monotonic() + PATIENCE

@@ -30,8 +30,8 @@ _TO_BE_RECORDED = "select it with a NamespacedSpreadPolicy, whose status will gi
 
 
 class SteeredWorkload(RunningWorkload, kw_only=True):
-    pinned: int  # Of its present pods.
-    steered: bool | None  # Its next pod would be pinned. None if the reader cannot tell.
+    pinned: int  # How many of its present pods are pinned.
+    steered: bool | None  # Whether its next pod would be steered. None if the reader cannot tell.
     reason: str
     meaning: str
     advice: str | None
@@ -49,7 +49,11 @@ def steered_workloads(
     namespace: str | None = None,
     recorded: Recorded | None = None,
 ) -> list[SteeredWorkload]:
-    """Worst first. With `recorded`, the view has too little to decide from, and is not asked."""
+    """The workloads, worst first.
+
+    With `recorded`, the view holds too little to decide from, so the answer is what Ballast
+    recorded.
+    """
     pods = view.pods.in_namespace(namespace) if namespace else view.pods
     pinned = Counter(pod.identity for pod in pods if pod.pin and not pod.terminating)
     fork, found, foreign = view.fork(), [], set(with_foreign_costs(view, namespace))

@@ -23,7 +23,7 @@ from webhook.spread.workloads import Samples, WorkloadName, bare_group, by_workl
 # A workload that asks for no spread has broken no promise. It counts as skewed only if an even
 # spread would take this share of its pods out of the fullest zone: 4/1/1 does, 101/100/99 does not.
 _WORTH_EVENING = 0.1
-_MAX_DOMAINS = 16  # A spread over hosts has thousands, for each workload.
+_MAX_DOMAINS = 16  # The most domains listed. A spread over hosts has thousands for each workload.
 
 
 class Spread(msgspec.Struct, rename="camel", gc=False):
@@ -47,7 +47,7 @@ class RunningWorkload(msgspec.Struct, rename="camel", gc=False):
     placed: int
     pending: int
     largest_zone: str | None
-    would_lose: int  # Placed pods in that zone.
+    would_lose: int  # The placed pods in the largest zone.
     spreads: list[Spread]  # One for the zone, and one for each other key that it is spread by.
 
     @property
@@ -68,7 +68,7 @@ class Surveyed(NamedTuple):
 
 
 def survey_workloads(view: ClusterView, namespace: str | None = None) -> list[Surveyed]:
-    """Worst first."""
+    """Survey the workloads, worst first."""
     found = []
     for name, members in by_workload(view, namespace).items():
         with view.skipped.confine(name.object_name):

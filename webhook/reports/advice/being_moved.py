@@ -33,7 +33,7 @@ _ADVICE = {
     SkipReason.NO_ROOM: "add a node to the domain that is short of its pods",
     SkipReason.NO_GAIN: "add a node that is in an emptiest domain of each of its keys",
 }
-# No change to the workload or to a setting gets past these.
+# No change to the workload or to a setting removes these reasons.
 _FOR_GOOD = (SkipReason.NOT_REPLACEABLE, SkipReason.NOTEBOOK)
 _WAIT = "nothing; its moves start once that has passed"
 
@@ -46,11 +46,11 @@ class MoveStep(NamedTuple):
 
 class MoveAdvisor:
     def __init__(self, view: ClusterView, settings: Settings | None) -> None:
-        """With no `settings`, only the workload itself is judged."""
+        """With no `settings`, only the workload's own obstacles are found."""
         self._fork, self._settings = view.fork(), settings
 
     def step_for(self, pod: PodRecord, *, is_skewed: bool) -> MoveStep | None:
-        """The mode of rebalancing matters only to a workload that has moves to make."""
+        """The step to take, if any. The rebalancing mode matters only to a skewed workload."""
         fork, owner, settings = self._fork, pod.identity.owner, self._settings
         kind, namespace, name = fork.workload_of(pod)
         workload = (owner and replicas_of(fork, namespace, owner)) or SpreadWorkload(
@@ -79,7 +79,10 @@ class MoveAdvisor:
             yield from (_step(no_surge, advice) for advice in self._to_surge(workload))
 
     def _to_surge(self, workload: SpreadWorkload) -> Iterator[str]:
-        """A pod that can start first loses nothing, so evicting first is the last resort."""
+        """How to let a replacement start first.
+
+        Evicting first costs a pod, so it is the last resort.
+        """
         fork, (namespace, kind, name) = self._fork, workload.name
         deployment = fork.controllers.by_kind[Kind.DEPLOYMENTS].find(namespace, name)
         if kind == "Deployment" and deployment:

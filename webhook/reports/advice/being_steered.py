@@ -45,7 +45,7 @@ class SteeringAdvisor:
         self._with_policy.spread_policies.set("zones", SpreadPolicy("zones", ZONE))
 
     def step_for(self, samples: Sequence[PodRecord]) -> SteeringStep:
-        """For a workload that is not steered."""
+        """The step to take for a workload that is not steered."""
         pod, settings = samples[0], self._settings
         if _is_ballasts(pod, settings) and not is_served(self._view, pod, settings):
             return SteeringStep("nothing; Ballast never steers its own pods or its own namespace")

@@ -8,7 +8,7 @@ from webhook.reports.advice.taint_kinds import healthy
 
 
 def add_copy(fork: ClusterView, original: str, name: str, labels: Labels | None = None) -> None:
-    """An empty, healthy node of the same shape, with the same DaemonSets' pods and placeholders."""
+    """Add an empty, healthy copy of a node, with the same DaemonSet pods and placeholders."""
     nodes = fork.nodes
     node = nodes.get(original)
     assert node

@@ -1,7 +1,7 @@
 """What else it takes to finish the rollout that a change to a template starts.
 
 The old pods keep the old rules until they are gone. A Deployment of up to three replicas stops no
-pod before a new one runs, so a change that is right in the end may never get there.
+pod before a new one runs, so the rollout of a change that would work may never finish.
 """
 
 from collections.abc import Sequence
@@ -24,15 +24,16 @@ from webhook.reports.rollouts.stage import Stage
 from webhook.scheduling import evaluate, simulate
 from webhook.scheduling.filling import fill
 
-# A rollout that has got through this many rounds reuses the room that each round frees.
+# A rollout that gets through this many rounds is taken to finish, since it reuses the room that
+# each round frees.
 _ROUNDS = 12
 CREATE_AGAIN = "create the pod again"
-# The scheduler of 1.34 does not wake a pod when the pod whose anti-affinity repelled it has gone.
+# The scheduler of 1.34 does not retry a pod when the pod whose anti-affinity kept it out has gone.
 _RETRY = "delete any new pod that stays Pending once an old one has gone, to save a 5-minute wait"
 
 
 def pods_of_workload(view: ClusterView, pod: PodRecord) -> list[PodRecord]:
-    """Of every revision, and not being deleted."""
+    """The pods of every revision of a pod's workload, except those being deleted."""
     workload = view.workload_of(pod)
     samples = (each for each, _ in view.pods.samples(pod.namespace))
     owners = {each.identity.owner for each in samples if view.workload_of(each) == workload}
@@ -68,7 +69,7 @@ def roll_out(
 
 
 def unstalling(view: ClusterView, pods: Sequence[PodRecord], new: PodRecord) -> str | None:
-    """For a Deployment whose newest pod finds no node while the pods that it replaces run."""
+    """The step that finishes a rollout whose new pod finds no node while the old pods run."""
     deployment = view.controllers.deployment_of(new.namespace, new.identity.owner)
     old = [each for each in pods if each.identity.owner != new.identity.owner]
     if deployment is None or not old:
@@ -87,7 +88,7 @@ def unstalling(view: ClusterView, pods: Sequence[PodRecord], new: PodRecord) -> 
 
 
 def _by_hand(view: ClusterView, pods: Sequence[PodRecord], kind: str) -> list[str]:
-    """What makes the change reach the pods, where the controller does not see to that."""
+    """The manual steps that make a change reach the pods, where the controller does not."""
     namespace, owner = pods[0].namespace, pods[0].identity.owner
     if owner is None:
         return [CREATE_AGAIN]
@@ -157,7 +158,7 @@ def _rolls(
 
 
 def _could_all_start(view: ClusterView, new: PodRecord, size: int) -> bool:
-    """With every old pod still running. The rollout then needs no playing."""
+    """Whether all the new pods fit beside the old ones. The rollout then needs no simulating."""
     evaluation, quotas = evaluate(view, new), view.quotas.get(new.namespace, {})
     if admitted_by(quotas, new)[0] < size or attached_elsewhere(view, new, evaluation.passing()):
         return False
@@ -165,7 +166,7 @@ def _could_all_start(view: ClusterView, new: PodRecord, size: int) -> bool:
 
 
 def _next_revision(pod: PodRecord) -> PodRecord:
-    """With a new pod-template-hash, also where matchLabelKeys has put the old one in a selector."""
+    """The pod with a new pod-template-hash, also in the selectors that matchLabelKeys filled in."""
     labels, placement = pod.identity.labels, pod.placement
     value = labels.get(TEMPLATE_HASH, "") + "+"
 
@@ -200,14 +201,15 @@ def _replace_in_turn(
     changes: Sequence[TemplateChange],
     may_renew_volumes: bool,
 ) -> list[str] | None:
-    """Each old pod is stopped before its successor starts, the highest ordinal first."""
+    """Stop each old pod before its successor starts, the highest ordinal first."""
     moves = any(each.moves for each in changes)
     stage, landed, renewed = Stage(fork), list[PodRecord](), list[PodRecord]()
     ordered = sorted(pods, key=lambda pod: pod.ordinal or 0)
     running, waiting = [e for e in ordered if e.node], [e for e in ordered if not e.node]
     for pod in waiting:
         stage.stop(pod)
-    # A StatefulSet replaces no pod while another is Pending. Any other's pods are deleted by hand.
+    # A StatefulSet replaces no pod while another is Pending. Other workloads' pods are deleted by
+    # hand.
     owner = pods[0].identity.owner
     groups = [ordered] if owner and owner.kind == "StatefulSet" else [running, waiting]
     for group in filter(None, groups if moves or waiting else [running[-_ROUNDS:]]):
@@ -236,7 +238,7 @@ def _replace_in_turn(
 
 
 def _forget_volumes(fork: ClusterView, pod: PodRecord) -> bool:
-    """Returns whether the pod's claims, if made again, would get volumes wherever it lands."""
+    """Unbind the pod's claims. Returns whether they would get volumes wherever the pod lands."""
     for name in pod.claims:
         if claim := fork.storage.claims.find(pod.namespace, name):
             fork.storage.set_claim(pod.namespace, name, ClaimRecord("", claim.request))

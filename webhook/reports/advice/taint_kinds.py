@@ -13,7 +13,7 @@ from webhook.api.taint_keys import (
 from webhook.cluster.node_record import NodeRecord
 from webhook.scheduling.taints import is_blocking
 
-# What to do about a node, by how the key of its taint begins. A node that is leaving has no cure.
+# What to do about a node, by how the key of its taint begins. A node that is leaving has no entry.
 _CURES = {
     UNREACHABLE: "Bring {} back",
     NOT_READY: "Bring {} back",
@@ -27,7 +27,7 @@ _CURES = {
     KUBERNETES: "Read the conditions of {}, and repair it",
     ZONAL_SHIFT: "Wait for the zonal shift of {} to end",
 }
-# These keep a node for the cluster's own pods.
+# These taints keep a node for the cluster's own pods.
 _SYSTEM = (
     "node-role.kubernetes.io/control-plane",
     "node-role.kubernetes.io/master",
@@ -41,7 +41,7 @@ _SYSTEM = (
 
 
 def cure_for(taint: Taint, node: str) -> str:
-    """What makes the taint of a node's state go away, if anything does."""
+    """What removes a taint that shows a node's state, or "" if nothing does."""
     otherwise = "Wait for {} to finish starting" if is_startup(taint) else ""
     cures = (cure for key, cure in _CURES.items() if taint.key.startswith(key))
     return next(cures, otherwise).format(node)

@@ -29,7 +29,7 @@ class TemplateChange(NamedTuple):
     action: str
     edit: Callable[[PodRecord], PodRecord]
     constraint: str = ""  # The key of the spread constraint that it changes, if any.
-    is_whole: bool = False  # It leaves nothing of the earlier changes to that constraint.
+    is_whole: bool = False  # It replaces all earlier changes to that constraint.
     moves: bool = False  # Its purpose is to put the running pods on other nodes.
 
 
@@ -40,7 +40,7 @@ def edited(pod: PodRecord, changes: Iterable[TemplateChange]) -> PodRecord:
 
 
 def combined(changes: Iterable[TemplateChange]) -> list[TemplateChange]:
-    """Without repeats, and without those that a later one makes pointless."""
+    """The changes without repeats, and without those that a later change makes pointless."""
     kept: dict[str, TemplateChange] = {}
     for change in changes:
         if change.is_whole:
@@ -52,7 +52,7 @@ def combined(changes: Iterable[TemplateChange]) -> list[TemplateChange]:
 def past_unusable_domains(
     nodes: NodeTable, pod: PodRecord, constraint: Constraint
 ) -> Iterator[TemplateChange]:
-    """What stops a hard constraint from waiting for domains in which the pod cannot run."""
+    """The changes that stop a hard constraint from waiting for domains the pod cannot use."""
     key = constraint.key
     size = len(skew.domains_of(nodes, pod, constraint).names)
     for field, policy in (("honor_affinity", "Affinity"), ("honor_taints", "Taints")):
@@ -66,13 +66,13 @@ def past_unusable_domains(
 
 
 def count_each_revision(key: str) -> TemplateChange:
-    """Otherwise the new pods of a rollout are spread around old ones that are about to go."""
+    """Add matchLabelKeys. Otherwise a rollout spreads new pods around those that are leaving."""
     action = f"set matchLabelKeys: [{TEMPLATE_HASH}]"
     return _constraint(key, action, match_keys=(TEMPLATE_HASH,))
 
 
 def soften_spread(pod: PodRecord, key: str) -> TemplateChange:
-    """A soft constraint may have no minDomains, and a key may have only one soft constraint."""
+    """Make a constraint soft. It may then have no minDomains, and no second soft one on its key."""
     on_key = [each for each in pod.placement.constraints if each.key == key]
     action = f"set whenUnsatisfiable: ScheduleAnyway on its {key} constraint"
     if len(on_key) > 1:
@@ -104,14 +104,17 @@ def spread_over(pods: Sequence[PodRecord], key: str) -> TemplateChange:
 
 
 def shared_labels(pods: Sequence[PodRecord]) -> dict[str, str]:
-    """Those by which a selector would find a workload's pods, of every revision."""
+    """The labels by which a selector would find the pods of all of a workload's revisions."""
     first, *others = (pod.identity.as_created.labels for pod in pods)
     shared = {k: v for k, v in first.items() if all(each.get(k) == v for each in others)}
     return {key: value for key, value in shared.items() if key not in REVISION_LABELS}
 
 
 def prefer_apart(pod: PodRecord) -> Iterator[TemplateChange]:
-    """One for each key. The hostname comes last, since more nodes would satisfy that one."""
+    """For each key, make anti-affinity preferred.
+
+    Hostname is last, as more nodes would solve it.
+    """
 
     def on(key: str) -> TemplateChange:
         def edit(old: Placement) -> Placement:
@@ -158,7 +161,10 @@ def tolerate(wanted: Sequence[Taint]) -> TemplateChange:
 
 
 def stop_tolerating(nodes: NodeTable, pod: PodRecord, unwanted: Sequence[Taint]) -> TemplateChange:
-    """A toleration with no key may also be what lets the pod onto the node that it runs on."""
+    """Remove the tolerations of some taints, but still tolerate the pod's own node.
+
+    A toleration with no key may be what lets the pod onto the node that it runs on.
+    """
     tolerations = pod.placement.rules.tolerations
     kept = tuple(t for t in tolerations if not any(taints.tolerates([t], u) for u in unwanted))
     node = nodes.get(pod.node)

@@ -1,4 +1,4 @@
-"""`ballast plan`'s answer: the planner's, under the SpreadPolicies, and beside today's cost."""
+"""The answer of `ballast plan`: a plan that follows the SpreadPolicies, beside today's cost."""
 
 import time
 from typing import NamedTuple
@@ -53,7 +53,7 @@ def answer(
 def _for_what_fits(
     inputs: Inputs, catalog: Catalog, options: PlanOptions, budget: Budget, progress: Progress
 ) -> tuple[FleetSpec, Plan]:
-    """One pod that can never run must not deny a whole cluster its plan."""
+    """Plan without the pods that can never run, so that one of them does not block the plan."""
     while True:
         spec = build_spec(inputs, catalog, options)
         try:

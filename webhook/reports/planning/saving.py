@@ -1,4 +1,7 @@
-"""From today's cost to the plan's, one assumption at a time, all at the catalogue's prices."""
+"""Explains the saving from today's cost to the plan's, one assumption at a time.
+
+Every cost is at the catalogue's prices.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -40,10 +43,10 @@ def saving_of(
     options: PlanOptions,
     budget: Budget,
 ) -> Saving:
-    """`offers` are today's priced nodes. Only the pods on them are compared.
+    """The saving against today's priced nodes, `offers`. Only the pods on those are compared.
 
-    Every row obeys the options. Today's pods are repacked where they are only if no option asks
-    more of a fleet than to hold them.
+    Every row obeys the options. The first row repacks the pods on today's nodes, unless some option
+    asks more of a fleet than to hold the pods.
     """
     today = Inputs(view=inputs.view, images=inputs.images)
     running = without_unpriced_resources(_on_nodes(inputs.running, offers), today, options)
@@ -68,7 +71,7 @@ def saving_of(
             share = budget.share(1 / (len(steps) - at))
             found = _cheapest(today, Catalog(sorted(allowed), []), unfiltered, share)
         if rows and (found is None or rows[-1].cost <= found.fleet.cost):
-            # Whatever an assumption allows, the fleet from before it is still there to be had.
+            # An assumption only allows more, so the previous row's fleet is still possible.
             bound = min(rows[-1].cost, found.bound if found else inf)
             rows.append(rows[-1]._replace(assumption=assumption, bound=bound))
         elif found:
@@ -148,7 +151,7 @@ def _has_same_pods(today: Inputs, spec: FleetSpec) -> bool:
 
 
 def _cheapest(today: Inputs, catalog: Catalog, options: PlanOptions, budget: Budget) -> Plan | None:
-    """None if the planner's rules allow no fleet of these types."""
+    """The cheapest plan, or None if the planner's rules allow no fleet of these types."""
     if not catalog.types:
         return None
     try:

@@ -17,7 +17,7 @@ from webhook.spread.scope import out_of_scope, why_owner_gets_no_pin
 
 
 def follow_spread_policies(inputs: Inputs, every_zone: bool = False) -> None:
-    """With `every_zone`, no pod may be tied to one zone."""
+    """Split the groups as their policies would. With `every_zone`, none may be tied to a zone."""
     view, dealt = inputs.view, dict[object, Counts]()
     for policy in view.spread_policies.by_name.values():
         if policy.error:
@@ -80,13 +80,13 @@ def _spread(group: Replicas, rule: SpreadRule, pods: int) -> Replicas:
 
 
 def _by_domain(group: Replicas, axis: Axis, counts: Counts) -> Iterator[Replicas]:
-    """Deal the pods as admission would, after those that `counts` has already."""
+    """Share the pods among the domains as admission would, after those already in `counts`."""
     key, names = axis.domains.key, axis.domains.names
     usable = np.array([group.may_use(key, name) for name in names])
     before = counts.copy()
     weights = usable * (1.0 if axis.weights is None else axis.weights)
     if weights.any() and (spare := int(counts.sum() + group.count - axis.minimums.sum())) > 0:
-        # A head start that is below every domain's share, so that few are dealt one by one.
+        # Start just below every domain's share, so that only a few pods are placed one by one.
         start = np.maximum(counts, (spare * weights / weights.sum()).astype(np.int64) - 1)
         if (start - counts).sum() <= group.count:
             counts[:] = start

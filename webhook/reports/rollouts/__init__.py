@@ -1,1 +1,1 @@
-"""Plays rollouts on a fork, as their controllers would. Both check and advice come here."""
+"""Simulates rollouts on a fork, as their controllers would run them. Check and advice use it."""

@@ -1,6 +1,7 @@
 """What each controller does to reach a new size or a new template.
 
-Each `advance` goes as far as it can now. Another workload may then free the room that it waits for.
+Each `advance` goes as far as it can now. Another workload may then free the room that this one
+waits for.
 """
 
 from abc import ABC, abstractmethod
@@ -28,12 +29,12 @@ class Goal(NamedTuple):
     name: ObjectName
     size: int
     running: list[PodRecord]  # Its pods before the change, Pending ones included.
-    current: PodMould  # Makes more pods like those.
+    current: PodMould  # Makes more pods like the running ones.
     next: PodMould | None = None  # None if the template stays.
     strategy: Strategy = Strategy()
     in_order: bool = False
     first_ordinal: int = 0
-    # For pods that keep their names and volumes, whatever those are: what each becomes.
+    # The replacement of each pod, for pods that keep their names and volumes.
     successors: Sequence[PodRecord] = ()
 
     @property
@@ -60,9 +61,9 @@ class Reconciler(ABC):
         self.stage, self.goal = stage, goal
         self.old = [each for each in goal.running if each.node]
         self.new: list[PodRecord] = []
-        self.setback: Setback | None = None  # What it is waiting for.
+        self.setback: Setback | None = None  # What the controller is waiting for.
         for pod in goal.running:
-            if not pod.node:  # It is made again, so that it meets the cluster as changed.
+            if not pod.node:  # A Pending pod is created again, so that it sees the changed cluster.
                 stage.stop(pod)
 
     @abstractmethod
@@ -107,7 +108,7 @@ class Replicated(Reconciler):
             pass
 
     def step(self) -> bool:
-        """Start what pods it may, and then stop what it may. Returns whether it stopped any."""
+        """Start the pods that the strategy allows, then stop some. Returns whether any stopped."""
         goal, pace, before, self.setback = self.goal, self._pace, len(self.old), None
         if goal.next is None:
             self._grow(goal.current, self.old, goal.size)
@@ -132,7 +133,10 @@ class Replicated(Reconciler):
             del self.old[:surplus]
 
     def _order_of_leaving(self) -> dict[PodRecord, tuple[object, ...]]:
-        """The ReplicaSet's order. It ignores zones, so its ties go the way that empties one."""
+        """The order in which a ReplicaSet deletes pods.
+
+        A ReplicaSet ignores zones, so ties are broken in the way that empties a zone.
+        """
         nodes, pods = self.stage.view.nodes, self.old
         zone = {p: node.labels.get(ZONE, "") if (node := nodes.get(p.node)) else "" for p in pods}
         on_node, in_zone = Counter(pod.node for pod in pods), Counter(zone.values())
@@ -149,9 +153,9 @@ class Replicated(Reconciler):
 
 
 class Stateful(Reconciler):
-    """A StatefulSet, or an operator that does as one does.
+    """A StatefulSet, or an operator that behaves like one.
 
-    It makes the missing pods, and then replaces the others one at a time, from the last down.
+    It creates the missing pods, and then replaces the others one at a time, from the last down.
     """
 
     def __init__(self, stage: Stage, goal: Goal) -> None:
@@ -185,7 +189,7 @@ class Stateful(Reconciler):
         return [each for each in self.old if self._next_for(each.name)]
 
     def _fill_gaps(self) -> bool:
-        """Returns whether every pod then runs."""
+        """Create the missing pods. Returns whether every pod then runs."""
         goal, claims = self.goal, self.stage.view.storage.claims
         present = {each.name for each in (*self.old, *self.new)}
         for name in (each for each in self._places if each not in present):
@@ -202,18 +206,19 @@ class Stateful(Reconciler):
             among = [*self.old, *self.new]
             if self._start(pod, among):
                 (self.new if self._next_for(name) else self.old).append(among[-1])
-            elif goal.in_order or len(fresh) == len(mould.claims):  # The rest would fare no better.
+            # The later pods would do no better.
+            elif goal.in_order or len(fresh) == len(mould.claims):
                 break
         return self.setback is None
 
 
 class Daemon(Reconciler):
-    """One pod on each node that the template allows. Nodes do not compete, so all go at once."""
+    """A DaemonSet: one pod on each allowed node. Nodes do not compete, so all change at once."""
 
     def __init__(self, stage: Stage, goal: Goal) -> None:
         super().__init__(stage, goal)
         self._mould = goal.next or goal.current
-        # With no owner, it is not kept off the nodes that have a pod of the old template.
+        # With no owner, this copy is not kept off the nodes that have a pod of the old template.
         pod = self._mould.pod
         self._stranger = replace(pod, identity=replace(pod.identity, owner=None))
         self._wanted = evaluate(stage.view, self._stranger).eligible()

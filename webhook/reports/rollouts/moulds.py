@@ -1,4 +1,4 @@
-"""One revision of a workload, as the pods that its controller makes of it."""
+"""The pod template of one revision of a workload, from which its controller makes pods."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from webhook.cluster.volume_records import VolumeRequest
 
 class PodMould(NamedTuple):
     pod: PodRecord
-    claims: tuple[tuple[str, VolumeRequest], ...] = ()  # Each pod gets its own of these, by name.
+    claims: tuple[tuple[str, VolumeRequest], ...] = ()  # The volumeClaimTemplates, by name.
     refusals: Sequence[str] = ()
     unknowns: Sequence[str] = ()
 
@@ -29,7 +29,10 @@ class PodMould(NamedTuple):
         return replace(self.pod, name=name, claims=claims, ready=True)
 
     def placed_like(self, running: PodRecord) -> "PodMould":
-        """What-if tells by these two that pods are alike. Only a running pod shows all of them."""
+        """Take a running pod's placement and demand, by which what-if sees that pods are alike.
+
+        Only a running pod shows all that admission adds to them.
+        """
         is_same = astuple(running.demand) == astuple(self.pod.demand)
         demand = running.demand if is_same else self.pod.demand
         return self._replace(pod=replace(self.pod, placement=running.placement, demand=demand))

@@ -22,7 +22,7 @@ def unobtainable(view: ClusterView, pod: PodRecord) -> str:
 
 
 def attached_elsewhere(view: ClusterView, pod: PodRecord, passing: Mask) -> str:
-    """The scheduler may pick any `passing` node, even if a disk is attached to another."""
+    """Why the pod may not start: the scheduler may pick a node that its disk is not attached to."""
     for name in pod.claims:
         claim = view.storage.claims.find(pod.namespace, name)
         volume = claim and view.storage.volumes.get(claim.volume)
@@ -40,7 +40,7 @@ def attached_elsewhere(view: ClusterView, pod: PodRecord, passing: Mask) -> str:
 
 
 def provision(fork: ClusterView, pod: PodRecord) -> None:
-    """The pod has just been given a node."""
+    """Bind the claims of a pod that has just been given a node."""
     storage, node = fork.storage, fork.nodes.get(pod.node)
     assert node
     for name, claim in storage.claims_of(pod):
@@ -64,7 +64,7 @@ def _spares(view: ClusterView, request: VolumeRequest) -> dict[str, VolumeRecord
 
 
 def _ties(view: ClusterView, claim: ClaimRecord) -> set[str]:
-    """The node labels that tie its class's volumes. With none to go by, a disk is zonal."""
+    """The node labels that tie the volumes of a claim's class. With no example, a disk is zonal."""
     storage = view.storage
     wanted = storage.class_name(claim.request)
     for other in (each for claims in storage.claims.values() for each in claims.values()):

@@ -28,21 +28,21 @@ class Setback(NamedTuple):
 
 
 class Stage:
-    """It counts on nothing but today's free room."""
+    """The basic simulation, which counts only on today's free room."""
 
     def __init__(self, view: ClusterView) -> None:
         self.view = view.fork()
 
     def decision(self, pod: PodRecord) -> Decision | None:
-        """None if Ballast is not asked."""
+        """Ballast's decision for a pod, or None if Ballast is not asked."""
         return None
 
     def force(self, pod: PodRecord) -> PodRecord | Setback:
-        """For a pod that no node has room for."""
+        """Handle a pod that no node has room for."""
         return Setback(pod)
 
     def start(self, pod: PodRecord, siblings: Sequence[PodRecord] = ()) -> PodRecord | Setback:
-        """The pod on its node. One that cannot run is not added to the view."""
+        """Start a pod, and return it bound. A pod that cannot run is not added to the view."""
         view = self.view
         if setback := self.refusal(pod):
             return setback
@@ -64,7 +64,7 @@ class Stage:
         return None
 
     def add_claim(self, pod: PodRecord, name: str, request: VolumeRequest) -> Setback | None:
-        """As a controller does before it creates the pod."""
+        """Create a claim, as a controller does before it creates the pod."""
         storage, quotas = self.view.storage, self.view.quotas
         claims = [(storage.class_name(request), request.size)]
         before = {**quotas.get(pod.namespace, {})}
