@@ -73,7 +73,7 @@ def build(program: str = "ballast") -> Any:
     root.context_settings["help_option_names"] = ["-h", "--help"]
     for command in _commands_under(root):
         _read_environment(command)
-        # Left alone, the list of commands would cut each summary short.
+        # By default, the list of commands would cut each summary short.
         command.short_help = " ".join(command.help.partition("\n\n")[0].split())
     for command in (root, *_commands_under(root)):
         command.help = re.sub(r"(Example: (?:\S+=\S+ )*)ballast", rf"\1{program}", command.help)
@@ -112,7 +112,8 @@ def main() -> None:
     except (KeyboardInterrupt, typer.Abort):
         sys.exit(INTERRUPTED)
     except BrokenPipeError:
-        # The reader, such as `head`, has all that it wants. Python would flush again at exit.
+        # The reader, such as `head`, has all that it wants. Redirect the output, since Python would
+        # flush it again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 0
     sys.exit(status if isinstance(status, int) else 0)

@@ -40,7 +40,7 @@ def command(
             f"the dashboard has no login, so it listens only on loopback, not on {address}; "
             f"use --listen 127.0.0.1:{address.port}, and `ssh -L` to reach it from elsewhere"
         )
-    # The page tells of an outage once. Here it would be told again by each of a dozen watches.
+    # The page reports an outage once. The log would report it again for each of a dozen watches.
     logging.getLogger("webhook.kube.watch").addFilter(lambda log: "cannot watch" not in log.msg)
     client, supervisor = open_cluster(kubeconfig, context, snapshot_file), Supervisor()
     with address.listen() as listener:

@@ -61,7 +61,7 @@ def command(
         pod, reference = reference.name, None
     if subject := source or reference:
         view, chosen, admitted = load(subject, workload, connect, namespace, server_side)
-        if chosen.kind == "Pod":  # One that runs already is not in its own way.
+        if chosen.kind == "Pod":  # A pod that already runs must not block itself.
             view.remove_pod(chosen.namespace, chosen.name)
         answer = explain(view, admitted.record, installed_scope(connect()))
         answer.refused, unknowns = admitted.refusals, admitted.unknowns

@@ -78,7 +78,7 @@ def command(
 def _moving_pods(
     client: "Client", scope: str | None, selector: str, *, everywhere: bool
 ) -> list["Metadata"]:
-    """A move that is left behind does harm and an undo does none, so the default is all of them."""
+    """The pods being moved, by default in all namespaces, since only a move left behind harms."""
     from webhook.kube.client import Forbidden
     from webhook.spread.rebalancing.writes import list_released
 

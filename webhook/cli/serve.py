@@ -264,7 +264,7 @@ def _lifetime(text: str) -> timedelta:
 
 
 def _scheduler_names(given: Iterable[str]) -> frozenset[str]:
-    """Taken as one name, `a,b` would match no pod, and nothing would say so."""
+    """Split names at commas. As one name, `a,b` would silently match no pod."""
     return frozenset(name for text in given for name in text.replace(",", " ").split())
 
 

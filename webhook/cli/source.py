@@ -38,7 +38,7 @@ def open_cluster(kubeconfig: Path | None, context: str | None, snapshot: Path | 
 
 
 def describe(saved: SavedCluster) -> str:
-    """Such as "staging as of 2026-03-01T09:00:00Z, 3d ago"."""
+    """Describe a snapshot, as in "staging as of 2026-03-01T09:00:00Z, 3d ago"."""
     age = max(0.0, time.time() - saved.clock())
     unit = next(each for each in (86400, 3600, 60, 1) if age >= each or each == 1)
     name = saved.host if saved.host.isprintable() else ascii(saved.host)

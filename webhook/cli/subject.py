@@ -47,7 +47,7 @@ def is_file(text: str) -> bool:
 
 
 def reference_in(text: str) -> Reference | None:
-    """Reads deployment/web, deploy/web and deployments.apps/web. A file of that name wins."""
+    """Parse deployment/web, deploy/web or deployments.apps/web, unless a file has that name."""
     match = re.fullmatch(r"([A-Za-z]+)(?:\.[\w.]+)?/([^/]+)", text)
     if match is None or is_file(text):
         return None
@@ -66,7 +66,8 @@ def load(
 ) -> Subject:
     if isinstance(source, Path):
         documents, name = read_documents([source]), source_name(source)
-        choose_workload(documents, name, wanted)  # A bad file needs no cluster to be told so.
+        # Report a bad file before connecting to a cluster.
+        choose_workload(documents, name, wanted)
     client = connect()
     namespace = namespace or client.namespace
     if isinstance(source, Path):

@@ -36,7 +36,7 @@ def command(
 def _ops_address(root: Any, arguments: list[str]) -> tuple[str, int] | None:
     """Where the child will serve /healthz, by its own flags, variables and defaults.
 
-    A mistake among them is the child's to report.
+    If those hold a mistake, the child reports it.
     """
     from webhook.api.errors import InvalidInput
     from webhook.server.address import Address

@@ -105,7 +105,7 @@ def _print(workloads: list["SteeredWorkload"], *, with_namespace: bool) -> None:
 def _print_steps(
     steps: Iterable[tuple[str, str, str | None]], *, always_named: bool = False
 ) -> None:
-    """Each is a workload's name, its cause and its step. Those with one step share a line."""
+    """Print each workload's name, cause and step. Workloads with the same step share a line."""
     causes: dict[str, dict[str, list[str]]] = {}
     for name, cause, step in steps:
         if step:
@@ -122,7 +122,7 @@ def _name(workload: "SteeredWorkload") -> str:
 
 
 def _rows(workload: "SteeredWorkload") -> Iterator[tuple[object, ...]]:
-    """One for each key that it is spread by."""
+    """A workload's rows, one for each key that it is spread by."""
     name = _name(workload)
     pinned = f"{workload.pinned}/{workload.placed + workload.pending}"
     steered = "yes" if workload.steered else f"no: {workload.reason}"

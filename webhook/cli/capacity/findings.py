@@ -13,9 +13,10 @@ from webhook.reports.workloads import survey_workloads
 
 
 def gather(client: Client, cluster: ClusterView, report: Report) -> list[Opportunity]:
-    """GPUs are those of the report's nodes. Workloads and notebooks are the whole cluster's.
+    """Gather the findings, and add what they lack to the report's warnings.
 
-    What the findings lack is added to the report's warnings.
+    GPUs are counted on the report's nodes. Workloads and notebooks are counted in the whole
+    cluster.
     """
     roster, failures = Roster(client), list[ApiError]()
     try:
@@ -23,7 +24,7 @@ def gather(client: Client, cluster: ClusterView, report: Report) -> list[Opportu
     except ApiError as error:
         failures.append(error)
     report.warnings += (f"some idle notebooks are not counted: {each}" for each in failures)
-    # The report warns of the first two sets itself, and the third only refines the advice.
+    # The report warns of the first two sets of kinds itself, and the third only refines the advice.
     harmless = FOR_CAPACITY | FOR_DEVICES | FOR_INSTALLATION
     if unseen := [kind for kind in cluster.unseen if kind not in harmless]:
         report.warnings.append(f"no right to list {', '.join(unseen)}, so findings may be wrong")

@@ -132,7 +132,7 @@ def _use(figures: NodeFigures | Totals, resource: str) -> str:
 
 
 def _unit(figures: NodeFigures | Totals, resource: str) -> str:
-    """Nothing, unless a GPU's resource counts something other than whole cards."""
+    """The unit to show. It is "" unless a GPU resource counts something other than whole cards."""
     kinds = {each.kind for each in figures.devices if each.name == resource}
     return " mixed" if len(kinds) > 1 else _UNITS.get(next(iter(kinds), DeviceKind.CARD), "")
 

@@ -1,8 +1,8 @@
-"""The two lives of the culler.
+"""Runs the culler, either once or for ever.
 
-With `--once` it is a command: it fails with one line and a status. Otherwise it may be a sidecar,
-where exiting or failing a probe would take the webhook down with it. So it stays up and ready,
-and reports what is wrong in its log and its metrics.
+With `--once` the culler is a command, which fails with one line and an exit status. Otherwise it
+may be a sidecar, where exiting or failing a probe would take the webhook down with it. So it then
+stays up and ready, and reports what is wrong in its log and its metrics.
 """
 
 import logging
@@ -41,7 +41,7 @@ _MESH_PERIOD = 15.0
 
 class _CullSetup(NamedTuple):
     culler: Culler
-    # None: act alone.
+    # With no election, the culler acts alone.
     election: Election | None
 
 
@@ -51,8 +51,9 @@ def once(options: CullOptions, output: Format) -> None:
     if (setup := _set_up(options, supervisor, PATIENCE)) is None:
         return
     culler, election = setup
-    # As Ctrl-C does, so that the pass is cancelled and a hub's tokens are revoked.
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
+    # Treat termination like Ctrl-C, so that the pass is cancelled and a hub's tokens are revoked.
+    # A background job starts with SIGINT ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     _on_termination(lambda: signal.raise_signal(signal.SIGINT))
     with _campaign(election, supervisor, wait=True):
         if election and not election.leading:
@@ -68,7 +69,7 @@ def once(options: CullOptions, output: Format) -> None:
 
 def forever(options: CullOptions, ops_listen: str, istio_rule: str | None) -> None:
     logs.configure()
-    # Apart, so that shutdown waits for the culler's last messages and not for any watch.
+    # Two supervisors, so that shutdown waits for the culler's last messages but not for any watch.
     stop, supervisor, culling = Event(), Supervisor(), Supervisor()
     signal.signal(signal.SIGINT, lambda *_: stop.set())
     _on_termination(stop.set)
@@ -78,7 +79,8 @@ def forever(options: CullOptions, ops_listen: str, istio_rule: str | None) -> No
 
     ops = OpsServer(Address.parse(ops_listen), health=health, readiness=lambda: None)
     try:
-        if istio_rule:  # Even if culling is off, or a first dry run would see nothing.
+        # Even if culling is off, since a first dry run would otherwise reach no notebook.
+        if istio_rule:
             client = connect(options.kubeconfig, options.context, patience=0)
             mesh = MeshAccess(client, options.names.culler, istio_rule)
             supervisor.every("mesh", _MESH_PERIOD, mesh.reconcile)
@@ -98,7 +100,7 @@ def forever(options: CullOptions, ops_listen: str, istio_rule: str | None) -> No
 
 
 def _on_termination(end: Callable[[], None]) -> None:
-    """Call `end` only once. A terminal that closes sends two signals, and cleaning up goes on."""
+    """Call `end` on the first signal only, since a terminal that closes sends two."""
     # Under nohup, SIGHUP stays ignored.
     heeded = [n for n in (signal.SIGHUP, signal.SIGQUIT) if signal.getsignal(n) != signal.SIG_IGN]
     calls = [end]
@@ -107,7 +109,7 @@ def _on_termination(end: Callable[[], None]) -> None:
 
 
 def _set_up(options: CullOptions, supervisor: Supervisor, patience: float) -> _CullSetup | None:
-    """None if culling is off."""
+    """Build the culler, or return None if culling is off."""
     settings, remarks = read_settings(os.environ)
     log.info("settings: %s", describe_settings(settings))
     for remark in remarks:
@@ -136,7 +138,7 @@ def _set_up(options: CullOptions, supervisor: Supervisor, patience: float) -> _C
 
 @contextmanager
 def _campaign(election: Election | None, supervisor: Supervisor, wait: bool) -> Iterator[None]:
-    """With `wait`, give a dead holder's Lease the time to lapse."""
+    """Take part in the election. With `wait`, give a dead holder's Lease the time to lapse."""
     if election is None:
         yield
         return
@@ -159,6 +161,6 @@ def _campaign(election: Election | None, supervisor: Supervisor, wait: bool) -> 
 def _log_plainly() -> None:
     logging.basicConfig(format="%(message)s", level=logging.ERROR)
     logging.getLogger("webhook").setLevel(logging.INFO)
-    # The table and the exit status tell the same.
+    # The table and the exit status already say what these would log.
     logging.getLogger("webhook.culling.check").setLevel(logging.CRITICAL)
     logging.getLogger("webhook.culling.culler").addFilter(lambda r: r.levelno == logging.WARNING)

@@ -1,4 +1,4 @@
-"""From flags to targets. A new platform is named here, and nowhere else."""
+"""Turns the culler's flags into targets. A new platform is named here, and nowhere else."""
 
 import logging
 import os
@@ -44,21 +44,27 @@ class CullOptions(NamedTuple):
 
     @property
     def names_cluster(self) -> bool:
-        """A kubeconfig that is merely at hand may be for any cluster, and so names none."""
+        """Whether the user named a cluster.
+
+        A default kubeconfig may be for any, so it names none.
+        """
         in_pod = "KUBERNETES_SERVICE_HOST" in os.environ and not os.environ.get("KUBECONFIG")
         is_asked = self.kubeflow or self.leader_elect or self.kubeconfig or self.context
         return bool(is_asked) or not self.jupyterhub_url or (in_pod and is_configured(None, None))
 
     @property
     def culls_kubeflow(self) -> bool:
-        """Beside a hub, a cluster may be named only for the hub's pods and clocks."""
+        """Whether to cull Kubeflow.
+
+        Beside a hub, a cluster may be named only for the hub's sake.
+        """
         return bool(
             self.kubeflow or self.notebook_url or self.workspace_url or not self.jupyterhub_url
         )
 
     @property
     def uses_cluster(self) -> bool:
-        """Even a cluster that is not named is read, since its pods may exempt the hub's servers."""
+        """Whether to read a cluster. Even an unnamed one is, as its pods may exempt hub servers."""
         return self.names_cluster or is_configured(None, None)
 
 
@@ -69,7 +75,7 @@ def targets_for(
     supervisor: Supervisor,
     may_write: MayWrite,
 ) -> list[Target]:
-    """Raises InvalidInput for a bad flag. Nothing is sent yet."""
+    """Build the targets, without sending any request. Raises InvalidInput for a bad flag."""
     if options.culls_kubeflow and not options.names_cluster:
         flag = "--notebook-url" if options.notebook_url else "--workspace-url"
         raise InvalidInput(

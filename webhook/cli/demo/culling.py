@@ -12,7 +12,7 @@ _IDLE_SECONDS = 5
 
 
 class Scene:
-    """Made early, so that the servers start, and grow idle, while the other scenes play."""
+    """Create this early, so that the servers start and grow idle while the other scenes play."""
 
     def __init__(self, sandbox: Sandbox, gateway: Gateway) -> None:
         self._sandbox, self._gateway = sandbox, gateway

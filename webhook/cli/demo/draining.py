@@ -53,7 +53,7 @@ def show(sandbox: Sandbox, ballast: launcher.Replica) -> None:
 
 
 def _deploy(sandbox: Sandbox, namespace: str, labels: dict[str, str]) -> None:
-    """On a node of the namespace's name, which is then cordoned."""
+    """Deploy on a node that is named after the namespace, and then cordon that node."""
     sandbox.add_namespace(namespace, labels)
     sandbox.add_node(namespace, labels=_POOL)
     for app in _BUDGETS:

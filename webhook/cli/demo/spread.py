@@ -26,7 +26,7 @@ def add_zones(sandbox: Sandbox) -> None:
 
 
 def scale_down(sandbox: Sandbox, namespace: str, *, with_ballast: bool) -> list[Census]:
-    # Labelled so that the stock Deployment stays as Kubernetes left it, for the dashboard to show.
+    # The label keeps the stock Deployment as Kubernetes left it, for the dashboard to show.
     sandbox.add_namespace(namespace, {} if with_ballast else {annotations.IGNORE: "true"})
     by_zone = objects.spread_by(objects.ZONE)
     web = objects.deployment(namespace, "web", _BEFORE, spread=by_zone, cpu="500m", memory="1Gi")

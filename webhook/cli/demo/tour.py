@@ -64,5 +64,5 @@ def _stay(sandbox: Sandbox, ballast: launcher.Replica) -> None:
         while sandbox.api_server.running:
             time.sleep(0.5)
     except KeyboardInterrupt:
-        raise SystemExit(0) from None  # The way to leave, and so no failure.
+        raise SystemExit(0) from None  # Ctrl-C is the way to leave, so it is no failure.
     raise BallastError("the sandbox's API server has stopped; run `ballast demo --keep` again")

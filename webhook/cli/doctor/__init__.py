@@ -79,7 +79,7 @@ def command(
     if skip_scheduler:
         wanted = [check for check in wanted if check is not Check.EXTENDER]
     client = connect(kubeconfig, context)
-    client.request("GET", "/api")  # Bad credentials are one error, not one for each check.
+    client.request("GET", "/api")  # Report bad credentials once, and not for each check.
     ballast = Installation(client, *locate(client, namespace, name), pod_namespace)
     findings = examine(ballast, wanted, scheduler, patience)
     if output == Format.TABLE:

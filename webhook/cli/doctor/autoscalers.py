@@ -59,7 +59,7 @@ def describe(view: ClusterView) -> str:
 
 
 def doubts_about(view: ClusterView) -> Iterator[tuple[str, str]]:
-    """Each with its fix."""
+    """What may work against the autoscalers, each with its fix."""
     autoscalers = view.autoscalers
     policies = view.capacity_policies
     refusing = sorted(

@@ -1,4 +1,4 @@
-"""Does the API server reach the webhook, and if not, why? Failing open, it tells nobody."""
+"""Checks that the API server reaches the webhook. It fails open, so nothing else would tell."""
 
 import time
 from contextlib import suppress
@@ -89,7 +89,7 @@ def _check_in(ballast: Installation, namespace: str) -> str:
 
 
 def _ask_the_api_server(ballast: Installation, hook: Json, pod: Json) -> Fault:
-    """Only a webhook that fails closed gets its error told, so add one for this pod alone."""
+    """Get the API server's error, by adding a webhook that fails closed for this pod alone."""
     labels = pod["metadata"]["labels"]
     name = f"{ballast.names.base}-doctor-{labels[PROBE_ANNOTATION]}"
     strict = hook | {

@@ -1,4 +1,4 @@
-"""Does each caller have the credential that Ballast expects? No finding quotes a credential."""
+"""Checks that each caller has the credential that Ballast expects. No finding quotes one."""
 
 import time
 from datetime import UTC, datetime, timedelta

@@ -1,4 +1,4 @@
-"""Do evictions reach a Ballast that would hold them, if they are meant to?"""
+"""Checks that evictions reach a Ballast that would hold them, if they are meant to."""
 
 from webhook.api.settings import Mode
 from webhook.cli.doctor import probe

@@ -40,7 +40,7 @@ class Finding:
 
 
 class Fault(BallastError):
-    """Raised by a check that found something wrong. One that passes returns what it saw."""
+    """Raised by a check that found something wrong. A check that passes returns what it saw."""
 
     verdict = Verdict.FAILED
 
@@ -50,6 +50,6 @@ class Fault(BallastError):
 
 
 class Doubt(Fault):
-    """Worth a look, but possibly meant."""
+    """Something that is worth a look, but may be intended."""
 
     verdict = Verdict.WARNING

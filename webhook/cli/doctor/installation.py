@@ -38,7 +38,7 @@ WEBHOOKS = (resources.MUTATING_WEBHOOKS, resources.VALIDATING_WEBHOOKS)
 
 
 def locate(client: Client, namespace: str | None, name: str | None) -> tuple[str, Names]:
-    """Whichever of the two was not given is read off the installed webhook configuration."""
+    """Ballast's namespace and name. What is not given is read from its webhook configuration."""
     if not (namespace and name):
         with suppress(Forbidden):
             for configuration in client.list(resources.MUTATING_WEBHOOKS):
@@ -51,7 +51,7 @@ def locate(client: Client, namespace: str | None, name: str | None) -> tuple[str
 
 
 def flag_values(container: Json, flag: str) -> list[str]:
-    """What a container gives a flag of `ballast`, as arguments or else as its variable."""
+    """The values that a container gives a flag of `ballast`, as arguments or else as a variable."""
     words = [word for argument in container.get("args", ()) for word in argument.split("=", 1)]
     variable = "BALLAST_" + flag.upper().replace("-", "_")
     return [value for word, value in pairwise(words) if word == f"--{flag}"] or [
@@ -76,7 +76,8 @@ class Installation:
     client: Client
     namespace: str
     names: Names = field(default_factory=Names)
-    pod_namespace: str | None = None  # Of the dry-run pods. None: any that the webhook selects.
+    # The namespace for dry-run pods. None means any that the webhook selects.
+    pod_namespace: str | None = None
 
     @property
     def read_logs(self) -> str:
@@ -88,7 +89,7 @@ class Installation:
         return None
 
     def pod_spec(self) -> Json:
-        """Empty if Ballast runs outside the cluster."""
+        """The spec of Ballast's pods. It is empty if Ballast runs outside the cluster."""
         deployment = self.find(resources.DEPLOYMENTS)
         return deployment["spec"]["template"]["spec"] if deployment else {}
 
@@ -206,7 +207,7 @@ class Installation:
             if deployment is None and self.find(resources.MUTATING_WEBHOOKS) is None:
                 raise Fault("there is none, since Ballast is not installed", REAPPLY)
             return "none, as for a single replica"
-        # Watching it change needs no trust in this machine's clock.
+        # Watching the Lease change needs no trust in this machine's clock.
         patience = first.spec.lease_duration_seconds or leader.DURATION
         deadline = time.monotonic() + patience
         while time.monotonic() < deadline:

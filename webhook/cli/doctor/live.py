@@ -116,7 +116,8 @@ def _why_unanswered(ballast: Installation, scheduler: str) -> Fault:
         "give it the extender (docs/install.md); if it has that, give it the current CA "
         "and restart it. If no CapacityPolicy needs the extender, pass --skip-scheduler"
     )
-    # Ballast knows only the address of a caller that it refused, which may have been any other.
+    # Ballast knows only the address of a caller that it refused, so that caller may not have been
+    # the scheduler.
     if refused := recent_refusal(ballast, Caller.SCHEDULER, _EVENT_PATIENCE):
         equip = how_to_equip_a_scheduler(ballast)
         return Fault(f"{problem}; {refused}", f"if that was {scheduler}, {equip}. Otherwise {fix}")

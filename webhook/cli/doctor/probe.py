@@ -27,11 +27,11 @@ class PodRefused(Fault):
 
 
 def new_pod(namespace: str, *, asking: bool = False) -> Json:
-    """As small as quotas allow, fit for any Pod Security level, and at home on any node."""
+    """A pod that is as small as quotas allow, meets any Pod Security level and runs on any node."""
     amounts = {"cpu": "10m", "memory": "16Mi"}
     container = {
         "name": "pause",
-        "image": "registry.k8s.io/pause:3.10",  # It names a user that is not root.
+        "image": "registry.k8s.io/pause:3.10",  # This image names a user that is not root.
         "resources": {"requests": amounts, "limits": amounts},
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
     }
@@ -73,7 +73,7 @@ def ask(ballast: Installation, pod: Json) -> ProbeAnswer | None:
 
 
 def running_settings(ballast: Installation) -> ProbeAnswer:
-    """From the webhook itself if it answers, and otherwise from its Deployment."""
+    """Ballast's settings, from the webhook if it answers, and otherwise from its Deployment."""
     with suppress(Fault):
         if answer := in_some_namespace(ballast, lambda at: ask(ballast, new_pod(at, asking=True))):
             return answer
@@ -89,7 +89,7 @@ def in_some_namespace(ballast: Installation, attempt: Callable[[str], T]) -> T:
 
 
 def admitted_namespaces(ballast: Installation) -> list[str]:
-    """Those whose pods the webhook configuration sends to Ballast, with `default` first."""
+    """The namespaces whose pods the webhook configuration sends to Ballast, `default` first."""
     given = ballast.webhook(MUTATING_WEBHOOKS).get("namespaceSelector", {})
     selector = selector_of(msgspec.convert(given, LabelSelector))
     names = [

@@ -1,4 +1,4 @@
-"""Can Ballast make the moves that it is asked for, and has it left any halfway?"""
+"""Checks that Ballast can make the moves that it is asked for, and has left none halfway."""
 
 import time
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""Does Ballast's ServiceAccount have the shipped rights that its settings call for?"""
+"""Checks that Ballast's ServiceAccount has the shipped rights that its settings call for."""
 
 import re
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from webhook.kube.resources import ACCESS_REVIEWS
 from webhook.sandbox.shipped import MANIFESTS
 
 _ENFORCE_ROLE = f"{DEFAULT_NAME}-enforce"
-_CULLER = Names().culler  # Its role, and its Lease.
+_CULLER = Names().culler  # The name of the culler's role and of its Lease.
 # The first is for Ballast's users, and the second has a check of its own.
 _NOT_CHECKED_HERE = (f"{DEFAULT_NAME}-report-reader", f"{DEFAULT_NAME}-rebalance")
 

@@ -1,4 +1,4 @@
-"""Do the cluster's pods use a scheduler that Ballast serves? It passes over the rest in silence."""
+"""Checks that pods use a scheduler that Ballast serves, since it silently skips the others."""
 
 from collections import defaultdict
 from contextlib import suppress
@@ -54,7 +54,7 @@ def how_to_serve(served: list[str], others: list[str]) -> str:
 
 
 def _pods_by_scheduler(ballast: Installation) -> dict[str, list[_ScheduledPod]]:
-    """Those that Ballast is sent. A DaemonSet's have their node, whichever scheduler they name."""
+    """The pods that are sent to Ballast. A DaemonSet's are left out, since they have their node."""
     namespaces = set(probe.admitted_namespaces(ballast))
     pods = defaultdict(list)
     for pod in ballast.client.list(PODS, into=_ScheduledPod, fields=_UNFINISHED):

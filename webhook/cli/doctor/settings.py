@@ -36,6 +36,6 @@ def installed_settings(client: Client) -> tuple[Settings | None, str | None]:
 
 
 def installed_scope(client: Client) -> Settings:
-    """The default settings, but for the pods that the installed webhook is called for."""
+    """The default settings, with the installed webhook's choice of namespaces and pods."""
     found = installed_settings(client)[0] or DEFAULTS
     return replace(DEFAULTS, namespaces=found.namespaces, kube_system_pods=found.kube_system_pods)

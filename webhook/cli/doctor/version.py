@@ -1,4 +1,4 @@
-"""Is this a version of Kubernetes that Ballast was tested with?"""
+"""Checks that this is a version of Kubernetes that Ballast was tested with."""
 
 from webhook.api.versions import NEWEST_TESTED, minor_version_of
 from webhook.cli.doctor.findings import Doubt

@@ -176,7 +176,7 @@ def span(seconds: float | None) -> str:
 def print_notebooks(
     header: Sequence[str], rows: Sequence[Sequence[object]], kinds: Sequence[str]
 ) -> None:
-    """Rows start with the namespace. The kind gets a column only where it tells something."""
+    """Print rows that start with the namespace. The kind gets a column only if that helps."""
     rows = [(row[0] or "-", *row[1:]) for row in rows]
     if set(kinds) <= {"Notebook"}:
         print_table(header, rows)

@@ -51,7 +51,10 @@ class NotebookSources(NamedTuple):
 def find(
     where: NotebookSources, namespace: str | None, everywhere: bool, labels: str, skipped: Skipped
 ) -> tuple[list[Notebook], str | None, float]:
-    """The notebooks, the one namespace that was looked in, and when. `skipped` gets the rest."""
+    """The notebooks, the one namespace that was searched, and the time of the answer.
+
+    Whatever could not be read is added to `skipped`.
+    """
     hub, found, scope, ledgers = where.jupyterhub_url, [], None, []
     if where.state_file and not hub:
         progress("warning: --state-file has no effect without --jupyterhub-url")
@@ -118,7 +121,7 @@ def switch(
 
 
 def _each(names: list[str], act: Callable[[str], None]) -> None:
-    """As in kubectl, a name that fails holds back none of the others."""
+    """Act on each name. As in kubectl, one that fails does not hold back the others."""
     errors = []
     for name in names:
         try:

@@ -13,7 +13,7 @@ from webhook.cli.plan import flags
 from webhook.planner.option_values import Loss
 
 _SECONDS = 30.0
-# Up to this many pods a proof of the optimum is worth trying for. Past it, the last percent
+# Up to this many pods, it is worth trying to prove the optimum. With more pods, the last percent
 # takes most of the time, and is less than the error in any estimate of allocatable.
 _FEW_PODS, _USUAL_GAP = 50, 0.01
 _GP3_PRICE = 0.08
@@ -127,7 +127,7 @@ def command(
 
 
 class _Ticker:
-    """Says how the search stands, at most once a second, so that a quick one says nothing."""
+    """Reports the search's progress at most once a second, so a quick search prints nothing."""
 
     def __init__(self) -> None:
         self._start = self._last = time.monotonic()

@@ -14,7 +14,7 @@ from webhook.api.errors import BallastError, InvalidInput
 from webhook.api.quantity import parse_amount
 from webhook.planner.option_values import MAX_ZONES, NodeImage
 
-_LARGEST_VOLUME = 64 << 40  # That of EBS.
+_LARGEST_VOLUME = 64 << 40  # The largest EBS volume.
 
 
 class Scale(StrEnum):

@@ -90,7 +90,7 @@ def _alternative(choice: Choice, best: float) -> tuple[str, ...]:
 
 
 def _left_out(report: PlanReport) -> list[str]:
-    """Every workload by name. Fargate has a node for each pod, so nodes share a line."""
+    """The lines on what was left out. Nodes share a line, since Fargate has one for each pod."""
     nodes: dict[str, list[str]] = {}
     lines = []
     for each in report.left_out:
@@ -127,7 +127,8 @@ def _print_today(today: CurrentFleet, saving: Saving | None) -> None:
             "-",
         )
     ]
-    if not saving.assuming:  # Today's fleet need not obey the options, so it is then no row.
+    # If the first row needs an assumption, today's fleet may break the options, and gets no row.
+    if not saving.assuming:
         rows.insert(0, ("nothing changes", _prices(today.hourly_cost)[1], "-", "-"))
     for each in saving.assumptions:
         gap = f"{max(each.hourly_cost / each.lower_bound - 1, 0):.1%}"

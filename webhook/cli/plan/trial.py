@@ -23,7 +23,7 @@ from webhook.sandbox.control_plane import Sandbox
 # A laptop's control plane creates and binds some 100 pods a second.
 _MAX_PODS = 5_000
 _MAX_NODES = 2_000
-# Waiting after each batch keeps every wait well within the sandbox's patience.
+# Waiting after each batch keeps every wait well within the sandbox's time-out.
 _BATCH = 200
 
 
@@ -58,11 +58,12 @@ def _grow(trial: "_Trial", fleet: Fleet, pending: list[Replicas]) -> tuple[list[
     while pending:
         progress(f"Adding nodes, with {len(pending):,} Pending")
         group, waiting = pending[0], pending.count(pending[0])
-        # Its homes in the plan, cheapest first. Under a zone spread, only some of them help.
+        # The kinds of node that the plan gave these pods, cheapest first. Under a zone spread, only
+        # some of them help.
         homes = {batch.offer: None for batch in fleet.batches if group in batch.pods}
         for offer in sorted(homes, key=lambda offer: offer.price):
             share = max(n / offer.allocatable[name] for name, n in group.requests.items())
-            # No more than these pods must fill, so that the count is not padded.
+            # Add only as many nodes as these pods must fill, so that the count is not padded.
             added = [trial.add_node(offer) for _ in range(max(int(share * waiting), 1))]
             pending = trial.schedule(pending)
             extra += [offer] * trial.keep_if_used(added)
@@ -106,7 +107,7 @@ class _Trial:
         return len(self._used.intersection(nodes))
 
     def schedule(self, pods: list[Replicas]) -> list[Replicas]:
-        """Submit pods, and those refused again, until a whole round changes nothing."""
+        """Submit pods, and submit the refused ones again, until a whole round changes nothing."""
         while pods:
             outcomes = [
                 outcome

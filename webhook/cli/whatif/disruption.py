@@ -33,7 +33,8 @@ Check = Annotated[
         "--check", help="Exit 1 if a workload misses its requirement or a drain is blocked."
     ),
 ]
-# BALLAST_NAMESPACE says where Ballast runs, and must not narrow a check in silence.
+# This has its own variable. BALLAST_NAMESPACE says where Ballast runs, and must not silently narrow
+# a check.
 Namespaces = Annotated[
     list[str] | None,
     typer.Option(
@@ -142,7 +143,7 @@ def drain(
 
 @contextmanager
 def progress_bar(scenarios: int) -> Iterator[Callable[[float], None]]:
-    """It is drawn only on a terminal."""
+    """A progress bar, which is drawn only on a terminal."""
     from rich.console import Console
     from rich.progress import Progress
 

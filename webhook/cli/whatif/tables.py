@@ -55,7 +55,7 @@ def _has_findings(scenario: Scenario) -> bool:
 
 
 def _print_overview(scenarios: Sequence[Scenario], verb: str, most: int | None) -> None:
-    if most and len(scenarios) > most:  # What is cut off must be the harmless part.
+    if most and len(scenarios) > most:  # Only harmless scenarios may be cut off.
         scenarios = sorted(scenarios, key=lambda each: each.survives)
     columns: dict[str, list[object]] = {
         verb: [each.name for each in scenarios],
@@ -163,7 +163,7 @@ def _print_remedies(findings: Sequence[Blocker | WorkloadOutcome], most: int | N
 
 
 def _print_columns(columns: dict[str, list[object]], most: int | None) -> None:
-    """A column with no value is left out."""
+    """Print a table, without the columns that have no value."""
     filled = {name: cells for name, cells in columns.items() if set(cells) != {None}}
     rows = zip(*filled.values(), strict=True)
     _print_some(list(filled), [["-" if c is None else c for c in row] for row in rows], most)
