@@ -1,7 +1,7 @@
-"""From a manifest to the pod that would really run. Every command that reads one comes here.
+"""Turns a manifest into the pod that would really run. Every command that reads one uses this.
 
-Its controller adds labels and tolerations, the API server's admission plugins add defaults or
-refuse it, and the kubelet refuses a pod for another operating system.
+The pod's controller adds labels and tolerations. The API server's admission plugins add defaults or
+refuse the pod. The kubelet refuses a pod for another operating system.
 """
 
 from webhook.apiserver.admitting import AdmittedPod, admit

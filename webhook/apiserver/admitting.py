@@ -1,4 +1,4 @@
-"""One workload's pod through each admission plugin, in the API server's order."""
+"""Passes one workload's pod through each admission plugin, in the API server's order."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -36,8 +36,8 @@ _DEFAULT_TOLERATIONS = tuple(
 
 
 class AdmittedPod(NamedTuple):
-    record: PodRecord  # If it is refused, as far as it got.
-    refusals: list[str]  # Why the API server would not create it.
+    record: PodRecord  # If the pod is refused, this is the pod as far as admission got.
+    refusals: list[str]  # Why the API server would not create the pod.
     unknowns: list[str]  # What may change the pod, and could not be taken into account.
 
 
@@ -49,7 +49,11 @@ def admit(
     *,
     server_side: bool = False,
 ) -> AdmittedPod:
-    """`sibling` is one of its running pods. With `server_side`, a dry run has the last word."""
+    """Admit a workload's next pod.
+
+    `sibling` is one of the workload's running pods. With `server_side`, a dry run on the API server
+    has the last word.
+    """
     document = workload.document
     submitted = document.explaining(submitted_pod, workload, sibling)
     written, spec = Document(document.source, submitted).read(Pod), Field(submitted).at("spec")
@@ -102,13 +106,13 @@ def _through_plugins(
     pod = replace(pod, spec=spec)
     if around.lacks(NAMESPACES, namespace):
         unknowns.append(f"the defaults of namespace {namespace}, which does not exist yet")
-    elif workload.pods.is_whole:  # Otherwise the operator may put right whatever is wrong here.
+    elif workload.pods.is_whole:  # Otherwise the operator may fix whatever is wrong here.
         refusals += document.explaining(refusals_of, pod, written, around)
     return pod, refusals, unknowns
 
 
 def _with_default_tolerations(spec: PodSpec) -> PodSpec:
-    """Each is added unless the pod has its own for that key, or for every key."""
+    """Add each default toleration, unless the pod has its own for that key or for every key."""
     own = spec.tolerations or ()
     keys = {each.key for each in own if each.effect in ("", "NoExecute")}
     added = (each for each in _DEFAULT_TOLERATIONS if keys.isdisjoint(("", each.key)))
@@ -116,7 +120,7 @@ def _with_default_tolerations(spec: PodSpec) -> PodSpec:
 
 
 def _with_pod_requests(spec: PodSpec) -> PodSpec:
-    """Pod-level limits give pod-level requests, before any plugin has touched the containers."""
+    """Default pod-level requests if there are pod-level limits, as happens before any plugin."""
     if not (spec.resources and spec.resources.limits):
         return spec
     taken = demand_of(replace(spec, overhead=None)).requests
@@ -144,7 +148,7 @@ def _has_unapplied(around: Surroundings, pod: Pod, spec: Field) -> bool:
 
 
 def _as_the_kubelet_takes_it(pod: Pod, system: str) -> PodRecord:
-    """The scheduler reads neither `nodeName` nor `os`. Both become terms of the node affinity."""
+    """The pod with its `nodeName` and `os` as node affinity, since the scheduler reads neither."""
     node, other = pod.spec.node_name, _NOT_ELSEWHERE.get(system, [])
     unbound = replace(pod, spec=replace(pod.spec, node_name=""))
     record = replace(record_of(unbound).replacement(), name="")

@@ -6,7 +6,7 @@ from webhook.cluster.pod_identity import PodIdentity
 from webhook.inputs.fields import Field, Json
 from webhook.inputs.workloads import Workload
 
-_GROUPS = {"ReplicationController": "v1", "Job": "batch/v1"}  # The others are in apps/v1.
+_GROUPS = {"ReplicationController": "v1", "Job": "batch/v1"}  # The other kinds are in apps/v1.
 _JOB_NAMES = ("job-name", "batch.kubernetes.io/job-name")
 _ADDED_LABELS = {
     "ReplicaSet": ("pod-template-hash",),
@@ -22,7 +22,7 @@ _DAEMON_TOLERATIONS = {
 
 
 def submitted_pod(workload: Workload, sibling: PodIdentity | None) -> Json:
-    """It joins the revision of a running `sibling`, or else starts one of its own."""
+    """The pod as JSON. It joins the revision of a running `sibling`, or else starts a new one."""
     template = Field(workload.pods.template)
     spec, written = template.at("spec").json(), workload.pod.metadata
     metadata: Json = {
@@ -33,7 +33,8 @@ def submitted_pod(workload: Workload, sibling: PodIdentity | None) -> Json:
     }
     if workload.kind == "Pod":
         metadata |= template.at("metadata").only("ownerReferences")
-        if written.uid:  # It was read back from a cluster, and its author never chose its node.
+        # The pod was read back from a cluster, so its author did not choose its node.
+        if written.uid:
             spec.pop("nodeName", None)
     else:
         added, owner = _labels_and_owner(workload, sibling)
@@ -47,7 +48,7 @@ def submitted_pod(workload: Workload, sibling: PodIdentity | None) -> Json:
 
 def _labels_and_owner(workload: Workload, sibling: PodIdentity | None) -> tuple[Json, Json]:
     kind, name = workload.pods.controller, workload.name
-    # Any value serves that no other workload has.
+    # Any value will do that no other workload has.
     own = f"{crc32(str(workload).encode()):08x}"
     keys = _OTHER_HASHES.get(workload.kind, _ADDED_LABELS.get(kind, ()))
     running = sibling.labels if sibling else {}
@@ -72,7 +73,7 @@ def _daemon_tolerations(workload: Workload) -> list[Json]:
 
 
 def _claims(workload: Workload) -> list[Json]:
-    """To the scheduler, a StatefulSet's new claim is like the claim of an ephemeral volume."""
+    """A StatefulSet's new claims as ephemeral volumes, which the scheduler treats alike."""
     return [
         {
             "name": each.at("metadata", "name").text("data"),

@@ -15,7 +15,7 @@ _MANAGED = ("eks.amazonaws.com/", "cloud.google.com/gke-", "kubernetes.azure.com
 
 
 def with_tolerations(pod: PodRecord, nodes: Sequence[NodeRecord]) -> tuple[PodRecord, list[str]]:
-    """The pod, and what is unknown if the cluster's provider is."""
+    """The pod with the plugin's tolerations, or a note that the plugin may be off."""
     rules = pod.placement.rules
     named = {each.key for each in rules.tolerations}
     tainted = {taint.key for node in nodes for taint in node.taints if "/" in taint.key}

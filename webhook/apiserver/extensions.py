@@ -71,7 +71,7 @@ class HookConfiguration(Object):
 
 
 def not_run(pod: Metadata, namespace: Metadata, around: Surroundings) -> Iterator[str]:
-    """Names what may change or refuse this pod."""
+    """Describe the admission that Ballast does not run, and that may change or refuse this pod."""
     hint = "; see --server-side" if around.client else ""
     labels = namespace.labels or {}, pod.labels or {}
     if hooks := [name for name, hook in _hooks(around) if hook.sees(*labels)]:
@@ -117,7 +117,7 @@ def dry_run(client: "Client", pod: Json) -> Pod | str:
     except ApiError as error:
         if isinstance(error, Forbidden) and " cannot create " in str(
             error
-        ):  # The user, not the pod.
+        ):  # The user was refused, not the pod.
             raise
         return str(error)
     return Document("the dry run", stored).read(Pod)

@@ -43,7 +43,7 @@ def with_defaults(spec: PodSpec, limit_range: LimitRange) -> PodSpec:
 
 
 def _filled(container: Container, allowed: _Range) -> Container:
-    # A LimitRange has defaults of its own, which one read from a file has not been given yet.
+    # The API server fills in a LimitRange's own defaults, which one from a file still lacks.
     default_limits = (allowed.max or {}) | (allowed.default or {})
     default_requests = (allowed.min or {}) | default_limits | (allowed.default_request or {})
     own = container.resources or Resources()

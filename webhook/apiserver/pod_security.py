@@ -21,7 +21,7 @@ _RESTRICTED_VOLUMES = {
 
 
 def refusal(spec: Field, level: str) -> str:
-    """Empty if the level allows the pod."""
+    """Why a PodSecurity level refuses the pod, or "" if it allows the pod."""
     containers = [*spec.at("containers").each(), *spec.at("initContainers").each()]
     found = list(_baseline(spec, containers)) if level in STRICT_LEVELS else []
     if level == "restricted":

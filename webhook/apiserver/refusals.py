@@ -20,7 +20,7 @@ SERVICE_ACCOUNTS = Resource("v1", "ServiceAccount", "serviceaccounts", True)
 
 
 def refusals_of(pod: Pod, written: Field, around: Surroundings) -> list[str]:
-    """`written` is the spec with the fields that `Pod` leaves out."""
+    """Every refusal. `written` is the whole spec, with the fields that `Pod` leaves out."""
     return [*_invalid(pod, around), *_forbidden(pod, written, around)]
 
 

@@ -1,7 +1,7 @@
 """Finds the running pods that could not be created again.
 
-A pod outlives its ServiceAccount and its classes, and no new rule of its namespace evicts it. So
-nothing shows that its controller is broken until the pod is lost.
+A pod keeps running when its ServiceAccount or its classes are deleted, and when its namespace gets
+a stricter rule. So nothing shows that its controller is broken until the pod is lost.
 """
 
 from collections.abc import Iterator
@@ -38,7 +38,7 @@ def inadmissible(view: ClusterView, around: Surroundings) -> Inadmissible:
     }
     for resource in (SERVICE_ACCOUNTS, LIMIT_RANGES):
         around.list_at_once(resource)
-    # The view holds too little of a pod for these, so the pod is read again.
+    # The view holds too little of these pods to check them, so they are read again.
     closer_look = [
         pod
         for pod in samples.values()
@@ -82,7 +82,7 @@ def _refusals(
         yield PodRefusal(fault, remedy)
     for name, document in around.all(LIMIT_RANGES, pod.namespace).items():
         bounds, running = document.read(LimitRange), whole.read(Pod)
-        # What the pod has from earlier defaults, its replacement will not have.
+        # The pod may have amounts from earlier defaults, which its replacement will not have.
         if _breach(running, bounds) and (
             fault := _breach(_template(around, pod) or running, bounds)
         ):
@@ -90,7 +90,10 @@ def _refusals(
 
 
 def _named(view: ClusterView, pod: PodRecord, whole: Document | None) -> NamedObjects:
-    """The template's, if it is known. A pod may have its PriorityClass from an old default."""
+    """The objects that a replacement would name.
+
+    The template is used if it is known, since a pod may have its PriorityClass from an old default.
+    """
     if controller := view.controllers.get(pod.namespace, pod.identity.owner):
         return controller.named
     return whole.read(NamedObjects, "spec") if whole else NamedObjects()
@@ -115,7 +118,7 @@ def _template(around: Surroundings, pod: PodRecord) -> Pod | None:
 def _read_again(
     around: Surroundings, pods: list[PodRecord]
 ) -> Iterator[tuple[PodRecord, Document]]:
-    """The API server is asked for each of their namespaces. A file is read through once."""
+    """Read whole pods: from the API server one namespace at a time, or from a file in one pass."""
     if (client := around.client) is None or not pods:
         return
     wanted, namespaces = {pod.uid: pod for pod in pods}, sorted({pod.namespace for pod in pods})

@@ -1,4 +1,4 @@
-"""The objects that bear on a new pod: those in the same files, laid over those of a cluster."""
+"""The objects that affect a new pod: those in the same files, laid over those of a cluster."""
 
 import re
 from collections import defaultdict
@@ -34,7 +34,7 @@ from webhook.kube.resources import (
     Resource,
 )
 
-if TYPE_CHECKING:  # Importing it takes as long as a small plan, which may need no cluster.
+if TYPE_CHECKING:  # This import takes as long as a small plan, which may need no cluster.
     from webhook.kube.client import Client
 
 _ByName = dict[str, Document]
@@ -44,7 +44,7 @@ _NAMESPACE = re.compile("[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 class Surroundings:
     def __init__(self, documents: Iterable[Document] = (), client: "Client | None" = None) -> None:
         self.client = client
-        self.unseen: dict[Resource, None] = {}  # The cluster would not list these.
+        self.unseen: dict[Resource, None] = {}  # The kinds that the cluster would not list.
         self._written: defaultdict[str, list[Document]] = defaultdict(list)
         self._filed: dict[Resource, defaultdict[str, _ByName]] = {}  # By namespace.
         self._listed: dict[tuple[Resource, str], _ByName] = {}
@@ -53,7 +53,7 @@ class Surroundings:
             self._written[document.kind].append(document)
 
     def all(self, resource: Resource, namespace: str = "") -> _ByName:
-        """An object in a file replaces the cluster's of the same name."""
+        """The objects by name. An object in a file replaces the cluster's of the same name."""
         return self.live(resource, namespace) | self.written(resource, namespace)
 
     def written(self, resource: Resource, namespace: str = "") -> _ByName:
@@ -70,19 +70,19 @@ class Surroundings:
         return self._listed.get(key, {})
 
     def list_at_once(self, resource: Resource) -> None:
-        """With one request, for a caller that will ask about every namespace."""
+        """List a kind with one request, for a caller that will ask about every namespace."""
         if resource not in self._listed_at_once:
             self._listed_at_once.add(resource)
             for each in self._list(resource, ""):
                 self._listed.setdefault((resource, each.namespace), {})[each.metadata.name] = each
 
     def lacks(self, resource: Resource, name: str, namespace: str = "") -> bool:
-        """Whether an object is certain not to exist, which it takes a cluster to know."""
+        """Whether an object is certain not to exist. Without a cluster that is never certain."""
         is_absent = name not in self.all(resource, namespace)
         return is_absent and self.client is not None and resource not in self.unseen
 
     def namespace(self, name: str) -> Document:
-        """Applying a Namespace keeps the labels and annotations that it does not mention."""
+        """A Namespace with the files applied. It keeps labels and annotations that they omit."""
         labels, notes = {"kubernetes.io/metadata.name": name}, dict[str, str]()
         body = {}
         for found in (self.written(NAMESPACES), self.live(NAMESPACES)):
@@ -98,7 +98,7 @@ class Surroundings:
         return namespace_record_of(self.namespace(name).read(Object))
 
     def quotas(self, namespace: str, *, unused: bool = False) -> dict[str, Quota]:
-        """With what the cluster says is used of each, unless `unused`."""
+        """A namespace's quotas, with the usage that the cluster reports unless `unused` is set."""
         quotas = {}
         for name, document in self.all(QUOTAS, namespace).items():
             document.read(ResourceQuota)
@@ -117,7 +117,7 @@ class Surroundings:
                 yield f"{each.kind} {each.metadata.name}: {str(name)[:70]!r} is no valid namespace"
 
     def add_policies_to(self, view: ClusterView) -> None:
-        """Those in the files. The cluster would refuse an invalid one, and so does this."""
+        """Add the files' policies to a view. Like the cluster, this refuses an invalid one."""
         for document in self._written["SpreadPolicy"] + self._written[TEAM_POLICIES.kind]:
             is_teams = document.kind == TEAM_POLICIES.kind
             spec = _spec(document, NamespacedSpreadPolicySpec if is_teams else SpreadPolicySpec)
@@ -136,7 +136,7 @@ class Surroundings:
             view.capacity_policies.set(capacity.name, capacity)
 
     def add_devices_to(self, view: ClusterView, namespace: str) -> None:
-        """The classes, templates and claims in the files. A claim that exists cannot be changed."""
+        """Add the files' device classes, templates and claims. An existing claim is not changed."""
         table = view.devices
         for name, document in self.written(DEVICE_CLASSES).items():
             table.set_class(name, document.read_strictly(dra.DeviceClassSpec, "spec"))

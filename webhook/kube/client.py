@@ -49,7 +49,7 @@ Query = Mapping[str, str | int | None]
 
 CONNECT_TIMEOUT = 3.0
 TIMEOUT = 15.0
-# How long, in all, a request waits for an API server that asks it to come back later.
+# How long, in total, a request waits for an API server that asks it to retry later.
 PATIENCE = 60.0
 # kubectl's own page size: about 3 MB of pods, so that a list never holds much at once.
 PAGE_SIZE = 500
@@ -72,13 +72,14 @@ def connect(
 ) -> "Client":
     """A client for the chosen cluster. Nothing is sent until the first request.
 
-    A process that acts under a Lease has no `patience`: a write that waited could outlive its lead.
+    A process that acts under a Lease passes a `patience` of 0, since a write that waited could land
+    after the process has stopped leading.
     """
     return Client(config.load(kubeconfig, context), patience)
 
 
 class Client:
-    """Safe to share between threads. It repeats only a request that was turned away with a 429."""
+    """An API client that threads can share. It repeats only a request that got a 429."""
 
     def __init__(self, access: config.Access, patience: float = PATIENCE) -> None:
         self._access, self._pool, self._patience = access, access.pool, patience
@@ -87,21 +88,21 @@ class Client:
         self.namespace = access.namespace
 
     def clock(self) -> float:
-        """The moment that its answers are of, in seconds since the epoch."""
+        """The moment that this client's answers describe, in seconds since the epoch."""
         return time.time()
 
     def close(self) -> None:
         self._pool.clear()
 
     def server_version(self) -> str:
-        """Empty if the cluster does not say."""
+        """The cluster's version, or "" if the cluster does not say."""
         try:
             return str(self._decode(self.request("GET", "/version"), Json).get("gitVersion", ""))
         except (Forbidden, NotFound):
             return ""
 
     def serves(self, resource: Resource) -> bool:
-        """Discovery needs no right, so it tells a missing CRD from a missing permission."""
+        """Whether a kind is served. Discovery needs no right, so this tells a missing CRD apart."""
         try:
             listed = self.get(Resource(resource.api_version, "", "", False), "")
         except NotFound:
@@ -122,7 +123,10 @@ class Client:
             return response.read(decode_content=True)
 
     def lines(self, path: str, query: Query, timeout: float) -> Iterator[builtins.list[bytes]]:
-        """Stream a response as batches of whole lines. The first, empty batch says it is open."""
+        """Stream a response as batches of whole lines.
+
+        An empty first batch says that it is open.
+        """
         with self._open("GET", path, None, query, "application/json", timeout) as response:
             yield []
             rest = b""
@@ -197,7 +201,7 @@ class Client:
         return self._write("POST", path, _typed(resource, body), query=query, timeout=timeout)
 
     def replace(self, resource: Resource, body: Json, *, timeout: float = TIMEOUT) -> Json:
-        """Raises Conflict if the body's resourceVersion is no longer the latest."""
+        """Replace an object. Raises Conflict if its resourceVersion is no longer the latest."""
         return self._write("PUT", _path_of(resource, body), _typed(resource, body), timeout=timeout)
 
     def apply(self, resource: Resource, body: Json, *, manager: str = "ballast") -> Json:
@@ -219,7 +223,7 @@ class Client:
         *,
         subresource: str = "",
     ) -> Json:
-        """A dict is a JSON merge patch; a list is a JSON patch."""
+        """Patch an object. A dict is a JSON merge patch, and a list is a JSON patch."""
         kind = "merge-patch" if isinstance(patch, dict) else "json-patch"
         path = resource.path(namespace, name, subresource)
         return self._write("PATCH", path, patch, content_type=f"application/{kind}+json")
@@ -234,7 +238,7 @@ class Client:
         resource_version: str | None = None,
         grace_seconds: int | None = None,
     ) -> None:
-        """Raises Conflict if the object no longer has the given uid or version."""
+        """Delete an object. Raises Conflict if it no longer has the given uid or version."""
         options = {
             "preconditions": {"uid": uid, "resourceVersion": resource_version},
             "gracePeriodSeconds": grace_seconds,
@@ -299,7 +303,8 @@ class Client:
                 response.close()
                 response.release_conn()
         except (urllib3.exceptions.HTTPError, OSError) as error:
-            # If a balancer's backend vanished, each idle connection would cost another time-out.
+            # If a load balancer's backend has vanished, each idle connection would cost another
+            # time-out.
             self._pool.clear()
             raise Unreachable(
                 f"cannot reach the cluster at {self.host} ({_root_cause(error)}); "

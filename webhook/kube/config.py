@@ -1,4 +1,4 @@
-"""Finding the cluster and the credentials for it."""
+"""Finds the cluster and the credentials for it."""
 
 import logging
 import os
@@ -26,7 +26,7 @@ _POOL_SIZE = 32
 
 
 class _Identity(msgspec.Struct, rename="kebab", frozen=True):
-    """What kubectl reads of a user, and the library ignores or reads only once."""
+    """The user's fields that kubectl reads, but that the library ignores or reads only once."""
 
     token_file: str = msgspec.field(default="", name="tokenFile")
     as_user: str = msgspec.field(default="", name="as")
@@ -42,7 +42,10 @@ class Access(NamedTuple):
     identity: _Identity
 
     def headers(self) -> list[tuple[str, str]]:
-        """Ask on every request, because tokens expire and their files are replaced."""
+        """The headers of one request.
+
+        Never cache them: tokens expire and their files are replaced.
+        """
         user = self.identity
         headers = [
             ("Authorization", self._token()),
@@ -56,7 +59,8 @@ class Access(NamedTuple):
             ),
         ]
         for name, value in headers:
-            if not (value.isascii() and value.isprintable()):  # http.client's error would quote it.
+            # Check here, because http.client's error would quote the secret.
+            if not (value.isascii() and value.isprintable()):
                 raise Forbidden(
                     f"the kubeconfig's {name} holds a line break or a character outside ASCII; "
                     "copy it again"
@@ -85,13 +89,13 @@ def is_configured(kubeconfig: Path | None, context: str | None) -> bool:
 
 
 def load(kubeconfig: Path | None, context: str | None) -> Access:
-    """Without a path: KUBECONFIG, then the pod's service account, then the user's default file."""
+    """Load a kubeconfig. With no path, try KUBECONFIG, the pod's account, then ~/.kube/config."""
     given = str(kubeconfig or os.environ.get("KUBECONFIG", ""))
     if not (given or context) and "KUBERNETES_SERVICE_HOST" in os.environ:
         return _in_cluster()
     given = given or "~/.kube/config"
     names = [given] if os.path.exists(given) else given.split(os.pathsep)  # noqa: PTH110
-    # Unlike pathlib's, these functions have an answer for any text.
+    # Unlike pathlib's, these functions do not raise on odd text.
     paths = [Path(p) for p in map(os.path.expanduser, names) if os.path.exists(p)]  # noqa: PTH110
     if not paths:
         raise BallastError(f"no kubeconfig at {given}; pass --kubeconfig or set KUBECONFIG")
@@ -169,7 +173,7 @@ def _verify_as_kubectl_does(pools: Any) -> None:
 
 @contextmanager
 def _login_failures_raised() -> Iterator[None]:
-    """When an `exec` plugin fails, the library logs that and goes on as nobody."""
+    """Raise if an `exec` plugin fails. The library only logs that, and goes on anonymously."""
     failures: list[str] = []
 
     def intercept(record: logging.LogRecord) -> bool:

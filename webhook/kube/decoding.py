@@ -15,7 +15,7 @@ from webhook.api.pod_fields import decode_pod
 
 T = TypeVar("T")
 
-_DEEPEST = 100  # Far below any field that Ballast reads.
+_DEEPEST = 100  # This is far deeper than any field that Ballast reads.
 _STRING_OR_BRACKET = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"|[\[\]{}]')
 
 

@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 
 
 class EventRecorder:
-    """Writes one Event a call, so callers decide what is worth saying twice."""
+    """Writes one Event for each call, so the caller decides what is worth repeating."""
 
     def __init__(self, client: Client, component: str = "ballast") -> None:
         self._client = client
@@ -21,7 +21,7 @@ class EventRecorder:
     def record(
         self, resource: Resource, about: Metadata, reason: str, message: str, warning: bool = False
     ) -> None:
-        """An Event only explains, so failing to write one is logged and stops nothing."""
+        """Write an Event. An Event only explains, so a failure is logged and stops nothing."""
         now = format_timestamp(time.time())
         event = {
             "metadata": {

@@ -4,7 +4,8 @@
         with isolation.confine(name_of(pod)):
             wake(pod)
 
-This is a net. An object that makes Ballast's own code raise shows a bug, which still needs its fix.
+This is only a safety net. An object that makes Ballast's own code raise shows a bug, which
+still needs its fix.
 """
 
 import logging
@@ -36,7 +37,7 @@ OUTAGES = (Unreachable, Unavailable, Unauthorized, Throttled)
 
 _FIRST_WAIT, _LONGEST_WAIT = 1.0, 60.0
 _LINES_A_MINUTE = 10
-# Nobody says when an object is deleted, so a failure is forgotten once it has stopped recurring.
+# Nothing reports that an object was deleted, so a failure is forgotten once it stops recurring.
 _FORGET_AFTER = 3600.0
 
 
@@ -73,7 +74,7 @@ class Failure(msgspec.Struct, frozen=True, order=True):
 
 
 class Unanswered(BallastError):
-    """The object that failed is the one that the question was about."""
+    """The object that failed is the very one that the question was about."""
 
     def __init__(self, failure: Failure) -> None:
         super().__init__(f"cannot answer for {failure}")
@@ -105,20 +106,20 @@ class Isolation:
     def __init__(self, loop: str, clock: Callable[[], float] = time.monotonic) -> None:
         self._loop, self._clock = loop, clock
         self._setbacks: dict[ObjectName, _Setback] = {}
-        self._logged: dict[ObjectName, float] = {}  # When each last failed.
+        self._logged: dict[ObjectName, float] = {}  # When each logged object last failed.
         self._minute_ends, self._lines = 0.0, 0
 
     @property
     def failures(self) -> list[Failure]:
-        """One for each object whose latest attempt failed."""
+        """A failure for each object whose latest attempt failed."""
         return sorted(each.failure for each in self._setbacks.copy().values())
 
     @contextmanager
     def confine(self, name: ObjectName) -> Iterator[None]:
-        """Log, count and swallow what the block raises. An outage of the API server passes.
+        """Log, count and swallow what the block raises, unless it is an outage of the API server.
 
-        An admission webhook that hangs on one object looks like an outage. So the object loses
-        its place in `in_turn` either way, and the next pass reaches the others.
+        An admission webhook that hangs on one object looks like an outage. So the object moves to
+        the back of `in_turn` either way, and the next pass reaches the other objects.
         """
         try:
             yield
@@ -134,7 +135,10 @@ class Isolation:
         return name in self._setbacks
 
     def is_due(self, name: ObjectName) -> bool:
-        """False for a second after a failure, and twice as long after each more, up to a minute."""
+        """Whether an object may be tried again.
+
+        The back-off doubles from a second up to a minute.
+        """
         known = self._setbacks.get(name)
         return known is None or self._clock() >= known.at + known.wait
 
@@ -197,4 +201,4 @@ class Skipped(Isolation):
             FAILURES.labels(self._loop, failure.cause).inc()
 
     def _succeed(self, name: ObjectName) -> None:
-        """Another part of the answer still lacks the object."""
+        """Keep the failure, since another part of the answer still lacks the object."""

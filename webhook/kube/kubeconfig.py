@@ -50,7 +50,7 @@ class Selection(NamedTuple):
 
 
 def select(paths: Sequence[Path], context: str | None) -> Selection:
-    """The first file to set a value wins."""
+    """Find a context's cluster and user. The first file to set a value wins."""
     files = [(path.absolute().parent, _read(path)) for path in paths]
 
     def find(kind: str, name: str | None) -> tuple[_Entry, Path]:

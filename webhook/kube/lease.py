@@ -10,7 +10,7 @@ from webhook.api.objects import Fields
 from webhook.kube.client import Client, NotFound
 from webhook.kube.resources import LEASES
 
-# Well inside the time for which a renewal is good, so that a lost request can be tried again.
+# This is well within the time for which a renewal is valid, so a lost request can be tried again.
 TIMEOUT = 2.0
 
 HAND_OVER = "kubeballast.io/hand-over"
@@ -27,9 +27,10 @@ class LeaseSpec(Fields):
 class HandOver(Fields):
     """The value of the HAND_OVER annotation. Its fields are filled in this order."""
 
-    leaving: str = ""  # By a leader that wants a successor.
-    successor: str = ""  # By a follower that offers itself.
-    position: str = ""  # By the leader, as it passes the Lease on: how far to have read first.
+    leaving: str = ""  # Set by a leader that wants a successor.
+    successor: str = ""  # Set by a follower that offers itself.
+    # Set by the leader as it passes the Lease on: how far the successor must read first.
+    position: str = ""
 
 
 class LeaseObject(Fields):
@@ -69,7 +70,10 @@ class Lease:
         duration: float,
         hand_over: HandOver | None = None,
     ) -> None:
-        """Raises Conflict if anybody wrote since `previous` was read. No holder releases it."""
+        """Write the Lease, or release it if `holder` is empty.
+
+        Raises Conflict if anybody has written since `previous` was read.
+        """
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         before = previous.spec if previous else LeaseSpec()
         changes_hands = previous is not None and holder not in ("", previous.holder)

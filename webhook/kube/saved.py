@@ -1,6 +1,6 @@
 """A cluster's lists as they were saved, read through the same calls as the API server's.
 
-Whatever takes a `Client` therefore answers from a file too, with the code that it always runs.
+Whatever takes a `Client` therefore answers from a file too, with the same code.
 """
 
 import builtins
@@ -55,7 +55,7 @@ class Origin(Fields):
 class SavedList(NamedTuple):
     api_version: str
     pages: Callable[[], Iterable[Items]] = tuple
-    refused: str = ""  # What the API server said, if it would not list them.
+    refused: str = ""  # What the API server said, if it refused the list.
     is_served: bool = True
 
 
@@ -80,7 +80,7 @@ class SavedCluster(Client):
         return self._taken
 
     def close(self) -> None:
-        """It holds no connection."""
+        """There is no connection to close."""
 
     def server_version(self) -> str:
         return self.origin.kubernetes_version
@@ -136,7 +136,7 @@ class SavedCluster(Client):
         raise NotFound(f"{self.source} holds no {resource.kind} {name}")
 
     def _by_namespace(self, name: ListName, found: SavedList) -> dict[str, Items]:
-        """Kept, since a command that asks for one namespace goes on to ask for others."""
+        """A list split by namespace. It is cached, since a command goes on to other namespaces."""
         if (key := name[:2]) not in self._split:
             split = defaultdict[str, Items](builtins.list)
             for item in (item for page in found.pages() for item in page):

@@ -20,7 +20,7 @@ class StoredSecret:
         self.data = {key: b64decode(text) for key, text in self._found.get("data", {}).items()}
 
     def write(self, data: Mapping[str, bytes], type_if_new: str = "Opaque") -> None:
-        """Raises Conflict if another replica has written first."""
+        """Write the Secret. Raises Conflict if another replica has written first."""
         encoded = {key: b64encode(value).decode() for key, value in data.items()}
         if self._found:
             self._client.replace(SECRETS, self._found | {"data": encoded})

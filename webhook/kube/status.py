@@ -33,7 +33,7 @@ def write_status(
 
 
 def keep_times(status: Json, written: Json) -> None:
-    """A condition that has not changed keeps its time from the status that was last written."""
+    """Give each unchanged condition its time from the status that was last written."""
     before = {(each["type"], each["status"]): each for each in written.get("conditions", ())}
     for condition in status["conditions"]:
         if same := before.get((condition["type"], condition["status"])):

@@ -27,7 +27,8 @@ T_contra = TypeVar("T_contra", bound=Object, contravariant=True)
 # after STREAM_SECONDS, and silence for longer than STALE_AFTER can only be a fault.
 STREAM_SECONDS = 5
 STALE_AFTER = 10.0
-# After a fault only an event, or a stream that runs its course, proves that the watch works.
+# After a fault, only an event or a stream that ends on time proves that the watch works. So the
+# next stream is this short.
 _TRIAL_SECONDS = 1
 # A new CRD's first watch may get a 429 or a 410 while the server fills its cache. A list this new
 # is still trusted then, or the pods that were applied with a policy would miss their pins.
@@ -47,7 +48,7 @@ class Sink(Protocol[T_contra]):
     """Where a watch keeps its objects. Every call comes from the watch's own thread."""
 
     def begin_list(self) -> None:
-        """A full list follows, through `put`. It may be begun again without having ended."""
+        """A full list follows, through `put`. This may be called again before `end_list`."""
 
     def put(self, item: T_contra) -> None:
         """Add or replace an object. Raise InvalidInput if it makes no sense."""
@@ -87,7 +88,7 @@ class Watch(Generic[T]):
         self._client = client
         self._decode = decoder_of(into)
         self._sink = sink
-        # Told of each object that is created while the watch runs, once the sink holds it.
+        # Called for each object that is created while the watch runs, once the sink holds it.
         self.on_created: Callable[[T], None] = lambda _: None
         self._optional = optional
         self.scope = (namespace, labels, fields)
@@ -98,7 +99,7 @@ class Watch(Generic[T]):
         self.listed = False
         self.absent = False
         self.forbidden = False
-        self._sightings = 0  # Of the resource's CRD, while the resource was not served.
+        self._sightings = 0  # How often the CRD was seen while its resource was not yet served.
         self.problem: str | None = None
         self._isolation = Isolation(f"watch-{resource.plural}")
         self._unreadable: dict[ObjectName, Failure] = {}
@@ -109,7 +110,7 @@ class Watch(Generic[T]):
 
     @property
     def unreadable(self) -> list[Failure]:
-        """The objects that exist and that the sink lacks. Any thread may ask."""
+        """The objects that exist but could not be put in the sink. Any thread may call this."""
         return list(self._unreadable.values())
 
     def load(self) -> None:
@@ -119,7 +120,9 @@ class Watch(Generic[T]):
         version, started = None, time.monotonic()
         try:
             for page in self._client.pages(self.resource, *self.scope):
-                while page.items:  # Any one item would keep the page's text while the next is read.
+                # Pop each item, since any one left would keep the whole page in memory while the
+                # next is read.
+                while page.items:
                     metadata = self._put(page.items.pop(0))
                     if unlisted:
                         unlisted.discard(self._name_of(metadata))
@@ -214,7 +217,8 @@ class Watch(Generic[T]):
         if group == BALLAST_GROUP:
             with suppress(Forbidden):
                 is_defined = any(self._client.lines(DEFINITIONS.path(), query, STALE_AFTER))
-                # It is served a moment later. If it never is, the pauses grow.
+                # The resource is served a moment after its CRD appears. If it never is, the pauses
+                # grow.
                 self._sightings = min(self._sightings + 1, 10) if is_defined else 0
                 pause = min(0.01 * 2**self._sightings, _ABSENT_RETRY)
         stop.wait(pause)

@@ -55,7 +55,7 @@ MAX_PEM_FILE = 1 << 20  # A Secret holds no more.
 
 @dataclass
 class Source(ABC):
-    """Somewhere certificates come from. Call `step` every PERIOD."""
+    """A source of certificates. Call `step` every PERIOD."""
 
     keychain: Keychain
     problem: str | None = field(default=None, init=False)
@@ -112,7 +112,7 @@ class Managed(Source):
     names: Names = field(default_factory=Names)
     # The bundle that the scheduler was last checked against, and when.
     _scheduler_checked: tuple[bytes, float] = field(default=(b"", 0.0), init=False)
-    # The bundle that the webhook configurations held, untouched, a whole round ago.
+    # The bundle that the webhook configurations already held a whole round ago.
     _published: bytes = field(default=b"", init=False)
 
     def refresh(self) -> None:
@@ -124,7 +124,8 @@ class Managed(Source):
             raise BallastError(f"cannot manage certificates: {cause}{fix}") from None
 
     def _reconcile(self) -> None:
-        # Read before the Secret: a patch on these versions can never put back an older bundle.
+        # Read these before the Secret, so that a patch on their versions can never put back an
+        # older bundle.
         configurations = webhook_configurations(self.client, self.names)
         try:
             held = self._renew()
@@ -156,7 +157,10 @@ class Managed(Source):
         return held
 
     def _publish(self, resource: Resource, configuration: Json, bundle: bytes) -> bool:
-        """Mend the caBundles, and say if they were right. A patch cannot undo an uninstall."""
+        """Repair the caBundles, and return whether they were right already.
+
+        This patches, because a patch cannot bring back a configuration that was uninstalled.
+        """
         encoded = b64encode(bundle).decode()
         patch = [
             {"op": "add", "path": f"/webhooks/{index}/clientConfig/caBundle", "value": encoded}
@@ -173,10 +177,10 @@ class Managed(Source):
         return not patch
 
     def _restart_scheduler(self, bundle: bytes) -> None:
-        """kube-scheduler reads the CA once, so the shipped one is rolled when the bundle changes.
+        """Restart the shipped second scheduler when the bundle changes, as it reads the CA once.
 
-        The right to do so is installed with that scheduler. Asking first keeps refusals out of
-        the audit log of a cluster that has none.
+        The right to do so is installed with that scheduler. Asking for the right first keeps
+        refusals out of the audit log of a cluster that has no second scheduler.
         """
         checked, when = self._scheduler_checked
         if bundle == checked and time.monotonic() < when + SCHEDULER_PERIOD:
@@ -195,7 +199,7 @@ class Managed(Source):
 
 
 def webhook_configurations(client: Client, names: Names) -> dict[Resource, Json]:
-    """Those of the two that are installed."""
+    """The mutating and the validating configuration, as far as they are installed."""
     return {
         resource: found
         for resource in (MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS)
@@ -210,7 +214,7 @@ def _find(client: Client, resource: Resource, name: str, namespace: str = "") ->
 
 
 def read_pem(path: Path) -> bytes:
-    """In whatever encoding it was saved: PowerShell's `>` writes UTF-16."""
+    """Read a PEM file in whatever encoding it has. PowerShell's `>` writes UTF-16."""
     return read_text(path, MAX_PEM_FILE).encode()
 
 

@@ -1,8 +1,9 @@
 """Keeps the callers' credentials: in their Secret, in the webhook configurations, and in memory.
 
-Every replica does this, as with certificates, and writes only on the version that it read.
+Every replica does this, as it does with certificates, and each write is conditional on the version
+that was read.
 
-A credential is replaced by removing it from the Secret. No call is refused meanwhile: the new token
+A credential is replaced by removing it from the Secret. No call is refused meanwhile. The new token
 is used only once every replica has had time to read it, and the old one is accepted a while longer.
 """
 
@@ -41,7 +42,7 @@ Clock = Callable[[], float]
 
 
 class Accepted:
-    """One credential and, for `overlap` seconds each, those that it replaced."""
+    """The current credential, and each earlier one for `overlap` seconds after it was replaced."""
 
     def __init__(self, overlap: float, clock: Clock) -> None:
         self._overlap, self._clock = overlap, clock
@@ -71,7 +72,7 @@ class Accepted:
 
 
 class CallerCredentials:
-    """Call `step` every PERIOD."""
+    """Keeps the callers' credentials current. Call `step` every PERIOD."""
 
     def __init__(
         self,
@@ -113,7 +114,8 @@ class CallerCredentials:
             self.problem = None
 
     def _reconcile(self) -> None:
-        # Read before the Secret: a patch on these versions can never put back an older token.
+        # Read these before the Secret, so that a patch on their versions can never put back an
+        # older token.
         configurations = webhook_configurations(self._client, self._names)
         published = {
             token
@@ -157,7 +159,7 @@ class CallerCredentials:
             self._open_until = self._clock() + TOKEN_OVERLAP
 
     def _publish(self, resource: Resource, configuration: Json, token: str) -> None:
-        """A patch cannot undo an uninstall, as an update that creates could."""
+        """Patch the token in. Unlike an update, a patch cannot bring back what was uninstalled."""
         entries = configuration.get("webhooks", [])
         if (wanted := webhook_entries.with_token(entries, self._namespace, token)) != entries:
             patch = webhook_entries.replacing(configuration, wanted)

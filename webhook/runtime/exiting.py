@@ -10,15 +10,15 @@ from contextlib import contextmanager, suppress
 
 @contextmanager
 def exiting_past_threads() -> Iterator[None]:
-    """If the block exits and leaves threads behind, only Python's own exit handlers are run.
+    """If the block exits and leaves threads behind, run only Python's own exit handlers.
 
-    OpenSSL's handler frees its tables, and a thread that is in a handshake then crashes on them.
+    OpenSSL's exit handler frees its tables, which would crash a thread that is in a handshake.
     """
     earlier = set(threading.enumerate())
     left: set[threading.Thread] = set()
     status = 0
 
-    @atexit.register  # Before the block's own handlers, and so it runs after them.
+    @atexit.register  # This is registered before the block's own handlers, so it runs after them.
     def end() -> None:
         if any(thread.is_alive() for thread in left):
             with suppress(OSError):

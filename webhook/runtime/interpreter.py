@@ -16,7 +16,8 @@ class Freezer:
     """Sets aside what survives a full collection, so that the next one walks only newer objects.
 
     A walk through 150,000 pods would hold up every request for over 100 ms. A frozen object is
-    still freed with its last reference. Once an hour, one such walk finds the cycles among them.
+    still freed with its last reference. Once an hour, one full walk finds the cycles among the
+    frozen objects.
     """
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
@@ -40,5 +41,6 @@ def tune_interpreter() -> None:
     gc.set_threshold(700, 10, 2)  # Full collections come often, and so are short.
     gc.callbacks.append(Freezer())
     if platform.libc_ver()[0] == "glibc":
-        # Each thread would get a heap of its own, and keep what it frees. Only one runs at a time.
+        # Otherwise each thread gets a heap of its own, and keeps what it frees. That gains nothing,
+        # since only one thread runs at a time.
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)

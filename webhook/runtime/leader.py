@@ -1,13 +1,13 @@
 """Elects the one replica that decides.
 
-A leader may act for GOOD_FOR seconds from the moment it *sent* its last renewal. A follower
-waits DURATION seconds from the moment it *saw* that renewal. Each uses only its own monotonic
-clock, so the leader always stops first, whatever the wall clocks say. `leading` compares with
-the clock when it is asked: a process that was frozen wakes up as a follower.
+A leader may act for GOOD_FOR seconds from the moment it *sent* its last renewal. A follower waits
+DURATION seconds from the moment it *saw* that renewal. Each uses only its own monotonic clock, so
+the leader always stops first, whatever the wall clocks say. `leading` reads the clock each time, so
+a process that was frozen wakes up as a follower.
 
-A leader that is shutting down hands over, in three writes to the Lease: it asks for a successor;
-a follower offers itself; the leader stops deciding and names that follower as the holder. Requests
-wait during the last step, so none goes undecided.
+A leader that is shutting down hands over, in three writes to the Lease. It asks for a successor,
+and a follower offers itself. Then the leader stops deciding and names that follower as the holder.
+Requests wait during the last step, so no request goes undecided.
 """
 
 import logging
@@ -34,19 +34,21 @@ GOOD_FOR = 7.0
 RENEW_EVERY = 2.0
 # A released Lease is taken within this time, and nobody decides meanwhile.
 LOOK_EVERY = 0.5
-# The same for both sides of a hand-over, since requests wait for it.
+# How often both sides look at the Lease during a hand-over, since requests wait for it.
 HURRY = 0.05
 
 
 class Election:
-    """Run it with `supervisor.spawn("leader", election.run)`, and `resign()` before exiting.
+    """One replica's part in the election.
 
-    `name` tells the others who leads: `ballast serve` gives its address. A replica stands only
-    while it is `eligible`.
+    Run it with `supervisor.spawn("leader", election.run)`, and call `resign()` before exiting.
+    `name` tells the others who leads, and `ballast serve` gives its address. A replica stands for
+    election only while it is `eligible`.
 
     `finish` runs when a leader has stopped deciding in order to hand over. It returns a position
-    that covers all its decisions, or "" to go on leading and be asked again. `on_takeover` runs
-    before a replica starts to lead where another may have, with that position if there is one.
+    that covers all the leader's decisions, or "" to go on leading and be asked again. `on_takeover`
+    runs before a replica starts to lead where another may have led. It gets that position, if there
+    is one.
     """
 
     def __init__(
@@ -59,7 +61,8 @@ class Election:
         on_takeover: Callable[[str], None] = lambda position: None,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        # A restarted process has the old name but not the old reservations, so it is a stranger.
+        # A restarted process has the old name but not the old reservations, so it needs a new
+        # identity.
         self.identity = f"{name}_{secrets.token_hex(4)}"
         self.problem: str | None = None
         self._lease, self._clock = lease, clock
@@ -68,8 +71,10 @@ class Election:
         self._first_seen: LeaseSpec | None = None
         self._seen_at = self._renewed_at = self._eligible_at = -math.inf
         self._resigned = self._leaving = False
-        self.finishing = False  # It holds the Lease, but has stopped deciding to pass it on.
-        self.succeeding = False  # It has offered to take the Lease over, and does not lead yet.
+        # This replica holds the Lease, but has stopped deciding in order to pass it on.
+        self.finishing = False
+        # This replica has offered to take the Lease over, and does not lead yet.
+        self.succeeding = False
         self._lock = threading.Lock()
         LEADING.labels(lease.name).set_function(lambda: self.leading)
 
@@ -116,18 +121,21 @@ class Election:
             if self._seen.holder_identity != self.identity:
                 self._follow(record, may_lead=eligible and not self._leaving)
             elif self._resigned or now >= self._eligible_at + DURATION:
-                self._release(record)  # Only after a while: a short stumble is no reason to.
+                self._release(record)  # A replica that is ineligible only briefly keeps the Lease.
             elif is_due:
                 self._hold(record)
             elif record:
                 self._seek_successor(record)
 
     def leave(self) -> None:
-        """Stand no more. If it leads, it goes on doing so until a step finds it a successor."""
+        """Stop standing for election. A leader goes on leading until it has found a successor."""
         self._leaving = True
 
     def hand_over(self, patience: float) -> None:
-        """Leave, and return once the others know the new leader. Resign after `patience`."""
+        """Leave, and return once the others know the new leader.
+
+        Give up after `patience` seconds.
+        """
         self.leave()
         deadline, has_led = time.monotonic() + patience, False
         while (self._holds or self.succeeding) and time.monotonic() < deadline:
@@ -136,7 +144,8 @@ class Election:
             time.sleep(HURRY)
         self.resign()
         if has_led and self.leader:
-            time.sleep(2 * LOOK_EVERY)  # Until they look, the others still forward to this one.
+            # Until they look at the Lease, the others still forward to this replica.
+            time.sleep(2 * LOOK_EVERY)
 
     def resign(self) -> None:
         """Stop leading at once and for good, then free the Lease. `leader` stays up to date."""
@@ -147,7 +156,7 @@ class Election:
             log.warning("cannot release the Lease, which will lapse by itself: %s", error)
 
     def is_another_alive(self) -> bool:
-        """Wait for the leader's next renewal. One that has just died still holds the Lease."""
+        """Whether another leader renews the Lease. One that has just died still holds it."""
         asked_at = self._clock()
         while self.leader and self._clock() < asked_at + 2 * RENEW_EVERY:
             self._try_step()
@@ -165,7 +174,7 @@ class Election:
 
     def _look(self) -> LeaseObject | None:
         record = self._lease.read()
-        # A Lease that was deleted still has the holder last seen, who does not know it yet.
+        # If the Lease was deleted, the holder last seen does not know that yet, and still leads.
         if record and record.spec != self._seen:
             self._seen_at, self._seen = self._clock(), record.spec
         if self._first_seen is None:
@@ -185,7 +194,7 @@ class Election:
             self._hold(record)
         elif may_lead and record and is_asking and not asked.successor:
             with suppress(Conflict):
-                self.succeeding = True  # Before the write, which the leader may act on at once.
+                self.succeeding = True  # Set before the write, which the leader may act on at once.
                 self._lease.annotate(record, replace(asked, successor=self.identity))
 
     def _hold(self, record: LeaseObject | None) -> None:
@@ -217,7 +226,8 @@ class Election:
                 self.finishing = False
 
     def _pass_on(self, record: LeaseObject, agreed: HandOver) -> None:
-        self._resigned = True  # Before the write, which may take effect although it fails.
+        # Set before the write, which may take effect even if it reports a failure.
+        self._resigned = True
         with suppress(Conflict):
             self._lease.write(record, agreed.successor, DURATION, agreed)
             self._seen_at, self._seen = self._clock(), LeaseSpec(holder_identity=agreed.successor)

@@ -30,7 +30,7 @@ def _belongs_to(pod: Pod, deployment: str) -> bool:
 
 
 def _is_past_its_grace(pod: Pod) -> bool:
-    """A pod on a lost node stays Terminating for ever, and answers nobody."""
+    """Whether a pod's grace period is over. On a lost node it stays Terminating, but is dead."""
     end = pod.metadata.deletion_timestamp
     return end is not None and datetime.fromisoformat(end) < datetime.now(UTC)
 

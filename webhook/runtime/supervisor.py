@@ -23,7 +23,7 @@ class Supervisor:
 
     @property
     def healthy(self) -> bool:
-        """False once a loop is dead for good, which only a new process can mend."""
+        """False once a loop is dead for good, which only a restart of the process can fix."""
         return self._stop.is_set() or all(thread.is_alive() for thread in self._threads)
 
     def spawn(self, name: str, loop: Callable[[Event], None]) -> None:
@@ -40,11 +40,11 @@ class Supervisor:
         step: Callable[[], None],
         pause: Callable[[], None] = lambda: None,
     ) -> None:
-        """As `every`, with `pause` in place of each step that is not wanted."""
+        """Like `every`, but call `pause` instead of `step` while `wanted` is false."""
         self.every(name, period, lambda: step() if wanted() else pause())
 
     def every(self, name: str, seconds: float, step: Callable[[], object]) -> None:
-        """Call `step` with a pause between calls. An API error waits for the next call."""
+        """Call `step` with a pause between calls. After an API error, the next call retries."""
 
         def loop(stop: Event) -> None:
             reported = ""

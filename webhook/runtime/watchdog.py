@@ -25,7 +25,7 @@ STABLE_AFTER = 300.0
 
 PROBE_EVERY = 5.0
 PROBE_TIMEOUT = 5.0
-# Counted from the child's start too, which takes seconds on a throttled CPU.
+# This also counts from the child's start, which takes seconds on a throttled CPU.
 SILENCE_LIMIT = 60.0
 # Time for an unhealthy child to release its Lease, if it still can.
 GRACE = 5.0
@@ -33,13 +33,14 @@ GRACE = 5.0
 # Under cgroup v2 the kernel kills every process of a container that reaches its limit. Under v1,
 # which has no such file, it kills only the largest.
 MEMORY_LIMIT_FILE = Path("/sys/fs/cgroup/memory.max")
-# The rest is for this process, for `kubectl exec`, and for what the child takes between two looks.
+# The child's share of the memory limit. The rest is for this process, for `kubectl exec`, and for
+# what the child takes between two checks.
 MEMORY_SHARE = 0.8
 LOOK_EVERY = 0.2
 
 
 class Watchdog:
-    """`health` is the host and port of the child's /healthz, if it has one."""
+    """Runs one child. `health` is the host and port of its /healthz, if it has one."""
 
     def __init__(self, argv: Sequence[str], health: tuple[str, int] | None) -> None:
         self._argv, self._health = argv, health
@@ -65,13 +66,13 @@ class Watchdog:
         self._stop_signal = number
 
     def _pause(self, seconds: float) -> None:
-        # Not on an Event: setting one from a signal handler can deadlock with waiting on it.
+        # Do not wait on an Event: setting one from a signal handler can deadlock with the wait.
         until = time.monotonic() + seconds
         while not self._stop_signal and time.monotonic() < until:
             time.sleep(LOOK_EVERY)
 
     def _run_once(self) -> str:
-        """Run the child to its end, and say how that came."""
+        """Run the child to its end, and return how it ended."""
         try:
             child = subprocess.Popen(self._argv)
         except OSError as error:
@@ -132,7 +133,7 @@ def _terminate(child: subprocess.Popen[bytes]) -> None:
 
 
 def _memory_excess(pid: int) -> str | None:
-    """Says so if the process holds more than its share of the container's memory limit."""
+    """A message if the process holds more than its share of the container's memory limit."""
     try:
         limit = int(MEMORY_LIMIT_FILE.read_text())  # Read each time: a pod can be resized.
         resident_pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])

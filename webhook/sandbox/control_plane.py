@@ -35,7 +35,10 @@ _SHORTCUT_FLAGS = {
 
 
 class Sandbox:
-    """Use it as a context manager: nothing outlives the block, or the calling process."""
+    """A control plane. Use it as a context manager, so that nothing outlives the block.
+
+    Nothing outlives the calling process either.
+    """
 
     def __init__(
         self,

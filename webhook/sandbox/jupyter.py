@@ -27,14 +27,14 @@ class JupyterUser:
         self._token, self._prefix = token, prefix
 
     def api(self, method: str, path: str, body: object = None) -> Any:
-        """A call as JupyterLab makes it, which the server counts as activity."""
+        """Call the API as JupyterLab does. The server counts that as activity."""
         response = self._request(method, f"/api/{path}", body)
         if response.status >= 300:
             raise BallastError(f"Jupyter answered {response.status} to {method} /api/{path}")
         return json.loads(response.body or "null")
 
     def peek(self, path: str) -> Any:
-        """A GET that it does not count."""
+        """A GET that the server does not count as activity."""
         return self.api("GET", f"{path}?no_track_activity=1")
 
     def start_kernel(self) -> str:
@@ -112,10 +112,11 @@ class JupyterUser:
 
 
 class Jupyter(JupyterUser):
-    """Starts at once; `wait` blocks until it serves, so that several can start side by side.
+    """A Jupyter process. It starts at once, and `wait` blocks until it serves.
 
-    Anyone on this machine could run code on an open server, so it has a token. `forward` adds
-    it: to the culler the server then looks as open as Kubeflow's.
+    Several can therefore start side by side. Anyone on this machine could run code on an open
+    server, so the server has a token. `forward` adds the token, so that to the culler the server
+    looks as open as Kubeflow's.
     """
 
     def __init__(
@@ -145,7 +146,7 @@ class Jupyter(JupyterUser):
         return self
 
     def forward(self, path: str) -> Response:
-        """Its backend for a Gateway. Of files and pages it serves nothing."""
+        """This server as a Gateway's backend. It serves no files and no pages."""
         endpoint = path.partition("?")[0]
         if endpoint.startswith("/api/kernels/") and endpoint.endswith("/channels"):
             return Response(101, tunnel=Tunnel(self.port, f"{path}&token={self._token}"))

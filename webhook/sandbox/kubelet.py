@@ -18,7 +18,7 @@ from webhook.kube.watch import Watch
 _WORKERS = 4
 _CONDITIONS = ("PodScheduled", "Initialized", "ContainersReady", "Ready")
 
-# In a sandbox the API server goes away on purpose, so this watch's complaints are not news.
+# In a sandbox the API server goes away on purpose, so drop this watch's warnings.
 logging.getLogger(Watch.__module__).addFilter(lambda record: record.threadName != "kubelet")
 
 
@@ -31,7 +31,7 @@ class _BoundPod(Object):
 
 
 class Kubelet:
-    """Stop it to hold pods in Pending or Terminating; when started again it catches up."""
+    """Stop this kubelet to hold pods in Pending or Terminating. It catches up when restarted."""
 
     def __init__(self, client: Client) -> None:
         self._client = client

@@ -53,7 +53,7 @@ _WATCHED = (
     resources.TEAM_POLICIES,
     resources.CAPACITY_POLICIES,
 )
-# Longer than a watch's back-off, and than its wait between looks for a new CRD.
+# Longer than a watch's back-off, and than its wait between two checks for a new CRD.
 _CATCH_UP_SECONDS = 10.0
 
 
@@ -82,7 +82,7 @@ class Replica:
         return loopback.answers(self.ops_port, "/readyz")
 
     def start(self, *flags: str, env: Mapping[str, str] | None = None, wait: bool = True) -> None:
-        """Start it, in place of any earlier process, and wait until it is ready."""
+        """Start the replica, in place of any earlier process, and wait until it is ready."""
         self.kill()
         self.flags = flags
         argv = [
@@ -115,7 +115,7 @@ class Replica:
         )
 
     def headers(self) -> dict[str, str]:
-        """Ballast's own token, as a follower sends it, and a token that may read the report."""
+        """Headers with Ballast's own token, as a follower sends it, and a token for the report."""
         return {
             "Content-Type": "application/json",
             "Ballast-Token": self._credentials().get(TOKEN, b"").decode(),
@@ -152,7 +152,7 @@ class Replica:
         return sum(s.value for s in self._samples(name) if labels.items() <= s.labels.items())
 
     def catch_up(self) -> None:
-        """Wait until it has seen every object that exists now, unless it is down or cut off."""
+        """Wait until the replica has seen every existing object, unless it is down or cut off."""
         newest = {resource.plural: self._newest_version(resource) for resource in _WATCHED}
         deadline = time.monotonic() + _CATCH_UP_SECONDS
         with contextlib.suppress(OSError, http.client.HTTPException):
@@ -231,7 +231,10 @@ def wait_until_evictions_are_held(replica: Replica) -> None:
 
 
 def _is_called(replica: Replica) -> bool:
-    """The API server learns of a new CA bundle by watch, and until then fails open in silence."""
+    """Whether the API server calls the replica yet.
+
+    The API server learns of a new CA bundle by watch, and until then it silently fails open.
+    """
     calls = partial(replica.metric, "ballast_request_duration_seconds_count", route="/mutate")
     before = calls()
     pod = objects.pod("default", "probe", annotations={PROBE_ANNOTATION: "true"})

@@ -29,7 +29,7 @@ def install_crd(sandbox: Sandbox, resource: Resource = NOTEBOOKS) -> None:
     crd = {
         "metadata": {
             "name": f"{resource.plural}.{group}",
-            # Asked of groups under k8s.io.
+            # The API server requires this of groups under k8s.io.
             "annotations": {"api-approved.kubernetes.io": "unapproved, for a sandbox only"},
         },
         "spec": {
@@ -149,4 +149,4 @@ class _GatewayHandler(BaseHTTPRequestHandler):
                     other_end[end].sendall(data)
 
     def log_message(self, format: str, *args: Any) -> None:
-        """Requests are not news."""
+        """Do not log requests."""

@@ -97,7 +97,7 @@ class Process:
 
 
 class Processes:
-    """A private temporary folder and the processes that work in it. Closing ends both."""
+    """A private temporary folder and the processes that work in it. Closing removes both."""
 
     def __init__(self) -> None:
         self.directory = Path(tempfile.mkdtemp(prefix="ballast-"))
@@ -155,7 +155,7 @@ class Processes:
 
 
 def _inherited_environment() -> dict[str, str]:
-    """Without the user's own settings for these programs, and with no proxy before loopback."""
+    """The environment without the user's settings for these programs, and with no proxy."""
     inherited = {
         name: value
         for name, value in os.environ.items()

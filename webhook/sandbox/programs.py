@@ -40,7 +40,7 @@ def install(packages: Sequence[str], progress: Progress = silent) -> Path:
     """Return the folder that holds the packages' programs, downloading them on first use."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ballast"
     prefix = cache / hashlib.sha256("\n".join(sorted(packages)).encode()).hexdigest()[:12]
-    # Written last, so a prefix without it is an interrupted download and starts over.
+    # This file is written last. A prefix without it is an interrupted download, which starts over.
     complete = prefix / ".complete"
     if complete.exists():
         return prefix / "bin"

@@ -1,7 +1,8 @@
-"""Cleans up after a parent that cannot: one that was killed, or crashed.
+"""Cleans up after a parent process that was killed or has crashed.
 
-This file runs as a script. The parent writes `+PID` and `-PID` lines as its process groups come
-and go. The kernel closes that pipe however the parent ends, and the groups still listed die.
+This file runs as a script. The parent writes `+PID` and `-PID` lines as its process groups come and
+go. The kernel closes that pipe however the parent ends, and this script then kills the groups that
+are still listed.
 """
 
 import contextlib

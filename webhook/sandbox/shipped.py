@@ -45,13 +45,13 @@ def install_validating_webhooks(sandbox: Sandbox, port: int, folder: str = ".") 
 
 
 def _established(sandbox: Sandbox, crds: list[str]) -> bool:
-    """`kubectl wait` fails outright on a CRD that has no conditions yet."""
+    """Whether the CRDs are established. `kubectl wait` fails on one with no conditions yet."""
     found = (sandbox.client.get(CRDS, name)["status"].get("conditions") or () for name in crds)
     return all(any((c["type"], c["status"]) == ("Established", "True") for c in f) for f in found)
 
 
 def on_loopback(item: Manifest, port: int) -> Manifest:
-    """A ClusterIP is no address of this machine, so the Service becomes a name for localhost.
+    """Make the Service a name for localhost, since a ClusterIP is no address of this machine.
 
     The API server still checks the certificate against the Service's name, as in production.
     """

@@ -1,5 +1,7 @@
-"""What the Secret `ballast-callers` holds: a token for the API server, and a certificate for
-kube-scheduler, which would write a token in its URL to its log.
+"""The contents of the Secret `ballast-callers`.
+
+The API server gets a token. kube-scheduler gets a certificate, because it would write a token in
+its URL to its log.
 """
 
 import re

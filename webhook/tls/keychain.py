@@ -18,15 +18,16 @@ from cryptography.hazmat.primitives.serialization import Encoding
 
 from webhook.api.errors import InvalidInput
 
-# An API server may be set up to show every webhook a certificate that Ballast does not know, and
-# the ssl module cannot overlook one. So it is not asked for any. Its first message gives it away:
-# it names a Service, and offers only HTTP/1.1, where kube-scheduler offers HTTP/2 as well.
+# An API server may be set up to show every webhook a client certificate that Ballast does not know,
+# and the ssl module cannot ignore such a certificate. So Ballast does not ask an API server for
+# one. It recognises an API server by its ClientHello, which names a Service and offers only
+# HTTP/1.1, whereas kube-scheduler offers HTTP/2 as well.
 _IN_AN_API_SERVERS_HELLO = (b".svc", b"\x00\x09\x08http/1.1")
 
 
 @dataclass(frozen=True)
 class Material:
-    """PEM text."""
+    """Certificates and a key, as PEM text."""
 
     certificate: bytes
     key: bytes = field(repr=False)
@@ -51,7 +52,10 @@ class _Loaded(NamedTuple):
 
 
 class Keychain:
-    """`peer_names` are the Service's. `client_names`, if any, are the only callers let in."""
+    """The TLS contexts of one replica.
+
+    `peer_names` are the names of the Service. `client_names`, if any, are the only callers let in.
+    """
 
     def __init__(self, peer_names: Collection[str], client_names: Collection[str] = ()) -> None:
         self._peer_names = frozenset(peer_names)
@@ -61,7 +65,7 @@ class Keychain:
 
     @property
     def expiry(self) -> Expiry | None:
-        """None until a certificate is loaded."""
+        """When the certificates expire, or None until one is loaded."""
         return self._loaded.expiry if self._loaded else None
 
     def load(self, material: Material) -> bool:
@@ -92,7 +96,7 @@ class Keychain:
         return True
 
     def invite(self, certificates: Iterable[bytes]) -> None:
-        """Let callers show these very certificates, given as DER, whoever issued them."""
+        """Accept exactly these client certificates, given as DER, whoever issued them."""
         self._invited = tuple(certificates)
         if self._loaded:
             self.load(self._loaded.material)
@@ -146,7 +150,7 @@ def _client_context(material: Material) -> ssl.SSLContext:
 
 
 def _show(context: ssl.SSLContext, material: Material) -> None:
-    # The ssl module reads keys only from files. This one is private, and gone at once.
+    # The ssl module reads keys only from files. This file is private, and is deleted at once.
     with tempfile.NamedTemporaryFile() as file:
         file.write(material.certificate + b"\n" + material.key)
         file.flush()
@@ -174,7 +178,8 @@ def read_certificates(pem: bytes, what: str) -> list[x509.Certificate]:
     try:
         certificates = x509.load_pem_x509_certificates(pem)
         for certificate in certificates:
-            _ = certificate.subject, certificate.issuer  # Parsed only when first asked for.
+            # These are parsed only on first use, and may raise.
+            _ = certificate.subject, certificate.issuer
     except (ValueError, TypeError, KeyError, x509.InvalidVersion):
         raise InvalidInput(f"{what} does not hold PEM certificates") from None
     return certificates

@@ -40,7 +40,7 @@ def write_set(
 
 
 def _authority_in(directory: Path) -> KeyPair | None:
-    """Callers may already trust what is there, so a CA is never replaced unasked."""
+    """The directory's CA. Callers may already trust it, so it is never replaced unasked."""
     certificate, key = directory / "ca.crt", directory / "ca.key"
     if not (certificate.exists() or key.exists()):
         return None
@@ -57,7 +57,7 @@ def _authority_in(directory: Path) -> KeyPair | None:
 
 
 def _earlier(directory: Path, stem: str, authority: KeyPair) -> x509.Certificate | None:
-    """The certificate to renew. Anybody else's key may be the only copy, and is left alone."""
+    """The certificate to renew. Someone else's key may be the only copy, so it is left alone."""
     path, key = directory / f"{stem}.crt", directory / f"{stem}.key"
     if not (path.exists() or key.exists()):
         return None

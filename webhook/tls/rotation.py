@@ -61,7 +61,7 @@ class Certificates:
 
     @classmethod
     def from_secret(cls, data: Mapping[str, bytes]) -> Self | None:
-        """Whatever is usable. Damage to one part costs only that part, and None means no CA."""
+        """The usable parts of a Secret, or None if it has no CA. Damage costs only that part."""
 
         def pair(stem: str) -> KeyPair | None:
             with suppress(KeyError, InvalidInput):
@@ -88,7 +88,7 @@ def renew(
     *,
     published: bool,
 ) -> Certificates:
-    """`held`, with whatever is due replaced. `published`: callers already trust `held.bundle`."""
+    """Replace whatever is due in `held`. `published` says that callers already trust its bundle."""
     if held and held.successor and _may_take_over(held.signer, held.successor, now, published):
         held = Certificates(held.successor, retired=held.signer.certificate)
     if held is None or _expired(held.signer.certificate, now):
@@ -104,7 +104,7 @@ def renew(
 
 
 def _is_intact(authority: x509.Certificate) -> bool:
-    """A damaged CA may still load, and then spoil the bundle. Its own signature tells."""
+    """Whether a CA's own signature holds. A damaged CA may still load, and spoil the bundle."""
     return is_signed_by(authority, authority)
 
 
