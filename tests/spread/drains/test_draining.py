@@ -109,13 +109,15 @@ def test_a_dry_run_moves_nothing(cluster, surging):
 
 
 @pytest.mark.parametrize(
-    ("taint", "annotation"),
+    ("taint", "annotation", "lasts"),
     [
-        ("karpenter.sh/disrupted", DO_NOT_DISRUPT),
-        ("ToBeDeletedByClusterAutoscaler", SCALE_UP_DELAY),
+        ("karpenter.sh/disrupted", DO_NOT_DISRUPT, 90),
+        ("ToBeDeletedByClusterAutoscaler", SCALE_UP_DELAY, 600),
     ],
 )
-def test_an_autoscaler_is_told_to_buy_nothing_for_the_old_pod(cluster, surging, taint, annotation):
+def test_an_autoscaler_is_told_to_buy_nothing_for_the_old_pod(
+    cluster, surging, taint, annotation, lasts
+):
     (web,) = on_the_old_node(cluster, "web")
     (old,) = web.pods()
     cluster.taint("old", taint)
@@ -123,7 +125,7 @@ def test_an_autoscaler_is_told_to_buy_nothing_for_the_old_pod(cluster, surging, 
     cluster.sandbox.kubelet.stop()
     assert evict(cluster, old)
     (held,) = eventually(lambda: released(cluster))
-    assert 90 <= int(held["metadata"]["annotations"][annotation].removesuffix("s")) < 150
+    assert 0 <= int(held["metadata"]["annotations"][annotation].removesuffix("s")) - lasts < 60
 
     cluster.regain("old")
     eventually(lambda: controllers(web), ["ReplicaSet"])

@@ -106,6 +106,19 @@ def test_with_no_room_it_is_held_only_if_a_node_is_coming_and_its_own_is_being_d
     assert world.ask(pod) is Why.TOO_FEW
 
 
+def test_pods_that_can_keep_their_node_are_not_held_for_the_same_free_room(world):
+    """As when a descheduler evicts them. The second replacement would ask for a new node."""
+    world.add_node("a-0", "a")
+    world.fill("a-1")
+    (first,), (second,), (small,) = (
+        world.run(app=app, cpu=cpu) for app, cpu in (("first", 5), ("second", 5), ("small", "100m"))
+    )
+    assert [world.ask(first), world.ask(second)] == [Why.TOO_FEW, Why.NO_ROOM]
+    world.release(first)
+    world.see(replica("first", cpu=5), "a-0")
+    assert world.ask(small) is Why.TOO_FEW
+
+
 def test_a_full_quota_lets_it_through(world):
     (pod,) = world.run()
     status = {"hard": {"pods": "1"}, "used": {"pods": "1"}}

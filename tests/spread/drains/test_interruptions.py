@@ -1,6 +1,7 @@
 """A hold ends, and leaves no pod behind, whatever becomes of the replacement or of Ballast."""
 
 import signal
+import time
 
 import pytest
 
@@ -9,6 +10,9 @@ from tests.support.drains import SURGE, evict, on_the_old_node, wait_for_budgets
 from tests.support.rebalancing import Witness, add_budget, controllers, messages, released, uids
 from tests.support.serving import Pair
 from tests.support.waiting import eventually
+from webhook.api.annotations import DO_NOT_DISRUPT
+from webhook.api.duration import parse_duration
+from webhook.api.timestamps import parse_timestamp
 from webhook.kube.evictions import answers_eviction_probe
 
 
@@ -18,17 +22,28 @@ def test_at_the_deadline_the_eviction_gets_the_stock_answer(cluster, surging):
     add_budget(cluster, "guarded", maxUnavailable=0)
     wait_for_budgets(cluster)
     (doomed,), (kept,) = plain.pods(), guarded.pods()
+    cluster.kubectl("label", "node", "old", "karpenter.sh/nodepool=default")
     cluster.cordon("old")
+    cluster.catch_up()
     cluster.sandbox.kubelet.stop()
     with Witness(cluster, "plain") as witness, Witness(cluster, "guarded") as other:
         assert all("Ballast is waiting" in evict(cluster, pod) for pod in (doomed, kept))
         eventually(lambda: evict(cluster, doomed), None)
         eventually(lambda: "would violate the pod's disruption budget" in evict(cluster, kept))
         eventually(lambda: messages(cluster, "EvictedFirst", "plain"))
+        # The guarded pod's move goes on, so Karpenter must still buy nothing for that pod.
+        eventually(lambda: undisrupted_for(cluster, kept) > 20)
 
         cluster.sandbox.kubelet.start()
         eventually(lambda: [plain.pods_by_node(), guarded.pods_by_node()], [{"new": 1}] * 2)
     assert [(each.fewest_ready, each.created) for each in (witness, other)] == [(0, 1), (1, 1)]
+
+
+def undisrupted_for(cluster, pod):
+    """For how many more seconds Karpenter leaves the pod alone."""
+    stored = cluster.pod(pod["metadata"]["name"])
+    lasts = parse_duration(stored["metadata"]["annotations"][DO_NOT_DISRUPT])
+    return parse_timestamp(stored["status"]["startTime"]) + lasts - time.time()
 
 
 def test_through_a_leaders_crash_the_pod_is_held_and_then_moved(

@@ -4,16 +4,13 @@ from math import ceil
 
 from msgspec.structs import replace
 
-from webhook.api.annotations import DO_NOT_DISRUPT, SCALE_UP_DELAY, Annotation, DrainNote
-from webhook.api.objects import Pod
-from webhook.api.taint_keys import CLUSTER_AUTOSCALER_DRAIN, KARPENTER_DRAIN
-from webhook.api.timestamps import parse_timestamp
+from webhook.api.annotations import Annotation, DrainNote
 from webhook.cluster.evictions import EvictionRequest, MoveStage
 from webhook.cluster.live import LiveView
 from webhook.cluster.pod_identity import owner_of
 from webhook.kube.client import ApiError, Client, Conflict
 from webhook.kube.isolation import OUTAGES, Isolation
-from webhook.spread.drains import needs, progress
+from webhook.spread.drains import needs, progress, spare_nodes
 from webhook.spread.rebalancing import writes
 from webhook.spread.rebalancing.batches import in_parallel
 from webhook.spread.rebalancing.events import DRAIN_MOVES, Announcer
@@ -65,7 +62,10 @@ class DrainStarter:
             if (subject := needs.with_deployment(view, seen)) is None:
                 return MoveStage.NONE
             note = note_for(seen.uid, request.replica_set, subject.deployment, view.clock())
-            added = _against_a_spare_node(pod, needs.drain_taint_on(view, seen.node), request)
+            deadline = max(note.deadline, ceil(request.held_until))
+            added = spare_nodes.annotation_for(
+                view, seen, pod, hold_ends=request.held_until, move_ends=deadline
+            )
             drain = DrainNote(
                 held_until=ceil(request.held_until),
                 must_serve=request.must_serve,
@@ -74,7 +74,7 @@ class DrainStarter:
                 excess=progress.hard_excess(view, seen, note),
                 replaced=next((Annotation(key, notes.get(key)) for key in added), None),
             )
-        note = replace(note, deadline=max(note.deadline, drain.held_until), drain=drain)
+        note = replace(note, deadline=deadline, drain=drain)
         writes.release(self._client, pod.metadata, subject.owner, note, added)
         message = f"Holding the eviction of {seen.name} from {seen.node} until it is replaced"
         self._announcer.say(seen.namespace, subject.owner, "EvictionHeld", message)
@@ -87,20 +87,3 @@ class DrainStarter:
         message = f"Cannot start a replacement for {request.pod.name} first: {error}"
         owner = subject.owner if subject else None
         self._announcer.say(request.pod.namespace, owner, "MoveFailed", message, warning=True)
-
-
-def _against_a_spare_node(pod: Pod, taint: str | None, request: EvictionRequest) -> dict[str, str]:
-    """An annotation that keeps an autoscaler from buying room for the old pod too.
-
-    Each autoscaler takes the pods of a node that it drains for pods in need of a node. Both
-    annotations run out with the hold, so that a crash of Ballast cannot block the node.
-    """
-    if taint == KARPENTER_DRAIN:
-        key, since = DO_NOT_DISRUPT, pod.status.start_time
-    elif taint == CLUSTER_AUTOSCALER_DRAIN:
-        key, since = SCALE_UP_DELAY, pod.metadata.creation_timestamp
-    else:
-        return {}
-    if (start := parse_timestamp(since)) is None:
-        return {}
-    return {key: f"{max(1, ceil(request.held_until - start))}s"}

@@ -16,7 +16,7 @@ from webhook.cluster.live import LiveView
 from webhook.cluster.pod_record import PodRecord
 from webhook.kube.client import ApiError, Client, Conflict, NotFound
 from webhook.kube.isolation import Isolation
-from webhook.spread.drains import needs
+from webhook.spread.drains import needs, spare_nodes
 from webhook.spread.drains import progress as drain_progress
 from webhook.spread.rebalancing import progress, undoing, writes
 from webhook.spread.rebalancing.batches import in_parallel
@@ -76,6 +76,7 @@ class Finisher:
             cause = drain_progress.why_undo(view, pod, note, drain, self._settings)
             subject = needs.with_deployment(view, pod) if view.is_current(FOR_REBALANCING) else None
             is_spare = subject is not None and needs.why_needed(view, subject) is None
+            must_renew = spare_nodes.is_due_for_renewal(view, pod, drain)
         if cause:
             self._undo(pod, cause)
         elif subject and is_spare and self._has_enough_available(subject):
@@ -84,6 +85,13 @@ class Finisher:
             self._undo(pod, UndoCause.NOT_READY)
         else:
             self._refused_since.pop(pod.uid, None)  # Other pods may have used up the budget.
+            if must_renew:
+                self._renew_annotation(pod, now)
+
+    def _renew_annotation(self, pod: PodRecord, now: float) -> None:
+        stored = writes.read_pod(self._client, pod.namespace, pod.name, pod.uid)
+        if stored and annotations.is_released(stored.metadata):
+            writes.annotate(self._client, stored.metadata, spare_nodes.renewed(stored, now))
 
     def _has_enough_available(self, subject: needs.DeploymentPod) -> bool:
         """By the API server itself, and counting minReadySeconds."""

@@ -64,6 +64,11 @@ def evict(client: Client, pod: Metadata, grace_seconds: int | None = None) -> No
     evictions.evict(client, pod.namespace, pod.name, options)
 
 
+def annotate(client: Client, pod: Metadata, notes: Mapping[str, str]) -> None:
+    patch = {"metadata": {"resourceVersion": pod.resource_version, "annotations": notes}}
+    client.patch(PODS, pod.name, patch, pod.namespace)
+
+
 def mark_as_surplus(client: Client, pod: Metadata) -> None:
     """Make it the pod that its ReplicaSet deletes on finding one too many."""
     costs = dict.fromkeys((annotations.DELETION_COST, annotations.OWN_DELETION_COST), str(LOWEST))
