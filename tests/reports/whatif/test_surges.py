@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.reports.check.shop import Shop, verdict_on
 from tests.reports.whatif.imagined import row_of
 from tests.reports.whatif.test_installation import deployment, install
 from tests.spread.drains.worlds import APART_BY_ZONE, SPOT, SURGING, Draining
@@ -53,6 +54,14 @@ def test_with_it_off_the_answer_names_what_it_would_remove(world, settings, caps
     assert said in capsys.readouterr().out
     (flaw,) = ask(world.view, drain_of(world), settings)[1]
     assert flaw.remedy.endswith("run Ballast with --surge-evictions")
+
+
+def test_check_names_what_it_would_remove_from_a_change():
+    shop = Shop()
+    change = [shop.app("mail", 1), shop.app("queue", 1), shop.budget("queue", minAvailable=1)]
+    said = verdict_on(change)["surgeWouldRemove"]
+    assert said.startswith("1 blocker (shop/queue) and ")
+    assert "shop/mail" in said
 
 
 @pytest.mark.parametrize(

@@ -1,1 +1,1 @@
-"""Holds an eviction until the pod's replacement is Ready. The move itself is rebalancing's."""
+"""Holds an eviction until the pod's replacement is Ready. It uses rebalancing's move for that."""

@@ -11,7 +11,8 @@ from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.spread.drains.needs import blocking_budget
 
-# Seconds of notice, by a label of the node. GKE stops a spot node's pods without evicting them.
+# The seconds of notice that a node with this label gets. GKE's labels are not listed, because GKE
+# stops a spot node's pods without evicting them.
 _NOTICES = {
     ("karpenter.sh/capacity-type", "spot"): 120,
     ("eks.amazonaws.com/capacityType", "SPOT"): 120,
@@ -20,20 +21,23 @@ _NOTICES = {
     ("kubernetes.azure.com/priority", "spot"): 30,
     ("kubernetes.azure.com/scalesetpriority", "spot"): 30,
 }
-_SLOWEST_RETRY = 10  # That of both autoscalers.
+_SLOWEST_RETRY = 10  # Both autoscalers ask again within this many seconds.
 
 
 def longest_hold(
     view: ClusterView, pod: PodRecord, settings: Settings, grace_seconds: int | None = None
 ) -> float:
-    """A hold takes no time from a pod whose eviction a budget would refuse anyway."""
+    """A spot node's notice does not shorten the hold if a budget refuses the eviction anyway."""
     if blocking_budget(view, pod):
         return settings.surge_timeout
     return min(settings.surge_timeout, time_to_spare(view, pod, grace_seconds))
 
 
 def time_to_spare(view: ClusterView, pod: PodRecord, grace_seconds: int | None = None) -> float:
-    """An eviction that names a grace period overrides the pod's own."""
+    """The part of a spot node's notice that the pod does not need in order to stop.
+
+    `grace_seconds` is the eviction's grace period, which overrides the pod's own.
+    """
     labels = node.labels if (node := view.nodes.get(pod.node)) else {}
     notices = (seconds for (key, value), seconds in _NOTICES.items() if labels.get(key) == value)
     if grace_seconds is None or grace_seconds < 0:

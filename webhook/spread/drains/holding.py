@@ -1,6 +1,7 @@
 """Answers one eviction: let it through, or hold it and ask for the pod to be moved.
 
-An answer calls no API server. It leaves a request in the view, on which `starting.py` acts.
+Nothing here calls the API server. To ask for a move, an answer leaves a request in the view, and
+`starting.py` acts on that request.
 """
 
 from math import inf
@@ -21,7 +22,7 @@ from webhook.spread.rebalancing.pacing import FIRST_BACKOFF
 class Eviction(NamedTuple):
     namespace: str
     name: str
-    uid: str | None = None  # From its preconditions.
+    uid: str | None = None  # The uid that the eviction's preconditions name, if any.
     grace_seconds: int | None = None
 
 
@@ -30,8 +31,8 @@ class Answer(NamedTuple):
     refusal: str = ""  # What the caller is told, if the eviction is held.
 
 
-class _Ask(NamedTuple):
-    """What the steps of one answer share."""
+class _Case(NamedTuple):
+    """The pod that is to be evicted, and what Ballast remembers of the requests to evict it."""
 
     subject: DeploymentPod
     request: EvictionRequest
@@ -39,58 +40,59 @@ class _Ask(NamedTuple):
 
 def answer(live: LiveView, eviction: Eviction, settings: Settings) -> Answer:
     with live as view:
-        ask = _look_up(view, eviction, settings)
-        if isinstance(ask, Verdict):
-            return Answer(ask)
+        case = _look_up(view, eviction, settings)
+        if isinstance(case, Verdict):
+            return Answer(case)
         # From here on the pod counts as leaving, whatever the answer is.
-        view.evictions.keep(ask.request)
-        if ask.subject.pod.move or ask.request.is_moving:
-            return _answer_during_a_move(view, ask)
-        if not needs.is_serving(view, ask.subject.pod):
+        view.evictions.keep(case.request)
+        if case.subject.pod.move or case.request.is_moving:
+            return _answer_during_a_move(view, case)
+        if not needs.is_serving(view, case.subject.pod):
             return Answer(Verdict(EvictionReason.NOT_SERVING))
-        if (need := needs.why_needed(view, ask.subject)) is None:
+        if (need := needs.why_needed(view, case.subject)) is None:
             return Answer(Verdict(EvictionReason.SPARE))
-        if obstacle := _why_no_move(view, ask):
-            return _let_through(view, ask, obstacle)
-        longest = deadlines.longest_hold(view, ask.subject.pod, settings, eviction.grace_seconds)
+        if obstacle := _why_no_move(view, case):
+            return _let_through(view, case, obstacle)
+        longest = deadlines.longest_hold(view, case.subject.pod, settings, eviction.grace_seconds)
         if not longest:
-            return _let_through(view, ask, Verdict(EvictionReason.NO_TIME))
-        needed = needs.pods_needed(view, ask.subject)
-        must_serve = min(needed, needs.count_serving(view, ask.subject, at_most=needed) + 1)
+            return _let_through(view, case, Verdict(EvictionReason.NO_TIME))
+        needed = needs.pods_needed(view, case.subject)
+        must_serve = min(needed, needs.count_serving(view, case.subject, at_most=needed) + 1)
         fork = view.fork()
-    obstacle = surging.why_no_place(fork, ask.subject.pod, settings)
+    # The search for a node is slow, so it runs on a fork and does not hold the view's lock.
+    obstacle = surging.why_no_place(fork, case.subject.pod, settings)
     with live as view:
         # Other evictions were answered meanwhile, and may have started moves.
-        ask = ask._replace(
-            request=view.evictions.get(ask.subject.replica_set, ask.subject.pod) or ask.request
+        case = case._replace(
+            request=view.evictions.get(case.subject.replica_set, case.subject.pod) or case.request
         )
-        if ask.request.is_moving:
-            return _answer_during_a_move(view, ask)
-        if obstacle := obstacle or _why_no_move(view, ask):
-            return _let_through(view, ask, obstacle)
+        if case.request.is_moving:
+            return _answer_during_a_move(view, case)
+        if obstacle := obstacle or _why_no_move(view, case):
+            return _let_through(view, case, obstacle)
         now = view.clock()
-        request = ask.request.at(MoveStage.WANTED, now)._replace(
+        request = case.request.at(MoveStage.WANTED, now)._replace(
             held_until=now + longest,
             must_serve=must_serve,
             is_called_off=False,
-            node_was_draining=needs.is_draining(view, ask.subject.pod.node),
+            node_was_draining=needs.is_draining(view, case.subject.pod.node),
         )
         view.evictions.keep(request)
-        return _hold(view, ask.subject, need, request.held_until)
+        return _hold(view, case.subject, need, request.held_until)
 
 
 def answer_without_a_leader(live: LiveView, eviction: Eviction, settings: Settings) -> Answer:
-    """Any replica can go on holding a pod whose move has begun, since the pod has the record."""
+    """Any replica can go on holding a pod whose move has begun, because the pod records it."""
     with live as view:
-        ask = _look_up(view, eviction, settings)
-        if isinstance(ask, Verdict):
-            return Answer(ask)
-        if ask.subject.pod.move and ask.subject.pod.move.drain:
-            return _answer_during_a_move(view, ask)
+        case = _look_up(view, eviction, settings)
+        if isinstance(case, Verdict):
+            return Answer(case)
+        if case.subject.pod.move and case.subject.pod.move.drain:
+            return _answer_during_a_move(view, case)
     return Answer(Verdict(EvictionReason.STALE))
 
 
-def _look_up(view: ClusterView, eviction: Eviction, settings: Settings) -> _Ask | Verdict:
+def _look_up(view: ClusterView, eviction: Eviction, settings: Settings) -> _Case | Verdict:
     if not view.is_current(FOR_REBALANCING):
         return Verdict(EvictionReason.STALE)
     pod = view.pods.get(eviction.namespace, eviction.name)
@@ -107,13 +109,14 @@ def _look_up(view: ClusterView, eviction: Eviction, settings: Settings) -> _Ask 
     request = request or EvictionRequest(pod, subject.replica_set, now)
     if pod.move and not request.is_moving:  # Another leader, or rebalancing, began the move.
         request = progress.request_for(view, subject, pod.move, settings)
-    return _Ask(subject, request._replace(last_asked=now, grace_seconds=eviction.grace_seconds))
+    return _Case(subject, request._replace(last_asked=now, grace_seconds=eviction.grace_seconds))
 
 
-def _why_no_move(view: ClusterView, ask: _Ask) -> Verdict | None:
-    subject, request = ask
+def _why_no_move(view: ClusterView, case: _Case) -> Verdict | None:
+    subject, request = case
     is_blocked = needs.blocking_budget(view, subject.pod) is not None
-    # A second hold delays no eviction that a budget refuses anyway.
+    # A failed move is tried again only if a budget refuses the eviction, since a second hold then
+    # delays nothing.
     retry_at = request.stage_since + (FIRST_BACKOFF if is_blocked else inf)
     if request.stage is MoveStage.FAILED and view.clock() < retry_at:
         return Verdict(EvictionReason.FAILED)
@@ -122,8 +125,8 @@ def _why_no_move(view: ClusterView, ask: _Ask) -> Verdict | None:
     return surging.why_cannot_surge(view, subject)
 
 
-def _answer_during_a_move(view: ClusterView, ask: _Ask) -> Answer:
-    subject, request = ask
+def _answer_during_a_move(view: ClusterView, case: _Case) -> Answer:
+    subject, request = case
     if not needs.is_serving(view, subject.pod):
         return Answer(Verdict(EvictionReason.NOT_SERVING))
     need = needs.why_needed(view, subject)
@@ -142,8 +145,8 @@ def _hold(view: ClusterView, subject: DeploymentPod, need: Verdict, until: float
     return Answer(need, f"Ballast is waiting for {awaited}, because {need}. {left} at most remain")
 
 
-def _let_through(view: ClusterView, ask: _Ask, obstacle: Verdict) -> Answer:
-    is_told = obstacle.reason in (EvictionReason.FAILED, EvictionReason.LEFT_TO_BUDGET)
-    if not (is_told or ask.request.why_not_held):
-        view.evictions.keep(ask.request._replace(why_not_held=str(obstacle)))
+def _let_through(view: ClusterView, case: _Case, obstacle: Verdict) -> Answer:
+    needs_no_event = obstacle.reason in (EvictionReason.FAILED, EvictionReason.LEFT_TO_BUDGET)
+    if not (needs_no_event or case.request.why_not_held):
+        view.evictions.keep(case.request._replace(why_not_held=str(obstacle)))
     return Answer(obstacle)

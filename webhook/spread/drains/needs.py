@@ -19,7 +19,7 @@ from webhook.spread.scope import is_exempt
 
 
 class DeploymentPod(NamedTuple):
-    """A pod with its controllers. If it has been released, the ReplicaSet is its former one."""
+    """A pod and its controllers. For a released pod, the ReplicaSet is the one that it left."""
 
     pod: PodRecord
     replica_set: Owner
@@ -70,7 +70,11 @@ def count_serving(view: ClusterView, subject: DeploymentPod, *, at_most: int) ->
 
 
 def pods_awaited(view: ClusterView, subject: DeploymentPod) -> int:
-    """A move waits for only one pod more than it found, even in a workload that is short."""
+    """How many other pods must be Ready before this pod may go.
+
+    A move adds only one pod. So if the workload was already short of pods when the move began, the
+    move waits for only one pod more than were Ready then.
+    """
     needed, note = pods_needed(view, subject), subject.pod.move
     request = view.evictions.get(subject.replica_set, subject.pod)
     record = note.drain if note else request if request and request.is_moving else None
@@ -124,7 +128,7 @@ def drain_taint_on(view: ClusterView, node_name: str) -> str | None:
 
 
 def _revisions(view: ClusterView, subject: DeploymentPod) -> Iterator[Owner]:
-    """The pod's own first, which is nearly always enough."""
+    """The Deployment's ReplicaSets. The pod's own comes first, and nearly always has enough."""
     yield subject.replica_set
     # A rollout can end while a released pod of the old revision still runs.
     own = view.controllers.get(subject.pod.namespace, subject.replica_set)

@@ -1,8 +1,8 @@
-"""What a move that an eviction began needs next.
+"""Decides whether a move that an eviction began should go on, or be undone.
 
-Unlike a move that repairs a skew, it has no destination, and outlasts edits to the Deployment. Nor
-is it undone when its replacement finds no node: the eviction is let through, and the Pending
-replacement is then the very pod that stock Kubernetes would have.
+Unlike a move that repairs a skew, this move has no destination, and it outlasts edits to the
+Deployment. It is not undone when its replacement finds no node. Ballast lets the eviction through
+instead, and the replacement stays Pending, as it would under stock Kubernetes.
 """
 
 from webhook.api.annotations import DrainNote, MoveNote
@@ -17,6 +17,7 @@ from webhook.spread.drains.needs import DeploymentPod
 from webhook.spread.rebalancing.progress import UndoCause, finds_no_node, replica_set_of
 from webhook.spread.rebalancing.rule_skew import excess_of, hard_of, skews_of
 
+# A drain counts as abandoned once nobody has asked for the eviction for this many seconds.
 # Both autoscalers ask again within 10 s. kubectl sends five requests a second, so on a node of 250
 # pods it comes back to each after 50 s.
 _SILENCE = 60.0
@@ -25,7 +26,7 @@ _SILENCE = 60.0
 def request_for(
     view: ClusterView, subject: DeploymentPod, note: MoveNote, settings: Settings
 ) -> EvictionRequest:
-    """For a move of which this process knows only the record. The deadline does not start again."""
+    """Rebuild a request from a move's record. A hold that has begun keeps its deadline."""
     now, drain = view.clock(), note.drain
     if drain:
         held_until = min(drain.held_until, now + settings.surge_timeout)
@@ -52,7 +53,8 @@ def why_undo(
     subject = needs.with_deployment(view, pod)
     request = view.evictions.get(subject.replica_set, pod) if subject else None
     if request and request.stage in (MoveStage.WANTED, MoveStage.SENT):
-        return None  # The hold would outlast a move that was undone before it was seen to begin.
+        # The follower has not seen the move yet. It would miss an undo, and the hold would go on.
+        return None
     replica_set = subject and view.controllers.get(pod.namespace, subject.replica_set)
     if not (subject and replica_set and replica_set.replicas):
         return UndoCause.CHANGED
@@ -63,24 +65,29 @@ def why_undo(
     if request is None or needs.why_needed(view, subject) is None:
         return None
     if _is_refused(view, subject):
-        # Only the exit of a pod of its own makes a ReplicaSet try again at once.
+        # A ReplicaSet backs off after a refusal, and tries again at once only when one of its own
+        # pods goes. So the old pod must be back in the ReplicaSet before it is evicted.
         return UndoCause.REFUSED
     if request.is_called_off:
         return UndoCause.CALLED_OFF
-    # An autoscaler that gives up takes its taint off. Karpenter may not ask meanwhile.
+    # An autoscaler removes its taint when it gives up, so with the taint the drain is still on.
     is_silent = view.clock() > max(request.held_until, request.last_asked + _SILENCE)
     return UndoCause.ABANDONED if is_silent and not needs.drain_taint_on(view, pod.node) else None
 
 
 def hard_excess(view: ClusterView, pod: PodRecord, note: MoveNote) -> int | None:
-    """By how many pods the ReplicaSet breaks its hard constraints. None if that says nothing."""
+    """By how many pods the ReplicaSet breaks its hard constraints.
+
+    Returns None if it has no hard constraint, has a pod with no node, or has a pod that Ballast let
+    past a constraint on purpose.
+    """
     if not any(each.hard for each in pod.placement.constraints):
         return None
     workload = replica_set_of(view, pod, note)
     if workload is None or workload.is_bent or not all(each.node for each in workload.pods):
         return None
-    standings = hard_of(skews_of(view, workload))
-    return excess_of([each for each in standings if each.rule.kept_by_scheduler])
+    rule_skews = hard_of(skews_of(view, workload))
+    return excess_of([each for each in rule_skews if each.rule.kept_by_scheduler])
 
 
 def is_stuck(view: ClusterView, subject: DeploymentPod) -> bool:
@@ -92,7 +99,11 @@ def is_stuck(view: ClusterView, subject: DeploymentPod) -> bool:
 
 
 def must_stay_ready_first(view: ClusterView, subject: DeploymentPod) -> bool:
-    """The view does not show since when a pod is Ready, so Ballast must end such a move itself."""
+    """Whether the replacement must be Ready for minReadySeconds before the old pod may go.
+
+    The view does not show since when a pod has been Ready. So the webhook goes on holding the
+    eviction, and the Finisher, which reads the pods from the API server, evicts the old pod.
+    """
     return bool(subject.deployment.strategy.min_ready and needs.pods_needed(view, subject))
 
 
@@ -106,7 +117,7 @@ def describe_wait(view: ClusterView, subject: DeploymentPod) -> str:
 
 
 def _stored_pods(view: ClusterView, subject: DeploymentPod) -> list[PodRecord]:
-    """A reservation has no uid, and may stand for a pod that was refused."""
+    """Leaves out reservations, which have no uid. The API server may have refused their pods."""
     pods = view.pods.owned_by(subject.pod.namespace, subject.replica_set)
     return [pod for pod in pods if pod.uid]
 
@@ -129,7 +140,10 @@ def _waits_in_vain(view: ClusterView, pod: PodRecord) -> bool:
 
 
 def _is_misplaced(view: ClusterView, pod: PodRecord, note: MoveNote, drain: DrainNote) -> bool:
-    """A replacement that has missed its pin is placed by counts that include the old pod."""
+    """Whether the replacement has landed where it breaks a hard constraint.
+
+    That can happen if it got no pin, because the scheduler's counts include the old pod.
+    """
     if drain.excess is None:
         return False
     workload = replica_set_of(view, pod, note)

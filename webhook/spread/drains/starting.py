@@ -17,7 +17,7 @@ from webhook.spread.rebalancing.events import DRAIN_MOVES, Announcer
 from webhook.spread.rebalancing.starting import WATCH_LAG, note_for
 from webhook.spread.rebalancing.undo_right import UndoRight
 
-# In one step, so that moves are finished while the rest of a large drain is being started.
+# The most moves that one step starts. Between two steps, the loop can finish other moves.
 _BATCH = 128
 
 

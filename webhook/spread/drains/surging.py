@@ -27,18 +27,18 @@ from webhook.spread.workloads import WorkloadName
 
 
 def why_cannot_surge(view: ClusterView, subject: DeploymentPod) -> Verdict | None:
-    """What stands in the way, whichever nodes there are."""
+    """Why no replacement could start first, however much room the nodes have."""
     pod = subject.pod
     name = WorkloadName(pod.namespace, subject.owner.kind, subject.owner.name)
     workload = SpreadWorkload(name, subject.replica_set, [pod], ())
-    if stay := eligibility.why_no_surge(view, workload):
-        return Verdict(EvictionReason.NO_SURGE, stay.detail)
+    if skip := eligibility.why_no_surge(view, workload):
+        return Verdict(EvictionReason.NO_SURGE, skip.detail)
     if subject.deployment.node_name:
         return Verdict(EvictionReason.NO_SURGE, "its template has a nodeName")
-    if stay := eligibility.why_refused(view, workload, pod, surges=True):
-        is_quota = stay.reason is SkipReason.QUOTA
+    if skip := eligibility.why_refused(view, workload, pod, surges=True):
+        is_quota = skip.reason is SkipReason.QUOTA
         reason = EvictionReason.QUOTA if is_quota else EvictionReason.LEFT_TO_BUDGET
-        return Verdict(reason, stay.detail)
+        return Verdict(reason, skip.detail)
     broken = next((b for b in budgets_covering(view.budgets, pod.identity) if b.failure), None)
     return Verdict(EvictionReason.LEFT_TO_BUDGET, broken.name) if broken else None
 
@@ -50,7 +50,7 @@ def is_at_max_surge(view: ClusterView, subject: DeploymentPod) -> bool:
 
 
 def why_no_place(fork: ClusterView, pod: PodRecord, settings: Settings) -> Verdict | None:
-    """Plays the start of the move in the fork, and asks where the replacement could go."""
+    """Why no suitable node would take the replacement. This starts the move in the fork."""
     if not is_draining(fork, pod.node):
         # Without a hold, the replacement would have the old pod's room. So it must not end up
         # waiting for a new node, because an earlier move has taken the room that is free now.
@@ -65,8 +65,9 @@ def why_no_place(fork: ClusterView, pod: PodRecord, settings: Settings) -> Verdi
     if (passing & draining(fork.nodes)).any():
         return Verdict(EvictionReason.MISPLACED, "it tolerates a node that is being drained")
     if (passing & ~fork.nodes.not_ready).any():
-        return _why_miscounted(fork, pod, new, passing)
-    # On any other node, the replacement would have had the old pod's room at no cost.
+        return _why_misplaced(fork, pod, new, passing)
+    # If the node is not being drained, the replacement can have the old pod's room once that pod
+    # has gone. So only a drain is worth a preemption or a new node.
     if is_draining(fork, pod.node):
         may_ask = not decision.labels or decision.reason is Reason.NEW_NODE
         if preemption_candidates(fork, new).any() or (may_ask and could_get_a_node(fork, new)):
@@ -78,7 +79,8 @@ def could_get_a_node(view: ClusterView, pod: PodRecord) -> bool:
     """Whether a node is starting, or an autoscaler could add one, that would help the pod."""
     evaluation = evaluate(view, pod)
     if evaluation.attraction() or any(each.key != EACH_NODE for each in evaluation.allowances()):
-        return False  # A new node brings no pod to join, and frees no zone that a rival has taken.
+        # A new node satisfies neither a pod affinity nor an anti-affinity across a whole zone.
+        return False
     options = options_for(view, pod)
     if options.growth and not options.is_ruled_out(pod.pin):
         return True
@@ -101,7 +103,7 @@ def _replacements_to_come(view: ClusterView) -> Iterator[PodRecord]:
             yield replace(pod.replacement(), name=f"{pod.name}+")
 
 
-def _why_miscounted(
+def _why_misplaced(
     fork: ClusterView, old: PodRecord, new: PodRecord, passing: Mask
 ) -> Verdict | None:
     """The scheduler counts the old pod, and may then allow a node that breaks a hard constraint."""

@@ -7,17 +7,17 @@ from typing import TypeVar
 T = TypeVar("T")
 
 _THREADS = 8
-_WORTH_A_THREAD = 8  # Items.
+_ITEMS_WORTH_A_THREAD = 8
 
 
 def in_parallel(act: Callable[[T], object], items: Sequence[T]) -> None:
-    """An error ends its own thread's share, and is raised once the other shares are done."""
+    """If `act` raises, its thread stops. The error is raised here once the other threads end."""
 
     def act_on_each(share: Sequence[T]) -> None:
         for item in share:
             act(item)
 
-    threads = min(_THREADS, len(items) // _WORTH_A_THREAD)
+    threads = min(_THREADS, len(items) // _ITEMS_WORTH_A_THREAD)
     if threads < 2:
         act_on_each(items)
         return

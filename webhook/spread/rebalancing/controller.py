@@ -30,7 +30,7 @@ class Rebalancer:
         self.halts = HaltCheck(client, live, settings)
 
     def pause(self) -> None:
-        """No node is known to stay healthy until the next step, so every wait begins again."""
+        """Ballast may miss a node's failure during a pause, so every wait begins again."""
         self._pacing.forget_nodes()
         self._survey.pause()
         self.halts.pause()

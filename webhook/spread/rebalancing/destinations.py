@@ -1,4 +1,4 @@
-"""Where the replacement of one pod could go, asked of a fork in which its move has begun."""
+"""Finds where one pod's replacement could go, in a fork in which the pod's move has begun."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -21,17 +21,17 @@ from webhook.spread.domain_stats import DomainStats
 from webhook.spread.rebalancing.rule_skew import RuleSkew, is_closer
 from webhook.spread.rebalancing.skips import Skip, SkipReason
 
-# With these, admission adds no pin because the scheduler needs none.
+# For these reasons, admission adds no pin because the scheduler needs none.
 _NEEDS_NO_PIN = (Reason.NOTHING_TO_SPREAD, Reason.NO_GAIN)
-_PLACES = (Reason.LEAST_LOADED, *_NEEDS_NO_PIN)
+_HAS_A_PLACE = (Reason.LEAST_LOADED, *_NEEDS_NO_PIN)
 _FULL = (Reason.NEW_NODE, Reason.DEMANDED, Reason.NO_ROOM, Reason.NO_DOMAIN)
 _CELLS_TRIED = 8
 
 
 class Destination(NamedTuple):
     pin: Pairs
-    # The nodes that would take the replacement now, of which the scheduler picks one. With none,
-    # the replacement waits for an autoscaler's node.
+    # The nodes that would take the replacement now, of which the scheduler picks one. If there
+    # are none, the replacement waits for an autoscaler's node.
     rows: Counts
 
 
@@ -44,7 +44,11 @@ def destination_for(
     steered: bool,
     may_preempt: bool,
 ) -> Destination | Skip:
-    """`rule_skews` are from before the move. Unless it is `steered`, admission chooses alone."""
+    """`rule_skews` are from before the move.
+
+    A move is `steered` if its record tells admission where to pin the replacement. A pod that is
+    evicted first leaves no record, so its replacement goes wherever admission would pin it.
+    """
     new, source = pod.replacement(), fork.nodes.row_of[pod.node]
     decision = decide(fork, new, settings)
     if may_preempt and decision.reason is Reason.WOULD_PREEMPT and not decision.preferred:
@@ -52,7 +56,7 @@ def destination_for(
         if len(rows) and is_closer(rule_skews, [_at_worst(s, source, rows) for s in rule_skews]):
             return Destination((), rows)
     is_full = decision.reason in _FULL
-    if not (is_full or decision.preferred or decision.reason in _PLACES):
+    if not (is_full or decision.preferred or decision.reason in _HAS_A_PLACE):
         return Skip(SkipReason.NOT_PINNED, decision.reason.meaning)
     if unknown := next(evaluate(fork, new).not_modelled(), None):
         return Skip(SkipReason.NOT_PINNED, f"it does not evaluate {unknown}")
@@ -77,7 +81,7 @@ def destination_for(
 
 
 def on_a_new_node(rule_skews: Sequence[RuleSkew], source: int, pin: Pairs) -> list[RuleSkew] | None:
-    """The standings once a pod has gone to a new node. None if the pin leaves one of them open."""
+    """The skews after a pod has moved to a new node. None if the pin omits a rule's domain."""
     domain_of, after = dict(pin), []
     for rule_skew in rule_skews:
         key = rule_skew.rule.key
@@ -96,7 +100,7 @@ def _within_reach(fork: ClusterView, pod: PodRecord) -> Counts:
 
 
 def _pins(decision: Decision, rule_skews: Sequence[RuleSkew]) -> Iterator[Pairs]:
-    """The cells with room that admission would accept."""
+    """The pins that admission would accept and that have room, with the best first."""
     if not decision.steered_to or (stats := decision.stats) is None:
         return iter([()])
     return _most_wanted(stats, stats.viable(), rule_skews)
@@ -105,7 +109,7 @@ def _pins(decision: Decision, rule_skews: Sequence[RuleSkew]) -> Iterator[Pairs]
 def _most_wanted(
     stats: DomainStats, among: list[int], rule_skews: Sequence[RuleSkew]
 ) -> Iterator[Pairs]:
-    """The first few of some cells, by how far each is below its share."""
+    """The pins of the few cells that are furthest below their shares."""
     cells = np.array(among, np.int64)
     unmet, met = np.zeros(len(cells)), np.zeros(len(cells))
     for rule, domain_of in zip(stats.rules, stats.layout.domain_of, strict=True):
@@ -119,7 +123,7 @@ def _most_wanted(
 
 
 def _at_worst(rule_skew: RuleSkew, source: int, rows: Counts) -> RuleSkew:
-    """The standing if the scheduler picks the least helpful of these nodes."""
+    """The skew if the scheduler picks the least helpful of these nodes."""
     domains = rule_skew.axis.domains.of_row[rows]
     worst = domains[rule_skew.pressure()[domains].argmax()]
     return rule_skew.after(rule_skew.domain_of(source), int(worst))

@@ -15,7 +15,8 @@ from webhook.spread.rebalancing.workloads import SpreadWorkload
 from webhook.spread.scale_up_options import starting_nodes
 from webhook.spread.scope import is_exempt, is_served
 
-# One node down is routine. More, and a tenth of the cluster, may be an outage that is spreading.
+# It is routine for one node to be down. If several are, and they make up this share of the
+# cluster, an outage may be spreading.
 UNREADY_SHARE = 0.1
 
 _NOTEBOOK_KINDS = ("Notebook", "Workspace")
@@ -37,7 +38,7 @@ def why_cluster_waits(view: ClusterView) -> Skip | None:
 
 
 def why_never(view: ClusterView, workload: SpreadWorkload, settings: Settings) -> Skip | None:
-    """What no amount of waiting changes."""
+    """Why the workload's pods may not be moved, however long Ballast waits."""
     pod, owner, namespace = workload.pods[0], workload.owner, view.namespaces[workload.namespace]
     controllers = controllers_of(view, workload)
     parents = (each.parent.kind for each in controllers if each.parent)
@@ -83,7 +84,8 @@ def why_pod_is_skipped(view: ClusterView, pod: PodRecord) -> Skip | None:
         return Skip(SkipReason.OPTED_OUT, annotations.IGNORE)
     if annotation := terms.opt_out(view.clock()):
         return Skip(SkipReason.OPTED_OUT, annotation)
-    # Any rollout loses an emptyDir, so it holds a pod only if the pod names others as disposable.
+    # Every rollout loses an emptyDir. So an emptyDir keeps a pod from moving only if the pod lists
+    # its disposable volumes, and leaves that emptyDir out.
     local = terms.kept_host_paths + terms.kept_empty_dirs * terms.lists_disposable_volumes
     if local and not (terms.safe_to_evict or terms.invites_eviction):
         return Skip(SkipReason.VOLUME, f"{local[0]} is local, and not in {DISPOSABLE_VOLUMES}")
@@ -115,7 +117,7 @@ def why_no_surge(view: ClusterView, workload: SpreadWorkload) -> Skip | None:
 def why_refused(
     view: ClusterView, workload: SpreadWorkload, pod: PodRecord, surges: bool
 ) -> Skip | None:
-    """What would stop a move halfway."""
+    """Why a budget, a quota or a volume would stop the move halfway."""
     budgets = budgets_covering(view.budgets, pod.identity)
     if len(budgets) > 1:
         return Skip(SkipReason.BUDGET, f"{budgets[0].name} and {budgets[1].name} overlap")

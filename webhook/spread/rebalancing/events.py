@@ -21,7 +21,7 @@ MOVES = Counter(
     "ballast_rebalance_moves_total", "Moves ended: Moved, or why it was undone.", ["outcome"]
 )
 PLANNED = Gauge("ballast_rebalance_planned_moves", "Moves that are still needed.", ["mode"])
-STAYING = Gauge("ballast_rebalance_stuck_workloads", "Skewed, and left so for now.", ["reason"])
+SKIPPED = Gauge("ballast_rebalance_stuck_workloads", "Skewed, and left so for now.", ["reason"])
 RELEASED = Gauge("ballast_rebalance_moves_in_progress", "Pods that await their replacements.")
 HALTED = Gauge("ballast_rebalance_halted", "1 while no move may start.", ["reason"])
 DRAIN_MOVES = Counter(
@@ -51,7 +51,7 @@ class Announcer:
 
 
 def subject_of(view: ClusterView, workload: SpreadWorkload) -> Owner | None:
-    """The object that its user would describe."""
+    """The object that gets the workload's Events, such as a Deployment and not its ReplicaSet."""
     own = view.controllers.get(workload.namespace, workload.owner)
     is_revision = workload.owner is not None and workload.owner.kind == "ReplicaSet"
     return own.parent if own and own.parent and is_revision else workload.owner

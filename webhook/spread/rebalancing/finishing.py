@@ -1,6 +1,6 @@
-"""Sees each released pod out: evicted once its replacement serves, or back in its ReplicaSet.
+"""Ends each move: evicts the old pod once its replacement is Ready, or else undoes the move.
 
-It runs in every mode, so that a move outlives neither a crash nor a switch to Off.
+This runs in every mode, so that moves are also ended after a crash or after a switch to Off.
 """
 
 from contextlib import suppress
@@ -25,11 +25,12 @@ from webhook.spread.rebalancing.pacing import Pacing
 from webhook.spread.rebalancing.progress import UndoCause
 from webhook.spread.rebalancing.workloads import SpreadWorkload, replicas_of
 
-# A budget's status lags a moment behind the replacement's readiness. Longer, and it is a refusal.
+# A budget's status lags a moment behind the replacement's readiness, so Ballast repeats a refused
+# eviction. It undoes the move if the refusals last for _EVICTION_TIME.
 _ASK_AGAIN, _EVICTION_TIME = 0.5, 60.0
-# At a pod whose eviction is held, of which there may be hundreds.
-_LOOK_AGAIN = 0.25
-_BLAMELESS = (
+# Seconds between two looks at a pod whose eviction is held. There may be hundreds of such pods.
+_DRAIN_PERIOD = 0.25
+_NOT_FAILURES = (
     *(UndoCause.OFF, UndoCause.CHANGED, UndoCause.NODES_UNREADY),
     *(UndoCause.SURGE_OFF, UndoCause.CALLED_OFF),
 )
@@ -58,9 +59,9 @@ class Finisher:
         self._not_before = {u: at for u, at in self._not_before.items() if at > now}
         self._refused_since = {u: at for u, at in self._refused_since.items() if u in released}
         due = (pod for pod in released.values() if pod.uid not in self._not_before)
-        in_parallel(self._see_to, self._isolation.in_turn(due, lambda each: each.object_name))
+        in_parallel(self._attend_to, self._isolation.in_turn(due, lambda each: each.object_name))
 
-    def _see_to(self, pod: PodRecord) -> None:
+    def _attend_to(self, pod: PodRecord) -> None:
         note, now = pod.move, self._live.clock()
         # After a conflict the pod has changed, and the watch will say how.
         with self._isolation.confine(pod.object_name), suppress(Conflict, NotFound):
@@ -70,8 +71,8 @@ class Finisher:
                 self._advance(pod, note, now)
 
     def _advance_drain(self, pod: PodRecord, note: MoveNote, drain: DrainNote, now: float) -> None:
-        """The drainer may be the first to evict the pod, but a descheduler asks only once."""
-        self._not_before[pod.uid] = now + _LOOK_AGAIN
+        """Ballast evicts the pod itself, because some callers, such as a descheduler, ask once."""
+        self._not_before[pod.uid] = now + _DRAIN_PERIOD
         with self._live as view:
             cause = drain_progress.why_undo(view, pod, note, drain, self._settings)
             subject = needs.with_deployment(view, pod) if view.is_current(FOR_REBALANCING) else None
@@ -94,7 +95,7 @@ class Finisher:
             writes.annotate(self._client, stored.metadata, spare_nodes.renewed(stored, now))
 
     def _has_enough_available(self, subject: needs.DeploymentPod) -> bool:
-        """By the API server itself, and counting minReadySeconds."""
+        """Whether the API server confirms that enough pods have been Ready for minReadySeconds."""
         with self._live as view:
             needed = needs.pods_awaited(view, subject)
             serving = list(needs.serving_beside(view, subject))
@@ -109,7 +110,7 @@ class Finisher:
         )
         enough_at = max(times[:needed], default=0.0) if len(times) >= needed else inf
         now = self._live.clock()
-        self._not_before[subject.pod.uid] = min(max(enough_at, now + _LOOK_AGAIN), now + 2)
+        self._not_before[subject.pod.uid] = min(max(enough_at, now + _DRAIN_PERIOD), now + 2)
         return now >= enough_at
 
     def _advance(self, pod: PodRecord, note: MoveNote, now: float) -> None:
@@ -169,7 +170,7 @@ class Finisher:
         undoing.undo(self._client, old, keep_old=cause is not UndoCause.CHANGED)
         is_drain = pod.move is not None and pod.move.drain is not None
         (DRAIN_MOVES if is_drain else MOVES).labels(cause).inc()
-        name, is_failure = progress.workload_name_of(pod), cause not in _BLAMELESS
+        name, is_failure = progress.workload_name_of(pod), cause not in _NOT_FAILURES
         # The ReplicaSet of a Deployment that has changed may well delete the pod.
         fate = "is back in its ReplicaSet" if cause is UndoCause.CHANGED else f"stays on {pod.node}"
         message = f"{pod.name} {fate}: {cause.meaning}{detail}"

@@ -26,7 +26,8 @@ RIGHTS = (
     ),
 )
 HOW_TO_GRANT = "upgrade the chart, or apply the shipped manifests again"
-# How old an answer about rights may be: while it decides something, and otherwise.
+# Ballast checks its rights every _FRESH seconds while a move is due or a right is missing, and
+# every _RECENT seconds otherwise.
 _FRESH, _RECENT = 5.0, 300.0
 
 

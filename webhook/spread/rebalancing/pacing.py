@@ -1,7 +1,8 @@
 """When a workload may have its next move.
 
-A plan cannot loop by itself, but a flapping zone or another controller can undo each move. So every
-relapse and every failure doubles the wait. A new leader knows none of this, and begins by waiting.
+A plan cannot loop by itself, but a flapping zone or another controller can undo each move.
+A skew that returns after a move is a relapse. Every relapse and every failed move doubles the wait.
+A new leader does not know this history, so it begins each wait again.
 """
 
 from collections.abc import Iterable, Set
@@ -25,16 +26,16 @@ _MAX_DOUBLINGS = 10
 _MEMORY = _MAX_DOUBLINGS * _HOUR  # Each quiet hour forgives one relapse.
 
 
-_Strain = tuple[float, float]  # Of the hard rules, and of all.
+_Strain = tuple[float, float]  # The strain of the hard rules, and the strain of all rules.
 
 
 @dataclass
 class _History:
     skewed_since: float | None = None
-    starts: list[float] = field(default_factory=list)  # Of the moves of the last hour.
+    starts: list[float] = field(default_factory=list)  # When the last hour's moves started.
     last_start: float = -inf
-    has_moved: bool = False  # Since it was last found skewed.
-    last_standing: tuple[int, _Strain] | None = None  # With its replicas, before the last move.
+    has_moved: bool = False  # Whether a move has started since `skewed_since` was set.
+    before_last_move: tuple[int, _Strain] | None = None  # Its replicas, and its strain.
     shape: tuple[Owner | None, int] | None = None  # Its revision and size, when last seen skewed.
     relapses: int = 0
     failures: int = 0
@@ -44,7 +45,8 @@ class _History:
 class Pacing:
     def __init__(self) -> None:
         self._histories: dict[WorkloadName, _History] = {}
-        self._nodes: dict[str, tuple[NodeRecord, float]] = {}  # And since when each is as it is.
+        # Each node, and the time at which its health last changed.
+        self._nodes: dict[str, tuple[NodeRecord, float]] = {}
         self._epoch = -1
 
     def has_seen(self, nodes: NodeTable) -> bool:
@@ -70,7 +72,7 @@ class Pacing:
 
     def see_balanced(self, name: WorkloadName) -> None:
         if history := self._histories.get(name):
-            history.skewed_since = history.last_standing = history.shape = None
+            history.skewed_since = history.before_last_move = history.shape = None
 
     def forget_all_but(self, skewed: Set[WorkloadName], now: float) -> None:
         for name in self._histories.keys() - skewed:
@@ -80,7 +82,7 @@ class Pacing:
                 del self._histories[name]
 
     def is_due(self, planned: WorkloadPlan, nodes: NodeTable, after: float, now: float) -> bool:
-        """`nodes` are those of the fork that it was planned on."""
+        """Whether the plan's first move may start. `nodes` must be from the plan's own fork."""
         history = self._histories.get(planned.workload.name)
         if history is None or history.skewed_since is None:
             return False
@@ -102,10 +104,13 @@ class Pacing:
         return not len(rows) or any(now >= since + after for _, since in filter(None, known))
 
     def last_move_helped(self, planned: WorkloadPlan) -> bool:
-        history, (replicas, strain) = self._histories[planned.workload.name], _standing(planned)
-        if history.last_standing is None or history.last_standing[0] != replicas:
+        history, (replicas, strain) = (
+            self._histories[planned.workload.name],
+            _size_and_strain(planned),
+        )
+        if history.before_last_move is None or history.before_last_move[0] != replicas:
             return True
-        if has_helped := strain < history.last_standing[1]:
+        if has_helped := strain < history.before_last_move[1]:
             history.failures = 0
         return has_helped
 
@@ -113,14 +118,14 @@ class Pacing:
         history = self._histories[planned.workload.name]
         history.starts.append(now)
         history.last_start, history.has_moved = now, True
-        history.last_standing = _standing(planned)
+        history.before_last_move = _size_and_strain(planned)
 
     def back_off(self, name: WorkloadName, now: float) -> float:
-        """Returns for how long."""
+        """Put off the workload's next move after a failure. Returns the wait in seconds."""
         history = self._histories.setdefault(name, _History())
         wait: float = FIRST_BACKOFF * 2 ** min(history.failures, _MAX_DOUBLINGS)
         history.failures += 1
-        history.not_before, history.last_standing = now + wait, None
+        history.not_before, history.before_last_move = now + wait, None
         return wait
 
     def see_change(self, name: WorkloadName, now: float) -> None:
@@ -129,12 +134,12 @@ class Pacing:
         history.not_before = max(history.not_before, now + AFTER_A_CHANGE)
 
     def call_off(self, name: WorkloadName) -> None:
-        """A move was undone, through no fault of its own."""
+        """A move was undone although it had not failed, so do not judge whether it helped."""
         if history := self._histories.get(name):
-            history.last_standing = None
+            history.before_last_move = None
 
 
-def _standing(planned: WorkloadPlan) -> tuple[int, _Strain]:
+def _size_and_strain(planned: WorkloadPlan) -> tuple[int, _Strain]:
     unmet = [each for each in planned.before if each.is_steerable and each.excess]
     hard, every = (sum(each.strain for each in some) for some in (hard_of(unmet), unmet))
     return len(planned.workload.pods), (hard, every)

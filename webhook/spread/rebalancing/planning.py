@@ -18,7 +18,8 @@ from webhook.spread.rebalancing.rule_skew import RuleSkew, distance_of, excess_o
 from webhook.spread.rebalancing.skips import Skip, SkipReason
 from webhook.spread.rebalancing.workloads import RebalanceTerms, SpreadWorkload, spread_workloads
 
-# Pods in the same domains fare alike, so one is tried for each such set, and only so many sets.
+# Pods in the same domains would have the same destination, so only one of them is tried. This is
+# the most pods that are tried for one move.
 _PODS_TRIED = 8
 
 
@@ -33,7 +34,7 @@ class WorkloadPlan(NamedTuple):
     before: list[RuleSkew]
     after: list[RuleSkew]
     moves: list[Move]
-    skip: Skip | None  # Why it is still skewed after them, if it is.
+    skip: Skip | None  # Why the workload is still skewed after the moves, if it is.
 
     def terms(self, settings: Settings) -> RebalanceTerms:
         is_bent = self.workload.is_bent and _breaks_a_constraint(self.before)
@@ -41,12 +42,12 @@ class WorkloadPlan(NamedTuple):
 
 
 def plan(fork: ClusterView, settings: Settings) -> Iterator[WorkloadPlan]:
-    """One for each skewed workload. The fork is left as the moves would leave the cluster."""
+    """Plan each skewed workload. The fork is left as the moves would leave the cluster."""
     return filter(None, plan_in_steps(fork, settings))
 
 
 def plan_in_steps(fork: ClusterView, settings: Settings) -> Iterator[WorkloadPlan | None]:
-    """The same, with a None for each workload that has no plan yet, so that a caller can pause.
+    """Like `plan`, but yields None for a workload with no plan, so that the caller can pause.
 
     Moves that Audit only reports are planned last. In the fork they would otherwise take the room,
     or the skew of a shared selector, from moves that are really made.
@@ -85,7 +86,7 @@ def _breaks_a_constraint(rule_skews: Sequence[RuleSkew]) -> bool:
 def plan_workload(
     fork: ClusterView, workload: SpreadWorkload, settings: Settings, *, first_gain: bool = False
 ) -> WorkloadPlan | None:
-    """None if it is on target. With `first_gain`, the plan ends once the skew has fallen at all."""
+    """None if the workload is not skewed. With `first_gain`, stop as soon as the skew falls."""
     before = skews_of(fork, workload)
     if not excess_of(before):
         return None
@@ -108,7 +109,7 @@ def plan_workload(
 
 
 def _why_no_plan(view: ClusterView, workload: SpreadWorkload, settings: Settings) -> Skip | None:
-    """None only if each of its pods is Ready on a node that exists, which a rehearsal relies on."""
+    """Returns None only if every pod is Ready on a node that exists. A rehearsal needs that."""
     if workload.terms(settings).mode is Mode.OFF:
         return Skip(SkipReason.OFF)
     return (
@@ -137,14 +138,14 @@ class _Rehearsal:
     ) -> None:
         self._fork, self._workload, self._settings = fork, workload, settings
         self.rule_skews = rule_skews
-        # Of equals, the pod that a scale-down would take first leaves first.
+        # Among equally good pods, move first the one that a scale-down would delete first.
         self._pods = sorted(
             workload.pods, key=lambda pod: (pod.foreign_cost or pod.deletion_cost or 0, pod.name)
         )
         self._rows: Counts = np.array([fork.nodes.row_of[pod.node] for pod in self._pods])
-        self._held = [eligibility.why_pod_is_skipped(fork, pod) for pod in self._pods]
+        self._skips = [eligibility.why_pod_is_skipped(fork, pod) for pod in self._pods]
         self._unmoved: Mask = np.ones(len(self._pods), np.bool_)
-        self._free: Mask = np.array([skip is None for skip in self._held])
+        self._movable: Mask = np.array([skip is None for skip in self._skips])
         self._no_surge = eligibility.why_no_surge(fork, workload)
 
     def run(self, first_gain: bool) -> tuple[list[Move], Skip | None]:
@@ -171,14 +172,14 @@ class _Rehearsal:
             self._fork.add_pod(pod)
 
     def _move_one(self) -> tuple[Move, PodRecord] | Skip:
-        """A move and its replacement, or why the most promising pod stays."""
+        """Make one move, and return it with its replacement. Or say why the best pod stays."""
         surplus, skips = self._surplus(), list[Skip]()
-        for index in islice(self._unlike(surplus[self._free[surplus]]), _PODS_TRIED):
+        for index in islice(self._one_for_each_place(surplus[self._movable[surplus]]), _PODS_TRIED):
             if isinstance(move := self._try(self._pods[index]), Move):
                 return move, self._complete(index, move)
             skips.append(move)
-        if len(surplus) and (held := self._held[int(surplus[0])]):
-            return held
+        if len(surplus) and (skip := self._skips[int(surplus[0])]):
+            return skip
         return skips[0] if skips else Skip(SkipReason.NO_GAIN)
 
     def _surplus(self) -> Counts:
@@ -198,7 +199,7 @@ class _Rehearsal:
         order = np.lexsort((-on_node[node_of], is_within, -met, -unmet))
         return order[(helps & self._unmoved)[order]]
 
-    def _unlike(self, indexes: Counts) -> Iterator[int]:
+    def _one_for_each_place(self, indexes: Counts) -> Iterator[int]:
         seen = set()
         for index in map(int, indexes):
             domains = tuple(each.domain_of(self._rows[index]) for each in self.rule_skews)
@@ -207,7 +208,7 @@ class _Rehearsal:
                 yield index
 
     def _try(self, pod: PodRecord) -> Move | Skip:
-        """After a Stay the fork is as it was."""
+        """Start the pod's move in the fork. If this returns a Skip, the fork is unchanged."""
         fork, surges = self._fork, self._no_surge is None
         if self._no_surge and not self._workload.terms(self._settings).evict_first:
             return self._no_surge

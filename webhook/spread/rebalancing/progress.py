@@ -1,4 +1,7 @@
-"""What a move that has begun needs next. All that it reads is in the cluster, so any leader can."""
+"""Decides whether a move that has begun should go on, or be undone.
+
+The decision uses only what is stored in the cluster, so a new leader can carry on any move.
+"""
 
 from collections.abc import Sequence
 from enum import StrEnum
@@ -20,7 +23,7 @@ from webhook.spread.workloads import WorkloadName
 
 # A ReplicaSet creates a pod at once, unless the controller manager is down.
 _CREATION_TIME = 60.0
-# Well short of a rescue, which would replace the replacement.
+# How long a replacement may be unschedulable. This must end before a rescue would delete the pod.
 _SCHEDULING_TIME = 5.0
 
 
@@ -83,7 +86,7 @@ def replica_set_named_in(pod: PodRecord, note: MoveNote) -> Owner:
 def why_undo(
     view: ClusterView, pod: PodRecord, note: MoveNote, settings: Settings
 ) -> UndoCause | None:
-    """The deadline aside, which is the caller's: it alone knows what the move is waiting for."""
+    """The caller checks the deadline, because only it knows what the move is waiting for."""
     if not note.pod_uid:
         return UndoCause.DAMAGED
     if settings.rebalance is Mode.OFF or settings.mode is not Mode.ENFORCE:
@@ -101,7 +104,7 @@ def why_undo(
         return UndoCause.CHANGED
 
     now, workload = view.clock(), replica_set_of(view, pod, note)
-    # A reservation has no uid, and may stand for a pod that was refused.
+    # Leave out reservations, which have no uid. The API server may have refused their pods.
     pods = [each for each in workload.pods if each.uid] if workload else []
     is_overdue = now > note.started + _CREATION_TIME
     if len(pods) < replica_set.replicas and (replica_set.refused or is_overdue):
@@ -125,7 +128,7 @@ def is_whole(view: ClusterView, workload: SpreadWorkload) -> bool:
 
 
 def available_at(pods: Sequence[Pod], min_ready: int) -> float:
-    """When the last of them will have been Ready for minReadySeconds."""
+    """When the last of these pods will have been Ready for minReadySeconds."""
     conditions = [find_condition(pod.status.conditions, "Ready") for pod in pods]
     since = [
         (parse_timestamp(ready.last_transition_time) or 0.0)
@@ -150,7 +153,7 @@ def finds_no_node(pod: PodRecord, now: float, may_preempt: bool) -> bool:
     if pod.wait is None or pod.wait.unschedulable_since is None:
         return False
     if pod.placement.ephemeral or pod.placement.device_claims:
-        return False  # It is called unschedulable while its claims are being made.
+        return False  # The scheduler calls such a pod unschedulable until its claims exist.
     if pod.wait.nominated:
         return not may_preempt
     return now > pod.wait.unschedulable_since + _SCHEDULING_TIME
@@ -159,8 +162,7 @@ def finds_no_node(pod: PodRecord, now: float, may_preempt: bool) -> bool:
 def _has_opted_out(
     view: ClusterView, workload: SpreadWorkload, pod: PodRecord, settings: Settings
 ) -> bool:
-    stay = eligibility.why_never(view, workload, settings) or eligibility.why_pod_is_skipped(
-        view, pod
-    )
+    if eligibility.why_never(view, workload, settings) or eligibility.why_pod_is_skipped(view, pod):
+        return True
     terms = workload.terms(settings, straightening=pod.bends or workload.is_bent)
-    return stay is not None or terms.mode is not Mode.ENFORCE
+    return terms.mode is not Mode.ENFORCE

@@ -1,8 +1,11 @@
 """How far a workload is from its target, and whether a move brings it closer.
 
-This is why rebalancing cannot loop. A move may raise no rule's excess, so a rule that is met stays
-met. And it must lower the strain of those that are not, which can fall only so often. Hard rules
-come first: a move that helps them may cost a soft rule, but never the other way round.
+A rule's excess is the number of pods by which the workload breaks that rule. Its strain is the sum
+of the squares of each domain's distance from its share, and falls with every move that helps.
+
+These two are why rebalancing cannot loop. A move may raise no rule's excess, so a rule that is met
+stays met. A move must also lower the strain of the unmet rules, which can fall only so often. Hard
+rules come first: a move that helps a hard rule may worsen a soft one, but never the reverse.
 """
 
 from collections.abc import Sequence
@@ -26,7 +29,10 @@ _MOST_EMPTY_DOMAINS = 100
 
 
 class RuleSkew:
-    """A workload under one rule. The last of `counts` is its own pods that are in no domain."""
+    """A workload's skew under one rule.
+
+    `counts` has the pods of each domain, and then the workload's pods that are in no domain.
+    """
 
     def __init__(self, rule: SpreadRule, axis: Axis, counts: Counts) -> None:
         self.rule, self.axis, self.counts = rule, axis, counts
@@ -50,13 +56,16 @@ class RuleSkew:
 
     @property
     def pods(self) -> dict[str, int]:
-        """In each domain that has any and, unless there are very many, that could take some."""
+        """The number of pods in each domain. Empty domains are left out if there are very many."""
         is_short = len(self.axis.live) <= _MOST_EMPTY_DOMAINS
         shown = np.flatnonzero((self.axis.live & is_short) | (self.counts[:-1] > 0))
         return {self.axis.domains.names[index]: int(self.counts[index]) for index in shown}
 
     def pressure(self) -> Loads:
-        """For each of `counts`: pods should leave the highest for the lowest. NaN for neither."""
+        """A number for each of `counts`. Pods should move from the highest to the lowest.
+
+        It is NaN for a domain that should neither give nor take a pod.
+        """
         pressure = np.append(np.where(self.axis.live, self._over, np.nan), np.nan)
         if self._misplaced is not None:
             pressure[-1] = 0
@@ -67,7 +76,7 @@ class RuleSkew:
         return int(self.axis.domains.of_row[row])
 
     def after(self, source: int, destination: int | None) -> "RuleSkew":
-        """With no destination, the pod goes to a domain of its own, as on a new node."""
+        """The skew after one move. With no destination, the pod goes to a new domain."""
         counts = self.counts.copy()
         counts[source] -= 1
         if destination is not None:

@@ -25,13 +25,13 @@ from webhook.spread.rebalancing.undo_right import UndoRight
 from webhook.spread.rebalancing.workloads import SpreadWorkload, replicas_of
 from webhook.spread.workloads import WorkloadName
 
-# A Deployment turns its progress deadline off by setting it to 68 years.
+# A move needs a limit of its own, because a Deployment's progress deadline can be 68 years.
 _LONGEST_MOVE = 3600
-# By then the watch has shown a released pod, or is known to be stale.
+# Within this many seconds, the watch either shows a released pod or is known to be stale.
 WATCH_LAG = 30.0
 
 
-class _Begun(NamedTuple):
+class _StartedMove(NamedTuple):
     owner: Owner
     move: Move
     deadline: float
@@ -49,25 +49,25 @@ class Starter:
     ) -> None:
         self._client, self._live, self._settings = client, live, settings
         self._pacing, self._announcer, self._undo_right = pacing, announcer, undo_right
-        # Moves that no released pod stands for: the watch is behind, or the pod was evicted first.
-        self._begun: dict[WorkloadName, _Begun] = {}
+        # Moves with no released pod in the view: the watch is behind, or the pod was evicted first.
+        self._started: dict[WorkloadName, _StartedMove] = {}
         self._released: list[PodRecord] = []  # As of the last step.
         self._isolation = Isolation("rebalance")
 
     def step(self, due: dict[WorkloadName, Owner]) -> None:
         """Look at one workload. It stays in `due` for as long as its moves follow one another."""
         with self._live as view:
-            self._begun = {n: b for n, b in self._begun.items() if _is_pending(view, n, b)}
+            self._started = {n: b for n, b in self._started.items() if _is_unseen(view, n, b)}
             released = list(view.pods.released.values())
-            # Whoever undid a move, perhaps with `ballast release`, is not overruled at once.
+            # If somebody has undone a move, as `ballast release` does, do not restart it at once.
             for pod in self._released:
                 if pod.uid not in view.pods.released and _is_back(view, pod):
                     self._pacing.see_change(progress.workload_name_of(pod), view.clock())
         self._released = released
-        under_way = len(self._begun) + sum(not pod.terminating for pod in released)
+        under_way = len(self._started) + sum(not pod.terminating for pod in released)
         if under_way >= self._settings.rebalance_at_once:
             return
-        busy = {*self._begun, *map(progress.workload_name_of, released)}
+        busy = {*self._started, *map(progress.workload_name_of, released)}
         idle = (name for name in due if name not in busy)
         for name in self._isolation.in_turn(idle, lambda each: each.object_name)[:1]:
             owner = due.pop(name)
@@ -140,7 +140,7 @@ class Starter:
             self._announcer.say(pod.namespace, subject, "MoveStarted", message)
             writes.evict(self._client, pod)
             MOVES.labels(MOVED).inc()
-        self._begun[workload.name] = _Begun(
+        self._started[workload.name] = _StartedMove(
             owner, move, now + WATCH_LAG if move.surges else note.deadline
         )
         self._pacing.start(planned, now)
@@ -169,14 +169,15 @@ def _is_back(view: ClusterView, released: PodRecord) -> bool:
     return seen is not None and seen.uid == released.uid
 
 
-def _is_pending(view: ClusterView, name: WorkloadName, begun: _Begun) -> bool:
-    old = begun.move.pod
-    if view.clock() > begun.deadline:
+def _is_unseen(view: ClusterView, name: WorkloadName, started: _StartedMove) -> bool:
+    """Whether the move is still in progress, although the view has no released pod for it."""
+    old = started.move.pod
+    if view.clock() > started.deadline:
         return False
     seen = view.pods.get(old.namespace, old.name)
     if seen and seen.uid == old.uid:
         return not seen.move
-    if begun.move.surges or not view.controllers.get(name.namespace, begun.owner):
+    if started.move.surges or not view.controllers.get(name.namespace, started.owner):
         return False
-    workload = replicas_of(view, name.namespace, begun.owner)
+    workload = replicas_of(view, name.namespace, started.owner)
     return not (workload and progress.is_whole(view, workload))

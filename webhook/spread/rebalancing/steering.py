@@ -8,7 +8,7 @@ from webhook.cluster.view import ClusterView
 
 
 def planned_pin(view: ClusterView, pod: PodRecord) -> Pairs:
-    """The destination of a move that still lacks its replacement, if this pod could be it."""
+    """The pin that a move has planned for this new pod, if the pod is that move's replacement."""
     owner = pod.identity.owner
     for released in view.pods.released.values():
         if owner and (note := released.move) and note.to and note.replica_set_uid == owner.uid:

@@ -11,7 +11,7 @@ from webhook.cluster.view import ClusterView
 from webhook.kube.isolation import Isolation
 from webhook.spread.rebalancing.events import (
     PLANNED,
-    STAYING,
+    SKIPPED,
     Announcer,
     describe_plan,
     subject_of,
@@ -22,9 +22,9 @@ from webhook.spread.rebalancing.planning import WorkloadPlan, plan_in_steps
 from webhook.spread.rebalancing.skips import SkipReason
 from webhook.spread.workloads import WorkloadName
 
-# Time for thinking in each step, so that admissions keep most of the CPU.
-_BUDGET = 0.025
-# A pass is followed by a rest this many times as long as it spent thinking, within these limits.
+# The seconds that one step may spend on planning, so that admissions keep most of the CPU.
+_STEP_TIME = 0.025
+# After a pass, the survey rests for this multiple of the pass's CPU time, within these limits.
 _REST, _SHORTEST_REST, _LONGEST_REST = 30, 0.5, 300.0
 # The API server keeps an Event for an hour.
 _SAY_AGAIN = 3600.0
@@ -36,18 +36,18 @@ class SkewSurvey:
     ) -> None:
         self._live, self._settings = live, settings
         self._pacing, self._announcer = pacing, announcer
-        self.due: dict[WorkloadName, Owner] = {}  # For whoever starts moves to take away.
+        self.due: dict[WorkloadName, Owner] = {}  # The Starter takes workloads from here.
         self._isolation = Isolation("rebalance")
         self._halt: Halt | None = None
         self._pass: Iterator[None] | None = None
-        self._thought = self._rests_until = 0.0
-        self._said: dict[WorkloadName, tuple[str, float]] = {}
+        self._cpu_spent = self._rests_until = 0.0
+        self._last_events: dict[WorkloadName, tuple[str, float]] = {}
 
     def pause(self) -> None:
         self._pass = None
         self.due.clear()
         PLANNED.clear()
-        STAYING.clear()
+        SKIPPED.clear()
 
     def step(self, halt: Halt | None) -> None:
         self._halt, started = halt, time.monotonic()
@@ -55,14 +55,14 @@ class SkewSurvey:
             return
         self._pass = self._pass or self._go_over(self._live.fork(self._isolation))
         cpu = time.thread_time()
-        is_cut_short = any(time.monotonic() > started + _BUDGET for _ in self._pass)
-        self._thought += time.thread_time() - cpu
+        is_cut_short = any(time.monotonic() > started + _STEP_TIME for _ in self._pass)
+        self._cpu_spent += time.thread_time() - cpu
         if not is_cut_short:
-            rest = min(max(_REST * self._thought, _SHORTEST_REST), _LONGEST_REST)
-            self._pass, self._thought, self._rests_until = None, 0.0, time.monotonic() + rest
+            rest = min(max(_REST * self._cpu_spent, _SHORTEST_REST), _LONGEST_REST)
+            self._pass, self._cpu_spent, self._rests_until = None, 0.0, time.monotonic() + rest
 
     def _go_over(self, fork: ClusterView) -> Iterator[None]:
-        skewed, moves, staying = set(), Counter[Mode](), Counter[SkipReason]()
+        skewed, moves, skipped = set(), Counter[Mode](), Counter[SkipReason]()
         for planned in plan_in_steps(fork, self._settings):
             if planned:
                 skewed.add(name := planned.workload.name)
@@ -72,15 +72,17 @@ class SkewSurvey:
                         moves[planned.terms(self._settings).mode] += len(planned.moves)
                         self._offer(fork, planned)
                     if planned.skip:
-                        staying[planned.skip.reason] += 1
+                        skipped[planned.skip.reason] += 1
             yield
         fork.pods.dismantle()
         self._pacing.forget_all_but(skewed, fork.clock())
-        self._said = {name: said for name, said in self._said.items() if name in skewed}
+        self._last_events = {
+            name: said for name, said in self._last_events.items() if name in skewed
+        }
         for mode in (Mode.AUDIT, Mode.ENFORCE):
             PLANNED.labels(mode).set(moves[mode])
         for reason in SkipReason:
-            STAYING.labels(reason).set(staying[reason])
+            SKIPPED.labels(reason).set(skipped[reason])
 
     def _offer(self, fork: ClusterView, planned: WorkloadPlan) -> None:
         workload, now = planned.workload, fork.clock()
@@ -94,8 +96,8 @@ class SkewSurvey:
         else:
             self.due[workload.name] = workload.owner
             return
-        said, when = self._said.get(workload.name, ("", 0.0))
+        said, when = self._last_events.get(workload.name, ("", 0.0))
         if message != said or now > when + _SAY_AGAIN:
-            self._said[workload.name] = message, now
+            self._last_events[workload.name] = message, now
             subject, is_warning = subject_of(fork, workload), mode is Mode.ENFORCE
             self._announcer.say(workload.namespace, subject, reason, message, is_warning)

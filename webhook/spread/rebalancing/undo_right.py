@@ -30,7 +30,7 @@ class UndoRight:
         self._is_held = None
 
     def take(self, until: float) -> None:
-        """For a move that is about to start, and that the watch will have shown by `until`."""
+        """Take the right before a move starts. The watch will have shown that move by `until`."""
         self._needed_until = until
         self.set(held=True)
 
@@ -38,13 +38,13 @@ class UndoRight:
         self.set(held=has_moves or now < self._needed_until)
 
     def set(self, *, held: bool) -> None:
-        """Moves go on without the role, as they must for a process that no manifest installed."""
+        """If the role is missing, as for a Ballast that no manifest installed, moves go on."""
         if held == self._is_held or not self._isolation.is_due(self._role):
             return
         name = self._role.name
         rules = [
             {"apiGroups": [""], "resources": [PODS.plural], "verbs": ["patch"]},
-            # This one is to empty the role again.
+            # Ballast needs this rule to empty the role again.
             {
                 "apiGroups": [_RBAC],
                 "resources": [_ROLES.plural],
@@ -54,7 +54,7 @@ class UndoRight:
         ]
         with self._isolation.confine(self._role):
             if access.may(self._client, "patch", _ROLES, name):
-                # A right that is given up may be gone for good, and the watch may be behind.
+                # Ballast may not get the right back, and the watch may be behind, so list first.
                 held = held or bool(list_released(self._client))
                 with suppress(NotFound):
                     self._client.patch(_ROLES, name, {"rules": rules if held else None})

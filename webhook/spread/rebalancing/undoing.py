@@ -42,9 +42,9 @@ def undo(client: Client, pod: Metadata, *, keep_old: bool = True) -> None:
 
 
 def undo_all(client: Client, pods: list[Metadata]) -> dict[str, Failure]:
-    """End these pods' moves now. Returns, by uid, those that failed.
+    """Undo these pods' moves now. Returns the failures, by the pod's uid.
 
-    It goes on even after a time-out, which may come from a webhook that hangs on one pod.
+    This goes on to the other pods even after a time-out, since a webhook may hang on just one pod.
     """
     failures, announcer = {}, Announcer(client)
 
@@ -77,7 +77,10 @@ def _undo_latest(client: Client, pod: Metadata) -> bool:
 def _mark_replacement(
     client: Client, pod: Metadata, note: MoveNote, replica_set_uid: str, replicas: int
 ) -> None:
-    """A move starts only when every pod is over a second old, so a later pod is the replacement."""
+    """Make sure that the ReplicaSet deletes the replacement, and not the old pod.
+
+    The replacement is the newest pod, provided that it was created after the move started.
+    """
     revision = f"{TEMPLATE_HASH}={(pod.labels or {})[RELEASED]}"
     running = writes.list_running(client, pod.namespace, revision)
     siblings = [

@@ -32,7 +32,7 @@ class RebalanceTerms(NamedTuple):
 class SpreadWorkload(NamedTuple):
     name: WorkloadName
     owner: Owner | None
-    pods: list[PodRecord]  # Never empty.
+    pods: list[PodRecord]  # There is at least one.
     rules: tuple[SpreadRule, ...]
 
     @property
@@ -61,9 +61,10 @@ class SpreadWorkload(NamedTuple):
         return RebalanceTerms(mode, after, evict_first)
 
     def cluster_terms(self, settings: Settings) -> RebalanceTerms:
-        """A SpreadPolicy's word stands above the flags, except Off. Among policies, caution wins.
+        """A SpreadPolicy overrides the flags, unless rebalancing is Off.
 
-        Its word holds even where a team's policy has taken its place.
+        If several policies apply, the most cautious value wins. A SpreadPolicy's terms apply even
+        where a team's policy has replaced its spread rule.
         """
         policies = (rule.policy for rule in self.rules if rule.policy)
         clusters = (each.overridden if each.namespace else each for each in policies)
@@ -88,7 +89,7 @@ def replicas_of(view: ClusterView, namespace: str, owner: Owner) -> SpreadWorklo
 
 
 def spread_workloads(view: ClusterView) -> Iterator[SpreadWorkload]:
-    """Those that a constraint or a policy may spread. Bare pods that are alike count as one."""
+    """The workloads with a spread constraint or policy. Bare pods that are alike count as one."""
     seen = set()
     for pod, _ in view.pods.samples():
         identity, workload = pod.identity, None

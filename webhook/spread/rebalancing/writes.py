@@ -32,8 +32,8 @@ def release(
 ) -> None:
     """Record the move, and hand the pod from its ReplicaSet to its Deployment, which ignores it.
 
-    So it always has a controller: it is deleted with the Deployment, a drain may evict it, and no
-    other controller adopts it.
+    The pod therefore always has a controller. It is deleted with the Deployment, a drain may evict
+    it, and no other controller adopts it.
     """
     owner = OwnerReference(*deployment[:4], controller=True)
     labels = {TEMPLATE_HASH: None, RELEASED: (pod.labels or {})[TEMPLATE_HASH]}
@@ -42,7 +42,7 @@ def release(
 
 
 def restore(client: Client, pod: Metadata, replica_set: Owner | None) -> None:
-    """The ReplicaSet adopts the pod again. If it is gone, the reference has the pod deleted too."""
+    """Give the pod back. If its ReplicaSet is gone, the garbage collector deletes the pod."""
     labels = {TEMPLATE_HASH: (pod.labels or {})[RELEASED], RELEASED: None}
     drain = annotations.read_move(pod).drain
     notes: dict[str, str | None] = {MOVE: None}
@@ -58,7 +58,10 @@ def restore(client: Client, pod: Metadata, replica_set: Owner | None) -> None:
 
 
 def evict(client: Client, pod: Metadata, grace_seconds: int | None = None) -> None:
-    """It names the version, or a pod whose move was just undone could go with its replacement."""
+    """Evict only this version of the pod.
+
+    If the move has just been undone, the ReplicaSet deletes the replacement, so the pod must stay.
+    """
     preconditions = {"uid": pod.uid, "resourceVersion": pod.resource_version}
     options = {"preconditions": preconditions, "gracePeriodSeconds": grace_seconds}
     evictions.evict(client, pod.namespace, pod.name, options)
@@ -77,7 +80,7 @@ def mark_as_surplus(client: Client, pod: Metadata) -> None:
 
 
 def read_siblings(client: Client, workload: SpreadWorkload) -> list[Pod]:
-    """Its controller's running pods, from the API server itself: the watch may be behind."""
+    """Read the workload's running pods from the API server, because the watch may be behind."""
     shared = set.intersection(*(set(pod.identity.labels.items()) for pod in workload.pods))
     labels = ",".join(f"{key}={value}" for key, value in sorted(shared))
     return [
@@ -88,7 +91,7 @@ def read_siblings(client: Client, workload: SpreadWorkload) -> list[Pod]:
 
 
 def read_pod(client: Client, namespace: str, name: str, uid: str) -> Pod | None:
-    """None if it has gone, or is going. Ballast has no right to get a pod, so it lists by name."""
+    """None if the pod has gone or is going. Ballast may not get a pod, so it lists by name."""
     found = client.list(PODS, namespace, into=Pod, fields=f"metadata.name={name}")
     return next((pod for pod in found if pod.metadata.uid == uid and not _is_going(pod)), None)
 
@@ -96,7 +99,7 @@ def read_pod(client: Client, namespace: str, name: str, uid: str) -> Pod | None:
 def read_controller(
     client: Client, namespace: str, kind: str, name: str
 ) -> ControllerRecord | None:
-    """It lists by name, since Ballast has no right to get a controller."""
+    """Ballast has no right to get a controller, so it lists by name."""
     resource, fields = _CONTROLLERS[kind], f"metadata.name={name}"
     found = client.list(resource, namespace, into=Controller, fields=fields)
     return controller_record_of(found[0]) if found else None
@@ -105,7 +108,10 @@ def read_controller(
 def list_running(
     client: Client, namespace: str | None, labels: str, fields: str = ""
 ) -> list[Metadata]:
-    """Pods that have neither finished nor been deleted. An odd spec hides none: it is not read."""
+    """The pods that have neither finished nor been deleted.
+
+    Only their metadata is decoded, so a spec that Ballast cannot read hides no pod.
+    """
     fields = f"status.phase!=Succeeded,status.phase!=Failed,{fields}".rstrip(",")
     pods = client.list(PODS, namespace, into=Object, labels=labels, fields=fields)
     return [pod.metadata for pod in pods if not pod.metadata.deletion_timestamp]
@@ -120,7 +126,7 @@ def list_released(
 
 
 def read_released(client: Client, namespace: str, name: str, uid: str) -> Metadata | None:
-    """None if its move has ended since the pod was last seen."""
+    """None if the pod's move has ended since the pod was last seen."""
     found = list_released(client, namespace, fields=f"metadata.name={name}")
     return next((pod for pod in found if pod.uid == uid), None)
 
