@@ -90,6 +90,14 @@ def test_a_budget_that_one_more_pod_would_not_satisfy_still_blocks(world):
     assert [each.name for each in played(world, SURGING).blockers] == ["web"]
 
 
+@pytest.mark.parametrize(("hard", "kept"), [(3, 0), (4, 1)])
+def test_it_promises_no_two_pods_the_same_spare_quota(world, hard, kept):
+    world.run()
+    world.run(app="mail")
+    world.quota(hard=hard, used=2)
+    assert [row.kept_serving for row in played(world, SURGING).workloads] == [kept] * 2
+
+
 def test_a_workload_keeps_what_it_needs_and_no_more(world):
     world.run("a-0 a-0 a-0 a-0", annotations={SURVIVE: "50%"})
     rows = [row_of(played(world, each)) for each in (DEFAULTS, SURGING)]

@@ -11,7 +11,7 @@ from werkzeug.exceptions import HTTPException
 
 from tests.bench.fuzzing.mutations import damage_json
 from tests.spread.drains.worlds import APART_BY_ZONE, SPOT, SURGING, Draining, review_of
-from tests.spread.rebalancing.worlds import READY, put
+from tests.spread.rebalancing.worlds import READY
 from tests.support.builders import pin_of, replica
 from tests.support.cluster import by_hostname, by_zone
 from webhook.api.annotations import IGNORE, SURGE_EVICTIONS, SURVIVE
@@ -121,9 +121,20 @@ def test_pods_that_can_keep_their_node_are_not_held_for_the_same_free_room(world
 
 def test_a_full_quota_lets_it_through(world):
     (pod,) = world.run()
-    status = {"hard": {"pods": "1"}, "used": {"pods": "1"}}
-    put(world, Kind.QUOTAS, "full", spec={"hard": {"pods": "1"}}, status=status)
+    world.quota(hard=1, used=1)
     assert world.ask(pod) is Why.QUOTA
+
+
+def test_holds_share_the_spare_quota_and_take_none_that_an_evicted_pod_has_freed(world):
+    (first,), (second,), (third,) = (world.run(app=app) for app in ("first", "second", "third"))
+    world.quota(hard=4, used=3)
+    assert [world.ask(first), world.ask(second)] == [Why.TOO_FEW, Why.QUOTA]
+    world.release(first)
+    world.see(replica("first"), "a-1")
+    world.view.remove_pod(second.namespace, second.name)
+    assert world.ask(third) is Why.QUOTA
+    world.view.remove_pod(first.namespace, first.name)
+    assert world.ask(third) is Why.TOO_FEW
 
 
 def test_the_old_pod_may_not_make_the_scheduler_accept_a_wrong_node(world):

@@ -51,6 +51,10 @@ class Draining(World):
         spec = {"selector": {"matchLabels": selector or {"app": "web"}}, "minAvailable": desired}
         worlds.put(self, Kind.BUDGETS, name, spec=spec, status=status)
 
+    def quota(self, *, hard, used):
+        status = {"hard": {"pods": str(hard)}, "used": {"pods": str(used)}}
+        worlds.put(self, Kind.QUOTAS, "pods", spec={"hard": status["hard"]}, status=status)
+
     def ask(self, pod, answer=holding.answer):
         return answer(self.live, Eviction(pod.namespace, pod.name), self.settings).verdict.reason
 

@@ -10,6 +10,7 @@ from webhook.reports.whatif import outage
 from webhook.reports.whatif.displacement import Displacement, WorkloadKey
 from webhook.scheduling import taints
 from webhook.spread.drains import deadlines, needs, surging
+from webhook.spread.drains.competition import quota_short_of
 from webhook.spread.drains.needs import DeploymentPod
 
 
@@ -47,6 +48,9 @@ class Surges:
             return False
         if not deadlines.longest_hold(self._before, pod, self._settings):
             return False
+        # A budget makes the pod wait for its turn. Any other pod may find the spare quota taken.
+        if pod.namespace in self._short_of_quota and not needs.blocking_budget(self._before, pod):
+            return False
         if not _minds_the_old_pod(pod):
             return True
         obstacle = surging.why_no_place(self._cordoned, pod, self._settings)
@@ -57,6 +61,19 @@ class Surges:
         subject = needs.with_deployment(self._before, pod)
         is_left_out = subject and needs.opt_out_of(self._before, subject, self._settings)
         return None if is_left_out else subject
+
+    @cached_property
+    def _short_of_quota(self) -> set[str]:
+        """The namespaces whose quota cannot spare a replacement for every held pod at once."""
+        held: dict[str, list[PodRecord]] = {}
+        for loss in self._drain.losses.values():
+            pod = loss.pods[0]
+            if self._before.quotas.get(pod.namespace) and (subject := self._subject(pod)):
+                remaining = subject.deployment.replicas - len(loss.pods)
+                count = needs.pods_needed(self._before, subject) - remaining
+                if count > 0 and surging.why_cannot_surge(self._before, subject) is None:
+                    held.setdefault(pod.namespace, []).extend(loss.pods[:count])
+        return {name for name, pods in held.items() if quota_short_of(self._before, pods)}
 
     @cached_property
     def _cordoned(self) -> ClusterView:

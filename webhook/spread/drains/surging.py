@@ -1,13 +1,10 @@
 """Whether a pod's replacement could start while the pod runs. If not, its eviction must pass."""
 
-from collections.abc import Iterator
-
 from msgspec.structs import replace
 
 from webhook.api.settings import Settings
 from webhook.cluster.budgets import budgets_covering, scaled
 from webhook.cluster.columns import Mask
-from webhook.cluster.pod_identity import Owner
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.scheduling import evaluate
@@ -16,6 +13,7 @@ from webhook.scheduling.taints import draining
 from webhook.scheduling.verdicts import EACH_NODE
 from webhook.spread.deciding import decide
 from webhook.spread.decisions import Reason
+from webhook.spread.drains.competition import quota_short_of, replacements_to_come
 from webhook.spread.drains.needs import DeploymentPod, is_draining
 from webhook.spread.drains.verdicts import EvictionReason, Verdict
 from webhook.spread.rebalancing import eligibility
@@ -39,6 +37,8 @@ def why_cannot_surge(view: ClusterView, subject: DeploymentPod) -> Verdict | Non
         is_quota = skip.reason is SkipReason.QUOTA
         reason = EvictionReason.QUOTA if is_quota else EvictionReason.LEFT_TO_BUDGET
         return Verdict(reason, skip.detail)
+    if quota := quota_short_of(view, [pod]):
+        return Verdict(EvictionReason.QUOTA, quota)
     broken = next((b for b in budgets_covering(view.budgets, pod.identity) if b.failure), None)
     return Verdict(EvictionReason.LEFT_TO_BUDGET, broken.name) if broken else None
 
@@ -54,7 +54,7 @@ def why_no_place(fork: ClusterView, pod: PodRecord, settings: Settings) -> Verdi
     if not is_draining(fork, pod.node):
         # Without a hold, the replacement would have the old pod's room. So it must not end up
         # waiting for a new node, because an earlier move has taken the room that is free now.
-        simulate(fork, list(_replacements_to_come(fork)), explains=False)
+        simulate(fork, list(replacements_to_come(fork, unbound_too=True)), explains=False)
     fork.add_pod(as_released(pod))
     decision = decide(fork, pod.replacement(), settings)
     new = replace(pod.replacement(), pin=decision.labels)
@@ -85,22 +85,6 @@ def could_get_a_node(view: ClusterView, pod: PodRecord) -> bool:
     if options.growth and not options.is_ruled_out(pod.pin):
         return True
     return bool((starting_nodes(view) & view.nodes.present).any())
-
-
-def _replacements_to_come(view: ClusterView) -> Iterator[PodRecord]:
-    """The replacements of held pods that have no node yet, and so take no room in the view."""
-    held: dict[Owner, list[PodRecord]] = {}
-    for request in view.evictions:
-        if request.is_moving:
-            held.setdefault(request.replica_set, []).append(request.pod)
-    for owner, pods in held.items():
-        namespace, leaving = pods[0].namespace, {pod.uid for pod in pods}
-        if (replica_set := view.controllers.get(namespace, owner)) is None:
-            continue
-        others = (pod for pod in view.pods.owned_by(namespace, owner) if pod.uid not in leaving)
-        missing = replica_set.replicas - sum(bool(pod.node) for pod in others)
-        for pod in pods[: max(0, missing)]:
-            yield replace(pod.replacement(), name=f"{pod.name}+")
 
 
 def _why_misplaced(
