@@ -72,16 +72,16 @@ class MadeUpCluster:
         for name in sorted({each["metadata"]["namespace"] for each, *_ in self._plans}):
             self._add(resources.NAMESPACES, {"metadata": {"name": name}})
 
-    def pods(self, moulds):
+    def pods(self, sample_pods):
         """The text of each pod, from that of its workload's mould."""
-        for mould, (*_, blanks) in zip(moulds, self._plans, strict=True):
-            parts = bytes(mould).split(b"@")
+        for sample, (*_, blanks) in zip(sample_pods, self._plans, strict=True):
+            parts = bytes(sample).split(b"@")
             for values in blanks:
                 filled = parts.copy()
                 filled[1::2] = [values[name] for name in parts[1::2]]
                 yield b"".join(filled)
 
-    def moulds(self):
+    def sample_pods(self):
         """A pod of each workload, with blanks for what differs among its pods."""
         stored = inventory.Inventory().pod(5).replace(inventory.STAMP.encode(), b"@born@")
         for workload, owner, _ in self._plans:
@@ -112,7 +112,7 @@ class MadeUpCluster:
             yield msgspec.json.encode(pod)
 
     def save(self, path):
-        """Only the moulds go through `capture`, which would keep the same fields of each pod."""
+        """Only the sample pods go through `capture`, which would keep the same fields of each pod."""
 
         def pages(texts):
             raw = map(msgspec.Raw, texts)
@@ -123,10 +123,10 @@ class MadeUpCluster:
             texts = [*map(msgspec.json.encode, self.objects.get(resource, ()))]
             name = ListName.of(resource.api_version, resource.kind, scope)
             lists[name] = SavedList(resource.api_version, partial(pages, texts))
-        lists[of_pods] = SavedList("v1", partial(pages, self.moulds()))
+        lists[of_pods] = SavedList("v1", partial(pages, self.sample_pods()))
         saved = capture(SavedCluster("", Origin(format_timestamp(time.time()), "made-up"), lists))
-        moulds = [each for page in saved.lists[of_pods].pages() for each in page]
-        saved.lists[of_pods] = SavedList("v1", partial(pages, self.pods(moulds)))
+        sample_pods = [each for page in saved.lists[of_pods].pages() for each in page]
+        saved.lists[of_pods] = SavedList("v1", partial(pages, self.pods(sample_pods)))
         write_snapshot(saved, path)
 
     def _blanks(self, namespace, owner, size):
@@ -213,7 +213,7 @@ def beside_the_api(folder):
         sandbox.scheduler.kill()
         sandbox.controller_manager.kill()
         scheduling.create_all(sandbox.client, resources.NODES, cluster.objects[resources.NODES])
-        pods = map(json.loads, cluster.pods(cluster.moulds()))
+        pods = map(json.loads, cluster.pods(cluster.sample_pods()))
         scheduling.create_all(sandbox.client, resources.PODS, pods)
         write_snapshot(capture(sandbox.client), path)
         live, saved = cpu_of(lambda: snapshot(sandbox.client, Kind), lambda: load(path))

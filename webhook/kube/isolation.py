@@ -94,7 +94,7 @@ def failure_of(name: ObjectName, error: Exception) -> Failure:
     return Failure(*name, Cause.BUG, f"a bug in Ballast, at {place} ({text})")
 
 
-class _Setback(NamedTuple):
+class _Backoff(NamedTuple):
     failure: Failure
     at: float
     wait: float
@@ -105,14 +105,14 @@ class Isolation:
 
     def __init__(self, loop: str, clock: Callable[[], float] = time.monotonic) -> None:
         self._loop, self._clock = loop, clock
-        self._setbacks: dict[ObjectName, _Setback] = {}
+        self._backoffs: dict[ObjectName, _Backoff] = {}
         self._logged: dict[ObjectName, float] = {}  # When each logged object last failed.
         self._minute_ends, self._lines = 0.0, 0
 
     @property
     def failures(self) -> list[Failure]:
         """A failure for each object whose latest attempt failed."""
-        return sorted(each.failure for each in self._setbacks.copy().values())
+        return sorted(each.failure for each in self._backoffs.copy().values())
 
     @contextmanager
     def confine(self, name: ObjectName) -> Iterator[None]:
@@ -124,7 +124,7 @@ class Isolation:
         try:
             yield
         except OUTAGES as error:
-            self._set_back(failure_of(name, error))
+            self._back_off(failure_of(name, error))
             raise
         except Exception as error:
             self.note(failure_of(name, error))
@@ -132,23 +132,23 @@ class Isolation:
             self._succeed(name)
 
     def has_failed(self, name: ObjectName) -> bool:
-        return name in self._setbacks
+        return name in self._backoffs
 
     def is_due(self, name: ObjectName) -> bool:
         """Whether an object may be tried again.
 
         The back-off doubles from a second up to a minute.
         """
-        known = self._setbacks.get(name)
+        known = self._backoffs.get(name)
         return known is None or self._clock() >= known.at + known.wait
 
     def in_turn(self, items: Iterable[T], name_of: Callable[[T], ObjectName]) -> list[T]:
         """The items that have not failed, in order, and then those that are due another try."""
-        if not self._setbacks:
+        if not self._backoffs:
             return list(items)
         sound, again = [], []
         for item in items:
-            if (known := self._setbacks.get(name := name_of(item))) is None:
+            if (known := self._backoffs.get(name := name_of(item))) is None:
                 sound.append(item)
             elif self.is_due(name):
                 again.append((known.at, item))
@@ -157,7 +157,7 @@ class Isolation:
     def note(self, failure: Failure) -> None:
         """Count and log a failure that was caught elsewhere."""
         FAILURES.labels(self._loop, failure.cause).inc()
-        self._set_back(failure)
+        self._back_off(failure)
         name = failure.about
         if name not in self._logged:
             if self._lines >= _LINES_A_MINUTE:
@@ -167,17 +167,17 @@ class Isolation:
         self._logged[name] = self._clock()
 
     def _succeed(self, name: ObjectName) -> None:
-        self._setbacks.pop(name, None)
+        self._backoffs.pop(name, None)
 
-    def _set_back(self, failure: Failure) -> None:
+    def _back_off(self, failure: Failure) -> None:
         now = self._clock()
         if now >= self._minute_ends:
             self._minute_ends, self._lines, since = now + 60, 0, now - _FORGET_AFTER
-            self._setbacks = {n: s for n, s in self._setbacks.copy().items() if s.at > since}
+            self._backoffs = {n: s for n, s in self._backoffs.copy().items() if s.at > since}
             self._logged = {name: at for name, at in self._logged.copy().items() if at > since}
-        known = self._setbacks.get(failure.about)
+        known = self._backoffs.get(failure.about)
         wait = min(2 * known.wait, _LONGEST_WAIT) if known else _FIRST_WAIT
-        self._setbacks[failure.about] = _Setback(failure, now, wait)
+        self._backoffs[failure.about] = _Backoff(failure, now, wait)
 
 
 class Skipped(Isolation):
@@ -191,10 +191,10 @@ class Skipped(Isolation):
     def include(self, unreadable: Iterable[Failure]) -> None:
         """Add failures that a watch has counted and logged already."""
         for failure in unreadable:
-            self._set_back(failure)
+            self._back_off(failure)
 
     def note(self, failure: Failure) -> None:
-        self._set_back(failure)
+        self._back_off(failure)
         if self._outer:
             self._outer.note(failure)
         else:

@@ -15,7 +15,7 @@ from webhook.cluster.pod_record import PodRecord, Wait
 from webhook.cluster.view import ClusterView
 from webhook.cluster.volume_records import ClaimRecord
 from webhook.reports.obstacles import NodeVerdict, Objection
-from webhook.reports.pending_nodes import Candidates, Test, candidates
+from webhook.reports.pending_nodes import Candidates, NodeTest, candidates
 from webhook.reports.pending_steps import next_steps, steps_on_nodes, unmet_need
 from webhook.scheduling import Evaluation, evaluate
 from webhook.scheduling.resources import POLICY_MARK, BoundKind
@@ -214,7 +214,7 @@ def _pinned(pod: PodRecord, evaluation: Evaluation, found: Candidates) -> Pendin
     policies = sorted({rule.policy.title for rule in rules_for(view, pod) if rule.policy})
     under = f" under {', '.join(policies)}" if policies else ""
     text = f"Ballast pinned it to {_labels(pod.pin)}{under}"
-    if found.failed is Test.SELECTED:
+    if found.failed is NodeTest.SELECTED:
         text += ", and no node that it may use has that label."
         steps = ["Correct the policy's domains, if that one is a mistake"] * bool(policies)
     else:

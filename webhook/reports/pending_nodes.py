@@ -19,7 +19,7 @@ from webhook.scheduling import Evaluation, devices, node_selection, taints, volu
 from webhook.scheduling.pod_affinity import ANTI_AFFINITY
 
 
-class Test(Enum):
+class NodeTest(Enum):
     """The tests that a node must pass for the pod to be meant for it, in the order of asking."""
 
     SELECTED = auto()
@@ -32,7 +32,7 @@ class Test(Enum):
 class Candidates(NamedTuple):
     # The nodes that pass every test, or else those that got as far as the test that none passes.
     meant: Mask
-    failed: Test | None
+    failed: NodeTest | None
     closest_first: list[NodeVerdict]  # Every node.
 
 
@@ -48,8 +48,8 @@ def candidates(evaluation: Evaluation) -> Candidates:
     # Rank first the nodes that the pod's rules about other pods allow, since it has to go there.
     barred = [~check.allows() for check in evaluation.skew_checks()]
     barred += (~each.open for each in evaluation.allowances() if each.reason == ANTI_AFFINITY)
-    if attraction := evaluation.attraction():
-        barred.append(~attraction.now)
+    if affinity_match := evaluation.affinity_match():
+        barred.append(~affinity_match.now)
     bars = np.sum([np.zeros(nodes.size), *barred], axis=0)
     requests = evaluation.pod.demand.requests.items()
     free = np.min([nodes.usage.free(name) / need for name, need in requests], axis=0)
@@ -72,20 +72,23 @@ def room_when_empty(nodes: NodeTable, resource: str) -> Counts:
     return room
 
 
-def _tests(evaluation: Evaluation) -> Iterator[tuple[Test, Mask]]:
+def _tests(evaluation: Evaluation) -> Iterator[tuple[NodeTest, Mask]]:
     view, pod = evaluation.view, evaluation.pod
     nodes, storage = view.nodes, evaluation.storage or volumes.NO_STORAGE
     rules, requests = pod.placement.rules, pod.demand.requests
-    yield Test.SELECTED, node_selection.selected(nodes, rules)
-    yield Test.REACHED, volumes.within(nodes, storage.bound + storage.future)
+    yield NodeTest.SELECTED, node_selection.selected(nodes, rules)
+    yield NodeTest.REACHED, volumes.within(nodes, storage.bound + storage.future)
     equipped = np.all([nodes.allocatable[name] > 0 for name in requests], axis=0)
     if pod.placement.device_claims:
         equipped &= devices.slots_when_idle(view, pod) > 0
-    yield Test.EQUIPPED, equipped
+    yield NodeTest.EQUIPPED, equipped
     yield (
-        Test.OPEN,
+        NodeTest.OPEN,
         nodes.taints.where(
             lambda on: taints.admits(taint_kinds.dedications(on), rules.tolerations)
         ),
     )
-    yield Test.LARGE, np.all([room_when_empty(nodes, r) >= n for r, n in requests.items()], axis=0)
+    yield (
+        NodeTest.LARGE,
+        np.all([room_when_empty(nodes, r) >= n for r, n in requests.items()], axis=0),
+    )

@@ -14,7 +14,7 @@ from webhook.reports.advice import rollouts, taint_kinds, template_changes
 from webhook.reports.advice.node_copies import add_copy
 from webhook.reports.advice.template_changes import TemplateChange, listed
 from webhook.reports.obstacles import NodeVerdict, Objection
-from webhook.reports.pending_nodes import Candidates, Test, room_when_empty
+from webhook.reports.pending_nodes import Candidates, NodeTest, room_when_empty
 from webhook.scheduling import Evaluation, evaluate, pod_affinity, taints, volumes
 from webhook.scheduling.attach_limits import ATTACH_LIMIT
 from webhook.scheduling.devices.claims import NO_DEVICES, SHARED_CLAIM
@@ -41,17 +41,17 @@ def unmet_need(evaluation: Evaluation, found: Candidates) -> tuple[str, list[str
     """If the pod is meant for no node at all: why not, and the node that it would need."""
     pod, nodes = evaluation.pod, evaluation.view.nodes
     match found.failed:
-        case Test.SELECTED:
+        case NodeTest.SELECTED:
             step = "Correct its nodeSelector or node affinity, or add a node that matches"
             return "No node matches its nodeSelector or node affinity.", [step]
-        case Test.REACHED:
+        case NodeTest.REACHED:
             return _out_of_reach(evaluation)
-        case Test.EQUIPPED:
+        case NodeTest.EQUIPPED:
             return _unequipped(evaluation, found)
-        case Test.OPEN:
+        case NodeTest.OPEN:
             step = "Add a node that it may use and that has no such taint"
             return "Every node that would suit it is kept for other pods.", [step]
-        case Test.LARGE:
+        case NodeTest.LARGE:
             size = listed(
                 f"{name} {describe_amount(name, need)}"
                 for name, need in pod.demand.requests.items()
@@ -197,9 +197,9 @@ def _changes(
     evaluation: Evaluation, found: Candidates, node: NodeRecord, pod: PodRecord
 ) -> Iterator[list[TemplateChange]]:
     nodes = evaluation.view.nodes
-    if found.failed is Test.OPEN and _belongs_on(evaluation, node):
+    if found.failed is NodeTest.OPEN and _belongs_on(evaluation, node):
         yield [template_changes.tolerate(_untolerated(pod, taint_kinds.healthy(node)))]
-    if found.failed not in (None, Test.LARGE):
+    if found.failed not in (None, NodeTest.LARGE):
         return
     hard = [each for each in pod.placement.constraints if each.hard]
     yield [each for c in hard for each in template_changes.past_unusable_domains(nodes, pod, c)]
@@ -211,7 +211,7 @@ def _changes(
     yield from ([each] for each in relaxing)
     if len(relaxing) > 1:
         yield relaxing
-    if amounts := _smaller_requests(evaluation, node, found.failed is Test.LARGE):
+    if amounts := _smaller_requests(evaluation, node, found.failed is NodeTest.LARGE):
         yield [template_changes.set_requests(amounts)]
 
 

@@ -26,7 +26,7 @@ from webhook.scheduling import (
 )
 from webhook.scheduling.devices import DeviceVerdict
 from webhook.scheduling.limits import limits_on
-from webhook.scheduling.pod_affinity import Attraction
+from webhook.scheduling.pod_affinity import AffinityMatch
 from webhook.scheduling.resources import Bound
 from webhook.scheduling.verdicts import Allowance, Obstacle
 from webhook.scheduling.volumes import NO_STORAGE
@@ -77,8 +77,8 @@ class Evaluation:
             found += daemons.allowances(view, pod)
         return self._allowances
 
-    def attraction(self) -> Attraction | None:
-        return pod_affinity.attraction(self.view, self.pod)
+    def affinity_match(self) -> AffinityMatch | None:
+        return pod_affinity.affinity_match(self.view, self.pod)
 
     def skew_checks(self) -> list[skew.SkewCheck]:
         return list(skew.checks(self.view, self.pod))
@@ -97,8 +97,8 @@ class Evaluation:
         """The obstacles that placing more pods like this one would not remove."""
         yield from self.fixed_obstacles()
         yield from (allowance.obstacle for allowance in self.allowances())
-        if attraction := self.attraction():
-            yield attraction.obstacle
+        if affinity_match := self.affinity_match():
+            yield affinity_match.obstacle
 
     def obstacles(self) -> Iterator[Obstacle]:
         yield from self.closing_obstacles()

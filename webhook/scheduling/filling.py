@@ -56,7 +56,7 @@ def fill(evaluation: Evaluation, most: int = UNLIMITED, closed: Sequence[int] = 
         limit(check.reason, room * (counted if check.adds else check.allows()))
     # Counts the rules under which one pod's node changes what is left for the next pod.
     choices = len(moving)
-    if (attraction := evaluation.attraction()) and attraction.is_first and room.any():
+    if (affinity_match := evaluation.affinity_match()) and affinity_match.is_first and room.any():
         choices += 2 * limit(AFFINITY, room * _beside_the_first(evaluation, room, moving))
     for allowance in evaluation.allowances():
         if allowance.is_used_up and allowance.key == EACH_NODE:

@@ -23,7 +23,7 @@ ANTI_AFFINITY = "pod anti-affinity"
 AFFINITY = "pod affinity"
 
 
-class Attraction(NamedTuple):
+class AffinityMatch(NamedTuple):
     """The nodes that a pod's affinity terms accept."""
 
     now: Mask
@@ -35,7 +35,7 @@ class Attraction(NamedTuple):
         return Obstacle(AFFINITY, ~self.now, lambda _: "no pod there matches every term")
 
 
-def attraction(view: ClusterView, pod: PodRecord) -> Attraction | None:
+def affinity_match(view: ClusterView, pod: PodRecord) -> AffinityMatch | None:
     """The pod's required affinity. Another pod satisfies it only by matching every term at once."""
     if not (terms := pod.placement.affinity):
         return None
@@ -54,9 +54,9 @@ def attraction(view: ClusterView, pod: PodRecord) -> Attraction | None:
 
     is_anywhere = any(nodes.label(key).codes[bound].any() for key in keys)
     if is_anywhere or not group.includes(pod.identity):
-        return Attraction(near(bound), near(coming), is_first=False)
+        return AffinityMatch(near(bound), near(coming), is_first=False)
     labelled = node_selection.having(nodes, keys)
-    return Attraction(labelled, near(coming) if wanted.arriving else labelled, is_first=True)
+    return AffinityMatch(labelled, near(coming) if wanted.arriving else labelled, is_first=True)
 
 
 def allowances(view: ClusterView, pod: PodRecord) -> list[Allowance]:

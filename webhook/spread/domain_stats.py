@@ -217,17 +217,17 @@ def _room(
 
     `others` are the hard constraints on the keys that are not pinned.
     """
-    allowances, attraction = evaluation.allowances(), evaluation.attraction()
-    if not (allowances or attraction or others):
+    allowances, affinity_match = evaluation.allowances(), evaluation.affinity_match()
+    if not (allowances or affinity_match or others):
         free = layout.room.anywhere(evaluation, exactly=exactly)
         return free, free, layout.everywhere
-    if not (exactly or attraction or others) and (ample := layout.room.to_spare(evaluation)):
+    if not (exactly or affinity_match or others) and (ample := layout.room.to_spare(evaluation)):
         return *ample, layout.everywhere
 
     # These limits hold on a new node too. A new node has free ports and its own hostname, but it is
     # not a new zone, and it runs no pod that satisfies a pod affinity.
     lasting = [each.open for each in allowances if each.key != EACH_NODE]
-    lasting += [attraction.soon] if attraction else []
+    lasting += [affinity_match.soon] if affinity_match else []
     slots = evaluation.slots()
     usable = slots > 0
     for mask in (*lasting, *(each.open for each in allowances if each.key == EACH_NODE)):

@@ -30,7 +30,8 @@ def growable(evaluation: Evaluation, stats: DomainStats) -> list[int]:
     # A new node does not help a pod that must run beside another pod, or that another pod keeps out
     # of a whole zone.
     is_bound_to_others = cells and (
-        evaluation.attraction() or any(each.key != EACH_NODE for each in evaluation.allowances())
+        evaluation.affinity_match()
+        or any(each.key != EACH_NODE for each in evaluation.allowances())
     )
     return [] if is_bound_to_others else cells
 

@@ -14,7 +14,7 @@ ZONES = {"a": 4, "b": 3, "c": 2}
 _BEFORE, _AFTER = 30, 6
 
 
-class Census(NamedTuple):
+class ZoneCounts(NamedTuple):
     by_zone: Counter[str]
     pinned: int
 
@@ -25,7 +25,7 @@ def add_zones(sandbox: Sandbox) -> None:
             sandbox.add_node(f"{zone}-{index}", zone, cpu=8, memory="32Gi")
 
 
-def scale_down(sandbox: Sandbox, namespace: str, *, with_ballast: bool) -> list[Census]:
+def scale_down(sandbox: Sandbox, namespace: str, *, with_ballast: bool) -> list[ZoneCounts]:
     # The label keeps the stock Deployment as Kubernetes left it, for the dashboard to show.
     sandbox.add_namespace(namespace, {} if with_ballast else {annotations.IGNORE: "true"})
     by_zone = objects.spread_by(objects.ZONE)
@@ -47,7 +47,7 @@ def start_during_an_outage(sandbox: Sandbox) -> None:
     sandbox.kubectl("uncordon", elsewhere)
 
 
-def show(stock: list[Census], ballast: list[Census]) -> None:
+def show(stock: list[ZoneCounts], ballast: list[ZoneCounts]) -> None:
     print(f"\n1. Pods by zone, scaling from {_BEFORE} to {_AFTER} under a hard maxSkew of 1\n")
     print_table(
         ("cluster", "replicas", *(f"{zone} ({n} nodes)" for zone, n in ZONES.items()), "pinned"),
@@ -59,7 +59,7 @@ def show(stock: list[Census], ballast: list[Census]) -> None:
     )
 
 
-def settle(sandbox: Sandbox, namespace: str, replicas: int, *, with_costs: bool) -> Census:
+def settle(sandbox: Sandbox, namespace: str, replicas: int, *, with_costs: bool) -> ZoneCounts:
     def pods() -> list[Pod]:
         return sandbox.client.list(PODS, namespace, into=Pod)
 
@@ -75,7 +75,7 @@ def settle(sandbox: Sandbox, namespace: str, replicas: int, *, with_costs: bool)
         for node in sandbox.client.list(NODES, into=Object)
     }
     settled = pods()
-    return Census(
+    return ZoneCounts(
         Counter(zone_of[pod.spec.node_name] for pod in settled),
         pinned=sum(objects.ZONE in (pod.spec.node_selector or {}) for pod in settled),
     )

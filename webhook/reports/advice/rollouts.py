@@ -18,7 +18,7 @@ from webhook.cluster.volume_records import ClaimRecord
 from webhook.inputs.rollouts import RollingLimits, Strategy
 from webhook.reports.advice.template_changes import TemplateChange, edited, listed
 from webhook.reports.rollouts.controllers import Goal, Replicated, RolloutPace, Stateful
-from webhook.reports.rollouts.moulds import PodMould
+from webhook.reports.rollouts.pod_factory import PodFactory
 from webhook.reports.rollouts.provisioning import attached_elsewhere
 from webhook.reports.rollouts.stage import Stage
 from webhook.scheduling import evaluate, simulate
@@ -151,8 +151,8 @@ def _rolls(
     view: ClusterView, pods: Sequence[PodRecord], new: PodRecord, size: int, pace: RolloutPace
 ) -> bool:
     """Whether the Deployment controller gets all of the new pods to run."""
-    mould, strategy = PodMould(new), Strategy(rolling_update=RollingLimits(*pace))
-    goal = Goal(view.workload_of(new), size, [*pods], mould, mould, strategy)
+    factory, strategy = PodFactory(new), Strategy(rolling_update=RollingLimits(*pace))
+    goal = Goal(view.workload_of(new), size, [*pods], factory, factory, strategy)
     deployment = Replicated(Stage(view), goal)
     return all(deployment.step() for _ in range(_ROUNDS)) or deployment.setback is None
 
@@ -214,8 +214,8 @@ def _replace_in_turn(
     groups = [ordered] if owner and owner.kind == "StatefulSet" else [running, waiting]
     for group in filter(None, groups if moves or waiting else [running[-_ROUNDS:]]):
         new = [replace(edited(each.replacement(), changes), ready=True) for each in group]
-        mould = PodMould(new[0])
-        goal = Goal(fork.workload_of(new[0]), len(new), group, mould, mould, successors=new)
+        factory = PodFactory(new[0])
+        goal = Goal(fork.workload_of(new[0]), len(new), group, factory, factory, successors=new)
         controller = Stateful(stage, goal)
         controller.advance()
         while controller.setback:

@@ -14,7 +14,7 @@ from webhook.cluster.volume_records import VolumeRequest
 from webhook.inputs.rollouts import STOP_FIRST
 from webhook.reports.check.targets import CheckTarget, End
 from webhook.reports.rollouts.controllers import Goal
-from webhook.reports.rollouts.moulds import PodMould
+from webhook.reports.rollouts.pod_factory import PodFactory
 
 
 class OperatedTarget(CheckTarget):
@@ -29,7 +29,7 @@ class OperatedTarget(CheckTarget):
         return min(max(len(self.running), scale.least), scale.most)
 
     @cached_property
-    def next(self) -> PodMould:
+    def next(self) -> PodFactory:
         """What a pod requests beyond the file may be the operator's, so it stays."""
         written, pod = self._new.pod, self._model
         pairs = zip(astuple(written.demand), astuple(pod.demand), strict=True)

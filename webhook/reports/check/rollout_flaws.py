@@ -17,7 +17,7 @@ from webhook.reports.check.stage import FullStage
 from webhook.reports.check.verdict import CheckRule
 from webhook.reports.pending_causes import CauseKind, diagnose
 from webhook.reports.rollouts.controllers import Goal, Reconciler
-from webhook.reports.rollouts.moulds import PodMould
+from webhook.reports.rollouts.pod_factory import PodFactory
 from webhook.reports.rollouts.stage import Setback
 from webhook.scheduling import evaluate
 
@@ -70,9 +70,9 @@ def stall_of(
     return flaw._replace(remedy=remedy)
 
 
-def cannot_start(stage: FullStage, goal: Goal, mould: PodMould) -> Flaw | None:
+def cannot_start(stage: FullStage, goal: Goal, factory: PodFactory) -> Flaw | None:
     """For pods that come and go, such as a CronJob's."""
-    result = FullStage(stage.view, stage.settings).start(mould.make(goal.name.name))
+    result = FullStage(stage.view, stage.settings).start(factory.make(goal.name.name))
     if not isinstance(result, Setback):
         return None
     return _explained(

@@ -20,9 +20,9 @@ from webhook.inputs.workloads import Workload, is_built_in
 from webhook.kube import resources
 from webhook.kube.isolation import ObjectName
 from webhook.reports.check.change import is_hook, name_of_workload
-from webhook.reports.check.templates import injected, mould_of, with_more
+from webhook.reports.check.templates import factory_of, injected, with_more
 from webhook.reports.rollouts.controllers import Goal
-from webhook.reports.rollouts.moulds import PodMould
+from webhook.reports.rollouts.pod_factory import PodFactory
 
 _ROLLING_KINDS = {"Deployment", "StatefulSet", "DaemonSet", "Rollout"}
 # Kubernetes supports no more pods than this in a cluster.
@@ -73,12 +73,12 @@ class CheckTarget:
             return False
         if images_digest(self.live.document) not in ("", images_digest(self.workload.document)):
             return True
-        return self._new.shape != self._mould(self.live, self._after, is_next=True).shape
+        return self._new.shape != self._factory(self.live, self._after, is_next=True).shape
 
     @cached_property
     def is_reshaped(self) -> bool:
         """Whether its next pods differ from today's, by its template or by their defaults."""
-        today = self.live and self._mould(self.live, self._before, is_next=True)
+        today = self.live and self._factory(self.live, self._before, is_next=True)
         return today is not None and self._new.shape != today.shape
 
     @property
@@ -105,7 +105,7 @@ class CheckTarget:
         return self.live is not None or self._before.client is None
 
     @cached_property
-    def next(self) -> PodMould:
+    def next(self) -> PodFactory:
         return with_more(self._new, self._sidecars)
 
     @property
@@ -155,14 +155,14 @@ class CheckTarget:
         workload, size = self.version(is_changed), self.size(end, is_changed)
         if self.live is None or (is_changed and not self.running):
             return self._goal(workload, size, self.next, None)
-        same = self._mould(self.live, self._after) if is_changed else self._old
+        same = self._factory(self.live, self._after) if is_changed else self._old
         same = with_more(same, self._sidecars)
         if self._sample and self.name.kind != "DaemonSet":  # A DaemonSet's pod names its node.
             same = same.placed_like(self._sample)
         moves = is_changed and self.has_rollouts and self.is_reshaped
         return self._goal(workload, size, same, self.next if moves else None)
 
-    def later_revision(self, is_changed: bool) -> PodMould:
+    def later_revision(self, is_changed: bool) -> PodFactory:
         """The same template, as a revision that no pod has yet."""
         name, workload = f"{self.name.name}-later", self.version(is_changed)
         sibling = self._sample.identity if self._sample else None
@@ -172,9 +172,11 @@ class CheckTarget:
                 self.name.namespace, dict.fromkeys(REVISION_LABELS, "later"), owner
             )
         around = self._after if is_changed else self._before
-        return with_more(mould_of(self._view, workload, around, sibling), self._sidecars)
+        return with_more(factory_of(self._view, workload, around, sibling), self._sidecars)
 
-    def _goal(self, workload: Workload, size: int, same: PodMould, new: PodMould | None) -> Goal:
+    def _goal(
+        self, workload: Workload, size: int, same: PodFactory, new: PodFactory | None
+    ) -> Goal:
         spec, written = self._spec_of(workload), Field(workload.document.body).at("spec")
         strategy = spec.strategy if self.name.kind == "Deployment" else spec.update_strategy
         in_order = _is_in_order(workload)
@@ -182,13 +184,13 @@ class CheckTarget:
         return Goal(self.name, size, self.running, same, new, strategy, in_order, first)
 
     @cached_property
-    def _new(self) -> PodMould:
-        return self._mould(self.workload, self._after, is_next=True)
+    def _new(self) -> PodFactory:
+        return self._factory(self.workload, self._after, is_next=True)
 
     @cached_property
-    def _old(self) -> PodMould:
+    def _old(self) -> PodFactory:
         assert self.live
-        return self._mould(self.live, self._before)
+        return self._factory(self.live, self._before)
 
     @cached_property
     def _sample(self) -> PodRecord | None:
@@ -200,12 +202,12 @@ class CheckTarget:
     def _sidecars(self) -> Demand | None:
         return injected(self._sample, self._old) if self._sample and self.live else None
 
-    def _mould(self, of: Workload, around: Surroundings, *, is_next: bool = False) -> PodMould:
+    def _factory(self, of: Workload, around: Surroundings, *, is_next: bool = False) -> PodFactory:
         sibling = self._sample.identity if self._sample else None
         if sibling and is_next:  # A new revision of a Deployment has a ReplicaSet of its own.
             is_own = sibling.owner is not None and sibling.owner.kind == self.name.kind
             sibling = replace(sibling, labels={}) if is_own else None
-        return mould_of(self._view, of, around, sibling)
+        return factory_of(self._view, of, around, sibling)
 
     @staticmethod
     def _spec_of(workload: Workload) -> RolloutSpec:

@@ -11,12 +11,12 @@ from webhook.cluster.pod_identity import PodIdentity
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.inputs.workloads import Workload, is_built_in
-from webhook.reports.rollouts.moulds import PodMould
+from webhook.reports.rollouts.pod_factory import PodFactory
 
 
-def mould_of(
+def factory_of(
     view: ClusterView, workload: Workload, around: Surroundings, sibling: PodIdentity | None
-) -> PodMould:
+) -> PodFactory:
     """With a sibling, its pods have the sibling's owner and revision."""
     nodes = [node for _, node in view.nodes] if _asks_for_devices(workload) else []
     pod, refusals, unknowns = admit(workload, around, sibling, nodes)
@@ -28,21 +28,21 @@ def mould_of(
     if claims:
         rest = tuple(each for each in pod.placement.ephemeral if each[0] not in names)
         pod = replace(pod, placement=replace(pod.placement, ephemeral=rest))
-    return PodMould(pod, claims, refusals, unknowns)
+    return PodFactory(pod, claims, refusals, unknowns)
 
 
-def injected(running: PodRecord, template: PodMould) -> Demand | None:
+def injected(running: PodRecord, template: PodFactory) -> Demand | None:
     """What a running pod asks for beyond its template, as it does when a webhook adds a sidecar."""
     parts = _parts(running.demand, template.pod.demand)
     extra = [dict(Counter(pod) - Counter(written)) for pod, written in parts]
     return Demand(*extra) if any(extra) else None
 
 
-def with_more(mould: PodMould, extra: Demand | None) -> PodMould:
+def with_more(factory: PodFactory, extra: Demand | None) -> PodFactory:
     if extra is None:
-        return mould
-    sums = (dict(Counter(a) + Counter(b)) for a, b in _parts(mould.pod.demand, extra))
-    return mould._replace(pod=replace(mould.pod, demand=Demand(*sums)))
+        return factory
+    sums = (dict(Counter(a) + Counter(b)) for a, b in _parts(factory.pod.demand, extra))
+    return factory._replace(pod=replace(factory.pod, demand=Demand(*sums)))
 
 
 def _parts(first: Demand, second: Demand) -> "zip[tuple[Amounts, Amounts]]":

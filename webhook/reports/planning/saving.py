@@ -27,7 +27,7 @@ from webhook.reports.planning.spread_policies import follow_spread_policies
 _OTHER_PODS = "pods that are new, resized, left out, Pending or on unpriced nodes"
 
 
-class _Rung(NamedTuple):
+class _SavingRow(NamedTuple):
     assumption: str
     cost: float
     bound: float
@@ -55,12 +55,12 @@ def saving_of(
     own = {each.instance for each in offers.values()}
     candidates = {each.instance for each in spec.offers}
     steps = [(why, types & candidates) for why, types in _steps(own, candidates, best.fleet)]
-    pods, rows = sum(group.count for group in today.groups), list[_Rung]()
+    pods, rows = sum(group.count for group in today.groups), list[_SavingRow]()
     is_scaled = pods != sum(group.count for group in running)
     if own <= candidates and not (is_scaled or _asks_more(options)):
         left = repacked(today, offers, budget.share(1 / (len(steps) + 1)))
         types = Counter(each.instance.name for each in left.elements())
-        rows.append(_Rung("", sum(each.price for each in left.elements()), 0.0, types))
+        rows.append(_SavingRow("", sum(each.price for each in left.elements()), 0.0, types))
 
     follow_spread_policies(today, every_zone=options.survive is Loss.ZONE)
     differences = "" if _has_same_pods(today, spec) else _OTHER_PODS
@@ -102,8 +102,8 @@ def saving_of(
     )
 
 
-def _row(assumption: str, found: Plan) -> _Rung:
-    return _Rung(assumption, found.fleet.cost, found.bound, found.fleet.types)
+def _row(assumption: str, found: Plan) -> _SavingRow:
+    return _SavingRow(assumption, found.fleet.cost, found.bound, found.fleet.types)
 
 
 def _asks_more(options: PlanOptions) -> bool:

@@ -18,7 +18,7 @@ from webhook.cluster.budgets import scaled
 from webhook.cluster.pod_record import PodRecord
 from webhook.inputs.rollouts import Strategy
 from webhook.kube.isolation import ObjectName
-from webhook.reports.rollouts.moulds import PodMould
+from webhook.reports.rollouts.pod_factory import PodFactory
 from webhook.reports.rollouts.stage import Setback, Stage
 from webhook.scheduling import evaluate
 
@@ -29,8 +29,8 @@ class Goal(NamedTuple):
     name: ObjectName
     size: int
     running: list[PodRecord]  # Its pods before the change, Pending ones included.
-    current: PodMould  # Makes more pods like the running ones.
-    next: PodMould | None = None  # None if the template stays.
+    current: PodFactory  # Makes more pods like the running ones.
+    next: PodFactory | None = None  # None if the template stays.
     strategy: Strategy = Strategy()
     in_order: bool = False
     first_ordinal: int = 0
@@ -117,12 +117,12 @@ class Replicated(Reconciler):
         self._stop_old(before + len(self.new) - max(0, goal.size - pace.unavailable))
         return len(self.old) < before
 
-    def _grow(self, mould: PodMould, pods: list[PodRecord], size: int) -> None:
+    def _grow(self, factory: PodFactory, pods: list[PodRecord], size: int) -> None:
         name = self.goal.name
         while len(pods) < size:
             self._made += 1
             own = name.name if name.kind == "Pod" else f"{name.name}-new{self._made}"
-            if not self._start(mould.make(own), pods):
+            if not self._start(factory.make(own), pods):
                 return
 
     def _stop_old(self, surplus: int) -> None:
@@ -181,7 +181,7 @@ class Stateful(Reconciler):
             self.stage.stop(pod)
             self.old.remove(pod)
 
-    def _next_for(self, name: str) -> PodMould | None:
+    def _next_for(self, name: str) -> PodFactory | None:
         is_held_back = self._places[name] < self.goal.strategy.rolling_update.partition
         return None if is_held_back else self.goal.next
 
@@ -193,11 +193,11 @@ class Stateful(Reconciler):
         goal, claims = self.goal, self.stage.view.storage.claims
         present = {each.name for each in (*self.old, *self.new)}
         for name in (each for each in self._places if each not in present):
-            mould = self._next_for(name) or goal.current
-            pod = self._successors.get(name) or mould.make(name)
+            factory = self._next_for(name) or goal.current
+            pod = self._successors.get(name) or factory.make(name)
             fresh = [
                 (claim, request)
-                for claim, (_, request) in zip(pod.claims, mould.claims, strict=False)
+                for claim, (_, request) in zip(pod.claims, factory.claims, strict=False)
                 if claims.find(pod.namespace, claim) is None
             ]
             if refused := next(filter(None, (self.stage.add_claim(pod, *e) for e in fresh)), None):
@@ -207,7 +207,7 @@ class Stateful(Reconciler):
             if self._start(pod, among):
                 (self.new if self._next_for(name) else self.old).append(among[-1])
             # The later pods would do no better.
-            elif goal.in_order or len(fresh) == len(mould.claims):
+            elif goal.in_order or len(fresh) == len(factory.claims):
                 break
         return self.setback is None
 
@@ -217,11 +217,11 @@ class Daemon(Reconciler):
 
     def __init__(self, stage: Stage, goal: Goal) -> None:
         super().__init__(stage, goal)
-        self._mould = goal.next or goal.current
+        self._factory = goal.next or goal.current
         # With no owner, this copy is not kept off the nodes that have a pod of the old template.
-        pod = self._mould.pod
-        self._stranger = replace(pod, identity=replace(pod.identity, owner=None))
-        self._wanted = evaluate(stage.view, self._stranger).eligible()
+        pod = self._factory.pod
+        self._ownerless = replace(pod, identity=replace(pod.identity, owner=None))
+        self._wanted = evaluate(stage.view, self._ownerless).eligible()
         self._surges = goal.strategy.rolling_update.max_surge not in (None, 0, "0", "0%")
 
     @property
@@ -237,11 +237,11 @@ class Daemon(Reconciler):
         if self.goal.next and not self._surges:
             self._stop(self.old)
         done = {pod.node for pod in (self.new if self.goal.next else self.old + self.new)}
-        passing = evaluate(stage.view, self._stranger).passing()
+        passing = evaluate(stage.view, self._ownerless).passing()
         for row in (each for each in np.flatnonzero(self._wanted) if nodes.names[each] not in done):
             node = nodes.records[row]
             assert node
-            pod = self._mould.make(f"{self.goal.name.name}-{node.name}")
+            pod = self._factory.make(f"{self.goal.name.name}-{node.name}")
             pod = replace(pod, pin=((HOSTNAME, node.labels.get(HOSTNAME, "")),))
             result = stage.refusal(pod) or (
                 stage.bind(pod, row) if passing[row] else stage.force(pod)

@@ -17,7 +17,7 @@ from webhook.reports.whatif.competitors import CompetingPods
 from webhook.reports.whatif.displacement import PodBatch
 from webhook.reports.whatif.sure_room import Assumptions, Cell, SureRoom
 from webhook.scheduling import evaluate, node_selection, skew
-from webhook.scheduling.pod_affinity import Attraction
+from webhook.scheduling.pod_affinity import AffinityMatch
 from webhook.scheduling.skew import SkewCheck
 from webhook.scheduling.verdicts import EACH_NODE, UNLIMITED, WHOLE_CLUSTER, Allowance
 
@@ -81,8 +81,8 @@ class Guarantee:
             self._order_matters = True
         self._spread()
         self.beside_targets = 0  # How many pods land once one of those batches has a pod on a node.
-        if attraction := evaluation.attraction():
-            self._attract(attraction)
+        if affinity_match := evaluation.affinity_match():
+            self._apply_affinity(affinity_match)
 
         cells = self._cells()
         self.is_roomy = all(cell.sure >= self._size for cell in cells) and bool(cells)
@@ -235,19 +235,19 @@ class Guarantee:
         self._order_matters |= bool((lowest < np.minimum(highest, self._slots)).any())
         self._limit(lowest)
 
-    def _attract(self, attraction: Attraction) -> None:
+    def _apply_affinity(self, affinity_match: AffinityMatch) -> None:
         """Apply pod affinity. A pod that follows others can count only on their tightest domain."""
         competitors, pod = self._competitors, self._evaluation.pod
         self.affinity_targets = competitors.followed_by(pod) - {self._batch}
-        if attraction.is_first or self.affinity_targets:
+        if affinity_match.is_first or self.affinity_targets:
             self._order_matters = True
             keys = tuple(sorted({term.key for term in pod.placement.affinity}))
             reaches = [competitors.reach(each) for each in self.affinity_targets]
-            chosen = np.any([*reaches, (self._slots > 0) & attraction.is_first], axis=0)
+            chosen = np.any([*reaches, (self._slots > 0) & affinity_match.is_first], axis=0)
             if not (self._domain_limits or self._may_be_shut_out) and chosen.any():
                 sure = self._sure_in_tightest(keys, chosen) - self._places_taken
                 self.beside_targets = max(0, min(self._size, sure))
-        self._limit(attraction.now * (not attraction.is_first) * UNLIMITED)
+        self._limit(affinity_match.now * (not affinity_match.is_first) * UNLIMITED)
 
     def _sure_in_tightest(self, keys: tuple[str, ...], chosen: Mask) -> int:
         nodes = self._competitors.view.nodes

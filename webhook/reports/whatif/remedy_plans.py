@@ -173,7 +173,7 @@ def _rules_in_the_way(evaluation: Evaluation) -> Iterator[TemplateChange]:
     yield from _freeing_changes(evaluation)
     if any(each.reason == pod_affinity.ANTI_AFFINITY for each in evaluation.allowances()):
         yield from template_changes.prefer_apart(pod)
-    if (attraction := evaluation.attraction()) and (usable & ~attraction.now).any():
+    if (affinity_match := evaluation.affinity_match()) and (usable & ~affinity_match.now).any():
         yield template_changes.prefer_together()
     for constraint in (each for each in pod.placement.constraints if each.hard):
         yield template_changes.soften_spread(pod, constraint.key)

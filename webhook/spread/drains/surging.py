@@ -78,7 +78,9 @@ def why_no_place(fork: ClusterView, pod: PodRecord, settings: Settings) -> Verdi
 def could_get_a_node(view: ClusterView, pod: PodRecord) -> bool:
     """Whether a node is starting, or an autoscaler could add one, that would help the pod."""
     evaluation = evaluate(view, pod)
-    if evaluation.attraction() or any(each.key != EACH_NODE for each in evaluation.allowances()):
+    if evaluation.affinity_match() or any(
+        each.key != EACH_NODE for each in evaluation.allowances()
+    ):
         # A new node satisfies neither a pod affinity nor an anti-affinity across a whole zone.
         return False
     options = options_for(view, pod)

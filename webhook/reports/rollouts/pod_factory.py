@@ -9,7 +9,7 @@ from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.volume_records import VolumeRequest
 
 
-class PodMould(NamedTuple):
+class PodFactory(NamedTuple):
     pod: PodRecord
     claims: tuple[tuple[str, VolumeRequest], ...] = ()  # The volumeClaimTemplates, by name.
     refusals: Sequence[str] = ()
@@ -28,7 +28,7 @@ class PodMould(NamedTuple):
         claims = (*(f"{template}-{name}" for template, _ in self.claims), *self.pod.claims)
         return replace(self.pod, name=name, claims=claims, ready=True)
 
-    def placed_like(self, running: PodRecord) -> "PodMould":
+    def placed_like(self, running: PodRecord) -> "PodFactory":
         """Take a running pod's placement and demand, by which what-if sees that pods are alike.
 
         Only a running pod shows all that admission adds to them.
