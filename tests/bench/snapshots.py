@@ -73,7 +73,7 @@ class MadeUpCluster:
             self._add(resources.NAMESPACES, {"metadata": {"name": name}})
 
     def pods(self, sample_pods):
-        """The text of each pod, from that of its workload's mould."""
+        """The text of each pod, from that of its workload's sample pod."""
         for sample, (*_, blanks) in zip(sample_pods, self._plans, strict=True):
             parts = bytes(sample).split(b"@")
             for values in blanks:
@@ -112,7 +112,7 @@ class MadeUpCluster:
             yield msgspec.json.encode(pod)
 
     def save(self, path):
-        """Only the sample pods go through `capture`, which would keep the same fields of each pod."""
+        """Only sample pods go through `capture`, which would keep the same fields of each pod."""
 
         def pages(texts):
             raw = map(msgspec.Raw, texts)

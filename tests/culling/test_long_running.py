@@ -11,7 +11,8 @@ from tests.support.waiting import eventually
 from webhook.api.timestamps import parse_timestamp
 from webhook.culling.notebook import Key
 from webhook.kube.client import NotFound
-from webhook.sandbox.notebooks import CRDS, NOTEBOOKS, install_crd
+from webhook.kube.resources import DEFINITIONS
+from webhook.sandbox.notebooks import NOTEBOOKS, install_crd
 
 
 def test_metrics_tell_what_was_stopped_freed_and_left_unknown(kubeflow):
@@ -166,7 +167,7 @@ def test_without_the_crd_it_waits_quietly_and_picks_it_up(kubeflow, cluster):
             return True
         return False
 
-    cluster.client.delete(CRDS, "notebooks.kubeflow.org")
+    cluster.client.delete(DEFINITIONS, "notebooks.kubeflow.org")
     eventually(is_gone)
     culler = kubeflow.start()
     eventually(lambda: culler.metric("ballast_culler_last_pass_timestamp_seconds"))

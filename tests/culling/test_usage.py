@@ -12,7 +12,8 @@ from tests.support.waiting import eventually
 from webhook.culling.targets.notebooks import POD_LABEL
 from webhook.culling.usage import POD_METRICS
 from webhook.kube.client import ApiError, NotFound
-from webhook.sandbox.notebooks import CRDS, install_crd
+from webhook.kube.resources import DEFINITIONS
+from webhook.sandbox.notebooks import install_crd
 
 
 def metrics_api(cluster):
@@ -36,7 +37,7 @@ def sample(kubeflow, cluster):
 
     install_crd(cluster.sandbox, POD_METRICS)
     yield sample
-    cluster.client.delete(CRDS, "pods.metrics.k8s.io")
+    cluster.client.delete(DEFINITIONS, "pods.metrics.k8s.io")
     eventually(lambda: metrics_api(cluster), "absent")
 
 

@@ -18,8 +18,9 @@ from webhook.culling.targets.workspaces import (
     WORKSPACES,
     KubeflowWorkspaces,
 )
+from webhook.kube.resources import DEFINITIONS
 from webhook.runtime.supervisor import Supervisor
-from webhook.sandbox.notebooks import CRDS, install_crd
+from webhook.sandbox.notebooks import install_crd
 
 
 def workspace_kind(name, at_root):
@@ -71,7 +72,7 @@ def crds(control_plane):
         control_plane.client.create(WORKSPACE_KINDS, workspace_kind(name, at_root))
     yield
     for resource in (WORKSPACES, WORKSPACE_KINDS):
-        control_plane.client.delete(CRDS, f"{resource.plural}.kubeflow.org")
+        control_plane.client.delete(DEFINITIONS, f"{resource.plural}.kubeflow.org")
         eventually(lambda resource=resource: not control_plane.client.serves(resource))
 
 

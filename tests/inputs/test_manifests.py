@@ -9,7 +9,7 @@ from webhook.api.errors import InvalidInput
 from webhook.api.files import read_text
 from webhook.api.requests import demand_of
 from webhook.inputs.manifests import documents_in, read_documents
-from webhook.inputs.workloads import choose_workload, read_workloads, workload_of
+from webhook.inputs.workloads import choose_workload, workload_of
 
 WEB = """\
 apiVersion: apps/v1
@@ -60,7 +60,7 @@ def test_each_kind_counts_the_pods_that_run_at_once(kind, spec, replicas):
 def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
     file = tmp_path / "web.yaml"
     file.write_bytes(f"# café\n{WEB}".replace("\n", "\r\n").encode(encoding))
-    assert read_workloads([file])[0].pod == workloads(WEB)[0].pod
+    assert workload_of(read_documents([file])[0]).pod == workloads(WEB)[0].pod
 
 
 def test_folders_lists_and_standard_input_are_read_once_each(tmp_path, monkeypatch):
@@ -166,7 +166,7 @@ def test_fields_that_are_not_read_may_be_anything():
 def test_a_chosen_workload_needs_a_skew_of_at_least_one(tmp_path):
     (tmp_path / "web.yaml").write_text(with_field(SPREAD % "maxSkew: 0"))
     with pytest.raises(InvalidInput, match=r"web: .*Constraints\[0\].maxSkew must be"):
-        read_workloads([tmp_path / "web.yaml"])
+        choose_workload(read_documents([tmp_path / "web.yaml"]), "web.yaml", None)
 
 
 def test_namesakes_are_told_apart_by_namespace(tmp_path):

@@ -4,7 +4,8 @@ import pytest
 
 from tests.support.planning import app, fleet_of
 from webhook.api.errors import InvalidInput
-from webhook.planner.allocatable import INSTANCE_TYPE, Reserves
+from webhook.api.selectors import INSTANCE_TYPE
+from webhook.planner.allocatable import Reserves
 from webhook.planner.catalog import InstanceType
 from webhook.planner.option_values import NodeImage
 from webhook.sandbox import objects

@@ -12,8 +12,7 @@ from tests.support.commands import run_ballast
 from tests.support.planning import app, machine, resource
 from tests.support.waiting import eventually
 from webhook.api.annotations import PIN
-from webhook.api.selectors import ZONE
-from webhook.planner.allocatable import INSTANCE_TYPE
+from webhook.api.selectors import INSTANCE_TYPE, ZONE
 from webhook.planner.catalog import EXAMPLE, format_catalog
 
 pytestmark = pytest.mark.slow

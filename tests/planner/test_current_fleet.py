@@ -7,8 +7,9 @@ import pytest
 
 from tests.support.planning import app, fleet_of, left_out, machine, resource
 from tests.support.random_cases import REQUIRED
+from webhook.api.selectors import INSTANCE_TYPE
 from webhook.cli.plan.table import print_report
-from webhook.planner.allocatable import INSTANCE_TYPE, Reserves
+from webhook.planner.allocatable import Reserves
 from webhook.planner.candidates import Filters
 from webhook.planner.fleet import HOURS_A_MONTH
 from webhook.planner.option_values import Loss

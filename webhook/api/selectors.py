@@ -16,6 +16,7 @@ HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
 # From Kubernetes 1.35, binding a pod copies these from its node onto the pod.
 NODE_LABELS_OF_PODS = frozenset({ZONE, "topology.kubernetes.io/region"})
+REGION = "topology.kubernetes.io/region"
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 
 LABEL_VALUE = re.compile(r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?|", re.ASCII)

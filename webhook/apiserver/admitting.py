@@ -13,7 +13,7 @@ from webhook.api.selectors import EVERYTHING, NodeTerm, Requirement
 from webhook.apiserver import classes, extended_resources, extensions, limit_ranges
 from webhook.apiserver.controllers import submitted_pod
 from webhook.apiserver.limit_ranges import LIMIT_RANGES, LimitRange
-from webhook.apiserver.refusals import SERVICE_ACCOUNTS, account_of, refusals_of
+from webhook.apiserver.refusals import account_of, refusals_of
 from webhook.apiserver.surroundings import Surroundings
 from webhook.cluster.node_record import NodeRecord
 from webhook.cluster.pod_identity import PodIdentity
@@ -21,7 +21,7 @@ from webhook.cluster.pod_record import PodRecord, record_of
 from webhook.inputs.fields import Field
 from webhook.inputs.manifests import Document
 from webhook.inputs.workloads import Workload
-from webhook.kube.resources import NAMESPACES
+from webhook.kube.resources import NAMESPACES, PRIORITY_CLASSES, SERVICE_ACCOUNTS
 
 _NOT_ELSEWHERE = {
     "linux": [Requirement("kubernetes.io/os", "NotIn", ("windows",))],
@@ -137,7 +137,7 @@ def _has_unapplied(around: Surroundings, pod: Pod, spec: Field) -> bool:
     needed = [
         (NAMESPACES, namespace),
         (SERVICE_ACCOUNTS, account_of(spec)),
-        (classes.PRIORITY_CLASSES, pod.spec.priority_class_name),
+        (PRIORITY_CLASSES, pod.spec.priority_class_name),
         (classes.RUNTIME_CLASSES, spec.at("runtimeClassName").text()),
         *((LIMIT_RANGES, name) for name in around.written(LIMIT_RANGES, namespace)),
     ]

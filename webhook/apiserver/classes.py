@@ -5,9 +5,8 @@ from msgspec.structs import replace
 from webhook.api.objects import Fields, Object, PodSpec, ResourceList, Toleration
 from webhook.api.quantity import parse_nanos
 from webhook.apiserver.surroundings import Surroundings
-from webhook.kube.resources import Resource
+from webhook.kube.resources import PRIORITY_CLASSES, Resource
 
-PRIORITY_CLASSES = Resource("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", False)
 RUNTIME_CLASSES = Resource("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", False)
 
 SYSTEM_PRIORITIES = {

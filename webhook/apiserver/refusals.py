@@ -14,9 +14,7 @@ from webhook.apiserver.surroundings import Surroundings
 from webhook.cluster.pod_record import record_of
 from webhook.inputs.fields import Field
 from webhook.inputs.mistakes import bad_values
-from webhook.kube.resources import Resource
-
-SERVICE_ACCOUNTS = Resource("v1", "ServiceAccount", "serviceaccounts", True)
+from webhook.kube.resources import SERVICE_ACCOUNTS
 
 
 def refusals_of(pod: Pod, written: Field, around: Surroundings) -> list[str]:

@@ -11,7 +11,6 @@ from webhook.api.errors import InvalidInput
 from webhook.api.objects import Object, Pod
 from webhook.apiserver import classes, limit_ranges, pod_security
 from webhook.apiserver.limit_ranges import LIMIT_RANGES, LimitRange
-from webhook.apiserver.refusals import SERVICE_ACCOUNTS
 from webhook.apiserver.surroundings import Surroundings
 from webhook.cluster.controllers import kind_of
 from webhook.cluster.inadmissible import Inadmissible, PodRefusal
@@ -23,10 +22,10 @@ from webhook.inputs.fields import Field, Json
 from webhook.inputs.manifests import Document
 from webhook.kube.decoding import decoder_of
 from webhook.kube.isolation import failure_of
-from webhook.kube.resources import PODS
+from webhook.kube.resources import PODS, PRIORITY_CLASSES, SERVICE_ACCOUNTS
 from webhook.kube.saved import SavedCluster
 
-_KINDS = (SERVICE_ACCOUNTS, classes.PRIORITY_CLASSES, classes.RUNTIME_CLASSES, LIMIT_RANGES)
+_KINDS = (SERVICE_ACCOUNTS, PRIORITY_CLASSES, classes.RUNTIME_CLASSES, LIMIT_RANGES)
 _decode_object, _decode_json = decoder_of(Object), decoder_of(Json)
 
 
@@ -67,7 +66,7 @@ def _refusals(
     named = _named(view, pod, whole)
     needed = [(SERVICE_ACCOUNTS, named.service_account_name)] * named.has_account
     if named.priority_class_name not in classes.SYSTEM_PRIORITIES:
-        needed.append((classes.PRIORITY_CLASSES, named.priority_class_name))
+        needed.append((PRIORITY_CLASSES, named.priority_class_name))
     needed.append((classes.RUNTIME_CLASSES, named.runtime_class_name))
     for resource, name in needed:
         if name and around.lacks(resource, name, pod.namespace):

@@ -8,6 +8,7 @@ from webhook.api.objects import Claim, Fields, Metadata, NodeSelector, Object, R
 from webhook.api.quantity import parse_amount
 from webhook.api.selectors import (
     EVERYTHING,
+    REGION,
     ZONE,
     Labels,
     NodeTerm,
@@ -20,12 +21,11 @@ from webhook.api.selectors import (
 # The nodes from which a volume or a device can be used. A node must match one of the terms.
 Reach = tuple[NodeTerm, ...]
 
-_REGION = "topology.kubernetes.io/region"
 _LEGACY_LABELS = {
     ZONE: ZONE,
-    _REGION: _REGION,
+    REGION: REGION,
     "failure-domain.beta.kubernetes.io/zone": ZONE,
-    "failure-domain.beta.kubernetes.io/region": _REGION,
+    "failure-domain.beta.kubernetes.io/region": REGION,
 }
 # The CSI drivers that took over from in-tree plugins, whose limits their volumes count against.
 _MIGRATED = {

@@ -1,8 +1,7 @@
 """The objects that make pods: how many, and from what template."""
 
 import unicodedata
-from collections.abc import Iterable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -14,7 +13,7 @@ from webhook.api.pod_fields import with_unknown_field
 from webhook.api.requests import demand_of
 from webhook.api.selectors import Labels
 from webhook.inputs.fields import Field, Json, PodCount
-from webhook.inputs.manifests import Document, read_documents
+from webhook.inputs.manifests import Document
 from webhook.inputs.mistakes import bad_values, is_slip
 from webhook.inputs.operators import pod_sets_of
 from webhook.inputs.operators.batch import parallel_pods
@@ -136,12 +135,6 @@ def workload_of(document: Document) -> Workload | None:
             replicas = written.replicas
     pod, raw = _read_pod(document, template), document.read(Json, *template)
     return _workload(document, pod, PodSet("", replicas, raw, {}, None, _CONTROLLERS[kind], True))
-
-
-def read_workloads(paths: Iterable[str | Path]) -> list[Workload]:
-    """The workloads among `read_documents(paths)`, in the order written."""
-    documents = read_documents(paths)
-    return [workload for each in documents for workload in workloads_in(each, documents) or ()]
 
 
 def choose_workload(documents: Sequence[Document], source: str, wanted: str | None) -> Workload:

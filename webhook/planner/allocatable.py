@@ -7,11 +7,11 @@ from math import ceil, floor
 
 from webhook.api.objects import Node
 from webhook.api.requests import Amounts
+from webhook.api.selectors import INSTANCE_TYPE
 from webhook.cluster.node_record import NodeRecord
 from webhook.planner.catalog import EC2_NAME, InstanceType
 from webhook.planner.option_values import NodeImage
 
-INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 STORAGE = "ephemeral-storage"
 
 _BASIC = ("cpu", "memory", "pods")

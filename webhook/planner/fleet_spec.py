@@ -7,7 +7,7 @@ from string import ascii_lowercase
 
 from webhook.api.errors import InvalidInput
 from webhook.api.names import some_of
-from webhook.api.selectors import ZONE
+from webhook.api.selectors import REGION, ZONE
 from webhook.planner import spot
 from webhook.planner.allocatable import STORAGE, Reserves, observed_on
 from webhook.planner.attachments import with_volume_limits
@@ -15,7 +15,7 @@ from webhook.planner.candidates import Filters, candidates, in_region
 from webhook.planner.capacity_policies import keys_selected_by_policies, with_capacity_policies
 from webhook.planner.catalog import Catalog, InstanceType
 from webhook.planner.fleet import HOURS_A_MONTH, FleetSpec
-from webhook.planner.offers import REGION, offers_for
+from webhook.planner.offers import offers_for
 from webhook.planner.option_values import MAX_ZONES, Loss
 from webhook.planner.rules import rules_of
 from webhook.planner.workload import MAX_PODS, Inputs, Replicas

@@ -14,7 +14,7 @@ from webhook.inputs.autoscalers import scale_range_of
 from webhook.inputs.manifests import Document, documents_in, files_at
 from webhook.inputs.workloads import workload_of
 from webhook.kube.isolation import ObjectName
-from webhook.kube.resources import NODES, PODS, Resource
+from webhook.kube.resources import AUTOSCALERS, DAEMON_SETS, NODES, PODS, Resource
 from webhook.planner import current_fleet
 from webhook.planner.attachments import add_storage
 from webhook.planner.kubesurvival import add_configuration, is_configuration
@@ -27,10 +27,6 @@ if TYPE_CHECKING:
 _READ = (
     *(Kind.SPREAD_POLICIES, Kind.TEAM_POLICIES, Kind.CAPACITY_POLICIES),
     *(Kind.CLAIMS, Kind.STORAGE_CLASSES, Kind.CSI_NODES),
-)
-_DAEMON_SETS = Resource("apps/v1", "DaemonSet", "daemonsets", True)
-_AUTOSCALERS = Resource(
-    "autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers", True
 )
 
 
@@ -75,7 +71,7 @@ def read_inputs(
     inputs.groups += (each for each in inputs.running if not manifests.describes(each))
     inputs.daemons += (each for each in inputs.running_daemons if not manifests.describes(each))
 
-    scalers = _listed(client, _AUTOSCALERS) if client and hpa_at_max is not None else []
+    scalers = _listed(client, AUTOSCALERS) if client and hpa_at_max is not None else []
     ranges = []
     for document in scalers:
         with inputs.view.skipped.confine(_name_of(document)):
@@ -124,7 +120,7 @@ def _add_daemon_sets(inputs: Inputs, client: "Client", around: Surroundings) -> 
     sidecars.
     """
     running = {each.name: each for each in inputs.running_daemons}
-    for document in _listed(client, _DAEMON_SETS):
+    for document in _listed(client, DAEMON_SETS):
         try:
             workload = workload_of(document)
         except InvalidInput as error:

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from functools import cache, partial
 
 from webhook.api.errors import InvalidInput
-from webhook.api.selectors import ZONE, Labels, Requirement, Selector
+from webhook.api.selectors import INSTANCE_TYPE, REGION, ZONE, Labels, Requirement, Selector
 from webhook.cluster.node_record import NodeRecord
-from webhook.planner.allocatable import INSTANCE_TYPE, Reserves
+from webhook.planner.allocatable import Reserves
 from webhook.planner.catalog import EC2_NAME, InstanceType
 from webhook.planner.fleet import Offer
 from webhook.planner.node_labels import inherited
@@ -19,7 +19,6 @@ from webhook.planner.spot import means_spot, spot_label
 from webhook.planner.workload import Replicas
 
 ARCH = "kubernetes.io/arch"
-REGION = "topology.kubernetes.io/region"
 _KARPENTER = "karpenter.k8s.aws/instance-"
 _NVIDIA = ("nvidia.com/gpu.present", "nvidia.com/gpu.count")
 _KARPENTER_FACTS = ("category", "generation", "family", "size", "cpu", "memory")

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from webhook.api.errors import BallastError
 from webhook.kube.client import connect
-from webhook.kube.resources import NAMESPACES, NODES
+from webhook.kube.resources import NAMESPACES, NODES, SERVICE_ACCOUNTS
 from webhook.sandbox import loopback, objects, programs
 from webhook.sandbox.credentials import ADMIN, SCHEDULER, Credentials
 from webhook.sandbox.kubelet import Kubelet
@@ -109,7 +109,7 @@ class Sandbox:
     def kubeconfig_for(self, namespace: str, service_account: str) -> Path:
         """A kubeconfig that has a ServiceAccount's rights and no more."""
         request = {"spec": {"expirationSeconds": 30 * 24 * 3600}}
-        account = objects.SERVICE_ACCOUNTS.path(namespace, service_account)
+        account = SERVICE_ACCOUNTS.path(namespace, service_account)
         granted = json.loads(self.client.request("POST", f"{account}/token", body=request))
         return self._kubeconfig(f"{namespace}.{service_account}", granted["status"]["token"])
 
@@ -218,4 +218,4 @@ class Sandbox:
         return self._credentials.write_kubeconfig(path, self.port, token)
 
     def _has_service_account(self, namespace: str) -> bool:
-        return bool(self.client.list(objects.SERVICE_ACCOUNTS, namespace))
+        return bool(self.client.list(SERVICE_ACCOUNTS, namespace))

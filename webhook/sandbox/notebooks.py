@@ -12,13 +12,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, NamedTuple, Self
 
 from webhook.kube.client import ApiError, Client
-from webhook.kube.resources import Resource
+from webhook.kube.resources import DEFINITIONS, Resource
 from webhook.sandbox.control_plane import Sandbox
 
 NOTEBOOKS = Resource("kubeflow.org/v1", "Notebook", "notebooks", True)
-CRDS = Resource(
-    "apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", False
-)
 
 _ANYTHING = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
 
@@ -47,7 +44,7 @@ def install_crd(sandbox: Sandbox, resource: Resource = NOTEBOOKS) -> None:
             ],
         },
     }
-    sandbox.client.apply(CRDS, crd)
+    sandbox.client.apply(DEFINITIONS, crd)
     sandbox.controller_manager.wait_until(
         lambda: _is_served(sandbox.client, resource), f"see the {resource.kind} CRD"
     )

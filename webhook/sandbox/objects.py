@@ -3,16 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from webhook.kube.resources import Resource
-
 Manifest = dict[str, Any]
 
 ZONE = "topology.kubernetes.io/zone"
 HOSTNAME = "kubernetes.io/hostname"
 # With a tag, since a real kubelet would always pull `latest`.
 IMAGE = "pause:1"
-
-SERVICE_ACCOUNTS = Resource("v1", "ServiceAccount", "serviceaccounts", True)
 
 
 def node(

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import yaml
 
+from webhook.kube.resources import DEFINITIONS
 from webhook.sandbox.control_plane import Sandbox
-from webhook.sandbox.notebooks import CRDS
 from webhook.sandbox.objects import Manifest
 
 NAMESPACE = "ballast-system"
@@ -46,7 +46,9 @@ def install_validating_webhooks(sandbox: Sandbox, port: int, folder: str = ".") 
 
 def _established(sandbox: Sandbox, crds: list[str]) -> bool:
     """Whether the CRDs are established. `kubectl wait` fails on one with no conditions yet."""
-    found = (sandbox.client.get(CRDS, name)["status"].get("conditions") or () for name in crds)
+    found = (
+        sandbox.client.get(DEFINITIONS, name)["status"].get("conditions") or () for name in crds
+    )
     return all(any((c["type"], c["status"]) == ("Established", "True") for c in f) for f in found)
 
 

@@ -11,7 +11,6 @@ from webhook.api import annotations, dra
 from webhook.api.objects import Claim, Fields, Object, OwnerReference, Pod, ResourceList
 from webhook.apiserver import classes, extensions
 from webhook.apiserver.limit_ranges import LIMIT_RANGES, LimitRange
-from webhook.apiserver.refusals import SERVICE_ACCOUNTS
 from webhook.cluster import eviction_terms
 from webhook.cluster.kinds import Kind
 from webhook.cluster.live import LiveView
@@ -25,7 +24,7 @@ from webhook.inputs import autoscalers
 from webhook.inputs.rollouts import RolloutSpec
 from webhook.kube import resources
 from webhook.kube.client import Client
-from webhook.kube.resources import Resource
+from webhook.kube.resources import PRIORITY_CLASSES, SERVICE_ACCOUNTS, Resource
 from webhook.kube.saved import ListScope
 
 # Beside those under kubeballast.io/. Any other annotation may hold anything, and is left out.
@@ -133,7 +132,7 @@ _PARTS: dict[Resource, tuple[Any, ...]] = {
     resources.MUTATING_WEBHOOKS: (extensions.HookConfiguration,),
     resources.VALIDATING_WEBHOOKS: (extensions.HookConfiguration,),
     extensions.ADMISSION_POLICIES: (_at("spec.matchConstraints", extensions.Hook),),
-    classes.PRIORITY_CLASSES: (classes.PriorityClass,),
+    PRIORITY_CLASSES: (classes.PriorityClass,),
     classes.RUNTIME_CLASSES: (classes.RuntimeClass,),
     LIMIT_RANGES: (LimitRange,),
     SERVICE_ACCOUNTS: (),

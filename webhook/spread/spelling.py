@@ -4,10 +4,10 @@ from collections.abc import Collection
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
-from webhook.api.selectors import INSTANCE_TYPE, ZONE
+from webhook.api.selectors import INSTANCE_TYPE, REGION, ZONE
 from webhook.api.spread_policy import SpreadPolicy
 from webhook.cluster.nodes import NodeTable
-from webhook.scheduling.growth.offers import CAPACITY_TYPE, REGION
+from webhook.scheduling.growth.offers import CAPACITY_TYPE
 from webhook.scheduling.skew import all_domains
 
 _MAX_NAMED = 5

@@ -32,7 +32,8 @@ from webhook.culling.probes.address import UrlTemplate
 from webhook.culling.settings import CullSettings
 from webhook.culling.targets.custom import CustomObject
 from webhook.culling.targets.notebooks import KubeflowNotebooks
-from webhook.inputs.workloads import read_workloads
+from webhook.inputs.manifests import read_documents
+from webhook.inputs.workloads import workloads_in
 from webhook.kube import config
 from webhook.planner.catalog import read_catalog
 from webhook.planner.expression import parse_pods
@@ -43,6 +44,11 @@ from webhook.tls.keychain import Keychain, Material
 from webhook.tls.rotation import Certificates, Lifetimes, renew
 
 HANG = 2.0  # Seconds of CPU time, so that a busy machine is not taken for a hang.
+
+
+def read_workloads(path):
+    documents = read_documents([path])
+    return [list(workloads_in(each, documents) or ()) for each in documents]
 
 
 def _text(parse, *valid):
@@ -173,7 +179,7 @@ def targets(directory):
         ),
         "manifest": (
             _yaml(samples.deployment),
-            from_file("workload.yaml", lambda path: read_workloads([path])),
+            from_file("workload.yaml", read_workloads),
         ),
         "plan input": (_yaml(samples.deployment), plan_input),
         "kubesurvival file": (_yaml(_kubesurvival), plan_input),

@@ -11,9 +11,8 @@ import ssl
 from tests.real_nodes.harness import network, tools
 from tests.support.old_authority import without_key_identifiers
 from webhook.kube.client import connect
-from webhook.kube.resources import NAMESPACES
+from webhook.kube.resources import NAMESPACES, SERVICE_ACCOUNTS
 from webhook.sandbox import loopback
-from webhook.sandbox.objects import SERVICE_ACCOUNTS
 
 PORT = 6443
 

@@ -6,11 +6,17 @@ from tests.reports.whatif.applying import LOST, in_c, on_c, running_elsewhere, w
 from tests.support.in_process import call_ballast, json_from
 from tests.support.waiting import eventually
 from webhook.api.selectors import ZONE
-from webhook.apiserver.classes import PRIORITY_CLASSES, RUNTIME_CLASSES
+from webhook.apiserver.classes import RUNTIME_CLASSES
 from webhook.apiserver.limit_ranges import LIMIT_RANGES
 from webhook.apiserver.pod_security import ENFORCE
-from webhook.apiserver.refusals import SERVICE_ACCOUNTS
-from webhook.kube.resources import EVENTS, NAMESPACES, NODES, PODS
+from webhook.kube.resources import (
+    EVENTS,
+    NAMESPACES,
+    NODES,
+    PODS,
+    PRIORITY_CLASSES,
+    SERVICE_ACCOUNTS,
+)
 
 
 def deleted(resource, field, **body):

@@ -53,8 +53,8 @@ def show(stock: list[ZoneCounts], ballast: list[ZoneCounts]) -> None:
         ("cluster", "replicas", *(f"{zone} ({n} nodes)" for zone, n in ZONES.items()), "pinned"),
         (
             (name, by_zone.total(), *(by_zone[zone] for zone in ZONES), pinned)
-            for name, censuses in (("stock", stock), ("Ballast", ballast))
-            for by_zone, pinned in censuses
+            for name, counts in (("stock", stock), ("Ballast", ballast))
+            for by_zone, pinned in counts
         ),
     )
 

@@ -18,14 +18,13 @@ from webhook.cli.doctor.findings import Doubt, Fault
 from webhook.kube import resources
 from webhook.kube.client import Client, Forbidden, Json, NotFound
 from webhook.kube.lease import Lease
-from webhook.kube.resources import Resource
+from webhook.kube.resources import SERVICES, Resource
 from webhook.runtime import leader
 from webhook.tls.authority import CLOCK_SKEW, hosts_of, is_signed_by
 from webhook.tls.keychain import read_certificates
 
 REAPPLY = "run `helm upgrade` with your values, or apply your kustomization again"
 SECOND_SCHEDULER = "ballast-scheduler"
-SERVICES = Resource("v1", "Service", "services", True)
 
 _CRDS = (
     resources.SPREAD_POLICIES,

@@ -6,6 +6,7 @@ from contextlib import suppress
 from webhook.api import annotations
 from webhook.api.objects import Pod, find_condition
 from webhook.api.probe import PROBE_ANSWER, Caller
+from webhook.api.selectors import ZONE
 from webhook.api.settings import Mode
 from webhook.cli.doctor import probe
 from webhook.cli.doctor.credentials import how_to_equip_a_scheduler, recent_refusal
@@ -15,7 +16,6 @@ from webhook.cli.doctor.schedulers import how_to_serve
 from webhook.kube.client import NotFound
 from webhook.kube.resources import DEPLOYMENTS, NODES, PODS
 
-_ZONE = "topology.kubernetes.io/zone"
 _OS = "kubernetes.io/os"
 # A scheduler tries a new pod within a second, unless it is working through a long queue.
 _SCHEDULER_PATIENCE = 20.0
@@ -106,8 +106,8 @@ def _await_scheduler(ballast: Installation, name: str, scheduler: str) -> str:
 
 def _topology_key(ballast: Installation) -> str:
     """The zone, or on a cluster without zones a label that every node has."""
-    zoned = next(ballast.client.pages(NODES, labels=_ZONE)).items
-    return _ZONE if zoned else _OS
+    zoned = next(ballast.client.pages(NODES, labels=ZONE)).items
+    return ZONE if zoned else _OS
 
 
 def _why_unanswered(ballast: Installation, scheduler: str) -> Fault:

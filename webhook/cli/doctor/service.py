@@ -1,9 +1,9 @@
 """Follows the Service that a webhook names to a port of a ready pod."""
 
 from webhook.cli.doctor.findings import Fault
-from webhook.cli.doctor.installation import REAPPLY, SERVICES, Installation, flag_values
+from webhook.cli.doctor.installation import REAPPLY, Installation, flag_values
 from webhook.kube.client import Json, NotFound
-from webhook.kube.resources import PODS
+from webhook.kube.resources import PODS, SERVICES
 
 
 def check_service(ballast: Installation, reference: Json) -> None:

@@ -46,7 +46,7 @@ def answer(
     inputs.left_out += unchecked(spec, best.fleet, inputs)
     report = report_on(spec, best, inputs, today)
     if is_compared:
-        report.saving = saving_of(inputs, today, spec, best, catalog, options, budget)
+        report.saving = saving_of(inputs, today, spec, best, options, budget)
     return PlanAnswer(report, spec, best.fleet)
 
 

@@ -39,7 +39,6 @@ def saving_of(
     offers: Mapping[str, Offer],
     spec: FleetSpec,
     best: Plan,
-    catalog: Catalog,
     options: PlanOptions,
     budget: Budget,
 ) -> Saving:

@@ -43,7 +43,7 @@ class NodeOption(NamedTuple):
 class NodeSources:
     def __init__(self, view: ClusterView, disruption: Disruption) -> None:
         """`view` is the cluster before the disruption."""
-        self._view, self._disruption, nodes = view, disruption, view.nodes
+        self._view, nodes = view, view.nodes
         self.autoscalers = view.autoscalers.fork()  # This fork counts the nodes that `take` adds.
         self._lost = np.zeros(nodes.size, np.bool_)
         self._lost[[nodes.row_of[name] for name in disruption.nodes]] = not disruption.is_drain

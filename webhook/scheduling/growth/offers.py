@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from webhook.api.objects import Toleration
-from webhook.api.selectors import EVERYTHING, INSTANCE_TYPE, ZONE, Selector
+from webhook.api.selectors import EVERYTHING, INSTANCE_TYPE, REGION, ZONE, Selector
 from webhook.cluster.nodes import NodeTable
 
 CAPACITY_TYPE = "karpenter.sh/capacity-type"
-REGION = "topology.kubernetes.io/region"
 
 # Other names for a label. A node has the same value under each.
 _USUAL_KEYS = {

@@ -4,13 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from webhook.api.selectors import HOSTNAME, INSTANCE_TYPE, ZONE, Requirement, Selector
+from webhook.api.selectors import HOSTNAME, INSTANCE_TYPE, REGION, ZONE, Requirement, Selector
 from webhook.cluster.autoscalers import AutoscalerTable
 from webhook.cluster.node_pools import NodePool
 from webhook.cluster.view import ClusterView
 from webhook.scheduling import taints
 from webhook.scheduling.growth.offers import (
-    REGION,
     NodeNeed,
     Offer,
     in_usual_keys,
