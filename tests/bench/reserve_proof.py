@@ -19,14 +19,16 @@ from typing import NamedTuple
 from tests.reports.whatif.rehearsal import SERVE_FLAGS, Rehearsal
 from tests.reports.whatif.seeded import SeededCluster
 from tests.support import volumes
-from tests.support.reserves import conditions, reserve_pods, status_of
+from tests.support.reserves import conditions, status_of
 from tests.support.waiting import eventually
+from webhook.api.annotations import RESERVE
 from webhook.api.quantity import parse_amount
 from webhook.api.selectors import HOSTNAME, ZONE
 from webhook.api.settings import DEFAULTS
 from webhook.cluster.kinds import Kind
+from webhook.cluster.reserve_pods import Role
 from webhook.cluster.sync import snapshot
-from webhook.kube.resources import NODES, RESERVE_POLICIES
+from webhook.kube.resources import NODES, PODS, RESERVE_POLICIES
 from webhook.reports.whatif.assessment import assess
 from webhook.reports.whatif.displacement import workload_of
 from webhook.reports.whatif.disruptions import losses
@@ -74,7 +76,7 @@ def may_grow(cluster):
 class ReserveRehearsal(Rehearsal):
     def run(self):
         client = self._client
-        self._served, self._bought = set(), Counter()
+        self._added, self._bought = {}, Counter()
         for each in self._clusters:
             each.is_drain = False
         with volumes.provisioner(client, ZONE):
@@ -85,9 +87,9 @@ class ReserveRehearsal(Rehearsal):
             client.create(RESERVE_POLICIES, policy)
             last = before = None
             while before is None or before != last:  # A Pending pod may take a new node.
-                eventually(self._buy_nodes, timeout=300, interval=0.5)
+                eventually(self._buy_nodes, timeout=120, interval=1)
                 last, before = before, self._settle()
-            eventually(self._buy_nodes, timeout=300, interval=0.5)
+            eventually(self._buy_nodes, timeout=120, interval=1)
             status, view, lost = status_of(client), snapshot(client, Kind), {}
             for each in self._clusters:
                 lost[each.name] = zone = random.Random(each.seed).choice(zones_of(each))
@@ -101,15 +103,19 @@ class ReserveRehearsal(Rehearsal):
         ]
 
     def _buy_nodes(self):
-        """Adds the smallest node that takes each Pending pause pod. True once none is wanted."""
+        """Adds the smallest node that takes each Pending pause pod. True once none is wanted.
+
+        As an autoscaler does, it adds another node if some other pod has taken the first.
+        """
         growing = [each for each in self._clusters if may_grow(each)]
-        for pod in reserve_pods(self._client):
-            name, spec = pod["metadata"]["name"], pod["spec"]
-            if "-node-" in name and not spec.get("nodeName") and name not in self._served:
-                self._served.add(name)
-                fitting = [(c, n) for c in growing for n in c.nodes if _would_take(n, spec)]
-                if fitting:
-                    self._add_node(*min(fitting, key=lambda pair: cpu_of(pair[1])))
+        pods = self._client.list(PODS)
+        taken = {pod["spec"].get("nodeName") for pod in pods}
+        empty = [node for name, node in self._added.items() if name not in taken]
+        for spec in (pod["spec"] for pod in pods if _asks_for_a_node(pod)):
+            if coming := [node for node in empty if _would_take(node, spec)]:
+                empty.remove(min(coming, key=cpu_of))
+            elif fitting := [(c, n) for c in growing for n in c.nodes if _would_take(n, spec)]:
+                self._add_node(*min(fitting, key=lambda pair: cpu_of(pair[1])))
         zones = {zone for each in growing for zone in zones_of(each)}
         domains = status_of(self._client).get("domains", ())
         is_short = any(not each["covered"] for each in domains if each["name"] in zones)
@@ -120,7 +126,7 @@ class ReserveRehearsal(Rehearsal):
         self._bought[cluster.name] += 1
         name = f"{like['metadata']['name']}-new{self._bought[cluster.name]}"
         metadata = {"name": name, "labels": like["metadata"]["labels"] | {HOSTNAME: name}}
-        self._client.create(NODES, like | {"metadata": metadata})
+        self._added[name] = self._client.create(NODES, like | {"metadata": metadata})
 
     def _result(self, cluster, zone, status, views, running):
         (plain, view), (before, after), zones = views, running, zones_of(cluster)
@@ -181,6 +187,10 @@ class ReserveRehearsal(Rehearsal):
 
 def _nodes_in(cluster, zone):
     return [node for node in cluster.nodes if node["metadata"]["labels"][ZONE] == zone]
+
+
+def _asks_for_a_node(pod):
+    return pod["metadata"]["labels"].get(RESERVE) == Role.NODE and not pod["spec"].get("nodeName")
 
 
 def _would_take(node, spec):
