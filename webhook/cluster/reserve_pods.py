@@ -13,7 +13,8 @@ from webhook.api.annotations import RESERVE
 from webhook.api.objects import Pod
 from webhook.api.requests import Amounts
 from webhook.cluster.placeholders import node_named_by
-from webhook.cluster.pod_record import is_finished, record_of
+from webhook.cluster.placement import Placement
+from webhook.cluster.pod_record import PodRecord, is_finished, record_of
 
 # The lowest priority for which Cluster Autoscaler buys a node, and keeps one.
 RESERVE_PRIORITY = -10
@@ -65,6 +66,20 @@ def reserve_pod_of(pod: Pod) -> ReservePod:
         is_refused=record.is_unschedulable,
         has_ended=record.terminating or is_finished(pod),
     )
+
+
+def can_preempt_reserve(placement: Placement) -> bool:
+    return placement.preempts and placement.priority > RESERVE_PRIORITY
+
+
+def is_expendable(pod: PodRecord) -> bool:
+    """Cluster Autoscaler neither buys nor keeps a node for such a pod."""
+    return pod.placement.priority < RESERVE_PRIORITY
+
+
+def is_idle(pods: Iterable[PodRecord]) -> bool:
+    """Whether an autoscaler may take a node that runs these pods for empty, and remove it."""
+    return all(pod.identity.belongs_to_node or is_expendable(pod) for pod in pods)
 
 
 def total(rooms: Iterable[Amounts]) -> dict[str, int]:

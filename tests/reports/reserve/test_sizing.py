@@ -164,6 +164,21 @@ def test_neither_its_own_pods_nor_pending_ones_make_it_grow():
     assert [each.held["cpu"] for each in after.domains] == [3000] * 3
 
 
+def test_it_gives_up_a_node_of_its_own_once_the_busy_nodes_have_room():
+    world = zones()
+    world.run("web", "a-0 b-0 c-0 " * 2, cpu=1, spread=by_zone())
+    for zone in "abc":
+        world.see(pause_pod(f"{zone}-1", cpu=3), f"{zone}-1")
+    assert list(rooms_of(reserve_of(world)).on_nodes) == ["a-0", "b-0", "c-0"]
+
+
+def test_it_keeps_the_node_that_it_bought_for_pods_with_no_requests():
+    world = zones(2, "ab")
+    apart = {"affinity": {"podAntiAffinity": term(HOSTNAME, "web")}}
+    world.run("web", "a-0 b-0", cpu=0, memory=0, **apart)
+    assert list(rooms_of(reserve_of(world)).on_nodes) == ["a-1", "b-1"]
+
+
 def test_pins_and_reports_take_its_room_for_free():
     world = zones(1)
     for zone in "abc":

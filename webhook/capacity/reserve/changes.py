@@ -25,6 +25,7 @@ class Holding:
     new_nodes: list[Room] = field(default_factory=list)
     asks_at: float = 0.0  # A shortfall that has passed by then buys no node.
     most_nodes: int = 0  # The cap on pods that ask for a node, or have got one.
+    guards_new_nodes: bool = False  # Some protected pod could not preempt an expendable pod.
     bound: frozenset[str] = frozenset()  # The reserve's pods that had a node at that moment.
     policies: frozenset[tuple[str, int]] = frozenset()  # By uid and generation.
 

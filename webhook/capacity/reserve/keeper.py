@@ -70,7 +70,8 @@ class Keeper:
         if not policies:
             self._write(pods, policies)
             return
-        clear = self._making_way.nodes_to_clear({pod.node for pod in pods if pod.is_bound})
+        guards = holding is None or holding.guards_new_nodes
+        clear = self._making_way.nodes_to_clear(pods, guards_new_nodes=guards)
         lost, free = self._nodes(pods, holding or Holding(), clear)
         in_the_way = [pod for pod in pods if pod.node in clear or pod.node in lost]
         others = [pod for pod in pods if pod.node not in clear and pod.node not in lost]

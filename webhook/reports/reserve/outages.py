@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from webhook.api.selectors import HOSTNAME, ZONE
-from webhook.api.taint_keys import DRAIN_TAINTS, UNREACHABLE
+from webhook.api.taint_keys import DRAIN_TAINTS, UNREACHABLE, ZONAL_SHIFT
 from webhook.cluster.columns import Mask
 from webhook.cluster.view import ClusterView
 from webhook.reports.reserve.sizing import MAX_DOMAINS
@@ -34,12 +34,15 @@ class Outages:
             return {column.values[c] or "": int(counts[c]) for c in np.flatnonzero(counts) if c}
 
         def tainted(*keys: str) -> Mask:
-            return nodes.taints.where(lambda on: any(taint.key in keys for taint in on))
+            return nodes.taints.where(lambda on: any(taint.key.startswith(keys) for taint in on))
 
         has_started = nodes.starting_since == 0
-        is_down = tainted(UNREACHABLE) | (nodes.not_ready & has_started)
-        is_down |= nodes.label(ZONE).among(tuple(view.autoscalers.shifted))
-        down, up = count(is_down), count(has_started & ~is_down)
+        is_shifted = tainted(ZONAL_SHIFT) | nodes.label(ZONE).among(tuple(view.autoscalers.shifted))
+        is_down = is_shifted | tainted(UNREACHABLE) | (nodes.not_ready & has_started)
+        is_leaving = nodes.cordoned | tainted(*DRAIN_TAINTS)
+        # A node that is shut down after a drain has not failed, so it cannot begin an outage.
+        has_failed = is_shifted | (is_down & (~is_leaving | column.among(tuple(self.since))))
+        down, up = count(has_failed), count(has_started & ~is_down)
         missed = {name for name, since in self.since.items() if now < since + FORGOTTEN_AFTER}
         missed |= self._in_service
         lost = {name for name, number in down.items() if number > up.get(name, 0)}
@@ -47,5 +50,4 @@ class Outages:
         if not 1 < len(lost | up.keys()) <= MAX_DOMAINS:  # No reserve is kept for such a key.
             lost = set()
         self.since = {name: self.since.get(name, now) for name in sorted(lost)}
-        is_leaving = nodes.cordoned | tainted(*DRAIN_TAINTS)
         self._in_service = count(has_started & ~is_down & ~is_leaving).keys() & set(in_use)

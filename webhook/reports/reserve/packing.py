@@ -15,7 +15,7 @@ from webhook.api.requests import Amounts
 from webhook.api.selectors import HOSTNAME
 from webhook.cluster.columns import Counts, Sums
 from webhook.cluster.pod_record import PodRecord
-from webhook.cluster.reserve_pods import Role
+from webhook.cluster.reserve_pods import Role, is_idle
 from webhook.cluster.view import ClusterView
 from webhook.reports.advice.node_copies import add_copy
 from webhook.reports.reserve.needs import LossNeeds, Need, level, needs_own_node
@@ -171,8 +171,9 @@ class Packing:
 def _ladder(view: ClusterView, losses: Iterable[LossNeeds]) -> Counts:
     """The nodes in the order in which their room is kept.
 
-    Those that hold the reserve today come first, so that it stays where it is. Then the roomiest
-    come first, so that it takes few nodes.
+    Idle nodes come last, so that an autoscaler can remove those that the reserve does not need.
+    Apart from that, the nodes that hold the reserve today come first, so that it stays where it is.
+    Then the roomiest nodes come first, so that the reserve needs few pause pods.
     """
     nodes, standing = view.nodes, np.zeros(view.nodes.size, np.int64)
     for pod in view.reserve_pods.values():
@@ -183,7 +184,8 @@ def _ladder(view: ClusterView, losses: Iterable[LossNeeds]) -> Counts:
         asked.update({r: n * need.pods for r, n in need.pod.demand.requests.items()})
     shares = [nodes.usage.open(r) / asked[r] for r in ("cpu", "memory", "pods") if asked[r]]
     room = np.min(shares, axis=0) if shares else standing
-    rows = np.lexsort((np.array(nodes.names), -room, -standing))
+    idle = np.array([is_idle(pods) for pods in nodes.pods])
+    rows = np.lexsort((np.array(nodes.names), -room, -standing, idle))
     return rows[nodes.present[rows]]
 
 

@@ -8,6 +8,7 @@ from webhook.api.settings import Mode, Settings
 from webhook.capacity.reserve.changes import Holding
 from webhook.cluster.autoscalers import could_hide_a_failure
 from webhook.cluster.pod_identity import PodIdentity
+from webhook.cluster.reserve_pods import can_preempt_reserve
 from webhook.cluster.view import ClusterView
 from webhook.kube.isolation import ObjectName, failure_of
 from webhook.kube.resources import RESERVE_POLICIES
@@ -28,6 +29,7 @@ class Sized:
     rooms: Rooms = field(default_factory=lambda: Rooms({}, []))
     most_nodes: int = 0
     in_use: frozenset[str] = frozenset()  # The domains that have pods to protect, or room.
+    all_preempt: bool = True  # Every pod that needs room could preempt a pause pod.
 
     @property
     def is_done(self) -> bool:
@@ -66,6 +68,7 @@ def holding_of(view: ClusterView, held: Mapping[ReservePolicy, Sized]) -> Holdin
         rooms=rooms.on_nodes,
         new_nodes=rooms.new_nodes,
         most_nodes=max((each.most_nodes for each in sound), default=0),
+        guards_new_nodes=not all(each.all_preempt for each in sound),
         bound=frozenset(pod.uid for pod in view.reserve_pods.values() if pod.is_bound),
         policies=frozenset((policy.uid, policy.generation) for policy in held),
     )
@@ -82,6 +85,8 @@ def _sized(view: ClusterView, policy: ReservePolicy, settings: Settings) -> Size
     in_use = {*map(reserve.domain_of, reserve.kept), *(e.domain for e in reserve.losses if e.needs)}
     most, needed = most_nodes(reserve, settings.reserve_cap), nodes_for_itself(reserve)
     sized = Sized(answer_of(reserve), None, rooms_of(reserve), most, frozenset(in_use))
+    needs = (need for each in reserve.losses for need in each.needs)
+    sized.all_preempt = all(can_preempt_reserve(need.pod.placement) for need in needs)
     if needed > most:
         message = f"it would take {needed:,} nodes of its own, and --reserve-cap allows {most:,}"
         sized.fault = Hindrance("OverCap", message)

@@ -10,7 +10,7 @@ from webhook.api.selectors import EVERYTHING, HOSTNAME, INSTANCE_TYPE, Requireme
 from webhook.capacity.reserve.manifests import Room
 from webhook.cluster.budgets import scaled
 from webhook.cluster.node_record import NodeRecord
-from webhook.cluster.reserve_pods import RESERVE_PRIORITY
+from webhook.cluster.reserve_pods import is_idle
 from webhook.reports.advice.taint_kinds import dedications
 from webhook.reports.reserve.sizing import Reserve
 from webhook.scheduling import node_selection
@@ -31,7 +31,7 @@ def rooms_of(reserve: Reserve) -> Rooms:
         assert node
         if name in reserve.added:
             rooms.new_nodes.append(_room(node, _whole_node(reserve, name, requests), keys))
-        elif requests or _has_expendable_pods(reserve, name):
+        elif requests or is_idle(nodes.pods[nodes.row_of[name]]):  # Any pause pod keeps a node.
             rooms.on_nodes[name] = _room(node, requests, keys)
     return rooms
 
@@ -101,9 +101,3 @@ def _whole_node(reserve: Reserve, name: str, kept: Amounts) -> Amounts:
     if "memory" in kept:
         requests["memory"] = min(kept["memory"], int(usage.open("memory")[row] * _OF_A_NEW_NODE))
     return requests
-
-
-def _has_expendable_pods(reserve: Reserve, name: str) -> bool:
-    """Cluster Autoscaler removes a node that has no others. An empty pause pod keeps it."""
-    nodes = reserve.view.nodes
-    return any(pod.placement.priority < RESERVE_PRIORITY for pod in nodes.pods[nodes.row_of[name]])
