@@ -11,39 +11,40 @@ from webhook.api.settings import Settings
 from webhook.capacity.reserve.manifests import Room, prefix_of
 from webhook.cluster.reserve_pods import ReservePod, Role
 
-# A node's room is left as it is while it is within these shares of what is wanted.
+# A node's pause pods are left alone while they hold between these shares of the wanted room.
 _TOO_LITTLE, _TOO_MUCH = 0.95, 1.25
-_MOST_ON_A_NODE = 3
-_AFTER_A_REFUSAL = 5.0
+_MOST_ON_A_NODE = 3  # Pause pods.
+_AFTER_A_REFUSAL = 5.0  # Seconds until a node that has refused a pause pod gets another.
 
 
 @dataclass(eq=False)
 class Holding:
-    """What all the policies together want, as of one moment."""
+    """What all the policies together want to hold, as one pass of sizing found it."""
 
     rooms: dict[str, Room] = field(default_factory=dict)  # By node.
     new_nodes: list[Room] = field(default_factory=list)
-    asks_at: float = 0.0  # A shortfall that has passed by then buys no node.
-    most_nodes: int = 0  # The cap on pods that ask for a node, or have got one.
+    asks_at: float = 0.0  # No node is asked for earlier, so that a brief shortfall buys none.
+    most_nodes: int = 0  # The cap on `node` pods, whether they are Pending or bound.
     guards_new_nodes: bool = False  # Some protected pod could not preempt an expendable pod.
-    bound: frozenset[str] = frozenset()  # The reserve's pods that had a node at that moment.
-    policies: frozenset[tuple[str, int]] = frozenset()  # By uid and generation.
+    bound: frozenset[str] = frozenset()  # The uids of the pause pods that the pass saw on a node.
+    policies: frozenset[tuple[str, int]] = frozenset()  # The uid and generation of each.
 
 
 class Creation(NamedTuple):
     room: Room
-    node: str  # Empty for a new one.
+    node: str  # Empty if the pod asks for a new node.
 
 
-Change = Creation | ReservePod  # A pod is one to delete.
+Change = Creation | ReservePod  # A ReservePod stands for the deletion of that pod.
 
 
 class Changes:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._holding = settings, Holding()
         self._surplus_since: dict[str, float] = {}  # By node.
-        self._refused_at: dict[str, float] = {}  # Likewise.
-        self._asked: dict[str, set[str]] = defaultdict(set)  # Pods for this holding, by prefix.
+        self._refused_at: dict[str, float] = {}  # By node.
+        # The uids of the `node` pods that answer the current holding, by their names' prefix.
+        self._asked: dict[str, set[str]] = defaultdict(set)
 
     def towards(
         self,
@@ -52,7 +53,7 @@ class Changes:
         free: Mapping[str, Amounts],
         now: float,
     ) -> Iterator[Change]:
-        """`free` is the room beside real pods, for each node that may get a pause pod now."""
+        """`free` has each node that may get a pause pod now, and the room that real pods leave."""
         is_edited = not self._holding.policies <= holding.policies
         if holding is not self._holding:
             self._holding, self._asked = holding, defaultdict(set)
@@ -83,7 +84,11 @@ class Changes:
                 yield from surplus[node]
 
     def _ask(self, pods: list[ReservePod], now: float) -> Iterator[Change]:
-        """A pod that has got its node since counts still, even if it has been preempted there."""
+        """Keep one `node` pod for each new node that is wanted.
+
+        A pod that has got its node since the last pass counts until the next pass, even if it has
+        been preempted meanwhile. Otherwise Ballast would ask for the same node twice.
+        """
         holding, wanted = self._holding, defaultdict(list)
         for room in holding.new_nodes:
             wanted[prefix_of(room, self._settings)].append(room)
@@ -107,7 +112,7 @@ def _held(pods: Iterable[ReservePod]) -> Counter[str]:
 
 
 def _surplus(pods: list[ReservePod], wanted: Room | None) -> list[ReservePod]:
-    """A pod that has brought a node stays for as long as any of that node's room is wanted."""
+    """The pods that hold too much. A `node` pod stays while any of its node's room is wanted."""
     if wanted is None:
         return pods
     is_too_much = any(n > _TOO_MUCH * wanted.requests.get(r, 0) for r, n in _held(pods).items())
@@ -120,7 +125,7 @@ def _top_up(node: str, room: Room, pods: list[ReservePod], free: Amounts) -> Ite
     target = Counter({name: min(n, free.get(name, 0)) for name, n in room.requests.items()})
     if pods and all(held[name] >= _TOO_LITTLE * n for name, n in target.items()):
         return
-    if len(pods) >= _MOST_ON_A_NODE:  # The next pass makes one pod of them.
+    if len(pods) >= _MOST_ON_A_NODE:  # The next step replaces them with a single pod.
         yield from (pod for pod in pods if pod.role is Role.ROOM)
     elif free["pods"] > len(pods):
         yield Creation(room._replace(requests=dict(target - held)), node)

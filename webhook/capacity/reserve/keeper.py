@@ -1,4 +1,4 @@
-"""Keeps the reserve's pods equal to what is wanted."""
+"""Creates and deletes the reserve's pause pods."""
 
 import logging
 from collections.abc import Iterable, Sequence
@@ -29,7 +29,7 @@ from webhook.scheduling.taints import is_blocking
 log = logging.getLogger(__name__)
 
 _WRITES_A_PASS = 50
-_WATCH_LAG = 10.0  # For so long, a pod that the watch has yet to show is taken to exist.
+_WATCH_LAG = 10.0  # For this long, a new pod counts although the watch has not shown it.
 
 
 class Keeper:
@@ -44,7 +44,7 @@ class Keeper:
         self.problem = ""  # Why some pod could not be created or deleted.
 
     def pods(self) -> list[ReservePod]:
-        """Those of this installation."""
+        """The pause pods of this installation of Ballast, including those just created."""
         namespace, prefix = self._settings.namespace, self._class.name
         with self._live as view:
             now, every = view.clock(), view.reserve_pods.copy()
@@ -61,10 +61,11 @@ class Keeper:
     def step(
         self, policies: Sequence[ReservePolicy], holding: Holding | None, *, is_frozen: bool
     ) -> None:
-        """`policies` are those that enforce. `holding` is None until it has been worked out.
+        """Move the pause pods towards `holding`, which is None until the reserve has been sized.
 
-        In an outage the reserve is frozen. It asks for no node. But it lets go of no room either:
-        lost pods are replaced only after minutes, and an autoscaler would remove empty nodes first.
+        `policies` are the policies that enforce. During an outage the reserve is frozen, and asks
+        for no node. It lets go of no room either, because lost pods are replaced only after some
+        minutes, and an autoscaler would remove the empty nodes first.
         """
         pods = self.pods()
         if not policies:
@@ -85,7 +86,7 @@ class Keeper:
             self._wake_scheduler(node, policies)
 
     def _wake_scheduler(self, node: str, policies: Sequence[ReservePolicy]) -> None:
-        """The scheduler tries its waiting pods again when a pod leaves a node."""
+        """Put a pod on the node and delete it, since a deletion makes the scheduler try again."""
         with self._isolation.confine(ObjectName(PODS.kind, self._settings.namespace, f"on {node}")):
             if owner := self._owner(policies):
                 manifest = manifests.pod(Room({}, EVERYTHING, ()), node, owner, self._settings)
@@ -97,7 +98,7 @@ class Keeper:
     def _nodes(
         self, pods: list[ReservePod], holding: Holding, clear: set[str]
     ) -> tuple[set[str], dict[str, Amounts]]:
-        """The pods' nodes that are lost, and the free room of wanted nodes that can take a pod."""
+        """The pods' nodes that are lost, and the free room of each node that may get a pod."""
         with self._live as view:
             records, row_of = view.nodes.records.copy(), view.nodes.row_of.copy()
             usage, waiting = view.nodes.usage.without(), list(view.pods.unbound.values())

@@ -1,4 +1,4 @@
-"""Clears nodes for the pods that cannot preempt a reserve, and that would run but for it.
+"""Clears nodes for the pods that need a reserve's room, and cannot get it by preemption.
 
 Those are pods with `preemptionPolicy: Never` or a priority no higher than the reserve's, the pods
 of a scheduler that does not preempt, placeholders, and pods that are being resized in place.
@@ -25,7 +25,8 @@ from webhook.scheduling.filling import fill
 # The scheduler tries a refused pod again within 10 s of another pod's leaving.
 _SCHEDULER_BACKOFF = 10.0
 _KEPT_CLEAR = 3 * _SCHEDULER_BACKOFF
-# A pod that has not used its chance waits for something that Ballast does not see.
+# A pod that did not take a cleared node waits for something that Ballast does not see. It gets no
+# other node for this long.
 _NEXT_CHANCE = 300.0
 _KINDS_A_PASS, _PODS_A_KIND = 20, 50  # Each look holds the view's lock.
 
@@ -33,8 +34,8 @@ _KINDS_A_PASS, _PODS_A_KIND = 20, 50  # Each look holds the view's lock.
 class MakingWay:
     def __init__(self, live: LiveView) -> None:
         self._live = live
-        self._cleared: dict[str, tuple[str, float]] = {}  # For each pod's uid, a node and when.
-        self._looked_at: dict[object, float] = {}  # For each kind of pod.
+        self._cleared: dict[str, tuple[str, float]] = {}  # By pod's uid: which node, and when.
+        self._looked_at: dict[object, float] = {}  # By the pods' likeness.
 
     def nodes_to_clear(self, pods: Sequence[ReservePod], *, guards_new_nodes: bool) -> set[str]:
         """The nodes that should have none of these pause pods just now.
@@ -88,7 +89,7 @@ def _is_stuck(pod: PodRecord, now: float) -> bool:
 
 
 def _nodes_for(view: ClusterView, pods: list[PodRecord], held: set[str]) -> Iterator[str]:
-    """A node with some of the reserve for each pod that would fit on one."""
+    """One of the `held` nodes for each of these pods that would fit there."""
     evaluation, names = evaluate(view, pods[0]), view.nodes.names
     passing = np.flatnonzero(evaluation.passing()).tolist()
     closed = [row for row in passing if names[row] not in held]

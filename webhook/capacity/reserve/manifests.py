@@ -22,11 +22,11 @@ class Room(NamedTuple):
 
     requests: Amounts
     nodes: Selector
-    taints: tuple[Taint, ...]  # Those nodes' own.
+    taints: tuple[Taint, ...]  # The taints of those nodes, which a pause pod must tolerate.
 
     @property
     def node_kind(self) -> str:
-        """It is the same for rooms that ask for the same kind of new node."""
+        """A short hash that is equal for rooms that ask for the same kind of new node."""
         kind = self.nodes, self.taints, self.requests.get("cpu"), sorted(self.requests)
         return blake2b(msgspec.json.encode(kind), digest_size=5).hexdigest()
 
@@ -47,12 +47,12 @@ def prefix_of(room: Room, settings: Settings) -> str:
 
 
 def pod(room: Room, node: str, owner: Json, settings: Settings) -> Json:
-    """For room on one node, or with no `node`, for a new one."""
+    """A pause pod that holds room on `node`. If `node` is empty, the pod asks for a new node."""
     role, name = Role.ROOM if node else Role.NODE, Names(settings.name).reserve
-    # Karpenter ignores the node's name. It may move the room to any node with the right labels.
+    # Karpenter ignores the node's name when it consolidates, so the pod needs the labels as well.
     named = EVERYTHING.requiring({"metadata.name": node} if node else {})
     rules = affinity([NodeTerm(room.nodes, named)]) or {}
-    if not node:  # Pods that keep apart need as many nodes, and not one of the same total size.
+    if not node:  # Karpenter must not buy one large node, since protected pods may keep apart.
         apart = {"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": {RESERVE: role.value}}}
         rules["podAntiAffinity"] = {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}
     tolerations = [{"key": t.key, "value": t.value, "effect": t.effect} for t in room.taints]
@@ -62,7 +62,8 @@ def pod(room: Room, node: str, owner: Json, settings: Settings) -> Json:
             "namespace": settings.namespace,
             "labels": {RESERVE: role.value, IGNORE: "true"} | NO_SIDECAR,
             "annotations": {SAFE_TO_EVICT: "true"},
-            "ownerReferences": [owner | {"controller": True}],  # A drain stops at a bare pod.
+            # `kubectl drain` would refuse to evict a pod that has no controller.
+            "ownerReferences": [owner | {"controller": True}],
         },
         "spec": pod_spec(room.requests.items(), name, settings)
         | {"affinity": rules, "tolerations": tolerations},

@@ -31,7 +31,7 @@ class Overlooked:
         return waiting[due[0]]
 
     def _is_vacated(self, name: str) -> bool:
-        """False while a victim is still ending. The scheduler hears of it when it has."""
+        """Whether the node's victims are gone. Until they are, the pod is right to wait."""
         with self._live as view:
             if (node := view.nodes.get(name)) is None or node.ready is False:
                 return False

@@ -1,6 +1,6 @@
 """The least spare room with which protected pods are replaced after the loss of any one domain.
 
-What-if is the only judge, which `trials` asks. `needs` lists the pods that could follow, `packing`
-picks room for them, and `sizing` adds room until what-if agrees. `answer` puts that into figures
-for people. `controller` does the same for each ReservePolicy, and has `capacity.reserve` hold it.
+`needs` lists the pods that need room after a loss, and `packing` picks room for them. `trials` asks
+what-if whether that room is enough, and `sizing` adds room until it is. `answer` turns the result
+into figures. `controller` sizes each ReservePolicy, and has `capacity.reserve` hold the room.
 """

@@ -15,21 +15,21 @@ from webhook.reports.whatif.new_nodes import describe
 
 
 class _Part(msgspec.Struct, rename="camel", kw_only=True):
-    """Base of every part."""
+    """Every part of the answer has its fields in camel case."""
 
 
 class DomainReserve(_Part, kw_only=True):
     name: str
     covered: bool  # Whether today's nodes would take the protected pods after its loss.
-    pending: int  # How many of those would find no node, at worst.
-    reserve: Amounts  # The room to keep in it, for the loss of the others.
-    held: Amounts  # What pause pods hold in it today.
+    pending: int  # How many protected pods would find no node, in the worst order of scheduling.
+    reserve: Amounts  # The room to keep in this domain, for the loss of any other.
+    held: Amounts  # What pause pods hold in this domain today.
     missing: Amounts  # The part of the reserve that today's nodes lack.
     nodes_to_add: list[NewNodes]
 
 
 class CannotFollow(_Part, kw_only=True):
-    """A protected workload, of which some pods come back with no amount of room."""
+    """A protected workload with pods that would not come back, however much room there were."""
 
     namespace: str
     kind: str

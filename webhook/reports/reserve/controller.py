@@ -1,7 +1,7 @@
 """Runs the ReservePolicies in two loops.
 
-Sizing can take seconds, and works on a fork. The other loop looks every second for an outage and
-for pods that the reserve is in the way of, keeps the pause pods, and writes the statuses.
+One loop sizes the reserves. That can take seconds, so it works on a fork of the view. Another loop
+runs every second: it looks for outages, creates and deletes pause pods, and writes the statuses.
 """
 
 import time
@@ -29,9 +29,10 @@ from webhook.runtime.pace import Pace
 from webhook.runtime.supervisor import Supervisor
 
 _PERIOD = 1.0
-_RESYNC = 30.0  # For changes that move no pod, such as a new annotation.
-_REST, _LONGEST_REST = 10, 30.0  # After sizing: times its CPU, and seconds.
-_PATIENCE = 10.0  # A shortfall must last so long to buy a node. Most drains of a node are over.
+_RESYNC = 30.0  # Sizing runs this often anyway, for changes that move no pod.
+# After a pass, sizing rests for ten times the CPU time that it took, but at most for 30 s.
+_REST, _LONGEST_REST = 10, 30.0
+_PATIENCE = 10.0  # A shorter shortfall, as during a quick drain, buys no node.
 
 
 @dataclass
@@ -46,7 +47,7 @@ class _Tracked:
 
 
 class _Policies(dict[str, ReservePolicyObject]):
-    """What the watch has shown, by name."""
+    """The policies that the watch has shown, by name."""
 
     def begin_list(self) -> None:
         self._unlisted = set(self)
@@ -87,7 +88,7 @@ class Reserves:
         supervisor.every_while(may_act, "reserve", _PERIOD, self.keep, self.pause)
 
     def pause(self) -> None:
-        """Another replica may act meanwhile."""
+        """Forget everything, since another replica may act until this one leads again."""
         self._tracked, self._holding, self._seen = {}, None, ()
         self._gauges.show({})
 
@@ -141,7 +142,7 @@ class Reserves:
             was_down = each.outages.since
             with self._live as view:
                 each.outages.look(view, each.sized.in_use)
-            if was_down and not each.outages.since:  # The outage has moved the pods.
+            if was_down and not each.outages.since:  # The answer from before the outage is stale.
                 each.sized = Sized(in_use=each.sized.in_use)
         if before != _states(tracked.values()):
             self._holding = None

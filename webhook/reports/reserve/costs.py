@@ -19,7 +19,7 @@ from webhook.reports.reserve.sizing import Reserve
 from webhook.reports.whatif.displacement import WorkloadKey, workload_of
 
 _REGION = "topology.kubernetes.io/region"
-# Each saving is the whole reserve worked out again.
+# Each saving sizes the whole reserve again, so a large cluster gets fewer of them.
 _SAVINGS, _PODS_PLAYED = 5, 50_000
 
 
@@ -30,7 +30,7 @@ class Prices:
             self._hourly.setdefault(each.name.lower(), {})[each.region] = each.price
 
     def of_room(self, reserve: Reserve) -> float | None:
-        """Room costs the share of its node that it takes of the scarcest resource."""
+        """Room costs a share of its node's price: its largest share of any one resource."""
         return self._monthly(reserve, reserve.kept)
 
     def of_new_nodes(self, reserve: Reserve) -> float | None:
@@ -38,7 +38,7 @@ class Prices:
         return self._monthly(reserve, {node.name: node.allocatable for node in nodes})
 
     def _monthly(self, reserve: Reserve, rooms: Mapping[str, Amounts]) -> float | None:
-        """None if some node has no price."""
+        """The cost of these rooms, or None if some node has no price."""
         hourly = 0.0
         for name, room in rooms.items():
             node = reserve.view.nodes.get(name)
@@ -50,7 +50,7 @@ class Prices:
         return round(hourly * HOURS_A_MONTH, 2)
 
     def _of_node(self, node: NodeRecord) -> float | None:
-        """A catalogue of one region serves for any."""
+        """The hourly price. If the catalogue has only one region, it is used for every node."""
         by_region = self._hourly.get(node.labels.get(INSTANCE_TYPE, "").lower(), {})
         if len(by_region) == 1:
             return next(iter(by_region.values()))
@@ -60,7 +60,7 @@ class Prices:
 def savings(
     view: ClusterView, reserve: Reserve, size: Callable[[ClusterView], Reserve], prices: Prices
 ) -> Iterator[Saving]:
-    """For the workloads that need the most room. Each is tried with a negative priority.
+    """What a negative priority would save, for each of the workloads that need the most room.
 
     To leave a workload unprotected is not enough: its replacements would still take the room.
     """

@@ -31,7 +31,7 @@ class Need(NamedTuple):
 
     pod: PodRecord
     pods: int
-    domains: tuple[str, ...]  # Each of them may go to any of these.
+    domains: tuple[str, ...]  # Each of the pods may go to any of these domains.
 
 
 class Stranded(NamedTuple):
@@ -46,7 +46,8 @@ class LossNeeds:
     loss: Disruption
     needs: list[Need] = field(default_factory=list)
     stranded: dict[WorkloadKey, Stranded] = field(default_factory=dict)
-    excused: Counter[WorkloadKey] = field(default_factory=Counter)  # What-if has these Pending.
+    # The pods that stay Pending with any amount of room, and so count as no shortfall.
+    excused: Counter[WorkloadKey] = field(default_factory=Counter)
     rivals: set[WorkloadKey] = field(default_factory=set)  # Unprotected, and yet given room.
     cpu: Counter[WorkloadKey] = field(default_factory=Counter)  # What each workload needs.
     # Some pods come back only once the cloud has deleted the lost Nodes, and then take room too.
@@ -54,7 +55,7 @@ class LossNeeds:
 
     @property
     def forms(self) -> list[Disruption]:
-        """The ways in which the loss must be covered."""
+        """The loss as it is, and with its Nodes deleted if that brings more pods back."""
         return [self.loss, *[self.loss._replace(is_deleted=True)] * self.has_latecomers]
 
     @property
@@ -101,7 +102,7 @@ def level(
 
 
 def _needs(loss: Disruption, trials: Trials, shapes: Shapes, kept: Set[WorkloadKey]) -> LossNeeds:
-    """Room is for the `kept` workloads, and for those that could take it from them."""
+    """The needs of the `kept` workloads, and of the workloads that could take their room."""
     found, lacking = _with_ample_room(trials.view, loss, trials, shapes, kept)
     if lacking:
         found, _ = _with_ample_room(with_nodes(trials.view, lacking), loss, trials, shapes, kept)
@@ -111,7 +112,7 @@ def _needs(loss: Disruption, trials: Trials, shapes: Shapes, kept: Set[WorkloadK
 def _with_ample_room(
     view: ClusterView, loss: Disruption, trials: Trials, shapes: Shapes, kept: Set[WorkloadKey]
 ) -> tuple[LossNeeds, Counter[str]]:
-    """Also gives the further nodes that pods which keep apart may need, by their model."""
+    """The needs, and the new nodes that may help pods which keep apart, by the node to copy."""
     roomy, found, lacking = view.fork(), LossNeeds(loss), Counter[str]()
     for column in roomy.nodes.allocatable.values():
         column *= _AMPLE
@@ -158,7 +159,10 @@ def _note_stranded(found: LossNeeds, outcome: Outcome, trials: Trials) -> None:
 
 
 def _has_latecomers(outcome: Outcome, domain: str, shapes: Shapes) -> bool:
-    """The lost Nodes hold a hard constraint's minimum at 0, and keep their pods in a quota."""
+    """Whether some pods wait until the lost Nodes are deleted.
+
+    Until then, those Nodes hold a hard constraint's minimum at 0, and their pods count in a quota.
+    """
     lost = outcome.displacement.losses.values()
     if any(Hold.TOLERATES in each.holds or Hold.QUOTA in each.holds for each in lost):
         return True

@@ -16,10 +16,11 @@ FORGOTTEN_AFTER = 12 * 3600.0
 
 class Outages:
     def __init__(self, key: str, recorded: Mapping[str, float | None]) -> None:
-        """`recorded` are the domains that an earlier leader knew, and since when each is down."""
+        """`recorded` has the domains that an earlier leader knew, and when each went down."""
         self._key = key
         self.since = {name: since for name, since in recorded.items() if since}  # By domain.
-        self._in_service = recorded.keys() - self.since.keys()  # And in use, at the last look.
+        # The domains that were in use at the last look, and had a node that was not being drained.
+        self._in_service = recorded.keys() - self.since.keys()
 
     def look(self, view: ClusterView, in_use: Collection[str]) -> None:
         """A domain is down while most of its nodes are, or while a zonal shift avoids it.

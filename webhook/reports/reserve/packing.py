@@ -2,7 +2,7 @@
 
 A pod goes first to room that is kept for another loss, or that pods of lower priority take. Then it
 goes to free room, and last to a new node. Where it has a choice, it goes to the domain with the
-least load, which keeps the total at its least. This only proposes; what-if has the last word.
+least load, which keeps the total small. The result is only a proposal, which what-if then checks.
 """
 
 from collections import Counter, defaultdict
@@ -33,7 +33,7 @@ class Packing:
         losses: Iterable[LossNeeds],
         order: Mapping[str, int] | None = None,
     ) -> None:
-        """With an `order` it has those new nodes and no more. Otherwise it adds what it needs."""
+        """With an `order`, only those new nodes are used. Without one, nodes are added at need."""
         self.view, self._key, self._shapes = view.fork(), key, shapes
         self.added: dict[str, str] = {}  # The node that each new one is like.
         self._may_add, self._totals = order is None, {}
@@ -49,11 +49,11 @@ class Packing:
             self._add(model, count)
 
     def size(self, pod: PodRecord) -> float:
-        """Its largest share of the cluster's resources."""
+        """The pod's largest share of any one of the cluster's resources."""
         return max(n / self._totals.get(name, np.inf) for name, n in pod.demand.requests.items())
 
     def cover(self, lost: str, needs: Iterable[Need]) -> None:
-        """Keep room for all of these at once, outside one domain."""
+        """Keep room for all of these needs at once, outside the lost domain."""
         self._used = Sums[str](self.view.nodes.size)
         loads = {pool: defaultdict(float, by_domain) for pool, by_domain in self._loads.items()}
         for need in sorted(needs, key=self._rank):
@@ -69,7 +69,7 @@ class Packing:
                 self._place(need._replace(pods=left), own, lost, self._ladder[first:])
 
     def kept(self) -> dict[str, Amounts]:
-        """By node. A node on which only pods of lower priority give way has no amounts."""
+        """The room to keep, by node. It is empty where preemption alone makes enough room."""
         names, columns = self.view.nodes.names, self._kept.copy()
         return {
             names[row]: {r: int(on[row]) for r, on in columns.items() if on[row] and r != "pods"}
@@ -79,7 +79,8 @@ class Packing:
     def closed(self) -> ClusterView:
         """The cluster once consolidation has left it no free room but what is kept.
 
-        Who keeps half of a node's free CPU keeps half of its free memory from other pods too.
+        A node keeps the same share of each resource. If the reserve holds half of a node's free
+        CPU, other pods are taken to leave half of the node's free memory too.
         """
         fork = self.view.fork()
         usage = fork.nodes.usage
@@ -103,7 +104,7 @@ class Packing:
     def _place(
         self, need: Need, loads: dict[str, float], lost: str, among: Counts | None = None
     ) -> int:
-        """Returns how many of the pods found no room."""
+        """Keep room for the need's pods, and return how many of them found none."""
         nodes, pod, left = self.view.nodes, need.pod, need.pods
         evaluation, column = evaluate(self.view, pod), nodes.label(self._key)
         places = _places(evaluation, self._key) * ~nodes.not_ready
@@ -150,7 +151,7 @@ class Packing:
             kept[rows] = np.maximum(kept[rows], beyond)
 
     def _add_for(self, need: Need, model: str) -> None:
-        """The first new node shows how many of the pods each takes."""
+        """Add enough copies of `model`. The first copy shows how many of the pods a node takes."""
         self._add(model, 1)
         evaluation, row = evaluate(self.view, need.pod), self._ladder[-1]
         each = min(_places(evaluation, self._key)[row], self._slots(evaluation, False)[row])

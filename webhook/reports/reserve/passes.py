@@ -22,7 +22,7 @@ from webhook.reports.reserve.status import Hindrance
 
 @dataclass
 class Sized:
-    """What one policy came to. It keeps nothing of the fork."""
+    """The result of sizing one policy. It has no reference to the fork, which is large."""
 
     answer: ReserveAnswer | None = None
     fault: Hindrance | None = None  # Why it has no answer, or may not hold its reserve.
@@ -57,10 +57,10 @@ def size_policy(view: ClusterView, policy: ReservePolicy, settings: Settings) ->
 
 
 def holding_of(view: ClusterView, held: Mapping[ReservePolicy, Sized]) -> Holding:
-    """`held` are the policies that enforce.
+    """What to hold for `held`, which are the policies that enforce.
 
-    A fault may pass, as when a rollout takes a reserve over its cap. So the room of a policy that
-    comes to have one is let go as slowly as any other.
+    A policy with a fault wants no room. But a fault may be brief, as when a rollout takes a reserve
+    over its cap, so the room that such a policy has is let go as slowly as any other room.
     """
     sound = [sized for sized in held.values() if not sized.fault]
     rooms = joined(each.rooms for each in sound)

@@ -37,7 +37,10 @@ def rooms_of(reserve: Reserve) -> Rooms:
 
 
 def joined(several: Iterable[Rooms]) -> Rooms:
-    """The largest of each. Every policy is sized beside all the pods that could take its room."""
+    """The largest room on each node, and the most new nodes of each kind.
+
+    No sum is needed, since each policy has room for all the pods that compete with its own.
+    """
     on_nodes: dict[str, Room] = {}
     by_kind: dict[str, list[Room]] = {}
     for rooms in several:
@@ -57,7 +60,7 @@ def nodes_for_itself(reserve: Reserve) -> int:
 
 
 def most_nodes(reserve: Reserve, cap: int | str) -> int:
-    """A share allows a node in each domain, however small the cluster is."""
+    """The cap in nodes. A percentage allows a node in each domain, even in a tiny cluster."""
     most = scaled(cap, len(_busy(reserve)), round_up=True)
     return most if isinstance(cap, int) or not most else max(most, len(reserve.losses))
 
@@ -94,7 +97,7 @@ def _room(node: NodeRecord, requests: Amounts, keys: list[str]) -> Room:
 
 
 def _whole_node(reserve: Reserve, name: str, kept: Amounts) -> Amounts:
-    """All of its CPUs and devices, so that the pod fits in no room that has been counted."""
+    """All of a new node's CPUs and devices, so that only an empty node takes the pause pod."""
     usage, row = reserve.view.nodes.usage, reserve.view.nodes.row_of[name]
     requests = {r: int(usage.open(r)[row]) for r in ("cpu", *kept) if not is_bytes(r)}
     requests |= {resource: amount for resource, amount in kept.items() if is_bytes(resource)}

@@ -23,7 +23,7 @@ class Model(NamedTuple):
 class Shapes:
     def __init__(self, view: ClusterView, key: str, lowest_protected: int) -> None:
         self._view, self._key, nodes = view, key, view.nodes
-        self.size = nodes.size  # Of every mask and column.
+        self.size = nodes.size  # The length of every mask and column.
         self._daemons = Sums[str](nodes.size)
         self.yielding = Sums[str](nodes.size)  # The room of pods that every protected pod outranks.
         for row, pods in enumerate(nodes.pods):
@@ -43,13 +43,13 @@ class Shapes:
         return usage.allocatable[resource] - usage.held[resource] - self._daemons[resource]
 
     def reach(self, pod: PodRecord) -> Mask:
-        """The nodes that the pod could use if they were empty. Never write to it."""
+        """The nodes that the pod could use if they were empty. The mask is shared."""
         if (key := self.node_rules(pod)) not in self._reaches:
             self._reaches[key] = evaluate(self._view, pod).eligible() & ~self._view.nodes.not_ready
         return self._reaches[key]
 
     def node_rules(self, pod: PodRecord) -> object:
-        """It is the same for pods that have the same reach."""
+        """A key that is equal for pods that can use the same nodes."""
         return pod.placement.rules, volumes.storage_of(self._view, pod) if pod.has_volumes else None
 
     def models(self, pod: PodRecord) -> dict[str, Model]:

@@ -1,7 +1,7 @@
 """Finds the room to keep, and the nodes to add, with which what-if passes every loss.
 
-The room alone must pass, because an autoscaler may take away all other free room. But a node is
-asked for only if today's nodes, with all of their free room, do not pass.
+The kept room must be enough by itself, because an autoscaler may take away all other free room. But
+a new node is asked for only if today's nodes fall short even with all of their free room.
 """
 
 from collections import Counter
@@ -22,9 +22,9 @@ from webhook.reports.whatif.displacement import WorkloadKey
 from webhook.reports.whatif.disruptions import Disruption, losses
 from webhook.reports.whatif.new_nodes import trimmed, with_nodes
 
-MAX_DOMAINS = 100  # Each is played several times.
-# The scheduler does not pack pods tightly, so they need more room than their sum. These shares more
-# are tried in turn. In a large cluster a try takes seconds, and so the steps are wide.
+MAX_DOMAINS = 100  # The loss of each domain is simulated several times.
+# The scheduler does not pack pods tightly, so they need more room than their sum. These margins are
+# tried in turn. In a large cluster each try takes seconds, so the steps are wider there.
 _MARGINS = (0, 0, 0.03, 0.06, 0.1, 0.15, 0.2, 0.3, 0.45, 0.7, 1, 1.5, 2.5)
 _WIDE_MARGINS = (0.05, 0.25, 0.5, 1, 2.5)
 _LARGE = 3000  # In pods.
@@ -47,7 +47,7 @@ class Reserve:
     short: dict[str, dict[WorkloadKey, int]]  # By lost domain: Pending pods on today's nodes.
     kept: dict[str, Amounts]  # By node, new ones included.
     added: dict[str, str]  # The node that each new one is like.
-    protected: int  # Workloads.
+    protected: int  # The number of protected workloads.
 
     def domain_of(self, name: str) -> str:
         node = self.view.nodes.get(self.added.get(name, name))
@@ -86,7 +86,7 @@ class _Sizing:
             (each for each in self._losses if each.needs), key=lambda each: -each.cpu.total()
         )
         self._margins: dict[str, list[Need]] = {}  # By lost domain.
-        self._short: dict[str, dict[WorkloadKey, int]] = {}  # Likewise.
+        self._short: dict[str, dict[WorkloadKey, int]] = {}  # By lost domain.
 
     def run(self) -> Reserve:
         while (packing := self._enough_room()) is None:
@@ -114,7 +114,7 @@ class _Sizing:
         return packing
 
     def _enough_room(self) -> Packing | None:
-        """None if it has had to give up on some pods, which are then named."""
+        """Add margins until every loss passes. None means that some pods were given up on."""
         shares: tuple[float, ...] = _WIDE_MARGINS if self._is_large else _MARGINS
         self._margins = {e.domain: list(_scaled(e.needs, shares[0])) for e in self._at_risk}
         packing = self._packed()

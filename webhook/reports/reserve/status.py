@@ -79,7 +79,7 @@ class Gauges:
         self._shown: set[tuple[str, str, str]] = set()
 
     def show(self, situations: Mapping[ReservePolicy, Situation]) -> None:
-        """A policy that has no answer is one series, with no domain."""
+        """Set the gauges. A policy that has no answer gets one series, with an empty domain."""
         values = {}
         for policy, each in situations.items():
             mode, answer = "Audit" if policy.audit else "Enforce", each.answer
@@ -111,7 +111,7 @@ def _covered(situation: Situation) -> Hindrance:
     if not answer.protected_workloads:
         return Hindrance("NothingProtected", "the selectors match no workload that needs room")
     if stranded := len(answer.cannot_follow):
-        return Hindrance("Covered", f"but for the {stranded} under cannotFollow")
+        return Hindrance("Covered", f"cannotFollow names the workloads left out: {stranded}")
     return Hindrance("Covered", "")
 
 

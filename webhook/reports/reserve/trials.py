@@ -16,13 +16,14 @@ from webhook.reports.whatif.requirements import Requirements
 
 Selects = Callable[[PodIdentity], bool]
 
-# Past this many pods, to play an order takes ten times as long as what-if's bound on all orders.
+# In a larger cluster, only what-if's bound on all orders of scheduling is used. To simulate one
+# order as well would take ten times as long.
 _PLAYED_UP_TO = 600
 
 
 class Trials:
     def __init__(self, view: ClusterView, selects: Selects, ballast: FoundInstallation) -> None:
-        """A Pending pod is left out. It asks for a node itself, and counts once it has one."""
+        """Pending pods are left out. They ask for nodes themselves, and count once they run."""
         self.view, self._ballast = view.fork(), ballast
         self.view.autoscalers = AutoscalerTable(view.clock)
         for pod in list(view.pods.unbound.values()):
@@ -35,7 +36,7 @@ class Trials:
     def play(
         self, view: ClusterView, loss: Disruption, *, explains: bool = False
     ) -> Iterator[Outcome]:
-        """`view` is a fork of this one that has more nodes, or more or less room on them."""
+        """Simulate a loss. `view` is a fork of `self.view` with other nodes, or other room."""
         [loss] = losses(view.nodes, loss.name, loss.is_deleted)  # With the domain's new nodes.
         ballast, displacement = self._ballast, Displacement(view, loss)
         is_lost_too = ballast.nodes and ballast.nodes <= set(loss.nodes)
