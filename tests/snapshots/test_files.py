@@ -178,6 +178,21 @@ def test_anonymising_keeps_the_keys_that_name_a_class_in_step_with_the_class(fil
     assert items["DeviceClassList"][0]["metadata"]["name"] == "gpu.example.com"
 
 
+@pytest.mark.parametrize(
+    "label",
+    [
+        "kubernetes.azure.com/scalesetpriority=spot",
+        "cloud.google.com/gke-provisioning=preemptible",
+        "lifecycle=Ec2Spot",
+        "kubeballast.io/reserve=node",
+    ],
+)
+def test_anonymising_keeps_the_values_that_mark_a_spot_node_or_a_reserve(file, tmp_path, label):
+    key, value = label.split("=")
+    node = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n", "labels": {key: value}}}
+    assert f'"{key}":"{value}"' in saved_again(file, tmp_path, [node], "--anonymise").read_text()
+
+
 def test_a_dry_run_needs_a_cluster():
     done = call_ballast("fit", "deploy/web", "-n", "shop", "--server-side", "--snapshot", FORMAT_1)
     assert (done.returncode, "needs a live cluster" in done.stderr) == (1, True)

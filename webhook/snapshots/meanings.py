@@ -78,7 +78,7 @@ ANNOTATIONS = (
 
 # Labels whose values Ballast or an instance catalogue gives a meaning to. Their words stay.
 MEANINGFUL_LABELS = re.compile(
-    "|".join(map(re.escape, _SWITCHES))
+    "|".join(map(re.escape, (*_SWITCHES, annotations.RESERVE)))
     + r"|(beta\.|node\.)?kubernetes\.io/(os|arch|instance-type)|[\w.-]+\.kubernetes\.io/region"
     r"|karpenter\.sh/capacity-type|karpenter\.k8s\.aws/instance-.*|pod-security\.kubernetes\.io/.*"
     r"|eks\.amazonaws\.com/(capacityType|compute-type)|cloud\.google\.com/gke-(gpu|max-shared).*"
@@ -91,6 +91,7 @@ KNOWN_NAMES = " ".join(
         "disabled virtual-kubelet cluster-autoscaler-status authenticated.spread.kubeballast.io",
         EVICTION_WEBHOOK,
         "openshift-machine-api",
+        "spot Spot SPOT ec2spot Ec2Spot preemptible",  # Under any key, these mark a spot node.
         "serve --mode --rebalance --scheduler-name",
         *(DEFAULT_NAMESPACE, *DEFAULTS.schedulers, *Mode, *map(str.lower, Mode)),
     )
