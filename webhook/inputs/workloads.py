@@ -37,7 +37,7 @@ _KINDS_READ = {
     *("HorizontalPodAutoscaler", "PodDisruptionBudget", "ServiceAccount"),
     *("PersistentVolumeClaim", "PersistentVolume", "StorageClass"),
     *("DeviceClass", "ResourceClaim", "ResourceClaimTemplate"),
-    *("SpreadPolicy", "NamespacedSpreadPolicy", "CapacityPolicy"),
+    *("SpreadPolicy", "NamespacedSpreadPolicy", "CapacityPolicy", "ReservePolicy"),
 }
 # Custom resources reuse these names: Volcano has a Job of another shape.
 _BUILT_IN_GROUPS = (
