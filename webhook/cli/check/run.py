@@ -15,7 +15,7 @@ from webhook.reports.check.assumed import assumed_view
 from webhook.reports.check.change import Change
 from webhook.reports.check.checking import check
 from webhook.reports.check.verdict import CheckedCluster, CheckVerdict
-from webhook.reports.installation import FoundInstallation, installation_of
+from webhook.reports.installation import FoundInstallation
 from webhook.reports.whatif.assessment import kinds_read
 
 _STOCK = FoundInstallation(None, "This verdict assumes stock Kubernetes, with no Ballast.")
@@ -51,5 +51,4 @@ def verdict_on(
         taken=taken,
         kubernetes_version=client.server_version(),
     )
-    ballast = installation_of(view) if enforces is None else assumed
-    return check(view, change, client, ballast, cluster)
+    return check(view, change, client, None if enforces is None else assumed, cluster)

@@ -8,7 +8,13 @@ from msgspec.structs import replace
 from webhook.api.settings import Settings
 from webhook.apiserver import Surroundings
 from webhook.cluster.budgets import PodDisruptionBudget, budget_record_of
-from webhook.cluster.controllers import Controller, ControllerRecord, controller_record_of, kind_of
+from webhook.cluster.controllers import (
+    Controller,
+    ControllerRecord,
+    Deployment,
+    controller_record_of,
+    kind_of,
+)
 from webhook.cluster.feeds import feeds_of
 from webhook.cluster.kinds import Kind
 from webhook.cluster.pod_identity import Owner
@@ -36,10 +42,10 @@ def with_objects(view: ClusterView, change: Change, around: Surroundings) -> Clu
     fork = view.fork()
     around.add_policies_to(fork)
     feeds = feeds_of(fork)
-    for kind in (Kind.STORAGE_CLASSES, Kind.VOLUMES):
+    for kind in (Kind.STORAGE_CLASSES, Kind.VOLUMES, Kind.WEBHOOKS, Kind.VALIDATING_WEBHOOKS):
         feed = feeds[kind]
         for name, document in around.written(feed.resource).items():
-            if kind is Kind.STORAGE_CLASSES or name not in fork.storage.volumes:
+            if kind is not Kind.VOLUMES or name not in fork.storage.volumes:
                 document.explaining(feed.put, document.read(feed.decoded_as))
     pools = feeds[Kind.NODE_POOLS]
     for name, document in around.written(resources.NODE_POOLS).items():
@@ -118,7 +124,9 @@ def _set_controllers(fork: ClusterView, goal: Goal, document: Document) -> None:
     own = Owner(document.api_version, name.kind, name.name, f"new/{name}")
     if kind := kind_of(own):
         known = fork.controllers.by_kind[kind].find(name.namespace, name.name)
-        record = controller_record_of(document.read(Controller))
+        record = controller_record_of(
+            document.read(Deployment if kind is Kind.DEPLOYMENTS else Controller)
+        )
         record = record._replace(
             uid=known.uid if known else own.uid,
             replicas=goal.size,

@@ -13,10 +13,11 @@ from webhook.inputs.podless import runs_no_pods
 from webhook.inputs.positions import Position, positions_in
 from webhook.inputs.workloads import Workload, workloads_in
 from webhook.kube.isolation import ObjectName
+from webhook.kube.resources import RESERVE_POLICIES
 
 _HOOK = "helm.sh/hook"
 _NOT_APPLIED_BY_HELM = {"test", "test-success", "pre-delete", "post-delete"}
-_CLUSTER_SCOPED = {"PriorityClass", "RuntimeClass"} | {
+_CLUSTER_SCOPED = {"PriorityClass", "RuntimeClass", RESERVE_POLICIES.kind} | {
     each.kind for each in resources_of_view().values() if not each.namespaced
 }
 # Of the kinds that the view holds, `with_objects` applies these from the files.
@@ -25,14 +26,16 @@ _APPLIED = (
     *(Kind.CLAIMS, Kind.VOLUMES, Kind.STORAGE_CLASSES),
     *(Kind.DEVICE_CLASSES, Kind.RESOURCE_CLAIMS, Kind.CLAIM_TEMPLATES),
     *(Kind.SPREAD_POLICIES, Kind.TEAM_POLICIES, Kind.CAPACITY_POLICIES),
+    *(Kind.WEBHOOKS, Kind.VALIDATING_WEBHOOKS),
 )
 # Most charts have some of these kinds, and they place no pod.
 _COMMON = (
     *(Kind.SERVICES, Kind.AUTOSCALER_STATUS, Kind.AUTOSCALER_BINDINGS, Kind.POOL_EVENTS),
-    *(Kind.WEBHOOKS, Kind.VALIDATING_WEBHOOKS, Kind.CLUSTER_INFOS),
+    Kind.CLUSTER_INFOS,
 )
 # Any other kind of the view may change an answer, so a verdict says that it was not applied.
-_NOT_APPLIED = {
+# A ReservePolicy is not in the view, but it decides which nodes an autoscaler adds or keeps.
+_NOT_APPLIED = {RESERVE_POLICIES.kind} | {
     each.kind for kind, each in resources_of_view().items() if kind not in (*_APPLIED, *_COMMON)
 }
 

@@ -27,9 +27,10 @@ from webhook.reports.check.targets import CheckTarget, End
 from webhook.reports.check.touched import WORKLOAD_KINDS, targets_of
 from webhook.reports.check.unjudged import unjudged
 from webhook.reports.check.verdict import CheckedCluster, CheckFinding, CheckRule, CheckVerdict
-from webhook.reports.installation import FoundInstallation
+from webhook.reports.installation import FoundInstallation, installation_of
 from webhook.reports.whatif.answer import describe_curable
 from webhook.reports.whatif.assessment import NOTES_ON_FIGURES
+from webhook.reports.whatif.recovery import as_seen_by
 
 if TYPE_CHECKING:
     from webhook.kube.client import Client
@@ -50,15 +51,16 @@ def check(
     view: ClusterView,
     change: Change,
     client: "Client | None",
-    ballast: FoundInstallation,
+    assumed: FoundInstallation | None,
     cluster: CheckedCluster,
 ) -> CheckVerdict:
-    """With no client, the view is an assumed one."""
+    """With no client, the view is an assumed one. Unless it is `assumed`, Ballast is read."""
+    today = assumed or installation_of(view)
     before, after = Surroundings((), client), Surroundings(change.documents, client)
     if faults := list(after.misplaced()):
         raise InvalidInput(faults[0])
     changed = with_objects(view, change, after)
-    targets, left_out = targets_of(view, change, before, after)
+    targets, left_out = targets_of(view, as_seen_by(changed, today.settings), change, before, after)
     view.inadmissible = inadmissible(view, before)
     mended = (each for each in targets if each.refusals(False) and not each.refusals(True))
     changed.inadmissible = inadmissible(changed, after).without(
@@ -72,15 +74,16 @@ def check(
     groups: dict[str, dict[str, CheckFinding]] = {"new": {}, "old": {}, "warnings": {}}
     inspections = []
     for end in _ends(targets):
-        now = Inspection(changed, ballast, targets, end, namespaces, is_changed=True)
+        now = Inspection(changed, assumed, targets, end, namespaces, is_changed=True)
         inspections.append(now)
-        drained = nodes_in_reach(now.view, touched) if change.files else None
+        is_local = change.files and now.ballast.settings == today.settings
+        drained = nodes_in_reach(now.view, touched) if is_local else None
         flaws = [
             e for e in now.flaws(drained).values() if e.fails or not touched or e.about in touched
         ]
         old: dict[str, Flaw] = {}
         if change.files and flaws:
-            then = Inspection(view, ballast, targets, end, namespaces, is_changed=False)
+            then = Inspection(view, assumed, targets, end, namespaces, is_changed=False)
             is_zonal = any(each.rule in _OF_ZONES for each in flaws)
             old = then.flaws(drains_behind(then.view, flaws), loses_zones=is_zonal)
         if end is End.NOW:
@@ -111,7 +114,7 @@ def check(
     ]
     unknown += (e for answer in first.answers for s in answer.scenarios for e in s.not_modelled)
     cluster.nodes, cluster.pods = int(view.nodes.present.sum()), len(view.pods)
-    cluster.ballast = ballast.note
+    cluster.ballast = first.ballast.note
     new = groups["new"]
     return CheckVerdict(
         passes=not (new or missing),

@@ -14,7 +14,7 @@ from webhook.reports.check.disruption_flaws import ask
 from webhook.reports.check.flaws import Flaw, by_id
 from webhook.reports.check.targets import CheckTarget, End
 from webhook.reports.check.verdict import CheckRule
-from webhook.reports.installation import FoundInstallation
+from webhook.reports.installation import FoundInstallation, installation_of
 from webhook.reports.rollouts.controllers import Goal, Reconciler
 from webhook.reports.whatif.answer import Answer
 from webhook.reports.whatif.displacement import workload_of
@@ -30,14 +30,15 @@ class Inspection:
     def __init__(
         self,
         view: ClusterView,
-        ballast: FoundInstallation,
+        assumed: FoundInstallation | None,
         targets: Sequence[CheckTarget],
         end: End,
         namespaces: Sequence[str],
         *,
         is_changed: bool,
     ) -> None:
-        self._start, self._ballast, self._is_changed = view, ballast, is_changed
+        """Unless an installation of Ballast is `assumed`, it is read from the view."""
+        self._start, self._is_changed = view, is_changed
         self._targets = {each.name: each for each in targets if is_changed or each.live}
         self._goals = {name: each.goal(end, is_changed) for name, each in self._targets.items()}
         lasting = [
@@ -45,8 +46,10 @@ class Inspection:
             for name, goal in self._goals.items()
             if not (self._targets[name].is_transient or self._refusals(goal))
         ]
-        self.played = play(view, ballast.settings, lasting)
+        self.played = play(view, (assumed or installation_of(view)).settings, lasting)
         self.view = self.played.stage.view
+        # The change may be to Ballast's own Deployment.
+        self.ballast = assumed or installation_of(self.view)
         for namespace in {*namespaces, *(each.pod.namespace for each in self.played.evicted)}:
             recount_budgets(self.view, namespace)
         self.answers: list[Answer] = []
@@ -66,7 +69,7 @@ class Inspection:
         ]
         found = [*self._of_targets(), *rollout_flaws.pending_flaws(self.played, self._is_waived)]
         for disruptions in (zones, drains):
-            answer, flaws = ask(view, disruptions, self._ballast)
+            answer, flaws = ask(view, disruptions, self.ballast)
             self.answers += [answer] if answer else []
             found += flaws
         return by_id(found)
@@ -83,7 +86,7 @@ class Inspection:
         remedies: dict[str, str] = {}
         for is_drain in (False, True):
             alike = [each for each in asked if each.is_drain is is_drain]
-            _, found = ask(self.view, alike, self._ballast, remedies=True)
+            _, found = ask(self.view, alike, self.ballast, remedies=True)
             remedies |= {each.id: each.remedy for each in found if each.remedy}
         return [each._replace(remedy=remedies.get(each.id, each.remedy)) for each in flaws]
 
@@ -103,7 +106,8 @@ class Inspection:
                 flaw = rollout_flaws.stall_of(
                     self._start, stage.settings, each, self._document(each.goal)
                 )
-                yield flaw._replace(is_certainly_new=True)
+                # Only a change to the workload itself is certain to start this rollout.
+                yield flaw._replace(is_certainly_new=self._targets[each.goal.name].is_edited)
             elif not each.setback:
                 yield from self._next_rollout(each)
 
@@ -115,7 +119,7 @@ class Inspection:
         if not (running and target.has_rollouts) or target.name.kind == "StatefulSet":
             return  # A StatefulSet stops each pod first, so its successor has the same room.
         trial = goal._replace(running=running, next=target.later_revision(self._is_changed))
-        flaw = rollout_flaws.stall(self.view, self._ballast.settings, trial, self._document(goal))
+        flaw = rollout_flaws.stall(self.view, self.ballast.settings, trial, self._document(goal))
         if flaw is None:
             return
         if self._is_changed and target.is_edited and goal.next is None:

@@ -52,6 +52,7 @@ class CheckTarget:
         self._old_range, self.scale_range = ranges
         self.running = _pods_of(view, workload)
         self.spec = self._spec_of(workload)
+        self.has_new_domains = False  # A spread policy in the files sends its next pods elsewhere.
         if max(workload.replicas, ranges[1].most if ranges[1] else 0) > _MOST_PODS:
             raise workload.document.error(f"a cluster can hold at most {_MOST_PODS:,} pods")
 
@@ -77,9 +78,9 @@ class CheckTarget:
 
     @cached_property
     def is_reshaped(self) -> bool:
-        """Whether its next pods differ from today's, by its template or by their defaults."""
+        """Whether its next pods differ from today's, by its template, defaults or policies."""
         today = self.live and self._factory(self.live, self._before, is_next=True)
-        return today is not None and self._new.shape != today.shape
+        return today is not None and (self.has_new_domains or self._new.shape != today.shape)
 
     @property
     def is_affected(self) -> bool:

@@ -8,8 +8,11 @@ from contextlib import suppress
 from webhook.api.errors import InvalidInput
 from webhook.api.objects import LabelSelector
 from webhook.api.selectors import selector_of
+from webhook.api.spread_policy import Domain
 from webhook.apiserver import Surroundings
 from webhook.cluster.kinds import Kind
+from webhook.cluster.pod_record import PodRecord
+from webhook.cluster.spread_policies import governing
 from webhook.cluster.view import ClusterView
 from webhook.inputs import operators
 from webhook.inputs.autoscalers import ScaleRange, scale_range_of
@@ -26,20 +29,26 @@ _STORAGE = re.compile("'(storage|persistence|volumeClaimTemplate)':")  # A key, 
 
 
 def targets_of(
-    view: ClusterView, change: Change, before: Surroundings, after: Surroundings
+    view: ClusterView,
+    changed: ClusterView,
+    change: Change,
+    before: Surroundings,
+    after: Surroundings,
 ) -> tuple[list[CheckTarget], dict[ObjectName, str]]:
     """And why each of the other objects that may make pods cannot be judged."""
     written = {name_of_workload(each): each for each in change.workloads}
     scalers = {_named(scale.target): each for each, scale in change.scale_ranges}
     limited = dict.fromkeys(_autoscaled_under_new_limits(change, before, after))
+    redirected = dict.fromkeys(_sent_to_other_domains(view, changed))
     targets = []
     unjudged = dict.fromkeys(change.unknown, "Ballast cannot tell how it would affect pods")
     for name in dict.fromkeys(
-        [*written, *scalers, *limited, *_under_new_rules(view, change, before)]
+        [*written, *scalers, *limited, *redirected, *_under_new_rules(view, change, before)]
     ):
         live = _live(name, before)
         if (workload := written.get(name, live)) is None:
-            unjudged[name_of(scalers[name])] = f"Ballast found no {name} to scale"
+            if name in scalers:
+                unjudged[name_of(scalers[name])] = f"Ballast found no {name} to scale"
             continue
         ranges = _range_of(name, before), _range_of(name, after)
         if most := workload.pods.most:
@@ -47,6 +56,7 @@ def targets_of(
         target = CheckTarget(view, workload, live, (before, after), ranges)
         if live is None and target.running and not is_built_in(workload.document):
             target = OperatedTarget(view, workload, live, (before, after), ranges)
+        target.has_new_domains = name in redirected
         if name in written or name in scalers or name in limited or target.is_affected:
             targets.append(target)
     claimed = Counter(pod.uid for each in targets for pod in each.running)
@@ -92,6 +102,21 @@ def _under_new_rules(
             yield from (
                 ObjectName(resource.kind, namespace, e) for e in around.live(resource, namespace)
             )
+
+
+def _sent_to_other_domains(view: ClusterView, changed: ClusterView) -> Iterator[ObjectName]:
+    """The workloads for which a spread policy in the files lists other domains than today."""
+    if changed.spread_policies.by_name:
+        for pod in {pod.identity: pod for pod in view.pods}.values():
+            if _listed_domains(changed, pod).items() - _listed_domains(view, pod).items():
+                yield view.workload_of(pod)
+
+
+def _listed_domains(view: ClusterView, pod: PodRecord) -> dict[str, tuple[Domain, ...]]:
+    """By topology key, the domains that an enforced policy lists for the pod."""
+    labels = view.namespaces[pod.namespace].labels
+    policies = governing(view.spread_policies.matching(pod.namespace, labels, pod.identity.labels))
+    return {key: each.domains for key, each in policies.items() if each.domains and not each.audit}
 
 
 def _autoscaled_under_new_limits(
