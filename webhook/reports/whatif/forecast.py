@@ -67,6 +67,8 @@ class Forecast:
         competitors = CompetingPods(self._view, rules_by_batch)
         with competitors.arriving():
             bounds = Bounds(competitors)
+            if not bounds.judge_each(only_while_independent=self._plays):
+                return False
             victims = {} if self._plays else bounds.victims()
         short = [
             b for b, each in rules_by_batch.items() if bounds.sure(b) < each.size or _is_mixed(each)

@@ -39,6 +39,7 @@ class Assumptions(NamedTuple):
 class _Shape(NamedTuple):
     """What all batches of one size and reach have in common."""
 
+    key: object
     bounds: list[Bound]
     slots: Counts
     at_risk: int  # A quick count of the slots that all competing pods together could take.
@@ -49,6 +50,7 @@ class SureRoom:
     def __init__(self, view: ClusterView, competitors: CompetingPods) -> None:
         self._view, self._competitors = view, competitors
         self._shapes: Memo[object, _Shape] = Memo(_REMEMBERED)
+        self._losses: Memo[object, tuple[int, Counts]] = Memo(_REMEMBERED)
         self._rows: dict[tuple[str, ...], list[Counts]] = {}
 
     def slots(self, batch: PodBatch, evaluation: Evaluation, assumptions: Assumptions) -> Counts:
@@ -127,7 +129,13 @@ class SureRoom:
     ) -> tuple[int, Counts]:
         competitors = self._competitors
         pods: Floats = competitors.on(rows, keys)
-        pods[[competitors.index[each] for each in assumptions.spared]] = 0
+        spared = [competitors.index[each] for each in assumptions.spared]
+        # Two batches of one shape and size have the same competitors, once each leaves itself out.
+        left_out = [pods[at] if at == competitors.index[batch] else -1 - at for at in spared]
+        key = shape.key, rows.tobytes(), slots[rows].tobytes(), tuple(keys), *left_out
+        if known := self._losses.get(key):
+            return known
+        pods[spared] = 0
         if assumptions.preempting:
             pods[competitors.priority < batch.pods[0].placement.priority] = 0
         contentions = [Contention(b.need, b.left[rows], competitors.asked(b)) for b in shape.bounds]
@@ -135,7 +143,7 @@ class SureRoom:
             # Leave out the pods that are too large for all these nodes.
             if bound.rule is BoundKind.REQUESTS:
                 pods[(asked > left.max()) & ~competitors.may_preempt] = 0
-        return slots_taken(slots[rows], contentions, pods)
+        return self._losses.keep(key, slots_taken(slots[rows], contentions, pods), len(rows))
 
     def _shape(self, batch: PodBatch, evaluation: Evaluation, assumptions: Assumptions) -> _Shape:
         pod, reach = evaluation.pod, self._competitors.reach(batch)
@@ -147,7 +155,7 @@ class SureRoom:
         worth = reduce(
             np.maximum, (-(-self._competitors.asked(each) // each.need) for each in bounds)
         )
-        shape = _Shape(bounds, _slots(bounds, reach), int(self._competitors.most @ worth), {})
+        shape = _Shape(key, bounds, _slots(bounds, reach), int(self._competitors.most @ worth), {})
         return self._shapes.keep(key, shape, len(reach))
 
     def _freed(self, bound: Bound, priority: int | None) -> Bound:

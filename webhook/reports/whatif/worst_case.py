@@ -50,6 +50,7 @@ def worst_case(
         competitors = CompetingPods(view, rules_by_batch | evicted)
         with competitors.arriving():
             bounds = Bounds(competitors, evicted.keys())
+            bounds.judge_each()
             found = bounds.victims()
         more = {k: b for k, b in found.items() if k not in victims or _is_larger(b, victims[k])}
         if not more:
@@ -63,14 +64,23 @@ def _is_larger(one: PodBatch, other: PodBatch) -> bool:
 
 class Bounds:
     def __init__(self, competitors: CompetingPods, evicted: Set[PodBatch] = frozenset()) -> None:
-        """Call this inside `competitors.arriving()`."""
+        """Make it inside `competitors.arriving()`, and call `judge_each` there too."""
         self._view, self._competitors, self._evicted = competitors.view, competitors, evicted
         self._rules_by_batch, self._room = (
             competitors.rules_by_batch,
             SureRoom(competitors.view, competitors),
         )
         self._preemptors: list[PodBatch] = []
-        self._summaries = {batch: self._judge(each) for batch, each in self._rules_by_batch.items()}
+        self._summaries: dict[PodBatch, _GuaranteeSummary] = {}
+
+    def judge_each(self, *, only_while_independent: bool = False) -> bool:
+        """Returns False if it has stopped early, at a batch whose count depends on the order."""
+        for batch, rules in self._rules_by_batch.items():
+            summary = self._summaries[batch] = self._judge(rules)
+            is_short = max(summary.sure, summary.beside_targets) < rules.size
+            if only_while_independent and is_short and not self.is_independent(batch):
+                return False
+        return True
 
     def sure(self, batch: PodBatch) -> int:
         """How many of a batch's pods get a node in every order."""
