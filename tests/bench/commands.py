@@ -60,6 +60,7 @@ def commands(company, folder):
         "whatif drain, a pool": ("whatif", "drain", "-l", f"{POOL}=data"),
         "whatif drain, an upgrade": ("whatif", "drain", "-l", f"{POOL}=data", "--max-surge", "1"),
         "whatif rebalance": ("whatif", "rebalance"),
+        "whatif reserve": ("whatif", "reserve"),
         "check, ten workloads": ("check", change),
         "check, the cluster": ("check",),
         "snapshot": ("snapshot", folder / "copy.json.gz"),

@@ -9,7 +9,15 @@ import typer
 
 from webhook.api.errors import BallastError
 from webhook.cli.options import Context, Kubeconfig, Namespace, ServerSide, SnapshotFile
-from webhook.cli.output import Format, Output, print_data, print_skipped, print_table
+from webhook.cli.output import (
+    READING,
+    Format,
+    Output,
+    print_data,
+    print_skipped,
+    print_table,
+    progress_bar,
+)
 
 if TYPE_CHECKING:
     from webhook.reports.explain import Explanation, RuleAnswer
@@ -69,7 +77,8 @@ def command(
         raise BallastError(f"{pod} is neither a file nor a workload such as deployment/web")
     else:
         client = connect()
-        view, namespace = snapshot(client), namespace or client.namespace
+        with progress_bar(READING):
+            view, namespace = snapshot(client), namespace or client.namespace
         if (namespace, str(pod)) in view.placeholders.by_name:
             raise BallastError(f"{pod} is a placeholder; see `kubectl describe capacitypolicies`")
         if (namespace, str(pod)) in view.reserve_pods:

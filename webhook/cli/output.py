@@ -2,14 +2,20 @@
 
 import json
 import sys
-from collections.abc import Iterable, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from contextlib import contextmanager
 from enum import StrEnum
-from typing import Annotated, TypeVar
+from functools import cache, partial
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
 T = TypeVar("T")
 
+READING = "Reading the cluster"
 _MANY = 10
 
 
@@ -28,15 +34,48 @@ def progress(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-def tracked(things: Iterable[T], title: str) -> Iterable[T]:
-    """The same things, with a progress bar if they are many and standard error is a terminal."""
-    if not sys.stderr.isatty() or (isinstance(things, Sized) and len(things) < _MANY):
-        return things
-    from rich.console import Console
-    from rich.markup import escape
-    from rich.progress import track
+@contextmanager
+def progress_bar(title: str, steps: int | None = None) -> Iterator[Callable[[float], None]]:
+    """Show a bar while standard error is a terminal, and give the function that advances it.
 
-    return track(things, escape(title), console=Console(stderr=True), transient=True)
+    Bars may be nested. Print no result inside one, because the bar would be drawn over it.
+    """
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    bars = _bars()
+    is_outermost, task = not bars.tasks, bars.add_task(title, total=steps)
+    bars.start()
+    try:
+        yield partial(bars.advance, task)
+    finally:
+        bars.remove_task(task)
+        if is_outermost:
+            bars.stop()
+
+
+@cache
+def _bars() -> "Progress":
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
+    console = Console(stderr=True, soft_wrap=True)
+    return Progress(
+        *columns, console=console, transient=True, redirect_stdout=False, refresh_per_second=4
+    )
+
+
+def tracked(things: Iterable[T], title: str) -> Iterator[T]:
+    """The same things, with a progress bar unless they are known to be few."""
+    steps = len(things) if isinstance(things, Sized) else None
+    if steps is not None and steps < _MANY:
+        yield from things
+        return
+    with progress_bar(title, steps) as advance:
+        for each in things:
+            yield each
+            advance(1)
 
 
 def print_data(data: object, format_: str) -> None:

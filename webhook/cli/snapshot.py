@@ -1,12 +1,13 @@
 """`ballast snapshot`: save what scheduling reads, for other commands to answer from."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from webhook.cli.options import Context, Kubeconfig, SnapshotFile
-from webhook.cli.output import progress, tracked
+from webhook.cli.output import READING, progress, progress_bar, tracked
 
 
 def command(
@@ -30,6 +31,7 @@ def command(
     """
     from msgspec.structs import replace
 
+    from webhook.api.files import STDIN
     from webhook.cli.source import open_cluster
     from webhook.cluster.kinds import Kind
     from webhook.cluster.sync import snapshot
@@ -40,10 +42,13 @@ def command(
 
     require_replaceable(file)
     client = open_cluster(kubeconfig, context, snapshot_file)
-    saved = capture(client, context or "", tracked)
-    view = snapshot(saved, Kind)
-    saved.origin = replace(saved.origin, ballast_enforced=bool(installation_of(view).settings))
-    write_snapshot(anonymised(saved, tracked) if anonymise else saved, file)
+    with progress_bar(READING):
+        saved = capture(client, context or "", tracked)
+        view = snapshot(saved, Kind)
+        saved.origin = replace(saved.origin, ballast_enforced=bool(installation_of(view).settings))
+    # A snapshot that goes to the terminal shows its own progress.
+    with nullcontext() if str(file) == STDIN else progress_bar("Saving"):
+        write_snapshot(anonymised(saved, tracked) if anonymise else saved, file)
 
     nodes, pods = int(view.nodes.present.sum()), sum(map(len, view.pod_names().values()))
     progress(f"Saved {nodes:,} nodes and {pods:,} pods of {context or client.host}.")

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from webhook.api.errors import BallastError
 from webhook.api.files import STDIN, source_name
 from webhook.apiserver import AdmittedPod, Surroundings
+from webhook.cli.output import READING, progress_bar
 from webhook.cluster.sync import need_storage, snapshot
 from webhook.cluster.view import ClusterView
 from webhook.inputs.manifests import Document, read_documents
@@ -57,6 +58,7 @@ def reference_in(text: str) -> Reference | None:
     return None
 
 
+@progress_bar(READING)
 def load(
     source: Path | Reference,
     wanted: str | None,

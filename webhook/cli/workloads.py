@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING
 
 from webhook.api.names import some_of
 from webhook.cli.options import AllNamespaces, Context, Kubeconfig, Namespace, SnapshotFile
-from webhook.cli.output import Format, Output, print_data, print_skipped, print_table
+from webhook.cli.output import (
+    READING,
+    Format,
+    Output,
+    print_data,
+    print_skipped,
+    print_table,
+    progress_bar,
+)
 
 if TYPE_CHECKING:
     from webhook.reports.steering import SteeredWorkload
@@ -52,12 +60,13 @@ def command(
 
     client = open_cluster(kubeconfig, context, snapshot_file)
     wanted = None if all_namespaces else namespace or client.namespace
-    view = snapshot(client, [*WATCHED, Kind.VALIDATING_WEBHOOKS], or_only=wanted)
-    if wanted and view.namespaces.by_name and wanted not in view.namespaces.by_name:
-        raise InvalidInput(f"there is no namespace {wanted[:70]!r}; -A looks in all of them")
-    settings, caveat = installed_settings(client)
-    recorded = Recorded(client, view, wanted) if wanted and ESSENTIAL & {*view.unseen} else None
-    workloads = steered_workloads(view, settings or DEFAULTS, wanted, recorded)
+    with progress_bar(READING):
+        view = snapshot(client, [*WATCHED, Kind.VALIDATING_WEBHOOKS], or_only=wanted)
+        if wanted and view.namespaces.by_name and wanted not in view.namespaces.by_name:
+            raise InvalidInput(f"there is no namespace {wanted[:70]!r}; -A looks in all of them")
+        settings, caveat = installed_settings(client)
+        recorded = Recorded(client, view, wanted) if wanted and ESSENTIAL & {*view.unseen} else None
+        workloads = steered_workloads(view, settings or DEFAULTS, wanted, recorded)
     notes = [*filter(None, [_RECORDED if recorded else caveat]), *ignored_policies(view, wanted)]
     skipped = view.skipped.failures
     # Only the advice on budgets needs the validating webhooks.

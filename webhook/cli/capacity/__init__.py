@@ -8,7 +8,7 @@ import typer
 
 from webhook.api.errors import InvalidInput
 from webhook.cli.options import Context, Kubeconfig, SnapshotFile
-from webhook.cli.output import print_data, print_skipped, progress
+from webhook.cli.output import READING, print_data, print_skipped, progress, progress_bar
 
 
 class CapacityFormat(StrEnum):
@@ -67,13 +67,14 @@ def command(
     if storage and storage.error:
         raise InvalidInput(f"--shared-storage: cannot measure {storage.path}: {storage.error}")
 
-    client = open_cluster(kubeconfig, context, snapshot_file)
-    cluster = snapshot(
-        client, [*(kind for kind in WATCHED if kind is not Kind.BUDGETS), Kind.WEBHOOKS]
-    )
-    report = build_report(cluster, scope)
-    report.shared_storage = storage
-    findings = [] if output is CapacityFormat.CSV else gather(client, cluster, report)
+    with progress_bar(READING):
+        client = open_cluster(kubeconfig, context, snapshot_file)
+        cluster = snapshot(
+            client, [*(kind for kind in WATCHED if kind is not Kind.BUDGETS), Kind.WEBHOOKS]
+        )
+        report = build_report(cluster, scope)
+        report.shared_storage = storage
+        findings = [] if output is CapacityFormat.CSV else gather(client, cluster, report)
     report.skipped = cluster.skipped.failures
     is_table = output in (CapacityFormat.TABLE, CapacityFormat.WIDE)
     for warning in report.warnings + [f"skipped {each}" for each in report.skipped if not is_table]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from webhook.api.errors import InvalidInput
 from webhook.api.settings import DEFAULTS
 from webhook.api.timestamps import format_timestamp
+from webhook.cli.output import progress_bar
 from webhook.cli.source import open_cluster
 from webhook.cluster.kinds import Kind
 from webhook.cluster.sync import need_storage, snapshot
@@ -22,6 +23,7 @@ _STOCK = FoundInstallation(None, "This verdict assumes stock Kubernetes, with no
 _ENFORCING = FoundInstallation(DEFAULTS, "This verdict assumes that Ballast enforces.")
 
 
+@progress_bar("Checking")
 def verdict_on(
     manifests: list[Path],
     source: tuple[Path | None, str | None, Path | None] | None,

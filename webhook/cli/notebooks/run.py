@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from webhook.api.errors import BallastError
-from webhook.cli.output import progress
+from webhook.cli.output import progress, progress_bar
 from webhook.cli.source import open_cluster
 from webhook.culling import changes
 from webhook.culling.notebook import Notebook, Ref
@@ -48,6 +48,7 @@ class NotebookSources(NamedTuple):
     snapshot_file: Path | None = None
 
 
+@progress_bar("Finding notebooks")
 def find(
     where: NotebookSources, namespace: str | None, everywhere: bool, labels: str, skipped: Skipped
 ) -> tuple[list[Notebook], str | None, float]:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from webhook.cli import options
-from webhook.cli.output import Format, Output, print_data, progress
+from webhook.cli.output import Format, Output, print_data, progress, progress_bar
 from webhook.cli.plan import flags
 from webhook.planner.option_values import Loss
 
@@ -102,7 +102,8 @@ def command(
         if not snapshot_file:
             progress(f"Reading {client.host}")
     at_max = None if hpa is None else hpa is flags.Scale.MAX
-    inputs = read_inputs(files or (), at_max, client, server_side=server_side)
+    with progress_bar("Reading the workloads"):
+        inputs = read_inputs(files or (), at_max, client, server_side=server_side)
     if not client and (kubeconfig or context or snapshot_file):
         inputs.warnings.append("only the files are planned for; --cluster adds the cluster's pods")
     if not catalog:
@@ -115,7 +116,8 @@ def command(
 
     seconds = _SECONDS if time_limit is None else time_limit
     enough = (0.0 if pods <= _FEW_PODS else _USUAL_GAP) if gap is None else float(gap)
-    report, spec, fleet = answer(inputs, priced, chosen, seconds, enough, _Ticker())
+    with progress_bar("Planning"):
+        report, spec, fleet = answer(inputs, priced, chosen, seconds, enough, _Ticker())
     for warning in report.warnings:
         progress(f"warning: {warning if warning.isprintable() else repr(warning)[1:-1]}")
     if verify:

@@ -1,9 +1,6 @@
 """`ballast whatif lose` and `ballast whatif drain`."""
 
 import gc
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,7 +9,7 @@ import typer
 from webhook.api.errors import InvalidInput
 from webhook.api.settings import DEFAULTS
 from webhook.cli.options import Context, Kubeconfig, SnapshotFile
-from webhook.cli.output import Format, Output, print_data, progress
+from webhook.cli.output import READING, Format, Output, print_data, progress, progress_bar
 
 if TYPE_CHECKING:
     from webhook.cluster.view import ClusterView
@@ -49,6 +46,8 @@ Workloads = Annotated[
     str, typer.Option(metavar="LABELS", help="Judge only the workloads whose pods match.")
 ]
 AllRows = Annotated[bool, typer.Option("--all", help="Print every row of every table.")]
+
+_PLACING = "Placing replacements"
 
 
 def lose(
@@ -88,7 +87,7 @@ def lose(
         _forget_autoscalers(view)
     ballast, scope = _ballast(view, stock, with_ballast), scope_of(view, namespace, workloads)
     disruptions = losses(view.nodes, domain, deleted)
-    with progress_bar(len(disruptions)) as advance:
+    with progress_bar(_PLACING, len(disruptions)) as advance:
         answer = assess(view, disruptions, ballast, advance, scope=scope)
     _finish(answer, "Losing", output, check, all_rows)
 
@@ -133,7 +132,7 @@ def drain(
     whole, at_a_time = disruptions.drain(view.nodes, selector), max_unavailable + max_surge
     whole = whole._replace(deletes_empty_dirs=delete_emptydir_data)
     steps = disruptions.in_steps(whole, at_a_time) if at_a_time else [whole]
-    with progress_bar(len(steps)) as advance:
+    with progress_bar(_PLACING, len(steps)) as advance:
         if at_a_time:
             answer = assess_upgrade(view, steps, max_surge, ballast, advance, scope=scope)
         else:
@@ -141,17 +140,7 @@ def drain(
     _finish(answer, "Draining", output, check, all_rows)
 
 
-@contextmanager
-def progress_bar(scenarios: int) -> Iterator[Callable[[float], None]]:
-    """A progress bar, which is drawn only on a terminal."""
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        yield partial(bar.advance, bar.add_task("Placing replacements", total=scenarios))
-
-
+@progress_bar(READING)
 def read_view(
     kubeconfig: Path | None,
     context: str | None,

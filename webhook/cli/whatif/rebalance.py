@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from webhook.cli.options import Context, Kubeconfig, SnapshotFile
-from webhook.cli.output import Format, Output, print_data, print_skipped, print_table
+from webhook.cli.output import Format, Output, print_data, print_skipped, print_table, progress_bar
 
 if TYPE_CHECKING:
     from webhook.reports.rebalance import RebalancePlan, SkewedWorkload
@@ -36,17 +36,20 @@ def command(
     from webhook.reports.rebalance import rebalance_plan
 
     client = open_cluster(kubeconfig, context, snapshot_file)
-    view = snapshot(client, WATCHED)
-    if needed := [kind for kind in view.unseen if kind in (Kind.REPLICA_SETS, Kind.DEPLOYMENTS)]:
-        raise BallastError(
-            f"a plan needs the right to list {' and '.join(needed)} in all namespaces"
+    with progress_bar("Planning moves"):
+        view = snapshot(client, WATCHED)
+        if needed := [
+            kind for kind in view.unseen if kind in (Kind.REPLICA_SETS, Kind.DEPLOYMENTS)
+        ]:
+            raise BallastError(
+                f"a plan needs the right to list {' and '.join(needed)} in all namespaces"
+            )
+        if namespace and view.namespaces.by_name and namespace not in view.namespaces.by_name:
+            raise InvalidInput(f"there is no namespace {namespace[:70]!r}")
+        installed = installed_settings(client)[0] or DEFAULTS
+        answer = rebalance_plan(
+            view, replace(installed, mode=Mode.ENFORCE, rebalance=DEFAULTS.rebalance), namespace
         )
-    if namespace and view.namespaces.by_name and namespace not in view.namespaces.by_name:
-        raise InvalidInput(f"there is no namespace {namespace[:70]!r}")
-    installed = installed_settings(client)[0] or DEFAULTS
-    answer = rebalance_plan(
-        view, replace(installed, mode=Mode.ENFORCE, rebalance=DEFAULTS.rebalance), namespace
-    )
     if output is Format.TABLE:
         _print(answer)
     else:

@@ -9,7 +9,7 @@ from webhook.api.quantity import describe_amounts
 from webhook.api.selectors import ZONE
 from webhook.api.settings import DEFAULTS
 from webhook.cli.options import Context, Kubeconfig, SnapshotFile
-from webhook.cli.output import Format, Output, print_data, print_skipped, print_table
+from webhook.cli.output import Format, Output, print_data, print_skipped, print_table, progress_bar
 from webhook.cli.plan.flags import CatalogFile
 from webhook.cli.whatif.disruption import Namespaces, Stock, Workloads, read_view, scope_of
 
@@ -54,7 +54,8 @@ def command(
         ballast = FoundInstallation(None, "The cluster is stock Kubernetes, with no Ballast.")
     elif not (ballast := installation_of(view)).settings:
         ballast = FoundInstallation(DEFAULTS, "Ballast enforces, as it must to hold a reserve.")
-    answer = ask(view, key, scope_of(view, namespace, workloads).covers, ballast, priced)
+    with progress_bar("Sizing the reserve"):
+        answer = ask(view, key, scope_of(view, namespace, workloads).covers, ballast, priced)
     if answer.monthly_cost:
         source = "your catalogue" if catalog else "the example catalogue; see `ballast catalog`"
         answer.assumptions.append(f"Prices are on demand, from {source}.")
