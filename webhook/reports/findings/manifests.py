@@ -118,7 +118,7 @@ def _quantity(resource: str, amount: int) -> str:
     return format_amount(resource, amount - amount % _MEBIBYTE if resource == "memory" else amount)
 
 
-class _Dumper(yaml.SafeDumper):
+class _Dumper(yaml.CSafeDumper):
     """Also quotes values such as `y` and `1e3`, which kubectl would not read as text."""
 
 
