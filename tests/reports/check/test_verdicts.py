@@ -5,6 +5,8 @@ import json
 import pytest
 import yaml
 
+from tests.bench.company import POOL as COMPANY_POOL
+from tests.bench.company import Company
 from tests.reports.check.shop import (
     EXAMPLE,
     POOL,
@@ -25,6 +27,7 @@ from tests.support.volumes import storage_class
 from webhook.cluster.node_pools import POOL_LABEL
 from webhook.reports.check import checking
 from webhook.reports.check.flaws import Gravity
+from webhook.sandbox import objects
 from webhook.sandbox.objects import HOSTNAME, ZONE
 
 SHOP = Shop()
@@ -153,6 +156,17 @@ def test_a_remedy_covers_every_zone_of_its_finding():
     remedy = verdict_on([SHOP.web(cpu="4100m")])["findings"][0]["remedy"].lower()
     assert all(f"for {zone}, add" in remedy for zone in ZONES)
     assert "the largest has 8" in verdict_on([SHOP.web(cpu=9)])["findings"][0]["remedy"]
+
+
+def test_a_new_findings_remedy_asks_for_no_node_that_only_old_findings_need(tmp_path):
+    company = Company(30)
+    company.save(path := tmp_path / "company.json")
+    new = objects.deployment("team-0", "new", 3, cpu=6, nodeSelector={COMPANY_POOL: "general"})
+    verdict = verdict_on([new], snapshot=path)
+    assert len(verdict["oldFindings"]) > 20
+    assert all(each["remedy"] for each in verdict["oldFindings"])
+    remedies = " ".join(each["remedy"] for each in verdict["findings"])
+    assert ("m5." in remedies, "g5." in remedies) == (True, False)  # Only old ones lack a GPU.
 
 
 def test_a_workload_that_scales_to_zero_is_tried_with_one_pod():

@@ -39,6 +39,9 @@ if TYPE_CHECKING:
 _NEEDED = {LIMIT_RANGES, resources.AUTOSCALERS, *WORKLOAD_KINDS.values()}
 _OF_ZONES = (CheckRule.ZONE_LOSS, CheckRule.DOWNTIME, CheckRule.INVALID)
 _NO_REMEDY = "none of the changes that Ballast tried puts it right"
+# The search for remedies takes most of a check's time if the cluster has many old findings.
+_MOST_OLD_REMEDIES = 20
+_OLD_REMEDY = "run ballast check with no manifests, which seeks remedies for the cluster as it is"
 _ASSUMPTIONS = (
     "Each new pod lands on the node that the scheduler is likeliest to pick, and becomes Ready.",
     "A scale-down that Ballast does not steer removes pods in the order that is worst for zones.",
@@ -93,7 +96,7 @@ def check(
             flaws += unjudged(left_out, targets, changed, now.played)
         places = {each.id: _group_of(each, old, change) for each in flaws}
         fresh = [e for e in flaws if (group := places[e.id]) and e.id not in groups[group]]
-        for flaw in now.with_remedies(fresh):
+        for flaw in _with_remedies(now, fresh, places):
             group = places[flaw.id]
             position = blame.own(flaw.about) if group == "old" else blame.cause(flaw)
             groups[group][flaw.id] = _finding(flaw, end, position)
@@ -135,6 +138,15 @@ def check(
             )
         ),
     )
+
+
+def _with_remedies(now: Inspection, flaws: list[Flaw], groups: dict[str, str]) -> list[Flaw]:
+    """New and old ones are searched apart, or a new remedy would add the old ones' nodes too."""
+    new = now.with_remedies([each for each in flaws if groups[each.id] != "old"])
+    old = [each for each in flaws if groups[each.id] == "old"]
+    if len(old) <= _MOST_OLD_REMEDIES:
+        return new + now.with_remedies(old)
+    return new + [each._replace(remedy=each.remedy or _OLD_REMEDY) for each in old]
 
 
 def _ends(targets: list[CheckTarget]) -> list[End]:

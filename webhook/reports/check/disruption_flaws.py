@@ -1,7 +1,7 @@
 """Asks what-if about each zone and each node, and gathers its answers by the object at fault."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Set
 
 from webhook.api.names import some_of
 from webhook.cluster.survival import QUORUM
@@ -19,6 +19,7 @@ from webhook.reports.whatif.answer import (
     WorkloadOutcome,
 )
 from webhook.reports.whatif.assessment import Ballast, assess
+from webhook.reports.whatif.displacement import WorkloadKey
 from webhook.reports.whatif.disruptions import Disruption
 
 # A drain gets past these with a flag, or with kubectl in place of an autoscaler.
@@ -30,7 +31,11 @@ _BUDGET = "PodDisruptionBudget"
 
 
 def ask(
-    view: ClusterView, disruptions: list[Disruption], ballast: Ballast, *, remedies: bool = False
+    view: ClusterView,
+    disruptions: list[Disruption],
+    ballast: Ballast,
+    *,
+    remedies: bool | Set[WorkloadKey] = False,
 ) -> tuple[Answer | None, list[Flaw]]:
     """The disruptions are all losses or all drains. Each flaw is told by its worst one."""
     if not disruptions:

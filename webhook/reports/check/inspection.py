@@ -76,7 +76,8 @@ class Inspection:
 
     def with_remedies(self, flaws: Sequence[Flaw]) -> list[Flaw]:
         """What-if tries each remedy, which is slow. So it is asked only about these."""
-        lacking = (e for e in flaws if not e.remedy or e.rule is CheckRule.ZONE_LOSS)
+        lacking = [e for e in flaws if not e.remedy or e.rule is CheckRule.ZONE_LOSS]
+        wanted = {(e.about.namespace, e.about.kind, e.about.name) for e in lacking}
         cases = (
             (e.disruption, *e.likewise)[: _MOST_DRAINS if e.disruption.is_drain else _MOST_LOSSES]
             for e in lacking
@@ -86,7 +87,7 @@ class Inspection:
         remedies: dict[str, str] = {}
         for is_drain in (False, True):
             alike = [each for each in asked if each.is_drain is is_drain]
-            _, found = ask(self.view, alike, self.ballast, remedies=True)
+            _, found = ask(self.view, alike, self.ballast, remedies=wanted)
             remedies |= {each.id: each.remedy for each in found if each.remedy}
         return [each._replace(remedy=remedies.get(each.id, each.remedy)) for each in flaws]
 

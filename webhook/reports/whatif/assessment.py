@@ -1,6 +1,6 @@
 """Answers a question about one or more disruptions, with Ballast and without."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from math import inf
 
 from msgspec.structs import replace
@@ -23,7 +23,7 @@ from webhook.reports.whatif.answer import (
     WorkloadOutcome,
 )
 from webhook.reports.whatif.blockers import blockers
-from webhook.reports.whatif.displacement import Displacement
+from webhook.reports.whatif.displacement import Displacement, WorkloadKey
 from webhook.reports.whatif.disruptions import Disruption
 from webhook.reports.whatif.headcounts import Headcounts
 from webhook.reports.whatif.outcomes import Outcome, totals_of
@@ -80,12 +80,13 @@ def assess(
     advance: Advance = lambda _: None,
     *,
     scope: VerdictScope = EVERY_WORKLOAD,
-    remedies: bool = True,
+    remedies: bool | Set[WorkloadKey] = True,
     compares: bool = True,
 ) -> Answer:
     """Assess each disruption by itself, and sort the scenarios worst first.
 
-    With `compares`, each one is simulated both with and without Ballast.
+    With `compares`, each one is simulated both with and without Ballast. If `remedies` is a set,
+    remedies are sought only for those workloads and budgets.
     """
     found, wider_settings = (
         _installation(ballast),
@@ -116,7 +117,8 @@ def assess(
             steered = Outcome(displacement, headcounts, wider_settings, explains=False)
         scenario = _scenario(outcome, stock, steered, headcounts, scope)
         if remedies:
-            add_remedies(scenario, outcome, headcounts, settings)
+            only = None if isinstance(remedies, bool) else remedies
+            add_remedies(scenario, outcome, headcounts, settings, only)
         scenario.caveats += [_BALLAST_IS_LOST] if is_lost else []
         advance(1)
         return scenario

@@ -7,7 +7,7 @@ changes that give up a rule.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Container
 from functools import partial
 
 from webhook.api.annotations import SURVIVE
@@ -37,19 +37,29 @@ _OUT_OF_SERVICE = (
 
 
 def add_remedies(
-    scenario: Scenario, outcome: Outcome, headcounts: Headcounts, settings: Settings | None
+    scenario: Scenario,
+    outcome: Outcome,
+    headcounts: Headcounts,
+    settings: Settings | None,
+    only: Container[WorkloadKey] | None = None,
 ) -> None:
+    """With `only`, a remedy is sought for those workloads and budgets, and for no others."""
+    blockers = [
+        e for e in scenario.blockers if only is None or (e.namespace, e.kind, e.name) in only
+    ]
     blocked: dict[WorkloadKey, set[BlockerKind]] = defaultdict(set)
-    for blocker in scenario.blockers:
+    for blocker in blockers:
         for key in _to_be_changed(blocker, outcome):
             blocked[key].add(blocker.reason)
-    failing = [row.key for row in scenario.workloads if not row.passes]
+    failing = [
+        e.key for e in scenario.workloads if not e.passes and (only is None or e.key in only)
+    ]
     if not (failing or blocked):
         return
     remedies = _RemedySearch(outcome, headcounts, settings, failing, blocked).run()
     for row in (each for each in scenario.workloads if not each.passes):
         row.remedy = remedies.get(row.key)
-    for blocker in scenario.blockers:
+    for blocker in blockers:
         keys = _to_be_changed(blocker, outcome)
         if keys and all(key in remedies for key in keys):
             actions = dict.fromkeys(remedies[key].action for key in keys)
