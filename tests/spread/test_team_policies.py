@@ -68,6 +68,23 @@ def test_a_more_specific_spread_policy_does_not_lift_anothers_ban(world):
     assert world.burst(replica(), 2) == {"a": 2}
 
 
+@pytest.mark.parametrize("clusters", ["ScheduleAnyway", "DoNotSchedule"])
+@pytest.mark.parametrize("teams", ["ScheduleAnyway", "DoNotSchedule"])
+@pytest.mark.parametrize(
+    "spec", [{"topologyKey": HOSTNAME, "domains": [{"name": "b-0"}]}, {"topologyKey": "misspelt"}]
+)
+def test_a_policy_on_another_key_does_not_get_round_a_ban(world, clusters, teams, spec):
+    world.add_policy(domains=ONLY_A, allowOverride=False, whenUnsatisfiable=clusters)
+    world.add_policy(team="default", whenUnsatisfiable=teams, **spec)
+    assert world.burst(replica(), 2) == {"a": 2}
+
+
+def test_a_policy_on_another_key_applies_beside_a_ban(world):
+    world.add_policy(domains=ONLY_A, allowOverride=False)
+    world.add_policy(team="default", topologyKey=HOSTNAME, domains=[{"name": "a-1"}])
+    assert world.admit(replica())["spec"]["nodeSelector"] == {ZONE: "a", HOSTNAME: "a-1"}
+
+
 def test_each_status_says_which_applies(world):
     run(world, "a-0 a-1 b-0", spread=None)
     world.add_policy("zones")
@@ -140,6 +157,23 @@ def test_it_can_only_make_moves_rarer(flag, clusters, teams, terms, granted):
 
 
 @pytest.mark.parametrize(
+    ("flag", "clusters", "terms"),
+    [
+        (Mode.AUDIT, ALL_MOVES, ("Audit", 300, False)),
+        (Mode.ENFORCE, ALL_MOVES, ("Enforce", 300, False)),
+        (Mode.ENFORCE, {"mode": "Off", "after": "1h"}, ("Off", 3600, False)),
+    ],
+)
+def test_it_turns_on_no_moves_that_the_cluster_is_only_trying_out(flag, clusters, terms):
+    world = World(Settings(rebalance=flag), a=1, b=1)
+    run(world, "a-0 a-0 a-0", spread=None)
+    world.add_policy(mode="Audit", rebalance=clusters)
+    world.add_policy(team="default")
+    (planned,) = plans(world)
+    assert planned.terms(world.settings) == terms
+
+
+@pytest.mark.parametrize(
     ("spec", "error"),
     [
         ({"podSelector": {"matchLabels": {"k" * 100_000: "v"}}}, "longer than 4096"),
@@ -168,8 +202,18 @@ def test_hundreds_of_keys_cost_its_own_pods_four_and_other_pods_none(world):
     for number in range(300):
         world.add_policy(f"p{number:03}", team="default", topologyKey=f"key-{number}")
     assert [rule.key for rule in rules_for(world.view, pod)] == [f"key-{n}" for n in range(4)]
-    assert status(world, "default/p299")["Applies"]["reason"] == "TooManyKeys"
+    assert status(world, "default/p099")["Applies"]["reason"] == "TooManyKeys"
+    assert status(world, "default/p100")["Applies"]["reason"] == "TooManyPolicies"
     assert need_of(world.view, stranger).keys == keys
+
+
+def test_a_namespace_can_have_a_policy_for_each_of_hundreds_of_workloads(world):
+    run(world, "a-0 b-0", spread=None)
+    for app in (*(f"app-{number}" for number in range(300)), "web"):
+        selector = {"matchLabels": {"app": app}}
+        world.add_policy(app, team="default", domains=ONLY_B, podSelector=selector)
+    assert world.burst(replica(), 2) == {"b": 2}
+    assert status(world, "default/web")["Applies"]["reason"] == "Governs"
 
 
 def test_its_status_lists_no_other_labels_of_the_nodes(world):

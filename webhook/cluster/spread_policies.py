@@ -13,6 +13,8 @@ _DERIVED = 2000  # Two entries for each workload that is creating pods.
 # A pod's keys are solved together under the view's lock, and the pods of every namespace wait for
 # that lock. So a team may name only a few keys.
 MAX_TEAM_KEYS = 4
+# The selectors are tried under that lock too. The index spares a pod those of other workloads.
+MAX_TEAM_CANDIDATES = 100
 
 
 class SpreadPolicies:
@@ -60,12 +62,20 @@ class SpreadPolicies:
 
     def matching(self, namespace: str, of_namespace: Labels, pod: Labels) -> list[SpreadPolicy]:
         """Every valid policy that selects the pod, in the order of their precedence."""
-        indexes = filter(None, map(self._indexes.get, {"", namespace}))
-        candidates = (self.by_name[name] for index in indexes for name in index.candidates(pod))
+        teams = self._candidates(namespace, pod)[:MAX_TEAM_CANDIDATES] if namespace else []
+        candidates = map(self.by_name.__getitem__, self._candidates("", pod) + teams)
         return sorted(
             (p for p in candidates if p.pods.matches(pod) and p.namespaces.matches(of_namespace)),
             key=lambda policy: policy.precedence,
         )
+
+    def untried(self, namespace: str, pod: Labels) -> list[str]:
+        """The names of the namespace's policies that `matching` leaves out for being too many."""
+        return self._candidates(namespace, pod)[MAX_TEAM_CANDIDATES:]
+
+    def _candidates(self, namespace: str, pod: Labels) -> list[str]:
+        index = self._indexes.get(namespace)
+        return sorted(index.candidates(pod)) if index else []
 
 
 def governing(matching: list[SpreadPolicy]) -> dict[str, SpreadPolicy]:

@@ -86,7 +86,8 @@ def _mode(text: str | None, default: Mode) -> Mode | None:
 
 def _pods_show_enforcement(view: ClusterView) -> bool:
     """Whether some pod is steered or has Ballast's deletion cost, as happens only under Enforce."""
-    audits = any(each.audit for each in view.spread_policies.by_name.values())
-    if not audits and any(pod.audited_pin for pod in view.pods):
+    audits = any(each.audit for each in view.spread_policies.valid_in(""))
+    teams = view.spread_policies.team_namespaces()  # A team may have tried its policy in Audit.
+    if not audits and any(pod.audited_pin and pod.namespace not in teams for pod in view.pods):
         return False
     return any(pod.steered_to or pod.deletion_cost is not None for pod in view.pods)

@@ -50,6 +50,22 @@ def pod_rules_for(view: ClusterView, pod: PodRecord, settings: Settings, preview
 def _rule_sets(
     view: ClusterView, rules: tuple[SpreadRule, ...], pins_soft_rules: bool
 ) -> list[tuple[SpreadRule, ...]]:
+    """The sets of rules to try in turn, until some node meets a whole set.
+
+    A team's policy on one key gives way before a SpreadPolicy on another that forbids overrides.
+    """
+    sets = _hard_rules_last(view, rules, pins_soft_rules)
+    reserved = [rule for rule in rules if rule.policy and not rule.policy.allows_override]
+    if not reserved:
+        return sets
+    others = tuple(r for r in rules if r.own or not (r.policy and r.policy.namespace))
+    sets += [each for each in _hard_rules_last(view, others, pins_soft_rules) if each not in sets]
+    return sorted(sets, key=lambda each: sum(rule not in each for rule in reserved))
+
+
+def _hard_rules_last(
+    view: ClusterView, rules: tuple[SpreadRule, ...], pins_soft_rules: bool
+) -> list[tuple[SpreadRule, ...]]:
     hard = [rule for rule in rules if rule.constraint.hard]
     if len(hard) == len(rules):
         return [rules]

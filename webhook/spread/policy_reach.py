@@ -26,6 +26,7 @@ class Reach:
     matched: int = 0
     overridden: int = 0
     beyond_limit: int = 0  # Pods for which their namespace's policies name too many keys.
+    is_untried: bool = False  # Too many of its namespace's policies come before it, for some pod.
     overridden_by: set[str] = field(default_factory=set)
     overrides: set[str] = field(default_factory=set)
     skew: int = 0
@@ -41,8 +42,12 @@ def add_pods(
 ) -> None:
     """Count `size` pods like this one towards each policy in `reaches` that selects them."""
     labels = fork.namespaces[pod.namespace].labels
-    matching = fork.spread_policies.matching(pod.namespace, labels, pod.identity.as_created.labels)
-    if not matching or pod.identity.belongs_to_node or is_exempt(fork, pod):
+    policies, own_labels = fork.spread_policies, pod.identity.as_created.labels
+    if pod.identity.belongs_to_node or is_exempt(fork, pod):
+        return
+    for name in reaches.keys() & policies.untried(pod.namespace, own_labels):
+        reaches[name].is_untried = True
+    if not (matching := policies.matching(pod.namespace, labels, own_labels)):
         return
     winners = governing(matching)
     for policy in matching:

@@ -4,7 +4,7 @@ import msgspec
 
 from webhook.api.names import some_of
 from webhook.api.spread_policy import SpreadPolicy, title_of
-from webhook.cluster.spread_policies import MAX_TEAM_KEYS
+from webhook.cluster.spread_policies import MAX_TEAM_CANDIDATES, MAX_TEAM_KEYS
 from webhook.kube.client import Json
 from webhook.kube.status import condition, validity
 from webhook.spread.policy_reach import Reach
@@ -47,6 +47,9 @@ def status_of(
 
 def _applies(policy: SpreadPolicy, reach: Reach) -> tuple[bool, str, str]:
     """Whether a team's policy governs every pod that it selects, with a reason and a message."""
+    if reach.is_untried:
+        message = f"A pod is tried on at most {MAX_TEAM_CANDIDATES} of its namespace's policies."
+        return False, "TooManyPolicies", message
     if not reach.matched:
         return False, "NoPods", "It selects no pod that Ballast could steer."
     if reach.overridden:

@@ -9,6 +9,7 @@ from tests.support.builders import replica
 from tests.support.cluster import by_zone
 from webhook.api.annotations import PLACEHOLDER
 from webhook.api.names import SPREAD_WEBHOOK
+from webhook.api.selectors import ZONE
 from webhook.cluster.controllers import Deployment
 from webhook.cluster.kinds import Kind
 from webhook.reports.installation import installation_of
@@ -70,6 +71,16 @@ def test_the_mode_is_read_off_the_deployment(world, manifest, words):
     install(world, manifest)
     answer = as_it_is(world)
     assert (words in answer.installation, answer.survives) == (True, "enforces" in words)
+
+
+@pytest.mark.parametrize(("audited_in", "enforces"), [("default", False), ("shop", True)])
+def test_a_teams_audits_say_nothing_of_a_mode_that_cannot_be_read(world, audited_in, enforces):
+    install(world, deployment("--mode=$(MODE)"))
+    world.add_policy(team="shop", mode="Audit" if audited_in == "default" else "Enforce")
+    pin = ((ZONE, "a"),)
+    world.view.add_pod(replace(world.see(replica(), "a-0"), pin=pin))
+    world.view.add_pod(replace(world.see(replica(), "a-0", namespace=audited_in), audited_pin=pin))
+    assert bool(installation_of(world.view).settings) == enforces
 
 
 def test_a_namespace_that_the_webhook_leaves_out_is_judged_as_under_stock(world):

@@ -55,7 +55,7 @@ def _some_policy_enforces(ballast: Installation) -> bool:
         policies = map(
             spread_policy_of, ballast.client.list(SPREAD_POLICIES, into=SpreadPolicyObject)
         )
-        return any(policy.rebalance.mode is Mode.ENFORCE for policy in policies)
+        return any(each.rebalance.mode is Mode.ENFORCE and not each.audit for each in policies)
     return False
 
 

@@ -1,6 +1,6 @@
 """The unit that is rebalanced: the pods of one controller, and the settings that apply to them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from webhook.api.settings import Mode, Settings
@@ -18,6 +18,15 @@ class RebalanceTerms(NamedTuple):
     mode: Mode
     after: float
     evict_first: bool
+
+    def limited_by(self, policies: Iterable[RebalancePolicy]) -> "RebalanceTerms":
+        """These terms, changed only in the fields in which a policy is more cautious."""
+        mode, after, evict_first = self
+        for asked in policies:
+            mode = _most_cautious([mode, asked.mode or mode])
+            after = max(after, asked.after or 0.0)
+            evict_first &= asked.evict_first is not False
+        return RebalanceTerms(mode, after, evict_first)
 
     def exceeded_by(self, asked: RebalancePolicy) -> Iterator[str]:
         """The fields in which a policy asks for more moves than these terms allow."""
@@ -49,36 +58,34 @@ class SpreadWorkload(NamedTuple):
 
         Audit still makes the moves that straighten what Ballast itself bent.
         """
-        mode, after, evict_first = self.cluster_terms(settings)
-        for rule in self.rules:
-            if rule.policy and rule.policy.namespace:
-                asked = rule.policy.rebalance
-                mode = _most_cautious([mode, asked.mode or mode])
-                after = max(after, asked.after or 0.0)
-                evict_first &= asked.evict_first is not False
-        if straightening and mode is Mode.AUDIT:
-            mode = _most_cautious([Mode.ENFORCE, settings.mode])
-        return RebalanceTerms(mode, after, evict_first)
+        teams = (rule.policy for rule in self.rules if rule.policy and rule.policy.namespace)
+        terms = self.cluster_terms(settings).limited_by(each.rebalance for each in teams)
+        if straightening and terms.mode is Mode.AUDIT:
+            return terms._replace(mode=_most_cautious([Mode.ENFORCE, settings.mode]))
+        return terms
 
     def cluster_terms(self, settings: Settings) -> RebalanceTerms:
         """A SpreadPolicy overrides the flags, unless rebalancing is Off.
 
         If several policies apply, the most cautious value wins. A SpreadPolicy's terms apply even
-        where a team's policy has replaced its spread rule.
+        where a team's policy has replaced its spread rule. A SpreadPolicy in Audit mode can forbid
+        moves, but can allow none.
         """
         policies = (rule.policy for rule in self.rules if rule.policy)
         clusters = (each.overridden if each.namespace else each for each in policies)
-        own = [each.rebalance for each in clusters if each]
+        every = [each for each in clusters if each]
+        own = [each.rebalance for each in every if not each.audit]
         mode = _most_cautious([each.mode for each in own if each.mode] or [settings.rebalance])
         if settings.rebalance is Mode.OFF:
             mode = Mode.OFF
         waits = [each.after for each in own if each.after is not None]
         evictions = [each.evict_first for each in own if each.evict_first is not None]
-        return RebalanceTerms(
+        terms = RebalanceTerms(
             _most_cautious([mode, settings.mode]),
             max(waits, default=settings.rebalance_after),
             bool(evictions) and all(evictions),
         )
+        return terms.limited_by(each.rebalance for each in every if each.audit)
 
 
 def replicas_of(view: ClusterView, namespace: str, owner: Owner) -> SpreadWorkload | None:
