@@ -107,7 +107,7 @@ def _print(workloads: list["SteeredWorkload"], *, with_namespace: bool) -> None:
         print("\nA change steers only new pods. To apply it at once, restart the workload.")
     if policies := [each.policy for each in workloads if each.policy]:
         more = f" -o json has all {len(policies):,}." * (len(policies) > _MAX_POLICIES)
-        print(f"\nEach of these policies selects one workload, for `kubectl apply -f`.{more}")
+        print(f"\nEach of these policies is for one workload. Pass it to `kubectl apply -f`.{more}")
         print(*(f"---\n{each}" for each in policies[:_MAX_POLICIES]), sep="", end="")
 
 

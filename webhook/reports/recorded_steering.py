@@ -11,7 +11,7 @@ from contextlib import suppress
 from webhook.api import annotations
 from webhook.api.objects import Fields, Object
 from webhook.api.selectors import HOSTNAME, ZONE
-from webhook.api.settings import DEFAULTS
+from webhook.api.settings import DEFAULTS, Mode
 from webhook.api.spread_policy import WorkloadPlacement
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
@@ -63,9 +63,8 @@ class Recorded:
         """What Ballast recorded. None if the workload has something to spread, but no record."""
         view, pod = self._view, samples[0]
         rules = rules_for(view, pod)
-        for rule in rules:
-            placement = rule.policy and self._placement(rule.policy.name, workload)
-            if placement and placement.reason in _REASONS:
+        for placement in self._placements_of(workload, pod):
+            if placement.reason in _REASONS:
                 return Steering(placement.steered, _REASONS[placement.reason])
         newest = max(self._pods_like(samples), key=self._age_order, default=pod)
         notes = self._notes[newest.name].annotations if newest.name in self._notes else None
@@ -81,6 +80,11 @@ class Recorded:
             return Steering(False, Reason.OTHER_SCHEDULER)
         reason = why_owner_gets_no_pin(view, pod)
         return Steering(False, reason) if reason else None
+
+    def rebalancing_of(self, workload: RunningWorkload, samples: list[PodRecord]) -> Mode | None:
+        """The mode in which its running pods are moved, if a policy's status gives that."""
+        said = {each.rebalance for each in self._placements_of(workload, samples[0])}
+        return next((mode for mode in Mode if mode.value in said), None)
 
     def spreads_of(self, workload: RunningWorkload, samples: list[PodRecord]) -> Iterator[Spread]:
         """The workload's spread on each key that a rule or a pin names."""
@@ -102,6 +106,10 @@ class Recorded:
 
     def _placement(self, policy: str, workload: RunningWorkload) -> WorkloadPlacement | None:
         return self._placements.get((policy, f"{workload.kind.lower()}/{workload.name}"))
+
+    def _placements_of(self, workload: RunningWorkload, pod: PodRecord) -> list[WorkloadPlacement]:
+        policies = (rule.policy for rule in rules_for(self._view, pod) if rule.policy)
+        return list(filter(None, (self._placement(each.name, workload) for each in policies)))
 
     def _pods_like(self, samples: Sequence[PodRecord]) -> list[PodRecord]:
         return [pod for sample in samples for pod in self._pods[sample.identity]]

@@ -11,7 +11,7 @@ from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.kube.isolation import ObjectName
 from webhook.reports.advice.being_moved import MoveAdvisor
-from webhook.reports.advice.being_steered import SteeringAdvisor
+from webhook.reports.advice.being_steered import SteeringAdvisor, to_have_a_rule
 from webhook.reports.findings.manifests import team_policy
 from webhook.reports.recorded_steering import Recorded
 from webhook.reports.workloads import RunningWorkload, survey_workloads
@@ -78,12 +78,15 @@ def steered_workloads(
                 foreign_costs=workload.object_name in foreign,
             )
             if each.steered:
-                if step := moves.step_for(samples[0], is_skewed=_is_off_target(workload)):
+                mode = recorded.rebalancing_of(workload, samples) if recorded else None
+                if step := moves.step_for(samples[0], mode, is_skewed=_is_off_target(workload)):
                     each.move_reason, each.move_meaning, each.move_advice = step
             elif steps:
                 each.advice, each.policy = steps.step_for(samples)
-            elif steering is None or steering.reason is Reason.NOTHING_TO_SPREAD:
+            elif steering is None:
                 each.policy = team_policy(view, samples)
+            elif steering.reason is Reason.NOTHING_TO_SPREAD:
+                each.advice, each.policy = to_have_a_rule(view, samples)
             found.append(each)
     return found
 

@@ -24,12 +24,39 @@ from webhook.spread.steering import steering_of
 
 _NAMESPACE_NAME = "kubernetes.io/metadata.name"
 _SELECT_IT = "select it with a SpreadPolicy, or with a NamespacedSpreadPolicy in its namespace"
-_ADD_A_CONSTRAINT = f"give its pods a label, and a topologySpreadConstraint on {ZONE}"
+_ADD_A_CONSTRAINT = f"give its pods a DoNotSchedule topologySpreadConstraint on {ZONE}"
 
 
 class SteeringStep(NamedTuple):
     advice: str
     policy: str | None = None  # The manifest of a policy that the advice calls for.
+
+
+def to_have_a_rule(view: ClusterView, samples: Sequence[PodRecord]) -> SteeringStep:
+    """For a workload that nothing spreads by zone. It reads only the workload's namespace."""
+    pod, steps = samples[0], []
+    if ZONE in dict(pod.placement.rules.selector):
+        steps.append(f"if it may run in any zone, take {ZONE} out of its nodeSelector")
+        if any(rule.key == ZONE for rule in rules_for(view, _in_any_zone(pod))):
+            return SteeringStep(steps[0])
+    policy = None if _needs_a_hard_rule(pod) else team_policy(view, samples)
+    if not lasting_labels(samples):
+        steps.append("give its pods a label of their own")
+    steps.append(_SELECT_IT if policy else _ADD_A_CONSTRAINT)
+    return SteeringStep("; and ".join(steps), policy)
+
+
+def _needs_a_hard_rule(pod: PodRecord) -> bool:
+    """Ballast cannot rescue a bare pod or a Job's pod, so it pins neither for a soft rule."""
+    owner = pod.identity.owner
+    return owner is None or (owner.tolerates_pins and not owner.replaces_freely)
+
+
+def _in_any_zone(pod: PodRecord) -> PodRecord:
+    rules = pod.placement.rules
+    rules = rules._replace(selector=tuple(each for each in rules.selector if each[0] != ZONE))
+    placement = msgspec.structs.replace(pod.placement, rules=rules)
+    return msgspec.structs.replace(pod, placement=placement)
 
 
 class SteeringAdvisor:
@@ -41,20 +68,26 @@ class SteeringAdvisor:
             self._opted_in.set_namespace(name, namespace._replace(ignored=False))
         for name, policy in view.spread_policies.by_name.items():
             self._opted_in.spread_policies.set(name, policy._replace(audit=False))
-        self._with_policy = self._opted_in.fork()
-        self._with_policy.spread_policies.set("zones", SpreadPolicy("zones", ZONE))
+        self._with_rule = {hard: self._opted_in.fork() for hard in (False, True)}
+        for hard, fork in self._with_rule.items():
+            fork.spread_policies.set("zones", SpreadPolicy("zones", ZONE, hard=hard))
 
     def step_for(self, samples: Sequence[PodRecord]) -> SteeringStep:
         """The step to take for a workload that is not steered."""
         pod, settings = samples[0], self._settings
         if _is_ballasts(pod, settings) and not is_served(self._view, pod, settings):
             return SteeringStep("nothing; Ballast never steers its own pods or its own namespace")
-        steps, policy, fork = list(self._opt_ins(samples)), None, self._opted_in
-        if not rules_for(self._view, pod):
-            policy, fork = team_policy(self._view, samples), self._with_policy
-            steps.append(_SELECT_IT if policy else _ADD_A_CONSTRAINT)
-        steps += filter(None, [self._what_remains(fork, pod)])
-        return SteeringStep("; and ".join(steps), policy)
+        steps, policy = list(self._opt_ins(samples)), None
+        if rules_for(self._view, pod):
+            rest = self._what_remains(self._opted_in, pod, pod)
+        else:
+            advice, policy = to_have_a_rule(self._view, samples)
+            steps.append(advice)
+            fork = self._with_rule[_needs_a_hard_rule(pod)]
+            rest = self._what_remains(fork, pod, _in_any_zone(pod))
+            if ZONE not in fork.nodes.label_keys:
+                rest = f"give the nodes the label {ZONE}"
+        return SteeringStep("; and ".join([*steps, *filter(None, [rest])]), policy)
 
     def _opt_ins(self, samples: Sequence[PodRecord]) -> Iterator[str]:
         view, settings, pod = self._view, self._settings, samples[0]
@@ -81,7 +114,7 @@ class SteeringAdvisor:
             titles = {rule.policy.title for rule in rules if rule.policy}
             yield from (f"set `mode: Enforce` in {title}" for title in sorted(titles))
 
-    def _what_remains(self, fork: ClusterView, pod: PodRecord) -> str | None:
+    def _what_remains(self, fork: ClusterView, pod: PodRecord, changed: PodRecord) -> str | None:
         willing = self._willing
         if pod.placement.scheduler not in willing.schedulers:
             willing = replace(willing, schedulers=willing.schedulers | {pod.placement.scheduler})
@@ -90,15 +123,14 @@ class SteeringAdvisor:
         )
         fork.remove_pod(pod.namespace, pod.name)
         try:
-            return steering_of(fork, msgspec.structs.replace(pod, identity=who), willing).advice
+            return steering_of(fork, msgspec.structs.replace(changed, identity=who), willing).advice
         finally:
             fork.add_pod(pod)
 
 
 def _is_ballasts(pod: PodRecord, settings: Settings) -> bool:
-    if pod.namespace != KUBE_SYSTEM:
-        return pod.namespace == settings.namespace
-    return pod.identity.labels.get("app.kubernetes.io/name", "").startswith(Names().base)
+    is_named = pod.identity.labels.get("app.kubernetes.io/name", "").startswith(Names().base)
+    return pod.namespace == settings.namespace and (pod.namespace != KUBE_SYSTEM or is_named)
 
 
 def _to_be_served(
@@ -106,9 +138,10 @@ def _to_be_served(
 ) -> Iterator[str]:
     namespace = samples[0].namespace
     if namespace == KUBE_SYSTEM:
-        labels = msgspec.json.encode(lasting_labels(samples)).decode()
+        labels = lasting_labels(samples)
+        entry = msgspec.json.encode(labels).decode() if labels else "a new label of its pods"
         yield (
-            f"add {labels} to webhook.kubeSystemPods in Ballast's chart (with Kustomize, list "
+            f"add {entry} to webhook.kubeSystemPods in Ballast's chart (with Kustomize, list "
             "the component kube-system, and give its pods the label kubeballast.io/enabled=true)"
         )
         return

@@ -103,7 +103,7 @@ def why_no_surge(view: ClusterView, workload: SpreadWorkload) -> Skip | None:
         detail = f"it is a {workload.name.kind}"
     elif not all(each.strategy.surges for each in controllers[1:]):
         detail = "its strategy is Recreate, or its maxSurge is 0"
-    elif claim := _exclusive_claim(view, pod):
+    elif claim := exclusive_claim(view, pod):
         detail = f"only one node can mount {claim}"
     elif service := next((name for name, each in services if each.matches(labels)), None):
         detail = f"the Service {service} selects on {annotations.TEMPLATE_HASH}"
@@ -129,7 +129,7 @@ def why_refused(
         quotas = view.quotas.get(pod.namespace, {}).items()
         full = next((name for name, quota in quotas if quota.room_for(pod) == 0), None)
         return Skip(SkipReason.QUOTA, full) if full else None
-    claim = _exclusive_claim(view, pod)
+    claim = exclusive_claim(view, pod)
     if claim and sum(claim in each.claims for each in workload.pods) > 1:
         return Skip(SkipReason.VOLUME, f"they share {claim}, which only one node can mount")
     return None
@@ -166,7 +166,7 @@ def _budget_of_the_revision(view: ClusterView, pod: PodRecord) -> str | None:
     return None
 
 
-def _exclusive_claim(view: ClusterView, pod: PodRecord) -> str | None:
+def exclusive_claim(view: ClusterView, pod: PodRecord) -> str | None:
     for name in pod.claims:
         claim = view.storage.claims.find(pod.namespace, name)
         if claim is None or not claim.request.is_shared:
