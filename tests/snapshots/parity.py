@@ -40,6 +40,9 @@ def build(cluster, seed):
         policy["spec"]["namespaceSelector"]["matchLabels"] = {
             "kubernetes.io/metadata.name": namespace
         }
+        if seed % 2:
+            del policy["spec"]["namespaceSelector"]
+            policy["kind"] = "NamespacedSpreadPolicy"
         create(policy)
     if draw.random() < 0.3:
         cluster.capacity_policy(headroom={"cpu": "10%"})
@@ -104,6 +107,7 @@ def questions(seeded, namespace):
         (("whatif", "drain", "-l", f"{POOL}={pool}", "--with-ballast"), ""),
         (("whatif", "drain", "-l", POOL, "--max-surge", "1"), ""),
         (("whatif", "rebalance"), ""),
+        (("whatif", "reserve"), ""),
         (("plan", "--cluster", "--types", "m5.xlarge", "--hpa", "max", "--gap", "50%"), ""),
         (("check",), ""),
         (("check", "-", *here), json.dumps(larger)),
