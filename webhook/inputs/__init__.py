@@ -1,1 +1,1 @@
-"""Files that users write: manifests, read as leniently as is safe."""
+"""Reads the manifests that users write, and accepts any slip that has only one meaning."""

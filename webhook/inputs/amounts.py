@@ -1,4 +1,4 @@
-"""Amounts that Kubernetes accepts, and that their author can hardly have meant."""
+"""Finds amounts that Kubernetes accepts, but that their author is unlikely to have meant."""
 
 from webhook.api.objects import PodSpec
 from webhook.api.quantity import is_bytes, parse_amount
@@ -7,7 +7,7 @@ _MEBIBYTE = 1 << 20
 
 
 def implausible_amounts(spec: PodSpec) -> tuple[str, ...]:
-    """A sentence for each size with the suffix of a thousandth, or with none where one is due."""
+    """A warning for each size such as `memory: 512m` or `memory: 512`, which lacks its unit Mi."""
     containers = (*(spec.containers or ()), *(spec.init_containers or ()))
     stated = filter(None, (spec.resources, *(each.resources for each in containers)))
     written = (

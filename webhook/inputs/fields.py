@@ -1,4 +1,4 @@
-"""A place in an object whose schema Ballast does not have, such as an operator's resource."""
+"""Reads single fields of an object whose schema Ballast lacks, such as a custom resource."""
 
 from collections.abc import Iterator
 from typing import Annotated, Any, NamedTuple
@@ -12,7 +12,8 @@ PodCount = Annotated[int, msgspec.Meta(ge=0, le=2**31 - 1)]
 
 
 class Field(NamedTuple):
-    """It may be absent, and then so are its own fields. A value of the wrong type is an error."""
+    """A field may be absent, and then its own fields are too. A value of a wrong type is an error.
+    """
 
     value: Any
     path: str = ""
@@ -43,5 +44,5 @@ class Field(NamedTuple):
         return (Field(item, f"{self.path}[{index}]") for index, item in enumerate(items))
 
     def only(self, *keys: str) -> Json:
-        """Those of these fields that are set."""
+        """The fields with these keys, leaving out any that is not set."""
         return {key: found.value for key in keys if (found := self.at(key))}

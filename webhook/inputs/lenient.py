@@ -1,7 +1,7 @@
-"""Hand-written YAML as typed records.
+"""Decodes hand-written YAML into typed records.
 
 The API server sends clean JSON. A person leaves `nodeSelector:` empty, writes `version: 2` where a
-string belongs, or quotes `replicas: "3"`. None of those is ambiguous, so each is put right here.
+string belongs, or quotes `replicas: "3"`. None of those is ambiguous, so each is corrected here.
 """
 
 import re

@@ -44,7 +44,7 @@ class Document(NamedTuple):
         return self.metadata.namespace or "default"
 
     def in_namespace(self, namespace: str) -> "Document":
-        """As `kubectl apply -n` would send it, except that the object's own namespace wins."""
+        """The object in this namespace, unless it names a namespace of its own."""
         metadata = self.body.get("metadata") or {}
         if not isinstance(metadata, dict) or metadata.get("namespace"):
             return self
@@ -56,13 +56,13 @@ class Document(NamedTuple):
         return self.explaining(lambda: lenient.convert(value, into, ".".join(path)))
 
     def read_strictly(self, into: type[T], *path: str) -> T:
-        """The same, but a field that is misspelt or at the wrong depth is an error too."""
+        """Like `read`, but a field that is misspelt or at the wrong depth is an error too."""
         if stray := next(stray_fields(self._at(path), into, ".".join(path)), None):
             raise self.error(stray)
         return self.read(into, *path)
 
     def explaining(self, read: Callable[..., T], *arguments: Any) -> T:
-        """Call `read`, and name this object in its error."""
+        """Call `read`. If it raises InvalidInput, add the file and the object to the message."""
         try:
             return read(*arguments)
         except InvalidInput as error:
@@ -85,13 +85,13 @@ class Document(NamedTuple):
 
 
 def read_documents(paths: Iterable[str | Path]) -> list[Document]:
-    """Every object in these files and folders, with Lists opened. `-` is standard input."""
+    """Every object in these files and folders, and in their Lists. `-` is standard input."""
     files = dict.fromkeys(file for path in paths for file in files_at(path))
     return [each for file in files for each in documents_in(read_text(file), source_name(file))]
 
 
 def files_at(path: str | Path) -> list[Path]:
-    """The file itself, or the manifests anywhere in a folder, hidden ones aside."""
+    """The file itself, or all the manifests under a folder except the hidden ones."""
     root = Path(path)
     try:
         if str(path) == STDIN or not root.is_dir():
@@ -115,7 +115,7 @@ def documents_in(text: str, source: str) -> list[Document]:
 
 
 def _objects(value: Any, source: str, kind: str = "", depth: int = 0) -> Iterator[Document]:
-    """Open Lists. The items of a PodList from the API do not repeat their kind."""
+    """The objects in a value, which may be a List. The items of a PodList do not repeat a kind."""
     if depth > MAX_DEPTH:
         raise InvalidInput(f"{source}: lists are nested more than {MAX_DEPTH} deep")
     if isinstance(value, list):

@@ -1,7 +1,7 @@
-"""Mistakes in a manifest that the API server would refuse, and that would else change an answer.
+"""Finds mistakes in a manifest that the API server would refuse, and that would change an answer.
 
-Ballast skips the fields that it does not read, so a misspelt `requests` would be a pod that asks
-for nothing. Other unknown fields are left alone: a newer Kubernetes may have them.
+Ballast skips the fields that it does not read, so a misspelt `requests` would give a pod that asks
+for nothing. Other unknown fields are accepted, because a newer Kubernetes may have them.
 """
 
 from collections.abc import Iterator
@@ -17,7 +17,8 @@ from webhook.api.objects import LabelSelector, PodSpec, Resources
 from webhook.api.quantity import NANOS, parse_nanos
 from webhook.api.selectors import selector_of
 
-# Ballast reads every field of these types but `resources.claims`, so any other is wrong.
+# Ballast reads every field of these types except `resources.claims`, so an unknown field in one of
+# them is a mistake.
 _CLOSED = (
     objects.Resources,
     objects.LabelSelector,
@@ -27,7 +28,8 @@ _CLOSED = (
     objects.NodeSelectorTerm,
     objects.Expression,
 )
-# Each of these decides where a pod fits, and is read wherever it belongs.
+# Each of these fields decides where a pod fits. Ballast reads it wherever it belongs, so in any
+# other place it is a mistake.
 _DECISIVE = frozenset(
     (
         *("replicas", "initContainers", "resources", "requests", "limits", "cpu", "memory"),
@@ -77,7 +79,7 @@ def _strays(value: Any, expected: inspect.Type, path: str) -> Iterator[str]:
 
 
 def bad_values(spec: PodSpec) -> Iterator[str]:
-    """Each starts with its field. The quantities must be known to parse."""
+    """A message for each invalid value, starting with its field. The quantities must be valid."""
     for kind, containers in (
         ("containers", spec.containers),
         ("initContainers", spec.init_containers),

@@ -1,4 +1,4 @@
-"""Which objects are known to run no pods. Any other might, and so is never skipped in silence."""
+"""Recognises the objects that run no pods. Any other object might, so it is always reported."""
 
 import re
 from typing import Any
@@ -22,7 +22,7 @@ _KINDS = re.compile(
     r"(Pod|Service)Monitor|Probe|(Cluster)?(TriggerAuthentication|ServingRuntime|AnalysisTemplate)"
     r"|(Cluster)?WorkflowTemplate|Kafka(Topic|User|Connector)|AppProject"
 )
-# In a kind that Ballast has never met, the name is believed only if the spec does not belie it.
+# An unknown kind with such a name is taken for settings, unless its spec mentions pods.
 _SETTINGS = re.compile(r".*(Policy|Rule|Config|Secret|Route|Class|Binding|Dashboard|Datasource)")
 _ABOUT_PODS = re.compile("replica|container|image|resources|podTemplate|daemonSet", re.IGNORECASE)
 

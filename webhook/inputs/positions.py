@@ -1,4 +1,4 @@
-"""Where in its file each object was written."""
+"""Finds the line on which each object starts in its file."""
 
 import re
 from collections.abc import Iterator
@@ -13,13 +13,14 @@ _HELM_SOURCE = re.compile(r"^# Source: (\S+)", re.MULTILINE)
 class Position(NamedTuple):
     file: str
     line: int = 1
-    template: str = ""  # The chart's file, if `helm template` made it.
+    template: str = ""  # The chart's template, if `helm template` made the object.
 
 
 def positions_in(text: str, source: str) -> dict[tuple[str, str, str], Position]:
-    """By kind, namespace and name, as written. The text must have passed `parse_documents`."""
+    """Each object's position, by kind, namespace and name. `parse_documents` must accept the text.
+    """
     found, previous_end = {}, 0
-    with suppress(yaml.YAMLError):  # Such as JSON values one after another.
+    with suppress(yaml.YAMLError):  # Several JSON values in a row are no YAML, for example.
         # Only JSON can have a tab in its indentation, and there a space means the same.
         for root in yaml.compose_all(text.replace("\t", " "), yaml.CSafeLoader):
             above = _HELM_SOURCE.findall(text[previous_end : root.start_mark.index])

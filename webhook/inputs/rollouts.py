@@ -1,4 +1,4 @@
-"""How a controller replaces its pods when their template changes, and what tells that it has."""
+"""Reads a workload's rollout strategy, and tells whether its images have changed."""
 
 import re
 from hashlib import sha256
@@ -9,7 +9,7 @@ from webhook.api.objects import Fields, LabelSelector
 from webhook.inputs.fields import Field
 from webhook.inputs.manifests import Document
 
-# In a snapshot, which holds no image, this field of a workload stands for its images.
+# A snapshot holds no images. A workload there has a digest of its images in this field.
 IMAGES_DIGEST = "imagesDigest"
 
 
@@ -28,7 +28,7 @@ STOP_FIRST = Strategy(rolling_update=RollingLimits(max_surge=0, max_unavailable=
 
 
 class RolloutSpec(Fields):
-    """Of a Deployment, a StatefulSet or a DaemonSet."""
+    """The fields that govern the rollout of a Deployment, a StatefulSet or a DaemonSet."""
 
     replicas: int | None = None
     selector: LabelSelector | None = None
@@ -38,7 +38,10 @@ class RolloutSpec(Fields):
 
 
 def images_digest(workload: Document) -> str:
-    """It covers the images and the names of the variables. A value could be guessed from it."""
+    """A digest of the images and of the variables' names.
+
+    The variables' values are left out, because a short secret could be guessed from its digest.
+    """
     body = Field(workload.body)
     if IMAGES_DIGEST in workload.body:
         return body.at(IMAGES_DIGEST).text()
@@ -52,7 +55,7 @@ def images_digest(workload: Document) -> str:
 
 
 def read_rollout(workload: Document) -> RolloutSpec:
-    """A limit that the API server would refuse is an error."""
+    """Read the rollout's fields. A value that the API server would refuse is an error."""
     spec = workload.read_strictly(RolloutSpec, "spec")
     for field, strategy, other in (
         ("strategy", spec.strategy, "Recreate"),

@@ -1,4 +1,4 @@
-"""The objects that make pods: how many, and from what template."""
+"""Reads the objects that make pods: how many pods each one makes, and from what template."""
 
 import unicodedata
 from collections.abc import Sequence
@@ -50,7 +50,7 @@ class Workload(NamedTuple):
     """A Pod, or the identical pods that one object makes."""
 
     document: Document
-    name: str  # With the role, if the object makes pods of several.
+    name: str  # It ends with the role if the object makes pods of several roles.
     pod: Pod  # The template, with the workload's namespace filled in.
     pods: PodSet
 
@@ -67,12 +67,12 @@ class Workload(NamedTuple):
 
     @property
     def replicas(self) -> int:
-        """The pods that run at once; for a DaemonSet, on each node."""
+        """How many pods run at once. For a DaemonSet, this is how many run on each node."""
         return self.pods.replicas
 
     @property
     def claim_templates(self) -> list[Field]:
-        """Each pod gets a claim of its own from each."""
+        """The templates from which each pod gets claims of its own."""
         written = Field(self.document.body).at("spec", "volumeClaimTemplates").each()
         return [*written, *map(Field, self.pods.claims)]
 
@@ -93,7 +93,7 @@ def is_built_in(document: Document) -> bool:
 
 
 def workloads_in(document: Document, others: Sequence[Document] = ()) -> list[Workload] | None:
-    """None for a kind that is not known to make pods. The object may refer to `others`."""
+    """The object's workloads, or None if it is not known to make pods. It may refer to `others`."""
     if is_built_in(document):
         return [workload] if (workload := workload_of(document)) else None
     if is_kubernetes_own(document.group):
@@ -108,7 +108,7 @@ def workloads_in(document: Document, others: Sequence[Document] = ()) -> list[Wo
     workloads = []
     for pods in sets:
         role = pods.role or "template"
-        # So that a mistake is reported under the role's name.
+        # This has a mistake in the template reported under the role's name.
         holder = document._replace(body=document.body | {role: pods.template})
         workloads.append(_workload(document, _read_pod(holder, (role,)), pods))
     return workloads
@@ -188,7 +188,7 @@ def _workload(document: Document, pod: Pod, pods: PodSet) -> Workload:
 
 
 def _refuse_misspelt_kind(document: Document) -> None:
-    """Skipping `kind: deployment` like a Service would leave the object out in silence."""
+    """Refuse `kind: deployment`, which would otherwise be skipped in silence as a Service is."""
     written = unicodedata.normalize("NFKC", document.kind[:60]).strip()
     for kind in () if document.kind in _KINDS_READ else sorted(_KINDS_READ):
         if is_slip(written, kind):

@@ -1,4 +1,4 @@
-"""Replaces the names and the label values of a snapshot, so that every answer keeps its numbers."""
+"""Replaces the names and label values in a snapshot, in such a way that no answer changes."""
 
 import base64
 import gzip
@@ -24,7 +24,7 @@ from webhook.snapshots.reading import Track
 _NUMBER = re.compile(r"-?(\d{1,9})")
 _ORDINAL = re.compile(r".*-(\d{1,5})")
 _ZONE_IN_EVENT = re.compile(r"\bzone (\S+)")
-# Until 1.29, Cluster Autoscaler's status was plain text, with no name but those of its groups.
+# Until 1.29, Cluster Autoscaler's status was plain text. Its only names are its node groups'.
 _PLAIN_STATUS, _GROUP_IN_STATUS = "Cluster-autoscaler status at", re.compile(r"(\bName: +)(\S+)")
 _CLASS_IN_QUOTA = re.compile(r".+(?=\.storageclass\.storage\.k8s\.io/)")
 _HAVE_ORDINALS = ("Pod", "PersistentVolumeClaim")
@@ -59,7 +59,7 @@ def anonymised(saved: SavedCluster, track: Track = lambda pages, _: pages) -> Sa
 
 
 def meaning_of(path: tuple[str, ...]) -> Meaning | None:
-    """Of the text at a path of keys, in which list indices are left out."""
+    """What the text at a path of keys means. The path leaves out the indices of lists."""
     if path[-2:-1] == ("annotations",):
         return meanings.ANNOTATIONS.get(path[-1], Meaning.NAME)
     known = meanings.FIELDS
@@ -73,7 +73,7 @@ def meaning_of(path: tuple[str, ...]) -> Meaning | None:
 
 
 class Renamer:
-    """It walks the cluster once to learn its words. Each later walk replaces them."""
+    """Walks the cluster once to learn the words in its names. Each later walk replaces them."""
 
     def __init__(self, saved: SavedCluster, track: Track = lambda pages, _: pages) -> None:
         self._seen: set[str] = set()
@@ -85,7 +85,7 @@ class Renamer:
                 self.walk(value)
                 if name.kind in _HAVE_ORDINALS:
                     self._keep(_ORDINAL, value["metadata"]["name"])
-                elif name.kind == "DeviceClass":  # Its name is part of the name of a resource.
+                elif name.kind == "DeviceClass":  # The class's name is part of a resource's name.
                     self._kept.update(WORD.findall(value["metadata"]["name"]))
         for failure in saved.origin.unreadable:
             self.rename(f"{failure.namespace} {failure.name}")
@@ -102,7 +102,8 @@ class Renamer:
         if isinstance(value, str):
             return self._text(value, path)
         if isinstance(value, list):
-            if path[-1:] == ("to",):  # A move's destination, as pairs of a key and a value.
+            # A move's destination is a list of pairs of a key and a value.
+            if path[-1:] == ("to",):
                 return [[*pair[:1], *self.walk(pair[1:], ("values",))] for pair in value]
             return [self.walk(each, path) for each in value]
         if not isinstance(value, dict):
@@ -118,7 +119,8 @@ class Renamer:
         return walked
 
     def _keep_meaningful(self, value: dict[str, Any], path: tuple[str, ...]) -> None:
-        """Of a map of labels, a taint, a term of a selector, or a policy."""
+        """Note the words that must stay, if the value is labels, a taint, a selector or a policy.
+        """
         pairs: list[tuple[Any, Any]] = []
         if path[-1:] in (("labels",), ("matchLabels",), ("nodeSelector",)):
             pairs = [*value.items()]
@@ -140,7 +142,7 @@ class Renamer:
 
     def _text(self, text: str, path: tuple[str, ...]) -> str:
         rewrite: Callable[[str], str] = self.rename
-        if path == ("message",):  # An Event's. Only the zone that it names is read.
+        if path == ("message",):  # Of an Event's message, Ballast reads only the zone.
             return " ".join(f"zone {self.rename(each)}" for each in _ZONE_IN_EVENT.findall(text))
         match meaning_of(path):
             case Meaning.FIXED:
@@ -156,7 +158,7 @@ class Renamer:
         return rewrite(text)
 
     def _prose(self, text: str) -> str:
-        """A word that is no known name may be that of an object which has gone."""
+        """Rename the words of a message. An unknown word is hidden, as it may be an old name."""
 
         def word(found: re.Match[str]) -> str:
             is_plain = found[0].lower() in meanings.PROSE_WORDS or found[0] in self._kept
@@ -175,7 +177,7 @@ class Renamer:
                 return msgspec.json.encode(self.walk(document)).decode()
         except (InvalidInput, ValueError, TypeError, KeyError):
             pass
-        return "?"  # Its reader could make nothing of it either.
+        return "?"  # Ballast could not read the original either.
 
     def _clocks(self, data: dict[str, str]) -> dict[str, str]:
         contents = {k: base64.b64decode(v) for k, v in data.items() if k.endswith(BARE_KEY)}

@@ -39,7 +39,7 @@ _decode_items = decoder_of(Items)
 
 
 def capture(client: Client, name: str = "", track: Track = lambda pages, _: pages) -> SavedCluster:
-    """`name` is what to call the cluster, if not by its address."""
+    """Read the cluster. The snapshot calls it `name`, or by its address if `name` is empty."""
     origin, spool, unreadable = _origin(client, name), Spool(), list[Failure]()
     lists, own = {}, snapshot(client, [Kind.WEBHOOKS]).spread_webhooks.keys()
     for wanted in wanted_lists(client):
@@ -103,7 +103,8 @@ def _read(
 
 
 def _is_needed(resource: resources.Resource, kept: Json) -> bool:
-    """Only Cluster Autoscaler's bindings keep their subjects. The others show who has what role."""
+    """Of the ClusterRoleBindings, only Cluster Autoscaler's are saved. Others show who has a role.
+    """
     return resource is not resources.CLUSTER_ROLE_BINDINGS or bool(kept.get("subjects"))
 
 
@@ -112,9 +113,11 @@ def _pages(spool: Spool, places: list[tuple[int, int]]) -> Iterator[Items]:
 
 
 def _reducer(wanted: WantedList, installations: Collection[str]) -> Callable[[msgspec.Raw], Json]:
-    """It encodes what was decoded, and so can keep nothing that Ballast would not have read.
+    """A function that reduces an object to the fields that are saved.
 
-    Only the Deployment of one of Ballast's `installations` keeps the flags that say if it enforces.
+    It decodes the object and encodes the result, so it cannot keep a field that Ballast does not
+    read. Only the Deployment of one of Ballast's own `installations` keeps any flags, and only
+    those that say whether Ballast enforces.
     """
     decode, parts = decoder_of(wanted.read_as), [decoder_of(each) for each in wanted.parts]
 
@@ -125,10 +128,13 @@ def _reducer(wanted: WantedList, installations: Collection[str]) -> Callable[[ms
         for part in parts:
             with suppress(msgspec.ValidationError):
                 kept = _merged(kept, msgspec.to_builtins(part(item)))
-        if wanted.resource is not resources.EVENTS:  # It orders Events. Elsewhere it spoils a diff.
+        # Events are ordered by their resourceVersion. In any other kind, it would only spoil a
+        # diff.
+        if wanted.resource is not resources.EVENTS:
             kept["metadata"].pop("resourceVersion", None)
         if wanted.resource is resources.VOLUMES and (csi := kept.get("spec", {}).get("csi")):
-            # A handle may be a URL. It only tells which volumes are one disk, as a name does too.
+            # A volume's handle may be a URL with a secret in it. Ballast uses it only to tell which
+            # volumes share a disk, so the name of the first such volume can stand in for it.
             name = kept["metadata"].get("name", "")
             csi["volumeHandle"] = handles.setdefault(csi.get("volumeHandle", ""), name)
         if wanted.resource in resources.ROLLED_OUT:
@@ -141,7 +147,7 @@ def _reducer(wanted: WantedList, installations: Collection[str]) -> Callable[[ms
 
 
 def _merged(first: Any, second: Any) -> Any:
-    """Two readings of one value."""
+    """Merge what two types have decoded of the same value."""
     if isinstance(first, dict) and isinstance(second, dict):
         return first | {key: _merged(first.get(key), each) for key, each in second.items()}
     if isinstance(first, tuple | list) and isinstance(second, tuple | list):
@@ -150,7 +156,7 @@ def _merged(first: Any, second: Any) -> Any:
 
 
 def _drop_free_text(value: Json, *, keeps_flags: bool) -> None:
-    """At any depth, since templates have annotations too."""
+    """Drop flags, messages and unread annotations at any depth, since templates have them too."""
     for key, inner in [*value.items()]:
         if key in _FLAGS and isinstance(inner, tuple | list) and not keeps_flags:
             del value[key]

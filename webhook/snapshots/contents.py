@@ -1,6 +1,7 @@
 """What a snapshot holds: the lists that commands ask for, and the typed fields that they read.
 
-The view's kinds and the notebooks come from their own watches, so a new one needs no line here.
+The lists of the view and of the notebooks come from their watches, so a new kind there needs no
+line here.
 """
 
 from typing import Any, NamedTuple
@@ -27,7 +28,8 @@ from webhook.kube.client import Client
 from webhook.kube.resources import PRIORITY_CLASSES, SERVICE_ACCOUNTS, Resource
 from webhook.kube.saved import ListScope
 
-# Beside those under kubeballast.io/. Any other annotation may hold anything, and is left out.
+# These annotations are saved, as well as those under kubeballast.io/. Any other annotation may hold
+# a secret, and is left out.
 FOREIGN_ANNOTATIONS = frozenset(
     {
         *(MIRROR, annotations.DELETION_COST, annotations.SCALE_UP_DELAY, dra.POD_CLAIM_NAME),
@@ -43,7 +45,8 @@ FOREIGN_ANNOTATIONS = frozenset(
         "volume.kubernetes.io/selected-node",
     }
 )
-# Another condition's message may quote a container's output, or a field that was refused.
+# Only these conditions keep their message. Another message may quote a container's output, or a
+# field that the API server refused.
 CONDITIONS_WITH_MESSAGES = frozenset({"PodScheduled", "DisruptionAllowed"})
 
 
@@ -51,7 +54,7 @@ class WantedList(NamedTuple):
     resource: Resource
     scope: ListScope
     read_as: type[Object]
-    # More that is read of each object. A part that does not decode is left out.
+    # Further types that are read from each object. A part that does not decode is left out.
     parts: tuple[Any, ...] = ()
 
 
@@ -82,7 +85,7 @@ class _SecuredContainer(Fields):
 
 
 class _AdmittedSpec(_SecuredContainer):
-    """What admission reads beyond `PodSpec`. Of a volume it reads only the kind."""
+    """What admission reads of a pod beyond `PodSpec`. It reads only the kind of each volume."""
 
     containers: tuple[_SecuredContainer, ...] = ()
     init_containers: tuple[_SecuredContainer, ...] = ()

@@ -16,10 +16,10 @@ time. A file that another tool has laid out differently still opens, but with mo
 """
 
 KIND = "Snapshot"
-# Adding a kind or a field needs no new format. Every earlier format must go on opening.
+# Adding a kind or a field needs no new format. Ballast must go on opening every earlier format.
 FORMAT = 1
 
 OBJECT_OPENING = b'{"metadata":{'
 
-# Of the text, once it is decompressed. 150,000 pods take about a fifth of this.
+# The limit on the decompressed text. A cluster of 150,000 pods takes about a fifth of this.
 MAX_BYTES = 1 << 30

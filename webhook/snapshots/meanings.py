@@ -15,12 +15,12 @@ from webhook.culling.notebook import Key
 
 
 class Meaning(Enum):
-    NAME = auto()  # Somebody chose it, and it matters only in how it compares with other names.
+    NAME = auto()  # Somebody chose the text. It matters only how it compares with other names.
     FIXED = auto()  # A word of the API, a label's key, a time, an amount or a fact about hardware.
     PROSE = auto()  # A sentence with names in it.
     DOCUMENT = auto()  # JSON or YAML, whose own fields are listed here.
     PAIRS = auto()  # Labels, as in "zone=a,rack=3 (LeastLoaded)".
-    CLOCKS = auto()  # A hub's clocks, under its users' names.
+    CLOCKS = auto()  # When each user of a JupyterHub was last active, by the user's name.
     DROPPED = auto()
 
 
@@ -48,7 +48,7 @@ _FIXED = """
     used.* min.* max.* default.* defaultRequest.* maxLimitRequestRatio.* resources.* headroom.*
     maxLimitRatio.* keepPerFree.*.* capacity.*.* counters.*.* attributes.*.* rules.*.*
 """
-# By the field's name, or by its parent's and its own. A star stands for any key.
+# A key is a field's name, or its parent's name and its own. A star stands for any name.
 FIELDS = (
     dict.fromkeys(_NAMES.split(), Meaning.NAME)
     | dict.fromkeys(_FIXED.split(), Meaning.FIXED)
@@ -68,7 +68,7 @@ _SETTLED = (
     *(*_SWITCHES, *Key, "autoscaling.keda.sh/paused-replicas"),
     *("deployment.kubernetes.io/desired-replicas", "rollout.argoproj.io/desired-replicas"),
 )
-# Any other annotation that is saved holds a name, or matters only by being there.
+# Any other saved annotation either holds a name, or matters only by being there.
 ANNOTATIONS = (
     dict.fromkeys(_SETTLED, Meaning.FIXED)
     | dict.fromkeys((Key.WARNING, Key.PROBLEM, Key.STOP_REASON), Meaning.PROSE)
@@ -76,7 +76,8 @@ ANNOTATIONS = (
     | dict.fromkeys((annotations.PREFERENCE, annotations.AUDIT), Meaning.PAIRS)
 )
 
-# Labels whose values Ballast or an instance catalogue gives a meaning to. Their words stay.
+# The values of these labels mean something to Ballast or to an instance catalogue, so their words
+# are not replaced.
 MEANINGFUL_LABELS = re.compile(
     "|".join(map(re.escape, (*_SWITCHES, annotations.RESERVE)))
     + r"|(beta\.|node\.)?kubernetes\.io/(os|arch|instance-type)|[\w.-]+\.kubernetes\.io/region"
@@ -96,7 +97,8 @@ KNOWN_NAMES = " ".join(
         *(DEFAULT_NAMESPACE, *DEFAULTS.schedulers, *Mode, *map(str.lower, Mode)),
     )
 )
-# What the scheduler, the budget controller and Ballast's filter say, apart from names.
+# The words in the messages of the scheduler, the disruption controller and Ballast's filter, apart
+# from names.
 PROSE_WORDS = frozenset(
     """
     a affinity all already an and another anti any are available be because bind bound cannot

@@ -25,13 +25,17 @@ def pseudonyms(words: Set[str], kept: Set[str]) -> dict[str, str]:
 
 
 def _between(after: str, before: str, words: list[str]) -> list[str]:
-    """As many new words as `words`, in order. None is a number, which Gt and Lt would compare."""
+    """One new word for each of `words`, in order, that sorts between `after` and `before`.
+
+    No new word is a number, because the operators Gt and Lt would compare it.
+    """
     width = len(str(len(words)))
     for stem in _stems(after):
         end = "x" * stem.isdecimal()
         if after < f"{stem}{0:0{width}}{end}" and f"{stem}{len(words)}{end}" < before:
             return [f"{stem}{number:0{width}}{end}" for number in range(1, len(words) + 1)]
-    return words  # Such as "10", between "1" and "100", which give it away in any case.
+    # No other word fits. "10" is an example, between "1" and "100", which give it away in any case.
+    return words
 
 
 def _stems(after: str) -> Iterator[str]:

@@ -24,7 +24,7 @@ from webhook.kube.saved import Items, ListName, ListScope, Origin, SavedCluster,
 from webhook.snapshots import layout
 from webhook.snapshots.spool import Spool, cut_short, spooled
 
-# Shows how far a loop over these things has come, under a title.
+# A function that shows, under a title, how far a loop over some things has come.
 Track = Callable[[Iterable[Any], str], Iterable[Any]]
 
 _MOMENT = re.compile(rb'"(?:creationTimestamp|last(?:Heartbeat|Transition)Time)": ?"([^"]{20})"')
@@ -103,7 +103,8 @@ def open_snapshot(path: Path, track: Track = lambda things, _: things) -> SavedC
 
 
 def _read_file(spool: Spool, source: str, dump: "_Dump", track: Track) -> SavedCluster | None:
-    """A snapshot is returned. Anything else is added to the dump."""
+    """Return the file's cluster if the file is a snapshot. Otherwise add its objects to the dump.
+    """
     runs: list[tuple[int, int]] = []
     if stored := _FORMAT.match(spool.read(0, 100)):
         _require_known(int(stored[1]), source)
@@ -129,7 +130,11 @@ def _require_known(format_: int, source: str) -> None:
 
 
 def _outline(spool: Spool, runs: list[tuple[int, int]]) -> bytes:
-    """The text, with a number in place of each run of objects. `runs` gets where each one is."""
+    """The file's text, with a number in place of each run of objects.
+
+    The number is an index into `runs`, to which this adds each run's position and length. The
+    objects are then read from the spool a page at a time, and are never all in memory.
+    """
     kept: list[bytes] = []
     position = length = 0
     spool.file.seek(0)
@@ -147,7 +152,10 @@ def _outline(spool: Spool, runs: list[tuple[int, int]]) -> bytes:
 
 
 def _documents(text: bytes, source: str) -> Items:
-    """As JSON. Plain JSON is not parsed into Python's objects, and so may be far larger."""
+    """The file's documents, each as JSON.
+
+    A JSON file is not parsed into Python objects, so it may be far larger than a YAML file.
+    """
     is_truncated = False
     try:
         whole = decoder_of(msgspec.Raw)(text)
@@ -207,14 +215,15 @@ def _as_cluster(
 
 @lru_cache(maxsize=256)
 def _misspelt(kind: str) -> str | None:
-    """The kind of the view that this one is, but for case and punctuation."""
+    """The known kind that this one misspells only in case or punctuation, if there is one."""
     plain = re.sub(r"\W", "", unicodedata.normalize("NFKC", kind)).lower()
     known = (each.kind for each in resources_of_view().values())
     return next((each for each in known if each.lower() == plain and each != kind), None)
 
 
 class _Dump:
-    """Objects that kubectl printed. A kind was read if it has an object, or a list of its own."""
+    """The objects that kubectl printed. A kind counts as read if it has an object or its own list.
+    """
 
     def __init__(self) -> None:
         self._objects = defaultdict[ListName, dict[str, msgspec.Raw]](dict)
@@ -239,12 +248,12 @@ class _Dump:
             self._put(item, value.api_version, kind, source)
 
     def _put(self, text: msgspec.Raw, api_version: str, kind: str, source: str) -> None:
-        """The items of a list such as a PodList do not repeat their kind."""
+        """Add one object. `kind` is the list's, as the items of a PodList do not repeat theirs."""
         value = _decode_value(text)
         kind, metadata = value.kind or kind, value.metadata
         if not (kind and metadata and metadata.name):
             raise InvalidInput(f"{source} holds an object with no kind or no name; name {_WANTED}")
-        if meant := _misspelt(kind):  # Its object would else be left out in silence.
+        if meant := _misspelt(kind):  # Otherwise the object would be left out in silence.
             raise InvalidInput(f"{source}: write the kind {kind[:40]!r} as {meant}")
         if kind == PODS.kind and not (metadata.uid and metadata.namespace):
             raise InvalidInput(
@@ -261,20 +270,24 @@ class _Dump:
 
     @property
     def is_of_one_namespace(self) -> bool:
-        """Whether `kubectl get` lacked -A. Real kubelets, which report images, run system pods."""
+        """Whether `kubectl get` was run without -A.
+
+        A cluster with real kubelets has system pods, and so more than one namespace. Only a real
+        kubelet reports images.
+        """
         spaces = {key.partition("/")[0] for objects in self._objects.values() for key in objects}
         nodes = self._objects.get(ListName.of(NODES.api_version, NODES.kind), {}).values()
         return len(spaces - {""}) == 1 and any(_decode_node(each).status.images for each in nodes)
 
     def as_cluster(self, source: str, has_every_namespace: bool) -> SavedCluster:
-        """A dump does not say when it was made, so the newest time in it stands for that."""
+        """A dump does not say when it was made, so its newest timestamp stands in for that."""
         pods = self._objects.get(ListName.of(PODS.api_version, PODS.kind), ())
         origin = Origin(
             taken=format_timestamp(parse_timestamp(self._newest.decode(errors="replace")) or 0),
             namespaces=tuple(sorted({key.partition("/")[0] for key in pods})),
             has_every_namespace=has_every_namespace,
         )
-        lists = {  # In the API server's order, by which ties are broken.
+        lists = {  # The objects are sorted as the API server sorts them, as order breaks ties.
             name: SavedList(
                 self._versions[name], partial(iter, [[objects[key] for key in sorted(objects)]])
             )

@@ -1,4 +1,4 @@
-"""A file's text, decompressed and set aside, so that a large one is never in memory at once."""
+"""Holds a file's decompressed text in a temporary file, so that it is never all in memory."""
 
 import gzip
 import os
@@ -20,7 +20,7 @@ _IN_MEMORY = 32 << 20
 
 
 class Spool:
-    """Threads may share it, but for `file`."""
+    """Several threads may call `append` and `read`. Only one may use `file` directly."""
 
     def __init__(self) -> None:
         self.file: IO[bytes] = SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
@@ -30,7 +30,7 @@ class Spool:
         self.file.close()
 
     def append(self, text: bytes) -> tuple[int, int]:
-        """Returns what to pass to `read`."""
+        """Returns the text's position and size, which `read` takes."""
         with self._lock:
             return self.file.seek(0, os.SEEK_END), self.file.write(text)
 
@@ -41,7 +41,7 @@ class Spool:
 
 
 def spooled(path: Path, room: int = MAX_BYTES) -> tuple[Spool, int]:
-    """The text and its size. Past `room` bytes it is refused."""
+    """The file's text and its size. Text that is longer than `max_bytes` is refused."""
     source, spool = source_name(path), Spool()
     too_large = InvalidInput(
         f"{source} is past the limit for a snapshot, which is {MAX_BYTES >> 30} GiB uncompressed"

@@ -18,7 +18,7 @@ from webhook.snapshots.spool import GZIP
 
 
 def require_replaceable(path: Path) -> None:
-    """`ballast snapshot web.yaml` is more likely a slip than a wish to lose that manifest."""
+    """Refuse to overwrite a file that is no snapshot. `ballast snapshot web.yaml` is a mistake."""
     with suppress(OSError, EOFError):
         if str(path) != STDIN and path.is_file():
             with path.open("rb") as file:
@@ -29,7 +29,8 @@ def require_replaceable(path: Path) -> None:
 
 
 def write_snapshot(saved: SavedCluster, path: Path) -> None:
-    """A name that ends in .gz is compressed. An earlier file stays until the new one is whole."""
+    """Compress the file if its name ends in .gz. An earlier file stays until this one is complete.
+    """
     if str(path) == STDIN:
         _write(saved, sys.stdout.buffer, is_compressed=False)
         return

@@ -49,7 +49,7 @@ def is_known(document: Document) -> bool:
 
 
 def pod_sets_of(document: Document, others: Sequence[Document]) -> list[PodSet] | None:
-    """None if it is not known what pods the resource makes."""
+    """The resource's pods, or None if Ballast does not know what pods it makes."""
     body = Field(document.body)
     written = Written(document, document.metadata.name or "unnamed", body.at("spec"), others)
     reader = _READERS.get((document.group, document.kind))

@@ -1,4 +1,4 @@
-"""Resources that run a job, whose pods are all taken to run at once."""
+"""Custom resources that run a job. Ballast assumes that all of a job's pods run at once."""
 
 from collections.abc import Iterator
 
@@ -15,7 +15,8 @@ def parallel_pods(job: Field) -> int:
 
 
 def training_job(written: Written) -> Iterator[PodSet]:
-    """Each framework names the field after itself: pytorchReplicaSpecs, tfReplicaSpecs."""
+    """Each framework has its own name for the field, such as pytorchReplicaSpecs or tfReplicaSpecs.
+    """
     marks = {"training.kubeflow.org/job-name": written.name}
     for roles in (
         written.spec.at(key) for key in written.spec.json() if key.endswith("ReplicaSpecs")
@@ -31,7 +32,7 @@ def ray(written: Written) -> Iterator[PodSet]:
     if written.document.kind == "RayCluster":
         marks = {"ray.io/cluster": written.name}
     elif not (spec := spec.at("rayClusterSpec") or spec.at("rayClusterConfig")):
-        return  # A job for a cluster that exists already.
+        return  # The job runs on a Ray cluster that exists already.
     head = labelled(spec.at("headGroupSpec", "template").json(), {"ray.io/node-type": "head"})
     yield PodSet("head", 1, head, marks)
     for group in spec.at("workerGroupSpecs").each():

@@ -1,4 +1,4 @@
-"""Resources for databases, queues and monitoring. Their operators write most of the pod."""
+"""Custom resources for databases, queues and monitoring. Their operators write most of the pod."""
 
 from collections.abc import Iterator
 
@@ -51,7 +51,7 @@ def kafka(written: Written) -> Iterator[PodSet]:
 
 
 def kafka_node_pool(written: Written) -> Iterator[PodSet]:
-    """What a pool leaves out comes from its Kafka."""
+    """A KafkaNodePool takes each setting that it leaves out from its Kafka."""
     cluster = (written.document.metadata.labels or {}).get(_KAFKA_CLUSTER, "")
     inherited: Json = {}
     for each in written.beside("Kafka"):
@@ -123,7 +123,8 @@ def prometheus(written: Written) -> Iterator[PodSet]:
 
 
 def cloud_native_pg(written: Written) -> Iterator[PodSet]:
-    """Its `affinity` is of a shape of its own, and holds the selector and the tolerations too."""
+    """CloudNativePG's `affinity` has its own shape, with the node selector and the tolerations too.
+    """
     spec, marks = written.spec, {"cnpg.io/cluster": written.name}
     wishes = spec.at("affinity")
     affinity = wishes.only("nodeAffinity")

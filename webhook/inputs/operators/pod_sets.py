@@ -1,4 +1,4 @@
-"""What an operator's resource comes down to, and the pieces that most readers share."""
+"""The pods that a custom resource makes, and the helpers that most of its readers share."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from types import MappingProxyType
@@ -16,7 +16,7 @@ _COPIED = (
 
 
 class Written(NamedTuple):
-    """A custom resource, and the objects that came with it."""
+    """A custom resource, and the other objects in the same files."""
 
     document: Document
     name: str
@@ -30,16 +30,18 @@ class Written(NamedTuple):
 
 
 class PodSet(NamedTuple):
-    """Identical pods."""
+    """A number of identical pods."""
 
     role: str  # Empty if the resource has only one set.
     replicas: int
     template: Json
-    marks: Labels = MappingProxyType({})  # The operator's labels that tell these pods from others.
-    most: int | None = None  # If the resource scales itself. `replicas` is then its minimum.
-    controller: str = ""  # The built-in kind that owns the pods, if the operator does not.
+    # The operator adds these labels, which tell these pods from others.
+    marks: Labels = MappingProxyType({})
+    # It is set if the resource scales itself. `replicas` is then the minimum.
+    most: int | None = None
+    controller: str = ""  # The built-in kind that owns the pods, unless the operator owns them.
     is_whole: bool = False  # Whether the operator adds nothing to the template but labels.
-    claims: Sequence[Json] = ()  # Like a StatefulSet's volumeClaimTemplates.
+    claims: Sequence[Json] = ()  # These are like a StatefulSet's volumeClaimTemplates.
 
 
 def claim_template(name: str, storage_class: Field, size: str) -> Json:
@@ -64,7 +66,7 @@ def template_of(
 
 
 def flat_template(field: Field, container: str, default: Mapping[str, str] | None = None) -> Json:
-    """For a resource that has `resources` beside the fields of a pod's spec."""
+    """The template of a resource that has `resources` beside the fields of a pod's spec."""
     resources = field.at("resources").json() or {"requests": default}
     return template_of(field.only(*_COPIED), container, resources)
 

@@ -21,7 +21,7 @@ def like_a_deployment(written: Written) -> Iterator[PodSet]:
 
 
 def has_a_deployments_shape(document: Document) -> bool:
-    """Many operators copy it. Both the count and the containers must be there to believe that."""
+    """Whether the spec has replicas and a template with containers. Many operators copy that."""
     match document.body:
         case {"spec": {"replicas": int(), "template": {"spec": {"containers": [_, *_]}}}}:
             return True
@@ -82,7 +82,7 @@ def inference_service(written: Written) -> Iterator[PodSet]:
         if model := next(filter(None, map(component.at, _KSERVE_MODELS)), None):
             main = main | model.only("resources")
         elif others and not main["resources"].get("requests") and len(main) == 2:
-            main, *others = others  # The author's first container is the server, by any name.
+            main, *others = others  # The first container is the server, whatever its name.
         resources = Field(main).at("resources")
         limits = resources.at("limits").json()
         requests = _KSERVE_REQUESTS | limits | resources.at("requests").json()

@@ -1,4 +1,4 @@
-"""Whether a change would break a rollout, the survival of a zone's loss, or a drain.
+"""Decides whether a change would stall a rollout, block a drain or not survive a zone's loss.
 
-The change is played on a fork of the view, and what-if then answers for that fork.
+The change is applied to a fork of the view, and what-if then answers its questions for that fork.
 """

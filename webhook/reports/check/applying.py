@@ -1,4 +1,4 @@
-"""Applies a change to a fork, and lets the controllers run until nothing moves."""
+"""Applies a change to a fork of the view, and runs the controllers until no pod moves."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -27,18 +27,19 @@ from webhook.reports.check.stage import FullStage
 from webhook.reports.rollouts.controllers import Goal, Reconciler, reconciler_of
 from webhook.reports.rollouts.stage import Setback
 
-# Enough to compete for every place that the loss of a zone could open.
+# A workload leaves at most this many Pending pods in the fork. They are enough to compete for every
+# place that the loss of a zone could open.
 _MOST_PENDING = 100
 
 
 class Played(NamedTuple):
     stage: FullStage
     reconcilers: list[Reconciler]
-    evicted: list[Setback]  # Preempted pods that do not come back.
+    evicted: list[Setback]  # The preempted pods that do not come back.
 
 
 def with_objects(view: ClusterView, change: Change, around: Surroundings) -> ClusterView:
-    """A fork with all that the files hold but workloads."""
+    """A fork that has every object in the files, except the workloads."""
     fork = view.fork()
     around.add_policies_to(fork)
     feeds = feeds_of(fork)
@@ -89,7 +90,7 @@ def play(
     settings: Settings | None,
     goals: Iterable[tuple[Goal, Document]],
 ) -> Played:
-    """Each goal comes with its manifest."""
+    """Scale and roll out each workload on a new fork. Each goal comes with its manifest."""
     stage, reconcilers = FullStage(view, settings), []
     for goal, document in goals:
         _set_controllers(stage.view, goal, document)
@@ -119,7 +120,8 @@ def play(
 
 
 def _set_controllers(fork: ClusterView, goal: Goal, document: Document) -> None:
-    """The workload's own record, and those of the ReplicaSets that its pods will have."""
+    """Store the workload's own record, and the records of the ReplicaSets that will own its pods.
+    """
     name, owners = goal.name, [m.pod.identity.owner for m in (goal.current, goal.next) if m]
     own = Owner(document.api_version, name.kind, name.name, f"new/{name}")
     if kind := kind_of(own):
@@ -145,13 +147,14 @@ def _set_controllers(fork: ClusterView, goal: Goal, document: Document) -> None:
                 replicas=goal.size, refused=False
             )
             fork.set_controller(kind, name.namespace, owner.name, record)
-            if parent := fork.controllers.deployment_of(name.namespace, owner):  # An operator's.
+            # An operator made it.
+            if parent := fork.controllers.deployment_of(name.namespace, owner):
                 resized = parent._replace(replicas=goal.size)
                 fork.set_controller(Kind.DEPLOYMENTS, name.namespace, owner.workload[1], resized)
 
 
 def _record_sizes(fork: ClusterView, reconciler: Reconciler) -> None:
-    """After a rollout, each ReplicaSet wants the pods that it has, and the newest all the rest."""
+    """After a rollout, each old ReplicaSet wants only the pods that it still has."""
     goal = reconciler.goal
     newest = (goal.next or goal.current).pod.identity.owner
     for owner in {pod.identity.owner for pod in goal.running} - {newest}:

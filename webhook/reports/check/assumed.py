@@ -1,4 +1,4 @@
-"""The cluster that is assumed when there is none: ample nodes in three zones."""
+"""The cluster that `check` assumes when it is given none: ample nodes in three zones."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -43,7 +43,7 @@ def assumed_view(change: Change) -> ClusterView:
 
     pools = dict.fromkeys([(), *map(_labels_for, pods)])
     most = {scale.target: scale.most for _, scale in change.scale_ranges}
-    loners = 0  # Pods that may each need a node to themselves.
+    loners = 0  # Each of these pods may need a node to itself.
     for workload, pod in zip(change.workloads, pods, strict=True):
         if _minds_its_node(pod) and workload.kind != "DaemonSet":
             loners += max(workload.replicas, workload.pods.most or 0, most.get(str(workload), 0))
@@ -73,7 +73,7 @@ def _named(pod: PodRecord, *keys: str) -> list[str]:
 
 
 def _zonal_tests(pods: list[PodRecord], change: Change) -> list[Requirement]:
-    """What pods, volumes and storage classes ask of a zone's label, in any of its spellings."""
+    """What pods, volumes and StorageClasses require of any label that names a zone."""
     tests = [each for pod in pods for each in _requirements(pod)]
     for document in change.documents:
         reaches: tuple[Reach, ...] = ()
@@ -96,7 +96,7 @@ def _zone_names(tests: list[Requirement]) -> list[str]:
 
 
 def _add_companions(view: ClusterView, pods: list[PodRecord]) -> None:
-    """Pods that a pod affinity asks for, and that no file has, are taken to run on every node."""
+    """If a pod affinity asks for pods that are in no file, assume that every node runs one."""
     terms = dict.fromkeys(term for pod in pods for term in pod.placement.affinity)
     for number, term in enumerate(terms):
         if not any(term.selector.matches(pod.identity.labels) for pod in pods):
@@ -115,7 +115,7 @@ def _topology_keys(pod: PodRecord) -> list[str]:
 
 
 def _domain(key: str, zone: str, node: str) -> str:
-    """Of a key that Ballast does not know, each node is a domain."""
+    """A node's value of a topology key. If Ballast does not know the key, each node is a domain."""
     return zone if _is_zonal(key) else "region" if "region" in key.lower() else node
 
 
@@ -125,7 +125,7 @@ def _minds_its_node(pod: PodRecord) -> bool:
 
 
 def _labels_for(pod: PodRecord) -> tuple[tuple[str, str], ...]:
-    """Those of a node that the pod's first alternative accepts, if any could be."""
+    """The labels of a node that meets the pod's first node selector term, if any node could."""
     tests = [e for term in alternatives(pod.placement.rules)[:1] for e in term.labels.requirements]
     return _labels_meeting([e for e in tests if not (_is_zonal(e.key) or e.key == HOSTNAME)])
 
@@ -152,7 +152,7 @@ def _add_storage(view: ClusterView, pods: list[PodRecord], around: Surroundings)
         for name in pod.claims:
             if name in written:
                 classes.append(Field(written[name].body).at("spec", "storageClassName").text())
-            else:  # Nothing says that it ties the pod to a zone.
+            else:  # The claim is in no file, so nothing says that it ties the pod to a zone.
                 shared = VolumeRequest(None, access_modes=frozenset({"ReadWriteMany"}))
                 storage.set_claim(pod.namespace, name, ClaimRecord("", shared))
     for name in {each or "" for each in classes} - {"default"}:

@@ -18,7 +18,10 @@ def selected(view: ClusterView, namespace: str, budget: BudgetRecord) -> list[Po
 
 
 def _counted(view: ClusterView, budget: BudgetRecord, pods: list[PodRecord]) -> BudgetRecord:
-    """A number in minAvailable goes by the pods. All else goes by their controllers' sizes."""
+    """A budget expects the pods that exist if its minAvailable is a number.
+
+    With a percentage or with maxUnavailable, it expects as many pods as their controllers want.
+    """
     expected, failure = len(pods), budget.failure
     if budget.min_available is None and budget.max_unavailable is None:
         expected = 0

@@ -1,4 +1,4 @@
-"""Warnings about manifests that pass today, but by luck or to no purpose."""
+"""Warnings about manifests that pass, but only by luck, or that have no effect."""
 
 from collections.abc import Iterable, Iterator
 from functools import partial

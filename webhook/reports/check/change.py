@@ -1,4 +1,4 @@
-"""The manifests to apply, sorted by what each does to a cluster's pods."""
+"""The manifests to apply, grouped by what each one does to a cluster's pods."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -20,7 +20,7 @@ _NOT_APPLIED_BY_HELM = {"test", "test-success", "pre-delete", "post-delete"}
 _CLUSTER_SCOPED = {"PriorityClass", "RuntimeClass", RESERVE_POLICIES.kind} | {
     each.kind for each in resources_of_view().values() if not each.namespaced
 }
-# Of the kinds that the view holds, `with_objects` applies these from the files.
+# If the files have an object of one of these kinds, `with_objects` puts it in the view.
 _APPLIED = (
     *(Kind.NAMESPACES, Kind.QUOTAS, Kind.BUDGETS, Kind.NODE_POOLS),
     *(Kind.CLAIMS, Kind.VOLUMES, Kind.STORAGE_CLASSES),
@@ -28,12 +28,12 @@ _APPLIED = (
     *(Kind.SPREAD_POLICIES, Kind.TEAM_POLICIES, Kind.CAPACITY_POLICIES),
     *(Kind.WEBHOOKS, Kind.VALIDATING_WEBHOOKS),
 )
-# Most charts have some of these kinds, and they place no pod.
+# These kinds are passed over in silence. Most charts have some of them, and they place no pod.
 _COMMON = (
     *(Kind.SERVICES, Kind.AUTOSCALER_STATUS, Kind.AUTOSCALER_BINDINGS, Kind.POOL_EVENTS),
     Kind.CLUSTER_INFOS,
 )
-# Any other kind of the view may change an answer, so a verdict says that it was not applied.
+# Any other kind in the view may change an answer, so the verdict says that it was not applied.
 # A ReservePolicy is not in the view, but it decides which nodes an autoscaler adds or keeps.
 _NOT_APPLIED = {RESERVE_POLICIES.kind} | {
     each.kind for kind, each in resources_of_view().items() if kind not in (*_APPLIED, *_COMMON)
@@ -47,12 +47,14 @@ def name_of(document: Document) -> ObjectName:
 
 
 def is_hook(document: Document) -> bool:
-    """Helm waits for such a pod to end. A hook of any other kind stays."""
+    """Whether this is a Job or a Pod that Helm waits for. A hook of any other kind stays for good.
+    """
     return document.kind in ("Job", "Pod") and _HOOK in (document.metadata.annotations or ())
 
 
 class Change:
-    """Reading it needs no cluster, so that a bad file is told so at once."""
+    """The manifests of a change. Reading them needs no cluster, so a bad file is reported at once.
+    """
 
     def __init__(self, paths: Iterable[str | Path] = ()) -> None:
         self.files: list[str] = []
@@ -65,14 +67,17 @@ class Change:
         self.set_namespace("default")
 
     def set_namespace(self, namespace: str) -> None:
-        """For the objects that name none. Of two with one name, the later is what stays applied."""
+        """Set the namespace of the objects that name none, and group the objects again.
+
+        If two objects have the same name, the later one wins, as it does with `kubectl apply`.
+        """
         placed = [(each.in_namespace(namespace), at) for each, at in self._written]
         latest = {(each.group, name_of(each)): each for each, _ in placed}
         self.positions = {name_of(each): at for each, at in placed}
         self.documents = [each for each in latest.values() if not self._is_made_by_another(each)]
         self.workloads: list[Workload] = []
         self.scale_ranges: list[tuple[Document, ScaleRange]] = []
-        self.unknown: list[ObjectName] = []  # These may make pods or move them.
+        self.unknown: list[ObjectName] = []  # Ballast cannot tell how these objects affect pods.
         for each in self.documents:
             if scale := scale_range_of(each):
                 self.scale_ranges.append((each, scale))
@@ -91,7 +96,9 @@ class Change:
         return any(claims) or any(v.persistent_volume_claim or v.ephemeral for v in volumes)
 
     def _is_made_by_another(self, document: Document) -> bool:
-        """`kubectl get all` prints the ReplicaSets and the pods of a Deployment beside it."""
+        """Whether the object's controller is in the files too, as in the output of `kubectl get
+        all`.
+        """
         owner = document.metadata.controller
         return owner is not None and (owner.kind, document.namespace, owner.name) in self.positions
 

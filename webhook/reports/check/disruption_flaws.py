@@ -1,4 +1,4 @@
-"""Asks what-if about each zone and each node, and gathers its answers by the object at fault."""
+"""Asks what-if about each zone and each node, and groups its answers by the object at fault."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Set
@@ -22,9 +22,9 @@ from webhook.reports.whatif.assessment import Ballast, assess
 from webhook.reports.whatif.displacement import WorkloadKey
 from webhook.reports.whatif.disruptions import Disruption
 
-# A drain gets past these with a flag, or with kubectl in place of an autoscaler.
+# These blockers only cause a warning. `kubectl drain` gets past each one, at most with a flag.
 _ONLY_WARNINGS = (BlockerKind.LOCAL_DATA, BlockerKind.OPT_OUT)
-# What-if's own remedy names a flag that check does not have.
+# What-if's own remedy names a flag that `check` does not have.
 _DELETE_DATA = "pass --delete-emptydir-data to kubectl drain, if the data may go"
 _SURGE = "run Ballast with --surge-evictions"
 _BUDGET = "PodDisruptionBudget"
@@ -37,7 +37,10 @@ def ask(
     *,
     remedies: bool | Set[WorkloadKey] = False,
 ) -> tuple[Answer | None, list[Flaw]]:
-    """The disruptions are all losses or all drains. Each flaw is told by its worst one."""
+    """What-if's answer, and the problems in it. The disruptions must be all losses or all drains.
+
+    If several disruptions cause one problem, the worst of them gives the problem its message.
+    """
     if not disruptions:
         return None, []
     answer = assess(view, disruptions, ballast, remedies=remedies, compares=False)
@@ -59,7 +62,7 @@ def ask(
 
 
 def drains_behind(view: ClusterView, flaws: Iterable[Flaw]) -> set[str]:
-    """The nodes whose drain could show the same flaws in this view."""
+    """The nodes whose drain could show the same problems in this view."""
     nodes, objects = set[str](), defaultdict[str, set[ObjectName]](set)
     for flaw in flaws:
         if flaw.disruption and flaw.disruption.is_drain:
@@ -88,7 +91,7 @@ def _flaws_in(scenario: Scenario, disruption: Disruption) -> Iterator[Flaw]:
 
 
 def _gravity(row: WorkloadOutcome) -> Gravity | None:
-    """None if it meets its requirement. An invalid annotation is a flaw of its own."""
+    """None if the workload meets its requirement. An invalid annotation is reported separately."""
     short = max(0, row.must_serve - row.kept_serving)
     # A StatefulSet's pod may be counted both as not replaced and as Pending.
     waiting = row.pending - row.already_pending + row.unreplaced
@@ -152,7 +155,8 @@ def _summary(cases: Collection[Flaw]) -> Flaw:
         zones=0 if is_drain else len(cases),
     )
     remedy = worst.remedy
-    if len({each.remedy for each in cases}) > 1:  # New nodes, say, make up for one zone alone.
+    # New nodes, for example, help only with one zone's loss.
+    if len({each.remedy for each in cases}) > 1:
         each_own = ((e.disruption.name, e.remedy) for e in cases if e.disruption and e.remedy)
         remedy = "; ".join(f"for {name.rpartition('=')[2]}, {text}" for name, text in each_own)
     message = f"{event}, {worst.message}{also}"

@@ -1,4 +1,4 @@
-"""A finding before it is known to be new or old, with what it takes to tell."""
+"""A problem that a simulation has found. It becomes a new finding, an old one or a warning."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -9,13 +9,17 @@ from webhook.reports.whatif.disruptions import Disruption
 
 
 class Gravity(NamedTuple):
-    short: int = 1  # How many pods it lacks of what must run or serve.
+    short: int = 1  # How many pods the workload lacks, of those that must run or serve.
     unrecovered: int = 0
-    recovered: int = 0  # The pods that run in the end.
-    zones: int = 0  # How many would each cause this.
+    recovered: int = 0  # How many pods run in the end.
+    zones: int = 0  # How many zones would each cause the problem if they were lost.
 
     def exceeds(self, before: "Gravity") -> bool:
-        """Another size changes each count. It is worse if fewer run, and a smaller share too."""
+        """Whether the problem is worse than it was before the change.
+
+        A change of replicas changes every count. So recovery is worse only if fewer pods run in the
+        end, and those pods are also a smaller share of the workload.
+        """
         is_smaller_share = self.unrecovered * before.recovered > before.unrecovered * self.recovered
         is_emptier = self.recovered < before.recovered and is_smaller_share
         if self.short > before.short or is_emptier or (self.unrecovered and not before.unrecovered):
@@ -29,11 +33,11 @@ class Flaw(NamedTuple):
     message: str
     remedy: str = ""
     gravity: Gravity = Gravity()
-    fails: bool = True  # Otherwise it is a warning.
+    fails: bool = True  # False for a warning.
     is_certainly_new: bool = False
-    variant: str = ""  # Tells apart several flaws of one rule in one object.
-    disruption: Disruption | None = None  # In which what-if can look for a remedy.
-    likewise: tuple[Disruption, ...] = ()  # Others that cause it.
+    variant: str = ""  # This tells apart several problems of one rule in one object.
+    disruption: Disruption | None = None  # What-if can seek a remedy in this disruption.
+    likewise: tuple[Disruption, ...] = ()  # The other disruptions that cause the problem.
 
     @property
     def id(self) -> str:
@@ -42,7 +46,7 @@ class Flaw(NamedTuple):
 
 
 def by_id(flaws: Iterable[Flaw]) -> dict[str, Flaw]:
-    """Of several with one id, the first."""
+    """If several problems have the same id, the first is kept."""
     found: dict[str, Flaw] = {}
     for each in flaws:
         found.setdefault(each.id, each)

@@ -1,4 +1,4 @@
-"""Every flaw of the cluster with a change, or without it, at one end of the autoscalers' ranges."""
+"""Simulates the cluster with a change or without it, and finds every problem that it then has."""
 
 from collections.abc import Container, Iterator, Sequence
 from functools import cached_property
@@ -22,7 +22,8 @@ from webhook.reports.whatif.disruptions import each_drain, losses
 from webhook.reports.whatif.headcounts import Headcounts
 from webhook.reports.whatif.requirements import Requirements
 
-# A remedy is sought for each zone of any region. Two drains show whether it depends on the node.
+# A problem's remedy is sought in at most this many of its disruptions. Six losses cover the zones
+# of any region, and two drains show whether the remedy depends on the node.
 _MOST_LOSSES, _MOST_DRAINS = 6, 2
 
 
@@ -37,7 +38,8 @@ class Inspection:
         *,
         is_changed: bool,
     ) -> None:
-        """Unless an installation of Ballast is `assumed`, it is read from the view."""
+        """Apply the targets at one scale. If `assumed` is None, the view says if Ballast enforces.
+        """
         self._start, self._is_changed = view, is_changed
         self._targets = {each.name: each for each in targets if is_changed or each.live}
         self._goals = {name: each.goal(end, is_changed) for name, each in self._targets.items()}
@@ -59,7 +61,7 @@ class Inspection:
         return Requirements(Headcounts(self.view))
 
     def flaws(self, drained: Container[str] | None, *, loses_zones: bool = True) -> dict[str, Flaw]:
-        """`drained` are the nodes to drain, each by itself. None stands for all."""
+        """The problems by id. Each node in `drained` is drained by itself, and None means all."""
         view, nodes = self.view, self.view.nodes
         zones = losses(nodes, ZONE) if loses_zones and ZONE in nodes.label_keys else []
         drains = [
@@ -75,7 +77,7 @@ class Inspection:
         return by_id(found)
 
     def with_remedies(self, flaws: Sequence[Flaw]) -> list[Flaw]:
-        """What-if tries each remedy, which is slow. So it is asked only about these."""
+        """The same problems, with remedies. What-if tries out each remedy, so this is slow."""
         lacking = [e for e in flaws if not e.remedy or e.rule is CheckRule.ZONE_LOSS]
         wanted = {(e.about.namespace, e.about.kind, e.about.name) for e in lacking}
         cases = (
@@ -113,12 +115,16 @@ class Inspection:
                 yield from self._next_rollout(each)
 
     def _next_rollout(self, reconciler: Reconciler) -> Iterator[Flaw]:
-        """A rollout that changes no rule is only tried, and the pods are left where they are."""
+        """Try a rollout of the same template, on a fork that is then thrown away.
+
+        A snapshot cannot show that only an argument or a variable has changed, so any manifest may
+        start such a rollout.
+        """
         goal, target = reconciler.goal, self._targets[reconciler.goal.name]
         running = [*reconciler.old, *reconciler.new]
         running = [pod for pod in running if self.view.pods.get(pod.namespace, pod.name)]
         if not (running and target.has_rollouts) or target.name.kind == "StatefulSet":
-            return  # A StatefulSet stops each pod first, so its successor has the same room.
+            return  # A StatefulSet stops each pod first, so the new pod has the same room.
         trial = goal._replace(running=running, next=target.later_revision(self._is_changed))
         flaw = rollout_flaws.stall(self.view, self.ballast.settings, trial, self._document(goal))
         if flaw is None:
@@ -126,7 +132,7 @@ class Inspection:
         if self._is_changed and target.is_edited and goal.next is None:
             yield flaw._replace(is_certainly_new=True)
         else:
-            # It is known that none starts now only if this one has just ended, or the pods are new.
+            # No such rollout starts now if one has just ended, or if the workload is new.
             fails = goal.next is None and target.may_exist
             message = flaw.message.replace("its rollout stops", "its next rollout would stop", 1)
             yield flaw._replace(message=message, fails=fails)

@@ -1,7 +1,6 @@
-"""An operator's resource that has pods already.
+"""An operator's custom resource that already has pods.
 
-Ballast reads no such resource from a cluster. So its running pods stand for it, and the file is
-compared with them.
+Ballast does not read such resources from a cluster. So it compares the file with the running pods.
 """
 
 from functools import cached_property
@@ -20,7 +19,7 @@ from webhook.reports.rollouts.pod_factory import PodFactory
 class OperatedTarget(CheckTarget):
     @property
     def has_rollouts(self) -> bool:
-        """How an operator surges is not known, so each pod is stopped before it is made again."""
+        """Ballast does not know how an operator surges, so each pod stops before it is replaced."""
         return False
 
     def size(self, end: End, is_changed: bool) -> int:
@@ -30,7 +29,7 @@ class OperatedTarget(CheckTarget):
 
     @cached_property
     def next(self) -> PodFactory:
-        """What a pod requests beyond the file may be the operator's, so it stays."""
+        """The next pods keep any request that is not in the file, as the operator may add it."""
         written, pod = self._new.pod, self._model
         pairs = zip(astuple(written.demand), astuple(pod.demand), strict=True)
         demand = Demand(*(_larger(*each) for each in pairs))
@@ -54,14 +53,14 @@ class OperatedTarget(CheckTarget):
 
     @cached_property
     def _model(self) -> PodRecord:
-        """A pod like those that run, with only the claims that they share."""
+        """A pod like the running ones, with only the claims that they all share."""
         assert self._sample
         shared = () if self._own_claims else self._sample.claims
         return replace(self._sample.replacement(), claims=shared)
 
     @cached_property
     def _own_claims(self) -> tuple[tuple[str, VolumeRequest], ...]:
-        """A further pod would get claims like these."""
+        """The claims that each pod has to itself. An added pod would get claims like these."""
         assert self._sample
         if not (self._new.claims or len({each.claims for each in self.running}) > 1):
             return ()
@@ -74,7 +73,7 @@ def _larger(first: Amounts, second: Amounts) -> Amounts:
 
 
 def _rules(pod: PodRecord) -> tuple[object, ...]:
-    """Those that can keep it off a node."""
+    """The rules that can keep the pod off a node."""
     placement = pod.placement
     hard = [each for each in placement.constraints if each.hard]
     return placement.rules, hard, placement.affinity, placement.anti_affinity, placement.priority

@@ -1,4 +1,4 @@
-"""The parts of a verdict that are no findings: each zone's result, where pods run, and the gaps."""
+"""The parts of a verdict beside its findings: each zone's result, where pods run, and the gaps."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -16,7 +16,7 @@ from webhook.reports.check.verdict import Whereabout, ZoneVerdict
 
 
 def zones(inspections: Sequence[Inspection]) -> list[ZoneVerdict]:
-    """A zone is survived only if it is at each end of the autoscalers' ranges."""
+    """A zone's loss is survived only if it is survived at every scale that was simulated."""
     found = dict[str, ZoneVerdict]()
     played = ((i.view.nodes, s) for i in inspections for a in i.answers for s in a.scenarios)
     for nodes, scenario in (each for each in played if each[1].name.startswith(f"{ZONE}=")):
@@ -61,7 +61,8 @@ def locations(inspection: Inspection, changed: Collection[ObjectName]) -> list[W
 def missing(inspections: Sequence[Inspection], view: ClusterView) -> list[str]:
     kinds = {kind for each in inspections for answer in each.answers for kind in answer.unreadable}
     grave = (each for each in view.skipped.failures if could_hide_a_failure([each]))
-    kinds |= {Kind.BUDGETS, Kind.QUOTAS} & {*view.unseen}  # Even if no drain was played.
+    # These are needed even if no node was drained.
+    kinds |= {Kind.BUDGETS, Kind.QUOTAS} & {*view.unseen}
     return [
         *sorted(map(str, kinds)),
         *map(str, grave),
@@ -72,7 +73,7 @@ def unknowns(targets: Sequence[CheckTarget]) -> Iterator[str]:
     subjects = defaultdict[str, list[str]](list)
     for target in targets:
         for unknown in target.next.unknowns:
-            # That flag is one of `ballast fit`.
+            # Only `ballast fit` has that flag.
             what = unknown.removesuffix("; see --server-side")
             subjects[what].append(f"{target.name.namespace}/{target.name.name}")
     return (f"{what}, for {some_of(names)}" for what, names in subjects.items())

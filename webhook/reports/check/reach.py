@@ -1,4 +1,4 @@
-"""The nodes whose drain a change could affect. To play every drain of a large cluster is slow."""
+"""Finds the nodes whose drain a change could affect. Draining every node would be slow."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection
@@ -14,10 +14,10 @@ from webhook.scheduling import evaluate, volumes
 
 
 def nodes_in_reach(view: ClusterView, written: Collection[ObjectName]) -> set[str]:
-    """`view` has the change applied, and `written` names its objects.
+    """The nodes to drain. `view` has the change applied, and `written` names its objects.
 
-    A pod with more nodes to go to in each zone than any drain has pods cannot lack room. For a
-    workload of such pods, only its own rules matter, and its fullest node shows what they do.
+    A pod cannot lack room if each zone has more nodes for it than any one drain moves pods. Only
+    its workload's own rules can then go wrong, and draining the workload's fullest node shows that.
     """
     nodes = view.nodes
     if any(each.kind == "SpreadPolicy" for each in written):
@@ -51,7 +51,7 @@ def nodes_in_reach(view: ClusterView, written: Collection[ObjectName]) -> set[st
 
 
 def _spare_nodes(view: ClusterView, pod: PodRecord, known: dict[tuple[object, ...], int]) -> int:
-    """How many nodes could take its replacement, in the zone that has fewest."""
+    """How many nodes could take the pod's replacement, in the zone that has the fewest."""
     placement = pod.placement
     if placement.affinity or any(each.hard and each.key != ZONE for each in placement.constraints):
         return 0

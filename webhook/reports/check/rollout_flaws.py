@@ -23,7 +23,7 @@ from webhook.scheduling import evaluate
 
 
 def pending_flaws(played: Played, is_waived: Callable[[PodRecord], bool]) -> Iterator[Flaw]:
-    """A workload that is stalled has that flaw alone."""
+    """Pods that would not run. A workload whose rollout stalls is reported only for that."""
     view, reported = played.stage.view, set()
     for each in played.reconcilers:
         reported.add(each.goal.name)
@@ -48,7 +48,7 @@ def pending_flaws(played: Played, is_waived: Callable[[PodRecord], bool]) -> Ite
 def stall(
     view: ClusterView, settings: Settings | None, goal: Goal, document: Document
 ) -> Flaw | None:
-    """Try a rollout by itself."""
+    """Try one rollout on a fork. Returns None if it finishes."""
     [reconciler] = play(view, settings, [(goal, document)]).reconcilers
     return stall_of(view, settings, reconciler, document) if reconciler.setback else None
 
@@ -71,7 +71,7 @@ def stall_of(
 
 
 def cannot_start(stage: FullStage, goal: Goal, factory: PodFactory) -> Flaw | None:
-    """For pods that come and go, such as a CronJob's."""
+    """Try to start one pod of a workload whose pods come and go, such as a CronJob."""
     result = FullStage(stage.view, stage.settings).start(factory.make(goal.name.name))
     if not isinstance(result, Setback):
         return None
@@ -101,7 +101,7 @@ def _explained(view: ClusterView, flaw: Flaw, setback: Setback) -> Flaw:
             remedy = f"request less {large[0]}, or add larger nodes: the largest has {size}"
         elif found.kind is CauseKind.UNKNOWN and (rules := evaluate(fork, pod).why_not()):
             cause, remedy = f"no node can take it ({'; '.join(rules)})", "loosen one of those rules"
-        elif (count := flaw.gravity.short) > 1:  # The step is for one pod.
+        elif (count := flaw.gravity.short) > 1:  # The remedy was worked out for one pod.
             whole = f"make room for all {count}, or ask for fewer or smaller pods"
             remedy = f"{whole}. For the first: {remedy}"
     return flaw._replace(message=f"{flaw.message}. {cause[:1].upper()}{cause[1:]}", remedy=remedy)

@@ -1,4 +1,4 @@
-"""A stage with all that acts on a new pod in a cluster: Ballast, preemption and autoscalers."""
+"""Starts pods with all that acts on them in a cluster: Ballast, preemption and node autoscalers."""
 
 from msgspec.structs import replace
 
@@ -20,13 +20,13 @@ class FullStage(Stage):
     def __init__(self, view: ClusterView, settings: Settings | None) -> None:
         super().__init__(as_seen_by(view, settings))
         self.settings = settings
-        self.victims: list[PodRecord] = []  # Preempted, and not yet replaced.
+        self.victims: list[PodRecord] = []  # The preempted pods that are not yet replaced.
 
     def decision(self, pod: PodRecord) -> Decision | None:
         return ask_ballast(self.view, pod, self.settings)
 
     def force(self, pod: PodRecord) -> PodRecord | Setback:
-        """It preempts, or else asks for a node. No node is added for a DaemonSet's pod."""
+        """Preempt other pods, or else add a node. No node is added for a DaemonSet's pod."""
         if (made_room := preempt(self.view, pod)) is None:
             can_grow = self.view.autoscalers.is_present and not pod.identity.belongs_to_node
             return self._on_a_new_node(pod) if can_grow else Setback(pod)
@@ -40,7 +40,7 @@ class FullStage(Stage):
         self._charge(pod, +1)
 
     def replace_victims(self) -> list[Setback]:
-        """Returns those that do not come back."""
+        """Replace the preempted pods. Returns the replacements that do not run."""
         lost = []
         while self.victims:
             victim = self.victims.pop()
@@ -55,7 +55,7 @@ class FullStage(Stage):
         return lost
 
     def _on_a_new_node(self, pod: PodRecord) -> PodRecord | Setback:
-        """The smallest that an autoscaler could add, and that would take the pod."""
+        """Bind the pod to the smallest node that an autoscaler could add for it."""
         view, sources = self.view, NodeSources(self.view, Disruption("", (), is_drain=True))
         options = [] if waits_for_a_policy(view, pod) else sources.options_for(pod)
         refusal = None

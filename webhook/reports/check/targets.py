@@ -1,4 +1,4 @@
-"""A workload that a change touches, as the files have it and as the cluster does."""
+"""A workload that a change affects, both as the files have it and as the cluster has it."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ _MOST_PODS = 150_000
 
 
 class End(StrEnum):
-    """Where the autoscalers of replicas stand."""
+    """The size of each workload that has a HorizontalPodAutoscaler or a ScaledObject."""
 
     NOW = ""
     LEAST = "at the autoscaler's minimum"
@@ -46,19 +46,19 @@ class CheckTarget:
         surroundings: tuple[Surroundings, Surroundings],
         ranges: tuple[ScaleRange | None, ScaleRange | None],
     ) -> None:
-        """Each pair is from before the change, and after it."""
+        """In each pair, the first item is from before the change and the second from after it."""
         self.name, self.workload, self.live = name_of_workload(workload), workload, live
         self._view, (self._before, self._after) = view, surroundings
         self._old_range, self.scale_range = ranges
         self.running = _pods_of(view, workload)
         self.spec = self._spec_of(workload)
-        self.has_new_domains = False  # A spread policy in the files sends its next pods elsewhere.
+        self.has_new_domains = False  # A policy in the files sends its next pods elsewhere.
         if max(workload.replicas, ranges[1].most if ranges[1] else 0) > _MOST_PODS:
             raise workload.document.error(f"a cluster can hold at most {_MOST_PODS:,} pods")
 
     @property
     def is_transient(self) -> bool:
-        """Whether its pods must be able to run, but either end soon or are not created yet."""
+        """Whether the pods only have to be able to start, since they end soon or are suspended."""
         document = self.workload.document
         is_suspended = Field(document.body).at("spec", "suspend").value is True
         return self.name.kind == "CronJob" or is_suspended or is_hook(document)
@@ -69,7 +69,7 @@ class CheckTarget:
 
     @cached_property
     def is_edited(self) -> bool:
-        """Whether the template is known to change, so that applying it starts a rollout."""
+        """Whether the template is known to change, so that applying the file starts a rollout."""
         if not (self.live and self.has_rollouts):
             return False
         if images_digest(self.live.document) not in ("", images_digest(self.workload.document)):
@@ -78,19 +78,20 @@ class CheckTarget:
 
     @cached_property
     def is_reshaped(self) -> bool:
-        """Whether its next pods differ from today's, by its template, defaults or policies."""
+        """Whether its next pods are scheduled differently, by their template, defaults or policy.
+        """
         today = self.live and self._factory(self.live, self._before, is_next=True)
         return today is not None and (self.has_new_domains or self._new.shape != today.shape)
 
     @property
     def is_affected(self) -> bool:
-        """Whether other objects in the files bear on its next pods."""
+        """Whether other objects in the files affect the workload's next pods."""
         is_refused_anew = self.refusals(True) != self.refusals(False)
         return self.is_reshaped or is_refused_anew or self._new.unknowns != self._old.unknowns
 
     @property
     def known_as(self) -> ObjectName:
-        """What-if knows an operator's pods by the StatefulSet or the Deployment that it makes."""
+        """What-if names an operator's pods by the StatefulSet or Deployment that owns them."""
         pod = self._sample or self.next.pod
         return self._view.workload_of(pod) if pod.identity.owner else self.name
 
@@ -102,7 +103,7 @@ class CheckTarget:
 
     @property
     def may_exist(self) -> bool:
-        """With no cluster to ask, any workload may."""
+        """Whether the workload may be running already. With no cluster to ask, any workload may."""
         return self.live is not None or self._before.client is None
 
     @cached_property
@@ -111,7 +112,7 @@ class CheckTarget:
 
     @property
     def growth(self) -> int:
-        """In millicores, at its largest."""
+        """How many more millicores the workload requests after the change, at its largest size."""
         wanted = self.size(End.MOST, True) * self.next.pod.demand.requests.get("cpu", 0)
         return wanted - sum(pod.demand.requests.get("cpu", 0) for pod in self.running)
 
@@ -119,7 +120,7 @@ class CheckTarget:
         return self.workload if is_changed or self.live is None else self.live
 
     def refusals(self, is_changed: bool) -> Sequence[str]:
-        """Why the API server would turn away the object, or its pods."""
+        """Why the API server would refuse the object or its pods."""
         if not is_changed:
             return self._old.refusals if self.live else []
         selector, live = self.spec.selector, self.live and self._spec_of(self.live).selector
@@ -145,14 +146,15 @@ class CheckTarget:
         size, scale = workload.replicas, self.scale_range if is_changed else self._old_range
         if self.live and self.omits_size:
             size = self.live.replicas
-        if scale is None or (size == 0 and scale.least):  # At zero, an autoscaler is switched off.
+        # An autoscaler leaves a workload of zero replicas alone.
+        if scale is None or (size == 0 and scale.least):
             return size
-        least = min(max(1, scale.least), scale.most)  # With no pod there is nothing to find.
+        least = min(max(1, scale.least), scale.most)  # Zero pods would show no problem.
         within = min(max(size, scale.least), scale.most)
         return {End.NOW: within, End.LEAST: least, End.MOST: scale.most}[end]
 
     def goal(self, end: End, is_changed: bool) -> Goal:
-        """Its pods are replaced only if the scheduler would treat the next ones differently."""
+        """What the controller works towards. It replaces pods only if their scheduling changes."""
         workload, size = self.version(is_changed), self.size(end, is_changed)
         if self.live is None or (is_changed and not self.running):
             return self._goal(workload, size, self.next, None)
@@ -195,7 +197,7 @@ class CheckTarget:
 
     @cached_property
     def _sample(self) -> PodRecord | None:
-        """A pod of the revision that most of its pods have."""
+        """A pod of the revision that most of the workload's pods have."""
         kinds = Counter((each.identity.owner, each.demand) for each in self.running)
         return max(self.running, key=lambda p: kinds[p.identity.owner, p.demand], default=None)
 

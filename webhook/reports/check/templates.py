@@ -1,4 +1,4 @@
-"""A workload's template as the pods that it would make, and how it differs from the cluster's."""
+"""Turns a workload's template into pods, with the sidecars that its running pods were given."""
 
 from collections import Counter
 
@@ -17,7 +17,7 @@ from webhook.reports.rollouts.pod_factory import PodFactory
 def factory_of(
     view: ClusterView, workload: Workload, around: Surroundings, sibling: PodIdentity | None
 ) -> PodFactory:
-    """With a sibling, its pods have the sibling's owner and revision."""
+    """Admit the template. If there is a `sibling`, the pods get its owner and its revision."""
     nodes = [node for _, node in view.nodes] if _asks_for_devices(workload) else []
     pod, refusals, unknowns = admit(workload, around, sibling, nodes)
     if not is_built_in(workload.document) and pod.identity.survive is None:
@@ -32,7 +32,8 @@ def factory_of(
 
 
 def injected(running: PodRecord, template: PodFactory) -> Demand | None:
-    """What a running pod asks for beyond its template, as it does when a webhook adds a sidecar."""
+    """What a running pod requests beyond its template, such as a sidecar that a webhook has added.
+    """
     parts = _parts(running.demand, template.pod.demand)
     extra = [dict(Counter(pod) - Counter(written)) for pod, written in parts]
     return Demand(*extra) if any(extra) else None

@@ -1,4 +1,4 @@
-"""Finds the workloads that a change touches, through their manifests or through other objects."""
+"""Finds the workloads that a change affects, through their manifests or through other objects."""
 
 import re
 from collections import Counter
@@ -25,7 +25,8 @@ from webhook.reports.check.targets import CheckTarget
 
 _SCALED = (resources.REPLICA_SETS, resources.REPLICATION_CONTROLLERS, resources.ROLLOUTS)
 WORKLOAD_KINDS = {e.kind: e for e in (*resources.ROLLED_OUT, *_SCALED, resources.CRON_JOBS)}
-_STORAGE = re.compile("'(storage|persistence|volumeClaimTemplate)':")  # A key, at any depth.
+# It finds such a key at any depth.
+_STORAGE = re.compile("'(storage|persistence|volumeClaimTemplate)':")
 
 
 def targets_of(
@@ -35,7 +36,10 @@ def targets_of(
     before: Surroundings,
     after: Surroundings,
 ) -> tuple[list[CheckTarget], dict[ObjectName, str]]:
-    """And why each of the other objects that may make pods cannot be judged."""
+    """The workloads to simulate, and the reason why each other object cannot be judged.
+
+    `changed` is the view with the files' policies in it.
+    """
     written = {name_of_workload(each): each for each in change.workloads}
     scalers = {_named(scale.target): each for each, scale in change.scale_ranges}
     limited = dict.fromkeys(_autoscaled_under_new_limits(change, before, after))
@@ -65,7 +69,10 @@ def targets_of(
 
 
 def _obstacle(view: ClusterView, target: CheckTarget, claimed: Counter[str]) -> str:
-    """What keeps a change to it from being played. `claimed` counts each pod's targets."""
+    """Why a change to the target cannot be simulated, or "" if it can be.
+
+    `claimed` says, for each pod's uid, how many targets take that pod for their own.
+    """
     name, document = target.name, target.workload.document
     if isinstance(target, OperatedTarget):
         kinds = [kind for kind, *_ in set(map(view.workload_of, target.running))]
@@ -122,7 +129,10 @@ def _listed_domains(view: ClusterView, pod: PodRecord) -> dict[str, tuple[Domain
 def _autoscaled_under_new_limits(
     change: Change, before: Surroundings, after: Surroundings
 ) -> Iterator[ObjectName]:
-    """A budget or a quota in the files may suit today's size, and not another in the range."""
+    """The autoscaled workloads under a budget or a quota in the files.
+
+    Such a limit may suit a workload's present size, and yet not its minimum or its maximum.
+    """
     limits = resources.BUDGETS.kind, resources.QUOTAS.kind
     for namespace in sorted({each.namespace for each in change.positions if each.kind in limits}):
         has_quota = bool(after.written(resources.QUOTAS, namespace))
@@ -157,9 +167,13 @@ def _range_of(name: ObjectName, around: Surroundings) -> ScaleRange | None:
 
 
 def _ranges_in(namespace: str, around: Surroundings) -> Iterator[ScaleRange]:
-    """Those in the files come first. A ScaledObject comes before the autoscaler that KEDA makes."""
+    """The autoscalers' ranges in a namespace, in the order of their precedence.
+
+    Those in the files come first. A ScaledObject comes before the HorizontalPodAutoscaler that KEDA
+    makes of it.
+    """
     for read in (around.written, around.all):
         for kind in (resources.SCALED_OBJECTS, resources.AUTOSCALERS):
             for document in read(kind, namespace).values():
-                with suppress(InvalidInput):  # `Change` has refused a bad one in a file already.
+                with suppress(InvalidInput):  # `Change` has already refused a bad one in a file.
                     yield from filter(None, [scale_range_of(document)])

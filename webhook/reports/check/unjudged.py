@@ -55,7 +55,7 @@ def _of_template(target: CheckTarget) -> Iterator[str]:
 
 
 def _bound_early(before: ClusterView, after: ClusterView, pod: PodRecord) -> Iterator[str]:
-    """The classes of its new zonal volumes that do not wait for a pod."""
+    """The StorageClasses of the pod's new zonal volumes that do not wait for the pod's node."""
     storage = after.storage
     for _, claim in storage.claims_of(pod):
         if claim and claim.volume and claim.volume not in before.storage.volumes:

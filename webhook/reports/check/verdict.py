@@ -9,7 +9,7 @@ from webhook.reports.whatif.answer import Waiver
 
 
 class CheckRule(StrEnum):
-    """The values begin each finding's id, so they never change."""
+    """A finding's id begins with one of these values, so they must never change."""
 
     REFUSED = "refused"
     ROLLOUT = "rollout-stalls"
@@ -25,18 +25,18 @@ class CheckRule(StrEnum):
 
 
 class _VerdictPart(msgspec.Struct, rename="camel"):
-    """Base of every part."""
+    """The base class of each part of a verdict."""
 
 
 class CheckFinding(_VerdictPart, kw_only=True):
-    id: str  # The same in every run that finds this fault in this object.
+    id: str  # It is the same in every run that finds this problem in this object.
     rule: CheckRule
     namespace: str
     kind: str
     name: str
     message: str
     remedy: str
-    file: str | None = None  # Of the object, or of the change that took its room.
+    file: str | None = None  # The file of the object, or of the change that took its room.
     line: int | None = None
     template: str | None = None
 
@@ -51,13 +51,13 @@ class CheckFinding(_VerdictPart, kw_only=True):
 
 
 class ZoneVerdict(_VerdictPart, kw_only=True):
-    """After the change."""
+    """What the loss of one zone would do after the change."""
 
     name: str
     nodes: int
     pods: int
     survives: bool
-    failing: list[str]  # The workloads that miss their requirement, old findings included.
+    failing: list[str]  # The workloads that miss their requirement, even by an old finding.
 
 
 class Whereabout(_VerdictPart, kw_only=True):
@@ -68,7 +68,7 @@ class Whereabout(_VerdictPart, kw_only=True):
     name: str
     requirement: str
     is_changed: bool
-    pods: dict[str, int]  # By zone, which is empty for a node with none.
+    pods: dict[str, int]  # By zone. The key is empty for nodes that have no zone.
     pending: int
 
 
@@ -79,23 +79,24 @@ class CheckedCluster(_VerdictPart, kw_only=True):
     kubernetes_version: str = ""
     nodes: int = 0
     pods: int = 0
-    ballast: str = ""  # Whether it enforces, in a sentence.
+    ballast: str = ""  # A sentence that says whether Ballast enforces.
 
 
 class CheckVerdict(_VerdictPart, kw_only=True):
-    passes: bool  # No finding is new, and nothing that the verdict needs is missing.
+    passes: bool  # True if no finding is new, and nothing that the verdict needs is missing.
     cluster: CheckedCluster
     manifests: list[str]
-    findings: list[CheckFinding]  # What the change makes worse. With no change, all that fails.
+    # What the change makes worse. With no change, everything that fails.
+    findings: list[CheckFinding]
     old_findings: list[CheckFinding]
-    warnings: list[CheckFinding]  # These fail nothing.
+    warnings: list[CheckFinding]  # These do not fail the check.
     missing: list[str]
     zones: list[ZoneVerdict]
     workloads: list[Whereabout]
     waived: list[Waiver]
     not_modelled: list[str]
     assumptions: list[str]
-    surge_would_remove: str = ""  # The drains' blockers and gaps that --surge-evictions would.
+    surge_would_remove: str = ""  # The blockers and gaps that --surge-evictions would remove.
 
     @property
     def headline(self) -> str:
