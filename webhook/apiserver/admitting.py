@@ -59,16 +59,16 @@ def admit(
     written, spec = Document(document.source, submitted).read(Pod), Field(submitted).at("spec")
     pod, refusals, unknowns = _through_plugins(written, spec, workload, around)
 
-    asks = server_side and workload.pods.is_whole and not _has_unapplied(around, pod, spec)
+    asks = server_side and workload.pods.is_complete and not _has_unapplied(around, pod, spec)
     if asks and around.client:
         answer = extensions.dry_run(around.client, submitted)
         pod, refusals = (pod, [answer]) if isinstance(answer, str) else (answer, [])
     else:
         namespace = around.namespace(workload.namespace).metadata
         unknowns += extensions.not_run(pod.metadata, namespace, around)
-        if server_side and workload.pods.is_whole:
+        if server_side and workload.pods.is_complete:
             unknowns.append("the dry run, which needs objects that are not in the cluster yet")
-    if not workload.pods.is_whole:
+    if not workload.pods.is_complete:
         unknowns.append("the containers that its operator adds")
     if pod.spec.node_name:
         unknowns.append("nodeName, which takes the pod past the scheduler and every policy")
@@ -106,7 +106,7 @@ def _through_plugins(
     pod = replace(pod, spec=spec)
     if around.lacks(NAMESPACES, namespace):
         unknowns.append(f"the defaults of namespace {namespace}, which does not exist yet")
-    elif workload.pods.is_whole:  # Otherwise the operator may fix whatever is wrong here.
+    elif workload.pods.is_complete:  # Otherwise the operator may fix whatever is wrong here.
         refusals += document.explaining(refusals_of, pod, written, around)
     return pod, refusals, unknowns
 

@@ -12,8 +12,7 @@ PodCount = Annotated[int, msgspec.Meta(ge=0, le=2**31 - 1)]
 
 
 class Field(NamedTuple):
-    """A field may be absent, and then its own fields are too. A value of a wrong type is an error.
-    """
+    """A field may be absent, and then its own fields are too. A wrong type is an error."""
 
     value: Any
     path: str = ""

@@ -22,7 +22,7 @@ _type_info: Callable[[Any], inspect.Type] = cache(inspect.type_info)
 def convert(value: Any, into: type[T], path: str = "") -> T:
     """Decode `value`, which is at the field `path`. An error names the field that is wrong."""
     try:
-        return msgspec.convert(_tidy(value, _type_info(into)), into)
+        return msgspec.convert(_corrected(value, _type_info(into)), into)
     except msgspec.ValidationError as error:
         problem, _, where = str(error).partition(" - at `$")
         field = (path + where.rstrip("`")).lstrip(".")
@@ -30,20 +30,20 @@ def convert(value: Any, into: type[T], path: str = "") -> T:
         raise InvalidInput(f"{field}: {problem}" if field else problem) from None
 
 
-def _tidy(value: Any, expected: inspect.Type) -> Any:
+def _corrected(value: Any, expected: inspect.Type) -> Any:
     match expected, value:
         case inspect.UnionType(types=(only, inspect.NoneType())), _ if value is not None:
-            return _tidy(value, only)
+            return _corrected(value, only)
         case inspect.StructType(fields=fields), dict():
             return {
-                each.encode_name: _tidy(value[each.encode_name], each.type)
+                each.encode_name: _corrected(value[each.encode_name], each.type)
                 for each in fields
                 if value.get(each.encode_name) is not None
             }
         case inspect.DictType(value_type=item), dict():
-            return {_as_text(key): _tidy(each, item) for key, each in value.items()}
+            return {_as_text(key): _corrected(each, item) for key, each in value.items()}
         case inspect.VarTupleType(item_type=item), list():
-            return [_tidy(each, item) for each in value if each is not None]
+            return [_corrected(each, item) for each in value if each is not None]
         case inspect.StrType(), None | int() | float():
             return _as_text(value)
         case inspect.IntType(), str() | float() if re.fullmatch(r"-?\d{1,18}(\.0+)?", str(value)):

@@ -9,7 +9,7 @@ from webhook.api.errors import InvalidInput
 from webhook.api.files import STDIN, read_text, source_name
 from webhook.api.objects import Metadata
 from webhook.inputs import lenient
-from webhook.inputs.mistakes import stray_fields
+from webhook.inputs.mistakes import misplaced_fields
 
 T = TypeVar("T")
 
@@ -57,8 +57,8 @@ class Document(NamedTuple):
 
     def read_strictly(self, into: type[T], *path: str) -> T:
         """Like `read`, but a field that is misspelt or at the wrong depth is an error too."""
-        if stray := next(stray_fields(self._at(path), into, ".".join(path)), None):
-            raise self.error(stray)
+        if mistake := next(misplaced_fields(self._at(path), into, ".".join(path)), None):
+            raise self.error(mistake)
         return self.read(into, *path)
 
     def explaining(self, read: Callable[..., T], *arguments: Any) -> T:

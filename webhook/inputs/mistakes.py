@@ -19,7 +19,7 @@ from webhook.api.selectors import selector_of
 
 # Ballast reads every field of these types except `resources.claims`, so an unknown field in one of
 # them is a mistake.
-_CLOSED = (
+_FULLY_READ = (
     objects.Resources,
     objects.LabelSelector,
     objects.Affinity,
@@ -30,7 +30,7 @@ _CLOSED = (
 )
 # Each of these fields decides where a pod fits. Ballast reads it wherever it belongs, so in any
 # other place it is a mistake.
-_DECISIVE = frozenset(
+_SCHEDULING_FIELDS = frozenset(
     (
         *("replicas", "initContainers", "resources", "requests", "limits", "cpu", "memory"),
         *("nodeSelector", "affinity", "nodeAffinity", "podAntiAffinity", "tolerations"),
@@ -41,7 +41,7 @@ _DECISIVE = frozenset(
 _type_info = cache(inspect.type_info)
 
 
-def is_slip(written: str, meant: str) -> bool:
+def is_typo(written: str, meant: str) -> bool:
     """Whether two words differ only in case, by one letter, or by two letters swapped."""
     first, second = (word.lower().replace("_", "") for word in (written, meant))
     while first and first[:1] == second[:1]:
@@ -51,30 +51,30 @@ def is_slip(written: str, meant: str) -> bool:
     return max(len(first), len(second)) <= 1 or (len(first) == 2 and first == second[::-1])
 
 
-def stray_fields(value: Any, into: type, path: str = "") -> Iterator[str]:
+def misplaced_fields(value: Any, into: type, path: str = "") -> Iterator[str]:
     """Fields that are misspelt or at the wrong depth, in a value that is read as this type."""
-    return _strays(value, _type_info(into), path)
+    return _misplaced(value, _type_info(into), path)
 
 
-def _strays(value: Any, expected: inspect.Type, path: str) -> Iterator[str]:
+def _misplaced(value: Any, expected: inspect.Type, path: str) -> Iterator[str]:
     match expected, value:
         case inspect.UnionType(types=(only, inspect.NoneType())), _:
-            yield from _strays(value, only, path)
+            yield from _misplaced(value, only, path)
         case inspect.VarTupleType(item_type=item), list():
             for index, each in enumerate(value):
-                yield from _strays(each, item, f"{path}[{index}]")
+                yield from _misplaced(each, item, f"{path}[{index}]")
         case inspect.StructType(cls=cls, fields=fields), dict() if cls is not objects.PodStatus:
             known = {each.encode_name: each.type for each in fields}
             for key, each in value.items():
                 name = str(key)[:60]
                 field = f"{path}.{name}".lstrip(".")
                 if name in known:
-                    yield from _strays(each, known[name], field)
-                elif meant := next((other for other in known if is_slip(name, other)), None):
+                    yield from _misplaced(each, known[name], field)
+                elif meant := next((other for other in known if is_typo(name, other)), None):
                     yield f"{field}: no such field; write {meant}"
-                elif cls in _CLOSED and (cls, name) != (Resources, "claims"):
+                elif cls in _FULLY_READ and (cls, name) != (Resources, "claims"):
                     yield f"{field}: no such field; expected {' or '.join(known)}"
-                elif name in _DECISIVE:
+                elif name in _SCHEDULING_FIELDS:
                     yield f"{field} does not belong there; check the indentation"
 
 

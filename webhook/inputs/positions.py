@@ -17,8 +17,7 @@ class Position(NamedTuple):
 
 
 def positions_in(text: str, source: str) -> dict[tuple[str, str, str], Position]:
-    """Each object's position, by kind, namespace and name. `parse_documents` must accept the text.
-    """
+    """Each object's position, by kind, namespace and name. The text must be known to parse."""
     found, previous_end = {}, 0
     with suppress(yaml.YAMLError):  # Several JSON values in a row are no YAML, for example.
         # Only JSON can have a tab in its indentation, and there a space means the same.

@@ -14,7 +14,7 @@ from webhook.api.requests import demand_of
 from webhook.api.selectors import Labels
 from webhook.inputs.fields import Field, Json, PodCount
 from webhook.inputs.manifests import Document
-from webhook.inputs.mistakes import bad_values, is_slip
+from webhook.inputs.mistakes import bad_values, is_typo
 from webhook.inputs.operators import pod_sets_of
 from webhook.inputs.operators.batch import parallel_pods
 from webhook.inputs.operators.pod_sets import PodSet, labelled
@@ -78,8 +78,12 @@ class Workload(NamedTuple):
 
     def has_made(self, namespace: str, labels: Labels) -> bool:
         """Whether a pod bears the labels that this workload's operator gives its own."""
-        marks = self.pods.marks
-        return bool(marks) and namespace == self.namespace and marks.items() <= labels.items()
+        operator_labels = self.pods.operator_labels
+        return (
+            bool(operator_labels)
+            and namespace == self.namespace
+            and operator_labels.items() <= labels.items()
+        )
 
 
 class _ControllerSpec(Fields, frozen=True):
@@ -102,7 +106,9 @@ def workloads_in(document: Document, others: Sequence[Document] = ()) -> list[Wo
         sets = pod_sets_of(document, others)
         if sets is None:
             return None
-        sets = [each._replace(template=labelled(each.template, each.marks)) for each in sets]
+        sets = [
+            each._replace(template=labelled(each.template, each.operator_labels)) for each in sets
+        ]
     except InvalidInput as error:
         raise document.error(str(error)) from None
     workloads = []
@@ -191,7 +197,7 @@ def _refuse_misspelt_kind(document: Document) -> None:
     """Refuse `kind: deployment`, which would otherwise be skipped in silence as a Service is."""
     written = unicodedata.normalize("NFKC", document.kind[:60]).strip()
     for kind in () if document.kind in _KINDS_READ else sorted(_KINDS_READ):
-        if is_slip(written, kind):
+        if is_typo(written, kind):
             raise document.error(f"write the kind as {kind}")
     if not document.kind and "apiVersion" in document.body and "spec" in document.body:
         raise document.error("an object has no `kind`")

@@ -57,7 +57,9 @@ class ManifestWorkloads:
                 unread[_title(document)] = _why_unknown(document)
 
         self._names = set(found)
-        self._marked = [each for some in found.values() for each in some if each.pods.marks]
+        self._marked = [
+            each for some in found.values() for each in some if each.pods.operator_labels
+        ]
         every = [each for some in found.values() for each in some]
         owners = {_owner(each.document.metadata) for each in every}
         inputs.left_out += (Omission(*each) for each in unread.items() if each[0] not in owners)
@@ -93,7 +95,11 @@ class ManifestWorkloads:
 
     def double_count_warnings(self) -> list[str]:
         """A warning for each workload whose running pods `describes` may fail to recognize."""
-        unmarked = (each for each in self._workloads if not (each.pods.marks or each.pods.is_whole))
+        unmarked = (
+            each
+            for each in self._workloads
+            if not (each.pods.operator_labels or each.pods.is_complete)
+        )
         return [f"if {each} runs already, its pods may be counted twice" for each in unmarked]
 
     def add(self, around: Surroundings, at_max: bool, server_side: bool) -> None:

@@ -19,7 +19,7 @@ from webhook.kube.saved import Items, SavedCluster, SavedList
 from webhook.snapshots import meanings
 from webhook.snapshots.meanings import Meaning
 from webhook.snapshots.pseudonyms import WORD, pseudonyms
-from webhook.snapshots.reading import Track
+from webhook.snapshots.reading import ShowProgress
 
 _NUMBER = re.compile(r"-?(\d{1,9})")
 _ORDINAL = re.compile(r".*-(\d{1,5})")
@@ -31,7 +31,7 @@ _HAVE_ORDINALS = ("Pod", "PersistentVolumeClaim")
 _REFUSED = "the snapshot's author had no right to list them"
 
 
-def anonymised(saved: SavedCluster, track: Track = lambda pages, _: pages) -> SavedCluster:
+def anonymised(saved: SavedCluster, track: ShowProgress = lambda pages, _: pages) -> SavedCluster:
     renamer = Renamer(saved, track)
 
     def pages(each: SavedList) -> Iterator[Items]:
@@ -75,7 +75,7 @@ def meaning_of(path: tuple[str, ...]) -> Meaning | None:
 class Renamer:
     """Walks the cluster once to learn the words in its names. Each later walk replaces them."""
 
-    def __init__(self, saved: SavedCluster, track: Track = lambda pages, _: pages) -> None:
+    def __init__(self, saved: SavedCluster, track: ShowProgress = lambda pages, _: pages) -> None:
         self._seen: set[str] = set()
         self._kept = set(WORD.findall(meanings.KNOWN_NAMES))
         self._new: dict[str, str] | None = None
@@ -109,7 +109,7 @@ class Renamer:
         if not isinstance(value, dict):
             return value
         if path[-1:] == ("binaryData",):
-            return self._clocks(value)
+            return self._hub_activity(value)
         if self._new is None:
             self._keep_meaningful(value, path)
         walked = {key: self.walk(each, (*path[-2:], str(key))) for key, each in value.items()}
@@ -119,8 +119,7 @@ class Renamer:
         return walked
 
     def _keep_meaningful(self, value: dict[str, Any], path: tuple[str, ...]) -> None:
-        """Note the words that must stay, if the value is labels, a taint, a selector or a policy.
-        """
+        """Note the words that must stay, in labels, a taint, a selector or a policy."""
         pairs: list[tuple[Any, Any]] = []
         if path[-1:] in (("labels",), ("matchLabels",), ("nodeSelector",)):
             pairs = [*value.items()]
@@ -147,8 +146,8 @@ class Renamer:
         match meaning_of(path):
             case Meaning.FIXED:
                 rewrite = str
-            case Meaning.PROSE:
-                rewrite = self._prose
+            case Meaning.MESSAGE:
+                rewrite = self._message
             case Meaning.DOCUMENT:
                 rewrite = self._document
             case Meaning.PAIRS:
@@ -157,11 +156,11 @@ class Renamer:
                 return ""
         return rewrite(text)
 
-    def _prose(self, text: str) -> str:
+    def _message(self, text: str) -> str:
         """Rename the words of a message. An unknown word is hidden, as it may be an old name."""
 
         def word(found: re.Match[str]) -> str:
-            is_plain = found[0].lower() in meanings.PROSE_WORDS or found[0] in self._kept
+            is_plain = found[0].lower() in meanings.MESSAGE_WORDS or found[0] in self._kept
             if is_plain or re.fullmatch(r"\d{1,5}", found[0]):
                 return found[0]
             return (self._new or {}).get(found[0], "x")
@@ -179,7 +178,7 @@ class Renamer:
             pass
         return "?"  # Ballast could not read the original either.
 
-    def _clocks(self, data: dict[str, str]) -> dict[str, str]:
+    def _hub_activity(self, data: dict[str, str]) -> dict[str, str]:
         contents = {k: base64.b64decode(v) for k, v in data.items() if k.endswith(BARE_KEY)}
         renamed = {}
         for index, ledger in enumerate(decode_ledgers(contents)):

@@ -29,7 +29,7 @@ from webhook.snapshots.contents import (
     WantedList,
     wanted_lists,
 )
-from webhook.snapshots.reading import Track
+from webhook.snapshots.reading import ShowProgress
 from webhook.snapshots.spool import Spool
 
 _OWN = f"{resources.BALLAST_GROUP}/"
@@ -38,7 +38,9 @@ _decode_object, _decode_json = decoder_of(Object), decoder_of(Json)
 _decode_items = decoder_of(Items)
 
 
-def capture(client: Client, name: str = "", track: Track = lambda pages, _: pages) -> SavedCluster:
+def capture(
+    client: Client, name: str = "", track: ShowProgress = lambda pages, _: pages
+) -> SavedCluster:
     """Read the cluster. The snapshot calls it `name`, or by its address if `name` is empty."""
     origin, spool, unreadable = _origin(client, name), Spool(), list[Failure]()
     lists, own = {}, snapshot(client, [Kind.WEBHOOKS]).spread_webhooks.keys()
@@ -83,7 +85,7 @@ def _read(
     reduce: Callable[[msgspec.Raw], Json],
     spool: Spool,
     unreadable: list[Failure],
-    track: Track,
+    track: ShowProgress,
 ) -> Callable[[], Iterator[Items]]:
     resource, scope = wanted.resource, wanted.scope
     pages = client.pages(resource, scope.namespace, scope.labels, scope.fields)
@@ -103,8 +105,7 @@ def _read(
 
 
 def _is_needed(resource: resources.Resource, kept: Json) -> bool:
-    """Of the ClusterRoleBindings, only Cluster Autoscaler's are saved. Others show who has a role.
-    """
+    """A ClusterRoleBinding shows who has a role, so only Cluster Autoscaler's are saved."""
     return resource is not resources.CLUSTER_ROLE_BINDINGS or bool(kept.get("subjects"))
 
 

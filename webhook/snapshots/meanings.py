@@ -17,10 +17,10 @@ from webhook.culling.notebook import Key
 class Meaning(Enum):
     NAME = auto()  # Somebody chose the text. It matters only how it compares with other names.
     FIXED = auto()  # A word of the API, a label's key, a time, an amount or a fact about hardware.
-    PROSE = auto()  # A sentence with names in it.
+    MESSAGE = auto()  # A sentence with names in it.
     DOCUMENT = auto()  # JSON or YAML, whose own fields are listed here.
     PAIRS = auto()  # Labels, as in "zone=a,rack=3 (LeastLoaded)".
-    CLOCKS = auto()  # When each user of a JupyterHub was last active, by the user's name.
+    HUB_ACTIVITY = auto()  # When each user of a JupyterHub was last active, by the user's name.
     DROPPED = auto()
 
 
@@ -52,7 +52,11 @@ _FIXED = """
 FIELDS = (
     dict.fromkeys(_NAMES.split(), Meaning.NAME)
     | dict.fromkeys(_FIXED.split(), Meaning.FIXED)
-    | {"message": Meaning.PROSE, "data.status": Meaning.DOCUMENT, "binaryData.*": Meaning.CLOCKS}
+    | {
+        "message": Meaning.MESSAGE,
+        "data.status": Meaning.DOCUMENT,
+        "binaryData.*": Meaning.HUB_ACTIVITY,
+    }
     | dict.fromkeys(("imagesDigest", "errorMessage"), Meaning.DROPPED)
 )
 
@@ -62,7 +66,7 @@ _SWITCHES = (
     *("istio-injection", "sidecar.istio.io/inject", "linkerd.io/inject", "dapr.io/enabled"),
     "vault.hashicorp.com/agent-inject",
 )
-_SETTLED = (
+_FIXED_ANNOTATIONS = (
     *(annotations.REASON, annotations.DELETION_COST, annotations.OWN_DELETION_COST),
     *(annotations.SCALE_UP_DELAY, eviction_terms.DO_NOT_DISRUPT, eviction_terms.SAFE_TO_EVICT),
     *(*_SWITCHES, *Key, "autoscaling.keda.sh/paused-replicas"),
@@ -70,8 +74,8 @@ _SETTLED = (
 )
 # Any other saved annotation either holds a name, or matters only by being there.
 ANNOTATIONS = (
-    dict.fromkeys(_SETTLED, Meaning.FIXED)
-    | dict.fromkeys((Key.WARNING, Key.PROBLEM, Key.STOP_REASON), Meaning.PROSE)
+    dict.fromkeys(_FIXED_ANNOTATIONS, Meaning.FIXED)
+    | dict.fromkeys((Key.WARNING, Key.PROBLEM, Key.STOP_REASON), Meaning.MESSAGE)
     | dict.fromkeys((annotations.PIN, annotations.MOVE), Meaning.DOCUMENT)
     | dict.fromkeys((annotations.PREFERENCE, annotations.AUDIT), Meaning.PAIRS)
 )
@@ -99,7 +103,7 @@ KNOWN_NAMES = " ".join(
 )
 # The words in the messages of the scheduler, the disruption controller and Ballast's filter, apart
 # from names.
-PROSE_WORDS = frozenset(
+MESSAGE_WORDS = frozenset(
     """
     a affinity all already an and another anti any are available be because bind bound cannot
     capacitypolicy claim claims conflict constraints controller controllers count cpu deleted

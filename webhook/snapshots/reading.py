@@ -22,16 +22,16 @@ from webhook.kube.decoding import decoder_of
 from webhook.kube.resources import NODES, PODS
 from webhook.kube.saved import Items, ListName, ListScope, Origin, SavedCluster, SavedList
 from webhook.snapshots import layout
-from webhook.snapshots.spool import Spool, cut_short, spooled
+from webhook.snapshots.spool import Spool, spooled, truncated_error
 
 # A function that shows, under a title, how far a loop over some things has come.
-Track = Callable[[Iterable[Any], str], Iterable[Any]]
+ShowProgress = Callable[[Iterable[Any], str], Iterable[Any]]
 
-_MOMENT = re.compile(rb'"(?:creationTimestamp|last(?:Heartbeat|Transition)Time)": ?"([^"]{20})"')
+_TIMESTAMP = re.compile(rb'"(?:creationTimestamp|last(?:Heartbeat|Transition)Time)": ?"([^"]{20})"')
 _FORMAT = re.compile(rb'\{"kind":"Snapshot","format":(\d{1,9})\b')
 # Every cluster has this namespace, and kubectl dumps it only with --all-namespaces.
 _IN_A_WHOLE_DUMP = "kube-public"
-_RUN_TOGETHER = re.compile(rb"^}\r?\n{|^==== START logs for ", re.MULTILINE)
+_SEVERAL_DOCUMENTS = re.compile(rb"^}\r?\n{|^==== START logs for ", re.MULTILINE)
 _WANTED = "a snapshot, the output of `kubectl get -o json` or `-o yaml`, or a dump's folder"
 
 
@@ -75,12 +75,12 @@ _decode_value, _decode_items = decoder_of(_Value), decoder_of(Items)
 _decode_objects, _decode_page = decoder_of(list[Object]), decoder_of(Page)
 
 
-def open_snapshot(path: Path, track: Track = lambda things, _: things) -> SavedCluster:
-    source, dump, room = files.source_name(path), _Dump(), layout.MAX_BYTES
+def open_snapshot(path: Path, track: ShowProgress = lambda things, _: things) -> SavedCluster:
+    source, dump, max_bytes = files.source_name(path), _Dump(), layout.MAX_BYTES
     paths = files_at(path)
     for file in paths:
-        spool, size = spooled(file, room)
-        room -= size
+        spool, size = spooled(file, max_bytes)
+        max_bytes -= size
         try:
             if saved := _read_file(spool, files.source_name(file), dump, track):
                 if len(paths) > 1:
@@ -102,13 +102,14 @@ def open_snapshot(path: Path, track: Track = lambda things, _: things) -> SavedC
     return saved
 
 
-def _read_file(spool: Spool, source: str, dump: "_Dump", track: Track) -> SavedCluster | None:
-    """Return the file's cluster if the file is a snapshot. Otherwise add its objects to the dump.
-    """
+def _read_file(
+    spool: Spool, source: str, dump: "_Dump", track: ShowProgress
+) -> SavedCluster | None:
+    """Return the file's cluster if the file is a snapshot. Otherwise add it to the dump."""
     runs: list[tuple[int, int]] = []
     if stored := _FORMAT.match(spool.read(0, 100)):
         _require_known(int(stored[1]), source)
-        text = _outline(spool, runs)
+        text = _without_objects(spool, runs)
     else:
         text = spool.read()
     for each in _documents(text, source):
@@ -129,7 +130,7 @@ def _require_known(format_: int, source: str) -> None:
         raise InvalidInput(f"{source} is damaged: there is no format {format_}")
 
 
-def _outline(spool: Spool, runs: list[tuple[int, int]]) -> bytes:
+def _without_objects(spool: Spool, runs: list[tuple[int, int]]) -> bytes:
     """The file's text, with a number in place of each run of objects.
 
     The number is an index into `runs`, to which this adds each run's position and length. The
@@ -162,13 +163,13 @@ def _documents(text: bytes, source: str) -> Items:
         return _decode_items(whole) if text.lstrip().startswith(b"[") else [whole]
     except msgspec.DecodeError as error:
         is_truncated = "truncated" in str(error) and text.lstrip().startswith(b"{")
-        if _RUN_TOGETHER.search(text):
+        if _SEVERAL_DOCUMENTS.search(text):
             raise InvalidInput(
                 f"{source} holds several documents or logs; save each list in a file of one "
                 "folder, as `kubectl cluster-info dump --output-directory` does"
             ) from None
     if is_truncated:
-        raise cut_short(source)
+        raise truncated_error(source)
     if len(text) > files.MAX_BYTES:
         raise InvalidInput(
             f"{source} is not one JSON document in UTF-8, and the limit for any other text is "
@@ -184,7 +185,7 @@ def _documents(text: bytes, source: str) -> Items:
 
 
 def _as_cluster(
-    snapshot: _Snapshot, source: str, spool: Spool, runs: list[tuple[int, int]], track: Track
+    snapshot: _Snapshot, source: str, spool: Spool, runs: list[tuple[int, int]], track: ShowProgress
 ) -> SavedCluster:
     def text_of(item: msgspec.Raw) -> bytes:
         if not (text := bytes(item)).isdigit():
@@ -222,8 +223,7 @@ def _misspelt(kind: str) -> str | None:
 
 
 class _Dump:
-    """The objects that kubectl printed. A kind counts as read if it has an object or its own list.
-    """
+    """The objects that kubectl printed. A kind was read if it has an object or its own list."""
 
     def __init__(self) -> None:
         self._objects = defaultdict[ListName, dict[str, msgspec.Raw]](dict)
@@ -231,13 +231,13 @@ class _Dump:
         self._newest = b""
 
     def add(self, text: msgspec.Raw, source: str) -> None:
-        self._newest = max(self._newest, *_MOMENT.findall(memoryview(text)), b"")
+        self._newest = max(self._newest, *_TIMESTAMP.findall(memoryview(text)), b"")
         value = _decode_value(text)
         if not value.kind and value.items is not msgspec.UNSET:
-            raise cut_short(source)  # kubectl prints a list's kind after its items.
+            raise truncated_error(source)  # kubectl prints a list's kind after its items.
         if value.items is msgspec.UNSET or not value.kind.endswith("List"):
             if value.kind and "List".startswith(value.kind):
-                raise cut_short(source)
+                raise truncated_error(source)
             self._put(text, "", "", source)
             return
         if kind := value.kind.removesuffix("List"):

@@ -40,7 +40,7 @@ class Spool:
             return self.file.read(size)
 
 
-def spooled(path: Path, room: int = MAX_BYTES) -> tuple[Spool, int]:
+def spooled(path: Path, max_bytes: int = MAX_BYTES) -> tuple[Spool, int]:
     """The file's text and its size. Text that is longer than `max_bytes` is refused."""
     source, spool = source_name(path), Spool()
     too_large = InvalidInput(
@@ -49,15 +49,15 @@ def spooled(path: Path, room: int = MAX_BYTES) -> tuple[Spool, int]:
     try:
         stdin = nullcontext(cast(BufferedReader, sys.stdin.buffer))
         with stdin if str(path) == STDIN else path.open("rb") as file:
-            if os.fstat(file.fileno()).st_size > room:
+            if os.fstat(file.fileno()).st_size > max_bytes:
                 raise too_large
             text = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP) else file
             while chunk := text.read(1 << 20):
-                if spool.file.tell() + len(chunk) > room:
+                if spool.file.tell() + len(chunk) > max_bytes:
                     raise too_large
                 spool.file.write(chunk)
     except EOFError:
-        raise cut_short(source) from None
+        raise truncated_error(source) from None
     except (gzip.BadGzipFile, zlib.error) as error:
         raise InvalidInput(f"{source} is damaged ({error}); save or copy it again") from None
     except OSError as error:
@@ -65,5 +65,5 @@ def spooled(path: Path, room: int = MAX_BYTES) -> tuple[Spool, int]:
     return spool, spool.file.tell()
 
 
-def cut_short(source: str) -> InvalidInput:
+def truncated_error(source: str) -> InvalidInput:
     return InvalidInput(f"{source} is truncated; save or copy it again")

@@ -29,8 +29,7 @@ def require_replaceable(path: Path) -> None:
 
 
 def write_snapshot(saved: SavedCluster, path: Path) -> None:
-    """Compress the file if its name ends in .gz. An earlier file stays until this one is complete.
-    """
+    """Compress the file if its name ends in .gz. An earlier file stays until this one is whole."""
     if str(path) == STDIN:
         _write(saved, sys.stdout.buffer, is_compressed=False)
         return

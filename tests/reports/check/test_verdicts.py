@@ -26,7 +26,7 @@ from tests.support.published import node_pool
 from tests.support.volumes import storage_class
 from webhook.cluster.node_pools import POOL_LABEL
 from webhook.reports.check import checking
-from webhook.reports.check.flaws import Gravity
+from webhook.reports.check.problems import Severity
 from webhook.sandbox import objects
 from webhook.sandbox.objects import HOSTNAME, ZONE
 
@@ -66,17 +66,17 @@ def test_an_old_finding_fails_the_cluster_but_not_a_change(edited):
 @pytest.mark.parametrize(
     ("after", "is_worse"),
     [
-        (Gravity(0, 2, 4, 3), False),
-        (Gravity(0, 3, 6, 3), False),  # More replicas.
-        (Gravity(0, 1, 2, 3), False),  # Fewer.
-        (Gravity(0, 3, 3, 3), True),
-        (Gravity(0, 1, 0, 1), True),  # One replica, which never comes back.
-        (Gravity(1, 2, 4, 3), True),
-        (Gravity(0, 2, 4, 4), True),
+        (Severity(0, 2, 4, 3), False),
+        (Severity(0, 3, 6, 3), False),  # More replicas.
+        (Severity(0, 1, 2, 3), False),  # Fewer.
+        (Severity(0, 3, 3, 3), True),
+        (Severity(0, 1, 0, 1), True),  # One replica, which never comes back.
+        (Severity(1, 2, 4, 3), True),
+        (Severity(0, 2, 4, 4), True),
     ],
 )
 def test_what_counts_as_worse(after, is_worse):
-    assert after.exceeds(Gravity(0, 2, 4, 3)) is is_worse
+    assert after.exceeds(Severity(0, 2, 4, 3)) is is_worse
 
 
 def test_a_workload_whose_room_is_taken_points_to_the_change_that_took_it():
@@ -327,13 +327,13 @@ def test_in_a_roomy_cluster_few_drains_are_played_and_the_findings_are_the_same(
             node["metadata"]["name"] = node["metadata"]["labels"][HOSTNAME] = f"spare-{index}"
             lists["Node"].append(node)
 
-    path, reached, real = edited(grow), [], checking.nodes_in_reach
+    path, reached, real = edited(grow), [], checking.affected_nodes
     change = [SHOP.api(2), SHOP.budget("web", "second", minAvailable=1)]
     monkeypatch.setattr(
-        checking, "nodes_in_reach", lambda *a: reached.append(real(*a)) or reached[-1]
+        checking, "affected_nodes", lambda *a: reached.append(real(*a)) or reached[-1]
     )
     few = ids_in(verdict_on(change, snapshot=path))
-    monkeypatch.setattr(checking, "nodes_in_reach", lambda *_: None)
+    monkeypatch.setattr(checking, "affected_nodes", lambda *_: None)
     assert (few, len(few)) == (ids_in(verdict_on(change, snapshot=path)), 2)
     assert len(reached[0]) <= 2
 

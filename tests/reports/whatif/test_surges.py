@@ -12,7 +12,7 @@ from webhook.api.names import EVICTION_WEBHOOK
 from webhook.api.settings import DEFAULTS
 from webhook.cli.whatif.tables import print_answer
 from webhook.cluster.kinds import Kind
-from webhook.reports.check.disruption_flaws import ask
+from webhook.reports.check.disruption_problems import assess_disruptions
 from webhook.reports.installation import installation_of
 from webhook.reports.lone_budgets import lone_budgets
 from webhook.reports.whatif import disruptions
@@ -52,7 +52,7 @@ def test_with_it_off_the_answer_names_what_it_would_remove(world, settings, caps
     print_answer(assess(world.view, drain_of(world), settings), "Draining")
     said = "Ballast would remove 1 blocker (default/web) and 1 gap (default/plain)."
     assert said in capsys.readouterr().out
-    (flaw,) = ask(world.view, drain_of(world), settings)[1]
+    (flaw,) = assess_disruptions(world.view, drain_of(world), settings)[1]
     assert flaw.remedy.endswith("run Ballast with --surge-evictions")
 
 
@@ -81,7 +81,7 @@ def test_it_promises_nothing_that_the_webhook_would_let_through(world, details):
     assert "BudgetAllowsNothing" in [each.reason for each in on.blockers]
     assert not any(each.surge_would_help for each in (*off.blockers, *off.workloads))
     world.add_node("a-0", "a", cordoned=True)
-    assert not world.ask(pod).holds
+    assert not world.assess_disruptions(pod).holds
 
 
 def test_a_budget_that_one_more_pod_would_not_satisfy_still_blocks(world):

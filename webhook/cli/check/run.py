@@ -12,7 +12,7 @@ from webhook.cluster.kinds import Kind
 from webhook.cluster.sync import need_storage, snapshot
 from webhook.kube.config import is_configured
 from webhook.kube.saved import SavedCluster
-from webhook.reports.check.assumed import assumed_view
+from webhook.reports.check.assumed_cluster import assumed_view
 from webhook.reports.check.change import Change
 from webhook.reports.check.checking import check
 from webhook.reports.check.verdict import CheckedCluster, CheckVerdict

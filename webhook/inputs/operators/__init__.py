@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable, Sequence
 from webhook.inputs.fields import Field
 from webhook.inputs.manifests import Document
 from webhook.inputs.operators import batch, databases, serving
-from webhook.inputs.operators.pod_sets import PodSet, Written
+from webhook.inputs.operators.pod_sets import CustomResource, PodSet
 
-_READERS: dict[tuple[str, str], Callable[[Written], Iterable[PodSet]]] = {
+_READERS: dict[tuple[str, str], Callable[[CustomResource], Iterable[PodSet]]] = {
     ("argoproj.io", "Rollout"): serving.rollout,
     ("apps.kruise.io", "CloneSet"): serving.like_a_deployment,
     ("apps.kruise.io", "StatefulSet"): serving.like_a_deployment,
@@ -51,8 +51,8 @@ def is_known(document: Document) -> bool:
 def pod_sets_of(document: Document, others: Sequence[Document]) -> list[PodSet] | None:
     """The resource's pods, or None if Ballast does not know what pods it makes."""
     body = Field(document.body)
-    written = Written(document, document.metadata.name or "unnamed", body.at("spec"), others)
+    written = CustomResource(document, document.metadata.name or "unnamed", body.at("spec"), others)
     reader = _READERS.get((document.group, document.kind))
     if reader is None and serving.has_a_deployments_shape(document):
-        return [pods._replace(is_whole=False) for pods in serving.like_a_deployment(written)]
+        return [pods._replace(is_complete=False) for pods in serving.like_a_deployment(written)]
     return list(reader(written)) if reader else None

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from webhook.inputs.fields import Field
-from webhook.inputs.operators.pod_sets import PodSet, Written, labelled
+from webhook.inputs.operators.pod_sets import CustomResource, PodSet, labelled
 
 KEDA_MOST = 100  # The default of maxReplicaCount.
 
@@ -14,27 +14,28 @@ def parallel_pods(job: Field) -> int:
     return min(parallelism, job.at("completions").number(parallelism))
 
 
-def training_job(written: Written) -> Iterator[PodSet]:
-    """Each framework has its own name for the field, such as pytorchReplicaSpecs or tfReplicaSpecs.
-    """
-    marks = {"training.kubeflow.org/job-name": written.name}
+def training_job(written: CustomResource) -> Iterator[PodSet]:
+    """Each framework has its own name for the field, such as pytorchReplicaSpecs."""
+    operator_labels = {"training.kubeflow.org/job-name": written.name}
     for roles in (
         written.spec.at(key) for key in written.spec.json() if key.endswith("ReplicaSpecs")
     ):
         for role in roles.json():
             own = {"training.kubeflow.org/replica-type": role.lower()}
             template = labelled(roles.at(role, "template").json(), own)
-            yield PodSet(role.lower(), roles.at(role, "replicas").number(1), template, marks)
+            yield PodSet(
+                role.lower(), roles.at(role, "replicas").number(1), template, operator_labels
+            )
 
 
-def ray(written: Written) -> Iterator[PodSet]:
-    spec, marks = written.spec, {}
+def ray(written: CustomResource) -> Iterator[PodSet]:
+    spec, operator_labels = written.spec, {}
     if written.document.kind == "RayCluster":
-        marks = {"ray.io/cluster": written.name}
+        operator_labels = {"ray.io/cluster": written.name}
     elif not (spec := spec.at("rayClusterSpec") or spec.at("rayClusterConfig")):
         return  # The job runs on a Ray cluster that exists already.
     head = labelled(spec.at("headGroupSpec", "template").json(), {"ray.io/node-type": "head"})
-    yield PodSet("head", 1, head, marks)
+    yield PodSet("head", 1, head, operator_labels)
     for group in spec.at("workerGroupSpecs").each():
         name, hosts = group.at("groupName").text("worker"), group.at("numOfHosts").number(1)
         count = max(group.at("replicas").number(0), group.at("minReplicas").number(0))
@@ -43,34 +44,44 @@ def ray(written: Written) -> Iterator[PodSet]:
         own = {"ray.io/node-type": "worker", "ray.io/group": name}
         template = labelled(group.at("template").json(), own)
         yield PodSet(
-            name, min(count, most) * hosts, template, marks, most * hosts if scales else None
+            name,
+            min(count, most) * hosts,
+            template,
+            operator_labels,
+            most * hosts if scales else None,
         )
 
 
-def volcano_job(written: Written) -> Iterator[PodSet]:
+def volcano_job(written: CustomResource) -> Iterator[PodSet]:
     scheduler = {"schedulerName": written.spec.at("schedulerName").text("volcano")}
     for index, task in enumerate(written.spec.at("tasks").each()):
         name = task.at("name").text(f"default{index}")
         template = task.at("template").json() | {
             "spec": scheduler | task.at("template", "spec").json()
         }
-        marks = {"volcano.sh/job-name": written.name, "volcano.sh/task-spec": name}
-        yield PodSet(name, task.at("replicas").number(0), template, marks, is_whole=True)
+        operator_labels = {"volcano.sh/job-name": written.name, "volcano.sh/task-spec": name}
+        yield PodSet(
+            name, task.at("replicas").number(0), template, operator_labels, is_complete=True
+        )
 
 
-def job_set(written: Written) -> Iterator[PodSet]:
-    marks = {"jobset.sigs.k8s.io/jobset-name": written.name}
+def job_set(written: CustomResource) -> Iterator[PodSet]:
+    operator_labels = {"jobset.sigs.k8s.io/jobset-name": written.name}
     for each in written.spec.at("replicatedJobs").each():
         job = each.at("template", "spec")
         pods, template = (
             each.at("replicas").number(1) * parallel_pods(job),
             job.at("template").json(),
         )
-        yield PodSet(each.at("name").text(), pods, template, marks, None, "Job", is_whole=True)
+        yield PodSet(
+            each.at("name").text(), pods, template, operator_labels, None, "Job", is_complete=True
+        )
 
 
-def scaled_job(written: Written) -> Iterator[PodSet]:
-    spec, marks = written.spec, {"scaledjob.keda.sh/name": written.name}
+def scaled_job(written: CustomResource) -> Iterator[PodSet]:
+    spec, operator_labels = written.spec, {"scaledjob.keda.sh/name": written.name}
     each, template = parallel_pods(spec.at("jobTargetRef")), spec.at("jobTargetRef", "template")
     least, most = spec.at("minReplicaCount").number(0), spec.at("maxReplicaCount").number(KEDA_MOST)
-    yield PodSet("", least * each, template.json(), marks, most * each, "Job", is_whole=True)
+    yield PodSet(
+        "", least * each, template.json(), operator_labels, most * each, "Job", is_complete=True
+    )

@@ -7,8 +7,8 @@ from webhook.api.quantity import parse_amount
 from webhook.api.selectors import HOSTNAME, Labels
 from webhook.inputs.fields import Field, Json
 from webhook.inputs.operators.pod_sets import (
+    CustomResource,
     PodSet,
-    Written,
     claim_template,
     flat_template,
     labelled,
@@ -27,7 +27,7 @@ _KAFKA_CLIENTS = {
 }
 
 
-def kafka(written: Written) -> Iterator[PodSet]:
+def kafka(written: CustomResource) -> Iterator[PodSet]:
     spec, name = written.spec, written.name
     labels = (each.metadata.labels or {} for each in written.beside("KafkaNodePool"))
     if not any(each.get(_KAFKA_CLUSTER) == name for each in labels):
@@ -50,7 +50,7 @@ def kafka(written: Written) -> Iterator[PodSet]:
         yield pods
 
 
-def kafka_node_pool(written: Written) -> Iterator[PodSet]:
+def kafka_node_pool(written: CustomResource) -> Iterator[PodSet]:
     """A KafkaNodePool takes each setting that it leaves out from its Kafka."""
     cluster = (written.document.metadata.labels or {}).get(_KAFKA_CLUSTER, "")
     inherited: Json = {}
@@ -58,10 +58,12 @@ def kafka_node_pool(written: Written) -> Iterator[PodSet]:
         if each.metadata.name == cluster:
             inherited = Field(each.body).at("spec", "kafka").only("resources", "template")
     pods = _strimzi(Field(inherited | written.spec.json(), "spec"), cluster, "kafka")
-    yield pods._replace(role="", marks={**pods.marks, "strimzi.io/pool-name": written.name})
+    yield pods._replace(
+        role="", operator_labels={**pods.operator_labels, "strimzi.io/pool-name": written.name}
+    )
 
 
-def kafka_client(written: Written) -> Iterator[PodSet]:
+def kafka_client(written: CustomResource) -> Iterator[PodSet]:
     role = _KAFKA_CLIENTS[written.document.kind]
     default = 1 if role == "bridge" else 3
     pods = _strimzi(written.spec, written.name, role)
@@ -72,20 +74,24 @@ def _strimzi(component: Field, cluster: str, role: str) -> PodSet:
     pod = component.at("template", "pod")
     template = flat_template(Field(pod.json() | component.only("resources"), pod.path), role)
     template = labelled(template, pod.at("metadata", "labels").json())
-    marks = {_KAFKA_CLUSTER: cluster, "strimzi.io/name": f"{cluster}-{role}"}
+    operator_labels = {_KAFKA_CLUSTER: cluster, "strimzi.io/name": f"{cluster}-{role}"}
     storage = component.at("storage")
     claims = [
         claim_template(f"data-{index}", each.at("class"), _size(each.at("size")))
         for index, each in enumerate([storage, *storage.at("volumes").each()])
         if each.at("type").text() == "persistent-claim"
     ]
-    return PodSet(role, component.at("replicas").number(1), template, marks, claims=claims)
+    return PodSet(
+        role, component.at("replicas").number(1), template, operator_labels, claims=claims
+    )
 
 
-def elastic(written: Written) -> Iterator[PodSet]:
+def elastic(written: CustomResource) -> Iterator[PodSet]:
     kind, spec = written.document.kind, written.spec
     product, is_cluster = kind.lower(), kind == "Elasticsearch"
-    marks = {f"{product}.k8s.elastic.co/{'cluster-name' if is_cluster else 'name'}": written.name}
+    operator_labels = {
+        f"{product}.k8s.elastic.co/{'cluster-name' if is_cluster else 'name'}": written.name
+    }
     for each in spec.at("nodeSets").each() if is_cluster else [spec]:
         pod = each.at("podTemplate")
         default, labels = {"limits": {"memory": ELASTIC[kind]}}, pod.at("metadata", "labels").json()
@@ -94,7 +100,9 @@ def elastic(written: Written) -> Iterator[PodSet]:
             each.at("name").text(),
             "ReplicaSet" if kind == "Kibana" else "StatefulSet",
         )
-        pods = PodSet(role, each.at("count").number(0), template, marks, controller=controller)
+        pods = PodSet(
+            role, each.at("count").number(0), template, operator_labels, controller=controller
+        )
         yield _node_set(pods, each, written.name) if is_cluster else pods
 
 
@@ -105,10 +113,10 @@ def _node_set(pods: PodSet, written: Field, cluster: str) -> PodSet:
     if not claims and all(each.at("name").text() != _ELASTIC_DATA for each in volumes):
         claims.append(claim_template(_ELASTIC_DATA, Field(None), "1Gi"))
     own = {"elasticsearch.k8s.elastic.co/statefulset-name": f"{cluster}-es-{pods.role}"}
-    return pods._replace(marks={**pods.marks, **own}, claims=claims)
+    return pods._replace(operator_labels={**pods.operator_labels, **own}, claims=claims)
 
 
-def prometheus(written: Written) -> Iterator[PodSet]:
+def prometheus(written: CustomResource) -> Iterator[PodSet]:
     spec, kind = written.spec, written.document.kind
     product = "thanos-ruler" if kind == "ThanosRuler" else kind.lower()
     labels = spec.at("podMetadata", "labels").json() | {"app.kubernetes.io/name": product}
@@ -122,15 +130,16 @@ def prometheus(written: Written) -> Iterator[PodSet]:
     yield PodSet("", pods, template, {product: written.name}, None, "StatefulSet", claims=claims)
 
 
-def cloud_native_pg(written: Written) -> Iterator[PodSet]:
-    """CloudNativePG's `affinity` has its own shape, with the node selector and the tolerations too.
-    """
-    spec, marks = written.spec, {"cnpg.io/cluster": written.name}
+def cloud_native_pg(written: CustomResource) -> Iterator[PodSet]:
+    """CloudNativePG's `affinity` has its own shape, with the node selector and tolerations."""
+    spec, operator_labels = written.spec, {"cnpg.io/cluster": written.name}
     wishes = spec.at("affinity")
     affinity = wishes.only("nodeAffinity")
     is_apart = wishes.at("enablePodAntiAffinity").value is not False
     if is_apart and wishes.at("podAntiAffinityType").text() == "required":
-        affinity["podAntiAffinity"] = _avoiding(marks, wishes.at("topologyKey").text() or HOSTNAME)
+        affinity["podAntiAffinity"] = _avoiding(
+            operator_labels, wishes.at("topologyKey").text() or HOSTNAME
+        )
     pod = spec.json() | wishes.only("nodeSelector", "tolerations") | {"affinity": affinity}
     template = flat_template(Field(pod, "spec"), "postgres")
     claims = [
@@ -142,20 +151,29 @@ def cloud_native_pg(written: Written) -> Iterator[PodSet]:
         for key in ("storage", "walStorage")
         if (each := spec.at(key))
     ]
-    yield PodSet("", spec.at("instances").number(1), template, marks, claims=claims)
+    yield PodSet("", spec.at("instances").number(1), template, operator_labels, claims=claims)
 
 
-def rabbitmq(written: Written) -> Iterator[PodSet]:
+def rabbitmq(written: CustomResource) -> Iterator[PodSet]:
     spec = written.spec
     override = spec.at("override", "statefulSet", "spec", "template", "spec").json()
     pod = Field(spec.json() | override, "spec")
     template = flat_template(pod, "rabbitmq", {"cpu": "1", "memory": "2Gi"})
-    marks = {"app.kubernetes.io/name": written.name, "app.kubernetes.io/component": "rabbitmq"}
+    operator_labels = {
+        "app.kubernetes.io/name": written.name,
+        "app.kubernetes.io/component": "rabbitmq",
+    }
     size = _size(spec.at("persistence", "storage"), "10Gi")
     claim = claim_template("persistence", spec.at("persistence", "storageClassName"), size)
     claims = [claim] if parse_amount("storage", size) else []
     yield PodSet(
-        "", spec.at("replicas").number(1), template, marks, None, "StatefulSet", claims=claims
+        "",
+        spec.at("replicas").number(1),
+        template,
+        operator_labels,
+        None,
+        "StatefulSet",
+        claims=claims,
     )
 
 

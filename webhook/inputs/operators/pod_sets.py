@@ -15,7 +15,7 @@ _COPIED = (
 )
 
 
-class Written(NamedTuple):
+class CustomResource(NamedTuple):
     """A custom resource, and the other objects in the same files."""
 
     document: Document
@@ -36,11 +36,11 @@ class PodSet(NamedTuple):
     replicas: int
     template: Json
     # The operator adds these labels, which tell these pods from others.
-    marks: Labels = MappingProxyType({})
+    operator_labels: Labels = MappingProxyType({})
     # It is set if the resource scales itself. `replicas` is then the minimum.
     most: int | None = None
     controller: str = ""  # The built-in kind that owns the pods, unless the operator owns them.
-    is_whole: bool = False  # Whether the operator adds nothing to the template but labels.
+    is_complete: bool = False  # Whether the operator adds nothing to the template but labels.
     claims: Sequence[Json] = ()  # These are like a StatefulSet's volumeClaimTemplates.
 
 

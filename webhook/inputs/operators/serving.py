@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from webhook.api.errors import InvalidInput
 from webhook.inputs.fields import Field
 from webhook.inputs.manifests import Document
-from webhook.inputs.operators.pod_sets import PodSet, Written, flat_template, labelled
+from webhook.inputs.operators.pod_sets import CustomResource, PodSet, flat_template, labelled
 
 # What KServe gives a container that leaves one of these out.
 _KSERVE_REQUESTS = {"cpu": "1", "memory": "2Gi"}
@@ -15,9 +15,9 @@ _KSERVE_MODELS = (
 )
 
 
-def like_a_deployment(written: Written) -> Iterator[PodSet]:
+def like_a_deployment(written: CustomResource) -> Iterator[PodSet]:
     spec = written.spec
-    yield PodSet("", spec.at("replicas").number(1), spec.at("template").json(), is_whole=True)
+    yield PodSet("", spec.at("replicas").number(1), spec.at("template").json(), is_complete=True)
 
 
 def has_a_deployments_shape(document: Document) -> bool:
@@ -28,14 +28,14 @@ def has_a_deployments_shape(document: Document) -> bool:
     return False
 
 
-def deployment_config(written: Written) -> Iterator[PodSet]:
+def deployment_config(written: CustomResource) -> Iterator[PodSet]:
     for pods in like_a_deployment(written):
         yield pods._replace(
-            marks={"deploymentconfig": written.name}, controller="ReplicationController"
+            operator_labels={"deploymentconfig": written.name}, controller="ReplicationController"
         )
 
 
-def rollout(written: Written) -> Iterator[PodSet]:
+def rollout(written: CustomResource) -> Iterator[PodSet]:
     holder = written.spec
     if reference := written.spec.at("workloadRef"):
         kind, name = reference.at("kind").text(), reference.at("name").text()
@@ -44,7 +44,7 @@ def rollout(written: Written) -> Iterator[PodSet]:
             raise InvalidInput(f"its workloadRef is {kind} {name}, which is in no file")
         holder = Field(found[-1].body).at("spec")
     replicas, template = written.spec.at("replicas").number(1), holder.at("template").json()
-    yield PodSet("", replicas, template, controller="ReplicaSet", is_whole=True)
+    yield PodSet("", replicas, template, controller="ReplicaSet", is_complete=True)
 
 
 def scaled_down_by(document: Document) -> tuple[str, str] | None:
@@ -57,7 +57,7 @@ def scaled_down_by(document: Document) -> tuple[str, str] | None:
     return reference.at("kind").text(), reference.at("name").text()
 
 
-def knative_service(written: Written) -> Iterator[PodSet]:
+def knative_service(written: CustomResource) -> Iterator[PodSet]:
     """A revision starts with one pod even if it may then scale to zero."""
     template = written.spec.at("template")
     notes = template.at("metadata", "annotations")
@@ -66,12 +66,14 @@ def knative_service(written: Written) -> Iterator[PodSet]:
         current, former = (f"autoscaling.knative.dev/{bound}{end}" for end in ("-scale", "Scale"))
         return (notes.at(current) or notes.at(former)).number(0)
 
-    marks = {"serving.knative.dev/service": written.name}
+    operator_labels = {"serving.knative.dev/service": written.name}
     least = max(scale("min"), 1)
-    yield PodSet("", least, template.json(), marks, max(scale("max"), least), "ReplicaSet")
+    yield PodSet(
+        "", least, template.json(), operator_labels, max(scale("max"), least), "ReplicaSet"
+    )
 
 
-def inference_service(written: Written) -> Iterator[PodSet]:
+def inference_service(written: CustomResource) -> Iterator[PodSet]:
     if written.spec.at("predictor", "workerSpec"):
         raise InvalidInput("the pods of a workerSpec depend on its serving runtime")
     for role in ("predictor", "transformer", "explainer"):
@@ -90,17 +92,17 @@ def inference_service(written: Written) -> Iterator[PodSet]:
         template["spec"]["containers"] = [main, *others]
         least = component.at("minReplicas").number(1)
         most = max(component.at("maxReplicas").number(0), least, 1)
-        marks = {"serving.kserve.io/inferenceservice": written.name, "component": role}
+        operator_labels = {"serving.kserve.io/inferenceservice": written.name, "component": role}
         template = labelled(template, component.at("labels").json())
-        yield PodSet(role, least, template, marks, most, "ReplicaSet")
+        yield PodSet(role, least, template, operator_labels, most, "ReplicaSet")
 
 
-def leader_worker_set(written: Written) -> Iterator[PodSet]:
+def leader_worker_set(written: CustomResource) -> Iterator[PodSet]:
     groups, templates = (
         written.spec.at("replicas").number(1),
         written.spec.at("leaderWorkerTemplate"),
     )
-    worker, marks = (
+    worker, operator_labels = (
         templates.at("workerTemplate"),
         {"leaderworkerset.sigs.k8s.io/name": written.name},
     )
@@ -109,11 +111,24 @@ def leader_worker_set(written: Written) -> Iterator[PodSet]:
         ("worker", max(templates.at("size").number(1) - 1, 0), worker),
     ):
         yield PodSet(
-            role, groups * each, template.json(), marks, None, "StatefulSet", is_whole=True
+            role,
+            groups * each,
+            template.json(),
+            operator_labels,
+            None,
+            "StatefulSet",
+            is_complete=True,
         )
 
 
-def notebook(written: Written) -> Iterator[PodSet]:
+def notebook(written: CustomResource) -> Iterator[PodSet]:
     is_stopped = "kubeflow-resource-stopped" in (written.document.metadata.annotations or {})
-    template, marks = written.spec.at("template").json(), {"notebook-name": written.name}
-    yield PodSet("", int(not is_stopped), template, marks, controller="StatefulSet", is_whole=True)
+    template, operator_labels = written.spec.at("template").json(), {"notebook-name": written.name}
+    yield PodSet(
+        "",
+        int(not is_stopped),
+        template,
+        operator_labels,
+        controller="StatefulSet",
+        is_complete=True,
+    )

@@ -32,7 +32,7 @@ from webhook.reports.rollouts.stage import Setback
 _MOST_PENDING = 100
 
 
-class Played(NamedTuple):
+class AppliedChange(NamedTuple):
     stage: FullStage
     reconcilers: list[Reconciler]
     evicted: list[Setback]  # The preempted pods that do not come back.
@@ -85,11 +85,11 @@ def _budget_in(document: Document) -> PodDisruptionBudget:
     return budget
 
 
-def play(
+def run_controllers(
     view: ClusterView,
     settings: Settings | None,
     goals: Iterable[tuple[Goal, Document]],
-) -> Played:
+) -> AppliedChange:
     """Scale and roll out each workload on a new fork. Each goal comes with its manifest."""
     stage, reconcilers = FullStage(view, settings), []
     for goal, document in goals:
@@ -116,12 +116,11 @@ def play(
             copies = 1 if each.goal.replaces_in_turn else min(each.short, _MOST_PENDING)
             for index in range(copies):
                 stage.leave_pending(replace(pod, name=pod.name + f"-{index}" * bool(index)))
-    return Played(stage, reconcilers, evicted)
+    return AppliedChange(stage, reconcilers, evicted)
 
 
 def _set_controllers(fork: ClusterView, goal: Goal, document: Document) -> None:
-    """Store the workload's own record, and the records of the ReplicaSets that will own its pods.
-    """
+    """Store the workload's own record, and those of the ReplicaSets that will own its pods."""
     name, owners = goal.name, [m.pod.identity.owner for m in (goal.current, goal.next) if m]
     own = Owner(document.api_version, name.kind, name.name, f"new/{name}")
     if kind := kind_of(own):

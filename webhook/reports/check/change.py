@@ -29,14 +29,14 @@ _APPLIED = (
     *(Kind.WEBHOOKS, Kind.VALIDATING_WEBHOOKS),
 )
 # These kinds are passed over in silence. Most charts have some of them, and they place no pod.
-_COMMON = (
+_IGNORED = (
     *(Kind.SERVICES, Kind.AUTOSCALER_STATUS, Kind.AUTOSCALER_BINDINGS, Kind.POOL_EVENTS),
     Kind.CLUSTER_INFOS,
 )
 # Any other kind in the view may change an answer, so the verdict says that it was not applied.
 # A ReservePolicy is not in the view, but it decides which nodes an autoscaler adds or keeps.
 _NOT_APPLIED = {RESERVE_POLICIES.kind} | {
-    each.kind for kind, each in resources_of_view().items() if kind not in (*_APPLIED, *_COMMON)
+    each.kind for kind, each in resources_of_view().items() if kind not in (*_APPLIED, *_IGNORED)
 }
 
 
@@ -47,14 +47,12 @@ def name_of(document: Document) -> ObjectName:
 
 
 def is_hook(document: Document) -> bool:
-    """Whether this is a Job or a Pod that Helm waits for. A hook of any other kind stays for good.
-    """
+    """Whether this is a Job or a Pod that Helm waits for. A hook of any other kind stays."""
     return document.kind in ("Job", "Pod") and _HOOK in (document.metadata.annotations or ())
 
 
 class Change:
-    """The manifests of a change. Reading them needs no cluster, so a bad file is reported at once.
-    """
+    """Reading the manifests needs no cluster, so a bad file is reported at once."""
 
     def __init__(self, paths: Iterable[str | Path] = ()) -> None:
         self.files: list[str] = []
@@ -96,9 +94,7 @@ class Change:
         return any(claims) or any(v.persistent_volume_claim or v.ephemeral for v in volumes)
 
     def _is_made_by_another(self, document: Document) -> bool:
-        """Whether the object's controller is in the files too, as in the output of `kubectl get
-        all`.
-        """
+        """Whether its controller is in the files too, as in the output of `kubectl get all`."""
         owner = document.metadata.controller
         return owner is not None and (owner.kind, document.namespace, owner.name) in self.positions
 

@@ -10,16 +10,16 @@ from webhook.cluster.kinds import Kind
 from webhook.cluster.pod_identity import PodIdentity
 from webhook.cluster.view import ClusterView
 from webhook.kube.isolation import ObjectName
-from webhook.reports.check.inspection import Inspection
+from webhook.reports.check.simulation import Simulation
 from webhook.reports.check.targets import CheckTarget
 from webhook.reports.check.verdict import Whereabout, ZoneVerdict
 
 
-def zones(inspections: Sequence[Inspection]) -> list[ZoneVerdict]:
+def zones(simulations: Sequence[Simulation]) -> list[ZoneVerdict]:
     """A zone's loss is survived only if it is survived at every scale that was simulated."""
     found = dict[str, ZoneVerdict]()
-    played = ((i.view.nodes, s) for i in inspections for a in i.answers for s in a.scenarios)
-    for nodes, scenario in (each for each in played if each[1].name.startswith(f"{ZONE}=")):
+    applied = ((i.view.nodes, s) for i in simulations for a in i.answers for s in a.scenarios)
+    for nodes, scenario in (each for each in applied if each[1].name.startswith(f"{ZONE}=")):
         name = scenario.name.partition("=")[2]
         pods = sum(len(nodes.pods[nodes.row_of[node]]) for node in scenario.nodes)
         zone = ZoneVerdict(
@@ -33,8 +33,8 @@ def zones(inspections: Sequence[Inspection]) -> list[ZoneVerdict]:
     return [found[name] for name in sorted(found)]
 
 
-def locations(inspection: Inspection, changed: Collection[ObjectName]) -> list[Whereabout]:
-    view = inspection.view
+def locations(simulation: Simulation, changed: Collection[ObjectName]) -> list[Whereabout]:
+    view = simulation.view
     zone_of = {node.name: node.labels.get(ZONE, "") for _, node in view.nodes}
     counts = defaultdict[ObjectName, Counter[str | None]](Counter)
     known: dict[PodIdentity, Counter[str | None]] = {}
@@ -49,7 +49,7 @@ def locations(inspection: Inspection, changed: Collection[ObjectName]) -> list[W
             namespace=name.namespace,
             kind=name.kind,
             name=name.name,
-            requirement=inspection.requirements.of((name.namespace, name.kind, name.name)).name,
+            requirement=simulation.requirements.of((name.namespace, name.kind, name.name)).name,
             is_changed=name in changed,
             pods={zone: pods[zone] for zone in sorted(each for each in pods if each is not None)},
             pending=pods[None],
@@ -58,14 +58,14 @@ def locations(inspection: Inspection, changed: Collection[ObjectName]) -> list[W
     ]
 
 
-def missing(inspections: Sequence[Inspection], view: ClusterView) -> list[str]:
-    kinds = {kind for each in inspections for answer in each.answers for kind in answer.unreadable}
-    grave = (each for each in view.skipped.failures if could_hide_a_failure([each]))
+def missing(simulations: Sequence[Simulation], view: ClusterView) -> list[str]:
+    kinds = {kind for each in simulations for answer in each.answers for kind in answer.unreadable}
+    serious = (each for each in view.skipped.failures if could_hide_a_failure([each]))
     # These are needed even if no node was drained.
     kinds |= {Kind.BUDGETS, Kind.QUOTAS} & {*view.unseen}
     return [
         *sorted(map(str, kinds)),
-        *map(str, grave),
+        *map(str, serious),
     ]
 
 

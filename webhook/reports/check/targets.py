@@ -20,7 +20,7 @@ from webhook.inputs.workloads import Workload, is_built_in
 from webhook.kube import resources
 from webhook.kube.isolation import ObjectName
 from webhook.reports.check.change import is_hook, name_of_workload
-from webhook.reports.check.templates import factory_of, injected, with_more
+from webhook.reports.check.templates import factory_of, injected_demand, with_sidecars
 from webhook.reports.rollouts.controllers import Goal
 from webhook.reports.rollouts.pod_factory import PodFactory
 
@@ -29,12 +29,12 @@ _ROLLING_KINDS = {"Deployment", "StatefulSet", "DaemonSet", "Rollout"}
 _MOST_PODS = 150_000
 
 
-class End(StrEnum):
+class Scale(StrEnum):
     """The size of each workload that has a HorizontalPodAutoscaler or a ScaledObject."""
 
-    NOW = ""
-    LEAST = "at the autoscaler's minimum"
-    MOST = "at the autoscaler's maximum"
+    CURRENT = ""
+    MINIMUM = "at the autoscaler's minimum"
+    MAXIMUM = "at the autoscaler's maximum"
 
 
 class CheckTarget:
@@ -68,7 +68,7 @@ class CheckTarget:
         return self.name.kind in _ROLLING_KINDS
 
     @cached_property
-    def is_edited(self) -> bool:
+    def has_new_template(self) -> bool:
         """Whether the template is known to change, so that applying the file starts a rollout."""
         if not (self.live and self.has_rollouts):
             return False
@@ -77,9 +77,8 @@ class CheckTarget:
         return self._new.shape != self._factory(self.live, self._after, is_next=True).shape
 
     @cached_property
-    def is_reshaped(self) -> bool:
-        """Whether its next pods are scheduled differently, by their template, defaults or policy.
-        """
+    def is_scheduled_differently(self) -> bool:
+        """Whether a template, a default or a policy changes where its next pods may run."""
         today = self.live and self._factory(self.live, self._before, is_next=True)
         return today is not None and (self.has_new_domains or self._new.shape != today.shape)
 
@@ -87,10 +86,14 @@ class CheckTarget:
     def is_affected(self) -> bool:
         """Whether other objects in the files affect the workload's next pods."""
         is_refused_anew = self.refusals(True) != self.refusals(False)
-        return self.is_reshaped or is_refused_anew or self._new.unknowns != self._old.unknowns
+        return (
+            self.is_scheduled_differently
+            or is_refused_anew
+            or self._new.unknowns != self._old.unknowns
+        )
 
     @property
-    def known_as(self) -> ObjectName:
+    def name_in_whatif(self) -> ObjectName:
         """What-if names an operator's pods by the StatefulSet or Deployment that owns them."""
         pod = self._sample or self.next.pod
         return self._view.workload_of(pod) if pod.identity.owner else self.name
@@ -108,12 +111,12 @@ class CheckTarget:
 
     @cached_property
     def next(self) -> PodFactory:
-        return with_more(self._new, self._sidecars)
+        return with_sidecars(self._new, self._sidecars)
 
     @property
     def growth(self) -> int:
         """How many more millicores the workload requests after the change, at its largest size."""
-        wanted = self.size(End.MOST, True) * self.next.pod.demand.requests.get("cpu", 0)
+        wanted = self.size(Scale.MAXIMUM, True) * self.next.pod.demand.requests.get("cpu", 0)
         return wanted - sum(pod.demand.requests.get("cpu", 0) for pod in self.running)
 
     def version(self, is_changed: bool) -> Workload:
@@ -141,28 +144,28 @@ class CheckTarget:
                 return ["its podManagementPolicy cannot be changed"]
         return self._new.refusals
 
-    def size(self, end: End, is_changed: bool) -> int:
+    def size(self, scale: Scale, is_changed: bool) -> int:
         workload = self.version(is_changed)
-        size, scale = workload.replicas, self.scale_range if is_changed else self._old_range
+        size, limits = workload.replicas, self.scale_range if is_changed else self._old_range
         if self.live and self.omits_size:
             size = self.live.replicas
         # An autoscaler leaves a workload of zero replicas alone.
-        if scale is None or (size == 0 and scale.least):
+        if limits is None or (size == 0 and limits.least):
             return size
-        least = min(max(1, scale.least), scale.most)  # Zero pods would show no problem.
-        within = min(max(size, scale.least), scale.most)
-        return {End.NOW: within, End.LEAST: least, End.MOST: scale.most}[end]
+        least = min(max(1, limits.least), limits.most)  # Zero pods would show no problem.
+        within = min(max(size, limits.least), limits.most)
+        return {Scale.CURRENT: within, Scale.MINIMUM: least, Scale.MAXIMUM: limits.most}[scale]
 
-    def goal(self, end: End, is_changed: bool) -> Goal:
+    def goal(self, scale: Scale, is_changed: bool) -> Goal:
         """What the controller works towards. It replaces pods only if their scheduling changes."""
-        workload, size = self.version(is_changed), self.size(end, is_changed)
+        workload, size = self.version(is_changed), self.size(scale, is_changed)
         if self.live is None or (is_changed and not self.running):
             return self._goal(workload, size, self.next, None)
         same = self._factory(self.live, self._after) if is_changed else self._old
-        same = with_more(same, self._sidecars)
+        same = with_sidecars(same, self._sidecars)
         if self._sample and self.name.kind != "DaemonSet":  # A DaemonSet's pod names its node.
             same = same.placed_like(self._sample)
-        moves = is_changed and self.has_rollouts and self.is_reshaped
+        moves = is_changed and self.has_rollouts and self.is_scheduled_differently
         return self._goal(workload, size, same, self.next if moves else None)
 
     def later_revision(self, is_changed: bool) -> PodFactory:
@@ -175,7 +178,7 @@ class CheckTarget:
                 self.name.namespace, dict.fromkeys(REVISION_LABELS, "later"), owner
             )
         around = self._after if is_changed else self._before
-        return with_more(factory_of(self._view, workload, around, sibling), self._sidecars)
+        return with_sidecars(factory_of(self._view, workload, around, sibling), self._sidecars)
 
     def _goal(
         self, workload: Workload, size: int, same: PodFactory, new: PodFactory | None
@@ -203,7 +206,7 @@ class CheckTarget:
 
     @cached_property
     def _sidecars(self) -> Demand | None:
-        return injected(self._sample, self._old) if self._sample and self.live else None
+        return injected_demand(self._sample, self._old) if self._sample and self.live else None
 
     def _factory(self, of: Workload, around: Surroundings, *, is_next: bool = False) -> PodFactory:
         sibling = self._sample.identity if self._sample else None

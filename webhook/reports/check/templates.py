@@ -31,15 +31,14 @@ def factory_of(
     return PodFactory(pod, claims, refusals, unknowns)
 
 
-def injected(running: PodRecord, template: PodFactory) -> Demand | None:
-    """What a running pod requests beyond its template, such as a sidecar that a webhook has added.
-    """
+def injected_demand(running: PodRecord, template: PodFactory) -> Demand | None:
+    """What a running pod requests beyond its template, such as an injected sidecar."""
     parts = _parts(running.demand, template.pod.demand)
     extra = [dict(Counter(pod) - Counter(written)) for pod, written in parts]
     return Demand(*extra) if any(extra) else None
 
 
-def with_more(factory: PodFactory, extra: Demand | None) -> PodFactory:
+def with_sidecars(factory: PodFactory, extra: Demand | None) -> PodFactory:
     if extra is None:
         return factory
     sums = (dict(Counter(a) + Counter(b)) for a, b in _parts(factory.pod.demand, extra))

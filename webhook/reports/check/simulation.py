@@ -7,12 +7,12 @@ from webhook.api.selectors import ZONE
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.view import ClusterView
 from webhook.inputs.manifests import Document
-from webhook.reports.check import rollout_flaws
-from webhook.reports.check.applying import play
+from webhook.reports.check import rollout_problems
+from webhook.reports.check.applying import run_controllers
 from webhook.reports.check.budget_counts import recount_budgets
-from webhook.reports.check.disruption_flaws import ask
-from webhook.reports.check.flaws import Flaw, by_id
-from webhook.reports.check.targets import CheckTarget, End
+from webhook.reports.check.disruption_problems import assess_disruptions
+from webhook.reports.check.problems import Problem, by_id
+from webhook.reports.check.targets import CheckTarget, Scale
 from webhook.reports.check.verdict import CheckRule
 from webhook.reports.installation import FoundInstallation, installation_of
 from webhook.reports.rollouts.controllers import Goal, Reconciler
@@ -27,32 +27,31 @@ from webhook.reports.whatif.requirements import Requirements
 _MOST_LOSSES, _MOST_DRAINS = 6, 2
 
 
-class Inspection:
+class Simulation:
     def __init__(
         self,
         view: ClusterView,
         assumed: FoundInstallation | None,
         targets: Sequence[CheckTarget],
-        end: End,
+        scale: Scale,
         namespaces: Sequence[str],
         *,
         is_changed: bool,
     ) -> None:
-        """Apply the targets at one scale. If `assumed` is None, the view says if Ballast enforces.
-        """
+        """Apply the targets at one scale. Unless `assumed`, the installation is the cluster's."""
         self._start, self._is_changed = view, is_changed
         self._targets = {each.name: each for each in targets if is_changed or each.live}
-        self._goals = {name: each.goal(end, is_changed) for name, each in self._targets.items()}
+        self._goals = {name: each.goal(scale, is_changed) for name, each in self._targets.items()}
         lasting = [
             (goal, self._document(goal))
             for name, goal in self._goals.items()
             if not (self._targets[name].is_transient or self._refusals(goal))
         ]
-        self.played = play(view, (assumed or installation_of(view)).settings, lasting)
-        self.view = self.played.stage.view
+        self.applied = run_controllers(view, (assumed or installation_of(view)).settings, lasting)
+        self.view = self.applied.stage.view
         # The change may be to Ballast's own Deployment.
         self.ballast = assumed or installation_of(self.view)
-        for namespace in {*namespaces, *(each.pod.namespace for each in self.played.evicted)}:
+        for namespace in {*namespaces, *(each.pod.namespace for each in self.applied.evicted)}:
             recount_budgets(self.view, namespace)
         self.answers: list[Answer] = []
 
@@ -60,7 +59,9 @@ class Inspection:
     def requirements(self) -> Requirements:
         return Requirements(Headcounts(self.view))
 
-    def flaws(self, drained: Container[str] | None, *, loses_zones: bool = True) -> dict[str, Flaw]:
+    def problems(
+        self, drained: Container[str] | None, *, loses_zones: bool = True
+    ) -> dict[str, Problem]:
         """The problems by id. Each node in `drained` is drained by itself, and None means all."""
         view, nodes = self.view, self.view.nodes
         zones = losses(nodes, ZONE) if loses_zones and ZONE in nodes.label_keys else []
@@ -69,19 +70,24 @@ class Inspection:
             for each in each_drain(nodes)
             if nodes.pods[nodes.row_of[each.name]] and (drained is None or each.name in drained)
         ]
-        found = [*self._of_targets(), *rollout_flaws.pending_flaws(self.played, self._is_waived)]
+        found = [
+            *self._problems_of_targets(),
+            *rollout_problems.pending_problems(self.applied, self._is_waived),
+        ]
         for disruptions in (zones, drains):
-            answer, flaws = ask(view, disruptions, self.ballast)
+            answer, problems = assess_disruptions(view, disruptions, self.ballast)
             self.answers += [answer] if answer else []
-            found += flaws
+            found += problems
         return by_id(found)
 
-    def with_remedies(self, flaws: Sequence[Flaw]) -> list[Flaw]:
+    def with_remedies(self, problems: Sequence[Problem]) -> list[Problem]:
         """The same problems, with remedies. What-if tries out each remedy, so this is slow."""
-        lacking = [e for e in flaws if not e.remedy or e.rule is CheckRule.ZONE_LOSS]
+        lacking = [e for e in problems if not e.remedy or e.rule is CheckRule.ZONE_LOSS]
         wanted = {(e.about.namespace, e.about.kind, e.about.name) for e in lacking}
         cases = (
-            (e.disruption, *e.likewise)[: _MOST_DRAINS if e.disruption.is_drain else _MOST_LOSSES]
+            (e.disruption, *e.other_disruptions)[
+                : _MOST_DRAINS if e.disruption.is_drain else _MOST_LOSSES
+            ]
             for e in lacking
             if e.disruption
         )
@@ -89,32 +95,34 @@ class Inspection:
         remedies: dict[str, str] = {}
         for is_drain in (False, True):
             alike = [each for each in asked if each.is_drain is is_drain]
-            _, found = ask(self.view, alike, self.ballast, remedies=wanted)
+            _, found = assess_disruptions(self.view, alike, self.ballast, remedies=wanted)
             remedies |= {each.id: each.remedy for each in found if each.remedy}
-        return [each._replace(remedy=remedies.get(each.id, each.remedy)) for each in flaws]
+        return [each._replace(remedy=remedies.get(each.id, each.remedy)) for each in problems]
 
-    def _of_targets(self) -> Iterator[Flaw]:
-        stage = self.played.stage
+    def _problems_of_targets(self) -> Iterator[Problem]:
+        stage = self.applied.stage
         for name, goal in self._goals.items():
             target = self._targets[name]
             if refusals := self._refusals(goal):
                 message = f"the API server would refuse it: {'; '.join(refusals)}"
                 remedy = "correct the manifest, or the object that refuses it"
                 is_new = self._is_changed and refusals != target.refusals(False)
-                yield Flaw(CheckRule.REFUSED, name, message, remedy, is_certainly_new=is_new)
+                yield Problem(CheckRule.REFUSED, name, message, remedy, is_certainly_new=is_new)
             elif target.is_transient:
-                yield from filter(None, [rollout_flaws.cannot_start(stage, goal, goal.current)])
-        for each in self.played.reconcilers:
+                yield from filter(None, [rollout_problems.cannot_start(stage, goal, goal.current)])
+        for each in self.applied.reconcilers:
             if each.is_stalled:
-                flaw = rollout_flaws.stall_of(
+                problem = rollout_problems.describe_stall(
                     self._start, stage.settings, each, self._document(each.goal)
                 )
                 # Only a change to the workload itself is certain to start this rollout.
-                yield flaw._replace(is_certainly_new=self._targets[each.goal.name].is_edited)
+                yield problem._replace(
+                    is_certainly_new=self._targets[each.goal.name].has_new_template
+                )
             elif not each.setback:
                 yield from self._next_rollout(each)
 
-    def _next_rollout(self, reconciler: Reconciler) -> Iterator[Flaw]:
+    def _next_rollout(self, reconciler: Reconciler) -> Iterator[Problem]:
         """Try a rollout of the same template, on a fork that is then thrown away.
 
         A snapshot cannot show that only an argument or a variable has changed, so any manifest may
@@ -126,16 +134,18 @@ class Inspection:
         if not (running and target.has_rollouts) or target.name.kind == "StatefulSet":
             return  # A StatefulSet stops each pod first, so the new pod has the same room.
         trial = goal._replace(running=running, next=target.later_revision(self._is_changed))
-        flaw = rollout_flaws.stall(self.view, self.ballast.settings, trial, self._document(goal))
-        if flaw is None:
+        problem = rollout_problems.try_rollout(
+            self.view, self.ballast.settings, trial, self._document(goal)
+        )
+        if problem is None:
             return
-        if self._is_changed and target.is_edited and goal.next is None:
-            yield flaw._replace(is_certainly_new=True)
+        if self._is_changed and target.has_new_template and goal.next is None:
+            yield problem._replace(is_certainly_new=True)
         else:
             # No such rollout starts now if one has just ended, or if the workload is new.
             fails = goal.next is None and target.may_exist
-            message = flaw.message.replace("its rollout stops", "its next rollout would stop", 1)
-            yield flaw._replace(message=message, fails=fails)
+            message = problem.message.replace("its rollout stops", "its next rollout would stop", 1)
+            yield problem._replace(message=message, fails=fails)
 
     def _refusals(self, goal: Goal) -> Sequence[str]:
         return self._targets[goal.name].refusals(self._is_changed)

@@ -20,7 +20,7 @@ from webhook.inputs.workloads import Workload, is_built_in, workloads_in
 from webhook.kube import resources
 from webhook.kube.isolation import ObjectName
 from webhook.reports.check.change import Change, name_of, name_of_workload
-from webhook.reports.check.operated import OperatedTarget
+from webhook.reports.check.operator_target import OperatorTarget
 from webhook.reports.check.targets import CheckTarget
 
 _SCALED = (resources.REPLICA_SETS, resources.REPLICATION_CONTROLLERS, resources.ROLLOUTS)
@@ -59,22 +59,24 @@ def targets_of(
             ranges = None, ScaleRange(str(name), workload.replicas, most)
         target = CheckTarget(view, workload, live, (before, after), ranges)
         if live is None and target.running and not is_built_in(workload.document):
-            target = OperatedTarget(view, workload, live, (before, after), ranges)
+            target = OperatorTarget(view, workload, live, (before, after), ranges)
         target.has_new_domains = name in redirected
         if name in written or name in scalers or name in limited or target.is_affected:
             targets.append(target)
     claimed = Counter(pod.uid for each in targets for pod in each.running)
-    obstacles = {each.name: why for each in targets if (why := _obstacle(view, each, claimed))}
+    obstacles = {
+        each.name: why for each in targets if (why := _why_not_judged(view, each, claimed))
+    }
     return [each for each in targets if each.name not in obstacles], unjudged | obstacles
 
 
-def _obstacle(view: ClusterView, target: CheckTarget, claimed: Counter[str]) -> str:
+def _why_not_judged(view: ClusterView, target: CheckTarget, claimed: Counter[str]) -> str:
     """Why a change to the target cannot be simulated, or "" if it can be.
 
     `claimed` says, for each pod's uid, how many targets take that pod for their own.
     """
     name, document = target.name, target.workload.document
-    if isinstance(target, OperatedTarget):
+    if isinstance(target, OperatorTarget):
         kinds = [kind for kind, *_ in set(map(view.workload_of, target.running))]
         if len(kinds) > 1 or "Job" in kinds or any(claimed[e.uid] > 1 for e in target.running):
             return "it exists, and Ballast cannot tell which of its pods a change would replace"
@@ -96,15 +98,15 @@ def _under_new_rules(
     view: ClusterView, change: Change, around: Surroundings
 ) -> Iterator[ObjectName]:
     """The workloads of each namespace whose labels, LimitRanges or classes are in the files."""
-    spaces = {each.name for each in change.positions if each.kind == "Namespace"}
-    spaces |= {each.namespace for each in change.positions if each.kind == "LimitRange"}
+    namespaces = {each.name for each in change.positions if each.kind == "Namespace"}
+    namespaces |= {each.namespace for each in change.positions if each.kind == "LimitRange"}
     classes = {e.name for e in change.positions if e.kind in ("PriorityClass", "RuntimeClass")}
     for kind in (Kind.DEPLOYMENTS, Kind.STATEFUL_SETS) if classes else ():
         for namespace, records in view.controllers.by_kind[kind].items():
             named = (each.named for each in records.values())
             if any(classes & {e.priority_class_name, e.runtime_class_name} for e in named):
-                spaces.add(namespace)
-    for namespace in sorted(spaces):
+                namespaces.add(namespace)
+    for namespace in sorted(namespaces):
         for resource in resources.ROLLED_OUT:
             yield from (
                 ObjectName(resource.kind, namespace, e) for e in around.live(resource, namespace)
@@ -158,8 +160,10 @@ def _live(name: ObjectName, around: Surroundings) -> Workload | None:
         return None
     if (document := around.live(resource, name.namespace).get(name.name)) is None:
         return None
-    lenders = around.live(resources.DEPLOYMENTS, name.namespace) if name.kind == "Rollout" else {}
-    return next(iter(workloads_in(document, [*lenders.values()]) or ()), None)
+    deployments = (
+        around.live(resources.DEPLOYMENTS, name.namespace) if name.kind == "Rollout" else {}
+    )
+    return next(iter(workloads_in(document, [*deployments.values()]) or ()), None)
 
 
 def _range_of(name: ObjectName, around: Surroundings) -> ScaleRange | None:

@@ -8,7 +8,7 @@ from webhook.cluster.survival import QUORUM
 from webhook.cluster.view import ClusterView
 from webhook.kube.isolation import ObjectName
 from webhook.reports.check.budget_counts import selected
-from webhook.reports.check.flaws import Flaw, Gravity
+from webhook.reports.check.problems import Problem, Severity
 from webhook.reports.check.verdict import CheckRule
 from webhook.reports.whatif.answer import (
     Answer,
@@ -30,13 +30,13 @@ _SURGE = "run Ballast with --surge-evictions"
 _BUDGET = "PodDisruptionBudget"
 
 
-def ask(
+def assess_disruptions(
     view: ClusterView,
     disruptions: list[Disruption],
     ballast: Ballast,
     *,
     remedies: bool | Set[WorkloadKey] = False,
-) -> tuple[Answer | None, list[Flaw]]:
+) -> tuple[Answer | None, list[Problem]]:
     """What-if's answer, and the problems in it. The disruptions must be all losses or all drains.
 
     If several disruptions cause one problem, the worst of them gives the problem its message.
@@ -45,12 +45,12 @@ def ask(
         return None, []
     answer = assess(view, disruptions, ballast, remedies=remedies, compares=False)
     named = {each.name: each for each in disruptions}
-    cases = defaultdict[str, list[Flaw]](list)
+    cases = defaultdict[str, list[Problem]](list)
     for scenario in sorted(answer.scenarios, key=lambda each: each.name):
-        for flaw in _flaws_in(scenario, named[scenario.name]):
-            cases[flaw.id].append(flaw)
+        for problem in _problems_in(scenario, named[scenario.name]):
+            cases[problem.id].append(problem)
     invalid = (
-        Flaw(
+        Problem(
             CheckRule.INVALID,
             ObjectName(each.kind, each.namespace, each.name),
             each.message,
@@ -58,16 +58,16 @@ def ask(
         )
         for each in answer.invalid
     )
-    return answer, [*invalid, *map(_summary, cases.values())]
+    return answer, [*invalid, *map(_merged, cases.values())]
 
 
-def drains_behind(view: ClusterView, flaws: Iterable[Flaw]) -> set[str]:
+def drains_to_compare(view: ClusterView, problems: Iterable[Problem]) -> set[str]:
     """The nodes whose drain could show the same problems in this view."""
     nodes, objects = set[str](), defaultdict[str, set[ObjectName]](set)
-    for flaw in flaws:
-        if flaw.disruption and flaw.disruption.is_drain:
-            nodes.update(flaw.disruption.nodes)
-            objects[flaw.about.namespace].add(flaw.about)
+    for problem in problems:
+        if problem.disruption and problem.disruption.is_drain:
+            nodes.update(problem.disruption.nodes)
+            objects[problem.about.namespace].add(problem.about)
     for namespace, names in objects.items():
         pods = [pod for pod in view.pods.in_namespace(namespace) if view.workload_of(pod) in names]
         for name, budget in view.budgets.get(namespace, {}).items():
@@ -77,20 +77,20 @@ def drains_behind(view: ClusterView, flaws: Iterable[Flaw]) -> set[str]:
     return nodes
 
 
-def _flaws_in(scenario: Scenario, disruption: Disruption) -> Iterator[Flaw]:
-    yield from (_of_blocker(each, disruption) for each in scenario.blockers)
+def _problems_in(scenario: Scenario, disruption: Disruption) -> Iterator[Problem]:
+    yield from (_blocker_problem(each, disruption) for each in scenario.blockers)
     for row in scenario.workloads:
-        if gravity := _gravity(row):
-            yield _of_row(row, disruption, gravity)
+        if severity := _severity(row):
+            yield _workload_problem(row, disruption, severity)
         elif row.goes_down and row.must_recover and not disruption.is_drain:
             remedy = "run two or more replicas, if it must keep serving"
             message = "it is down until its replacement starts"
-            yield Flaw(
+            yield Problem(
                 CheckRule.DOWNTIME, _name(row), message, remedy, fails=False, disruption=disruption
             )
 
 
-def _gravity(row: WorkloadOutcome) -> Gravity | None:
+def _severity(row: WorkloadOutcome) -> Severity | None:
     """None if the workload meets its requirement. An invalid annotation is reported separately."""
     short = max(0, row.must_serve - row.kept_serving)
     # A StatefulSet's pod may be counted both as not replaced and as Pending.
@@ -100,17 +100,17 @@ def _gravity(row: WorkloadOutcome) -> Gravity | None:
     unrecovered = waiting if row.must_recover and not recovers else 0
     recovered = row.replicas - row.already_pending - unrecovered
     return (
-        Gravity(short, unrecovered, recovered) if not row.passes and short + unrecovered else None
+        Severity(short, unrecovered, recovered) if not row.passes and short + unrecovered else None
     )
 
 
-def _of_row(row: WorkloadOutcome, disruption: Disruption, gravity: Gravity) -> Flaw:
+def _workload_problem(row: WorkloadOutcome, disruption: Disruption, severity: Severity) -> Problem:
     parts = []
-    if gravity.short:
+    if severity.short:
         parts.append(
             f"it keeps {row.kept_serving} of {row.replicas} serving and needs {row.must_serve}"
         )
-    if count := gravity.unrecovered:
+    if count := severity.unrecovered:
         why = f" ({'; '.join(row.reasons)})" if row.reasons else ""
         parts.append(f"{count} of its {row.replicas} pods would not come back{why}")
     rule = CheckRule.DRAIN_STRANDS if disruption.is_drain else CheckRule.ZONE_LOSS
@@ -120,17 +120,17 @@ def _of_row(row: WorkloadOutcome, disruption: Disruption, gravity: Gravity) -> F
             f"an even number needs a larger majority, so check it with {row.replicas + 1} replicas"
         )
     remedy = _or_surge(remedy, row)
-    return Flaw(rule, _name(row), ", and ".join(parts), remedy, gravity, disruption=disruption)
+    return Problem(rule, _name(row), ", and ".join(parts), remedy, severity, disruption=disruption)
 
 
-def _of_blocker(blocker: Blocker, disruption: Disruption) -> Flaw:
+def _blocker_problem(blocker: Blocker, disruption: Disruption) -> Problem:
     remedy = blocker.remedy.action if blocker.remedy else ""
-    return Flaw(
+    return Problem(
         CheckRule.DRAIN_BLOCKED,
         _name(blocker),
         blocker.message,
         _DELETE_DATA if blocker.reason is BlockerKind.LOCAL_DATA else _or_surge(remedy, blocker),
-        Gravity(1 + (blocker.reason is BlockerKind.BUDGET)),
+        Severity(1 + (blocker.reason is BlockerKind.BUDGET)),
         fails=blocker.reason not in _ONLY_WARNINGS,
         variant="" if blocker.kind == _BUDGET else blocker.reason,
         disruption=disruption,
@@ -141,17 +141,17 @@ def _or_surge(remedy: str, finding: WorkloadOutcome | Blocker) -> str:
     return "; or ".join(filter(None, (remedy, _SURGE * finding.surge_would_help)))
 
 
-def _summary(cases: Collection[Flaw]) -> Flaw:
-    worst = max(cases, key=lambda each: each.gravity[:2])
+def _merged(cases: Collection[Problem]) -> Problem:
+    worst = max(cases, key=lambda each: each.severity[:2])
     assert worst.disruption
     others = [each.disruption for each in cases if each.disruption and each is not worst]
     is_drain = worst.disruption.is_drain
     own, *rest = (each.name.rpartition("=")[2] for each in (worst.disruption, *others))
     event = f"If node {own} is drained" if is_drain else f"If zone {own} is lost"
     also = f"; likewise for {some_of(rest)}" if rest else ""
-    gravity = worst.gravity._replace(
-        unrecovered=max(each.gravity.unrecovered for each in cases),
-        recovered=min(each.gravity.recovered for each in cases),
+    severity = worst.severity._replace(
+        unrecovered=max(each.severity.unrecovered for each in cases),
+        recovered=min(each.severity.recovered for each in cases),
         zones=0 if is_drain else len(cases),
     )
     remedy = worst.remedy
@@ -160,7 +160,9 @@ def _summary(cases: Collection[Flaw]) -> Flaw:
         each_own = ((e.disruption.name, e.remedy) for e in cases if e.disruption and e.remedy)
         remedy = "; ".join(f"for {name.rpartition('=')[2]}, {text}" for name, text in each_own)
     message = f"{event}, {worst.message}{also}"
-    return worst._replace(message=message, remedy=remedy, gravity=gravity, likewise=tuple(others))
+    return worst._replace(
+        message=message, remedy=remedy, severity=severity, other_disruptions=tuple(others)
+    )
 
 
 def _name(of: WorkloadOutcome | Blocker) -> ObjectName:

@@ -13,7 +13,7 @@ from webhook.kube.isolation import ObjectName
 from webhook.scheduling import evaluate, volumes
 
 
-def nodes_in_reach(view: ClusterView, written: Collection[ObjectName]) -> set[str]:
+def affected_nodes(view: ClusterView, written: Collection[ObjectName]) -> set[str]:
     """The nodes to drain. `view` has the change applied, and `written` names its objects.
 
     A pod cannot lack room if each zone has more nodes for it than any one drain moves pods. Only
@@ -22,9 +22,9 @@ def nodes_in_reach(view: ClusterView, written: Collection[ObjectName]) -> set[st
     nodes = view.nodes
     if any(each.kind == "SpreadPolicy" for each in written):
         return set(nodes.names)
-    rivals = max(map(len, nodes.pods), default=0) + len(view.pods.unbound)
-    spaces = {each.namespace for each in written}
-    whole = {name for name in spaces if view.quotas.get(name)}
+    most_competitors = max(map(len, nodes.pods), default=0) + len(view.pods.unbound)
+    namespaces = {each.namespace for each in written}
+    whole = {name for name in namespaces if view.quotas.get(name)}
     whole |= {each.namespace for each in written if each.kind == "NamespacedSpreadPolicy"}
     whole |= {each.name for each in written if each.kind == "Namespace"}
 
@@ -36,11 +36,11 @@ def nodes_in_reach(view: ClusterView, written: Collection[ObjectName]) -> set[st
     found, spare = set[str](), dict[tuple[object, ...], int]()
     for pods in groups.values():
         pod = pods[0]
-        if pod.namespace in whole or _spare_nodes(view, pod, spare) <= rivals:
+        if pod.namespace in whole or _spare_nodes(view, pod, spare) <= most_competitors:
             found.update(each.node for each in pods)
             continue
         budgets = budgets_covering(view.budgets, pod.identity)
-        is_written = pod.namespace in spaces and (
+        is_written = pod.namespace in namespaces and (
             view.workload_of(pod) in written
             or any(("PodDisruptionBudget", pod.namespace, each.name) in written for each in budgets)
         )

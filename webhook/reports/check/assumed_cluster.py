@@ -36,20 +36,22 @@ _ZONAL_CLASS = ClassRecord(waits_for_pod=True, driver="assumed", reaches=())
 def assumed_view(change: Change) -> ClusterView:
     view, around = ClusterView(clock=lambda: 0.0), Surroundings(change.documents)
     pods = [admit(each, around).record for each in change.workloads]
-    zonal = _zonal_tests(pods, change)
+    zonal = _zone_requirements(pods, change)
     zones, keys = _zone_names(zonal), {key for pod in pods for key in _topology_keys(pod)}
     keys.update(each.key for each in zonal)
     offered = {"cpu", "memory", "pods"}.union(*(pod.demand.requests for pod in pods))
 
     pools = dict.fromkeys([(), *map(_labels_for, pods)])
     most = {scale.target: scale.most for _, scale in change.scale_ranges}
-    loners = 0  # Each of these pods may need a node to itself.
+    exclusive_pods = 0  # Each of these pods may need a node to itself.
     for workload, pod in zip(change.workloads, pods, strict=True):
-        if _minds_its_node(pod) and workload.kind != "DaemonSet":
-            loners += max(workload.replicas, workload.pods.most or 0, most.get(str(workload), 0))
+        if _may_need_its_own_node(pod) and workload.kind != "DaemonSet":
+            exclusive_pods += max(
+                workload.replicas, workload.pods.most or 0, most.get(str(workload), 0)
+            )
     for number, labels in enumerate(pools):
         for place, zone in enumerate(zones):
-            for index in range(min(2 + loners, _MOST_IN_A_ZONE // len(pools) + 2)):
+            for index in range(min(2 + exclusive_pods, _MOST_IN_A_ZONE // len(pools) + 2)):
                 name = f"node-{place + 1}-{number}-{index}"
                 spread = {key: _domain(key, zone, name) for key in keys}
                 own = spread | dict(labels) | {ZONE: zone, HOSTNAME: name}
@@ -58,7 +60,7 @@ def assumed_view(change: Change) -> ClusterView:
         at = {ZONE: zones[0], HOSTNAME: host}
         view.add_node(NodeRecord(host, at, dict.fromkeys(offered, _AMPLE)))
     _add_storage(view, pods, around)
-    _add_companions(view, pods)
+    _add_affinity_targets(view, pods)
     return view
 
 
@@ -72,7 +74,7 @@ def _named(pod: PodRecord, *keys: str) -> list[str]:
     return [value for each in asked for value in each.values]
 
 
-def _zonal_tests(pods: list[PodRecord], change: Change) -> list[Requirement]:
+def _zone_requirements(pods: list[PodRecord], change: Change) -> list[Requirement]:
     """What pods, volumes and StorageClasses require of any label that names a zone."""
     tests = [each for pod in pods for each in _requirements(pod)]
     for document in change.documents:
@@ -95,7 +97,7 @@ def _zone_names(tests: list[Requirement]) -> list[str]:
     return [*named, *islice(others, max(0, _ZONES - len(named)))]
 
 
-def _add_companions(view: ClusterView, pods: list[PodRecord]) -> None:
+def _add_affinity_targets(view: ClusterView, pods: list[PodRecord]) -> None:
     """If a pod affinity asks for pods that are in no file, assume that every node runs one."""
     terms = dict.fromkeys(term for pod in pods for term in pod.placement.affinity)
     for number, term in enumerate(terms):
@@ -119,7 +121,7 @@ def _domain(key: str, zone: str, node: str) -> str:
     return zone if _is_zonal(key) else "region" if "region" in key.lower() else node
 
 
-def _minds_its_node(pod: PodRecord) -> bool:
+def _may_need_its_own_node(pod: PodRecord) -> bool:
     placement = pod.placement
     return bool(placement.host_ports) or any(each.key != ZONE for each in placement.anti_affinity)
 

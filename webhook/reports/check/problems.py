@@ -8,13 +8,13 @@ from webhook.reports.check.verdict import CheckRule
 from webhook.reports.whatif.disruptions import Disruption
 
 
-class Gravity(NamedTuple):
+class Severity(NamedTuple):
     short: int = 1  # How many pods the workload lacks, of those that must run or serve.
     unrecovered: int = 0
     recovered: int = 0  # How many pods run in the end.
     zones: int = 0  # How many zones would each cause the problem if they were lost.
 
-    def exceeds(self, before: "Gravity") -> bool:
+    def exceeds(self, before: "Severity") -> bool:
         """Whether the problem is worse than it was before the change.
 
         A change of replicas changes every count. So recovery is worse only if fewer pods run in the
@@ -27,17 +27,17 @@ class Gravity(NamedTuple):
         return self[:2] == before[:2] and self.zones > before.zones
 
 
-class Flaw(NamedTuple):
+class Problem(NamedTuple):
     rule: CheckRule
     about: ObjectName
     message: str
     remedy: str = ""
-    gravity: Gravity = Gravity()
+    severity: Severity = Severity()
     fails: bool = True  # False for a warning.
     is_certainly_new: bool = False
     variant: str = ""  # This tells apart several problems of one rule in one object.
     disruption: Disruption | None = None  # What-if can seek a remedy in this disruption.
-    likewise: tuple[Disruption, ...] = ()  # The other disruptions that cause the problem.
+    other_disruptions: tuple[Disruption, ...] = ()  # The other disruptions that cause the problem.
 
     @property
     def id(self) -> str:
@@ -45,9 +45,9 @@ class Flaw(NamedTuple):
         return "/".join(filter(None, (self.rule, namespace, kind, name, self.variant)))
 
 
-def by_id(flaws: Iterable[Flaw]) -> dict[str, Flaw]:
+def by_id(problems: Iterable[Problem]) -> dict[str, Problem]:
     """If several problems have the same id, the first is kept."""
-    found: dict[str, Flaw] = {}
-    for each in flaws:
+    found: dict[str, Problem] = {}
+    for each in problems:
         found.setdefault(each.id, each)
     return found

@@ -6,25 +6,25 @@ from functools import partial
 from webhook.api.selectors import ZONE
 from webhook.cluster.pod_record import PodRecord
 from webhook.kube.isolation import ObjectName
-from webhook.reports.check.applying import Played
-from webhook.reports.check.flaws import Flaw
+from webhook.reports.check.applying import AppliedChange
+from webhook.reports.check.problems import Problem
 from webhook.reports.check.verdict import CheckRule
 from webhook.reports.rollouts.controllers import Reconciler, RolloutPace
 from webhook.reports.rollouts.stage import Stage
 from webhook.reports.whatif.requirements import Requirements
 
 
-def cautions(
-    played: Played, requirements: Requirements, written: Iterable[ObjectName]
-) -> Iterator[Flaw]:
-    view = played.stage.view
-    for each in played.reconcilers:
+def manifest_warnings(
+    applied: AppliedChange, requirements: Requirements, written: Iterable[ObjectName]
+) -> Iterator[Problem]:
+    view = applied.stage.view
+    for each in applied.reconcilers:
         pod = (each.goal.next or each.goal.current).pod
         kind, namespace, name = view.workload_of(pod) if pod.identity.owner else each.goal.name
         must_serve = requirements.of((namespace, kind, name)).must_serve
         yield from _downtime(each, must_serve)
-        if must_serve and _is_loose(played.stage, pod, each.size):
-            yield Flaw(
+        if must_serve and _may_gather_in_one_zone(applied.stage, pod, each.size):
+            yield Problem(
                 CheckRule.NO_SPREAD,
                 each.goal.name,
                 "no rule keeps its pods in several zones, so they may come to run in one",
@@ -35,11 +35,11 @@ def cautions(
         budget = view.budgets.find(about.namespace, about.name)
         if budget and not view.pods.identities(about.namespace, budget.selector):
             message, remedy = "its selector matches no pod", "give it its workload's selector"
-            yield Flaw(CheckRule.IDLE_BUDGET, about, message, remedy, fails=False)
+            yield Problem(CheckRule.IDLE_BUDGET, about, message, remedy, fails=False)
 
 
-def _downtime(reconciler: Reconciler, must_serve: int) -> Iterator[Flaw]:
-    goal, warning = reconciler.goal, partial(Flaw, CheckRule.DOWNTIME, fails=False)
+def _downtime(reconciler: Reconciler, must_serve: int) -> Iterator[Problem]:
+    goal, warning = reconciler.goal, partial(Problem, CheckRule.DOWNTIME, fails=False)
     if goal.running and not reconciler.size:
         yield warning(goal.name, "all of its pods would stop", "keep some, if it must keep serving")
     elif must_serve and goal.name.kind == "Deployment":
@@ -51,7 +51,7 @@ def _downtime(reconciler: Reconciler, must_serve: int) -> Iterator[Flaw]:
             yield warning(goal.name, message, "use RollingUpdate, with a lower maxUnavailable")
 
 
-def _is_loose(stage: Stage, pod: PodRecord, size: int) -> bool:
+def _may_gather_in_one_zone(stage: Stage, pod: PodRecord, size: int) -> bool:
     placement, labels = pod.placement, pod.identity.labels
     binding = (each for each in placement.constraints if each.key == ZONE and each.max_skew < size)
     selectors = [each.selector_for(labels) for each in binding]

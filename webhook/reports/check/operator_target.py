@@ -11,21 +11,21 @@ from webhook.api.requests import Amounts, Demand
 from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.volume_records import VolumeRequest
 from webhook.inputs.rollouts import STOP_FIRST
-from webhook.reports.check.targets import CheckTarget, End
+from webhook.reports.check.targets import CheckTarget, Scale
 from webhook.reports.rollouts.controllers import Goal
 from webhook.reports.rollouts.pod_factory import PodFactory
 
 
-class OperatedTarget(CheckTarget):
+class OperatorTarget(CheckTarget):
     @property
     def has_rollouts(self) -> bool:
         """Ballast does not know how an operator surges, so each pod stops before it is replaced."""
         return False
 
-    def size(self, end: End, is_changed: bool) -> int:
-        if (scale := self.scale_range) is None:
+    def size(self, scale: Scale, is_changed: bool) -> int:
+        if (limits := self.scale_range) is None:
             return self.workload.replicas
-        return min(max(len(self.running), scale.least), scale.most)
+        return min(max(len(self.running), limits.least), limits.most)
 
     @cached_property
     def next(self) -> PodFactory:
@@ -41,10 +41,10 @@ class OperatedTarget(CheckTarget):
             pod = replace(pod, identity=identity, demand=demand, placement=placement)
         return self._new._replace(pod=pod, claims=self._own_claims or self._new.claims)
 
-    def goal(self, end: End, is_changed: bool) -> Goal:
+    def goal(self, scale: Scale, is_changed: bool) -> Goal:
         current = self.next._replace(pod=self._model)
         new = None if self.next.pod is self._model else self.next
-        goal = Goal(self.name, self.size(end, True), self.running, current, new, STOP_FIRST)
+        goal = Goal(self.name, self.size(scale, True), self.running, current, new, STOP_FIRST)
         if not current.claims:
             return goal
         pods = sorted(self.running, key=lambda each: (each.ordinal or 0, each.name))
