@@ -81,7 +81,7 @@ def test_it_promises_nothing_that_the_webhook_would_let_through(world, details):
     assert "BudgetAllowsNothing" in [each.reason for each in on.blockers]
     assert not any(each.surge_would_help for each in (*off.blockers, *off.workloads))
     world.add_node("a-0", "a", cordoned=True)
-    assert not world.assess_disruptions(pod).holds
+    assert not world.ask(pod).holds
 
 
 def test_a_budget_that_one_more_pod_would_not_satisfy_still_blocks(world):
