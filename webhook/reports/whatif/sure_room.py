@@ -51,6 +51,7 @@ class SureRoom:
         self._view, self._competitors = view, competitors
         self._shapes: Memo[object, _Shape] = Memo(_REMEMBERED)
         self._losses: Memo[object, tuple[int, Counts]] = Memo(_REMEMBERED)
+        self._columns: dict[tuple[BoundKind, str], Counts] = {}
         self._rows: dict[tuple[str, ...], list[Counts]] = {}
 
     def slots(self, batch: PodBatch, evaluation: Evaluation, assumptions: Assumptions) -> Counts:
@@ -151,12 +152,17 @@ class SureRoom:
         key = pod.demand, limits_on(self._view, pod), id(reach), priority
         if shape := self._shapes.get(key):
             return shape
-        bounds = [self._freed(each, priority) for each in evaluation.bounds()]
+        bounds = [self._freed(self._shared(each), priority) for each in evaluation.bounds()]
         worth = reduce(
             np.maximum, (-(-self._competitors.asked(each) // each.need) for each in bounds)
         )
         shape = _Shape(key, bounds, _slots(bounds, reach), int(self._competitors.most @ worth), {})
         return self._shapes.keep(key, shape, len(reach))
+
+    def _shared(self, bound: Bound) -> Bound:
+        """Most shapes have the same room left, and so keep one column between them."""
+        column = self._columns.setdefault((bound.rule, bound.resource), bound.left)
+        return bound._replace(left=column) if np.array_equal(column, bound.left) else bound
 
     def _freed(self, bound: Bound, priority: int | None) -> Bound:
         if priority is None or bound.rule is BoundKind.LIMIT_RATIO:
