@@ -120,6 +120,15 @@ def test_pods_that_keep_apart_need_nodes_however_much_room_there_is(rule):
     assert (answer.nodes_to_add, answer.cannot_follow) == (3, [])
 
 
+def test_more_room_for_pods_that_keep_apart_goes_to_other_nodes():
+    """The lower bound is 2.25 CPUs. To pile the margin on the same nodes would take over 5."""
+    world = zones(cpu=16)
+    world.run("web", SIX, cpu="250m", affinity={"podAntiAffinity": term(HOSTNAME, "web")})
+    world.run("other", SIX * 2, cpu="250m", spread=by_zone())
+    answer = sized(world)
+    assert (answer.nodes_to_add, answer.reserve["cpu"] <= 3000) == (3, True)
+
+
 def test_a_pod_that_could_not_follow_is_named_and_gets_nothing():
     world = zones(1)
     world.add_node("a-big", "a", cpu=16)

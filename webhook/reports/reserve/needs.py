@@ -32,6 +32,7 @@ class Need(NamedTuple):
     pod: PodRecord
     pods: int
     domains: tuple[str, ...]  # Each of the pods may go to any of these domains.
+    is_padding: bool = False  # The pods stand for more room beside real ones, and not for nodes.
 
 
 class Stranded(NamedTuple):

@@ -40,6 +40,8 @@ class Packing:
         for resource, column in view.nodes.allocatable.items():
             self._totals[resource] = float(column.sum(dtype=float))
         self._kept, self._used = Sums[str](view.nodes.size), Sums[str](view.nodes.size)
+        # For each kind of pod that keeps apart, the row of each that the current loss has placed.
+        self._apart: dict[object, list[int]] = defaultdict(list)
         self._yielding, self._ladder = shapes.yielding.copy(), _ladder(view, losses)
         self._loads: dict[bytes, dict[str, float]] = defaultdict(lambda: defaultdict(float))
         for each in losses:
@@ -55,6 +57,7 @@ class Packing:
     def cover(self, lost: str, needs: Iterable[Need]) -> None:
         """Keep room for all of these needs at once, outside the lost domain."""
         self._used = Sums[str](self.view.nodes.size)
+        self._apart.clear()
         loads = {pool: defaultdict(float, by_domain) for pool, by_domain in self._loads.items()}
         for need in sorted(needs, key=self._rank):
             own = loads.setdefault(self._pool(need.pod), defaultdict(float))
@@ -108,6 +111,9 @@ class Packing:
         nodes, pod, left = self.view.nodes, need.pod, need.pods
         evaluation, column = evaluate(self.view, pod), nodes.label(self._key)
         places = _places(evaluation, self._key) * ~nodes.not_ready
+        keeps_apart = needs_own_node(pod) and not need.is_padding
+        siblings = self._apart[pod.identity, pod.placement] if keeps_apart else []
+        np.subtract.at(places, siblings, 1)
         rows = self._ladder if among is None else among
         rows = rows[places[rows] > 0]
         domains = need.domains
@@ -122,6 +128,7 @@ class Packing:
                 taken = np.clip(pods - (np.cumsum(room[own]) - room[own]), 0, room[own])
                 self._take(pod, own, taken)
                 places[own] -= taken
+                siblings += np.repeat(own, taken).tolist()
                 loads[domain] += pods * self.size(pod)
                 left -= pods
             if not left:

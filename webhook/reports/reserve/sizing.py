@@ -184,4 +184,4 @@ def _scaled(needs: list[Need], share: float) -> Iterator[Need]:
         exact = need.pods * share + carried.get(need.domains, 0)
         carried[need.domains] = exact % 1
         if pods := floor(exact):
-            yield need._replace(pods=pods)
+            yield need._replace(pods=pods, is_padding=True)
