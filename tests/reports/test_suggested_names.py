@@ -3,7 +3,7 @@
 import yaml
 
 from tests.support.builders import World, replica
-from webhook.culling.summary import Summary
+from webhook.culling.summary import UNCHECKED, Summary
 from webhook.reports.findings import find
 from webhook.reports.workloads import survey_workloads
 
@@ -30,7 +30,7 @@ def test_a_policy_that_was_applied_and_then_edited_is_not_offered_again():
 
 
 def test_the_cullers_settings_go_to_its_namespace_and_restart_its_deployment():
-    world, idle = World(a=1), [Summary("team", "draft", "idle", 9 * 3600, None, 0, "")]
+    world, idle = World(a=1), [Summary("team", "draft", UNCHECKED, 9 * 3600, None, 0, "")]
     assert yaml.safe_load(offered(world, idle))["metadata"]["namespace"] == "ballast-system"
     for name, namespace in (("ballast", "123"), ("ballast-culler", "culling")):
         pod = replica(f"our-{name}", labels={"app.kubernetes.io/name": name})

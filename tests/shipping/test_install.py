@@ -95,7 +95,7 @@ def test_the_example_audits_with_the_users_own_image(fresh):
 def test_the_crd_folder_applies_as_plain_files(fresh):
     applied = fresh.kubectl("apply", "-f", shipped.MANIFESTS / "crds", "-o", "name").split()
     rendered = [item for item in shipped.render(fresh) if "CustomResource" in item["kind"]]
-    assert len(applied) == len(rendered) == 3
+    assert len(applied) == len(rendered) == 5
 
 
 def test_uninstalling_with_the_pods_down_leaves_nothing_and_pods_go_on(fresh):
