@@ -1477,6 +1477,14 @@ rules:
   verbs:
   - get
 - apiGroups:
+  - scheduling.k8s.io
+  resourceNames:
+  - ballast-reserve
+  resources:
+  - priorityclasses
+  verbs:
+  - delete
+- apiGroups:
   - authentication.k8s.io
   resources:
   - tokenreviews

@@ -16,8 +16,7 @@ description: For the idle pods that hold headroom. They evict nobody.
 value: 1000000000
 preemptionPolicy: Never
 ---
-# It owns the pods of every reserve, so they go when it does. Outside Enforce mode Ballast has no
-# right to delete them.
+# It owns the pods of every reserve, so they go when it does.
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
 metadata:

@@ -111,12 +111,22 @@ def test_a_release_under_other_names_from_audit_to_uninstall(cluster, tmp_path, 
     assert "in Enforce mode" in release.test().stdout
     leases = "get", "leases", "--namespace=platform", "-o=jsonpath={..metadata.name}"
     eventually(lambda: sandbox.kubectl(*leases), "keel keel-culler")
+    sandbox.kubectl("apply", "-f", shipped.MANIFESTS.parent / "examples/reserve/zones.yaml")
+    pause_pods = "get", "pods", "--namespace=platform", "-o=name"
+    eventually(lambda: "keel-reserve" in sandbox.kubectl(*pause_pods))
     release.stop()
 
     calls = [json.loads(line) for line in (audit_folder / "audit.log").read_text().splitlines()]
     own = [call for call in calls if call["user"]["username"].endswith("platform:keel")]
     assert {"secrets", "notebooks", "pods"} <= {c.get("objectRef", {}).get("resource") for c in own}
     assert [c["requestURI"] for c in own if c["responseStatus"]["code"] in (401, 403)] == []
+
+    # Back in Audit mode, Ballast may delete no pod, and still pays for no reserve.
+    release.apply("upgrade", values)
+    assert "keel-reserve" in sandbox.kubectl(*pause_pods)
+    release.start()
+    eventually(lambda: "keel-reserve" in sandbox.kubectl(*pause_pods), False)
+    release.stop()
 
     release.helm("uninstall", "--no-hooks")
     kinds = "mutatingwebhookconfigurations,validatingwebhookconfigurations,clusterroles,roles"

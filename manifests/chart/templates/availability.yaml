@@ -21,10 +21,8 @@ metadata:
 description: For the idle pods that hold headroom. They evict nobody.
 value: 1000000000
 preemptionPolicy: Never
-{{- if eq (include "ballast.mode" .) "Enforce" }}
 ---
-# It owns the pods of every reserve, so they go when it does. Outside Enforce mode Ballast has no
-# right to delete them.
+# It owns the pods of every reserve, so they go when it does.
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
 metadata:
@@ -32,4 +30,3 @@ metadata:
 description: For the idle pods that hold a reserve. They give way to other pods.
 value: -10
 preemptionPolicy: Never
-{{- end }}

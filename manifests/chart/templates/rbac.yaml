@@ -71,6 +71,11 @@ rules:
     resources: [priorityclasses]
     resourceNames: [{{ $name }}-placeholder, {{ $name }}-reserve]
     verbs: [get]
+  # Outside Enforce mode Ballast may delete no pod, so it lets go of a reserve by deleting its owner.
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    resourceNames: [{{ $name }}-reserve]
+    verbs: [delete]
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]
     verbs: [create]

@@ -12,7 +12,7 @@ from webhook.api.objects import Pod
 from webhook.api.requests import Amounts
 from webhook.api.reserve_policy import ReservePolicy
 from webhook.api.selectors import EVERYTHING
-from webhook.api.settings import Settings
+from webhook.api.settings import Mode, Settings
 from webhook.capacity import pause_pods
 from webhook.capacity.reserve import manifests
 from webhook.capacity.reserve.changes import Change, Changes, Creation, Holding
@@ -21,7 +21,7 @@ from webhook.capacity.reserve.manifests import Room
 from webhook.capacity.reserve.overlooked import Overlooked
 from webhook.cluster.live import LiveView
 from webhook.cluster.reserve_pods import ReservePod, reserve_pod_of
-from webhook.kube.client import Client, Json, NotFound
+from webhook.kube.client import Client, Forbidden, Json, NotFound
 from webhook.kube.isolation import Isolation, ObjectName
 from webhook.kube.resources import PODS, PRIORITY_CLASSES, RESERVE_POLICIES
 from webhook.scheduling.taints import is_blocking
@@ -153,5 +153,11 @@ class Keeper:
     def _delete(self, pod: ReservePod) -> None:
         self._created.pop(pod.name, None)
         with suppress(NotFound):
-            namespace = self._settings.namespace
-            self._client.delete(PODS, pod.name, namespace, uid=pod.uid, grace_seconds=0)
+            try:
+                namespace = self._settings.namespace
+                self._client.delete(PODS, pod.name, namespace, uid=pod.uid, grace_seconds=0)
+            except Forbidden:
+                if self._settings.mode is Mode.ENFORCE:
+                    raise
+                # Leaving Enforce mode took that right away. The pods go with their owner.
+                self._client.delete(PRIORITY_CLASSES, self._class.name)
