@@ -45,22 +45,23 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: What must stay free on the selected nodes. Overlapping policies
-          combine to the strictest.
+        description: What must stay free on the selected nodes. If several policies
+          select a node, the strictest rule holds.
         properties:
           spec:
             properties:
               enforcement:
                 default: Extender
-                description: Extender needs a scheduler that calls Ballast. Placeholders,
-                  idle pods, hold headroom under any.
+                description: Extender needs a scheduler that calls Ballast. Placeholders
+                  holds the headroom with idle pods, and works under any scheduler.
                 enum:
                 - Extender
                 - Placeholders
                 type: string
               exempt:
-                description: Pods that meet either test pass this policy. DaemonSet
-                  pods always do.
+                description: The policy does not apply to a pod that has at least
+                  minPriority, or that matches podSelector. It never applies to a
+                  DaemonSet's pods.
                 properties:
                   minPriority:
                     format: int32
@@ -105,8 +106,9 @@ spec:
                   minimum: 0
                   pattern: ^(([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?|(100(\.0*)?|[0-9]{1,2}(\.[0-9]*)?|\.[0-9]+)%)$
                   x-kubernetes-preserve-unknown-fields: true
-                description: By resource, what stays unrequested on each node. A quantity,
-                  or a percentage of allocatable.
+                description: How much of each resource stays unrequested on each node.
+                  Give a quantity such as 2Gi, or a percentage of the node's allocatable
+                  amount.
                 type: object
               keepPerFree:
                 additionalProperties:
@@ -115,8 +117,9 @@ spec:
                     pattern: ^([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
                     x-kubernetes-preserve-unknown-fields: true
                   type: object
-                description: By device, what pods that do not use it must leave for
-                  each free one.
+                description: For each kind of device, the resources that stay unrequested
+                  for each free device on a node. Pods that request the device may
+                  use those resources.
                 type: object
               maxLimitRatio:
                 additionalProperties:
@@ -125,20 +128,22 @@ spec:
                   minimum: 0
                   pattern: ^([0-9]+\.?[0-9]*|\.[0-9]+)$
                   x-kubernetes-preserve-unknown-fields: true
-                description: By resource, the most that limits may add up to, over
-                  allocatable. A container with no limit counts as its request.
+                description: For each resource, the pods' limits may add up to this
+                  many times the node's allocatable amount. For a container with no
+                  limit, its request counts.
                 type: object
               mode:
                 default: Enforce
-                description: Enforce refuses a node, Score ranks it last, and Audit
-                  only counts and logs.
+                description: What happens if a pod would break a rule on a node. Enforce
+                  refuses the node, Score ranks the node last, and Audit only counts
+                  and logs.
                 enum:
                 - Enforce
                 - Score
                 - Audit
                 type: string
               nodeSelector:
-                description: The nodes that are selected. Absent, all of them.
+                description: The nodes that are selected. The default is all of them.
                 properties:
                   matchExpressions:
                     items:
@@ -173,9 +178,9 @@ spec:
                     type: object
                 type: object
               pack:
-                description: Devices to keep usable, by resource (nvidia.com/gpu)
-                  or DeviceClass (gpu.nvidia.com). Packing ranks nodes and refuses
-                  none.
+                description: The devices to pack, so that fewer go to waste. Name
+                  a resource such as nvidia.com/gpu, or a DeviceClass such as gpu.nvidia.com.
+                  Packing ranks nodes and refuses none.
                 items:
                   pattern: ^[^/]+[/.][^/]+$
                   type: string
@@ -234,8 +239,8 @@ spec:
               observedGeneration:
                 type: integer
               placeholders:
-                description: Nodes whose placeholder is holding the headroom, and
-                  those where it is waiting.
+                description: How many nodes have a placeholder that holds the headroom,
+                  and how many have a placeholder that is waiting for room.
                 properties:
                   holding:
                     type: integer
@@ -290,8 +295,8 @@ spec:
           spec:
             properties:
               excludePods:
-                description: Pods whose requests count as free, for a queue manager
-                  that accounts for its own. Absent, none.
+                description: Pods whose requests count as free room. Use this if a
+                  queue manager already counts its own pods. The default is no pods.
                 properties:
                   matchExpressions:
                     items:
@@ -326,7 +331,7 @@ spec:
                     type: object
                 type: object
               nodeSelector:
-                description: The nodes that count. Absent, all of them.
+                description: The nodes that count. The default is all of them.
                 properties:
                   matchExpressions:
                     items:
@@ -378,8 +383,8 @@ spec:
               available:
                 additionalProperties:
                   type: integer
-                description: Free on schedulable nodes, beyond the headroom of enforced
-                  policies.
+                description: The free room on schedulable nodes, not counting the
+                  headroom that enforced policies keep.
                 type: object
               conditions:
                 items:
@@ -404,8 +409,8 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               devices:
-                description: On schedulable nodes, by resource or class. The kind
-                  is Card, MIGSlice, Share or DeviceClass.
+                description: The devices on schedulable nodes, by resource or DeviceClass.
+                  The kind is Card, MIGSlice, Share or DeviceClass.
                 items:
                   properties:
                     allocated:
@@ -510,12 +515,13 @@ spec:
           spec:
             properties:
               domains:
-                description: The domains to use. Absent, those found on nodes, each
-                  with weight 1.
+                description: The domains to use. The default is every value that a
+                  node has, each with weight 1.
                 items:
                   properties:
                     min:
-                      description: Pods that the domain gets before any weight applies.
+                      description: How many pods the domain gets before the weights
+                        apply.
                       maximum: 1000000
                       minimum: 0
                       type: integer
@@ -526,8 +532,9 @@ spec:
                       type: string
                     weight:
                       default: 1
-                      description: The domain's share of the pods. With 0 it is a
-                        last resort.
+                      description: The domain's share of the pods. For example, weights
+                        of 7 and 3 give 70% and 30%. A domain with weight 0 is used
+                        only as a last resort.
                       maximum: 1000000
                       minimum: 0
                       type: integer
@@ -544,14 +551,15 @@ spec:
                   rule: size(self) == 0 || self.exists(d, !has(d.weight) || d.weight
                     != 0)
               fallbackAfter:
-                description: How long a pod waits for its domain before that is given
-                  up, such as 2m.
+                description: How long a pod waits for its domain, such as 2m. Ballast
+                  then replaces the pod with one that can run in another domain.
                 maxLength: 64
                 pattern: ^([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d)){1,5}$
                 type: string
               maxSkew:
                 default: 1
-                description: For pods with no constraint of their own on the key.
+                description: The maxSkew for a pod that has no constraint of its own
+                  on this key.
                 maximum: 1000000
                 minimum: 1
                 type: integer
@@ -564,7 +572,7 @@ spec:
                 - Audit
                 type: string
               podSelector:
-                description: The pods that are selected. Absent, all of them.
+                description: The pods that are selected. The default is all of them.
                 properties:
                   matchExpressions:
                     items:
@@ -607,18 +615,19 @@ spec:
                 description: How running pods are moved back into balance.
                 properties:
                   after:
-                    description: It applies only if it is longer than the cluster's,
-                      such as 10m.
+                    description: How long a skew must last before a pod is moved,
+                      such as 10m. This applies only if it is longer than the cluster's
+                      setting.
                     maxLength: 64
                     pattern: ^([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d)){1,5}$
                     type: string
                   evictFirst:
-                    description: If false, no pod is evicted first, although a SpreadPolicy
-                      allows that.
+                    description: If false, Ballast never evicts a pod before its replacement
+                      is Ready, even if a SpreadPolicy allows that.
                     type: boolean
                   mode:
-                    description: It applies only if it is more cautious than the cluster's.
-                      Quote "Off" in YAML.
+                    description: Whether to move the pods. This applies only if it
+                      is more cautious than the cluster's mode. Quote "Off" in YAML.
                     enum:
                     - "Off"
                     - Audit
@@ -632,7 +641,8 @@ spec:
                 type: string
               whenUnsatisfiable:
                 default: ScheduleAnyway
-                description: For pods with no constraint of their own on the key.
+                description: The whenUnsatisfiable for a pod that has no constraint
+                  of its own on this key.
                 enum:
                 - DoNotSchedule
                 - ScheduleAnyway
@@ -675,46 +685,47 @@ spec:
               observedGeneration:
                 type: integer
               overriddenBy:
-                description: The first ten of the policies that govern those pods.
+                description: The first ten of the other policies that govern a pod
+                  which this policy matches.
                 items:
                   type: string
                 type: array
               overriddenPods:
-                description: Those of them that another policy on the same key governs.
+                description: Matched pods that another policy on the same key governs.
                 type: integer
               overrides:
-                description: The first ten of the policies that select a pod which
-                  this one governs.
+                description: The first ten of the other policies that match a pod
+                  which this policy governs.
                 items:
                   type: string
                 type: array
               placements:
-                description: Where the pods of the first 20 workloads that it governs
-                  run, and why.
+                description: For the first 20 workloads that this policy governs,
+                  where their pods run and why.
                 items:
                   properties:
                     domains:
                       additionalProperties:
                         type: integer
-                      description: Its pods in each domain, bound or pinned.
+                      description: The workload's pods in each domain, bound or pinned.
                       type: object
                     message:
                       description: What the reason means.
                       type: string
                     reason:
-                      description: The reason for that.
+                      description: Why the workload is or is not steered.
                       type: string
                     rebalance:
-                      description: The mode in which its running pods are moved.
+                      description: The mode in which the workload's pods are moved.
                       type: string
                     skew:
-                      description: Its skew.
+                      description: The workload's skew.
                       type: integer
                     steered:
-                      description: Whether its next pod would get a pin or a preference.
+                      description: Whether the next pod would get a pin or a preference.
                       type: boolean
                     workload:
-                      description: Its kind and name.
+                      description: The workload's kind and name.
                       type: string
                   type: object
                 type: array
@@ -772,22 +783,22 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Spare room for the selected pods, against the loss of any one
-          domain.
+        description: Keeps enough spare room to replace the selected pods after the
+          loss of any one domain, such as a zone.
         properties:
           spec:
             properties:
               mode:
                 default: Enforce
-                description: Audit works out the reserve and its status, and holds
-                  nothing.
+                description: Audit works out the reserve and writes the status, but
+                  runs no pods to hold the room.
                 enum:
                 - Enforce
                 - Audit
                 type: string
               namespaceSelector:
-                description: The namespaces whose pods are protected. Absent, all
-                  of them.
+                description: The namespaces whose pods are protected. The default
+                  is all of them.
                 properties:
                   matchExpressions:
                     items:
@@ -822,7 +833,7 @@ spec:
                     type: object
                 type: object
               podSelector:
-                description: The pods that are protected. Absent, all of them.
+                description: The pods that are protected. The default is all of them.
                 properties:
                   matchExpressions:
                     items:
@@ -867,8 +878,9 @@ spec:
           status:
             properties:
               cannotFollow:
-                description: The first 50 protected workloads with pods that no room
-                  would bring back, and why.
+                description: The first 50 protected workloads whose lost pods could
+                  not run in another domain even with room, and why. A pod with a
+                  zonal volume is an example.
                 items:
                   type: string
                 type: array
@@ -898,39 +910,45 @@ spec:
                 items:
                   properties:
                     covered:
-                      description: Whether the protected pods that could follow would
-                        find a node after its loss.
+                      description: Whether the protected pods would find a node after
+                        the loss of this domain. The pods under cannotFollow do not
+                        count.
                       type: boolean
                     downSince:
-                      description: Set while the domain is down.
+                      description: When the domain went down. This is set only while
+                        the domain is down.
                       format: date-time
                       type: string
                     held:
                       additionalProperties:
                         type: string
-                      description: What pause pods hold in it, for all policies together.
+                      description: The room that idle pods hold in this domain, for
+                        all policies together.
                       type: object
                     missing:
                       additionalProperties:
                         type: string
-                      description: The part of the reserve that its nodes lack.
+                      description: The part of the reserve for which this domain's
+                        nodes have no room.
                       type: object
                     name:
                       type: string
                     nodesToAdd:
-                      description: The nodes that would supply that part.
+                      description: The nodes that would supply the missing room.
                       items:
                         type: string
                       type: array
                     reserve:
                       additionalProperties:
                         type: string
-                      description: The room to keep in it, for the loss of the others.
+                      description: The room to keep in this domain, in case another
+                        domain is lost.
                       type: object
                   type: object
                 type: array
               nodesToAdd:
-                description: The nodes that it takes to cover every loss.
+                description: How many nodes must be added so that the loss of any
+                  one domain is covered.
                 type: integer
               observedGeneration:
                 type: integer
@@ -939,8 +957,9 @@ spec:
                   been waived.
                 type: integer
               rivals:
-                description: The first 50 unprotected workloads that get room, because
-                  they could take it first.
+                description: The first 50 unprotected workloads for which room is
+                  kept too, because their pods could otherwise take a protected pod's
+                  room.
                 items:
                   type: string
                 type: array
@@ -1004,12 +1023,13 @@ spec:
                   to the selected pods.
                 type: boolean
               domains:
-                description: The domains to use. Absent, those found on nodes, each
-                  with weight 1.
+                description: The domains to use. The default is every value that a
+                  node has, each with weight 1.
                 items:
                   properties:
                     min:
-                      description: Pods that the domain gets before any weight applies.
+                      description: How many pods the domain gets before the weights
+                        apply.
                       maximum: 1000000
                       minimum: 0
                       type: integer
@@ -1020,8 +1040,9 @@ spec:
                       type: string
                     weight:
                       default: 1
-                      description: The domain's share of the pods. With 0 it is a
-                        last resort.
+                      description: The domain's share of the pods. For example, weights
+                        of 7 and 3 give 70% and 30%. A domain with weight 0 is used
+                        only as a last resort.
                       maximum: 1000000
                       minimum: 0
                       type: integer
@@ -1038,14 +1059,15 @@ spec:
                   rule: size(self) == 0 || self.exists(d, !has(d.weight) || d.weight
                     != 0)
               fallbackAfter:
-                description: How long a pod waits for its domain before that is given
-                  up, such as 2m.
+                description: How long a pod waits for its domain, such as 2m. Ballast
+                  then replaces the pod with one that can run in another domain.
                 maxLength: 64
                 pattern: ^([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d)){1,5}$
                 type: string
               maxSkew:
                 default: 1
-                description: For pods with no constraint of their own on the key.
+                description: The maxSkew for a pod that has no constraint of its own
+                  on this key.
                 maximum: 1000000
                 minimum: 1
                 type: integer
@@ -1058,8 +1080,8 @@ spec:
                 - Audit
                 type: string
               namespaceSelector:
-                description: The namespaces whose pods are selected. Absent, all of
-                  them.
+                description: The namespaces whose pods are selected. The default is
+                  all of them.
                 properties:
                   matchExpressions:
                     items:
@@ -1094,7 +1116,7 @@ spec:
                     type: object
                 type: object
               podSelector:
-                description: The pods that are selected. Absent, all of them.
+                description: The pods that are selected. The default is all of them.
                 properties:
                   matchExpressions:
                     items:
@@ -1132,17 +1154,19 @@ spec:
                 description: How running pods are moved back into balance.
                 properties:
                   after:
-                    description: In place of --rebalance-after, such as 10m.
+                    description: Replaces the flag --rebalance-after for the selected
+                      pods. An example is 10m.
                     maxLength: 64
                     pattern: ^([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d)){1,5}$
                     type: string
                   evictFirst:
-                    description: Where no second pod can start first, evict and run
-                      one short meanwhile.
+                    description: If a workload cannot run an extra pod, move a pod
+                      by evicting it first. The workload then runs one pod short until
+                      the replacement is Ready.
                     type: boolean
                   mode:
-                    description: In place of --rebalance, unless that is Off. Quote
-                      "Off" in YAML.
+                    description: Replaces the flag --rebalance for the selected pods,
+                      unless that flag is Off. Quote "Off" in YAML.
                     enum:
                     - "Off"
                     - Audit
@@ -1156,7 +1180,8 @@ spec:
                 type: string
               whenUnsatisfiable:
                 default: ScheduleAnyway
-                description: For pods with no constraint of their own on the key.
+                description: The whenUnsatisfiable for a pod that has no constraint
+                  of its own on this key.
                 enum:
                 - DoNotSchedule
                 - ScheduleAnyway
@@ -1199,16 +1224,17 @@ spec:
               observedGeneration:
                 type: integer
               overriddenBy:
-                description: The first ten of the policies that govern those pods.
+                description: The first ten of the other policies that govern a pod
+                  which this policy matches.
                 items:
                   type: string
                 type: array
               overriddenPods:
-                description: Those of them that another policy on the same key governs.
+                description: Matched pods that another policy on the same key governs.
                 type: integer
               overrides:
-                description: The first ten of the policies that select a pod which
-                  this one governs.
+                description: The first ten of the other policies that match a pod
+                  which this policy governs.
                 items:
                   type: string
                 type: array

@@ -25,14 +25,14 @@ spec:
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
       schema:
         openAPIV3Schema:
-          description: What must stay free on the selected nodes. Overlapping policies combine to the strictest.
+          description: What must stay free on the selected nodes. If several policies select a node, the strictest rule holds.
           type: object
           properties:
             spec:
               type: object
               properties:
                 nodeSelector:
-                  description: The nodes that are selected. Absent, all of them.
+                  description: The nodes that are selected. The default is all of them.
                   type: object
                   properties: &selector
                     matchLabels:
@@ -55,14 +55,14 @@ spec:
                             message: values must be given for In and NotIn, and only for them
                 # Amounts have no type, because int-or-string would refuse an unquoted 0.5.
                 headroom:
-                  description: By resource, what stays unrequested on each node. A quantity, or a percentage of allocatable.
+                  description: How much of each resource stays unrequested on each node. Give a quantity such as 2Gi, or a percentage of the node's allocatable amount.
                   type: object
                   additionalProperties:
                     x-kubernetes-preserve-unknown-fields: true
                     minimum: 0
                     pattern: '^(([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?|(100(\.0*)?|[0-9]{1,2}(\.[0-9]*)?|\.[0-9]+)%)$'
                 maxLimitRatio:
-                  description: By resource, the most that limits may add up to, over allocatable. A container with no limit counts as its request.
+                  description: For each resource, the pods' limits may add up to this many times the node's allocatable amount. For a container with no limit, its request counts.
                   type: object
                   additionalProperties:
                     x-kubernetes-preserve-unknown-fields: true
@@ -71,7 +71,7 @@ spec:
                     maximum: 1000
                     pattern: '^([0-9]+\.?[0-9]*|\.[0-9]+)$'
                 keepPerFree:
-                  description: By device, what pods that do not use it must leave for each free one.
+                  description: For each kind of device, the resources that stay unrequested for each free device on a node. Pods that request the device may use those resources.
                   type: object
                   additionalProperties:
                     type: object
@@ -80,12 +80,12 @@ spec:
                       minimum: 0
                       pattern: '^([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$'
                 pack:
-                  description: Devices to keep usable, by resource (nvidia.com/gpu) or DeviceClass (gpu.nvidia.com). Packing ranks nodes and refuses none.
+                  description: The devices to pack, so that fewer go to waste. Name a resource such as nvidia.com/gpu, or a DeviceClass such as gpu.nvidia.com. Packing ranks nodes and refuses none.
                   type: array
                   maxItems: 16
                   items: {type: string, pattern: '^[^/]+[/.][^/]+$'}
                 exempt:
-                  description: Pods that meet either test pass this policy. DaemonSet pods always do.
+                  description: The policy does not apply to a pod that has at least minPriority, or that matches podSelector. It never applies to a DaemonSet's pods.
                   type: object
                   properties:
                     minPriority: {type: integer, format: int32}
@@ -93,12 +93,12 @@ spec:
                       type: object
                       properties: *selector
                 mode:
-                  description: Enforce refuses a node, Score ranks it last, and Audit only counts and logs.
+                  description: What happens if a pod would break a rule on a node. Enforce refuses the node, Score ranks the node last, and Audit only counts and logs.
                   type: string
                   enum: [Enforce, Score, Audit]
                   default: Enforce
                 enforcement:
-                  description: Extender needs a scheduler that calls Ballast. Placeholders, idle pods, hold headroom under any.
+                  description: Extender needs a scheduler that calls Ballast. Placeholders holds the headroom with idle pods, and works under any scheduler.
                   type: string
                   enum: [Extender, Placeholders]
                   default: Extender
@@ -124,7 +124,7 @@ spec:
                   description: Nodes that the selector matches.
                   type: integer
                 placeholders:
-                  description: Nodes whose placeholder is holding the headroom, and those where it is waiting.
+                  description: How many nodes have a placeholder that holds the headroom, and how many have a placeholder that is waiting for room.
                   type: object
                   properties:
                     holding: {type: integer}

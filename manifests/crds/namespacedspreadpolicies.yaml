@@ -56,7 +56,7 @@ spec:
             - topologyKey
             properties:
               podSelector:
-                description: The pods that are selected. Absent, all of them.
+                description: The pods that are selected. The default is all of them.
                 type: object
                 properties:
                   matchLabels:
@@ -99,7 +99,7 @@ spec:
                 maxLength: 317
                 pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
               domains:
-                description: The domains to use. Absent, those found on nodes, each with weight 1.
+                description: The domains to use. The default is every value that a node has, each with weight 1.
                 type: array
                 maxItems: 100
                 x-kubernetes-list-type: map
@@ -119,31 +119,31 @@ spec:
                       maxLength: 63
                       pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
                     weight:
-                      description: The domain's share of the pods. With 0 it is a last resort.
+                      description: The domain's share of the pods. For example, weights of 7 and 3 give 70% and 30%. A domain with weight 0 is used only as a last resort.
                       type: integer
                       minimum: 0
                       maximum: 1000000
                       default: 1
                     min:
-                      description: Pods that the domain gets before any weight applies.
+                      description: How many pods the domain gets before the weights apply.
                       type: integer
                       minimum: 0
                       maximum: 1000000
               maxSkew:
-                description: For pods with no constraint of their own on the key.
+                description: The maxSkew for a pod that has no constraint of its own on this key.
                 type: integer
                 minimum: 1
                 maximum: 1000000
                 default: 1
               whenUnsatisfiable:
-                description: For pods with no constraint of their own on the key.
+                description: The whenUnsatisfiable for a pod that has no constraint of its own on this key.
                 type: string
                 enum:
                 - DoNotSchedule
                 - ScheduleAnyway
                 default: ScheduleAnyway
               fallbackAfter:
-                description: How long a pod waits for its domain before that is given up, such as 2m.
+                description: How long a pod waits for its domain, such as 2m. Ballast then replaces the pod with one that can run in another domain.
                 type: string
                 maxLength: 64
                 pattern: ^([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d)){1,5}$
@@ -159,19 +159,19 @@ spec:
                 type: object
                 properties:
                   mode:
-                    description: It applies only if it is more cautious than the cluster's. Quote "Off" in YAML.
+                    description: Whether to move the pods. This applies only if it is more cautious than the cluster's mode. Quote "Off" in YAML.
                     type: string
                     enum:
                     - 'Off'
                     - Audit
                     - Enforce
                   after:
-                    description: It applies only if it is longer than the cluster's, such as 10m.
+                    description: How long a skew must last before a pod is moved, such as 10m. This applies only if it is longer than the cluster's setting.
                     type: string
                     maxLength: 64
                     pattern: ^([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d)){1,5}$
                   evictFirst:
-                    description: If false, no pod is evicted first, although a SpreadPolicy allows that.
+                    description: If false, Ballast never evicts a pod before its replacement is Ready, even if a SpreadPolicy allows that.
                     type: boolean
           status:
             type: object
@@ -182,15 +182,15 @@ spec:
                 description: Pods that the selectors match.
                 type: integer
               overriddenPods:
-                description: Those of them that another policy on the same key governs.
+                description: Matched pods that another policy on the same key governs.
                 type: integer
               overriddenBy:
-                description: The first ten of the policies that govern those pods.
+                description: The first ten of the other policies that govern a pod which this policy matches.
                 type: array
                 items:
                   type: string
               overrides:
-                description: The first ten of the policies that select a pod which this one governs.
+                description: The first ten of the other policies that match a pod which this policy governs.
                 type: array
                 items:
                   type: string
@@ -228,31 +228,31 @@ spec:
                       type: string
                       format: date-time
               placements:
-                description: Where the pods of the first 20 workloads that it governs run, and why.
+                description: For the first 20 workloads that this policy governs, where their pods run and why.
                 type: array
                 items:
                   type: object
                   properties:
                     workload:
-                      description: Its kind and name.
+                      description: The workload's kind and name.
                       type: string
                     domains:
-                      description: Its pods in each domain, bound or pinned.
+                      description: The workload's pods in each domain, bound or pinned.
                       type: object
                       additionalProperties:
                         type: integer
                     skew:
-                      description: Its skew.
+                      description: The workload's skew.
                       type: integer
                     steered:
-                      description: Whether its next pod would get a pin or a preference.
+                      description: Whether the next pod would get a pin or a preference.
                       type: boolean
                     reason:
-                      description: The reason for that.
+                      description: Why the workload is or is not steered.
                       type: string
                     message:
                       description: What the reason means.
                       type: string
                     rebalance:
-                      description: The mode in which its running pods are moved.
+                      description: The mode in which the workload's pods are moved.
                       type: string

@@ -25,7 +25,7 @@ spec:
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
       schema:
         openAPIV3Schema:
-          description: Spare room for the selected pods, against the loss of any one domain.
+          description: Keeps enough spare room to replace the selected pods after the loss of any one domain, such as a zone.
           type: object
           required: [spec]
           properties:
@@ -34,7 +34,7 @@ spec:
               required: [topologyKey]
               properties:
                 namespaceSelector:
-                  description: The namespaces whose pods are protected. Absent, all of them.
+                  description: The namespaces whose pods are protected. The default is all of them.
                   type: object
                   properties: &selector
                     matchLabels:
@@ -56,7 +56,7 @@ spec:
                           - rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
                             message: values must be given for In and NotIn, and only for them
                 podSelector:
-                  description: The pods that are protected. Absent, all of them.
+                  description: The pods that are protected. The default is all of them.
                   type: object
                   properties: *selector
                 topologyKey:
@@ -65,7 +65,7 @@ spec:
                   maxLength: 317
                   pattern: '^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'
                 mode:
-                  description: Audit works out the reserve and its status, and holds nothing.
+                  description: Audit works out the reserve and writes the status, but runs no pods to hold the room.
                   type: string
                   enum: [Enforce, Audit]
                   default: Enforce
@@ -77,7 +77,7 @@ spec:
                   description: Workloads that the selectors match, and that have not been waived.
                   type: integer
                 nodesToAdd:
-                  description: The nodes that it takes to cover every loss.
+                  description: How many nodes must be added so that the loss of any one domain is covered.
                   type: integer
                 domains:
                   type: array
@@ -86,34 +86,34 @@ spec:
                     properties:
                       name: {type: string}
                       covered:
-                        description: Whether the protected pods that could follow would find a node after its loss.
+                        description: Whether the protected pods would find a node after the loss of this domain. The pods under cannotFollow do not count.
                         type: boolean
                       reserve:
-                        description: The room to keep in it, for the loss of the others.
+                        description: The room to keep in this domain, in case another domain is lost.
                         type: object
                         additionalProperties: {type: string}
                       held:
-                        description: What pause pods hold in it, for all policies together.
+                        description: The room that idle pods hold in this domain, for all policies together.
                         type: object
                         additionalProperties: {type: string}
                       missing:
-                        description: The part of the reserve that its nodes lack.
+                        description: The part of the reserve for which this domain's nodes have no room.
                         type: object
                         additionalProperties: {type: string}
                       nodesToAdd:
-                        description: The nodes that would supply that part.
+                        description: The nodes that would supply the missing room.
                         type: array
                         items: {type: string}
                       downSince:
-                        description: Set while the domain is down.
+                        description: When the domain went down. This is set only while the domain is down.
                         type: string
                         format: date-time
                 cannotFollow:
-                  description: The first 50 protected workloads with pods that no room would bring back, and why.
+                  description: The first 50 protected workloads whose lost pods could not run in another domain even with room, and why. A pod with a zonal volume is an example.
                   type: array
                   items: {type: string}
                 rivals:
-                  description: The first 50 unprotected workloads that get room, because they could take it first.
+                  description: The first 50 unprotected workloads for which room is kept too, because their pods could otherwise take a protected pod's room.
                   type: array
                   items: {type: string}
                 conditions:

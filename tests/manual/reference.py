@@ -30,8 +30,10 @@ Every flag, field, annotation and metric. This page is written by `python -m tes
 
 ## Commands
 
-Each flag is also a variable: `--ops-listen` is `BALLAST_OPS_LISTEN`. Results go to standard output and progress to standard error. `NO_COLOR` is
-honoured, and `ballast --install-completion` sets up the shell. The culler's own variables are [with culling](culling.md).
+You can also set each flag with an environment variable. For example, `BALLAST_OPS_LISTEN` sets `--ops-listen`. The culler has [variables of its own](culling.md#settings).
+
+Results go to standard output, and progress goes to standard error. `NO_COLOR` turns colours off, and `ballast --install-completion` sets up completion in your shell.
+[Spreading](spread.md#see-how-your-workloads-are-spread) explains the terms *pin*, *domain* and *skew*.
 
 | Exit code | Meaning |
 |---|---|
@@ -49,50 +51,121 @@ ANNOTATIONS = {
     "surge-evictions": (
         "Pod, Deployment, Namespace",
         "you",
-        "`false` has its evictions [never held](drains.md)",
+        "`false` keeps Ballast from [delaying the pod's eviction](drains.md)",
     ),
-    "survive": ("Pod, workload, Namespace", "you", "Sets [what it must survive](whatif.md)"),
-    "released": ("Pod", "serve", "The label that holds `pod-template-hash` during a move"),
-    "move": ("Pod", "serve", "The record of that move"),
-    "enabled": ("Namespace", "you", "The label that opts in, under that [overlay](install.md)"),
-    "metrics": ("Namespace", "you", "The label that the [NetworkPolicy](security.md) lets scrape"),
+    "survive": (
+        "Pod, workload, Namespace",
+        "you",
+        "Sets [what the workload must survive](whatif.md#what-a-workload-must-survive)",
+    ),
+    "released": (
+        "Pod",
+        "serve",
+        "A label that keeps the value of the pod's `pod-template-hash` during a "
+        "[move](rebalancing.md#a-move)",
+    ),
+    "move": ("Pod", "serve", "The record of the pod's move"),
+    "enabled": (
+        "Namespace, Pod",
+        "you",
+        "A label. `true` opts a namespace in under the [`opt-in` "
+        "overlay](install.md#with-kustomize), and a pod [in "
+        "`kube-system`](install.md#workloads-in-kube-system)",
+    ),
+    "metrics": (
+        "Namespace",
+        "you",
+        "A label. `enabled` lets the namespace's pods [scrape Ballast's "
+        "metrics](operating.md#scraping)",
+    ),
     "pin": (
         "Pod",
         "serve",
-        "The pin, and what it [replaced](spread.md#what-ballast-changes-in-a-pod)",
+        "The pod's pin, and the original values of [the fields that Ballast "
+        "changed](spread.md#what-ballast-changes-in-a-pod)",
     ),
-    "reason": ("Pod", "serve", "[Why](#reasons) it was or was not pinned"),
+    "reason": ("Pod", "serve", "[Why](#reasons) the pod was or was not pinned"),
     "preference": ("Pod", "serve", "The domains that the pod [prefers](spread.md#preferences)"),
-    "audit": ("Pod", "serve", "What Audit mode would have done"),
+    "audit": ("Pod", "serve", "In Audit mode, what Enforce mode would have done with the pod"),
     "deletion-cost": ("Pod", "serve", "A copy of the deletion cost that Ballast set"),
-    "retry": ("Pod", "serve", "Makes the scheduler try again a pod that a policy held back"),
+    "retry": (
+        "Pod",
+        "serve",
+        "Ballast changes this to make the scheduler retry a pod that a CapacityPolicy had refused",
+    ),
     "placeholder": ("DaemonSet, Pod", "serve", "The label of a [placeholder](capacity.md)"),
     "reserve": ("Pod", "serve", "The label of a pod that holds [a reserve](reserve.md)"),
-    "policies": ("DaemonSet", "serve", "Whose headroom it holds"),
-    "node-shapes": ("DaemonSet", "serve", "The instance types that it is sized for"),
+    "policies": (
+        "DaemonSet",
+        "serve",
+        "The CapacityPolicies whose headroom the DaemonSet's placeholders hold",
+    ),
+    "node-shapes": (
+        "DaemonSet",
+        "serve",
+        "The instance types that the DaemonSet's placeholders are sized for",
+    ),
     "probe": ("Pod", "doctor", "Asks the webhook or the extender to show that it is called"),
-    "batch": ("Pod", "plan", "A label within the sandbox of `--verify`"),
+    "batch": ("Pod", "plan", "A label that is used only on the local control plane of `--verify`"),
     "ca-bundle": ("Deployment", "serve", "Restarts the second scheduler when the CA changes"),
-    "hand-over": ("Lease", "serve", "Agrees on a successor while the leader shuts down"),
+    "hand-over": (
+        "Lease",
+        "serve",
+        "The replicas use this to agree on the next leader while the leader shuts down",
+    ),
     "notebook-idle-time": (
         "Notebook, Namespace",
         "you",
         "The [idle limit](culling.md), or `never`",
     ),
     "notebook-gpu-idle-time": ("Namespace", "you", "The idle limit for notebooks with GPUs"),
-    "notebook-max-age": ("Namespace", "you", "The limit on age"),
-    "notebook-not-ready-time": ("Namespace", "you", "The limit on time spent not ready"),
-    "notebook-state": ("Notebook", "cull", "The latest verdict"),
-    "notebook-stop-at": ("Notebook", "cull", "When it will be stopped if nothing changes"),
-    "notebook-warning": ("Notebook", "cull", "That it is about to be stopped"),
-    "notebook-warned-at": ("Notebook", "cull", "When that warning was given"),
-    "notebook-warning-id": ("Notebook", "cull", "That warning's rule, starting time and limit"),
-    "notebook-server": ("Notebook", "cull", "Its kind of server, if not Jupyter"),
-    "notebook-clocks": ("ConfigMap", "cull", "The label on a [hub's clocks](jupyterhub.md)"),
+    "notebook-max-age": ("Namespace", "you", "How long a notebook may run, like `MAX_AGE`"),
+    "notebook-not-ready-time": (
+        "Namespace",
+        "you",
+        "How long a notebook's pod may be Pending or crashing, like `NOT_READY_TIME`",
+    ),
+    "notebook-state": (
+        "Notebook",
+        "cull",
+        "The notebook's state at the last check, such as `idle`",
+    ),
+    "notebook-stop-at": (
+        "Notebook",
+        "cull",
+        "When the notebook will be stopped if nothing changes",
+    ),
+    "notebook-warning": (
+        "Notebook",
+        "cull",
+        "The warning that the notebook is about to be stopped",
+    ),
+    "notebook-warned-at": ("Notebook", "cull", "When the warning was given"),
+    "notebook-warning-id": (
+        "Notebook",
+        "cull",
+        "Identifies the deadline that the warning announced, so that the warning is not repeated",
+    ),
+    "notebook-server": (
+        "Notebook",
+        "cull",
+        "The kind of the notebook's server, if it is not Jupyter",
+    ),
+    "notebook-clocks": (
+        "ConfigMap",
+        "cull",
+        "The label of the ConfigMap that stores [a hub's idle times and "
+        "warnings](jupyterhub.md#where-warnings-are-stored)",
+    ),
     "notebook-problem": ("Notebook", "cull", "What is wrong, and the likely fix"),
-    "notebook-stop-reason": ("Notebook", "cull", "Why it was stopped"),
-    "notebook-resumed-at": ("Notebook", "cull", "When its current idle period began afresh"),
-    "notebook-not-ready-since": ("Notebook", "cull", "When its pod stopped being ready"),
+    "notebook-stop-reason": ("Notebook", "cull", "Why the notebook was stopped"),
+    "notebook-resumed-at": (
+        "Notebook",
+        "cull",
+        "When the notebook was last started after a stop. Its idle time counts from no "
+        "earlier than that",
+    ),
+    "notebook-not-ready-since": ("Notebook", "cull", "When the notebook's pod stopped being Ready"),
 }
 
 
@@ -189,13 +262,16 @@ def render():
         "`kubeflow-resource-stopped` and `notebooks.kubeflow.org/last-activity` on Notebooks.\n"
         "Workspaces have the same annotations as Notebooks, but are stopped by `spec.paused`.\n",
         "## Reasons\n",
-        "The first four come with a pin. `ballast_admissions_total` counts each.\n",
+        "A reason says why a pod did or did not get a pin. The first five reasons come with a\n"
+        "pin. `ballast_admissions_total` counts the pods by reason.\n",
         table(("Reason", "Meaning"), ((code(each), each.meaning) for each in Reason)),
         "## Reasons for evictions\n",
-        "The first two [hold an eviction](drains.md). `ballast_evictions_total` counts each.\n",
+        "For the first two reasons, Ballast [delays the eviction](drains.md). For the others, it\n"
+        "lets the eviction through. `ballast_evictions_total` counts the evictions by reason.\n",
         table(("Reason", "Meaning"), ((code(each), each.meaning) for each in EvictionReason)),
         "## Metrics\n",
-        "On `--ops-listen`, at `/metrics`. Those about notebooks come from `ballast cull`.\n",
+        "Metrics are served at `/metrics`, on the port of `--ops-listen`. `ballast cull` serves\n"
+        "the metrics about notebooks and the culler, and `ballast serve` serves the others.\n",
         table(("Name", "Type", "Labels", "Meaning"), metrics()),
     ]
     return "\n".join(parts)

@@ -7,26 +7,35 @@ import yaml
 from tests.support.installs import CHECKOUT
 
 _STATUS = """
-description: Where the pods of the first 20 workloads that it governs run, and why.
+description: For the first 20 workloads that this policy governs, where their pods run and why.
 type: array
 items:
   type: object
   properties:
-    workload: {description: Its kind and name., type: string}
+    workload: {description: The workload's kind and name., type: string}
     domains:
-      description: Its pods in each domain, bound or pinned.
+      description: The workload's pods in each domain, bound or pinned.
       type: object
       additionalProperties: {type: integer}
-    skew: {description: Its skew., type: integer}
-    steered: {description: Whether its next pod would get a pin or a preference., type: boolean}
-    reason: {description: The reason for that., type: string}
+    skew: {description: The workload's skew., type: integer}
+    steered: {description: Whether the next pod would get a pin or a preference., type: boolean}
+    reason: {description: Why the workload is or is not steered., type: string}
     message: {description: What the reason means., type: string}
-    rebalance: {description: The mode in which its running pods are moved., type: string}
+    rebalance: {description: The mode in which the workload's pods are moved., type: string}
 """
 _REBALANCE = {
-    "mode": 'It applies only if it is more cautious than the cluster\'s. Quote "Off" in YAML.',
-    "after": "It applies only if it is longer than the cluster's, such as 10m.",
-    "evictFirst": "If false, no pod is evicted first, although a SpreadPolicy allows that.",
+    "mode": (
+        "Whether to move the pods. This applies only if it is more cautious than the "
+        'cluster\'s mode. Quote "Off" in YAML.'
+    ),
+    "after": (
+        "How long a skew must last before a pod is moved, such as 10m. This applies "
+        "only if it is longer than the cluster's setting."
+    ),
+    "evictFirst": (
+        "If false, Ballast never evicts a pod before its replacement is Ready, even if "
+        "a SpreadPolicy allows that."
+    ),
 }
 
 

@@ -16,14 +16,21 @@ def command(
     ] = "",
     instances: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Import ec2instances.info's instances.json instead."),
+        typer.Option(
+            metavar="FILE", help="Import instances.json from ec2instances.info, and do not ask AWS."
+        ),
     ] = None,
     eni_max_pods: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="The VPC CNI's eni-max-pods.txt, for --instances."),
+        typer.Option(
+            metavar="FILE",
+            help="With --instances, read each type's limit on pods from the VPC CNI's "
+            "eni-max-pods.txt.",
+        ),
     ] = None,
     example: Annotated[
-        bool, typer.Option("--example", help="Print the example catalogue, to edit.")
+        bool,
+        typer.Option("--example", help="Print the example catalogue, as a start for your own."),
     ] = False,
 ) -> None:
     """Print a catalogue of instance types and prices as CSV, for `ballast plan`.

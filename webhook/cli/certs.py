@@ -14,23 +14,42 @@ from webhook.cli.serve import LOOPBACK, checked_namespace
 
 
 def command(
-    directory: Annotated[Path, typer.Argument(help="Where to write them.")] = Path("certs"),
+    directory: Annotated[
+        Path, typer.Argument(help="The folder to write the certificates to.")
+    ] = Path("certs"),
     host: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="Another DNS name or IP address to serve. Repeatable."),
+        typer.Option(
+            metavar="NAME",
+            help="A further DNS name or IP address for the serving certificate. Repeatable.",
+        ),
     ] = None,
     namespace: Annotated[
-        str, typer.Option("--namespace", "-n", metavar="NS", help="The Service's namespace.")
+        str,
+        typer.Option(
+            "--namespace",
+            "-n",
+            metavar="NS",
+            help="The namespace of Ballast's Service, whose name goes in the certificate.",
+        ),
     ] = DEFAULT_NAMESPACE,
     client: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="Also write client.crt and client.key, for this caller."),
+        typer.Option(
+            metavar="NAME", help="Also write client.crt and client.key, with this common name."
+        ),
     ] = None,
-    days: Annotated[int, typer.Option(min=1, max=3650, help="How long they are valid.")] = 90,
+    days: Annotated[
+        int,
+        typer.Option(
+            min=1, max=3650, help="For how many days the serving and client certificates are valid."
+        ),
+    ] = 90,
 ) -> None:
     """Write a CA and a serving certificate, for `ballast serve --tls-cert-file`.
 
-    Run again, it keeps the directory's CA, and renews the rest for the names that they had.
+    If you run the command again, it keeps the folder's CA, and renews the other certificates with
+    the names that they already have.
 
     Example: ballast certs ./certs --host ballast.example.com
     """

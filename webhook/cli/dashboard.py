@@ -17,10 +17,14 @@ def command(
     snapshot_file: SnapshotFile = None,
     listen: Annotated[
         str,
-        typer.Option(metavar="HOST:PORT", help="A loopback address. Port 0 picks a free one."),
+        typer.Option(
+            metavar="HOST:PORT",
+            help="The loopback address to serve the page on. With port 0, Ballast picks a free "
+            "port.",
+        ),
     ] = "127.0.0.1:8090",
 ) -> None:
-    """Show the cluster in a browser, and what Ballast would gain there.
+    """Show the cluster in a browser, and what Ballast could improve there.
 
     It only reads, and needs nothing installed in the cluster.
 

@@ -28,15 +28,19 @@ _MAX_ROWS = 30
 def command(
     pod: Annotated[
         str | None,
-        typer.Argument(metavar="POD", help="A pod's name, KIND/NAME, or a manifest."),
+        typer.Argument(
+            metavar="POD", help="A pod's name, the KIND/NAME of a workload, or a manifest file."
+        ),
     ] = None,
     filename: Annotated[
         Path | None,
-        typer.Option("--filename", "-f", metavar="FILE", help="A manifest; - for standard input."),
+        typer.Option(
+            "--filename", "-f", metavar="FILE", help="A manifest file, or - for standard input."
+        ),
     ] = None,
     workload: Annotated[
         str | None,
-        typer.Option(metavar="[KIND/]NAME", help="Which one, if the file holds several."),
+        typer.Option(metavar="[KIND/]NAME", help="The workload to use, if the file holds several."),
     ] = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
@@ -45,9 +49,10 @@ def command(
     server_side: ServerSide = False,
     output: Output = Format.TABLE,
 ) -> None:
-    """Show each domain's count, why it is or is not viable, the choice, and each node's room.
+    """Show which zone, or other domain, Ballast would choose for a pod, and why.
 
-    The choice is made afresh from the cluster as it is now. It only reads the cluster.
+    The output gives the pods in each domain, whether the pod could run there, and the room on each
+    node. The command decides afresh, from the cluster as it is now. It only reads the cluster.
 
     Example: ballast explain deployment/web -n shop
     """

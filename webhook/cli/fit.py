@@ -20,7 +20,12 @@ _MAX_ROWS = 20
 
 def command(
     file: Annotated[
-        Path, typer.Argument(metavar="FILE", help="A manifest, - for standard input, or KIND/NAME.")
+        Path,
+        typer.Argument(
+            metavar="FILE",
+            help="A manifest file, - for standard input, or the KIND/NAME of a workload in the "
+            "cluster.",
+        ),
     ],
     kubeconfig: Kubeconfig = None,
     context: Context = None,
@@ -31,17 +36,18 @@ def command(
             "--namespace",
             "-n",
             metavar="NS",
-            help="For a manifest that names none. Without it: the context's namespace.",
+            help="The namespace for a manifest that names no namespace. The default is the "
+            "context's namespace.",
         ),
     ] = None,
     workload: Annotated[
         str | None,
-        typer.Option(metavar="[KIND/]NAME", help="Which one, if the file holds several."),
+        typer.Option(metavar="[KIND/]NAME", help="The workload to use, if the file holds several."),
     ] = None,
     server_side: ServerSide = False,
     output: Output = Format.TABLE,
 ) -> None:
-    """Count how many more of a pod fit, where, and what runs out first.
+    """Count how many more copies of a pod would fit, on which nodes, and what runs out first.
 
     It only reads the cluster, and needs nothing installed in it.
 

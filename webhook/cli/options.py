@@ -19,7 +19,8 @@ Name = Annotated[
         "--name",
         metavar="NAME",
         callback=checked_name,
-        help="What the names of Ballast's own objects start with: the chart's fullnameOverride.",
+        help="The prefix of the names of Ballast's own objects. In the Helm chart, this is "
+        "fullnameOverride.",
     ),
 ]
 Kubeconfig = Annotated[
@@ -27,7 +28,8 @@ Kubeconfig = Annotated[
     typer.Option(
         "--kubeconfig",
         metavar="FILE",
-        help="Without it: KUBECONFIG, then the pod's service account, then ~/.kube/config.",
+        help="The kubeconfig file. By default, Ballast tries KUBECONFIG, then the pod's "
+        "service account, then ~/.kube/config.",
     ),
 ]
 Context = Annotated[
@@ -38,34 +40,52 @@ SnapshotFile = Annotated[
     typer.Option(
         "--snapshot",
         metavar="FILE",
-        help="Read this in place of a cluster: a snapshot, a kubectl list or a dump's folder.",
+        help="Read the cluster from this file or folder. It can come from `ballast "
+        "snapshot`, `kubectl get -o json` or `kubectl cluster-info dump`.",
     ),
 ]
 Namespace = Annotated[
     str | None,
-    typer.Option("--namespace", "-n", metavar="NS", help="Without it: the context's namespace."),
+    typer.Option(
+        "--namespace",
+        "-n",
+        metavar="NS",
+        help="The namespace to look in. The default is the context's namespace.",
+    ),
 ]
 AllNamespaces = Annotated[
     bool, typer.Option("--all-namespaces", "-A", help="Look in every namespace.")
 ]
 LabelSelector = Annotated[
     str,
-    typer.Option("--selector", "-l", metavar="LABELS", help="For example app=web,tier!=db."),
+    typer.Option(
+        "--selector",
+        "-l",
+        metavar="LABELS",
+        help="Include only objects with these labels, such as app=web,tier!=db.",
+    ),
 ]
 JupyterHubUrl = Annotated[
     str | None,
-    typer.Option(metavar="URL", help="A hub's public URL. Its token is JUPYTERHUB_API_TOKEN."),
+    typer.Option(
+        metavar="URL",
+        help="The URL at which users open a JupyterHub. Put the hub's token in "
+        "JUPYTERHUB_API_TOKEN.",
+    ),
 ]
 StateFile = Annotated[
     Path | None,
     typer.Option(
         metavar="FILE",
-        help="Holds a hub's clocks. Without it: a ConfigMap, or with no cluster ~/.local/state.",
+        help="The file that stores the idle times and warnings of a hub's servers. The "
+        "default is a ConfigMap, or a file in ~/.local/state if no cluster is named.",
     ),
 ]
 ServerSide = Annotated[
     bool,
     typer.Option(
-        "--server-side", help="Create each manifest's pod in a dry run, to see what webhooks do."
+        "--server-side",
+        help="Send each manifest's pod to the API server as a dry run, so that the answer "
+        "includes what admission webhooks change in the pod.",
     ),
 ]

@@ -37,7 +37,8 @@ def command(
             "--namespace",
             "-n",
             metavar="NS",
-            help="Without it: moves in every namespace, and pinned pods in the context's.",
+            help="Act only in this namespace. By default, the command ends moves in every "
+            "namespace, and replaces pinned pods in the context's namespace.",
         ),
     ] = None,
     all_namespaces: AllNamespaces = False,
@@ -48,9 +49,10 @@ def command(
 ) -> None:
     """End every move in progress, and replace the pinned pods that still wait for a node.
 
-    A move is undone: the old pod goes back to its ReplicaSet, which deletes any pod too many.
-    A pinned pod is deleted only if it has no node, and a ReplicaSet or StatefulSet replaces it.
-    Uninstall Ballast or set --mode=Off first, or it may pin and move pods again.
+    If Ballast was moving a pod to another zone, the old pod goes back to its ReplicaSet, which then
+    deletes any surplus pod. A pinned pod is deleted only if it has no node, and only if a
+    ReplicaSet or a StatefulSet will replace it. Uninstall Ballast or set --mode=Off first.
+    Otherwise Ballast may pin and move pods again.
 
     Example: ballast release --all-namespaces --dry-run
     """

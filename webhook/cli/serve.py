@@ -39,115 +39,207 @@ def _option(metavar: str, text: str) -> Any:
 def command(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
-    listen: Annotated[str, _option("HOST:PORT", "TLS: the webhooks and the extender.")] = ":8443",
+    listen: Annotated[
+        str,
+        _option(
+            "HOST:PORT",
+            "The address on which to serve the webhooks and the scheduler extender, over TLS.",
+        ),
+    ] = ":8443",
     ops_listen: Annotated[
-        str, _option("HOST:PORT", "Plain HTTP: /healthz, /readyz and /metrics.")
+        str,
+        _option(
+            "HOST:PORT",
+            "The address on which to serve /healthz, /readyz and /metrics, over plain HTTP.",
+        ),
     ] = ":8080",
     mode: Annotated[
         Mode,
-        typer.Option(case_sensitive=False, help="Audit reports what Enforce would do."),
+        typer.Option(
+            case_sensitive=False,
+            help="Enforce acts on the cluster. Audit only reports what Enforce would do, such "
+            "as the pin that each new pod would get.",
+        ),
     ] = Settings.mode,
     rescue: Annotated[
-        bool, typer.Option(help="Delete a stranded pod, if its controller replaces it.")
+        bool,
+        typer.Option(
+            help="Delete a pinned pod that cannot be scheduled, if its controller will create a "
+            "replacement that does better."
+        ),
     ] = Settings.rescue,
     rescue_after: Annotated[
-        str, _option("DURATION", "How long an autoscaler has to claim a stranded pod.")
+        str,
+        _option(
+            "DURATION",
+            "How long Ballast waits before it deletes a pinned pod that cannot be "
+            "scheduled. This gives an autoscaler time to announce a node for the pod.",
+        ),
     ] = format_duration(Settings.rescue_after),
     deletion_costs: Annotated[
-        bool, typer.Option(help="Annotate pods so that scaling down keeps the spread.")
+        bool,
+        typer.Option(help="Give pods deletion costs, so that a scale-down keeps the spread even."),
     ] = Settings.deletion_costs,
     rebalance: Annotated[
         Mode,
         typer.Option(
             case_sensitive=False,
-            help="Move running pods back into balance. "
-            "Audit moves only those that Ballast let past a hard constraint.",
+            help="Whether to move the running pods of a skewed workload. Audit moves a pod only "
+            "if Ballast itself let the pod exceed maxSkew, and reports the other moves.",
         ),
     ] = Settings.rebalance,
     rebalance_after: Annotated[
-        str, _option("DURATION", "How long a skew has lasted, and its destination been healthy.")
+        str,
+        _option(
+            "DURATION",
+            "Move a pod only once its workload has been skewed for this long, and the zone "
+            "that the pod would go to has been healthy for as long.",
+        ),
     ] = format_duration(Settings.rebalance_after),
     rebalance_at_once: Annotated[
-        int, typer.Option(min=1, metavar="N", help="The most moves in progress in the cluster.")
+        int,
+        typer.Option(
+            min=1,
+            metavar="N",
+            help="The most pods that rebalancing moves at once, in the whole cluster.",
+        ),
     ] = Settings.rebalance_at_once,
     surge_evictions: Annotated[
         bool,
-        typer.Option(help="Hold an eviction that would cause a gap until the pod is replaced."),
+        typer.Option(
+            help="If an eviction would leave a Deployment with too few Ready pods, delay the "
+            "eviction until the pod's replacement is Ready."
+        ),
     ] = Settings.surge_evictions,
     surge_timeout: Annotated[
-        str, _option("DURATION", "The longest that an eviction is held.")
+        str, _option("DURATION", "The longest time for which --surge-evictions delays an eviction.")
     ] = format_duration(Settings.surge_timeout),
     binding_guard: Annotated[
-        bool, typer.Option(help="Refuse bindings that would break a CapacityPolicy.")
+        bool,
+        typer.Option(help="Refuse to bind a pod to a node if that would break a CapacityPolicy."),
     ] = Settings.binding_guard,
     scheduler_name: Annotated[
         list[str] | None,
         _option(
             "NAME",
             "Pin the pods of this scheduler. Repeatable. "
-            f"Without it: {', '.join(sorted(Settings.schedulers))}.",
+            f"The default is {', '.join(sorted(Settings.schedulers))}.",
         ),
     ] = None,
     namespaces: Annotated[
-        str, _option("SELECTOR", "Namespaces whose pods get deletion costs and moves.")
+        str,
+        _option(
+            "SELECTOR",
+            "A label selector for the namespaces in which Ballast corrects deletion costs "
+            "and moves pods.",
+        ),
     ] = DEFAULT_NAMESPACES,
     kube_system_pods: Annotated[
         list[str] | None,
-        _option("SELECTOR", "Pods in kube-system that get deletion costs and moves. Repeatable."),
+        _option(
+            "SELECTOR",
+            "A label selector for the pods in kube-system whose deletion costs Ballast "
+            "corrects, and which it may move. Repeatable.",
+        ),
     ] = None,
     reserve_shrink_after: Annotated[
-        str, _option("DURATION", "How long a reserve keeps room that it no longer needs.")
+        str,
+        _option("DURATION", "How long a ReservePolicy keeps spare room that it no longer needs."),
     ] = "10m",
     reserve_cap: Annotated[
         str,
-        _option("N|N%", "The most nodes for a reserve alone, or a share of those with workloads."),
+        _option(
+            "N|N%",
+            "The most nodes that may run nothing but the spare room of ReservePolicies. "
+            "Give a number, or a percentage of the nodes that run workloads.",
+        ),
     ] = str(Settings.reserve_cap),
     placeholder_image: Annotated[
-        str, _option("IMAGE", "What placeholders and reserves run. It must idle, and not as root.")
+        str,
+        _option(
+            "IMAGE",
+            "The image of the idle pods that hold headroom and reserves. It must do "
+            "nothing, and must not run as root.",
+        ),
     ] = Settings.placeholder_image,
     placeholder_pull_secret: Annotated[
-        list[str] | None, _option("NAME", "For that image. Repeatable.")
+        list[str] | None,
+        _option("NAME", "A Secret with which to pull --placeholder-image. Repeatable."),
     ] = None,
     shared_storage: Annotated[
-        Path | None, _option("PATH", "A mounted file system for /api/v1/cluster to measure.")
+        Path | None,
+        _option(
+            "PATH",
+            "The path of a mounted file system, whose size and use /api/v1/cluster then reports.",
+        ),
     ] = None,
     tls_cert_file: Annotated[
-        Path | None, _option("FILE", "Reloaded when it changes. Without it, Ballast makes its own.")
+        Path | None,
+        _option(
+            "FILE",
+            "The serving certificate, which Ballast reloads when the file changes. By "
+            "default, Ballast makes its own certificate.",
+        ),
     ] = None,
-    tls_key_file: Annotated[Path | None, _option("FILE", "That certificate's key.")] = None,
+    tls_key_file: Annotated[
+        Path | None, _option("FILE", "The private key of --tls-cert-file.")
+    ] = None,
     tls_ca_file: Annotated[
-        Path | None, _option("FILE", "Verifies other replicas. Asks nothing of callers.")
+        Path | None,
+        _option(
+            "FILE",
+            "The CA with which a replica verifies the leader's certificate. To require "
+            "certificates from callers, use --client-ca-file.",
+        ),
     ] = None,
     client_ca_file: Annotated[
         Path | None, _option("FILE", "Let in only callers with a certificate from this CA.")
     ] = None,
     client_name: Annotated[
-        list[str] | None, _option("NAME", "Also require this common name. Repeatable.")
+        list[str] | None,
+        _option(
+            "NAME",
+            "With --client-ca-file, let in only certificates with this common name. Repeatable.",
+        ),
     ] = None,
     certificate_lifetime: Annotated[
-        str, _option("DURATION", "Of the serving certificate that Ballast makes.")
+        str, _option("DURATION", "How long the serving certificate that Ballast makes is valid.")
     ] = "90d",
-    ca_lifetime: Annotated[str, _option("DURATION", "Of the CA that Ballast makes.")] = "3650d",
+    ca_lifetime: Annotated[
+        str, _option("DURATION", "How long the CA that Ballast makes is valid.")
+    ] = "3650d",
     leader_elect: Annotated[
-        bool, typer.Option("--leader-elect", help="Run beside other replicas; one decides.")
+        bool,
+        typer.Option(
+            "--leader-elect",
+            help="Run as one of several replicas. They elect a leader, which makes all decisions.",
+        ),
     ] = False,
     namespace: Annotated[
         str | None,
         _option(
             "NS",
-            "Of the Service, Lease, Secret and pause pods. Without it: the pod's or the "
-            f"context's, but {DEFAULT_NAMESPACE} for default.",
+            "The namespace of Ballast's Service, Lease, Secrets and idle pods. By default, it is "
+            "the namespace of Ballast's pod or of the context. If that namespace is `default`, "
+            f"Ballast uses {DEFAULT_NAMESPACE}.",
         ),
     ] = None,
     name: Name = DEFAULT_NAME,
     advertise: Annotated[
-        str | None, _option("HOST:PORT", "Where other replicas reach this one's --listen.")
+        str | None,
+        _option(
+            "HOST:PORT",
+            "The address at which the other replicas can reach this replica's --listen port.",
+        ),
     ] = None,
     drain: Annotated[
         str, _option("DURATION", "How long to go on accepting connections after SIGTERM.")
     ] = "3s",
     log_level: Annotated[
-        LogLevel, typer.Option(case_sensitive=False, help="Logs are JSON lines on stderr.")
+        LogLevel,
+        typer.Option(
+            case_sensitive=False, help="The lowest level to log. Logs are JSON lines on stderr."
+        ),
     ] = LogLevel.INFO,
 ) -> None:
     """Run the admission webhooks and the scheduler extender.

@@ -13,19 +13,26 @@ from webhook.cli.output import READING, progress, progress_bar, tracked
 def command(
     file: Annotated[
         Path,
-        typer.Argument(metavar="FILE", help="A name ending in .gz is compressed. - is the output."),
+        typer.Argument(
+            metavar="FILE",
+            help="The file to write, or - for standard output. The file is compressed if its "
+            "name ends in .gz.",
+        ),
     ],
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     snapshot_file: SnapshotFile = None,
     anonymise: Annotated[
         bool,
-        typer.Option("--anonymise", "--anonymize", help="Replace names and label values."),
+        typer.Option(
+            "--anonymise", "--anonymize", help="Replace names and label values with made-up ones."
+        ),
     ] = False,
 ) -> None:
-    """Save what scheduling reads of a cluster, for --snapshot to answer from.
+    """Save a cluster to a file, which other commands can read with --snapshot.
 
-    It only reads the cluster. The file has no images, variables, arguments or Secrets.
+    The command only reads the cluster. It saves the fields that affect scheduling, so the file has
+    no images, environment variables, container arguments or Secrets.
 
     Example: ballast snapshot staging.json.gz --context staging
     """

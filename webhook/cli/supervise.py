@@ -14,14 +14,15 @@ _EVERY_INTERFACE = ("", "::", "0.0.0.0")
 def command(
     context: typer.Context,
     arguments: Annotated[
-        list[str], typer.Argument(metavar="ARGS...", help="A command of Ballast, with its flags.")
+        list[str],
+        typer.Argument(metavar="ARGS...", help="The Ballast command to run, with its flags."),
     ],
 ) -> None:
     """Run another command, and restart it when it exits or hangs.
 
-    For a sidecar, whose exit would make its whole pod unready. The command is also restarted when
-    /healthz on its --ops-listen has failed for a minute, or when it nears the container's memory
-    limit. SIGTERM is passed on to it, and ends both.
+    Use this in a sidecar container, whose exit would make its whole pod unready. The command is
+    also restarted when /healthz on its --ops-listen has failed for a minute, or when it nears the
+    container's memory limit. SIGTERM is passed on to the command, and ends both processes.
 
     Example: ballast supervise cull --ops-listen :8081
     """

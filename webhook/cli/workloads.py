@@ -40,10 +40,11 @@ def command(
     all_namespaces: AllNamespaces = False,
     output: Output = Format.TABLE,
 ) -> None:
-    """Show how each workload is spread, and whether Ballast steers it.
+    """Show how each workload is spread, and whether Ballast chooses the zones of its new pods.
 
-    It gives a step for each workload that is not steered or would not be moved. It only reads
-    the cluster, and needs nothing installed in it. With -n, rights in that namespace are enough.
+    If Ballast would not pin or move a workload's pods, the command says what would change that. It
+    only reads the cluster, and needs nothing installed in it. With -n, you need rights only in that
+    namespace.
 
     Example: ballast workloads -A
     """

@@ -11,32 +11,61 @@ from webhook.culling.notebook import Notebook, Ref
 from webhook.culling.reasons import State, StopRule
 
 ENABLED = Gauge("ballast_culler_enabled", "1 if the culler may stop notebooks.")
-MISCONFIGURED = Gauge("ballast_culler_config_error", "1 if a bad setting keeps it from culling.")
+MISCONFIGURED = Gauge(
+    "ballast_culler_config_error",
+    "1 if an invalid setting keeps the culler from stopping notebooks.",
+)
 BUILTIN = Gauge("ballast_culler_builtin_detected", "1 if Kubeflow's own culler is running too.")
-LAST_PASS = Gauge("ballast_culler_last_pass_timestamp_seconds", "When the last pass ended.")
-PASS_SECONDS = Gauge("ballast_culler_pass_seconds", "How long the last pass took.")
+LAST_PASS = Gauge(
+    "ballast_culler_last_pass_timestamp_seconds",
+    "When the culler last finished checking all notebooks.",
+)
+PASS_SECONDS = Gauge(
+    "ballast_culler_pass_seconds", "How long the culler's last check of all notebooks took."
+)
 WRITES = Counter(
-    "ballast_culler_writes_total", "Writes of a notebook's clocks or stop.", ["result"]
+    "ballast_culler_writes_total",
+    "Writes that recorded a notebook's idle time, or stopped the notebook.",
+    ["result"],
 )
 PROBES = Counter("ballast_notebook_probes_total", "Probes of notebook servers.", ["result"])
-UP = Gauge("ballast_culler_target_up", "1 if this kind could be listed at the last try.", ["kind"])
-WARNINGS = Counter("ballast_notebook_warnings_total", "Warnings of a stop.", ["kind"])
+UP = Gauge(
+    "ballast_culler_target_up",
+    "1 if the culler's last attempt to list this kind of notebook succeeded.",
+    ["kind"],
+)
+WARNINGS = Counter(
+    "ballast_notebook_warnings_total", "Warnings that a notebook will be stopped.", ["kind"]
+)
 NOTIFICATIONS = Counter(
-    "ballast_culler_notifications_total", "Webhook messages sent, retried or dropped.", ["result"]
+    "ballast_culler_notifications_total",
+    "Messages to NOTIFY_WEBHOOK_URL that were sent, retried or dropped.",
+    ["result"],
 )
 
 _BY_KIND = Gauge("ballast_notebooks_by_kind", "Notebooks by kind and state.", ["kind", "state"])
-_STOPS_BY_KIND = Counter("ballast_notebook_stops_by_kind_total", "Stops by kind.", ["kind"])
+_STOPS_BY_KIND = Counter(
+    "ballast_notebook_stops_by_kind_total", "Notebooks stopped, by kind.", ["kind"]
+)
 _STATES = Gauge("ballast_notebooks", "Notebooks of all kinds, by state.", ["state"])
 _PROBLEMS = Gauge("ballast_notebook_problems", "Notebooks that have a problem.", ["reason"])
 _STOPS = Counter("ballast_notebook_stops_total", "Notebooks stopped.", ["reason"])
-_FREED_CPU = Counter("ballast_notebook_freed_cpu_cores_total", "CPU requests of those stopped.")
-_FREED_MEMORY = Counter("ballast_notebook_freed_memory_bytes_total", "Their memory requests.")
-_FREED_GPUS = Counter("ballast_notebook_freed_gpus_total", "Their GPUs.")
+_FREED_CPU = Counter(
+    "ballast_notebook_freed_cpu_cores_total", "CPU requests of the notebooks that were stopped."
+)
+_FREED_MEMORY = Counter(
+    "ballast_notebook_freed_memory_bytes_total",
+    "Memory requests of the notebooks that were stopped.",
+)
+_FREED_GPUS = Counter(
+    "ballast_notebook_freed_gpus_total", "GPUs of the notebooks that were stopped."
+)
 
 _CULLED = Counter("notebook_culling_total", "Times a notebook was culled.", ["namespace", "name"])
 _CULLED_AT = Gauge(
-    "last_notebook_culling_timestamp_seconds", "When it was last culled.", ["namespace", "name"]
+    "last_notebook_culling_timestamp_seconds",
+    "When a notebook was last culled.",
+    ["namespace", "name"],
 )
 
 

@@ -43,9 +43,11 @@ EXPIRY = Gauge(
 )
 ROTATING = Gauge(
     "ballast_ca_rotation_pending",
-    "1 while a new CA is in the bundle and does not sign yet. Restart kube-scheduler meanwhile.",
+    "1 while a new CA is in ca.crt but does not sign yet. Give it to kube-scheduler meanwhile.",
 )
-ERRORS = Counter("ballast_certificate_errors_total", "Rounds that could not load or renew.")
+ERRORS = Counter(
+    "ballast_certificate_errors_total", "Failed attempts to load or renew the certificates."
+)
 
 BUNDLE_ANNOTATION = "kubeballast.io/ca-bundle"
 PERIOD = 2.0

@@ -27,7 +27,9 @@ from webhook.kube.lease import HandOver, Lease, LeaseObject, LeaseSpec
 log = logging.getLogger(__name__)
 
 LEADING = Gauge("ballast_leader", "1 while this replica holds the Lease.", ["lease"])
-ACQUIRED = Counter("ballast_leader_acquired_total", "Times it took the Lease.", ["lease"])
+ACQUIRED = Counter(
+    "ballast_leader_acquired_total", "Times that this replica took the Lease.", ["lease"]
+)
 
 DURATION = 10.0
 GOOD_FOR = 7.0

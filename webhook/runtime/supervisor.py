@@ -11,7 +11,9 @@ from webhook.kube.errors import ApiError
 
 log = logging.getLogger(__name__)
 
-RESTARTS = Counter("ballast_loop_restarts_total", "Background loops restarted by a bug.", ["loop"])
+RESTARTS = Counter(
+    "ballast_loop_restarts_total", "Restarts of a background loop after a bug crashed it.", ["loop"]
+)
 
 _MAX_BACKOFF = 30.0
 

@@ -19,7 +19,9 @@ log = logging.getLogger(__name__)
 FAILED_OPEN = Counter(
     "ballast_fail_open_total", "Requests let through without a decision.", ["route", "reason"]
 )
-FORWARDED = Counter("ballast_forwarded_total", "Requests that the leader answered for this one.")
+FORWARDED = Counter(
+    "ballast_forwarded_total", "Requests that this replica forwarded, and that the leader answered."
+)
 
 # Two hops are needed when a follower asks the old leader, which has just handed over and asks the
 # new leader. The limit ends a loop between two replicas that each believe for a moment that the

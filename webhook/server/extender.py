@@ -33,13 +33,25 @@ from webhook.server.extender_wire import ExtenderArgs, Preemption, priorities
 
 log = logging.getLogger(__name__)
 
-FILTERED = Counter("ballast_filter_total", "Filter calls, by what was left.", ["result"])
-BINDINGS = Counter("ballast_bindings_total", "Bindings judged, dry runs aside.", ["outcome"])
+FILTERED = Counter(
+    "ballast_filter_total",
+    "Calls to /filter, by whether all, some or none of the nodes passed.",
+    ["result"],
+)
+BINDINGS = Counter(
+    "ballast_bindings_total",
+    "Bindings checked against the CapacityPolicies, not counting dry runs.",
+    ["outcome"],
+)
 PREEMPTIONS_DROPPED = Counter(
-    "ballast_preemption_nodes_dropped_total", "Nodes on which evicting would not have helped."
+    "ballast_preemption_nodes_dropped_total",
+    "Nodes that Ballast ruled out for a preemption, because a CapacityPolicy would "
+    "still refuse the pod there.",
 )
 ABSTAINED = Counter(
-    "ballast_extender_abstained_total", "Calls left to the scheduler alone.", ["route", "reason"]
+    "ballast_extender_abstained_total",
+    "Extender calls on which Ballast left the decision to the scheduler.",
+    ["route", "reason"],
 )
 
 

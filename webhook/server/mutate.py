@@ -31,7 +31,7 @@ AUDITED = Counter(
 )
 WAITS = Histogram(
     "ballast_admission_wait_seconds",
-    "Time spent waiting for the watch, by the admissions that had to.",
+    "How long an admission waited for Ballast's watch to catch up, if it had to wait.",
     buckets=(0.005, 0.025, 0.1, 0.25, 0.5, 1),
 )
 

@@ -67,43 +67,66 @@ _MEANINGS = {
     Reason.VOLUME: "the pod's volume is in this domain",
     Reason.NEW_NODE: "the domain has no room, but an autoscaler can add a node there",
     Reason.DEMANDED: "the domain has no room, but a hard constraint or a policy demands it",
-    Reason.KEPT: "a second call for a pod that has not changed",
+    Reason.KEPT: "the API server asked again about a pinned pod that has not changed",
     Reason.NOTHING_TO_SPREAD: "no constraint or policy names a key that Ballast could pin",
     Reason.HAS_NODE: "the pod is tied to a node: by nodeName, as a mirror pod or by a DaemonSet",
     Reason.GATED: "the pod has scheduling gates, and the cluster may change before they lift",
     Reason.OTHER_SCHEDULER: "the pod's scheduler is not listed in --scheduler-name",
     Reason.OPTED_OUT: "the pod or its namespace has opted out",
     Reason.NOT_SELECTED: "the webhook is not called for pods of this namespace",
-    Reason.NOT_OPTED_IN: "an operator owns the pod, and may take a pin for a change to undo",
-    Reason.REPLACED: "the pod's owner kept replacing healthy pinned pods, so for now it gets none",
-    Reason.REFUSED: "the owner's pods are refused when they have a pin, so for now it gets none",
-    Reason.BUFFER: "Cluster Autoscaler is trying out a buffer's pod, and would copy its pin",
+    Reason.NOT_OPTED_IN: "an operator owns the pod, and might keep replacing a pod that has a pin",
+    Reason.REPLACED: (
+        "the pod's owner kept replacing healthy pinned pods, so for now its pods get no pin"
+    ),
+    Reason.REFUSED: (
+        "the API server refuses the owner's pinned pods, so for now its pods get no pin"
+    ),
+    Reason.BUFFER: (
+        "the pod is Cluster Autoscaler's dry run for a capacity buffer, and every pod "
+        "of the buffer would copy its pin"
+    ),
     Reason.OFF: "Ballast runs with --mode Off",
     Reason.AUDITED: "Audit mode only records the decision",
     Reason.STALE: "Ballast's view of the cluster is not up to date",
     Reason.UNREADABLE: "the request is not the creation of a pod that Ballast can read",
-    Reason.TOO_LARGE: "it has over 3 MiB, 256 labels, 16 constraints or 240 KiB of annotations",
+    Reason.TOO_LARGE: "the pod exceeds 3 MiB, 256 labels, 16 constraints or 240 KiB of annotations",
     Reason.ERROR: "a bug in Ballast; its log has the details",
-    Reason.NO_GAIN: "the workload has one pod, or the cluster one domain, so a pin buys nothing",
+    Reason.NO_GAIN: (
+        "the workload has one pod, or the cluster has one domain, so a pin would not help"
+    ),
     Reason.SHARED_CLAIM: "the pod must run where the devices of a shared ResourceClaim are",
     Reason.UNMODELLED: "the pod has a field or a scheduling rule that Ballast does not evaluate",
     Reason.UNKNOWN_VOLUME: "it is not yet known where one of the pod's volumes will be",
-    Reason.NOT_RESCUABLE: "the pod could not be rescued from a wrong pin, so it gets no risky one",
-    Reason.WOULD_PREEMPT: "the pod may preempt, and a pin could change whom it evicts, or stop it",
+    Reason.NOT_RESCUABLE: "a pin might keep the pod Pending, and the pod could not be rescued",
+    Reason.WOULD_PREEMPT: (
+        "the pod may preempt other pods, and a pin could change whether it does, or which"
+    ),
     Reason.MAY_FILL: "pods that already wait could fill the domain",
     Reason.ORDER_MATTERS: "another hard constraint admits the pod only after its siblings",
     Reason.BREAKS_REAPPLY: "a pin would make applying this bare pod's manifest again fail",
-    Reason.UNCHECKABLE: "the pod's own node rules would keep the scheduler from checking a pin",
-    Reason.WOULD_BEND: "a pin could go past a full domain, and the pod could not be moved back",
+    Reason.UNCHECKABLE: (
+        "the pod's own node selector or affinity would keep the scheduler from checking a pin"
+    ),
+    Reason.WOULD_BEND: (
+        "a domain is full, so a pin could exceed maxSkew, and the pod could not be moved back"
+    ),
     Reason.NO_DOMAIN: "no domain has a usable node that passes every hard constraint",
-    Reason.NO_ROOM: "no node has room, and the pod may preempt or no domain is known to grow",
+    Reason.NO_ROOM: (
+        "no node has room, and either the pod may preempt or no autoscaler is known to add nodes"
+    ),
     Reason.QUOTA: "a ResourceQuota is about to refuse this pod or one of its siblings",
     Reason.UNSETTLED: "the scheduler is placing other pods of the group, so counts are uncertain",
     Reason.BEHIND: "the pod's controller has seen a change that Ballast's watch has yet to show",
-    Reason.UNCONFIRMED: "the pin would strand the pod if a sibling had been refused or had ended",
+    Reason.UNCONFIRMED: (
+        "the pin would keep the pod Pending if a sibling were refused or had finished"
+    ),
     Reason.FAILING: "the API server is refusing some of the controller's pods",
-    Reason.RESCUED: "pins have stranded this workload's pods, so for now it gets none",
-    Reason.OVERLOADED: "too many admitted pods have not reached the watch yet",
+    Reason.RESCUED: (
+        "pins have repeatedly kept this workload's pods Pending, so for now they get no pin"
+    ),
+    Reason.OVERLOADED: (
+        "too many of the pods that Ballast has admitted have yet to appear on its watch"
+    ),
 }
 
 

@@ -46,7 +46,7 @@ class CapacityGauges(Collector):
 
         gauge = GaugeMetricFamily(
             "ballast_node_free_gpus",
-            "Unrequested GPUs, be they cards, slices or shares.",
+            "GPUs that no pod requests, whether whole cards, MIG slices or shares.",
             labels=["node", "resource"],
         )
         for resource in filter(is_gpu, usage.allocatable):
@@ -61,11 +61,14 @@ class CapacityGauges(Collector):
         )
         yield GaugeMetricFamily(
             "ballast_pods_held_by_policy",
-            "Pending pods that only a CapacityPolicy keeps off a node. No autoscaler sees them.",
+            "Pending pods that only a CapacityPolicy keeps off a node. An autoscaler adds "
+            "no node for them.",
             held,
         )
         yield GaugeMetricFamily(
-            "ballast_binding_charges", "Bindings admitted and not yet seen on the watch.", charges
+            "ballast_binding_charges",
+            "Bindings that the binding guard has allowed, and that the watch has not yet shown.",
+            charges,
         )
         yield GaugeMetricFamily(
             "ballast_capacity_policies_invalid", "CapacityPolicies ignored for an error.", invalid
@@ -75,7 +78,7 @@ class CapacityGauges(Collector):
 def _devices(fork: ClusterView | None) -> Metric:
     gauge = GaugeMetricFamily(
         "ballast_devices",
-        "Total, allocated and free devices. Those on the network have no node.",
+        "Total, allocated and free devices. A network-attached device has no node.",
         labels=["node", "kind", "name", "state"],
     )
     if fork is None:

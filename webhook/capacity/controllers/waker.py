@@ -13,7 +13,10 @@ from webhook.kube.errors import Conflict, Invalid, NotFound
 from webhook.kube.isolation import Isolation
 from webhook.kube.resources import PODS
 
-WOKEN = Counter("ballast_pods_woken_total", "Refused pods sent back to the scheduler's queue.")
+WOKEN = Counter(
+    "ballast_pods_woken_total",
+    "Pods that a CapacityPolicy had refused, and that Ballast made the scheduler try again.",
+)
 
 RETRY_ANNOTATION = "kubeballast.io/retry"
 _BATCH = 200  # Refusals judged in one hold of the lock: a few milliseconds at worst.

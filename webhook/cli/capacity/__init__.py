@@ -26,7 +26,9 @@ def command(
     snapshot_file: SnapshotFile = None,
     selector: Annotated[
         str,
-        typer.Option("--selector", "-l", metavar="LABELS", help="Only nodes with these labels."),
+        typer.Option(
+            "--selector", "-l", metavar="LABELS", help="Include only nodes with these labels."
+        ),
     ] = "",
     group_by: Annotated[
         str, typer.Option(metavar="LABEL", help="Add up the nodes by the value of this label.")
@@ -38,7 +40,10 @@ def command(
         ),
     ] = "",
     shared_storage: Annotated[
-        Path | None, typer.Option(metavar="PATH", help="Also measure the file system here.")
+        Path | None,
+        typer.Option(
+            metavar="PATH", help="Also report the size and use of the file system at this path."
+        ),
     ] = None,
     output: Annotated[
         CapacityFormat,
@@ -47,8 +52,8 @@ def command(
 ) -> None:
     """Show what each node has, what is requested of it and what is left.
 
-    It only reads the cluster, and needs nothing installed in it. Below the figures stands what
-    Ballast would gain here, and -o policies prints the manifests for that.
+    It only reads the cluster, and needs nothing installed in it. Below the figures, the command
+    says what Ballast could improve. With -o policies, it prints the manifests that would do so.
 
     Example: ballast capacity --group-by topology.kubernetes.io/zone
     """

@@ -29,7 +29,10 @@ def command(
     context: Context = None,
     snapshot_file: SnapshotFile = None,
     no_cluster: Annotated[
-        bool, typer.Option("--no-cluster", help="Assume ample nodes in three zones.")
+        bool,
+        typer.Option(
+            "--no-cluster", help="Read no cluster. Assume three zones that have room for every pod."
+        ),
     ] = False,
     namespace: Annotated[
         str | None,
@@ -37,12 +40,16 @@ def command(
             "--namespace",
             "-n",
             metavar="NS",
-            help="For a manifest that names none. Without it: the context's namespace.",
+            help="The namespace for a manifest that names no namespace. The default is the "
+            "context's namespace.",
         ),
     ] = None,
-    stock: Annotated[bool, typer.Option("--stock", help="Assume no Ballast.")] = False,
+    stock: Annotated[
+        bool, typer.Option("--stock", help="Answer as if Ballast were not installed.")
+    ] = False,
     with_ballast: Annotated[
-        bool, typer.Option("--with-ballast", help="Assume a Ballast that enforces.")
+        bool,
+        typer.Option("--with-ballast", help="Answer as if Ballast were running in Enforce mode."),
     ] = False,
     output: Annotated[
         CheckFormat, typer.Option("--output", "-o", case_sensitive=False, help="The output format.")
@@ -50,7 +57,8 @@ def command(
 ) -> None:
     """Fail if a change would stall a rollout, block a drain, or not survive a zone's loss.
 
-    With no manifests it judges the cluster as it is. It only reads. Exits 0 if it passes, else 1.
+    With no manifests, the command judges the cluster as it is. It only reads the cluster. The exit
+    code is 0 if the check passes, and 1 if it fails.
 
     Example: ballast check manifests/ --snapshot staging.json.gz
     """

@@ -9,7 +9,9 @@ def command(
     keep: Annotated[
         bool,
         typer.Option(
-            "--keep", help="Then stay up until Ctrl-C, with a dashboard and a kubeconfig."
+            "--keep",
+            help="After the demo, keep the control plane running until Ctrl-C, with a dashboard "
+            "and a kubeconfig.",
         ),
     ] = False,
 ) -> None:

@@ -21,8 +21,8 @@ def command(
             "--namespace",
             "-n",
             metavar="NS",
-            help="Where Ballast is installed. Without it: where its webhook configuration points, "
-            f"or else {DEFAULT_NAMESPACE}.",
+            help="The namespace in which Ballast is installed. The default is the namespace that "
+            f"Ballast's webhook configuration points to, or else {DEFAULT_NAMESPACE}.",
         ),
     ] = None,
     name: Annotated[
@@ -31,12 +31,15 @@ def command(
             "--name",
             metavar="NAME",
             callback=checked_name,
-            help="The name of that configuration. Without it: found in the cluster.",
+            help="The name of Ballast's webhook configuration. By default, the command looks "
+            "for it in the cluster.",
         ),
     ] = None,
     only: Annotated[
         list[Check] | None,
-        typer.Option(metavar="CHECK", help=f"One of {', '.join(Check)}. Repeatable."),
+        typer.Option(
+            metavar="CHECK", help=f"Run only this check. Repeatable. One of {', '.join(Check)}."
+        ),
     ] = None,
     wait: Annotated[
         str, typer.Option(metavar="DURATION", help="Try failed checks again for this long.")
@@ -44,28 +47,33 @@ def command(
     pod_namespace: Annotated[
         str | None,
         typer.Option(
-            metavar="NS", help="Of the dry-run pods. Without it: any that the webhook selects."
+            metavar="NS",
+            help="The namespace in which to create the dry-run pods. The default is any "
+            "namespace that the webhook selects.",
         ),
     ] = None,
     scheduler: Annotated[
         str | None,
         typer.Option(
             metavar="NAME",
-            help="The scheduler to test. Without it: ballast-scheduler if that is installed, "
+            help="The scheduler to test. The default is ballast-scheduler if that is installed, "
             "or else default-scheduler.",
         ),
     ] = None,
     skip_scheduler: Annotated[
         bool,
-        typer.Option("--skip-scheduler", help="Leave out the only check that creates a real pod."),
+        typer.Option(
+            "--skip-scheduler",
+            help="Skip the extender check, which is the only check that creates a real pod.",
+        ),
     ] = False,
     output: Output = Format.TABLE,
 ) -> None:
     """Check an installation from end to end, and name the fix for each fault.
 
-    To test the scheduler it creates one pod in Ballast's namespace, and deletes it again. To
-    learn why the webhook does not answer, it briefly adds one that only its own pod matches.
-    Exits with 1 if a check fails.
+    To test the scheduler, the command creates one pod in Ballast's namespace, and deletes it again.
+    If the webhook does not answer, the command briefly registers a second webhook to learn why.
+    That webhook matches only the command's own pod. The exit code is 1 if a check fails.
 
     Example: ballast doctor --context staging
     """

@@ -30,12 +30,18 @@ class KubeflowKind(StrEnum):
 Names = Annotated[
     list[str],
     typer.Argument(
-        metavar="NAME...", help="NAME or NAMESPACE/NAME. On a hub, USER or USER/SERVER."
+        metavar="NAME...",
+        help="A notebook's NAME or NAMESPACE/NAME. For a JupyterHub server, give USER or "
+        "USER/SERVER.",
     ),
 ]
 WhichKind = Annotated[
     KubeflowKind | None,
-    typer.Option("--kind", case_sensitive=False, help="Needed only where a name is ambiguous."),
+    typer.Option(
+        "--kind",
+        case_sensitive=False,
+        help="The kind of object, if a Notebook and a Workspace have the same name.",
+    ),
 ]
 
 
@@ -159,7 +165,7 @@ def start(
     kind: WhichKind = None,
     jupyterhub_url: JupyterHubUrl = None,
 ) -> None:
-    """Start stopped notebooks, each with a whole new idle period.
+    """Start stopped notebooks. Each one's idle time begins again from zero.
 
     Example: ballast notebooks start training -n team-a
     """

@@ -45,7 +45,11 @@ def command(
     min_nodes: flags.MinNodes = 1,
     zones: flags.Zones = None,
     survive: Annotated[
-        Loss | None, typer.Option(case_sensitive=False, help="Keep room for every pod after this.")
+        Loss | None,
+        typer.Option(
+            case_sensitive=False,
+            help="Leave enough room for every pod after the loss of any one node, or any one zone.",
+        ),
     ] = None,
     time_limit: flags.TimeLimit = None,
     gap: flags.Gap = None,

@@ -89,7 +89,9 @@ Hpa = Annotated[
     Scale | None,
     typer.Option(
         case_sensitive=False,
-        help="Autoscaled replicas. Without it: min for files, and as they run for a cluster.",
+        help="Count each autoscaled workload at its minimum or its maximum. By default, a "
+        "workload in a file counts at its minimum, and a workload in the cluster at "
+        "its present size.",
     ),
 ]
 IgnoredResources = Annotated[
@@ -97,39 +99,74 @@ IgnoredResources = Annotated[
 ]
 
 CatalogFile = Annotated[
-    Path | None, _flag("CSV", "Instance types and prices. Without it: a small, dated example.")
+    Path | None,
+    _flag(
+        "CSV",
+        "A CSV file of instance types and prices. The default is a small example, "
+        "whose prices may be out of date.",
+    ),
 ]
 Region = Annotated[str, _flag("NAME", "Which region to use, if the catalogue has several.")]
-Types = Annotated[list[str] | None, _flag("LIST", "Use only these types, such as m7g.*,c7g.large.")]
-Exclude = Annotated[list[str] | None, _flag("LIST", "Never use these types.")]
+Types = Annotated[
+    list[str] | None, _flag("LIST", "Use only these instance types, such as m7g.*,c7g.large.")
+]
+Exclude = Annotated[list[str] | None, _flag("LIST", "Never use these instance types.")]
 Arch = Annotated[str, _flag("NAME", "Use only this architecture: amd64 or arm64.")]
 NoBurstable = Annotated[bool, typer.Option("--no-burstable", help="Leave out burstable types.")]
-SingleType = Annotated[bool, typer.Option("--single-type", help="Use one instance type.")]
+SingleType = Annotated[
+    bool, typer.Option("--single-type", help="Give every node the same instance type.")
+]
 
 Reserve = Annotated[
     Fraction | None,
-    _flag("N%", "Reserve this share of CPU and memory, in place of EKS's reserves.", parser=_share),
+    _flag(
+        "N%",
+        "Assume that each node keeps this share of its CPU and memory for the system. "
+        "By default, the plan assumes what EKS keeps.",
+        parser=_share,
+    ),
 ]
 MemoryOverhead = Annotated[
     Fraction | None,
-    _flag("N%", "Memory that the system never sees. Without it: 7.5%.", parser=_share),
+    _flag(
+        "N%",
+        "The share of a node's memory that the hypervisor and the kernel take. The "
+        "default is 7.5%.",
+        parser=_share,
+    ),
 ]
 MaxPods = Annotated[
-    int | None, _flag("N", "Pods on a node, in place of the catalogue's.", min=1, max=100_000)
+    int | None,
+    _flag(
+        "N",
+        "The most pods that a node can run. The default comes from the catalogue.",
+        min=1,
+        max=100_000,
+    ),
 ]
 Image = Annotated[
     NodeImage | None,
     typer.Option(
         case_sensitive=False,
-        help="Sets the memory reserve. Without it: today's, or al2023.",
+        help="The nodes' image, which decides how much memory the kubelet reserves. The "
+        "default is the image of today's nodes, or else al2023.",
     ),
 ]
 RootVolume = Annotated[
-    int | None, _flag("SIZE", "Give each node a priced disk, such as 50Gi.", parser=_volume)
+    int | None,
+    _flag(
+        "SIZE",
+        "Give each node a disk of this size, such as 50Gi, and include the disk's price.",
+        parser=_volume,
+    ),
 ]
 VolumePrice = Annotated[
     float | None,
-    _flag("USD", "A GiB of that disk for a month. Without it: 0.08.", parser=_price),
+    _flag(
+        "USD",
+        "The price of --root-volume, in US dollars for one GiB for a month. The default is 0.08.",
+        parser=_price,
+    ),
 ]
 
 Headroom = Annotated[
@@ -138,18 +175,28 @@ Headroom = Annotated[
 ]
 MinNodes = Annotated[int, _flag("N", "Plan at least this many nodes.", min=1, max=100_000)]
 Zones = Annotated[
-    str | None, _flag("N|LIST", "The zones to spread over. Without it: the cluster's, or 3.")
+    str | None,
+    _flag(
+        "N|LIST",
+        "The zones to spread over, as a number or a list of names. The default is the "
+        "cluster's zones, or else three zones.",
+    ),
 ]
 
 TimeLimit = Annotated[
     float | None,
-    _flag("DURATION", "Then print the best plan so far. Without it: 30s.", parser=_seconds),
+    _flag(
+        "DURATION",
+        "Stop the search after this long, and print the best plan so far. The default is 30s.",
+        parser=_seconds,
+    ),
 ]
 Gap = Annotated[
     Fraction | None,
     _flag(
         "N%",
-        "Stop this close to the bound. Without it: 0% up to 50 pods, and then 1%.",
+        "Stop the search once the plan costs at most this much more than the proven "
+        "lower bound. The default is 0% for up to 50 pods, and 1% for more.",
         parser=_share,
     ),
 ]

@@ -17,12 +17,17 @@ if TYPE_CHECKING:
     from webhook.reports.whatif.assessment import Ballast
     from webhook.reports.whatif.requirements import VerdictScope
 
-Stock = Annotated[bool, typer.Option("--stock", help="Answer for a cluster with no Ballast.")]
+Stock = Annotated[bool, typer.Option("--stock", help="Answer as if Ballast were not installed.")]
 WithBallast = Annotated[
-    bool, typer.Option("--with-ballast", help="Answer for a cluster where Ballast enforces.")
+    bool, typer.Option("--with-ballast", help="Answer as if Ballast were running in Enforce mode.")
 ]
 NoNewNodes = Annotated[
-    bool, typer.Option("--no-new-nodes", help="Count on no autoscaler: pass only on today's nodes.")
+    bool,
+    typer.Option(
+        "--no-new-nodes",
+        help="Assume that no autoscaler adds a node, so that a workload must pass on "
+        "today's nodes.",
+    ),
 ]
 Check = Annotated[
     bool,
@@ -38,12 +43,13 @@ Namespaces = Annotated[
         "--namespace",
         "-n",
         metavar="NS",
-        help="Judge only this namespace. Repeatable.",
+        help="Judge only the workloads in this namespace. Repeatable.",
         envvar="BALLAST_WHATIF_NAMESPACE",
     ),
 ]
 Workloads = Annotated[
-    str, typer.Option(metavar="LABELS", help="Judge only the workloads whose pods match.")
+    str,
+    typer.Option(metavar="LABELS", help="Judge only the workloads whose pods have these labels."),
 ]
 AllRows = Annotated[bool, typer.Option("--all", help="Print every row of every table.")]
 
@@ -52,13 +58,20 @@ _PLACING = "Placing replacements"
 
 def lose(
     domain: Annotated[
-        str, typer.Argument(metavar="KEY[=VALUE]", help="A node label. Alone: each value in turn.")
+        str,
+        typer.Argument(
+            metavar="KEY[=VALUE]",
+            help="The label of the nodes that are lost. With only a key, each value of the key "
+            "is tried in turn.",
+        ),
     ],
     deleted: Annotated[
         bool | None,
         typer.Option(
             "--deleted/--tainted",
-            help="What becomes of the lost Nodes. Without it: deleted for a spot label.",
+            help="Whether the lost Node objects are deleted, or stay and are tainted. The "
+            "default is --deleted for a label that marks spot nodes, and --tainted "
+            "otherwise.",
             show_default=False,
         ),
     ] = None,
@@ -94,16 +107,36 @@ def lose(
 
 def drain(
     selector: Annotated[
-        str, typer.Option("--selector", "-l", metavar="LABELS", help="The nodes to drain.")
+        str,
+        typer.Option(
+            "--selector", "-l", metavar="LABELS", help="The labels of the nodes to drain."
+        ),
     ],
     max_unavailable: Annotated[
-        int, typer.Option(metavar="N", min=0, help="Upgrade: drain N at a time, which come back.")
+        int,
+        typer.Option(
+            metavar="N",
+            min=0,
+            help="Simulate a rolling upgrade that drains N nodes at a time, and then brings "
+            "them back.",
+        ),
     ] = 0,
     max_surge: Annotated[
-        int, typer.Option(metavar="N", min=0, help="Upgrade: replace N at a time, new ones first.")
+        int,
+        typer.Option(
+            metavar="N",
+            min=0,
+            help="Simulate a rolling upgrade that adds N new nodes at a time, and then drains N "
+            "old ones.",
+        ),
     ] = 0,
     delete_emptydir_data: Annotated[
-        bool, typer.Option("--delete-emptydir-data", help="As for kubectl: an emptyDir may go.")
+        bool,
+        typer.Option(
+            "--delete-emptydir-data",
+            help="Allow the eviction of pods with an emptyDir volume, as the flag of kubectl "
+            "drain does.",
+        ),
     ] = False,
     namespace: Namespaces = None,
     workloads: Workloads = "",

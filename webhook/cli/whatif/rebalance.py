@@ -19,11 +19,14 @@ def command(
     context: Context = None,
     snapshot_file: SnapshotFile = None,
     namespace: Annotated[
-        str | None, typer.Option("--namespace", "-n", metavar="NS", help="Show only this one.")
+        str | None,
+        typer.Option(
+            "--namespace", "-n", metavar="NS", help="Show only the workloads in this namespace."
+        ),
     ] = None,
     output: Output = Format.TABLE,
 ) -> None:
-    """Show the moves that `serve --rebalance Enforce` would make, and why other workloads stay.
+    """Show which pods `serve --rebalance Enforce` would move, and why it would leave the others.
 
     Example: ballast whatif rebalance -n shop
     """

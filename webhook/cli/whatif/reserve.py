@@ -21,7 +21,12 @@ _MAX_ROWS = 20
 
 def command(
     key: Annotated[
-        str, typer.Argument(metavar="[KEY]", help="The node label whose domains may be lost.")
+        str,
+        typer.Argument(
+            metavar="[KEY]",
+            help="The node label that divides the cluster into domains, any one of which may be "
+            "lost.",
+        ),
     ] = ZONE,
     namespace: Namespaces = None,
     workloads: Workloads = "",
@@ -31,7 +36,11 @@ def command(
     snapshot_file: SnapshotFile = None,
     stock: Stock = False,
     check: Annotated[
-        bool, typer.Option("--check", help="Exit 1 if the loss of some domain is not covered.")
+        bool,
+        typer.Option(
+            "--check",
+            help="Exit 1 if the cluster lacks the room to survive the loss of some domain.",
+        ),
     ] = False,
     output: Output = Format.TABLE,
 ) -> None:

@@ -39,7 +39,9 @@ PENDING = Gauge(
 )
 WORKLOADS = Gauge(
     "ballast_zone_loss_workloads",
-    "Workloads that would fail (down, short), or pass and not be whole (held, needs_nodes).",
+    "Workloads that a zone's loss would hurt. Those that fail their requirement "
+    "are down or short. Those that pass are held if they cannot recover, and "
+    "needs_nodes if they recover only on new nodes.",
     ["zone", "outcome"],
 )
 _OUTCOMES = ("down", "short", "held", "needs_nodes")

@@ -58,12 +58,17 @@ class _StateCollector(Collector):
         for name, meaning, value in (
             (
                 "cache_stale",
-                "1 while some decision lacks a kind that it needs.",
+                "1 while Ballast's view of some kind of object that its decisions need is out "
+                "of date.",
                 bool(stale - OPTIONAL),
             ),
-            ("cache_pods", "Unfinished pods in the cluster state.", pods),
-            ("cache_nodes", "Nodes in the cluster state.", nodes),
-            ("reservations", "Admitted pods that have not reached the watch.", reserved),
+            ("cache_pods", "Unfinished pods in Ballast's view of the cluster.", pods),
+            ("cache_nodes", "Nodes in Ballast's view of the cluster.", nodes),
+            (
+                "reservations",
+                "Pods that Ballast has admitted, and that its watch has not yet shown.",
+                reserved,
+            ),
             ("autoscaler_present", "1 while a node autoscaler is at work.", is_autoscaled),
             ("stranded_pods", "Pinned pods for which the scheduler finds no node.", stranded),
         ):

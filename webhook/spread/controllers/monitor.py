@@ -28,7 +28,9 @@ from webhook.spread.workloads import WorkloadName, by_workload
 _LABELS = ("workload_namespace", "kind", "workload")
 SKEWED = Gauge("ballast_workload_skew", "A workload's skew, if above maxSkew.", (*_LABELS, "key"))
 UNSTEERED = Gauge(
-    "ballast_workload_unsteered", "1 if it no longer gets pins.", (*_LABELS, "reason")
+    "ballast_workload_unsteered",
+    "1 if a workload's new pods have stopped getting pins.",
+    (*_LABELS, "reason"),
 )
 
 PERIOD = 1.0

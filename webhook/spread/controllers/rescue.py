@@ -20,7 +20,11 @@ from webhook.spread.rescue import Rescue, RescueCause, assess, is_due, stranded_
 
 log = logging.getLogger(__name__)
 
-RESCUES = Counter("ballast_rescues_total", "Stranded pods deleted for replacement.", ["cause"])
+RESCUES = Counter(
+    "ballast_rescues_total",
+    "Unschedulable pods that Ballast deleted, so that they would be replaced.",
+    ["cause"],
+)
 
 # At most ten deletions a second, and five for one controller.
 PERIOD = 0.2

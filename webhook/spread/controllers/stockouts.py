@@ -23,7 +23,9 @@ from webhook.spread.rescue import stranded_for
 log = logging.getLogger(__name__)
 
 STOCKOUTS = Counter(
-    "ballast_stockouts_total", "Times that a domain was found unable to grow.", ["cause"]
+    "ballast_stockouts_total",
+    "Times that an autoscaler failed to add a node in a domain.",
+    ["cause"],
 )
 
 PERIOD = 0.25

@@ -18,18 +18,31 @@ from webhook.spread.rebalancing.workloads import SpreadWorkload
 log = logging.getLogger(__name__)
 
 MOVES = Counter(
-    "ballast_rebalance_moves_total", "Moves ended: Moved, or why it was undone.", ["outcome"]
+    "ballast_rebalance_moves_total",
+    "Moves that have ended. The outcome is Moved, or the reason why the move was undone.",
+    ["outcome"],
 )
 PLANNED = Gauge("ballast_rebalance_planned_moves", "Moves that are still needed.", ["mode"])
-SKIPPED = Gauge("ballast_rebalance_stuck_workloads", "Skewed, and left so for now.", ["reason"])
-RELEASED = Gauge("ballast_rebalance_moves_in_progress", "Pods that await their replacements.")
+SKIPPED = Gauge(
+    "ballast_rebalance_stuck_workloads",
+    "Skewed workloads whose pods Ballast cannot move for now.",
+    ["reason"],
+)
+RELEASED = Gauge(
+    "ballast_rebalance_moves_in_progress",
+    "Pods that are being moved, and wait for their replacements.",
+)
 HALTED = Gauge("ballast_rebalance_halted", "1 while no move may start.", ["reason"])
 DRAIN_MOVES = Counter(
     "ballast_drain_moves_total",
-    "Moves that an eviction began: Moved, EvictedFirst, NotStarted, or why it was undone.",
+    "Moves that an eviction began. The outcome is Moved, EvictedFirst, NotStarted, "
+    "or the reason why the move was undone.",
     ["outcome"],
 )
-HELD = Gauge("ballast_drain_moves_in_progress", "Evicted pods that await their replacements.")
+HELD = Gauge(
+    "ballast_drain_moves_in_progress",
+    "Pods whose evictions are delayed until their replacements are Ready.",
+)
 
 MOVED = "Moved"
 _DOMAINS_SHOWN = 12

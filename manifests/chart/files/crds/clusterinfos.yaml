@@ -37,7 +37,7 @@ spec:
                   pattern: '^([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d)){1,5}$'
                   default: 30s
                 nodeSelector:
-                  description: The nodes that count. Absent, all of them.
+                  description: The nodes that count. The default is all of them.
                   type: object
                   properties: &selector
                     matchLabels:
@@ -59,7 +59,7 @@ spec:
                           - rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
                             message: values must be given for In and NotIn, and only for them
                 excludePods:
-                  description: Pods whose requests count as free, for a queue manager that accounts for its own. Absent, none.
+                  description: Pods whose requests count as free room. Use this if a queue manager already counts its own pods. The default is no pods.
                   type: object
                   properties: *selector
             status:
@@ -69,7 +69,7 @@ spec:
                 observedGeneration: {type: integer}
                 lastUpdateTime: {type: string, format: date-time}
                 available:
-                  description: Free on schedulable nodes, beyond the headroom of enforced policies.
+                  description: The free room on schedulable nodes, not counting the headroom that enforced policies keep.
                   type: object
                   additionalProperties: {type: integer}
                 allocatable:
@@ -87,7 +87,7 @@ spec:
                       amount: {type: integer}
                       node: {type: string}
                 devices:
-                  description: On schedulable nodes, by resource or class. The kind is Card, MIGSlice, Share or DeviceClass.
+                  description: The devices on schedulable nodes, by resource or DeviceClass. The kind is Card, MIGSlice, Share or DeviceClass.
                   type: array
                   items:
                     type: object

@@ -35,7 +35,7 @@ spec:
               required: [topologyKey]
               properties:
                 namespaceSelector:
-                  description: The namespaces whose pods are selected. Absent, all of them.
+                  description: The namespaces whose pods are selected. The default is all of them.
                   type: object
                   properties: &selector
                     matchLabels:
@@ -57,7 +57,7 @@ spec:
                           - rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
                             message: values must be given for In and NotIn, and only for them
                 podSelector:
-                  description: The pods that are selected. Absent, all of them.
+                  description: The pods that are selected. The default is all of them.
                   type: object
                   properties: *selector
                 topologyKey:
@@ -66,7 +66,7 @@ spec:
                   maxLength: 317
                   pattern: '^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'
                 domains:
-                  description: The domains to use. Absent, those found on nodes, each with weight 1.
+                  description: The domains to use. The default is every value that a node has, each with weight 1.
                   type: array
                   maxItems: 100
                   x-kubernetes-list-type: map
@@ -84,29 +84,29 @@ spec:
                         maxLength: 63
                         pattern: '^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$'
                       weight:
-                        description: The domain's share of the pods. With 0 it is a last resort.
+                        description: The domain's share of the pods. For example, weights of 7 and 3 give 70% and 30%. A domain with weight 0 is used only as a last resort.
                         type: integer
                         minimum: 0
                         maximum: 1000000
                         default: 1
                       min:
-                        description: Pods that the domain gets before any weight applies.
+                        description: How many pods the domain gets before the weights apply.
                         type: integer
                         minimum: 0
                         maximum: 1000000
                 maxSkew:
-                  description: For pods with no constraint of their own on the key.
+                  description: The maxSkew for a pod that has no constraint of its own on this key.
                   type: integer
                   minimum: 1
                   maximum: 1000000
                   default: 1
                 whenUnsatisfiable:
-                  description: For pods with no constraint of their own on the key.
+                  description: The whenUnsatisfiable for a pod that has no constraint of its own on this key.
                   type: string
                   enum: [DoNotSchedule, ScheduleAnyway]
                   default: ScheduleAnyway
                 fallbackAfter:
-                  description: How long a pod waits for its domain before that is given up, such as 2m.
+                  description: How long a pod waits for its domain, such as 2m. Ballast then replaces the pod with one that can run in another domain.
                   type: string
                   maxLength: 64
                   pattern: '^([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d)){1,5}$'
@@ -124,16 +124,16 @@ spec:
                   type: object
                   properties:
                     mode:
-                      description: In place of --rebalance, unless that is Off. Quote "Off" in YAML.
+                      description: Replaces the flag --rebalance for the selected pods, unless that flag is Off. Quote "Off" in YAML.
                       type: string
                       enum: ["Off", Audit, Enforce]
                     after:
-                      description: In place of --rebalance-after, such as 10m.
+                      description: Replaces the flag --rebalance-after for the selected pods. An example is 10m.
                       type: string
                       maxLength: 64
                       pattern: '^([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d)){1,5}$'
                     evictFirst:
-                      description: Where no second pod can start first, evict and run one short meanwhile.
+                      description: If a workload cannot run an extra pod, move a pod by evicting it first. The workload then runs one pod short until the replacement is Ready.
                       type: boolean
             status:
               type: object
@@ -143,14 +143,14 @@ spec:
                   description: Pods that the selectors match.
                   type: integer
                 overriddenPods:
-                  description: Those of them that another policy on the same key governs.
+                  description: Matched pods that another policy on the same key governs.
                   type: integer
                 overriddenBy:
-                  description: The first ten of the policies that govern those pods.
+                  description: The first ten of the other policies that govern a pod which this policy matches.
                   type: array
                   items: {type: string}
                 overrides:
-                  description: The first ten of the policies that select a pod which this one governs.
+                  description: The first ten of the other policies that match a pod which this policy governs.
                   type: array
                   items: {type: string}
                 workloads:
