@@ -183,6 +183,7 @@ def test_it_turns_on_no_moves_that_the_cluster_is_only_trying_out(flag, clusters
         ),
         ({"namespaceSelector": {}}, "only a SpreadPolicy"),
         ({"allowOverride": False}, "only a SpreadPolicy"),
+        ({"topologyKey": "a" * 300 + "/b"}, "a valid label name or value - at `spec.topologyKey`"),
         ({"fallbackAfter": "soon"}, "spec.fallbackAfter"),
     ],
 )

@@ -3,6 +3,7 @@
 A NamespacedSpreadPolicy is a team's policy for its own namespace. Both are read into one record.
 """
 
+import re
 from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
@@ -158,6 +159,7 @@ def spread_policy_of(policy: SpreadPolicyObject, namespace: str = "") -> SpreadP
         )
     except msgspec.ValidationError as error:
         message = str(error).replace("`$", "`spec")
+        message = re.sub(r"`str` matching regex '.*'", "a valid label name or value", message)
     except InvalidInput as error:
         message = str(error)
     uid = policy.metadata.uid
