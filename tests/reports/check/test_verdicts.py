@@ -158,6 +158,11 @@ def test_a_remedy_covers_every_zone_of_its_finding():
     assert "the largest has 8" in verdict_on([SHOP.web(cpu=9)])["findings"][0]["remedy"]
 
 
+def test_a_remedy_for_some_of_a_findings_nodes_says_that_the_others_need_one_too():
+    loss, drain = verdict_on([SHOP.web(cpu="4100m")])["findings"]
+    assert ["likewise" in each["remedy"] for each in (loss, drain)] == [False, True]
+
+
 def test_a_new_findings_remedy_asks_for_no_node_that_only_old_findings_need(tmp_path):
     company = Company(30)
     company.save(path := tmp_path / "company.json")

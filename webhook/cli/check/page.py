@@ -11,7 +11,7 @@ from webhook.kube.isolation import ObjectName
 from webhook.reports.check.verdict import CheckRule, CheckVerdict, Whereabout
 from webhook.reports.whatif.requirements import SERVES_AND_RECOVERS
 
-_MOST_DOTS = 40
+_MOST_DOTS, _MOST_NAMES = 40, 5
 _SOURCES = {
     "cluster": "The cluster's API server",
     "snapshot": "A snapshot of the cluster",
@@ -59,6 +59,7 @@ def as_html(verdict: CheckVerdict) -> str:
         },
         parts=listed_parts(verdict),
         most_dots=_MOST_DOTS,
+        most_names=_MOST_NAMES,
         version=version("kube-ballast"),
     )
 

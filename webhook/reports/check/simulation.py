@@ -18,7 +18,7 @@ from webhook.reports.installation import FoundInstallation, installation_of
 from webhook.reports.rollouts.controllers import Goal, Reconciler
 from webhook.reports.whatif.answer import Answer
 from webhook.reports.whatif.displacement import workload_of
-from webhook.reports.whatif.disruptions import each_drain, losses
+from webhook.reports.whatif.disruptions import Disruption, each_drain, losses
 from webhook.reports.whatif.headcounts import Headcounts
 from webhook.reports.whatif.requirements import Requirements
 
@@ -84,20 +84,13 @@ class Simulation:
         """The same problems, with remedies. What-if tries out each remedy, so this is slow."""
         lacking = [e for e in problems if not e.remedy or e.rule is CheckRule.ZONE_LOSS]
         wanted = {(e.about.namespace, e.about.kind, e.about.name) for e in lacking}
-        cases = (
-            (e.disruption, *e.other_disruptions)[
-                : _MOST_DRAINS if e.disruption.is_drain else _MOST_LOSSES
-            ]
-            for e in lacking
-            if e.disruption
-        )
-        asked = dict.fromkeys(each for own in cases for each in own)
+        asked = dict.fromkeys(each for problem in lacking for each in _sampled(problem))
         remedies: dict[str, str] = {}
         for is_drain in (False, True):
             alike = [each for each in asked if each.is_drain is is_drain]
             _, found = assess_disruptions(self.view, alike, self.ballast, remedies=wanted)
             remedies |= {each.id: each.remedy for each in found if each.remedy}
-        return [each._replace(remedy=remedies.get(each.id, each.remedy)) for each in problems]
+        return [_with_remedy(each, remedies.get(each.id), asked) for each in problems]
 
     def _problems_of_targets(self) -> Iterator[Problem]:
         stage = self.applied.stage
@@ -155,3 +148,20 @@ class Simulation:
 
     def _is_waived(self, pod: PodRecord) -> bool:
         return self.requirements.of(workload_of(self.view, pod)).is_waived
+
+
+def _sampled(problem: Problem) -> Sequence[Disruption]:
+    """The disruptions in which the problem's remedy is sought."""
+    if problem.disruption is None:
+        return ()
+    most = _MOST_DRAINS if problem.disruption.is_drain else _MOST_LOSSES
+    return (problem.disruption, *problem.other_disruptions)[:most]
+
+
+def _with_remedy(problem: Problem, remedy: str | None, asked: Container[Disruption]) -> Problem:
+    """A remedy that differs from node to node says so if it leaves some nodes out."""
+    if remedy is None:
+        return problem
+    if remedy.startswith("for ") and not all(each in asked for each in problem.other_disruptions):
+        remedy += "; and likewise for each of the others"
+    return problem._replace(remedy=remedy)
