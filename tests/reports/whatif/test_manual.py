@@ -11,12 +11,15 @@ from tests.shipping.releases import Release
 from tests.support.cluster import Cluster, by_zone
 from tests.support.commands import run_ballast
 from tests.support.helm import CHART
+from tests.support.in_process import call_ballast
 from tests.support.waiting import eventually
 from webhook.cli.whatif.tables import print_answer
+from webhook.kube.resources import BUDGETS
 from webhook.reports.installation import installation_of
 from webhook.reports.whatif import disruptions
 from webhook.reports.whatif.assessment import assess
 from webhook.sandbox.control_plane import Sandbox
+from webhook.sandbox.objects import ZONE
 
 DOCS = Path(__file__).parents[3] / "docs"
 HASH = "pod-template-hash"
@@ -55,21 +58,32 @@ def test_the_examples_of_a_loss_and_a_drain(capsys):
         assert (bool(shown), missing(shown, printed)) == (True, []), printed
 
 
+def test_the_example_of_a_check(monkeypatch):
+    monkeypatch.chdir(DOCS.parent)
+    [(command, shown)] = commands_of("check.md")
+    assert missing(shown, call_ballast(*shlex.split(command)[1:]).stdout) == []
+
+
 class Newcomer:
     """Types the commands into a sandbox, and stands in for the kubelet of Ballast's own pods."""
 
     def __init__(self, sandbox, folder):
         self.sandbox, self.release = sandbox, Release(sandbox, folder, "ballast-system")
 
-    def type(self, command):
+    def type(self, command, status=0):
+        command, _, file = command.partition(" > ")
         program, *words = shlex.split(command.replace("$image", "registry.example.com/ballast"))
         if program == "kubectl":
-            return self.sandbox.kubectl(*words)
+            printed = self.sandbox.kubectl(*words)
+            if file:
+                Path(file).write_text(printed)
+            return printed
         if program == "helm":
             return self._helm(*words)
         assert program == "ballast"
-        done = run_ballast(*words, f"--kubeconfig={self.sandbox.kubeconfig}")
-        assert done.returncode == 0, done.stdout + done.stderr
+        live = [] if "--snapshot" in words else [f"--kubeconfig={self.sandbox.kubeconfig}"]
+        done = run_ballast(*words, *live)
+        assert done.returncode == status, done.stdout + done.stderr
         return done.stdout
 
     def _helm(self, verb, name, *words):
@@ -85,18 +99,32 @@ class Newcomer:
 
 
 @pytest.mark.slow
-def test_the_first_hour(tmp_path):
+def test_the_first_hour(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     with Sandbox() as sandbox:  # Not the session's, which has Ballast installed already.
         cluster, user = Cluster(sandbox), Newcomer(sandbox, tmp_path)
         cluster.add_zones(a=1, b=1, c=1)
         sandbox.add_namespace("shop")
         web = cluster.deploy(replicas=6, namespace="shop", spread=by_zone(matchLabelKeys=[HASH]))
+        in_c = {"matchExpressions": [{"key": ZONE, "operator": "In", "values": ["c"]}]}
+        wish = {
+            "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": in_c}]
+        }
+        mail = cluster.deploy("mail", replicas=1, namespace="shop", affinity={"nodeAffinity": wish})
+        assert mail.pods_by_zone() == {"c": 1}
         stages = [["Audited", "Audited"], ["LeastLoaded", None], ["LeastLoaded", "LeastLoaded"]]
         for command, shown in commands_of("first-hour.md"):
-            printed = user.type(command)
+            printed = user.type(command, status=int("Fails, with 1 new finding." in shown))
             assert missing(shown, printed) == [], printed
             if "rollout status" in command:
                 web.wait()
+            if "apply" in command:
+                eventually(
+                    lambda: sandbox.client.get(BUDGETS, "mail", "shop")["status"]["expectedPods"]
+                )
+            if "uncordon" in command:
+                assert web.pods_by_zone() == {"a": 3, "b": 3}
+                assert mail.pods_by_zone() in ({"a": 1}, {"b": 1})
             if command.startswith("helm") and "uninstall" not in command:
                 eventually(lambda: [admission_in(cluster, n) for n in NAMESPACES], stages.pop(0))
         assert (stages, admission_in(cluster, "shop")) == ([], None)
