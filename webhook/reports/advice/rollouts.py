@@ -54,6 +54,7 @@ def roll_out(
 
     If the new pods would not all run, return None, and leave the fork as it was.
     """
+    fork.storage.recount()  # Otherwise each trial would count the same nodes' disks again.
     owner = pods[0].identity.owner
     kind = owner.workload[0] if owner else "Pod"
     if kind == "Deployment":
