@@ -164,6 +164,14 @@ def test_no_role_binding_is_saved_but_cluster_autoscalers(file, tmp_path):
     assert ('"namespace":"ops"' in text, "break-glass" in text) == (True, False)
 
 
+def test_only_a_zonal_shift_keeps_the_message_of_its_event(file, tmp_path):
+    shift = zonal_shift("zone-a")
+    other = shift | {"reason": "Failed", "message": "hunter2"}
+    other["metadata"] = shift["metadata"] | {"name": "other"}
+    text = saved_again(file, tmp_path, [shift, other]).read_text()
+    assert ("Failed" in text, "hunter2" in text, shift["message"] in text) == (True, False, True)
+
+
 def test_anonymising_keeps_the_keys_that_name_a_class_in_step_with_the_class(file, tmp_path):
     hard = {"zonal.storageclass.storage.k8s.io/requests.storage": "3Gi"}
     quota = {"apiVersion": "v1", "kind": "ResourceQuota", "spec": {"hard": hard}}

@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import force_setattr
 
 from webhook.api.errors import InvalidInput
 from webhook.api.objects import (
@@ -151,6 +152,11 @@ class PoolEvent(Object):
     message: str = ""
     last_timestamp: str | None = None
     event_time: str | None = None
+
+    def __post_init__(self) -> None:
+        """Another Event's message may quote a cloud's error, and must not reach a snapshot."""
+        if self.reason not in _SHIFT_REASONS:
+            force_setattr(self, "message", "")
 
 
 class ZonalShift(NamedTuple):
