@@ -14,8 +14,8 @@ def _no_rest(monkeypatch):
     """Each step of a loop does a whole pass, however slow the machine is."""
     monkeypatch.setattr(Pace, "is_resting", False)
     monkeypatch.setattr(survey, "_LONGEST_REST", 0)
-    for loop in (survey, costs):
-        monkeypatch.setattr(loop, "_BUDGET", inf)
+    monkeypatch.setattr(survey, "_STEP_TIME", inf)
+    monkeypatch.setattr(costs, "_BUDGET", inf)
 
 
 @pytest.fixture
