@@ -74,9 +74,7 @@ def command(
 
     with progress_bar(READING):
         client = open_cluster(kubeconfig, context, snapshot_file)
-        cluster = snapshot(
-            client, [*(kind for kind in WATCHED if kind is not Kind.BUDGETS), Kind.WEBHOOKS]
-        )
+        cluster = snapshot(client, [*WATCHED, Kind.WEBHOOKS])
         report = build_report(cluster, scope)
         report.shared_storage = storage
         findings = [] if output is CapacityFormat.CSV else gather(client, cluster, report)

@@ -1,7 +1,7 @@
 """The dashboard's findings, for `ballast capacity`."""
 
 from webhook.cli.output import print_table
-from webhook.cluster.kinds import FOR_CAPACITY, FOR_DEVICES, FOR_INSTALLATION
+from webhook.cluster.kinds import FOR_CAPACITY, FOR_DEVICES, FOR_EVICTION, FOR_INSTALLATION
 from webhook.cluster.view import ClusterView
 from webhook.culling.roster import Roster
 from webhook.kube.client import ApiError, Client
@@ -24,8 +24,8 @@ def gather(client: Client, cluster: ClusterView, report: Report) -> list[Opportu
     except ApiError as error:
         failures.append(error)
     report.warnings += (f"some idle notebooks are not counted: {each}" for each in failures)
-    # The report warns of the first two sets of kinds itself, and the third only refines the advice.
-    harmless = FOR_CAPACITY | FOR_DEVICES | FOR_INSTALLATION
+    # The report warns of the first two sets of kinds itself, and the others only refine the advice.
+    harmless = FOR_CAPACITY | FOR_DEVICES | FOR_INSTALLATION | FOR_EVICTION
     if unseen := [kind for kind in cluster.unseen if kind not in harmless]:
         report.warnings.append(f"no right to list {', '.join(unseen)}, so findings may be wrong")
     notebooks = summaries_of(roster, cluster)
