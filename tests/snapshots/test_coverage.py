@@ -10,6 +10,7 @@ from msgspec import inspect
 import webhook
 from webhook.api.capacity_policy import CapacityPolicyObject, CapacityPolicySpec
 from webhook.api.cluster_info import ClusterInfoObject
+from webhook.api.reserve_policy import ReservePolicyObject, ReservePolicySpec
 from webhook.api.spread_policy import SpreadPolicyObject, SpreadPolicySpec
 from webhook.cluster.feeds import feeds_of
 from webhook.cluster.view import ClusterView
@@ -20,6 +21,7 @@ from webhook.snapshots.contents import FOREIGN_ANNOTATIONS, wanted_lists
 WANTED = wanted_lists(SavedCluster("", Origin(""), {}))
 # Their specs are decoded later, so that a bad one reaches the object's status.
 SPECS = {SpreadPolicyObject: SpreadPolicySpec, CapacityPolicyObject: CapacityPolicySpec}
+SPECS[ReservePolicyObject] = ReservePolicySpec
 SPECS[ClusterInfoObject] = webhook.api.cluster_info._ClusterInfoSpec
 
 

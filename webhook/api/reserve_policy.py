@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 from webhook.api.errors import InvalidInput
-from webhook.api.objects import Fields, LabelSelector, Object
+from webhook.api.objects import Condition, Fields, LabelSelector, Object
 from webhook.api.selectors import EVERYTHING, Selector
 from webhook.api.spread_policy import LabelKey, spec_selector
 from webhook.api.timestamps import parse_timestamp
@@ -20,11 +20,20 @@ class ReservePolicySpec(Fields):
 
 class _DomainStatus(Fields):
     name: str = ""
+    covered: bool = False
+    reserve: dict[str, str] | None = None
+    held: dict[str, str] | None = None
+    missing: dict[str, str] | None = None
+    nodes_to_add: tuple[str, ...] = ()
     down_since: str = ""
 
 
-class _Status(Fields):
+class ReserveStatus(Fields):
     observed_generation: int = 0
+    conditions: tuple[Condition, ...] = ()
+    protected_workloads: int | None = None
+    cannot_follow: tuple[str, ...] = ()
+    rivals: tuple[str, ...] = ()
     domains: tuple[_DomainStatus, ...] = ()
 
 
@@ -32,7 +41,7 @@ class ReservePolicyObject(Object):
     """The spec stays untyped here, so that a bad one reaches the policy's status."""
 
     spec: Any = None
-    status: _Status = _Status()
+    status: ReserveStatus = ReserveStatus()
 
     @property
     def has_status(self) -> bool:

@@ -10,6 +10,7 @@ import msgspec
 
 from webhook.api import annotations, dra
 from webhook.api.objects import Claim, Fields, Object, OwnerReference, Pod, ResourceList
+from webhook.api.reserve_policy import ReservePolicyObject
 from webhook.apiserver import classes, extensions
 from webhook.apiserver.limit_ranges import LIMIT_RANGES, LimitRange
 from webhook.cluster import eviction_terms
@@ -164,6 +165,7 @@ def wanted_lists(client: Client) -> list[WantedList]:
         )
         for watch in watched
     ]
+    lists.append(WantedList(resources.RESERVE_POLICIES, ListScope(), ReservePolicyObject))
     known = {each.resource for each in lists}
     lists += (WantedList(each, ListScope(), Object) for each in _PARTS if each not in known)
     return [each._replace(parts=_PARTS.get(each.resource, ())) for each in lists]

@@ -47,6 +47,7 @@ _FIXED = """
     requests.* limits.* overhead.* podFixed.* allocatable.* allocatedResources.* capacity.* hard.*
     used.* min.* max.* default.* defaultRequest.* maxLimitRequestRatio.* resources.* headroom.*
     maxLimitRatio.* keepPerFree.*.* capacity.*.* counters.*.* attributes.*.* rules.*.*
+    downSince reserve.* held.* missing.*
 """
 # A key is a field's name, or its parent's name and its own. A star stands for any name.
 FIELDS = (
@@ -57,6 +58,7 @@ FIELDS = (
         "data.status": Meaning.DOCUMENT,
         "binaryData.*": Meaning.HUB_ACTIVITY,
     }
+    | dict.fromkeys(("nodesToAdd", "cannotFollow", "rivals"), Meaning.MESSAGE)
     | dict.fromkeys(("imagesDigest", "errorMessage"), Meaning.DROPPED)
 )
 
