@@ -5,6 +5,7 @@ import time
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.layout import CUT_OFF
 from tests.dashboard.running import Dashboard
 from tests.support.cluster import Cluster, by_zone
 from tests.support.commands import run_ballast
@@ -15,13 +16,6 @@ from webhook.sandbox import notebooks
 from webhook.sandbox.control_plane import Sandbox
 
 pytestmark = pytest.mark.browser
-
-# The text of each element that reaches past the screen, or past the box that clips it.
-CUT_OFF = """() => [...document.querySelectorAll("body *")]
-  .filter((each) => each.checkVisibility() && !each.matches("select, option, input"))
-  .filter((each) => each.getBoundingClientRect().right > innerWidth + 1
-    || (each.scrollWidth > each.clientWidth + 1 && getComputedStyle(each).overflowX != "visible"))
-  .map((each) => each.textContent.slice(0, 60))"""
 
 
 def names(page, section):
@@ -98,7 +92,7 @@ def test_on_a_phone_with_nothing_installed(page):
         page.set_viewport_size({"width": 390, "height": 700})
         with Dashboard(sandbox) as dashboard:
             page.goto(f"{dashboard.url}?opened={cluster.namespace}/huge&node={nodes[1]}")
-            expect(page.locator("#findings")).to_contain_text("Install Ballast first")
+            expect(page.locator("#findings")).to_contain_text("Install Ballast with its CRDs first")
             expect(page.locator(".cause")).to_contain_text("Lower its requests to cpu: 16")
             page.locator("details").evaluate_all("all => all.forEach((each) => each.open = true)")
             expect(page.locator("[data-node] .name")).to_have_text(nodes)

@@ -45,7 +45,8 @@ def test_an_empty_page_fills_by_itself_and_its_policy_can_be_copied(cluster, das
 def test_health_headroom_and_stranded_gpus_are_told_in_words(cluster, dashboard, page):
     cluster.add_node("gpu", "a", allocatable={GPU: 4})
     cluster.create_pod("hog", cpu=16, nodeName="gpu")
-    cluster.add_zone("b", 2, labels={"pool": "blue"})
+    cluster.add_node("b-0", "b", labels={"pool": "blue"})
+    cluster.add_node("b-1", "b", labels={"pool": "null"})
     cluster.cordon("b-0")
     down = {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}
     cluster.client.patch(NODES, "b-1", down, subresource="status")
@@ -60,10 +61,14 @@ def test_health_headroom_and_stranded_gpus_are_told_in_words(cluster, dashboard,
     page.get_by_text("Show the policy").click()
     assert yaml.safe_load(page.locator("pre").inner_text())["spec"]["pack"] == [GPU]
 
+    groups = page.locator(".group h3")
     page.get_by_label("Group by").select_option("pool")
-    expect(page.locator(".group h3")).to_have_text(["blue", "No pool"])
+    expect(groups).to_have_text(["blue", "null", "No pool"])
     page.reload()
-    expect(page.locator(".group h3")).to_have_text(["blue", "No pool"])
+    expect(groups).to_have_text(["blue", "null", "No pool"])
+    page.get_by_label("Filter by name").fill("u")  # It is in "blue", "null" and the name "gpu".
+    expect(page.locator("#totals")).to_contain_text("The filter does not change")
+    expect(groups).to_have_text(["blue", "null", "No pool"])
 
 
 def test_it_works_by_keyboard_and_an_update_keeps_the_readers_place(cluster, dashboard, page):
@@ -99,10 +104,17 @@ def test_a_notebook_shows_its_clocks_and_users_text_stays_text(cluster, dashboar
         Key.WARNING: MARKUP,
     }
     cluster.create(notebooks.notebook(cluster.namespace, "draft", gpus=2, annotations=annotations))
+    overdue = annotations | {Key.STOP_AT: format_timestamp(time.time() - 2.5 * 3600)}
+    cluster.create(notebooks.notebook(cluster.namespace, "late", annotations=overdue))
     page.goto(dashboard.url)
-    expect(page.locator("#notebooks td")).to_have_text(
+    expect(page.locator('#notebooks [data-key$="/draft"] td')).to_have_text(
         [f"{cluster.namespace}/draft", "✕ warned", "1d 2h", "1d 1h", "2", MARKUP]
     )
+    late = page.locator('#notebooks [data-key$="/late"]')
+    expect(late.locator('[data-column="Time left"]')).to_have_text("overdue")
+    expect(late).to_contain_text("ago, and nothing has checked it since")
+    expect(page.locator("#findings")).to_contain_text("has missed the stop time of 1 notebook")
+    expect(page.locator("#findings")).not_to_contain_text("Install Ballast")
     page.get_by_label("Filter by name").fill(MARKUP)
     expect(page.locator("#notebooks")).to_contain_text(f"matches “{MARKUP}”")
     expect(page.locator("main img, main b")).to_have_count(0)

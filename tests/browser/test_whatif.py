@@ -14,15 +14,19 @@ def test_a_zone_or_a_node_can_be_taken_away(cluster, dashboard, page):
     cluster.deploy("cache", replicas=1, nodeSelector={"topology.kubernetes.io/zone": "c"})
     page.set_viewport_size({"width": 390, "height": 800})
     page.goto(dashboard.url)
-    panel, rows = page.locator("#whatif"), page.locator("#whatif tbody tr")
+    panel, rows = page.locator("#whatif"), page.locator("#whatif tr[data-key]")
 
     page.get_by_label("Lose", exact=True).select_option("zone:c")
-    expect(panel).to_contain_text("2 Pending; 1 if Ballast enforced everywhere")
+    sides, pending = panel.locator(".comparison thead th"), panel.locator(".comparison tbody tr")
+    expect(sides).to_have_text(["Stock Kubernetes", "With Ballast"])
+    expect(pending.first.locator("td")).to_have_text(["2", "1"])
     page.get_by_label("Assume").select_option("ballast")
     expect(rows).to_contain_text(["cache", "web"])
     expect(rows).to_contain_text(["Down", "Recovers"])
     expect(rows.first).to_contain_text("from its nodeSelector")
-    expect(panel).to_contain_text("1 Pending; 2 under stock Kubernetes")
+    expect(sides).to_have_text(["With Ballast", "Stock Kubernetes"])
+    expect(pending.first.locator("td")).to_have_text(["1", "2"])
+    expect(rows.locator('[data-column="Pending, stock"]')).to_have_text(["1", "1"])
     expect(page.locator("[data-lost]")).to_have_attribute("data-node", "c-0")
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
 

@@ -11,7 +11,7 @@ from webhook.api.selectors import ZONE
 from webhook.capacity.controllers import collector
 from webhook.cli.capacity.tables import print_report
 from webhook.cluster.kinds import Kind
-from webhook.dashboard.node_map import usage_of
+from webhook.dashboard.node_map import drawn_node, total_usage
 from webhook.reports.report import Scope, build_report
 
 CARD, SLICE, SHARE, CLASS = DeviceKind
@@ -61,7 +61,7 @@ def test_56_shares_of_8_cards_are_not_56_gpus(capsys):
         (GPU, SHARE, 56, 3, 53),
         (DRIVER, CLASS, 2, 1, 1),
     ]
-    meters = usage_of(report.nodes)
+    meters = total_usage([drawn_node(node) for node in report.nodes])
     assert [meters[each][:2] for each in ("gpu", "share", f"class:{DRIVER}")] == [
         (4, 0),
         (56, 3),

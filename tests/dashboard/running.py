@@ -14,14 +14,15 @@ RBAC = "rbac.authorization.k8s.io"
 
 class Dashboard:
     def __init__(self, sandbox, kubeconfig=None, *flags):
-        self.port = free_port()
+        self._prepare(sandbox.processes, f"--kubeconfig={kubeconfig or sandbox.kubeconfig}", *flags)
+
+    def _prepare(self, processes, *flags):
+        self.port, self._processes, self._flags = free_port(), processes, flags
         self.url = f"http://127.0.0.1:{self.port}/"
-        self._sandbox = sandbox
-        self._flags = [f"--kubeconfig={kubeconfig or sandbox.kubeconfig}", *flags]
 
     def __enter__(self):
         argv = [*launcher.COMMAND, "dashboard", f"--listen=127.0.0.1:{self.port}", *self._flags]
-        self.process = self._sandbox.processes.start("dashboard", argv)
+        self.process = self._processes.start("dashboard", argv)
         self.process.wait_until(lambda: loopback.answers(self.port, "/"))
         return self
 
@@ -36,6 +37,13 @@ class Dashboard:
 
     def view(self, **query):
         return eventually(lambda: self.get("overview", **query)["view"])
+
+
+class SnapshotDashboard(Dashboard):
+    """It reads a file, and so needs no control plane."""
+
+    def __init__(self, processes, path):
+        self._prepare(processes, f"--snapshot={path}")
 
 
 def reader(cluster, resources=("nodes", "pods"), verbs=("list", "watch")):

@@ -81,7 +81,7 @@ def test_the_right_to_list_nodes_and_pods_is_enough(cluster):
     with Dashboard(cluster.sandbox, reader(cluster, verbs=["list"])) as dashboard:
         view = dashboard.view()
         status = dashboard.get("overview")["status"]
-    assert [finding["title"] for finding in view["findings"]] == ["1 skewed workload"]
+    assert [finding["title"] for finding in view["whole"]["findings"]] == ["1 skewed workload"]
     assert view["notebooks"] is None
     assert status["problem"] is None
     assert {"namespaces", "notebooks", "spreadpolicies"} < set(status["unseen"])

@@ -249,13 +249,14 @@ def test_each_command_answers_for_the_others_and_names_the_workload_that_it_skip
             command(cluster, verb, "deployment/bad", here)
 
     page = dashboard(cluster)
-    overview = page.get("/api/overview").json["view"]
+    overview = eventually(lambda: page.get("/api/overview").json["view"])
     assert named(overview["workloads"]["rows"]) == ["Deployment good"]
-    assert [each.split(":")[0] for each in overview["warnings"]] == [
+    assert [each.split(":")[0] for each in overview["whole"]["warnings"]] == [
         f"Skipped Deployment {cluster.namespace}/bad"
     ]
-    lost = page.get("/api/whatif?zone=a&assume=ballast").json["answer"]
-    assert (workloads(lost), named(lost["skipped"])) == (["Deployment good"], ["Deployment bad"])
+    lost = eventually(lambda: page.get("/api/whatif?zone=a&assume=ballast").json)
+    assert named(lost["workloads"]["rows"]) == ["Deployment good"]
+    assert named(lost["answer"]["skipped"]) == ["Deployment bad"]
     refusal = page.get(f"/api/explain?namespace={cluster.namespace}&name=bad-0")
     assert (refusal.status_code, refusal.text[:21]) == (500, "cannot answer for Pod")
 
@@ -282,7 +283,9 @@ def test_a_pod_that_cannot_be_read_is_named_by_every_answer_and_fails_a_check(
         command(cluster, "explain", "bad-0", here)
     plan = answer(cluster, "plan", "--cluster")
     assert (plan["partial"], plan["leftOut"][0]["name"]) == (True, f"Pod {cluster.namespace}/bad-0")
-    assert "bad-0" in dashboard(cluster).get("/api/overview").json["view"]["warnings"][0]
+    page = dashboard(cluster)
+    overview = eventually(lambda: page.get("/api/overview").json["view"])
+    assert "bad-0" in overview["whole"]["warnings"][0]
 
     info = {"apiVersion": "kubeballast.io/v1alpha1", "kind": "ClusterInfo", "spec": {}}
     cluster.create(info | {"metadata": {"name": "info"}})

@@ -13,6 +13,7 @@ from tests.isolation.loading import show, store
 from tests.isolation.odd_clusters import OddCluster
 from tests.isolation.running import Loops, command, failures
 from tests.support.builders import World
+from tests.support.waiting import eventually
 from webhook.api.settings import Mode
 from webhook.capacity import controllers as capacity
 from webhook.dashboard.routes import create_app
@@ -88,8 +89,9 @@ def test_loops_commands_and_the_dashboard_fail_on_no_object(still, seed, index, 
     for watch in source._watches:
         watch.load()
     page = create_app(source, "test").test_client()
-    assert page.get("/api/overview").json["view"]["nodeCount"] == len(odd.nodes) + 1
-    assert "answer" in page.get("/api/whatif?zone=a").json
+    overview = eventually(lambda: page.get("/api/overview").json["view"])
+    assert overview["whole"]["nodeCounts"]["all"] == len(odd.nodes) + 1
+    assert "answer" in eventually(lambda: page.get("/api/whatif?zone=a").json)
     for pod in pods:
         query = {"namespace": namespace, "name": pod["metadata"]["name"]}
         assert page.get("/api/explain", query_string=query).status_code == 200

@@ -10,7 +10,7 @@ from tests.reports.whatif.seeded import CLASSES, POOL, SeededCluster
 from tests.support.in_process import call_ballast
 from tests.support.waiting import eventually
 from tests.support.workload import is_running, unschedulable
-from webhook.dashboard.overview import Choices, Overviews
+from webhook.dashboard.overview import Overviews, PageQuery
 from webhook.dashboard.source import ClusterSource, SavedSource
 from webhook.kube import resources
 from webhook.kube.client import Client
@@ -182,7 +182,8 @@ def _answer(arguments, stdin, source):
 
 def _page(source):
     source.start(Supervisor())
-    return msgspec.to_builtins(Overviews(source, "").get(Choices()).view)
+    overviews = Overviews(source, "")
+    return msgspec.to_builtins(eventually(lambda: overviews.get(PageQuery()).view))
 
 
 class _Listed(ClusterSource):

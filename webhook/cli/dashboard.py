@@ -8,7 +8,7 @@ import typer
 
 from webhook.api.errors import InvalidInput
 from webhook.cli.options import Context, Kubeconfig, SnapshotFile
-from webhook.cli.output import progress
+from webhook.cli.output import READING, progress, progress_bar
 
 
 def command(
@@ -53,7 +53,8 @@ def command(
             name = describe(client)
         else:
             source, name = ClusterSource(client), context or urlsplit(client.host).netloc
-        source.start(supervisor)
+        with progress_bar(READING):
+            source.start(supervisor)
         print(f"http://{address._replace(port=listener.getsockname()[1])}/", flush=True)
         progress(f"Showing {name}, read-only. Ctrl-C stops.")
         HttpServer(create_app(source, name), listener).run()

@@ -1,4 +1,4 @@
-"""Tells which user of this machine made a connection, since every user can reach loopback."""
+"""Finds out which user of this machine made a connection, since every user can reach loopback."""
 
 import os
 from contextlib import suppress

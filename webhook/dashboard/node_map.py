@@ -1,4 +1,4 @@
-"""The capacity report, grouped by a label and reduced to what a drawing of the nodes needs."""
+"""Groups the nodes of the capacity report by a label, and keeps only what the page draws."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,14 +10,18 @@ from webhook.api.devices import DeviceKind
 from webhook.cluster.view import ClusterView
 from webhook.reports.report import NodeFigures
 
-# More groups than this, as under the hostname label, are a list and no longer a picture.
-MAX_GROUPS = 60
-# The meter for each kind of unit, whatever its vendor. A DRA class has one of its own.
-_METERS = {DeviceKind.CARD: "gpu", DeviceKind.MIG_SLICE: "mig", DeviceKind.SHARE: "share"}
+# A label such as the hostname gives thousands of groups, which are too many to draw.
+_MAX_GROUPS = 60
+# All vendors' devices of one kind are added up under one name. Each DRA class keeps its own name.
+_DEVICE_NAMES = {
+    DeviceKind.CARD: "gpu",
+    DeviceKind.MIG_SLICE: "mig",
+    DeviceKind.SHARE: "share",
+}
 
 
-class Meter(NamedTuple):
-    """Sent as an array, which keeps 5,000 nodes under a megabyte."""
+class ResourceUse(NamedTuple):
+    """A tuple is sent as a JSON array, which keeps the reply for 5,000 nodes under a megabyte."""
 
     allocatable: int = 0
     requested: int = 0
@@ -25,50 +29,54 @@ class Meter(NamedTuple):
     unusable: int = 0
 
 
-class Tile(msgspec.Struct, gc=False, omit_defaults=True):
+Usage = dict[str, ResourceUse]  # By the name of the resource.
+
+
+class DrawnNode(msgspec.Struct, gc=False, omit_defaults=True):
     name: str
-    health: str  # ready, not-ready, cordoned or tainted: the gravest that holds.
-    usage: dict[str, Meter]
+    health: str  # The first of not-ready, cordoned, tainted and ready that applies to the node.
+    usage: Usage
     reserve: dict[str, int] = {}  # The free room that pause pods hold.
 
 
-class TileGroup(msgspec.Struct):
-    value: str | None  # None for the nodes without the label.
-    usage: dict[str, Meter]  # Of those that are Ready.
-    nodes: list[Tile]
+class NodeGroup(msgspec.Struct):
+    value: str | None  # The label's value. None for the nodes that lack the label.
+    size: int
+    usage: Usage  # The sum over all nodes of the group, whatever the filter is.
+    nodes: list[DrawnNode]  # The nodes that match the filter.
 
 
 class NodeMap(msgspec.Struct, rename="camel"):
     group_by: str
-    groups: list[TileGroup]
+    matching: int
+    groups: list[NodeGroup]
     groups_left_out: int
 
 
-def draw(cluster: ClusterView, nodes: Sequence[NodeFigures], group_by: str, search: str) -> NodeMap:
-    """`search` is looked for in each node's name, and in the value of its label."""
-    values = {node.name: node.labels.get(group_by) for _, node in cluster.nodes}
-    members: dict[str | None, list[NodeFigures]] = defaultdict(list)
+def drawn_node(node: NodeFigures) -> DrawnNode:
+    return DrawnNode(node.name, _health(node), _usage(node), node.reserve)
+
+
+def group_nodes(view: ClusterView, nodes: Sequence[DrawnNode], key: str, search: str) -> NodeMap:
+    """A node matches `search` if its name contains the text, or if its value of the label does."""
+    values, wanted = {node.name: node.labels.get(key) for _, node in view.nodes}, search.lower()
+    members: dict[str | None, list[DrawnNode]] = defaultdict(list)
+    matching: dict[str | None, list[DrawnNode]] = defaultdict(list)
     for node in nodes:
-        value = values.get(node.name)
-        if search in node.name.lower() or search in (value or "").lower():
-            members[value].append(node)
-    shown = sorted(members, key=lambda value: (value is None, value))[:MAX_GROUPS]
-    groups = [_group(value, members[value]) for value in shown]
-    return NodeMap(group_by, groups, len(members) - len(shown))
+        members[value := values[node.name]].append(node)
+        if wanted in node.name.lower() or wanted in (value or "").lower():
+            matching[value].append(node)
+    groups = [
+        NodeGroup(value, len(members[value]), total_usage(members[value]), matching[value])
+        for value in sorted(matching, key=lambda value: (value is None, value))[:_MAX_GROUPS]
+    ]
+    return NodeMap(key, sum(map(len, matching.values())), groups, len(matching) - len(groups))
 
 
-def label_keys(cluster: ClusterView) -> list[str]:
-    return sorted(cluster.nodes.label_keys)
-
-
-def usage_of(nodes: Sequence[NodeFigures]) -> dict[str, Meter]:
-    return _added([_usage(node) for node in nodes])
-
-
-def _group(value: str | None, nodes: list[NodeFigures]) -> TileGroup:
-    tiles = [Tile(node.name, _health(node), _usage(node), node.reserve) for node in nodes]
-    ready = [tile.usage for tile, node in zip(tiles, nodes, strict=True) if node.ready]
-    return TileGroup(value, _added(ready), tiles)
+def total_usage(nodes: Sequence[DrawnNode]) -> Usage:
+    usages = [node.usage for node in nodes]
+    resources = dict.fromkeys(resource for usage in usages for resource in usage)
+    return {name: _sum([each[name] for each in usages if name in each]) for name in resources}
 
 
 def _health(node: NodeFigures) -> str:
@@ -77,25 +85,20 @@ def _health(node: NodeFigures) -> str:
     return "cordoned" if node.cordoned else "tainted" if node.tainted else "ready"
 
 
-def _usage(node: NodeFigures) -> dict[str, Meter]:
-    def of(resource: str, unusable: int = 0) -> Meter:
+def _usage(node: NodeFigures) -> Usage:
+    def use_of(resource: str, unusable: int = 0) -> ResourceUse:
         figures = node.allocatable[resource], node.requested[resource], node.headroom[resource]
-        return Meter(*figures, unusable)
+        return ResourceUse(*figures, unusable)
 
-    usage = {resource: of(resource) for resource in ("cpu", "memory", "pods")}
+    usage = {resource: use_of(resource) for resource in ("cpu", "memory", "pods")}
     for each in node.devices:
-        if meter := _METERS.get(each.kind):
-            own = of(each.name, node.unusable[each.name])
-            usage[meter] = _sum([usage.get(meter, Meter()), own])
+        if name := _DEVICE_NAMES.get(each.kind):
+            own = use_of(each.name, node.unusable[each.name])
+            usage[name] = _sum([usage.get(name, ResourceUse()), own])
         else:
-            usage[f"class:{each.name}"] = Meter(each.total, each.allocated)
+            usage[f"class:{each.name}"] = ResourceUse(each.total, each.allocated)
     return usage
 
 
-def _added(usages: list[dict[str, Meter]]) -> dict[str, Meter]:
-    resources = dict.fromkeys(resource for usage in usages for resource in usage)
-    return {name: _sum([each[name] for each in usages if name in each]) for name in resources}
-
-
-def _sum(usages: list[Meter]) -> Meter:
-    return Meter(*map(sum, zip(*usages, strict=True)))
+def _sum(uses: list[ResourceUse]) -> ResourceUse:
+    return ResourceUse(*map(sum, zip(*uses, strict=True)))

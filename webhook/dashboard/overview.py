@@ -1,32 +1,30 @@
-"""Everything on the page: surveyed now and then, and cut to size for each request."""
+"""The reply that the page polls for: the latest survey, filtered and sorted as the reader asks."""
 
-import time
 from math import inf
-from threading import Lock
-from typing import NamedTuple
 
 import msgspec
 
 from webhook.api.selectors import ZONE
-from webhook.capacity.inventory import DeviceCount
 from webhook.cluster.kinds import FOR_AUTOSCALERS, FOR_DEVICES, FOR_INSTALLATION
-from webhook.cluster.view import ClusterView
 from webhook.culling.summary import Summary
-from webhook.dashboard.node_map import Meter, NodeMap, draw, label_keys, usage_of
-from webhook.dashboard.rows import Rows, notebook_rows, pending_rows, workload_rows
+from webhook.dashboard import rows
+from webhook.dashboard.background import BackgroundAnswers
+from webhook.dashboard.in_progress import DrainInProgress, MoveInProgress
+from webhook.dashboard.node_map import NodeMap, group_nodes
+from webhook.dashboard.rows import Rows
 from webhook.dashboard.source import ClusterSource
-from webhook.reports.findings import find
-from webhook.reports.findings.finding import Opportunity
-from webhook.reports.pending import Pending, pending_pods
-from webhook.reports.report import Report, build_report
-from webhook.reports.workloads import RunningWorkload, survey_workloads
+from webhook.dashboard.survey import Survey, WholeCluster, take_survey
+from webhook.reports.pending import Pending
+from webhook.reports.workloads import RunningWorkload
 
-# A survey is reused for this many times as long as it took, which bounds its share of a core.
+# A survey is reused for this many times as long as it took.
 _REST = 4
+# The capacity report or the what-if answer names these kinds, and only where they matter.
+_NAMED_ELSEWHERE = FOR_DEVICES | FOR_AUTOSCALERS | FOR_INSTALLATION
 
 
-class Choices(msgspec.Struct, rename="camel"):
-    """The reader's, as the page's address holds them."""
+class PageQuery(msgspec.Struct, rename="camel"):
+    """What the reader has chosen on the page."""
 
     group_by: str = ZONE
     search: str = ""
@@ -35,26 +33,25 @@ class Choices(msgspec.Struct, rename="camel"):
 
 
 class SourceStatus(msgspec.Struct, rename="camel"):
+    """How complete and how current the page is. `ClusterSource` describes most of these fields."""
+
     cluster: str
     loading: list[str]
+    pods_read: int
     unseen: list[str]
     failing: dict[str, str]
     problem: str | None
     stale_seconds: int
-    lacks_ballast: bool
+    lacks_crds: bool
     is_saved: bool
+    survey_age_seconds: int
 
 
 class PageContent(msgspec.Struct, rename="camel"):
-    totals: dict[str, Meter]  # Of the nodes that are Ready.
-    devices: list[DeviceCount]  # Likewise.
-    node_count: int
-    not_ready: int
-    pending_pods: int
-    warnings: list[str]
-    findings: list[Opportunity]
-    label_keys: list[str]
+    whole: WholeCluster
     nodes: NodeMap
+    moves: Rows[MoveInProgress]
+    drains: Rows[DrainInProgress]
     workloads: Rows[RunningWorkload]
     pending: Rows[Pending]
     notebooks: Rows[Summary] | None
@@ -62,84 +59,45 @@ class PageContent(msgspec.Struct, rename="camel"):
 
 class Overview(msgspec.Struct):
     status: SourceStatus
-    view: PageContent | None  # None while loading.
-
-
-class _Survey(NamedTuple):
-    cluster: ClusterView
-    report: Report
-    workloads: list[RunningWorkload]
-    pending: list[Pending]
-    notebooks: list[Summary] | None
-    findings: list[Opportunity]
+    view: PageContent | None  # None until the first survey is done.
 
 
 class Overviews:
     def __init__(self, source: ClusterSource, cluster_name: str) -> None:
         self._source, self._cluster_name = source, cluster_name
-        self._lock = Lock()
-        self._survey: _Survey | None = None
-        self._good_until = -inf
+        self._surveys = BackgroundAnswers(take_survey, inf if source.is_saved else _REST)
+        self._has_loaded = False
 
-    def get(self, choices: Choices) -> Overview:
+    def get(self, query: PageQuery) -> Overview:
         source = self._source
+        # If a right is granted later, one more kind starts to load. The page stays up meanwhile.
+        self._has_loaded |= not source.loading
+        latest = self._surveys.get(source) if self._has_loaded else None
         status = SourceStatus(
-            self._cluster_name,
-            source.loading,
-            # Where pods claim devices, the report's own warning names these.
-            # What-if says so if it cannot tell whether Ballast is installed.
-            [
-                each
-                for each in source.unseen
-                if each not in FOR_DEVICES | FOR_AUTOSCALERS | FOR_INSTALLATION
-            ],
-            source.failing,
-            source.problem,
-            source.stale_seconds,
-            source.lacks_ballast,
-            source.is_saved,
+            cluster=self._cluster_name,
+            loading=source.loading,
+            pods_read=source.pods_read,
+            unseen=[each for each in source.unseen if each not in _NAMED_ELSEWHERE],
+            failing=source.failing,
+            problem=source.problem,
+            stale_seconds=source.stale_seconds,
+            lacks_crds=source.lacks_crds,
+            is_saved=source.is_saved,
+            survey_age_seconds=latest.age_seconds if latest and not source.is_saved else 0,
         )
-        # Once there is a view it stays, even if a right is granted and one more list begins.
-        is_ready = self._survey is not None or not status.loading
-        return Overview(status, self._view(choices) if is_ready else None)
-
-    def _view(self, choices: Choices) -> PageContent:
-        search = choices.search.strip().lower()
-        cluster, report, workloads, pending, notebooks, findings = self._recent_survey()
-        return PageContent(
-            totals=usage_of([node for node in report.nodes if node.ready]),
-            devices=report.totals.healthy.devices,
-            node_count=report.counts.all,
-            not_ready=report.counts.not_ready,
-            pending_pods=sum(each.pods for each in pending),
-            warnings=report.warnings + [f"Skipped {each}" for each in cluster.skipped.failures],
-            findings=findings,
-            label_keys=label_keys(cluster),
-            nodes=draw(cluster, report.nodes, choices.group_by or ZONE, search),
-            workloads=workload_rows(workloads, search, choices.sort_workloads),
-            pending=pending_rows(pending, search),
-            notebooks=(
-                None
-                if notebooks is None
-                else notebook_rows(notebooks, search, choices.sort_notebooks)
-            ),
-        )
-
-    def _recent_survey(self) -> _Survey:
-        with self._lock:
-            started = time.monotonic()
-            if self._survey is None or started > self._good_until:
-                self._survey = _take_survey(self._source)
-                self._good_until = started + (1 + _REST) * (time.monotonic() - started)
-            return self._survey
+        return Overview(status, _content(latest.answer, query) if latest else None)
 
 
-def _take_survey(source: ClusterSource) -> _Survey:
-    cluster = source.view()
-    notebooks = source.notebooks(cluster)
-    report, surveyed = build_report(cluster), survey_workloads(cluster)
-    if notebooks:
-        notebooks.sort(key=lambda each: (each.state == "stopped", -(each.idle_seconds or 0)))
-    findings = find(cluster, surveyed, report.nodes, notebooks or ())
-    workloads = [each.workload for each in surveyed]
-    return _Survey(cluster, report, workloads, pending_pods(cluster), notebooks, findings)
+def _content(survey: Survey, query: PageQuery) -> PageContent:
+    search, notebooks = query.search.strip(), None
+    if survey.notebooks is not None:
+        notebooks = rows.notebook_rows(survey.notebooks, search, query.sort_notebooks)
+    return PageContent(
+        whole=survey.whole,
+        nodes=group_nodes(survey.view, survey.nodes, query.group_by or ZONE, search),
+        moves=rows.move_rows(survey.moves, search),
+        drains=rows.drain_rows(survey.drains, search),
+        workloads=rows.workload_rows(survey.workloads, search, query.sort_workloads),
+        pending=rows.pending_rows(survey.pending, search),
+        notebooks=notebooks,
+    )

@@ -9,13 +9,14 @@ from flask import Flask, Response, request
 from werkzeug.exceptions import Forbidden, HTTPException, InternalServerError, NotFound
 
 from webhook.dashboard.local_users import is_another_user
-from webhook.dashboard.losses import LossAnswers, LossChoice
-from webhook.dashboard.overview import Choices, Overviews
+from webhook.dashboard.overview import Overviews, PageQuery
 from webhook.dashboard.source import ClusterSource
+from webhook.dashboard.what_if import WhatIfAnswers, WhatIfQuestion
 from webhook.kube.isolation import Unanswered
 from webhook.reports.explain import explain
 
-_MAX_VERDICTS = 30  # The nodes that come closest to taking a pod.
+# An explanation lists only this many nodes, those that come closest to taking the pod.
+_MAX_VERDICTS = 30
 
 _HEADERS = {
     # Trusted Types turn any assignment of markup into an error, so names can only ever be text.
@@ -39,10 +40,10 @@ def is_loopback(host: str) -> bool:
 
 
 def create_app(source: ClusterSource, cluster_name: str) -> Flask:
-    # Browsers refuse a module of any other type, and the system's own table may disagree.
+    # Browsers load a module only with this type, and some systems give .js files another one.
     mimetypes.add_type("text/javascript", ".js")
     app = Flask(__name__)
-    overviews, losses = Overviews(source, cluster_name), LossAnswers(source)
+    overviews, what_ifs = Overviews(source, cluster_name), WhatIfAnswers(source)
 
     @app.get("/")
     def page() -> Response:
@@ -50,12 +51,12 @@ def create_app(source: ClusterSource, cluster_name: str) -> Flask:
 
     @app.get("/api/overview")
     def overview() -> Response:
-        return _json(overviews.get(msgspec.convert(request.args.to_dict(), Choices)))
+        return _json(overviews.get(msgspec.convert(request.args.to_dict(), PageQuery)))
 
     @app.get("/api/whatif")
     def whatif() -> Response:
-        choice = msgspec.convert(request.args.to_dict(), LossChoice)
-        return _json(losses.get(choice, request.args.get("search", "")))
+        question = msgspec.convert(request.args.to_dict(), WhatIfQuestion)
+        return _json(what_ifs.get(question, request.args.get("search", "").strip()))
 
     @app.get("/api/explain")
     def explanation() -> Response:
@@ -87,9 +88,9 @@ def create_app(source: ClusterSource, cluster_name: str) -> Flask:
 
 
 def _refuse_foreign_host() -> None:
-    """A site can point its own name at loopback, but its requests then carry that name.
+    """Keep out a web site that points its own DNS name at loopback in order to read this page.
 
-    Any port is accepted, since an SSH tunnel changes it.
+    Such a site's requests carry its name as `Host`. Any port passes, since a tunnel changes it.
     """
     header = request.headers.get("Host", "")
     name, colon, port = header.rpartition(":")
@@ -99,7 +100,7 @@ def _refuse_foreign_host() -> None:
 
 
 def _refuse_other_users() -> None:
-    """The page shows the cluster with the rights of whoever started the dashboard."""
+    """Another user would see the cluster with the rights of the one who started the dashboard."""
     connection = request.environ.get("gunicorn.socket")
     if connection and is_another_user(connection.client[1], connection.server[1]):
         raise Forbidden("The dashboard answers only the user who started it.")

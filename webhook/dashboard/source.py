@@ -1,4 +1,4 @@
-"""Follows as much of a cluster as the reader has the right to see, and knows what is missing."""
+"""Watches every kind that the user has the right to list, and knows which kinds are missing."""
 
 import time
 from collections.abc import Callable
@@ -8,6 +8,8 @@ from math import inf
 from threading import Event
 from typing import Any
 
+from webhook.api.reserve_policy import ReservePolicyObject
+from webhook.api.versions import minor_version_of
 from webhook.apiserver import Surroundings
 from webhook.apiserver.replacements import inadmissible
 from webhook.cluster.inadmissible import Inadmissible
@@ -17,13 +19,12 @@ from webhook.cluster.sync import watches
 from webhook.cluster.view import ClusterView
 from webhook.culling.roster import Roster
 from webhook.culling.summary import Summary
+from webhook.culling.targets.tables import ObjectTable
 from webhook.kube.client import ApiError, Client, Forbidden, NotFound
 from webhook.kube.resources import (
-    BUDGETS,
-    CLUSTER_INFOS,
     NODES,
     PODS,
-    QUOTAS,
+    RESERVE_POLICIES,
     SPREAD_POLICIES,
     Resource,
 )
@@ -32,11 +33,11 @@ from webhook.kube.watch import STALE_AFTER, Watch
 from webhook.reports.findings.idle_notebooks import summaries_of
 from webhook.runtime.supervisor import Supervisor
 
-# For a reader who may list but not watch. Within the 15 s after which a list counts as stale.
-_POLL_SECONDS = 10.0
+# A kind that the user may list but not watch is listed this often, before it can turn stale.
+_POLL_SECONDS = STALE_AFTER / 2
+# A kind that was refused is tried again this often, since the right may be granted later.
 _ASK_AGAIN_SECONDS = 60.0
 _ESSENTIAL = (NODES, PODS)
-_NOT_SHOWN = (BUDGETS, CLUSTER_INFOS, QUOTAS)
 
 
 class _ReadRight(Enum):
@@ -46,7 +47,7 @@ class _ReadRight(Enum):
 
 
 class ClusterSource:
-    """Sends nothing but GET requests."""
+    """A live cluster. The dashboard sends its API server nothing but GET requests."""
 
     is_saved = False
 
@@ -56,14 +57,21 @@ class ClusterSource:
         self._roster = Roster(client)
         self._refused: set[Resource] = set()
         self._current_at = time.monotonic()
-        of_view = watches(client, self.live, frozenset(Kind)).values()
-        self._watches = [each for each in of_view if each.resource not in _NOT_SHOWN]
-        self._watches += self._roster.watches.values()
+        self._reserves = ObjectTable[ReservePolicyObject, ReservePolicyObject](lambda each: each)
+        self._reserve_watch = Watch(
+            client, RESERVE_POLICIES, ReservePolicyObject, self._reserves, optional=True
+        )
+        self._watches: list[Watch[Any]] = [
+            *watches(client, self.live, frozenset(Kind) - {Kind.CLUSTER_INFOS}).values(),
+            *self._roster.watches.values(),
+            self._reserve_watch,
+        ]
 
     def start(self, supervisor: Supervisor) -> None:
         """Raises ApiError if nodes or pods cannot be listed, as there is then nothing to show."""
         for resource in _ESSENTIAL:
             self._try_list(resource)
+        self._read_version()
         for watch in self._watches:
             supervisor.spawn(f"watch-{watch.resource.plural}", partial(self._follow, watch))
         supervisor.every("freshness", 1.0, self._note_freshness)
@@ -74,13 +82,18 @@ class ClusterSource:
         return sorted({watch.resource.plural for watch in self._followed() if not watch.listed})
 
     @property
+    def pods_read(self) -> int:
+        with self.live as view:
+            return len(view.pods)
+
+    @property
     def unseen(self) -> list[str]:
-        """The resources that the reader has no right to list."""
+        """The resources that the user has no right to list."""
         return sorted(resource.plural for resource in self._refused.copy())
 
     @property
     def failing(self) -> dict[str, str]:
-        """Why resources that the page can do without have never been listed."""
+        """The error for each resource that has never been listed, apart from nodes and pods."""
         return {
             watch.resource.plural: problem
             for watch in self._watches
@@ -89,7 +102,7 @@ class ClusterSource:
 
     @property
     def problem(self) -> str | None:
-        """Why the state is not current, in one line."""
+        """Why the page is not current, in one line."""
         for watch in self._followed():
             if watch.problem or (watch.listed and not watch.fresh):
                 return watch.problem or f"no word of {watch.resource.plural} from the API server"
@@ -97,28 +110,39 @@ class ClusterSource:
 
     @property
     def stale_seconds(self) -> int:
-        """Since every watch was last heard from."""
+        """The time since the last moment at which every watch was known to be current."""
         return int(time.monotonic() - self._current_at)
 
     @property
-    def lacks_ballast(self) -> bool:
-        """Whether the cluster is known not to serve Ballast's policies."""
+    def lacks_crds(self) -> bool:
+        """Whether the cluster is known to lack Ballast's CRDs."""
         return any(watch.absent for watch in self._watches if watch.resource == SPREAD_POLICIES)
 
     def view(self) -> ClusterView:
-        """A fork, which knows what could not be listed."""
+        """A fork of the live view, in which the kinds that could not be listed are noted."""
         view, missing = self.live.fork(), {*self.unseen, *self.failing}
         for kind in filter(missing.__contains__, Kind):
             view.lack(kind)
         return view
 
     def inadmissible(self, view: ClusterView) -> Inadmissible:
-        """It is read afresh, since no watch keeps it."""
+        """The pods that could not be created again. No watch keeps what this has to list."""
         return inadmissible(view, Surroundings((), self._client))
 
     def notebooks(self, view: ClusterView) -> list[Summary] | None:
-        """None if the cluster has no platform for them, or none that can be listed."""
+        """None if the cluster has no notebook platform that the user may list."""
         return summaries_of(self._roster, view) if self._roster.has_platform else None
+
+    def reserve_policies(self, view: ClusterView) -> list[ReservePolicyObject]:
+        """A policy that cannot be read is left out, and is added to `view.skipped`."""
+        view.skipped.include(self._reserve_watch.unreadable)
+        return list(self._reserves.rows.copy().values())
+
+    def _read_version(self) -> None:
+        """Some of the scheduler's rules depend on the version of Kubernetes."""
+        minor = minor_version_of(self._client.server_version())
+        with self.live as view:
+            view.minor_version = minor
 
     def _followed(self) -> list[Watch[Any]]:
         missing = {*self.unseen, *self.failing}
@@ -126,7 +150,8 @@ class ClusterSource:
 
     def _note_freshness(self) -> None:
         heard = min(watch.fresh_until for watch in self._followed()) - STALE_AFTER
-        self._current_at = max(self._current_at, heard)  # A watch that fails forgets its time.
+        # A watch that fails resets its time to zero, so the latest time is remembered here.
+        self._current_at = max(self._current_at, heard)
 
     def _follow(self, watch: Watch[Any], stop: Event) -> None:
         while not stop.is_set():
@@ -148,7 +173,7 @@ class ClusterSource:
                 stop.wait(1.0)
 
     def _right_to(self, resource: Resource) -> _ReadRight:
-        """Found by trying, since an access review would be a write to the API server."""
+        """Find the right by trying a list and a watch. An access review would need a POST."""
         if not _is_allowed(partial(self._try_list, resource)):
             if resource in _ESSENTIAL:
                 raise Forbidden(f"the right to list {resource.plural} has gone; log in again")
@@ -168,6 +193,7 @@ class SavedSource(ClusterSource):
     _client: SavedCluster
 
     def start(self, supervisor: Supervisor) -> None:
+        self._read_version()
         for watch in self._watches:
             if not _is_allowed(watch.load):
                 self._refused.add(watch.resource)

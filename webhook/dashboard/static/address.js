@@ -14,7 +14,7 @@ export function readAddress() {
   return choices;
 }
 
-/** A step is what Back undoes. Anything smaller amends the step that the reader is on. */
+/** With `isStep`, the change is one that Back undoes. Otherwise it amends the current entry of the history. */
 export function writeAddress(choices, isStep) {
   const url = new URL(location);
   url.search = new URLSearchParams([
@@ -22,14 +22,6 @@ export function writeAddress(choices, isStep) {
     ...LISTS.flatMap((name) => choices[name].map((each) => [name, each])),
   ]);
   if (url.href === location.href) return;
-  if (isStep) history.pushState(null, "", url);
+  if (isStep) history.pushState(history.state, "", url);
   else history.replaceState(history.state, "", url);
 }
-
-/** The browser's own attempt came too early, while the page was still empty. */
-export function restoreScroll() {
-  if (history.state?.scrollY === undefined) document.getElementById(location.hash.slice(1))?.scrollIntoView();
-  else scrollTo(0, history.state.scrollY);
-}
-
-addEventListener("scrollend", () => history.replaceState({ scrollY }, ""));

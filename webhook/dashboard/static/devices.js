@@ -6,10 +6,10 @@ import { heading, table } from "./parts.js";
 
 const KINDS = { Card: "Whole cards", MIGSlice: "MIG slices", Share: "Shares", DeviceClass: "DRA class" };
 
-export function devices(view) {
-  // The totals above already say all that there is to say of whole cards.
-  if (view.devices.every((each) => each.kind === "Card")) return null;
-  const rows = view.devices.map(({ name, kind, total, allocated, free, cards }) => ({
+export function devices({ whole }) {
+  // If all devices are whole cards, the totals at the top of the page already show them.
+  if (whole.devices.every((each) => each.kind === "Card")) return null;
+  const rows = whole.devices.map(({ name, kind, total, allocated, free, cards }) => ({
     key: `${kind}/${name}`,
     cells: [h("span.name", null, name), KINDS[kind] + (cards ? ` of ${count(cards, "card")}` : ""), ...[total, allocated, free].map(number)],
   }));

@@ -7,19 +7,19 @@ export function h(tag, attributes, ...children) {
   if (classes.length) element.className = classes.join(" ");
   for (const [key, value] of Object.entries(attributes ?? {})) {
     if (key === "style") {
-      // The Content-Security-Policy forbids the attribute, but not the object.
+      // The Content-Security-Policy forbids the style attribute, but allows the style object.
       for (const [property, each] of Object.entries(value)) element.style.setProperty(property, each);
     } else if (value !== false && value != null) {
       element.setAttribute(key, value === true ? "" : value);
     }
   }
-  for (const child of present(children)) element.append(child);
+  for (const child of withoutBlanks(children)) element.append(child);
   return element;
 }
 
-/** Make a parent's children like these. What is kept keeps its focus, selection and open state. */
+/** Change a parent's children to match these. An element that stays keeps its focus, selection and open state. */
 export function update(parent, ...children) {
-  const wanted = present(children).map((child) => (child instanceof Node ? child : new Text(child)));
+  const wanted = withoutBlanks(children).map((child) => (child instanceof Node ? child : new Text(child)));
   const keys = new Set(wanted.map(keyOf));
   const keyed = new Map();
   for (const old of [...parent.childNodes]) {
@@ -29,8 +29,8 @@ export function update(parent, ...children) {
   }
   let next = parent.firstChild;
   for (const node of wanted) {
-    const old = keyOf(node) === undefined ? unkeyed(next, node) : keyed.get(keyOf(node));
-    if (old) imitate(old, node);
+    const old = keyOf(node) === undefined ? reusable(next, node) : keyed.get(keyOf(node));
+    if (old) updateElement(old, node);
     if (old && old === next) next = next.nextSibling;
     else parent.insertBefore(old ?? node, next);
   }
@@ -41,14 +41,14 @@ export function update(parent, ...children) {
   }
 }
 
-function imitate(old, node) {
+function updateElement(old, node) {
   if (old.isEqualNode(node)) return;
   if (old instanceof Text) {
     old.data = node.data;
     return;
   }
   for (const name of new Set([...old.getAttributeNames(), ...node.getAttributeNames()])) {
-    if (name === "open") continue; // That is the reader's to decide.
+    if (name === "open") continue; // Only the reader opens and closes a <details>.
     if (name === "style") old.style.cssText = node.style.cssText;
     else if (!node.hasAttribute(name)) old.removeAttribute(name);
     else if (old.getAttribute(name) !== node.getAttribute(name)) old.setAttribute(name, node.getAttribute(name));
@@ -56,6 +56,6 @@ function imitate(old, node) {
   update(old, [...node.childNodes]);
 }
 
-const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
+const withoutBlanks = (children) => children.flat(Infinity).filter((child) => child || child === 0);
 const keyOf = (node) => node.dataset?.key;
-const unkeyed = (old, node) => (old?.nodeName === node.nodeName && keyOf(old) === undefined ? old : null);
+const reusable = (old, node) => (old?.nodeName === node.nodeName && keyOf(old) === undefined ? old : null);

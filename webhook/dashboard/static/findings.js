@@ -1,4 +1,4 @@
-// What Ballast would gain, each with its policy.
+// The findings: what Ballast would gain here, and the policy that would bring it about.
 
 import { h } from "./dom.js";
 import { number } from "./format.js";
@@ -7,14 +7,17 @@ import { empty, heading } from "./parts.js";
 const FIRST_CASES = 3;
 
 export function findings(view, ui, status) {
+  const found = view.whole.findings;
+  // The culler's settings are a ConfigMap, which needs no CRD.
+  const needsCrds = found.some(({ kind, policy }) => policy && kind !== "IdleNotebooks");
   const notebooks = view.notebooks ? ", and no notebook is known to be idle" : "";
   return [
     heading("What Ballast would gain here", "Nothing is applied from this page."),
-    status.lacksBallast && view.findings.some((finding) => finding.policy) && h("p.notice", { "data-key": "install" },
-      h("strong", null, "Install Ballast first. "), "This cluster does not have its CRDs, so kubectl would refuse a policy."),
-    view.findings.length
-      ? h("div.findings", null, view.findings.map((finding) => card(finding, ui)))
-      : empty(view.nodeCount
+    status.lacksCrds && needsCrds && h("p.notice", { "data-key": "install" },
+      h("strong", null, "This cluster lacks Ballast's CRDs, "), "so kubectl would refuse a policy. Install Ballast with its CRDs first."),
+    found.length
+      ? h("div.findings", null, found.map((finding) => card(finding, ui)))
+      : empty(view.whole.nodeCounts.all
         ? `Nothing at present: no workload is skewed, no GPU is unusable${notebooks}.`
         : "Nothing to judge until the cluster has nodes."),
   ];

@@ -1,8 +1,8 @@
-// The nodes by group: a card each in a small cluster, a square each in a large one.
+// The nodes in their groups. Each node is a card in a small cluster, and a small square in a large one.
 
 import { h } from "./dom.js";
-import { amount, count, number, percent, resourceName, RESOURCES, ZONE } from "./format.js";
-import { badge, empty, gauge, heading, shares, table } from "./parts.js";
+import { amount, amounts, count, number, percent, resourceName, RESOURCES, ZONE } from "./format.js";
+import { badge, empty, gauge, heading, menu, shares, table } from "./parts.js";
 
 const MAX_CARDS = 60;
 const MAX_PIPS = 16;
@@ -15,50 +15,46 @@ const HEALTH = {
 };
 
 const unusableGpus = (node) => node.usage.gpu?.[3] ?? 0;
-const reserveOf = (node) => Object.entries(node.reserve).map(([resource, held]) => `${amount(resource, held)} ${resource}`).join(", ");
 const everyNode = (view) => view.nodes.groups.flatMap((group) => group.nodes);
 
 export function nodes(view, ui) {
   const { groups, groupBy, groupsLeftOut } = view.nodes;
+  const { labelKeys, usage, nodeCounts } = view.whole;
   const all = everyNode(view);
   const isDense = all.length > MAX_CARDS;
-  const keys = [...new Set([ZONE, ui.groupBy, ...view.labelKeys])].sort().map((key) => [key, key]);
-  const fills = Object.entries(RESOURCES).filter(([resource]) => !(resource in DEVICE_LABELS) || view.totals[resource]);
-  const head = heading("Nodes", "Filled by what pods request.",
-    isDense && choice("Fill by", "fill", fills, ui.fill),
-    choice("Group by", "groupBy", keys, ui.groupBy));
-  if (!view.nodeCount) return [head, empty("This cluster has no nodes. They appear here as they register.")];
-  if (!all.length) return [head, empty(`None of the ${number(view.nodeCount)} matches “${ui.search}”.`)];
+  const keys = [...new Set([ZONE, ui.groupBy, ...labelKeys])].sort().map((key) => [key, key]);
+  const fills = Object.entries(RESOURCES).filter(([resource]) => !(resource in DEVICE_LABELS) || usage.all[resource]);
+  const head = heading("Nodes", "Filled by what pods request. A group's figures count all of its nodes.",
+    isDense && menu("Fill by", "fill", fills, ui.fill),
+    menu("Group by", "groupBy", keys, ui.groupBy));
+  if (!nodeCounts.all) return [head, empty("This cluster has no nodes. They appear here as they register.")];
+  if (!all.length) return [head, empty(`None of the ${number(nodeCounts.all)} matches “${view.workloads.search}”.`)];
 
   return [
     head,
     h("div.groups", null, groups.map((group) =>
-      h("div.card.group", { "data-key": `=${group.value}`, role: "group", "aria-label": group.value ?? `No ${groupBy}` },
+      h("div.card.group", { "data-key": JSON.stringify(group.value), role: "group", "aria-label": groupName(group.value, groupBy) },
         groupHeading(group, groupBy),
         h(isDense ? "div.squares" : "div.cards", null, group.nodes.map((node, index) =>
-          // One tab stop for each group. The arrow keys move within and between them.
+          // Tab stops once in each group. The arrow keys move from node to node.
           (isDense ? square : card)(node, ui, {
             type: "button", "data-key": node.name, "data-node": node.name, "data-lost": ui.lost.has(node.name), tabindex: index ? -1 : 0,
           })))))),
     groupsLeftOut > 0 && h("p.notice", null, `${count(groupsLeftOut, "more group")} not drawn. The filter finds them.`),
-    legend(isDense, view.totals.gpu),
+    legend(isDense, usage.all.gpu),
   ];
 }
 
-export const choice = (label, setting, options, chosen) =>
-  h("label", { "data-key": setting }, h("span", null, label),
-    h("select", { "data-setting": setting, "aria-label": label }, options.map(([value, text]) =>
-      h("option", { value, "data-key": value, selected: value === chosen }, text))));
-
-function groupHeading({ value, usage, nodes: members }, groupBy) {
-  const filled = ["cpu", "memory"].filter((each) => usage[each])
-    .map((each) => `${RESOURCES[each]} ${percent(usage[each][1], usage[each][0])}`);
-  const reserved = members.reduce((sum, node) => sum + (node.reserve?.cpu ?? 0), 0);
-  if (reserved) filled.push(`${amount("cpu", reserved)} CPU in reserve`);
+/** The figures count every node of the group, as `ballast capacity --group-by` does. */
+function groupHeading({ value, size, usage, nodes: matching }, groupBy) {
+  const requested = ["cpu", "memory"].map((each) => `${RESOURCES[each]} ${percent(usage[each][1], usage[each][0])}`);
   return h("div.group-heading", null,
-    h("h3", null, value === null ? `No ${groupBy}` : value || "(empty value)"),
-    h("p.muted", null, [count(members.length, "node"), ...filled].join(" · ")));
+    h("h3", null, groupName(value, groupBy)),
+    h("p.muted", null, [count(size, "node"), ...requested].join(" · "),
+      matching.length < size && ` · the filter shows ${number(matching.length)}`));
 }
+
+const groupName = (value, groupBy) => (value === null ? `No ${groupBy}` : value || "(empty value)");
 
 function card(node, _, attributes) {
   const { tone, text } = HEALTH[node.health];
@@ -83,11 +79,12 @@ const pips = ([allocatable, requested, , unusable]) =>
 function square(node, ui, attributes) {
   const usage = node.usage[ui.fill] ?? [0, 0, 0];
   const { text, mark } = HEALTH[node.health];
-  const isStranding = unusableGpus(node) > 0 && (node.health === "ready" || node.health === "tainted");
+  const hasUnusableGpus = unusableGpus(node) > 0 && (node.health === "ready" || node.health === "tainted");
   const label = `${node.name}, ${text}, ${RESOURCES[ui.fill]} ${percent(usage[1], usage[0])}`
-    + (isStranding ? `, ${count(unusableGpus(node), "GPU")} unusable` : "");
-  return h(`button.square.${isStranding ? "stranding" : node.health}`,
-    { ...attributes, title: label, "aria-label": label, style: shares(usage) }, isStranding ? "!" : mark);
+    + (hasUnusableGpus ? `, ${count(unusableGpus(node), "GPU")} unusable` : "")
+    + (node.reserve ? ", holds a reserve" : "");
+  return h(`button.square.${hasUnusableGpus ? "unusable-gpus" : node.health}`,
+    { ...attributes, title: label, "aria-label": label, style: shares(usage) }, hasUnusableGpus ? "!" : mark);
 }
 
 function legend(isDense, hasGpus) {
@@ -96,9 +93,9 @@ function legend(isDense, hasGpus) {
   return h("ul.legend.muted", { "data-key": "legend" },
     entry(gauge([1, 1, 0]), "requested"),
     entry(gauge([1, 0, 1]), "headroom kept by a CapacityPolicy"),
-    hasGpus && (isDense ? marked("stranding", "!", "has unusable GPUs") : entry(h("span.pip.unusable"), "free GPU that no pod here could use")),
+    hasGpus && (isDense ? marked("unusable-gpus", "!", "has unusable GPUs") : entry(h("span.pip.unusable"), "free GPU that no pod here could use")),
     isDense && Object.entries(HEALTH).map(([kind, { mark, text }]) => mark && marked(kind, mark, text.toLowerCase())),
-    h("li", null, "Choose a node for its figures; the arrow keys move on."));
+    h("li", null, "Click a node for its figures. The arrow keys move to the next node, and Enter leads to its what-if."));
 }
 
 export function inspector(view, ui) {
@@ -114,12 +111,12 @@ export function inspector(view, ui) {
       h("h2.name", null, node.name), badge(tone, text),
       h("button", { type: "button", "data-action": "close" }, "Close")),
     table(["Resource", "Allocatable", "Requested", "Free", "Headroom"], rows),
-    node.reserve && h("p", null, `Of the free room, a reserve holds ${reserveOf(node)}. It gives way to other pods.`),
+    node.reserve && h("p", null, `Of the free room, a reserve holds ${amounts(node.reserve)}. It gives way to other pods.`),
     h("p", null, h("button", { type: "button", "data-action": "lose" }, "What if it is lost?")),
     unusableGpus(node) > 0 && h("p", null, `Too little is free here for any known pod to take ${number(unusableGpus(node))} of the free GPUs.`));
 }
 
-/** The node that a key leads to from this one, if any. */
+/** The node that an arrow key, Home or End moves to from this one, if there is one. */
 export function neighbour(button, key) {
   const all = [...document.querySelectorAll("[data-node]")];
   const columns = getComputedStyle(button.parentElement).gridTemplateColumns.split(" ").length;

@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { duration } from "./format.js";
-import { badge, empty, fullName, heading, listing, table } from "./parts.js";
+import { badge, empty, fullName, heading, listing, muted, table } from "./parts.js";
 
 const COLUMNS = [
   { title: "Notebook", key: "name", first: "ascending" },
@@ -25,17 +25,16 @@ export function notebooks(view, ui, status) {
 }
 
 function row(notebook) {
-  const { kind, namespace, name, state, idleSeconds, secondsLeft, gpus, note } = notebook;
-  const none = (text) => h("span.muted", null, text);
+  const { kind, namespace, name, state, idleSeconds, secondsLeft, overdueSeconds, gpus, note } = notebook;
   return {
     key: `${kind}/${namespace}/${name}`,
     cells: [
-      [namespace ? fullName(notebook) : h("span.name", null, name), kind !== "Notebook" && none(` ${kind}`)],
+      [namespace ? fullName(notebook) : h("span.name", null, name), kind !== "Notebook" && muted(` ${kind}`)],
       badge(TONES[state] ?? "plain", state),
-      idleSeconds === null ? none(state === "stopped" ? "–" : "not known") : duration(idleSeconds),
-      secondsLeft === null ? none("–") : duration(secondsLeft),
-      gpus || none("0"),
-      none(note || (state === "unchecked" ? "Ballast's culler has not judged it." : "–")),
+      idleSeconds === null ? muted(state === "stopped" ? "–" : "not known") : duration(idleSeconds),
+      secondsLeft === null ? muted(overdueSeconds === null ? "–" : "overdue") : duration(secondsLeft),
+      gpus || muted("0"),
+      muted(note || (state === "unchecked" ? "Ballast's culler has not judged it." : "–")),
     ],
   };
 }

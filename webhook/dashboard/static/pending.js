@@ -28,7 +28,7 @@ function entry(pod, ui) {
 }
 
 function explanation({ cause, explanation: answer, reasonsLeftOut, error } = {}) {
-  if (!answer) return h("p.muted", null, error ?? "Asking…");
+  if (!answer) return error ? h("p.muted", null, error) : h("p.muted", null, h("progress", { "aria-label": "Checking each node" }), " Checking each node…");
   const choice = pairs(answer.choice);
   return [
     cause ? causeAndStep(cause) : h("p", null, `It now has a node: ${answer.node}.`),

@@ -1,7 +1,7 @@
 // Each workload's pods by domain, worst first.
 
 import { h } from "./dom.js";
-import { count, number, percent, ZONE, policyTitle } from "./format.js";
+import { count, number, percent, policyTitle, ZONE } from "./format.js";
 import { badge, fullName, heading, listing, table } from "./parts.js";
 
 const COLUMNS = [
@@ -12,7 +12,7 @@ const COLUMNS = [
 ];
 
 export const workloads = (view, ui) => [
-  heading("Workloads", !ui.sortWorkloads && "Worst first."),
+  heading("Workloads", !ui.sortWorkloads && "Worst first: by the share of its pods that each would lose with one zone."),
   listing("workloads", view.workloads, ui, (rows) => table(COLUMNS, rows.map(row), { list: "sortWorkloads", order: ui.sortWorkloads }),
     "No workload has pods yet. DaemonSets are left out, since they cannot be spread."),
 ];
@@ -31,17 +31,19 @@ function row(workload) {
   };
 }
 
-function domains({ key, pods, pending, domainsLeftOut }) {
-  const most = Math.max(...Object.values(pods));
+function domains({ key, pods, pending, domainsLeftOut, outside }) {
+  const most = Math.max(outside, ...Object.values(pods));
+  const entry = (name, here, waiting) =>
+    h("li", null, h("strong", null, number(here)), " ", h("span.muted", null, name),
+      h("span.gauge", { style: { "--requested": percent(here, most) } }),
+      waiting > 0 && h("span.muted.pending", null, `${number(waiting)} pending`));
   return h("div.spread", null,
     key !== ZONE && h("p.muted", null, key),
     h("ul.domains", null,
-      Object.entries(pods).map(([name, here]) =>
-        h("li", null, h("strong", null, number(here)), " ", h("span.muted", null, name),
-          h("span.gauge", { style: { "--requested": percent(here, most) } }),
-          Object.hasOwn(pending, name) && h("span.muted.pending", null, `${number(pending[name])} pending`))),
+      Object.entries(pods).map(([name, here]) => entry(name, here, Object.hasOwn(pending, name) ? pending[name] : 0)),
+      outside > 0 && entry(key === ZONE ? "in no zone" : "without this label", outside, 0),
       domainsLeftOut > 0 && h("li.muted", null, `and ${number(domainsLeftOut)} more`),
-      most === -Infinity && h("li.muted", null, "No domain can take its pods")));
+      !outside && !Object.keys(pods).length && h("li.muted", null, "No domain can take its pods")));
 }
 
 function skew({ skew: actual, maxSkew, hard, policy, skewed, others }) {
@@ -55,7 +57,7 @@ function skew({ skew: actual, maxSkew, hard, policy, skewed, others }) {
 function loss({ placed, wouldLose, largestZone }) {
   if (!wouldLose) return h("span.muted", null, placed ? "Not in any zone" : "No pod is placed");
   return [
-    wouldLose === placed && placed > 1 ? badge("bad", "Everything") : h("strong", null, percent(wouldLose, placed)),
+    wouldLose === placed ? badge("bad", "Everything") : h("strong", null, percent(wouldLose, placed)),
     h("p.muted", null, `${number(wouldLose)} of ${number(placed)} in ${largestZone}`),
   ];
 }
