@@ -28,6 +28,11 @@ def test_room_is_topped_up_at_once_but_never_past_what_is_free():
     assert list(changes) == [Creation(room(6000), "a")]
 
 
+def test_a_node_that_real_pods_have_filled_gets_no_pause_pod():
+    full = {"a": {"cpu": 0, "pods": 100}}
+    assert list(Changes(DEFAULTS).towards(Holding({"a": room(1000)}), [], full, 0)) == []
+
+
 def test_room_is_let_go_only_after_ten_minutes_of_being_unneeded():
     changes, pods = Changes(DEFAULTS), [holder(4000)]
 

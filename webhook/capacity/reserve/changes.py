@@ -123,6 +123,8 @@ def _surplus(pods: list[ReservePod], wanted: Room | None) -> list[ReservePod]:
 def _top_up(node: str, room: Room, pods: list[ReservePod], free: Amounts) -> Iterator[Change]:
     held = _held(pods)
     target = Counter({name: min(n, free.get(name, 0)) for name, n in room.requests.items()})
+    if not all(target.values()):  # Real pods have filled the node since the last pass.
+        return
     if pods and all(held[name] >= _TOO_LITTLE * n for name, n in target.items()):
         return
     if len(pods) >= _MOST_ON_A_NODE:  # The next step replaces them with a single pod.
