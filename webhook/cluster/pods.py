@@ -149,6 +149,7 @@ class PodTable:
     def remove(self, namespace: str, name: str) -> PodRecord | None:
         if pod := self.get(namespace, name):
             index = self._namespaces.edit(namespace)
+            del index.by_name[name]  # `put` overwrites it, since a deletion makes a dict grow.
             self._leave(index, pod)
             self._prune(index, pod.identity)
             self._note_gap(pod)
@@ -177,7 +178,6 @@ class PodTable:
         self._account(pod, row, +1)
 
     def _leave(self, index: PodIndex, pod: PodRecord, row: int | None = None) -> None:
-        del index.by_name[pod.name]
         self.released.pop(pod.uid, None)
         if not pod.node:
             self.unbound.pop(pod.uid, None)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from functools import reduce
+from hashlib import blake2b
 from typing import NamedTuple
 
 import numpy as np
@@ -133,7 +134,8 @@ class SureRoom:
         spared = [competitors.index[each] for each in assumptions.spared]
         # Two batches of one shape and size have the same competitors, once each leaves itself out.
         left_out = [pods[at] if at == competitors.index[batch] else -1 - at for at in spared]
-        key = shape.key, rows.tobytes(), slots[rows].tobytes(), tuple(keys), *left_out
+        nodes = blake2b(rows.tobytes() + slots[rows].tobytes()).digest()  # It keeps the key small.
+        key = shape.key, nodes, tuple(keys), *left_out
         if known := self._losses.get(key):
             return known
         pods[spared] = 0
