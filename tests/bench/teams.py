@@ -50,7 +50,6 @@ class Side:
     def start(self):
         self.replica.start()
         launcher.wait_until_called(self.replica)
-        self.connection, self.headers = self.replica.connection(), self.replica.headers()
 
     def settle(self):
         condition = MatchCondition(self.client, Settings())
@@ -58,6 +57,10 @@ class Side:
         while not all("status" in each for each in self.client.list(TEAM_POLICIES)):
             time.sleep(2)  # Each list is large, so it is not polled as `eventually` would.
         self.replica.catch_up()
+
+    def connect(self):
+        """Ballast closes a connection that stays silent, so this comes just before the calls."""
+        self.connection, self.headers = self.replica.connection(), self.replica.headers()
 
     def next_pod(self, _, revision="abc"):
         pod = replica("app-0", revision)
@@ -109,7 +112,7 @@ def main(argv=None):
     args, verdicts = parser.parse_args(argv), []
     with Sandbox() as first, Sandbox() as second:
         sides = {"one": Side(first, 1, args), "many": Side(second, args.policies, args)}
-        for step in (Side.start, Side.settle):
+        for step in (Side.start, Side.settle, Side.connect):
             for side in sides.values():
                 step(side)
         for title, call in (
