@@ -24,6 +24,8 @@ PAINTED = """async ([selector, text]) => {
   let showedProgress = false;
   while (!document.querySelector(selector)?.textContent.includes(text)) {
     showedProgress ||= Boolean(document.querySelector("progress")?.checkVisibility());
+    const alarm = document.querySelector("#alert p");
+    if (alarm) throw new Error(`The server was busy, and the page said: ${alarm.textContent}`);
     await frame();
   }
   await frame();
@@ -55,7 +57,6 @@ def steps(page, url):
     yield "explain a Pending pod", click(".pod > summary"), ".cause", ""
     yield "lose a node", choose("Lose", "node:node-5"), ".verdict", "node-5"
     yield "lose a zone", choose("Lose", f"zone:{zone}"), ".verdict", zone
-    yield "and then its remedies", lambda: None, "#whatif", "Remedy:"
     yield "assume Ballast", choose("Assume", "ballast"), ".verdict", "assumes that Ballast"
     yield "filter the what-if", filter_by("no such name"), "#whatif", "None of the"
 

@@ -34,6 +34,7 @@ def command(
     from webhook.dashboard.routes import create_app, is_loopback
     from webhook.dashboard.source import ClusterSource, SavedSource
     from webhook.kube.saved import SavedCluster
+    from webhook.runtime.interpreter import tune_interpreter
     from webhook.runtime.supervisor import Supervisor
     from webhook.server.address import Address
     from webhook.server.runner import HttpServer
@@ -46,6 +47,7 @@ def command(
         )
     # The page reports an outage once. The log would report it again for each of a dozen watches.
     logging.getLogger("webhook.kube.watch").addFilter(lambda log: "cannot watch" not in log.msg)
+    tune_interpreter()
     client, supervisor = open_cluster(kubeconfig, context, snapshot_file), Supervisor()
     with address.listen() as listener:
         if isinstance(client, SavedCluster):

@@ -111,10 +111,11 @@ function workloadsThatGoDown({ total, matching, search, rows }) {
 
 /** Each way of running the cluster that was played, with the field of a row that has its Pending pods. */
 function sidesOf({ stock: isStock, scenarios: [{ totals, stock, withBallast }] }) {
+  const where = isStock ? "" : " everywhere"; // The installed Ballast leaves some namespaces alone.
   return [
     { title: isStock ? "Stock Kubernetes" : "With Ballast", totals },
     stock && { title: "Stock Kubernetes", short: "stock", totals: stock, field: "stockPending" },
-    withBallast && { title: isStock ? "With Ballast" : "With Ballast everywhere", short: "with Ballast", totals: withBallast, field: "ballastPending" },
+    withBallast && { title: `With Ballast${where}`, short: `with Ballast${where}`, totals: withBallast, field: "ballastPending" },
   ].filter(Boolean);
 }
 
