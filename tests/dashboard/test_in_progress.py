@@ -5,10 +5,12 @@ import json
 import pytest
 
 from tests.support.builders import World, replica
+from tests.support.cluster import by_zone
 from webhook.api import annotations
 from webhook.api.selectors import ZONE
 from webhook.api.taint_keys import KARPENTER_DRAIN
 from webhook.dashboard.in_progress import drains_in_progress, moves_in_progress
+from webhook.reports.workloads import survey_workloads
 
 
 def released(world, record, **metadata):
@@ -40,6 +42,14 @@ def test_a_move_that_waits_for_no_replacement_has_no_deadline(record, metadata, 
     released(world, record, **metadata)
     [move] = moves_in_progress(world.view)
     assert (move.waiting_for, move.seconds_left) == (waiting_for, None)
+
+
+def test_a_pod_that_is_being_moved_is_not_called_another_workloads():
+    world = World(a=1, b=1)
+    released(world, {"podUid": "old"})
+    world.see(replica(spread=by_zone()), "b-0")
+    [surveyed] = survey_workloads(world.view)
+    assert [spread.others for spread in surveyed.workload.spreads] == [0]
 
 
 def test_a_node_is_being_drained_only_while_it_has_a_pod_that_a_drain_removes():

@@ -1,6 +1,7 @@
 import pytest
 import yaml
 
+from tests.reports.whatif.test_installation import add_webhook
 from tests.support.builders import World, bare, replica
 from webhook.api.selectors import HOSTNAME
 from webhook.api.timestamps import format_timestamp
@@ -224,6 +225,12 @@ def test_the_idle_finding_knows_what_the_culler_has_done(world, state, stops_in,
 
 def test_nobody_is_told_to_install_a_ballast_that_is_running(world):
     world.see(replica("ballast", labels={"app.kubernetes.io/name": "ballast"}), "a-0")
+    (finding,) = findings(world, [idle_for_nine_hours(world)])
+    assert finding.advice.startswith("Ballast is installed, but culling is off")
+
+
+def test_nobody_is_told_to_install_a_ballast_whose_webhook_is_there(world):
+    add_webhook(world)
     (finding,) = findings(world, [idle_for_nine_hours(world)])
     assert finding.advice.startswith("Ballast is installed, but culling is off")
 

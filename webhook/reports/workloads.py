@@ -125,7 +125,7 @@ def _requested_spread(
         policy=rule.policy.name if rule.policy else None,
         skewed=skew > limit,
         pending={name: pods for name, pods in pending.items() if name in shown},
-        others=max(0, int(counted.sum()) - sum(own.values())),
+        others=max(0, int(counted.sum()) - sum(own.values()) - _being_moved(view, members[0][0])),
         outside=_placed(view, groups) - sum(own.values()),
     )
 
@@ -139,6 +139,13 @@ def _every_revision(view: ClusterView, members: Samples, rule: SpreadRule) -> li
             own = rule if pod is members[0][0] else next(same, None)
             groups.append(own.group._replace(revision=None) if own else siblings(pod))
     return groups
+
+
+def _being_moved(view: ClusterView, sample: PodRecord) -> int:
+    """Count the workload's pods that a move has taken from their ReplicaSet, and that still run."""
+    released = (pod for pod in view.pods.released.values() if pod.namespace == sample.namespace)
+    running = (pod for pod in released if not pod.terminating)
+    return sum(view.workload_of(pod) == view.workload_of(sample) for pod in running)
 
 
 def _placed(view: ClusterView, groups: list[PodGroup]) -> int:

@@ -45,7 +45,7 @@ def idle_notebooks(view: ClusterView, notebooks: Sequence[Summary]) -> Opportuni
         gpus = counted(sum(each.gpus for each in due), "GPU")
         gain += f" Past the suggested limits: {counted(len(due), 'notebook')}, with {gpus}."
         first = "Install Ballast first."
-        if manifests.find_culler(view):
+        if view.spread_webhooks or manifests.find_culler(view):
             first = "Ballast is installed, but culling is off or is a dry run."
         policy, advice = manifests.culler_settings(view), f"{first} {_HOW_IT_WORKS}"
     title, cases = counted(len(idle), "idle notebook"), [_case(e) for e in idle[:MAX_CASES]]
