@@ -12,6 +12,7 @@ import time
 
 from playwright.sync_api import sync_playwright
 
+from tests.bench.scheduling import cpu_seconds
 from tests.browser.chromium import launch
 from tests.dashboard import crowded
 from tests.dashboard.running import SnapshotDashboard
@@ -46,8 +47,8 @@ def steps(page, url):
         return lambda: page.get_by_label("Filter by name").fill(text)
 
     zone = crowded.ZONES[0]
-    yield "the first view", lambda: page.goto(url), "#workloads tbody", ""
-    yield "a reload", page.reload, "#workloads tbody", ""
+    yield "the first view", lambda: page.goto(url, wait_until="commit"), "#workloads tbody", ""
+    yield "a reload", lambda: page.reload(wait_until="commit"), "#workloads tbody", ""
     yield "group by pool", choose("Group by", crowded.POOL), ".group h3", "batch"
     yield "a node's figures", click('[data-node="node-5"]'), "#inspector", "node-5"
     yield "sort workloads", click('[data-order="name"]'), "#workloads tbody tr", "team-0/auth"
@@ -62,7 +63,7 @@ def steps(page, url):
 
 
 def measure(browser, nodes, workloads):
-    """Yields the name of each step, its seconds, and whether it showed progress."""
+    """Yields each step's name, its seconds, the server's CPU time, and if it showed progress."""
     with Processes() as processes:
         snapshot = crowded.save(processes.directory / "cluster.json", nodes, workloads)
         page = browser.new_page(viewport={"width": 1440, "height": 900})
@@ -70,12 +71,14 @@ def measure(browser, nodes, workloads):
         started = time.perf_counter()
         with SnapshotDashboard(processes, snapshot) as dashboard:
             is_announced = "Reading" in dashboard.process.output()
-            yield "start, and read the file", time.perf_counter() - started, is_announced
+            cpu = cpu_seconds(dashboard.process)
+            yield "start, and read the file", time.perf_counter() - started, cpu, is_announced
             for name, action, *result in steps(page, dashboard.url):
-                started = time.perf_counter()
+                started, cpu_before = time.perf_counter(), cpu_seconds(dashboard.process)
                 action()
                 showed_progress = page.evaluate(PAINTED, result)
-                yield name, time.perf_counter() - started, showed_progress
+                cpu = cpu_seconds(dashboard.process) - cpu_before
+                yield name, time.perf_counter() - started, cpu, showed_progress
         page.close()
 
 
@@ -88,9 +91,10 @@ def main(argv=None):
         for size in parser.parse_args(argv).sizes:
             nodes, workloads = map(int, size.split(":"))
             print(f"{nodes} nodes, {workloads} workloads")
-            for name, seconds, showed_progress in measure(browser, nodes, workloads):
+            for name, seconds, cpu, showed_progress in measure(browser, nodes, workloads):
                 note = "shows progress" if showed_progress else "NO PROGRESS"
-                print(f"  {name:<26}{seconds:6.2f} s  {note * (seconds > SLOW)}", flush=True)
+                times = f"{seconds:6.2f} s, server CPU {cpu:5.2f} s"
+                print(f"  {name:<26}{times}  {note * (seconds > SLOW)}", flush=True)
                 is_silent |= seconds > SLOW and not showed_progress
     return int(is_silent)
 

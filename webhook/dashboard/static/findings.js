@@ -32,12 +32,15 @@ function card({ kind, title, gain, cases, policy, advice, count }, ui) {
     list(cases.slice(0, FIRST_CASES)),
     rest.length > 0 && h("details", { "data-key": "rest" },
       h("summary", null, `${number(rest.length)} more${isCut ? `, of the worst ${cases.length}` : ""}`), list(rest)),
-    h("p.muted.advice", { "data-key": "advice" }, advice),
+    h("p.muted.advice", { "data-key": "advice" }, withCode(advice)),
     policy && h("div.policy", { "data-key": "policy" },
       h("details", null, h("summary", null, "Show the policy"), h("pre", { tabindex: 0 }, policy)),
       h("button", { type: "button", "data-action": "copy", "data-kind": kind, "aria-live": "polite" },
         ui.copied?.kind === kind ? ui.copied.outcome : "Copy policy")));
 }
+
+/** The advice puts commands between backticks. */
+const withCode = (text) => text.split("`").map((part, index) => (index % 2 ? h("code", null, part) : part));
 
 const list = (cases) =>
   h("ul", null, cases.map(({ kind, name, fact }) =>

@@ -50,7 +50,7 @@ function draw() {
 function drawSections() {
   update($("status"), statusLine(status, view, outage));
   update($("alert"), alarm(status, view, outage));
-  update($("notices"), notices(status, view));
+  update($("notices"), notices(status, view, outage));
   $("view").hidden = !view;
   if (!view) return;
   document.title = `Ballast · ${status.cluster}`;

@@ -44,8 +44,8 @@ export function alarm(status, view, outage) {
     h("strong", null, "The cluster cannot be read."), age(status.staleSeconds), ` Still trying: ${status.problem}`);
 }
 
-export function notices(status, view) {
-  if (!status) return null;
+export function notices(status, view, outage) {
+  if (!status) return !outage && working("Loading", performance.timeOrigin);
   if (!view) {
     const pods = count(status.podsRead, "pod");
     const step = status.loading.length ? `Reading the cluster: ${pods} so far. Waiting for ${status.loading.join(", ")}` : `Examining ${pods}`;
