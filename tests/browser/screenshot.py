@@ -89,7 +89,7 @@ def main(argv=None):
         populate(Cluster(sandbox))
         with Dashboard(sandbox, named(sandbox, "sandbox"), "--context=sandbox") as dashboard:
             page = launch(playwright).new_page(
-                viewport={"width": 1360, "height": 1176},
+                viewport={"width": 1360, "height": 1558},
             )
             page.goto(dashboard.url)
             page.get_by_text("Live").wait_for()
