@@ -45,6 +45,8 @@ from webhook.kube.isolation import ObjectName, Skipped
 # Long enough for pods that an earlier leader admitted to reach the watch.
 SETTLING_TIME = 1.0
 
+_WORKLOADS_CACHED = 100
+
 
 class ClusterView:
     def __init__(self, clock: Callable[[], float] = time.time) -> None:
@@ -216,6 +218,12 @@ class ClusterView:
         self, kind: Kind, namespace: str, name: str, controller: ControllerRecord | None
     ) -> None:
         if self.controllers.set(kind, namespace, name, controller):
+            self.spread_policies.derived.clear()
+
+    def trim_caches(self, workloads_done: int) -> None:
+        """A pass that looks at each workload once calls this, to keep little of earlier ones."""
+        if workloads_done % _WORKLOADS_CACHED == 0:
+            self.pods.tallies.drop_idle()
             self.spread_policies.derived.clear()
 
     def expire(self) -> None:

@@ -21,20 +21,21 @@ MAX_PLACEMENTS = 20
 _MAX_DOMAINS = 20  # The most domains listed for one workload.
 
 
-@dataclass
+@dataclass(slots=True)
 class Reach:
     matched: int = 0
     overridden: int = 0
     beyond_limit: int = 0  # Pods for which their namespace's policies name too many keys.
     is_untried: bool = False  # Too many of its namespace's policies come before it, for some pod.
-    overridden_by: set[str] = field(default_factory=set)
-    overrides: set[str] = field(default_factory=set)
+    # There may be thousands of policies, so those with no names share one empty set.
+    overridden_by: frozenset[str] = frozenset()
+    overrides: frozenset[str] = frozenset()
     skew: int = 0
     groups: set[PodGroup] = field(default_factory=set)
     domains: Counter[str] = field(default_factory=Counter)
     # The next two fields are kept only for a team's policy.
     placements: list[WorkloadPlacement] = field(default_factory=list)
-    refused: set[str] = field(default_factory=set)  # Policy fields that ask for too many moves.
+    refused: frozenset[str] = frozenset()  # Policy fields that ask for too many moves.
 
 
 def add_pods(
@@ -57,12 +58,16 @@ def add_pods(
             reach.beyond_limit += size
         elif winner.name != policy.name:
             reach.overridden += size
-            reach.overridden_by.add(winner.name)
-            if winner.name in reaches:
-                reaches[winner.name].overrides.add(policy.name)
+            reach.overridden_by = _with(reach.overridden_by, winner.name)
+            if winning := reaches.get(winner.name):
+                winning.overrides = _with(winning.overrides, policy.name)
     for rule in rules_for(fork, pod):
         if rule.adds and rule.policy and rule.policy.name in reaches:
             _add_group(reaches[rule.policy.name], fork, pod, rule, settings)
+
+
+def _with(names: frozenset[str], name: str) -> frozenset[str]:
+    return names if name in names else names | {name}
 
 
 def _add_group(
@@ -80,7 +85,8 @@ def _add_group(
     workload = SpreadWorkload(
         WorkloadName(namespace, kind, name), pod.identity.owner, [pod], rules_for(fork, pod)
     )
-    reach.refused.update(workload.cluster_terms(settings).exceeded_by(policy.rebalance))
+    for asked in workload.cluster_terms(settings).exceeded_by(policy.rebalance):
+        reach.refused = _with(reach.refused, asked)
     steering = steering_of(fork, pod, settings)
     reach.placements.append(
         WorkloadPlacement(

@@ -106,9 +106,10 @@ class StatusWriter:
     ) -> dict[str, Reach]:
         reaches = {name: Reach() for name in policies}
         for namespace in namespaces if policies else ():
-            for pod, size in list(fork.pods.samples(namespace)):
+            for number, (pod, size) in enumerate(list(fork.pods.samples(namespace)), 1):
                 with self._isolation.confine(fork.workload_of(pod)):
                     add_pods(reaches, fork, pod, size, self._settings)
+                fork.trim_caches(number)
         return reaches
 
     def _show(self, reaches: dict[str, Reach]) -> None:

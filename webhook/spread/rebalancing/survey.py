@@ -63,7 +63,8 @@ class SkewSurvey:
 
     def _go_over(self, fork: ClusterView) -> Iterator[None]:
         skewed, moves, skipped = set(), Counter[Mode](), Counter[SkipReason]()
-        for planned in plan_in_steps(fork, self._settings):
+        for number, planned in enumerate(plan_in_steps(fork, self._settings), 1):
+            fork.trim_caches(number)
             if planned:
                 skewed.add(name := planned.workload.name)
                 with self._isolation.confine(name.object_name):
