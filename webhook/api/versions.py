@@ -2,7 +2,7 @@
 
 import re
 
-NEWEST_TESTED = 34  # The minor version.
+NEWEST_TESTED = 36  # The minor version.
 
 
 def minor_version_of(git_version: str) -> int:
