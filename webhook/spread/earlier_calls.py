@@ -12,7 +12,10 @@ from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.reservations import Reservation
 from webhook.cluster.view import ClusterView
 from webhook.spread import freshness
+from webhook.spread.decisions import Reason
 from webhook.spread.submission import Submission
+
+_PINNED_LATER = frozenset({Reason.UNSETTLED, Reason.BEHIND, Reason.UNCONFIRMED, Reason.AUDITED})
 
 
 class EarlierCall(NamedTuple):
@@ -34,6 +37,11 @@ def is_unchanged(pod: PodRecord, reserved: PodRecord) -> bool:
     return not pod.node and pod.equivalence_key == reserved.equivalence_key
 
 
+def reserves_unpinned(controller: ControllerRecord | None, reason: str) -> bool:
+    """Whether a pod that is not steered gets a reservation, so that its siblings can count it."""
+    return controller is not None or reason in _PINNED_LATER
+
+
 def forget(
     view: ClusterView, submission: Submission, controller: ControllerRecord | None
 ) -> EarlierCall:
@@ -50,7 +58,8 @@ def forget(
             reservations.drop(token)
         return EarlierCall(attempts[-1][1].pod.steered_to)
     if submission.noted_reason is not None and not pod.pin:
-        reservations.drop(reservations.unpinned_like(pod, creator, newest=True))
+        if pod.preferred or reserves_unpinned(controller, submission.noted_reason):
+            reservations.drop(reservations.unpinned_like(pod, creator, newest=True))
         return EarlierCall(pod.preferred, is_same_request=True)
     if controller:
         freshness.forget_refused(view, submission, controller)
