@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.builders import World, bare, pin_of, reason_of, replica
+from tests.support.builders import World, bare, pin_of, preference_of, reason_of, replica
 from tests.support.cluster import by_zone
 from webhook.api.selectors import ZONE
 from webhook.cluster.kinds import Kind
@@ -58,6 +58,14 @@ def test_a_refused_pod_that_has_a_node_again_may_take_the_room(cpu, pin):
     world.see(bare("large", cpu=cpu), unschedulable=True)
     world.see(job, "b-0")
     assert pin_of(world.admit(job)) == pin
+
+
+def test_a_jobs_pod_with_no_pin_keeps_off_the_place_of_a_pinned_sibling(world):
+    pinned = pin_of(world.admit(JOB))
+    world.see(JOB)  # Ballast never saw this pod, so the next ones get no pin.
+    later = [world.admit(JOB) for _ in range(2)]
+    assert [pin_of(pod) for pod in later] == [None, None]
+    assert {pinned, *map(preference_of, later)} == {"a", "b", "c"}
 
 
 def test_a_job_does_not_count_on_the_pods_of_another_job(world):

@@ -27,7 +27,6 @@ from webhook.spread.submission import Submission
 
 # The name prefix of the pods that Cluster Autoscaler sends in a dry run.
 _BUFFER_PREFIX = "fake-pod-"
-_PINNED_LATER = frozenset({Reason.UNSETTLED, Reason.BEHIND, Reason.UNCONFIRMED, Reason.AUDITED})
 
 
 class Creation(Struct, frozen=True, gc=False):
@@ -170,7 +169,9 @@ class Admitter:
                 return decision  # Without the pin, nothing would hold the pod to the policy.
         if doubt is None or not decision.steered_to:
             return decision
-        return volumes_domain(evaluate(view, pod), rules, stats) or Abstain(doubt, rules, stats)
+        preferred = () if can_rescue else unsettled_siblings.preference_for(pod, decision, doubt)
+        tied = volumes_domain(evaluate(view, pod), rules, stats)
+        return tied or Abstain(doubt, rules, stats, preferred)
 
     def _lasting_doubt(
         self, call: _Call, decision: Decision, stats: DomainStats, can_rescue: bool
@@ -266,5 +267,7 @@ def _needs_reserving(call: _Call, decision: Decision) -> bool:
         namesake = view.pods.get(pod.namespace, pod.name)
         if namesake and not namesake.terminating:
             return False  # The pod's name is taken, so the API server is about to refuse it.
-    is_needed = decision.steered_to or call.controller or decision.reason in _PINNED_LATER
+    is_needed = decision.steered_to or earlier_calls.reserves_unpinned(
+        call.controller, decision.reason
+    )
     return bool(is_needed) and not view.reservations.is_full()

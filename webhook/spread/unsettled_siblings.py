@@ -10,6 +10,7 @@ from math import ceil
 
 import numpy as np
 
+from webhook.api.annotations import Pairs
 from webhook.api.settings import Settings
 from webhook.cluster.columns import Counts, rows_in
 from webhook.cluster.controllers import kind_of
@@ -17,8 +18,9 @@ from webhook.cluster.pod_record import PodRecord
 from webhook.cluster.tally import DomainMap, PodGroup, Tally
 from webhook.cluster.view import ClusterView
 from webhook.scheduling import evaluate, skew
-from webhook.spread.decisions import Decision, Pin
+from webhook.spread.decisions import Decision, Pin, Reason
 from webhook.spread.domain_stats import DomainStats, reserved_in
+from webhook.spread.risks import takes_a_preference
 
 # A pod that the scheduler has not even tried after this long is not about to be placed.
 _NEW_FOR = 60.0
@@ -28,6 +30,17 @@ def is_checked(decision: Decision) -> bool:
     """Whether the scheduler checks a constraint on a pinned key, and so could refuse the pin."""
     pinned = dict(decision.labels)
     return isinstance(decision, Pin) and any(check.key in pinned for check in decision.checks)
+
+
+def preference_for(pod: PodRecord, decision: Decision, doubt: Reason) -> Pairs:
+    """What a pod that cannot be rescued gets in place of a pin that its siblings put in doubt.
+
+    With no preference, the pod could overtake a pinned sibling and take the last place that maxSkew
+    leaves in that sibling's domain. The sibling would then wait for good.
+    """
+    is_about_siblings = doubt in (Reason.UNSETTLED, Reason.UNCONFIRMED)
+    is_wanted = is_about_siblings and is_checked(decision) and takes_a_preference(pod)
+    return decision.labels if is_wanted else ()
 
 
 def has_unknown_arrivals(view: ClusterView, stats: DomainStats, settings: Settings) -> bool:
