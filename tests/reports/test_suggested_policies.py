@@ -36,7 +36,7 @@ def test_each_suggested_policy_applies_and_mends_its_finding(cluster, ballast, r
 
     capacity = ("capacity", f"--kubeconfig={cluster.kubeconfig}")
     with Dashboard(cluster.sandbox) as dashboard:
-        shown = dashboard.view()["findings"]
+        shown = dashboard.view()["whole"]["findings"]
     assert [(each["kind"], each["count"]) for each in shown] == [
         ("SkewedWorkloads", 1),
         ("UnusableGpus", 1),
