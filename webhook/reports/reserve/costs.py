@@ -19,8 +19,8 @@ from webhook.reports.reserve.sizing import Reserve
 from webhook.reports.whatif.displacement import WorkloadKey, workload_of
 
 _REGION = "topology.kubernetes.io/region"
-# Each saving sizes the whole reserve again, so a large cluster gets fewer of them.
-_SAVINGS, _PODS_PLAYED = 5, 50_000
+# Each saving sizes the whole reserve again, so a reserve that was slow to size gets fewer of them.
+_SAVINGS, _PODS_SIMULATED = 5, 30_000
 
 
 class Prices:
@@ -65,7 +65,8 @@ def savings(
     To leave a workload unprotected is not enough: its replacements would still take the room.
     """
     needed = sum((each.cpu for each in reserve.losses), Counter[WorkloadKey]())
-    tries = min(_SAVINGS, max(1, _PODS_PLAYED // max(len(view.pods), 1)))
+    effort = max(len(view.pods) * reserve.losses_simulated, 1)
+    tries = min(_SAVINGS, max(1, _PODS_SIMULATED // effort))
     before, cost = Counter(total(reserve.kept.values())), prices.of_room(reserve)
     for key, _ in needed.most_common(tries):
         smaller = size(_giving_way(view, key))

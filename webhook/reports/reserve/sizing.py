@@ -48,6 +48,7 @@ class Reserve:
     kept: dict[str, Amounts]  # By node, new ones included.
     added: dict[str, str]  # The node that each new one is like.
     protected: int  # The number of protected workloads.
+    losses_simulated: int  # How many simulations it took to find this reserve.
 
     def domain_of(self, name: str) -> str:
         node = self.view.nodes.get(self.added.get(name, name))
@@ -105,6 +106,7 @@ class _Sizing:
             kept=packing.kept(),
             added=packing.added,
             protected=len(self._trials.protected),
+            losses_simulated=self._trials.losses_simulated,
         )
 
     def _packed(self, order: Counter[str] | None = None) -> Packing:

@@ -30,6 +30,7 @@ class Trials:
             self.view.remove_pod(pod.namespace, pod.name)
         self._plays = len(self.view.pods) <= _PLAYED_UP_TO
         self._census = Headcounts(self.view)
+        self.losses_simulated = 0
         self.protected = dict(self._protected(selects))  # With one pod of each.
 
     @contextmanager
@@ -37,6 +38,7 @@ class Trials:
         self, view: ClusterView, loss: Disruption, *, explains: bool = False
     ) -> Iterator[Outcome]:
         """Simulate a loss. `view` is a fork of `self.view` with other nodes, or other room."""
+        self.losses_simulated += 1
         [loss] = losses(view.nodes, loss.name, loss.is_deleted)  # With the domain's new nodes.
         ballast, displacement = self._ballast, Displacement(view, loss)
         is_lost_too = ballast.nodes and ballast.nodes <= set(loss.nodes)
