@@ -24,7 +24,7 @@ PAINTED = """async ([selector, text]) => {
   const frame = () => new Promise(requestAnimationFrame);
   let showedProgress = false;
   while (!document.querySelector(selector)?.textContent.includes(text)) {
-    showedProgress ||= Boolean(document.querySelector("progress")?.checkVisibility());
+    showedProgress ||= [...document.querySelectorAll("progress")].some((e) => e.checkVisibility());
     const alarm = document.querySelector("#alert p");
     if (alarm) throw new Error(`The server was busy, and the page said: ${alarm.textContent}`);
     await frame();

@@ -171,6 +171,9 @@ def test_a_hung_server_is_reported_before_any_request_has_timed_out(dashboard, p
     try:
         page.clock.run_for(5000)
         expect(status).to_contain_text("Not answering", timeout=1)
+        page.get_by_label("Filter by name").fill("no-zone")
+        expect(page.get_by_role("progressbar")).to_be_visible()
     finally:
         dashboard.process.send_signal(signal.SIGCONT)
     expect(status).to_contain_text("Snapshot")
+    expect(page.get_by_role("progressbar")).to_have_count(0)

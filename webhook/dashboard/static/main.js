@@ -72,13 +72,16 @@ function sectionsWithMatches() {
   return [...document.querySelectorAll("main section")].map(({ id }) => id).filter((id) => lists[id]?.matching > 0);
 }
 
+const queryOf = ({ groupBy, search, sortWorkloads, sortNotebooks }) => `${new URLSearchParams({ groupBy, search, sortWorkloads, sortNotebooks })}`;
+
 async function poll() {
   const [thisPoll, sentAt] = [++latestPoll, Date.now()];
-  const { groupBy, search, sortWorkloads, sortNotebooks } = ui;
+  const query = queryOf(ui);
   const watchdog = setInterval(() => heardAt <= sentAt && reportHang(), HUNG_AFTER_MS);
-  const reply = await get("overview", { groupBy, search, sortWorkloads, sortNotebooks }).catch((error) => ({ error }));
+  const reply = await get("overview", query).catch((error) => ({ error }));
   clearInterval(watchdog);
   if (thisPoll !== latestPoll) return; // The reader has since asked for something else.
+  $("busy").hidden = query === queryOf(ui);
   if (reply.error) {
     outage = { since: heardAt, cause: reply.error.message };
   } else {
@@ -109,6 +112,7 @@ async function explain({ dataset: { key, namespace, name } }) {
 function choose(name, value) {
   ui[name] = value;
   isTyping = false;
+  $("busy").hidden = false;
   releasePlace();
   writeAddress(ui, true);
   pollIn(0);
