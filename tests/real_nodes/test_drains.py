@@ -2,13 +2,16 @@
 
 import pytest
 
-from tests.real_nodes.test_moves import CalledService
+from tests.real_nodes.test_moves import SERVE, SERVER, CalledService
 from tests.support.waiting import eventually
 from webhook.kube.evictions import answers_eviction_probe
 
+# A terminating pod serves through its preStop delay, so a gap shows only if a start takes longer.
+SLOW_SERVER = SERVER | {"command": ["/busybox", "sh", "-c", f"/busybox sleep 6; {SERVE}"]}
+
 
 def answers_through_a_drain(cluster):
-    service = CalledService(cluster, is_guarded=False)
+    service = CalledService(cluster, SLOW_SERVER, is_guarded=False)
     (node,) = service.web.pods_by_node()
     try:
         drain = ("drain", node, "--pod-selector=app=web", "--delete-emptydir-data")
