@@ -1018,9 +1018,8 @@ spec:
           spec:
             properties:
               allowOverride:
-                default: true
                 description: If false, no NamespacedSpreadPolicy on this key applies
-                  to the selected pods.
+                  to the selected pods. It is true if left out.
                 type: boolean
               domains:
                 description: The domains to use. The default is every value that a

@@ -116,9 +116,8 @@ spec:
                   enum: [Enforce, Audit]
                   default: Enforce
                 allowOverride:
-                  description: If false, no NamespacedSpreadPolicy on this key applies to the selected pods.
+                  description: If false, no NamespacedSpreadPolicy on this key applies to the selected pods. It is true if left out.
                   type: boolean
-                  default: true
                 rebalance:
                   description: How running pods are moved back into balance.
                   type: object
