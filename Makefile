@@ -7,10 +7,9 @@ INSTALLED := .venv/.installed
 demo: $(INSTALLED)
 	$(BIN)/ballast demo
 
-# Half of the time goes to waiting on control planes, so two test processes pay on any machine.
-# With more on two cores, a replica is too slow to answer the API server in time.
+# Most of the time goes to waiting on control planes, so four test processes pay even on two cores.
 test: $(INSTALLED)
-	$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -q -n 4 --dist loadfile --no-loadscope-reorder
 
 test-unit: $(INSTALLED)
 	$(BIN)/pytest -q -n 2 -m 'not slow and not browser and not packaging'
