@@ -121,6 +121,7 @@ function choose(name, value) {
 /** Back undoes a whole run of keystrokes at once. */
 function filter(text) {
   ui.search = text;
+  $("busy").hidden = false;
   writeAddress(ui, !isTyping);
   isTyping = true;
   releasePlace();
