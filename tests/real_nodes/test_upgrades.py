@@ -1,18 +1,23 @@
 """Ballast replaced while it works."""
 
+import json
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
+import yaml
 
 from tests.real_nodes.harness import images, tools
 from tests.real_nodes.harness.stranger import CLOSED, Stranger
 from tests.support.cluster import by_zone
+from tests.support.helm import CHART
 from tests.support.waiting import eventually
 from tests.support.workload import Workload
 from webhook.api.annotations import PIN, REASON
+from webhook.kube import resources
+from webhook.kube.errors import ApiError
 
 # The kubelet waits for this volume and starts nothing, so that hundreds of pods cost little.
 NEVER_STARTS = {
@@ -73,10 +78,24 @@ def losing_no_pin(cluster, ballast):
     print(f"{sum(workload.replicas for workload in workloads)} pods were created")
 
 
+def upgrade_crds(client):
+    """The API server ends the watches of a CRD that changes, and the last release pins no pod until
+    it has listed those objects again. No later release can help that, so it is done beforehand.
+    """
+    for resource in (resources.SPREAD_POLICIES, resources.CAPACITY_POLICIES):
+        crd = yaml.safe_load((CHART / "files/crds" / f"{resource.plural}.yaml").read_text())
+        version = json.loads(client.request("GET", resource.path()))["metadata"]["resourceVersion"]
+        client.patch(resources.DEFINITIONS, crd["metadata"]["name"], {"spec": crd["spec"]})
+        query = {"watch": "true", "resourceVersion": version, "timeoutSeconds": 10}
+        with suppress(ApiError):
+            list(client.lines(resource.path(), query, 20))  # It returns once the watch has ended.
+
+
 def test_an_upgrade_from_the_last_release_closes_the_routes_and_loses_no_pin(cluster, release):
     repository, _, tag = images.LAST_RELEASE.partition(":")
     chart = tools.last_release() / "manifests/chart"
     release.install(f"--set=image.repository={repository},image.tag={tag}", chart=chart)
+    upgrade_crds(cluster.client)
     stranger = Stranger(cluster, release)
     assert set(stranger.statuses().values()) == {200}
 
