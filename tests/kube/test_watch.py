@@ -1,6 +1,7 @@
 """List and watch against a real API server."""
 
 import threading
+import time
 
 import pytest
 
@@ -9,7 +10,7 @@ from webhook.api.errors import InvalidInput
 from webhook.api.objects import Object
 from webhook.kube import client as kube
 from webhook.kube.errors import refusal
-from webhook.kube.resources import SPREAD_POLICIES, Resource
+from webhook.kube.resources import CLUSTER_INFOS, DEFINITIONS, SPREAD_POLICIES, Resource
 from webhook.kube.watch import Watch
 from webhook.runtime.supervisor import Supervisor
 
@@ -141,3 +142,22 @@ def test_a_missing_right_is_named_with_its_fix(cluster):
     nobody = kube.connect(cluster.sandbox.kubeconfig_for(cluster.namespace, "default"))
     with pytest.raises(kube.Forbidden, match=r'serviceaccount.* cannot list .*"configmaps".* Role'):
         nobody.list(CONFIG_MAPS)
+
+
+def test_policies_stay_usable_while_their_crd_is_upgraded(cluster, supervisor):
+    client, sink, was_fresh = cluster.client, Names(), []
+    name = "clusterinfos.kubeballast.io"
+    crd = client.get(DEFINITIONS, name)
+    watch = Watch(client, CLUSTER_INFOS, Object, sink)
+    sink.begin_list = lambda: was_fresh.append(watch.fresh)
+    supervisor.spawn("watch", watch.run)
+    began = eventually(lambda: watch.fresh and time.monotonic())
+    eventually(lambda: time.monotonic() > began + 2)  # A newer list is trusted in any case.
+    lists = len(was_fresh)
+    try:
+        client.patch(DEFINITIONS, name, {"spec": {"names": {"shortNames": ["upgraded"]}}})
+        eventually(lambda: len(was_fresh) > lists)
+    finally:
+        names = {"shortNames": crd["spec"]["names"].get("shortNames")}
+        client.patch(DEFINITIONS, name, {"spec": {"names": names}})
+    assert was_fresh[lists]

@@ -251,7 +251,11 @@ class Watch(Generic[T]):
             self._progress.set(int(self._version))
 
     def _failed(self, error: ApiError) -> None:
-        self.fresh_until = self._list_is_new_until if isinstance(error, Throttled | Gone) else 0.0
+        usable_until = self._list_is_new_until if isinstance(error, Throttled | Gone) else 0.0
+        if isinstance(error, Gone) and self.resource.api_version.startswith(BALLAST_GROUP):
+            # An upgrade that changes a CRD expires its watches, and the new list takes a moment.
+            usable_until = max(usable_until, min(self.fresh_until, time.monotonic() + _NEW_LIST))
+        self.fresh_until = usable_until
         self.forbidden = isinstance(error, Forbidden)
         ERRORS.labels(self.resource.plural).inc()
         if isinstance(error, Gone | NotFound) or "Too large resource version" in str(error):
