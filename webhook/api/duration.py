@@ -24,3 +24,8 @@ def format_duration(seconds: float) -> str:
         if count:
             parts.append(f"{count}{unit}")
     return "".join(parts) or "0s"
+
+
+def format_in_minutes(seconds: int) -> str:
+    """A duration rounded down to whole minutes, unless it is shorter than one minute."""
+    return format_duration(seconds // 60 * 60 or seconds)

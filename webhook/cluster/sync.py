@@ -99,6 +99,13 @@ def watches(
     return every
 
 
+def read_version(client: Client, live: LiveView) -> None:
+    """Tell the view the API server's version, on which some of the scheduler's rules depend."""
+    minor = minor_version_of(client.server_version())
+    with live as view:
+        view.minor_version = minor
+
+
 class ClusterSync:
     """Keeps a view equal to the API server's state, and tells the view which kinds are stale."""
 
@@ -111,7 +118,7 @@ class ClusterSync:
         for kind, watch in self.watches.items():
             supervisor.spawn(f"watch-{kind}", watch.run)
         supervisor.every("expiry", EXPIRY_PERIOD, self._expire)
-        supervisor.every("version", _VERSION_PERIOD, self._read_version)
+        supervisor.every("version", _VERSION_PERIOD, lambda: read_version(self._client, self.live))
         supervisor.every("old history", 5.0, self._forget_old_history)
         supervisor.every("tallies", _TALLY_LIFETIME, self._drop_idle_tallies)
 
@@ -141,11 +148,6 @@ class ClusterSync:
     def _expire(self) -> None:
         with self.live as view:
             view.expire()
-
-    def _read_version(self) -> None:
-        minor = minor_version_of(self._client.server_version())
-        with self.live as view:
-            view.minor_version = minor
 
     def _forget_old_history(self) -> None:
         with self.live as view:

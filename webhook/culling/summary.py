@@ -2,7 +2,7 @@
 
 import msgspec
 
-from webhook.api.duration import format_duration
+from webhook.api.duration import format_duration, format_in_minutes
 from webhook.culling.changes import MAX_WRITE_INTERVAL
 from webhook.culling.limits import limits_for
 from webhook.culling.notebook import Key, Notebook
@@ -67,7 +67,7 @@ def summarize(notebook: Notebook, now: float) -> Summary:
     overdue = None
     if stop_at is not None and stop_at < now:
         overdue = int(now - stop_at)
-        ago = format_duration(overdue // 60 * 60 or overdue)
+        ago = format_in_minutes(overdue)
         note = f"Its stop time passed {ago} ago, and nothing has checked it since"
         state, stop_at, idle = UNCHECKED, None, None if state == State.ACTIVE else idle
     limit = limits_for(notebook, _NO_LIMIT_SET).idle

@@ -9,13 +9,12 @@ from threading import Event
 from typing import Any
 
 from webhook.api.reserve_policy import ReservePolicyObject
-from webhook.api.versions import minor_version_of
 from webhook.apiserver import Surroundings
 from webhook.apiserver.replacements import inadmissible
 from webhook.cluster.inadmissible import Inadmissible
 from webhook.cluster.kinds import Kind
 from webhook.cluster.live import LiveView
-from webhook.cluster.sync import watches
+from webhook.cluster.sync import read_version, watches
 from webhook.cluster.view import ClusterView
 from webhook.culling.roster import Roster
 from webhook.culling.summary import Summary
@@ -71,7 +70,7 @@ class ClusterSource:
         """Raises ApiError if nodes or pods cannot be listed, as there is then nothing to show."""
         for resource in _ESSENTIAL:
             self._try_list(resource)
-        self._read_version()
+        read_version(self._client, self.live)
         for watch in self._watches:
             supervisor.spawn(f"watch-{watch.resource.plural}", partial(self._follow, watch))
         supervisor.every("freshness", 1.0, self._note_freshness)
@@ -138,12 +137,6 @@ class ClusterSource:
         view.skipped.include(self._reserve_watch.unreadable)
         return list(self._reserves.rows.copy().values())
 
-    def _read_version(self) -> None:
-        """Some of the scheduler's rules depend on the version of Kubernetes."""
-        minor = minor_version_of(self._client.server_version())
-        with self.live as view:
-            view.minor_version = minor
-
     def _followed(self) -> list[Watch[Any]]:
         missing = {*self.unseen, *self.failing}
         return [each for each in self._watches if each.resource.plural not in missing]
@@ -193,7 +186,7 @@ class SavedSource(ClusterSource):
     _client: SavedCluster
 
     def start(self, supervisor: Supervisor) -> None:
-        self._read_version()
+        read_version(self._client, self.live)
         for watch in self._watches:
             if not _is_allowed(watch.load):
                 self._refused.add(watch.resource)

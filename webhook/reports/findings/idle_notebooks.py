@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from webhook.api.duration import format_duration
+from webhook.api.duration import format_in_minutes
 from webhook.cluster.view import ClusterView
 from webhook.culling.reasons import State
 from webhook.culling.roster import Roster
@@ -77,13 +77,11 @@ def _progress_of_culler(idle: list[Summary]) -> str:
 
 
 def _case(notebook: Summary) -> Case:
-    fact = f"idle for {_in_minutes(notebook.idle_seconds or 0)}, {counted(notebook.gpus, 'GPU')}"
+    fact = (
+        f"idle for {format_in_minutes(notebook.idle_seconds or 0)}, {counted(notebook.gpus, 'GPU')}"
+    )
     if notebook.seconds_left is not None:
-        fact += f"; stops in {_in_minutes(notebook.seconds_left)}"
+        fact += f"; stops in {format_in_minutes(notebook.seconds_left)}"
     elif notebook.overdue_seconds is not None:
-        fact += f"; was due to stop {_in_minutes(notebook.overdue_seconds)} ago"
+        fact += f"; was due to stop {format_in_minutes(notebook.overdue_seconds)} ago"
     return Case(notebook.kind, notebook.full_name, fact)
-
-
-def _in_minutes(seconds: int) -> str:
-    return format_duration(seconds // 60 * 60 or seconds)
