@@ -185,7 +185,6 @@ def with_a_new_volume(world):
     ("pod", "prepare"),
     [
         (replica(kind="StatefulSet", spread=by_zone()), None),
-        (replica(kind="Job", spread=by_zone()), None),
         (replica(spread=by_zone(), annotations={REBALANCE: "false"}), None),
         (replica(spread=by_zone(), annotations={"karpenter.sh/do-not-disrupt": "true"}), None),
         (replica(spread=by_zone(), volumes=[{"name": "x", "hostPath": {"path": "/x"}}]), None),
@@ -246,6 +245,7 @@ def test_a_pod_that_falls_back_past_its_own_constraint_is_to_be_moved_back(
 @pytest.mark.parametrize("kind", ["ReplicaSet", "StatefulSet", "Job"])
 def test_under_fallback_after_a_pin_is_checked_until_it_has_to_pass_a_domain(world, kind):
     world.add_policy(fallbackAfter="1m")
+    world.add_job(2)
     pod = replica(kind=kind, spread=by_zone())
     assert policies_of(world.admit(pod)) == ["Ignore"]
     world.add_node("c-0", "c", taints=LOST)

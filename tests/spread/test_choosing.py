@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from tests.support.builders import World, bare, pin_of, reason_of, replica
+from tests.support.builders import World, bare, pin_of, preference_of, reason_of, replica
 from tests.support.cluster import by_hostname, by_zone
 from webhook.api.selectors import ZONE
 from webhook.api.settings import Mode, Settings
@@ -191,7 +191,8 @@ def test_a_full_zone_is_demanded_by_a_hard_constraint_but_not_by_a_soft_one(worl
 
 def test_a_pod_that_cannot_be_rescued_is_pinned_only_where_there_is_room(world):
     world.fill("c-0", "c-1")
-    assert world.burst(replica(kind="Job", spread=by_zone()), 4) == {"a": 1, "b": 1, None: 2}
+    pins = Counter(pin_of(world.admit(bare(spread=by_zone()))) for _ in range(4))
+    assert pins == {"a": 1, "b": 1, None: 2}
 
 
 def test_reservations_use_up_room_and_with_none_left_nothing_is_pinned():
@@ -277,11 +278,13 @@ def test_a_soft_constraint_is_not_pinned_where_the_pod_might_have_to_preempt(fie
     assert reason_of(world.admit(replica(spread=by_zone(hard=False), cpu=8, **fields))) == reason
 
 
-@pytest.mark.parametrize("hard", [True, False])
-def test_a_low_priority_daemon_set_stops_no_pin_while_there_is_room(world, hard):
+@pytest.mark.parametrize(("hard", "domain_of"), [(True, pin_of), (False, preference_of)])
+def test_pods_are_still_steered_beside_a_low_priority_daemon_set(world, hard, domain_of):
+    world.set_replicas(9)
     for _, node in world.view.nodes:
         world.see(replica("logs", kind="DaemonSet", priority=-10), node.name)
-    assert world.burst(replica(spread=by_zone(hard=hard)), 9) == {"a": 3, "b": 3, "c": 3}
+    admitted = [world.admit(replica(spread=by_zone(hard=hard))) for _ in range(9)]
+    assert Counter(map(domain_of, admitted)) == {"a": 3, "b": 3, "c": 3}
 
 
 def test_a_hard_pin_does_not_risk_preempting_while_another_zone_is_allowed():

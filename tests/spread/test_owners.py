@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from tests.spread.claims import claim
-from tests.support.builders import World, pin_of, reason_of, replica
+from tests.support.builders import World, bare, pin_of, reason_of, replica
 from tests.support.cluster import by_zone
 from webhook.api.annotations import ALLOW_PIN, AUDIT
 from webhook.api.selectors import ZONE
@@ -38,6 +38,7 @@ def test_a_pod_outside_its_own_constraints_selector_gets_no_pin(world):
 
 @pytest.mark.parametrize("kind", ["ReplicaSet", "StatefulSet", "Job", "FoundationDBCluster"])
 def test_an_operators_pods_are_pinned_only_if_it_opts_in(world, kind):
+    world.add_job(2)
     is_pinned = bool(pin_of(world.admit(replica(kind=kind, spread=by_zone()), dry_run=True)))
     assert is_pinned == (kind != "FoundationDBCluster")
     assert pin_of(world.admit(replica(kind=kind, spread=by_zone(), labels={ALLOW_PIN: "true"})))
@@ -118,8 +119,7 @@ def test_audit_counts_its_own_would_be_pins_wherever_the_pods_land():
 
 def test_pods_that_are_refused_for_ever_crowd_no_one_out():
     world = World(a=1, b=1, c=1)
-    doomed = replica("doomed", kind="Job", spread=by_zone(), cpu=16)
-    assert pin_of(world.admit(doomed))
+    assert pin_of(world.admit(bare("doomed", spread=by_zone(), cpu=16)))
     world.now += 0.6
     assert world.burst(replica(spread=by_zone(hard=False)), 18) == {"a": 6, "b": 6, "c": 6}
 

@@ -31,12 +31,11 @@ def test_a_soft_burst_beside_batch_work_is_spread_by_preferences_alone(world):
     assert steering(world, SOFT, 6) == ({None: 6}, {"a": 2, "b": 2, "c": 2})
 
 
-@pytest.mark.parametrize(("victim", "pinned"), [("0", True), ("10m", True), ("4", False)])
-def test_victims_count_by_what_they_would_free(victim, pinned):
-    world = World(a=2, b=2)
-    for node in ("a-0", "b-0"):
-        world.see(bare("batch", cpu=victim, memory="0", priority=-10), node)
-    assert bool(pin_of(world.admit(replica(spread=by_zone(hard=False))))) == pinned
+@pytest.mark.parametrize("victim", ["0", "10m", "4"])
+def test_a_soft_rule_pins_no_pod_to_a_zone_that_has_a_victim_however_small(victim):
+    world = World(a=20, b=20)
+    world.see(bare("batch", cpu=victim, memory="0", priority=-10), "a-0")
+    assert steering(world, SOFT, 4) == ({None: 2, "b": 2}, {"a": 2, None: 2})
 
 
 @pytest.mark.parametrize(("replicas", "pinned"), [(2, 0), (3, 3), (6, 6), (7, 6), (8, 6)])
@@ -136,7 +135,7 @@ def test_a_bare_pod_or_one_with_preferences_of_its_own_gets_none(world, pod):
 
 def test_a_job_with_a_hostname_constraint_too_only_prefers_its_zone():
     world = World(a=1, b=1)
-    world.set_replicas(2, "web", kind=Kind.JOBS)
+    world.add_job(2)
     job = replica(kind="Job", spread=[by_zone(), by_hostname()])
     assert steering(world, job, 2) == ({None: 2}, {"a": 1, "b": 1})
 

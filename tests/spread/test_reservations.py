@@ -141,6 +141,7 @@ def test_a_quota_that_will_refuse_some_replicas_is_foreseen(world, spec, hard, u
 
 
 def test_a_jobs_pods_are_left_to_the_scheduler_until_it_has_placed_the_unpinned_ones(world):
+    world.add_job(4)
     world.see(JOB, name="first")
     second = world.admit(JOB)
     world.see(JOB, "a-0", name="first")
@@ -153,6 +154,7 @@ def test_a_jobs_pods_are_left_to_the_scheduler_until_it_has_placed_the_unpinned_
 
 @pytest.mark.parametrize(("cpu", "reason"), [(1, "UnpinnedPodsInFlight"), (17, "LeastLoaded")])
 def test_a_pending_pod_with_no_pin_is_in_flight_again_once_it_has_a_node(world, cpu, reason):
+    world.add_job(2)
     world.see(replica(kind="Job", spread=by_zone(), cpu=cpu), unschedulable=True)
     assert reason_of(world.admit(JOB)) == reason
 

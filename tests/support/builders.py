@@ -114,6 +114,9 @@ class World:
         record = ControllerRecord(name, replicas, refused, **fields)
         self.view.set_controller(kind, "default", name, record)
 
+    def add_job(self, parallelism, name="web", **fields):
+        self.set_replicas(parallelism, name, kind=Kind.JOBS, **fields)
+
     def put(self, kind, manifest):
         """Show any object on its watch."""
         feed = feeds_of(self.view)[kind]

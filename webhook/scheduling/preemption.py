@@ -12,16 +12,6 @@ def outranks_any(nodes: NodeTable, pod: PodRecord) -> bool:
     return placement.preempts and bool(running) and min(running)[0] < placement.priority
 
 
-def held_by_victims(nodes: NodeTable, pod: PodRecord, among: Mask) -> float:
-    """What pods of lower priority request on some nodes, as a number of pods like this one."""
-    requests, own = pod.demand.requests, pod.placement.priority
-    held = dict.fromkeys(requests, 0.0)
-    for (priority, resource), column in nodes.by_priority.items():
-        if priority < own and resource != "pods" and requests.get(resource):
-            held[resource] += column.sum(where=among, dtype=float) / requests[resource]
-    return max(held.values(), default=0.0)
-
-
 def could_preempt(nodes: NodeTable, pod: PodRecord) -> Mask:
     """The nodes that have pods of lower priority, and room for this one without them."""
     if not outranks_any(nodes, pod):

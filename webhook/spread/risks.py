@@ -4,6 +4,7 @@ A domain can fill between a pod's admission and its binding. A pinned pod then p
 waits, while stock would run it elsewhere. A preferred node affinity can cause neither.
 """
 
+from webhook.cluster.columns import Mask
 from webhook.cluster.pod_record import PodRecord
 from webhook.scheduling import Evaluation, preemption
 from webhook.spread.checking import PinChecks
@@ -13,8 +14,6 @@ from webhook.spread.safeguards import Safeguards
 
 # A cell with room for fewer pods than this counts as nearly full.
 _SAFE_ROOM = 2
-# A cell is not about to fill while its room is this many times what preemption would free.
-_AMPLE = 32
 
 
 def risk_of_pin(
@@ -26,6 +25,7 @@ def risk_of_pin(
 ) -> Reason | None:
     """Why a pod should get no pin to a cell that has room for it now."""
     rule_set = stats.rule_set
+    is_asked_for = rule_set.is_policys_own and not rule_set.is_soft
     if not safeguards.can_rescue:
         # The pod's other constraints could refuse every node of the cell, and no rescue would
         # follow.
@@ -33,7 +33,9 @@ def risk_of_pin(
         woken = stats.layout.room.taken_by_refused(evaluation, cell)
         if has_other_limits or stats.room[cell] <= _taken_by_others(evaluation, stats) + woken:
             return Reason.NOT_RESCUABLE
-    is_asked_for = rule_set.is_policys_own and not rule_set.is_soft
+        is_checked = any(check.key in stats.layout.keys for check in checking.checks)
+        if is_checked and _later_pods_may_get_no_pin(evaluation, stats):
+            return Reason.NOT_RESCUABLE
     if not (is_asked_for or checking.bends) and needs_a_minimum_to_rise(evaluation, stats, cell):
         return Reason.ORDER_MATTERS
     if rule_set.is_soft and stats.free[cell] <= _taken_by_others(evaluation, stats):
@@ -44,7 +46,7 @@ def risk_of_pin(
         return Reason.WOULD_PREEMPT
     if not rule_set.is_soft and _has_no_other_choice(evaluation, stats, cell, checking.bends):
         return None
-    return Reason.WOULD_PREEMPT if _might_preempt(evaluation, stats, cell) else None
+    return Reason.WOULD_PREEMPT if _cells_with_victims(evaluation, stats)[cell] else None
 
 
 def takes_a_preference(pod: PodRecord) -> bool:
@@ -68,13 +70,30 @@ def _counts_a_victim(evaluation: Evaluation) -> bool:
     return any(each is not None and each < pod.placement.priority for each in lowest)
 
 
-def _might_preempt(evaluation: Evaluation, stats: DomainStats, cell: int) -> bool:
-    nodes, pod, here = evaluation.view.nodes, evaluation.pod, stats.layout.of_row == cell
-    spare = stats.free[cell] - _taken_by_others(evaluation, stats)
-    if spare < _SAFE_ROOM:  # Even a victim that requests nothing takes one of its node's pod slots.
-        return bool((preemption.could_preempt(nodes, pod) & here).any())
-    held = preemption.held_by_victims(nodes, pod, here)
-    return held > 0 and spare < _AMPLE * max(held, 1)
+def _cells_with_victims(evaluation: Evaluation, stats: DomainStats) -> Mask:
+    """However much room a cell has, pods of higher priority can take it all at any moment."""
+    return stats.layout.any_node(preemption.could_preempt(evaluation.view.nodes, evaluation.pod))
+
+
+def _later_pods_may_get_no_pin(evaluation: Evaluation, stats: DomainStats) -> bool:
+    """Whether the pod's controller is about to create pods that are not sure to be pinned too.
+
+    The scheduler may try those pods first, and give them the places that maxSkew leaves in the
+    pinned pod's domain.
+    """
+    view, pod = evaluation.view, evaluation.pod
+    if (controller := view.controllers.get(pod.namespace, pod.identity.owner)) is None:
+        return False
+    if controller.has_ending_pods:
+        return True
+    if (to_come := view.yet_to_create(pod, controller)) <= 1 or stats.rule_set.is_policys_own:
+        return False
+    waits_for_a_domain = any(
+        minimum.is_zero or not axis.live[minimum.domains].all()
+        for axis, minimum in zip(stats.layout.axes, stats.minimums, strict=True)
+    )
+    may_fill = min(stats.room) - _taken_by_others(evaluation, stats) < to_come
+    return waits_for_a_domain or may_fill or bool(_cells_with_victims(evaluation, stats).any())
 
 
 def _taken_by_others(evaluation: Evaluation, stats: DomainStats) -> int:

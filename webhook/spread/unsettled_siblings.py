@@ -137,11 +137,10 @@ def _may_have_ended(
     such sign, and a bare pod is expected to go only in a drain.
     """
     owner, tally = pod.identity.owner, view.pods.tally(group)
-    controller, rows = view.controllers.get(pod.namespace, owner), rows_in(tally.on_row)
+    rows = rows_in(tally.on_row)
     counted = () if group.owner else view.pods.identities(pod.namespace, group.selector)
     other_owners = {each.owner for each in counted} - {owner}
-    counts_another_job = any(each and each.kind == "Job" for each in other_owners)
-    if counts_another_job or (controller and controller.has_ending_pods):
+    if any(each and each.kind == "Job" for each in other_owners):
         return tally.bound(domains)
     gone = np.zeros(len(domains.names) + 1, np.int64)
     if owner is None:
