@@ -11,7 +11,8 @@ hard       For each hard constraint on each key, the skew beyond maxSkew. The st
            gains pods beyond what the constraint admits, leaving out domains that are lost or full.
            A cordoned domain is neither, and a pod may return to its volume. What was exceeded
            to pass such a domain is within maxSkew again once every domain can take a pod, if
-           stock's is.
+           stock's is. During an outage, the pods that run only in Ballast's twin are held to those
+           standards, but are left out when the twins' skews are compared.
 pending    The replicas that do not run, of each workload and of all. The standard: no pod is
            Pending while a node meets everything that its template asks. Where Ballast's volumes
            are within maxSkew, it is luck if fewer of stock's are in the zone that is down.
@@ -190,8 +191,12 @@ def _hard(before, now, workload, rule, was_bent):
     if _overfills(before, now.ballast, workload, rule):
         return Measure(ballast, stock, OVERFILLED)
     is_whole = not now.ballast.lost_or_full(workload, rule, cordons_too=True)
-    is_left_bent = was_bent and is_whole and ballast and not stock
-    return Measure(ballast, stock, LEFT_BENT if is_left_bent else "")
+    if was_bent and is_whole and ballast and not stock:
+        return Measure(ballast, stock, LEFT_BENT)
+    is_outage = any(node.health == LOST for node in now.ballast.nodes)
+    if is_outage and _excess_of_as_many(now, workload, rule) <= stock:
+        stock = max(stock, ballast)
+    return Measure(ballast, stock)
 
 
 def _overfills(before, after, workload, rule, excuses=True):

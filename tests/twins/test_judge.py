@@ -171,6 +171,14 @@ REPEATED = {
         ),
         Kind.HARD,
     ),
+    "skewed in an outage, by more than the pod that stock leaves Pending": (
+        play(
+            [HARD],
+            outage(C_LOST, "a a a a b b b b", "a b - - - - - -"),
+            outage(C_LOST, "a a a a b", "a a b b -"),
+        ),
+        Kind.HARD,
+    ),
     "a ratio that is missed, if by less than stock": (
         play([RATIO], (twin("a b c1 a1"), twin("a b1 c1 a1"))),
         Kind.SKEW,
@@ -207,6 +215,9 @@ SOUND = {
     ),
     "off the ratio only by pods that stock leaves Pending": play(
         [HARD, RATIO], (twin("a a a1 b1 b1 b1", **C_LOST), twin("a b1 - - - -", **C_LOST))
+    ),
+    "skewed in an outage, only by the pod that stock leaves Pending": play(
+        [HARD], outage(C_LOST), outage(C_LOST, "a a a b", "a a b -")
     ),
     "better than stock": play([SOFT], SIX_IN_A[::-1]),
     "within a larger maxSkew": play([Rule(ZONE, True, 2)], (twin("a a b"), twin("a b c"))),
