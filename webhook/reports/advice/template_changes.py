@@ -23,6 +23,7 @@ from webhook.scheduling import node_selection, skew, taints
 
 # A pod that is let onto another system or architecture gets a node, and then does not run.
 _PLATFORM = ("kubernetes.io/os", "kubernetes.io/arch")
+RESTART = "restart its rollout, so that its pods spread again"
 
 
 class TemplateChange(NamedTuple):
@@ -95,7 +96,7 @@ def spread_over(pods: Sequence[PodRecord], key: str) -> TemplateChange:
     if [each._replace(selector=added.selector, states_honor=False) for each in known] == [added]:
         counted = known[0].selector_for(first)
         if counted and counted.matches(first):
-            action = "restart its rollout, so that its pods spread again"
+            action = RESTART
 
     def edit(old: Placement) -> Placement:
         return replace(old, constraints=(*(c for c in old.constraints if c.key != key), added))

@@ -156,12 +156,16 @@ def _merged(cases: Collection[Problem]) -> Problem:
     )
     remedy = worst.remedy
     # New nodes, for example, help only with one zone's loss.
-    if len({each.remedy for each in cases}) > 1:
+    if has_several_remedies := len({each.remedy for each in cases}) > 1:
         each_own = ((e.disruption.name, e.remedy) for e in cases if e.disruption and e.remedy)
         remedy = "; ".join(f"for {name.rpartition('=')[2]}, {text}" for name, text in each_own)
     message = f"{event}, {worst.message}{also}"
     return worst._replace(
-        message=message, remedy=remedy, severity=severity, other_disruptions=tuple(others)
+        message=message,
+        remedy=remedy,
+        severity=severity,
+        other_disruptions=tuple(others),
+        has_several_remedies=has_several_remedies,
     )
 
 

@@ -5,6 +5,7 @@ from collections import Counter
 from webhook.cluster.view import ClusterView
 from webhook.inputs.positions import Position
 from webhook.kube.isolation import ObjectName
+from webhook.reports.advice.template_changes import RESTART
 from webhook.reports.check.budget_counts import selected
 from webhook.reports.check.change import Change, name_of
 from webhook.reports.check.problems import Problem
@@ -20,7 +21,7 @@ def finding_of(problem: Problem, scale: Scale, position: Position | None) -> Che
     if scale is not Scale.CURRENT:
         message = f"{scale}, {message[:1].lower()}{message[1:]}"
     # A restart would even out the pods, but the next scale-down would undo that.
-    if scale is Scale.MINIMUM and "restart its rollout" in remedy:
+    if scale is Scale.MINIMUM and RESTART in remedy:
         remedy = _AT_THE_MINIMUM
     return CheckFinding(
         id=problem.id,

@@ -38,6 +38,7 @@ class Problem(NamedTuple):
     variant: str = ""  # This tells apart several problems of one rule in one object.
     disruption: Disruption | None = None  # What-if can seek a remedy in this disruption.
     other_disruptions: tuple[Disruption, ...] = ()  # The other disruptions that cause the problem.
+    has_several_remedies: bool = False  # The remedy differs from one disruption to another.
 
     @property
     def id(self) -> str:

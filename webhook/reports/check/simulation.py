@@ -85,12 +85,12 @@ class Simulation:
         lacking = [e for e in problems if not e.remedy or e.rule is CheckRule.ZONE_LOSS]
         wanted = {(e.about.namespace, e.about.kind, e.about.name) for e in lacking}
         asked = dict.fromkeys(each for problem in lacking for each in _sampled(problem))
-        remedies: dict[str, str] = {}
+        remedied: dict[str, Problem] = {}
         for is_drain in (False, True):
             alike = [each for each in asked if each.is_drain is is_drain]
             _, found = assess_disruptions(self.view, alike, self.ballast, remedies=wanted)
-            remedies |= {each.id: each.remedy for each in found if each.remedy}
-        return [_with_remedy(each, remedies.get(each.id), asked) for each in problems]
+            remedied |= {each.id: each for each in found if each.remedy}
+        return [_with_remedy(each, remedied.get(each.id), asked) for each in problems]
 
     def _problems_of_targets(self) -> Iterator[Problem]:
         stage = self.applied.stage
@@ -158,10 +158,13 @@ def _sampled(problem: Problem) -> Sequence[Disruption]:
     return (problem.disruption, *problem.other_disruptions)[:most]
 
 
-def _with_remedy(problem: Problem, remedy: str | None, asked: Container[Disruption]) -> Problem:
+def _with_remedy(
+    problem: Problem, remedied: Problem | None, asked: Container[Disruption]
+) -> Problem:
     """A remedy that differs from node to node says so if it leaves some nodes out."""
-    if remedy is None:
+    if remedied is None:
         return problem
-    if remedy.startswith("for ") and not all(each in asked for each in problem.other_disruptions):
+    remedy, others = remedied.remedy, problem.other_disruptions
+    if remedied.has_several_remedies and not all(each in asked for each in others):
         remedy += "; and likewise for each of the others"
     return problem._replace(remedy=remedy)

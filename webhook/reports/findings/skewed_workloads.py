@@ -20,7 +20,6 @@ from webhook.spread.steering import steering_of
 
 # It stands in for the policy that would be offered. Its name sorts after that of any real policy.
 _SUGGESTED = SpreadPolicy("~suggested", ZONE)
-_COVERED = "covers it already"
 
 
 class _Skewed(NamedTuple):
@@ -60,8 +59,7 @@ def skewed_workloads(view: ClusterView, workloads: Sequence[Surveyed]) -> Opport
 def _examine(
     fork: ClusterView, surveyed: Surveyed, spread: Spread, installed: Settings | None
 ) -> _Skewed:
-    obstacle, pod = _obstacle(fork, surveyed, spread), surveyed.samples[0]
-    found = _Skewed(*surveyed, spread, obstacle, not obstacle or obstacle.endswith(_COVERED))
+    found, pod = _Skewed(*surveyed, spread, *_obstacle(fork, surveyed, spread)), surveyed.samples[0]
     if not found.gets_pins:
         return found
     workload = pod.identity.owner and replicas_of(fork, pod.namespace, pod.identity.owner)
@@ -120,13 +118,13 @@ def _case(skewed: _Skewed) -> Case:
     return Case(workload.kind, name, "; ".join(filter(None, facts)))
 
 
-def _obstacle(view: ClusterView, surveyed: Surveyed, spread: Spread) -> str:
-    """Ask the webhook's own logic why a new policy would not help. Empty if it would help."""
+def _obstacle(view: ClusterView, surveyed: Surveyed, spread: Spread) -> tuple[str, bool]:
+    """The `obstacle` and `gets_pins` of a workload, by the webhook's own logic."""
     sample = surveyed.samples[0]
     steering, decision = steering_of(view, sample), decide_again(view, sample)
     domain = dict(decision.steered_to).get(spread.key)
     if steering.reason is Reason.NOT_SELECTED:
-        return "Ballast leaves this namespace alone"
+        return "Ballast leaves this namespace alone", False
     if not steering.steered or steering.reason is Reason.VOLUME:
         why = steering.reason.meaning
     elif domain is None:
@@ -135,12 +133,10 @@ def _obstacle(view: ClusterView, surveyed: Surveyed, spread: Spread) -> str:
         why = "no emptier domain has room for its pods"
     elif spread.policy:
         is_recorded = any(rule.audited for rule in decision.rules if rule.key == spread.key)
-        does = "only audits it" if is_recorded else _COVERED
-        return f"{title_of(spread.policy)} {does}"
+        does = "only audits it" if is_recorded else "covers it already"
+        return f"{title_of(spread.policy)} {does}", not is_recorded
+    elif manifests.lasting_labels(surveyed.samples):
+        return "", True
     else:
-        return (
-            ""
-            if manifests.lasting_labels(surveyed.samples)
-            else "its pods share no label for a policy to select"
-        )
-    return f"{title_of(spread.policy)} selects it, but {why}" if spread.policy else why
+        why = "its pods share no label for a policy to select"
+    return f"{title_of(spread.policy)} selects it, but {why}" if spread.policy else why, False
