@@ -242,10 +242,9 @@ def test_a_pod_that_falls_back_past_its_own_constraint_is_to_be_moved_back(
     assert bends(world.admit(pod)) == is_bent
 
 
-@pytest.mark.parametrize("kind", ["ReplicaSet", "StatefulSet", "Job"])
+@pytest.mark.parametrize("kind", ["ReplicaSet", "StatefulSet"])
 def test_under_fallback_after_a_pin_is_checked_until_it_has_to_pass_a_domain(world, kind):
     world.add_policy(fallbackAfter="1m")
-    world.add_job(2)
     pod = replica(kind=kind, spread=by_zone())
     assert policies_of(world.admit(pod)) == ["Ignore"]
     world.add_node("c-0", "c", taints=LOST)
@@ -260,13 +259,13 @@ def test_only_the_pins_that_go_past_a_full_zone_or_wait_for_it_are_unchecked(wor
     assert [policies_of(pod) == ["Ignore"] for pod in pods] == [not bends(pod) for pod in pods]
 
 
-def test_a_job_is_not_pinned_where_the_pods_that_already_wait_could_take_the_room():
-    world, job = World(), replica(kind="Job", spread=by_zone(), cpu="3800m")
+def test_a_bare_pod_is_not_pinned_where_the_pods_that_already_wait_could_take_the_room():
+    world, pod = World(), bare(spread=by_zone(), cpu="3800m")
     for index in range(4):
         world.add_node(f"a-{index}", "a", cpu=4)
     for _ in range(5):
         world.see(replica("small", cpu="500m"))
-    assert reason_of(world.admit(job)) == "NotRescuable"
+    assert reason_of(world.admit(pod)) == "NotRescuable"
 
 
 def stranded(world, pod):

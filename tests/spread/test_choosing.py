@@ -189,12 +189,6 @@ def test_a_full_zone_is_demanded_by_a_hard_constraint_but_not_by_a_soft_one(worl
     assert world.burst(replica("soft", spread=by_zone(hard=False)), 8) == {"a": 4, "b": 4}
 
 
-def test_a_pod_that_cannot_be_rescued_is_pinned_only_where_there_is_room(world):
-    world.fill("c-0", "c-1")
-    pins = Counter(pin_of(world.admit(bare(spread=by_zone()))) for _ in range(4))
-    assert pins == {"a": 1, "b": 1, None: 2}
-
-
 def test_reservations_use_up_room_and_with_none_left_nothing_is_pinned():
     pod = replica(spread=by_zone(hard=False), cpu=8)
     assert World(a=2, b=1).burst(pod, 8) == {"a": 4, "b": 2, None: 2}

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.spread.claims import DATA, IN_A, claim
-from tests.support.builders import World, pin_of, reason_of, replica
+from tests.support.builders import World, pin_of, preference_of, reason_of, replica
 from tests.support.cluster import by_zone
 from webhook.cluster.kinds import Kind
 from webhook.cluster.reservations import LIFETIME
@@ -45,10 +45,15 @@ def test_only_a_watch_that_the_decision_reads_stops_it(world, volume, also_read)
 
 
 @pytest.mark.parametrize(
-    ("kind", "watch", "name"),
-    [("ReplicaSet", Kind.REPLICA_SETS, "web-abc"), ("Job", Kind.JOBS, "web")],
+    ("kind", "watch", "name", "domain_of"),
+    [
+        ("ReplicaSet", Kind.REPLICA_SETS, "web-abc", pin_of),
+        ("Job", Kind.JOBS, "web", preference_of),
+    ],
 )
-def test_a_replacement_that_comes_before_its_deletion_gets_no_pin(world, kind, watch, name):
+def test_a_replacement_that_comes_before_its_deletion_is_not_steered(
+    world, kind, watch, name, domain_of
+):
     web = replica(kind=kind, spread=by_zone())
     world.set_replicas(3, name, kind=watch)
     world.place(web, a=1, b=1)
@@ -57,7 +62,7 @@ def test_a_replacement_that_comes_before_its_deletion_gets_no_pin(world, kind, w
 
     world.view.reservations.expire(world.now + 60)
     world.view.see_deletion("default", evicted.name)
-    assert pin_of(world.admit(web)) == "c"
+    assert domain_of(world.admit(web)) == "c"
 
 
 def test_a_pod_whose_answer_was_lost_counts_twice_until_its_reservation_ends(world):

@@ -28,7 +28,7 @@ def test_room_held_for_a_nominated_pod_is_not_free():
         "status": {"conditions": [refused], "nominatedNodeName": "a-0"}
     }
     world.view.see_pod(msgspec.convert(preemptor, Pod))
-    assert pin_of(world.admit(bare(spread=by_zone(), cpu=4))) == "b"
+    assert pin_of(world.admit(replica(spread=by_zone(hard=False), cpu=4))) == "b"
 
 
 @pytest.mark.parametrize(

@@ -36,9 +36,8 @@ def test_a_pod_outside_its_own_constraints_selector_gets_no_pin(world):
     assert world.burst(replica(spread=others), 3) == {None: 3}
 
 
-@pytest.mark.parametrize("kind", ["ReplicaSet", "StatefulSet", "Job", "FoundationDBCluster"])
+@pytest.mark.parametrize("kind", ["ReplicaSet", "StatefulSet", "FoundationDBCluster"])
 def test_an_operators_pods_are_pinned_only_if_it_opts_in(world, kind):
-    world.add_job(2)
     is_pinned = bool(pin_of(world.admit(replica(kind=kind, spread=by_zone()), dry_run=True)))
     assert is_pinned == (kind != "FoundationDBCluster")
     assert pin_of(world.admit(replica(kind=kind, spread=by_zone(), labels={ALLOW_PIN: "true"})))

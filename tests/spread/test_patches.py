@@ -106,8 +106,6 @@ def world():
     world = World()
     for index in range(12):
         world.add_node(f"n{index}", "abc"[index % 3], labels={RACK: f"r{index % 2}"})
-    for app in "xyz":
-        world.add_job(1000, app)
     world.see(bare("batch", cpu=8, priority=-10), "n2")  # So some pods only prefer zone c.
     return world
 

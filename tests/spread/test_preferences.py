@@ -126,11 +126,15 @@ PREFERS_SPOT = {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecutio
 
 
 @pytest.mark.parametrize(
-    "pod", [bare(spread=by_zone(), cpu=2), replica(spread=by_zone(), affinity=PREFERS_SPOT)]
+    ("pod", "reason"),
+    [
+        (bare(spread=by_zone(), cpu=2), "NotRescuable"),
+        (replica(spread=by_zone(), affinity=PREFERS_SPOT), "WouldPreempt"),
+    ],
 )
-def test_a_bare_pod_or_one_with_preferences_of_its_own_gets_none(world, pod):
+def test_a_bare_pod_or_one_with_preferences_of_its_own_gets_none(world, pod, reason):
     admitted = world.admit(pod)
-    assert (admitted["spec"], reason_of(admitted)) == (pod["spec"], "WouldPreempt")
+    assert (admitted["spec"], reason_of(admitted)) == (pod["spec"], reason)
 
 
 def test_a_job_with_a_hostname_constraint_too_only_prefers_its_zone():

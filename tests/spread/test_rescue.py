@@ -172,7 +172,7 @@ def test_with_every_declared_zone_full_the_pod_keeps_a_pin_until_one_has_room(wo
     ],
 )
 def test_a_pod_that_costs_something_to_delete_is_never_rescued(world, pod):
-    world.add_job(2)
+    world.add_policy(domains=[{"name": "a"}, {"name": "b"}])
     record = strand(world, pod)
     world.add_node("a-0", "a", cordoned=True)
     assert record.pin

@@ -14,7 +14,6 @@ from webhook.cluster import reservations
 from webhook.cluster.quota import ResourceQuota, quota_of
 
 WEB = replica(spread=by_zone())
-JOB = replica(kind="Job", spread=by_zone())
 
 
 @pytest.fixture
@@ -138,25 +137,6 @@ def test_a_quota_that_will_refuse_some_replicas_is_foreseen(world, spec, hard, u
     world.view.quotas["default"] = {"quota": quota_of(quota)}
     world.set_replicas(3)
     assert reason_of(world.admit(WEB)) == reason
-
-
-def test_a_jobs_pods_are_left_to_the_scheduler_until_it_has_placed_the_unpinned_ones(world):
-    world.add_job(4)
-    world.see(JOB, name="first")
-    second = world.admit(JOB)
-    world.see(JOB, "a-0", name="first")
-    third = world.admit(JOB)  # The second has not even reached the watch.
-    assert reason_of(second) == reason_of(third) == "UnpinnedPodsInFlight"
-    world.see(second, "b-0")
-    world.see(third, "a-0")
-    assert pin_of(world.admit(JOB)) == "c"
-
-
-@pytest.mark.parametrize(("cpu", "reason"), [(1, "UnpinnedPodsInFlight"), (17, "LeastLoaded")])
-def test_a_pending_pod_with_no_pin_is_in_flight_again_once_it_has_a_node(world, cpu, reason):
-    world.add_job(2)
-    world.see(replica(kind="Job", spread=by_zone(), cpu=cpu), unschedulable=True)
-    assert reason_of(world.admit(JOB)) == reason
 
 
 def test_reservations_are_bounded(world, monkeypatch):

@@ -14,7 +14,7 @@ from tests.support.workload import unschedulable
 from webhook.kube.resources import PODS
 from webhook.sandbox import launcher, objects
 
-KINDS = ("Deployment", "StatefulSet", "Job", "Pod")
+KINDS = ("Deployment", "StatefulSet", "Pod")
 
 
 @pytest.fixture
@@ -40,13 +40,10 @@ def run(cluster, kind, replicas):
             cluster.create_pod(f"pod-{index}", app=app, spread=by_zone())
         return
     template = objects.pod_template(app, spread=by_zone())
-    version, spec = "apps/v1", {"replicas": replicas, "selector": {"matchLabels": {"app": app}}}
+    spec = {"replicas": replicas, "selector": {"matchLabels": {"app": app}}}
     if kind == "StatefulSet":
         spec["podManagementPolicy"] = "Parallel"
-    if kind == "Job":
-        template["spec"]["restartPolicy"] = "Never"
-        version, spec = "batch/v1", {"parallelism": replicas}
-    manifest = {"apiVersion": version, "kind": kind, "metadata": {"name": app}}
+    manifest = {"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": app}}
     cluster.create(manifest | {"spec": spec | {"template": template}})
 
 

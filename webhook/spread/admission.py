@@ -184,9 +184,6 @@ class Admitter:
             return refusal
         if can_rescue or not unsettled_siblings.is_checked(decision):
             return None
-        owner = call.pod.identity.owner
-        if call.controller is None and owner and kind_of(owner):
-            return Reason.BEHIND  # The owner's later pods would get no pin, and could overtake.
         if unsettled_siblings.has_unknown_arrivals(view, stats, self._settings):
             return Reason.UNSETTLED
         is_unsure = unsettled_siblings.could_be_refused(view, call.pod, decision, trusting=True)

@@ -33,8 +33,8 @@ def risk_of_pin(
         woken = stats.layout.room.taken_by_refused(evaluation, cell)
         if has_other_limits or stats.room[cell] <= _taken_by_others(evaluation, stats) + woken:
             return Reason.NOT_RESCUABLE
-        is_checked = any(check.key in stats.layout.keys for check in checking.checks)
-        if is_checked and _later_pods_may_get_no_pin(evaluation, stats):
+        is_all_checked = {check.key for check in checking.checks}.issuperset(stats.layout.keys)
+        if is_all_checked and _could_be_overtaken(evaluation, stats):
             return Reason.NOT_RESCUABLE
     if not (is_asked_for or checking.bends) and needs_a_minimum_to_rise(evaluation, stats, cell):
         return Reason.ORDER_MATTERS
@@ -75,24 +75,21 @@ def _cells_with_victims(evaluation: Evaluation, stats: DomainStats) -> Mask:
     return stats.layout.any_node(preemption.could_preempt(evaluation.view.nodes, evaluation.pod))
 
 
-def _later_pods_may_get_no_pin(evaluation: Evaluation, stats: DomainStats) -> bool:
-    """Whether the pod's controller is about to create pods that are not sure to be pinned too.
+def _could_be_overtaken(evaluation: Evaluation, stats: DomainStats) -> bool:
+    """Whether the pod's next siblings might get no pin.
 
-    The scheduler may try those pods first, and give them the places that maxSkew leaves in the
-    pinned pod's domain.
+    The scheduler may try such a sibling first, and give it the last place that maxSkew leaves in
+    the pinned pod's domain. A Job's pods come in bursts that one refusal or a late watch can split
+    in that way, and the scheduler spreads them just as well with no pin.
     """
-    view, pod = evaluation.view, evaluation.pod
-    if (controller := view.controllers.get(pod.namespace, pod.identity.owner)) is None:
-        return False
-    if controller.has_ending_pods:
+    owner = evaluation.pod.identity.owner
+    if owner and owner.kind == "Job":
         return True
-    if (to_come := view.yet_to_create(pod, controller)) <= 1 or stats.rule_set.is_policys_own:
-        return False
     waits_for_a_domain = any(
         minimum.is_zero or not axis.live[minimum.domains].all()
         for axis, minimum in zip(stats.layout.axes, stats.minimums, strict=True)
     )
-    may_fill = min(stats.room) - _taken_by_others(evaluation, stats) < to_come
+    may_fill = min(stats.room) <= _taken_by_others(evaluation, stats)
     return waits_for_a_domain or may_fill or bool(_cells_with_victims(evaluation, stats).any())
 
 

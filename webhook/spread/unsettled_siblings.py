@@ -6,7 +6,7 @@ scheduler does not check it.
 """
 
 from itertools import compress
-from math import ceil
+from math import ceil, inf
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from webhook.spread.decisions import Decision, Pin, Reason
 from webhook.spread.domain_stats import DomainStats, reserved_in
 from webhook.spread.risks import takes_a_preference
 
-# A pod that the scheduler has not even tried after this long is not about to be placed.
+# A pod that the scheduler has not even tried after this long holds up no pin for a soft rule.
 _NEW_FOR = 60.0
 
 
@@ -50,7 +50,7 @@ def has_unknown_arrivals(view: ClusterView, stats: DomainStats, settings: Settin
         and rule.key not in dict(other.node_selector)
         for rule, tally in zip(stats.rules, stats.tallies, strict=True)
         if rule.is_own_limit
-        for other in _about_to_land(view, tally, view.clock())
+        for other in _about_to_land(view, tally, since=-inf)
     )
 
 
@@ -71,7 +71,7 @@ def could_overfill(
         index_of, live = axis.domains.index_of, set(compress(axis.domains.names, axis.is_live))
         unknown = sum(
             dict(other.node_selector + other.preferred).get(rule.key) not in live
-            for other in _about_to_land(view, tally, view.clock())
+            for other in _about_to_land(view, tally, since=view.clock() - _NEW_FOR)
         )
         total = sum(compress(counts, axis.is_live)) + unknown + max(yet_to_create, 1)
         most = ceil(total / len(live)) + rule.constraint.max_skew - 1
@@ -80,12 +80,12 @@ def could_overfill(
     return False
 
 
-def _about_to_land(view: ClusterView, tally: Tally, now: float) -> list[PodRecord]:
-    """The unpinned pods that are new, or that were unschedulable and now fit on a node."""
+def _about_to_land(view: ClusterView, tally: Tally, since: float) -> list[PodRecord]:
+    """The unpinned pods that were created since then, or were unschedulable and now fit a node."""
     found = [
         pod
         for pod in tally.unpinned.values()
-        if not pod.uid or (pod.wait and now - pod.wait.created < _NEW_FOR)
+        if not pod.uid or (pod.wait and pod.wait.created > since)
     ]
     if tally.refused:
         unlike = {(pod.placement, pod.demand): pod for pod in tally.refused.values()}
@@ -137,10 +137,11 @@ def _may_have_ended(
     such sign, and a bare pod is expected to go only in a drain.
     """
     owner, tally = pod.identity.owner, view.pods.tally(group)
-    rows = rows_in(tally.on_row)
+    controller, rows = view.controllers.get(pod.namespace, owner), rows_in(tally.on_row)
     counted = () if group.owner else view.pods.identities(pod.namespace, group.selector)
     other_owners = {each.owner for each in counted} - {owner}
-    if any(each and each.kind == "Job" for each in other_owners):
+    counts_another_job = any(each and each.kind == "Job" for each in other_owners)
+    if counts_another_job or (controller and controller.has_ending_pods):
         return tally.bound(domains)
     gone = np.zeros(len(domains.names) + 1, np.int64)
     if owner is None:
