@@ -7,6 +7,7 @@ import pytest
 from tests.support.builders import LOST, World, bare, pin_of, preference_of, reason_of, replica
 from tests.support.cluster import by_hostname, by_zone
 from webhook.api.annotations import DELETION_COST, PREFERENCE
+from webhook.api.selectors import HOSTNAME
 from webhook.cluster.kinds import Kind
 
 SOFT = replica(spread=by_zone(hard=False), cpu=2)
@@ -89,6 +90,27 @@ def test_pods_that_need_a_pin_to_pass_a_lost_zone_all_get_one():
     world.add_node("c-0", "c", taints=LOST)
     web = replica(spread=[by_zone(), by_hostname(nodeTaintsPolicy="Honor")])
     assert world.burst(web, 6) == {"a": 3, "b": 3}
+
+
+SIBLINGS = {"labelSelector": {"matchLabels": {"app": "web"}}, "topologyKey": HOSTNAME}
+ALONE = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [SIBLINGS]}}
+
+
+@pytest.mark.parametrize("hard", [False, True])
+@pytest.mark.parametrize("victims", ["a", "b", "c", "abc"])
+def test_pods_that_need_a_node_each_are_even_if_some_have_only_a_preference(hard, victims):
+    world = World(a=4, b=3, c=2)
+    for zone in victims:
+        world.see(bare("batch", priority=-10), f"{zone}-0")
+    admitted = [world.admit(replica(spread=by_zone(hard=hard), affinity=ALONE)) for _ in range(6)]
+    assert Counter(pin_of(pod) or preference_of(pod) for pod in admitted) == dict.fromkeys("abc", 2)
+
+
+def test_no_pod_is_pinned_to_a_last_node_that_a_sibling_with_a_preference_could_take():
+    world, web = World(a=9, b=1), replica(spread=by_zone(hard=False), affinity=ALONE)
+    world.see(bare("batch", priority=-10), "a-0")
+    first, second = world.admit(web), world.admit(web)
+    assert (preference_of(first), preference_of(second), pin_of(second)) == ("a", "b", None)
 
 
 def test_a_preference_has_a_deletion_cost(world):

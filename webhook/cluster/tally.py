@@ -65,6 +65,7 @@ class Arrival(NamedTuple):
     identity: PodIdentity
     placement: Placement
     destination: Pairs
+    preferred: Pairs = ()  # The labels that Ballast has asked for, but that the node may lack.
 
 
 def destination_of(pod: PodRecord) -> Pairs | None:
@@ -100,7 +101,8 @@ class PodLocations:
         if row is not None:
             bump(self.on_row, row, sign)
         elif (destination := destination_of(pod)) is not None:
-            bump(self.arriving, Arrival(pod.identity, pod.placement, destination), sign)
+            arrival = Arrival(pod.identity, pod.placement, destination, pod.preferred)
+            bump(self.arriving, arrival, sign)
 
 
 class DomainMap:

@@ -38,7 +38,10 @@ def risk_of_pin(
             return Reason.NOT_RESCUABLE
     if not (is_asked_for or checking.bends) and needs_a_minimum_to_rise(evaluation, stats, cell):
         return Reason.ORDER_MATTERS
-    if rule_set.is_soft and stats.free[cell] <= _taken_by_others(evaluation, stats):
+    if rule_set.is_soft and (
+        stats.free[cell] <= _taken_by_others(evaluation, stats)
+        or stats.room[cell] <= len(stats.tallies[0].unpinned)
+    ):
         return Reason.MAY_FILL
     if is_asked_for or not preemption.outranks_any(evaluation.view.nodes, evaluation.pod):
         return None

@@ -157,8 +157,8 @@ class CellRoom:
                 taken = _slots(pod.demand.requests, totals)
                 for cell in cells:
                     free[cell] -= taken
-        for (_, _, destination), taken in view.reservations.in_doubt_like(pod).items():
-            for cell in self._aimed_at(view.nodes, destination) or ():
+        for arrival, taken in view.reservations.in_doubt_like(pod).items():
+            for cell in self._aimed_at(view.nodes, arrival.destination) or ():
                 free[cell] -= taken
         return free
 
@@ -208,8 +208,10 @@ def _slots(requests: Amounts, totals: Amounts) -> int:
 
 
 def _by_destination(arrivals: Mapping[Arrival, int]) -> dict[Pairs, int]:
+    """A pod counts where it prefers to go, or a few such pods would make every small cell full."""
     counts: dict[Pairs, int] = {}
-    for (_, _, destination), count in arrivals.items():
+    for arrival, count in arrivals.items():
+        destination = arrival.destination + arrival.preferred
         counts[destination] = counts.get(destination, 0) + count
     return counts
 
