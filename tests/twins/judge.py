@@ -12,7 +12,9 @@ hard       For each hard constraint on each key, the skew beyond maxSkew. The st
            A cordoned domain is neither, and a pod may return to its volume. What was exceeded
            to pass such a domain is within maxSkew again once every domain can take a pod, if
            stock's is. During an outage, the pods that run only in Ballast's twin are held to those
-           standards, but are left out when the twins' skews are compared.
+           standards, but are left out when the twins' skews are compared. A pod that the
+           constraint admitted while stock's was Pending is not blamed for missing a node that came
+           back later.
 pending    The replicas that do not run, of each workload and of all. The standard: no pod is
            Pending while a node meets everything that its template asks. Where Ballast's volumes
            are within maxSkew, it is luck if fewer of stock's are in the zone that is down.
@@ -118,7 +120,7 @@ def suspicions(taken):
 
 def measures(play):
     """For each step, the Measure of every Subject."""
-    taken, bent, given_up, made_way = [], set(), set(), 0
+    taken, bent, given_up, made_way, ran_early = [], set(), set(), 0, Counter()
     for before, now in pairwise(play):
         made_way += _preempted_to_recover(before, now)
         step = {Subject(Kind.PREEMPTED): _preempted(before.ballast, now, made_way)}
@@ -132,7 +134,10 @@ def measures(play):
                     earlier = taken[-1].get(subject) if taken else None
                     step[subject] = _skew(before.ballast, now, workload, rule, earlier)
                 else:
-                    step[subject] = _hard(before.ballast, now, workload, rule, subject in bent)
+                    past = subject in bent, ran_early[subject]
+                    step[subject] = _hard(before.ballast, now, workload, rule, *past)
+                    still_early = ran_early[subject] if step[subject].ballast else 0
+                    ran_early[subject] = max(still_early, _extra_pods(now, workload))
                     if _overfills(before.ballast, now.ballast, workload, rule, excuses=False):
                         bent.add(subject)
                     elif _is_even_for_the_scheduler(now.ballast, workload, rule):
@@ -186,7 +191,7 @@ def _gives_way(state, workload, rule):
     return {cells[node.name] for node in usable} != set(cells.values())
 
 
-def _hard(before, now, workload, rule, was_bent):
+def _hard(before, now, workload, rule, was_bent, ran_early):
     ballast, stock = now.ballast.excess(workload, rule), now.stock.excess(workload, rule)
     if _overfills(before, now.ballast, workload, rule):
         return Measure(ballast, stock, OVERFILLED)
@@ -196,7 +201,23 @@ def _hard(before, now, workload, rule, was_bent):
     is_outage = any(node.health == LOST for node in now.ballast.nodes)
     if is_outage and _excess_of_as_many(now, workload, rule) <= stock:
         stock = max(stock, ballast)
+    if not was_bent and _excess_after_moves(now.ballast, workload, rule, ran_early) <= stock:
+        stock = max(stock, ballast)
     return Measure(ballast, stock)
+
+
+def _extra_pods(now, workload):
+    """How many pods run in Ballast's twin, and are Pending in stock's."""
+    return max(0, now.stock.not_running(workload) - now.ballast.not_running(workload))
+
+
+def _excess_after_moves(state, workload, rule, moves):
+    """The excess if that many pods were in the emptiest domains, and not in the fullest."""
+    counts, closed = state.counts(workload, rule), state.lost_or_full(workload, rule, True)
+    for _ in range(moves if counts.keys() - closed else 0):
+        counts[max(counts, key=counts.get)] -= 1
+        counts[min(counts.keys() - closed, key=counts.get)] += 1
+    return excess(counts, rule, closed)
 
 
 def _overfills(before, after, workload, rule, excuses=True):
@@ -304,7 +325,7 @@ def _excess_of_as_many(now, workload, rule):
     """The least excess of Ballast's twin, without the pods that stock's leaves Pending."""
     state = now.ballast
     counts, closed = state.counts(workload, rule), state.lost_or_full(workload, rule, True)
-    extra = max(0, now.stock.not_running(workload) - state.not_running(workload))
+    extra = _extra_pods(now, workload)
     own = Counter(state.counts(workload._replace(shares_with=()), rule))
     left_out = map(Counter, combinations_with_replacement(+own, extra))
     fewer = ({name: counts[name] - out[name] for name in counts} for out in left_out if out <= own)

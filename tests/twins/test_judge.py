@@ -179,6 +179,14 @@ REPEATED = {
         ),
         Kind.HARD,
     ),
+    "skewed after a drain, by more than the pod that stock left Pending": (
+        play(
+            [HONOR],
+            (twin("a a a b b b", **C_CORDONED), twin("a a a b b -", **C_CORDONED)),
+            (twin("a a a b b b"), twin(EVEN)),
+        ),
+        Kind.HARD,
+    ),
     "a ratio that is missed, if by less than stock": (
         play([RATIO], (twin("a b c1 a1"), twin("a b1 c1 a1"))),
         Kind.SKEW,
@@ -218,6 +226,12 @@ SOUND = {
     ),
     "skewed in an outage, only by the pod that stock leaves Pending": play(
         [HARD], outage(C_LOST), outage(C_LOST, "a a a b", "a a b -")
+    ),
+    "skewed after a drain, only by the pod that stock left Pending": play(
+        [HONOR],
+        (twin("a a b b", **C_CORDONED), twin("a a b -", **C_CORDONED)),
+        (twin("a a b b"), twin("a a b c")),
+        (twin("a a b b"), twin("a a b c")),
     ),
     "better than stock": play([SOFT], SIX_IN_A[::-1]),
     "within a larger maxSkew": play([Rule(ZONE, True, 2)], (twin("a a b"), twin("a b c"))),
