@@ -1,6 +1,6 @@
 """Which domain a pod gets, by the scheduler's semantics."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 import pytest
 
@@ -192,6 +192,16 @@ def test_a_full_zone_is_demanded_by_a_hard_constraint_but_not_by_a_soft_one(worl
 def test_reservations_use_up_room_and_with_none_left_nothing_is_pinned():
     pod = replica(spread=by_zone(hard=False), cpu=8)
     assert World(a=2, b=1).burst(pod, 8) == {"a": 4, "b": 2, None: 2}
+
+
+@pytest.mark.parametrize("turns", ["xy" * 6, "xxy" * 3, "xyy" * 6])
+def test_workloads_that_share_a_selector_are_each_even_too(turns):
+    world, zones = World(a=3, b=1, c=2), defaultdict(Counter)
+    shared = by_zone(labelSelector={"matchLabels": {"group": "shared"}})
+    for app in turns:
+        pod = world.admit(replica(app, labels={"group": "shared"}, spread=shared))
+        zones[app][pin_of(pod)] += 1
+    assert zones == {app: dict.fromkeys("abc", turns.count(app) // 3) for app in "xy"}
 
 
 def test_ties_go_round_in_proportion_to_room():

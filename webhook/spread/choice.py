@@ -9,7 +9,12 @@ from webhook.api.annotations import Pairs
 from webhook.scheduling import Evaluation
 from webhook.spread import absent_nodes, new_nodes
 from webhook.spread.decisions import Reason
-from webhook.spread.domain_stats import DomainStats, domain_stats, of_all_revisions
+from webhook.spread.domain_stats import (
+    DomainStats,
+    domain_stats,
+    of_all_revisions,
+    of_own_controller,
+)
 from webhook.spread.rules import RuleSet, SpreadRule
 from webhook.spread.safeguards import Safeguards
 
@@ -102,17 +107,25 @@ def _needs_a_pin_to_grow(rule: SpreadRule) -> bool:
 def _best(evaluation: Evaluation, stats: DomainStats, among: list[int], keep: Pairs) -> int:
     """The best of some cells. An earlier choice stands. Otherwise the lowest load wins.
 
-    A tie goes to the cell with the most unconfirmed pods, because those may never exist. Next it
-    goes to the cell with the fewest pods of other revisions, because a rollout may be paused. Next
-    come the pod's own preferences, and then a cell in which some node has no sibling. Cells that
-    are still tied take turns in proportion to their room, so that small workloads spread too.
+    A tie goes to the cell with the fewest pods of the same controller, so that workloads which
+    share a selector are each even too. Next it goes to the cell with the most unconfirmed pods,
+    because those may never exist, and next to the one with the fewest pods of other revisions,
+    because a rollout may be paused. Then come the pod's own preferences, and a cell in which some
+    node has no sibling. Cells that are still tied take turns in proportion to their room, so that
+    small workloads spread too.
     """
     among = new_nodes.matching(stats, among, keep)[:1] or among
     if len(among) == 1:
         return among[0]
-    unconfirmed, others = map(neg, stats.unconfirmed()), of_all_revisions(evaluation, stats)
-    preference_rank, crowding = stats.layout.preference_rank, stats.shares_a_node()
-    ranks = list(zip(stats.load, unconfirmed, others, preference_rank, crowding, strict=True))
+    criteria = (
+        stats.load,
+        of_own_controller(evaluation, stats),
+        map(neg, stats.unconfirmed()),
+        of_all_revisions(evaluation, stats),
+        stats.layout.preference_rank,
+        stats.shares_a_node(),
+    )
+    ranks = list(zip(*criteria, strict=True))
     first = min(map(ranks.__getitem__, among))
     tied = [cell for cell in among if ranks[cell] == first]
     if len(tied) == 1:

@@ -23,7 +23,7 @@ from webhook.scheduling.verdicts import EACH_NODE
 from webhook.spread import stateful
 from webhook.spread.axes import Axis, Minimum
 from webhook.spread.layout import Layout, layout_of
-from webhook.spread.rules import RuleSet, SpreadRule
+from webhook.spread.rules import RuleSet, SpreadRule, siblings
 from webhook.spread.scale_up_options import paused_for
 
 if TYPE_CHECKING:
@@ -194,6 +194,16 @@ def of_all_revisions(evaluation: Evaluation, stats: DomainStats) -> Sequence[int
             tally = pods.tally(group._replace(revision=None))
             return layout.by_cell(index, tally.bound_as_list(layout.axes[index].domains))
     return [0] * layout.size
+
+
+def of_own_controller(evaluation: Evaluation, stats: DomainStats) -> Sequence[int]:
+    """The pods of the pod's own controller in each cell, if its constraint counts others too."""
+    pod, pods, layout = evaluation.pod, evaluation.view.pods, stats.layout
+    rule = stats.rules[0]
+    is_plain = rule.own and pod.identity.owner and not rule.declared
+    if not (is_plain and pods.has_others_than(pod.identity, rule.group.selector)):
+        return [0] * layout.size
+    return layout.by_cell(0, pods.tally(siblings(pod)).placed(layout.axes[0].domains).tolist())
 
 
 def needs_a_minimum_to_rise(evaluation: Evaluation, stats: DomainStats, cell: int) -> bool:
