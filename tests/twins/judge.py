@@ -17,7 +17,9 @@ hard       For each hard constraint on each key, the skew beyond maxSkew. The st
            back later.
 pending    The replicas that do not run, of each workload and of all. The standard: no pod is
            Pending while a node meets everything that its template asks. Where Ballast's volumes
-           are within maxSkew, it is luck if fewer of stock's are in the zone that is down.
+           are within maxSkew, it is luck if fewer of stock's are in the zone that is down. So it
+           is if a drain or an outage finds fewer of stock's pods, where the worst such event would
+           have taken as many from stock.
 preempted  The pods preempted so far. The standard: none makes way for pods that have no hard rule,
            and room on another node. Those that make way during an outage are left out, if Ballast
            then runs more replicas than stock: their priority asks for that.
@@ -47,7 +49,7 @@ from itertools import combinations_with_replacement, pairwise
 from math import inf
 from typing import NamedTuple
 
-from tests.twins.records import LOST, READY, ZONE, excess
+from tests.twins.records import HOST, LOST, READY, ZONE, excess
 
 PROOF = 8
 
@@ -120,12 +122,15 @@ def suspicions(taken):
 
 def measures(play):
     """For each step, the Measure of every Subject."""
-    taken, bent, given_up, made_way, ran_early = [], set(), set(), 0, Counter()
+    taken, bent, given_up, made_way = [], set(), set(), 0
+    ran_early, unlucky = Counter(), Counter()
     for before, now in pairwise(play):
         made_way += _preempted_to_recover(before, now)
         step = {Subject(Kind.PREEMPTED): _preempted(before.ballast, now, made_way)}
         for name, workload in now.ballast.workloads.items():
-            step[Subject(Kind.PENDING, name)] = _pending(now, workload)
+            behind = now.ballast.not_running(workload) - now.stock.not_running(workload)
+            unlucky[name] = max(0, min(behind, unlucky[name] + _lost_by_luck(before, now, name)))
+            step[Subject(Kind.PENDING, name)] = _pending(now, workload, unlucky[name])
             for rule in workload.rules:
                 subject = Subject(Kind.HARD if _is_kept(rule) else Kind.SKEW, name, rule.key)
                 if _gives_way(now.ballast, workload, rule):
@@ -259,12 +264,26 @@ def _replaced_from(before, after, names, key):
     return {n.domains[key] for n in after.nodes if n.health != READY and n.name in used}
 
 
-def _pending(now, workload):
+def _pending(now, workload, unlucky):
     ballast, stock = now.ballast.not_running(workload), now.stock.not_running(workload)
     is_stranded = ballast > stock and now.ballast.stranded(workload)
-    if _has_unlucky_volumes(now, workload):
-        stock = max(stock, ballast)
+    stock = ballast if ballast > stock and _has_unlucky_volumes(now, workload) else stock + unlucky
     return Measure(ballast, stock, STRANDED if is_stranded else "")
+
+
+def _lost_by_luck(before, now, name):
+    """How many more pods a step took from Ballast's twin, if its pods were no more bunched."""
+    was_up = {node.name for node in before.ballast.nodes if node.health == READY}
+    gone = was_up & {node.name for node in now.ballast.nodes if node.health != READY}
+    domain_of = {n.name: n.domains[HOST if len(gone) == 1 else ZONE] for n in now.ballast.nodes}
+
+    def lost_and_most(state):
+        nodes = [pod.node for pod in state.pods_of(name) if pod.node]
+        most = max(Counter(map(domain_of.get, nodes)).values(), default=0)
+        return sum(node in gone for node in nodes), most
+
+    (lost, most), (stock_lost, stock_most) = map(lost_and_most, (before.ballast, before.stock))
+    return max(0, lost - stock_lost) if most <= stock_most else 0
 
 
 def _has_unlucky_volumes(now, workload):

@@ -338,6 +338,16 @@ def test_uneven_volumes_excuse_no_pod_that_waits_for_their_zone():
     assert (Kind.PENDING, Verdict.FAULT) in verdicts(*[play([HARD], twins)] * PROOF)
 
 
+@pytest.mark.parametrize(
+    ("stock", "expected"), [("a b c1", [(Kind.PENDING, Verdict.FAULT)]), ("a a c1", [])]
+)
+def test_losing_more_pods_than_stock_is_luck_unless_they_were_more_bunched(stock, expected):
+    down = {"full": "a0 a1 b0 b1", **C_LOST}
+    after = twin("a - -", **down), twin(stock.replace("c1", "-"), **down)
+    played = play([], (twin("a c c1"), twin(stock)), after, after)
+    assert verdicts(*[played] * PROOF) == expected
+
+
 def test_a_standard_that_only_a_replay_breaks_is_a_fault():
     sound = play([HARD], both("a b c"))
     assert verdicts(sound, BREACHES["a stranded pod"][0]) == [(Kind.PENDING, Verdict.FAULT)]
