@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import random
 import time
 from types import SimpleNamespace
 
@@ -48,9 +49,14 @@ class Twin:
         self._cpus = dict.fromkeys(history.nodes, NODE_CPU) | dict(history.sizes)
         self.gaps = 0  # Times that an eviction took a Deployment's last running pod.
         self._fillers = {}  # The CPU of each, by node.
+        # Ballast settles an exact tie by name, and the scheduler by chance. So each twin's zones
+        # sort in an order of their own, or every replay would repeat the first play's luck.
+        shuffled = random.Random(self.name).sample(list(history.zones), len(history.zones))
+        self._zone_labels = {zone: f"{rank}{zone}" for rank, zone in enumerate(shuffled)}
         stage.sandbox.add_namespace(self.name, {WITH_BALLAST: "yes" if with_ballast else "no"})
         for node, cpu in self._cpus.items():
-            labels = {label(self.name, key): name for key, name in _domains(node).items()}
+            domains = _domains(node) | {ZONE: self._zone_labels[node[0]]}
+            labels = {label(self.name, key): name for key, name in domains.items()}
             details = {"cpu": cpu, "labels": labels | {"pool": self.name}}
             # Volumes and the scheduler's default spreading go by the well-known zone label.
             zone = self._node(node[0])
@@ -113,6 +119,7 @@ class Twin:
 
     def make_up(self, name, count, zones):
         """Ballast is asked about pods of this workload that are never created."""
+        zones = [self._zone_labels[zone] for zone in zones]
         for index in range(count if self._with_ballast else 0):
             pod = {"apiVersion": "v1", "kind": "Pod", **self.apps[name].template(self.name)}
             pod["metadata"] |= {"name": f"made-up-{index}", "namespace": self.name}
