@@ -204,6 +204,17 @@ def test_workloads_that_share_a_selector_are_each_even_too(turns):
     assert zones == {app: dict.fromkeys("abc", turns.count(app) // 3) for app in "xy"}
 
 
+@pytest.mark.parametrize("spot_in_a", [2, 5])
+def test_pods_that_are_even_on_two_keys_use_every_pair_of_domains(spot_in_a):
+    world = World()
+    for index, cell in enumerate(["a spot"] * spot_in_a + ["a fixed", "b spot", "b fixed"]):
+        zone, tier = cell.split()
+        world.add_node(f"node-{index}", zone, labels={"tier": tier})
+    web = replica(spread=[by_zone(), by_zone() | {"topologyKey": "tier"}])
+    admitted = [world.admit(web) for _ in range(4)]
+    assert len({(pin_of(pod), pin_of(pod, "tier")) for pod in admitted}) == 4
+
+
 def test_ties_go_round_in_proportion_to_room():
     world = World(a=4, b=3, c=2)
     pins = Counter(pin_of(world.admit(replica(f"app{n}", spread=by_zone()))) for n in range(90))

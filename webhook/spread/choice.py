@@ -123,7 +123,7 @@ def _best(evaluation: Evaluation, stats: DomainStats, among: list[int], keep: Pa
         map(neg, stats.unconfirmed()),
         of_all_revisions(evaluation, stats),
         stats.layout.preference_rank,
-        stats.shares_a_node(),
+        stats.crowding(),
     )
     ranks = list(zip(*criteria, strict=True))
     first = min(map(ranks.__getitem__, among))

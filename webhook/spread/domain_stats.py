@@ -67,8 +67,12 @@ class DomainStats(Struct, frozen=True, gc=False):
         room = self.room
         return [cell for cell in compress(range(len(room)), self.within_skew) if room[cell] > 0]
 
-    def shares_a_node(self) -> Sequence[bool]:
-        """Whether the first rule's group already has as many pods as nodes in each cell."""
+    def crowding(self) -> Sequence[bool | tuple[bool, int]]:
+        """For each cell, whether the first rule's group already has as many pods there as nodes.
+
+        Under several keys, the number of those pods comes next. Otherwise the pods could be even on
+        each key, and yet have all of their on-demand pods in one zone.
+        """
         layout = self.layout
         if len(layout.keys) == 1:
             return list(map(le, layout.node_counts, layout.by_cell(0, self.counts[0])))
@@ -77,7 +81,7 @@ class DomainStats(Struct, frozen=True, gc=False):
             for selector, count in waiting.items():
                 if (cell := layout.cell_named_by(selector)) is not None:
                     pods[cell] += count
-        return list(map(le, layout.node_counts, pods))
+        return list(zip(map(le, layout.node_counts, pods), pods, strict=True))
 
     def unconfirmed(self) -> Sequence[int]:
         """The number of reservations in each cell. Any of them may turn out to have been refused.
