@@ -33,6 +33,11 @@ def test_only_waiting_pods_that_come_back_for_free_are_deleted(cluster, ballast)
     cluster.sandbox.scheduler.kill()  # So that the zone can fail between the pins and the bindings.
     web = cluster.deploy(replicas=4, spread=by_zone(nodeTaintsPolicy="Honor"), wait=False)
     eventually(web.pins, {"a": 2, "b": 2})
+    cluster.spread_policy(  # A Job's pods are pinned only for a policy.
+        topologyKey=objects.ZONE,
+        podSelector={"matchLabels": {"app": "job"}},
+        domains=[{"name": "a"}, {"name": "b"}],
+    )
     template = objects.pod_template("job", spread=by_zone(), restartPolicy="Never")
     cluster.create(
         {
