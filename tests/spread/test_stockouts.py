@@ -281,6 +281,19 @@ def test_a_pod_that_a_policy_holds_to_a_zone_stops_a_wide_group_from_buying_in_v
     assert stockouts.buys_elsewhere_until(world.view, pod) is None
 
 
+def test_a_pod_whose_room_a_sibling_took_stops_a_wide_group_from_buying_in_vain_too():
+    world, web = World(a=1, b=1), replica(cpu=1)
+    world.add_node("c-0", "c", cpu=1)
+    world.put(Kind.AUTOSCALER_STATUS, autoscaler_status(node_group("workers", 3), at=world.now))
+    world.add_policy(whenUnsatisfiable="DoNotSchedule")
+    world.place(web, a=1, b=1)
+    overtaken = world.see(world.admit(web), unschedulable=True)
+    assert (overtaken.pin, overtaken.wait.reason) == (IN_C, "LeastLoaded")
+    world.place(web, c=1)
+    refuse(world, overtaken, StockoutCause.ELSEWHERE)
+    assert stockouts.buys_elsewhere_until(world.view, overtaken) == world.now + 600
+
+
 def test_a_hostname_constraint_does_not_hide_a_wait_for_a_node():
     world, web = autoscaled("aaab", 4, zones="ab"), replica(spread=[by_zone(), by_hostname()])
     for node in ("a-0", "a-1", "b-0"):

@@ -94,7 +94,7 @@ def waits_in_vain(view: ClusterView, pod: PodRecord) -> bool:
 
 def buys_elsewhere_until(view: ClusterView, pod: PodRecord) -> float | None:
     """When the stockout ends, if the pod must wait but its nodes would come up in other domains."""
-    if _reason(pod) not in (Reason.NEW_NODE, Reason.DEMANDED):
+    if not (_reason(pod) == Reason.DEMANDED or asks_for_a_node(view, pod)):
         return None
     found = _stockouts_of(view, pod, view.stockouts.current)
     ends = (e.until for s, e in found if e.buys_elsewhere and s.sources == sources_for(view, pod))

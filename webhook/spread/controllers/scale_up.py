@@ -10,6 +10,7 @@ from webhook.kube.errors import Conflict, Invalid, NotFound
 from webhook.kube.isolation import Isolation
 from webhook.kube.resources import PODS
 from webhook.spread.scale_up import needs_a_node
+from webhook.spread.stockouts import buys_elsewhere_until
 
 PERIOD = 0.5
 
@@ -28,7 +29,8 @@ class DelayLifter:
             with self._isolation.confine(pod.object_name):
                 if pod.equivalence_key not in verdicts:
                     with self._live as view:
-                        verdicts[pod.equivalence_key] = needs_a_node(view, pod)
+                        is_in_vain = buys_elsewhere_until(view, pod) is not None
+                        verdicts[pod.equivalence_key] = needs_a_node(view, pod) and not is_in_vain
                 if verdicts[pod.equivalence_key]:
                     self._lift(pod)
 
