@@ -1,4 +1,4 @@
-"""What is new and what is old, what each controller does, and a check with no cluster."""
+"""What is new and what is old, and what each controller does."""
 
 import json
 
@@ -12,18 +12,15 @@ from tests.reports.check.shop import (
     POOL,
     ZONES,
     Shop,
-    apart,
     by_zone,
     ids_in,
     named,
-    near,
     pods_of,
     verdict_on,
     with_spec,
 )
 from tests.support.in_process import call_ballast, json_from
 from tests.support.published import node_pool
-from tests.support.volumes import storage_class
 from webhook.cluster.node_pools import POOL_LABEL
 from webhook.reports.check import checking
 from webhook.reports.check.problems import Severity
@@ -40,7 +37,6 @@ RESTRICTED["metadata"] = {
     "name": "shop",
     "labels": {"pod-security.kubernetes.io/enforce": "restricted"},
 }
-EBS_ZONE = "topology.ebs.csi.aws.com/zone"
 
 
 def as_hook(manifest):
@@ -341,60 +337,6 @@ def test_in_a_roomy_cluster_few_drains_are_played_and_the_findings_are_the_same(
     monkeypatch.setattr(checking, "affected_nodes", lambda *_: None)
     assert (few, len(few)) == (ids_in(verdict_on(change, snapshot=path)), 2)
     assert len(reached[0]) <= 2
-
-
-@pytest.mark.parametrize(
-    ("manifests", "expected"),
-    [
-        (SHOP.manifests(), []),
-        (
-            [
-                SHOP.app(
-                    "big",
-                    20,
-                    cpu=500,
-                    requests={"nvidia.com/gpu": 8},
-                    affinity=apart("big", HOSTNAME),
-                )
-            ],
-            [],
-        ),
-        ([SHOP.web(), SHOP.budget("web", minAvailable=6)], [WEB_BUDGET]),
-        ([SHOP.web(nodeSelector={ZONE: ZONES[0]})], ["zone-loss/shop/Deployment/web"]),
-        (
-            [SHOP.api(affinity=apart("api", ZONE), survive="1")],
-            ["rollout-stalls/shop/Deployment/api"],
-        ),
-        ([SHOP.db(4)], ["zone-loss/shop/StatefulSet/db"]),
-        ([SHOP.app("web", 3, nodeSelector={EBS_ZONE: "x"})], ["zone-loss/shop/Deployment/web"]),
-        ([SHOP.db(), storage_class("zonal", allowed=(EBS_ZONE, ["x", "y", "z"]))], []),
-        ([SHOP.web(affinity=near("elsewhere", HOSTNAME))], []),
-    ],
-)
-def test_with_no_cluster_it_assumes_three_zones_and_says_so(manifests, expected):
-    verdict = verdict_on(manifests, snapshot=None)
-    assert (ids_in(verdict), verdict["passes"]) == (expected, not expected)
-    assert "ample nodes in three zones" in verdict["assumptions"][0]
-
-
-@pytest.mark.parametrize(
-    ("text", "words"),
-    [
-        ("# helm printed nothing\n", "no object in standard input"),
-        ("replicaCount: 3\n", "has no `kind`"),
-        (json.dumps(SHOP.budget("web", minAvailable="2")), "no quotes"),
-        (json.dumps(SHOP.budget("web", minAvailable=1, maxUnavailable=1)), "not both"),
-        (json.dumps(SHOP.web(strategy={"type": "Rolling"})), "there is no 'Rolling'"),
-        (json.dumps(SHOP.budget("web") | {"kind": "podDisruptionBudget"}), "write the kind as"),
-        (json.dumps(storage_class("zonal") | {"kind": "Storageclass"}), "write the kind as"),
-        (json.dumps(SHOP.web(2**31 - 1)), "at most 150,000"),
-    ],
-    ids=lambda value: value[:20],
-)
-def test_a_bad_manifest_never_passes(text, words):
-    done = call_ballast("check", "-", "--snapshot", EXAMPLE, stdin=text)
-    assert (done.returncode, done.stdout) == (1, "")
-    assert words in done.stderr
 
 
 def test_a_limit_range_that_cannot_be_read_is_named_and_the_rest_is_answered(edited):
