@@ -49,7 +49,7 @@ def risk_of_pin(
         return Reason.WOULD_PREEMPT
     if not rule_set.is_soft and _has_no_other_choice(evaluation, stats, cell, checking.bends):
         return None
-    return Reason.WOULD_PREEMPT if _cells_with_victims(evaluation, stats)[cell] else None
+    return Reason.WOULD_PREEMPT if _has_a_victim(evaluation, stats)[cell] else None
 
 
 def takes_a_preference(pod: PodRecord) -> bool:
@@ -73,8 +73,8 @@ def _counts_a_victim(evaluation: Evaluation) -> bool:
     return any(each is not None and each < pod.placement.priority for each in lowest)
 
 
-def _cells_with_victims(evaluation: Evaluation, stats: DomainStats) -> Mask:
-    """However much room a cell has, pods of higher priority can take it all at any moment."""
+def _has_a_victim(evaluation: Evaluation, stats: DomainStats) -> Mask:
+    """For each cell, whether the pod could preempt there if other pods took all of its room."""
     return stats.layout.any_node(preemption.could_preempt(evaluation.view.nodes, evaluation.pod))
 
 
@@ -93,7 +93,7 @@ def _could_be_overtaken(evaluation: Evaluation, stats: DomainStats) -> bool:
         for axis, minimum in zip(stats.layout.axes, stats.minimums, strict=True)
     )
     may_fill = min(stats.room) <= _taken_by_others(evaluation, stats)
-    return waits_for_a_domain or may_fill or bool(_cells_with_victims(evaluation, stats).any())
+    return waits_for_a_domain or may_fill or bool(_has_a_victim(evaluation, stats).any())
 
 
 def _taken_by_others(evaluation: Evaluation, stats: DomainStats) -> int:
